@@ -1,0 +1,1 @@
+"""Deputize: lets agents act for an application's users."""

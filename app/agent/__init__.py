@@ -1,0 +1,1 @@
+"""The agent loop and its transcript. No I/O."""

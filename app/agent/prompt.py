@@ -1,0 +1,56 @@
+"""What one model request carries, and what comes back while it streams."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from app.agent.transcript import Entry
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    name: str
+    description: str
+    input_schema: dict[str, Any]
+
+
+class ModelSettings(BaseModel):
+    model_config = ConfigDict(extra="forbid", protected_namespaces=())
+
+    max_tokens: int | None = Field(None, ge=1)
+    temperature: float | None = Field(None, ge=0, le=2)
+    top_p: float | None = Field(None, gt=0, le=1)
+    thinking: Literal["off", "low", "medium", "high"] | None = None
+
+
+@dataclass(frozen=True)
+class Prompt:
+    instructions: str
+    entries: Sequence[Entry]
+    tools: Sequence[ToolSpec] = ()
+    settings: ModelSettings = field(default_factory=ModelSettings)
+    output_schema: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class Delta:
+    kind: Literal["text", "thinking", "tool_call"]
+    text: str
+    tool_name: str | None = None
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """The four counts do not overlap."""
+
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    estimated: bool = False
+
+    @property
+    def total(self) -> int:
+        return self.input + self.output + self.cache_read + self.cache_write

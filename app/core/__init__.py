@@ -1,0 +1,1 @@
+"""Settings, database, queue, crypto, outbound HTTP and errors."""

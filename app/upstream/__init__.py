@@ -1,0 +1,1 @@
+"""The MCP and OAuth wires. No database."""

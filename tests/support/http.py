@@ -1,0 +1,63 @@
+"""Serves an ASGI application on a loopback port."""
+
+import asyncio
+import socket
+from contextlib import asynccontextmanager, nullcontext
+
+import uvicorn
+
+
+def bind_loopback(port=0):
+    listener = socket.socket()
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    listener.bind(("127.0.0.1", port))
+    return listener
+
+
+def url_of(listener):
+    return f"http://127.0.0.1:{listener.getsockname()[1]}"
+
+
+def free_port():
+    with bind_loopback() as listener:
+        return listener.getsockname()[1]
+
+
+class _Server(uvicorn.Server):
+    """Starts and stops on events, where uvicorn's own polls."""
+
+    def __init__(self, config):
+        super().__init__(config)
+        self.listening = asyncio.Event()
+        self.leave = asyncio.Event()
+
+    def capture_signals(self):
+        return nullcontext()
+
+    async def main_loop(self):
+        self.listening.set()
+        await self.leave.wait()
+
+
+@asynccontextmanager
+async def serving(app, listener=None, lifespan="off"):
+    """Yields the base URL. Pass a `listener` when the application must know its URL beforehand."""
+    listener = listener or bind_loopback()
+    server = _Server(
+        uvicorn.Config(app, lifespan=lifespan, log_config=None, access_log=False, timeout_graceful_shutdown=0.2)
+    )
+    url = url_of(listener)
+    task = asyncio.create_task(server.serve([listener]))
+    listening = asyncio.create_task(server.listening.wait())
+    await asyncio.wait([task, listening], return_when=asyncio.FIRST_COMPLETED)
+    listening.cancel()
+    if task.done():
+        task.result()
+        raise RuntimeError("The server did not start.")
+    try:
+        yield url
+    finally:
+        server.leave.set()
+        await task
+        listener.close()

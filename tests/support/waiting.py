@@ -1,0 +1,14 @@
+import asyncio
+import inspect
+
+
+async def until(condition, timeout=30):
+    """Waits for a state that another process reaches and that no event announces. Returns the truthy value."""
+    async with asyncio.timeout(timeout):
+        while True:
+            value = condition()
+            if inspect.isawaitable(value):
+                value = await value
+            if value:
+                return value
+            await asyncio.sleep(0.02)

@@ -1,0 +1,54 @@
+"""Hands out HTTP clients and sockets that cannot get past the guard."""
+
+import socket
+from collections.abc import Sequence
+from http.cookiejar import CookieJar, DefaultCookiePolicy
+from typing import Any
+
+import httpx2
+
+from app.core.outbound.connections import Connections
+from app.core.outbound.dialer import Dialer, Resolver, SystemResolver
+from app.core.outbound.policy import Destination, Policy
+from app.core.outbound.transport import GuardedTransport
+
+MAX_REPLY_BYTES = 32 * 1024 * 1024
+
+_TIMEOUT = httpx2.Timeout(30, connect=10)
+_NO_COOKIES = DefaultCookiePolicy(allowed_domains=[])
+
+
+class Outbound:
+    """One for each process. `allow_hosts` are hosts, `host:port` pairs or CIDR ranges, which may use plain HTTP too."""
+
+    def __init__(
+        self, allow_hosts: Sequence[str], *, max_reply_bytes: int = MAX_REPLY_BYTES, resolver: Resolver | None = None
+    ) -> None:
+        self.max_reply_bytes = max_reply_bytes
+        self._policy = Policy(allow_hosts)
+        self._dialer = Dialer(self._policy, resolver or SystemResolver())
+        self._connections = Connections(self._dialer)
+        self.transport = GuardedTransport(self._connections, max_reply_bytes)
+
+    def client(self, **options: Any) -> httpx2.AsyncClient:
+        """Cheap to make and to close. Its requests raise `Blocked`, besides httpx2's own errors."""
+        if options.get("timeout") is None:
+            options["timeout"] = _TIMEOUT
+        return httpx2.AsyncClient(
+            transport=self.transport,
+            proxy=None,
+            mounts=None,
+            cookies=CookieJar(_NO_COOKIES),
+            **options | {"trust_env": False, "follow_redirects": False},
+        )
+
+    def check_url(self, url: str | httpx2.URL) -> None:
+        """Raises `Blocked` for what shows in the URL itself. What its name resolves to is checked on connecting."""
+        self._policy.check_name(Destination.of(url))
+
+    async def connect(self, url: str | httpx2.URL) -> socket.socket:
+        """A TCP socket to a checked address, for protocols other than HTTP. Raises `Blocked` or `OSError`."""
+        return await self._dialer.connect(Destination.of(url))
+
+    async def aclose(self) -> None:
+        await self._connections.aclose()

@@ -1,0 +1,9 @@
+import pytest
+
+from tests.demo.tracker_client import running_tracker
+
+
+@pytest.fixture(scope="module")
+async def tracker(tmp_path_factory):
+    async with running_tracker(tmp_path_factory.mktemp("tracker")) as tracker:
+        yield tracker

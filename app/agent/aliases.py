@@ -1,0 +1,32 @@
+"""The names under which models and gateway clients see tools."""
+
+import base64
+import hashlib
+import re
+
+MAX_LENGTH = 64
+_SAFE = re.compile(rf"[A-Za-z_][A-Za-z0-9_-]{{0,{MAX_LENGTH - 1}}}")
+_DIGEST_LENGTH = 12
+_CONNECTION_LENGTH = 20
+
+
+def is_safe(name: str) -> bool:
+    """Whether every provider accepts this as a tool's name."""
+    return _SAFE.fullmatch(name) is not None
+
+
+def alias(connection: str, tool: str) -> str:
+    """`CONNECTION__TOOL`, or a safe form of it. Stored transcripts hold these names, so the mapping must not change.
+
+    A plain alias always holds `__` and a safe form never does, so no tool can be named to pass for another.
+    """
+    plain = f"{connection}__{tool}"
+    # With a trailing underscore, `a_` and `b` would read the same as `a` and `_b`.
+    if is_safe(plain) and not connection.endswith("_"):
+        return plain
+    digest = hashlib.sha256(f"{connection}.{tool}".encode(errors="surrogatepass")).digest()
+    suffix = base64.b32encode(digest).decode().lower()[:_DIGEST_LENGTH]
+    stem = re.sub(r"[^A-Za-z0-9-]+", "_", f"{connection[:_CONNECTION_LENGTH]}_{tool}").strip("_")
+    if not stem[:1].isalpha():
+        stem = f"t{stem}"
+    return f"{stem[: MAX_LENGTH - _DIGEST_LENGTH - 1].rstrip('_')}_{suffix}"

@@ -1,0 +1,94 @@
+"""Builds each provider's client on one shared pool, with the SDK's own retries off.
+
+Each SDK is imported only when its provider is first used. Call these functions in a thread.
+"""
+
+import re
+import ssl
+from collections.abc import Callable
+from functools import cache
+
+import httpx2
+from pydantic_ai.models import Model
+
+from app.llm.providers import Target
+
+ModelFactory = Callable[[str], Model]
+
+_CONNECT_SECONDS = 15
+_OPENAI_MODEL = re.compile(r"(ft:)?(gpt-(?!oss)|chatgpt|o\d)")
+
+
+@cache
+def _ssl_context() -> ssl.SSLContext:
+    return httpx2.create_ssl_context()
+
+
+def create_pool(stall_seconds: float) -> httpx2.AsyncClient:
+    return httpx2.AsyncClient(
+        verify=_ssl_context(),
+        # Each stream holds a connection for its whole reply, and the worker already bounds how many run.
+        limits=httpx2.Limits(max_connections=None, max_keepalive_connections=100, keepalive_expiry=30),
+        timeout=httpx2.Timeout(stall_seconds + _CONNECT_SECONDS, connect=_CONNECT_SECONDS),
+    )
+
+
+def connect(target: Target, pool: httpx2.AsyncClient) -> ModelFactory:
+    return {"anthropic": _anthropic, "google": _google}.get(target.provider.name, _openai)(target, pool)
+
+
+def _anthropic(target: Target, pool: httpx2.AsyncClient) -> ModelFactory:
+    from anthropic import AsyncAnthropic
+    from pydantic_ai.models.anthropic import AnthropicModel
+    from pydantic_ai.providers.anthropic import AnthropicProvider
+
+    client = AsyncAnthropic(api_key=target.key, base_url=target.url, http_client=pool, max_retries=0)
+    _ = client.beta.messages  # The SDK imports a resource on first use.
+    provider = AnthropicProvider(anthropic_client=client)
+    return lambda model_id: AnthropicModel(model_id, provider=provider)
+
+
+def _openai(target: Target, pool: httpx2.AsyncClient) -> ModelFactory:
+    from openai import AsyncOpenAI
+    from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
+    from pydantic_ai.profiles.openai import OpenAIModelProfile
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    client = AsyncOpenAI(api_key=target.key or "none", base_url=target.url, http_client=pool, max_retries=0)
+    # Given None for these, the SDK would read the process's environment.
+    client.organization = target.headers.get("OpenAI-Organization")
+    client.project = target.headers.get("OpenAI-Project")
+    _ = client.responses, client.chat.completions  # The SDK imports a resource on first use.
+    provider = OpenAIProvider(openai_client=client)
+
+    def chat_model(model_id: str) -> Model:
+        profile = OpenAIModelProfile(
+            openai_chat_streaming_requires_finish_reason=True, openai_chat_streaming_repeats_usage_totals=True
+        )
+        if not _OPENAI_MODEL.match(model_id):
+            # Other servers know only `max_tokens`, and we cannot tell which of their models think.
+            profile.update(OpenAIModelProfile(openai_chat_supports_max_completion_tokens=False, supports_thinking=True))
+        return OpenAIChatModel(model_id, provider=provider, profile=profile)
+
+    if target.provider.name == "openai-chat":
+        return chat_model
+    return lambda model_id: OpenAIResponsesModel(model_id, provider=provider)
+
+
+def _google(target: Target, pool: httpx2.AsyncClient) -> ModelFactory:
+    from google.genai import Client
+    from google.genai.types import HttpOptions
+    from pydantic_ai.models.google import GoogleModel
+    from pydantic_ai.providers.google import GoogleProvider
+
+    # Without a context, the SDK reads the CA bundle for clients of its own that it never uses.
+    tls = {"verify": _ssl_context(), "ssl": _ssl_context()}
+    options = HttpOptions(
+        base_url=target.url,
+        api_version="v1beta",
+        httpx_async_client=pool,
+        client_args={"verify": _ssl_context()},
+        async_client_args=tls,
+    )
+    provider = GoogleProvider(client=Client(vertexai=False, api_key=target.key, http_options=options))
+    return lambda model_id: GoogleModel(model_id, provider=provider)

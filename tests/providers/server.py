@@ -1,0 +1,149 @@
+import asyncio
+import inspect
+import json
+import re
+from collections import deque
+
+from starlette.requests import ClientDisconnect
+from starlette.requests import Request as HttpRequest
+from starlette.responses import JSONResponse
+
+from tests.providers import anthropic, google, openai_chat, openai_responses
+from tests.providers.requests import Refused, Request, check
+from tests.providers.steps import Fail, Turn, Usage
+from tests.support.http import serving
+
+KEY = "local-model-key-5f1c9a"
+MODELS = {
+    "anthropic": "anthropic:claude-sonnet-4-6",
+    "openai": "openai:gpt-5.4",
+    "openai-chat": "openai-chat:local-model",
+    "google": "google:gemini-3.8-flash",
+}
+"""A name for each provider. The server answers to any name. Only the `openai-chat` one here has no price."""
+
+_ROUTES = (
+    (r"/v1/messages", "anthropic", anthropic),
+    (r"/v1/responses", "openai", openai_responses),
+    (r"/v1/chat/completions", "openai-chat", openai_chat),
+    (r"/v1beta/models/(?P<model>[^/]+):streamGenerateContent", "google", google),
+)
+
+
+class ModelServer:
+    """Answers with the queued steps, then with `respond(request)`, which may be async, and otherwise with 400."""
+
+    def __init__(self):
+        self.url = None
+        self.respond = None
+        self.requests = []
+        self.counted = Usage(0, 0, 0, 0)
+        """The sum over replies that were sent to their end."""
+        self._steps = deque()
+        self._arrived = asyncio.Condition()
+
+    async def __aenter__(self):
+        self._serving = serving(self)
+        self.url = await self._serving.__aenter__()
+        return self
+
+    async def __aexit__(self, *exception):
+        await self._serving.__aexit__(*exception)
+
+    @property
+    def environ(self):
+        return {
+            "ANTHROPIC_API_KEY": KEY,
+            "ANTHROPIC_BASE_URL": self.url,
+            "OPENAI_API_KEY": KEY,
+            "OPENAI_BASE_URL": f"{self.url}/v1",
+            "GOOGLE_API_KEY": KEY,
+            "GOOGLE_GEMINI_BASE_URL": self.url,
+        }
+
+    def script(self, *steps):
+        self._steps.extend(steps)
+
+    def reset(self):
+        """Lets tests share one server."""
+        self._steps.clear()
+        self.respond, self.requests, self.counted = None, [], Usage(0, 0, 0, 0)
+
+    async def received(self, count, timeout=60):
+        """Waits until `count` requests have arrived in all, and returns that one."""
+        async with asyncio.timeout(timeout), self._arrived:
+            await self._arrived.wait_for(lambda: len(self.requests) >= count)
+        return self.requests[count - 1]
+
+    async def __call__(self, scope, receive, send):
+        routes = [(match, *rest) for path, *rest in _ROUTES if (match := re.fullmatch(path, scope["path"]))]
+        if not routes:
+            return await JSONResponse({"error": {"message": "Not found."}}, 404)(scope, receive, send)
+        [(match, provider, wire)] = routes
+        http = HttpRequest(scope, receive)
+        try:
+            body = json.loads(await http.body())
+        except ClientDisconnect:
+            return None
+        request = Request(provider, match.groupdict().get("model") or body["model"], body, dict(http.headers))
+        step = await self._take_step(request, wire)
+        if isinstance(step, Fail):
+            headers = {} if step.retry_after is None else {"retry-after": f"{step.retry_after:g}"}
+            return await JSONResponse(wire.error(step.status, step.message), step.status, headers)(scope, receive, send)
+        return await self._stream(request, wire, Turn.of(step), receive, send)
+
+    async def _take_step(self, request, wire):
+        try:
+            wire.read(request)
+            check(request)
+        except Refused as refusal:
+            request.refusal = str(refusal)
+        async with self._arrived:
+            self.requests.append(request)
+            self._arrived.notify_all()
+        if not _has_valid_key(request):
+            return Fail(401, message="The API key is not valid.")
+        if request.refusal:
+            return Fail(400, message=request.refusal)
+        if self._steps:
+            return self._steps.popleft()
+        if self.respond is None:
+            return Fail(400, message="The model server's script has no step left.")
+        step = self.respond(request)
+        return await step if inspect.isawaitable(step) else step
+
+    async def _stream(self, request, wire, turn, receive, send):
+        async def write(data, more=True):
+            await send({"type": "http.response.body", "body": data, "more_body": more})
+
+        events = list(wire.stream(request, turn))
+        if turn.cut == "overloaded":
+            events.append(wire.overloaded())
+        await send({"type": "http.response.start", "status": 200, "headers": [(b"content-type", b"text/event-stream")]})
+        if turn.hold:
+            first = next((index + 1 for index, event in enumerate(events) if event.is_content), 0)
+            await write(b"".join(event.encode() for event in events[:first]))
+            events = events[first:]
+            if not await _released(turn.hold, receive):
+                return
+        if turn.usage and not turn.cut:
+            self.counted = Usage(*map(sum, zip(self.counted, turn.usage, strict=True)))
+        # Returning with the body unfinished makes the server close the socket.
+        await write(b"".join(event.encode() for event in events), more=turn.cut == "drop")
+
+
+def _has_valid_key(request):
+    headers = request.headers
+    key = headers.get("x-api-key") or headers.get("x-goog-api-key") or headers.get("authorization", "")
+    return key.removeprefix("Bearer ") in ((KEY, "none") if request.provider == "openai-chat" else (KEY,))
+
+
+async def _released(hold, receive):
+    """False when the client left first."""
+    released, left = asyncio.create_task(hold.wait()), asyncio.create_task(receive())
+    try:
+        await asyncio.wait([released, left], return_when=asyncio.FIRST_COMPLETED)
+        return not left.done()
+    finally:
+        released.cancel()
+        left.cancel()

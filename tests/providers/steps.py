@@ -1,0 +1,110 @@
+"""What the server can be told to answer.
+
+Unless a step says otherwise, a reply reports 100 input and 20 output tokens, and none cached. Pass `usage` as a
+`Usage` or a tuple, or None for a reply that reports nothing.
+"""
+
+import asyncio
+import json
+import uuid
+from dataclasses import KW_ONLY, dataclass, field
+from typing import NamedTuple
+
+
+class Usage(NamedTuple):
+    """The four counts do not overlap. Gemini has no cache writes, and reports them as input."""
+
+    input: int = 100
+    output: int = 20
+    cache_read: int = 0
+    cache_write: int = 0
+
+    @property
+    def prompt(self):
+        return self.input + self.cache_read + self.cache_write
+
+    @property
+    def total(self):
+        return self.prompt + self.output
+
+
+@dataclass(kw_only=True)
+class _Streamed:
+    thinking: str | None = None
+    usage: Usage | tuple | None = Usage()  # noqa: RUF009 - A tuple cannot change.
+    hold: asyncio.Event | None = None
+    """Pauses the stream after its first piece of content, until the event is set."""
+
+
+@dataclass
+class Say(_Streamed):
+    text: str
+    _: KW_ONLY
+    stop: str = "end"
+    """Or `length`, or `refusal`."""
+
+
+@dataclass
+class Call(_Streamed):
+    """A list of these, perhaps after a `Say`, is one turn. Its first step gives the thinking, usage and hold."""
+
+    name: str
+    arguments: dict | str = field(default_factory=dict)
+    """A string is sent as it is, so it need not be JSON."""
+    id: str | None = None
+
+
+@dataclass
+class Cut(_Streamed):
+    text: str = ""
+    _: KW_ONLY
+    how: str = "end"
+    """`end` closes the response cleanly, `drop` closes the socket, and `overloaded` sends an error event."""
+
+
+@dataclass
+class Fail:
+    status: int
+    retry_after: float | None = None
+    message: str = "The scripted request failed."
+
+
+@dataclass
+class Turn:
+    """A step, in the one form that every format renders."""
+
+    text: str
+    thinking: str | None
+    calls: list[Call]
+    usage: Usage | None
+    hold: asyncio.Event | None
+    stop: str
+    cut: str | None
+
+    @classmethod
+    def of(cls, step):
+        steps = list(step) if isinstance(step, list | tuple) else [step]
+        first = steps[0]
+        calls = [
+            Call(
+                item.name,
+                item.arguments if isinstance(item.arguments, str) else json.dumps(item.arguments),
+                item.id or new_id("call"),
+            )
+            for item in steps
+            if isinstance(item, Call)
+        ]
+        stop = getattr(first, "stop", "end")
+        return cls(
+            text="".join(item.text for item in steps if not isinstance(item, Call)),
+            thinking=first.thinking,
+            calls=calls,
+            usage=None if first.usage is None else Usage(*first.usage),
+            hold=first.hold,
+            stop="tool_calls" if calls and stop == "end" else stop,
+            cut=getattr(first, "how", None),
+        )
+
+
+def new_id(prefix):
+    return f"{prefix}_{uuid.uuid4().hex[:24]}"

@@ -9,6 +9,9 @@ from app.demo.tracker.database import Database
 
 State = Literal["open", "closed"]
 
+MAX_TITLE = 200
+MAX_BODY = 10_000
+
 SEED: list[tuple[str, str, State]] = [
     ("Export to CSV drops the last row", "Exporting 100 orders gives a file with 99. It happens at any size.", "open"),
     ("Password reset emails arrive late", "Some take over ten minutes, and the link has expired by then.", "open"),

@@ -34,8 +34,8 @@ class AuthorizationServer(StarletteAuthorizationServer):
         self.register_token_generator("default", rfc6750.BearerTokenGenerator(_new_token, _new_token, token_seconds))
         self.register_grant(_CodeGrant, [_S256Required()])
         self.register_grant(_RefreshGrant)
-        self.register_endpoint(_Registration(self))
-        self.register_endpoint(_Revocation(self))
+        self.register_endpoint(_Registration(credentials, self.metadata))
+        self.register_endpoint(_Revocation(credentials))
         self.register_extension(_Issuer(issuer))
 
     @property
@@ -158,14 +158,17 @@ class _Issuer(rfc9207.IssuerParameter):
 
 
 class _Registration(rfc7591.ClientRegistrationEndpoint[Client]):
-    server: AuthorizationServer
+    def __init__(self, credentials: Credentials, server_metadata: dict[str, Any]) -> None:
+        super().__init__()
+        self._credentials = credentials
+        self._server_metadata = server_metadata
 
     def authenticate_token(self, request: rfc6749.JsonRequest) -> bool:
         """Registration is open, as MCP clients expect."""
         return True
 
     def get_server_metadata(self) -> dict[str, Any]:
-        return self.server.metadata
+        return self._server_metadata
 
     def save_client(
         self, client_info: dict[str, Any], client_metadata: dict[str, Any], request: rfc6749.JsonRequest
@@ -175,16 +178,19 @@ class _Registration(rfc7591.ClientRegistrationEndpoint[Client]):
             raise rfc7591.InvalidRedirectURIError("Give redirect_uris that use HTTPS, or HTTP on a loopback address.")
         secret = client_info.get("client_secret")
         client = Client(client_info["client_id"], digest(secret) if secret else None, client_metadata)
-        self.server.credentials.add_client(client)
+        self._credentials.add_client(client)
         return client
 
 
 class _Revocation(rfc7009.RevocationEndpoint[Client, str, Credential]):
     CLIENT_AUTH_METHODS = AUTH_METHODS
-    server: AuthorizationServer
+
+    def __init__(self, credentials: Credentials) -> None:
+        super().__init__()
+        self._credentials = credentials
 
     def query_token(self, token_string: str, token_type_hint: str) -> Credential | None:
-        return self.server.credentials.find(token_type_hint, token_string)
+        return self._credentials.find(token_type_hint, token_string)
 
     def revoke_token(self, token: Credential, request: Request) -> None:
-        self.server.credentials.revoke_grant(token)
+        self._credentials.revoke_grant(token)

@@ -12,11 +12,8 @@ from mcp.types import ToolAnnotations
 from pydantic import Field
 
 from app.demo.tracker.credentials import READ, SCOPES, WRITE
-from app.demo.tracker.issues import Issue, IssueList, Issues
+from app.demo.tracker.issues import MAX_BODY, MAX_TITLE, Issue, IssueList, Issues
 from app.demo.tracker.oauth import AuthorizationServer
-
-MAX_TITLE = 200
-MAX_BODY = 10_000
 
 Number = Annotated[int, Field(ge=1, le=2**31 - 1, description="The issue's number.")]
 Title = Annotated[str, Field(min_length=1, max_length=MAX_TITLE, description="One line that names the problem.")]

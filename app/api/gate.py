@@ -1,0 +1,110 @@
+"""What every request passes first: size and shape limits, a request id, and a last catch."""
+
+import json
+import math
+from typing import Any, NoReturn
+
+import structlog
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from app.api.problems import from_error, problem
+from app.core import jsontext
+from app.core.errors import BadRequest, DeputizeError, Invalid, TooLarge
+from app.core.ids import new_id
+from app.core.settings import Settings
+
+log = structlog.get_logger()
+
+_SAFETY = ((b"x-content-type-options", b"nosniff"), (b"referrer-policy", b"no-referrer"))
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+        self._app = app
+        self._settings = settings
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        request_id, status = new_id("req"), 0
+
+        async def respond(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                message["headers"] = [*message["headers"], *_SAFETY, (b"x-request-id", request_id.encode())]
+                MutableHeaders(scope=message).setdefault("cache-control", "no-store")
+            await send(message)
+
+        with structlog.contextvars.bound_contextvars(request_id=request_id):
+            try:
+                await self._app(scope, await self._admit(scope, receive), respond)
+            except Exception as error:
+                if isinstance(error, DeputizeError):
+                    response = from_error(error)
+                else:
+                    log.exception("request failed")
+                    response = problem(500, "internal_error", f"This is our fault. The log has more, at {request_id}.")
+                if not status:
+                    await response(scope, receive, respond)
+            # The query is left out, since it may hold a code or a ticket.
+            log.debug("request", method=scope["method"], path=scope["path"], status=status)
+
+    async def _admit(self, scope: Scope, receive: Receive) -> Receive:
+        if "\0" in scope["path"] or b"%00" in scope["query_string"]:
+            raise BadRequest("invalid_url", "The URL holds a NUL character. Remove it.")
+        if scope["method"] in ("GET", "HEAD") or not scope["path"].startswith("/v1/"):
+            return receive
+        body = await self._read(scope, receive)
+        if body:
+            _check_json(body, self._settings.max_json_depth)
+            # The body is JSON whatever its label, so `curl -d` works as people type it.
+            MutableHeaders(scope=scope)["content-type"] = "application/json"
+        unread = [{"type": "http.request", "body": body}]
+
+        async def replay() -> Message:
+            return unread.pop() if unread else await receive()
+
+        return replay
+
+    async def _read(self, scope: Scope, receive: Receive) -> bytes:
+        limit, name = self._settings.max_body_bytes, "DEPUTIZE_MAX_BODY_BYTES"
+        # A run may carry images. Its text is held to the usual limit once it is parsed.
+        if scope["path"] == "/v1/runs":
+            limit, name = self._settings.max_run_body_bytes, "DEPUTIZE_MAX_RUN_BODY_BYTES"
+        declared = Headers(scope=scope).get("content-length", "")
+        body, size, more = bytearray(), int(declared) if declared.isdecimal() else 0, True
+        while more and size <= limit:
+            message = await receive()
+            if message["type"] == "http.disconnect":
+                raise BadRequest("incomplete_body", "The connection closed before the whole body came.")
+            body += message.get("body", b"")
+            size, more = len(body), message.get("more_body", False)
+        if size > limit:
+            raise TooLarge("body_too_large", f"The request body is over {limit:,} bytes ({name}). Send less.")
+        return bytes(body)
+
+
+def _check_json(body: bytes, max_depth: int) -> None:
+    too_deep = Invalid("json_too_deep", f"The JSON nests over {max_depth} deep (DEPUTIZE_MAX_JSON_DEPTH). Flatten it.")
+    try:
+        value: Any = json.loads(body, parse_constant=_refuse, parse_float=_finite)
+        if jsontext.depth(value) > max_depth:
+            raise too_deep
+        if b"\\u" in body or not body.isascii():
+            jsontext.dumps(value).encode()
+    except RecursionError:
+        raise too_deep from None
+    except UnicodeError:
+        raise Invalid("invalid_json", "The body is not valid Unicode. Send UTF-8, with no half of a pair.") from None
+    except ValueError as error:
+        raise Invalid("invalid_json", f"The body is not valid JSON: {error}.") from None
+
+
+def _refuse(number: str) -> NoReturn:
+    raise ValueError(f"{number[:30]} is not a number that JSON can carry")
+
+
+def _finite(number: str) -> float:
+    return float(number) if math.isfinite(float(number)) else _refuse(number)

@@ -1,0 +1,68 @@
+from datetime import datetime
+
+from sqlalchemy import Index
+from sqlmodel import Field
+
+from app.core.db.columns import JsonText, Sealed
+from app.core.db.models import Owner, Row
+
+HOST = "host"
+"""The namespace of the host application's own user ids."""
+
+
+class Team(Row, table=True):
+    __tablename__ = "teams"
+
+    name: str = Field(unique=True)
+
+
+class User(Row, table=True):
+    __tablename__ = "users"
+    __table_args__ = (Index(None, "user", "namespace", unique=True),)
+
+    namespace: str = HOST
+    user: str
+    team_id: str | None = Field(None, index=True)
+    team: str | None = None
+    role: str = "member"
+    disabled: bool = False
+
+    @property
+    def owner(self) -> Owner:
+        return Owner(self.id, self.team_id, self.user, self.team)
+
+
+class Credential(Row, table=True):
+    """A service key, user key, token, login link or console session. Only its hash is kept."""
+
+    __tablename__ = "credentials"
+
+    kind: str
+    digest: str = Field(unique=True)
+    hint: str = ""
+    name: str = ""
+    user_id: str | None = Field(None, index=True)
+    user: str | None = None
+    team_id: str | None = None
+    team: str | None = None
+    role: str | None = None
+    """A service key's rights when it acts for nobody: admin, auditor, or none."""
+    scopes: list[str] = Field(default_factory=list, sa_type=JsonText)
+    agents: list[str] | None = Field(None, sa_type=JsonText)
+    maker_id: str | None = Field(None, index=True)
+    """The credential that this one dies with."""
+    expires_at: datetime | None = Field(None, index=True)
+    revoked_at: datetime | None = None
+
+
+class IdempotencyRecord(Row, table=True):
+    """The id is a digest of the caller, the route and their key."""
+
+    __tablename__ = "idempotency_records"
+    __table_args__ = (Index(None, "created_at"),)
+
+    user_id: str | None = Field(None, index=True)
+    request_digest: str
+    object_id: str
+    holder: str | None = None
+    reply: str | None = Field(None, sa_type=Sealed)

@@ -1,0 +1,76 @@
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from app.auth.principal import Scope, UserRole
+from app.core.shapes import Body, Label, Public
+
+
+class UserCreate(Body):
+    user: Label = Field(description="Your own id for the user.")
+    team: Label | None = None
+    role: UserRole = "member"
+
+
+class UserUpdate(Body):
+    team: Label | None = Field(None, description="Null takes the user out of their team.")
+    role: UserRole | None = None
+    disabled: bool | None = None
+
+
+class UserPublic(Public):
+    role: UserRole
+    disabled: bool
+
+
+class Me(BaseModel):
+    id: str | None
+    user: str | None
+    team: str | None
+    role: str
+    scopes: list[str]
+
+
+class KeyCreate(Body):
+    name: Label = "key"
+    scopes: list[Scope] | None = Field(None, description="For a user's key. Default: all but `approvals`.")
+    act_as_only: bool = Field(False, description="A service key that acts for users and is no admin.")
+    role: Literal["admin", "auditor"] | None = Field(None, description="For a service key. Default: admin.")
+    expires_in: int | None = Field(None, ge=1, le=10 * 365 * 86_400)
+
+
+class KeyPublic(Public):
+    name: str
+    kind: str = Field(description="`service` or `user`.")
+    hint: str
+    role: str | None
+    act_as_only: bool
+    scopes: list[str]
+    expires_at: datetime | None
+    revoked_at: datetime | None
+
+
+class KeyCreated(KeyPublic):
+    key: str = Field(description="Shown once.")
+
+
+class TokenCreate(Body):
+    scopes: list[Scope] | None = None
+    agents: list[Label] | None = Field(None, max_length=100)
+    expires_in: int = Field(3600, ge=1, le=86_400)
+
+
+class TokenCreated(BaseModel):
+    token: str
+    scopes: list[str]
+    expires_at: datetime
+
+
+class LoginLinkCreate(Body):
+    connection_id: Label | None = Field(None, description="Go on to this connection's consent page.")
+
+
+class LoginLink(BaseModel):
+    url: str
+    expires_at: datetime

@@ -1,0 +1,98 @@
+from sqlalchemy import update
+from sqlmodel import Session, or_, select
+
+from app.auth import recent
+from app.auth.models import HOST, Credential, Team, User
+from app.auth.principal import Principal
+from app.auth.schemas import UserCreate, UserPublic, UserUpdate
+from app.core.db.listing import Listing, page
+from app.core.db.models import Actor, Owned
+from app.core.db.statements import table_of
+from app.core.db.transaction import Tx
+from app.core.errors import Conflict, NotFound
+from app.core.ids import new_id
+from app.core.runtime import Runtime
+from app.core.shapes import Page
+from app.ledger import service as ledger
+
+DIRECTORY = "directory"
+"""The lock on making users and teams."""
+
+
+async def ensure(rt: Runtime, *, name: str, team: str | None, actor: Actor) -> User:
+    """The host's user, made on first use."""
+    user = await rt.db.read(lambda session: _named(session, name)) or await rt.db.write(
+        lambda tx: _named(tx, name) or _add(tx, UserCreate(user=name, team=team), actor), lock=DIRECTORY
+    )
+    if team is not None and team != user.team:
+        raise Conflict(
+            "team_conflict",
+            "Deputize-Team differs from this user's team. Leave it out, or move the user with PATCH /v1/users/{id}.",
+        )
+    return user
+
+
+async def create(rt: Runtime, principal: Principal, body: UserCreate) -> User:
+    def add(tx: Tx) -> User:
+        if _named(tx, body.user):
+            raise Conflict("name_taken", "That user exists. Change them with PATCH /v1/users/{id}.")
+        return _add(tx, body, principal.actor)
+
+    return await rt.db.write(add, lock=DIRECTORY)
+
+
+async def get(rt: Runtime, id: str) -> User:
+    """By our id or the host's."""
+    either = select(User).where(or_(User.id == id, (User.user == id) & (User.namespace == HOST)))
+    found = await rt.db.all(either)
+    if not found:
+        raise NotFound.of("user")
+    return max(found, key=lambda user: user.id == id)
+
+
+async def list_all(rt: Runtime, listing: Listing) -> Page[UserPublic]:
+    return await page(rt.db, User, listing, show=UserPublic.model_validate)
+
+
+async def change(rt: Runtime, principal: Principal, id: str, body: UserUpdate) -> User:
+    user_id = (await get(rt, id)).id
+
+    def apply(tx: Tx) -> User:
+        user = tx.get_one(User, user_id)
+        if "team" in body.model_fields_set:
+            _move(tx, user, body.team)
+        user.sqlmodel_update(body.model_dump(include={"role", "disabled"}, exclude_none=True))
+        _record(tx, "user.changed", user, principal.actor)
+        recent.forget(tx)
+        return user
+
+    return await rt.db.write(apply, lock=[user_id, DIRECTORY])
+
+
+def team_id(tx: Tx, name: str) -> str:
+    """Our id for the host's team, made on first use. Needs the DIRECTORY lock."""
+    team = tx.exec(select(Team).where(Team.name == name)).first() or Team(id=new_id("team"), name=name)
+    tx.add(team)
+    return team.id
+
+
+def _named(session: Session, name: str) -> User | None:
+    return session.exec(select(User).where(User.namespace == HOST, User.user == name)).first()
+
+
+def _add(tx: Tx, body: UserCreate, actor: Actor) -> User:
+    user = User(id=new_id("usr"), team_id=body.team and team_id(tx, body.team), **body.model_dump())
+    tx.add(user)
+    _record(tx, "user.created", user, actor)
+    return user
+
+
+def _move(tx: Tx, user: User, team: str | None) -> None:
+    user.team, user.team_id = team, team and team_id(tx, team)
+    for model in (Credential, *(table for table in Owned.__subclasses__() if table.follows_user)):
+        table = table_of(model)
+        tx.exec(update(table).where(table.c.user_id == user.id).values(team=user.team, team_id=user.team_id))
+
+
+def _record(tx: Tx, kind: str, user: User, actor: Actor) -> None:
+    ledger.record(tx, kind, actor=actor, owner=user.owner, facts={"role": user.role, "disabled": user.disabled})

@@ -1,0 +1,1 @@
+"""OAuth flows, stored grants and refresh."""

@@ -1,0 +1,1 @@
+"""The operator's TOML file, a module for each section."""

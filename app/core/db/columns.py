@@ -1,0 +1,64 @@
+"""Column types that behave alike on SQLite and PostgreSQL."""
+
+import json
+from typing import Any
+
+from sqlalchemy import Dialect, Float, Text, TypeDecorator
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.functions import FunctionElement
+
+from app.core import jsontext
+
+
+class JsonText(TypeDecorator[Any]):
+    """Any JSON value, with its key order and its NULs. Assign a new value: changes in place are not seen."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: Dialect) -> str | None:
+        if value is None:
+            return None
+        try:
+            text = jsontext.dumps(value)
+            text.encode()
+        except ValueError:
+            return jsontext.dumps(jsontext.clean(value))
+        return text
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
+        return None if value is None else json.loads(value)
+
+
+class FreeText(TypeDecorator[str]):
+    """Text from outside. PostgreSQL refuses a NUL, so it is stored as U+FFFD."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        return None if value is None else jsontext.clean(value).replace("\0", "\ufffd")
+
+
+class Sealed(TypeDecorator[str]):
+    """Marks a column that only `Sealer` reads and writes, so that key rotation finds it."""
+
+    impl = Text
+    cache_ok = True
+
+
+class DatabaseClock(FunctionElement[float]):
+    """Seconds since the epoch on the database's clock, the one clock that all replicas share."""
+
+    type = Float()
+    inherit_cache = True
+
+
+@compiles(DatabaseClock, "sqlite")
+def _sqlite_clock(*_: Any, **__: Any) -> str:
+    return "((julianday('now') - 2440587.5) * 86400.0)"
+
+
+@compiles(DatabaseClock, "postgresql")
+def _postgres_clock(*_: Any, **__: Any) -> str:
+    return "CAST(extract(epoch FROM clock_timestamp()) AS double precision)"

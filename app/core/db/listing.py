@@ -1,0 +1,51 @@
+"""Lists: newest first, filtered, a page at a time."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from sqlalchemy import ColumnElement
+from sqlmodel import col, select
+
+from app.core.db.database import Database
+from app.core.db.models import Row
+from app.core.db.statements import table_of
+from app.core.errors import Invalid
+from app.core.shapes import Page
+
+R = TypeVar("R", bound=Row)
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Listing:
+    limit: int = 50
+    cursor: str | None = None
+    user: str | None = None
+    team: str | None = None
+    metadata: Mapping[str, str] = field(default_factory=dict)
+
+    def filters(self, table: type[Row]) -> list[ColumnElement[bool]]:
+        columns = table_of(table).c
+        if self.metadata and "meta" not in columns:
+            raise Invalid("invalid_filter", "These objects have no metadata. Leave the metadata filter out.")
+        return [
+            *equal(table, user=self.user, team=self.team),
+            *(columns.meta[key].as_string() == value for key, value in self.metadata.items()),
+        ]
+
+
+def equal(table: type[Row], **wanted: Any) -> list[ColumnElement[bool]]:
+    """A condition for each filter that was given."""
+    return [table_of(table).c[name] == value for name, value in wanted.items() if value is not None]
+
+
+async def page(
+    db: Database, table: type[R], listing: Listing, *where: ColumnElement[bool], show: Callable[[R], T]
+) -> Page[T]:
+    statement = select(table).where(*where, *listing.filters(table)).order_by(col(table.id).desc())
+    if listing.cursor:
+        statement = statement.where(col(table.id) < listing.cursor)
+    rows = await db.scan(lambda session: session.exec(statement.limit(listing.limit + 1)).all())
+    shown = rows[: listing.limit]
+    return Page(data=[show(row) for row in shown], next_cursor=shown[-1].id if len(rows) > len(shown) else None)

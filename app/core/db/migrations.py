@@ -1,0 +1,39 @@
+import importlib
+from pathlib import Path
+
+from alembic import command
+from alembic.config import Config
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from sqlalchemy import Connection, MetaData
+from sqlmodel import SQLModel
+
+from app.core.errors import SetupError
+
+_PACKAGE = Path(__file__).parents[2]
+
+
+def alembic_config(connection: Connection | None = None) -> Config:
+    installed = _PACKAGE / "alembic"
+    scripts = installed if installed.is_dir() else _PACKAGE.parent / "alembic"
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(scripts).replace("%", "%%"))
+    return config
+
+
+def upgrade(connection: Connection) -> None:
+    """Brings the schema up to date. The caller holds a lock, so replicas that start together migrate once."""
+    config = alembic_config(connection)
+    scripts = ScriptDirectory.from_config(config)
+    current = MigrationContext.configure(connection).get_current_revision()
+    if current is not None and current not in {script.revision for script in scripts.walk_revisions()}:
+        raise SetupError(f"The database is at schema {current}, from a newer Deputize. Upgrade this one to open it.")
+    if current != scripts.get_current_head():
+        command.upgrade(config, "head")
+
+
+def all_tables() -> MetaData:
+    """Every table, wherever it is declared: each lives in a `models.py`."""
+    for path in sorted(_PACKAGE.rglob("models.py")):
+        importlib.import_module(".".join(path.relative_to(_PACKAGE.parent).with_suffix("").parts))
+    return SQLModel.metadata

@@ -1,0 +1,1 @@
+"""Redis: job ids, wake-ups and live text. Losing any of it loses no work."""

@@ -1,0 +1,137 @@
+"""Settings, from the environment or `.env`, each with the prefix DEPUTIZE_."""
+
+import base64
+import binascii
+import io
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+import platformdirs
+from dotenv import dotenv_values
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError, model_validator
+
+from app.core.errors import SetupError
+from app.core.textfiles import read_text
+
+PREFIX = "DEPUTIZE_"
+MIB = 1024 * 1024
+
+
+def _split(value: Any) -> Any:
+    return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+
+
+def _url_with(*schemes: str) -> AfterValidator:
+    def check(url: str) -> str:
+        parts = urlsplit(url)
+        needs_host = parts.scheme.startswith("http")
+        if parts.scheme.partition("+")[0] not in schemes or (needs_host and not parts.hostname):
+            raise ValueError("must be a URL that starts with " + " or ".join(f"{scheme}://" for scheme in schemes))
+        try:
+            _ = parts.port
+        except ValueError:
+            raise ValueError("has a port that is not a number; percent-encode any / ? # in a password") from None
+        return url
+
+    return AfterValidator(check)
+
+
+def decode_key(text: str) -> bytes:
+    try:
+        key = base64.b64decode(text.replace("-", "+").replace("_", "/") + "=" * (-len(text) % 4), validate=True)
+    except (binascii.Error, ValueError):
+        key = b""
+    if len(key) != 32:
+        raise ValueError("each key must be 32 bytes in base64; make one with `openssl rand -base64 32`")
+    return key
+
+
+_Commas = BeforeValidator(_split)
+_WebUrl = Annotated[str, _url_with("https", "http")]
+_BaseUrl = Annotated[_WebUrl, AfterValidator(lambda url: url.rstrip("/"))]
+_Path = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+_Key = Annotated[bytes, BeforeValidator(decode_key)]
+_Seconds = Annotated[float, Field(gt=0, le=10 * 365 * 86_400)]
+_Count = Annotated[int, Field(ge=1)]
+
+
+class Settings(BaseModel):
+    """docs/settings.md describes each."""
+
+    data_dir: _Path = Field(default_factory=lambda: platformdirs.user_data_path("deputize", appauthor=False))
+    public_url: _BaseUrl = "http://127.0.0.1:8700"
+    app_name: str = Field("Deputize", max_length=100)
+    database_url: Annotated[str, _url_with("postgresql", "postgres", "sqlite")] | None = Field(None, repr=False)
+    redis_url: Annotated[str, _url_with("redis", "rediss", "valkey", "valkeys", "unix")] | None = Field(
+        None, repr=False
+    )
+    encryption_keys: Annotated[list[_Key], _Commas] = Field([], repr=False)
+    admin_key: str | None = Field(None, min_length=24, repr=False)
+    config: _Path | None = None
+    default_model: str | None = None
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = "info"
+
+    allow_hosts: Annotated[list[str], _Commas] = []
+    return_urls: Annotated[list[_WebUrl], _Commas] = []
+    cors_origins: Annotated[list[_BaseUrl], _Commas] = []
+    listed_servers_only: bool = False
+
+    lease_seconds: _Seconds = 15
+    worker_capacity: _Count = 1000
+    retry_seconds: _Seconds = 1
+    approval_seconds: _Seconds = 7 * 86_400
+    held_input_seconds: _Seconds = 300
+    refresh_margin_seconds: _Seconds = 60
+    idle_refresh_seconds: _Seconds = 86_400
+    idle_client_seconds: _Seconds = 300
+    breaker_failures: _Count = 5
+    breaker_seconds: _Seconds = 30
+
+    max_body_bytes: _Count = 4 * MIB
+    max_run_body_bytes: _Count = 32 * MIB
+    max_json_depth: Annotated[int, Field(ge=4, le=150)] = 64
+    max_reply_bytes: _Count = 32 * MIB
+    max_tools: _Count = 5000
+    max_connections: _Count = 200
+    call_timeout_seconds: _Seconds = 120
+    rate_limit: int = Field(6000, ge=0)
+
+    environ: Mapping[str, str] = Field({}, repr=False)
+    """All that was read, for the providers' own variables."""
+
+    @property
+    def on_postgres(self) -> bool:
+        return (self.database_url or "").startswith("postgres")
+
+    @model_validator(mode="after")
+    def _shared_database_needs_shared_keys(self) -> Self:
+        if self.on_postgres and not self.encryption_keys:
+            raise ValueError(
+                f"{PREFIX}ENCRYPTION_KEYS is required with PostgreSQL, since every replica needs the same key. "
+                "Make one with `openssl rand -base64 32`"
+            )
+        return self
+
+    @classmethod
+    def load(cls, environ: Mapping[str, str] | None = None) -> Self:
+        environ = read_environment() if environ is None else environ
+        given = {name: environ.get(PREFIX + name.upper(), "").strip() for name in cls.model_fields}
+        try:
+            return cls.model_validate({name: value for name, value in given.items() if value} | {"environ": environ})
+        except ValidationError as error:
+            # Values stay out of the message, since several are secrets.
+            faults = [
+                (f"{PREFIX}{str(fault['loc'][0]).upper()}: " if fault["loc"] else "")
+                + fault["msg"].removeprefix("Value error, ")
+                for fault in error.errors()
+            ]
+            raise SetupError("\n".join(faults)) from None
+
+
+def read_environment(dotenv: Path = Path(".env")) -> dict[str, str]:
+    """The process's variables, over those of `.env`."""
+    saved = dotenv_values(stream=io.StringIO(read_text(dotenv)), interpolate=False) if dotenv.is_file() else {}
+    return {name: value for name, value in saved.items() if value is not None} | dict(os.environ)

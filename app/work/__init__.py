@@ -1,0 +1,1 @@
+"""Leases, parking and waking, and the event log."""

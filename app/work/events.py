@@ -1,0 +1,82 @@
+"""The event log. An event commits with the change that it reports, and is numbered without gaps."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, ClassVar, Literal
+
+from pydantic import BaseModel
+from sqlalchemy import bindparam, func, insert
+from sqlmodel import col, select
+
+from app.core.db.models import Owner
+from app.core.db.statements import table_of
+from app.core.db.transaction import Finisher, Tx
+from app.core.ids import new_id, now
+from app.core.runtime import Runtime
+from app.work.models import Event
+
+Stream = Literal["user", "run"]
+
+
+class EventData(BaseModel):
+    """Subclass it for each type of event. OpenAPI lists every subclass."""
+
+    type: ClassVar[str]
+
+
+@dataclass(frozen=True)
+class Source:
+    owner: Owner
+    run_id: str | None = None
+    session_id: str | None = None
+    metadata: Mapping[str, str] = field(default_factory=dict)
+
+
+def emit(tx: Tx, source: Source, data: EventData) -> None:
+    """Needs the owner's lock, which keeps their events in the order that they commit."""
+    row = {
+        "id": new_id("evt"),
+        "created_at": now(),
+        "type": data.type,
+        "run_id": source.run_id,
+        "session_id": source.session_id,
+        "meta": dict(source.metadata),
+        "data": data.model_dump(mode="json"),
+        "run_step": None,
+    }
+    tx.stage(_APPEND, row | source.owner.columns)
+
+
+async def after(rt: Runtime, stream: Stream, id: str, step: int, *, up_to: int | None = None) -> Sequence[Event]:
+    """The next page of a user's or a run's events."""
+    key, steps = _COLUMNS[stream]
+    later = select(Event).where(key == id, steps > step).order_by(steps).limit(100)
+    return await rt.db.all(later if up_to is None else later.where(steps <= up_to))
+
+
+async def last_step(rt: Runtime, stream: Stream, id: str) -> int:
+    return await rt.db.read(lambda session: session.scalar(_LAST_STEP[stream], {"id": id})) or 0
+
+
+_COLUMNS: dict[Stream, tuple[Any, Any]] = {
+    "user": (col(Event.user_id), col(Event.user_step)),
+    "run": (col(Event.run_id), col(Event.run_step)),
+}
+_LAST_STEP = {name: select(func.max(steps)).where(key == bindparam("id")) for name, (key, steps) in _COLUMNS.items()}
+
+
+def _append(tx: Tx, rows: list[dict[str, Any]]) -> None:
+    steps: dict[str, int] = {}
+    for row in rows:
+        for stream, last in _LAST_STEP.items():
+            if id := row[f"{stream}_id"]:
+                if id not in steps:
+                    steps[id] = tx.scalar(last, {"id": id}) or 0
+                row[f"{stream}_step"] = steps[id] = steps[id] + 1
+    tx.connection().execute(insert(table_of(Event)), rows)
+    for id, step in steps.items():
+        tx.after_commit(partial(tx.rt.bus.publish, id, {"step": step}))
+
+
+_APPEND = Finisher(10, _append)

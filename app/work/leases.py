@@ -1,0 +1,93 @@
+"""Queueing, claiming, parking and waking. Every function here needs the owner's lock."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Generic, TypeVar
+
+from sqlmodel import col, select
+
+from app.core.db.transaction import Tx
+from app.core.ids import now
+from app.work import jobs
+from app.work.models import Work
+from app.work.presence import Presence
+
+W = TypeVar("W", bound=Work)
+
+
+class LeaseLost(Exception):
+    """The work was cancelled or given to another process. Whoever sees this stops, and changes nothing."""
+
+
+@dataclass(frozen=True)
+class Lease(Generic[W]):
+    table: type[W]
+    id: str
+    user_id: str
+    epoch: int
+
+    def check(self, tx: Tx) -> W:
+        work = tx.get(self.table, self.id)
+        if work is None or work.epoch != self.epoch:
+            raise LeaseLost(self.id)
+        return work
+
+
+def take(tx: Tx, work: W) -> Lease[W]:
+    _fence(work, "running")
+    work.holder = tx.rt.shared(Presence).id
+    return Lease(type(work), work.id, work.user_id, work.epoch)
+
+
+def claim(tx: Tx, table: type[W], id: str) -> Lease[W] | None:
+    """Jobs may arrive twice or late, so this takes the work only if it still waits for a worker."""
+    work = tx.get(table, id)
+    return take(tx, work) if work is not None and work.queued_at is not None else None
+
+
+def queue(tx: Tx, work: Work) -> None:
+    _fence(work, "queued")
+    if work.driver is None:
+        work.queued_at = now()
+        tx.after_commit(lambda: jobs.enqueue(tx.rt, work))
+    else:
+        wake(tx, work.driver)
+
+
+def park(tx: Tx, work: Work, status: str, *, on: str, until: datetime) -> None:
+    _fence(work, status)
+    work.parked_on, work.parked_until = on, until
+    announce(tx, work)
+
+
+def wake(tx: Tx, key: str, *, and_below: bool = False) -> None:
+    """Queues all that is parked on `key`, and with `and_below` on any `key/…` too."""
+    for table in Work.__subclasses__():
+        parked_on = col(table.parked_on)
+        matches = (parked_on > "") & parked_on.startswith(key, autoescape=True) if and_below else parked_on == key
+        for work in tx.exec(select(table).where(matches)).all():
+            work.parked_until = None
+            queue(tx, work)
+
+
+def end(tx: Tx, work: Work, status: str) -> None:
+    _fence(work, status)
+    work.parked_until = None
+    work.finished_at = now()
+    announce(tx, work)
+
+
+def ran_out(work: Work) -> bool:
+    """Whether the work was woken by its deadline."""
+    return work.parked_until is not None and work.parked_until <= now()
+
+
+def announce(tx: Tx, work: Work) -> None:
+    """Tells whoever waits on the work to look at it again."""
+    tx.after_commit(lambda: tx.rt.bus.publish(work.id))
+
+
+def _fence(work: Work, status: str) -> None:
+    work.status = status
+    work.epoch += 1
+    work.holder = work.queued_at = work.parked_on = None

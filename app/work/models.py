@@ -1,0 +1,64 @@
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import JSON, BigInteger, Index, text
+from sqlmodel import Field, SQLModel
+
+from app.core.db.columns import JsonText
+from app.core.db.models import Owned
+from app.core.ids import now
+
+
+class Holder(SQLModel, table=True):
+    """A live process. Renewing this one row renews every lease that it holds."""
+
+    __tablename__ = "holders"
+
+    id: str = Field(primary_key=True)
+    expires_at: float
+
+
+class Work(Owned):
+    """A run or a call. It is queued, held by one process, parked on a key, or ended."""
+
+    status: str
+    meta: dict[str, str] = Field(default_factory=dict, sa_type=JSON)
+    epoch: int = 0
+    holder: str | None = None
+    queued_at: datetime | None = Field(default_factory=now)
+    """Set while a worker should take it."""
+    parked_on: str | None = None
+    parked_until: datetime | None = None
+    """Outlives the parking only when the wait ran out."""
+    finished_at: datetime | None = None
+
+    @property
+    def driver(self) -> str | None:
+        """The work that carries this out, if it has no lease of its own."""
+        return None
+
+
+def where_set(table: str, column: str) -> Index:
+    """Indexes only the rows where `column` is set, so that ended and waiting work costs the sweeper nothing."""
+    is_set = text(f"{column} IS NOT NULL")
+    return Index(f"ix_{table}_{column}", column, sqlite_where=is_set, postgresql_where=is_set)
+
+
+def work_indexes(table: str) -> tuple[Index, ...]:
+    return (
+        *(where_set(table, column) for column in ("holder", "queued_at", "parked_on", "parked_until")),
+        *(Index(None, column, "id") for column in ("user_id", "user", "team", "status")),
+    )
+
+
+class Event(Owned, table=True):
+    __tablename__ = "events"
+    __table_args__ = (Index(None, "user_id", "user_step", unique=True), Index(None, "run_id", "run_step", unique=True))
+
+    type: str
+    run_id: str | None = None
+    session_id: str | None = None
+    meta: dict[str, str] = Field(sa_type=JSON)
+    data: dict[str, Any] = Field(sa_type=JsonText)
+    user_step: int = Field(sa_type=BigInteger)
+    run_step: int | None = None

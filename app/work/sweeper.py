@@ -1,0 +1,50 @@
+"""Finds in SQL whatever a crash or a lost message left behind."""
+
+import asyncio
+from collections.abc import Sequence
+from datetime import datetime
+from functools import partial
+
+from sqlmodel import Session, col, select
+
+from app.core.db.transaction import Tx
+from app.core.ids import now
+from app.core.runtime import Runtime
+from app.work import leases
+from app.work.models import Work
+from app.work.presence import Presence, is_alive
+
+_AT_ONCE = 500
+
+
+async def requeue_stranded(rt: Runtime) -> None:
+    """Queues the work whose holder is gone, and the work whose wait has run out."""
+    for table in Work.__subclasses__():
+        found = await rt.db.read(partial(_stranded, rt.shared(Presence), table))
+        await asyncio.gather(*(rt.db.write(partial(_requeue, table, id), lock=user_id) for id, user_id in found))
+
+
+def _stranded(presence: Presence, table: type[Work], session: Session) -> list[tuple[str, str]]:
+    work, holder = select(table.id, table.user_id), col(table.holder)
+    ours = session.exec(work.where(holder == presence.id))
+    return [
+        *((id, user_id) for id, user_id in ours if not presence.is_working_on(id)),
+        *session.exec(work.where(holder.is_not(None), holder != presence.id, ~is_alive(holder)).limit(_AT_ONCE)),
+        *session.exec(work.where(col(table.parked_until) <= now(), col(table.parked_on) > "").limit(_AT_ONCE)),
+    ]
+
+
+def _requeue(table: type[Work], id: str, tx: Tx) -> None:
+    work = tx.get(table, id)
+    if work is None:
+        return
+    abandoned = work.holder is not None and not tx.rt.shared(Presence).holds(tx, work.holder, id)
+    if abandoned or (work.parked_on is not None and leases.ran_out(work)):
+        leases.queue(tx, work)
+
+
+async def queued(rt: Runtime, table: type[Work], *, before: datetime, limit: int) -> Sequence[tuple[str, str]]:
+    """The ids and owners of the work that has waited longest for a worker."""
+    since = col(table.queued_at)
+    oldest = select(table.id, table.user_id).where(since <= before).order_by(since).limit(limit)
+    return await rt.db.read(lambda session: session.exec(oldest).all())

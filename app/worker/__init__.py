@@ -1,0 +1,1 @@
+"""Takes queued work from arq."""

@@ -1,0 +1,113 @@
+"""Starts the service for a test: inside the test's own loop, or as a process that can be killed."""
+
+import asyncio
+import os
+import signal
+import sys
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+
+from app.core.runtime import Runtime
+from app.core.settings import Settings
+from app.main import open_service
+from tests.support.client import ADMIN_KEY, Client, http_client
+from tests.support.databases import empty_storage
+from tests.support.http import bind_loopback, free_port, serving, url_of
+from tests.support.waiting import until
+
+COMMAND = str(Path(sys.executable).with_name("deputize"))
+
+
+@dataclass
+class Running:
+    url: str
+    admin: Client
+    rt: Runtime | None = None
+    process: asyncio.subprocess.Process | None = None
+    log: Path | None = None
+
+    async def kill(self, how=signal.SIGKILL):
+        self.process.send_signal(how)
+        return await self.process.wait()
+
+
+class Deployment:
+    """One database. Settings are given by name, as in `start(lease_seconds=2)`; `config` is the TOML text."""
+
+    def __init__(self, folder, environ, stack):
+        self.folder, self._stack = folder, stack
+        self.environ = environ | {
+            "DEPUTIZE_ADMIN_KEY": ADMIN_KEY,
+            "DEPUTIZE_ALLOW_HOSTS": "127.0.0.1",
+            "DEPUTIZE_RETRY_SECONDS": "0.01",
+            "DEPUTIZE_RATE_LIMIT": "0",
+        }
+
+    def variables(self, config=None, **settings):
+        if config is not None:
+            settings["config"] = self.folder / "deputize.toml"
+            settings["config"].write_text(config)
+        return self.environ | {f"DEPUTIZE_{name.upper()}": str(value) for name, value in settings.items()}
+
+    async def start(self, *, worker=True, **settings):
+        return await self._stack.enter_async_context(self.running(worker=worker, **settings))
+
+    @asynccontextmanager
+    async def running(self, *, worker=True, **settings):
+        with bind_loopback() as listener:
+            url = url_of(listener)
+            loaded = Settings.load(self.variables(**{"public_url": url} | settings))
+            async with open_service(loaded, worker=worker) as service, serving(service.api, listener):
+                async with http_client(base_url=url) as http:
+                    yield Running(url, _admin(http), rt=service.rt)
+                service.rt.stopping.set()
+
+    async def spawn(self, *arguments, port=None, command=COMMAND, **settings):
+        """Runs `deputize serve`, or the given arguments, and waits until it is ready."""
+        port = port or free_port()
+        url, log = f"http://127.0.0.1:{port}", self.folder / f"{port}.log"
+        with log.open("ab") as output:
+            process = await asyncio.create_subprocess_exec(
+                command,
+                *(arguments or ["serve"]),
+                f"--port={port}",
+                env=clean_environ() | self.variables(**settings),
+                cwd=self.folder,
+                stdout=output,
+                stderr=output,
+            )
+        self._stack.push_async_callback(_end, process)
+        http = await self._stack.enter_async_context(http_client(base_url=url))
+
+        async def is_ready():
+            assert process.returncode is None, log.read_text()
+            with suppress(httpx.TransportError):
+                return (await http.get("/readyz")).is_success
+
+        await until(is_ready, timeout=90)
+        return Running(url, _admin(http), process=process, log=log)
+
+
+def clean_environ():
+    """The machine's variables, less any that would point the service at something real."""
+    ours = ("DEPUTIZE_", "OPENAI_", "ANTHROPIC_", "GOOGLE_", "GEMINI_")
+    return {name: value for name, value in os.environ.items() if not name.startswith(ours)}
+
+
+def _admin(http):
+    return Client(http, {"Authorization": f"Bearer {ADMIN_KEY}"})
+
+
+async def _end(process):
+    if process.returncode is None:
+        process.kill()
+    await process.wait()
+
+
+@asynccontextmanager
+async def new_deployment(folder):
+    async with empty_storage(folder / "data") as environ, AsyncExitStack() as stack:
+        yield Deployment(folder, environ, stack)

@@ -21,6 +21,7 @@ MAX_IMAGE_BYTES = 3_500_000
 _MAX_DECODED_PIXELS = 50_000_000
 _PORTABLE_FORMATS = {"PNG": "image/png", "JPEG": "image/jpeg", "WEBP": "image/webp"}
 _READABLE_FORMATS = (*_PORTABLE_FORMATS, "GIF", "BMP")
+_ENVELOPE = frozenset({"_meta", "isError", "resultType", "structuredContent"})
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
@@ -135,9 +136,6 @@ def _pieces(result: dict[str, Any]) -> Iterator[str | _Picture]:
             yield _as_json(other)
 
 
-_ENVELOPE = frozenset({"_meta", "isError", "resultType", "structuredContent"})
-
-
 def _repeats(text: str, structured: object) -> bool:
     """Servers usually send structured content a second time as text, and wrap a bare value as `result`."""
     forms = [structured]
@@ -155,8 +153,8 @@ def _read_block(block: object) -> str | _Picture:
             return ""
         case str(text) | {"type": "text", "text": str(text)}:
             return text
-        case {"type": "image" | "audio", "data": str(data), **rest}:
-            return _read_binary(data, rest.get("mimeType"), is_image=block["type"] == "image")
+        case {"type": "image" | "audio" as kind, "data": str(data), **rest}:
+            return _read_binary(data, rest.get("mimeType"), is_image=kind == "image")
         case {"type": "resource", "resource": {"text": str(text), **rest}}:
             return f"[Resource {rest['uri']}]\n{text}" if isinstance(rest.get("uri"), str) else text
         case {"type": "resource", "resource": {"blob": str(data), **rest}}:

@@ -46,7 +46,7 @@ class _Shaper:
         self._optional += len(node.get("properties", {})) - len(node.get("required", []))
         if depth > _MAX_DEPTH or self._unions > _MAX_UNIONS or self._optional > _MAX_OPTIONAL:
             raise _NotExpressible
-        shaped = {key: node[key] for key in ("type", "description", "enum") if key in node}
+        shaped: Schema = {key: node[key] for key in ("type", "description", "enum") if key in node}
         match kind:
             case None if "anyOf" in node:
                 return shaped | {"anyOf": [self.shape(option, depth + 1) for option in node["anyOf"]]}

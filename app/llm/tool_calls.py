@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from pydantic_core import from_json
@@ -35,9 +35,9 @@ def portable_name(name: str) -> str:
     return name if is_safe(name) else f"_{re.sub('[^A-Za-z0-9_-]', '_', name)}"[:MAX_LENGTH]
 
 
-def parse_arguments(arguments: str | dict[str, Any] | None) -> dict[str, Any] | str:
+def parse_arguments(arguments: str | Mapping[str, object] | None) -> dict[str, Any] | str:
     """The arguments as an object, or the model's own text when that is not one that we can store."""
-    text = json.dumps(arguments) if isinstance(arguments, dict) else clean_text(arguments or "")
+    text = json.dumps(arguments) if isinstance(arguments, Mapping) else clean_text(arguments or "")
     if not text.strip():
         return {}
     try:

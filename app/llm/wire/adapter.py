@@ -37,7 +37,7 @@ class Adapter:
             supported = target.model not in self._text_only
             prompt = replace(prompt, entries=await asyncio.to_thread(fit_images, prompt.entries, supported=supported))
         messages = to_messages(prompt.entries, provider=target.provider.name, system=model.system)
-        settings, parameters = to_settings(target, prompt), to_parameters(target, model, prompt)
+        settings, parameters = to_settings(target, model, prompt), to_parameters(target, model, prompt)
         stream: StreamedResponse | None = None
         deltas, in_callback = Deltas(), False
         try:
@@ -57,7 +57,7 @@ class Adapter:
             response = stream.get()
             _require_complete(response)
         except Exception as error:
-            if in_callback:
+            if in_callback or isinstance(error, Warning):  # Neither is the provider's fault.
                 raise
             # Not chained: an SDK's error can hold the request, and so the key.
             raise self._failure(target, prompt, stream, error) from None
@@ -70,7 +70,8 @@ class Adapter:
     def _failure(self, target: Target, prompt: Prompt, stream: StreamedResponse | None, error: Exception) -> ModelError:
         if stream is not None:
             partial = stream.get()
-            tokens = to_tokens(prompt, partial, to_entry(target, prompt, partial), complete=False)
+            complete = partial.finish_reason is not None
+            tokens = to_tokens(prompt, partial, to_entry(target, prompt, partial), complete=complete)
         elif failures.was_never_served(error):
             tokens = Tokens()
         else:

@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from pydantic_ai.messages import (
     BinaryContent,
@@ -54,26 +55,21 @@ def to_messages(entries: Sequence[Entry], *, provider: str, system: str) -> list
 def _response_parts(entry: AssistantEntry, provider: str, system: str, ids: CallIds) -> Iterator[ModelResponsePart]:
     for index, part in enumerate(entry.content):
         kept = opaque.unpack(provider, entry, index)
-        origin = {"id": kept.get("id"), "provider_name": system if kept else None}
-        details = opaque.details(kept)
+        origin: dict[str, Any] = {
+            "id": kept.get("id"),
+            "provider_name": system if kept else None,
+            "provider_details": opaque.details(kept),
+        }
         if isinstance(part, Text):
             if part.text.strip() or "thought_signature" in kept:
-                yield TextPart(clean_text(part.text), provider_details=details, **origin)
+                yield TextPart(clean_text(part.text), **origin)
         elif isinstance(part, Thinking):
             if kept:  # Another model's thinking would be sent as if it were an answer.
-                yield ThinkingPart(part.text, signature=kept.get("signature"), provider_details=details, **origin)
+                yield ThinkingPart(part.text, signature=kept.get("signature"), **origin)
         else:
-            arguments = parse_arguments(part.arguments)
-            if isinstance(arguments, str):
-                arguments = {"invalid_json": arguments}
-            yield ToolCallPart(
-                portable_name(part.name),
-                arguments,
-                ids.claim(part.id),
-                id=origin["id"],
-                provider_name=origin["provider_name"],
-                provider_details=details,
-            )
+            parsed = parse_arguments(part.arguments)
+            arguments = {"invalid_json": parsed} if isinstance(parsed, str) else parsed
+            yield ToolCallPart(portable_name(part.name), arguments, ids.claim(part.id), **origin)
 
 
 def _request(entries: list[UserEntry | ToolEntry], calls: list[tuple[str, ToolCallPart]]) -> ModelRequest:

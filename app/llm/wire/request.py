@@ -25,15 +25,29 @@ _PROVIDER_SETTINGS: dict[str, dict[str, Any]] = {
 }
 
 
-def to_settings(target: Target, prompt: Prompt) -> ModelSettings:
-    settings = prompt.settings.model_dump(exclude_none=True)
+def to_settings(target: Target, model: Model, prompt: Prompt) -> ModelSettings:
+    settings = prompt.settings.model_dump(exclude_none=True, include={"max_tokens", "thinking"})
     if settings.get("thinking") == "off":
         settings["thinking"] = False
-    if target.provider.name == "anthropic" and "temperature" in settings:
-        # Claude's scale ends at 1, and it refuses a request that sets both.
-        settings["temperature"] = min(settings["temperature"], 1)
-        settings.pop("top_p", None)
-    return cast(ModelSettings, _PROVIDER_SETTINGS.get(target.provider.name, {}) | settings)
+    # Otherwise pydantic-ai tells some models that a tag in a user turn has system authority. We send no such tag.
+    settings["framing_announcement"] = "never"
+    settings |= _sampling(target, model, prompt) | _PROVIDER_SETTINGS.get(target.provider.name, {})
+    return cast(ModelSettings, settings)
+
+
+def _sampling(target: Target, model: Model, prompt: Prompt) -> dict[str, Any]:
+    """Temperature and top_p, as far as the model takes them."""
+    sampling = prompt.settings.model_dump(exclude_none=True, include={"temperature", "top_p"})
+    profile, level = model.profile, prompt.settings.thinking
+    asked = profile.get("thinking_enabled_by_default") if level is None else level != "off"
+    thinks = asked or profile.get("thinking_always_enabled")
+    if sampling and target.provider.name == "anthropic":
+        if thinks or profile.get("anthropic_disallows_sampling_settings"):
+            return {}
+        # Claude takes only one of the two, on a scale that ends at 1, and only in the older version of its API.
+        name = "temperature" if "temperature" in sampling else "top_p"
+        return {name: min(sampling[name], 1), "extra_headers": {"anthropic-version": "2023-06-01"}}
+    return {} if thinks and profile.get("openai_supports_reasoning") else sampling
 
 
 def to_parameters(target: Target, model: Model, prompt: Prompt) -> ModelRequestParameters:

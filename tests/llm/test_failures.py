@@ -1,0 +1,149 @@
+import asyncio
+from contextlib import aclosing
+
+import pytest
+from starlette.responses import HTMLResponse
+
+from app.agent.prompt import Tokens
+from app.agent.transcript import Text, UserEntry
+from app.llm.errors import ModelError
+from app.llm.models import Models
+from tests.llm.prompts import SEARCH, ignore, picture, prompt
+from tests.providers import KEY, MODELS, Call, Cut, Fail, Say
+from tests.support.http import bind_loopback, serving, url_of
+
+
+async def failure(models, model, sent=None):
+    with pytest.raises(ModelError) as raised:
+        await models.stream(model, sent or prompt(), ignore)
+    return raised.value
+
+
+def pointed_at(server, url):
+    return {name: value.replace(server.url, url) for name, value in server.environ.items()}
+
+
+@pytest.mark.parametrize(
+    ("status", "code", "retryable"),
+    [
+        (400, "model_request_refused", False),
+        (404, "unknown_model", False),
+        (408, "provider_unavailable", True),
+        (413, "context_overflow", False),
+        (429, "provider_rate_limited", True),
+        (500, "provider_unavailable", True),
+        (529, "provider_unavailable", True),
+    ],
+)
+async def test_a_refusal_is_tried_once_and_costs_nothing(server, models, model, status, code, retryable):
+    server.script(Fail(status, message=f"No, {KEY} may not."), Say("A retry would get this."))
+
+    error = await failure(models, model)
+
+    assert (error.code, error.retryable, error.tokens, error.retry_after) == (code, retryable, Tokens(), None)
+    assert model in error.detail
+    assert f"(HTTP {status}): No, [hidden] may not." in error.detail
+    assert len(server.requests) == 1
+
+
+async def test_retry_after_is_passed_on(server, models, model):
+    server.script(Fail(429, retry_after=7))
+
+    assert (await failure(models, model)).retry_after == 7
+
+
+async def test_a_wrong_key_names_its_variable(server, model):
+    environ = {name: value.replace(KEY, "a-wrong-key-123") for name, value in server.environ.items()}
+
+    async with aclosing(Models(environ)) as models:
+        error = await failure(models, model)
+
+    assert (error.code, error.retryable) == ("provider_auth_failed", False)
+    assert f"{model.split(':')[0].split('-')[0].upper()}_API_KEY" in error.detail
+    assert "a-wrong-key" not in error.detail
+
+
+@pytest.mark.parametrize(
+    ("provider", "message"),
+    [
+        ("anthropic", "prompt is too long: 210000 tokens > 200000 maximum"),
+        ("openai", "Your input exceeds the context window of this model."),
+        ("openai-chat", "This model's maximum context length is 8192 tokens."),
+        ("openai-chat", "request (9000 tokens) exceeds the available context size (8192 tokens)"),
+        ("google", "The input token count (1200000) exceeds the maximum number of tokens allowed (1048576)."),
+    ],
+)
+async def test_a_prompt_that_is_too_long_is_told_apart(server, models, provider, message):
+    server.script(Fail(400, message=message))
+
+    error = await failure(models, MODELS[provider])
+
+    assert (error.code, error.retryable) == ("context_overflow", False)
+
+
+@pytest.mark.parametrize("how", ["end", "drop", "overloaded"])
+@pytest.mark.parametrize("text", ["word " * 40, ""], ids=["after-text", "before-text"])
+async def test_a_cut_stream_is_retryable_and_estimated(server, models, model, how, text):
+    server.script(Cut(text, how=how))
+
+    error = await failure(models, model)
+
+    assert error.code == ("provider_unavailable" if how == "overloaded" else "model_stream_cut")
+    assert error.retryable
+    assert error.tokens.estimated
+    assert error.tokens.input > 0
+    assert error.tokens.output >= len(text) // 4
+    assert len(server.requests) == 1
+
+
+async def test_a_cut_stream_keeps_the_input_counts_already_reported(server, models):
+    server.script(Cut("word " * 40, usage=(9, 500, 4_000, 60)))
+
+    assert (await failure(models, MODELS["anthropic"])).tokens == Tokens(9, 50, 4_000, 60, estimated=True)
+
+
+async def test_a_call_that_gemini_could_not_parse_is_retryable_and_metered(server, models):
+    server.script(Call(SEARCH.name, "{oops"))
+
+    error = await failure(models, MODELS["google"])
+
+    assert (error.retryable, error.tokens) == (True, Tokens(100, 20))
+    assert "MALFORMED_FUNCTION_CALL" in error.detail
+
+
+async def test_a_stalled_stream_ends(server, model):
+    server.script(Say("Never finished", hold=asyncio.Event()))
+
+    async with aclosing(Models(server.environ, stall_seconds=0.1)) as models:
+        error = await failure(models, model)
+
+    assert (error.code, error.retryable, error.tokens.estimated) == ("model_stalled", True, True)
+
+
+async def test_an_unreachable_provider_is_retryable_and_costs_nothing(server, model):
+    with bind_loopback() as not_listening:
+        async with aclosing(Models(pointed_at(server, url_of(not_listening)))) as models:
+            error = await failure(models, model)
+
+    assert (error.code, error.retryable, error.tokens) == ("provider_unreachable", True, Tokens())
+    assert "BASE_URL" in error.detail
+
+
+async def test_a_web_page_in_place_of_the_api_points_at_the_setting(server, model):
+    async with serving(HTMLResponse("<h1>Hi</h1>")) as url, aclosing(Models(pointed_at(server, url))) as models:
+        error = await failure(models, model)
+
+    assert "BASE_URL" in error.detail
+
+
+async def test_a_model_that_reads_no_images_gets_notes_from_the_next_attempt_on(server, models):
+    sent = prompt(UserEntry(content=[Text(text="Look"), picture()]))
+    server.script(Fail(500, message="image input is not supported"), Say("I cannot see it."))
+
+    error = await failure(models, "openai-chat:text-only", sent)
+    await models.stream("openai-chat:text-only", sent, ignore)
+
+    assert (error.code, error.retryable) == ("images_unsupported", True)
+    [message] = server.requests[1].messages
+    assert not message.images
+    assert "does not read images" in message.text

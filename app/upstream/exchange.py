@@ -100,3 +100,15 @@ class Lost:
 
 
 Outcome = Replied | Refused | InputRequired | Challenged | SendAgain | NotSent | Lost
+
+
+@dataclass(frozen=True)
+class ServerInfo:
+    """What a server said of itself in the handshake."""
+
+    dialect: str
+    """The transport and the protocol revision, such as `http/2026-07-28`. Pass it back as `Target.dialect`."""
+    name: str | None
+    version: str | None
+    capabilities: Json
+    instructions: str | None

@@ -1,0 +1,118 @@
+"""Requests to one server over one wire, in whichever protocol generation it speaks.
+
+The SDK's client reports its own failures as if they were the server's errors, and validates results. We need to
+know whether a write left this process, and to keep what came back, so the JSON-RPC exchange is ours.
+"""
+
+import asyncio
+import itertools
+import time
+from importlib.metadata import PackageNotFoundError, version
+
+from mcp_types import CLIENT_CAPABILITIES_META_KEY, CLIENT_INFO_META_KEY, PROTOCOL_VERSION_META_KEY
+from mcp_types.jsonrpc import INVALID_PARAMS, URL_ELICITATION_REQUIRED
+
+from app.upstream import elicitation
+from app.upstream.call import Call
+from app.upstream.exchange import Json, Lost, Outcome, Refused, Request, SendAgain, Target
+from app.upstream.messages import encode, notification, object_at
+from app.upstream.wires.base import Backoff, Wire
+
+CAPABILITIES: Json = {"elicitation": {"form": {}, "url": {}}}
+
+_NEVER_CANCELLED = ("initialize", "server/discover")
+_LISTEN = Request("subscriptions/listen", {"notifications": {"toolsListChanged": True}}, timeout=24 * 3600)
+_GRACE_SECONDS = 1
+
+
+def client_info(name: str) -> Json:
+    try:
+        return {"name": name, "version": version("deputize")}
+    except PackageNotFoundError:
+        return {"name": name, "version": "0"}
+
+
+class Session:
+    def __init__(self, wire: Wire, client: Json) -> None:
+        self.wire = wire
+        self.client = client
+        self.modern_version: str | None = None
+        self._ids = itertools.count(1)
+        self._cancellations: set[asyncio.Task[None]] = set()
+
+    @property
+    def mirrors_headers(self) -> bool:
+        return self.modern_version is not None and self.wire.name == "http"
+
+    async def request(self, target: Target, request: Request, seconds: float) -> Outcome:
+        """Sends the request once, and never again."""
+        if self.wire.ended:
+            return SendAgain("The connection to the server had closed.")
+        if self.modern_version is None and elicitation.any_declined(request.input_responses):
+            # An older server has no way to hear the answer, and would only ask again.
+            return Refused(URL_ELICITATION_REQUIRED, "The server needs a visit to its page, which was declined.")
+        id = next(self._ids)
+        try:
+            body = encode({"jsonrpc": "2.0", "id": id, "method": request.method, "params": self._params(id, request)})
+        except (ValueError, RecursionError):
+            return Refused(INVALID_PARAMS, "The request cannot be written as JSON. Remove any NaN or Infinity.")
+        call = self.wire.inbox.calls[str(id)] = Call(id, target, request, body, self.modern_version)
+        call.start_clock(seconds)
+        delivery = self.wire.start_delivery(call)
+        try:
+            return await call.outcome
+        finally:
+            self._finish(call, delivery)
+
+    async def subscribe(self) -> None:
+        """Holds a modern server's stream of tool changes open, for as long as the server will have it."""
+        backoff = Backoff()
+        while not self.wire.ended:
+            began = time.monotonic()
+            outcome = await self.request(self.wire.target, _LISTEN, _LISTEN.timeout)
+            if isinstance(outcome, Refused) and outcome.code != 429:
+                return
+            await backoff.wait(lasted=time.monotonic() - began)
+
+    async def aclose(self) -> None:
+        if self._cancellations:
+            await asyncio.wait(self._cancellations, timeout=_GRACE_SECONDS)
+        await self.wire.aclose()
+
+    def _params(self, id: int, request: Request) -> Json:
+        params, meta = dict(request.params), dict(object_at(request.params, "_meta"))
+        meta.pop("progressToken", None)  # A caller's own token could be mistaken for another call's.
+        if request.on_progress is not None:
+            meta["progressToken"] = id
+        if self.modern_version is not None:
+            meta[PROTOCOL_VERSION_META_KEY] = self.modern_version
+            meta[CLIENT_INFO_META_KEY] = self.client
+            meta[CLIENT_CAPABILITIES_META_KEY] = CAPABILITIES
+            if request.input_responses:
+                params["inputResponses"] = request.input_responses
+            if request.request_state is not None:
+                params["requestState"] = request.request_state
+        params.pop("_meta", None)
+        return params | {"_meta": meta} if meta else params
+
+    def _finish(self, call: Call, delivery: asyncio.Task[None]) -> None:
+        del self.wire.inbox.calls[str(call.id)]
+        call.outcome.cancel()
+        call.stop_clock()
+        for question in call.questions.values():
+            question.cancel()
+        outcome = None if call.outcome.cancelled() else call.outcome.result()
+        if outcome is None or (isinstance(outcome, Lost) and outcome.code == "timeout"):
+            delivery.cancel()
+            self._tell_cancelled(call)
+        elif not delivery.done():
+            # Reading a stream to its end lets the connection be used again.
+            timer = asyncio.get_running_loop().call_later(_GRACE_SECONDS, delivery.cancel)
+            delivery.add_done_callback(lambda _: timer.cancel())
+
+    def _tell_cancelled(self, call: Call) -> None:
+        hanging_up_says_it = call.version is not None and self.wire.name == "http"
+        if call.sent and not (hanging_up_says_it or self.wire.ended or call.request.method in _NEVER_CANCELLED):
+            task = self.wire.spawn(self.wire.tell(notification("notifications/cancelled", {"requestId": call.id})))
+            self._cancellations.add(task)
+            task.add_done_callback(self._cancellations.discard)

@@ -1,0 +1,109 @@
+"""MCP over a WebSocket: one message in each frame."""
+
+import logging
+from contextlib import suppress
+from typing import Any
+
+import httpx2
+from websockets.asyncio.client import ClientConnection, connect
+from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
+from websockets.frames import CloseCode
+from websockets.protocol import State
+from websockets.typing import Subprotocol
+
+from app.core.outbound import USER_AGENT, Blocked
+from app.core.outbound.dialer import tls_context, why_unreachable
+from app.upstream.call import Call
+from app.upstream.exchange import Json, Lost, NotSent, Outcome, Target
+from app.upstream.messages import decode, encode, too_large
+from app.upstream.wires import statuses
+from app.upstream.wires.base import Wire
+from app.upstream.wires.http import DISCONNECTED, credentials
+
+# At debug level the library logs the handshake's headers.
+_quiet = logging.getLogger(f"{__name__}.protocol")
+_quiet.setLevel(logging.WARNING)
+
+
+class _Connect(connect):
+    def process_redirect(self, exc: Exception) -> Exception:
+        return exc
+
+
+class WebSocketWire(Wire):
+    name = "websocket"
+    _socket: ClientConnection | None = None
+
+    async def connect(self) -> Outcome | None:
+        failure = await self._open()
+        self.ended = self.ended or failure is not None
+        return failure
+
+    def adopt(self, target: Target) -> bool:
+        """Credentials travel only in the opening request, so new ones need a new socket."""
+        return target.headers == self.target.headers and super().adopt(target)
+
+    async def deliver(self, call: Call) -> None:
+        if self._socket is None or self._socket.state is not State.OPEN:
+            return  # The reader settles every call once it has seen the close.
+        call.sending()
+        with suppress(ConnectionClosed):
+            await self._socket.send(call.body, text=True)
+
+    async def post(self, message: Json) -> Outcome | None:
+        assert self._socket is not None
+        try:
+            await self._socket.send(encode(message), text=True)
+        except ConnectionClosed:
+            return DISCONNECTED
+        return None
+
+    async def release(self) -> None:
+        if self._socket is not None:
+            await self._socket.close()
+
+    async def _open(self) -> Outcome | None:
+        address, headers = str(self.target.address), credentials(self.target)
+        try:
+            self.outbound.check_url(address)
+            url = httpx2.URL(address).copy_with(fragment=None)
+            tls: dict[str, Any] = {"ssl": tls_context()} if url.scheme == "wss" else {}
+            opening = _Connect(
+                str(url),
+                subprotocols=[Subprotocol("mcp")],
+                user_agent_header=headers.pop("user-agent", USER_AGENT),
+                additional_headers=headers,
+                max_size=self.max_reply_bytes,
+                close_timeout=1,
+                logger=_quiet,
+                sock=await self.outbound.connect(url),
+                **tls,
+            )
+            self._socket = await opening
+        except Blocked as refusal:
+            return NotSent("blocked", refusal.detail)
+        except InvalidStatus as refusal:
+            answer = refusal.response
+            return self._refused(url, answer.status_code, httpx2.Headers(list(answer.headers.raw_items())), answer.body)
+        except WebSocketException:
+            return Lost("bad_reply", "The server did not open a WebSocket.")
+        except OSError as error:
+            return statuses.unreachable(url, why_unreachable(error))
+        self.spawn(self._read(self._socket))
+        return None
+
+    def _refused(self, url: httpx2.URL, status: int, headers: httpx2.Headers, body: bytes | bytearray) -> Outcome:
+        if status >= 400:
+            return statuses.classify(status, headers, bytes(body), self.target, in_session=False)
+        if status >= 300:
+            return statuses.unfollowed_redirect(status, url, statuses.redirect_location(url, headers))
+        return Lost("bad_reply", f"The server answered HTTP {status} and opened no WebSocket.")
+
+    async def _read(self, socket: ClientConnection) -> None:
+        try:
+            while True:
+                for message in decode(await socket.recv()):
+                    self.inbox.receive(message)
+        except ConnectionClosed as closed:
+            overflowed = closed.sent and closed.sent.code == CloseCode.MESSAGE_TOO_BIG and not closed.rcvd_then_sent
+            self.end(too_large(self.max_reply_bytes) if overflowed else DISCONNECTED)

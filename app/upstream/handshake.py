@@ -57,13 +57,20 @@ class Handshake:
         self._max_reply_bytes = max_reply_bytes
         self._target = target
         self._deadline = deadline
+        self._clock: asyncio.Timeout | None = None
 
     async def run(self, dialect: str | None) -> ServerInfo | Challenged | NotSent:
         try:
-            async with asyncio.timeout_at(self._deadline):
+            async with asyncio.timeout_at(self._deadline) as self._clock:
                 return await self._try_each(deque(_attempts(self._target, dialect)))
         except TimeoutError:
             return self._explain(Lost("timeout", "The server did not answer in time."))
+        finally:
+            self._clock = None
+
+    def abandon(self) -> None:
+        if self._clock is not None and not self._clock.expired():
+            self._clock.reschedule(0)
 
     async def _try_each(self, attempts: deque[_Attempt]) -> ServerInfo | Challenged | NotSent:
         failures: dict[_Attempt, Outcome] = {}

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 from mcp.shared.inbound import find_invalid_x_mcp_header
 
@@ -55,8 +56,9 @@ async def _read_pages(send: Send, method: str, deadline: float, max_items: int, 
         known = len(items)
         for item in page:
             if isinstance(item, dict) and isinstance(item.get(name), str) and item[name] not in items:
-                items[item[name]] = item
-                size += len(encode(item))
+                with suppress(RecursionError):  # Nested too deeply to be stored, which makes it malformed too.
+                    size += len(encode(item))
+                    items[item[name]] = item
         if len(items) > max_items or size > max_bytes:
             limit = f"{max_items:,} {key}" if len(items) > max_items else f"{max_bytes:,} bytes"
             return Lost("reply_too_large", f"The server lists more than the limit of {limit}. Have it offer fewer.")

@@ -60,7 +60,7 @@ class Pool:
         self._on_list_changed = on_list_changed
         self._slots: dict[str, _Slot] = {}
         self._clients: set[_Client] = set()
-        self._handshakes: set[Handshake] = set()
+        self._handshakes: dict[Handshake, _Slot] = {}
         self._closing: set[asyncio.Task[None]] = set()
         self._closed = False
 
@@ -112,10 +112,13 @@ class Pool:
         self._closed = True
         for key in list(self._slots):
             self._forget(key)
-        for session in [each.session for each in self._clients] + [each.session for each in self._handshakes]:
-            if session is not None:
-                self._close(session)
+        for client in self._clients:
+            self._close(client.session)
         self._clients.clear()
+        for handshake, slot in list(self._handshakes.items()):
+            handshake.abandon()
+            async with slot.opening:
+                pass
         while self._closing:
             await asyncio.wait(self._closing)
 
@@ -143,7 +146,7 @@ class Pool:
         if self._slots.get(target.key) is not slot or self._closed:
             return _CLOSED
         handshake = Handshake(self._outbound, self._client_info, self._max_reply_bytes, target, deadline)
-        self._handshakes.add(handshake)
+        self._handshakes[handshake] = slot
         try:
             info = await handshake.run(slot.dialect or target.dialect)
             if isinstance(info, NotSent):
@@ -159,7 +162,7 @@ class Pool:
             self._clients.add(client)
             return client
         finally:
-            self._handshakes.discard(handshake)
+            del self._handshakes[handshake]
             if handshake.session is not None:
                 self._close(handshake.session)
 

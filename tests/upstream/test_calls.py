@@ -64,7 +64,7 @@ async def test_cancelling_tells_the_server_and_spares_other_calls(any_vendor, po
 async def test_a_deadline_loses_the_call_and_tells_the_server(any_vendor, pool):
     Held(any_vendor)
     await pool.send(target(any_vendor), write())
-    outcome = await pool.send(target(any_vendor), tool("held", timeout=0.3))
+    outcome = await pool.send(target(any_vendor), tool("held", timeout=0.6))
     assert (type(outcome), outcome.code) == (Lost, "timeout")
     await until(lambda: any_vendor.cancelled)
 

@@ -20,8 +20,8 @@ DIALECTS = {
 
 
 @asynccontextmanager
-async def pooling(**options):
-    async with aclosing(Outbound(["127.0.0.1"])) as outbound, aclosing(Pool(outbound, **options)) as pool:
+async def pooling(allow_hosts=("127.0.0.1",), **options):
+    async with aclosing(Outbound(allow_hosts)) as outbound, aclosing(Pool(outbound, **options)) as pool:
         yield pool
 
 

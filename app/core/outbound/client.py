@@ -34,12 +34,13 @@ class Outbound:
         """Cheap to make and to close. Its requests raise `Blocked`, besides httpx2's own errors."""
         if options.get("timeout") is None:
             options["timeout"] = _TIMEOUT
+        options.update(trust_env=False, follow_redirects=False)
         return httpx2.AsyncClient(
             transport=self.transport,
             proxy=None,
             mounts=None,
             cookies=CookieJar(_NO_COOKIES),
-            **options | {"trust_env": False, "follow_redirects": False},
+            **options,
         )
 
     def check_url(self, url: str | httpx2.URL) -> None:

@@ -13,6 +13,7 @@ from mcp.shared.inbound import (
     mcp_param_headers,
     x_mcp_header_map,
 )
+from mcp_types import PROTOCOL_VERSION_META_KEY
 from mcp_types.jsonrpc import UNSUPPORTED_PROTOCOL_VERSION
 
 from app.core.outbound import ReplyTooLarge
@@ -170,6 +171,8 @@ def _changed_generation(call: Call, refusal: Refused) -> bool:
     """A deployment can change what the server speaks while our session is warm."""
     if refusal.code == UNSUPPORTED_PROTOCOL_VERSION:
         return True
+    if call.version is None:
+        return PROTOCOL_VERSION_META_KEY in refusal.message
     said = refusal.message.lower()
-    is_generic = call.version is not None and refusal.code in (400, -32000, -32600)
+    is_generic = refusal.code in (400, -32000, -32600)
     return is_generic and any(sign in said for sign in ("session id", "protocol version", "not initialized"))

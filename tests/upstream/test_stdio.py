@@ -1,0 +1,125 @@
+import asyncio
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+from app.upstream.exchange import Lost, NotSent, Process, Target
+from tests.support.waiting import until
+from tests.upstream.wire import pooling, text, tool
+
+ROOT = Path(__file__).parents[2]
+COMMAND = (sys.executable, "-S", "-P", str(ROOT / "tests/vendor/stdio.py"))
+
+
+def server(dialect=None, **env):
+    return Target("connection", Process(COMMAND, env), dialect=dialect)
+
+
+async def value(pool, target, name, **options):
+    return json.loads(text(await pool.send(target, tool(name, **options))))
+
+
+def is_gone(pid):
+    """An orphan stays a zombie where nothing reaps it, as in many containers."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].startswith("Z")
+    except (FileNotFoundError, ProcessLookupError):
+        return True
+
+
+async def test_a_banner_string_ids_and_pings_are_taken_in_stride(pool):
+    assert (await pool.open(server(), timeout=30)).dialect == "stdio/2025-06-18"
+    pid = await value(pool, server(), "pid")
+    assert await value(pool, server(), "pid") == pid
+    assert not is_gone(pid)
+
+
+async def test_a_server_that_dies_on_the_probe_is_started_again(pool):
+    assert (await pool.open(server(QUIRK="strict"), timeout=30)).name == "stdio-vendor"
+
+
+async def test_a_server_that_ignores_the_probe_is_still_greeted(pool):
+    assert (await pool.open(server(QUIRK="deaf"), timeout=4)).name == "stdio-vendor"
+
+
+async def test_the_environment_is_minimal(pool, monkeypatch):
+    monkeypatch.setenv("DEPUTIZE_ENCRYPTION_KEYS", "ours")
+    env = await value(pool, server(TOKEN="${HOME}"), "env")
+    assert env["TOKEN"] == "${HOME}"
+    assert "PATH" in env
+    assert "DEPUTIZE_ENCRYPTION_KEYS" not in env
+
+
+async def test_new_credentials_start_a_new_process(pool):
+    old = await value(pool, server(TOKEN="first"), "pid")
+    assert (await value(pool, server(TOKEN="second"), "env"))["TOKEN"] == "second"
+    await until(lambda: is_gone(old))
+
+
+async def test_a_crash_is_reported_with_stderr_and_the_next_call_restarts(pool):
+    target = server(TOKEN="s3cret-token")
+    helper = await value(pool, target, "start_helper")
+    outcome = await pool.send(target, tool("die"))
+    assert (type(outcome), outcome.code) == (Lost, "disconnected")
+    assert "exited with code 1" in outcome.reason
+    assert outcome.reason.endswith("could not log in with [redacted]")
+    assert await value(pool, target, "pid")
+    await until(lambda: is_gone(helper))
+
+
+async def test_a_server_that_cannot_start_says_why(pool, tmp_path):
+    for target, said in [
+        (server(QUIRK="broken", TOKEN="s3cret-token"), "could not log in with [redacted]"),
+        (Target("connection", Process((str(tmp_path / "missing"),))), "No such file"),
+        (server(TOKEN="null\0byte"), "not valid"),
+    ]:
+        outcome = await pool.send(target, tool("pid"))
+        assert (type(outcome), outcome.code) == (NotSent, "process_failed")
+        assert said in outcome.reason
+
+
+async def test_a_line_over_the_limit_is_not_kept():
+    async with pooling(max_reply_bytes=100_000) as pool:
+        assert (await pool.send(server(), tool("flood"))).code == "reply_too_large"
+        assert await value(pool, server(), "pid")
+
+
+async def test_a_question_reaches_the_running_call(pool):
+    async def decline(params):
+        return {"action": "decline"}
+
+    assert await value(pool, server(), "ask", on_input=decline) == {"action": "decline"}
+
+
+async def test_an_idle_server_is_reaped_however_stubborn():
+    async with pooling(idle_seconds=0.2) as pool:
+        pids = await asyncio.gather(*(value(pool, server(QUIRK="stubborn"), name) for name in ("pid", "start_helper")))
+        await until(lambda: all(map(is_gone, pids)))
+
+
+OWNER = f"""
+import json, sys, asyncio
+from app.upstream.exchange import Process
+from app.upstream.wires.child import Child
+
+async def main():
+    child = Child(Process({COMMAND!r}, {{"QUIRK": "stubborn"}})).process
+    child.stdin.write(b'{{"id": 1, "method": "tools/call", "params": {{"name": "start_helper"}}}}\\n')
+    reply = next(line for line in child.stdout if b"result" in line)
+    print(child.pid, json.loads(reply)["result"]["content"][0]["text"], flush=True)
+    sys.stdin.read()
+
+asyncio.run(main())
+"""
+
+
+async def test_a_server_and_its_children_do_not_outlive_a_killed_owner():
+    owner = await asyncio.create_subprocess_exec(
+        sys.executable, "-c", OWNER, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    )
+    pids = [int(pid) for pid in (await owner.stdout.readline()).split()]
+    assert [is_gone(pid) for pid in pids] == [False, False]
+    owner.kill()
+    await owner.communicate()
+    await until(lambda: all(map(is_gone, pids)))

@@ -81,6 +81,8 @@ class SendAgain:
     """The server did not act, and the cause is mended: a forgotten session, a token since refreshed."""
 
     reason: str
+    refreshed: bool = False
+    """The cause was a 401, and the token has been refreshed since."""
 
 
 @dataclass(frozen=True)

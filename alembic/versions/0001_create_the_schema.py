@@ -9,6 +9,120 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "approvals",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("user_id", sa.String(), nullable=False),
+        sa.Column("team_id", sa.String(), nullable=True),
+        sa.Column("user", sa.String(), nullable=False),
+        sa.Column("team", sa.String(), nullable=True),
+        sa.Column("call_id", sa.String(), nullable=False),
+        sa.Column("run_id", sa.String(), nullable=True),
+        sa.Column("session_id", sa.String(), nullable=True),
+        sa.Column("meta", sa.JSON(), nullable=False),
+        sa.Column("tool", sa.Text(), nullable=False),
+        sa.Column("tool_digest", sa.String(), nullable=False),
+        sa.Column("arguments", sa.Text(), nullable=False),
+        sa.Column("requested_arguments", sa.Text(), nullable=True),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("approver", sa.String(), nullable=False),
+        sa.Column("approver_team_id", sa.String(), nullable=True),
+        sa.Column("can_remember", sa.Boolean(), nullable=False),
+        sa.Column("expires_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("status", sa.String(), nullable=False),
+        sa.Column("decider_id", sa.String(), nullable=True),
+        sa.Column("decided_by", sa.String(), nullable=True),
+        sa.Column("decided_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("note", sa.Text(), nullable=True),
+        sa.Column("remember", sa.String(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_approvals")),
+    )
+    with op.batch_alter_table("approvals", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_approvals_approver_team_id_id"), ["approver_team_id", "id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_approvals_call_id"), ["call_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_approvals_run_id_id"), ["run_id", "id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_approvals_status_id"), ["status", "id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_approvals_user_id_id"), ["user_id", "id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_approvals_user_id_status_id"), ["user_id", "status", "id"], unique=False)
+
+    op.create_table(
+        "calls",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("user_id", sa.String(), nullable=False),
+        sa.Column("team_id", sa.String(), nullable=True),
+        sa.Column("user", sa.String(), nullable=False),
+        sa.Column("team", sa.String(), nullable=True),
+        sa.Column("status", sa.String(), nullable=False),
+        sa.Column("meta", sa.JSON(), nullable=False),
+        sa.Column("epoch", sa.Integer(), nullable=False),
+        sa.Column("holder", sa.String(), nullable=True),
+        sa.Column("queued_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("parked_on", sa.String(), nullable=True),
+        sa.Column("parked_until", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("finished_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("run_id", sa.String(), nullable=True),
+        sa.Column("session_id", sa.String(), nullable=True),
+        sa.Column("slot", sa.String(), nullable=True),
+        sa.Column("tool_call_id", sa.Text(), nullable=True),
+        sa.Column("agent", sa.String(), nullable=True),
+        sa.Column("patience", sa.Float(), nullable=False),
+        sa.Column("connection_id", sa.String(), nullable=True),
+        sa.Column("method", sa.String(), nullable=False),
+        sa.Column("tool", sa.Text(), nullable=False),
+        sa.Column("arguments", sa.Text(), nullable=False),
+        sa.Column("edited", sa.Boolean(), nullable=False),
+        sa.Column("approval_id", sa.String(), nullable=True),
+        sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.Column("in_flight", sa.Boolean(), nullable=False),
+        sa.Column("read_only", sa.Boolean(), nullable=False),
+        sa.Column("repeatable", sa.Boolean(), nullable=False),
+        sa.Column("maybe_ran", sa.Boolean(), nullable=False),
+        sa.Column("questions", sa.Text(), nullable=True),
+        sa.Column("answers", sa.Text(), nullable=True),
+        sa.Column("server_state", sa.Text(), nullable=True),
+        sa.Column("waits_until", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("result", sa.Text(), nullable=True),
+        sa.Column("error", sa.Text(), nullable=True),
+        sa.Column("duration_ms", sa.Integer(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_calls")),
+    )
+    with op.batch_alter_table("calls", schema=None) as batch_op:
+        batch_op.create_index(
+            "ix_calls_holder",
+            ["holder"],
+            unique=False,
+            sqlite_where=sa.text("holder IS NOT NULL"),
+            postgresql_where=sa.text("holder IS NOT NULL"),
+        )
+        batch_op.create_index(
+            "ix_calls_parked_on",
+            ["parked_on"],
+            unique=False,
+            sqlite_where=sa.text("parked_on IS NOT NULL"),
+            postgresql_where=sa.text("parked_on IS NOT NULL"),
+        )
+        batch_op.create_index(
+            "ix_calls_parked_until",
+            ["parked_until"],
+            unique=False,
+            sqlite_where=sa.text("parked_until IS NOT NULL"),
+            postgresql_where=sa.text("parked_until IS NOT NULL"),
+        )
+        batch_op.create_index(
+            "ix_calls_queued_at",
+            ["queued_at"],
+            unique=False,
+            sqlite_where=sa.text("queued_at IS NOT NULL"),
+            postgresql_where=sa.text("queued_at IS NOT NULL"),
+        )
+        batch_op.create_index(batch_op.f("ix_calls_run_id_slot"), ["run_id", "slot"], unique=True)
+        batch_op.create_index(batch_op.f("ix_calls_status_id"), ["status", "id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_calls_team_id"), ["team", "id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_calls_user_id"), ["user", "id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_calls_user_id_id"), ["user_id", "id"], unique=False)
+
+    op.create_table(
         "credentials",
         sa.Column("id", sa.String(), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
@@ -92,6 +206,117 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_last_commits")),
     )
     op.create_table(
+        "ledger_chains",
+        sa.Column("id", sa.String().with_variant(sa.String(collation="C"), "postgresql"), nullable=False),
+        sa.Column("user_id", sa.String(), nullable=True),
+        sa.Column("team_id", sa.String(), nullable=True),
+        sa.Column("step", sa.BigInteger(), nullable=False),
+        sa.Column("hash", sa.String(), nullable=False),
+        sa.Column("time", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_ledger_chains")),
+    )
+    with op.batch_alter_table("ledger_chains", schema=None) as batch_op:
+        batch_op.create_index(
+            "ix_ledger_chains_team_id",
+            ["team_id", "id"],
+            unique=False,
+            sqlite_where=sa.text("team_id IS NOT NULL"),
+            postgresql_where=sa.text("team_id IS NOT NULL"),
+        )
+        batch_op.create_index(
+            "ix_ledger_chains_user_id",
+            ["user_id", "id"],
+            unique=False,
+            sqlite_where=sa.text("user_id IS NOT NULL"),
+            postgresql_where=sa.text("user_id IS NOT NULL"),
+        )
+
+    op.create_table(
+        "ledger_entries",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("chain", sa.String().with_variant(sa.String(collation="C"), "postgresql"), nullable=False),
+        sa.Column("step", sa.BigInteger(), nullable=False),
+        sa.Column("kind", sa.String(), nullable=False),
+        sa.Column("hash", sa.String(), nullable=False),
+        sa.Column("user_id", sa.String(), nullable=True),
+        sa.Column("team_id", sa.String(), nullable=True),
+        sa.Column("session_id", sa.String(), nullable=True),
+        sa.Column("run_id", sa.String(), nullable=True),
+        sa.Column("line", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_ledger_entries")),
+    )
+    with op.batch_alter_table("ledger_entries", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_ledger_entries_chain_step"), ["chain", "step"], unique=True)
+        batch_op.create_index(batch_op.f("ix_ledger_entries_created_at"), ["created_at"], unique=False)
+        batch_op.create_index(
+            "ix_ledger_entries_run_id",
+            ["run_id", "id"],
+            unique=False,
+            sqlite_where=sa.text("run_id IS NOT NULL"),
+            postgresql_where=sa.text("run_id IS NOT NULL"),
+        )
+        batch_op.create_index(
+            "ix_ledger_entries_session_id",
+            ["session_id", "id"],
+            unique=False,
+            sqlite_where=sa.text("session_id IS NOT NULL"),
+            postgresql_where=sa.text("session_id IS NOT NULL"),
+        )
+        batch_op.create_index(
+            "ix_ledger_entries_team_id",
+            ["team_id", "id"],
+            unique=False,
+            sqlite_where=sa.text("team_id IS NOT NULL"),
+            postgresql_where=sa.text("team_id IS NOT NULL"),
+        )
+        batch_op.create_index(
+            "ix_ledger_entries_user_id",
+            ["user_id", "id"],
+            unique=False,
+            sqlite_where=sa.text("user_id IS NOT NULL"),
+            postgresql_where=sa.text("user_id IS NOT NULL"),
+        )
+
+    op.create_table(
+        "ledger_keys",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("generation", sa.Integer(), nullable=False),
+        sa.Column("public_key", sa.String(), nullable=False),
+        sa.Column("secret", sa.Text(), nullable=True),
+        sa.Column("retired_at", sa.DateTime(timezone=True), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_ledger_keys")),
+        sa.UniqueConstraint("generation", name=op.f("uq_ledger_keys_generation")),
+    )
+    op.create_table(
+        "ledger_names",
+        sa.Column("chain", sa.String().with_variant(sa.String(collation="C"), "postgresql"), nullable=False),
+        sa.Column("user", sa.String(), nullable=True),
+        sa.Column("team", sa.String(), nullable=True),
+        sa.PrimaryKeyConstraint("chain", name=op.f("pk_ledger_names")),
+    )
+    with op.batch_alter_table("ledger_names", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_ledger_names_team"), ["team"], unique=False)
+        batch_op.create_index(batch_op.f("ix_ledger_names_user"), ["user"], unique=False)
+
+    op.create_table(
+        "ledger_salts",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("salt", sa.String(), nullable=False),
+        sa.Column("tool", sa.String(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_ledger_salts")),
+    )
+    with op.batch_alter_table("ledger_salts", schema=None) as batch_op:
+        batch_op.create_index(
+            "ix_ledger_salts_tool",
+            ["tool", "id"],
+            unique=False,
+            sqlite_where=sa.text("tool IS NOT NULL"),
+            postgresql_where=sa.text("tool IS NOT NULL"),
+        )
+
+    op.create_table(
         "teams",
         sa.Column("id", sa.String(), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
@@ -99,6 +324,48 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_teams")),
         sa.UniqueConstraint("name", name=op.f("uq_teams_name")),
     )
+    op.create_table(
+        "usage_records",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("user_id", sa.String(), nullable=False),
+        sa.Column("team_id", sa.String(), nullable=True),
+        sa.Column("user", sa.String(), nullable=False),
+        sa.Column("team", sa.String(), nullable=True),
+        sa.Column("day", sa.String(), nullable=False),
+        sa.Column("run_id", sa.String(), nullable=True),
+        sa.Column("session_id", sa.String(), nullable=True),
+        sa.Column("call_id", sa.String(), nullable=True),
+        sa.Column("agent", sa.String(), nullable=True),
+        sa.Column("model", sa.String(), nullable=True),
+        sa.Column("tool", sa.Text(), nullable=True),
+        sa.Column("meta", sa.JSON(), nullable=False),
+        sa.Column("input_tokens", sa.BigInteger(), nullable=False),
+        sa.Column("output_tokens", sa.BigInteger(), nullable=False),
+        sa.Column("cache_read_tokens", sa.BigInteger(), nullable=False),
+        sa.Column("cache_write_tokens", sa.BigInteger(), nullable=False),
+        sa.Column("cost_pico_usd", sa.BigInteger(), nullable=True),
+        sa.Column("estimated", sa.Boolean(), nullable=False),
+        sa.Column("duration_ms", sa.Integer(), nullable=True),
+        sa.Column("outcome", sa.String(), nullable=True),
+        sa.Column("position", sa.BigInteger(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_usage_records")),
+        sa.UniqueConstraint("position", name=op.f("uq_usage_records_position")),
+    )
+    with op.batch_alter_table("usage_records", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_usage_records_created_at"), ["created_at"], unique=False)
+        batch_op.create_index(batch_op.f("ix_usage_records_run_id"), ["run_id"], unique=False)
+        batch_op.create_index(
+            "ix_usage_records_unfed",
+            ["id"],
+            unique=False,
+            sqlite_where=sa.text("position IS NULL"),
+            postgresql_where=sa.text("position IS NULL"),
+        )
+        batch_op.create_index(
+            batch_op.f("ix_usage_records_user_id_created_at"), ["user_id", "created_at"], unique=False
+        )
+
     op.create_table(
         "users",
         sa.Column("id", sa.String(), nullable=False),

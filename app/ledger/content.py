@@ -1,0 +1,70 @@
+"""Makes any value recordable: facts as JSON that RFC 8785 can write, content as a salted digest."""
+
+import hmac
+import json
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from app.core import jsontext
+
+LARGEST_EXACT = 2**53 - 1
+
+# Python refuses to write an integer of over 4,300 digits in decimal.
+_LONGEST_DECIMAL_BITS = 14_284
+_LONGEST_TOOL = 500
+_WHOLE_FLOAT = re.compile(r"\.0(?:[,\]}]|$)")
+
+
+def plain(value: Any, *, exact: bool = True) -> Any:
+    """A copy in JSON's own types. With `exact`, a number that a double may not hold becomes text."""
+    match value:
+        case None | bool():
+            return value
+        case str():
+            return value if value.isascii() else jsontext.clean(value)
+        case float() if not math.isfinite(value):
+            return None
+        case int() if value.bit_length() > _LONGEST_DECIMAL_BITS:
+            return hex(value)
+        case int() | float():
+            return str(value) if exact and abs(value) > LARGEST_EXACT else value
+        case Mapping():
+            return {plain(str(name)): plain(item, exact=exact) for name, item in value.items()}
+        case list() | tuple():
+            return [plain(item, exact=exact) for item in value]
+    return plain(to_jsonable_python(value), exact=exact)
+
+
+def tool_name(tool: str) -> str:
+    """The name as both databases can store and index it."""
+    return jsontext.clean(tool[:_LONGEST_TOOL]).replace("\0", "\ufffd")
+
+
+def digest(salt: str, name: str, value: Any) -> str:
+    try:
+        written = _write(value)
+    except (ValueError, TypeError):
+        written = _write(plain(value, exact=False))
+    keyed = hmac.new(bytes.fromhex(salt), f"{name}\0".encode(), "sha256")
+    keyed.update(written)
+    return keyed.hexdigest()
+
+
+def _write(value: Any) -> bytes:
+    # Not RFC 8785, which has no large integers, and whose pure Python would hold a shared commit for seconds.
+    text = _ENCODER.encode(value)
+    if _WHOLE_FLOAT.search(text):
+        # Many clients cannot tell 1.0 from 1, and must still be able to check a digest.
+        text = _ENCODER.encode(json.loads(text, parse_float=_whole_as_integer))
+    return text.encode()
+
+
+def _whole_as_integer(number: str) -> int | float:
+    return int(number[:-2]) if number.endswith(".0") else float(number)
+
+
+_ENCODER = json.JSONEncoder(separators=(",", ":"), sort_keys=True, ensure_ascii=False, allow_nan=False)

@@ -1,0 +1,84 @@
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import BigInteger, Index, String, Text, text
+from sqlmodel import Field, SQLModel
+
+from app.core.db.columns import Sealed
+from app.core.db.models import Row
+
+# Exports list chains in byte order, whatever the database's locale.
+_CHAIN_NAME: Any = String().with_variant(String(collation="C"), "postgresql")
+
+
+def _newest_by(table: str, column: str) -> Index:
+    is_set = text(f"{column} IS NOT NULL")
+    return Index(f"ix_{table}_{column}", column, "id", sqlite_where=is_set, postgresql_where=is_set)
+
+
+class Chain(SQLModel, table=True):
+    """A chain's head. Whoever appends holds this row's lock."""
+
+    __tablename__ = "ledger_chains"
+    __table_args__ = (_newest_by("ledger_chains", "user_id"), _newest_by("ledger_chains", "team_id"))
+
+    id: str = Field(primary_key=True, sa_type=_CHAIN_NAME)
+    user_id: str | None = None
+    team_id: str | None = None
+    step: int = Field(sa_type=BigInteger)
+    hash: str
+    time: datetime
+
+
+class Entry(Row, table=True):
+    """Never changed or deleted. `line` is what was signed; the other columns repeat parts of it, for look-ups."""
+
+    __tablename__ = "ledger_entries"
+    __table_args__ = (
+        Index(None, "chain", "step", unique=True),
+        Index(None, "created_at"),
+        *(_newest_by("ledger_entries", column) for column in ("user_id", "team_id", "session_id", "run_id")),
+    )
+
+    chain: str = Field(sa_type=_CHAIN_NAME)
+    step: int = Field(sa_type=BigInteger)
+    kind: str
+    hash: str
+    user_id: str | None = None
+    team_id: str | None = None
+    session_id: str | None = None
+    run_id: str | None = None
+    line: str = Field(sa_type=Text)
+
+
+class ChainNames(SQLModel, table=True):
+    """What the host calls a chain's user and team. Erasable."""
+
+    __tablename__ = "ledger_names"
+
+    chain: str = Field(primary_key=True, sa_type=_CHAIN_NAME)
+    user: str | None = Field(None, index=True)
+    team: str | None = Field(None, index=True)
+
+
+class EntrySalt(SQLModel, table=True):
+    """The salt of an entry's digests, and its tool's name. Erasable."""
+
+    __tablename__ = "ledger_salts"
+    __table_args__ = (_newest_by("ledger_salts", "tool"),)
+
+    id: str = Field(primary_key=True)
+    salt: str
+    tool: str | None = None
+
+
+class SigningKey(Row, table=True):
+    """The id is the public key's fingerprint. The highest generation signs."""
+
+    __tablename__ = "ledger_keys"
+
+    generation: int = Field(unique=True)
+    public_key: str
+    secret: str | None = Field(None, sa_type=Sealed)
+    """The private key, and empty once retired. That it opens shows that the row is ours."""
+    retired_at: datetime | None = None

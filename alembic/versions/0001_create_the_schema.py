@@ -181,6 +181,7 @@ def upgrade() -> None:
         "holders",
         sa.Column("id", sa.String(), nullable=False),
         sa.Column("expires_at", sa.Float(), nullable=False),
+        sa.Column("sealing_key", sa.String(), nullable=True),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_holders")),
     )
     op.create_table(
@@ -315,6 +316,103 @@ def upgrade() -> None:
             sqlite_where=sa.text("tool IS NOT NULL"),
             postgresql_where=sa.text("tool IS NOT NULL"),
         )
+
+    op.create_table(
+        "messages",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("user_id", sa.String(), nullable=False),
+        sa.Column("session_id", sa.String(), nullable=False),
+        sa.Column("position", sa.Integer(), nullable=False),
+        sa.Column("run_id", sa.String(), nullable=False),
+        sa.Column("format", sa.Integer(), nullable=False),
+        sa.Column("entry", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_messages")),
+    )
+    with op.batch_alter_table("messages", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_messages_session_id_position"), ["session_id", "position"], unique=True)
+
+    op.create_table(
+        "runs",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("user_id", sa.String(), nullable=False),
+        sa.Column("team_id", sa.String(), nullable=True),
+        sa.Column("user", sa.String(), nullable=False),
+        sa.Column("team", sa.String(), nullable=True),
+        sa.Column("status", sa.String(), nullable=False),
+        sa.Column("meta", sa.JSON(), nullable=False),
+        sa.Column("epoch", sa.Integer(), nullable=False),
+        sa.Column("holder", sa.String(), nullable=True),
+        sa.Column("queued_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("parked_on", sa.String(), nullable=True),
+        sa.Column("parked_until", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("finished_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("session_id", sa.String(), nullable=False),
+        sa.Column("agent", sa.String(), nullable=True),
+        sa.Column("plan", sa.Text(), nullable=False),
+        sa.Column("turns", sa.Integer(), nullable=False),
+        sa.Column("seconds_worked", sa.Float(), nullable=False),
+        sa.Column("skipped_connections", sa.Text(), nullable=False),
+        sa.Column("warnings", sa.Text(), nullable=False),
+        sa.Column("output", sa.Text(), nullable=False),
+        sa.Column("error", sa.Text(), nullable=True),
+        sa.Column("started_at", sa.DateTime(timezone=True), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_runs")),
+    )
+    with op.batch_alter_table("runs", schema=None) as batch_op:
+        batch_op.create_index(
+            "ix_runs_holder",
+            ["holder"],
+            unique=False,
+            sqlite_where=sa.text("holder IS NOT NULL"),
+            postgresql_where=sa.text("holder IS NOT NULL"),
+        )
+        batch_op.create_index(
+            "ix_runs_parked_on",
+            ["parked_on"],
+            unique=False,
+            sqlite_where=sa.text("parked_on IS NOT NULL"),
+            postgresql_where=sa.text("parked_on IS NOT NULL"),
+        )
+        batch_op.create_index(
+            "ix_runs_parked_until",
+            ["parked_until"],
+            unique=False,
+            sqlite_where=sa.text("parked_until IS NOT NULL"),
+            postgresql_where=sa.text("parked_until IS NOT NULL"),
+        )
+        batch_op.create_index(
+            "ix_runs_queued_at",
+            ["queued_at"],
+            unique=False,
+            sqlite_where=sa.text("queued_at IS NOT NULL"),
+            postgresql_where=sa.text("queued_at IS NOT NULL"),
+        )
+        batch_op.create_index(batch_op.f("ix_runs_session_id_id"), ["session_id", "id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_runs_status_id"), ["status", "id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_runs_team_id"), ["team", "id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_runs_user_id"), ["user", "id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_runs_user_id_id"), ["user_id", "id"], unique=False)
+
+    op.create_table(
+        "sessions",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("user_id", sa.String(), nullable=False),
+        sa.Column("team_id", sa.String(), nullable=True),
+        sa.Column("user", sa.String(), nullable=False),
+        sa.Column("team", sa.String(), nullable=True),
+        sa.Column("title", sa.Text(), nullable=True),
+        sa.Column("meta", sa.JSON(), nullable=False),
+        sa.Column("length", sa.Integer(), nullable=False),
+        sa.Column("active_run_id", sa.String(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_sessions")),
+    )
+    with op.batch_alter_table("sessions", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_sessions_team_id"), ["team", "id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_sessions_user_id"), ["user", "id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_sessions_user_id_id"), ["user_id", "id"], unique=False)
 
     op.create_table(
         "teams",

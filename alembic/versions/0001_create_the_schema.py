@@ -123,6 +123,63 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_calls_user_id_id"), ["user_id", "id"], unique=False)
 
     op.create_table(
+        "connections",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("user_id", sa.String(), nullable=False),
+        sa.Column("team_id", sa.String(), nullable=True),
+        sa.Column("user", sa.String(), nullable=False),
+        sa.Column("team", sa.String(), nullable=True),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("url", sa.String(), nullable=True),
+        sa.Column("server", sa.String(), nullable=False),
+        sa.Column("status", sa.String(), nullable=False),
+        sa.Column("enables_as", sa.String(), nullable=True),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("auth_type", sa.String(), nullable=False),
+        sa.Column("access", sa.Text(), nullable=True),
+        sa.Column("identity", sa.String(), nullable=False),
+        sa.Column("dialect", sa.String(), nullable=True),
+        sa.Column("last_error", sa.Text(), nullable=True),
+        sa.Column("grant", sa.Text(), nullable=True),
+        sa.Column("serial", sa.Integer(), nullable=False),
+        sa.Column("scopes", sa.Text(), nullable=False),
+        sa.Column("expires_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("refreshable", sa.Boolean(), nullable=False),
+        sa.Column("refreshed_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("refresh_holder", sa.String(), nullable=True),
+        sa.Column("refresh_failures", sa.Integer(), nullable=False),
+        sa.Column("refresh_retry_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("care_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("challenge", sa.Text(), nullable=True),
+        sa.Column("wanted_scopes", sa.Text(), nullable=True),
+        sa.Column("step_ups", sa.Text(), nullable=False),
+        sa.Column("breaker_failures", sa.Integer(), nullable=False),
+        sa.Column("breaker_until", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("last_failure", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_connections")),
+    )
+    with op.batch_alter_table("connections", schema=None) as batch_op:
+        batch_op.create_index(
+            "ix_connections_breaker_until",
+            ["breaker_until"],
+            unique=False,
+            sqlite_where=sa.text("breaker_until IS NOT NULL"),
+            postgresql_where=sa.text("breaker_until IS NOT NULL"),
+        )
+        batch_op.create_index(
+            "ix_connections_care_at",
+            ["care_at"],
+            unique=False,
+            sqlite_where=sa.text("care_at IS NOT NULL"),
+            postgresql_where=sa.text("care_at IS NOT NULL"),
+        )
+        batch_op.create_index(batch_op.f("ix_connections_status_id"), ["status", "id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_connections_team_id"), ["team", "id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_connections_user_id"), ["user", "id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_connections_user_id_name"), ["user_id", "name"], unique=True)
+
+    op.create_table(
         "credentials",
         sa.Column("id", sa.String(), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
@@ -333,6 +390,31 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_messages_session_id_position"), ["session_id", "position"], unique=True)
 
     op.create_table(
+        "oauth_registrations",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("key", sa.String(), nullable=False),
+        sa.Column("client", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_oauth_registrations")),
+    )
+    with op.batch_alter_table("oauth_registrations", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_oauth_registrations_key"), ["key"], unique=False)
+
+    op.create_table(
+        "oauth_revocations",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("user_id", sa.String(), nullable=False),
+        sa.Column("server", sa.String(), nullable=False),
+        sa.Column("access", sa.Text(), nullable=True),
+        sa.Column("grant", sa.Text(), nullable=True),
+        sa.Column("due_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_oauth_revocations")),
+    )
+    with op.batch_alter_table("oauth_revocations", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_oauth_revocations_due_at"), ["due_at"], unique=False)
+
+    op.create_table(
         "runs",
         sa.Column("id", sa.String(), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
@@ -479,3 +561,29 @@ def upgrade() -> None:
     with op.batch_alter_table("users", schema=None) as batch_op:
         batch_op.create_index(batch_op.f("ix_users_team_id"), ["team_id"], unique=False)
         batch_op.create_index(batch_op.f("ix_users_user_namespace"), ["user", "namespace"], unique=True)
+
+    op.create_table(
+        "oauth_flows",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("user_id", sa.String(), nullable=False),
+        sa.Column("connection_id", sa.String(), nullable=False),
+        sa.Column("stage", sa.String(), nullable=False),
+        sa.Column("state_digest", sa.String(), nullable=False),
+        sa.Column("request", sa.Text(), nullable=True),
+        sa.Column("return_url", sa.Text(), nullable=True),
+        sa.Column("expires_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("code", sa.Text(), nullable=True),
+        sa.Column("ticket_digest", sa.String(), nullable=True),
+        sa.Column("ticket_expires_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("holder", sa.String(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["connection_id"], ["connections.id"], name=op.f("fk_oauth_flows_connection_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_oauth_flows")),
+        sa.UniqueConstraint("connection_id", name=op.f("uq_oauth_flows_connection_id")),
+        sa.UniqueConstraint("state_digest", name=op.f("uq_oauth_flows_state_digest")),
+        sa.UniqueConstraint("ticket_digest", name=op.f("uq_oauth_flows_ticket_digest")),
+    )
+    with op.batch_alter_table("oauth_flows", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_oauth_flows_expires_at"), ["expires_at"], unique=False)

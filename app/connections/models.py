@@ -1,0 +1,98 @@
+from datetime import datetime
+from typing import ClassVar
+
+from sqlalchemy import Index
+from sqlmodel import Field
+
+from app.core.db.columns import FreeText, JsonText, Sealed
+from app.core.db.models import Owned, Row
+from app.work.models import where_set
+
+
+class Connection(Owned, table=True):
+    __tablename__ = "connections"
+    __table_args__ = (
+        Index(None, "user_id", "name", unique=True),
+        *(Index(None, column, "id") for column in ("user", "team", "status")),
+        *(where_set("connections", column) for column in ("care_at", "breaker_until")),
+    )
+    follows_user: ClassVar[bool] = True
+
+    name: str
+    url: str | None = None
+    """As shown, with the values of its query hidden. None for a stdio server."""
+    server: str
+    status: str
+    enables_as: str | None = None
+    """The status that a disabled connection goes back to."""
+    version: int = 1
+    """Rises when the name, the status, the scopes or whose credentials these are change. A refresh leaves it."""
+    auth_type: str = "none"
+    access: str | None = Field(None, sa_type=Sealed)
+    identity: str = ""
+    """Changes with each consent and each new key, so that an MCP session never passes between two accounts."""
+    dialect: str | None = None
+    last_error: dict[str, str] | None = Field(None, sa_type=JsonText)
+
+    grant: str | None = Field(None, sa_type=Sealed)
+    serial: int = 0
+    """Rises whenever the tokens or keys are replaced, so that a writer can tell that it is late."""
+    scopes: list[str] = Field(default_factory=list, sa_type=JsonText)
+    expires_at: datetime | None = None
+    refreshable: bool = False
+    refreshed_at: datetime | None = None
+    refresh_holder: str | None = None
+    refresh_failures: int = 0
+    refresh_retry_at: datetime | None = None
+    care_at: datetime | None = None
+    """When to refresh the grant if nothing else has."""
+
+    challenge: str | None = Field(None, sa_type=Sealed)
+    """The server's last WWW-Authenticate header, which the next authorization starts from."""
+    wanted_scopes: list[str] | None = Field(None, sa_type=JsonText)
+    """Set while the server wants more than was granted. It need not say what."""
+    step_ups: dict[str, int] = Field(default_factory=dict, sa_type=JsonText)
+    """How many consents have been spent on each scope that the server wanted."""
+
+    breaker_failures: int = 0
+    breaker_until: datetime | None = None
+    last_failure: dict[str, str] | None = Field(None, sa_type=JsonText)
+
+
+class Flow(Row, table=True):
+    """A connection's one authorization in progress: open, then answered, then done or failed."""
+
+    __tablename__ = "oauth_flows"
+
+    user_id: str
+    connection_id: str = Field(foreign_key="connections.id", ondelete="CASCADE", unique=True)
+    stage: str = "open"
+    state_digest: str = Field(unique=True)
+    request: str | None = Field(None, sa_type=Sealed)
+    return_url: str | None = Field(None, sa_type=FreeText)
+    expires_at: datetime = Field(index=True)
+    code: str | None = Field(None, sa_type=Sealed)
+    ticket_digest: str | None = Field(None, unique=True)
+    ticket_expires_at: datetime | None = None
+    holder: str | None = None
+
+
+class Registration(Row, table=True):
+    """A dynamic client, shared by the users of one issuer. It never changes, and each grant keeps its own copy."""
+
+    __tablename__ = "oauth_registrations"
+
+    key: str = Field(index=True)
+    client: str | None = Field(None, sa_type=Sealed)
+
+
+class Revocation(Row, table=True):
+    """A grant that we gave up, until its provider has been told."""
+
+    __tablename__ = "oauth_revocations"
+
+    user_id: str
+    server: str
+    access: str | None = Field(None, sa_type=Sealed)
+    grant: str | None = Field(None, sa_type=Sealed)
+    due_at: datetime = Field(index=True)

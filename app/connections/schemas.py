@@ -1,0 +1,186 @@
+import re
+from datetime import datetime
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, StringConstraints, model_validator
+
+from app.core.config.servers import AuthMethod
+from app.core.shapes import Body, Label, Problem, Public
+
+Status = Literal["pending", "connected", "needs_authorization", "disabled"]
+AuthType = Literal["oauth", "bearer", "headers", "client_credentials", "none", "variables"]
+
+_HEADERS_OF_OURS = re.compile(
+    r"host|accept(-encoding)?|content-.*|transfer-encoding|connection|keep-alive|upgrade|te|trailer|expect"
+    r"|last-event-id|proxy-.*|sec-websocket-.*|mcp-(session-id|protocol-version|method|name|param-.*)"
+)
+
+
+def _name(name: str) -> str:
+    if not re.fullmatch(r"[a-z0-9]([a-z0-9_-]*[a-z0-9])?", name) or "__" in name:
+        raise ValueError("use a-z, 0-9, - and _, with a letter or digit at each end and no two _ in a row")
+    if name == "deputize" or name.startswith("team-"):
+        raise ValueError("`deputize` and names that start with `team-` are reserved. Choose another")
+    return name
+
+
+def _header_name(name: str) -> str:
+    if not re.fullmatch(r"[!#$%&'*+.^_`|~0-9A-Za-z-]{1,128}", name):
+        raise ValueError("is not a header's name")
+    if _HEADERS_OF_OURS.fullmatch(name.lower()):
+        raise ValueError("is a header that the transport sets. Leave it out")
+    return name
+
+
+def _header_value(value: str) -> str:
+    if not re.fullmatch(r"[\t -~]+", value):
+        raise ValueError("is empty, or holds a line break or a character outside ASCII. Paste it again")
+    return value
+
+
+def _without_scheme(token: str) -> str:
+    return re.sub(r"(?i)^bearer\s+", "", token)
+
+
+Name = Annotated[str, StringConstraints(max_length=48), AfterValidator(_name)]
+Url = Annotated[str, StringConstraints(max_length=4096)]
+Scopes = Annotated[
+    list[Annotated[str, StringConstraints(pattern=r"^[!#-\[\]-~]{1,500}$")]],
+    BeforeValidator(lambda value: value.split() if isinstance(value, str) else value),
+    Field(max_length=200),
+]
+_Secret = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=16_384)]
+_HeaderValue = Annotated[_Secret, AfterValidator(_header_value)]
+_Variables = Annotated[
+    dict[Label, Annotated[str, StringConstraints(max_length=32_768, pattern=r"^[^\x00]*$")]], Field(max_length=100)
+]
+
+
+class NoAuth(Body):
+    type: Literal["none"]
+
+
+class BearerAuth(Body):
+    type: Literal["bearer"]
+    token: Annotated[_HeaderValue, AfterValidator(_without_scheme)] = Field(repr=False)
+
+
+class HeadersAuth(Body):
+    type: Literal["headers"]
+    headers: dict[Annotated[str, AfterValidator(_header_name)], _HeaderValue] = Field(
+        min_length=1, max_length=32, repr=False
+    )
+
+
+class OAuthAuth(Body):
+    """With no client, the operator's is used, or one is found or registered."""
+
+    type: Literal["oauth", "client_credentials"]
+    scopes: Scopes | None = None
+    client_id: Annotated[_HeaderValue, StringConstraints(max_length=2048)] | None = None
+    client_secret: _Secret | None = Field(None, repr=False)
+    private_key: _Secret | None = Field(None, repr=False, description="In PEM, for private_key_jwt.")
+    key_id: Label | None = None
+    signing_algorithm: Label | None = None
+    token_endpoint_auth_method: AuthMethod | None = None
+    issuer: Url | None = Field(None, description="The only issuer that may see the client's credentials.")
+
+    @model_validator(mode="after")
+    def _client_is_whole(self) -> Self:
+        if not self.client_id and self.model_dump(exclude={"type", "scopes"}, exclude_none=True):
+            raise ValueError("give the client_id too")
+        if self.client_secret and self.private_key:
+            raise ValueError("give a client_secret or a private_key, not both")
+        return self
+
+
+Auth = Annotated[NoAuth | BearerAuth | HeadersAuth | OAuthAuth, Field(discriminator="type")]
+
+
+class ConnectionCreate(Body):
+    name: Name
+    url: Url | None = Field(None, repr=False)
+    server: Label | None = Field(None, description="A name from GET /v1/servers.")
+    return_url: Url | None = None
+    auth: Auth | None = None
+    variables: _Variables | None = Field(None, repr=False, description="Those that a stdio server declares.")
+
+    @model_validator(mode="after")
+    def _names_one_server(self) -> Self:
+        if (self.url is None) == (self.server is None):
+            raise ValueError("give a `url` or a `server`, and not both")
+        return self
+
+
+class ConnectionUpdate(Body):
+    """The URL cannot change. New credentials are tried before they replace the old."""
+
+    name: Name | None = None
+    disabled: bool | None = None
+    auth: Auth | None = None
+    variables: _Variables | None = Field(None, repr=False)
+    return_url: Url | None = None
+
+
+class Authorize(Body):
+    return_url: Url | None = None
+    scopes: Scopes | None = Field(None, description="Asked for besides those that the connection has.")
+
+
+class Complete(Body):
+    ticket: Annotated[str, StringConstraints(min_length=1, max_length=256)] = Field(repr=False)
+
+
+class Failure(Problem):
+    at: datetime
+
+
+class Breaker(BaseModel):
+    state: Literal["closed", "open", "half_open"]
+    failures: int
+    retry_at: datetime | None
+    last_failure: Failure | None
+
+
+class ConnectionPublic(Public):
+    name: str
+    url: str | None = Field(description="With the values of its query hidden. Null for a stdio server.")
+    server: str
+    status: Status
+    auth_type: AuthType
+    authorize_url: str | None = Field(description="The provider's consent page, while a flow waits for it.")
+    scopes: list[str]
+    wanted_scopes: list[str] | None = Field(description="Set while a call waits for more scopes.")
+    expires_at: datetime | None = Field(description="Of the access token. Null when unknown.")
+    refreshed_at: datetime | None
+    last_error: Failure | None
+    warnings: list[Problem]
+    breaker: Breaker
+
+
+class VariablePublic(BaseModel):
+    name: str
+    description: str | None
+    required: bool
+
+
+class ServerPublic(BaseModel):
+    name: str
+    title: str | None
+    description: str | None
+    url: str | None
+    transport: Literal["http", "websocket", "stdio"]
+    auth: str
+    scopes: list[str] | None
+    variables: list[VariablePublic]
+
+
+class Inspect(Body):
+    url: Url | None = Field(None, repr=False)
+    server: Label | None = None
+
+    @model_validator(mode="after")
+    def _names_one_server(self) -> Self:
+        if (self.url is None) == (self.server is None):
+            raise ValueError("give a `url` or a `server`, and not both")
+        return self

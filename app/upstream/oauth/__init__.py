@@ -1,0 +1,1 @@
+"""OAuth with MCP servers' providers. It stores nothing."""

@@ -415,6 +415,16 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_oauth_revocations_due_at"), ["due_at"], unique=False)
 
     op.create_table(
+        "rule_sets",
+        sa.Column("scope", sa.String(), nullable=False),
+        sa.Column("user_id", sa.String(), nullable=True),
+        sa.Column("version", sa.String(), nullable=False),
+        sa.PrimaryKeyConstraint("scope", name=op.f("pk_rule_sets")),
+    )
+    with op.batch_alter_table("rule_sets", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_rule_sets_user_id"), ["user_id"], unique=False)
+
+    op.create_table(
         "runs",
         sa.Column("id", sa.String(), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
@@ -587,3 +597,63 @@ def upgrade() -> None:
     )
     with op.batch_alter_table("oauth_flows", schema=None) as batch_op:
         batch_op.create_index(batch_op.f("ix_oauth_flows_expires_at"), ["expires_at"], unique=False)
+
+    op.create_table(
+        "rules",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("user_id", sa.String(), nullable=True),
+        sa.Column("team_id", sa.String(), nullable=True),
+        sa.Column("user", sa.String(), nullable=True),
+        sa.Column("team", sa.String(), nullable=True),
+        sa.Column("scope", sa.String(), nullable=False),
+        sa.Column("level", sa.String(), nullable=False),
+        sa.Column("agent", sa.String(), nullable=True),
+        sa.Column("server", sa.String(), nullable=True),
+        sa.Column("tool", sa.String(), nullable=False),
+        sa.Column("effect", sa.String(), nullable=False),
+        sa.Column("approver", sa.String(), nullable=False),
+        sa.Column("arguments", sa.Text(), nullable=True),
+        sa.Column("when", sa.Text(), nullable=True),
+        sa.Column("connection_id", sa.String(), nullable=True),
+        sa.Column("digest", sa.String(), nullable=True),
+        sa.Column("session_id", sa.String(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["connection_id"], ["connections.id"], name=op.f("fk_rules_connection_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_rules")),
+    )
+    with op.batch_alter_table("rules", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_rules_connection_id_digest"), ["connection_id", "digest"], unique=False)
+        batch_op.create_index(batch_op.f("ix_rules_scope_connection_id"), ["scope", "connection_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_rules_user_id"), ["user_id"], unique=False)
+
+    op.create_table(
+        "tool_listings",
+        sa.Column("connection_id", sa.String(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("listed_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("begun", sa.Integer(), nullable=False),
+        sa.Column("stored", sa.Integer(), nullable=False),
+        sa.Column("holder", sa.String(), nullable=True),
+        sa.Column("set_aside", sa.Text(), nullable=False),
+        sa.Column("has_forgotten", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["connection_id"], ["connections.id"], name=op.f("fk_tool_listings_connection_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("connection_id", name=op.f("pk_tool_listings")),
+    )
+    op.create_table(
+        "tools",
+        sa.Column("connection_id", sa.String(), nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("offered", sa.Boolean(), nullable=False),
+        sa.Column("digest", sa.String(), nullable=False),
+        sa.Column("definition", sa.Text(), nullable=False),
+        sa.Column("accepted_digest", sa.String(), nullable=True),
+        sa.Column("accepted", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["connection_id"], ["connections.id"], name=op.f("fk_tools_connection_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("connection_id", "name", name=op.f("pk_tools")),
+    )

@@ -62,7 +62,7 @@ class HookConfig(_Section):
             is_weak = True
         if is_weak:
             raise ValueError(
-                f"the secret must be {_SHORTEST_SECRET} bytes or more in base64; make one with `openssl rand -base64 32`"
+                f"the secret needs {_SHORTEST_SECRET} or more bytes in base64; make one with `openssl rand -base64 32`"
             )
         return self
 

@@ -1,0 +1,118 @@
+"""A tool's definition: read from a server's listing, digested, and compared."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from app.catalog.schemas import Difference
+from app.core import jsontext
+
+Json = dict[str, Any]
+
+READING_METHODS = ("resources/list", "resources/templates/list", "resources/read", "prompts/list", "prompts/get")
+"""These pass policy as tools of the same names."""
+
+_NAME = re.compile(r"[^\x00-\x1f\x7f\ud800-\udfff]{1,512}")
+_FIELDS = {
+    "title": ("title", str),
+    "description": ("description", str),
+    "input_schema": ("inputSchema", dict),
+    "output_schema": ("outputSchema", dict),
+    "annotations": ("annotations", dict),
+}
+_DEEPEST = 100
+_MOST_SET_ASIDE = 100
+
+
+@dataclass(frozen=True)
+class ToolInfo:
+    name: str
+    description: str
+    input_schema: Json
+    output_schema: Json | None
+    annotations: Json
+    digest: str
+    changed: bool
+    """Whether it differs from the accepted definition."""
+    method: str = "tools/call"
+    title: str | None = None
+
+    @classmethod
+    def of(cls, name: str, definition: Json, digest: str, accepted_digest: str | None) -> "ToolInfo":
+        return cls(
+            name=name,
+            title=definition.get("title"),
+            description=definition.get("description", ""),
+            input_schema=definition.get("input_schema", {"type": "object"}),
+            output_schema=definition.get("output_schema"),
+            annotations=definition.get("annotations", {}),
+            digest=digest,
+            changed=digest != accepted_digest,
+        )
+
+    @classmethod
+    def reading(cls, method: str) -> "ToolInfo":
+        """One of READING_METHODS, as a read-only tool that rules can name."""
+        return cls(method, "", {"type": "object"}, None, {"readOnlyHint": True}, method, changed=False, method=method)
+
+
+@dataclass(frozen=True)
+class Offer:
+    """What a server listed."""
+
+    definitions: dict[str, Json]
+    digests: dict[str, str]
+    set_aside: list[dict[str, str]]
+
+    @classmethod
+    def read(cls, listed: Json) -> "Offer":
+        definitions, set_aside = {}, list(listed.get("setAside", ()))
+        for entry in listed["tools"]:
+            if fault := _fault(entry):
+                set_aside.append({"name": entry["name"], "reason": fault})
+            else:
+                given = {ours: entry[theirs] for ours, (theirs, _) in _FIELDS.items() if entry.get(theirs)}
+                definitions[entry["name"]] = jsontext.clean(given)
+        notes = [
+            {key: jsontext.clean(text[:512]) for key, text in note.items()} for note in set_aside[:_MOST_SET_ASIDE]
+        ]
+        return cls(definitions, {name: digest_of(name, each) for name, each in definitions.items()}, notes)
+
+
+def is_name(text: str) -> bool:
+    return _NAME.fullmatch(text) is not None
+
+
+def digest_of(name: str, definition: Json) -> str:
+    """Pins and remembered approvals store this, so changing how it is made would mark every tool as changed."""
+    return hashlib.sha256(_canonical([name, definition]).encode()).hexdigest()
+
+
+def differences(before: Json, after: Json, path: str = "") -> Iterator[Difference]:
+    for key in sorted(before.keys() | after.keys()):
+        old, new = before.get(key), after.get(key)
+        here = f"{path}/{key.replace('~', '~0').replace('/', '~1')}"
+        if key not in before or key not in after:
+            yield Difference(path=here, change="added" if key in after else "removed", before=old, after=new)
+        elif isinstance(old, dict) and isinstance(new, dict):
+            yield from differences(old, new, here)
+        elif _canonical(old) != _canonical(new):
+            yield Difference(path=here, change="replaced", before=old, after=new)
+
+
+def _canonical(value: Any) -> str:
+    return json.dumps(value, sort_keys=True, separators=(",", ":"))
+
+
+def _fault(entry: Json) -> str | None:
+    if not is_name(entry["name"]):
+        return "Its name is empty, over 512 characters, or holds a control character."
+    if entry["name"] in READING_METHODS:
+        return "Its name is that of an MCP method, so rules could not tell the two apart."
+    for theirs, kind in _FIELDS.values():
+        if entry.get(theirs) and not isinstance(entry[theirs], kind):
+            return f"Its `{theirs}` is not {'text' if kind is str else 'an object'}."
+    return f"It nests over {_DEEPEST} deep." if jsontext.depth(entry) > _DEEPEST else None

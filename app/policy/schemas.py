@@ -1,0 +1,88 @@
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+
+from app.core.shapes import Body, Label, Public
+
+Effect = Literal["allow", "ask", "deny"]
+Level = Literal["deployment", "team", "user", "agent"]
+Approver = Literal["user", "team"]
+
+_Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000, pattern=r"^[^\x00]*$")]
+_Keys = Annotated[list[Annotated[str, StringConstraints(max_length=256)]], Field(max_length=500)]
+
+
+class ArgumentLimits(Body):
+    """A call that breaks these is denied."""
+
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    allowed_keys: _Keys | None = None
+    required_keys: _Keys | None = None
+    values: dict[str, Any] | None = Field(None, alias="schema", description="A JSON Schema for the arguments.")
+
+
+class RuleCreate(Body):
+    tool: _Name = Field(description="CONNECTION.TOOL, or with `server` the tool's own name. May hold `*`.")
+    effect: Effect
+    server: _Name | None = Field(None, description="A listed server's name, a URL, or `*`.")
+    level: Level | None = Field(None, description="`user`, unless `agent` or `team` is given.")
+    team: Label | None = None
+    agent: Label | None = None
+    arguments: ArgumentLimits | None = None
+    when: dict[str, Any] | None = Field(None, description="The rule applies only to arguments that fit this schema.")
+    approver: Approver = Field("user", description="`team`: an approver of the requester's team, not the requester.")
+
+
+class RulePublic(Public):
+    level: Level
+    agent: str | None
+    server: str | None
+    tool: str
+    effect: Effect
+    arguments: ArgumentLimits | None
+    when: dict[str, Any] | None
+    approver: Approver
+    remember: Literal["session", "always"] | None = Field(None, description="Set on a remembered approval.")
+    connection_id: str | None
+    digest: str | None = Field(description="The definition that a remembered approval is bound to.")
+    session_id: str | None
+
+
+class RuleWarning(BaseModel):
+    code: Literal[
+        "matches_no_tool", "unknown_argument", "loose_condition", "overridden", "no_approver", "always_denies"
+    ]
+    detail: str
+
+
+class RuleCreated(RulePublic):
+    warnings: list[RuleWarning]
+
+
+class Question(Body):
+    tool: _Name = Field(description="CONNECTION.TOOL")
+    arguments: dict[str, Any] = {}
+    agent: Label | None = None
+    session_id: Label | None = None
+
+
+class MatchedRule(BaseModel):
+    id: str
+    level: Level
+    agent: str | None
+    server: str | None
+    tool: str
+    effect: Effect
+
+
+class Explanation(BaseModel):
+    effect: Effect
+    reason: str
+    rule_id: str | None = Field(description="Null when no rule decides.")
+    level: Level | None
+    approver: Approver
+    can_remember: bool
+    changed: bool = Field(description="Whether the tool differs from its accepted definition.")
+    matched: list[MatchedRule] = Field(description="Every rule that names the tool, whether or not it decides.")
+    argument_problems: list[str] = Field(description="Where the arguments break the tool's own schema.")

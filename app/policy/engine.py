@@ -55,7 +55,7 @@ class Clause:
         return (self.server == "*" or self.server in servers) and matches(self.tool, tool)
 
     def outranks(self, other: "Clause") -> bool:
-        """Of two rules that name one tool: whether this one is of the same level, and names only part of the other's."""
+        """Of two rules for one tool: whether this is of the other's level, and names only part of what it names."""
         if (self.scope, self.level) != (other.scope, other.level) or not other._covers(self):
             return False
         is_exception = (self.effect, other.effect) == ("allow", "ask") and bool(self.when) and not other.when

@@ -9,6 +9,7 @@ from app.catalog import pins
 from app.catalog import service as catalog
 from app.catalog.schemas import SetAside, ToolPage, ToolPublic
 from app.catalog.service import ToolInfo
+from app.connections import service as connections
 from app.connections.models import Connection
 from app.core.db.transaction import Tx
 from app.core.runtime import Runtime
@@ -26,7 +27,7 @@ async def list_tools(
     cursor: str | None,
 ) -> ToolPage:
     principal.require("tools", "approvals")
-    connection = await rt.db.read(lambda session: principal.find(session, Connection, connection_id))
+    connection = await connections.get(rt, principal, connection_id)
     stored = await catalog.listing(rt, connection, refresh=refresh)
     later = [tool for tool in stored.tools.values() if tool.name > (cursor or "") and changed in (None, tool.changed)]
     shown = later[:limit]

@@ -39,6 +39,7 @@ async def create(rt: Runtime, principal: Principal, body: RuleCreate) -> RuleCre
     terms = _terms(rt, body, owner)
 
     def add(tx: Tx) -> Rule:
+        whose: dict[str, Any]
         if owner:
             whose = owner.columns | {"scope": owner.user_id}
         else:

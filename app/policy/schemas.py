@@ -62,7 +62,7 @@ class RuleCreated(RulePublic):
 
 class Question(Body):
     tool: _Name = Field(description="CONNECTION.TOOL")
-    arguments: dict[str, Any] = {}
+    arguments: dict[str, Any] = Field(default_factory=dict)
     agent: Label | None = None
     session_id: Label | None = None
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, Literal
 
 from sqlmodel import Session, select
@@ -71,10 +72,11 @@ def standing(
     """For each tool: `deny` if it is denied whatever the arguments, `ask` if it may ask, otherwise `allow`."""
     clauses = rt.shared(store.Rulebook).binding(session, owner, agent)
     servers, remembered = servers_matching(rt, connection), store.remembered(session, connection.id, session_id)
+    outlook = cache(engine.outlook)  # Most tools of a large server are named by the same few rules.
 
     def of(tool: ToolInfo) -> Effect:
-        named = [clause for clause in clauses if clause.names(connection.name, servers, tool.name)]
-        effects = engine.outlook(named, _by_default(rt, connection, tool).effect, remembered.get(tool.digest))
+        named = tuple(clause for clause in clauses if clause.names(connection.name, servers, tool.name))
+        effects = outlook(named, _by_default(rt, connection, tool).effect, remembered.get(tool.digest))
         return "deny" if effects == {"deny"} else "ask" if "ask" in effects or tool.changed else "allow"
 
     return {tool.name: of(tool) for tool in (tools.values() if isinstance(tools, Mapping) else tools)}
@@ -87,14 +89,14 @@ def remember(tx: Tx, subject: Subject, how: Literal["session", "always"], actor:
     connection, tool = subject.connection, subject.tool
     if tool.changed:
         catalog.accept(tx, connection, tool.name, tool.digest, actor)
-    bound = {
+    bound: dict[str, Any] = {
         "connection_id": connection.id,
         "digest": tool.digest,
         "session_id": subject.session_id if how == "session" else None,
     }
     for earlier in tx.exec(select(Rule).filter_by(**bound)).all():
         store.remove(tx, earlier, actor)
-    terms = {"scope": subject.owner.user_id, "level": "user", "tool": f"{connection.name}.{tool.name}"}
+    terms: dict[str, Any] = {"scope": subject.owner.user_id, "level": "user", "tool": f"{connection.name}.{tool.name}"}
     store.add(tx, Rule(id=new_id("rule"), effect="allow", **terms, **bound, **subject.owner.columns), actor)
 
 

@@ -53,6 +53,11 @@ def require_allowed(rt: Runtime, server: str, access: Access) -> ListedServer | 
     return listed
 
 
+def is_operators(connection: Connection, access: Access) -> bool:
+    """Whether the credentials all come from the operator's list, so that the user cannot mend them."""
+    return connection.auth_type in ("bearer", "headers", "client_credentials") and not (access.headers or access.client)
+
+
 def oauth_options(rt: Runtime, server: str, access: Access) -> OAuthOptions:
     """A user's own client replaces the operator's, and with it whatever else in the entry may be secret."""
     listed = listing_of(rt, server, access) or OAuthOptions()

@@ -5,10 +5,11 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from app.connections import breaker, needs, renewal
-from app.connections.access import access_of, target_of
+from app.connections.access import access_of, is_operators, target_of
 from app.connections.models import Connection
 from app.connections.needs import NeedsAuthorization, still_needs
 from app.connections.sessions import pool
+from app.core.db.transaction import Tx
 from app.core.errors import Forbidden, Unavailable
 from app.core.runtime import Runtime
 from app.upstream.exchange import (
@@ -33,7 +34,8 @@ Sent = Replied | Refused | InputRequired | SendAgain | NotSent | Lost | NeedsAut
 
 _ATTEMPTS = 4
 _EARLY_REFRESH_PATIENCE = 3
-_REFRESHED = SendAgain("The token was refreshed.")
+_REFRESHED = SendAgain("The token was refreshed.", refreshed=True)
+_OPERATORS_FAULT = NotSent("blocked", "The server no longer accepts the operator's credentials. Tell the operator.")
 _UNSETTLED = NotSent("unreachable", "The server keeps turning requests away. Try again later.")
 
 
@@ -64,6 +66,7 @@ class Line:
     info: ServerInfo
     _grant: Grant | None
     _target: Target
+    _borrowed: bool
 
     def __init__(self, rt: Runtime) -> None:
         self._rt = rt
@@ -95,12 +98,13 @@ class Line:
             return NotSent("blocked", f"The connection was {'deleted' if row is None else 'disabled'}.")
         if row.status != "connected":
             return needs.of(row)
-        grant = renewal.grant_of(self._rt, row)
+        grant, access = renewal.grant_of(self._rt, row), access_of(self._rt, row)
         try:
-            self._target = target_of(self._rt, row, access_of(self._rt, row), grant.access_token if grant else None)
+            self._target = target_of(self._rt, row, access, grant.access_token if grant else None)
         except Forbidden as error:
             return NotSent("blocked", error.detail)
         self.connection, self._grant = row, grant
+        self._borrowed = is_operators(row, access)
         if grant is None or not renew or not grant.is_due(self._rt.settings.refresh_margin_seconds):
             return None
         if not grant.renewable:
@@ -134,6 +138,8 @@ class Line:
             opened = await pool(self._rt).open(self._target, timeout=seconds)
             if isinstance(opened, ServerInfo):
                 self.info = opened
+                if opened.dialect != self.connection.dialect:
+                    await self._rt.db.write(self._remember_dialect, lock=self.connection.user_id)
                 return await self._probe(seconds) if probing else None
             if isinstance(opened, NotSent):
                 if breaker.is_failure(opened):
@@ -145,6 +151,10 @@ class Line:
             if not isinstance(answer, SendAgain):
                 return answer
         return _UNSETTLED
+
+    def _remember_dialect(self, tx: Tx) -> None:
+        if row := tx.get(Connection, self.connection.id):
+            row.dialect = self.info.dialect
 
     async def _probe(self, seconds: float) -> NotSent | None:
         """An open session proves nothing, and a user's write is no thing to test a server with."""
@@ -182,6 +192,8 @@ class Line:
         elif grant is not None and grant.renewable and (may_refresh or grant.seconds_left <= 0):
             self._refreshed = True
             return await self._renew() or _REFRESHED
+        elif self._borrowed:
+            return _OPERATORS_FAULT
         else:
             answer = await needs.rejected(self._rt, self.connection, challenged)
         return (await self._reread() or answer) if isinstance(answer, SendAgain) else answer

@@ -1,12 +1,12 @@
 """Making and changing connections. The server is tried first and one commit follows, so a failure stores nothing."""
 
-from sqlalchemy import delete, func
+from sqlalchemy import func
 from sqlmodel import Session, col, select
 
 from app.auth.principal import Principal
-from app.connections import addresses, return_urls, revocations, servers, service, sessions, states, trial
+from app.connections import addresses, flows, return_urls, revocations, servers, service, sessions, states, trial
 from app.connections.access import access_of, session_key
-from app.connections.models import Connection, Flow, Revocation
+from app.connections.models import Connection, Revocation
 from app.connections.renewal import grant_of
 from app.connections.schemas import ConnectionCreate, ConnectionUpdate
 from app.core.db.models import Actor
@@ -42,7 +42,7 @@ async def create(rt: Runtime, principal: Principal, body: ConnectionCreate) -> C
 
     await rt.db.read(check_room)
     try:
-        tried = await trial.run(rt, draft, access, body.auth, body.variables)
+        tried = await trial.run(rt, draft, access.url, body.auth, body.variables)
         return await rt.db.write(add, lock=owner.user_id)
     except Exception:
         await sessions.pool(rt).drop(session_key(draft))
@@ -71,7 +71,7 @@ async def change(rt: Runtime, principal: Principal, id: str, body: ConnectionUpd
             service.require_enabled(connection)
             owed = _replace(tx, connection, draft.identity, tried, return_url, principal.actor)
         if body.disabled and connection.status != "disabled":
-            tx.exec(delete(Flow).where(col(Flow.connection_id) == id))
+            flows.end(tx, connection)
             states.disable(tx, connection, principal.actor)
         return connection, owed
 
@@ -79,7 +79,7 @@ async def change(rt: Runtime, principal: Principal, id: str, body: ConnectionUpd
         if body.auth is not None or body.variables is not None:
             if body.disabled is not False:
                 service.require_enabled(before)
-            tried = await trial.run(rt, draft, access_of(rt, before), body.auth, body.variables)
+            tried = await trial.run(rt, draft, access_of(rt, before).url, body.auth, body.variables)
         connection, owed = await rt.db.write(apply, lock=before.user_id)
     except Exception:
         await sessions.pool(rt).drop(session_key(draft))
@@ -92,22 +92,27 @@ def _replace(
     tx: Tx, connection: Connection, identity: str, tried: trial.Tried, return_url: str | None, actor: Actor
 ) -> Revocation | None:
     grant, access = grant_of(tx.rt, connection), access_of(tx.rt, connection)
-    tx.exec(delete(Flow).where(col(Flow.connection_id) == connection.id))
+    client = tried.consent.client if tried.consent else tried.grant.client if tried.grant else None
+    same_client = grant is not None and client is not None and grant.client.id == client.id
+    # A new secret or other scopes for the same client leave the grant good until the new consent lands.
+    if tried.consent is not None and not (same_client and connection.auth_type == "oauth"):
+        states.drop_credentials(tx, connection)
     _keep(tx, connection, identity, tried, return_url, actor)
     # Many providers keep one grant for an account and a client, so revoking the old could end the new one too.
-    if grant is None or tried.auth_type in ("oauth", "client_credentials"):
-        return None
-    return revocations.owe(tx, connection, access, grant)
+    return None if grant is None or same_client else revocations.owe(tx, connection, access, grant)
 
 
 def _keep(
     tx: Tx, connection: Connection, identity: str, tried: trial.Tried, return_url: str | None, actor: Actor
 ) -> None:
-    connection.dialect = tried.dialect or connection.dialect
-    tx.rt.sealer.put(connection, "access", tried.access.model_dump_json())
-    connection.auth_type = tried.auth_type
+    connection.auth_type, connection.dialect = tried.auth_type, tried.dialect or connection.dialect
     connection.wanted_scopes, connection.step_ups = None, {}
-    states.take_credentials(tx, connection, identity, tried.grant, actor)
+    if tried.consent is not None:
+        flows.begin(tx, connection, tried.access, tried.consent, return_url)
+    else:
+        flows.end(tx, connection)
+        tx.rt.sealer.put(connection, "access", tried.access.model_dump_json())
+        states.take_credentials(tx, connection, identity, tried.grant, actor)
 
 
 def _require_free(session: Session, user_id: str, name: str) -> None:

@@ -12,7 +12,7 @@ from typing import Literal
 from sqlmodel import Session
 
 from app.connections import registrations, revocations, states
-from app.connections.access import access_of, oauth_options
+from app.connections.access import access_of, is_operators, oauth_options
 from app.connections.models import Connection, Revocation
 from app.core.db.transaction import Tx
 from app.core.errors import DeputizeError, Unavailable
@@ -146,9 +146,10 @@ def _is_final(tx: Tx, row: Connection, refusal: Refusal) -> bool:
     """Whether asking the user can help. If the operator's secret is wrong, mending it revives every grant."""
     grant = grant_of(tx.rt, row)
     assert grant is not None
+    access = access_of(tx.rt, row)
     if refusal.code != "client_rejected":
-        return True
+        return not is_operators(row, access)
     registrations.retire(tx, grant.client)
     if grant.client.kind == "metadata_document":
         return row.refresh_failures >= _DOCUMENT_FAILURES
-    return grant.client.kind == "dynamic" or bool(access_of(tx.rt, row).client)
+    return grant.client.kind == "dynamic" or bool(access.client)

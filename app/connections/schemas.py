@@ -170,7 +170,7 @@ class ServerPublic(BaseModel):
     description: str | None
     url: str | None
     transport: Literal["http", "websocket", "stdio"]
-    auth: str
+    auth: str = Field(description="What a user must give: auto, oauth, bearer, headers, variables or none.")
     scopes: list[str] | None
     variables: list[VariablePublic]
 

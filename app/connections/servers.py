@@ -3,7 +3,7 @@
 from app.connections import addresses
 from app.connections.access import Access, require_allowed
 from app.connections.schemas import ServerPublic, VariablePublic
-from app.core.config.servers import ListedServer
+from app.core.config.servers import AuthKind, ListedServer
 from app.core.errors import Invalid
 from app.core.runtime import Runtime
 
@@ -30,6 +30,13 @@ def choose(rt: Runtime, url: str | None, server: str | None) -> tuple[str, Acces
     return server, Access(url=listed.url and addresses.read_url(listed.url))
 
 
+def default_kind(listed: ListedServer | None) -> AuthKind:
+    """How to authenticate when the user does not say."""
+    if listed is None or listed.auth != "auto":
+        return listed.auth if listed else "auto"
+    return "oauth" if listed.client_id else "headers" if listed.headers else "auto"
+
+
 def check_variables(listed: ListedServer, given: dict[str, str]) -> dict[str, str]:
     if unknown := sorted(given.keys() - listed.variables.keys()):
         declared = ", ".join(listed.variables) or "none"
@@ -39,6 +46,12 @@ def check_variables(listed: ListedServer, given: dict[str, str]) -> dict[str, st
     return given
 
 
+def _asked_of_users(listed: ListedServer) -> str:
+    kind = default_kind(listed)
+    operators_own = kind == "client_credentials" or (kind in ("bearer", "headers") and listed.headers)
+    return "variables" if listed.command else "none" if operators_own else kind
+
+
 def _public(name: str, listed: ListedServer) -> ServerPublic:
     return ServerPublic(
         name=name,
@@ -46,7 +59,7 @@ def _public(name: str, listed: ListedServer) -> ServerPublic:
         description=listed.description,
         url=listed.url and addresses.shown(listed.url),
         transport="stdio" if listed.url is None else "websocket" if listed.url.lower().startswith("ws") else "http",
-        auth=listed.auth if listed.url else "variables",
+        auth=_asked_of_users(listed),
         scopes=None if listed.scopes is None else list(listed.scopes),
         variables=[VariablePublic(name=name, **variable.model_dump()) for name, variable in listed.variables.items()],
     )

@@ -55,6 +55,13 @@ def take_credentials(tx: Tx, connection: Connection, identity: str, grant: Grant
     record(tx, "connected" if first else "reauthorized", connection, actor)
 
 
+def drop_credentials(tx: Tx, connection: Connection) -> None:
+    if connection.status != "pending":
+        sessions.end(tx, connection)
+        keep_grant(tx, connection, None)
+        need_authorization(tx, connection, "authorization_required", "Its `auth` was replaced. Give consent.")
+
+
 def keep_grant(tx: Tx, connection: Connection, grant: Grant | None) -> None:
     connection.serial += 1
     connection.refresh_holder = connection.refresh_retry_at = None

@@ -1,8 +1,8 @@
 from fastapi import APIRouter
 
 from app.api.deps import Caller, Idempotent, Paging, Rt
-from app.connections import linking, service
-from app.connections.schemas import ConnectionCreate, ConnectionPublic, ConnectionUpdate, Status
+from app.connections import callbacks, flows, linking, service
+from app.connections.schemas import Authorize, Complete, ConnectionCreate, ConnectionPublic, ConnectionUpdate, Status
 from app.connections.views import show
 from app.core.shapes import Page
 
@@ -51,6 +51,20 @@ async def delete_connection(rt: Rt, caller: Caller, id: str) -> None:
     """Also revokes the grant at its provider."""
     caller.require("connections")
     await service.delete(rt, caller, id)
+
+
+@router.post("/{id}/authorize")
+async def authorize_connection(rt: Rt, caller: Caller, id: str, body: Authorize | None = None) -> ConnectionPublic:
+    """Gives a new `authorize_url`, which replaces any earlier one."""
+    caller.require("connections")
+    return await show(rt, await flows.authorize(rt, caller, id, body or Authorize()))
+
+
+@router.post("/{id}/complete")
+async def complete_connection(rt: Rt, caller: Caller, id: str, body: Complete) -> ConnectionPublic:
+    """Call it as the user who is signed in to your application, never as one that the URL names."""
+    caller.require("connections")
+    return await show(rt, await callbacks.complete(rt, caller, id, body.ticket))
 
 
 @router.post("/{id}/refresh")

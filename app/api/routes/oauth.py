@@ -1,3 +1,59 @@
-from fastapi import APIRouter
+"""What browsers and providers visit during an authorization."""
 
-router = APIRouter()
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import JSONResponse, RedirectResponse
+
+from app.api.deps import Rt, Visitor
+from app.api.pages import page
+from app.connections import callbacks, flows, registrations, service
+from app.connections.return_urls import with_outcome
+from app.core.errors import DeputizeError, NotFound
+
+router = APIRouter(include_in_schema=False)
+
+
+@router.get(registrations.METADATA_PATH)
+async def client_metadata(rt: Rt) -> Response:
+    application = registrations.application(rt.settings)
+    if application.metadata_url is None:
+        raise NotFound("not_found", "There is no client metadata document. It needs an HTTPS DEPUTIZE_PUBLIC_URL.")
+    return JSONResponse(application.metadata_document(), headers={"Cache-Control": "public, max-age=3600"})
+
+
+@router.get("/oauth/callback/{issuer_hash}")
+async def callback(rt: Rt, visitor: Visitor, request: Request, issuer_hash: str) -> Response:
+    params = request.query_params
+    if any(len(set(params.getlist(name))) > 1 for name in ("state", "code", "iss")):
+        return page("Nothing was connected", "The provider's answer contradicts itself. Authorize again.", status=400)
+    try:
+        answer = await callbacks.receive(rt, visitor, issuer_hash, params)
+    except DeputizeError as error:
+        return _failed(error)
+    if answer.return_url is not None:
+        outcome = {"error": answer.error.code} if answer.error else {"ticket": answer.ticket or ""}
+        return RedirectResponse(with_outcome(answer.return_url, connection_id=answer.connection_id, **outcome), 303)
+    if answer.error is not None:
+        return _failed(answer.error)
+    assert visitor is not None
+    connection = await service.get(rt, visitor, answer.connection_id)
+    return page(f"{connection.name} is connected", "You can close this page.")
+
+
+@router.get("/connect/{connection_id}")
+async def connect(rt: Rt, visitor: Visitor, connection_id: str) -> Response:
+    """Sends a signed-in owner to the connection's consent page."""
+    if visitor is None or visitor.credential_kind != "session":
+        return page("Sign in first", "Open a login link for the connection's owner, then come back.", status=401)
+    try:
+        connection = await service.get(rt, visitor, connection_id)
+        url = await flows.consent_page(rt, visitor, connection)
+    except DeputizeError as error:
+        return _failed(error)
+    if url is None:
+        return page(f"{connection.name} is connected", "There is nothing more to do. You can close this page.")
+    return RedirectResponse(url, 303)
+
+
+def _failed(error: DeputizeError) -> Response:
+    titles = {"sign_in_required": "Sign in to finish connecting", "flow_expired": "This link no longer works"}
+    return page(titles.get(error.code, "Nothing was connected"), error.detail, status=error.status)

@@ -56,6 +56,7 @@ _Params = Annotated[dict[str, _Text], AfterValidator(_not_ours)]
 _VariableName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 _Words = Annotated[tuple[str, ...], BeforeValidator(lambda value: value.split() if isinstance(value, str) else value)]
 
+AuthKind = Literal["auto", "oauth", "client_credentials", "bearer", "headers", "none"]
 AuthMethod = Literal["client_secret_basic", "client_secret_post", "private_key_jwt", "none"]
 
 
@@ -113,7 +114,7 @@ class ListedServer(OAuthOptions):
     description: str | None = None
 
     url: Annotated[_Text, _url_with("https", "http", "wss", "ws")] | None = Field(None, repr=False)
-    auth: Literal["auto", "oauth", "client_credentials", "bearer", "headers", "none"] = "auto"
+    auth: AuthKind = "auto"
     headers: dict[str, _Text] = Field({}, repr=False)
 
     command: Annotated[tuple[_Text, ...], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)] = ()

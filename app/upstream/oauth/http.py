@@ -12,7 +12,7 @@ from app.core.outbound import Outbound
 
 MAX_DOCUMENT_BYTES = 256 * 1024
 
-_ERROR_CODE = re.compile(r"[A-Za-z_]{1,48}")
+ERROR_CODE = re.compile(r"[A-Za-z_]{1,48}")
 # Slack's names for trouble of its own, which come with a 200, and their cousins.
 _PASSING = {"ratelimited", "rate_limited", "rate_limit_exceeded", "slow_down", "too_many_requests", "request_timeout"}
 _PASSING |= {"internal_error", "internal_server_error", "fatal_error", "service_unavailable", "timeout"}
@@ -73,7 +73,7 @@ def standard_reply(status: int, body: bytes) -> tuple[int, dict[str, Any]]:
 
 def _error_code(fields: dict[str, Any], text: str) -> str | None:
     named = fields.get("error")
-    if isinstance(named, str) and _ERROR_CODE.fullmatch(named):
+    if isinstance(named, str) and ERROR_CODE.fullmatch(named):
         return named.lower()
     found = re.search("invalid_grant|invalid_client", text)
     return found[0] if found else None

@@ -11,6 +11,7 @@ from app.core.config.servers import OAuthOptions
 from app.core.outbound import Blocked, Outbound
 from app.upstream.oauth import assertions
 from app.upstream.oauth.challenge import read_scopes
+from app.upstream.oauth.clients import sdk_metadata
 from app.upstream.oauth.errors import Outage, Refusal, Unusable, quotable
 from app.upstream.oauth.http import token_client
 from app.upstream.oauth.values import Client, ConsentRequest, Discovered, Grant, Provider, same_issuer
@@ -67,12 +68,7 @@ class _Endpoint:
             settings=sdk.ServerSettings(token_timeout=TIMEOUT_SECONDS),
             http_client_factory=partial(token_client, outbound),
         )
-        self._metadata = sdk.AuthorizationServerMetadata(
-            issuer=provider.issuer,
-            token_endpoint=provider.token_endpoint,
-            revocation_endpoint=provider.revocation_endpoint,
-            token_endpoint_auth_methods_supported=provider.auth_methods,
-        )
+        self._metadata = sdk_metadata(provider)
 
     async def ask(
         self,

@@ -1,0 +1,154 @@
+"""Walks the steps of connecting to a server, and says which fails. It registers nothing and needs no database."""
+
+from collections.abc import Iterator
+from contextlib import aclosing, contextmanager, suppress
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from app.connections import addresses, registrations, servers
+from app.connections.access import listing_of, oauth_options
+from app.connections.knocking import failure
+from app.core.config.servers import OAuthOptions
+from app.core.errors import DeputizeError, Invalid
+from app.core.runtime import Runtime
+from app.upstream.exchange import Challenged, NotSent, Request, ServerInfo, Target
+from app.upstream.oauth import clients, consent
+from app.upstream.oauth.challenge import Challenge
+from app.upstream.oauth.discovery import Discovery, Resource
+from app.upstream.oauth.documents import Attempt
+from app.upstream.oauth.errors import Unusable
+from app.upstream.pool import Pool
+
+_SECONDS = 15
+_SETTINGS = {"address_not_allowed": "DEPUTIZE_ALLOW_HOSTS", "server_not_listed": "DEPUTIZE_LISTED_SERVERS_ONLY"}
+
+
+class Step(BaseModel):
+    name: Literal["address", "handshake", "resource_metadata", "provider_metadata", "pkce", "client"]
+    status: Literal["ok", "warning", "failed"] = "ok"
+    detail: str = ""
+    code: str | None = None
+    setting: str | None = Field(None, description="The variable, or the field of the server's entry, that would help.")
+    attempts: list[Attempt] = []
+
+
+class Report(BaseModel):
+    ok: bool = True
+    url: str | None = None
+    server: str | None = None
+    auth: Literal["none", "oauth", "client_credentials", "key"] | None = None
+    dialect: str | None = Field(None, description="Transport and protocol revision, if the server tells a stranger.")
+    issuer: str | None = None
+    resource: str | None = None
+    scopes: list[str] = []
+    client: Literal["pre_registered", "metadata_document", "dynamic"] | None = None
+    redirect_uri: str | None = None
+    steps: list[Step] = []
+
+
+async def inspect(rt: Runtime, url: str | None = None, *, server: str | None = None) -> Report:
+    """Uses only `rt.settings`, `rt.config` and `rt.outbound`. It stops at the first step that fails."""
+    report = Report()
+    try:
+        await _walk(rt, report, url, server)
+    except DeputizeError as error:
+        step, report.ok = report.steps[-1], False
+        step.status, step.code, step.detail = "failed", error.code, error.detail
+        step.setting = error.extra.get("setting") or _SETTINGS.get(error.code)
+        if "DEPUTIZE_ALLOW_HOSTS" in error.detail:
+            step.setting = "DEPUTIZE_ALLOW_HOSTS"
+    return report
+
+
+@contextmanager
+def _step(report: Report, step: Step, discovery: Discovery | None = None) -> Iterator[Step]:
+    report.steps.append(step)
+    earlier = len(discovery.documents.attempts) if discovery else 0
+    try:
+        yield step
+    finally:
+        step.attempts = discovery.documents.attempts[earlier:] if discovery else []
+
+
+async def _walk(rt: Runtime, report: Report, url: str | None, server: str | None) -> None:
+    with _step(report, Step(name="address")) as step:
+        report.server, access = servers.choose(rt, url, server)
+        if access.url is None:
+            raise Invalid("not_remote", "This is a stdio server, which has nothing to discover. Connect to try it.")
+        rt.outbound.check_url(access.url)
+        report.url, listed = addresses.shown(access.url), listing_of(rt, report.server, access)
+        step.detail = f"The operator lists it as `{report.server}`." if listed else "The URL is well formed."
+    kind = servers.default_kind(listed)
+    challenge = await _shake_hands(rt, report, Target("inspect", access.url, listed.headers if listed else {}))
+    if kind in ("none", "bearer", "headers"):
+        report.auth = "none" if kind == "none" else "key"
+        if challenge is not None and listed and (listed.headers or kind == "none"):
+            detail = "The server asks for other credentials than its entry gives. Check `auth` and `headers` there."
+            raise Unusable("credentials_rejected", detail, setting="headers")
+        return
+    options = oauth_options(rt, report.server, access)
+    discovery = Discovery(rt.outbound, addresses.web_url(access.url), options, challenge)
+    may_be_open = challenge is None and kind == "auto"
+    with _step(report, Step(name="resource_metadata"), discovery) as step:
+        resource = None
+        with suppress(*([Unusable] if may_be_open else [])):
+            resource = await discovery.resource()
+        if resource is not None:
+            step.detail = f"The server names its provider: {', '.join(resource.issuers)[:300]}."
+        elif may_be_open:
+            step.detail, report.auth = "There is none, so the server is open.", "none"
+            return
+        else:
+            step.status, step.detail = "warning", "There is none, so the server's own origin is tried as its provider."
+    report.auth = "client_credentials" if kind == "client_credentials" else "oauth"
+    await _check_provider(rt, report, options, discovery, resource)
+
+
+async def _shake_hands(rt: Runtime, report: Report, target: Target) -> Challenge | None:
+    with _step(report, Step(name="handshake")) as step:
+        async with aclosing(Pool(rt.outbound, client_name=rt.settings.app_name)) as pool:
+            answer: object = await pool.open(target, timeout=_SECONDS)
+            if isinstance(answer, ServerInfo):
+                report.dialect = answer.dialect
+                answer = await pool.send(target, Request("tools/list", {}, _SECONDS))
+        if isinstance(answer, NotSent):
+            raise failure(answer)
+        if isinstance(answer, Challenged):
+            step.detail = f"The server asks who is calling (HTTP {answer.status})."
+            return Challenge.read(answer.www_authenticate)
+        step.detail = f"The server speaks {report.dialect}."
+        return None
+
+
+async def _check_provider(
+    rt: Runtime, report: Report, options: OAuthOptions, discovery: Discovery, resource: Resource | None
+) -> None:
+    with _step(report, Step(name="provider_metadata"), discovery) as step:
+        found = await discovery.provider(resource)
+        if discovery.guessed:
+            raise discovery.not_found(
+                "The server publishes no OAuth metadata. Connecting works only if it has /register, /authorize and "
+                "/token, the defaults of revision 2025-03-26."
+            )
+        provider, report.resource = found.provider, addresses.shown(found.resource)
+        report.issuer, step.detail = provider.issuer, f"The provider is {provider.issuer}."
+    if report.auth == "client_credentials":
+        report.client, report.scopes = "pre_registered", list(options.scopes or ())
+        return
+    us = registrations.application(rt.settings)
+    report.scopes = list(consent.choose_scopes(options, found, discovery.challenge))
+    report.redirect_uri = us.redirect_uri(provider.issuer)
+    with _step(report, Step(name="pkce")) as step:
+        consent.require_code_flow(options, provider)
+        step.detail = "S256 is advertised." if "S256" in provider.pkce_methods else "The operator vouches for S256."
+    with _step(report, Step(name="client")) as step:
+        client = clients.without_registering(us, options, provider)
+        report.client = client.kind if client else "dynamic"
+        if report.client == "metadata_document":
+            report.redirect_uri = us.metadata_document()["redirect_uris"][0]
+        step.detail = {
+            "pre_registered": f"The operator's client is used. It must allow the redirect URI {report.redirect_uri}.",
+            "metadata_document": f"The provider will read our client's metadata at {us.metadata_url}.",
+            "dynamic": "The provider offers dynamic registration. It is first tried when someone connects.",
+        }[report.client]

@@ -1,0 +1,133 @@
+"""The ways to be a provider's client: pre-registered, by our metadata document, or by dynamic registration."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+from mcp.client import oauth as sdk
+
+from app.core.config.servers import OAuthOptions
+from app.core.outbound import Blocked, Outbound
+from app.upstream.oauth.challenge import read_scopes
+from app.upstream.oauth.discovery import OFFER_A_KEY
+from app.upstream.oauth.errors import Outage, Unusable, quotable
+from app.upstream.oauth.values import Client, Provider
+
+_STEPS = sdk.OAuthSteps()
+_METHODS = ("client_secret_basic", "client_secret_post", "none")
+
+
+@dataclasses.dataclass(frozen=True)
+class Application:
+    """Who we are to providers."""
+
+    name: str
+    public_url: str
+    metadata_url: str | None
+
+    @property
+    def redirect_template(self) -> str:
+        return f"{self.public_url}/oauth/callback/{{issuer_hash}}"
+
+    def redirect_uri(self, issuer: str) -> str:
+        """Each issuer has its own, so that one cannot pass its answer off as another's."""
+        return self.redirect_template.replace("{issuer_hash}", sdk.issuer_hash(issuer))
+
+    def metadata_document(self) -> dict[str, Any]:
+        return {
+            "client_id": self.metadata_url,
+            "client_name": self.name,
+            "client_uri": self.public_url,
+            "redirect_uris": [self.redirect_template.replace("{issuer_hash}", "cimd")],
+            "grant_types": ["authorization_code", "refresh_token"],
+            "response_types": ["code"],
+            "token_endpoint_auth_method": "none",
+        }
+
+
+def without_registering(application: Application, options: OAuthOptions, provider: Provider) -> Client | None:
+    """None means that dynamic registration is the way. Raises if there is no way."""
+    if options.client_id:
+        return Client(kind="pre_registered", id=options.client_id)
+    if application.metadata_url and _takes_our_document(options, provider):
+        return Client(kind="metadata_document", id=application.metadata_url)
+    if options.registration == "metadata_document":
+        detail = "Our client metadata document needs an HTTPS address. Set DEPUTIZE_PUBLIC_URL or "
+        raise Unusable("client_required", f"{detail}DEPUTIZE_CLIENT_METADATA_URL.", setting="DEPUTIZE_PUBLIC_URL")
+    if provider.registration_endpoint is None:
+        raise _client_required(application, provider, "has no dynamic client registration")
+    return None
+
+
+def _takes_our_document(options: OAuthOptions, provider: Provider) -> bool:
+    if options.registration != "auto":
+        return options.registration == "metadata_document"
+    # The document has one redirect URI for all issuers, so only `iss` can tell their answers apart.
+    takes_public_clients = "none" in (provider.auth_methods or ["none"]) or provider.registration_endpoint is None
+    return provider.reads_metadata_documents and provider.sends_iss and takes_public_clients
+
+
+async def register(
+    outbound: Outbound, application: Application, options: OAuthOptions, provider: Provider, scopes: Sequence[str]
+) -> Client:
+    method = {"token_endpoint_auth_method": options.token_endpoint_auth_method}
+    settings = sdk.ServerSettings(
+        client_registration="dynamic",
+        registration_params=(method if options.token_endpoint_auth_method else {}) | options.registration_params,
+        redirect_uri=application.redirect_template,
+        allow_insecure_http=True,  # The guard decides that.
+    )
+    context = sdk.StepContext(
+        server_url=provider.issuer, settings=settings, client_name=application.name, http_client_factory=outbound.client
+    )
+    discovery = sdk.Discovery(authorization_server=sdk_metadata(provider), resource="")
+    try:
+        made = await _STEPS.get_client(context, discovery, scopes)
+    except Blocked as error:
+        raise Unusable(
+            "unsafe_endpoint", f"The provider's registration_endpoint cannot be used. {error.detail}"
+        ) from None
+    except sdk.OAuthUnavailableError as error:
+        detail = f"The provider {provider.issuer} could not register us just now. Try again later."
+        raise Outage(detail, error.retry_after) from None
+    except sdk.OAuthError as error:
+        raise _client_required(application, provider, f"did not register us ({_said(error)})") from None
+    return Client(
+        kind="dynamic",
+        id=made.client_id,
+        auth_method=made.token_endpoint_auth_method if made.token_endpoint_auth_method in _METHODS else None,
+        secret=made.client_secret,
+        secret_expires_at=made.client_secret_expires_at,
+        scopes=read_scopes(made.extra.get("scope")) or None,
+    )
+
+
+def sdk_metadata(provider: Provider) -> sdk.AuthorizationServerMetadata:
+    return sdk.AuthorizationServerMetadata(
+        issuer=provider.issuer,
+        token_endpoint=provider.token_endpoint,
+        authorization_endpoint=provider.authorization_endpoint,
+        registration_endpoint=provider.registration_endpoint,
+        revocation_endpoint=provider.revocation_endpoint,
+        code_challenge_methods_supported=provider.pkce_methods,
+        token_endpoint_auth_methods_supported=provider.auth_methods,
+    )
+
+
+def _said(error: sdk.OAuthError) -> str:
+    if error.response is None:
+        return "its answer held no usable client_id"
+    words = error.description or error.error_code or ("" if "<" in error.response.text else error.response.text)
+    return f"HTTP {error.response.status_code}: {quotable(words)}".removesuffix(": ")
+
+
+def _client_required(application: Application, provider: Provider, why: str) -> Unusable:
+    redirect_uri = application.redirect_uri(provider.issuer)
+    detail = (
+        f"The provider {provider.issuer} {why}. Register an OAuth client there with the redirect URI {redirect_uri}, "
+        'and give it as `auth` {"type": "oauth", "client_id": ..., "client_secret": ...} or in the operator\'s list. '
+        + OFFER_A_KEY
+    )
+    if provider.reads_metadata_documents:
+        detail += ' With an HTTPS DEPUTIZE_PUBLIC_URL, the operator can also set registration = "metadata_document".'
+    return Unusable("client_required", detail, setting="client_id", redirect_uri=redirect_uri, issuer=provider.issuer)

@@ -79,6 +79,6 @@ class SigningKey(Row, table=True):
 
     generation: int = Field(unique=True)
     public_key: str
-    secret: str | None = Field(None, sa_type=Sealed)
+    secret: str | None = Field(default=None, sa_type=Sealed)
     """The private key, and empty once retired. That it opens shows that the row is ours."""
     retired_at: datetime | None = None

@@ -1,5 +1,6 @@
 """Stores what a server offers beside what was accepted. A tool is accepted as it is first seen."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -18,6 +19,7 @@ from app.core.errors import Conflict, NotFound
 from app.ledger import service as ledger
 from app.work import events
 
+_NAMES_IN_A_QUERY = 500
 _TOOLS = table_of(Tool)
 _ONE = (_TOOLS.c.connection_id == bindparam("of")) & (_TOOLS.c.name == bindparam("named"))
 _CURRENT = select(_TOOLS.c.definition, _TOOLS.c.digest, _TOOLS.c.accepted_digest).where(_ONE, _TOOLS.c.offered)
@@ -40,7 +42,7 @@ def store(tx: Tx, connection: Connection, listing: ToolListing, offer: Offer) ->
     if new:
         rows = [_first_row(connection.id, name, offer, trusted=not listing.has_forgotten) for name in new]
         tx.connection().execute(insert(_TOOLS), rows)
-    changed = [name for name in moved if _redefine(tx.get_one(Tool, (connection.id, name)), offer)]
+    changed = [tool.name for tool in _rows(tx, connection.id, moved) if _redefine(tool, offer)]
     if listing.has_forgotten:
         changed += new
     if withdrawn:
@@ -90,6 +92,12 @@ def unaccepted(session: Session, connection_id: str) -> dict[tuple[str, str], li
         (tool.name, tool.digest): list(differences(tool.accepted or {}, tool.definition))
         for tool in session.exec(changed)
     }
+
+
+def _rows(tx: Tx, connection_id: str, names: list[str]) -> Iterator[Tool]:
+    ours = select(Tool).where(Tool.connection_id == connection_id)
+    for start in range(0, len(names), _NAMES_IN_A_QUERY):
+        yield from tx.exec(ours.where(col(Tool.name).in_(names[start : start + _NAMES_IN_A_QUERY]))).all()
 
 
 def _first_row(connection_id: str, name: str, offer: Offer, *, trusted: bool) -> dict[str, Any]:

@@ -50,7 +50,7 @@ class HookCall:
 class HookFailed(UpstreamFailed):
     def __init__(self, what: str) -> None:
         super().__init__(
-            "hook_failed",
+            "result_withheld",
             f"The tool ran, but its result is withheld because the operator's after_tool hook {what}. "
             "Do not repeat a call that changes something.",
         )

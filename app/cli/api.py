@@ -53,6 +53,8 @@ class Api:
 
     def __init__(self, url: str, key: str, user: str | None = None, *, found_in: Path | None = None) -> None:
         self.url, self.key, self.user = url, key, user
+        self.user_is_implied = False
+        """Whether `user` is the local service's own, because DEPUTIZE_USER names none."""
         self._found_in = found_in
         address = httpx.URL(url)
         # Plain HTTP needs no certificates, which are slow to load. A proxy must not see a loopback service's key.
@@ -77,7 +79,9 @@ class Api:
         if not allow_local_key:
             raise ApiError("key_missing", "Set DEPUTIZE_API_KEY to a key made by `deputize keys create`.")
         if here:
-            return cls(here[0].url, here[0].key, user or here[0].user, found_in=data_dir)
+            api = cls(here[0].url, here[0].key, user or here[0].user, found_in=data_dir)
+            api.user_is_implied = not user
+            return api
         if url:
             raise ApiError("key_missing", f"Set DEPUTIZE_API_KEY to a key for {url}, or start the service there.")
         raise ApiError(
@@ -185,7 +189,9 @@ class Api:
         except (ValueError, KeyError, TypeError):
             return self._not_ours(response)
         if response.status_code == 401:
-            detail += " Check DEPUTIZE_API_KEY."
+            detail += (
+                " Restart the service to renew this machine's key." if self._found_in else " Check DEPUTIZE_API_KEY."
+            )
         return ApiError(code, _TERMINAL_ADVICE.get(code, detail), response.status_code, problem)
 
     def _not_ours(self, response: httpx.Response) -> ApiError:

@@ -59,14 +59,14 @@ def show_json(value: Any) -> None:
     show(json.dumps(value, indent=2))
 
 
-def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, cut: bool = True) -> None:
     """On a terminal, the last column is cut to fit."""
     from rich.cells import cell_len
 
     lines = [[heading.upper() for heading in headings]]
     lines += [["-" if cell is None else one_line(str(cell)) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) + 2 for column in zip(*lines, strict=True)][:-1]
-    room = max(terminal_width() - sum(widths), 30) if sys.stdout.isatty() else None
+    room = max(terminal_width() - sum(widths), 30) if cut and sys.stdout.isatty() else None
     for number, (*cells, last) in enumerate(lines):
         padded = "".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(cells, widths, strict=True))
         show((padded + one_line(last, room)).rstrip(), None if number else "bold")

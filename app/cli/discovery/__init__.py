@@ -1,0 +1,1 @@
+"""Finds the MCP servers that editors and assistants on this machine are set up with."""

@@ -1,0 +1,1 @@
+"""Typed Python for a server's tools. No I/O."""

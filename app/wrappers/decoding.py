@@ -1,0 +1,5 @@
+"""Decodes an MCP result with the very function that generated modules carry."""
+
+from app.wrappers.embedded.results import decode
+
+__all__ = ["decode"]

@@ -447,7 +447,7 @@ def upgrade() -> None:
         sa.Column("seconds_worked", sa.Float(), nullable=False),
         sa.Column("skipped_connections", sa.Text(), nullable=False),
         sa.Column("warnings", sa.Text(), nullable=False),
-        sa.Column("output", sa.Text(), nullable=False),
+        sa.Column("output", sa.Text(), nullable=True),
         sa.Column("error", sa.Text(), nullable=True),
         sa.Column("started_at", sa.DateTime(timezone=True), nullable=True),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_runs")),

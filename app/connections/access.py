@@ -19,10 +19,10 @@ class Access(BaseModel):
     """Stored sealed."""
 
     format: Literal[1] = 1
-    url: str | None = Field(None, repr=False)
-    headers: dict[str, str] = Field({}, repr=False)
-    variables: dict[str, str] = Field({}, repr=False)
-    client: dict[str, str] = Field({}, repr=False)
+    url: str | None = Field(default=None, repr=False)
+    headers: dict[str, str] = Field(default={}, repr=False)
+    variables: dict[str, str] = Field(default={}, repr=False)
+    client: dict[str, str] = Field(default={}, repr=False)
     """The user's own OAuth client, by the names of `OAuthOptions`."""
     scopes: list[str] | None = None
     issuer: str | None = None

@@ -1,7 +1,6 @@
 """A server's URL: read as people paste it, shown without secrets, and named the same however it is spelt."""
 
 import re
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from urllib.parse import unquote
@@ -16,6 +15,7 @@ from app.core.runtime import Runtime
 
 _WEB_SCHEMES = {"https": "https", "wss": "https", "http": "http", "ws": "http"}
 _DEFAULT_PORTS = {"https": 443, "http": 80}
+_HOST = re.compile(rb"[\w.:-]+")
 _AROUND = re.compile(r"^[\s\u200b\ufeff]+|[\s\u200b\ufeff]+$")
 
 
@@ -29,7 +29,7 @@ def read_url(text: str) -> str:
     """No message quotes the URL, which may hold a key."""
     try:
         url = httpx2.URL(_AROUND.sub("", text))
-        usable = url.scheme in _WEB_SCHEMES and url.host and "\\" not in text and " " not in url.host
+        usable = url.scheme in _WEB_SCHEMES and _HOST.fullmatch(url.raw_host) and "\\" not in text
     except (httpx2.InvalidURL, ValueError):
         usable = False
     if not usable:
@@ -97,9 +97,7 @@ def _place(url: str) -> _Place:
 def _place_of_address(address: str) -> _Place:
     url = httpx2.URL(address)
     scheme, host = _WEB_SCHEMES.get(url.scheme, url.scheme), url.raw_host.decode().lower().rstrip(".")
-    with suppress(ValueError):
-        literal = literal_address(host)
-        host = str(getattr(literal, "ipv4_mapped", None) or literal or host)
+    host = str(literal_address(host) or host)
     host = f"[{host}]" if ":" in host else host
     port = "" if url.port in (None, _DEFAULT_PORTS.get(scheme)) else f":{url.port}"
     segments: list[str] = []

@@ -19,6 +19,8 @@ from app.core.runtime import Runtime
 
 log = structlog.get_logger()
 
+_Chore = Callable[[], Awaitable[object]]
+
 _BATCH = 1000
 _AT_ONCE = 16
 _SECONDS = 50
@@ -38,7 +40,7 @@ async def tend(rt: Runtime) -> None:
     stale = select(Flow).where(Flow.expires_at <= now()).limit(_BATCH)
     owed = select(Revocation).where(Revocation.due_at <= now()).limit(_BATCH)
     # Each kind has its own workers, so that dead servers cannot keep grants from being refreshed.
-    rounds = (
+    rounds: tuple[list[_Chore], ...] = (
         [partial(_keep_alive, rt, connection) for connection in await rt.db.all(idle)],
         [partial(open_line, rt, connection) for connection in await rt.db.all(broken)],
         [partial(rt.db.write, partial(_clear, flow.id), lock=flow.user_id) for flow in await rt.db.all(stale)],
@@ -52,7 +54,7 @@ async def tend(rt: Runtime) -> None:
                     group.create_task(_work_through(waiting))
 
 
-async def _work_through(chores: Iterator[Callable[[], Awaitable[object]]]) -> None:
+async def _work_through(chores: Iterator[_Chore]) -> None:
     for chore in chores:
         try:
             await chore()

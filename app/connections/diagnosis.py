@@ -29,7 +29,9 @@ class Step(BaseModel):
     status: Literal["ok", "warning", "failed"] = "ok"
     detail: str = ""
     code: str | None = None
-    setting: str | None = Field(None, description="The variable, or the field of the server's entry, that would help.")
+    setting: str | None = Field(
+        default=None, description="The variable, or the field of the server's entry, that would help."
+    )
     attempts: list[Attempt] = []
 
 
@@ -38,7 +40,9 @@ class Report(BaseModel):
     url: str | None = None
     server: str | None = None
     auth: Literal["none", "oauth", "client_credentials", "key"] | None = None
-    dialect: str | None = Field(None, description="Transport and protocol revision, if the server tells a stranger.")
+    dialect: str | None = Field(
+        default=None, description="Transport and protocol revision, if the server tells a stranger."
+    )
     issuer: str | None = None
     resource: str | None = None
     scopes: list[str] = []

@@ -40,8 +40,8 @@ _UNSETTLED = NotSent("unreachable", "The server keeps turning requests away. Try
 
 
 def opening_seconds(rt: Runtime, connection: Connection) -> float:
-    """A stdio server may have to install itself first."""
-    return min(rt.settings.call_timeout_seconds, 20 if connection.url else 90)
+    """Short of a call's deadline, so that the breaker hears of a silent server. A command may be slow to start."""
+    return min(rt.settings.call_timeout_seconds * 0.9, 20 if connection.url else 90)
 
 
 async def open_line(rt: Runtime, connection: Connection) -> "Line | NeedsAuthorization | NotSent":

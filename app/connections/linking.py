@@ -1,5 +1,7 @@
 """Making and changing connections. The server is tried first and one commit follows, so a failure stores nothing."""
 
+from typing import Any
+
 from sqlalchemy import func
 from sqlmodel import Session, col, select
 
@@ -20,7 +22,12 @@ async def create(rt: Runtime, principal: Principal, body: ConnectionCreate) -> C
     owner = principal.acting()
     return_url = return_urls.check(rt.settings, body.return_url)
     server, access = servers.choose(rt, body.url, body.server)
-    fields = owner.columns | {"id": new_id("conn"), "name": body.name, "server": server, "status": "pending"}
+    fields: dict[str, Any] = owner.columns | {
+        "id": new_id("conn"),
+        "name": body.name,
+        "server": server,
+        "status": "pending",
+    }
     fields["url"] = access.url and addresses.shown(access.url)
     draft = Connection(**fields, identity=new_id("idn"))
 

@@ -28,13 +28,13 @@ class Connection(Owned, table=True):
     version: int = 1
     """Rises when the name, the status, the scopes or whose credentials these are change. A refresh leaves it."""
     auth_type: str = "none"
-    access: str | None = Field(None, sa_type=Sealed)
+    access: str | None = Field(default=None, sa_type=Sealed)
     identity: str = ""
     """Changes with each consent and each new key, so that an MCP session never passes between two accounts."""
     dialect: str | None = None
-    last_error: dict[str, str] | None = Field(None, sa_type=JsonText)
+    last_error: dict[str, str] | None = Field(default=None, sa_type=JsonText)
 
-    grant: str | None = Field(None, sa_type=Sealed)
+    grant: str | None = Field(default=None, sa_type=Sealed)
     serial: int = 0
     """Rises whenever the tokens or keys are replaced, so that a writer can tell that it is late."""
     scopes: list[str] = Field(default_factory=list, sa_type=JsonText)
@@ -47,16 +47,16 @@ class Connection(Owned, table=True):
     care_at: datetime | None = None
     """When to refresh the grant if nothing else has."""
 
-    challenge: str | None = Field(None, sa_type=Sealed)
+    challenge: str | None = Field(default=None, sa_type=Sealed)
     """The server's last WWW-Authenticate header, which the next authorization starts from."""
-    wanted_scopes: list[str] | None = Field(None, sa_type=JsonText)
+    wanted_scopes: list[str] | None = Field(default=None, sa_type=JsonText)
     """Set while the server wants more than was granted. It need not say what."""
     step_ups: dict[str, int] = Field(default_factory=dict, sa_type=JsonText)
     """How many consents have been spent on each scope that the server wanted."""
 
     breaker_failures: int = 0
     breaker_until: datetime | None = None
-    last_failure: dict[str, str] | None = Field(None, sa_type=JsonText)
+    last_failure: dict[str, str] | None = Field(default=None, sa_type=JsonText)
 
 
 class Flow(Row, table=True):
@@ -68,11 +68,11 @@ class Flow(Row, table=True):
     connection_id: str = Field(foreign_key="connections.id", ondelete="CASCADE", unique=True)
     stage: str = "open"
     state_digest: str = Field(unique=True)
-    request: str | None = Field(None, sa_type=Sealed)
-    return_url: str | None = Field(None, sa_type=FreeText)
+    request: str | None = Field(default=None, sa_type=Sealed)
+    return_url: str | None = Field(default=None, sa_type=FreeText)
     expires_at: datetime = Field(index=True)
-    code: str | None = Field(None, sa_type=Sealed)
-    ticket_digest: str | None = Field(None, unique=True)
+    code: str | None = Field(default=None, sa_type=Sealed)
+    ticket_digest: str | None = Field(default=None, unique=True)
     ticket_expires_at: datetime | None = None
     holder: str | None = None
 
@@ -83,7 +83,7 @@ class Registration(Row, table=True):
     __tablename__ = "oauth_registrations"
 
     key: str = Field(index=True)
-    client: str | None = Field(None, sa_type=Sealed)
+    client: str | None = Field(default=None, sa_type=Sealed)
 
 
 class Revocation(Row, table=True):
@@ -93,6 +93,6 @@ class Revocation(Row, table=True):
 
     user_id: str
     server: str
-    access: str | None = Field(None, sa_type=Sealed)
-    grant: str | None = Field(None, sa_type=Sealed)
+    access: str | None = Field(default=None, sa_type=Sealed)
+    grant: str | None = Field(default=None, sa_type=Sealed)
     due_at: datetime = Field(index=True)

@@ -78,12 +78,12 @@ class OAuthAuth(Body):
     type: Literal["oauth", "client_credentials"]
     scopes: Scopes | None = None
     client_id: Annotated[_HeaderValue, StringConstraints(max_length=2048)] | None = None
-    client_secret: _Secret | None = Field(None, repr=False)
-    private_key: _Secret | None = Field(None, repr=False, description="In PEM, for private_key_jwt.")
+    client_secret: _Secret | None = Field(default=None, repr=False)
+    private_key: _Secret | None = Field(default=None, repr=False, description="In PEM, for private_key_jwt.")
     key_id: Label | None = None
     signing_algorithm: Label | None = None
     token_endpoint_auth_method: AuthMethod | None = None
-    issuer: Url | None = Field(None, description="The only issuer that may see the client's credentials.")
+    issuer: Url | None = Field(default=None, description="The only issuer that may see the client's credentials.")
 
     @model_validator(mode="after")
     def _client_is_whole(self) -> Self:
@@ -99,11 +99,11 @@ Auth = Annotated[NoAuth | BearerAuth | HeadersAuth | OAuthAuth, Field(discrimina
 
 class ConnectionCreate(Body):
     name: Name
-    url: Url | None = Field(None, repr=False)
-    server: Label | None = Field(None, description="A name from GET /v1/servers.")
+    url: Url | None = Field(default=None, repr=False)
+    server: Label | None = Field(default=None, description="A name from GET /v1/servers.")
     return_url: Url | None = None
     auth: Auth | None = None
-    variables: _Variables | None = Field(None, repr=False, description="Those that a stdio server declares.")
+    variables: _Variables | None = Field(default=None, repr=False, description="Those that a stdio server declares.")
 
     @model_validator(mode="after")
     def _names_one_server(self) -> Self:
@@ -118,13 +118,13 @@ class ConnectionUpdate(Body):
     name: Name | None = None
     disabled: bool | None = None
     auth: Auth | None = None
-    variables: _Variables | None = Field(None, repr=False)
+    variables: _Variables | None = Field(default=None, repr=False)
     return_url: Url | None = None
 
 
 class Authorize(Body):
     return_url: Url | None = None
-    scopes: Scopes | None = Field(None, description="Asked for besides those that the connection has.")
+    scopes: Scopes | None = Field(default=None, description="Asked for besides those that the connection has.")
 
 
 class Complete(Body):
@@ -176,7 +176,7 @@ class ServerPublic(BaseModel):
 
 
 class Inspect(Body):
-    url: Url | None = Field(None, repr=False)
+    url: Url | None = Field(default=None, repr=False)
     server: Label | None = None
 
     @model_validator(mode="after")

@@ -75,17 +75,17 @@ class OAuthOptions(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     client_id: _Text | None = None
-    client_secret: _Text | None = Field(None, repr=False)
-    private_key: _Text | None = Field(None, repr=False)
+    client_secret: _Text | None = Field(default=None, repr=False)
+    private_key: _Text | None = Field(default=None, repr=False)
     key_id: str | None = None
     signing_algorithm: str | None = None
     token_endpoint_auth_method: AuthMethod | None = None
     registration: Literal["auto", "metadata_document", "dynamic"] = "auto"
-    registration_params: dict[str, Any] = Field({}, repr=False)
+    registration_params: dict[str, Any] = Field(default={}, repr=False)
 
     scopes: _Words | None = None
     authorization_params: _Params = {}
-    token_params: _Params = Field({}, repr=False)
+    token_params: _Params = Field(default={}, repr=False)
 
     issuer: _WebUrl | None = None
     authorization_endpoint: _WebUrl | None = None
@@ -113,14 +113,14 @@ class ListedServer(OAuthOptions):
     title: str | None = None
     description: str | None = None
 
-    url: Annotated[_Text, _url_with("https", "http", "wss", "ws")] | None = Field(None, repr=False)
+    url: Annotated[_Text, _url_with("https", "http", "wss", "ws")] | None = Field(default=None, repr=False)
     auth: AuthKind = "auto"
-    headers: dict[str, _Text] = Field({}, repr=False)
+    headers: dict[str, _Text] = Field(default={}, repr=False)
 
     command: Annotated[tuple[_Text, ...], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)] = ()
     args: tuple[_Text, ...] = ()
     cwd: _Text | None = None
-    env: dict[_VariableName, _Text] = Field({}, repr=False)
+    env: dict[_VariableName, _Text] = Field(default={}, repr=False)
     variables: Annotated[
         dict[_VariableName, Variable],
         BeforeValidator(lambda names: {str(name): {} for name in names} if isinstance(names, list) else names),

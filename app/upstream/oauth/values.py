@@ -37,7 +37,7 @@ class Client(_Value):
     kind: Literal["pre_registered", "metadata_document", "dynamic"]
     id: str
     auth_method: str | None = None
-    secret: str | None = Field(None, repr=False)
+    secret: str | None = Field(default=None, repr=False)
     """Of a dynamic client. A pre-registered one's is looked up at each use, so that it can be rotated."""
     secret_expires_at: float | None = None
     scopes: tuple[str, ...] | None = None
@@ -61,7 +61,7 @@ class Grant(_Value):
     format: Literal[1] = 1
     type: Literal["authorization_code", "client_credentials"]
     access_token: str = Field(repr=False)
-    refresh_token: str | None = Field(None, repr=False)
+    refresh_token: str | None = Field(default=None, repr=False)
     issued_at: float
     expires_at: float | None = None
     scopes: tuple[str, ...] = ()

@@ -1,0 +1,77 @@
+import asyncio
+
+import pytest
+
+from app.connections import care
+from app.connections.models import Connection
+from app.upstream.exchange import Lost, Replied
+from tests.connections.aids import LONG_AGO, path, send, set_columns, works
+from tests.vendor import Vendor
+
+
+@pytest.fixture
+async def broken(service, user, vendor):
+    made = await user.connect(vendor.url)
+    vendor.fail_next(500, times=5)
+    for _ in range(5):
+        assert isinstance(await send(service, made), Lost)
+    return made
+
+
+async def breaker_of(user, connection):
+    return (await user.get(path(connection)))["breaker"]
+
+
+async def end_pause(service, connection):
+    await set_columns(service, Connection, Connection.id == connection["id"], breaker_until=LONG_AGO)
+
+
+async def test_an_open_breaker_sends_nothing_says_when_and_spares_other_users(service, user, stranger, vendor, broken):
+    refusal, shown = await send(service, broken), await breaker_of(user, broken)
+    assert (refusal.code, len(vendor.received("tools/call"))) == ("breaker_open", 5)
+    assert shown["retry_at"][:19] in refusal.reason
+    assert (shown["state"], shown["last_failure"]["code"]) == ("open", "server_error")
+    await works(service, await stranger.connect(vendor.url))
+    assert (await user.post(path(broken, "reset")))["breaker"]["state"] == "closed"
+    await works(service, broken)
+
+
+async def test_a_tools_errors_refusals_and_scattered_failures_leave_it_closed(service, user, vendor):
+    vendor.add_tool("sad", lambda arguments, ctx: {"content": [], "isError": True})
+    made = await user.connect(vendor.url)
+    vendor.fail_next(429, times=5)
+    for tool in ["read_note"] * 5 + ["sad"] * 5 + ["missing"] * 5:
+        await send(service, made, tool)
+    for _ in range(2):
+        vendor.fail_next(500, times=4)
+        outcomes = [await send(service, made) for _ in range(5)]
+        assert isinstance(outcomes[-1], Replied)
+    assert (await breaker_of(user, made))["failures"] == 0
+
+
+async def test_one_caller_probes_and_never_with_a_users_call(service, user, vendor, broken):
+    await end_pause(service, broken)
+    assert (await breaker_of(user, broken))["state"] == "half_open"
+    vendor.fail_next(500, method="tools/list", times=10)
+    outcomes = await asyncio.gather(*(send(service, broken, "write_note") for _ in range(5)))
+    assert ({outcome.code for outcome in outcomes}, vendor.calls) == ({"breaker_open"}, [])
+    assert (await breaker_of(user, broken))["failures"] == 6
+
+
+async def test_after_a_good_probe_one_failure_opens_it_again(service, user, vendor, broken):
+    await end_pause(service, broken)
+    vendor.fail_next(500)
+    assert isinstance(await send(service, broken), Lost)
+    assert (await breaker_of(user, broken))["state"] == "open"
+
+
+async def test_it_closes_by_itself_when_a_dead_server_is_back(service, user):
+    async with Vendor() as vendor:
+        made = await user.connect(vendor.url)
+    for _ in range(5):
+        await send(service, made)
+    assert (await breaker_of(user, made))["state"] == "open"
+    async with Vendor(port=vendor.port):
+        await end_pause(service, made)
+        await care.tend(service.rt)
+        assert (await breaker_of(user, made))["state"] == "closed"

@@ -1,0 +1,188 @@
+import json
+import os
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from app.connections import addresses
+from app.connections.models import Connection
+from app.core.config.file import load_config
+from app.core.errors import SetupError
+from tests.connections.aids import everything_stored, path, send, works
+from tests.support.waiting import until
+from tests.vendor import RequireHeaders, Vendor, stdio
+from tests.vendor.oauth import RETURN_URL, connect_with_consent, finish, query_of
+
+
+def loaded(folder: Path, text, **environ):
+    (folder / "deputize.toml").write_text(text)
+    return load_config(folder / "deputize.toml", environ)
+
+
+async def pick(user, server, **fields):
+    return await user.post("/v1/connections", {"name": server, "server": server, **fields})
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "HTTPS://MCP.Example.COM/v1/mcp",
+        "https://mcp.example.com.:443/v1/mcp/",
+        "https://mcp.example.com/a/../v1/./mcp",
+        "https://mcp.example.com//v1/%6Dcp",
+        "https://mcp.example.com/v1/a/%2e%2e/MCP;x",
+        "https://mcp.example.com/v1/mcp?x=1#y",
+        "wss://mcp.example.com/v1/mcp",
+    ],
+)
+def test_every_spelling_of_a_listed_url_has_the_listed_name(tmp_path, spelling):
+    rt = SimpleNamespace(config=loaded(tmp_path, '[servers.crm]\nurl = "https://mcp.example.com/v1/mcp"'))
+    url = addresses.read_url(spelling)
+    assert addresses.server_name(rt, url) == "crm"
+    made_before_it_was_listed = Connection(url=addresses.shown(url), server=addresses.origin_of(url))
+    assert addresses.servers_matching(rt, made_before_it_was_listed) == {"crm", "https://mcp.example.com"}
+    assert addresses.server_name(rt, "https://MCP.example.com:443/v2") == "https://mcp.example.com"
+
+
+@pytest.mark.parametrize(
+    ("entry", "named"),
+    [
+        ("", "a url or a command"),
+        ('url = "mcp.example.com"', "must be a URL"),
+        ('url = "https://a.example"\nclient_id = "a"\nclient_secret = "${UNSET}"', "UNSET is not set"),
+        ('url = "https://a.example"\nclient_secret = "hunter2"', "needs a client_id"),
+        ('url = "https://a.example"\nvariables = ["A"]', "cannot have variables"),
+        ('url = "https://a.example"\nauthorization_params = {state = "x"}', "cannot hold state"),
+        ('url = "https://a.example"\nauth = "client_credentials"', "needs a client_id"),
+        ('command = "x"\nscopes = ["a"]', "cannot have scopes"),
+    ],
+)
+def test_a_faulty_entry_stops_the_start(tmp_path, entry, named):
+    with pytest.raises(SetupError, match=named) as failure:
+        loaded(tmp_path, f"[servers.crm]\n{entry}")
+    assert "servers.crm" in str(failure.value)
+    assert "hunter2" not in str(failure.value)
+
+
+async def test_the_operators_client_and_exceptions_serve_only_the_listed_url(deployment, protected):
+    quirks = {"issuer": "{origin}/{tenant}", "code_challenge_methods_supported": None}
+    vendor = await protected(metadata=quirks, clients={"acme": {"secret": "hunter2"}})
+    deployment.environ["CRM_SECRET"] = "hunter2"
+    config = f"""
+        [servers.crm]
+        url = "{vendor.url}"
+        client_id = "acme"
+        client_secret = "${{CRM_SECRET}}"
+        scopes = ["notes:read"]
+        authorization_params = {{ access_type = "offline" }}
+        token_params = {{ audience = "api" }}
+        resource = "api://crm/"
+        assume_pkce = true
+        accept_issuer = "{vendor.origin}/{{tenant}}"
+    """
+    running = await deployment.start(worker=False, config=config)
+    user = running.admin.as_user()
+    [listed] = await user.list("/v1/servers")
+    assert (listed["name"], listed["auth"], "hunter2" in repr(listed)) == ("crm", "oauth", False)
+    made = await finish(user, vendor, await pick(user, "crm", return_url=RETURN_URL))
+    await works(running, made)
+    expected = {"client_id": "acme", "scope": "notes:read", "access_type": "offline", "resource": "api://crm/"}
+    assert expected.items() <= vendor.auth.authorizations[0].items()
+    assert vendor.auth.token_requests[0]["audience"] == "api"
+    assert (await user.post("/v1/servers/inspect", {"server": "crm"}))["client"] == "pre_registered"
+
+    vendor.auth.metadata = {}
+    respelt, varied = await user.connect(f"{vendor.url}/", "a"), await user.connect(f"{vendor.url}?tenant=x", "b")
+    assert (respelt["server"], respelt["url"], varied["server"]) == ("crm", vendor.url, "crm")
+    assert query_of(respelt["authorize_url"])["client_id"] == "acme" != query_of(varied["authorize_url"])["client_id"]
+
+    # A wrong secret is the operator's to mend, so nobody is asked to reconnect.
+    vendor.auth.clients["acme"]["secret"] = "rotated"
+    assert (await user.post(path(made, "refresh"), expect=424))["code"] == "client_rejected"
+    deployment.environ["CRM_SECRET"] = "rotated"
+    restarted = await deployment.start(worker=False, config=config)
+    assert (await restarted.admin.post(path(made, "refresh")))["status"] == "connected"
+
+
+async def test_endpoints_can_stand_in_for_metadata(deployment, protected):
+    vendor = await protected(issuer_path="/login", metadata_at=None, resource_metadata_at=None, clients={"acme": {}})
+    config = f"""
+        [servers.crm]
+        url = "{vendor.url}"
+        client_id = "acme"
+        issuer = "{vendor.auth.issuer}"
+        authorization_endpoint = "{vendor.auth.issuer}/authorize"
+        token_endpoint = "{vendor.auth.issuer}/token"
+        send_resource = false
+    """
+    running = await deployment.start(worker=False, config=config)
+    await works(running, await connect_with_consent(running.admin.as_user(), vendor))
+    assert "resource" not in vendor.auth.authorizations[0] | vendor.auth.token_requests[0]
+
+
+async def test_users_can_be_confined_to_the_list_and_to_a_number(deployment, vendor):
+    earlier = await deployment.start(worker=False)
+    unlisted = await earlier.admin.as_user().connect(vendor.url)
+    async with Vendor(auth=RequireHeaders({"x-key": "hunter2"})) as shared:
+        config = f'[servers.wiki]\nurl = "{shared.url}?read_only=1"\nheaders = {{ X-Key = "hunter2" }}'
+        running = await deployment.start(worker=False, config=config, listed_servers_only=True, max_connections=1)
+        user = running.admin.as_user()
+        for url in (vendor.url, shared.url):
+            await user.post("/v1/connections", {"name": "a", "url": url}, expect=403)
+        await user.post("/v1/connections", {"name": "a", "server": "other"}, expect=422)
+        assert (await send(running, unlisted)).code == "blocked"
+        made = await pick(user, "wiki")
+        await works(running, made)
+        full = await user.post("/v1/connections", {"name": "a", "server": "wiki"}, expect=422)
+        assert "DEPUTIZE_MAX_CONNECTIONS" in full["detail"]
+
+        shared.auth.headers = {"x-key": "rotated"}
+        assert "operator" in (await send(running, made)).reason
+        assert (await user.get(path(made)))["status"] == "connected"
+
+
+def is_running(pid):
+    try:
+        os.kill(pid, 0)
+    except ProcessLookupError:
+        return False
+    return True
+
+
+async def test_a_stdio_server_gets_only_the_declared_variables_of_its_own_user(deployment):
+    config = f"""
+        [servers.local]
+        command = {json.dumps(sys.executable)}
+        args = ["-S", {json.dumps(stdio.__file__)}]
+        env = {{ REGION = "eu" }}
+        variables.TOKEN = {{ description = "Your token" }}
+        variables.QUIRK = {{ required = false }}
+    """
+    running = await deployment.start(worker=False, config=config)
+    user = running.admin.as_user()
+    [listed] = await user.list("/v1/servers")
+    assert (listed["transport"], [each["name"] for each in listed["variables"]]) == ("stdio", ["TOKEN", "QUIRK"])
+    for variables, status, code in [
+        ({}, 422, "missing_variable"),
+        ({"TOKEN": "t", "LD_PRELOAD": "x"}, 422, "unknown_variable"),
+        ({"TOKEN": "hunter2", "QUIRK": "broken"}, 424, "server_did_not_start"),
+    ]:
+        body = {"name": "local", "server": "local", "variables": variables}
+        problem = await user.post("/v1/connections", body, expect=status)
+        assert (problem["code"], "hunter2" in repr(problem)) == (code, False)
+
+    mine = await pick(user, "local", variables={"TOKEN": "hunter2-${HOME}"})
+    theirs = await pick(running.admin.as_user(), "local", variables={"TOKEN": "theirs"})
+    assert (mine["url"], mine["server"], mine["status"]) == (None, "local", "connected")
+    seen = [json.loads(await works(running, each, "env")) for each in (mine, theirs)]
+    assert [(env["TOKEN"], env["REGION"]) for env in seen] == [("hunter2-${HOME}", "eu"), ("theirs", "eu")]
+    assert "hunter2" not in await everything_stored(running)
+
+    first = int(await works(running, mine, "pid"))
+    await user.patch(path(mine), {"variables": {"TOKEN": "new"}})
+    assert json.loads(await works(running, mine, "env"))["TOKEN"] == "new"
+    second = int(await works(running, mine, "pid"))
+    await user.delete(path(mine))
+    await until(lambda: not is_running(first) and not is_running(second))

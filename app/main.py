@@ -1,16 +1,22 @@
-"""Wires a process together: the runtime, and the API, the worker or both."""
+"""Wires a process together: the runtime, the API and the worker."""
 
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
 from fastapi import FastAPI
 
 from app.api.application import create_api
 from app.auth import keys
+from app.catalog.service import Watcher
+from app.core import rotation
 from app.core.runtime import Runtime, open_runtime
 from app.core.settings import Settings
+from app.policy.hooks import Hooks
+from app.policy.options import Options
+from app.runs.providers import Providers
 from app.work.presence import Presence
+from app.worker.service import working
 
 
 @dataclass(frozen=True)
@@ -22,9 +28,28 @@ class Service:
 
 
 @asynccontextmanager
-async def open_service(
-    settings: Settings, *, worker: bool = True, samples: Mapping[str, object] | None = None
-) -> AsyncIterator[Service]:
-    async with open_runtime(settings) as rt:
+async def open_process(
+    settings: Settings, *, worker: bool, prepare: Callable[[Runtime], None] | None = None
+) -> AsyncIterator[Runtime]:
+    """`prepare` runs before any work is taken."""
+    async with AsyncExitStack() as stack:
+        rt = await stack.enter_async_context(open_runtime(settings))
+        if prepare:
+            prepare(rt)
+        await rotation.require_every_key(rt)
+        rt.shared(Hooks)
+        rt.shared(Options)
+        rt.shared(Providers).check_default()
         await rt.shared(Presence).start()
+        await rt.shared(Watcher).start()
+        if worker:
+            await stack.enter_async_context(working(rt))
+        yield rt
+
+
+@asynccontextmanager
+async def open_service(
+    settings: Settings, *, worker: bool = True, prepare: Callable[[Runtime], None] | None = None
+) -> AsyncIterator[Service]:
+    async with open_process(settings, worker=worker, prepare=prepare) as rt:
         yield Service(rt, create_api(rt), await keys.ensure_first_key(rt))

@@ -1,19 +1,42 @@
 import pytest
+import structlog
 
+from tests.providers import MODELS, ModelServer
 from tests.support.deployment import new_deployment
+from tests.vendor import Vendor
+
+# The default renders every local variable of a traceback, which takes seconds.
+structlog.configure(processors=[structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)])
+
+
+@pytest.fixture(scope="session")
+async def model_server():
+    async with ModelServer() as server:
+        yield server
 
 
 @pytest.fixture
-async def deployment(tmp_path):
+def model(model_server):
+    """The model behind every deployment, with an empty script."""
+    model_server.reset()
+    return model_server
+
+
+def _using(model_server):
+    return model_server.environ | {"DEPUTIZE_DEFAULT_MODEL": MODELS["anthropic"]}
+
+
+@pytest.fixture
+async def deployment(tmp_path, model_server):
     """An empty deployment of the test's own, for other settings, restarts, or what spans all users."""
-    async with new_deployment(tmp_path) as deployment:
+    async with new_deployment(tmp_path, _using(model_server)) as deployment:
         yield deployment
 
 
 @pytest.fixture(scope="session")
-async def service(tmp_path_factory):
+async def service(tmp_path_factory, model_server):
     """A running service that tests share. They keep apart by each having their own users."""
-    async with new_deployment(tmp_path_factory.mktemp("service")) as deployment:
+    async with new_deployment(tmp_path_factory.mktemp("service"), _using(model_server)) as deployment:
         yield await deployment.start()
 
 
@@ -34,7 +57,12 @@ def stranger(admin):
 
 @pytest.fixture
 async def vendor():
-    from tests.vendor import Vendor
-
     async with Vendor() as vendor:
         yield vendor
+
+
+@pytest.fixture
+async def notes(user, vendor):
+    """The vendor, connected for `user` as `notes`."""
+    await user.connect(vendor.url)
+    return vendor

@@ -16,6 +16,7 @@ from app.api.routes import (
     logins,
     oauth,
     policies,
+    reference,
     resources,
     runs,
     servers,
@@ -23,12 +24,13 @@ from app.api.routes import (
     tools,
     usage,
     users,
+    wrappers,
 )
 from app.core.runtime import Runtime
 
 _NOUNS = (
-    *(calls, runs, approvals, events, sessions, connections, tools, resources, servers, oauth),
-    *(policies, usage, ledger, users, keys, logins, health),
+    *(calls, runs, approvals, events, sessions, connections, tools, resources, wrappers, servers, oauth),
+    *(policies, usage, ledger, users, keys, logins, health, reference),
 )
 
 

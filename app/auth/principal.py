@@ -75,5 +75,5 @@ class Principal:
     def find(self, session: Session, table: type[R], id: str) -> R:
         row = session.exec(select(table).where(table.id == id, self.owns(table))).first()
         if row is None:
-            raise NotFound.of(table.__name__.lower())
+            raise NotFound.of(table_of(table).name.removesuffix("s"))
         return row

@@ -31,6 +31,15 @@ async def authenticate(rt: Runtime, secret: str, *, user: str | None = None, tea
     return principal
 
 
+async def is_still_valid(rt: Runtime, principal: Principal) -> bool:
+    """For streams, which outlive the request that opened them."""
+    credential = await rt.db.get(Credential, principal.credential_id)
+    if credential is None or not credentials.is_live(credential):
+        return False
+    user = await rt.db.get(User, principal.owner.user_id) if principal.owner else None
+    return principal.owner is None or (user is not None and not user.disabled)
+
+
 async def _resolve(rt: Runtime, credential: Credential, name: str | None, team: str | None) -> Principal:
     if name is None and team is None:
         if credential.user_id:

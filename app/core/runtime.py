@@ -61,12 +61,17 @@ class Runtime:
         task.add_done_callback(self._forget)
         return task
 
-    async def to_the_end(self, work: Coroutine[Any, Any, T]) -> T:
-        """Awaits `work`, which goes on if the caller is cancelled. Shutdown waits for it, so it must be bounded."""
+    def see_through(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """Runs `work` in a task that shutdown waits for, so it must be bounded."""
         task = asyncio.create_task(work)
         self._must_finish.add(task)
         task.add_done_callback(self._must_finish.discard)
         task.add_done_callback(lambda ended: ended.cancelled() or ended.exception())  # Its caller may have left.
+        return task
+
+    async def to_the_end(self, work: Coroutine[Any, Any, T]) -> T:
+        """Awaits `work`, which goes on even if the caller is cancelled."""
+        task = self.see_through(work)
         await asyncio.wait([task])
         return task.result()
 
@@ -94,8 +99,13 @@ class Runtime:
         if not task.cancelled() and task.exception():
             log.error("background task failed", exc_info=task.exception())
 
-    async def aclose(self) -> None:
+    def begin_stopping(self) -> None:
+        """Ends streams and long polls, which would otherwise hold the server open."""
         self.stopping.set()
+        self.bus.rouse()
+
+    async def aclose(self) -> None:
+        self.begin_stopping()
         await self.finish_work()
         while self._tasks:
             for task in self._tasks:

@@ -78,6 +78,7 @@ class Settings(BaseModel):
     return_urls: Annotated[list[_WebUrl], _Commas] = []
     cors_origins: Annotated[list[_BaseUrl], _Commas] = []
     listed_servers_only: bool = False
+    client_metadata_url: Literal["off"] | Annotated[str, _url_with("https")] | None = None
 
     lease_seconds: _Seconds = 15
     worker_capacity: _Count = 1000

@@ -54,7 +54,7 @@ def queue(tx: Tx, work: Work) -> None:
         wake(tx, work.driver)
 
 
-def park(tx: Tx, work: Work, status: str, *, on: str, until: datetime) -> None:
+def park(tx: Tx, work: Work, status: str, *, on: str, until: datetime | None) -> None:
     _fence(work, status)
     work.parked_on, work.parked_until = on, until
     announce(tx, work)
@@ -75,6 +75,10 @@ def end(tx: Tx, work: Work, status: str) -> None:
     work.parked_until = None
     work.finished_at = now()
     announce(tx, work)
+
+
+def find(tx: Tx, id: str) -> Work | None:
+    return next((work for table in Work.__subclasses__() if (work := tx.get(table, id))), None)
 
 
 def ran_out(work: Work) -> bool:

@@ -16,6 +16,8 @@ class Holder(SQLModel, table=True):
 
     id: str = Field(primary_key=True)
     expires_at: float
+    sealing_key: str | None = None
+    """The id of the key that it seals with, which key rotation waits for."""
 
 
 class Work(Owned):

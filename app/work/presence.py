@@ -48,7 +48,10 @@ class Presence:
 
     async def _beat(self) -> None:
         def renew(tx: Tx) -> None:
-            lease = {"expires_at": DatabaseClock() + self._rt.settings.lease_seconds}
+            lease = {
+                "expires_at": DatabaseClock() + self._rt.settings.lease_seconds,
+                "sealing_key": self._rt.sealer.key_ids[0],
+            }
             tx.exec(
                 upsert(tx, Holder).values(id=self.id, **lease).on_conflict_do_update(index_elements=["id"], set_=lease)
             )

@@ -63,7 +63,7 @@ class Deployment:
             async with open_service(loaded, worker=worker) as service, serving(service.api, listener):
                 async with http_client(base_url=url) as http:
                     yield Running(url, _admin(http), rt=service.rt)
-                service.rt.stopping.set()
+                service.rt.begin_stopping()
 
     async def spawn(self, *arguments, port=None, command=COMMAND, **settings):
         """Runs `deputize serve`, or the given arguments, and waits until it is ready."""
@@ -108,6 +108,6 @@ async def _end(process):
 
 
 @asynccontextmanager
-async def new_deployment(folder):
+async def new_deployment(folder, variables=None):
     async with empty_storage(folder / "data") as environ, AsyncExitStack() as stack:
-        yield Deployment(folder, environ, stack)
+        yield Deployment(folder, environ | (variables or {}), stack)

@@ -1,3 +1,82 @@
-from fastapi import APIRouter
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+from datetime import datetime
+from functools import reduce
+from operator import or_
+from typing import Annotated, Any, Literal
 
-router = APIRouter()
+from fastapi import APIRouter, Header, Query
+from fastapi.responses import StreamingResponse
+from pydantic import BaseModel, create_model
+
+from app.api.deps import Caller, Rt
+from app.core import jsontext
+from app.runs import service as runs
+from app.runs import streams
+from app.work import events
+from app.work.events import EventData, Stream
+
+router = APIRouter(prefix="/v1", tags=["events"])
+
+LastEventId = Annotated[int | None, Header(ge=0, lt=2**31, description="Replays the stored events after this one.")]
+After = Annotated[int | None, Query(ge=0, lt=2**31, description="The same as Last-Event-ID, which wins.")]
+
+
+class Envelope(BaseModel):
+    id: str
+    created_at: datetime
+    user: str
+    team: str | None
+    run_id: str | None
+    session_id: str | None
+    metadata: dict[str, str]
+
+
+class EventStream(StreamingResponse):
+    media_type = "text/event-stream"
+
+
+def _documented() -> dict[int | str, dict[str, Any]]:
+    shapes = [
+        create_model(f"{data.__name__}Event", __base__=Envelope, type=Literal[data.type], data=data)
+        for data in EventData.__subclasses__()
+    ]
+    return {200: {"model": reduce(or_, shapes), "description": "Each event's `data:` line is one of these."}}
+
+
+_EVENTS: dict[str, Any] = {"response_class": EventStream, "response_model": None, "responses": _documented()}
+
+
+@router.get("/runs/{id}/events", **_EVENTS)
+async def stream_run_events(
+    rt: Rt, caller: Caller, id: str, last_event_id: LastEventId = None, after: After = None
+) -> EventStream:
+    """Server-sent events, from the run's start. The stream closes when the run has ended."""
+    run = await runs.get(rt, caller, id)
+    return _respond(rt, caller, "run", run.id, (after if last_event_id is None else last_event_id) or 0)
+
+
+@router.get("/events", **_EVENTS)
+async def stream_events(rt: Rt, caller: Caller, last_event_id: LastEventId = None, after: After = None) -> EventStream:
+    """The same for all of the user's runs, approvals and connections, from now on."""
+    caller.require("runs:read")
+    user_id, step = caller.acting().user_id, after if last_event_id is None else last_event_id
+    return _respond(rt, caller, "user", user_id, await events.last_step(rt, "user", user_id) if step is None else step)
+
+
+def _respond(rt: Rt, caller: Caller, stream: Stream, id: str, after: int) -> EventStream:
+    async def frames() -> AsyncIterator[str]:
+        async with aclosing(streams.follow(rt, caller, stream, id, after=after)) as items:
+            async for item in items:
+                yield _frame(item)
+
+    return EventStream(frames(), headers={"X-Accel-Buffering": "no"})
+
+
+def _frame(item: streams.Item | None) -> str:
+    if item is None:
+        return ": keep-alive\n\n"
+    data = jsontext.dumps(item.envelope)
+    for separator in "\x85\u2028\u2029":  # Some clients split lines at these.
+        data = data.replace(separator, f"\\u{ord(separator):04x}")
+    return ("" if item.step is None else f"id: {item.step}\n") + f"event: {item.envelope['type']}\ndata: {data}\n\n"

@@ -1,3 +1,57 @@
+"""A server's resources and prompts. Each request is a call, under the same rules and records as a tool's."""
+
+from typing import Any
+
 from fastapi import APIRouter
 
-router = APIRouter()
+from app.api.deps import Caller, Rt
+from app.calls import direct
+from app.calls.schemas import CallCreate, CallPublic
+from app.connections.models import Connection
+from app.core.ids import new_id
+from app.core.shapes import Body
+
+router = APIRouter(prefix="/v1/connections/{id}", tags=["resources and prompts"])
+
+
+class ResourceRead(Body):
+    uri: str
+
+
+class PromptGet(Body):
+    name: str
+    arguments: dict[str, str] = {}
+
+
+async def _call(rt: Rt, caller: Caller, id: str, method: str, **params: Any) -> CallPublic:
+    caller.require("tools")
+    connection = await rt.db.read(lambda session: caller.find(session, Connection, id))
+    arguments = {name: value for name, value in params.items() if value is not None}
+    body = CallCreate(tool=f"{connection.name}.{method}", arguments=arguments)
+    return CallPublic.of(await direct.create(rt, caller, body, id=new_id("call"), method=method))
+
+
+@router.get("/resources")
+async def list_resources(rt: Rt, caller: Caller, id: str, cursor: str | None = None) -> CallPublic:
+    """One page. Pass the result's `nextCursor` as `cursor` for the next."""
+    return await _call(rt, caller, id, "resources/list", cursor=cursor)
+
+
+@router.get("/resources/templates")
+async def list_resource_templates(rt: Rt, caller: Caller, id: str, cursor: str | None = None) -> CallPublic:
+    return await _call(rt, caller, id, "resources/templates/list", cursor=cursor)
+
+
+@router.post("/resources/read")
+async def read_resource(rt: Rt, caller: Caller, id: str, body: ResourceRead) -> CallPublic:
+    return await _call(rt, caller, id, "resources/read", uri=body.uri)
+
+
+@router.get("/prompts")
+async def list_prompts(rt: Rt, caller: Caller, id: str, cursor: str | None = None) -> CallPublic:
+    return await _call(rt, caller, id, "prompts/list", cursor=cursor)
+
+
+@router.post("/prompts/get")
+async def get_prompt(rt: Rt, caller: Caller, id: str, body: PromptGet) -> CallPublic:
+    return await _call(rt, caller, id, "prompts/get", name=body.name, arguments=body.arguments)

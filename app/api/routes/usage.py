@@ -1,3 +1,33 @@
-from fastapi import APIRouter
+from datetime import datetime
+from typing import Annotated, Literal
 
-router = APIRouter()
+from fastapi import APIRouter, Query, Response
+
+from app.api.deps import Caller, Paging, Rt
+from app.usage import feed, reports
+from app.usage.schemas import UsageFeed, UsageReport
+
+router = APIRouter(prefix="/v1/usage", tags=["usage"])
+
+
+@router.get(
+    "", response_model=UsageReport, response_model_exclude_unset=True, responses={200: {"content": {"text/csv": {}}}}
+)
+async def get_usage(
+    rt: Rt,
+    caller: Caller,
+    filters: Paging,
+    start: Annotated[datetime | None, Query(alias="from")] = None,
+    end: Annotated[datetime | None, Query(alias="to")] = None,
+    group_by: Annotated[list[str] | None, Query(description="Any of day, user, team, model, agent, tool.")] = None,
+    format: Literal["json", "csv"] = "json",
+) -> UsageReport | Response:
+    by = reports.parse_dimensions(group_by or ["day"])
+    report = await reports.report(rt, caller, filters, start=start, end=end, by=by)
+    return Response(reports.to_csv(report, by), media_type="text/csv") if format == "csv" else report
+
+
+@router.get("/records")
+async def list_usage_records(rt: Rt, caller: Caller, paging: Paging) -> UsageFeed:
+    """Settled records, oldest first. Following the cursor yields each exactly once."""
+    return await feed.read(rt, caller, paging)

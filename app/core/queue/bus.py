@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import Any
+from weakref import WeakSet
 
 from app.core.ids import new_id
 from app.core.queue.redis import REDIS_FAULTS, Redis
@@ -45,6 +46,7 @@ class Bus:
         self._listeners: dict[str, list[Listener]] = {}
         self._outbox: deque[tuple[str, Message]] = deque(maxlen=_OUTBOX_SIZE)
         self._outgoing = asyncio.Event()
+        self._inboxes: WeakSet[Inbox] = WeakSet()
         self._pubsub: Any = None
         self._requested: set[str] = set()
         self._confirmed: dict[str, asyncio.Event] = {}
@@ -73,8 +75,14 @@ class Bus:
     @asynccontextmanager
     async def inbox(self, topic: str) -> AsyncIterator[Inbox]:
         inbox = Inbox()
+        self._inboxes.add(inbox)
         async with self.listening(topic, inbox.put):
             yield inbox
+
+    def rouse(self) -> None:
+        """Makes everyone who waits on an inbox look up, as when the process is stopping."""
+        for inbox in self._inboxes:
+            inbox.put({})
 
     async def run(self) -> None:
         """Carries messages to and from the other processes, through any outage of Redis."""

@@ -1,0 +1,127 @@
+"""A server's requests for input. Newer servers let go of the call meanwhile; older ones need it held open."""
+
+from datetime import timedelta
+from typing import Any
+from urllib.parse import urlsplit
+
+from app.auth.principal import Principal
+from app.calls import records
+from app.calls.errand import Errand
+from app.calls.models import Call
+from app.calls.schemas import InputAnswer, RunWaiting, waits_of
+from app.core import jsontext, validation
+from app.core.db.transaction import Tx
+from app.core.errors import Conflict, Invalid
+from app.core.ids import new_id, now
+from app.core.runtime import Runtime
+from app.upstream import elicitation
+from app.upstream.exchange import InputRequired, Json
+from app.work import events, leases, watching
+from app.work.leases import LeaseLost
+
+_CANCELLED = {"action": "cancel"}
+
+
+def park(tx: Tx, call: Call, required: InputRequired) -> None:
+    questions = {key: _read_question(request) for key, request in jsontext.clean(required.requests).items()}
+    call.questions, call.answers, call.server_state = questions or None, None, required.state
+    if None in questions.values():
+        records.finish(tx, call, "failed", "unsupported_input", "The server asked for input that we cannot give.")
+    elif questions and not call.patience:
+        detail = "The call was denied, because the server asked for input and this run may not wait for a person."
+        records.finish(tx, call, "denied", "input_required", detail)
+    elif questions:
+        records.wait(tx, call, "awaiting_input", below=call.id)
+
+
+async def hold_open(errand: Errand, params: Json) -> Json:
+    """Waits, for a bounded time, for the answer to an older server's `elicitation/create`."""
+    rt, key = errand.rt, new_id("input")
+    question = _read_question({"method": "elicitation/create", "params": jsontext.clean(params)})
+    seconds = min(errand.call.patience, rt.settings.held_input_seconds)
+    if question is None or not seconds:
+        return _CANCELLED
+
+    def show(status: str, tx: Tx, call: Call) -> None:
+        call.status = status
+        leases.announce(tx, call)
+        if errand.run:
+            run = errand.run.check(tx)
+            run.status = status
+            leases.announce(tx, run)
+
+    def ask(tx: Tx, call: Call) -> None:
+        call.questions, call.answers, call.waits_until = {key: question}, None, now() + timedelta(seconds=seconds)
+        show("awaiting_input", tx, call)
+        if errand.run:
+            events.emit(tx, call.source, RunWaiting(status=call.status, waiting_on=waits_of(call)))
+
+    try:
+        await errand.change(ask)
+        errand.asked_for_input.set()
+        await watching.until(rt, errand.call, lambda call: call.status != "awaiting_input", seconds=seconds)
+        await errand.change(lambda tx, call: show("running", tx, call))
+    except LeaseLost:
+        return _CANCELLED
+    answer: Json = (errand.call.answers or {}).get(key, _CANCELLED)
+    return answer
+
+
+async def answer(rt: Runtime, principal: Principal, id: str, body: InputAnswer) -> Call:
+    principal.require("approvals")
+    owner_id = (await rt.db.read(lambda session: principal.find(session, Call, id))).user_id
+
+    def apply(tx: Tx) -> Call:
+        call = principal.find(tx, Call, id)
+        wait = next((wait for wait in waits_of(call) if wait.key is not None and body.key in (None, wait.key)), None)
+        if wait is None or wait.key is None:
+            raise Conflict("not_awaiting_input", f"The call is {call.status}, with no such request open.")
+        reply = {"action": body.action} | _content(wait.schema_, body)
+        call.answers = (call.answers or {}) | {wait.key: reply}
+        records.log(tx, "call.input", call, {"action": body.action}, {"content": reply.get("content")}, principal.actor)
+        if call.in_flight:
+            _resume_held(tx, call)
+        elif wait.url and body.action != "accept" and call.server_state is None:
+            # Sent again, the server would only ask again.
+            records.stop(tx, call, "The user declined to open the page that the server asked for.", principal.actor)
+            leases.wake(tx, call.run_id or call.id)
+        elif not waits_of(call):
+            call.parked_until = None
+            leases.queue(tx, call)
+        return call
+
+    return await rt.db.write(apply, lock=owner_id)
+
+
+def _resume_held(tx: Tx, call: Call) -> None:
+    call.status = "running"
+    leases.announce(tx, call)
+    if call.run_id and (run := leases.find(tx, call.run_id)):
+        run.status = "running"
+
+
+def _content(schema: Json | None, body: InputAnswer) -> Json:
+    if body.action != "accept" or schema is None:
+        return {}
+    answer = elicitation.with_defaults({"requestedSchema": schema}, {"action": "accept", "content": body.content})
+    content = answer["content"] or {}
+    if faults := validation.problems(schema, content):
+        raise Invalid("invalid_input", f"`content` does not fit the server's form: {'; '.join(faults)}. Correct it.")
+    return {"content": content}
+
+
+def _read_question(request: Any) -> Json | None:
+    """The fields of a `Wait`, or None for what a person cannot safely be shown."""
+    match request:
+        case {"method": "elicitation/create", "params": {"mode": "url", "url": str(url), **params}}:
+            return {"prompt": str(params.get("message", "")), "url": url} if _is_web_page(url) else None
+        case {"method": "elicitation/create", "params": {"requestedSchema": dict(schema), **params}}:
+            return {"prompt": str(params.get("message", "")), "schema": schema}
+    return None
+
+
+def _is_web_page(url: str) -> bool:
+    try:
+        return url.startswith(("https://", "http://")) and bool(urlsplit(url).hostname)
+    except ValueError:
+        return False

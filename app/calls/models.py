@@ -1,0 +1,106 @@
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import JSON, Index
+from sqlmodel import Field
+
+from app.core.db.columns import FreeText, JsonText
+from app.core.db.models import Actor, Owned
+from app.work.events import Source
+from app.work.models import Work, work_indexes
+
+TOOLS_CALL = "tools/call"
+WAITING = ("awaiting_approval", "awaiting_authorization", "awaiting_input")
+
+
+class Call(Work, table=True):
+    __tablename__ = "calls"
+    __table_args__ = (*work_indexes("calls"), Index(None, "run_id", "slot", unique=True))
+
+    run_id: str | None = None
+    session_id: str | None = None
+    slot: str | None = None
+    """Where the transcript asks for it. A model's own call ids can repeat."""
+    tool_call_id: str | None = Field(None, sa_type=FreeText)
+    agent: str | None = None
+    patience: float
+    """Seconds that it may wait for a person each time. Zero for an unattended run."""
+
+    connection_id: str | None = None
+    method: str = TOOLS_CALL
+    tool: str = Field(sa_type=FreeText)
+    arguments: dict[str, Any] = Field(sa_type=JsonText)
+    edited: bool = False
+    approval_id: str | None = None
+
+    attempts: int = 0
+    in_flight: bool = False
+    """Set in the commit before it is sent, and cleared with the outcome. Found set, it may have run."""
+    read_only: bool = False
+    repeatable: bool = False
+    maybe_ran: bool = False
+    """An earlier attempt at a write was lost."""
+
+    questions: dict[str, Any] | None = Field(None, sa_type=JsonText)
+    """The server's requests for input, by its own keys."""
+    answers: dict[str, Any] | None = Field(None, sa_type=JsonText)
+    server_state: str | None = Field(None, sa_type=JsonText)
+    waits_until: datetime | None = None
+
+    result: dict[str, Any] | None = Field(None, sa_type=JsonText)
+    error: dict[str, str] | None = Field(None, sa_type=JsonText)
+    duration_ms: int | None = None
+
+    @property
+    def driver(self) -> str | None:
+        return self.run_id
+
+    @property
+    def own_name(self) -> str:
+        """The tool's name on its server."""
+        return self.tool.partition(".")[2]
+
+    @property
+    def is_underway(self) -> bool:
+        """Whether it needs a process. One that holds an older server's request open for input still does."""
+        return self.finished_at is None and self.parked_on is None
+
+    @property
+    def actor(self) -> Actor:
+        return Actor(self.run_id, "agent") if self.run_id else Actor(self.user_id, "user")
+
+    @property
+    def source(self) -> Source:
+        return Source(self.owner, self.run_id, self.session_id, self.meta)
+
+
+class Approval(Owned, table=True):
+    """Covers one call: its connection, its tool's definition, and its exact arguments."""
+
+    __tablename__ = "approvals"
+    __table_args__ = (
+        *(Index(None, column, "id") for column in ("user_id", "status", "run_id", "approver_team_id")),
+        Index(None, "user_id", "status", "id"),
+    )
+
+    call_id: str = Field(index=True)
+    run_id: str | None = None
+    session_id: str | None = None
+    meta: dict[str, str] = Field(sa_type=JSON)
+    tool: str = Field(sa_type=FreeText)
+    tool_digest: str
+    arguments: dict[str, Any] = Field(sa_type=JsonText)
+    requested_arguments: dict[str, Any] | None = Field(None, sa_type=JsonText)
+    """What was asked for, when the approver changed it."""
+    reason: str = Field(sa_type=FreeText)
+    approver: str
+    approver_team_id: str | None = None
+    can_remember: bool
+    expires_at: datetime
+
+    status: str = "pending"
+    decider_id: str | None = None
+    decided_by: str | None = None
+    decided_at: datetime | None = None
+    note: str | None = Field(None, sa_type=FreeText)
+    remember: str | None = None

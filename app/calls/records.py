@@ -1,0 +1,140 @@
+"""A call's changes of state, each with the ledger entry, event and usage that must commit with it."""
+
+from datetime import timedelta
+from typing import Any
+
+from app.calls.models import Approval, Call
+from app.calls.schemas import ApprovalDecided, ApprovalPublic, ApprovalRequested, ToolResult, ToolStarted
+from app.catalog.service import ToolInfo
+from app.core import jsontext
+from app.core.db.models import SYSTEM, Actor
+from app.core.db.transaction import Tx
+from app.core.ids import new_id, now
+from app.ledger import service as ledger
+from app.policy.service import Verdict
+from app.usage import meter
+from app.work import events, leases
+
+MAY_HAVE_RUN = "It may have run, and will not be sent again. Check on the server before you repeat it."
+
+_LARGEST_RESULT_IN_EVENT = 64 * 1024
+
+
+def claim(tx: Tx, call: Call, tool: ToolInfo, verdict: Verdict) -> None:
+    call.status, call.in_flight = "running", True
+    call.attempts += 1
+    facts = {"attempt": call.attempts, "tool_digest": tool.digest, "rule_id": verdict.rule_id}
+    log(tx, "call.intent", call, facts, {"arguments": call.arguments})
+    if call.run_id and call.attempts == 1:
+        started = ToolStarted(call_id=call.id, tool_call_id=call.tool_call_id, tool=call.tool, arguments=call.arguments)
+        events.emit(tx, call.source, started)
+
+
+def release(tx: Tx, call: Call, why: str) -> None:
+    """Ends an attempt that settled nothing. Another may follow."""
+    call.status, call.in_flight = "running", False
+    log(tx, "call.attempt_ended", call, {"attempt": call.attempts, "why": why})
+
+
+def finish(
+    tx: Tx,
+    call: Call,
+    status: str,
+    code: str | None = None,
+    detail: str = "",
+    *,
+    result: dict[str, Any] | None = None,
+    actor: Actor | None = None,
+    rule_id: str | None = None,
+) -> None:
+    if call.maybe_ran and result is None and status != "unknown":
+        status, detail = "unknown", f"{detail} An earlier attempt got no reply. {MAY_HAVE_RUN}"
+    call.in_flight, call.result = False, result
+    call.error = {"code": code, "detail": jsontext.clean(detail)} if code else None
+    call.questions = call.answers = call.server_state = call.waits_until = None
+    leases.end(tx, call, status)
+    if (approval := approval_of(tx, call)) and approval.status == "pending":
+        close_approval(tx, call, approval, "expired" if code == "approval_expired" else "cancelled", actor or SYSTEM)
+    facts = {"status": status, "code": code, "attempt": call.attempts, "duration_ms": call.duration_ms}
+    content = {"result": result, "error": call.error, "arguments": None if call.attempts else call.arguments}
+    log(tx, "call.denied" if status == "denied" else "call.outcome", call, facts | {"rule_id": rule_id}, content, actor)
+    if call.attempts:
+        meter.record_call(
+            tx, call.source, call_id=call.id, tool=call.tool, agent=call.agent, status=status, ms=call.duration_ms
+        )
+    if call.run_id:
+        small = result is not None and len(jsontext.dumps(result)) <= _LARGEST_RESULT_IN_EVENT
+        fields = call.model_dump(include={"tool_call_id", "tool", "status", "error", "duration_ms"})
+        events.emit(tx, call.source, ToolResult(call_id=call.id, result=result if small else None, **fields))
+
+
+def stop(tx: Tx, call: Call, why: str, actor: Actor) -> None:
+    """Ends a call from outside, wherever it has got to."""
+    if call.finished_at is not None:
+        return
+    if call.in_flight and not call.read_only:
+        finish(tx, call, "unknown", "cancelled", f"{why} The call had been sent. {MAY_HAVE_RUN}", actor=actor)
+    else:
+        finish(tx, call, "cancelled", "cancelled", f"{why} The call changed nothing.", actor=actor)
+
+
+def wait(tx: Tx, call: Call, status: str, *, below: str | None = None) -> None:
+    """Parks the call on its connection, or on a key below it, so that the connection's end wakes it."""
+    call.waits_until = now() + timedelta(seconds=call.patience)
+    leases.park(tx, call, status, on="/".join(filter(None, (call.connection_id, below))), until=call.waits_until)
+
+
+def ask(tx: Tx, call: Call, tool: ToolInfo, verdict: Verdict, team_id: str | None) -> None:
+    if (earlier := approval_of(tx, call)) and earlier.status == "pending":
+        close_approval(tx, call, earlier, "cancelled", SYSTEM)
+    call.approval_id = new_id("apr")
+    wait(tx, call, "awaiting_approval", below=call.approval_id)
+    approval = Approval(
+        id=call.approval_id,
+        call_id=call.id,
+        tool_digest=tool.digest,
+        reason=verdict.reason,
+        approver=verdict.approver,
+        approver_team_id=team_id if verdict.approver == "team" else None,
+        can_remember=verdict.can_remember,
+        expires_at=call.waits_until,
+        **call.model_dump(include={"run_id", "session_id", "meta", "tool", "arguments"}),
+        **call.owner.columns,
+    )
+    tx.add(approval)
+    facts = {"tool_digest": tool.digest, "rule_id": verdict.rule_id, "approver": verdict.approver}
+    log(tx, "approval.requested", call, facts, {"arguments": call.arguments})
+    events.emit(tx, call.source, ApprovalRequested(approval_id=approval.id, **dict(ApprovalPublic.of(approval))))
+
+
+def close_approval(tx: Tx, call: Call, approval: Approval, status: str, actor: Actor) -> None:
+    approval.status, approval.decided_at = status, now()
+    facts = {"status": status, "edited": approval.requested_arguments is not None, "remember": approval.remember}
+    log(tx, "approval.decided", call, facts, {"arguments": approval.arguments, "note": approval.note}, actor)
+    events.emit(tx, call.source, ApprovalDecided(approval_id=approval.id, **dict(ApprovalPublic.of(approval))))
+
+
+def approval_of(tx: Tx, call: Call) -> Approval | None:
+    return tx.get(Approval, call.approval_id) if call.approval_id else None
+
+
+def log(
+    tx: Tx,
+    kind: str,
+    call: Call,
+    facts: dict[str, Any],
+    content: dict[str, Any] | None = None,
+    actor: Actor | None = None,
+) -> None:
+    facts = {"call_id": call.id, "connection_id": call.connection_id, "approval_id": call.approval_id} | facts
+    ledger.record(
+        tx,
+        kind,
+        actor=actor or call.actor,
+        owner=call.owner,
+        session_id=call.session_id,
+        run_id=call.run_id,
+        tool=call.tool,
+        facts={name: value for name, value in facts.items() if value is not None},
+        content={name: value for name, value in (content or {}).items() if value is not None},
+    )

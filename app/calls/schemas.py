@@ -1,0 +1,175 @@
+from datetime import datetime
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import BaseModel, Field, StringConstraints
+
+from app.calls.models import Approval, Call
+from app.core.shapes import Body, Label, Metadata, Note, Problem, Public
+from app.work.events import EventData
+
+CallStatus = Literal[
+    "queued",
+    "running",
+    "awaiting_approval",
+    "awaiting_authorization",
+    "awaiting_input",
+    "succeeded",
+    "failed",
+    "denied",
+    "cancelled",
+    "unknown",
+]
+ApprovalStatus = Literal["pending", "approved", "denied", "expired", "cancelled"]
+WaitSeconds = Annotated[int, Field(ge=1, le=365 * 86_400, description="How long each wait for a person may last.")]
+
+
+class CallCreate(Body):
+    tool: Annotated[str, StringConstraints(max_length=1024, pattern=r"^[^\x00]*$")] = Field(
+        description="`CONNECTION.TOOL`"
+    )
+    arguments: dict[str, Any] = {}
+    metadata: Metadata = {}
+    expires_in: WaitSeconds | None = None
+
+
+class InputAnswer(Body):
+    action: Literal["accept", "decline", "cancel"]
+    content: dict[str, Any] | None = None
+    key: str | None = Field(None, description="Which request this answers. Default: the first that is open.")
+
+
+class Wait(BaseModel):
+    type: Literal["approval", "authorization", "input"]
+    call_id: str | None
+    approval_id: str | None = None
+    connection_id: str | None = None
+    key: str | None = None
+    prompt: str | None = None
+    schema_: dict[str, Any] | None = Field(None, alias="schema")
+    url: str | None = None
+    expires_at: datetime | None
+
+    model_config = {"serialize_by_alias": True}
+
+
+class CallPublic(Public):
+    tool: str
+    arguments: dict[str, Any]
+    status: CallStatus
+    result: dict[str, Any] | None = Field(description="The MCP result, as the server sent it.")
+    error: Problem | None
+    approval_id: str | None
+    duration_ms: int | None
+    waiting_on: list[Wait]
+    connection_id: str | None
+    run_id: str | None
+    session_id: str | None
+    attempts: int
+    finished_at: datetime | None
+    metadata: dict[str, str]
+
+    @classmethod
+    def of(cls, call: Call) -> "CallPublic":
+        return cls(metadata=call.meta, waiting_on=waits_of(call), **call.model_dump())
+
+
+def waits_of(call: Call) -> list[Wait]:
+    common: dict[str, Any] = {"call_id": call.id, "connection_id": call.connection_id, "expires_at": call.waits_until}
+    match call.status:
+        case "awaiting_approval":
+            return [Wait(type="approval", approval_id=call.approval_id, **common)]
+        case "awaiting_authorization":
+            return [Wait(type="authorization", **common)]
+        case "awaiting_input":
+            return [
+                Wait(type="input", key=key, **question, **common)
+                for key, question in (call.questions or {}).items()
+                if key not in (call.answers or {})
+            ]
+    return []
+
+
+class Denial(Body):
+    note: Note | None = Field(None, description="Why. The model reads it.")
+
+
+class Consent(Denial):
+    arguments: dict[str, Any] | None = Field(None, description="Run with these instead.")
+    remember: Literal["session", "always"] | None = None
+
+
+class Decision(Consent):
+    id: Label
+    decision: Literal["approve", "deny"]
+
+
+class Decisions(Body):
+    decisions: list[Decision] = Field(min_length=1, max_length=200)
+
+
+class ApprovalPublic(Public):
+    run_id: str | None
+    session_id: str | None
+    call_id: str
+    tool: str
+    arguments: dict[str, Any]
+    requested_arguments: dict[str, Any] | None = Field(description="What was asked for, if the approver changed it.")
+    reason: str
+    approver: Literal["user", "team"]
+    can_remember: bool
+    status: ApprovalStatus
+    expires_at: datetime
+    decided_by: str | None = Field(description="The user who decided, or the id of an admin's key.")
+    decided_at: datetime | None
+    note: str | None
+    remember: str | None
+    metadata: dict[str, str]
+
+    @classmethod
+    def of(cls, approval: Approval) -> "ApprovalPublic":
+        return cls(metadata=approval.meta, **approval.model_dump())
+
+
+class DecisionResult(BaseModel):
+    id: str
+    approval: ApprovalPublic | None = None
+    error: Problem | None = None
+
+
+class DecisionResults(BaseModel):
+    data: list[DecisionResult]
+
+
+class ToolStarted(EventData):
+    type: ClassVar[str] = "tool.started"
+    call_id: str
+    tool_call_id: str | None
+    tool: str
+    arguments: dict[str, Any]
+
+
+class ToolResult(EventData):
+    type: ClassVar[str] = "tool.result"
+    call_id: str
+    tool_call_id: str | None
+    tool: str
+    status: CallStatus
+    result: dict[str, Any] | None = Field(description="Null when it is over 64 KiB. The call has it whole.")
+    error: Problem | None
+    duration_ms: int | None
+
+
+class ApprovalRequested(EventData, ApprovalPublic):
+    type: ClassVar[str] = "approval.requested"
+    approval_id: str
+
+
+class ApprovalDecided(EventData, ApprovalPublic):
+    type: ClassVar[str] = "approval.decided"
+    approval_id: str
+
+
+class RunWaiting(EventData):
+    type: ClassVar[str] = "run.waiting"
+    status: str
+    waiting_on: list[Wait]

@@ -1,0 +1,43 @@
+from typing import Annotated
+
+import typer
+
+Host = Annotated[str, typer.Option(help="The address to listen on.")]
+Port = Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on.")]
+
+
+def serve(
+    host: Host = "127.0.0.1",
+    port: Port = 8700,
+    no_worker: Annotated[bool, typer.Option("--no-worker", help="Leave runs to `deputize worker`.")] = False,
+) -> None:
+    """Run the API and a worker. Migrates first."""
+    from app.cli import processes
+
+    processes.run(processes.serve(host, port, worker=not no_worker))
+
+
+def demo(host: Host = "127.0.0.1", port: Port = 8700) -> None:
+    """Run the service with a sample MCP server and a scripted model, in a data folder of its own."""
+    from app.cli import demo, processes
+
+    processes.run(demo.serve(host, port))
+
+
+def worker() -> None:
+    """Run a worker alone."""
+    from app.cli import processes
+
+    processes.run(processes.work())
+
+
+def migrate() -> None:
+    """Bring the database up to date, and exit."""
+    from app.cli import processes
+
+    processes.run(processes.migrate())
+
+
+def register(app: typer.Typer) -> None:
+    for command in (serve, demo, worker, migrate):
+        app.command(rich_help_panel="Run the service")(command)

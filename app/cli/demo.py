@@ -1,0 +1,80 @@
+"""`serve`, with the sample tracker beside it and the scripted model behind it."""
+
+import shlex
+import shutil
+import sys
+from pathlib import Path
+from socket import socket
+
+from app.cli import local, processes
+from app.cli.listening import bind, serving, url_of
+from app.core.errors import SetupError
+from app.core.runtime import Runtime
+from app.core.settings import Settings, read_environment
+from app.demo import scripted, tracker
+from app.main import Service
+from app.runs.providers import Providers
+
+_NOT_THE_DEMOS = ("DEPUTIZE_DATABASE_URL", "DEPUTIZE_REDIS_URL", "DEPUTIZE_ENCRYPTION_KEYS")
+
+
+async def serve(host: str, port: int) -> None:
+    environ = {name: value for name, value in read_environment().items() if name not in _NOT_THE_DEMOS}
+    usual = Settings.load(environ)
+    folder = usual.data_dir / local.DEMO_FOLDER
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise SetupError(f"DEPUTIZE_DATA_DIR: cannot make {folder}: {error.strerror}.") from None
+
+    with bind(host, port) as listener, _bind_tracker(folder) as tracker_listener:
+        tracker_url = url_of(tracker_listener)
+        environ |= {
+            "DEPUTIZE_DATA_DIR": str(folder),
+            "DEPUTIZE_ALLOW_HOSTS": ",".join([*usual.allow_hosts, tracker_url.removeprefix("http://")]),
+        }
+
+        async def welcome(service: Service) -> list[str]:
+            return _next_steps(service.rt, f"{tracker_url}/mcp")
+
+        settings = processes.load_settings(environ, listener)
+        async with serving(tracker.create_app(tracker_url, folder), tracker_listener, lifespan="on"):
+            await processes.serve_on(listener, settings, welcome, prepare=_add_scripted_model)
+
+
+def _add_scripted_model(rt: Runtime) -> None:
+    rt.shared(Providers).add_fallback(scripted.MODEL, scripted.respond, scripted.PRICE)
+
+
+def _bind_tracker(folder: Path) -> socket:
+    """On the same port as last time if it is free, since grants belong to the tracker's address."""
+    saved = folder / "tracker.port"
+    try:
+        listener = bind("127.0.0.1", int(saved.read_text()))
+    except (OSError, ValueError, SetupError):
+        listener = bind("127.0.0.1", 0)
+    saved.write_text(str(listener.getsockname()[1]))
+    return listener
+
+
+def _next_steps(rt: Runtime, tracker_url: str) -> list[str]:
+    command, model = _command(), rt.shared(Providers).default
+    if model == scripted.MODEL:
+        about_model = "The model is scripted. For a real one, set ANTHROPIC_API_KEY, OPENAI_API_KEY or GOOGLE_API_KEY."
+    else:
+        about_model = f"The model is {model}."
+    return [
+        about_model,
+        "",
+        "Next, in another terminal:",
+        f"  {command} connect tracker {tracker_url}",
+        f'  {command} run "Create an issue about slow search"',
+        f"  {command} usage",
+    ]
+
+
+def _command() -> str:
+    """How to start this program from another terminal, which may not have it on PATH."""
+    ours = Path(sys.argv[0]).absolute()
+    on_path = shutil.which("deputize")
+    return "deputize" if on_path and Path(on_path).absolute() == ours else shlex.quote(str(ours))

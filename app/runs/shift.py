@@ -1,0 +1,137 @@
+"""One stretch of work on a run: from claiming it until it ends or waits."""
+
+import asyncio
+from contextlib import suppress
+
+import structlog
+
+from app.agent import loop
+from app.agent.transcript import AssistantEntry
+from app.auth.models import User
+from app.connections.models import Connection
+from app.core import jsontext
+from app.core.db.transaction import Tx
+from app.core.errors import DeputizeError, Unavailable
+from app.core.runtime import Runtime
+from app.core.shapes import Problem
+from app.runs import lifecycle, toolbox, transcripts
+from app.runs.journal import RunJournal
+from app.runs.models import Run
+from app.runs.tool_calls import RunTools
+from app.runs.turns import RunModel
+from app.usage import meter
+from app.work import leases
+from app.work.leases import Lease, LeaseLost
+from app.work.presence import Presence
+
+log = structlog.get_logger()
+
+
+async def work_on(rt: Runtime, id: str, user_id: str) -> None:
+    """If this is cut short in any way, the sweeper queues the run again."""
+    with rt.shared(Presence).working_on(id), suppress(LeaseLost), structlog.contextvars.bound_contextvars(run_id=id):
+        journal = await _claim(rt, id, user_id)
+        if journal is None:
+            return
+        try:
+            await _within_time(journal)
+        except (LeaseLost, Unavailable):
+            raise
+        except DeputizeError as error:
+            await _end(journal, "failed", error.code, error.detail)
+        except Exception:
+            log.exception("run failed")
+            await _end(journal, "failed", "internal_error", f"This is our fault. The log has more, at {id}.")
+
+
+async def _claim(rt: Runtime, id: str, user_id: str) -> RunJournal | None:
+    def claim(tx: Tx) -> tuple[Lease[Run], Run] | None:
+        if (lease := leases.claim(tx, Run, id)) is None:
+            return None
+        lifecycle.begin_shift(tx, run := lease.check(tx))
+        return lease, run
+
+    if (claimed := await rt.db.write(claim, lock=user_id)) is None:
+        return None
+    lease, run = claimed
+    entries, usage = await rt.db.read(
+        lambda session: (transcripts.load(session, run.session_id), meter.of_runs(session, [id])[id])
+    )
+    return RunJournal(rt, lease, run, entries, usage)
+
+
+async def _within_time(journal: RunJournal) -> None:
+    allowed = journal.plan.budget.seconds
+    try:
+        async with asyncio.timeout(None if allowed is None else allowed - journal.seconds_worked) as clock:
+            await _work(journal)
+    except TimeoutError:
+        if not clock.expired():
+            raise
+        await _over_budget(journal, "seconds")
+
+
+async def _work(journal: RunJournal) -> None:
+    if await _is_locked_out(journal):
+        return await _end(journal, "failed", "user_disabled", "The run was stopped, because its user is disabled.")
+    box = await toolbox.assemble(journal.rt, journal.run, journal.plan)
+    journal.with_next_write(
+        lambda _, run: run.sqlmodel_update({"skipped_connections": box.skipped, "warnings": box.warnings})
+    )
+    if box.unauthorized:
+        return await _await_authorization(journal, box.unauthorized)
+    model, tools = RunModel(journal, box.specs), RunTools(journal, box)
+    while True:
+        match await loop.run(model, tools, journal, journal.plan.budget):
+            case loop.Finished(answer):
+                return await _complete(journal, answer)
+            case loop.Stopped(limit):
+                return await _over_budget(journal, limit)
+            case loop.Waiting():
+                if await journal.write(lifecycle.park_on_calls):
+                    return None
+
+
+async def _is_locked_out(journal: RunJournal) -> bool:
+    user = await journal.rt.db.get(User, journal.run.user_id)
+    return user is None or user.disabled
+
+
+async def _await_authorization(journal: RunJournal, seen: Connection) -> None:
+    if not journal.plan.patience or leases.ran_out(journal.run):
+        detail = f"The connection `{seen.name}` needs authorization. Reconnect it, then start another run."
+        return await _end(journal, "failed", "needs_authorization", detail)
+
+    def park(tx: Tx, run: Run) -> None:
+        connection = tx.get(Connection, seen.id)
+        if connection and connection.version == seen.version:
+            lifecycle.park_on_connection(tx, run, seen.id, journal.plan.patience)
+        else:
+            leases.queue(tx, run)
+
+    return await journal.write(park)
+
+
+async def _complete(journal: RunJournal, answer: AssistantEntry) -> None:
+    def finish(tx: Tx, run: Run) -> None:
+        if answer.stop_reason in _UNFINISHED:
+            run.warnings = [*run.warnings, _UNFINISHED[answer.stop_reason]]
+        lifecycle.finish(tx, run, "completed", output=jsontext.clean(answer.text))
+
+    await journal.write(finish)
+
+
+async def _over_budget(journal: RunJournal, limit: str) -> None:
+    detail = f"The run reached its budget of {getattr(journal.plan.budget, limit)} ({limit})."
+    await _end(journal, "budget_exceeded", f"budget_{limit}", f"{detail} A new run in its session can go on from here.")
+
+
+async def _end(journal: RunJournal, status: str, code: str, detail: str) -> None:
+    error = Problem(code=code, detail=jsontext.clean(detail))
+    await journal.write(lambda tx, run: lifecycle.finish(tx, run, status, error=error))
+
+
+_UNFINISHED = {
+    "length": {"code": "output_cut_short", "detail": "The answer hit the model's limit. Raise `max_tokens`."},
+    "refusal": {"code": "model_refused", "detail": "The provider stopped the answer under its content rules."},
+}

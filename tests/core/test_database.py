@@ -1,0 +1,136 @@
+import asyncio
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.runtime.migration import MigrationContext
+from sqlalchemy import event, text
+from sqlalchemy.exc import DBAPIError, IntegrityError
+from sqlmodel import select
+
+from app.auth.models import Team
+from app.core.db.migrations import all_tables
+from app.core.db.transaction import Finisher
+from app.core.errors import SetupError
+from app.core.runtime import open_storage
+from app.core.settings import Settings
+from tests.support.databases import needs_postgres
+
+
+@pytest.fixture
+def settings(deployment):
+    return Settings.load(deployment.environ)
+
+
+@pytest.fixture
+async def db(settings):
+    async with open_storage(settings) as rt:
+        yield rt.db
+
+
+def add(name):
+    return lambda tx: tx.add(Team(id=name, name=name))
+
+
+async def names(db):
+    return sorted(await db.all(select(Team.name)))
+
+
+async def test_the_migrations_build_what_the_models_declare(db):
+    differences = await db.read(
+        lambda session: compare_metadata(MigrationContext.configure(session.connection()), all_tables())
+    )
+    assert differences == [], 'Write the missing migration with `make migration NAME="..."`.'
+
+
+async def test_processes_that_start_together_migrate_once_and_agree_on_keys(settings):
+    async def start():
+        async with open_storage(settings) as rt:
+            return rt.namespace, *rt.sealer.key_ids
+
+    assert len(set(await asyncio.gather(start(), start(), start()))) == 1
+
+
+async def test_a_database_from_a_newer_release_is_refused(db, settings):
+    await db.write(lambda tx: tx.exec(text("UPDATE alembic_version SET version_num = '9999'")), lock=())
+    with pytest.raises(SetupError, match="newer"):
+        async with open_storage(settings):
+            pass
+
+
+async def test_waiting_writes_share_a_commit_and_each_fails_alone(db):
+    transactions = set()
+
+    def noting(apply):
+        return lambda tx: (transactions.add(tx.connection().get_transaction()), apply(tx))
+
+    def add_then_fail(tx):
+        add("half")(tx)
+        tx.flush()
+        tx.after_commit(lambda: pytest.fail("A failed write's callback ran."))
+        raise ValueError
+
+    writes = [add("a"), add_then_fail, add("a"), add("b")]
+    results = await asyncio.gather(*(db.write(noting(write), lock="x") for write in writes), return_exceptions=True)
+
+    assert [type(result) for result in results] == [tuple, ValueError, IntegrityError, tuple]
+    assert len(transactions) == 1
+    assert await names(db) == ["a", "b"]
+
+
+async def test_a_finisher_that_fails_takes_only_its_own_write_down(db):
+    def refuse(tx, items):
+        raise ValueError
+
+    def poisoned(tx):
+        add("poisoned")(tx)
+        tx.stage(Finisher(1, refuse), None)
+
+    results = await asyncio.gather(db.write(poisoned, lock="x"), db.write(add("a"), lock="x"), return_exceptions=True)
+
+    assert [type(result) for result in results] == [ValueError, type(None)]
+    assert await names(db) == ["a"]
+
+
+async def test_a_write_survives_its_callers_cancellation(db):
+    caller = asyncio.create_task(db.write(add("a"), lock="x"))
+    await asyncio.sleep(0)
+    caller.cancel()
+    await db.write(add("b"), lock="x")
+    assert await names(db) == ["a", "b"]
+
+
+async def test_two_writers_under_one_lock_lose_no_update(db, settings):
+    def count(tx):
+        team = tx.get_one(Team, "0")
+        team.name = str(int(team.name) + 1)
+
+    async def one_by_one(db):
+        for _ in range(50):
+            await db.write(count, lock="counter")
+
+    await db.write(add("0"), lock="counter")
+    async with open_storage(settings) as other:
+        await asyncio.gather(*(one_by_one(each) for each in (db, other.db) for _ in range(3)))
+    assert await names(db) == ["300"]
+
+
+@needs_postgres
+@pytest.mark.parametrize("reached_the_database", [True, False])
+async def test_a_commit_whose_reply_is_lost_is_applied_exactly_once(db, reached_the_database):
+    applied = []
+
+    def lose_reply(connection):
+        if reached_the_database:
+            connection.connection.dbapi_connection.commit()
+        connection.invalidate()
+        raise DBAPIError("COMMIT", None, ConnectionResetError(), connection_invalidated=True)
+
+    def write(tx):
+        if not applied:
+            event.listen(tx.connection(), "commit", lose_reply, once=True)
+        applied.append(True)
+        add(f"attempt {len(applied)}")(tx)
+
+    await db.write(write, lock="x")
+
+    assert await names(db) == ["attempt 1" if reached_the_database else "attempt 2"]

@@ -1,0 +1,59 @@
+"""The package as users get it: away from the checkout, with nothing but what it ships."""
+
+import asyncio
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.interop.servers import protected_notes
+from tests.support import main_job
+from tests.support.databases import POSTGRES_URL
+from tests.support.http import free_port
+
+ROOT = Path(__file__).parents[2]
+UV = ROOT / ".tools/uv/bin/uv"
+
+pytestmark = [pytest.mark.timeout(600), pytest.mark.skipif(bool(POSTGRES_URL), reason="the SQLite pass covers it")]
+
+
+async def shell(*command, cwd=ROOT):
+    pipe = asyncio.subprocess.PIPE
+    process = await asyncio.create_subprocess_exec(*command, cwd=cwd, stdout=pipe, stderr=pipe)
+    output, errors = await process.communicate()
+    assert process.returncode == 0, errors.decode()
+    return output.decode()
+
+
+async def from_wheel(folder):
+    await shell(UV, "build", "--out-dir", folder)
+    [wheel] = folder.glob("*.whl")
+    return wheel
+
+
+async def from_git(folder):
+    """A repository of the working tree, so that what is not yet committed is tested too."""
+    for name in (await shell("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard")).split("\0"):
+        if (ROOT / name).is_file():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, folder / name)
+    for step in (["init"], ["add", "."], ["commit", "-m", "Snapshot"]):
+        await shell("git", "-c", "user.name=Tests", "-c", "user.email=tests@localhost", *step, cwd=folder)
+    return f"git+{folder.as_uri()}"
+
+
+@pytest.mark.parametrize("source", [from_wheel, from_git])
+async def test_an_installed_copy_migrates_and_does_the_main_job(deployment, model, tmp_path, source):
+    venv, port = tmp_path / "venv", free_port()
+    await shell(UV, "venv", "--python", UV.with_name("python"), venv)
+    package = await source(tmp_path / "source")
+    await shell(UV, "pip", "install", "--python", venv, "--constraint", ROOT / "requirements.lock", package)
+
+    async with protected_notes() as notes:
+        service = await deployment.spawn(port=port, command=venv / "bin/deputize")
+        user = service.admin.as_user()
+        await main_job.connect(user, notes)
+        run = await main_job.run_until_the_write(user, notes, model)
+        await service.kill()
+        service = await deployment.spawn(port=port, command=venv / "bin/deputize")
+        await main_job.approve_and_finish(service.admin.as_user(user.name), notes, run)

@@ -57,14 +57,18 @@ def digest(salt: str, name: str, value: Any) -> str:
 def _write(value: Any) -> bytes:
     # Not RFC 8785, which has no large integers, and whose pure Python would hold a shared commit for seconds.
     text = _ENCODER.encode(value)
-    if _WHOLE_FLOAT.search(text):
-        # Many clients cannot tell 1.0 from 1, and must still be able to check a digest.
-        text = _ENCODER.encode(json.loads(text, parse_float=_whole_as_integer))
-    return text.encode()
+    return (_whole_floats_as_integers(text) if _WHOLE_FLOAT.search(text) else text).encode()
 
 
-def _whole_as_integer(number: str) -> int | float:
-    return int(number[:-2]) if number.endswith(".0") else float(number)
+def _whole_floats_as_integers(text: str) -> str:
+    """Many clients cannot tell 1.0 from 1, and must still be able to check a digest."""
+    # JSON text has no raw control characters, so two can stand in for escapes. Then every other piece is a string.
+    pieces = text.replace("\\\\", "\0").replace('\\"', "\1").split('"')
+    outside = '"'.join(pieces[::2]) + ","
+    for end in ",]}":
+        outside = outside.replace(f"-0.0{end}", f"0{end}").replace(f".0{end}", end)
+    pieces[::2] = outside[:-1].split('"')
+    return '"'.join(pieces).replace("\1", '\\"').replace("\0", "\\\\")
 
 
 _ENCODER = json.JSONEncoder(separators=(",", ":"), sort_keys=True, ensure_ascii=False, allow_nan=False)

@@ -97,9 +97,15 @@ def test_any_value_can_be_a_fact_or_content_and_hashes_alike_once_read_back(valu
     assert digest(SALT, "result", value) == digest(SALT, "result", json.loads(json.dumps(plain(value, exact=False))))
 
 
-def test_a_digest_is_the_documented_one():
-    documented = hmac.new(bytes(16), 'result\0{"a":[1,0,1.5,"1.0,"],"é":100000000000000000001}'.encode(), "sha256")
-    assert digest(SALT, "result", {"é": 10**20 + 1, "a": [1.0, -0.0, 1.5, "1.0,"]}) == documented.hexdigest()
+@settings(derandomize=True, database=None, deadline=None, max_examples=100)
+@given(st.text('\\"-10.,]}\0\1é'), st.floats(allow_nan=False, allow_infinity=False))
+def test_a_digest_is_the_documented_one(text, number):
+    whole = int(number) if number.is_integer() and abs(number) < 1e16 else number
+    nested = [{text: -0.0, "z": [10**20 + 1, text, -10.0]}, number]
+
+    for value, as_documented in ((number, whole), (nested, [{text: 0, "z": [10**20 + 1, text, -10]}, whole])):
+        written = json.dumps(as_documented, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+        assert digest(SALT, "result", value) == hmac.new(bytes(16), f"result\0{written}".encode(), "sha256").hexdigest()
 
 
 def test_the_hash_of_an_entry_never_changes():

@@ -52,7 +52,8 @@ def test_removing_any_field_or_line_is_caught(sample):
 @seeded
 @given(st.data())
 def test_changing_or_adding_any_field_is_caught(sample, data):
-    path, old = data.draw(st.sampled_from(list(paths_in(sample.lines))))
+    fields = list(paths_in(sample.lines))
+    path, old = fields[data.draw(st.integers(0, len(fields) - 1))]
     nearly = [old.upper(), f"{old} ", old[:-1]] if isinstance(old, str) else [[old], json.dumps(old)]
     nearly += [old | {"added": None}] if isinstance(old, dict) else []
     new = data.draw((VALUES | st.sampled_from(nearly)).filter(lambda new: new != old))

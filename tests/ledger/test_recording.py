@@ -131,6 +131,18 @@ async def test_a_reader_can_test_content_against_its_digest(service, admin, stra
     await stranger.post(f"{path}/check", {"content": {"note": "fine"}}, expect=404)
 
 
+async def test_a_real_call_is_recorded_with_digests_of_what_the_api_shows(user, notes):
+    call = await user.call("notes.read_note", {"key": "naïve \0 😀"})
+
+    outcome, intent = await user.list("/v1/ledger", tool="notes.read_note")
+
+    for entry, kind, name in ((intent, "call.intent", "arguments"), (outcome, "call.outcome", "result")):
+        assert (entry["kind"], entry["payload"]["facts"]["call_id"]) == (kind, call["id"])
+        checked = await user.post(f"/v1/ledger/{entry['id']}/check", {"content": {name: call[name]}})
+        assert checked["matches"] == {name: True}
+    assert fault_in(await download(user), await public_keys(user)) is None
+
+
 async def test_an_erased_user_leaves_no_name_or_salt_and_a_chain_that_verifies(service, admin):
     rt, owner = service.rt, new_owner()
     colleague = new_owner(owner)

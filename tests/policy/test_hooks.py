@@ -7,6 +7,7 @@ from standardwebhooks import Webhook
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
+from tests.providers import MODELS, Call, Say
 from tests.support.deployment import new_deployment
 from tests.support.http import serving
 
@@ -41,14 +42,14 @@ class Operator(types.ModuleType):
 
 
 @pytest.fixture(scope="module")
-async def hooked(tmp_path_factory):
+async def hooked(tmp_path_factory, model_server):
     operator = sys.modules["operator_hooks"] = Operator("operator_hooks")
 
     async def endpoint(scope, receive, send):
         await operator.endpoint(scope, receive, send)
 
     async with serving(endpoint) as url, new_deployment(tmp_path_factory.mktemp("hooks")) as deployment:
-        deployment.environ["HOOK_SECRET"] = SECRET
+        deployment.environ |= model_server.environ | {"HOOK_SECRET": SECRET}
         config = "".join(
             f"""
             [[hooks.{stage}]]
@@ -156,6 +157,18 @@ async def test_a_failed_filter_never_leaks_the_result(notes, operator, after, ca
     operator.after = after
     await assert_withheld(notes, await notes.read())
     assert CARD not in "".join(capfd.readouterr()) + caplog.text
+
+
+@pytest.mark.parametrize(("after", "told"), [(lambda *_: text("Gone."), "Gone."), (fail, "withheld")])
+async def test_neither_the_model_nor_the_events_see_an_unfiltered_result(notes, operator, model, after, told):
+    operator.after = after
+    model.script(Call("notes__read_note", {"key": "k"}), Say("Done."))
+
+    run = await notes.user.run(model=MODELS["anthropic"])
+
+    transcript = await notes.user.list(f"/v1/sessions/{run['session_id']}/messages")
+    assert told in model.requests[-1].messages[-1].text
+    assert CARD not in str([model.requests, transcript, await notes.user.events(run)])
 
 
 async def test_an_endpoint_gets_signed_requests_and_may_replace_the_result(notes, operator):

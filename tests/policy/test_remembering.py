@@ -1,7 +1,4 @@
-from app.catalog import service as catalog
-from app.connections.models import Connection
-from app.core.db.models import Actor
-from app.policy import service as policy
+from tests.providers import Call, Say
 
 
 async def test_a_remembered_approval_is_a_rule_that_can_be_deleted(notes, connect):
@@ -57,15 +54,14 @@ async def test_it_never_overrides_an_admins_ask(notes, team_rule):
     assert (await notes.explain(arguments={"key": "guarded"}))["can_remember"] is False
 
 
-async def test_remembering_for_a_session_ends_at_its_edge(service, notes):
-    connection = await service.rt.db.get(Connection, notes.connection["id"])
-    tool = await catalog.find(service.rt, connection, "write_note")
-    subject = policy.Subject(connection.owner, connection, tool, {}, session_id="sess_a")
-    actor = Actor(connection.user_id, "user")
-    await service.rt.db.write(lambda tx: policy.remember(tx, subject, "session", actor), lock=connection.user_id)
+async def test_remembering_for_a_session_ends_at_its_edge(notes, model):
+    write = Call("notes__write_note", {"key": "k", "text": "t"})
+    model.script(write, write, Say("Both saved."), write)
+    run = await notes.user.run()
+    await notes.user.approve(run["waiting_on"][0]["approval_id"], remember="session")
 
-    effects = [await notes.effect(session_id=id) for id in ("sess_a", "sess_b", None)]
-    assert effects == ["allow", "ask", "ask"]
+    assert ((await notes.user.settled(run))["status"], len(notes.vendor.calls)) == ("completed", 2)
+    assert (await notes.user.run())["status"] == (await notes.write())["status"] == "awaiting_approval"
 
 
 async def test_a_rule_for_a_team_approver_is_not_met_by_the_requester(notes, admin, team, team_rule):

@@ -18,10 +18,12 @@ class Budget(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    turns: int = Field(50, ge=1, le=100_000)
-    tokens: int | None = Field(None, ge=1)
-    cost_usd: Decimal | None = Field(None, gt=0, le=1_000_000)
-    seconds: float | None = Field(None, gt=0, le=365 * 86_400, description="Of work. Waiting for a person is free.")
+    turns: int = Field(default=50, ge=1, le=100_000)
+    tokens: int | None = Field(default=None, ge=1)
+    cost_usd: Decimal | None = Field(default=None, gt=0, le=1_000_000)
+    seconds: float | None = Field(
+        default=None, gt=0, le=365 * 86_400, description="Of work. Waiting for a person is free."
+    )
 
     def used_up(self, spent: Spent) -> str | None:
         """The name of a limit that has been reached."""

@@ -1,37 +1,23 @@
+import importlib
+import pkgutil
 from importlib.metadata import version
 
-from fastapi import FastAPI
+from fastapi import APIRouter, FastAPI
 from starlette.middleware.cors import CORSMiddleware
 
-from app.api import problems
+from app.api import problems, routes
 from app.api.gate import Gate
-from app.api.routes import (
-    approvals,
-    calls,
-    connections,
-    events,
-    health,
-    keys,
-    ledger,
-    logins,
-    oauth,
-    policies,
-    reference,
-    resources,
-    runs,
-    servers,
-    sessions,
-    tools,
-    usage,
-    users,
-    wrappers,
-)
 from app.core.runtime import Runtime
 
-_NOUNS = (
-    *(calls, runs, approvals, events, sessions, connections, tools, resources, wrappers, servers, oauth),
-    *(policies, usage, ledger, users, keys, logins, health, reference),
-)
+# Routes are matched in order, so the busiest come first. The event streams come last, since their schema lists
+# every type of event that has been imported by then.
+_BUSIEST, _LAST = ("calls", "runs", "approvals"), ("events",)
+
+
+def _routers() -> list[APIRouter]:
+    """The `router` of each module in app/api/routes."""
+    names = [module.name for module in pkgutil.iter_modules(routes.__path__) if module.name not in _BUSIEST + _LAST]
+    return [importlib.import_module(f"{routes.__name__}.{name}").router for name in (*_BUSIEST, *names, *_LAST)]
 
 
 def create_api(rt: Runtime) -> FastAPI:
@@ -45,8 +31,8 @@ def create_api(rt: Runtime) -> FastAPI:
     )
     app.state.rt = rt
     problems.install(app)
-    for noun in _NOUNS:
-        app.include_router(noun.router)
+    for router in _routers():
+        app.include_router(router)
     app.add_middleware(Gate, settings=rt.settings)
     if rt.settings.cors_origins:
         app.add_middleware(

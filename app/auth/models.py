@@ -22,7 +22,7 @@ class User(Row, table=True):
 
     namespace: str = HOST
     user: str
-    team_id: str | None = Field(None, index=True)
+    team_id: str | None = Field(default=None, index=True)
     team: str | None = None
     role: str = "member"
     disabled: bool = False
@@ -41,17 +41,17 @@ class Credential(Row, table=True):
     digest: str = Field(unique=True)
     hint: str = ""
     name: str = ""
-    user_id: str | None = Field(None, index=True)
+    user_id: str | None = Field(default=None, index=True)
     user: str | None = None
     team_id: str | None = None
     team: str | None = None
     role: str | None = None
     """A service key's rights when it acts for nobody: admin, auditor, or none."""
     scopes: list[str] = Field(default_factory=list, sa_type=JsonText)
-    agents: list[str] | None = Field(None, sa_type=JsonText)
-    maker_id: str | None = Field(None, index=True)
+    agents: list[str] | None = Field(default=None, sa_type=JsonText)
+    maker_id: str | None = Field(default=None, index=True)
     """The credential that this one dies with."""
-    expires_at: datetime | None = Field(None, index=True)
+    expires_at: datetime | None = Field(default=None, index=True)
     revoked_at: datetime | None = None
 
 
@@ -61,8 +61,8 @@ class IdempotencyRecord(Row, table=True):
     __tablename__ = "idempotency_records"
     __table_args__ = (Index(None, "created_at"),)
 
-    user_id: str | None = Field(None, index=True)
+    user_id: str | None = Field(default=None, index=True)
     request_digest: str
     object_id: str
     holder: str | None = None
-    reply: str | None = Field(None, sa_type=Sealed)
+    reply: str | None = Field(default=None, sa_type=Sealed)

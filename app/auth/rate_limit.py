@@ -28,7 +28,10 @@ class RateLimiter:
         if self._rt.redis.kind == "shared":
             key = f"{self._rt.namespace}:rate:{self._minute}:{user_id}"
             with suppress(*REDIS_FAULTS):  # Without Redis, each replica still holds its own count.
-                shared, _ = await self._rt.redis.client.pipeline(transaction=False).incr(key).expire(key, 120).execute()
+                pipeline = self._rt.redis.client.pipeline(transaction=False)
+                pipeline.incr(key)
+                pipeline.expire(key, 120)
+                shared, _ = await pipeline.execute()
                 requests = max(requests, shared)
         if requests > limit:
             raise RateLimited(

@@ -14,7 +14,7 @@ class UserCreate(Body):
 
 
 class UserUpdate(Body):
-    team: Label | None = Field(None, description="Null takes the user out of their team.")
+    team: Label | None = Field(default=None, description="Null takes the user out of their team.")
     role: UserRole | None = None
     disabled: bool | None = None
 
@@ -34,10 +34,10 @@ class Me(BaseModel):
 
 class KeyCreate(Body):
     name: Label = "key"
-    scopes: list[Scope] | None = Field(None, description="For a user's key. Default: all but `approvals`.")
-    act_as_only: bool = Field(False, description="A service key that acts for users and is no admin.")
-    role: Literal["admin", "auditor"] | None = Field(None, description="For a service key. Default: admin.")
-    expires_in: int | None = Field(None, ge=1, le=10 * 365 * 86_400)
+    scopes: list[Scope] | None = Field(default=None, description="For a user's key. Default: all but `approvals`.")
+    act_as_only: bool = Field(default=False, description="A service key that acts for users and is no admin.")
+    role: Literal["admin", "auditor"] | None = Field(default=None, description="For a service key. Default: admin.")
+    expires_in: int | None = Field(default=None, ge=1, le=10 * 365 * 86_400)
 
 
 class KeyPublic(Public):
@@ -57,8 +57,8 @@ class KeyCreated(KeyPublic):
 
 class TokenCreate(Body):
     scopes: list[Scope] | None = None
-    agents: list[Label] | None = Field(None, max_length=100)
-    expires_in: int = Field(3600, ge=1, le=86_400)
+    agents: list[Label] | None = Field(default=None, max_length=100)
+    expires_in: int = Field(default=3600, ge=1, le=86_400)
 
 
 class TokenCreated(BaseModel):
@@ -68,7 +68,7 @@ class TokenCreated(BaseModel):
 
 
 class LoginLinkCreate(Body):
-    connection_id: Label | None = Field(None, description="Go on to this connection's consent page.")
+    connection_id: Label | None = Field(default=None, description="Go on to this connection's consent page.")
 
 
 class LoginLink(BaseModel):

@@ -89,8 +89,7 @@ def _add(tx: Tx, body: UserCreate, actor: Actor) -> User:
 
 def _move(tx: Tx, user: User, team: str | None) -> None:
     user.team, user.team_id = team, team and team_id(tx, team)
-    for model in (Credential, *(table for table in Owned.__subclasses__() if table.follows_user)):
-        table = table_of(model)
+    for table in (table_of(Credential), *(table_of(model) for model in Owned.__subclasses__() if model.follows_user)):
         tx.exec(update(table).where(table.c.user_id == user.id).values(team=user.team, team_id=user.team_id))
 
 

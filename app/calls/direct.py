@@ -2,6 +2,7 @@
 
 import asyncio
 import difflib
+from collections.abc import Callable
 from contextlib import suppress
 
 from sqlalchemy import ColumnElement
@@ -22,12 +23,21 @@ from app.core.db.transaction import Tx
 from app.core.errors import Conflict, Invalid, NotFound
 from app.core.runtime import Runtime
 from app.core.shapes import Page
+from app.upstream.exchange import Json
 from app.work import leases, watching
 from app.work.leases import LeaseLost
 from app.work.presence import Presence
 
 
-async def create(rt: Runtime, principal: Principal, body: CallCreate, *, id: str, method: str = TOOLS_CALL) -> Call:
+async def create(
+    rt: Runtime,
+    principal: Principal,
+    body: CallCreate,
+    *,
+    id: str,
+    method: str = TOOLS_CALL,
+    on_progress: Callable[[Json], None] | None = None,
+) -> Call:
     """Returns when the call has ended or waits for a person. If `id` exists, that call is the one."""
     principal.require("tools")
     owner = principal.acting()
@@ -47,7 +57,7 @@ async def create(rt: Runtime, principal: Principal, body: CallCreate, *, id: str
             meta=body.metadata,
             **owner.columns,
         )
-        call = await _until_a_person_is_needed(Errand(rt, draft, stored=False))
+        call = await _until_a_person_is_needed(Errand(rt, draft, stored=False, on_progress=on_progress))
     return await settled(rt, call, seconds=rt.settings.call_timeout_seconds)
 
 

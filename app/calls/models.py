@@ -21,7 +21,7 @@ class Call(Work, table=True):
     session_id: str | None = None
     slot: str | None = None
     """Where the transcript asks for it. A model's own call ids can repeat."""
-    tool_call_id: str | None = Field(None, sa_type=FreeText)
+    tool_call_id: str | None = Field(default=None, sa_type=FreeText)
     agent: str | None = None
     patience: float
     """Seconds that it may wait for a person each time. Zero for an unattended run."""
@@ -41,14 +41,14 @@ class Call(Work, table=True):
     maybe_ran: bool = False
     """An earlier attempt at a write was lost."""
 
-    questions: dict[str, Any] | None = Field(None, sa_type=JsonText)
+    questions: dict[str, Any] | None = Field(default=None, sa_type=JsonText)
     """The server's requests for input, by its own keys."""
-    answers: dict[str, Any] | None = Field(None, sa_type=JsonText)
-    server_state: str | None = Field(None, sa_type=JsonText)
+    answers: dict[str, Any] | None = Field(default=None, sa_type=JsonText)
+    server_state: str | None = Field(default=None, sa_type=JsonText)
     waits_until: datetime | None = None
 
-    result: dict[str, Any] | None = Field(None, sa_type=JsonText)
-    error: dict[str, str] | None = Field(None, sa_type=JsonText)
+    result: dict[str, Any] | None = Field(default=None, sa_type=JsonText)
+    error: dict[str, str] | None = Field(default=None, sa_type=JsonText)
     duration_ms: int | None = None
 
     @property
@@ -90,7 +90,7 @@ class Approval(Owned, table=True):
     tool: str = Field(sa_type=FreeText)
     tool_digest: str
     arguments: dict[str, Any] = Field(sa_type=JsonText)
-    requested_arguments: dict[str, Any] | None = Field(None, sa_type=JsonText)
+    requested_arguments: dict[str, Any] | None = Field(default=None, sa_type=JsonText)
     """What was asked for, when the approver changed it."""
     reason: str = Field(sa_type=FreeText)
     approver: str
@@ -102,5 +102,5 @@ class Approval(Owned, table=True):
     decider_id: str | None = None
     decided_by: str | None = None
     decided_at: datetime | None = None
-    note: str | None = Field(None, sa_type=FreeText)
+    note: str | None = Field(default=None, sa_type=FreeText)
     remember: str | None = None

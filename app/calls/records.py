@@ -1,6 +1,6 @@
 """A call's changes of state, each with the ledger entry, event and usage that must commit with it."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from app.calls.models import Approval, Call
@@ -78,17 +78,18 @@ def stop(tx: Tx, call: Call, why: str, actor: Actor) -> None:
         finish(tx, call, "cancelled", "cancelled", f"{why} The call changed nothing.", actor=actor)
 
 
-def wait(tx: Tx, call: Call, status: str, *, below: str | None = None) -> None:
+def wait(tx: Tx, call: Call, status: str, *, below: str | None = None) -> datetime:
     """Parks the call on its connection, or on a key below it, so that the connection's end wakes it."""
     call.waits_until = now() + timedelta(seconds=call.patience)
     leases.park(tx, call, status, on="/".join(filter(None, (call.connection_id, below))), until=call.waits_until)
+    return call.waits_until
 
 
 def ask(tx: Tx, call: Call, tool: ToolInfo, verdict: Verdict, team_id: str | None) -> None:
     if (earlier := approval_of(tx, call)) and earlier.status == "pending":
         close_approval(tx, call, earlier, "cancelled", SYSTEM)
     call.approval_id = new_id("apr")
-    wait(tx, call, "awaiting_approval", below=call.approval_id)
+    expires_at = wait(tx, call, "awaiting_approval", below=call.approval_id)
     approval = Approval(
         id=call.approval_id,
         call_id=call.id,
@@ -97,7 +98,7 @@ def ask(tx: Tx, call: Call, tool: ToolInfo, verdict: Verdict, team_id: str | Non
         approver=verdict.approver,
         approver_team_id=team_id if verdict.approver == "team" else None,
         can_remember=verdict.can_remember,
-        expires_at=call.waits_until,
+        expires_at=expires_at,
         **call.model_dump(include={"run_id", "session_id", "meta", "tool", "arguments"}),
         **call.owner.columns,
     )

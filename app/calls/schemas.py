@@ -35,7 +35,7 @@ class CallCreate(Body):
 class InputAnswer(Body):
     action: Literal["accept", "decline", "cancel"]
     content: dict[str, Any] | None = None
-    key: str | None = Field(None, description="Which request this answers. Default: the first that is open.")
+    key: str | None = Field(default=None, description="Which request this answers. Default: the first that is open.")
 
 
 class Wait(BaseModel):
@@ -45,7 +45,7 @@ class Wait(BaseModel):
     connection_id: str | None = None
     key: str | None = None
     prompt: str | None = None
-    schema_: dict[str, Any] | None = Field(None, alias="schema")
+    schema_: dict[str, Any] | None = Field(default=None, alias="schema")
     url: str | None = None
     expires_at: datetime | None
 
@@ -90,11 +90,11 @@ def waits_of(call: Call) -> list[Wait]:
 
 
 class Denial(Body):
-    note: Note | None = Field(None, description="Why. The model reads it.")
+    note: Note | None = Field(default=None, description="Why. The model reads it.")
 
 
 class Consent(Denial):
-    arguments: dict[str, Any] | None = Field(None, description="Run with these instead.")
+    arguments: dict[str, Any] | None = Field(default=None, description="Run with these instead.")
     remember: Literal["session", "always"] | None = None
 
 

@@ -21,6 +21,7 @@ from app.core.errors import Unavailable
 from app.policy import service as policy
 from app.policy.hooks import Hooks
 from app.upstream.exchange import NotSent
+from app.usage import quotas
 from app.work import leases
 from app.work.leases import LeaseLost
 from app.work.presence import Presence
@@ -110,6 +111,8 @@ def _commit(seen: Clearance, route: Route | None, tx: Tx, call: Call) -> None:
             return outcomes.needs_authorization(tx, call, route)
         case NotSent():
             return records.finish(tx, call, "failed", route.code, route.reason)
+    if refusal := call.attempts == 0 and quotas.admit_call(tx, call.source, call.id):
+        return records.finish(tx, call, "denied", "quota_exceeded", f"The call was denied. {refusal}")
     call.read_only, call.repeatable = policy.is_read_only(rt, connection, tool), policy.may_repeat(rt, connection, tool)
     return records.claim(tx, call, tool, clearance.verdict)
 

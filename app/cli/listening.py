@@ -39,7 +39,12 @@ class _Server(uvicorn.Server):
 
 @asynccontextmanager
 async def serving(app: ASGIApp, listener: socket.socket, **options: Any) -> AsyncIterator[None]:
-    defaults = {"lifespan": "off", "proxy_headers": False, "timeout_graceful_shutdown": 10, "timeout_keep_alive": 75}
+    defaults: dict[str, Any] = {
+        "lifespan": "off",
+        "proxy_headers": False,
+        "timeout_graceful_shutdown": 10,
+        "timeout_keep_alive": 75,
+    }
     config = uvicorn.Config(app, log_config=None, access_log=False, server_header=False, **defaults | options)
     server = _Server(config)
     task = asyncio.create_task(server.serve([listener]))

@@ -96,7 +96,8 @@ def _describe(rt: Runtime, *, alone: bool) -> list[str]:
 async def _leave_address(rt: Runtime, url: str) -> None:
     """The key is a separate one, and is as private as the encryption keys beside it."""
     before = local.read(rt.settings.data_dir)
-    if before and await rt.db.read(lambda session: credentials.find_live(session, before.key)):
+    live = await rt.db.read(lambda session: credentials.find_live(session, before.key)) if before else None
+    if before and live:
         key = before.key
     else:
         key = (await keys.create_service_key(rt, KeyCreate(name="this machine's terminal"), SYSTEM)).key

@@ -63,13 +63,13 @@ class Settings(BaseModel):
 
     data_dir: _Path = Field(default_factory=lambda: platformdirs.user_data_path("deputize", appauthor=False))
     public_url: _BaseUrl = "http://127.0.0.1:8700"
-    app_name: str = Field("Deputize", max_length=100)
-    database_url: Annotated[str, _url_with("postgresql", "postgres", "sqlite")] | None = Field(None, repr=False)
+    app_name: str = Field(default="Deputize", max_length=100)
+    database_url: Annotated[str, _url_with("postgresql", "postgres", "sqlite")] | None = Field(default=None, repr=False)
     redis_url: Annotated[str, _url_with("redis", "rediss", "valkey", "valkeys", "unix")] | None = Field(
-        None, repr=False
+        default=None, repr=False
     )
-    encryption_keys: Annotated[list[_Key], _Commas] = Field([], repr=False)
-    admin_key: str | None = Field(None, min_length=24, repr=False)
+    encryption_keys: Annotated[list[_Key], _Commas] = Field(default=[], repr=False)
+    admin_key: str | None = Field(default=None, min_length=24, repr=False)
     config: _Path | None = None
     default_model: str | None = None
     log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = "info"
@@ -98,9 +98,9 @@ class Settings(BaseModel):
     max_tools: _Count = 5000
     max_connections: _Count = 200
     call_timeout_seconds: _Seconds = 120
-    rate_limit: int = Field(6000, ge=0)
+    rate_limit: int = Field(default=6000, ge=0)
 
-    environ: Mapping[str, str] = Field({}, repr=False)
+    environ: Mapping[str, str] = Field(default={}, repr=False)
     """All that was read, for the providers' own variables."""
 
     @property

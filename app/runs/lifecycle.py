@@ -66,7 +66,7 @@ def finish(
 ) -> None:
     """Ends the run wherever it has got to, and leaves a transcript that can be continued."""
     actor = actor or Actor(run.id, "agent")
-    run.output, run.error = output, error and error.model_dump()
+    run.output, run.error = output, error.model_dump() if error else None
     leases.end(tx, run, status)
     if error is not None:
         _close_open_calls(tx, run, error.detail, actor)

@@ -18,7 +18,7 @@ class Conversation(Owned, table=True):
     __tablename__ = "sessions"
     __table_args__ = tuple(Index(None, column, "id") for column in ("user_id", "user", "team"))
 
-    title: str | None = Field(None, sa_type=FreeText)
+    title: str | None = Field(default=None, sa_type=FreeText)
     meta: dict[str, str] = Field(sa_type=JSON)
     length: int = 0
     active_run_id: str | None = None
@@ -50,8 +50,8 @@ class Run(Work, table=True):
     seconds_worked: float = 0
     skipped_connections: list[str] = Field(default_factory=list, sa_type=JsonText)
     warnings: list[dict[str, str]] = Field(default_factory=list, sa_type=JsonText)
-    output: Any = Field(None, sa_type=JsonText, nullable=True)
-    error: dict[str, str] | None = Field(None, sa_type=JsonText)
+    output: Any = Field(default=None, sa_type=JsonText, nullable=True)
+    error: dict[str, str] | None = Field(default=None, sa_type=JsonText)
     started_at: datetime | None = None
 
     @property

@@ -25,10 +25,12 @@ RunStatus = Literal[
 
 
 class AgentFields(Body):
-    model: Label | None = Field(None, description="Such as `anthropic:ID`. Default: DEPUTIZE_DEFAULT_MODEL.")
+    model: Label | None = Field(default=None, description="Such as `anthropic:ID`. Default: DEPUTIZE_DEFAULT_MODEL.")
     model_settings: ModelSettings = ModelSettings()
     instructions: str = ""
-    connections: list[Label] | None = Field(None, max_length=1000, description="Default: all that are connected.")
+    connections: list[Label] | None = Field(
+        default=None, max_length=1000, description="Default: all that are connected."
+    )
     budget: Budget = Budget()
 
 

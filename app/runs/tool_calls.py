@@ -48,9 +48,11 @@ class RunTools:
             agent=run.agent,
             meta=run.meta,
             patience=self._journal.plan.patience,
-            connection_id=connection and connection.id,
+            connection_id=connection.id if connection else None,
             tool=f"{connection.name}.{own_name}" if connection else jsontext.clean(asked.name[:200]),
-            arguments={} if self._fault(open_call) else jsontext.clean(asked.arguments),
+            arguments={}
+            if isinstance(asked.arguments, str) or self._fault(open_call)
+            else jsontext.clean(asked.arguments),
             **run.owner.columns,
         )
 

@@ -5,6 +5,7 @@ import random
 from collections.abc import Sequence
 from functools import partial
 from time import monotonic
+from typing import Any
 
 from app.agent.prompt import Prompt, Tokens, ToolSpec
 from app.agent.transcript import AssistantEntry, Entry
@@ -62,7 +63,8 @@ class RunModel:
         attempt_id = await journal.write(
             lambda tx, run: meter.open_attempt(tx, run.source, model=model, agent=run.agent, estimate=estimate)
         )
-        began, outcome = monotonic(), None
+        began = monotonic()
+        outcome: Reply | ModelError | None = None
         with journal.rt.shared(LiveTurns).streaming(journal.run, attempt_id) as live:
             checkpoints = journal.rt.spawn(self._keep_estimate_fresh(attempt_id, estimate.tokens, live))
             try:
@@ -93,7 +95,9 @@ class RunModel:
             )
 
     def _accept(self, attempt_id: str, entry: AssistantEntry) -> AssistantEntry:
-        shown = jsontext.clean(entry.model_dump(include={"content", "stop_reason"}) | {"text": entry.text})
+        shown: dict[str, Any] = jsontext.clean(
+            entry.model_dump(include={"content", "stop_reason"}) | {"text": entry.text}
+        )
         completed = MessageCompleted(attempt_id=attempt_id, **shown)
         self._journal.spent.turns += 1
         self._journal.with_next_write(lambda tx, run: events.emit(tx, run.source, completed))

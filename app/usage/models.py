@@ -18,23 +18,23 @@ class UsageRecord(Owned, table=True):
     )
 
     day: str
-    run_id: str | None = Field(None, index=True)
+    run_id: str | None = Field(default=None, index=True)
     session_id: str | None = None
     call_id: str | None = None
     agent: str | None = None
     model: str | None = None
-    tool: str | None = Field(None, sa_type=FreeText)
+    tool: str | None = Field(default=None, sa_type=FreeText)
     meta: dict[str, str] = Field(sa_type=JSON)
 
-    input_tokens: int = Field(0, sa_type=BigInteger)
-    output_tokens: int = Field(0, sa_type=BigInteger)
-    cache_read_tokens: int = Field(0, sa_type=BigInteger)
-    cache_write_tokens: int = Field(0, sa_type=BigInteger)
-    cost_pico_usd: int | None = Field(None, sa_type=BigInteger)
+    input_tokens: int = Field(default=0, sa_type=BigInteger)
+    output_tokens: int = Field(default=0, sa_type=BigInteger)
+    cache_read_tokens: int = Field(default=0, sa_type=BigInteger)
+    cache_write_tokens: int = Field(default=0, sa_type=BigInteger)
+    cost_pico_usd: int | None = Field(default=None, sa_type=BigInteger)
     """Whole units, since SQLite has no decimals. None when the price is unknown."""
     estimated: bool = False
     duration_ms: int | None = None
     outcome: str | None = None
     """None until the record is settled."""
-    position: int | None = Field(None, sa_type=BigInteger, unique=True)
+    position: int | None = Field(default=None, sa_type=BigInteger, unique=True)
     """Its place in the billing feed."""

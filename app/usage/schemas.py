@@ -24,9 +24,9 @@ class Usage(BaseModel):
     cache_write_tokens: int = 0
     model_requests: int = 0
     tool_calls: int = 0
-    cost_usd: Usd | None = Field(None, description="The known cost. Null when nothing was priced.")
+    cost_usd: Usd | None = Field(default=None, description="The known cost. Null when nothing was priced.")
     unpriced_requests: int = 0
-    estimated: bool = Field(False, description="Whether any count is an estimate.")
+    estimated: bool = Field(default=False, description="Whether any count is an estimate.")
 
     @property
     def tokens(self) -> int:

@@ -37,10 +37,10 @@ class EventStream(StreamingResponse):
 
 
 def _documented() -> dict[int | str, dict[str, Any]]:
-    shapes = [
-        create_model(f"{data.__name__}Event", __base__=Envelope, type=Literal[data.type], data=data)
-        for data in EventData.__subclasses__()
-    ]
+    shapes = []
+    for data in EventData.__subclasses__():
+        fields: dict[str, Any] = {"type": Literal[data.type], "data": data}
+        shapes.append(create_model(f"{data.__name__}Event", __base__=Envelope, **fields))
     return {200: {"model": reduce(or_, shapes), "description": "Each event's `data:` line is one of these."}}
 
 

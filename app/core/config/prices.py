@@ -15,4 +15,4 @@ class Price(BaseModel):
     output: UsdPerMillion
     cache_read: UsdPerMillion | None = None
     cache_write: UsdPerMillion | None = None
-    context_window: int | None = Field(None, ge=1)
+    context_window: int | None = Field(default=None, ge=1)

@@ -68,7 +68,7 @@ class Deployment(Row, table=True):
 
     namespace: str
     """Keeps deployments apart on a shared Redis."""
-    canary: str | None = Field(None, sa_type=Sealed)
+    canary: str | None = Field(default=None, sa_type=Sealed)
     """Shows at start whether the keys are the ones that sealed this database."""
 
 

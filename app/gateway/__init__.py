@@ -1,0 +1,1 @@
+"""The MCP door: a user's connections behind one endpoint."""

@@ -96,6 +96,13 @@ def upgrade() -> None:
             postgresql_where=sa.text("holder IS NOT NULL"),
         )
         batch_op.create_index(
+            "ix_calls_let_in",
+            ["user_id"],
+            unique=False,
+            sqlite_where=sa.text("holder IS NOT NULL OR queued_at IS NOT NULL"),
+            postgresql_where=sa.text("holder IS NOT NULL OR queued_at IS NOT NULL"),
+        )
+        batch_op.create_index(
             "ix_calls_parked_on",
             ["parked_on"],
             unique=False,
@@ -121,6 +128,7 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_calls_team_id"), ["team", "id"], unique=False)
         batch_op.create_index(batch_op.f("ix_calls_user_id"), ["user", "id"], unique=False)
         batch_op.create_index(batch_op.f("ix_calls_user_id_id"), ["user_id", "id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_calls_user_id_status_id"), ["user_id", "status", "id"], unique=False)
 
     op.create_table(
         "connections",
@@ -461,6 +469,13 @@ def upgrade() -> None:
             postgresql_where=sa.text("holder IS NOT NULL"),
         )
         batch_op.create_index(
+            "ix_runs_let_in",
+            ["user_id"],
+            unique=False,
+            sqlite_where=sa.text("holder IS NOT NULL OR queued_at IS NOT NULL"),
+            postgresql_where=sa.text("holder IS NOT NULL OR queued_at IS NOT NULL"),
+        )
+        batch_op.create_index(
             "ix_runs_parked_on",
             ["parked_on"],
             unique=False,
@@ -486,6 +501,7 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_runs_team_id"), ["team", "id"], unique=False)
         batch_op.create_index(batch_op.f("ix_runs_user_id"), ["user", "id"], unique=False)
         batch_op.create_index(batch_op.f("ix_runs_user_id_id"), ["user_id", "id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_runs_user_id_status_id"), ["user_id", "status", "id"], unique=False)
 
     op.create_table(
         "sessions",

@@ -98,6 +98,8 @@ class Settings(BaseModel):
     max_tools: _Count = 5000
     max_connections: _Count = 200
     call_timeout_seconds: _Seconds = 120
+    max_running_runs: _Count = 100
+    max_queued_runs: _Count = 5000
     rate_limit: int = Field(default=6000, ge=0)
 
     environ: Mapping[str, str] = Field(default={}, repr=False)

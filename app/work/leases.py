@@ -8,7 +8,7 @@ from sqlmodel import col, select
 
 from app.core.db.transaction import Tx
 from app.core.ids import now
-from app.work import jobs
+from app.work import fairness, jobs
 from app.work.models import Work
 from app.work.presence import Presence
 
@@ -47,17 +47,16 @@ def claim(tx: Tx, table: type[W], id: str) -> Lease[W] | None:
 
 def queue(tx: Tx, work: Work) -> None:
     _fence(work, "queued")
-    if work.driver is None:
-        work.queued_at = now()
-        tx.after_commit(lambda: jobs.enqueue(tx.rt, work))
-    else:
+    if work.driver is not None:
         wake(tx, work.driver)
+    elif fairness.has_room(tx, work):
+        _offer(tx, work)
 
 
 def park(tx: Tx, work: Work, status: str, *, on: str, until: datetime | None) -> None:
     _fence(work, status)
     work.parked_on, work.parked_until = on, until
-    announce(tx, work)
+    _step_aside(tx, work)
 
 
 def wake(tx: Tx, key: str, *, and_below: bool = False) -> None:
@@ -74,7 +73,7 @@ def end(tx: Tx, work: Work, status: str) -> None:
     _fence(work, status)
     work.parked_until = None
     work.finished_at = now()
-    announce(tx, work)
+    _step_aside(tx, work)
 
 
 def find(tx: Tx, id: str) -> Work | None:
@@ -89,6 +88,17 @@ def ran_out(work: Work) -> bool:
 def announce(tx: Tx, work: Work) -> None:
     """Tells whoever waits on the work to look at it again."""
     tx.after_commit(lambda: tx.rt.bus.publish(work.id))
+
+
+def _offer(tx: Tx, work: Work) -> None:
+    work.queued_at = now()
+    tx.after_commit(lambda: jobs.enqueue(tx.rt, work))
+
+
+def _step_aside(tx: Tx, work: Work) -> None:
+    announce(tx, work)
+    for held_back in fairness.next_in_line(tx, work):
+        _offer(tx, held_back)
 
 
 def _fence(work: Work, status: str) -> None:

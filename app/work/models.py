@@ -47,9 +47,12 @@ def where_set(table: str, column: str) -> Index:
 
 
 def work_indexes(table: str) -> tuple[Index, ...]:
+    let_in = text("holder IS NOT NULL OR queued_at IS NOT NULL")
     return (
         *(where_set(table, column) for column in ("holder", "queued_at", "parked_on", "parked_until")),
         *(Index(None, column, "id") for column in ("user_id", "user", "team", "status")),
+        Index(None, "user_id", "status", "id"),
+        Index(f"ix_{table}_let_in", "user_id", sqlite_where=let_in, postgresql_where=let_in),
     )
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from time import monotonic
 
 from sqlalchemy import ColumnElement, delete, exists
 from sqlalchemy.orm import Mapped
@@ -21,6 +22,8 @@ class Presence:
         self.id = new_id("proc")
         self._rt = rt
         self._busy: Counter[str] = Counter()
+        self._beat_at = monotonic()
+        self._steady_at = 0.0
 
     async def start(self) -> None:
         await self._beat()
@@ -43,6 +46,11 @@ class Presence:
             return holder is not None and id in self._busy
         return session.exec(select(is_alive(holder))).one()
 
+    @property
+    def may_take_over(self) -> bool:
+        """After a database outage every lease looks lapsed, so the others are given time to renew theirs."""
+        return not self._has_missed_beats and monotonic() >= self._steady_at
+
     def is_working_on(self, id: str) -> bool:
         return id in self._busy
 
@@ -57,6 +65,13 @@ class Presence:
             )
 
         await self._rt.db.write(renew, lock=())
+        if self._has_missed_beats:
+            self._steady_at = monotonic() + self._rt.settings.lease_seconds / 2
+        self._beat_at = monotonic()
+
+    @property
+    def _has_missed_beats(self) -> bool:
+        return monotonic() - self._beat_at > self._rt.settings.lease_seconds * 0.75
 
     async def aclose(self) -> None:
         """Gives up every lease at once, so that nobody has to wait for them to expire."""

@@ -27,9 +27,10 @@ async def requeue_stranded(rt: Runtime) -> None:
 def _stranded(presence: Presence, table: type[Work], session: Session) -> list[tuple[str, str]]:
     work, holder = select(table.id, table.user_id), col(table.holder)
     ours = session.exec(work.where(holder == presence.id))
+    lapsed = work.where(holder.is_not(None), holder != presence.id, ~is_alive(holder)).limit(_AT_ONCE)
     return [
         *((id, user_id) for id, user_id in ours if not presence.is_working_on(id)),
-        *session.exec(work.where(holder.is_not(None), holder != presence.id, ~is_alive(holder)).limit(_AT_ONCE)),
+        *(session.exec(lapsed) if presence.may_take_over else ()),
         *session.exec(work.where(col(table.parked_until) <= now(), col(table.parked_on) > "").limit(_AT_ONCE)),
     ]
 

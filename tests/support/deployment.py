@@ -69,17 +69,7 @@ class Deployment:
         """Runs `deputize serve`, or the given arguments, and waits until it is ready."""
         port = port or free_port()
         url, log = f"http://127.0.0.1:{port}", self.folder / f"{port}.log"
-        with log.open("ab") as output:
-            process = await asyncio.create_subprocess_exec(
-                command,
-                *(arguments or ["serve"]),
-                f"--port={port}",
-                env=clean_environ() | self.variables(**settings),
-                cwd=self.folder,
-                stdout=output,
-                stderr=output,
-            )
-        self._stack.push_async_callback(_end, process)
+        process = await self.launch(command, *(arguments or ["serve"]), f"--port={port}", log=log, **settings)
         http = await self._stack.enter_async_context(http_client(base_url=url))
 
         async def is_ready():
@@ -89,6 +79,19 @@ class Deployment:
 
         await until(is_ready, timeout=90)
         return Running(url, _admin(http), process=process, log=log)
+
+    async def launch(self, *command, log, **settings):
+        """Starts a process with this deployment's settings. It ends with the test at the latest."""
+        with log.open("ab") as output:
+            process = await asyncio.create_subprocess_exec(
+                *command,
+                env=clean_environ() | self.variables(**settings),
+                cwd=self.folder,
+                stdout=output,
+                stderr=output,
+            )
+        self._stack.push_async_callback(_end, process)
+        return process
 
 
 def clean_environ():

@@ -47,6 +47,7 @@ class Postgres:
         self._writers = engine(pool_size=self.lanes, max_overflow=1)
         self._id = new_id("wri")
         self._batches = 0
+        self._reads: set[asyncio.Task[Any]] = set()
 
     async def read(self, query: Callable[[Connection], T]) -> T:
         async def run() -> T:
@@ -55,7 +56,10 @@ class Postgres:
                 return result
 
         # Cancelling a query would cost its connection.
-        return await asyncio.shield(run())
+        task = asyncio.create_task(run())
+        self._reads.add(task)
+        task.add_done_callback(self._reads.discard)
+        return await asyncio.shield(task)
 
     scan = read
 
@@ -99,5 +103,6 @@ class Postgres:
             await connection.run_sync(change)
 
     async def aclose(self) -> None:
+        await asyncio.gather(*self._reads, return_exceptions=True)
         await self._readers.dispose()
         await self._writers.dispose()

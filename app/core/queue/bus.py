@@ -38,6 +38,12 @@ class Inbox:
         return self._messages.popleft() if self._messages else None
 
 
+def _is_wanted() -> bool:
+    """On Python 3.11, redis-py can swallow a cancellation that lands during a command."""
+    task = asyncio.current_task()
+    return task is not None and not task.cancelling()
+
+
 class Bus:
     def __init__(self, redis: Redis, namespace: str) -> None:
         self._redis = redis.client if redis.kind == "shared" else None
@@ -113,7 +119,7 @@ class Bus:
                 await self._confirmed.setdefault(topic, asyncio.Event()).wait()
 
     async def _receive(self) -> None:
-        while True:
+        while _is_wanted():
             received = await self._pubsub.get_message(timeout=30)
             if received is None:
                 await self._pubsub.ping()
@@ -128,7 +134,7 @@ class Bus:
 
     async def _send(self) -> None:
         assert self._redis is not None
-        while True:
+        while _is_wanted():
             await self._outgoing.wait()
             self._outgoing.clear()
             await self._match_subscriptions()

@@ -48,7 +48,9 @@ class Charge:
         }
 
 
-def open_attempt(tx: Tx, source: Source, *, model: str, agent: str | None, estimate: Charge) -> str:
+def open_attempt(
+    tx: Tx, source: Source, *, model: str, agent: str | None, estimate: Charge, most: Charge | None = None
+) -> str:
     """Records a model request before it is sent. If it is never settled, the estimate stands."""
     return _add(tx, source, model=model, agent=agent, **estimate.columns).id
 

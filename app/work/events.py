@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import partial
 from typing import Any, ClassVar, Literal
 
@@ -46,6 +47,16 @@ def emit(tx: Tx, source: Source, data: EventData) -> None:
         "run_step": None,
     }
     tx.stage(_APPEND, row | source.owner.columns)
+
+
+def envelope(event: Event) -> dict[str, Any]:
+    """The one shape of an event, in a stream and in a webhook."""
+    fields = event.model_dump(include={"id", "type", "user", "team", "run_id", "session_id"})
+    return fields | {"created_at": timestamp(event.created_at), "metadata": event.meta, "data": event.data}
+
+
+def timestamp(time: datetime) -> str:
+    return time.isoformat().replace("+00:00", "Z")
 
 
 async def after(rt: Runtime, stream: Stream, id: str, step: int, *, up_to: int | None = None) -> Sequence[Event]:

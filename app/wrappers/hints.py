@@ -51,6 +51,7 @@ class Field:
     hint: Hint
     required: bool
     note: str
+    default: object = None
 
 
 @dataclass(frozen=True)
@@ -69,8 +70,17 @@ def either(hints: Iterable[Hint]) -> Hint:
         return ANY
     literals = tuple(dict.fromkeys(text for each in found if isinstance(each, Choice) for text in each.literals))
     merged = dict.fromkeys(Choice(literals) if isinstance(each, Choice) else each for each in found)
-    ordered = sorted(merged, key=lambda each: (each == UNSET, each == NONE))
+    ordered = sorted(merged, key=lambda each: (each == NONE, each == UNSET))
     return ordered[0] if len(ordered) == 1 else Either(tuple(ordered))
+
+
+def inferable(hint: Hint) -> Hint:
+    """Widens a union of lists, or of maps, whose items are not plain: mypy would refuse valid literals for it."""
+    for container in (ListOf, MapOf):
+        alike = [each for each in members(hint) if isinstance(each, container)]
+        if len(alike) > 1 and not all(isinstance(each.item, Builtin) for each in alike):
+            hint = either(container(ANY) if each in alike else each for each in members(hint))
+    return hint
 
 
 def exactly(value: object) -> Hint:

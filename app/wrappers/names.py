@@ -15,14 +15,14 @@ _LONGEST_TYPE_NAME = 48
 TYPE_WORDS = frozenset(
     {"Any", "Literal", "NotRequired", "TypeAlias", "TypedDict", "Union", "bool", "dict", "float", "int", "list", "str"}
 )
-PARAMETER_WORDS = TYPE_WORDS | {"caller", "UNSET", "Unset", "_as_list", "_call", "_parse_at", "_unwrap"}
+PARAMETER_WORDS = TYPE_WORDS | {"caller", "SERVER", "UNSET", "Unset", "_as_list", "_call", "_parse_at", "_unwrap"}
 # Every other global that a generated module defines or reads.
 MODULE_WORDS = (PARAMETER_WORDS - {"caller"}) | {
-    *("SERVER", "Caller", "HttpCaller", "decode"),
+    *("Caller", "HttpCaller", "decode"),
     *("CallError", "CallDenied", "CallFailed", "CallUnknown", "CallWaiting", "UnexpectedResult"),
     *("asyncio", "enum", "httpx", "json", "os", "time", "uuid"),
     *("Callable", "Final", "Mapping", "Protocol", "Self", "overload"),
-    *("Exception", "RecursionError", "ValueError", "isinstance", "len", "min", "object", "super"),
+    *("Exception", "RecursionError", "ValueError", "bytes", "isinstance", "len", "min", "object", "super"),
 }
 
 

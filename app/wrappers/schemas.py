@@ -43,9 +43,9 @@ class Schema:
             node = object_or_empty(node).get(part.replace("~1", "/").replace("~0", "~"))
         return node
 
-    def flat(self, node: Any, depth: int = 0) -> Json:
+    def flat(self, given: Any, depth: int = 0) -> Json:
         """The node with its `$ref` and `allOf` folded in."""
-        node = object_or_empty(node)
+        node = object_or_empty(given)
         if "$ref" not in node and "allOf" not in node:
             return node
         merged = {key: value for key, value in node.items() if key not in ("$ref", "allOf")}

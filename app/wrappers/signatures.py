@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 from app.wrappers import names
 from app.wrappers.definitions import ToolDefinition
-from app.wrappers.hints import Field, Hint
+from app.wrappers.hints import ANY, BOOL, FLOAT, INT, STR, Choice, Field, Hint, Named, Record, either, members
 from app.wrappers.names import TypeNames, pascal
 from app.wrappers.schemas import Schema
-from app.wrappers.text import section
+from app.wrappers.text import literal, section
 from app.wrappers.translation import Declarations, Translator
 
 
@@ -34,6 +34,19 @@ class Signature:
     @property
     def paragraphs(self) -> list[str]:
         return [self.tool.description, section("Args", ((name, each.note) for name, each in self.parameters.items()))]
+
+    def meaning(self, hint: Hint) -> Hint:
+        """The type with its aliases spelt out."""
+        if isinstance(hint, Named) and not isinstance(aliased := self.declared[hint.name], Record):
+            return self.meaning(aliased)
+        return either(map(self.meaning, options)) if len(options := members(hint)) > 1 else hint
+
+    def admits(self, hint: Hint, value: bool | int | str) -> bool:
+        kinds = {bool: [BOOL], int: [INT, FLOAT], str: [STR]}[type(value)]
+        return any(
+            literal(value) in each.literals if isinstance(each, Choice) else each in (ANY, *kinds)
+            for each in members(self.meaning(hint))
+        )
 
 
 def signatures(

@@ -80,7 +80,7 @@ class Speller:
         lines = [start + self.flat(hint)]
         if not self._fits(lines[0]):
             match hint:
-                case Choice(literals):
+                case Choice(literals) if len(literals) > 1:
                     lines = [f"{start}Literal[", *(f"{INDENT}{each}," for each in literals), "]"]
                 case Either(members):
                     options = [self.line(INDENT, each, ",", f"{name}Option") for each in members]

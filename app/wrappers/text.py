@@ -30,7 +30,9 @@ def docstring(paragraphs: Iterable[str], indent: str, width: int | None) -> list
     opening = f'{indent}""" ' if first.startswith('"') else f'{indent}"""'
     if not rest:
         return [opening + first + ('."""' if first.endswith(('"', "\\")) else '"""')]
-    rest = textwrap.dedent("\n".join(rest)).split("\n")
+    if all(line.startswith(" ") for line in rest if line):
+        # A formatter would move these lines to the margin, unless the first is among them.
+        opening, first, rest = f'{indent}"""', "", [first, *rest]
     # mypy obeys a line that starts with `# mypy:`, even inside a string.
     margin = indent or INDENT
     return [opening + first, *(line and margin + line for line in rest), f'{indent}"""']

@@ -12,6 +12,7 @@ from app.wrappers.schemas import Outline, Schema, alternatives, both
 
 _DEEPEST = 48
 _LARGEST_UNNAMED = 8
+_LONGEST_DEFAULT = 80
 _SCALARS = {"string": hints.STR, "integer": hints.INT, "number": hints.FLOAT, "boolean": hints.BOOL, "null": NONE}
 _STRUCTURE = frozenset({"properties", "required", "items", "enum", "const", "anyOf", "oneOf", "allOf", "$ref"})
 
@@ -36,16 +37,15 @@ class Translator:
             return ANY
         self._depth += 1
         hint = self._translate(node, name)
+        if self._is_input:
+            hint = hints.inferable(hint)
         self._depth -= 1
         return either([hint, NONE]) if node.get("nullable") is True else hint
 
     def fields(self, outline: Outline, name: str) -> tuple[Field, ...]:
         """In an order of their own, since some servers list them differently each time."""
-        return tuple(
-            Field(key, self.hint(node, name + (pascal(key) or "Field")), key in outline.required, self._note(node))
-            for key, node in sorted(outline.properties.items(), key=lambda it: (it[0] not in outline.required, it[0]))
-            if node is not False
-        )
+        keys = sorted(outline.properties, key=lambda key: (key not in outline.required, key))
+        return tuple(self._field(outline, key, name) for key in keys if outline.properties[key] is not False)
 
     def _translate(self, node: Json, name: str) -> Hint:
         structure = _STRUCTURE.intersection(node)
@@ -65,7 +65,7 @@ class Translator:
         return either(self._of_kind(kind, node, name) for kind in _kinds(node))
 
     def _branch(self, parent: Json, branch: Any, name: str) -> Hint:
-        shared = {key: parent[key] for key in ("type", "properties", "required", "items") if key in parent}
+        shared: Json = {key: parent[key] for key in ("type", "properties", "required", "items") if key in parent}
         own = self.schema.flat(branch)
         if _STRUCTURE.intersection(shared) or (shared and not _kinds(own)):
             branch = both(own, shared)
@@ -137,13 +137,14 @@ class Translator:
                     waiting += hints.members(meaning)
         return name in seen
 
-    def _note(self, node: Any) -> str:
-        node = self.schema.flat(node)
-        note = _description(node)
-        default = json.dumps(node.get("default"), ensure_ascii=False, sort_keys=True)
-        if self._is_input and node.get("default") is not None and len(default) <= 80:
-            return f"{note} (default: {default})".strip()
-        return note
+    def _field(self, outline: Outline, key: str, record: str) -> Field:
+        hint = self.hint(outline.properties[key], record + (pascal(key) or "Field"))
+        node = self.schema.flat(outline.properties[key])
+        note, default = _description(node), node.get("default")
+        spelt = json.dumps(default, ensure_ascii=False, sort_keys=True)
+        if self._is_input and default is not None and len(spelt) <= _LONGEST_DEFAULT:
+            note = f"{note} (default: {spelt})".strip()
+        return Field(key, hint, key in outline.required, note, default)
 
 
 def _description(node: Json) -> str:

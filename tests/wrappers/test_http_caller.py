@@ -1,0 +1,140 @@
+"""Generated modules make real calls through the service."""
+
+import asyncio
+import json
+
+import httpx
+import pytest
+from starlette.responses import HTMLResponse
+
+from tests.interop.servers import EVERYTHING_STDIO, playwright_command
+from tests.support.client import ADMIN_KEY, NO_CERTIFICATES, http_client
+from tests.support.http import bind_loopback, serving, url_of
+from tests.wrappers.modules import load, text_result, vendor_module
+
+
+@pytest.fixture
+def module(notes):
+    return vendor_module(notes)
+
+
+@pytest.fixture
+def caller_with(module, service, user):
+    def make(**options):
+        return module.HttpCaller(service.url, ADMIN_KEY, **{"user": user.name, "client": user.http} | options)
+
+    return make
+
+
+async def test_it_reads_its_settings_from_the_environment(module, service, user, notes, monkeypatch):
+    for name, value in {"URL": service.url, "API_KEY": ADMIN_KEY, "USER": user.name}.items():
+        monkeypatch.setenv(f"DEPUTIZE_{name}", value)
+    notes.notes["k"] = '{"a": 1}'
+    async with module.HttpCaller() as caller:
+        assert await module.read_note(caller, key="k") == {"a": 1}
+    with pytest.raises(ValueError, match="empty"):
+        module.HttpCaller(user="")
+
+
+async def test_a_users_connection_may_have_another_name(module, caller_with, stranger, notes):
+    await stranger.connect(notes.url, name="work")
+    caller = caller_with(user=stranger.name, connections={"notes": "work"})
+    assert await module.read_note(caller, key="k") == "No such note."
+
+
+async def test_it_waits_for_an_approval(module, caller_with, user, notes):
+    waits = asyncio.Queue()
+    caller = caller_with(wait_seconds=60, on_wait=waits.put_nowait)
+    writing = asyncio.create_task(module.write_note(caller, key="k", text="t"))
+    await user.approve((await waits.get())["approval_id"])
+    assert await writing == "Saved."
+    assert (len(notes.calls), waits.qsize()) == (1, 0)
+
+
+async def test_a_call_that_outwaits_its_caller_can_be_resumed(module, caller_with, user):
+    with pytest.raises(module.CallWaiting) as raised:
+        await module.write_note(caller_with(), key="k", text="t")
+    await user.approve(raised.value.approval_id)
+    assert await caller_with().resume(raised.value.call_id) == "Saved."
+
+
+async def test_denied(module, caller_with, user):
+    await user.post("/v1/policies", {"tool": "notes.write_note", "effect": "deny"})
+    with pytest.raises(module.CallDenied):
+        await module.write_note(caller_with(), key="k", text="t")
+
+
+async def test_failed(module, caller_with, notes):
+    with pytest.raises(module.CallFailed, match="invalid_arguments"):
+        await module.read_note(caller_with(), key=1)
+
+    failure = text_result("Over quota.") | {"isError": True}
+    notes.add_tool("fails", lambda *_: failure, annotations={"readOnlyHint": True})
+    with pytest.raises(module.CallFailed, match="Over quota") as raised:
+        await caller_with().call("notes", "fails", {})
+    assert raised.value.code == "tool_error"
+
+
+async def test_unknown(module, caller_with, user, notes):
+    await user.allow("notes.write_note")
+    notes.fail_next(500)
+    with pytest.raises(module.CallUnknown) as raised:
+        await module.write_note(caller_with(), key="k", text="t")
+    assert raised.value.call["status"] == "unknown"
+    assert len(notes.received("tools/call")) == 1
+
+
+class LosesTheFirstReply(httpx.AsyncHTTPTransport):
+    lost = False
+
+    async def handle_async_request(self, request):
+        response = await super().handle_async_request(request)
+        if self.lost:
+            return response
+        self.lost = True
+        await response.aclose()
+        raise httpx.ReadError("The connection was reset.")
+
+
+async def test_a_lost_reply_does_not_repeat_a_write(module, caller_with, user, notes):
+    await user.allow("notes.write_note")
+    async with http_client(transport=LosesTheFirstReply(verify=NO_CERTIFICATES)) as client:
+        assert await module.write_note(caller_with(client=client), key="k", text="t") == "Saved."
+    assert len(notes.calls) == 1
+
+
+async def test_with_no_answer_it_says_whether_the_tool_may_have_run(module, caller_with, user):
+    async with http_client(transport=LosesTheFirstReply(verify=NO_CERTIFICATES)) as client:
+        with pytest.raises(module.CallUnknown):
+            await module.read_note(caller_with(client=client, retry_seconds=0), key="k")
+
+    def refuse(request):
+        raise httpx.ConnectError("Refused.")
+
+    async with http_client(transport=httpx.MockTransport(refuse)) as client:
+        with pytest.raises(module.CallFailed, match="Cannot reach"):
+            await module.read_note(caller_with(client=client, retry_seconds=0), key="k")
+
+
+async def test_wrappers_of_real_servers_make_real_calls(deployment, tmp_path):
+    commands = {"everything": EVERYTHING_STDIO, "browser": playwright_command(tmp_path / "pages")}
+    config = "\n".join(f"[servers.{name}]\ncommand = {json.dumps(command)}" for name, command in commands.items())
+    service = await deployment.start(config=config)
+    user, modules = service.admin.as_user(), {}
+    for name in commands:
+        connection = await user.post("/v1/connections", {"name": name, "server": name})
+        modules[name] = load((await user.send("GET", f"/v1/connections/{connection['id']}/wrappers.py")).text)
+        await user.allow(f"{name}.*")
+    everything, browser = modules.values()
+    caller = everything.HttpCaller(service.url, ADMIN_KEY, user=user.name, client=user.http)
+
+    assert "is 5" in await everything.get_sum(caller, a=2, b=3)
+    weather = await everything.get_structured_content(caller, location="Chicago")
+    assert weather.keys() == everything.GetStructuredContentResult.__required_keys__
+
+    with bind_loopback() as listener:
+        url = url_of(listener).replace("127.0.0.1", "localhost")
+        async with serving(HTMLResponse("<h1>Typed and called</h1>"), listener):
+            await browser.browser_navigate(caller, url=url)
+            assert "Typed and called" in await browser.browser_snapshot(caller)
+            await browser.browser_close(caller)

@@ -243,6 +243,51 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_events_user_id_user_step"), ["user_id", "user_step"], unique=True)
 
     op.create_table(
+        "gateway_clients",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("secret_digest", sa.String(), nullable=True),
+        sa.Column("document", sa.Text(), nullable=False),
+        sa.Column("forget_at", sa.DateTime(timezone=True), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_gateway_clients")),
+    )
+    with op.batch_alter_table("gateway_clients", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_gateway_clients_forget_at"), ["forget_at"], unique=False)
+
+    op.create_table(
+        "gateway_grants",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("user_id", sa.String(), nullable=False),
+        sa.Column("team_id", sa.String(), nullable=True),
+        sa.Column("user", sa.String(), nullable=False),
+        sa.Column("team", sa.String(), nullable=True),
+        sa.Column("client_id", sa.String(), nullable=False),
+        sa.Column("client_name", sa.Text(), nullable=False),
+        sa.Column("redirect_uri", sa.Text(), nullable=False),
+        sa.Column("resource", sa.Text(), nullable=False),
+        sa.Column("connection_ids", sa.Text(), nullable=False),
+        sa.Column("later_connections", sa.Boolean(), nullable=False),
+        sa.Column("refreshed_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("expires_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_gateway_grants")),
+    )
+    with op.batch_alter_table("gateway_grants", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_gateway_grants_expires_at"), ["expires_at"], unique=False)
+        batch_op.create_index(batch_op.f("ix_gateway_grants_user_id_id"), ["user_id", "id"], unique=False)
+
+    op.create_table(
+        "gateway_uncollected",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("user_id", sa.String(), nullable=False),
+        sa.Column("call_id", sa.String(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_gateway_uncollected")),
+    )
+    with op.batch_alter_table("gateway_uncollected", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_gateway_uncollected_user_id"), ["user_id"], unique=False)
+
+    op.create_table(
         "holders",
         sa.Column("id", sa.String(), nullable=False),
         sa.Column("expires_at", sa.Float(), nullable=False),
@@ -587,6 +632,26 @@ def upgrade() -> None:
     with op.batch_alter_table("users", schema=None) as batch_op:
         batch_op.create_index(batch_op.f("ix_users_team_id"), ["team_id"], unique=False)
         batch_op.create_index(batch_op.f("ix_users_user_namespace"), ["user", "namespace"], unique=True)
+
+    op.create_table(
+        "gateway_tokens",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("kind", sa.String(), nullable=False),
+        sa.Column("user_id", sa.String(), nullable=False),
+        sa.Column("grant_id", sa.String(), nullable=False),
+        sa.Column("expires_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("spent", sa.Boolean(), nullable=False),
+        sa.Column("code_challenge", sa.String(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["grant_id"], ["gateway_grants.id"], name=op.f("fk_gateway_tokens_grant_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_gateway_tokens")),
+    )
+    with op.batch_alter_table("gateway_tokens", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_gateway_tokens_expires_at"), ["expires_at"], unique=False)
+        batch_op.create_index(batch_op.f("ix_gateway_tokens_grant_id"), ["grant_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_gateway_tokens_user_id"), ["user_id"], unique=False)
 
     op.create_table(
         "oauth_flows",

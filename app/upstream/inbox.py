@@ -10,11 +10,16 @@ from mcp_types.jsonrpc import METHOD_NOT_FOUND
 from app.upstream import elicitation
 from app.upstream.call import Call
 from app.upstream.exchange import Json
-from app.upstream.messages import object_at, outcome_of
+from app.upstream.messages import object_at, outcome_of, text_at
 
 log = logging.getLogger(__name__)
 
 _MAY_ASK = ("tools/call", "prompts/get", "resources/read")
+_NEWS = (
+    "notifications/prompts/list_changed",
+    "notifications/resources/list_changed",
+    "notifications/resources/updated",
+)
 _MOST_OPEN_REQUESTS = 64
 _CANCEL: Json = {"action": "cancel"}
 
@@ -28,6 +33,9 @@ class Inbox:
         # Keyed by the id as text, since some servers turn 7 into "7".
         self.calls: dict[str, Call] = {}
         self.on_tools_changed: Callable[[], None] | None = None
+        self.on_news: Callable[[Json], None] | None = None
+        """Hears `{method, uri?}` when the server's prompts or resources change."""
+        self.acknowledged = asyncio.Event()
         self._post = post
         self._spawn = spawn
         self._answering: set[asyncio.Task[None]] = set()
@@ -58,6 +66,10 @@ class Inbox:
                 _tell(call.request.on_progress, {key: value for key, value in params.items() if key != "progressToken"})
         elif method == "notifications/tools/list_changed" and self.on_tools_changed is not None:
             _tell(self.on_tools_changed)
+        elif method in _NEWS and self.on_news is not None:
+            _tell(self.on_news, {"method": method, "uri": text_at(params, "uri")})
+        elif method == "notifications/subscriptions/acknowledged":
+            self.acknowledged.set()
         elif method == "notifications/cancelled":
             for call in self.calls.values():
                 if question := call.questions.pop(str(params.get("requestId")), None):

@@ -8,7 +8,7 @@ from functools import partial
 
 from app.core.outbound import Outbound
 from app.upstream import listing
-from app.upstream.exchange import Challenged, NotSent, Outcome, Replied, Request, SendAgain, ServerInfo, Target
+from app.upstream.exchange import Challenged, Json, NotSent, Outcome, Replied, Request, SendAgain, ServerInfo, Target
 from app.upstream.handshake import Handshake
 from app.upstream.messages import object_at
 from app.upstream.redaction import redact, without_secrets
@@ -52,12 +52,14 @@ class Pool:
         idle_seconds: float = 300,
         max_reply_bytes: int | None = None,
         on_list_changed: Callable[[str], None] | None = None,
+        on_news: Callable[[str, Json], None] | None = None,
     ) -> None:
         self._outbound = outbound
         self._client_info = client_info(client_name)
         self._idle_seconds = idle_seconds
         self._max_reply_bytes = max_reply_bytes or outbound.max_reply_bytes
         self._on_list_changed = on_list_changed
+        self._on_news = on_news
         self._slots: dict[str, _Slot] = {}
         self._clients: set[_Client] = set()
         self._handshakes: dict[Handshake, _Slot] = {}
@@ -167,14 +169,18 @@ class Pool:
                 self._close(handshake.session)
 
     async def _listen(self, session: Session, key: str, info: ServerInfo) -> None:
-        wanted = False
+        lists = []
         if self._on_list_changed is not None:
             session.wire.inbox.on_tools_changed = partial(self._on_list_changed, key)
-            wanted = object_at(info.capabilities, "tools").get("listChanged") is True
+            lists += ["tools"]
+        if self._on_news is not None:
+            session.wire.inbox.on_news = partial(self._on_news, key)
+            lists += ["prompts", "resources"]
+        announced = [name for name in lists if object_at(info.capabilities, name).get("listChanged") is True]
         if session.modern_version is None:
-            await session.wire.listen(for_changes=wanted)
-        elif wanted:
-            session.wire.spawn(session.subscribe())
+            await session.wire.listen(for_changes=bool(announced))
+        elif announced:
+            session.subscribe({f"{name}ListChanged": True for name in announced})
 
     def _learn(self, slot: _Slot, client: _Client, outcome: Outcome) -> Outcome:
         if not isinstance(outcome, SendAgain):

@@ -7,6 +7,7 @@ know whether a write left this process, and to keep what came back, so the JSON-
 import asyncio
 import itertools
 import time
+from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 
 from mcp_types import CLIENT_CAPABILITIES_META_KEY, CLIENT_INFO_META_KEY, PROTOCOL_VERSION_META_KEY
@@ -14,14 +15,15 @@ from mcp_types.jsonrpc import INVALID_PARAMS, URL_ELICITATION_REQUIRED
 
 from app.upstream import elicitation
 from app.upstream.call import Call
-from app.upstream.exchange import Json, Lost, Outcome, Refused, Request, SendAgain, Target
+from app.upstream.exchange import Json, Lost, Outcome, Refused, Replied, Request, SendAgain, Target
 from app.upstream.messages import encode, notification, object_at
 from app.upstream.wires.base import Backoff, Wire
 
 CAPABILITIES: Json = {"elicitation": {"form": {}, "url": {}}}
 
 _NEVER_CANCELLED = ("initialize", "server/discover")
-_LISTEN = Request("subscriptions/listen", {"notifications": {"toolsListChanged": True}}, timeout=24 * 3600)
+_LISTEN_SECONDS = 24 * 3600
+_MOST_WATCHED = 1000
 _GRACE_SECONDS = 1
 
 
@@ -37,6 +39,8 @@ class Session:
         self.wire = wire
         self.client = client
         self.modern_version: str | None = None
+        self._wanted: Json = {}
+        self._listening: asyncio.Task[None] | None = None
         self._ids = itertools.count(1)
         self._cancellations: set[asyncio.Task[None]] = set()
 
@@ -51,6 +55,8 @@ class Session:
         if self.modern_version is None and elicitation.any_declined(request.input_responses):
             # An older server has no way to hear the answer, and would only ask again.
             return Refused(URL_ELICITATION_REQUIRED, "The server needs a visit to its page, which was declined.")
+        if self.modern_version is not None and request.method == "resources/subscribe":
+            return await self._watch(request.params["uri"])
         id = next(self._ids)
         try:
             body = encode({"jsonrpc": "2.0", "id": id, "method": request.method, "params": self._params(id, request)})
@@ -64,12 +70,32 @@ class Session:
         finally:
             self._finish(call, delivery)
 
-    async def subscribe(self) -> None:
-        """Holds a modern server's stream of tool changes open, for as long as the server will have it."""
-        backoff = Backoff()
+    def subscribe(self, wanted: Json) -> None:
+        """Adds to what a modern server's stream of changes carries."""
+        self._wanted |= wanted
+        self._listening = self.wire.spawn(self._listen())
+
+    async def _watch(self, uri: str) -> Outcome:
+        """The modern generation has no `resources/subscribe`. A resource is named when the stream is opened."""
+        watched = self._wanted.get("resourceSubscriptions", [])
+        if uri not in watched:
+            earlier, acknowledged = self._listening, self.wire.inbox.acknowledged
+            acknowledged.clear()
+            self.subscribe({"resourceSubscriptions": [*watched, uri][-_MOST_WATCHED:]})
+            try:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(acknowledged.wait(), _GRACE_SECONDS)
+            finally:
+                if earlier is not None:
+                    earlier.cancel()
+        return Replied({})
+
+    async def _listen(self) -> None:
+        """Holds the stream open for as long as the server will have it."""
+        backoff, listen = Backoff(), Request("subscriptions/listen", {"notifications": self._wanted}, _LISTEN_SECONDS)
         while not self.wire.ended:
             began = time.monotonic()
-            outcome = await self.request(self.wire.target, _LISTEN, _LISTEN.timeout)
+            outcome = await self.request(self.wire.target, listen, listen.timeout)
             if isinstance(outcome, Refused) and outcome.code != 429:
                 return
             await backoff.wait(lasted=time.monotonic() - began)

@@ -5,9 +5,9 @@ import time
 from typing import Any
 
 from authlib.common.security import is_secure_transport
-from authlib.oauth2 import rfc6749, rfc6750, rfc7009, rfc7591, rfc7636, rfc9207
+from authlib.oauth2 import rfc6749, rfc6750, rfc7009, rfc7591
 
-from app.demo.tracker.authlib_bridge import StarletteAuthorizationServer
+from app.core.authlib_bridge import InvalidTargetError, Issuer, S256Required, StarletteAuthorizationServer
 from app.demo.tracker.credentials import SCOPES, Client, Credential, Credentials, Kind, digest
 
 ACCOUNT = "demo"
@@ -20,10 +20,6 @@ AUTH_METHODS = ["none", "client_secret_basic", "client_secret_post"]
 Request = rfc6749.OAuth2Request[Client, str]
 
 
-class InvalidTargetError(rfc6749.OAuth2Error):
-    error = "invalid_target"
-
-
 class AuthorizationServer(StarletteAuthorizationServer):
     def __init__(self, issuer: str, credentials: Credentials, token_seconds: int) -> None:
         super().__init__(scopes_supported=list(SCOPES))
@@ -32,11 +28,11 @@ class AuthorizationServer(StarletteAuthorizationServer):
         self.credentials = credentials
         self._token_seconds = token_seconds
         self.register_token_generator("default", rfc6750.BearerTokenGenerator(_new_token, _new_token, token_seconds))
-        self.register_grant(_CodeGrant, [_S256Required()])
+        self.register_grant(_CodeGrant, [S256Required()])
         self.register_grant(_RefreshGrant)
         self.register_endpoint(_Registration(credentials, self.metadata))
         self.register_endpoint(_Revocation(credentials))
-        self.register_extension(_Issuer(issuer))
+        self.register_extension(Issuer(issuer))
 
     @property
     def metadata(self) -> dict[str, Any]:
@@ -137,24 +133,6 @@ class _RefreshGrant(rfc6749.RefreshTokenGrant[Client, str, Credential]):
 
     def revoke_old_credential(self, refresh_token: Credential) -> None:
         self.server.credentials.spend(refresh_token)
-
-
-class _S256Required(rfc7636.CodeChallenge):
-    SUPPORTED_CODE_CHALLENGE_METHOD = ["S256"]  # noqa: RUF012 - Authlib declares it as an instance attribute.
-
-    def is_code_challenge_required(self, request: Request) -> bool:
-        return True
-
-    def get_authorization_code_challenge_method(self, authorization_code: Credential) -> str:
-        return "S256"
-
-
-class _Issuer(rfc9207.IssuerParameter):
-    def __init__(self, issuer: str) -> None:
-        self._issuer = issuer
-
-    def get_issuer(self) -> str:
-        return self._issuer
 
 
 class _Registration(rfc7591.ClientRegistrationEndpoint[Client]):

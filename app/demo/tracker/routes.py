@@ -10,8 +10,8 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
+from app.core.authlib_bridge import DocumentRequest, OAuth2Request
 from app.demo.tracker import pages
-from app.demo.tracker.authlib_bridge import DocumentRequest, OAuth2Request
 from app.demo.tracker.oauth import ACCOUNT, AuthorizationServer
 
 CSRF_COOKIE = "sample_tracker_csrf"

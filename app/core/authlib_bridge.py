@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from authlib.oauth2.rfc6749 import AuthorizationServer, JsonPayload, JsonRequest, OAuth2Payload
+from authlib.oauth2 import rfc7636, rfc9207
+from authlib.oauth2.rfc6749 import AuthorizationServer, JsonPayload, JsonRequest, OAuth2Error, OAuth2Payload
 from authlib.oauth2.rfc6749 import OAuth2Request as BaseOAuth2Request
 from starlette.datastructures import Headers, QueryParams
 from starlette.responses import JSONResponse, Response
@@ -70,3 +71,25 @@ class StarletteAuthorizationServer(AuthorizationServer[Any, str, Response]):
 
     def send_signal(self, name: str, *args: Any, **kwargs: Any) -> None:
         """Nothing listens."""
+
+
+class InvalidTargetError(OAuth2Error):
+    error = "invalid_target"
+
+
+class S256Required(rfc7636.CodeChallenge):
+    SUPPORTED_CODE_CHALLENGE_METHOD = ["S256"]
+
+    def is_code_challenge_required(self, request: BaseOAuth2Request[Any, Any]) -> bool:
+        return True
+
+    def get_authorization_code_challenge_method(self, authorization_code: Any) -> str:
+        return "S256"
+
+
+class Issuer(rfc9207.IssuerParameter):
+    def __init__(self, issuer: str) -> None:
+        self._issuer = issuer
+
+    def get_issuer(self) -> str:
+        return self._issuer

@@ -1,0 +1,61 @@
+from datetime import datetime
+from typing import Any, ClassVar
+
+from sqlalchemy import Index
+from sqlmodel import Field
+
+from app.core.db.columns import FreeText, JsonText
+from app.core.db.models import Owned, Row
+
+
+class Uncollected(Row, table=True):
+    """A call that had to wait, until a client has its outcome. The id is a digest of the user and the request."""
+
+    __tablename__ = "gateway_uncollected"
+
+    user_id: str = Field(index=True)
+    call_id: str
+
+
+class Client(Row, table=True):
+    """One that registered itself, or our copy of the metadata document that its id points to."""
+
+    __tablename__ = "gateway_clients"
+
+    secret_digest: str | None = None
+    document: dict[str, Any] = Field(sa_type=JsonText)
+    forget_at: datetime | None = Field(default=None, index=True)
+    """Set until a user first lets it in."""
+
+
+class Grant(Owned, table=True):
+    """A user's consent to one client."""
+
+    __tablename__ = "gateway_grants"
+    __table_args__ = (Index(None, "user_id", "id"),)
+    follows_user: ClassVar[bool] = True
+
+    client_id: str
+    client_name: str = Field(sa_type=FreeText)
+    redirect_uri: str = Field(sa_type=FreeText)
+    resource: str = Field(sa_type=FreeText)
+    """The audience of its tokens."""
+    connection_ids: list[str] = Field(sa_type=JsonText)
+    later_connections: bool
+    refreshed_at: datetime | None = None
+    """When it was last given tokens. None until its code is exchanged."""
+    expires_at: datetime = Field(index=True)
+
+
+class Token(Row, table=True):
+    """A code, an access token or a refresh token. The id is its digest."""
+
+    __tablename__ = "gateway_tokens"
+
+    kind: str
+    user_id: str = Field(index=True)
+    grant_id: str = Field(foreign_key="gateway_grants.id", ondelete="CASCADE", index=True)
+    expires_at: datetime = Field(index=True)
+    spent: bool = False
+    """A used code or refresh token is kept until it expires, so that a replay can be recognised."""
+    code_challenge: str | None = None

@@ -1,0 +1,1 @@
+"""The gateway's own authorization server, through which a user lets an MCP client in."""

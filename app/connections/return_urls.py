@@ -20,7 +20,8 @@ def check(settings: Settings, url: str | None) -> str | None:
     with suppress(ValueError):
         parts = urlsplit(url)
         listed = _page(parts) in (_page(urlsplit(allowed)) for allowed in settings.return_urls)
-        if _PLAIN.fullmatch(url) and (listed or (is_loopback(url) and is_loopback(settings.public_url))):
+        local = is_loopback(url) and is_loopback(settings.public_url)
+        if _PLAIN.fullmatch(url) and (listed or local or _is_ours(settings, url)):
             return url
     raise Invalid(
         "return_url_not_allowed",
@@ -40,6 +41,11 @@ def is_loopback(url: str) -> bool:
         return ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def _is_ours(settings: Settings, url: str) -> bool:
+    """A page of the console. The host may serve other things beside a PUBLIC_URL that has a path."""
+    return url.startswith(f"{settings.public_url}/") and ".." not in unquote_plus(urlsplit(url).path)
 
 
 def _page(parts: SplitResult) -> tuple[str, str | None, int | None, str]:

@@ -4,11 +4,13 @@ from app.connections import return_urls
 from app.core.errors import Invalid
 from app.core.settings import Settings
 
-HOSTED = Settings(public_url="https://deputize.example", return_urls=["https://app.example/done"])
+HOSTED = Settings(public_url="https://deputize.example/a", return_urls=["https://app.example/done"])
 
 
-@pytest.mark.parametrize("url", ["https://app.example/done", "https://APP.example/done?next=/a#b"])
-def test_a_listed_page_is_allowed_with_any_query(url):
+@pytest.mark.parametrize(
+    "url", ["https://app.example/done", "https://APP.example/done?next=/a#b", "https://deputize.example/a/b"]
+)
+def test_a_listed_page_or_one_of_ours_is_allowed_with_any_query(url):
     assert return_urls.check(HOSTED, url) == url
 
 
@@ -21,6 +23,8 @@ def test_a_listed_page_is_allowed_with_any_query(url):
         (HOSTED, "https://app.example:8443/done"),
         (HOSTED, "https://evil.example\\@app.example/done"),
         (HOSTED, "http://localhost:3000/"),
+        (HOSTED, "https://deputize.example/ab"),
+        (HOSTED, "https://deputize.example/a/%2e%2e/b"),
         (Settings(), "http://evil.example\\@localhost/"),
         (Settings(), "javascript://localhost/%0aalert(1)"),
         (Settings(), "http://localhost:port/"),

@@ -84,7 +84,7 @@ def _tokens(fields: dict[str, Any]) -> dict[str, Any]:
         nested = (fields.get(name) for name in ("authed_user", "data"))
         fields = next((each for each in nested if isinstance(each, dict) and each.get("access_token")), fields)
     kinds = {"access_token": str, "refresh_token": str, "token_type": str, "scope": str | list}
-    kept = {name: fields[name] for name, kind in kinds.items() if isinstance(fields.get(name), kind)}  # type: ignore[arg-type]
+    kept = {name: fields[name] for name, kind in kinds.items() if isinstance(fields.get(name), kind)}
     if isinstance(kept.get("scope"), list):
         kept["scope"] = " ".join(map(str, kept["scope"]))
     return kept | ({"expires_in": str(fields["expires_in"])} if "expires_in" in fields else {})

@@ -1,6 +1,7 @@
 """Requests to a provider's token and revocation endpoints."""
 
 import secrets
+from collections.abc import Mapping
 from functools import partial
 from typing import Literal
 from urllib.parse import urlsplit
@@ -74,7 +75,7 @@ class _Endpoint:
         self,
         grant_type: Literal["authorization_code", "refresh_token", "client_credentials"],
         scopes: tuple[str, ...],
-        params: dict[str, str | None],
+        params: Mapping[str, str | None],
     ) -> Grant:
         resource = self._resource if self._options.send_resource else None
         form = {"scope": None, "resource": resource, **self._options.token_params, "grant_type": grant_type, **params}

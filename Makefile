@@ -3,13 +3,15 @@ PYTHON ?= python3
 UV := .tools/uv/bin/uv
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal -q
+WITH_POSTGRES := $(BIN)/python -m tests.support.servers
 
-.PHONY: help run install test test-postgres test-live conformance check format migration lock
+.PHONY: help run install test test-postgres chaos test-live conformance check format migration lock
+.PHONY: console console-check client screenshots
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' Makefile
 
-run: install ## Start the demo
+run: install console ## Start the demo
 	@exec $(BIN)/deputize demo $(ARGS)
 
 install: .venv/.installed ## Install the service into .venv
@@ -18,13 +20,38 @@ test: test-tools ## Run the tests, on SQLite
 	$(PYTEST) $(ARGS)
 
 test-postgres: test-tools ## Run the tests on a throwaway PostgreSQL and Redis, which must be installed
-	scripts/with-postgres $(PYTEST) $(ARGS)
+	$(WITH_POSTGRES) $(PYTEST) --only-stored $(ARGS)
+
+chaos: install ## Break 2 API processes, 3 workers, PostgreSQL and Redis under 500 runs
+	CHAOS_RUNS=500 CHAOS_ROUNDS=3 $(WITH_POSTGRES) $(BIN)/pytest -q -s tests/chaos
 
 test-live: test-tools ## Do the main job on the real model that DEPUTIZE_DEFAULT_MODEL names
 	$(BIN)/pytest -m live -s tests/end_to_end
 
 conformance: test-tools ## Run the official MCP conformance suite (needs Node 22 or later, or micromamba)
 	$(BIN)/pytest -m conformance -q tests/conformance $(ARGS)
+
+CONSOLE_SOURCES := $(shell find frontend/src -type f) frontend/index.html frontend/vite.config.ts
+
+console: ## Build the console into app/console (needs Node 20.19 or later)
+	@if command -v npm >/dev/null; then $(MAKE) --no-print-directory app/console/index.html; else echo "No npm on PATH, so the console is not built."; fi
+
+console-check: install app/console/index.html ## Lint and type-check the console, and test it in Chromium
+	npm run --prefix frontend --silent check
+	$(BIN)/pytest -m browser -q tests/console $(ARGS)
+
+client: install frontend/node_modules/.installed ## Regenerate the console's client from the OpenAPI document
+	npm run --prefix frontend --silent client
+
+screenshots: install app/console/index.html ## Retake the pictures in docs/images
+	$(BIN)/python -m tests.console.screenshots $(ARGS)
+
+app/console/index.html: frontend/node_modules/.installed $(CONSOLE_SOURCES)
+	npm run --prefix frontend --silent build
+
+frontend/node_modules/.installed: frontend/package-lock.json
+	npm ci --prefix frontend --loglevel error
+	@touch $@
 
 check: install ## Lint, check types, and check the layers
 	$(BIN)/ruff check

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
-from fastapi import FastAPI
+from starlette.types import ASGIApp
 
 from app.api.application import create_api
 from app.auth import keys
@@ -12,6 +12,7 @@ from app.catalog.service import Watcher
 from app.core import rotation
 from app.core.runtime import Runtime, open_runtime
 from app.core.settings import Settings
+from app.gateway import door
 from app.policy.hooks import Hooks
 from app.policy.options import Options
 from app.runs.providers import Providers
@@ -22,7 +23,7 @@ from app.worker.service import working
 @dataclass(frozen=True)
 class Service:
     rt: Runtime
-    api: FastAPI
+    api: ASGIApp
     first_key: str | None
     """The admin key, when this start made it up."""
 
@@ -52,4 +53,4 @@ async def open_service(
     settings: Settings, *, worker: bool = True, prepare: Callable[[Runtime], None] | None = None
 ) -> AsyncIterator[Service]:
     async with open_process(settings, worker=worker, prepare=prepare) as rt:
-        yield Service(rt, create_api(rt), await keys.ensure_first_key(rt))
+        yield Service(rt, door.wrap(rt, create_api(rt)), await keys.ensure_first_key(rt))

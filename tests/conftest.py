@@ -9,6 +9,20 @@ from tests.vendor import Vendor
 structlog.configure(processors=[structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)])
 
 
+def pytest_addoption(parser):
+    parser.addoption("--only-stored", action="store_true", help="Leave out the tests that open no database.")
+
+
+def pytest_collection_modifyitems(config, items):
+    def is_stored(item):
+        has_its_own = hasattr(item.module, "new_deployment") or item.get_closest_marker("skipif")
+        return has_its_own or {"deployment", "service"} & set(item.fixturenames)
+
+    if config.getoption("--only-stored"):
+        config.hook.pytest_deselected(items=[item for item in items if not is_stored(item)])
+        items[:] = filter(is_stored, items)
+
+
 @pytest.fixture(scope="session")
 async def model_server():
     async with ModelServer() as server:

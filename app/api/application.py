@@ -5,7 +5,7 @@ from importlib.metadata import version
 from fastapi import APIRouter, FastAPI
 from starlette.middleware.cors import CORSMiddleware
 
-from app.api import problems, routes
+from app.api import console, problems, routes
 from app.api.gate import Gate
 from app.core.runtime import Runtime
 
@@ -33,6 +33,7 @@ def create_api(rt: Runtime) -> FastAPI:
     problems.install(app)
     for router in _routers():
         app.include_router(router)
+    console.install(app)
     app.add_middleware(Gate, settings=rt.settings)
     if rt.settings.cors_origins:
         app.add_middleware(

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from typing import Any, NoReturn
 
 import structlog
@@ -10,13 +11,15 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.api.problems import from_error, problem
 from app.core import jsontext
-from app.core.errors import BadRequest, DeputizeError, Invalid, TooLarge
+from app.core.errors import BadRequest, DeputizeError, Invalid, TooLarge, Unavailable
 from app.core.ids import new_id
 from app.core.settings import Settings
 
 log = structlog.get_logger()
 
 _SAFETY = ((b"x-content-type-options", b"nosniff"), (b"referrer-policy", b"no-referrer"))
+_CARRIES_IMAGES = re.compile(r"/v1/(runs(/[^/]+/steer)?|ag-?ui)")
+_UPLOADS = re.compile(r"PUT /v1/sessions/[^/]+/files/.*|POST /v1/skills/upload", re.DOTALL)
 
 
 class Gate:
@@ -42,7 +45,10 @@ class Gate:
             try:
                 await self._app(scope, await self._admit(scope, receive), respond)
             except Exception as error:
-                if isinstance(error, DeputizeError):
+                if status and isinstance(error.__cause__ or error, Unavailable):
+                    # An outage ends a stream as a restart would, and its client resumes.
+                    await send({"type": "http.response.body"})
+                elif isinstance(error, DeputizeError):
                     response = from_error(error)
                 else:
                     log.exception("request failed")
@@ -58,7 +64,7 @@ class Gate:
         if scope["method"] in ("GET", "HEAD") or not scope["path"].startswith("/v1/"):
             return receive
         body = await self._read(scope, receive)
-        if body:
+        if body and not _is_upload(scope):
             _check_json(body, self._settings.max_json_depth)
             # The body is JSON whatever its label, so `curl -d` works as people type it.
             MutableHeaders(scope=scope)["content-type"] = "application/json"
@@ -72,7 +78,7 @@ class Gate:
     async def _read(self, scope: Scope, receive: Receive) -> bytes:
         limit, name = self._settings.max_body_bytes, "DEPUTIZE_MAX_BODY_BYTES"
         # A run may carry images. Its text is held to the usual limit once it is parsed.
-        if scope["path"] == "/v1/runs":
+        if _CARRIES_IMAGES.fullmatch(scope["path"]) or _is_upload(scope):
             limit, name = self._settings.max_run_body_bytes, "DEPUTIZE_MAX_RUN_BODY_BYTES"
         declared = Headers(scope=scope).get("content-length", "")
         body, size, more = bytearray(), int(declared) if declared.isdecimal() else 0, True
@@ -85,6 +91,10 @@ class Gate:
         if size > limit:
             raise TooLarge("body_too_large", f"The request body is over {limit:,} bytes ({name}). Send less.")
         return bytes(body)
+
+
+def _is_upload(scope: Scope) -> bool:
+    return _UPLOADS.fullmatch(f"{scope['method']} {scope['path']}") is not None
 
 
 def _check_json(body: bytes, max_depth: int) -> None:

@@ -12,7 +12,15 @@ from app.core import jsontext
 
 Json = dict[str, Any]
 
-READING_METHODS = ("resources/list", "resources/templates/list", "resources/read", "prompts/list", "prompts/get")
+READING_METHODS = (
+    "resources/list",
+    "resources/templates/list",
+    "resources/read",
+    "prompts/list",
+    "prompts/get",
+    "completion/complete",
+    "resources/subscribe",
+)
 """These pass policy as tools of the same names."""
 
 _NAME = re.compile(r"[^\x00-\x1f\x7f\ud800-\udfff]{1,512}")

@@ -96,8 +96,11 @@ class Runtime:
 
     def _forget(self, task: asyncio.Task[Any]) -> None:
         self._tasks.discard(task)
-        if not task.cancelled() and task.exception():
-            log.error("background task failed", exc_info=task.exception())
+        error = None if task.cancelled() else task.exception()
+        if isinstance(error, Unavailable):
+            log.warning("background task put off", code=error.code)
+        elif error:
+            log.error("background task failed", exc_info=error)
 
     def begin_stopping(self) -> None:
         """Ends streams and long polls, which would otherwise hold the server open."""

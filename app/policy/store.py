@@ -73,6 +73,7 @@ def remove(tx: Tx, rule: Rule, actor: Actor) -> None:
 
 def _record(tx: Tx, kind: str, rule: Rule, actor: Actor) -> None:
     tx.flush()
+    tx.after_commit(lambda: tx.rt.bus.publish("access_changed", {"user_id": rule.user_id}))
     if rule.connection_id is None:
         version = {"version": new_id("rules")}
         row = upsert(tx, RuleSet).values(scope=rule.scope, user_id=rule.user_id, **version)

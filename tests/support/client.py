@@ -83,7 +83,7 @@ class Client:
         headers = self.headers | ({} if after is None else {"Last-Event-ID": str(after)})
         async with self.http.stream("GET", path, headers=headers) as response:
             assert response.status_code == 200, await response.aread()
-            events = _events(response)
+            events = read_events(response)
             try:
                 yield events
             finally:
@@ -94,7 +94,7 @@ class Client:
             return [event async for event in events]
 
 
-async def _events(response):
+async def read_events(response):
     pending = ""
     async for text in response.aiter_text():
         *blocks, pending = (pending + text).split("\n\n")

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from app.core.config.context import ContextConfig, SkillsConfig, WorkspaceConfig
 from app.core.config.policy import HooksConfig, PolicyConfig
 from app.core.config.prices import Price
 from app.core.config.servers import ListedServer
@@ -18,13 +19,18 @@ class Config(BaseModel):
     prices: dict[str, Price] = {}
     policy: PolicyConfig = PolicyConfig()
     hooks: HooksConfig = HooksConfig()
+    context: ContextConfig = ContextConfig()
+    skills: SkillsConfig = SkillsConfig()
+    workspace: WorkspaceConfig = WorkspaceConfig()
 
 
 def load_config(path: Path | None, environ: Mapping[str, str]) -> Config:
     if path is None:
         return Config()
     try:
-        return Config.model_validate(tomllib.loads(read_text(path)), context={"environ": environ})
+        return Config.model_validate(
+            tomllib.loads(read_text(path)), context={"environ": environ, "folder": path.parent}
+        )
     except OSError as error:
         raise SetupError(f"DEPUTIZE_CONFIG names {path}, which cannot be read: {error.strerror}.") from None
     except tomllib.TOMLDecodeError as error:

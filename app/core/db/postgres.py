@@ -1,31 +1,25 @@
 """PostgreSQL through asyncpg."""
 
 import asyncio
-import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import asyncpg
 from sqlalchemy import Connection, text
 from sqlalchemy.ext.asyncio import create_async_engine
 
+from app.core.db.locks import TAKE_LOCKS, lock_keys
 from app.core.db.transaction import Batch, is_transient
 from app.core.errors import Unavailable
 from app.core.ids import new_id
 
 T = TypeVar("T")
 
-_LOCK = "SELECT count(pg_advisory_xact_lock(key)) AS held FROM unnest(CAST(:keys AS bigint[])) AS key"
 _BEGIN_BATCH = text(
-    f"INSERT INTO last_commits (id, created_at, batch) SELECT :writer, now(), :batch FROM ({_LOCK}) AS locks "
+    f"INSERT INTO last_commits (id, created_at, batch) SELECT :writer, now(), :batch FROM ({TAKE_LOCKS}) AS locks "
     "ON CONFLICT (id) DO UPDATE SET batch = excluded.batch, created_at = excluded.created_at"
 )
 _READ_BACK_TRIES = 120
-
-
-def _lock_keys(names: Iterable[str]) -> list[int]:
-    digests = {hashlib.blake2b(name.encode(), digest_size=8).digest() for name in names}
-    return sorted(int.from_bytes(digest, signed=True) for digest in digests)
 
 
 class Postgres:
@@ -66,7 +60,7 @@ class Postgres:
     async def commit(self, batch: Batch, lane: int) -> None:
         self._batches += 1
         writer, number = f"{self._id}.{lane}", self._batches
-        keys = _lock_keys([writer, *(name for write in batch.writes for name in write.locks)])
+        keys = lock_keys([writer, *(name for write in batch.writes for name in write.locks)])
         async with self._writers.connect() as connection:
             await connection.execute(_BEGIN_BATCH, {"keys": keys, "writer": writer, "batch": number})
             await connection.run_sync(batch.apply)
@@ -81,7 +75,7 @@ class Postgres:
             try:
                 async with self._writers.begin() as connection:
                     # The writer's lock is free only once the transaction in doubt has ended.
-                    await connection.execute(text(_LOCK), {"keys": _lock_keys([writer])})
+                    await connection.execute(text(TAKE_LOCKS), {"keys": lock_keys([writer])})
                     last = await connection.scalar(
                         text("SELECT batch FROM last_commits WHERE id = :id"), {"id": writer}
                     )
@@ -99,7 +93,7 @@ class Postgres:
     async def exclusively(self, change: Callable[[Connection], None]) -> None:
         async with self._writers.begin() as connection:
             await connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
-            await connection.execute(text(_LOCK), {"keys": _lock_keys(["migrations"])})
+            await connection.execute(text(TAKE_LOCKS), {"keys": lock_keys(["migrations"])})
             await connection.run_sync(change)
 
     async def aclose(self) -> None:

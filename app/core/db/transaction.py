@@ -5,9 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, text
 from sqlalchemy.exc import DBAPIError
 from sqlmodel import Session
+
+from app.core.db.locks import TAKE_LOCKS, lock_keys
 
 if TYPE_CHECKING:
     from app.core.runtime import Runtime
@@ -35,6 +37,11 @@ class Tx(Session):
         self.rt = rt
         self.staged: list[tuple[Finisher[Any], Any]] = []
         self.callbacks: list[Callable[[], object]] = []
+
+    def lock(self, *names: str) -> None:
+        """Takes locks that the write could not name beforehand. Being out of order, this may cost a retry."""
+        if self.connection().dialect.name == "postgresql":
+            self.connection().execute(text(TAKE_LOCKS), {"keys": lock_keys(names)})
 
     def stage(self, finisher: Finisher[T], item: T) -> None:
         self.staged.append((finisher, item))

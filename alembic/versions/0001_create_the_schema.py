@@ -9,6 +9,42 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "agent_versions",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("user_id", sa.String(), nullable=True),
+        sa.Column("agent_id", sa.String(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("definition", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_agent_versions")),
+    )
+    with op.batch_alter_table("agent_versions", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_agent_versions_agent_id_version"), ["agent_id", "version"], unique=True)
+        batch_op.create_index(batch_op.f("ix_agent_versions_user_id"), ["user_id"], unique=False)
+
+    op.create_table(
+        "agents",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("user_id", sa.String(), nullable=True),
+        sa.Column("team_id", sa.String(), nullable=True),
+        sa.Column("user", sa.String(), nullable=True),
+        sa.Column("team", sa.String(), nullable=True),
+        sa.Column("scope", sa.String(), nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("description", sa.Text(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("fields", sa.Text(), nullable=False),
+        sa.Column("rules", sa.Text(), nullable=False),
+        sa.Column("rule_ids", sa.Text(), nullable=False),
+        sa.Column("updated_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_agents")),
+    )
+    with op.batch_alter_table("agents", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_agents_scope_name"), ["scope", "name"], unique=True)
+        batch_op.create_index(batch_op.f("ix_agents_user_id"), ["user_id"], unique=False)
+
+    op.create_table(
         "approvals",
         sa.Column("id", sa.String(), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
@@ -65,7 +101,10 @@ def upgrade() -> None:
         sa.Column("session_id", sa.String(), nullable=True),
         sa.Column("slot", sa.String(), nullable=True),
         sa.Column("tool_call_id", sa.Text(), nullable=True),
+        sa.Column("parent_call_id", sa.String(), nullable=True),
         sa.Column("agent", sa.String(), nullable=True),
+        sa.Column("agents_above", sa.Text(), nullable=True),
+        sa.Column("origin", sa.Text(), nullable=True),
         sa.Column("patience", sa.Float(), nullable=False),
         sa.Column("connection_id", sa.String(), nullable=True),
         sa.Column("method", sa.String(), nullable=False),
@@ -82,6 +121,9 @@ def upgrade() -> None:
         sa.Column("answers", sa.Text(), nullable=True),
         sa.Column("server_state", sa.Text(), nullable=True),
         sa.Column("waits_until", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("built_in", sa.Text(), nullable=True),
+        sa.Column("state", sa.Text(), nullable=True),
+        sa.Column("unfiltered", sa.Text(), nullable=True),
         sa.Column("result", sa.Text(), nullable=True),
         sa.Column("error", sa.Text(), nullable=True),
         sa.Column("duration_ms", sa.Integer(), nullable=True),
@@ -124,6 +166,8 @@ def upgrade() -> None:
             postgresql_where=sa.text("queued_at IS NOT NULL"),
         )
         batch_op.create_index(batch_op.f("ix_calls_run_id_slot"), ["run_id", "slot"], unique=True)
+        batch_op.create_index(batch_op.f("ix_calls_run_id_status"), ["run_id", "status"], unique=False)
+        batch_op.create_index(batch_op.f("ix_calls_session_id_id"), ["session_id", "id"], unique=False)
         batch_op.create_index(batch_op.f("ix_calls_status_id"), ["status", "id"], unique=False)
         batch_op.create_index(batch_op.f("ix_calls_team_id"), ["team", "id"], unique=False)
         batch_op.create_index(batch_op.f("ix_calls_user_id"), ["user", "id"], unique=False)
@@ -241,6 +285,26 @@ def upgrade() -> None:
     with op.batch_alter_table("events", schema=None) as batch_op:
         batch_op.create_index(batch_op.f("ix_events_run_id_run_step"), ["run_id", "run_step"], unique=True)
         batch_op.create_index(batch_op.f("ix_events_user_id_user_step"), ["user_id", "user_step"], unique=True)
+
+    op.create_table(
+        "files",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("user_id", sa.String(), nullable=False),
+        sa.Column("team_id", sa.String(), nullable=True),
+        sa.Column("user", sa.String(), nullable=False),
+        sa.Column("team", sa.String(), nullable=True),
+        sa.Column("session_id", sa.String(), nullable=False),
+        sa.Column("path", sa.String(), nullable=False),
+        sa.Column("size", sa.Integer(), nullable=False),
+        sa.Column("sha256", sa.String(), nullable=False),
+        sa.Column("updated_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_files")),
+    )
+    with op.batch_alter_table("files", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_files_session_id_path"), ["session_id", "path"], unique=True)
+        batch_op.create_index(batch_op.f("ix_files_user_id"), ["user_id"], unique=False)
 
     op.create_table(
         "gateway_clients",
@@ -428,6 +492,22 @@ def upgrade() -> None:
         )
 
     op.create_table(
+        "memories",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("user_id", sa.String(), nullable=False),
+        sa.Column("team_id", sa.String(), nullable=True),
+        sa.Column("user", sa.String(), nullable=False),
+        sa.Column("team", sa.String(), nullable=True),
+        sa.Column("agent", sa.String(), nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.Column("updated_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_memories")),
+    )
+    with op.batch_alter_table("memories", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_memories_user_id_agent"), ["user_id", "agent"], unique=True)
+
+    op.create_table(
         "messages",
         sa.Column("id", sa.String(), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
@@ -495,8 +575,16 @@ def upgrade() -> None:
         sa.Column("finished_at", sa.DateTime(timezone=True), nullable=True),
         sa.Column("session_id", sa.String(), nullable=False),
         sa.Column("agent", sa.String(), nullable=True),
+        sa.Column("agent_version", sa.Integer(), nullable=True),
+        sa.Column("model", sa.String(), nullable=False),
+        sa.Column("parent_run_id", sa.String(), nullable=True),
+        sa.Column("parent_call_id", sa.String(), nullable=True),
+        sa.Column("root_run_id", sa.String(), nullable=True),
+        sa.Column("in_background", sa.Boolean(), nullable=False),
+        sa.Column("has_children", sa.Boolean(), nullable=False),
         sa.Column("plan", sa.Text(), nullable=False),
         sa.Column("turns", sa.Integer(), nullable=False),
+        sa.Column("repairs", sa.Integer(), nullable=False),
         sa.Column("seconds_worked", sa.Float(), nullable=False),
         sa.Column("skipped_connections", sa.Text(), nullable=False),
         sa.Column("warnings", sa.Text(), nullable=False),
@@ -521,6 +609,13 @@ def upgrade() -> None:
             postgresql_where=sa.text("holder IS NOT NULL OR queued_at IS NOT NULL"),
         )
         batch_op.create_index(
+            "ix_runs_parent_run_id",
+            ["parent_run_id"],
+            unique=False,
+            sqlite_where=sa.text("parent_run_id IS NOT NULL"),
+            postgresql_where=sa.text("parent_run_id IS NOT NULL"),
+        )
+        batch_op.create_index(
             "ix_runs_parked_on",
             ["parked_on"],
             unique=False,
@@ -541,6 +636,13 @@ def upgrade() -> None:
             sqlite_where=sa.text("queued_at IS NOT NULL"),
             postgresql_where=sa.text("queued_at IS NOT NULL"),
         )
+        batch_op.create_index(
+            "ix_runs_root_run_id",
+            ["root_run_id"],
+            unique=False,
+            sqlite_where=sa.text("root_run_id IS NOT NULL"),
+            postgresql_where=sa.text("root_run_id IS NOT NULL"),
+        )
         batch_op.create_index(batch_op.f("ix_runs_session_id_id"), ["session_id", "id"], unique=False)
         batch_op.create_index(batch_op.f("ix_runs_status_id"), ["status", "id"], unique=False)
         batch_op.create_index(batch_op.f("ix_runs_team_id"), ["team", "id"], unique=False)
@@ -560,12 +662,48 @@ def upgrade() -> None:
         sa.Column("meta", sa.JSON(), nullable=False),
         sa.Column("length", sa.Integer(), nullable=False),
         sa.Column("active_run_id", sa.String(), nullable=True),
+        sa.Column("latest_run_id", sa.String(), nullable=True),
+        sa.Column("parent_run_id", sa.String(), nullable=True),
+        sa.Column("context_start", sa.Integer(), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_sessions")),
     )
     with op.batch_alter_table("sessions", schema=None) as batch_op:
         batch_op.create_index(batch_op.f("ix_sessions_team_id"), ["team", "id"], unique=False)
         batch_op.create_index(batch_op.f("ix_sessions_user_id"), ["user", "id"], unique=False)
         batch_op.create_index(batch_op.f("ix_sessions_user_id_id"), ["user_id", "id"], unique=False)
+
+    op.create_table(
+        "skill_files",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("user_id", sa.String(), nullable=True),
+        sa.Column("skill_id", sa.String(), nullable=False),
+        sa.Column("path", sa.String(), nullable=False),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_skill_files")),
+    )
+    with op.batch_alter_table("skill_files", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_skill_files_skill_id_path"), ["skill_id", "path"], unique=True)
+        batch_op.create_index(batch_op.f("ix_skill_files_user_id"), ["user_id"], unique=False)
+
+    op.create_table(
+        "skills",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("shelf", sa.String(), nullable=False),
+        sa.Column("user_id", sa.String(), nullable=True),
+        sa.Column("user", sa.String(), nullable=True),
+        sa.Column("team", sa.String(), nullable=True),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("description", sa.Text(), nullable=False),
+        sa.Column("files", sa.Text(), nullable=False),
+        sa.Column("updated_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_skills")),
+    )
+    with op.batch_alter_table("skills", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_skills_shelf_name"), ["shelf", "name"], unique=True)
+        batch_op.create_index(batch_op.f("ix_skills_user_id"), ["user_id"], unique=False)
 
     op.create_table(
         "teams",
@@ -575,6 +713,18 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_teams")),
         sa.UniqueConstraint("name", name=op.f("uq_teams_name")),
     )
+    op.create_table(
+        "unread_messages",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("user_id", sa.String(), nullable=False),
+        sa.Column("run_id", sa.String(), nullable=False),
+        sa.Column("entry", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_unread_messages")),
+    )
+    with op.batch_alter_table("unread_messages", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_unread_messages_run_id"), ["run_id"], unique=False)
+
     op.create_table(
         "usage_records",
         sa.Column("id", sa.String(), nullable=False),

@@ -548,6 +548,37 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_oauth_revocations_due_at"), ["due_at"], unique=False)
 
     op.create_table(
+        "quota_notices",
+        sa.Column("quota_id", sa.String(), nullable=False),
+        sa.Column("payer_id", sa.String(), nullable=False),
+        sa.Column("user_id", sa.String(), nullable=True),
+        sa.Column("period_start", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("reached", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("quota_id", "payer_id", name=op.f("pk_quota_notices")),
+    )
+    op.create_table(
+        "quotas",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("level", sa.String(), nullable=False),
+        sa.Column("subject", sa.String(), nullable=False),
+        sa.Column("user_id", sa.String(), nullable=True),
+        sa.Column("user", sa.String(), nullable=True),
+        sa.Column("team_id", sa.String(), nullable=True),
+        sa.Column("team", sa.String(), nullable=True),
+        sa.Column("metric", sa.String(), nullable=False),
+        sa.Column("period", sa.String(), nullable=False),
+        sa.Column("limit", sa.String(), nullable=False),
+        sa.Column("tz", sa.String(), nullable=False),
+        sa.Column("warn_at", sa.Float(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_quotas")),
+    )
+    with op.batch_alter_table("quotas", schema=None) as batch_op:
+        batch_op.create_index(
+            batch_op.f("ix_quotas_subject_metric_period"), ["subject", "metric", "period"], unique=True
+        )
+
+    op.create_table(
         "rule_sets",
         sa.Column("scope", sa.String(), nullable=False),
         sa.Column("user_id", sa.String(), nullable=True),
@@ -733,7 +764,6 @@ def upgrade() -> None:
         sa.Column("team_id", sa.String(), nullable=True),
         sa.Column("user", sa.String(), nullable=False),
         sa.Column("team", sa.String(), nullable=True),
-        sa.Column("day", sa.String(), nullable=False),
         sa.Column("run_id", sa.String(), nullable=True),
         sa.Column("session_id", sa.String(), nullable=True),
         sa.Column("call_id", sa.String(), nullable=True),
@@ -750,6 +780,9 @@ def upgrade() -> None:
         sa.Column("duration_ms", sa.Integer(), nullable=True),
         sa.Column("outcome", sa.String(), nullable=True),
         sa.Column("position", sa.BigInteger(), nullable=True),
+        sa.Column("holder", sa.String(), nullable=True),
+        sa.Column("held_tokens", sa.BigInteger(), nullable=True),
+        sa.Column("held_micro_usd", sa.BigInteger(), nullable=True),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_usage_records")),
         sa.UniqueConstraint("position", name=op.f("uq_usage_records_position")),
     )
@@ -768,6 +801,50 @@ def upgrade() -> None:
         )
 
     op.create_table(
+        "usage_rollups",
+        sa.Column("series", sa.String(), nullable=False),
+        sa.Column("start", sa.BigInteger(), nullable=False),
+        sa.Column("key", sa.String(), nullable=False),
+        sa.Column("team_id", sa.String(), nullable=True),
+        sa.Column("team", sa.String(), nullable=True),
+        sa.Column("user_id", sa.String(), nullable=True),
+        sa.Column("user", sa.String(), nullable=True),
+        sa.Column("model", sa.String(), nullable=True),
+        sa.Column("agent", sa.String(), nullable=True),
+        sa.Column("tool", sa.Text(), nullable=True),
+        sa.Column("input_tokens", sa.BigInteger(), nullable=False),
+        sa.Column("output_tokens", sa.BigInteger(), nullable=False),
+        sa.Column("cache_read_tokens", sa.BigInteger(), nullable=False),
+        sa.Column("cache_write_tokens", sa.BigInteger(), nullable=False),
+        sa.Column("model_requests", sa.BigInteger(), nullable=False),
+        sa.Column("tool_calls", sa.BigInteger(), nullable=False),
+        sa.Column("priced_requests", sa.BigInteger(), nullable=False),
+        sa.Column("micro_usd", sa.BigInteger(), nullable=False),
+        sa.Column("pico_usd", sa.BigInteger(), nullable=False),
+        sa.Column("estimates", sa.BigInteger(), nullable=False),
+        sa.Column("tool_errors", sa.BigInteger(), nullable=False),
+        sa.Column("timed_calls", sa.BigInteger(), nullable=False),
+        sa.Column("tool_ms", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("series", "start", "key", name=op.f("pk_usage_rollups")),
+        sqlite_with_rowid=False,
+    )
+    with op.batch_alter_table("usage_rollups", schema=None) as batch_op:
+        batch_op.create_index(
+            "ix_usage_rollups_team_id",
+            ["team_id", "series", "start"],
+            unique=False,
+            sqlite_where=sa.text("team_id IS NOT NULL"),
+            postgresql_where=sa.text("team_id IS NOT NULL"),
+        )
+        batch_op.create_index(
+            "ix_usage_rollups_user_id",
+            ["user_id", "series", "start"],
+            unique=False,
+            sqlite_where=sa.text("user_id IS NOT NULL"),
+            postgresql_where=sa.text("user_id IS NOT NULL"),
+        )
+
+    op.create_table(
         "users",
         sa.Column("id", sa.String(), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
@@ -783,6 +860,52 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_users_team_id"), ["team_id"], unique=False)
         batch_op.create_index(batch_op.f("ix_users_user_namespace"), ["user", "namespace"], unique=True)
 
+    op.create_table(
+        "webhook_deliveries",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("webhook_id", sa.String(), nullable=False),
+        sa.Column("event_id", sa.String(), nullable=False),
+        sa.Column("type", sa.String(), nullable=False),
+        sa.Column("user_id", sa.String(), nullable=True),
+        sa.Column("user", sa.String(), nullable=True),
+        sa.Column("team", sa.String(), nullable=True),
+        sa.Column("event", sa.Text(), nullable=False),
+        sa.Column("status", sa.String(), nullable=False),
+        sa.Column("due_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("failures", sa.Integer(), nullable=False),
+        sa.Column("attempts", sa.Text(), nullable=False),
+        sa.Column("holder", sa.String(), nullable=True),
+        sa.Column("claim", sa.String(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_webhook_deliveries")),
+    )
+    with op.batch_alter_table("webhook_deliveries", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_webhook_deliveries_created_at"), ["created_at"], unique=False)
+        batch_op.create_index(batch_op.f("ix_webhook_deliveries_user_id"), ["user_id"], unique=False)
+        batch_op.create_index(
+            batch_op.f("ix_webhook_deliveries_webhook_id_due_at"),
+            ["webhook_id", "due_at"],
+            unique=False,
+            sqlite_where=sa.text("due_at IS NOT NULL"),
+            postgresql_where=sa.text("due_at IS NOT NULL"),
+        )
+        batch_op.create_index(batch_op.f("ix_webhook_deliveries_webhook_id_id"), ["webhook_id", "id"], unique=False)
+
+    op.create_table(
+        "webhooks",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("url", sa.String(), nullable=False),
+        sa.Column("description", sa.Text(), nullable=False),
+        sa.Column("types", sa.Text(), nullable=True),
+        sa.Column("team", sa.String(), nullable=True),
+        sa.Column("disabled", sa.Boolean(), nullable=False),
+        sa.Column("disabled_reason", sa.String(), nullable=True),
+        sa.Column("secret", sa.Text(), nullable=True),
+        sa.Column("old_secret", sa.Text(), nullable=True),
+        sa.Column("old_secret_expires_at", sa.DateTime(timezone=True), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_webhooks")),
+    )
     op.create_table(
         "gateway_tokens",
         sa.Column("id", sa.String(), nullable=False),

@@ -6,6 +6,11 @@ import sys
 from pathlib import Path
 from socket import socket
 
+from app.api import console
+from app.api.routes.console import Demo
+from app.auth import logins
+from app.auth.schemas import LoginLinkCreate
+from app.auth.service import authenticate
 from app.cli import local, processes
 from app.cli.listening import bind, serving, url_of
 from app.core.errors import SetupError
@@ -35,7 +40,9 @@ async def serve(host: str, port: int) -> None:
         }
 
         async def welcome(service: Service) -> list[str]:
-            return _next_steps(service.rt, f"{tracker_url}/mcp")
+            demo = service.rt.shared(Demo)
+            demo.sample_server_url, demo.scripted_model = f"{tracker_url}/mcp", scripted.MODEL
+            return _next_steps(service.rt, demo.sample_server_url, await _login_link(service.rt))
 
         settings = processes.load_settings(environ, listener)
         async with serving(tracker.create_app(tracker_url, folder), tracker_listener, lifespan="on"):
@@ -57,16 +64,27 @@ def _bind_tracker(folder: Path) -> socket:
     return listener
 
 
-def _next_steps(rt: Runtime, tracker_url: str) -> list[str]:
+async def _login_link(rt: Runtime) -> str | None:
+    """For the terminal's user, so that the console and the commands show the same things."""
+    terminal = local.read(rt.settings.data_dir)
+    if terminal is None or not console.is_built():
+        return None
+    person = await authenticate(rt, terminal.key, user=terminal.user)
+    return (await logins.create_link(rt, person, LoginLinkCreate())).url
+
+
+def _next_steps(rt: Runtime, tracker_url: str, link: str | None) -> list[str]:
     command, model = _command(), rt.shared(Providers).default
     if model == scripted.MODEL:
         about_model = "The model is scripted. For a real one, set ANTHROPIC_API_KEY, OPENAI_API_KEY or GOOGLE_API_KEY."
     else:
         about_model = f"The model is {model}."
+    to_the_console = ["Open the console. This link signs you in, once:", f"  {link}", ""] if link else []
     return [
         about_model,
         "",
-        "Next, in another terminal:",
+        *to_the_console,
+        "Or, in another terminal:" if link else "Next, in another terminal:",
         f"  {command} connect tracker {tracker_url}",
         f'  {command} run "Create an issue about slow search"',
         f"  {command} usage",

@@ -3,7 +3,7 @@ from urllib.parse import quote
 from fastapi import APIRouter, Response
 from fastapi.responses import RedirectResponse
 
-from app.api.deps import SESSION_COOKIE, Caller, Idempotent, Rt, Visitor
+from app.api.deps import SESSION_COOKIE, Caller, Idempotent, Rt
 from app.api.pages import page
 from app.auth import keys, logins
 from app.auth.schemas import LoginLink, LoginLinkCreate
@@ -40,13 +40,3 @@ async def sign_out(rt: Rt, caller: Caller, response: Response) -> None:
         raise BadRequest("not_a_session", "Only a console session signs out. End a key with DELETE /v1/keys/{id}.")
     await logins.sign_out(rt, caller)
     response.delete_cookie(SESSION_COOKIE)
-
-
-@router.get("/", include_in_schema=False)
-async def home(rt: Rt, visitor: Visitor) -> Response:
-    signed_in = [f"You are signed in as {visitor.acting().user}."] if visitor and visitor.owner else []
-    return page(
-        f"{rt.settings.app_name} is running",
-        *signed_in,
-        f"The API is described at {rt.settings.public_url}/docs. From a terminal, start with deputize --help.",
-    )

@@ -1,0 +1,65 @@
+import { useInfiniteQuery } from "@tanstack/react-query";
+import { useMemo } from "react";
+import { body, client } from "./client";
+import type { paths } from "./schema";
+
+type Page<Row> = { data: Row[]; next_cursor?: string | null };
+type Lists<Row> = { get: { responses: { 200: { content: { "application/json": Page<Row> } } } } };
+type ListPath = { [Path in keyof paths]: paths[Path] extends Lists<unknown> ? Path : never }[keyof paths];
+type RowOf<Path extends ListPath> = paths[Path] extends Lists<infer Row> ? Row : never;
+type Params<Path extends ListPath> = Omit<paths[Path]["get"]["parameters"], "header" | "cookie">;
+
+export type Paged<Row> = {
+  rows: Row[];
+  isPending: boolean;
+  error: unknown;
+  hasMore: boolean;
+  isFetching: boolean;
+  more: () => void;
+  retry: () => void;
+};
+
+/** Follows a list's cursor, a page at a time. */
+export function usePaged<Path extends ListPath>(
+  path: Path,
+  params?: Params<Path>,
+  options: { enabled?: boolean; refetchInterval?: number | false } = {},
+): Paged<RowOf<Path>> {
+  const query = useInfiniteQuery({
+    queryKey: ["paged", path, params],
+    initialPageParam: undefined as string | undefined,
+    queryFn: ({ pageParam: cursor, signal }) => {
+      const given: { query?: object } = params ?? {};
+      const get = client.GET as (path: string, init: object) => Promise<{ data?: Page<RowOf<Path>> }>;
+      return body(get(path, { signal, params: { ...given, query: { limit: 100, ...given.query, cursor } } }));
+    },
+    getNextPageParam: (page) => page.next_cursor ?? undefined,
+    ...options,
+  });
+  const rows = useMemo(() => query.data?.pages.flatMap((page) => page.data) ?? [], [query.data]);
+  return {
+    rows,
+    isPending: query.isPending,
+    error: query.error,
+    hasMore: query.hasNextPage,
+    isFetching: query.isFetching,
+    more: () => void query.fetchNextPage({ cancelRefetch: false }),
+    retry: () => void query.refetch(),
+  };
+}
+
+/** Lets rows that come whole use the same lists. */
+export function whole<Row>(
+  rows: Row[] | undefined,
+  query?: { isPending: boolean; error: unknown; refetch: () => unknown },
+): Paged<Row> {
+  return {
+    rows: rows ?? [],
+    isPending: query?.isPending ?? false,
+    error: query?.error,
+    hasMore: false,
+    isFetching: false,
+    more: () => {},
+    retry: () => void query?.refetch(),
+  };
+}

@@ -1,0 +1,68 @@
+import { useMutation } from "@tanstack/react-query";
+import { clsx } from "clsx";
+import { X } from "lucide-react";
+import { Dialog as Radix } from "radix-ui";
+import { type ReactNode, useState } from "react";
+import { inline } from "@/api/client";
+import { Button, IconButton } from "./button";
+import { ErrorNotice } from "./notice";
+
+type Props = { title: ReactNode; description?: ReactNode; wide?: boolean; onClose: () => void; children?: ReactNode };
+
+/** Open for as long as it is rendered, so its state starts afresh each time. */
+export function Dialog({ title, description, wide, onClose, children }: Props) {
+  const [opener] = useState(document.activeElement);
+  return (
+    <Radix.Root open onOpenChange={onClose}>
+      <Radix.Portal>
+        <Radix.Overlay className="fixed inset-0 z-40 grid grid-cols-1 items-start justify-items-center overflow-y-auto bg-scrim p-3 sm:py-[10vh]">
+          <Radix.Content
+            {...(description ? {} : { "aria-describedby": undefined })}
+            onCloseAutoFocus={() => opener instanceof HTMLElement && opener.focus()}
+            className={clsx(
+              "relative grid w-full animate-appear grid-cols-1 gap-4 rounded-xl border bg-surface p-5 shadow-float outline-none",
+              wide ? "max-w-3xl" : "max-w-lg",
+            )}
+          >
+            <div className="pr-8">
+              <Radix.Title className="font-semibold text-base">{title}</Radix.Title>
+              {description && <Radix.Description className="mt-1 text-muted">{description}</Radix.Description>}
+            </div>
+            {children}
+            <div className="absolute top-3 right-3">
+              <IconButton label="Close" icon={X} onClick={onClose} />
+            </div>
+          </Radix.Content>
+        </Radix.Overlay>
+      </Radix.Portal>
+    </Radix.Root>
+  );
+}
+
+type FormProps = Props & { action: string; danger?: boolean; onSubmit: () => Promise<unknown> };
+
+/** Closes when `onSubmit` succeeds, and shows what it throws. With no children, it is a confirmation. */
+export function FormDialog({ action, danger, onSubmit, children, ...dialog }: FormProps) {
+  const submit = useMutation({ mutationFn: async () => onSubmit(), onSuccess: () => dialog.onClose(), ...inline });
+  return (
+    <Dialog {...dialog}>
+      <form
+        className="grid grid-cols-1 gap-4"
+        onSubmit={(event) => {
+          event.preventDefault();
+          event.stopPropagation();
+          if (!submit.isPending) submit.mutate();
+        }}
+      >
+        {children}
+        <ErrorNotice error={submit.error} />
+        <div className="flex justify-end gap-2">
+          <Button onClick={dialog.onClose}>Cancel</Button>
+          <Button type="submit" variant={danger ? "danger" : "primary"} busy={submit.isPending}>
+            {action}
+          </Button>
+        </div>
+      </form>
+    </Dialog>
+  );
+}

@@ -1,0 +1,118 @@
+import { useWindowVirtualizer } from "@tanstack/react-virtual";
+import { clsx } from "clsx";
+import { type ReactNode, useEffect, useLayoutEffect, useRef, useState } from "react";
+import type { Paged } from "@/api/paged";
+import { Failed, Loading } from "./states";
+
+type Common<Row> = { list: Paged<Row>; label: string; empty: ReactNode; rowKey?: (row: Row) => string };
+
+/** Only the rows near the window are in the page. Reaching the last of them fetches more. */
+function useVisibleRows<Row, Holder extends HTMLElement>({ list, rowKey }: Common<Row>, rowHeight: number) {
+  const holder = useRef<Holder>(null);
+  const [top, setTop] = useState(0);
+  useLayoutEffect(() => setTop(Math.round((holder.current?.getBoundingClientRect().top ?? 0) + window.scrollY)));
+  const keyOf = rowKey ?? ((row: Row) => (row as { id: string }).id);
+  const virtual = useWindowVirtualizer({
+    count: list.rows.length,
+    estimateSize: () => rowHeight,
+    getItemKey: (index) => keyOf(list.rows[index] as Row) ?? index,
+    overscan: 12,
+    scrollMargin: top,
+    useFlushSync: false,
+  });
+  const items = virtual.getVirtualItems();
+  const isNearEnd = (items.at(-1)?.index ?? -1) >= list.rows.length - 10;
+  useEffect(() => {
+    if (isNearEnd && list.hasMore && !list.isFetching && !list.error) list.more();
+  });
+  return {
+    holder,
+    measure: virtual.measureElement,
+    rows: items.map(({ key, index }) => ({ key, index, row: list.rows[index] as Row })),
+    above: (items[0]?.start ?? top) - top,
+    below: virtual.getTotalSize() - ((items.at(-1)?.end ?? top) - top),
+  };
+}
+
+function States<Row>({ list, empty, children }: Common<Row> & { children: ReactNode }) {
+  if (list.isPending) return <Loading />;
+  return (
+    <div className="grid grid-cols-1 gap-2">
+      {list.rows.length > 0 ? children : !list.error && !list.hasMore && empty}
+      {list.error ? <Failed error={list.error} retry={list.retry} /> : list.hasMore && <Loading rows={1} />}
+    </div>
+  );
+}
+
+type ListProps<Row> = Common<Row> & { rowHeight?: number; children: (row: Row, index: number) => ReactNode };
+
+/** Rows of any shape and height. It scrolls with the page, so it does not belong in a dialog. */
+export function List<Row>({ rowHeight = 64, children, ...common }: ListProps<Row>) {
+  const { holder, measure, rows, above, below } = useVisibleRows<Row, HTMLUListElement>(common, rowHeight);
+  return (
+    <States {...common}>
+      <ul
+        ref={holder}
+        aria-label={common.label}
+        className="card divide-y overflow-clip"
+        style={{ paddingTop: above, paddingBottom: below }}
+      >
+        {rows.map(({ key, index, row }) => (
+          <li key={key} ref={measure} data-index={index} className="relative">
+            {children(row, index)}
+          </li>
+        ))}
+      </ul>
+    </States>
+  );
+}
+
+export type Column<Row> = {
+  header: string;
+  cell: (row: Row) => ReactNode;
+  /** A class such as `w-32`. Columns without one share what is left. */
+  width?: string;
+  /** Left out on a phone. */
+  optional?: boolean;
+  right?: boolean;
+  /** The header is only for screen readers. */
+  unlabelled?: boolean;
+};
+
+/** Give one link in a row the class `row-link`, and the whole row leads there. */
+export function Table<Row>({ columns, ...common }: Common<Row> & { columns: (Column<Row> | false)[] }) {
+  const { holder, measure, rows, above, below } = useVisibleRows<Row, HTMLTableSectionElement>(common, 45);
+  const shown = columns.filter((column) => column !== false);
+  const look = ({ optional, right }: Column<Row>) =>
+    clsx("px-3 first:pl-4 last:pr-4", optional && "max-lg:hidden", right ? "text-right tabular-nums" : "text-left");
+  return (
+    <States {...common}>
+      <div className="card overflow-clip">
+        <table aria-label={common.label} className="w-full table-fixed text-[13px]">
+          <thead>
+            <tr className="h-9 bg-canvas text-muted text-xs">
+              {shown.map((column) => (
+                <th key={column.header} className={clsx(look(column), column.width, "font-medium")}>
+                  <span className={clsx(column.unlabelled && "sr-only")}>{column.header}</span>
+                </th>
+              ))}
+            </tr>
+          </thead>
+          <tbody ref={holder}>
+            {above > 0 && <tr style={{ height: above }} />}
+            {rows.map(({ key, index, row }) => (
+              <tr key={key} ref={measure} data-index={index} className="relative h-11 border-t hover:bg-canvas">
+                {shown.map((column) => (
+                  <td key={column.header} className={clsx(look(column), "truncate py-2")}>
+                    {column.cell(row)}
+                  </td>
+                ))}
+              </tr>
+            ))}
+            {below > 0 && <tr style={{ height: below }} />}
+          </tbody>
+        </table>
+      </div>
+    </States>
+  );
+}

@@ -1,0 +1,81 @@
+"""Chromium, signed in to the console."""
+
+import asyncio
+import os
+import shutil
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from playwright.async_api import async_playwright, expect
+
+from app.api import console
+
+ROOT = Path(__file__).parents[2]
+AXE = ROOT / "frontend/node_modules/axe-core/axe.min.js"
+WIDE, NARROW = {"width": 1280, "height": 800}, {"width": 390, "height": 844}
+PATIENCE_MS = 30_000
+
+# CONSOLE_BUILD tests a build that was made with another --outDir.
+console.BUILT = Path(os.environ.get("CONSOLE_BUILD", console.BUILT))
+expect.set_options(timeout=PATIENCE_MS)
+
+
+@asynccontextmanager
+async def chromium():
+    program = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
+    assert program, "Put chromium on PATH, or name it in CHROMIUM."
+    assert console.is_built(), "Run `make console` first."
+    async with async_playwright() as playwright:
+        flags = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+        browser = await playwright.chromium.launch(executable_path=program, args=flags)
+        yield browser
+        await browser.close()
+
+
+class Visitor:
+    """One person's browser. `faults` gathers uncaught errors, and whatever the Content-Security-Policy blocked."""
+
+    def __init__(self, context):
+        self.context, self.faults = context, []
+        context.set_default_timeout(PATIENCE_MS)
+        context.on("weberror", lambda failure: self.faults.append(str(failure.error)))
+        context.on("console", self._note)
+
+    @classmethod
+    async def arrive(cls, browser, url, **options):
+        return cls(await browser.new_context(base_url=url, **{"viewport": WIDE, "reduced_motion": "reduce"} | options))
+
+    async def sign_in(self, user):
+        link = await user.post("/v1/login-links")
+        await self.context.request.get(link["url"], max_redirects=0)
+
+    async def open(self, path):
+        page = await self.context.new_page()
+        await page.goto(path)
+        return page
+
+    def _note(self, message):
+        if message.type == "error" and not message.text.startswith("Failed to load resource"):
+            self.faults.append(message.text)
+
+
+async def loaded(page):
+    await expect(page.get_by_role("heading", level=1)).to_be_visible()
+    await expect(page.locator("[aria-busy=true]")).to_have_count(0)
+    await page.evaluate("document.fonts.ready.then(() => {})")
+
+
+async def check_usable(page):
+    """axe finds nothing serious, wide and light or narrow and dark, and nothing spills off a phone's screen."""
+    await page.evaluate(await asyncio.to_thread(AXE.read_text))
+    for size, scheme in ((NARROW, "dark"), (WIDE, "light")):
+        await page.set_viewport_size(size)
+        await page.emulate_media(color_scheme=scheme)
+        found = await page.evaluate("axe.run({resultTypes: ['violations'], preload: false}).then(r => r.violations)")
+        serious = [
+            (violation["id"], [(node["html"], node["failureSummary"]) for node in violation["nodes"][:3]])
+            for violation in found
+            if violation["impact"] in ("serious", "critical")
+        ]
+        assert serious == [], f"{scheme}: {serious}"
+        assert await page.evaluate("document.documentElement.scrollWidth") <= size["width"]

@@ -1,0 +1,32 @@
+import pytest
+
+from tests.console.browser import Visitor, chromium
+
+
+@pytest.fixture(scope="session")
+async def browser():
+    async with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+async def visitors(browser):
+    """`await visitors(url)` is a new browser. An uncaught error or a blocked resource in it fails the test."""
+    made = []
+
+    async def arrive(url, **options):
+        made.append(await Visitor.arrive(browser, url, **options))
+        return made[-1]
+
+    yield arrive
+    for visitor in made:
+        await visitor.context.close()
+    assert [fault for visitor in made for fault in visitor.faults] == []
+
+
+@pytest.fixture
+async def visitor(visitors, service, user):
+    """A browser that is signed in to the shared service as `user`."""
+    visitor = await visitors(service.url)
+    await visitor.sign_in(user)
+    return visitor

@@ -1,0 +1,59 @@
+"""Takes the pictures in docs/images. With --review, takes every page: empty and full, wide and narrow, both themes."""
+
+import argparse
+import asyncio
+import tempfile
+from pathlib import Path
+
+from app.core.logs import configure_logging
+from tests.console import showcase
+from tests.console.browser import NARROW, ROOT, WIDE, Visitor, chromium, loaded
+
+SECTIONS = ("sessions", "approvals", "connections", "agents", "gateway", "usage", "audit", "settings")
+PAGES = {"home": "/"} | {name: f"/{name}" for name in SECTIONS}
+IN_THE_DOCS = ("session", "connection")
+
+
+async def for_the_docs(visitor, pages):
+    for name in IN_THE_DOCS:
+        page = await visitor.open(pages[name])
+        await loaded(page)
+        await page.screenshot(path=ROOT / f"docs/images/{name}.png")
+        await page.close()
+
+
+async def for_review(visitor, pages, options, state):
+    paths = {path.strip("/").replace("/", "-"): path for path in options.pages if path.startswith("/")}
+    for name, path in (
+        {name: pages[name] for name in pages if name in options.pages or not options.pages} | paths
+    ).items():
+        page = await visitor.open(path)
+        for width, size in (("wide", WIDE), ("narrow", NARROW)):
+            await page.set_viewport_size(size)
+            await loaded(page)
+            for scheme in ("light", "dark"):
+                await page.emulate_media(color_scheme=scheme)
+                await page.screenshot(path=options.review / f"{name}-{state}-{width}-{scheme}.png", full_page=True)
+        await page.close()
+
+
+async def main(options, folder):
+    async with showcase.stage(folder) as stage, chromium() as browser:
+        user = stage.service.admin.as_user("me")
+        visitor = await Visitor.arrive(browser, stage.service.url, device_scale_factor=1 if options.review else 1.5)
+        await visitor.sign_in(user)
+        if options.review:
+            await for_review(visitor, PAGES, options, "empty")
+            await for_review(visitor, PAGES | await showcase.fill(stage, user), options, "full")
+        else:
+            await for_the_docs(visitor, PAGES | await showcase.fill(stage, user))
+        assert not visitor.faults, visitor.faults
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--review", type=Path, metavar="FOLDER")
+    parser.add_argument("pages", nargs="*", help="Names such as usage, or paths such as /settings/keys.")
+    configure_logging("error")
+    with tempfile.TemporaryDirectory() as scratch:
+        asyncio.run(main(parser.parse_args(), Path(scratch)))

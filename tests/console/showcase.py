@@ -1,0 +1,111 @@
+"""A deployment with something on every page. Its people, servers and model replies are all made up."""
+
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from app.api.routes.console import Demo
+from app.demo import tracker
+from tests.demo.consent import consent
+from tests.providers import MODELS, Call, ModelServer, Say, Usage
+from tests.support.deployment import new_deployment
+from tests.support.http import bind_loopback, serving, url_of
+from tests.vendor import Vendor
+from tests.vendor.oauth import OAuth
+from tests.vendor.oauth_flow import query_of, visit
+
+SUMMARY = """Three issues are open. One of them is about search:
+
+| Issue | Area | What to do |
+|---|---|---|
+| Search is slow on large projects | Search | Add an index on `issues.title` |
+| Export drops the last row | Export | Fix the paging |
+
+I suggest starting with **search**, since it affects every project."""
+
+
+@dataclass
+class Stage:
+    service: object
+    model: ModelServer
+    tracker_url: str
+    notes: Vendor
+    calendar: Vendor
+
+
+@asynccontextmanager
+async def stage(folder):
+    listener = bind_loopback()
+    url = url_of(listener)
+    servers = f'[servers.tracker]\ntitle = "Sample Tracker"\ndescription = "Issues and comments."\nurl = "{url}/mcp"\n'
+    async with (
+        serving(tracker.create_app(url, folder), listener, lifespan="on"),
+        ModelServer() as model,
+        Vendor() as notes,
+        Vendor(auth=OAuth()) as calendar,
+        new_deployment(folder, model.environ | {"DEPUTIZE_DEFAULT_MODEL": MODELS["anthropic"]}) as deployment,
+    ):
+        service = await deployment.start(config=servers)
+        service.rt.shared(Demo).sample_server_url = f"{url}/mcp"
+        yield Stage(service, model, f"{url}/mcp", notes, calendar)
+
+
+async def fill(stage, user):
+    """Returns the paths of the pages that it made, by name."""
+    connection = await _connect(stage, user)
+    await _work_of_others(stage)
+    await _odd_calls(stage, user)
+    run = await _conversation(stage, user)
+    return {
+        "connection": f"/connections/{connection['id']}",
+        "session": f"/sessions/{run['session_id']}",
+        "approval": f"/approvals/{run['waiting_on'][0]['approval_id']}",
+    }
+
+
+async def _connect(stage, user):
+    await user.connect(stage.calendar.url, "calendar")
+    await user.connect(stage.notes.url)
+    made = await user.post("/v1/connections", {"name": "tracker", "server": "tracker", "return_url": stage.service.url})
+    returned = await visit(await consent(made["authorize_url"]))
+    ticket = query_of(returned.headers["location"])["ticket"]
+    return await user.post(f"/v1/connections/{made['id']}/complete", {"ticket": ticket})
+
+
+async def _work_of_others(stage):
+    for name, team, model in (("user-1042", "support", "openai"), ("user-2203", "sales", "openai-chat")):
+        other = stage.service.admin.as_user(name, team)
+        await other.connect(stage.notes.url)
+        stage.model.script(Call("notes__read_note", {"key": "plan"}), Say("There is no plan yet.", usage=(5200, 310)))
+        await other.run("What is the plan for this week?", model=MODELS[model])
+
+
+async def _odd_calls(stage, user):
+    async def vanish(arguments, ctx):
+        await ctx.drop()
+
+    async def ask(arguments, ctx):
+        schema = {"type": "object", "properties": {"folder": {"type": "string", "enum": ["Team", "Private"]}}}
+        return str(await ctx.elicit("Which folder should it go in?", schema | {"required": ["folder"]}))
+
+    stage.notes.add_tool("publish_note", vanish, description="Publish a note.")
+    stage.notes.add_tool("file_note", ask, description="File a note.")
+    [notes] = await user.list("/v1/connections", name="notes", user=user.name)
+    await user.get(f"/v1/connections/{notes['id']}/tools", refresh=True)
+    for tool in ("notes.publish_note", "notes.file_note"):
+        call = await user.call(tool)
+        await user.approve(call["approval_id"])
+        await user.settled(call)
+    await user.call("notes.write_note", {"key": "standup", "text": "Search work starts on Monday."})
+
+
+async def _conversation(stage, user):
+    thinking = "I should read the open issues before I say anything about them."
+    issue = {"title": "Add an index for search", "body": "Search scans every issue.\nAn index on the title fixes it."}
+    stage.model.script(
+        Call("tracker__list_issues", {"state": "open"}, thinking=thinking, usage=Usage(420, 64, 0, 2100)),
+        Say(SUMMARY, usage=Usage(310, 128, 2100)),
+        [Say("I'll open an issue for the index.", usage=Usage(160, 92, 2500)), Call("tracker__create_issue", issue)],
+    )
+    session = await user.post("/v1/sessions", {"title": "Triage the open issues"})
+    await user.run("Which open issues should we fix first?", session_id=session["id"], connections=["tracker"])
+    return await user.run("File an issue for the search fix.", session_id=session["id"], connections=["tracker"])

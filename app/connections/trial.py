@@ -10,6 +10,7 @@ from app.connections.line import opening_seconds
 from app.connections.models import Connection
 from app.connections.schemas import Auth, AuthType, BearerAuth, HeadersAuth, OAuthAuth
 from app.connections.sessions import pool
+from app.core.config.servers import ListedServer
 from app.core.errors import Invalid
 from app.core.runtime import Runtime
 from app.upstream.exchange import Challenged, NotSent, ServerInfo
@@ -42,6 +43,8 @@ async def run(
         return await _prove(rt, draft, Tried("variables", access))
     if variables:
         raise Invalid("unknown_variable", "Only a stdio server takes `variables`. Give credentials in `auth`.")
+    if listed and auth:
+        _keep_operators_credentials_in_bounds(listed, auth)
     match kind := auth.type if auth else servers.default_kind(listed):
         case "auto" | "oauth":
             return await _with_consent(rt, draft, access, insist=kind == "oauth")
@@ -50,6 +53,17 @@ async def run(
         case "bearer" | "headers" if not (access.headers or (listed and listed.headers)):
             raise Invalid("credentials_required", f"This server takes a key. Give it in `auth`, with the type {kind}.")
     return await _prove(rt, draft, Tried(kind, access))
+
+
+def _keep_operators_credentials_in_bounds(listed: ListedServer, auth: Auth) -> None:
+    """They may reach further than any user's, so a user cannot put them to another use than the listed one."""
+    if isinstance(auth, OAuthAuth) and auth.type == "client_credentials" and not auth.client_id:
+        if listed.auth != "client_credentials" or auth.scopes is not None:
+            raise Invalid(
+                "invalid_auth", "The operator's client serves only as listed. Leave `auth` out, or give your own."
+            )
+    elif isinstance(auth, HeadersAuth) and listed.headers and listed.auth != "headers":
+        raise Invalid("invalid_auth", "The operator sets this server's headers. Leave `auth` out.")
 
 
 def _access(url: str | None, auth: Auth | None) -> Access:

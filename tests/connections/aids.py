@@ -1,20 +1,26 @@
 from datetime import timedelta
 
-from sqlalchemy import select as select_rows
-from sqlalchemy import update
-from sqlmodel import SQLModel
+from sqlalchemy import inspect, update
 
 from app.connections.line import Line, open_line
 from app.connections.models import Connection
 from app.connections.renewal import grant_of
 from app.core.ids import now
 from app.upstream.exchange import Replied, Request, SendAgain
+from tests.vendor.oauth import connect_with_consent
 
 LONG_AGO = now() - timedelta(days=1)
 
 
 def path(connection, action=""):
     return f"/v1/connections/{connection['id']}/{action}".rstrip("/")
+
+
+async def at_rest(user, vendor):
+    """A connection whose tools have been listed, so that no request of the service's own is still on its way."""
+    made = await (connect_with_consent(user, vendor) if vendor.auth else user.connect(vendor.url))
+    await user.get(path(made, "tools"))
+    return made
 
 
 async def send(service, connection, tool="read_note"):
@@ -56,8 +62,9 @@ async def age_token(service, connection, seconds):
 
 async def everything_stored(service):
     def dump(session):
-        tables = SQLModel.metadata.sorted_tables
-        return repr([session.connection().execute(select_rows(table)).all() for table in tables])
+        database = session.connection()
+        tables = inspect(database).get_table_names()
+        return repr([database.exec_driver_sql(f'SELECT * FROM "{table}"').all() for table in tables])
 
     return await service.rt.db.scan(dump)
 

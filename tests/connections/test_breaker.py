@@ -5,13 +5,13 @@ import pytest
 from app.connections import care
 from app.connections.models import Connection
 from app.upstream.exchange import Lost, Replied
-from tests.connections.aids import LONG_AGO, path, send, set_columns, works
+from tests.connections.aids import LONG_AGO, at_rest, path, send, set_columns, works
 from tests.vendor import Vendor
 
 
 @pytest.fixture
 async def broken(service, user, vendor):
-    made = await user.connect(vendor.url)
+    made = await at_rest(user, vendor)
     vendor.fail_next(500, times=5)
     for _ in range(5):
         assert isinstance(await send(service, made), Lost)
@@ -38,7 +38,7 @@ async def test_an_open_breaker_sends_nothing_says_when_and_spares_other_users(se
 
 async def test_a_tools_errors_refusals_and_scattered_failures_leave_it_closed(service, user, vendor):
     vendor.add_tool("sad", lambda arguments, ctx: {"content": [], "isError": True})
-    made = await user.connect(vendor.url)
+    made = await at_rest(user, vendor)
     vendor.fail_next(429, times=5)
     for tool in ["read_note"] * 5 + ["sad"] * 5 + ["missing"] * 5:
         await send(service, made, tool)
@@ -67,7 +67,7 @@ async def test_after_a_good_probe_one_failure_opens_it_again(service, user, vend
 
 async def test_it_closes_by_itself_when_a_dead_server_is_back(service, user):
     async with Vendor() as vendor:
-        made = await user.connect(vendor.url)
+        made = await at_rest(user, vendor)
     for _ in range(5):
         await send(service, made)
     assert (await breaker_of(user, made))["state"] == "open"

@@ -106,6 +106,30 @@ async def test_the_operators_client_and_exceptions_serve_only_the_listed_url(dep
     assert (await restarted.admin.post(path(made, "refresh")))["status"] == "connected"
 
 
+async def test_a_user_cannot_widen_the_operators_credentials(deployment, protected):
+    vendor = await protected(clients={"acme": {"secret": "hunter2"}})
+    client = f'url = "{vendor.url}"\nclient_id = "acme"\nclient_secret = "hunter2"\nscopes = ["notes:read"]'
+    config = f"""
+        [servers.people]
+        {client}
+        [servers.robot]
+        {client}
+        auth = "client_credentials"
+        headers = {{ X-Tenant = "acme" }}
+    """
+    user = (await deployment.start(worker=False, config=config)).admin.as_user()
+    for server, auth in [
+        ("people", {"type": "client_credentials"}),
+        ("robot", {"type": "client_credentials", "scopes": ["admin"]}),
+        ("robot", {"type": "headers", "headers": {"X-Act-As": "boss"}}),
+    ]:
+        problem = await user.post("/v1/connections", {"name": "a", "server": server, "auth": auth}, expect=422)
+        assert problem["code"] == "invalid_auth"
+    assert vendor.requests == []
+    made = await pick(user, "robot")
+    assert (made["status"], made["scopes"]) == ("connected", ["notes:read"])
+
+
 async def test_endpoints_can_stand_in_for_metadata(deployment, protected):
     vendor = await protected(issuer_path="/login", metadata_at=None, resource_metadata_at=None, clients={"acme": {}})
     config = f"""

@@ -10,9 +10,9 @@ from app.connections.line import NeedsAuthorization, still_needs
 from app.connections.models import Connection, Revocation
 from app.upstream.exchange import NotSent
 from app.work.models import Event
-from tests.connections.aids import LONG_AGO, age_token, path, send, set_columns, works
+from tests.connections.aids import LONG_AGO, age_token, at_rest, path, send, set_columns, works
 from tests.support.waiting import until
-from tests.vendor.oauth import connect_with_consent, reconnect
+from tests.vendor.oauth import reconnect
 
 
 def as_github(fields, status):
@@ -32,7 +32,7 @@ def with_little(fields, status):
 
 @pytest.fixture
 async def made(user, guarded):
-    return await connect_with_consent(user, guarded)
+    return await at_rest(user, guarded)
 
 
 def hold_refreshes(vendor):
@@ -53,7 +53,7 @@ def hold_refreshes(vendor):
 )
 async def test_a_401_is_met_with_one_refresh_and_only_a_refusal_ends_the_grant(service, user, protected, quirks):
     vendor = await protected(**quirks)
-    made = await connect_with_consent(user, vendor)
+    made = await at_rest(user, vendor)
     assert (made["expires_at"] is None) == ("expires_in" in quirks)
     for count in (1, 2):
         vendor.auth.expire_tokens()
@@ -72,7 +72,7 @@ async def test_a_token_is_refreshed_at_the_margin_or_at_half_a_short_life(
     service, user, protected, lifetime, not_yet, due
 ):
     vendor = await protected(expires_in=lifetime)
-    made = await connect_with_consent(user, vendor)
+    made = await at_rest(user, vendor)
     version = (await service.rt.db.get(Connection, made["id"])).version
     for seconds, refreshes in [(not_yet, 0), (due, 1), (0, 1)]:
         await age_token(service, made, seconds)
@@ -89,6 +89,8 @@ OUTAGES = {
     "a proxy's page": HTMLResponse("<p>Bad request", 400),
     "a maintenance page": HTMLResponse("<p>Back soon"),
     "a redirect": RedirectResponse("https://elsewhere.example/", 307),
+    "a gateway's 403": JSONResponse({"error": "Forbidden"}, 403),
+    "a gateway's 404": JSONResponse({"error": "not_found"}, 404),
     "405": PlainTextResponse("No", 405),
     "ratelimited": JSONResponse({"ok": False, "error": "ratelimited"}),
     "temporarily_unavailable": JSONResponse({"error": "temporarily_unavailable"}, 400),
@@ -119,7 +121,7 @@ async def test_a_provider_is_left_alone_for_as_long_as_it_asks_while_the_old_tok
 
 
 async def test_a_dead_grant_is_announced_once_and_affects_nobody_else(service, user, stranger, guarded, made):
-    theirs = await connect_with_consent(stranger, guarded)
+    theirs = await at_rest(stranger, guarded)
     guarded.auth.grants[0].revoked = True
     need, *_ = await asyncio.gather(*(send(service, made) for _ in range(3)))
     await works(service, theirs)
@@ -140,7 +142,7 @@ async def test_a_server_that_rejects_fresh_tokens_causes_no_loop_and_may_relent(
 
 
 async def test_an_expiring_token_with_no_refresh_token_is_warned_of(service, user, protected):
-    made = await connect_with_consent(user, await protected(refresh_tokens=False))
+    made = await at_rest(user, await protected(refresh_tokens=False))
     assert [warning["code"] for warning in made["warnings"]] == ["no_refresh_token"]
     await user.post(path(made, "refresh"), expect=409)
     await age_token(service, made, 3541)

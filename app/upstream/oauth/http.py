@@ -16,6 +16,7 @@ ERROR_CODE = re.compile(r"[A-Za-z_]{1,48}")
 # Slack's names for trouble of its own, which come with a 200, and their cousins.
 _PASSING = {"ratelimited", "rate_limited", "rate_limit_exceeded", "slow_down", "too_many_requests", "request_timeout"}
 _PASSING |= {"internal_error", "internal_server_error", "fatal_error", "service_unavailable", "timeout"}
+_VERDICTS = {"invalid_grant", "invalid_client", "unauthorized_client", "invalid_token", "access_denied"}
 _CLIENT_FAULTS = {"invalid_client_id", "bad_client_secret", "incorrect_client_credentials", "invalid_client_secret"}
 
 
@@ -63,9 +64,9 @@ def standard_reply(status: int, body: bytes) -> tuple[int, dict[str, Any]]:
     error = _error_code(fields, "" if is_page else text)
     if error in _PASSING or (error is None and is_page and status in (400, 401)):
         return 503, {}
-    if error is None and status not in (200, 400, 401):
+    if error not in _VERDICTS and status not in (200, 400, 401):
         # A firewall, a redirect or a deployment gone wrong: none of them has judged the grant.
-        return status if 300 <= status < 400 or status == 429 or status >= 500 else 403 if status == 403 else 404, {}
+        return status if 300 <= status < 400 else 503, {}
     said = {"error": "invalid_client" if error in _CLIENT_FAULTS else error}
     said["error_description"] = fields.get("error_description") or fields.get("message")
     return 400 if status < 300 else status, {name: value for name, value in said.items() if value}

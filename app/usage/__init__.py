@@ -1,1 +1,1 @@
-"""Metering."""
+"""Metering, reports and quotas."""

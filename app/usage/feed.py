@@ -1,8 +1,12 @@
 """The billing feed.
 
 Ids cannot be its cursor: a record with a low id may commit, or settle, after a reader has passed it. So each
-settled record is given the next position here, under one lock, before it is first read.
+settled record is given the next position here, under one lock, before it is first read. The same transaction
+adds it to the rollups, so every record is either in them or in the tail that has no position.
 """
+
+import asyncio
+from contextlib import suppress
 
 from sqlalchemy import bindparam, func, update
 from sqlmodel import col, select
@@ -11,15 +15,18 @@ from app.auth.principal import Principal
 from app.core.db.listing import Listing
 from app.core.db.statements import table_of
 from app.core.db.transaction import Tx
-from app.core.errors import Invalid
+from app.core.errors import Invalid, Unavailable
 from app.core.runtime import Runtime
-from app.usage import meter
+from app.usage import notices, rollups
+from app.usage.amounts import IS_SETTLED, dollars
 from app.usage.models import UsageRecord
 from app.usage.schemas import UsageFeed, UsageRecordPublic
+from app.usage.standing import Spender
 
-_AT_ONCE = 1000
+_AT_ONCE = 500
+_GATHER_SECONDS = 1
 _POSITION = col(UsageRecord.position)
-_UNFED = select(UsageRecord.id).where(_POSITION.is_(None), meter.IS_SETTLED).order_by(col(UsageRecord.id))
+_UNFED = rollups.ENTRIES.where(_POSITION.is_(None), IS_SETTLED).order_by(col(UsageRecord.id))
 
 
 async def read(rt: Runtime, principal: Principal, listing: Listing) -> UsageFeed:
@@ -40,18 +47,39 @@ async def read(rt: Runtime, principal: Principal, listing: Listing) -> UsageFeed
 
 
 async def catch_up(rt: Runtime) -> None:
-    if await rt.db.first(_UNFED.limit(1)):
-        while await rt.db.write(_number, lock="usage feed") == _AT_ONCE:
+    if await rt.db.read(lambda session: session.connection().execute(_UNFED.limit(1)).first()):
+        while await rt.db.write(_take_in, lock=rollups.LOCK) == _AT_ONCE:
             pass
 
 
-def _number(tx: Tx) -> int:
-    ids = tx.exec(_UNFED.limit(_AT_ONCE)).all()
-    if ids:
+class Intake:
+    """Catches up soon after this process has metered something, which keeps the tail of new records short."""
+
+    def __init__(self, rt: Runtime) -> None:
+        self._rt = rt
+        self._is_due = False
+
+    def nudge(self) -> None:
+        if not self._is_due and not self._rt.stopping.is_set():
+            self._is_due = True
+            self._rt.spawn(self._catch_up_soon())
+
+    async def _catch_up_soon(self) -> None:
+        await asyncio.sleep(_GATHER_SECONDS)
+        self._is_due = False
+        with suppress(Unavailable):  # The workers also catch up each minute.
+            await catch_up(self._rt)
+
+
+def _take_in(tx: Tx) -> int:
+    rows = tx.connection().execute(_UNFED.limit(_AT_ONCE)).all()
+    if rows:
         first = (tx.scalar(select(func.max(_POSITION))) or 0) + 1
         place = update(table_of(UsageRecord)).where(col(UsageRecord.id) == bindparam("record"))
-        tx.connection().execute(place, [{"record": id, "position": at} for at, id in enumerate(ids, first)])
-    return len(ids)
+        tx.connection().execute(place, [{"record": row.id, "position": at} for at, row in enumerate(rows, first)])
+        rollups.add(tx, map(rollups.Entry.of, rows))
+        notices.review(tx, {Spender(row.user_id, row.team_id) for row in rows})
+    return len(rows)
 
 
 def _show(record: UsageRecord) -> UsageRecordPublic:
@@ -60,8 +88,8 @@ def _show(record: UsageRecord) -> UsageRecordPublic:
         kind="model" if is_model else "tool",
         model_requests=int(is_model),
         tool_calls=int(not is_model),
-        cost_usd=None if cost is None else meter.dollars(cost),
+        cost_usd=None if cost is None else dollars(cost),
         unpriced_requests=int(is_model and cost is None),
         metadata=record.meta,
-        **record.model_dump(),
+        **record.model_dump() | {"user": record.user or None},
     )

@@ -1,10 +1,15 @@
+from datetime import datetime
+
 from sqlalchemy import JSON, BigInteger, Index, text
-from sqlmodel import Field
+from sqlmodel import Field, SQLModel
 
 from app.core.db.columns import FreeText
-from app.core.db.models import Owned
+from app.core.db.models import Owned, Row
 
 _UNFED = text("position IS NULL")
+
+ERASED = ""
+"""Stands for the name of an erased user."""
 
 
 class UsageRecord(Owned, table=True):
@@ -17,7 +22,6 @@ class UsageRecord(Owned, table=True):
         Index("ix_usage_records_unfed", "id", sqlite_where=_UNFED, postgresql_where=_UNFED),
     )
 
-    day: str
     run_id: str | None = Field(default=None, index=True)
     session_id: str | None = None
     call_id: str | None = None
@@ -37,4 +41,83 @@ class UsageRecord(Owned, table=True):
     outcome: str | None = None
     """None until the record is settled."""
     position: int | None = Field(default=None, sa_type=BigInteger, unique=True)
-    """Its place in the billing feed."""
+    """Its place in the billing feed. A record has one exactly when it is in the rollups."""
+
+    holder: str | None = None
+    """The process that makes an open attempt. While it lives, the attempt holds these amounts against quotas."""
+    held_tokens: int | None = Field(default=None, sa_type=BigInteger)
+    held_micro_usd: int | None = Field(default=None, sa_type=BigInteger)
+
+
+def _by_owner(column: str) -> Index:
+    is_set = text(f"{column} IS NOT NULL")
+    return Index(f"ix_usage_rollups_{column}", column, "series", "start", sqlite_where=is_set, postgresql_where=is_set)
+
+
+class Rollup(SQLModel, table=True):
+    """The sums of the records that share a span of time and the columns that the series keeps."""
+
+    __tablename__ = "usage_rollups"
+    # Without row ids, SQLite stores a series in order of time.
+    __table_args__ = (_by_owner("user_id"), _by_owner("team_id"), {"sqlite_with_rowid": False})
+
+    series: str = Field(primary_key=True)
+    start: int = Field(primary_key=True, sa_type=BigInteger)
+    """Seconds since the epoch."""
+    key: str = Field(primary_key=True)
+    """A digest of the next seven columns, which cannot be in a key themselves, since they may be null."""
+
+    team_id: str | None = None
+    team: str | None = None
+    user_id: str | None = None
+    user: str | None = None
+    model: str | None = None
+    agent: str | None = None
+    tool: str | None = Field(default=None, sa_type=FreeText)
+
+    input_tokens: int = Field(sa_type=BigInteger)
+    output_tokens: int = Field(sa_type=BigInteger)
+    cache_read_tokens: int = Field(sa_type=BigInteger)
+    cache_write_tokens: int = Field(sa_type=BigInteger)
+    model_requests: int = Field(sa_type=BigInteger)
+    tool_calls: int = Field(sa_type=BigInteger)
+    priced_requests: int = Field(sa_type=BigInteger)
+    micro_usd: int = Field(sa_type=BigInteger)
+    pico_usd: int = Field(sa_type=BigInteger)
+    estimates: int = Field(sa_type=BigInteger)
+    tool_errors: int = Field(sa_type=BigInteger)
+    timed_calls: int = Field(sa_type=BigInteger)
+    tool_ms: int = Field(sa_type=BigInteger)
+
+
+class Quota(Row, table=True):
+    """A limit only. What counts against it is always read from the rollups and records."""
+
+    __tablename__ = "quotas"
+    __table_args__ = (Index(None, "subject", "metric", "period", unique=True),)
+
+    level: str
+    subject: str
+    """The id of its user or team, or else its level."""
+    user_id: str | None = None
+    user: str | None = None
+    team_id: str | None = None
+    team: str | None = None
+    metric: str
+    period: str
+    limit: str
+    """A decimal."""
+    tz: str
+    warn_at: float
+
+
+class QuotaNotice(SQLModel, table=True):
+    """The last thing said about a quota and one whom it binds, so that each is said once in a period."""
+
+    __tablename__ = "quota_notices"
+
+    quota_id: str = Field(primary_key=True)
+    payer_id: str = Field(primary_key=True)
+    user_id: str | None = None
+    period_start: datetime
+    reached: bool

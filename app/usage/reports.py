@@ -1,18 +1,23 @@
+"""Usage reports, as JSON and CSV."""
+
 import csv
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
-from typing import cast, get_args
+from functools import reduce
+from typing import Any, cast, get_args
+from zoneinfo import ZoneInfo
 
-from sqlalchemy import select
-from sqlmodel import Session, col
+from sqlmodel import Session, select
 
+from app.auth.models import Team, User
 from app.auth.principal import Principal
-from app.core.db.listing import Listing
-from app.core.db.statements import table_of
+from app.core.db.listing import Listing, equal
 from app.core.errors import Invalid
 from app.core.runtime import Runtime
-from app.usage import meter
+from app.usage import summing
+from app.usage.amounts import NOTHING, RECORDS, Amounts
 from app.usage.models import UsageRecord
 from app.usage.schemas import Dimension, Usage, UsageGroup, UsageReport
 
@@ -35,38 +40,55 @@ async def report(
     start: datetime | None,
     end: datetime | None,
     by: Sequence[Dimension],
+    tz: str = "UTC",
+    only: Mapping[str, str | None] | None = None,
 ) -> UsageReport:
+    """`only` filters on model, agent and tool."""
     principal.require("usage")
-    start, end = _in_utc(start), _in_utc(end)
+    zone = ZoneInfo(tz)
+    start, end = _in_utc(start, zone), _in_utc(end, zone)
     if start and end and start > end:
         raise Invalid("invalid_range", "`from` is later than `to`. Swap them.")
-    at = col(UsageRecord.created_at)
-    where = [
-        principal.audits(UsageRecord),
-        meter.IS_SETTLED,
-        *listing.filters(UsageRecord),
-        *([at >= start] if start else []),
-        *([at < end] if end else []),
-    ]
-    keys = [table_of(UsageRecord).c[name] for name in by]
-    sums = select(*keys, *meter.SUMS).where(*where).group_by(*keys).order_by(*(key.nulls_last() for key in keys))
+    columns = [name for name in by if name != "day"]
+    names = ["day", *columns] if "day" in by else columns
 
     def query(session: Session) -> UsageReport:
-        rows = session.connection().execute(sums).all()
-        amounts = [row[len(by) :] for row in rows]
-        total = [sum(row[index] or 0 for row in amounts) for index in range(len(meter.SUMS))]
-        groups = [
-            UsageGroup(**dict(zip(by, row, strict=False)), **dict(meter.from_sums(row[len(by) :]))) for row in rows
+        where = [
+            principal.audits(UsageRecord),
+            *replace(listing, user=None, team=None).filters(UsageRecord),
+            *_by_id(session, listing),
+            *equal(UsageRecord, **only or {}),
         ]
-        return UsageReport(data=groups, total=meter.from_sums(total))
+        groups = summing.answer(session, summing.Question(where, columns, start, end, zone if "day" in by else None))
+        data = [_group(dict(zip(names, key, strict=True)), amounts) for key, amounts in groups.items()]
+        data.sort(key=lambda group: [((name := getattr(group, each)) is None, name) for each in by])
+        return UsageReport(data=data, total=reduce(Amounts.plus, groups.values(), NOTHING).usage)
 
     return await rt.db.scan(query)
+
+
+def _by_id(session: Session, listing: Listing) -> list[Any]:
+    """The user and team filters, by the ids that are indexed."""
+    where = []
+    if listing.user is not None:
+        where.append(RECORDS.user_id.in_(session.exec(select(User.id).where(User.user == listing.user)).all()))
+    if listing.team is not None:
+        where.append(RECORDS.team_id.in_(session.exec(select(Team.id).where(Team.name == listing.team)).all()))
+    return where
+
+
+def _group(key: dict[str, str | None], amounts: Amounts) -> UsageGroup:
+    fields = {name: value or None for name, value in key.items()} | amounts.usage_fields
+    if "tool" in key:
+        mean = round(amounts.tool_ms / amounts.timed_calls, 1) if amounts.timed_calls else None
+        fields |= {"tool_errors": amounts.tool_errors, "tool_mean_ms": mean}
+    return UsageGroup.model_validate(fields)
 
 
 def to_csv(report: UsageReport, by: Sequence[Dimension]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-    columns = [*by, *Usage.model_fields]
+    columns = [*by, *Usage.model_fields, *(["tool_errors", "tool_mean_ms"] if "tool" in by else [])]
     writer.writerow(columns)
     for group in report.data:
         cells = group.model_dump(mode="json")
@@ -79,8 +101,8 @@ def _as_text(cell: str | None) -> str | None:
     return f"'{cell}" if cell and cell.lstrip(" ").startswith(_FORMULA_STARTS) else cell
 
 
-def _in_utc(time: datetime | None) -> datetime | None:
+def _in_utc(time: datetime | None, zone: ZoneInfo) -> datetime | None:
     try:
-        return time and (time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC))
+        return time and (time if time.tzinfo else time.replace(tzinfo=zone)).astimezone(UTC)
     except OverflowError:
         raise Invalid("invalid_range", "That time is out of range. Use a year from 2 to 9998.") from None

@@ -42,6 +42,8 @@ class UsageGroup(Usage):
     model: str | None = None
     agent: str | None = None
     tool: str | None = None
+    tool_errors: int = Field(default=0, description="When grouped by tool: the calls that ended failed or unknown.")
+    tool_mean_ms: float | None = Field(default=None, description="When grouped by tool: a call's mean duration.")
 
 
 class UsageReport(BaseModel):

@@ -15,6 +15,7 @@ from app.core.db.statements import table_of
 from app.core.db.transaction import Finisher, Tx
 from app.core.ids import new_id, now
 from app.core.runtime import Runtime
+from app.webhooks import outbox
 from app.work.models import Event
 
 Stream = Literal["user", "run"]
@@ -32,27 +33,35 @@ class Source:
     run_id: str | None = None
     session_id: str | None = None
     metadata: Mapping[str, str] = field(default_factory=dict)
+    origin: Mapping[str, str | None] | None = None
+    """Where in a family of runs a sub-agent stands."""
 
 
 def emit(tx: Tx, source: Source, data: EventData) -> None:
     """Needs the owner's lock, which keeps their events in the order that they commit."""
-    row = {
-        "id": new_id("evt"),
-        "created_at": now(),
-        "type": data.type,
-        "run_id": source.run_id,
-        "session_id": source.session_id,
-        "meta": dict(source.metadata),
-        "data": data.model_dump(mode="json"),
-        "run_step": None,
-    }
-    tx.stage(_APPEND, row | source.owner.columns)
+    ids = {"run_id": source.run_id, "session_id": source.session_id, "run_step": None}
+    context = {"meta": dict(source.metadata), "origin": source.origin and dict(source.origin)}
+    tx.stage(_APPEND, _row(data) | ids | context | source.owner.columns)
+
+
+def ownerless(data: EventData, *, team: str | None) -> dict[str, Any]:
+    """The envelope of news about a team or the deployment. It is in no user's log, and goes only to webhooks."""
+    return _envelope(_row(data) | {"user": None, "team": team, "run_id": None, "session_id": None, "meta": {}})
 
 
 def envelope(event: Event) -> dict[str, Any]:
     """The one shape of an event, in a stream and in a webhook."""
-    fields = event.model_dump(include={"id", "type", "user", "team", "run_id", "session_id"})
-    return fields | {"created_at": timestamp(event.created_at), "metadata": event.meta, "data": event.data}
+    return _envelope(vars(event))
+
+
+def _row(data: EventData) -> dict[str, Any]:
+    return {"id": new_id("evt"), "created_at": now(), "type": data.type, "data": data.model_dump(mode="json")}
+
+
+def _envelope(row: Mapping[str, Any]) -> dict[str, Any]:
+    fields = {name: row[name] for name in ("id", "type", "user", "team", "run_id", "session_id")}
+    context = {"metadata": row["meta"], "origin": row.get("origin")}
+    return fields | context | {"created_at": timestamp(row["created_at"]), "data": row["data"]}
 
 
 def timestamp(time: datetime) -> str:
@@ -86,6 +95,7 @@ def _append(tx: Tx, rows: list[dict[str, Any]]) -> None:
                     steps[id] = tx.scalar(last, {"id": id}) or 0
                 row[f"{stream}_step"] = steps[id] = steps[id] + 1
     tx.connection().execute(insert(table_of(Event)), rows)
+    outbox.post(tx, [(row["user_id"], _envelope(row)) for row in rows if row["type"] in outbox.TYPES])
     for id, step in steps.items():
         tx.after_commit(partial(tx.rt.bus.publish, id, {"step": step}))
 

@@ -5,6 +5,7 @@ from fastapi import APIRouter, Query, Response
 
 from app.api.deps import Caller, Paging, Rt
 from app.usage import feed, reports
+from app.usage.periods import TimeZone
 from app.usage.schemas import UsageFeed, UsageReport
 
 router = APIRouter(prefix="/v1/usage", tags=["usage"])
@@ -20,10 +21,16 @@ async def get_usage(
     start: Annotated[datetime | None, Query(alias="from")] = None,
     end: Annotated[datetime | None, Query(alias="to")] = None,
     group_by: Annotated[list[str] | None, Query(description="Any of day, user, team, model, agent, tool.")] = None,
+    tz: TimeZone = "UTC",
+    model: str | None = None,
+    agent: str | None = None,
+    tool: str | None = None,
     format: Literal["json", "csv"] = "json",
 ) -> UsageReport | Response:
+    """Days are those of `tz`, and so is a `from` or `to` that has no offset."""
+    only = {"model": model, "agent": agent, "tool": tool}
     by = reports.parse_dimensions(group_by or ["day"])
-    report = await reports.report(rt, caller, filters, start=start, end=end, by=by)
+    report = await reports.report(rt, caller, filters, start=start, end=end, by=by, tz=tz, only=only)
     return Response(reports.to_csv(report, by), media_type="text/csv") if format == "csv" else report
 
 

@@ -1,0 +1,65 @@
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, StringConstraints
+
+from app.core.shapes import Body, Label, Note, Public
+from app.webhooks.outbox import EventType
+
+DeliveryStatus = Literal["pending", "delivered", "failed"]
+
+Url = Annotated[str, StringConstraints(strip_whitespace=True, max_length=2048)]
+Types = Annotated[list[EventType], Field(min_length=1, max_length=100)]
+
+
+class WebhookCreate(Body):
+    url: Url
+    description: Note = ""
+    types: Types | None = Field(default=None, description="Null for every type, those of later releases too.")
+    team: Label | None = Field(default=None, description="Only this team's events.")
+
+
+class WebhookUpdate(Body):
+    """A null `types` or `team` takes that filter off."""
+
+    url: Url | None = None
+    description: Note | None = None
+    types: Types | None = None
+    team: Label | None = None
+    disabled: bool | None = None
+
+
+class SecretRotation(Body):
+    overlap_seconds: int = Field(default=86_400, ge=0, le=30 * 86_400, description="How long the old one also signs.")
+
+
+class WebhookPublic(Public):
+    user: str | None = None
+    url: str
+    description: str
+    types: list[EventType] | None
+    disabled: bool
+    disabled_reason: str | None
+    old_secret_expires_at: datetime | None
+
+
+class WebhookWithSecret(WebhookPublic):
+    secret: str = Field(description="Shown this once.")
+
+
+class DeliveryAttempt(BaseModel):
+    at: datetime
+    duration_ms: int
+    status_code: int | None = None
+    response: str | None = Field(default=None, description="The start of the reply's body.")
+    error: str | None = Field(default=None, description="Null when the attempt succeeded.")
+
+
+class DeliveryPublic(Public):
+    webhook_id: str
+    event_id: str
+    type: str
+    status: DeliveryStatus
+    next_attempt_at: datetime | None
+    attempts: list[DeliveryAttempt] = Field(description="The latest, oldest first.")
+    event: dict[str, Any] = Field(description="The body that is sent.")

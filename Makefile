@@ -31,7 +31,7 @@ test-live: test-tools ## Do the main job on the real model that DEPUTIZE_DEFAULT
 conformance: test-tools ## Run the official MCP conformance suite (needs Node 22 or later, or micromamba)
 	$(BIN)/pytest -m conformance -q tests/conformance $(ARGS)
 
-CONSOLE_SOURCES := $(shell find frontend/src -type f) frontend/index.html frontend/vite.config.ts
+CONSOLE_SOURCES := $(shell find frontend/src -type f 2>/dev/null) frontend/index.html frontend/vite.config.ts
 
 console: ## Build the console into app/console (needs Node 20.19 or later)
 	@if command -v npm >/dev/null; then $(MAKE) --no-print-directory app/console/index.html; else echo "No npm on PATH, so the console is not built."; fi
@@ -68,7 +68,7 @@ migration: install ## Write a migration for changed models: make migration NAME=
 	$(BIN)/ruff format alembic
 
 lock: $(UV) ## Pin the dependencies in pyproject.toml
-	$(UV) export --quiet --no-emit-project --no-hashes --no-header --no-annotate --output-file requirements.lock
+	$(UV) export --quiet --all-extras --no-emit-project --no-hashes --no-header --no-annotate --output-file requirements.lock
 
 .PHONY: test-tools
 test-tools: install .tools/fastmcp/.installed tests/interop/node_modules/.installed

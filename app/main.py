@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from starlette.types import ASGIApp
 
 from app.api.application import create_api
+from app.api.observed import Observed
 from app.auth import keys
 from app.catalog.service import Watcher
-from app.core import rotation
+from app.core import rotation, tracing
 from app.core.runtime import Runtime, open_runtime
 from app.core.settings import Settings
 from app.gateway import door
@@ -34,6 +35,7 @@ async def open_process(
 ) -> AsyncIterator[Runtime]:
     """`prepare` runs before any work is taken."""
     async with AsyncExitStack() as stack:
+        stack.enter_context(tracing.exporting(settings.environ))
         rt = await stack.enter_async_context(open_runtime(settings))
         if prepare:
             prepare(rt)
@@ -53,4 +55,4 @@ async def open_service(
     settings: Settings, *, worker: bool = True, prepare: Callable[[Runtime], None] | None = None
 ) -> AsyncIterator[Service]:
     async with open_process(settings, worker=worker, prepare=prepare) as rt:
-        yield Service(rt, door.wrap(rt, create_api(rt)), await keys.ensure_first_key(rt))
+        yield Service(rt, Observed(door.wrap(rt, create_api(rt))), await keys.ensure_first_key(rt))

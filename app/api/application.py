@@ -7,6 +7,7 @@ from starlette.middleware.cors import CORSMiddleware
 
 from app.api import console, problems, routes
 from app.api.gate import Gate
+from app.api.routes import health, metrics
 from app.core.runtime import Runtime
 
 # Routes are matched in order, so the busiest come first. The event streams come last, since their schema lists
@@ -21,9 +22,21 @@ def _routers() -> list[APIRouter]:
 
 
 def create_api(rt: Runtime) -> FastAPI:
+    app = _create(rt, _routers())
+    console.install(app)
+    return app
+
+
+def create_probes(rt: Runtime) -> FastAPI:
+    """All that a worker serves."""
+    return _create(rt, [health.router, metrics.router])
+
+
+def _create(rt: Runtime, routers: list[APIRouter]) -> FastAPI:
     app = FastAPI(
         title="Deputize",
         version=version("deputize"),
+        telemetry={"tracing": False, "metrics": False, "logs": False},  # Its own would record queries.
         docs_url=None,
         redoc_url=None,
         responses=problems.RESPONSES,
@@ -31,9 +44,8 @@ def create_api(rt: Runtime) -> FastAPI:
     )
     app.state.rt = rt
     problems.install(app)
-    for router in _routers():
+    for router in routers:
         app.include_router(router)
-    console.install(app)
     app.add_middleware(Gate, settings=rt.settings)
     if rt.settings.cors_origins:
         app.add_middleware(

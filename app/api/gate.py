@@ -1,4 +1,4 @@
-"""What every request passes first: size and shape limits, a request id, and a last catch."""
+"""What every API request passes first: size and shape limits, and a last catch."""
 
 import json
 import math
@@ -9,14 +9,14 @@ import structlog
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from app.api.problems import from_error, problem
+from app.api.problems import from_error
 from app.core import jsontext
 from app.core.errors import BadRequest, DeputizeError, Invalid, TooLarge, Unavailable
-from app.core.ids import new_id
 from app.core.settings import Settings
 
 log = structlog.get_logger()
 
+_OUR_FAULT = DeputizeError("internal_error", "This is our fault. The log has more, under this X-Request-Id.")
 _SAFETY = ((b"x-content-type-options", b"nosniff"), (b"referrer-policy", b"no-referrer"))
 _CARRIES_IMAGES = re.compile(r"/v1/(runs(/[^/]+/steer)?|ag-?ui)")
 _UPLOADS = re.compile(r"PUT /v1/sessions/[^/]+/files/.*|POST /v1/skills/upload", re.DOTALL)
@@ -31,32 +31,27 @@ class Gate:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
-        request_id, status = new_id("req"), 0
+        status = 0
 
         async def respond(message: Message) -> None:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]
-                message["headers"] = [*message["headers"], *_SAFETY, (b"x-request-id", request_id.encode())]
+                message["headers"] = [*message["headers"], *_SAFETY]
                 MutableHeaders(scope=message).setdefault("cache-control", "no-store")
             await send(message)
 
-        with structlog.contextvars.bound_contextvars(request_id=request_id):
-            try:
-                await self._app(scope, await self._admit(scope, receive), respond)
-            except Exception as error:
-                if status and isinstance(error.__cause__ or error, Unavailable):
-                    # An outage ends a stream as a restart would, and its client resumes.
-                    await send({"type": "http.response.body"})
-                elif isinstance(error, DeputizeError):
-                    response = from_error(error)
-                else:
-                    log.exception("request failed")
-                    response = problem(500, "internal_error", f"This is our fault. The log has more, at {request_id}.")
-                if not status:
-                    await response(scope, receive, respond)
-            # The query is left out, since it may hold a code or a ticket.
-            log.debug("request", method=scope["method"], path=scope["path"], status=status)
+        try:
+            await self._app(scope, await self._admit(scope, receive), respond)
+        except Exception as error:
+            if status and isinstance(error.__cause__ or error, Unavailable):
+                # An outage ends a stream as a restart would, and its client resumes.
+                await send({"type": "http.response.body"})
+                return
+            if not isinstance(error, DeputizeError):
+                log.exception("request failed")
+            if not status:
+                await from_error(error if isinstance(error, DeputizeError) else _OUR_FAULT)(scope, receive, respond)
 
     async def _admit(self, scope: Scope, receive: Receive) -> Receive:
         if "\0" in scope["path"] or b"%00" in scope["query_string"]:

@@ -4,11 +4,13 @@ import asyncio
 import os
 import signal
 from collections.abc import Callable, Coroutine, Mapping
+from contextlib import AsyncExitStack
 from socket import socket
 from typing import Any
 
 import uvloop
 
+from app.api.application import create_probes
 from app.auth import credentials, keys
 from app.auth.schemas import KeyCreate
 from app.cli import local
@@ -67,14 +69,19 @@ async def serve_on(
         if service.first_key:
             lines += ["Your admin key, shown only this once:", f"  {service.first_key}", ""]
         print("\n".join(lines + await welcome(service)), flush=True)
-        async with serving(service.api, listener):
+        proxies = [str(network) for network in settings.trusted_proxies]
+        async with serving(service.api, listener, proxy_headers=bool(proxies), forwarded_allow_ips=proxies):
             await stop.wait()
             rt.begin_stopping()
 
 
-async def work() -> None:
+async def work(host: str, port: int | None) -> None:
     stop = _on_signal()
-    async with open_process(load_settings(read_environment()), worker=True) as rt:
+    async with AsyncExitStack() as stack:
+        listener = None if port is None else stack.enter_context(bind(host, port))
+        rt = await stack.enter_async_context(open_process(load_settings(read_environment()), worker=True))
+        if listener:
+            await stack.enter_async_context(serving(create_probes(rt), listener))
         print("\n".join(["The Deputize worker is running", *_describe(rt, alone=False)]), flush=True)
         await stop.wait()
 

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import platformdirs
 from dotenv import dotenv_values
-from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, IPvAnyNetwork, ValidationError, model_validator
 
 from app.core.errors import SetupError
 from app.core.textfiles import read_text
@@ -70,6 +70,7 @@ class Settings(BaseModel):
     )
     encryption_keys: Annotated[list[_Key], _Commas] = Field(default=[], repr=False)
     admin_key: str | None = Field(default=None, min_length=24, repr=False)
+    metrics_token: str | None = Field(default=None, min_length=24, repr=False)
     config: _Path | None = None
     default_model: str | None = None
     log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = "info"
@@ -77,6 +78,7 @@ class Settings(BaseModel):
     allow_hosts: Annotated[list[str], _Commas] = []
     return_urls: Annotated[list[_WebUrl], _Commas] = []
     cors_origins: Annotated[list[_BaseUrl], _Commas] = []
+    trusted_proxies: Annotated[list[IPvAnyNetwork], _Commas] = []
     listed_servers_only: bool = False
     client_metadata_url: Literal["off"] | Annotated[str, _url_with("https")] | None = None
 
@@ -88,6 +90,8 @@ class Settings(BaseModel):
     refresh_margin_seconds: _Seconds = 60
     idle_refresh_seconds: _Seconds = 86_400
     idle_client_seconds: _Seconds = 300
+    event_retention_days: _Count | None = None
+    result_retention_days: _Count | None = None
     breaker_failures: _Count = 5
     breaker_seconds: _Seconds = 30
 

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Generic, TypeVar
 
+from prometheus_client import Histogram
 from sqlmodel import col, select
 
+from app.core import metrics
 from app.core.db.transaction import Tx
 from app.core.ids import now
 from app.work import fairness, jobs
@@ -42,7 +44,10 @@ def take(tx: Tx, work: W) -> Lease[W]:
 def claim(tx: Tx, table: type[W], id: str) -> Lease[W] | None:
     """Jobs may arrive twice or late, so this takes the work only if it still waits for a worker."""
     work = tx.get(table, id)
-    return take(tx, work) if work is not None and work.queued_at is not None else None
+    if work is None or work.queued_at is None:
+        return None
+    _observe(tx, metrics.QUEUE_SECONDS.labels(work.__tablename__), since=work.queued_at)
+    return take(tx, work)
 
 
 def queue(tx: Tx, work: Work) -> None:
@@ -73,6 +78,7 @@ def end(tx: Tx, work: Work, status: str) -> None:
     _fence(work, status)
     work.parked_until = None
     work.finished_at = now()
+    _observe(tx, metrics.WORK_SECONDS.labels(work.__tablename__, status), since=work.created_at)
     _step_aside(tx, work)
 
 
@@ -88,6 +94,10 @@ def ran_out(work: Work) -> bool:
 def announce(tx: Tx, work: Work) -> None:
     """Tells whoever waits on the work to look at it again."""
     tx.after_commit(lambda: tx.rt.bus.publish(work.id))
+
+
+def _observe(tx: Tx, histogram: Histogram, *, since: datetime) -> None:
+    tx.after_commit(lambda: histogram.observe((now() - since).total_seconds()))
 
 
 def _offer(tx: Tx, work: Work) -> None:

@@ -33,6 +33,7 @@ class Work(Owned):
     parked_until: datetime | None = None
     """Outlives the parking only when the wait ran out."""
     finished_at: datetime | None = None
+    traceparent: str | None = None
 
     @property
     def driver(self) -> str | None:

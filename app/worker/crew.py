@@ -6,6 +6,7 @@ from contextvars import Context
 from datetime import timedelta
 from typing import Any
 
+import structlog
 from sqlmodel import col, select
 
 from app.calls import direct
@@ -17,6 +18,8 @@ from app.runs import shift
 from app.runs.live import LiveTurns
 from app.runs.models import Run
 from app.work import sweeper
+
+log = structlog.get_logger()
 
 _Job = Callable[[Runtime, str, str], Coroutine[Any, Any, None]]
 _JOBS: dict[str, _Job] = {str(Run.__tablename__): shift.work_on, str(Call.__tablename__): direct.resume}
@@ -35,6 +38,7 @@ class Crew:
     def start(self, table: str, id: str, user_id: str) -> None:
         """Returns at once, since arq is slow with jobs that stay running."""
         if self._room > 0:
+            log.debug("starting", **{f"{table.removesuffix('s')}_id": id})
             task = Context().run(self._rt.spawn, _JOBS[table](self._rt, id, user_id))
             self._tasks[task] = id
             task.add_done_callback(self._on_done)

@@ -24,11 +24,14 @@ def demo(host: Host = "127.0.0.1", port: Port = 8700) -> None:
     processes.run(demo.serve(host, port))
 
 
-def worker() -> None:
+def worker(
+    host: Host = "127.0.0.1",
+    port: Annotated[int | None, typer.Option(min=0, max=65535, help="Serve /healthz, /readyz and /metrics.")] = None,
+) -> None:
     """Run a worker alone."""
     from app.cli import processes
 
-    processes.run(processes.work())
+    processes.run(processes.work(host, port))
 
 
 def migrate() -> None:

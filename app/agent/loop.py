@@ -5,24 +5,34 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from app.agent.budget import Budget, Spent
-from app.agent.pairing import OpenCall, unanswered
+from app.agent.pairing import OpenCall, final_turn, next_batch, unanswered
 from app.agent.transcript import AssistantEntry, Entry, ToolEntry
 
 
 class Model(Protocol):
-    async def respond(self, entries: Sequence[Entry]) -> AssistantEntry: ...
+    async def respond(self) -> AssistantEntry:
+        """The next turn of the journal's transcript."""
 
 
 class Tools(Protocol):
-    async def answer(self, open_call: OpenCall) -> ToolEntry | None:
-        """The result, or None while the call waits for a person. Asking again never repeats the call."""
+    async def answer(self, batch: Sequence[OpenCall]) -> Sequence[ToolEntry | None]:
+        """Each call's result, or None while it waits. Asking again never repeats a call."""
+
+    def runs_together(self, name: str) -> bool: ...
+
+    def ends_turn(self, name: str) -> bool: ...
 
 
 class Journal(Protocol):
     entries: list[Entry]
+    first_position: int
+    """Where `entries` starts in the stored transcript."""
     spent: Spent
 
     async def append(self, entry: Entry) -> None: ...
+
+    async def catch_up(self) -> None:
+        """Appends the messages that came while the run was busy, and counts what its sub-agents have spent."""
 
 
 @dataclass(frozen=True)
@@ -42,14 +52,14 @@ class Stopped:
 
 async def run(model: Model, tools: Tools, journal: Journal, budget: Budget) -> Finished | Waiting | Stopped:
     while True:
-        for open_call in unanswered(journal.entries):
-            result = await tools.answer(open_call)
-            if result is None:
-                return Waiting()
-            await journal.append(result)
-        last = journal.entries[-1]
-        if isinstance(last, AssistantEntry):
-            return Finished(last)
+        while open_calls := unanswered(journal.entries, first_position=journal.first_position):
+            for result in await tools.answer(next_batch(open_calls, tools.runs_together)):
+                if result is None:
+                    return Waiting()
+                await journal.append(result)
+        if answer := final_turn(journal.entries, tools.ends_turn):
+            return Finished(answer)
+        await journal.catch_up()
         if limit := budget.used_up(journal.spent):
             return Stopped(limit)
-        await journal.append(await model.respond(journal.entries))
+        await journal.append(await model.respond())

@@ -41,6 +41,8 @@ class Opaque(BaseModel):
 class UserEntry(BaseModel):
     role: Literal["user"] = "user"
     content: list[Content]
+    origin: str | None = None
+    """Set when it is not a run's input: `steer`, `repair` or `child`."""
 
 
 class AssistantEntry(BaseModel):

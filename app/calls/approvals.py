@@ -6,7 +6,7 @@ from sqlalchemy import ColumnElement, or_
 from sqlmodel import Session, col, select
 
 from app.auth.principal import Principal
-from app.calls import records
+from app.calls import records, verdicts
 from app.calls.clearance import Stopped, argument_faults, subject_of
 from app.calls.models import Approval, Call
 from app.calls.schemas import ApprovalPublic, Consent, Decision, DecisionResult, Denial
@@ -65,7 +65,7 @@ async def decide_one_of_many(rt: Runtime, principal: Principal, decision: Decisi
 
 def _approve(tx: Tx, principal: Principal, approval: Approval, call: Call, body: Consent) -> None:
     if body.arguments is not None and body.arguments != approval.arguments:
-        _check_edit(tx, replace(_subject(tx, call), arguments=body.arguments))
+        _check_edit(tx, call, replace(_subject(tx, call), arguments=body.arguments))
         approval.requested_arguments = approval.arguments
         approval.arguments = call.arguments = body.arguments
         call.edited = True
@@ -84,10 +84,10 @@ def _deny(tx: Tx, principal: Principal, approval: Approval, call: Call) -> None:
         leases.wake(tx, call.run_id)
 
 
-def _check_edit(tx: Tx, subject: Subject) -> None:
+def _check_edit(tx: Tx, call: Call, subject: Subject) -> None:
     if faults := argument_faults(subject.tool, subject.arguments):
         raise Invalid("invalid_arguments", faults)
-    verdict = policy.decide(tx.rt, tx, subject)
+    verdict = verdicts.decide(tx.rt, tx, subject, call.agents_above)
     if verdict.effect == "deny":
         raise Invalid("denied_by_policy", f"A rule denies those arguments. {verdict.reason} The approval stays open.")
 
@@ -98,7 +98,7 @@ def _remember(tx: Tx, principal: Principal, approval: Approval, call: Call, body
         raise Invalid("no_session", "This call is in no session. Use `remember: always`, or leave it out.")
     subject = _subject(tx, call)
     is_as_shown = subject.tool.digest == approval.tool_digest
-    if body.remember and is_as_shown and policy.decide(tx.rt, tx, subject).can_remember:
+    if body.remember and is_as_shown and verdicts.decide(tx.rt, tx, subject, call.agents_above).can_remember:
         policy.remember(tx, subject, body.remember, principal.actor)
         approval.remember = body.remember
 

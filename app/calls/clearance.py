@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from sqlmodel import Session
 
 from app.auth.models import User
+from app.calls import verdicts
 from app.calls.models import TOOLS_CALL, Approval, Call
 from app.catalog import service as catalog
 from app.catalog.service import ToolInfo
 from app.connections.models import Connection
 from app.core import validation
 from app.core.runtime import Runtime
-from app.policy import service as policy
 from app.policy.hooks import HookCall
 from app.policy.service import Subject, Verdict
 
@@ -63,7 +63,7 @@ def survey(rt: Runtime, session: Session, call: Call) -> Clearance | Stopped:
     subject = subject_of(session, call)
     if isinstance(subject, Stopped):
         return subject
-    verdict = policy.decide(rt, session, subject)
+    verdict = verdicts.decide(rt, session, subject, call.agents_above)
     if verdict.effect == "deny":
         return Stopped("denied", "denied_by_policy", f"The call was denied. {verdict.reason}", verdict.rule_id)
     approval = session.get(Approval, call.approval_id) if call.approval_id else None
@@ -74,6 +74,9 @@ def subject_of(session: Session, call: Call) -> Subject | Stopped:
     user = session.get(User, call.user_id)
     if user is None or user.disabled:
         return Stopped("denied", "user_disabled", "The call was denied, because its user is disabled.")
+    if call.built_in is not None:
+        ours, built_in = verdicts.built_in_connection(user.owner), verdicts.built_in_tool(call.own_name, call.built_in)
+        return Subject(user.owner, ours, built_in, call.arguments, call.agent, call.session_id)
     connection = session.get(Connection, call.connection_id) if call.connection_id else None
     if connection is None or connection.user_id != call.user_id:
         return Stopped("failed", "connection_gone", "The connection was deleted, so the call was not sent.")

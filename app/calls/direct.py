@@ -82,9 +82,15 @@ async def settled(rt: Runtime, call: Call, *, seconds: float) -> Call:
 
 
 async def list_all(
-    rt: Runtime, principal: Principal, listing: Listing, *, run_id: str | None, status: str | None
+    rt: Runtime,
+    principal: Principal,
+    listing: Listing,
+    *,
+    run_id: str | None,
+    status: str | None,
+    session_id: str | None = None,
 ) -> Page[CallPublic]:
-    where = equal(Call, run_id=run_id, status=status)
+    where = equal(Call, run_id=run_id, session_id=session_id, status=status)
     return await page(rt.db, Call, listing, _visible_to(principal), *where, show=CallPublic.of)
 
 

@@ -5,9 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from app.calls.built_in import BuiltIn
 from app.calls.models import Call
 from app.core.db.transaction import Tx
 from app.core.runtime import Runtime
+from app.usage import quotas
 from app.work.leases import Lease, LeaseLost
 
 
@@ -19,10 +21,22 @@ class Errand:
     stored: bool
     run: Lease[Any] | None = None
     on_progress: Callable[[dict[str, Any]], None] | None = None
+    built_in: BuiltIn | None = None
+    timeout: float | None = None
+    """The run's own limit for this tool. It can only shorten the operator's."""
+    suspended: bool = False
     asked_for_input: asyncio.Event = field(default_factory=asyncio.Event)
     turned_away: int = 0
     refreshed: bool = False
     seconds_spent: float = 0
+
+    @property
+    def state(self) -> str | None:
+        """What a built-in tool last saved. It is sealed, and erased when the call ends."""
+        return self.rt.sealer.get(self.call, "state") if self.call.state else None
+
+    async def save_state(self, state: str) -> None:
+        await self.change(lambda tx, call: tx.rt.sealer.put(call, "state", state))
 
     async def change(self, apply: Callable[[Tx, Call], object]) -> None:
         """Commits a change to the call, unless the call or its run has passed to someone else."""
@@ -38,5 +52,6 @@ class Errand:
             apply(tx, call)
             return call
 
-        self.call = await self.rt.db.write(fenced, lock=self.call.user_id)
+        shared = () if self.call.attempts else quotas.locks(self.rt, self.call.owner)
+        self.call = await self.rt.db.write(fenced, lock=[self.call.user_id, *shared])
         self.stored = True

@@ -6,9 +6,10 @@ from urllib.parse import urlsplit
 
 from app.auth.principal import Principal
 from app.calls import records
+from app.calls.built_in import ANSWER, done
 from app.calls.errand import Errand
 from app.calls.models import Call
-from app.calls.schemas import InputAnswer, RunWaiting, waits_of
+from app.calls.schemas import HostResult, InputAnswer, RunWaiting, waits_of
 from app.core import jsontext, validation
 from app.core.db.transaction import Tx
 from app.core.errors import Conflict, Invalid
@@ -77,6 +78,8 @@ async def answer(rt: Runtime, principal: Principal, id: str, body: InputAnswer) 
         if wait is None or wait.key is None:
             raise Conflict("not_awaiting_input", f"The call is {call.status}, with no such request open.")
         reply = {"action": body.action} | _content(wait.schema_, body)
+        if call.by_host and body.action == "accept":
+            reply["content"] = body.content or {}
         call.answers = (call.answers or {}) | {wait.key: reply}
         records.log(tx, "call.input", call, {"action": body.action}, {"content": reply.get("content")}, principal.actor)
         if call.in_flight:
@@ -88,6 +91,30 @@ async def answer(rt: Runtime, principal: Principal, id: str, body: InputAnswer) 
         elif not waits_of(call):
             call.parked_until = None
             leases.queue(tx, call)
+        return call
+
+    return await rt.db.write(apply, lock=owner_id)
+
+
+async def post_result(rt: Runtime, principal: Principal, id: str, body: HostResult) -> Call:
+    """Whoever may start a run may answer for the tools that it declared. Posting the same result again is harmless."""
+    principal.require("runs", "approvals")
+    owner_id = (await rt.db.read(lambda session: principal.find(session, Call, id))).user_id
+    reply = {"action": "accept"} | body.model_dump()
+
+    def apply(tx: Tx) -> Call:
+        call = principal.find(tx, Call, id)
+        if not call.by_host:
+            raise Conflict("not_a_host_tool", "This call is not to one of the run's `host_tools`. Use /input for it.")
+        if call.status == "awaiting_input":
+            call.answers, call.parked_until = {ANSWER: reply}, None
+            records.log(tx, "call.input", call, {"action": "accept"}, {"content": body.content}, principal.actor)
+            leases.queue(tx, call)
+        elif (
+            call.answers != {ANSWER: reply}
+            and call.result != done(body.content, is_error=body.is_error, ui=body.ui).result
+        ):
+            raise Conflict("not_awaiting_input", f"The call is {call.status}, and takes no result.")
         return call
 
     return await rt.db.write(apply, lock=owner_id)
@@ -106,7 +133,7 @@ def _content(schema: Json | None, body: InputAnswer) -> Json:
     answer = elicitation.with_defaults({"requestedSchema": schema}, {"action": "accept", "content": body.content})
     content = answer["content"] or {}
     if faults := validation.problems(schema, content):
-        raise Invalid("invalid_input", f"`content` does not fit the server's form: {'; '.join(faults)}. Correct it.")
+        raise Invalid("invalid_input", f"`content` does not fit the form: {'; '.join(faults)}. Correct it.")
     return {"content": content}
 
 

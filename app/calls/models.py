@@ -4,25 +4,38 @@ from typing import Any
 from sqlalchemy import JSON, Index
 from sqlmodel import Field
 
-from app.core.db.columns import FreeText, JsonText
+from app.core.db.columns import FreeText, JsonText, Sealed
 from app.core.db.models import Actor, Owned
 from app.work.events import Source
 from app.work.models import Work, work_indexes
 
 TOOLS_CALL = "tools/call"
+BUILT_IN = "deputize"
+"""The reserved connection name of the tools that we carry out ourselves."""
 WAITING = ("awaiting_approval", "awaiting_authorization", "awaiting_input")
+UNFINISHED = ("queued", "running", *WAITING)
 
 
 class Call(Work, table=True):
     __tablename__ = "calls"
-    __table_args__ = (*work_indexes("calls"), Index(None, "run_id", "slot", unique=True))
+    __table_args__ = (
+        *work_indexes("calls"),
+        Index(None, "run_id", "slot", unique=True),
+        Index(None, "run_id", "status"),
+        Index(None, "session_id", "id"),
+    )
 
     run_id: str | None = None
     session_id: str | None = None
     slot: str | None = None
     """Where the transcript asks for it. A model's own call ids can repeat."""
     tool_call_id: str | None = Field(default=None, sa_type=FreeText)
+    parent_call_id: str | None = None
+    """The built-in call, such as a program, that made this one."""
     agent: str | None = None
+    agents_above: list[str | None] | None = Field(default=None, sa_type=JsonText)
+    """For a sub-agent's call, the agents of the runs above it. Their rules bind it too."""
+    origin: dict[str, str | None] | None = Field(default=None, sa_type=JsonText)
     patience: float
     """Seconds that it may wait for a person each time. Zero for an unattended run."""
 
@@ -47,8 +60,17 @@ class Call(Work, table=True):
     server_state: str | None = Field(default=None, sa_type=JsonText)
     waits_until: datetime | None = None
 
+    built_in: dict[str, Any] | None = Field(default=None, sa_type=JsonText)
+    """A built-in tool's definition, which an approver's edit is checked against."""
+    state: str | None = Field(default=None, sa_type=Sealed)
+    """What a built-in tool needs to go on from where it stopped."""
+    unfiltered: dict[str, Any] | None = Field(default=None, sa_type=JsonText)
+    """A built-in tool's result, committed with its effect, that the operator's hooks have yet to see."""
+
     result: dict[str, Any] | None = Field(default=None, sa_type=JsonText)
     error: dict[str, str] | None = Field(default=None, sa_type=JsonText)
+    refusal: dict[str, Any] | None = Field(default=None, sa_type=JsonText)
+    """The server's JSON-RPC error, which the gateway passes on."""
     duration_ms: int | None = None
 
     @property
@@ -59,6 +81,10 @@ class Call(Work, table=True):
     def own_name(self) -> str:
         """The tool's name on its server."""
         return self.tool.partition(".")[2]
+
+    @property
+    def by_host(self) -> bool:
+        return bool(self.built_in and self.built_in["by_host"])
 
     @property
     def is_underway(self) -> bool:

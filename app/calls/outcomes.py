@@ -29,6 +29,10 @@ def settle(tx: Tx, call: Call, ending: Ending, *, may_go_again: bool) -> None:
     match ending:
         case Replied() | Withheld() | Refused():
             status, code, detail, result = _answer(ending)
+            if isinstance(ending, Refused):
+                call.refusal = jsontext.clean(
+                    {"code": ending.code, "message": ending.message[:2000], "data": ending.data}
+                )
             records.finish(tx, call, status, code, detail, result=result)
         case NotSent():
             records.finish(tx, call, "failed", ending.code, ending.reason)
@@ -76,7 +80,7 @@ def wait_ran_out(tx: Tx, call: Call) -> None:
     if (approval := records.approval_of(tx, call)) and approval.status == "pending":
         records.finish(tx, call, "denied", "approval_expired", "The call was denied: its approval expired undecided.")
     elif call.questions:
-        records.finish(tx, call, "failed", "input_expired", "The server asked for input, and nobody answered in time.")
+        records.finish(tx, call, "failed", "input_expired", "The tool asked for input, and nobody answered in time.")
     else:
         detail = "The connection needs authorization, and the user did not reconnect in time."
         records.finish(tx, call, "failed", "authorization_expired", detail)

@@ -1,9 +1,12 @@
 """A call's changes of state, each with the ledger entry, event and usage that must commit with it."""
 
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from app.calls.models import Approval, Call
+from sqlmodel import Session, col, select
+
+from app.calls.models import UNFINISHED, Approval, Call
 from app.calls.schemas import ApprovalDecided, ApprovalPublic, ApprovalRequested, ToolResult, ToolStarted
 from app.catalog.service import ToolInfo
 from app.core import jsontext
@@ -21,13 +24,13 @@ _LARGEST_RESULT_IN_EVENT = 64 * 1024
 
 
 def claim(tx: Tx, call: Call, tool: ToolInfo, verdict: Verdict) -> None:
-    call.status, call.in_flight = "running", True
+    call.status, call.in_flight = "running", call.built_in is None
     call.attempts += 1
     facts = {"attempt": call.attempts, "tool_digest": tool.digest, "rule_id": verdict.rule_id}
     log(tx, "call.intent", call, facts, {"arguments": call.arguments})
     if call.run_id and call.attempts == 1:
-        started = ToolStarted(call_id=call.id, tool_call_id=call.tool_call_id, tool=call.tool, arguments=call.arguments)
-        events.emit(tx, call.source, started)
+        fields = call.model_dump(include={"tool_call_id", "parent_call_id", "tool", "arguments"})
+        events.emit(tx, call.source, ToolStarted(call_id=call.id, **fields))
 
 
 def release(tx: Tx, call: Call, why: str) -> None:
@@ -49,9 +52,13 @@ def finish(
 ) -> None:
     if call.maybe_ran and result is None and status != "unknown":
         status, detail = "unknown", f"{detail} An earlier attempt got no reply. {MAY_HAVE_RUN}"
+    if call.built_in is not None and call.run_id:
+        for nested in unfinished(tx, call.run_id):
+            if nested.parent_call_id == call.id:
+                stop(tx, nested, "The call that made this one has ended.", actor or SYSTEM)
     call.in_flight, call.result = False, result
     call.error = {"code": code, "detail": jsontext.clean(detail)} if code else None
-    call.questions = call.answers = call.server_state = call.waits_until = None
+    call.questions = call.answers = call.server_state = call.waits_until = call.state = call.unfiltered = None
     leases.end(tx, call, status)
     if (approval := approval_of(tx, call)) and approval.status == "pending":
         close_approval(tx, call, approval, "expired" if code == "approval_expired" else "cancelled", actor or SYSTEM)
@@ -64,7 +71,7 @@ def finish(
         )
     if call.run_id:
         small = result is not None and len(jsontext.dumps(result)) <= _LARGEST_RESULT_IN_EVENT
-        fields = call.model_dump(include={"tool_call_id", "tool", "status", "error", "duration_ms"})
+        fields = call.model_dump(include={"tool_call_id", "parent_call_id", "tool", "status", "error", "duration_ms"})
         events.emit(tx, call.source, ToolResult(call_id=call.id, result=result if small else None, **fields))
 
 
@@ -74,8 +81,15 @@ def stop(tx: Tx, call: Call, why: str, actor: Actor) -> None:
         return
     if call.in_flight and not call.read_only:
         finish(tx, call, "unknown", "cancelled", f"{why} The call had been sent. {MAY_HAVE_RUN}", actor=actor)
+    elif call.built_in is not None and call.attempts:
+        finish(tx, call, "cancelled", "cancelled", f"{why} Whatever the call had already done stands.", actor=actor)
     else:
         finish(tx, call, "cancelled", "cancelled", f"{why} The call changed nothing.", actor=actor)
+
+
+def unfinished(session: Session, run_id: str) -> Sequence[Call]:
+    still_open = select(Call).where(Call.run_id == run_id, col(Call.status).in_(UNFINISHED))
+    return sorted(session.exec(still_open), key=lambda call: call.id)
 
 
 def wait(tx: Tx, call: Call, status: str, *, below: str | None = None) -> datetime:

@@ -38,9 +38,18 @@ class InputAnswer(Body):
     key: str | None = Field(default=None, description="Which request this answers. Default: the first that is open.")
 
 
+class HostResult(Body):
+    content: str | dict[str, Any] = Field(description="What the model reads.")
+    is_error: bool = False
+    ui: Any = Field(default=None, description="For the application alone. It is kept in the result's `_meta.ui`.")
+
+
 class Wait(BaseModel):
     type: Literal["approval", "authorization", "input"]
     call_id: str | None
+    run_id: str | None = Field(default=None, description="The run that waits, which may be a sub-agent's.")
+    tool: str | None = None
+    arguments: dict[str, Any] | None = Field(default=None, description="Set for a tool that the host carries out.")
     approval_id: str | None = None
     connection_id: str | None = None
     key: str | None = None
@@ -64,6 +73,8 @@ class CallPublic(Public):
     connection_id: str | None
     run_id: str | None
     session_id: str | None
+    tool_call_id: str | None = Field(description="The model's id for it in the transcript.")
+    parent_call_id: str | None = Field(description="The built-in call, such as a program, that made this one.")
     attempts: int
     finished_at: datetime | None
     metadata: dict[str, str]
@@ -74,7 +85,12 @@ class CallPublic(Public):
 
 
 def waits_of(call: Call) -> list[Wait]:
-    common: dict[str, Any] = {"call_id": call.id, "connection_id": call.connection_id, "expires_at": call.waits_until}
+    common: dict[str, Any] = call.model_dump(include={"run_id", "tool", "connection_id"})
+    common |= {
+        "call_id": call.id,
+        "expires_at": call.waits_until,
+        "arguments": call.arguments if call.by_host else None,
+    }
     match call.status:
         case "awaiting_approval":
             return [Wait(type="approval", approval_id=call.approval_id, **common)]
@@ -144,6 +160,7 @@ class ToolStarted(EventData):
     type: ClassVar[str] = "tool.started"
     call_id: str
     tool_call_id: str | None
+    parent_call_id: str | None = None
     tool: str
     arguments: dict[str, Any]
 
@@ -152,6 +169,7 @@ class ToolResult(EventData):
     type: ClassVar[str] = "tool.result"
     call_id: str
     tool_call_id: str | None
+    parent_call_id: str | None = None
     tool: str
     status: CallStatus
     result: dict[str, Any] | None = Field(description="Null when it is over 64 KiB. The call has it whole.")

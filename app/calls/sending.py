@@ -1,8 +1,10 @@
 """Sends a claimed call, once, and commits what came of it."""
 
+from dataclasses import replace
 from functools import partial
 from time import monotonic
 
+from app.agent.results import full_text
 from app.calls import inputs, outcomes
 from app.calls.clearance import Clearance
 from app.calls.errand import Errand
@@ -11,9 +13,11 @@ from app.calls.outcomes import Ending, Withheld
 from app.connections.line import Line
 from app.core import jsontext
 from app.core.db.transaction import Tx
+from app.core.runtime import Runtime
 from app.policy import service as policy
 from app.policy.hooks import HookFailed, Hooks
-from app.upstream.exchange import Replied, Request, SendAgain
+from app.policy.patterns import matches
+from app.upstream.exchange import Refused, Replied, Request, SendAgain
 from app.work.leases import LeaseLost
 
 _MOST_TURNED_AWAY = 3
@@ -21,7 +25,7 @@ _MOST_TURNED_AWAY = 3
 
 def seconds_left(errand: Errand, clearance: Clearance) -> float:
     allowed = policy.timeout_for(errand.rt, clearance.subject.connection, clearance.subject.tool)
-    return max(allowed - errand.seconds_spent, 0.001)
+    return max(min(allowed, errand.timeout or allowed) - errand.seconds_spent, 0.001)
 
 
 async def send(errand: Errand, clearance: Clearance, line: Line) -> None:
@@ -43,7 +47,7 @@ async def send(errand: Errand, clearance: Clearance, line: Line) -> None:
     if isinstance(ending, SendAgain):
         errand.turned_away += 1
         errand.refreshed |= ending.refreshed
-    ending = await _filtered(errand, clearance, ending)
+    ending = await filtered(errand, clearance, ending)
 
     def commit(tx: Tx, call: Call) -> None:
         call.duration_ms = (call.duration_ms or 0) + round(seconds * 1000)
@@ -56,7 +60,9 @@ async def send(errand: Errand, clearance: Clearance, line: Line) -> None:
         raise
 
 
-async def _filtered(errand: Errand, clearance: Clearance, ending: Ending) -> Ending:
+async def filtered(errand: Errand, clearance: Clearance, ending: Ending) -> Ending:
+    if isinstance(ending, Refused):
+        return await _filtered_refusal(errand, clearance, ending)
     if not isinstance(ending, Replied):
         return ending
     try:
@@ -64,3 +70,16 @@ async def _filtered(errand: Errand, clearance: Clearance, ending: Ending) -> End
     except HookFailed:
         return Withheld()
     return Replied(jsontext.clean(result))
+
+
+async def _filtered_refusal(errand: Errand, clearance: Clearance, refusal: Refused) -> Ending:
+    """An error can quote what a hook is there to remove. The hook sees its text, so its data is dropped."""
+    if not has_filters(errand.rt, clearance.subject.tool.name):
+        return refusal
+    as_result = Replied({"content": [{"type": "text", "text": refusal.message}], "isError": True})
+    seen = await filtered(errand, clearance, as_result)
+    return replace(refusal, message=full_text(seen.result), data=None) if isinstance(seen, Replied) else seen
+
+
+def has_filters(rt: Runtime, tool: str) -> bool:
+    return any(matches(hook.tool, tool) for hook in rt.config.hooks.after_tool)

@@ -11,7 +11,8 @@ from time import monotonic
 
 import structlog
 
-from app.calls import outcomes, records, sending
+from app.calls import executing, outcomes, records, sending
+from app.calls.built_in import BuiltIn
 from app.calls.clearance import Clearance, Stopped, argument_faults, survey
 from app.calls.errand import Errand
 from app.calls.models import Call
@@ -30,14 +31,14 @@ log = structlog.get_logger()
 
 _MOST_TRIES = 20
 
-Route = Line | NeedsAuthorization | NotSent
+Route = Line | BuiltIn | NeedsAuthorization | NotSent
 
 
 async def carry_out(errand: Errand) -> Call:
     """Takes the call as far as it can go: to its end, or to a wait for a person."""
     try:
         for _ in range(_MOST_TRIES):
-            if not errand.call.is_underway:
+            if errand.suspended or not errand.call.is_underway:
                 return errand.call
             await _try_once(errand)
         stopped = Stopped("failed", "too_many_attempts", "The server kept turning the call away. Try again later.")
@@ -61,12 +62,16 @@ async def _try_once(errand: Errand) -> None:
     clearance = await rt.db.read(lambda session: survey(rt, session, call))
     if isinstance(clearance, Stopped):
         return await errand.change(partial(_end, clearance))
+    if call.unfiltered is not None:
+        return await executing.release_result(errand, clearance)
     if faults := argument_faults(clearance.subject.tool, call.arguments):
         return await errand.change(partial(_end, Stopped("failed", "invalid_arguments", faults)))
     if reason := await rt.shared(Hooks).before_tool(clearance.for_hooks(call)):
         return await errand.change(partial(_end, Stopped("denied", "blocked", f"The call was denied. {reason}")))
     if clearance.needs_approval:
         return await errand.change(partial(_commit, clearance, None))
+    if call.built_in is not None:
+        return await _claim_and_execute(errand, clearance)
 
     # Refreshing and connecting come before the claim, so that failing at either leaves nothing in doubt.
     route = await _open_route(errand, clearance)
@@ -91,6 +96,16 @@ async def _claim_and_send(errand: Errand, clearance: Clearance, route: Route) ->
         await errand.change(partial(_commit, clearance, route))
         if errand.call.in_flight and isinstance(route, Line):
             await sending.send(errand, clearance, route)
+
+
+async def _claim_and_execute(errand: Errand, clearance: Clearance) -> None:
+    if errand.built_in is None:
+        return await errand.change(partial(_end, Stopped("failed", "unknown_tool", "The run no longer has this tool.")))
+    if not errand.call.attempts:
+        await errand.change(partial(_commit, clearance, errand.built_in))
+    if errand.call.attempts and errand.call.is_underway:
+        await executing.execute(errand, errand.built_in)
+    return None
 
 
 def _commit(seen: Clearance, route: Route | None, tx: Tx, call: Call) -> None:

@@ -14,8 +14,9 @@ from app.work.events import EventData
 class LiveTurn:
     """Numbers its deltas, so that a reader who missed one knows to ask for a snapshot."""
 
-    def __init__(self, rt: Runtime, run: Run, attempt_id: str) -> None:
+    def __init__(self, rt: Runtime, run: Run, attempt_id: str, *, shown: bool) -> None:
         self._rt = rt
+        self._shown = shown
         self._run = run
         self._attempt_id = attempt_id
         self._deltas: list[Delta] = []
@@ -25,6 +26,7 @@ class LiveTurn:
             "run_id": run.id,
             "session_id": run.session_id,
             "metadata": run.meta,
+            "origin": run.origin,
         }
 
     def add(self, delta: Delta) -> None:
@@ -45,6 +47,8 @@ class LiveTurn:
             self._publish(snapshot, len(self._deltas) - 1)
 
     def _publish(self, data: EventData, index: int) -> None:
+        if not self._shown:
+            return
         message = {"index": index, "live": {"type": data.type, **self._envelope, "data": data.model_dump()}}
         self._rt.bus.publish(self._run.id, message)
         self._rt.bus.publish(self._run.user_id, message)
@@ -58,8 +62,8 @@ class LiveTurns:
         self._turns: dict[str, LiveTurn] = {}
 
     @contextmanager
-    def streaming(self, run: Run, attempt_id: str) -> Iterator[LiveTurn]:
-        turn = self._turns[run.id] = LiveTurn(self._rt, run, attempt_id)
+    def streaming(self, run: Run, attempt_id: str, *, shown: bool) -> Iterator[LiveTurn]:
+        turn = self._turns[run.id] = LiveTurn(self._rt, run, attempt_id, shown=shown)
         try:
             yield turn
         finally:

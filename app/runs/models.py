@@ -7,7 +7,7 @@ from sqlmodel import Field
 from app.core.db.columns import FreeText, JsonText
 from app.core.db.models import Owned, Row
 from app.work.events import Source
-from app.work.models import Work, work_indexes
+from app.work.models import Work, where_set, work_indexes
 
 ENTRY_FORMAT = 1
 
@@ -22,6 +22,13 @@ class Conversation(Owned, table=True):
     meta: dict[str, str] = Field(sa_type=JSON)
     length: int = 0
     active_run_id: str | None = None
+    latest_run_id: str | None = None
+    parent_run_id: str | None = None
+    """Set on a sub-agent's session."""
+    context_start: int = 0
+    """The position from which the transcript is loaded. What lies before it has been summarised."""
+    state: dict[str, Any] = Field(default_factory=dict, sa_type=JsonText)
+    """Small things that features keep for the session, each under its own key."""
 
 
 class Message(Row, table=True):
@@ -38,21 +45,51 @@ class Message(Row, table=True):
     entry: dict[str, Any] = Field(sa_type=JsonText)
 
 
+class Unread(Row, table=True):
+    """A message for a busy run. It is deleted in the transaction that appends it to the transcript."""
+
+    __tablename__ = "unread_messages"
+
+    user_id: str
+    run_id: str = Field(index=True)
+    entry: dict[str, Any] = Field(sa_type=JsonText)
+
+
 class Run(Work, table=True):
     __tablename__ = "runs"
-    __table_args__ = (*work_indexes("runs"), Index(None, "session_id", "id"))
+    __table_args__ = (
+        *work_indexes("runs"),
+        Index(None, "session_id", "id"),
+        where_set("runs", "parent_run_id"),
+        where_set("runs", "root_run_id"),
+    )
 
     session_id: str
     agent: str | None = None
+    agent_version: int | None = None
+    model: str
+    parent_run_id: str | None = None
+    parent_call_id: str | None = None
+    root_run_id: str | None = None
+    """Set on every sub-agent's run, however deep."""
+    in_background: bool = False
+    has_children: bool = False
     plan: dict[str, Any] = Field(sa_type=JsonText)
     """A `Plan`, fixed when the run is accepted."""
     turns: int = 0
+    repairs: int = 0
     seconds_worked: float = 0
     skipped_connections: list[str] = Field(default_factory=list, sa_type=JsonText)
     warnings: list[dict[str, str]] = Field(default_factory=list, sa_type=JsonText)
     output: Any = Field(default=None, sa_type=JsonText, nullable=True)
     error: dict[str, str] | None = Field(default=None, sa_type=JsonText)
     started_at: datetime | None = None
+
+    @property
+    def origin(self) -> dict[str, str | None] | None:
+        if self.parent_run_id is None:
+            return None
+        return {name: getattr(self, name) for name in ("root_run_id", "parent_run_id", "parent_call_id", "agent")}
 
     @property
     def source(self) -> Source:

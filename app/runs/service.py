@@ -1,27 +1,33 @@
-"""Accepting, showing and cancelling runs."""
+"""Starting, showing, steering and cancelling runs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from functools import partial
+from time import monotonic
 
-from sqlmodel import Session
+from sqlmodel import Session, col
 
-from app.agent.transcript import Text, UserEntry
+from app.agent.transcript import UserEntry
 from app.auth.principal import Principal
-from app.calls.schemas import waits_of
 from app.connections import service as connections
 from app.core.db.listing import Listing, equal, page
+from app.core.db.models import Actor, Owner
 from app.core.db.transaction import Tx
-from app.core.errors import Conflict, Forbidden, Invalid, TooLarge
+from app.core.errors import Conflict, Forbidden, Invalid
 from app.core.runtime import Runtime
-from app.core.shapes import Page, Problem
-from app.runs import lifecycle, sessions, transcripts
-from app.runs.models import Conversation, Run
+from app.core.shapes import Page
+from app.runs import accepting, inbox, lifecycle, planning
+from app.runs.agents import service as agents
+from app.runs.agents.placeholders import fill
+from app.runs.children import family
+from app.runs.features import FEATURES
+from app.runs.models import Run
 from app.runs.providers import Providers
-from app.runs.schemas import AgentFields, Plan, RunCreate, RunPublic
+from app.runs.schemas import AgentFields, Plan, RunCreate, RunPublic, Steer
 from app.runs.toolbox import Toolbox, sort_connections
-from app.usage import meter
-from app.work import jobs, leases, watching
+from app.work import fairness, watching
 
-_CANCELLED = Problem(code="cancelled", detail="The run was cancelled.")
+_MOST_UNREAD = 100
 
 
 async def create(rt: Runtime, principal: Principal, body: RunCreate, *, id: str) -> Run:
@@ -29,41 +35,32 @@ async def create(rt: Runtime, principal: Principal, body: RunCreate, *, id: str)
     principal.require("runs")
     owner = principal.acting()
     if principal.agents is not None:
-        raise Forbidden("agent_not_allowed", "This token starts only the saved agents that it names.")
-    plan = _plan(rt, body)
+        await _require_named_agent(rt, principal, body)
+    return await rt.db.write(await prepare(rt, owner, principal.actor, body, id=id), lock=owner.user_id)
+
+
+async def prepare(rt: Runtime, owner: Owner, actor: Actor, body: RunCreate, *, id: str) -> Callable[[Tx], Run]:
+    """Checks everything, and returns what accepts the run inside a transaction that holds the owner's lock.
+
+    Only the agent fields that were set in `body` replace those of a saved agent.
+    """
+    plan = await _plan(rt, owner, body)
+    await planning.check(rt, owner, plan, FEATURES)
+    content = await planning.read_input(rt, body.input)
     box = await _check_connections(rt, owner.user_id, plan)
 
     def accept(tx: Tx) -> Run:
         if run := tx.get(Run, id):
             return run
-        conversation = (
-            principal.find(tx, Conversation, body.session_id)
-            if body.session_id
-            else sessions.add(tx, owner, title=None, metadata=body.metadata)
-        )
-        if busy := conversation.active_run_id:
-            raise Conflict(
-                "session_busy", "This session has an unfinished run. Wait for it, or cancel it.", run_id=busy
-            )
-        conversation.active_run_id = id
-        conversation.title = conversation.title or " ".join(body.input[:400].split())[:80]
-        run = Run(
-            id=id,
-            status="queued",
-            session_id=conversation.id,
-            plan=plan.model_dump(mode="json"),
-            meta=conversation.meta | body.metadata,
-            skipped_connections=box.skipped,
-            warnings=box.warnings,
-            **owner.columns,
-        )
-        tx.add(run)
-        transcripts.append(tx, run, UserEntry(content=[Text(text=body.input)]))
-        lifecycle.log(tx, "run.started", run, principal.actor, content={"input": body.input, "plan": run.plan})
-        leases.queue(tx, run)
-        return run
+        fairness.admit(tx, Run, owner.user_id)
+        if body.session_id is None:
+            conversation = accepting.new_session(tx, owner, title=None, metadata=body.metadata)
+        else:
+            conversation = accepting.find_session(tx, owner, body.session_id)
+        notes = {"skipped_connections": box.skipped, "warnings": box.warnings}
+        return accepting.accept(tx, owner, actor, conversation, plan, content, id=id, metadata=body.metadata, **notes)
 
-    return await rt.db.write(accept, lock=owner.user_id)
+    return accept
 
 
 async def get(rt: Runtime, principal: Principal, id: str) -> Run:
@@ -72,49 +69,87 @@ async def get(rt: Runtime, principal: Principal, id: str) -> Run:
 
 
 async def show(rt: Runtime, run: Run, *, wait: float = 0) -> RunPublic:
-    run = await watching.until(rt, run, _has_ended_or_needs_a_person, seconds=wait)
-    return (await rt.db.read(lambda session: _show(session, [run])))[0]
+    deadline = monotonic() + wait
+    while True:
+        run = await watching.until(rt, run, _is_at_rest, seconds=deadline - monotonic())
+        [shown] = await rt.db.read(partial(_show, [run]))
+        if shown.status != "awaiting_children" or shown.waiting_on or monotonic() >= deadline or rt.stopping.is_set():
+            return shown
+        # A sub-agent's wait is announced on this run's topic, but changes nothing in its row.
+        async with rt.bus.inbox(run.id) as news:
+            if not await rt.db.read(partial(_has_news, run)):
+                await news.next(min(deadline - monotonic(), watching.LOOK_AGAIN_SECONDS))
+        run = await rt.db.get(Run, run.id) or run
 
 
 async def list_all(
-    rt: Runtime, principal: Principal, listing: Listing, *, status: str | None, session_id: str | None
+    rt: Runtime,
+    principal: Principal,
+    listing: Listing,
+    *,
+    since: datetime | None = None,
+    before: datetime | None = None,
+    **wanted: str | None,
 ) -> Page[RunPublic]:
     principal.require("runs:read")
-    where = equal(Run, status=status, session_id=session_id)
+    where, created_at = equal(Run, **wanted), col(Run.created_at)
+    where += ([created_at >= since] if since else []) + ([created_at < before] if before else [])
     found = await page(rt.db, Run, listing, principal.owns(Run), *where, show=lambda run: run)
-    return Page(data=await rt.db.scan(lambda session: _show(session, found.data)), next_cursor=found.next_cursor)
+    return Page(data=await rt.db.scan(partial(_show, found.data)), next_cursor=found.next_cursor)
+
+
+async def steer(rt: Runtime, principal: Principal, id: str, body: Steer) -> Run:
+    principal.require("runs")
+    found = await get(rt, principal, id)
+    if principal.agents is not None:
+        await _require_named_agent(rt, principal, RunCreate(input=body.input, agent=found.agent))
+    entry = UserEntry(content=await planning.read_input(rt, body.input), origin="steer")
+
+    def post(tx: Tx) -> Run:
+        run = tx.get_one(Run, id)
+        if run.finished_at is not None or run.plan["chore"]:
+            raise Conflict("run_finished", "This run takes no more turns. Start another in its session.")
+        if len(inbox.unread(tx, id)) >= _MOST_UNREAD:
+            raise Conflict("too_many_messages", f"The run has {_MOST_UNREAD} messages to read. Wait for its next turn.")
+        inbox.post(tx, run, entry)
+        lifecycle.log(tx, "run.steered", run, principal.actor, content={"input": entry.model_dump()["content"]})
+        return run
+
+    return await rt.db.write(post, lock=found.user_id)
 
 
 async def cancel(rt: Runtime, principal: Principal, id: str) -> Run:
-    """Ends the run here and now. That fences its worker, who is then told only to save it the effort."""
     principal.require("runs")
 
     def end(tx: Tx) -> Run:
-        run = tx.get_one(Run, id)
-        if run.finished_at is None:
-            lifecycle.finish(tx, run, "cancelled", error=_CANCELLED, actor=principal.actor)
-            tx.after_commit(lambda: rt.bus.publish(jobs.WORKERS, {"stop": id}))
+        lifecycle.cancel(tx, run := tx.get_one(Run, id), principal.actor)
         return run
 
     return await rt.db.write(end, lock=(await get(rt, principal, id)).user_id)
 
 
-def _plan(rt: Runtime, body: RunCreate) -> Plan:
-    limit = rt.settings.max_body_bytes
-    if len(body.input.encode()) + len(body.instructions.encode()) > limit:
-        raise TooLarge(
-            "body_too_large", f"The run's text is over {limit:,} bytes (DEPUTIZE_MAX_BODY_BYTES). Send less."
+async def _require_named_agent(rt: Runtime, principal: Principal, body: RunCreate) -> None:
+    user_id, name = principal.acting().user_id, body.agent
+    agent = await rt.db.read(lambda session: agents.look_up(session, user_id, name)) if name else None
+    if agent is None or not agents.is_allowed(principal, agent):
+        raise Forbidden("agent_not_allowed", "This token works only with the saved agents that it names.")
+    if overridden := sorted(body.model_fields_set & set(AgentFields.model_fields)):
+        raise Forbidden(
+            "override_not_allowed", f"This token cannot change an agent's fields. Leave out `{overridden[0]}`."
         )
-    providers = rt.shared(Providers)
-    model = providers.choose(body.model)
-    if body.budget.cost_usd and not providers.prices.is_priced(model):
-        raise Invalid(
-            "unpriced_model",
-            f"The price of `{model}` is unknown, so a cost budget cannot be kept. "
-            "Give it a price in the operator's file, or use a budget in tokens.",
-        )
+
+
+async def _plan(rt: Runtime, owner: Owner, body: RunCreate) -> Plan:
+    fields = body.model_dump(include=body.model_fields_set & set(AgentFields.model_fields))
+    if name := body.agent:
+        agent = await rt.db.read(lambda session: agents.resolve(session, owner.user_id, name))
+        fields = agent.fields | fields | {"agent": agent.name, "agent_version": agent.version}
+    # Without variables, a run's own instructions are no template, and may hold any braces.
+    if body.variables or (body.agent and "instructions" not in body.model_fields_set):
+        fields["instructions"] = fill(fields.get("instructions", ""), body.variables, limit=rt.settings.max_body_bytes)
+    fields["model"] = rt.shared(Providers).choose(fields.get("model"))
     patience = 0 if body.on_wait == "deny" else body.expires_in or rt.settings.approval_seconds
-    return Plan(**body.model_dump(include=set(AgentFields.model_fields) - {"model"}), model=model, patience=patience)
+    return Plan(**fields, patience=patience, variables=body.variables)
 
 
 async def _check_connections(rt: Runtime, user_id: str, plan: Plan) -> Toolbox:
@@ -124,22 +159,21 @@ async def _check_connections(rt: Runtime, user_id: str, plan: Plan) -> Toolbox:
     return sort_connections(found, plan.connections)[1]
 
 
-def _has_ended_or_needs_a_person(run: Run) -> bool:
+def _is_at_rest(run: Run) -> bool:
     return run.status not in ("queued", "running")
 
 
-def _show(session: Session, runs: Sequence[Run]) -> list[RunPublic]:
-    usage = meter.of_runs(session, [run.id for run in runs])
-    waiting = lifecycle.waiting_calls(session, [run.id for run in runs if run.status.startswith("awaiting_")])
+def _has_news(run: Run, session: Session) -> bool:
+    return session.get_one(Run, run.id).epoch != run.epoch or bool(lifecycle.waits(session, run))
+
+
+def _show(runs: Sequence[Run], session: Session) -> list[RunPublic]:
+    usage = family.usage_of(session, runs)
     return [
         RunPublic(
-            model=run.plan["model"],
             budget=run.plan["budget"],
             usage=usage[run.id],
-            waiting_on=[
-                *lifecycle.own_waits(run),
-                *(wait for call in waiting if call.run_id == run.id for wait in waits_of(call)),
-            ],
+            waiting_on=[] if run.finished_at else lifecycle.waits(session, run),
             metadata=run.meta,
             **run.model_dump(),
         )

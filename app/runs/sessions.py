@@ -1,30 +1,22 @@
-from collections.abc import Mapping
+from collections.abc import Sequence
 
-from sqlmodel import col, select
+from sqlmodel import Session, col, func, select
 
 from app.auth.principal import Principal
 from app.core.db.listing import Listing, page
-from app.core.db.models import Owner
-from app.core.db.transaction import Tx
 from app.core.errors import Invalid
-from app.core.ids import new_id
 from app.core.runtime import Runtime
 from app.core.shapes import Page
-from app.runs.models import Conversation, Message
+from app.runs.accepting import new_session
+from app.runs.features import FEATURES
+from app.runs.models import Conversation, Message, Run
 from app.runs.schemas import MessagePublic, SessionCreate, SessionPublic
-
-
-def add(tx: Tx, owner: Owner, *, title: str | None, metadata: Mapping[str, str]) -> Conversation:
-    conversation = Conversation(id=new_id("sess"), title=title, meta=dict(metadata), **owner.columns)
-    tx.add(conversation)
-    tx.flush()
-    return conversation
 
 
 async def create(rt: Runtime, principal: Principal, body: SessionCreate) -> SessionPublic:
     principal.require("runs")
     owner = principal.acting()
-    return show(await rt.db.write(lambda tx: add(tx, owner, **dict(body)), lock=owner.user_id))
+    return await show(rt, await rt.db.write(lambda tx: new_session(tx, owner, **dict(body)), lock=owner.user_id))
 
 
 async def get(rt: Runtime, principal: Principal, id: str) -> Conversation:
@@ -34,7 +26,9 @@ async def get(rt: Runtime, principal: Principal, id: str) -> Conversation:
 
 async def list_all(rt: Runtime, principal: Principal, listing: Listing) -> Page[SessionPublic]:
     principal.require("runs:read")
-    return await page(rt.db, Conversation, listing, principal.owns(Conversation), show=show)
+    own = principal.owns(Conversation), col(Conversation.parent_run_id).is_(None)
+    found = await page(rt.db, Conversation, listing, *own, show=lambda conversation: conversation)
+    return Page(data=await rt.db.scan(lambda session: _show(rt, session, found.data)), next_cursor=found.next_cursor)
 
 
 async def messages(
@@ -57,5 +51,21 @@ async def messages(
     )
 
 
-def show(conversation: Conversation) -> SessionPublic:
-    return SessionPublic(metadata=conversation.meta, **conversation.model_dump())
+async def show(rt: Runtime, conversation: Conversation) -> SessionPublic:
+    return (await rt.db.read(lambda session: _show(rt, session, [conversation])))[0]
+
+
+def _show(rt: Runtime, session: Session, conversations: Sequence[Conversation]) -> list[SessionPublic]:
+    columns = select(Run.session_id, Run.status, func.coalesce(Run.finished_at, Run.created_at))
+    latest = session.exec(columns.where(col(Run.id).in_([each.latest_run_id for each in conversations])))
+    extras = [
+        {id: {"status": status, "updated_at": at} for id, status, at in latest},
+        *(feature.describe(rt, session, conversations) for feature in FEATURES),
+    ]
+    shown = []
+    for each in conversations:
+        fields = each.model_dump() | {"metadata": each.meta, "status": None, "updated_at": each.created_at}
+        for extra in extras:
+            fields |= extra.get(each.id, {})
+        shown.append(SessionPublic(**fields))
+    return shown

@@ -6,7 +6,6 @@ from contextlib import suppress
 import structlog
 
 from app.agent import loop
-from app.agent.transcript import AssistantEntry
 from app.auth.models import User
 from app.connections.models import Connection
 from app.core import jsontext
@@ -14,12 +13,12 @@ from app.core.db.transaction import Tx
 from app.core.errors import DeputizeError, Unavailable
 from app.core.runtime import Runtime
 from app.core.shapes import Problem
-from app.runs import lifecycle, toolbox, transcripts
-from app.runs.journal import RunJournal
-from app.runs.models import Run
-from app.runs.tool_calls import RunTools
-from app.runs.turns import RunModel
-from app.usage import meter
+from app.runs import ending, lifecycle, toolbox, transcripts
+from app.runs.features import FEATURES
+from app.runs.harness import Harness
+from app.runs.journal import OverBudget, RunJournal
+from app.runs.models import Conversation, Run
+from app.usage.quotas import QuotaExceeded
 from app.work import leases
 from app.work.leases import Lease, LeaseLost
 from app.work.presence import Presence
@@ -37,6 +36,11 @@ async def work_on(rt: Runtime, id: str, user_id: str) -> None:
             await _within_time(journal)
         except (LeaseLost, Unavailable):
             raise
+        except QuotaExceeded as error:
+            await _end(journal, "budget_exceeded", error.code, error.detail)
+        except OverBudget as over:
+            detail = f"A run above this one has reached its budget ({over.limit}), which its sub-agents share."
+            await _end(journal, "budget_exceeded", f"budget_{over.limit}", detail)
         except DeputizeError as error:
             await _end(journal, "failed", error.code, error.detail)
         except Exception:
@@ -45,19 +49,19 @@ async def work_on(rt: Runtime, id: str, user_id: str) -> None:
 
 
 async def _claim(rt: Runtime, id: str, user_id: str) -> RunJournal | None:
-    def claim(tx: Tx) -> tuple[Lease[Run], Run] | None:
+    def claim(tx: Tx) -> tuple[Lease[Run], Run, Conversation] | None:
         if (lease := leases.claim(tx, Run, id)) is None:
             return None
         lifecycle.begin_shift(tx, run := lease.check(tx))
-        return lease, run
+        return lease, run, tx.get_one(Conversation, run.session_id)
 
     if (claimed := await rt.db.write(claim, lock=user_id)) is None:
         return None
-    lease, run = claimed
-    entries, usage = await rt.db.read(
-        lambda session: (transcripts.load(session, run.session_id), meter.of_runs(session, [id])[id])
+    lease, run, conversation = claimed
+    entries = await rt.db.read(
+        lambda session: transcripts.load(session, run.session_id, start=conversation.context_start)
     )
-    return RunJournal(rt, lease, run, entries, usage)
+    return RunJournal(rt, lease, run, conversation, entries)
 
 
 async def _within_time(journal: RunJournal) -> None:
@@ -74,22 +78,34 @@ async def _within_time(journal: RunJournal) -> None:
 async def _work(journal: RunJournal) -> None:
     if await _is_locked_out(journal):
         return await _end(journal, "failed", "user_disabled", "The run was stopped, because its user is disabled.")
+    if chore := journal.plan.chore:
+        return await _do_chore(journal, chore)
     box = await toolbox.assemble(journal.rt, journal.run, journal.plan)
     journal.with_next_write(
         lambda _, run: run.sqlmodel_update({"skipped_connections": box.skipped, "warnings": box.warnings})
     )
     if box.unauthorized:
         return await _await_authorization(journal, box.unauthorized)
-    model, tools = RunModel(journal, box.specs), RunTools(journal, box)
+    harness = Harness(journal, box, FEATURES)
+    await harness.set_up()
     while True:
-        match await loop.run(model, tools, journal, journal.plan.budget):
+        match await loop.run(harness, harness.tools, journal, journal.plan.budget):
             case loop.Finished(answer):
-                return await _complete(journal, answer)
+                if await ending.conclude(journal, answer):
+                    return None
             case loop.Stopped(limit):
                 return await _over_budget(journal, limit)
             case loop.Waiting():
-                if await journal.write(lifecycle.park_on_calls):
+                if not journal.awaited:
+                    raise RuntimeError("A built-in tool suspended itself with nothing to wait for.")
+                if await journal.write(lambda tx, run: lifecycle.park(tx, run, journal.awaited)):
                     return None
+
+
+async def _do_chore(journal: RunJournal, chore: str) -> None:
+    for feature in Harness(journal, toolbox.Toolbox(), FEATURES).features:
+        await feature.do_chore(chore)
+    await journal.write(lambda tx, run: lifecycle.finish(tx, run, "completed"))
 
 
 async def _is_locked_out(journal: RunJournal) -> bool:
@@ -112,15 +128,6 @@ async def _await_authorization(journal: RunJournal, seen: Connection) -> None:
     return await journal.write(park)
 
 
-async def _complete(journal: RunJournal, answer: AssistantEntry) -> None:
-    def finish(tx: Tx, run: Run) -> None:
-        if answer.stop_reason in _UNFINISHED:
-            run.warnings = [*run.warnings, _UNFINISHED[answer.stop_reason]]
-        lifecycle.finish(tx, run, "completed", output=jsontext.clean(answer.text))
-
-    await journal.write(finish)
-
-
 async def _over_budget(journal: RunJournal, limit: str) -> None:
     detail = f"The run reached its budget of {getattr(journal.plan.budget, limit)} ({limit})."
     await _end(journal, "budget_exceeded", f"budget_{limit}", f"{detail} A new run in its session can go on from here.")
@@ -129,9 +136,3 @@ async def _over_budget(journal: RunJournal, limit: str) -> None:
 async def _end(journal: RunJournal, status: str, code: str, detail: str) -> None:
     error = Problem(code=code, detail=jsontext.clean(detail))
     await journal.write(lambda tx, run: lifecycle.finish(tx, run, status, error=error))
-
-
-_UNFINISHED = {
-    "length": {"code": "output_cut_short", "detail": "The answer hit the model's limit. Raise `max_tokens`."},
-    "refusal": {"code": "model_refused", "detail": "The provider stopped the answer under its content rules."},
-}

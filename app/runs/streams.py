@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass
-from datetime import datetime
 from time import monotonic
 from typing import Any
 
@@ -15,7 +14,6 @@ from app.runs.models import Run
 from app.runs.schemas import MessageCompleted, Retry, RunFinished, TextSnapshot
 from app.work import events, jobs
 from app.work.events import Stream
-from app.work.models import Event
 
 _LOOK_AGAIN_SECONDS = 3
 _ENDS_AN_ATTEMPT = (MessageCompleted.type, Retry.type)
@@ -56,7 +54,7 @@ class _LiveText:
             self.ask_for_snapshot(live["run_id"])
             return None
         _remember(self._next, attempt_id, index + 1)
-        return Item(None, {"id": new_id("evt"), "created_at": _timestamp(now()), **live})
+        return Item(None, {"id": new_id("evt"), "created_at": events.timestamp(now()), **live})
 
 
 async def follow(
@@ -83,7 +81,7 @@ async def follow(
                         if event.type in _ENDS_AN_ATTEMPT:
                             live.end(event.data["attempt_id"])
                         has_ended |= stream == "run" and event.type == RunFinished.type
-                        yield Item(after, envelope(event))
+                        yield Item(after, events.envelope(event))
                     if after == up_to:
                         break
                 if has_ended:
@@ -96,18 +94,9 @@ async def follow(
             message = await inbox.next(look_at - monotonic())
 
 
-def envelope(event: Event) -> dict[str, Any]:
-    fields = event.model_dump(include={"id", "type", "user", "team", "run_id", "session_id"})
-    return fields | {"created_at": _timestamp(event.created_at), "metadata": event.meta, "data": event.data}
-
-
 async def _has_ended(rt: Runtime, run_id: str) -> bool:
     run = await rt.db.get(Run, run_id)
     return run is None or run.finished_at is not None
-
-
-def _timestamp(time: datetime) -> str:
-    return time.isoformat().replace("+00:00", "Z")
 
 
 def _remember(recent: dict[str, Any], key: str, value: Any) -> None:

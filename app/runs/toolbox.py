@@ -2,20 +2,28 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from sqlmodel import Session
 
 from app.agent.aliases import alias
 from app.agent.prompt import ToolSpec
+from app.calls import verdicts
+from app.calls.built_in import BuiltIn
+from app.calls.models import BUILT_IN
 from app.catalog import service as catalog
 from app.catalog.service import ToolInfo
 from app.connections import service as connections
 from app.connections.models import Connection
-from app.core.errors import DeputizeError
+from app.core.errors import DeputizeError, Invalid
 from app.core.runtime import Runtime
 from app.llm.schemas import UnusableSchema, fit_schema
 from app.policy import service as policy
+from app.policy.patterns import matches_qualified
+from app.policy.service import Subject
 from app.runs.models import Run
-from app.runs.schemas import Plan
+from app.runs.schemas import Ancestor, Plan
 
 _REVIEWED = "A person reviews each call of this tool before it runs. Call it directly; do not ask for permission first."
 _FIRST_LISTING_SECONDS = 3
@@ -23,10 +31,22 @@ _FIRST_LISTING_SECONDS = 3
 _FITTED_CAPACITY = 20_000
 
 
+@dataclass(frozen=True)
+class Target:
+    """What the model's name for a tool stands for."""
+
+    tool: str
+    """CONNECTION.TOOL"""
+    info: ToolInfo
+    runs_together: bool
+    connection_id: str | None = None
+    built_in: BuiltIn | None = None
+
+
 @dataclass
 class Toolbox:
     specs: list[ToolSpec] = field(default_factory=list)
-    targets: dict[str, tuple[Connection, str]] = field(default_factory=dict)
+    targets: dict[str, Target] = field(default_factory=dict)
     """By alias. Denied tools are here though not offered, so that calling one is on record as a denial."""
     skipped: list[str] = field(default_factory=list)
     warnings: list[dict[str, str]] = field(default_factory=list)
@@ -36,6 +56,50 @@ class Toolbox:
     def skip(self, name: str, code: str, why: str) -> None:
         self.skipped.append(name)
         self.warnings.append({"code": code, "detail": f"The connection `{name}` was skipped. {why}"})
+
+    def add(self, tool: BuiltIn) -> None:
+        if tool.name in self.targets:
+            raise Invalid("invalid_host_tool", f"This run has a built-in tool `{tool.name}`. Rename the host tool.")
+        info = verdicts.built_in_tool(tool.name, tool.definition, tool.description)
+        together = tool.read_only or tool.concurrent
+        self.targets[tool.name] = Target(f"{BUILT_IN}.{tool.name}", info, together, built_in=tool)
+
+    async def offer_built_ins(self, rt: Runtime, run: Run, plan: Plan) -> None:
+        built_ins = {name: target for name, target in self.targets.items() if target.built_in}
+
+        def denied(session: Session) -> set[str]:
+            ours = verdicts.built_in_connection(run.owner)
+            return {
+                name
+                for name, target in built_ins.items()
+                for agent in _agents(plan)
+                if verdicts.is_always_denied(rt, session, Subject(run.owner, ours, target.info, {}, agent))
+            }
+
+        hidden = await rt.db.read(denied) if built_ins else set()
+        for name, target in built_ins.items():
+            if not _is_listed(plan, target):
+                del self.targets[name]
+            elif name not in hidden:
+                self.offer(rt, plan.model, name, target.info.description)
+
+    def offer(self, rt: Runtime, model: str, name: str, description: str) -> None:
+        target = self.targets[name]
+        try:
+            self.specs.append(ToolSpec(name, description, rt.shared(_FittedSchemas).fit(model, target.info)))
+        except UnusableSchema as error:
+            detail = f"The tool `{target.tool}` was set aside. {error.reason}"
+            self.warnings.append({"code": "unusable_schema", "detail": detail})
+
+    def refit(self, rt: Runtime, model: str, specs: Sequence[ToolSpec]) -> list[ToolSpec]:
+        """The same tools for a fallback model, less any that its provider cannot take."""
+        fitted = []
+        for spec in specs:
+            with suppress(UnusableSchema):
+                target = self.targets.get(spec.name)
+                schema = rt.shared(_FittedSchemas).fit(model, target.info) if target else spec.input_schema
+                fitted.append(replace(spec, input_schema=schema))
+        return fitted
 
 
 def sort_connections(found: Sequence[Connection], named: Sequence[str] | None) -> tuple[list[Connection], Toolbox]:
@@ -81,24 +145,39 @@ async def _list(rt: Runtime, connection: Connection, patience: float | None) -> 
 async def _offer(
     rt: Runtime, run: Run, plan: Plan, box: Toolbox, connection: Connection, tools: Mapping[str, ToolInfo]
 ) -> None:
-    effects = await rt.db.read(
-        lambda session: policy.standing(
-            rt, session, connection.owner, connection, tools.values(), agent=run.agent, session_id=run.session_id
-        )
+    standings = await rt.db.read(
+        lambda session: [
+            policy.standing(rt, session, connection.owner, connection, tools, agent=agent, session_id=run.session_id)
+            for agent in _agents(plan)
+        ]
     )
     for tool in tools.values():
-        name = alias(connection.name, tool.name)
-        box.targets[name] = (connection, tool.name)
-        if effects[tool.name] == "deny":
+        name, effects = alias(connection.name, tool.name), {standing[tool.name] for standing in standings}
+        target = Target(
+            f"{connection.name}.{tool.name}", tool, policy.is_read_only(rt, connection, tool), connection.id
+        )
+        if not _is_listed(plan, target):
             continue
-        try:
-            schema = rt.shared(_FittedSchemas).fit(plan.model, tool)
-        except UnusableSchema as error:
-            detail = f"The tool `{connection.name}.{tool.name}` was set aside. {error.reason}"
-            box.warnings.append({"code": "unusable_schema", "detail": detail})
-            continue
-        notes = (tool.description, _REVIEWED if effects[tool.name] == "ask" and plan.patience else "")
-        box.specs.append(ToolSpec(name, "\n\n".join(filter(None, notes)), schema))
+        box.targets[name] = target
+        if "deny" not in effects:
+            notes = (tool.description, _REVIEWED if "ask" in effects and plan.patience else "")
+            box.offer(rt, plan.model, name, "\n\n".join(filter(None, notes)))
+
+
+def _agents(plan: Plan) -> set[str | None]:
+    return {plan.agent, *(ancestor.agent for ancestor in plan.ancestors)}
+
+
+def _is_listed(plan: Plan, target: Target) -> bool:
+    """A built-in tool is there because a field asked for it, so it needs no place on the allow list."""
+
+    def names(patterns: Sequence[str]) -> bool:
+        return any(matches_qualified(pattern, target.tool) for pattern in patterns)
+
+    limits: list[Plan | Ancestor] = [plan, *plan.ancestors]
+    return not any(names(each.deny_tools) for each in limits) and (
+        target.built_in is not None or all(each.allow_tools is None or names(each.allow_tools) for each in limits)
+    )
 
 
 class _FittedSchemas:

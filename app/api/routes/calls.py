@@ -2,7 +2,7 @@ from fastapi import APIRouter
 
 from app.api.deps import Caller, Idempotent, Paging, Rt, Wait
 from app.calls import direct, inputs
-from app.calls.schemas import CallCreate, CallPublic, CallStatus, InputAnswer
+from app.calls.schemas import CallCreate, CallPublic, CallStatus, HostResult, InputAnswer
 from app.core.shapes import Page
 
 router = APIRouter(prefix="/v1/calls", tags=["calls"])
@@ -17,9 +17,14 @@ async def create_call(rt: Rt, caller: Caller, body: CallCreate, idempotent: Idem
 
 @router.get("")
 async def list_calls(
-    rt: Rt, caller: Caller, paging: Paging, run_id: str | None = None, status: CallStatus | None = None
+    rt: Rt,
+    caller: Caller,
+    paging: Paging,
+    run_id: str | None = None,
+    session_id: str | None = None,
+    status: CallStatus | None = None,
 ) -> Page[CallPublic]:
-    return await direct.list_all(rt, caller, paging, run_id=run_id, status=status)
+    return await direct.list_all(rt, caller, paging, run_id=run_id, session_id=session_id, status=status)
 
 
 @router.get("/{id}")
@@ -31,6 +36,12 @@ async def get_call(rt: Rt, caller: Caller, id: str, wait: Wait = 0) -> CallPubli
 async def answer_call(rt: Rt, caller: Caller, id: str, body: InputAnswer, wait: Wait = 0) -> CallPublic:
     """Answers the server's request for input."""
     return CallPublic.of(await direct.settled(rt, await inputs.answer(rt, caller, id, body), seconds=wait))
+
+
+@router.post("/{id}/result")
+async def post_call_result(rt: Rt, caller: Caller, id: str, body: HostResult, wait: Wait = 0) -> CallPublic:
+    """Gives the result of a tool that the application carries out itself."""
+    return CallPublic.of(await direct.settled(rt, await inputs.post_result(rt, caller, id, body), seconds=wait))
 
 
 @router.post("/{id}/cancel")

@@ -30,6 +30,7 @@ class Envelope(BaseModel):
     run_id: str | None
     session_id: str | None
     metadata: dict[str, str]
+    origin: dict[str, str | None] | None = None
 
 
 class EventStream(StreamingResponse):

@@ -1,9 +1,12 @@
-from fastapi import APIRouter
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from pydantic import AwareDatetime
 
 from app.api.deps import Caller, Idempotent, Paging, Rt, Wait
 from app.core.shapes import Page
 from app.runs import service as runs
-from app.runs.schemas import RunCreate, RunPublic, RunStatus
+from app.runs.schemas import RunCreate, RunPublic, RunStatus, Steer
 
 router = APIRouter(prefix="/v1/runs", tags=["runs"])
 
@@ -17,14 +20,41 @@ async def create_run(rt: Rt, caller: Caller, body: RunCreate, idempotent: Idempo
 
 @router.get("")
 async def list_runs(
-    rt: Rt, caller: Caller, paging: Paging, status: RunStatus | None = None, session_id: str | None = None
+    rt: Rt,
+    caller: Caller,
+    paging: Paging,
+    status: RunStatus | None = None,
+    session_id: str | None = None,
+    parent_run_id: str | None = None,
+    agent: str | None = None,
+    model: str | None = None,
+    since: Annotated[AwareDatetime | None, Query(alias="from")] = None,
+    before: Annotated[AwareDatetime | None, Query(alias="to")] = None,
 ) -> Page[RunPublic]:
-    return await runs.list_all(rt, caller, paging, status=status, session_id=session_id)
+    wanted = {
+        "status": status,
+        "session_id": session_id,
+        "parent_run_id": parent_run_id,
+        "agent": agent,
+        "model": model,
+    }
+    return await runs.list_all(rt, caller, paging, since=since, before=before, **wanted)
 
 
 @router.get("/{id}")
 async def get_run(rt: Rt, caller: Caller, id: str, wait: Wait = 0) -> RunPublic:
     return await runs.show(rt, await runs.get(rt, caller, id), wait=wait)
+
+
+@router.post("/{id}/steer")
+async def steer_run(rt: Rt, caller: Caller, id: str, body: Steer, idempotent: Idempotent) -> RunPublic:
+    """Sends a message to a busy run, which reads it before its next turn."""
+    caller.require("runs")
+
+    async def send() -> RunPublic:
+        return await runs.show(rt, await runs.steer(rt, caller, id, body))
+
+    return await idempotent.once(RunPublic, send)
 
 
 @router.post("/{id}/cancel")

@@ -25,7 +25,7 @@ async def list_sessions(rt: Rt, caller: Caller, paging: Paging) -> Page[SessionP
 
 @router.get("/{id}")
 async def get_session(rt: Rt, caller: Caller, id: str) -> SessionPublic:
-    return sessions.show(await sessions.get(rt, caller, id))
+    return await sessions.show(rt, await sessions.get(rt, caller, id))
 
 
 @router.get("/{id}/messages")

@@ -1,0 +1,1 @@
+"""Sub-agents: child runs on the same queue."""

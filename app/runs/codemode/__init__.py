@@ -1,0 +1,1 @@
+"""Lets the model call tools from a program."""

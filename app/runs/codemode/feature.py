@@ -1,0 +1,5 @@
+from app.runs.harness import Feature
+
+
+class CodeMode(Feature):
+    pass

@@ -1,0 +1,5 @@
+from app.core.shapes import Body
+
+
+class CodeModeFields(Body):
+    pass

@@ -1,0 +1,1 @@
+"""Compaction, context transforms, and reading oversized results."""

@@ -1,0 +1,1 @@
+"""A text for each user and agent that lasts across sessions."""

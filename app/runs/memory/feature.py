@@ -1,0 +1,5 @@
+from app.runs.harness import Feature
+
+
+class Memory(Feature):
+    pass

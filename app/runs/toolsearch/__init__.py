@@ -1,0 +1,1 @@
+"""Loads tools' definitions as the model needs them."""

@@ -4,6 +4,7 @@ import json
 import re
 import ssl
 import time
+import weakref
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -60,6 +61,7 @@ class Api:
         # Plain HTTP needs no certificates, which are slow to load. A proxy must not see a loopback service's key.
         verify = address.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         self._http = httpx.Client(verify=verify, trust_env=address.host not in _LOOPBACK, timeout=_REQUEST_TIMEOUT)
+        weakref.finalize(self, self._http.close)
 
     @classmethod
     def find(cls, *, allow_local_key: bool = True) -> Self:
@@ -188,6 +190,7 @@ class Api:
             code, detail = str(problem["code"]), str(problem["detail"])
         except (ValueError, KeyError, TypeError):
             return self._not_ours(response)
+        detail = re.sub(r"GET /v1/(?:connections/\w+/)?(connections|tools) lists", r"`deputize \1` lists", detail)
         if response.status_code == 401:
             detail += (
                 " Restart the service to renew this machine's key." if self._found_in else " Check DEPUTIZE_API_KEY."

@@ -2,13 +2,13 @@
 
 import os
 import select
+import sys
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from app.cli.output import tell
 
-_STDIN = 0
 _PIPE_SECONDS = 30
 """A pipe that is left open and silent must not hang a script."""
 
@@ -52,7 +52,7 @@ def choose(prompt: str, choices: Mapping[str, str], is_open: Callable[[], bool])
 
 
 def at_terminal() -> bool:
-    return os.isatty(_STDIN)
+    return sys.stdin is not None and sys.stdin.isatty()
 
 
 def _drop_typeahead() -> None:
@@ -60,12 +60,14 @@ def _drop_typeahead() -> None:
     if at_terminal():
         import termios
 
-        termios.tcflush(_STDIN, termios.TCIFLUSH)
+        termios.tcflush(sys.stdin.fileno(), termios.TCIFLUSH)
 
 
 def _is_readable() -> bool:
+    if sys.stdin is None:  # It was closed.
+        raise NoAnswer
     try:
-        return bool(select.select([_STDIN], [], [], 1)[0])
+        return bool(select.select([sys.stdin.fileno()], [], [], 1)[0])
     except OSError:
         raise NoAnswer from None
 
@@ -74,7 +76,7 @@ def _read_line() -> str:
     """Unbuffered, so that `select` still sees the answers that follow."""
     line = bytearray()
     with suppress(OSError):
-        while not line.endswith(b"\n") and (byte := os.read(_STDIN, 1)):
+        while not line.endswith(b"\n") and (byte := os.read(sys.stdin.fileno(), 1)):
             line += byte
     if not line:
         raise NoAnswer

@@ -95,15 +95,16 @@ async def _database(settings: Settings) -> tuple[Check, _Stored | None]:
         if settings.database_url and settings.on_postgres:
             async with aclosing(Postgres(settings.database_url, frozen_after=settings.lease_seconds)) as postgres:
                 return Check("database", "ok", "PostgreSQL answers."), await postgres.read(_look)
-        named = settings.database_url and make_url(settings.database_url).database
-        return _sqlite(Path(named).absolute() if named else settings.data_dir / "deputize.db")
+        return _sqlite(settings)
     except _DATABASE_FAULTS as error:
         cause = str(getattr(error, "orig", error)) or "no answer"
         fix = "Start it, or correct DEPUTIZE_DATABASE_URL." if settings.on_postgres else "Restore it from a backup."
         return Check("database", "failed", f"It cannot be read: {cause}. {fix}"), None
 
 
-def _sqlite(file: Path) -> tuple[Check, _Stored | None]:
+def _sqlite(settings: Settings) -> tuple[Check, _Stored | None]:
+    named = settings.database_url and make_url(settings.database_url).database
+    file = Path(named).absolute() if named else settings.data_dir / "deputize.db"
     nearest = next(each for each in (file, *file.parents) if os.access(each, os.F_OK))
     if not os.access(nearest, os.W_OK) or (nearest != file and not nearest.is_dir()):
         detail = f"{nearest} is not a place that this user can write to. Change that, or DEPUTIZE_DATA_DIR."
@@ -124,11 +125,16 @@ def _read_only(file: Path, query: Callable[[Connection], T]) -> T:
 def _look(connection: Connection) -> _Stored:
     revision = MigrationContext.configure(connection).get_current_revision()
     with Session(connection) as session:
-        return _Stored(revision, session.exec(select(Deployment)).first() if revision else None)
+        return _Stored(revision, session.exec(select(Deployment)).first() if revision in _revisions() else None)
+
+
+def _revisions() -> list[str]:
+    """Newest first."""
+    return [script.revision for script in ScriptDirectory.from_config(alembic_config()).walk_revisions()]
 
 
 def _migrations(stored: _Stored) -> Check:
-    known = [script.revision for script in ScriptDirectory.from_config(alembic_config()).walk_revisions()]
+    known = _revisions()
     if stored.revision == known[0]:
         return Check("migrations", "ok", f"The schema is the newest, {stored.revision}.")
     if stored.revision and stored.revision not in known:
@@ -138,6 +144,8 @@ def _migrations(stored: _Stored) -> Check:
 
 
 def _keys(settings: Settings, stored: _Stored) -> Check:
+    if stored.revision and stored.revision not in _revisions():
+        return Check("keys", "skipped", "This needs a schema that this version knows.")
     file = None if settings.encryption_keys else key_file(settings)
     if file and stored.deployment is None and not file.exists():
         return Check("keys", "ok", f"The first start makes {file}.")

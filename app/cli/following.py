@@ -52,7 +52,7 @@ class Narrator:
             self._note("That answer was cut short, and starts again.", "warn")
             self._shown = ""
         if new := text[len(self._shown) :]:
-            show(new, end="")
+            show(new.removesuffix("\r"), end="")  # Its line feed is in the next piece.
             self._mid_line = not new.endswith("\n")
         self._attempt, self._shown = data["attempt_id"], text
 

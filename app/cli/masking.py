@@ -44,7 +44,7 @@ def command_line(argv: Sequence[str]) -> str:
     if not argv:
         return ""
     program = HIDDEN if "=" in argv[0] or " -" in argv[0] else name(PureWindowsPath(argv[0]).name)
-    words, package_is_next = [program], program.partition(".")[0] in _LAUNCHERS
+    words, package_is_next = [program], program.lower().partition(".")[0] in _LAUNCHERS
     for word in argv[1:]:
         if package_is_next and (word in _LAUNCHER_WORDS or _PACKAGE.fullmatch(word)):
             words.append(word)

@@ -39,12 +39,10 @@ async def _inspect(target: str) -> Json:
     from app.cli.checkup import outbound_of
     from app.connections import diagnosis
     from app.core.config.file import load_config
-    from app.core.logs import configure_logging
     from app.core.runtime import Runtime
     from app.core.settings import Settings
 
     settings = Settings.load()
-    configure_logging("error")
     rt = Runtime(settings, load_config(settings.config, settings.environ))
     async with aclosing(outbound_of(settings)) as rt.outbound:
         is_listed = target in rt.config.servers

@@ -88,7 +88,7 @@ def _argv(entry: Json) -> list[str]:
     words = [str(arg) for arg in args] if isinstance(args, list) else _words(str(args))
     if len(words) == 2 and words[0] in ("-c", "-lc", "/c"):
         words[1:] = _words(words[1])
-    return [program, *words]
+    return [program.strip(), *words]
 
 
 def _words(line: str) -> list[str]:

@@ -1,0 +1,98 @@
+"""Runs the command: inside the test's process, which is quick, or as a process that can be watched and signalled."""
+
+import asyncio
+import json
+import os
+import re
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from uuid import uuid4
+
+import pytest
+
+from app.cli.main import main
+from tests.support.deployment import COMMAND
+from tests.support.waiting import until
+
+
+@dataclass
+class Ended:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+class Terminal:
+    def __init__(self, folder, monkeypatch, capsys):
+        self.home, self.project, self.data = folder / "home", folder / "project", folder / "data"
+        self._folder, self._monkeypatch, self._capsys = folder, monkeypatch, capsys
+
+    def export(self, **variables):
+        for name, value in variables.items():
+            self._monkeypatch.setenv(name, str(value))
+
+    async def __call__(self, *arguments, stdin="", expect=0):
+        answers = self._folder / "stdin"
+        answers.write_text(stdin)
+        self._capsys.readouterr()
+        with answers.open() as file, pytest.MonkeyPatch.context() as patch:
+            patch.setattr("sys.argv", ["deputize", *map(str, arguments)])
+            patch.setattr("sys.stdin", file)
+            ended = Ended(await asyncio.to_thread(_exit_code), *self._capsys.readouterr())
+        assert ended.code == expect, ended
+        return ended
+
+    @asynccontextmanager
+    async def process(self, *arguments, tty=False):
+        """Its stdout and stderr are read together, as a person sees them."""
+        ours, stdin = os.openpty() if tty else reversed(os.pipe())
+        log = self._folder / f"screen-{uuid4()}"
+        with log.open("wb") as output:
+            process = await asyncio.create_subprocess_exec(
+                COMMAND, *arguments, stdin=stdin, stdout=output, stderr=output
+            )
+        os.close(stdin)
+        try:
+            yield Screen(process, log, ours)
+        finally:
+            with suppress(ProcessLookupError):
+                process.kill()
+            await process.wait()
+            os.close(ours)
+
+
+class Screen:
+    def __init__(self, process, log, keyboard):
+        self.process, self._log, self._keyboard = process, log, keyboard
+
+    @property
+    def text(self):
+        return self._log.read_text(errors="replace")
+
+    async def shows(self, pattern):
+        with suppress(TimeoutError):
+            await until(lambda: re.search(pattern, self.text) or self.process.returncode is not None, timeout=60)
+        found = re.search(pattern, self.text)
+        assert found, self.text
+        return found[0]
+
+    def type(self, line):
+        os.write(self._keyboard, f"{line}\n".encode())
+
+    async def ends(self, code=0):
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.process.wait(), 60)
+        assert self.process.returncode == code, self.text
+        return self.text
+
+
+def _exit_code():
+    try:
+        main()
+    except SystemExit as end:
+        return end.code or 0
+    return 0

@@ -1,0 +1,1 @@
+"""Starting a saved agent on a cron expression."""

@@ -177,6 +177,28 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_calls_user_id_status_id"), ["user_id", "status", "id"], unique=False)
 
     op.create_table(
+        "compactions",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("user_id", sa.String(), nullable=False),
+        sa.Column("team_id", sa.String(), nullable=True),
+        sa.Column("user", sa.String(), nullable=False),
+        sa.Column("team", sa.String(), nullable=True),
+        sa.Column("session_id", sa.String(), nullable=False),
+        sa.Column("run_id", sa.String(), nullable=False),
+        sa.Column("position", sa.Integer(), nullable=False),
+        sa.Column("turns", sa.Integer(), nullable=False),
+        sa.Column("reason", sa.String(), nullable=False),
+        sa.Column("tokens_before", sa.Integer(), nullable=False),
+        sa.Column("tokens_after", sa.Integer(), nullable=False),
+        sa.Column("summary", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_compactions")),
+    )
+    with op.batch_alter_table("compactions", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_compactions_session_id_position"), ["session_id", "position"], unique=True)
+        batch_op.create_index(batch_op.f("ix_compactions_user_id"), ["user_id"], unique=False)
+
+    op.create_table(
         "connections",
         sa.Column("id", sa.String(), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),

@@ -302,6 +302,7 @@ def upgrade() -> None:
         sa.Column("session_id", sa.String(), nullable=True),
         sa.Column("meta", sa.JSON(), nullable=False),
         sa.Column("data", sa.Text(), nullable=False),
+        sa.Column("origin", sa.Text(), nullable=True),
         sa.Column("user_step", sa.BigInteger(), nullable=False),
         sa.Column("run_step", sa.Integer(), nullable=True),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_events")),

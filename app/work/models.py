@@ -66,5 +66,6 @@ class Event(Owned, table=True):
     session_id: str | None = None
     meta: dict[str, str] = Field(sa_type=JSON)
     data: dict[str, Any] = Field(sa_type=JsonText)
+    origin: dict[str, str | None] | None = Field(default=None, sa_type=JsonText)
     user_step: int = Field(sa_type=BigInteger)
     run_step: int | None = None

@@ -10,13 +10,20 @@ from app.auth import credentials, idempotency
 from app.connections import care
 from app.core.runtime import Runtime
 from app.usage import feed
+from app.webhooks import delivery
 from app.work import jobs
 from app.worker.consumer import Consumer
 from app.worker.crew import Crew
 
 _Chore = Callable[[Runtime], Awaitable[object]]
 
-_EVERY_MINUTE: tuple[_Chore, ...] = (care.tend, feed.catch_up, credentials.clear_expired, idempotency.clear_expired)
+_EVERY_MINUTE: tuple[_Chore, ...] = (
+    care.tend,
+    delivery.clear_old,
+    feed.catch_up,
+    credentials.clear_expired,
+    idempotency.clear_expired,
+)
 
 
 @asynccontextmanager
@@ -30,7 +37,11 @@ async def working(rt: Runtime) -> AsyncIterator[None]:
     chores = [_each_minute(rt, chore) for chore in _EVERY_MINUTE]
     consumer = Consumer(rt, [func(start, name=jobs.START, timeout=10)], chores)
     async with rt.bus.listening(jobs.WORKERS, crew.on_message):
-        intake = [rt.spawn(consumer.main()), rt.every(min(1, rt.settings.lease_seconds / 4), crew.sweep)]
+        intake = [
+            rt.spawn(consumer.main()),
+            rt.every(min(1, rt.settings.lease_seconds / 4), crew.sweep),
+            delivery.start(rt),
+        ]
         try:
             yield
         finally:

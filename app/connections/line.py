@@ -1,8 +1,8 @@
 """The way to a connection's server, with fresh credentials and behind its breaker."""
 
 import time
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 
 from app.connections import breaker, needs, renewal
 from app.connections.access import access_of, is_operators, target_of
@@ -79,16 +79,15 @@ class Line:
     async def list_all(self, method: str, *, timeout: float, max_items: int) -> Sent:
         """Every page as one result. It tries again by itself, so it never returns `SendAgain`."""
         deadline = time.monotonic() + timeout
-        return await self._persist(
-            lambda: pool(self._rt).list_all(
-                self._target, method, timeout=max(deadline - time.monotonic(), 0), max_items=max_items
-            )
-        )
 
-    async def _persist(self, attempt: Callable[[], Awaitable[Outcome]]) -> Sent:
+        async def read() -> Outcome:
+            seconds = max(deadline - time.monotonic(), 0)
+            return await pool(self._rt).list_all(self._target, method, timeout=seconds, max_items=max_items)
+
         self._refreshed = False
         for _ in range(_ATTEMPTS):
-            if not isinstance(outcome := await self._settle(await attempt(), not self._refreshed), SendAgain):
+            listed = await needs.unless_just_refused(self._rt, self.connection, method, read)
+            if not isinstance(outcome := await self._settle(listed, not self._refreshed), SendAgain):
                 return outcome
         return _UNSETTLED
 
@@ -135,7 +134,8 @@ class Line:
     async def _warm(self, probing: bool) -> NeedsAuthorization | NotSent | None:
         seconds = opening_seconds(self._rt, self.connection)
         for _ in range(_ATTEMPTS):
-            opened = await pool(self._rt).open(self._target, timeout=seconds)
+            shake_hands = partial(pool(self._rt).open, self._target, timeout=seconds)
+            opened = await needs.unless_just_refused(self._rt, self.connection, "handshake", shake_hands)
             if isinstance(opened, ServerInfo):
                 self.info = opened
                 if opened.dialect != self.connection.dialect:

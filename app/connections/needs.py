@@ -1,6 +1,9 @@
 """What we make of a server that turns the credentials away and cannot be satisfied by a refresh."""
 
+import asyncio
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
 from app.connections import states
 from app.connections.models import Connection
@@ -9,9 +12,12 @@ from app.core.runtime import Runtime
 from app.upstream.exchange import Challenged, Refused, SendAgain
 from app.upstream.oauth.challenge import Challenge
 
+T = TypeVar("T")
+
 MOST_STEP_UPS = 2
 UNNAMED_SCOPE = ""
 
+_REMEMBERED_SECONDS = 10
 _REPLACED = SendAgain("The connection's credentials were replaced meanwhile.")
 
 
@@ -86,6 +92,22 @@ async def step_up(rt: Runtime, used: Connection, challenged: Challenged) -> Need
         return NeedsAuthorization(connection.id, connection.version, f"`{connection.name}` needs more access. {detail}")
 
     return await rt.db.write(want, lock=used.user_id)
+
+
+async def unless_just_refused(
+    rt: Runtime, used: Connection, what: str, ask: Callable[[], Awaitable[T | Challenged]]
+) -> T | Challenged:
+    """For handshakes and listings, which many callers repeat: a token that lacked their scope just now still does."""
+    refusals, key = rt.shared(_scope_refusals), (used.id, used.serial, what)
+    answer = refusals.get(key) or await ask()
+    if isinstance(answer, Challenged) and answer.status == 403 and key not in refusals:
+        refusals[key] = answer
+        asyncio.get_running_loop().call_later(_REMEMBERED_SECONDS, refusals.pop, key)
+    return answer
+
+
+def _scope_refusals(rt: Runtime) -> dict[tuple[str, int, str], Challenged]:
+    return {}
 
 
 def _keep(tx: Tx, connection: Connection, challenged: Challenged) -> None:

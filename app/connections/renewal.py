@@ -14,6 +14,7 @@ from sqlmodel import Session
 from app.connections import registrations, revocations, states
 from app.connections.access import access_of, is_operators, oauth_options
 from app.connections.models import Connection, Revocation
+from app.core import metrics
 from app.core.db.transaction import Tx
 from app.core.errors import DeputizeError, Unavailable
 from app.core.ids import new_id, now
@@ -95,7 +96,9 @@ async def _refresh(rt: Runtime, claimed: Connection) -> Connection | None:
         assert grant is not None
         renewed = await tokens.renew(rt.outbound, oauth_options(rt, claimed.server, access), grant)
     except DeputizeError as error:
+        metrics.REFRESHES.labels("refused" if isinstance(error, Refusal) else "failed").inc()
         return await rt.db.write(partial(_fail, claimed, error), lock=claimed.user_id)
+    metrics.REFRESHES.labels("ok").inc()
 
     def save(tx: Tx) -> tuple[Connection | None, Revocation | None]:
         row = tx.get(Connection, claimed.id)

@@ -21,13 +21,18 @@ def end(tx: Tx, connection: Connection) -> None:
     tx.after_commit(partial(tx.rt.bus.publish, _ENDED, {"key": session_key(connection)}))
 
 
+def _id_in(key: str) -> str:
+    return key.partition("/")[0]
+
+
 def _open_pool(rt: Runtime) -> Pool:
     opened = Pool(
         rt.outbound,
         client_name=rt.settings.app_name,
         idle_seconds=rt.settings.idle_client_seconds,
         max_reply_bytes=rt.settings.max_reply_bytes,
-        on_list_changed=lambda key: rt.bus.publish("tools_changed", {"connection_id": key.partition("/")[0]}),
+        on_list_changed=lambda key: rt.bus.publish("tools_changed", {"connection_id": _id_in(key)}),
+        on_news=lambda key, news: rt.bus.publish("server_news", news | {"connection_id": _id_in(key)}),
     )
 
     def drop(message: Message) -> None:

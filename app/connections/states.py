@@ -41,6 +41,7 @@ def record(tx: Tx, kind: str, connection: Connection, actor: Actor, **facts: Any
         facts={"connection_id": connection.id, "auth_type": connection.auth_type, **facts},
         content={"name": connection.name, "server": connection.server, "scopes": connection.scopes},
     )
+    tx.after_commit(partial(tx.rt.bus.publish, "access_changed", {"user_id": connection.user_id}))
 
 
 def take_credentials(tx: Tx, connection: Connection, identity: str, grant: Grant | None, actor: Actor) -> None:

@@ -1,4 +1,5 @@
 import pytest
+from starlette.responses import Response
 
 from app.connections.line import NeedsAuthorization
 from app.upstream.exchange import Refused
@@ -46,6 +47,17 @@ async def test_a_scope_that_the_provider_does_not_know_is_given_up_and_the_grant
     await visit(refusal.replace("access_denied", "invalid_scope"))
     assert isinstance(await send(service, made, "write_note"), Refused)
     await works(service, made)
+
+
+async def test_a_listing_that_lacks_a_scope_is_not_repeated_with_the_same_token(user, guarded):
+    challenge = {"www-authenticate": 'Bearer error="insufficient_scope", scope="lists"'}
+    guarded.fail_next(Response(status_code=403, headers=challenge), method="tools/list")
+    made = await connect_with_consent(user, guarded)
+    for _ in range(3):
+        assert (await user.send("GET", path(made, "tools"), params={"refresh": True})).is_error
+    assert len(guarded.received("tools/list")) == 1
+    assert "lists" in (await reconnect(user, guarded, made))["scopes"]
+    assert await user.list(path(made, "tools"))
 
 
 async def test_the_connect_page_replaces_a_link_that_asks_for_too_little(service, user, narrow):

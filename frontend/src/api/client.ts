@@ -1,6 +1,7 @@
 import { MutationCache, QueryCache, QueryClient } from "@tanstack/react-query";
 import createFetchClient from "openapi-fetch";
 import createQueryClient from "openapi-react-query";
+import { parseJson } from "@/lib/json";
 import { basePath } from "@/lib/location";
 import { toast } from "@/ui/toast";
 import type { components, paths } from "./schema";
@@ -30,7 +31,16 @@ export async function send(request: Request): Promise<Response> {
   throw new ApiError(response.status, code, detail ?? `The service answered ${response.status}. Try again.`, extra);
 }
 
-export const client = createFetchClient<paths>({ baseUrl: basePath, fetch: send });
+async function sendForJson(request: Request): Promise<Response> {
+  const response = await send(request);
+  if (!response.headers.get("Content-Type")?.startsWith("application/json")) return response;
+  // openapi-fetch calls `json` only when there is a length, which a proxy may have removed.
+  const text = await response.text();
+  const read = new Response(text, { status: response.status, headers: { "Content-Length": `${text.length}` } });
+  return Object.assign(read, { json: async () => parseJson(text) });
+}
+
+export const client = createFetchClient<paths>({ baseUrl: basePath, fetch: sendForJson });
 export const api = createQueryClient(client);
 
 /** The body of a reply, for calls made outside `api`'s hooks. */

@@ -36,6 +36,19 @@ export interface paths {
          */
         post: operations["answer_call"];
     };
+    "/v1/calls/{id}/result": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Post Call Result
+         * @description Gives the result of a tool that the application carries out itself.
+         */
+        post: operations["post_call_result"];
+    };
     "/v1/calls/{id}/cancel": {
         parameters: {
             query?: never;
@@ -63,6 +76,19 @@ export interface paths {
             cookie?: never;
         };
         get: operations["get_run"];
+    };
+    "/v1/runs/{id}/steer": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Steer Run
+         * @description Sends a message to a busy run, which reads it before its next turn.
+         */
+        post: operations["steer_run"];
     };
     "/v1/runs/{id}/cancel": {
         parameters: {
@@ -125,6 +151,96 @@ export interface paths {
             cookie?: never;
         };
         post: operations["deny"];
+    };
+    "/v1/sign-in": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["list_sign_in_methods"];
+        /**
+         * Sign In
+         * @description Sets the console's cookie.
+         */
+        post: operations["sign_in"];
+    };
+    "/v1/account": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["get_account"];
+    };
+    "/v1/account/password": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Change Password
+         * @description Ends your other sessions.
+         */
+        post: operations["change_password"];
+    };
+    "/v1/accounts": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["list_accounts"];
+    };
+    "/v1/invitations": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["list_invitations"];
+        /**
+         * Create Invitation
+         * @description For an email that has an account, the invitation resets how it signs in.
+         */
+        post: operations["create_invitation"];
+    };
+    "/v1/invitations/{id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        delete: operations["revoke_invitation"];
+    };
+    "/v1/invitations/inspect": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        post: operations["inspect_invitation"];
+    };
+    "/v1/invitations/accept": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Accept Invitation
+         * @description Sets the console's cookie.
+         */
+        post: operations["accept_invitation"];
     };
     "/v1/connections": {
         parameters: {
@@ -219,6 +335,56 @@ export interface paths {
             cookie?: never;
         };
         get: operations["get_info"];
+    };
+    "/v1/sessions/{id}/compact": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Compact Session
+         * @description Starts a run that summarizes the session's older messages. The transcript stays whole.
+         */
+        post: operations["compact_session"];
+    };
+    "/v1/sessions/{id}/compactions": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["list_compactions"];
+    };
+    "/v1/sessions/{id}/files": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Files
+         * @description In the order of their paths.
+         */
+        get: operations["list_files"];
+    };
+    "/v1/sessions/{id}/files/{path}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["download_file"];
+        /**
+         * Upload File
+         * @description Makes or replaces the file, byte for byte.
+         */
+        put: operations["upload_file"];
+        delete: operations["delete_file"];
     };
     "/v1/gateway/clients": {
         parameters: {
@@ -441,6 +607,39 @@ export interface paths {
         };
         post: operations["sign_out"];
     };
+    "/v1/memories": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["list_memories"];
+    };
+    "/v1/memories/{id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["get_memory"];
+        delete: operations["erase_memory"];
+        patch: operations["update_memory"];
+    };
+    "/metrics": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Metrics
+         * @description For Prometheus. Send DEPUTIZE_METRICS_TOKEN, or an admin's key, as the bearer token.
+         */
+        get: operations["get_metrics"];
+    };
     "/v1/policies": {
         parameters: {
             query?: never;
@@ -481,6 +680,35 @@ export interface paths {
         };
         get: operations["get_rule"];
         delete: operations["delete_rule"];
+    };
+    "/v1/quotas": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Quotas
+         * @description The quotas that bind the acting user, or all of them for an admin.
+         */
+        get: operations["list_quotas"];
+        /**
+         * Create Quota
+         * @description What the period has already used counts against it.
+         */
+        post: operations["create_quota"];
+    };
+    "/v1/quotas/{id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["get_quota"];
+        delete: operations["delete_quota"];
+        patch: operations["change_quota"];
     };
     "/v1/connections/{id}/resources": {
         parameters: {
@@ -530,6 +758,44 @@ export interface paths {
             cookie?: never;
         };
         post: operations["get_prompt"];
+    };
+    "/v1/schedules": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["list_schedules"];
+        post: operations["create_schedule"];
+    };
+    "/v1/schedules/{id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["get_schedule"];
+        /**
+         * Delete Schedule
+         * @description Its runs stay, and one that is under way goes on.
+         */
+        delete: operations["delete_schedule"];
+        patch: operations["change_schedule"];
+    };
+    "/v1/schedules/{id}/run": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Run Schedule
+         * @description Starts a run now, even while the schedule is paused. The next tick stays where it is.
+         */
+        post: operations["run_schedule"];
     };
     "/v1/servers": {
         parameters: {
@@ -585,6 +851,52 @@ export interface paths {
         };
         get: operations["list_messages"];
     };
+    "/v1/skills": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["list_skills"];
+        /**
+         * Create Skill
+         * @description Saves a skill for the acting user, or for all users when there is none.
+         */
+        post: operations["create_skill"];
+    };
+    "/v1/skills/upload": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Upload Skill
+         * @description Takes a SKILL.md, or a skill's folder as a zip file. It replaces the caller's skill of the same name.
+         */
+        post: operations["upload_skill"];
+    };
+    "/v1/skills/{id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["get_skill"];
+        delete: operations["delete_skill"];
+    };
+    "/v1/skills/{id}/files/{path}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["download_skill_file"];
+    };
     "/v1/connections/{id}/tools": {
         parameters: {
             query?: never;
@@ -618,6 +930,10 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
+        /**
+         * Get Usage
+         * @description Days are those of `tz`, and so is a `from` or `to` that has no offset.
+         */
         get: operations["get_usage"];
     };
     "/v1/usage/records": {
@@ -665,6 +981,88 @@ export interface paths {
          */
         get: operations["get_user"];
         patch: operations["update_user"];
+    };
+    "/v1/webhooks": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["list_webhooks"];
+        post: operations["create_webhook"];
+    };
+    "/v1/webhooks/{id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["get_webhook"];
+        /**
+         * Delete Webhook
+         * @description Also deletes its deliveries, sent or not.
+         */
+        delete: operations["delete_webhook"];
+        patch: operations["change_webhook"];
+    };
+    "/v1/webhooks/{id}/rotate-secret": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Rotate Webhook Secret
+         * @description Until the overlap ends, each request carries a signature under both secrets.
+         */
+        post: operations["rotate_webhook_secret"];
+    };
+    "/v1/webhooks/{id}/test": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Test Webhook
+         * @description Queues a `webhook.test` event, whatever the filters.
+         */
+        post: operations["test_webhook"];
+    };
+    "/v1/webhooks/{id}/deliveries": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["list_webhook_deliveries"];
+    };
+    "/v1/webhooks/{id}/deliveries/{delivery_id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["get_webhook_delivery"];
+    };
+    "/v1/webhooks/{id}/deliveries/{delivery_id}/resend": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Resend Webhook Delivery
+         * @description Sends the same event again now, with a fresh round of retries.
+         */
+        post: operations["resend_webhook_delivery"];
     };
     "/v1/connections/{id}/wrappers.py": {
         parameters: {
@@ -715,6 +1113,23 @@ export interface components {
              * @description The digest of the definition that you reviewed.
              */
             digest: string;
+        };
+        AccountPublic: {
+            id: string;
+            user: string | null;
+            team: string | null;
+            /**
+             * Created At
+             * Format: date-time
+             */
+            created_at: string;
+            user_id: string;
+            email: string;
+            /**
+             * Method
+             * @description `password` or `openid`.
+             */
+            method: string;
         };
         ActorCreate: {
             /**
@@ -812,6 +1227,9 @@ export interface components {
             metadata: {
                 [key: string]: string;
             };
+            origin?: {
+                [key: string]: string | null;
+            } | null;
             /**
              * Type
              * @constant
@@ -938,6 +1356,9 @@ export interface components {
             metadata: {
                 [key: string]: string;
             };
+            origin?: {
+                [key: string]: string | null;
+            } | null;
             /**
              * Type
              * @constant
@@ -1085,11 +1506,191 @@ export interface components {
             connection_id: string | null;
             run_id: string | null;
             session_id: string | null;
+            /**
+             * Tool Call Id
+             * @description The model's id for it in the transcript.
+             */
+            tool_call_id: string | null;
+            /**
+             * Parent Call Id
+             * @description The built-in call, such as a program, that made this one.
+             */
+            parent_call_id: string | null;
             attempts: number;
             finished_at: string | null;
             metadata: {
                 [key: string]: string;
             };
+        };
+        ChildFinished: {
+            child_run_id: string;
+            status: string;
+        };
+        ChildFinishedEvent: {
+            id: string;
+            /**
+             * Created At
+             * Format: date-time
+             */
+            created_at: string;
+            user: string;
+            team: string | null;
+            run_id: string | null;
+            session_id: string | null;
+            metadata: {
+                [key: string]: string;
+            };
+            origin?: {
+                [key: string]: string | null;
+            } | null;
+            /**
+             * Type
+             * @constant
+             */
+            type: "child.finished";
+            data: components["schemas"]["ChildFinished"];
+        };
+        /**
+         * ChildStarted
+         * @description The child's own events are in its own stream, and in the user's.
+         */
+        ChildStarted: {
+            child_run_id: string;
+            call_id: string;
+            agent: string | null;
+            background: boolean;
+        };
+        ChildStartedEvent: {
+            id: string;
+            /**
+             * Created At
+             * Format: date-time
+             */
+            created_at: string;
+            user: string;
+            team: string | null;
+            run_id: string | null;
+            session_id: string | null;
+            metadata: {
+                [key: string]: string;
+            };
+            origin?: {
+                [key: string]: string | null;
+            } | null;
+            /**
+             * Type
+             * @constant
+             */
+            type: "child.started";
+            data: components["schemas"]["ChildStarted"];
+        };
+        CompactRequest: {
+            /**
+             * Instructions
+             * @description What the summary must take care to keep.
+             * @default
+             */
+            instructions?: string;
+            /**
+             * Keep Tokens
+             * @description Default: as in the latest run.
+             */
+            keep_tokens?: number | null;
+        };
+        CompactionDone: {
+            /**
+             * Position
+             * @description The summary stands in for every message before this one.
+             */
+            position: number;
+            /**
+             * Reason
+             * @enum {string}
+             */
+            reason: "threshold" | "overflow" | "request";
+            tokens_before: number;
+            tokens_after: number;
+            compaction_id: string;
+        };
+        CompactionDoneEvent: {
+            id: string;
+            /**
+             * Created At
+             * Format: date-time
+             */
+            created_at: string;
+            user: string;
+            team: string | null;
+            run_id: string | null;
+            session_id: string | null;
+            metadata: {
+                [key: string]: string;
+            };
+            origin?: {
+                [key: string]: string | null;
+            } | null;
+            /**
+             * Type
+             * @constant
+             */
+            type: "compaction";
+            data: components["schemas"]["CompactionDone"];
+        };
+        CompactionPublic: {
+            /**
+             * Position
+             * @description The summary stands in for every message before this one.
+             */
+            position: number;
+            /**
+             * Reason
+             * @enum {string}
+             */
+            reason: "threshold" | "overflow" | "request";
+            tokens_before: number;
+            tokens_after: number;
+            id: string;
+            user: string | null;
+            team: string | null;
+            /**
+             * Created At
+             * Format: date-time
+             */
+            created_at: string;
+            session_id: string;
+            run_id: string;
+            summary: string;
+        };
+        CompactionSettings: {
+            /**
+             * Auto
+             * @description Whether to compact as the window fills.
+             * @default true
+             */
+            auto?: boolean;
+            /**
+             * Threshold
+             * @description The share of the window that starts it.
+             * @default 0.8
+             */
+            threshold?: number;
+            /**
+             * Keep Tokens
+             * @description Recent tokens kept word for word.
+             * @default 20000
+             */
+            keep_tokens?: number;
+            /**
+             * Window
+             * @description Default: the model's own.
+             */
+            window?: number | null;
+            /**
+             * Instructions
+             * @description What a summary must take care to keep.
+             * @default
+             */
+            instructions?: string;
         };
         Complete: {
             ticket: string;
@@ -1138,6 +1739,9 @@ export interface components {
             metadata: {
                 [key: string]: string;
             };
+            origin?: {
+                [key: string]: string | null;
+            } | null;
             /**
              * Type
              * @constant
@@ -1266,6 +1870,56 @@ export interface components {
         Decisions: {
             decisions: components["schemas"]["Decision"][];
         };
+        DeliveryAttempt: {
+            /**
+             * At
+             * Format: date-time
+             */
+            at: string;
+            duration_ms: number;
+            status_code?: number | null;
+            /**
+             * Response
+             * @description The start of the reply's body.
+             */
+            response?: string | null;
+            /**
+             * Error
+             * @description Null when the attempt succeeded.
+             */
+            error?: string | null;
+        };
+        DeliveryPublic: {
+            id: string;
+            user: string | null;
+            team: string | null;
+            /**
+             * Created At
+             * Format: date-time
+             */
+            created_at: string;
+            webhook_id: string;
+            event_id: string;
+            type: string;
+            /**
+             * Status
+             * @enum {string}
+             */
+            status: "pending" | "delivered" | "failed";
+            next_attempt_at: string | null;
+            /**
+             * Attempts
+             * @description The latest, oldest first.
+             */
+            attempts: components["schemas"]["DeliveryAttempt"][];
+            /**
+             * Event
+             * @description The body that is sent.
+             */
+            event: {
+                [key: string]: unknown;
+            };
+        };
         Denial: {
             /**
              * Note
@@ -1392,6 +2046,29 @@ export interface components {
              */
             at: string;
         };
+        FilePublic: {
+            id: string;
+            user: string | null;
+            team: string | null;
+            /**
+             * Created At
+             * Format: date-time
+             */
+            created_at: string;
+            session_id: string;
+            path: string;
+            size: number;
+            /**
+             * Sha256
+             * @description In quotes, it is the file's ETag.
+             */
+            sha256: string;
+            /**
+             * Updated At
+             * Format: date-time
+             */
+            updated_at: string;
+        };
         Finding: {
             /**
              * Reason
@@ -1401,6 +2078,15 @@ export interface components {
             detail: string;
             chain: string | null;
             step: number | null;
+        };
+        Fullness: {
+            /**
+             * Tokens
+             * @description As the provider counted the latest turn, or estimated after a compaction.
+             */
+            tokens: number;
+            window: number;
+            compactions: number;
         };
         /**
          * GatewayClient
@@ -1460,6 +2146,73 @@ export interface components {
                 [key: string]: string;
             };
         };
+        HostResult: {
+            /**
+             * Content
+             * @description What the model reads.
+             */
+            content: string | {
+                [key: string]: unknown;
+            };
+            /**
+             * Is Error
+             * @default false
+             */
+            is_error?: boolean;
+            /**
+             * Ui
+             * @description For the application alone. It is kept in the result's `_meta.ui`.
+             */
+            ui?: unknown;
+        };
+        /**
+         * HostTool
+         * @description A tool that the application carries out. Its call waits for POST /v1/calls/{id}/result.
+         */
+        HostTool: {
+            name: string;
+            /**
+             * Description
+             * @default
+             */
+            description?: string;
+            /**
+             * Input Schema
+             * @default {
+             *       "type": "object"
+             *     }
+             */
+            input_schema?: {
+                [key: string]: unknown;
+            };
+            /**
+             * Read Only
+             * @default false
+             */
+            read_only?: boolean;
+            /**
+             * Ends Turn
+             * @default false
+             */
+            ends_turn?: boolean;
+        };
+        ImagePart: {
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "image";
+            /**
+             * Data
+             * @description Base64, or a `data:` URL.
+             */
+            data: string;
+            /**
+             * Media Type
+             * @description Optional. The type is read from the data.
+             */
+            media_type?: string | null;
+        };
         Info: {
             app_name: string;
             public_url: string;
@@ -1494,12 +2247,92 @@ export interface components {
             url?: string | null;
             server?: string | null;
         };
+        InvitationAcceptance: {
+            token: string;
+            password: string;
+        };
+        InvitationCreate: {
+            email: string;
+            /**
+             * Role
+             * @description Default: `member`, or the role that they have.
+             */
+            role?: ("member" | "approver" | "auditor" | "admin") | null;
+            team?: string | null;
+            /**
+             * User
+             * @description Your own id for the user whom the account signs in as.
+             */
+            user?: string | null;
+            /**
+             * Expires In
+             * @default 604800
+             */
+            expires_in?: number;
+        };
+        InvitationCreated: {
+            id: string;
+            user: string | null;
+            team: string | null;
+            /**
+             * Created At
+             * Format: date-time
+             */
+            created_at: string;
+            email: string;
+            role: ("member" | "approver" | "auditor" | "admin") | null;
+            /**
+             * Resets
+             * @description The account exists, and accepting replaces its way of signing in.
+             */
+            resets: boolean;
+            /**
+             * Expires At
+             * Format: date-time
+             */
+            expires_at: string;
+            /**
+             * Url
+             * @description Shown once. Whoever opens it gets the account.
+             */
+            url: string;
+        };
+        InvitationPublic: {
+            id: string;
+            user: string | null;
+            team: string | null;
+            /**
+             * Created At
+             * Format: date-time
+             */
+            created_at: string;
+            email: string;
+            role: ("member" | "approver" | "auditor" | "admin") | null;
+            /**
+             * Resets
+             * @description The account exists, and accepting replaces its way of signing in.
+             */
+            resets: boolean;
+            /**
+             * Expires At
+             * Format: date-time
+             */
+            expires_at: string;
+        };
+        InvitationToken: {
+            token: string;
+        };
         KeyCreate: {
             /**
              * Name
              * @default key
              */
             name?: string;
+            /**
+             * Kind
+             * @description Default: `user` if there is one.
+             */
+            kind?: ("service" | "user") | null;
             /**
              * Scopes
              * @description For a user's key. Default: all but `approvals`.
@@ -1605,6 +2438,30 @@ export interface components {
             role: string;
             scopes: string[];
         };
+        MemoryPublic: {
+            id: string;
+            user: string | null;
+            team: string | null;
+            /**
+             * Created At
+             * Format: date-time
+             */
+            created_at: string;
+            /**
+             * Agent
+             * @description Null for the memory of runs that name no saved agent.
+             */
+            agent: string | null;
+            text: string;
+            /**
+             * Updated At
+             * Format: date-time
+             */
+            updated_at: string;
+        };
+        MemoryUpdate: {
+            text: string;
+        };
         MessageCompleted: {
             attempt_id: string;
             text: string;
@@ -1627,6 +2484,9 @@ export interface components {
             metadata: {
                 [key: string]: string;
             };
+            origin?: {
+                [key: string]: string | null;
+            } | null;
             /**
              * Type
              * @constant
@@ -1653,6 +2513,11 @@ export interface components {
             content: {
                 [key: string]: unknown;
             }[];
+            /**
+             * Origin
+             * @description For a user message that is no run's input: why it is there.
+             */
+            origin?: string | null;
             model?: string | null;
             tool_call_id?: string | null;
             name?: string | null;
@@ -1698,6 +2563,11 @@ export interface components {
              */
             issuer?: string | null;
         };
+        /** Page[AccountPublic] */
+        Page_AccountPublic_: {
+            data: components["schemas"]["AccountPublic"][];
+            next_cursor?: string | null;
+        };
         /** Page[ApprovalPublic] */
         Page_ApprovalPublic_: {
             data: components["schemas"]["ApprovalPublic"][];
@@ -1708,9 +2578,19 @@ export interface components {
             data: components["schemas"]["CallPublic"][];
             next_cursor?: string | null;
         };
+        /** Page[CompactionPublic] */
+        Page_CompactionPublic_: {
+            data: components["schemas"]["CompactionPublic"][];
+            next_cursor?: string | null;
+        };
         /** Page[ConnectionPublic] */
         Page_ConnectionPublic_: {
             data: components["schemas"]["ConnectionPublic"][];
+            next_cursor?: string | null;
+        };
+        /** Page[DeliveryPublic] */
+        Page_DeliveryPublic_: {
+            data: components["schemas"]["DeliveryPublic"][];
             next_cursor?: string | null;
         };
         /** Page[EntryPublic] */
@@ -1718,14 +2598,29 @@ export interface components {
             data: components["schemas"]["EntryPublic"][];
             next_cursor?: string | null;
         };
+        /** Page[FilePublic] */
+        Page_FilePublic_: {
+            data: components["schemas"]["FilePublic"][];
+            next_cursor?: string | null;
+        };
         /** Page[GatewayClient] */
         Page_GatewayClient_: {
             data: components["schemas"]["GatewayClient"][];
             next_cursor?: string | null;
         };
+        /** Page[InvitationPublic] */
+        Page_InvitationPublic_: {
+            data: components["schemas"]["InvitationPublic"][];
+            next_cursor?: string | null;
+        };
         /** Page[KeyPublic] */
         Page_KeyPublic_: {
             data: components["schemas"]["KeyPublic"][];
+            next_cursor?: string | null;
+        };
+        /** Page[MemoryPublic] */
+        Page_MemoryPublic_: {
+            data: components["schemas"]["MemoryPublic"][];
             next_cursor?: string | null;
         };
         /** Page[MessagePublic] */
@@ -1738,6 +2633,11 @@ export interface components {
             data: components["schemas"]["PublicKey"][];
             next_cursor?: string | null;
         };
+        /** Page[QuotaPublic] */
+        Page_QuotaPublic_: {
+            data: components["schemas"]["QuotaPublic"][];
+            next_cursor?: string | null;
+        };
         /** Page[RulePublic] */
         Page_RulePublic_: {
             data: components["schemas"]["RulePublic"][];
@@ -1746,6 +2646,11 @@ export interface components {
         /** Page[RunPublic] */
         Page_RunPublic_: {
             data: components["schemas"]["RunPublic"][];
+            next_cursor?: string | null;
+        };
+        /** Page[SchedulePublic] */
+        Page_SchedulePublic_: {
+            data: components["schemas"]["SchedulePublic"][];
             next_cursor?: string | null;
         };
         /** Page[ServerPublic] */
@@ -1758,10 +2663,24 @@ export interface components {
             data: components["schemas"]["SessionPublic"][];
             next_cursor?: string | null;
         };
+        /** Page[SkillPublic] */
+        Page_SkillPublic_: {
+            data: components["schemas"]["SkillPublic"][];
+            next_cursor?: string | null;
+        };
         /** Page[UserPublic] */
         Page_UserPublic_: {
             data: components["schemas"]["UserPublic"][];
             next_cursor?: string | null;
+        };
+        /** Page[WebhookPublic] */
+        Page_WebhookPublic_: {
+            data: components["schemas"]["WebhookPublic"][];
+            next_cursor?: string | null;
+        };
+        PasswordChange: {
+            current_password: string;
+            new_password: string;
         };
         /**
          * Problem
@@ -1780,6 +2699,15 @@ export interface components {
             arguments?: {
                 [key: string]: string;
             };
+        };
+        Provider: {
+            name: string;
+            title: string;
+            /**
+             * Url
+             * @description Send the browser here, with `?next=PATH` or `?invitation=TOKEN`.
+             */
+            url: string;
         };
         PublicKey: {
             id: string;
@@ -1811,6 +2739,206 @@ export interface components {
             };
             agent?: string | null;
             session_id?: string | null;
+        };
+        QuotaCreate: {
+            /**
+             * Level
+             * @description Needed only when neither `user` nor `team` is given.
+             */
+            level?: ("user" | "team" | "deployment" | "each_user" | "each_team") | null;
+            user?: string | null;
+            team?: string | null;
+            /**
+             * Metric
+             * @enum {string}
+             */
+            metric: "cost_usd" | "tokens" | "tool_calls";
+            /**
+             * Period
+             * @enum {string}
+             */
+            period: "day" | "month";
+            /**
+             * Limit
+             * @description 0 allows nothing.
+             */
+            limit: number | string;
+            /**
+             * Tz
+             * @description An IANA name, such as Europe/Paris.
+             * @default UTC
+             */
+            tz?: string;
+            /**
+             * Warn At
+             * @description The share of the limit at which `quota.warning` is sent.
+             * @default 0.8
+             */
+            warn_at?: number;
+        };
+        /**
+         * QuotaPublic
+         * @description Amounts are decimal strings. A default for each user or team has progress only when one of them reads it.
+         */
+        QuotaPublic: {
+            id: string;
+            user: string | null;
+            team: string | null;
+            /**
+             * Created At
+             * Format: date-time
+             */
+            created_at: string;
+            /**
+             * Level
+             * @enum {string}
+             */
+            level: "user" | "team" | "deployment" | "each_user" | "each_team";
+            /**
+             * Metric
+             * @enum {string}
+             */
+            metric: "cost_usd" | "tokens" | "tool_calls";
+            /**
+             * Period
+             * @enum {string}
+             */
+            period: "day" | "month";
+            limit: string;
+            tz: string;
+            warn_at: number;
+            used?: string | null;
+            /**
+             * Held
+             * @description Set aside for the model requests in flight.
+             */
+            held?: string | null;
+            /**
+             * Remaining
+             * @description The limit less what is used, and at least 0.
+             */
+            remaining?: string | null;
+            /**
+             * Period Start
+             * Format: date-time
+             */
+            period_start: string;
+            /**
+             * Resets At
+             * Format: date-time
+             */
+            resets_at: string;
+        };
+        QuotaReached: {
+            quota_id: string;
+            /**
+             * Level
+             * @enum {string}
+             */
+            level: "user" | "team" | "deployment" | "each_user" | "each_team";
+            /**
+             * Metric
+             * @enum {string}
+             */
+            metric: "cost_usd" | "tokens" | "tool_calls";
+            /**
+             * Period
+             * @enum {string}
+             */
+            period: "day" | "month";
+            limit: string;
+            used: string;
+            /**
+             * Resets At
+             * Format: date-time
+             */
+            resets_at: string;
+        };
+        QuotaReachedEvent: {
+            id: string;
+            /**
+             * Created At
+             * Format: date-time
+             */
+            created_at: string;
+            user: string;
+            team: string | null;
+            run_id: string | null;
+            session_id: string | null;
+            metadata: {
+                [key: string]: string;
+            };
+            origin?: {
+                [key: string]: string | null;
+            } | null;
+            /**
+             * Type
+             * @constant
+             */
+            type: "quota.reached";
+            data: components["schemas"]["QuotaReached"];
+        };
+        QuotaUpdate: {
+            limit?: (number | string) | null;
+            tz?: string | null;
+            warn_at?: number | null;
+        };
+        QuotaWarning: {
+            quota_id: string;
+            /**
+             * Level
+             * @enum {string}
+             */
+            level: "user" | "team" | "deployment" | "each_user" | "each_team";
+            /**
+             * Metric
+             * @enum {string}
+             */
+            metric: "cost_usd" | "tokens" | "tool_calls";
+            /**
+             * Period
+             * @enum {string}
+             */
+            period: "day" | "month";
+            limit: string;
+            used: string;
+            /**
+             * Resets At
+             * Format: date-time
+             */
+            resets_at: string;
+        };
+        QuotaWarningEvent: {
+            id: string;
+            /**
+             * Created At
+             * Format: date-time
+             */
+            created_at: string;
+            user: string;
+            team: string | null;
+            run_id: string | null;
+            session_id: string | null;
+            metadata: {
+                [key: string]: string;
+            };
+            origin?: {
+                [key: string]: string | null;
+            } | null;
+            /**
+             * Type
+             * @constant
+             */
+            type: "quota.warning";
+            data: components["schemas"]["QuotaWarning"];
+        };
+        Reminder: {
+            /**
+             * Every
+             * @description It is said before turn N, 2N and so on of the session.
+             */
+            every: number;
+            text: string;
         };
         Report: {
             /**
@@ -1867,6 +2995,9 @@ export interface components {
             metadata: {
                 [key: string]: string;
             };
+            origin?: {
+                [key: string]: string | null;
+            } | null;
             /**
              * Type
              * @constant
@@ -2012,10 +3143,48 @@ export interface components {
         };
         RunCreate: {
             /**
+             * Workspace
+             * @description Gives the model tools for the session's files.
+             * @default false
+             */
+            workspace?: boolean;
+            /**
+             * Memory
+             * @description Lets the agent keep notes on this user across sessions.
+             * @default false
+             */
+            memory?: boolean;
+            /**
+             * Skills
+             * @description By name, or `*` for all that the user has.
+             * @default []
+             */
+            skills?: string[];
+            /**
+             * @default {
+             *       "auto": true,
+             *       "threshold": 0.8,
+             *       "keep_tokens": 20000,
+             *       "instructions": ""
+             *     }
+             */
+            compaction?: components["schemas"]["CompactionSettings"];
+            /**
+             * Reminders
+             * @default []
+             */
+            reminders?: components["schemas"]["Reminder"][];
+            /**
              * Model
              * @description Such as `anthropic:ID`. Default: DEPUTIZE_DEFAULT_MODEL.
              */
             model?: string | null;
+            /**
+             * Fallback Models
+             * @description Tried in order when a model fails.
+             * @default []
+             */
+            fallback_models?: string[];
             /** @default {} */
             model_settings?: components["schemas"]["ModelSettings"];
             /**
@@ -2029,12 +3198,81 @@ export interface components {
              */
             connections?: string[] | null;
             /**
+             * Allow Tools
+             * @description CONNECTION.TOOL, with `*`. Default: all.
+             */
+            allow_tools?: string[] | null;
+            /**
+             * Deny Tools
+             * @default []
+             */
+            deny_tools?: string[];
+            /**
+             * Tool Options
+             * @description By CONNECTION.TOOL, with `*`.
+             * @default {}
+             */
+            tool_options?: {
+                [key: string]: components["schemas"]["ToolOptions"];
+            };
+            /**
+             * Max Parallel Calls
+             * @description How many read-only calls run at a time.
+             * @default 4
+             */
+            max_parallel_calls?: number;
+            /**
+             * Host Tools
+             * @default []
+             */
+            host_tools?: components["schemas"]["HostTool"][];
+            /**
+             * Ask User
+             * @description Lets the model put a question to the user.
+             * @default false
+             */
+            ask_user?: boolean;
+            /**
+             * Sub Agents
+             * @description Saved agents that it may delegate to.
+             * @default []
+             */
+            sub_agents?: string[];
+            /**
+             * Spawn Agents
+             * @description Lets it delegate to copies of itself.
+             * @default false
+             */
+            spawn_agents?: boolean;
+            output_schema?: {
+                [key: string]: unknown;
+            } | null;
+            /**
+             * Output Repairs
+             * @description Further passes for an answer that does not fit.
+             * @default 1
+             */
+            output_repairs?: number;
+            /**
              * @default {
              *       "turns": 50
              *     }
              */
             budget?: components["schemas"]["Budget-Input"];
-            input: string;
+            input: string | (components["schemas"]["TextPart"] | components["schemas"]["ImagePart"])[];
+            /**
+             * Agent
+             * @description A saved agent's name or id. Fields given here replace its own.
+             */
+            agent?: string | null;
+            /**
+             * Variables
+             * @description Values for the instructions' `{placeholders}`.
+             * @default {}
+             */
+            variables?: {
+                [key: string]: string;
+            };
             session_id?: string | null;
             /**
              * Metadata
@@ -2075,6 +3313,9 @@ export interface components {
             metadata: {
                 [key: string]: string;
             };
+            origin?: {
+                [key: string]: string | null;
+            } | null;
             /**
              * Type
              * @constant
@@ -2093,6 +3334,9 @@ export interface components {
             created_at: string;
             session_id: string;
             agent: string | null;
+            agent_version: number | null;
+            parent_run_id: string | null;
+            parent_call_id: string | null;
             model: string;
             /**
              * Status
@@ -2133,12 +3377,48 @@ export interface components {
             metadata: {
                 [key: string]: string;
             };
+            origin?: {
+                [key: string]: string | null;
+            } | null;
             /**
              * Type
              * @constant
              */
             type: "run.started";
             data: components["schemas"]["RunStarted"];
+        };
+        /**
+         * RunSteered
+         * @description A message that came while the run was busy has joined its transcript.
+         */
+        RunSteered: {
+            message_id: string;
+            origin: string | null;
+            text: string;
+        };
+        RunSteeredEvent: {
+            id: string;
+            /**
+             * Created At
+             * Format: date-time
+             */
+            created_at: string;
+            user: string;
+            team: string | null;
+            run_id: string | null;
+            session_id: string | null;
+            metadata: {
+                [key: string]: string;
+            };
+            origin?: {
+                [key: string]: string | null;
+            } | null;
+            /**
+             * Type
+             * @constant
+             */
+            type: "run.steered";
+            data: components["schemas"]["RunSteered"];
         };
         RunWaiting: {
             status: string;
@@ -2158,6 +3438,9 @@ export interface components {
             metadata: {
                 [key: string]: string;
             };
+            origin?: {
+                [key: string]: string | null;
+            } | null;
             /**
              * Type
              * @constant
@@ -2198,6 +3481,129 @@ export interface components {
                 [key: string]: unknown;
             } | null;
         };
+        ScheduleCreate: {
+            input: string;
+            /**
+             * Variables
+             * @description Values for the instructions' `{placeholders}`.
+             * @default {}
+             */
+            variables?: {
+                [key: string]: string;
+            };
+            /**
+             * Session Id
+             * @description Default: a new session for each run.
+             */
+            session_id?: string | null;
+            /**
+             * On Wait
+             * @default wait
+             * @enum {string}
+             */
+            on_wait?: "wait" | "deny";
+            expires_in?: number | null;
+            name?: string | null;
+            /**
+             * Agent
+             * @description A saved agent's name or id. Each run uses its latest version.
+             */
+            agent: string;
+            /**
+             * Cron
+             * @description Five fields, as in `30 9 * * 1-5`, or a short form such as `@daily`.
+             */
+            cron: string;
+            /**
+             * Tz
+             * @description An IANA name, such as Europe/Paris.
+             * @default UTC
+             */
+            tz?: string;
+            /**
+             * Metadata
+             * @default {}
+             */
+            metadata?: {
+                [key: string]: string;
+            };
+            /**
+             * Paused
+             * @default false
+             */
+            paused?: boolean;
+        };
+        SchedulePublic: {
+            id: string;
+            user: string | null;
+            team: string | null;
+            /**
+             * Created At
+             * Format: date-time
+             */
+            created_at: string;
+            input: string;
+            /**
+             * Variables
+             * @description Values for the instructions' `{placeholders}`.
+             * @default {}
+             */
+            variables?: {
+                [key: string]: string;
+            };
+            /**
+             * Session Id
+             * @description Default: a new session for each run.
+             */
+            session_id?: string | null;
+            /**
+             * On Wait
+             * @default wait
+             * @enum {string}
+             */
+            on_wait?: "wait" | "deny";
+            expires_in?: number | null;
+            name: string | null;
+            agent: string;
+            cron: string;
+            tz: string;
+            metadata: {
+                [key: string]: string;
+            };
+            paused: boolean;
+            next_run_at: string | null;
+            last_run_id: string | null;
+            last_tick: components["schemas"]["Tick"] | null;
+        };
+        /**
+         * ScheduleUpdate
+         * @description A null clears `name`, `session_id` or `expires_in`.
+         */
+        ScheduleUpdate: {
+            name?: string | null;
+            agent?: string | null;
+            cron?: string | null;
+            tz?: string | null;
+            input?: string | null;
+            variables?: {
+                [key: string]: string;
+            } | null;
+            session_id?: string | null;
+            on_wait?: ("wait" | "deny") | null;
+            expires_in?: number | null;
+            metadata?: {
+                [key: string]: string;
+            } | null;
+            paused?: boolean | null;
+        };
+        SecretRotation: {
+            /**
+             * Overlap Seconds
+             * @description How long the old one also signs.
+             * @default 86400
+             */
+            overlap_seconds?: number;
+        };
         ServerPublic: {
             name: string;
             title: string | null;
@@ -2227,6 +3633,8 @@ export interface components {
             };
         };
         SessionPublic: {
+            /** @description How full the model's window is. Null before any turn. */
+            context?: components["schemas"]["Fullness"] | null;
             id: string;
             user: string | null;
             team: string | null;
@@ -2237,6 +3645,17 @@ export interface components {
             created_at: string;
             title: string | null;
             active_run_id: string | null;
+            parent_run_id: string | null;
+            /**
+             * Status
+             * @description Of its latest run.
+             */
+            status: ("queued" | "running" | "awaiting_approval" | "awaiting_authorization" | "awaiting_input" | "awaiting_children" | "completed" | "failed" | "cancelled" | "budget_exceeded") | null;
+            /**
+             * Updated At
+             * Format: date-time
+             */
+            updated_at: string;
             metadata: {
                 [key: string]: string;
             };
@@ -2244,6 +3663,76 @@ export interface components {
         SetAside: {
             name: string;
             reason: string;
+        };
+        SignIn: {
+            email: string;
+            password: string;
+        };
+        SignInMethods: {
+            passwords: boolean;
+            providers: components["schemas"]["Provider"][];
+        };
+        SkillCreate: {
+            /**
+             * Content
+             * @description The text of SKILL.md.
+             */
+            content: string;
+            /**
+             * Files
+             * @description Other text files, by path.
+             * @default {}
+             */
+            files?: {
+                [key: string]: string;
+            };
+        };
+        SkillDetail: {
+            id: string;
+            user: string | null;
+            team: string | null;
+            /**
+             * Created At
+             * Format: date-time
+             */
+            created_at: string;
+            name: string;
+            description: string;
+            /**
+             * Source
+             * @enum {string}
+             */
+            source: "user" | "shared" | "operator";
+            files: string[];
+            /**
+             * Updated At
+             * Format: date-time
+             */
+            updated_at: string;
+            body: string;
+        };
+        SkillPublic: {
+            id: string;
+            user: string | null;
+            team: string | null;
+            /**
+             * Created At
+             * Format: date-time
+             */
+            created_at: string;
+            name: string;
+            description: string;
+            /**
+             * Source
+             * @enum {string}
+             */
+            source: "user" | "shared" | "operator";
+            files: string[];
+            /**
+             * Updated At
+             * Format: date-time
+             */
+            updated_at: string;
         };
         Statement: {
             step: number;
@@ -2256,6 +3745,9 @@ export interface components {
                 [key: string]: unknown;
             };
             signature: string;
+        };
+        Steer: {
+            input: string | (components["schemas"]["TextPart"] | components["schemas"]["ImagePart"])[];
         };
         Step: {
             /**
@@ -2304,12 +3796,23 @@ export interface components {
             metadata: {
                 [key: string]: string;
             };
+            origin?: {
+                [key: string]: string | null;
+            } | null;
             /**
              * Type
              * @constant
              */
             type: "text.delta";
             data: components["schemas"]["TextDelta"];
+        };
+        TextPart: {
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "text";
+            text: string;
         };
         /**
          * TextSnapshot
@@ -2334,6 +3837,9 @@ export interface components {
             metadata: {
                 [key: string]: string;
             };
+            origin?: {
+                [key: string]: string | null;
+            } | null;
             /**
              * Type
              * @constant
@@ -2359,12 +3865,29 @@ export interface components {
             metadata: {
                 [key: string]: string;
             };
+            origin?: {
+                [key: string]: string | null;
+            } | null;
             /**
              * Type
              * @constant
              */
             type: "thinking.delta";
             data: components["schemas"]["ThinkingDelta"];
+        };
+        Tick: {
+            /**
+             * Due At
+             * Format: date-time
+             */
+            due_at: string;
+            /**
+             * Outcome
+             * @description Skipped: the last run was unfinished.
+             * @enum {string}
+             */
+            outcome: "started" | "skipped" | "failed";
+            error?: components["schemas"]["Problem"] | null;
         };
         TokenCreate: {
             scopes?: ("tools" | "runs" | "runs:read" | "connections" | "usage" | "approvals")[] | null;
@@ -2403,6 +3926,9 @@ export interface components {
             metadata: {
                 [key: string]: string;
             };
+            origin?: {
+                [key: string]: string | null;
+            } | null;
             /**
              * Type
              * @constant
@@ -2433,12 +3959,28 @@ export interface components {
             metadata: {
                 [key: string]: string;
             };
+            origin?: {
+                [key: string]: string | null;
+            } | null;
             /**
              * Type
              * @constant
              */
             type: "tool.changed";
             data: components["schemas"]["ToolChanged"];
+        };
+        ToolOptions: {
+            /**
+             * Timeout Seconds
+             * @description At most the operator's limit.
+             */
+            timeout_seconds?: number | null;
+            /**
+             * Ends Turn
+             * @description Once the tool succeeds, the run ends with no further turn.
+             * @default false
+             */
+            ends_turn?: boolean;
         };
         ToolPage: {
             data: components["schemas"]["ToolPublic"][];
@@ -2488,6 +4030,7 @@ export interface components {
         ToolResult: {
             call_id: string;
             tool_call_id: string | null;
+            parent_call_id?: string | null;
             tool: string;
             /**
              * Status
@@ -2518,6 +4061,9 @@ export interface components {
             metadata: {
                 [key: string]: string;
             };
+            origin?: {
+                [key: string]: string | null;
+            } | null;
             /**
              * Type
              * @constant
@@ -2528,6 +4074,7 @@ export interface components {
         ToolStarted: {
             call_id: string;
             tool_call_id: string | null;
+            parent_call_id?: string | null;
             tool: string;
             arguments: {
                 [key: string]: unknown;
@@ -2547,6 +4094,9 @@ export interface components {
             metadata: {
                 [key: string]: string;
             };
+            origin?: {
+                [key: string]: string | null;
+            } | null;
             /**
              * Type
              * @constant
@@ -2672,6 +4222,17 @@ export interface components {
             model?: string | null;
             agent?: string | null;
             tool?: string | null;
+            /**
+             * Tool Errors
+             * @description When grouped by tool: the calls that ended failed or unknown.
+             * @default 0
+             */
+            tool_errors?: number;
+            /**
+             * Tool Mean Ms
+             * @description When grouped by tool: a call's mean duration.
+             */
+            tool_mean_ms?: number | null;
         };
         UsageRecordPublic: {
             id: string;
@@ -2761,7 +4322,7 @@ export interface components {
              * @default member
              * @enum {string}
              */
-            role?: "member" | "approver" | "auditor";
+            role?: "member" | "approver" | "auditor" | "admin";
         };
         UserPublic: {
             id: string;
@@ -2776,8 +4337,14 @@ export interface components {
              * Role
              * @enum {string}
              */
-            role: "member" | "approver" | "auditor";
+            role: "member" | "approver" | "auditor" | "admin";
             disabled: boolean;
+            /**
+             * Namespace
+             * @description `host` for your own ids, `console` for accounts.
+             */
+            namespace: string;
+            erasing: boolean;
         };
         UserUpdate: {
             /**
@@ -2785,7 +4352,7 @@ export interface components {
              * @description Null takes the user out of their team.
              */
             team?: string | null;
-            role?: ("member" | "approver" | "auditor") | null;
+            role?: ("member" | "approver" | "auditor" | "admin") | null;
             disabled?: boolean | null;
         };
         VariablePublic: {
@@ -2800,6 +4367,19 @@ export interface components {
              */
             type: "approval" | "authorization" | "input";
             call_id: string | null;
+            /**
+             * Run Id
+             * @description The run that waits, which may be a sub-agent's.
+             */
+            run_id?: string | null;
+            tool?: string | null;
+            /**
+             * Arguments
+             * @description Set for a tool that the host carries out.
+             */
+            arguments?: {
+                [key: string]: unknown;
+            } | null;
             approval_id?: string | null;
             connection_id?: string | null;
             key?: string | null;
@@ -2809,6 +4389,103 @@ export interface components {
             } | null;
             url?: string | null;
             expires_at: string | null;
+        };
+        WebhookCreate: {
+            url: string;
+            /**
+             * Description
+             * @default
+             */
+            description?: string;
+            /**
+             * Types
+             * @description Null for every type, those of later releases too.
+             */
+            types?: ("approval.requested" | "approval.decided" | "run.waiting" | "run.finished" | "connection.needs_authorization" | "tool.changed" | "quota.warning" | "quota.reached")[] | null;
+            /**
+             * Team
+             * @description Only this team's events.
+             */
+            team?: string | null;
+        };
+        WebhookPublic: {
+            id: string;
+            user?: string | null;
+            team: string | null;
+            /**
+             * Created At
+             * Format: date-time
+             */
+            created_at: string;
+            url: string;
+            description: string;
+            types: ("approval.requested" | "approval.decided" | "run.waiting" | "run.finished" | "connection.needs_authorization" | "tool.changed" | "quota.warning" | "quota.reached")[] | null;
+            disabled: boolean;
+            disabled_reason: string | null;
+            old_secret_expires_at: string | null;
+        };
+        /**
+         * WebhookTest
+         * @description Sent only to the webhook that is being tested.
+         */
+        WebhookTest: {
+            webhook_id: string;
+        };
+        WebhookTestEvent: {
+            id: string;
+            /**
+             * Created At
+             * Format: date-time
+             */
+            created_at: string;
+            user: string;
+            team: string | null;
+            run_id: string | null;
+            session_id: string | null;
+            metadata: {
+                [key: string]: string;
+            };
+            origin?: {
+                [key: string]: string | null;
+            } | null;
+            /**
+             * Type
+             * @constant
+             */
+            type: "webhook.test";
+            data: components["schemas"]["WebhookTest"];
+        };
+        /**
+         * WebhookUpdate
+         * @description A null `types` or `team` takes that filter off.
+         */
+        WebhookUpdate: {
+            url?: string | null;
+            description?: string | null;
+            types?: ("approval.requested" | "approval.decided" | "run.waiting" | "run.finished" | "connection.needs_authorization" | "tool.changed" | "quota.warning" | "quota.reached")[] | null;
+            team?: string | null;
+            disabled?: boolean | null;
+        };
+        WebhookWithSecret: {
+            id: string;
+            user?: string | null;
+            team: string | null;
+            /**
+             * Created At
+             * Format: date-time
+             */
+            created_at: string;
+            url: string;
+            description: string;
+            types: ("approval.requested" | "approval.decided" | "run.waiting" | "run.finished" | "connection.needs_authorization" | "tool.changed" | "quota.warning" | "quota.reached")[] | null;
+            disabled: boolean;
+            disabled_reason: string | null;
+            old_secret_expires_at: string | null;
+            /**
+             * Secret
+             * @description Shown this once.
+             */
+            secret: string;
         };
     };
     responses: never;
@@ -2823,6 +4500,7 @@ export interface operations {
         parameters: {
             query?: {
                 run_id?: string | null;
+                session_id?: string | null;
                 status?: ("queued" | "running" | "awaiting_approval" | "awaiting_authorization" | "awaiting_input" | "succeeded" | "failed" | "denied" | "cancelled" | "unknown") | null;
                 limit?: number;
                 cursor?: string | null;
@@ -2926,6 +4604,35 @@ export interface operations {
             };
         };
     };
+    post_call_result: {
+        parameters: {
+            query?: {
+                /** @description Seconds to wait for it to end, or to wait for a person. */
+                wait?: number;
+            };
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["HostResult"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CallPublic"];
+                };
+            };
+        };
+    };
     cancel_call: {
         parameters: {
             query?: never;
@@ -2953,6 +4660,11 @@ export interface operations {
             query?: {
                 status?: ("queued" | "running" | "awaiting_approval" | "awaiting_authorization" | "awaiting_input" | "awaiting_children" | "completed" | "failed" | "cancelled" | "budget_exceeded") | null;
                 session_id?: string | null;
+                parent_run_id?: string | null;
+                agent?: string | null;
+                model?: string | null;
+                from?: string | null;
+                to?: string | null;
                 limit?: number;
                 cursor?: string | null;
                 user?: string | null;
@@ -3017,6 +4729,34 @@ export interface operations {
             cookie?: never;
         };
         requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RunPublic"];
+                };
+            };
+        };
+    };
+    steer_run: {
+        parameters: {
+            query?: never;
+            header?: {
+                "idempotency-key"?: string | null;
+            };
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Steer"];
+            };
+        };
         responses: {
             /** @description Successful Response */
             200: {
@@ -3173,6 +4913,232 @@ export interface operations {
                 content: {
                     "application/json": components["schemas"]["ApprovalPublic"];
                 };
+            };
+        };
+    };
+    list_sign_in_methods: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SignInMethods"];
+                };
+            };
+        };
+    };
+    sign_in: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["SignIn"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+        };
+    };
+    get_account: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["AccountPublic"];
+                };
+            };
+        };
+    };
+    change_password: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["PasswordChange"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+        };
+    };
+    list_accounts: {
+        parameters: {
+            query?: {
+                limit?: number;
+                cursor?: string | null;
+                user?: string | null;
+                team?: string | null;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_AccountPublic_"];
+                };
+            };
+        };
+    };
+    list_invitations: {
+        parameters: {
+            query?: {
+                limit?: number;
+                cursor?: string | null;
+                user?: string | null;
+                team?: string | null;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_InvitationPublic_"];
+                };
+            };
+        };
+    };
+    create_invitation: {
+        parameters: {
+            query?: never;
+            header?: {
+                "idempotency-key"?: string | null;
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["InvitationCreate"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["InvitationCreated"];
+                };
+            };
+        };
+    };
+    revoke_invitation: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+        };
+    };
+    inspect_invitation: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["InvitationToken"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["InvitationPublic"];
+                };
+            };
+        };
+    };
+    accept_invitation: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["InvitationAcceptance"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
             };
         };
     };
@@ -3411,6 +5377,167 @@ export interface operations {
                 content: {
                     "application/json": components["schemas"]["Info"];
                 };
+            };
+        };
+    };
+    compact_session: {
+        parameters: {
+            query?: {
+                /** @description Seconds to wait for it to end, or to wait for a person. */
+                wait?: number;
+            };
+            header?: {
+                "idempotency-key"?: string | null;
+            };
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: {
+            content: {
+                "application/json": components["schemas"]["CompactRequest"] | null;
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            202: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RunPublic"];
+                };
+            };
+        };
+    };
+    list_compactions: {
+        parameters: {
+            query?: {
+                limit?: number;
+                cursor?: string | null;
+                user?: string | null;
+                team?: string | null;
+            };
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_CompactionPublic_"];
+                };
+            };
+        };
+    };
+    list_files: {
+        parameters: {
+            query?: {
+                /** @description A folder or glob. */
+                path?: string;
+                limit?: number;
+                cursor?: string | null;
+                user?: string | null;
+                team?: string | null;
+            };
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_FilePublic_"];
+                };
+            };
+        };
+    };
+    download_file: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+                path: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/octet-stream": string;
+                };
+            };
+        };
+    };
+    upload_file: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description Write only if the file still has this ETag. */
+                "if-match"?: string | null;
+            };
+            path: {
+                id: string;
+                path: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: {
+            content: {
+                "application/octet-stream": string;
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["FilePublic"];
+                };
+            };
+        };
+    };
+    delete_file: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+                path: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
             };
         };
     };
@@ -3918,6 +6045,120 @@ export interface operations {
             };
         };
     };
+    list_memories: {
+        parameters: {
+            query?: {
+                agent?: string | null;
+                limit?: number;
+                cursor?: string | null;
+                user?: string | null;
+                team?: string | null;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_MemoryPublic_"];
+                };
+            };
+        };
+    };
+    get_memory: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["MemoryPublic"];
+                };
+            };
+        };
+    };
+    erase_memory: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+        };
+    };
+    update_memory: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["MemoryUpdate"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["MemoryPublic"];
+                };
+            };
+        };
+    };
+    get_metrics: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "text/plain": string;
+                };
+            };
+        };
+    };
     list_rules: {
         parameters: {
             query?: {
@@ -4034,6 +6275,126 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content?: never;
+            };
+        };
+    };
+    list_quotas: {
+        parameters: {
+            query?: {
+                level?: ("user" | "team" | "deployment" | "each_user" | "each_team") | null;
+                limit?: number;
+                cursor?: string | null;
+                user?: string | null;
+                team?: string | null;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_QuotaPublic_"];
+                };
+            };
+        };
+    };
+    create_quota: {
+        parameters: {
+            query?: never;
+            header?: {
+                "idempotency-key"?: string | null;
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["QuotaCreate"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["QuotaPublic"];
+                };
+            };
+        };
+    };
+    get_quota: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["QuotaPublic"];
+                };
+            };
+        };
+    };
+    delete_quota: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+        };
+    };
+    change_quota: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["QuotaUpdate"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["QuotaPublic"];
+                };
             };
         };
     };
@@ -4157,6 +6518,150 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["CallPublic"];
+                };
+            };
+        };
+    };
+    list_schedules: {
+        parameters: {
+            query?: {
+                agent?: string | null;
+                limit?: number;
+                cursor?: string | null;
+                user?: string | null;
+                team?: string | null;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_SchedulePublic_"];
+                };
+            };
+        };
+    };
+    create_schedule: {
+        parameters: {
+            query?: never;
+            header?: {
+                "idempotency-key"?: string | null;
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["ScheduleCreate"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SchedulePublic"];
+                };
+            };
+        };
+    };
+    get_schedule: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SchedulePublic"];
+                };
+            };
+        };
+    };
+    delete_schedule: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+        };
+    };
+    change_schedule: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["ScheduleUpdate"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SchedulePublic"];
+                };
+            };
+        };
+    };
+    run_schedule: {
+        parameters: {
+            query?: never;
+            header?: {
+                "idempotency-key"?: string | null;
+            };
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            202: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RunPublic"];
                 };
             };
         };
@@ -4306,6 +6811,146 @@ export interface operations {
             };
         };
     };
+    list_skills: {
+        parameters: {
+            query?: {
+                limit?: number;
+                cursor?: string | null;
+                user?: string | null;
+                team?: string | null;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_SkillPublic_"];
+                };
+            };
+        };
+    };
+    create_skill: {
+        parameters: {
+            query?: never;
+            header?: {
+                "idempotency-key"?: string | null;
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["SkillCreate"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SkillPublic"];
+                };
+            };
+        };
+    };
+    upload_skill: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: {
+            content: {
+                "application/octet-stream": string;
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SkillPublic"];
+                };
+            };
+        };
+    };
+    get_skill: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SkillDetail"];
+                };
+            };
+        };
+    };
+    delete_skill: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+        };
+    };
+    download_skill_file: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+                path: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/octet-stream": string;
+                };
+            };
+        };
+    };
     list_tools: {
         parameters: {
             query?: {
@@ -4370,6 +7015,11 @@ export interface operations {
                 to?: string | null;
                 /** @description Any of day, user, team, model, agent, tool. */
                 group_by?: string[] | null;
+                /** @description An IANA name, such as Europe/Paris. */
+                tz?: string;
+                model?: string | null;
+                agent?: string | null;
+                tool?: string | null;
                 format?: "json" | "csv";
                 limit?: number;
                 cursor?: string | null;
@@ -4538,6 +7188,252 @@ export interface operations {
             };
         };
     };
+    list_webhooks: {
+        parameters: {
+            query?: {
+                limit?: number;
+                cursor?: string | null;
+                user?: string | null;
+                team?: string | null;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_WebhookPublic_"];
+                };
+            };
+        };
+    };
+    create_webhook: {
+        parameters: {
+            query?: never;
+            header?: {
+                "idempotency-key"?: string | null;
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["WebhookCreate"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["WebhookWithSecret"];
+                };
+            };
+        };
+    };
+    get_webhook: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["WebhookPublic"];
+                };
+            };
+        };
+    };
+    delete_webhook: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+        };
+    };
+    change_webhook: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["WebhookUpdate"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["WebhookPublic"];
+                };
+            };
+        };
+    };
+    rotate_webhook_secret: {
+        parameters: {
+            query?: never;
+            header?: {
+                "idempotency-key"?: string | null;
+            };
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: {
+            content: {
+                "application/json": components["schemas"]["SecretRotation"] | null;
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["WebhookWithSecret"];
+                };
+            };
+        };
+    };
+    test_webhook: {
+        parameters: {
+            query?: never;
+            header?: {
+                "idempotency-key"?: string | null;
+            };
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            202: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["DeliveryPublic"];
+                };
+            };
+        };
+    };
+    list_webhook_deliveries: {
+        parameters: {
+            query?: {
+                status?: ("pending" | "delivered" | "failed") | null;
+                type?: string | null;
+                limit?: number;
+                cursor?: string | null;
+                user?: string | null;
+                team?: string | null;
+            };
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_DeliveryPublic_"];
+                };
+            };
+        };
+    };
+    get_webhook_delivery: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+                delivery_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["DeliveryPublic"];
+                };
+            };
+        };
+    };
+    resend_webhook_delivery: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+                delivery_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            202: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["DeliveryPublic"];
+                };
+            };
+        };
+    };
     download_wrappers: {
         parameters: {
             query?: {
@@ -4586,7 +7482,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "text/event-stream": string | components["schemas"]["ToolStartedEvent"] | components["schemas"]["ToolResultEvent"] | components["schemas"]["ApprovalRequestedEvent"] | components["schemas"]["ApprovalDecidedEvent"] | components["schemas"]["RunWaitingEvent"] | components["schemas"]["ToolChangedEvent"] | components["schemas"]["ConnectionNeedsAuthorizationEvent"] | components["schemas"]["RunStartedEvent"] | components["schemas"]["MessageCompletedEvent"] | components["schemas"]["RetryEvent"] | components["schemas"]["RunFinishedEvent"] | components["schemas"]["TextSnapshotEvent"] | components["schemas"]["TextDeltaEvent"] | components["schemas"]["ThinkingDeltaEvent"] | components["schemas"]["ToolCallDeltaEvent"];
+                    "text/event-stream": string | components["schemas"]["ToolStartedEvent"] | components["schemas"]["ToolResultEvent"] | components["schemas"]["ApprovalRequestedEvent"] | components["schemas"]["ApprovalDecidedEvent"] | components["schemas"]["RunWaitingEvent"] | components["schemas"]["ToolChangedEvent"] | components["schemas"]["ConnectionNeedsAuthorizationEvent"] | components["schemas"]["QuotaWarningEvent"] | components["schemas"]["QuotaReachedEvent"] | components["schemas"]["RunStartedEvent"] | components["schemas"]["MessageCompletedEvent"] | components["schemas"]["RetryEvent"] | components["schemas"]["RunSteeredEvent"] | components["schemas"]["RunFinishedEvent"] | components["schemas"]["TextSnapshotEvent"] | components["schemas"]["TextDeltaEvent"] | components["schemas"]["ThinkingDeltaEvent"] | components["schemas"]["ToolCallDeltaEvent"] | components["schemas"]["ChildStartedEvent"] | components["schemas"]["ChildFinishedEvent"] | components["schemas"]["CompactionDoneEvent"] | components["schemas"]["WebhookTestEvent"];
                 };
             };
         };
@@ -4612,7 +7508,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "text/event-stream": string | components["schemas"]["ToolStartedEvent"] | components["schemas"]["ToolResultEvent"] | components["schemas"]["ApprovalRequestedEvent"] | components["schemas"]["ApprovalDecidedEvent"] | components["schemas"]["RunWaitingEvent"] | components["schemas"]["ToolChangedEvent"] | components["schemas"]["ConnectionNeedsAuthorizationEvent"] | components["schemas"]["RunStartedEvent"] | components["schemas"]["MessageCompletedEvent"] | components["schemas"]["RetryEvent"] | components["schemas"]["RunFinishedEvent"] | components["schemas"]["TextSnapshotEvent"] | components["schemas"]["TextDeltaEvent"] | components["schemas"]["ThinkingDeltaEvent"] | components["schemas"]["ToolCallDeltaEvent"];
+                    "text/event-stream": string | components["schemas"]["ToolStartedEvent"] | components["schemas"]["ToolResultEvent"] | components["schemas"]["ApprovalRequestedEvent"] | components["schemas"]["ApprovalDecidedEvent"] | components["schemas"]["RunWaitingEvent"] | components["schemas"]["ToolChangedEvent"] | components["schemas"]["ConnectionNeedsAuthorizationEvent"] | components["schemas"]["QuotaWarningEvent"] | components["schemas"]["QuotaReachedEvent"] | components["schemas"]["RunStartedEvent"] | components["schemas"]["MessageCompletedEvent"] | components["schemas"]["RetryEvent"] | components["schemas"]["RunSteeredEvent"] | components["schemas"]["RunFinishedEvent"] | components["schemas"]["TextSnapshotEvent"] | components["schemas"]["TextDeltaEvent"] | components["schemas"]["ThinkingDeltaEvent"] | components["schemas"]["ToolCallDeltaEvent"] | components["schemas"]["ChildStartedEvent"] | components["schemas"]["ChildFinishedEvent"] | components["schemas"]["CompactionDoneEvent"] | components["schemas"]["WebhookTestEvent"];
                 };
             };
         };

@@ -8,6 +8,7 @@ import { ViewerContext } from "@/api/viewer";
 import { basePath } from "@/lib/location";
 import { IconButton } from "@/ui/button";
 import { Failed } from "@/ui/states";
+import { ConsentReturn } from "@/work/consent";
 import { Brand, Navigation, WaitingLink } from "./navigation";
 
 export function Shell() {
@@ -49,6 +50,7 @@ export function Shell() {
         <Navigation />
       </aside>
       <PhoneBar />
+      <ConsentReturn />
       <main tabIndex={-1} className="outline-none md:pl-56">
         <Outlet />
       </main>

@@ -1,5 +1,55 @@
+import { Link } from "@tanstack/react-router";
+import { api } from "@/api/client";
+import { plural } from "@/lib/format";
+import { useSubpath } from "@/lib/location";
+import { Badge } from "@/ui/badge";
+import { buttonClass } from "@/ui/button";
+import { Notice } from "@/ui/notice";
 import { Page } from "@/ui/page";
+import { Tabs } from "@/ui/tabs";
+import { ApprovalPage } from "./approval";
+import { History, UnknownOutcomes } from "./history";
+import { Inbox } from "./inbox";
+
+const WEEK_MS = 7 * 86_400_000;
 
 export default function Approvals() {
-  return <Page title="Approvals" />;
+  const [tab] = useSubpath();
+  return tab === undefined || tab === "history" || tab === "unknown" ? (
+    <Lists tab={tab} />
+  ) : (
+    <ApprovalPage key={tab} id={tab} />
+  );
+}
+
+function Lists({ tab }: { tab?: string }) {
+  const unknown = api.useQuery("get", "/v1/calls", { params: { query: { status: "unknown", limit: 99 } } });
+  const recent = unknown.data?.data.filter((call) => Date.now() - Date.parse(call.created_at) < WEEK_MS).length ?? 0;
+  const review = (
+    <Link to="/approvals/unknown" className={buttonClass({ size: "sm" })}>
+      Review
+    </Link>
+  );
+  return (
+    <Page title="Approvals" description="Calls that wait for a person. Nothing is sent until you decide.">
+      <Tabs
+        label="Approvals"
+        tabs={[
+          { to: "/approvals", label: "Waiting", isCurrent: tab === undefined },
+          { to: "/approvals/history", label: "History", isCurrent: tab === "history" },
+          {
+            to: "/approvals/unknown",
+            label: <>Unknown outcomes {recent > 0 && <Badge tone="bad">{recent}</Badge>}</>,
+            isCurrent: tab === "unknown",
+          },
+        ]}
+      />
+      {tab === undefined && recent > 0 && (
+        <Notice tone="bad" action={review}>
+          {plural(recent, "call")} in the last week got no answer, and may have run.
+        </Notice>
+      )}
+      {tab === "history" ? <History /> : tab === "unknown" ? <UnknownOutcomes /> : <Inbox />}
+    </Page>
+  );
 }

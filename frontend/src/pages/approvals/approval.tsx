@@ -1,0 +1,111 @@
+import { api } from "@/api/client";
+import { Status } from "@/ui/badge";
+import { Prose } from "@/ui/notice";
+import { Facts, Page, Section } from "@/ui/page";
+import { Loaded } from "@/ui/states";
+import { Time } from "@/ui/time";
+import { Arguments } from "@/work/arguments";
+import { type Approval, useDecision } from "@/work/decision";
+import { Outcome } from "@/work/outcome";
+import { Waiting } from "@/work/waiting";
+import { Origin } from "./row";
+
+const POLL_MS = 5000;
+
+export function ApprovalPage({ id }: { id: string }) {
+  const query = api.useQuery(
+    "get",
+    "/v1/approvals/{id}",
+    { params: { path: { id } } },
+    { refetchInterval: ({ state }) => state.data?.status === "pending" && POLL_MS },
+  );
+  return (
+    <Page
+      narrow
+      title={query.data?.tool ?? "Approval"}
+      badge={query.data && <Status status={query.data.status} />}
+      back={{ to: "/approvals", label: "Approvals" }}
+    >
+      <Loaded query={query}>{(approval) => <Details approval={approval} />}</Loaded>
+    </Page>
+  );
+}
+
+function Details({ approval }: { approval: Approval }) {
+  const { controls } = useDecision(approval);
+  const isPending = approval.status === "pending";
+  return (
+    <>
+      <div className="card">
+        <div className="p-4">
+          <Arguments values={approval.arguments} />
+        </div>
+        {isPending && <div className="sticky bottom-0 rounded-b-lg border-t bg-canvas px-4 py-3">{controls}</div>}
+      </div>
+      {approval.requested_arguments && (
+        <Section title="Before it was edited">
+          <Arguments values={approval.requested_arguments} />
+        </Section>
+      )}
+      {approval.status === "approved" && <Result id={approval.call_id} />}
+      <Facts
+        facts={{
+          For: approval.team ? `${approval.user}, in ${approval.team}` : approval.user,
+          From: <Origin approval={approval} />,
+          Why: <Prose text={approval.reason} />,
+          Asked: <Time at={approval.created_at} />,
+          Expires: isPending && <Time at={approval.expires_at} />,
+          Decided: approval.decided_at && (
+            <>
+              <Time at={approval.decided_at} />
+              {approval.decided_by && ` by ${approval.decided_by}`}
+            </>
+          ),
+          Note: approval.note,
+          Remembered: approval.remember && (approval.remember === "always" ? "Always" : "For the session"),
+          Metadata: Object.keys(approval.metadata).length > 0 && <Arguments values={approval.metadata} />,
+        }}
+      />
+      {approval.session_id && <Conversation id={approval.session_id} runId={approval.run_id} />}
+    </>
+  );
+}
+
+function Result({ id }: { id: string }) {
+  const { data: call } = api.useQuery(
+    "get",
+    "/v1/calls/{id}",
+    { params: { path: { id } } },
+    { refetchInterval: ({ state }) => state.data?.finished_at === null && 2000 },
+  );
+  if (!call) return null;
+  return (
+    <Section title="Result" actions={<Status status={call.status} />}>
+      <Waiting waits={call.waiting_on.filter(({ type }) => type !== "approval")} />
+      <Outcome call={call} />
+    </Section>
+  );
+}
+
+/** The last things said in the run, so that the call can be judged against what was asked. */
+function Conversation({ id, runId }: { id: string; runId: string | null }) {
+  const { data } = api.useQuery("get", "/v1/sessions/{id}/messages", {
+    params: { path: { id }, query: { limit: 50 } },
+  });
+  const said = (data?.data ?? [])
+    .filter((message) => message.run_id === runId)
+    .map(({ role, content }) => ({ role, text: content.flatMap((part) => (part.type === "text" ? [part.text] : [])) }))
+    .filter(({ text }) => text.length > 0);
+  const last = (role: string) => {
+    const text = said.find((message) => message.role === role)?.text.join("\n");
+    return text && <p className="line-clamp-6 whitespace-pre-wrap">{text}</p>;
+  };
+  if (said.length === 0) return null;
+  return (
+    <div className="border-t pt-6">
+      <Section title="In this run">
+        <Facts facts={{ "The request": last("user"), "The agent": last("assistant") }} />
+      </Section>
+    </div>
+  );
+}

@@ -1,0 +1,131 @@
+import { useMutation } from "@tanstack/react-query";
+import { Inbox as InboxIcon } from "lucide-react";
+import { useEffect, useMemo, useState } from "react";
+import { api } from "@/api/client";
+import { usePaged } from "@/api/paged";
+import { Button } from "@/ui/button";
+import { Checkbox } from "@/ui/field";
+import { List } from "@/ui/list";
+import { Section } from "@/ui/page";
+import { Empty } from "@/ui/states";
+import { toast } from "@/ui/toast";
+import { type Approval, DenyDialog, decideAll } from "@/work/decision";
+import { Waiting } from "@/work/waiting";
+import { focusRow, InboxRow, shortcutOf } from "./row";
+
+const POLLING = { refetchInterval: 10_000 };
+const KEYS = { "J K": "move", X: "select", A: "approve", E: "edit", D: "deny" };
+
+/** Newcomers go last, so that a row never slides under a pointer that is about to approve another. */
+function useSteadyOrder(rows: Approval[]): Approval[] {
+  const [places] = useState(() => new Map<string, number>());
+  return useMemo(() => {
+    for (const { id } of rows) if (!places.has(id)) places.set(id, places.size);
+    return rows.toSorted((one, other) => (places.get(one.id) ?? 0) - (places.get(other.id) ?? 0));
+  }, [rows, places]);
+}
+
+export function Inbox() {
+  const list = usePaged("/v1/approvals", { query: { status: "pending" } }, POLLING);
+  const rows = useSteadyOrder(list.rows);
+  const [ticked, setTicked] = useState(new Set<string>());
+  const selected = rows.filter(({ id }) => ticked.has(id));
+  const toggle = (id: string) =>
+    setTicked(new Set(ticked.has(id) ? [...ticked].filter((other) => other !== id) : [...ticked, id]));
+
+  useEffect(() => {
+    function move(event: KeyboardEvent) {
+      const step = { j: 1, k: -1 }[shortcutOf(event)];
+      if (!step) return;
+      const current = document.activeElement?.closest<HTMLElement>("[data-approval]")?.dataset.approval;
+      const at = rows.findIndex(({ id }) => id === current);
+      focusRow(rows[at < 0 ? 0 : at + step]);
+    }
+    document.addEventListener("keydown", move);
+    return () => document.removeEventListener("keydown", move);
+  }, [rows]);
+
+  return (
+    <>
+      <div className="grid grid-cols-1 gap-2">
+        {rows.length > 0 && (
+          <Toolbar
+            selected={selected}
+            total={rows.length}
+            onSelectAll={(isAll) => setTicked(new Set(isAll ? rows.map(({ id }) => id) : []))}
+          />
+        )}
+        <List
+          list={{ ...list, rows }}
+          label="Waiting for approval"
+          rowHeight={170}
+          empty={
+            <Empty icon={InboxIcon} title="Nothing needs approval">
+              When an agent wants to change something, it stops and asks here. Choose which tools ask under Connections.
+            </Empty>
+          }
+        >
+          {(approval, at) => (
+            <InboxRow
+              approval={approval}
+              isSelected={ticked.has(approval.id)}
+              onToggle={() => toggle(approval.id)}
+              onDecided={() => focusRow(rows[at + 1] ?? rows[at - 1], { preventScroll: true })}
+            />
+          )}
+        </List>
+      </div>
+      <OtherWaits />
+    </>
+  );
+}
+
+type ToolbarProps = { selected: Approval[]; total: number; onSelectAll: (isAll: boolean) => void };
+
+function Toolbar({ selected, total, onSelectAll }: ToolbarProps) {
+  const [denying, setDenying] = useState<Approval[] | null>(null);
+  const approve = useMutation({
+    mutationFn: (approvals: Approval[]) => decideAll(approvals, "approve"),
+    onSuccess: (_, approvals) => toast.done(`Approved ${approvals.length}`),
+  });
+  return (
+    <div className="sticky top-12 z-10 flex h-11 items-center gap-2 bg-surface pl-[17px] text-[13px] md:top-0">
+      <Checkbox
+        label={selected.length ? `${selected.length} selected` : "Select all"}
+        className="mr-auto gap-3"
+        checked={selected.length === total}
+        onChange={(event) => onSelectAll(event.target.checked)}
+      />
+      {selected.length > 0 ? (
+        <>
+          <Button variant="primary" busy={approve.isPending} onClick={() => approve.mutate(selected)}>
+            Approve {selected.length}
+          </Button>
+          <Button onClick={() => setDenying(selected)}>Deny {selected.length}</Button>
+        </>
+      ) : (
+        <p className="flex gap-3 text-muted text-xs max-md:hidden">
+          {Object.entries(KEYS).map(([keys, action]) => (
+            <span key={keys}>
+              <kbd className="rounded border bg-subtle px-1 font-sans">{keys}</kbd> {action}
+            </span>
+          ))}
+        </p>
+      )}
+      {denying && <DenyDialog approvals={denying} onClose={() => setDenying(null)} />}
+    </div>
+  );
+}
+
+function OtherWaits() {
+  const asking = api.useQuery("get", "/v1/calls", { params: { query: { status: "awaiting_input" } } }, POLLING);
+  const query = { status: "awaiting_authorization" } as const;
+  const locked = api.useQuery("get", "/v1/calls", { params: { query } }, POLLING);
+  const waits = [asking, locked].flatMap(({ data }) => data?.data ?? []).flatMap((call) => call.waiting_on);
+  if (waits.length === 0) return null;
+  return (
+    <Section title="Also waiting for you">
+      <Waiting waits={waits} />
+    </Section>
+  );
+}

@@ -1,0 +1,104 @@
+import { useNavigate } from "@tanstack/react-router";
+import { useState } from "react";
+import { ApiError, api, body, client, refresh, type Schemas } from "@/api/client";
+import { useViewer } from "@/api/viewer";
+import { FormDialog } from "@/ui/dialog";
+import { Field, Input } from "@/ui/field";
+import { goToConsent, useReturnUrl } from "@/work/consent";
+import { useCredentials } from "./credentials";
+import { Diagnosis } from "./diagnosis";
+
+type Choice = { title: string; about: string; name: string; url?: string; server?: Schemas["ServerPublic"] };
+
+const BY_URL: Choice = { title: "Another server", about: "Paste its URL.", name: "" };
+const NOT_THE_SERVERS_FAULT = ["invalid_request", "name_taken", "unreachable", "too_many_connections"];
+
+/** `https://mcp.example.com/mcp` suggests `example`. */
+function nameFor(url: string): string {
+  const labels = URL.canParse(url) ? new URL(url).hostname.split(".") : [];
+  return labels.find((label) => /^[a-z]/.test(label) && !["mcp", "api", "www"].includes(label)) ?? "";
+}
+
+function useChoices(): Choice[] {
+  const sample = useViewer().info.sample_server_url;
+  const servers = api.useQuery("get", "/v1/servers").data?.data ?? [];
+  const listed: Choice[] = servers.map((server) => ({
+    title: server.title ?? server.name,
+    about: server.description ?? server.url ?? "Runs on the service's machine.",
+    name: server.name.toLowerCase().replace(/[^a-z0-9]+/g, "-"),
+    server,
+  }));
+  if (sample && !servers.some(({ url }) => url === sample)) {
+    listed.unshift({ title: "Sample Tracker", about: "The demo's issue tracker.", name: "tracker", url: sample });
+  }
+  return [...listed, BY_URL];
+}
+
+export function AddDialog({ onClose }: { onClose: () => void }) {
+  const choices = useChoices();
+  const [choice, setChoice] = useState(BY_URL);
+  const [url, setUrl] = useState("");
+  const [typedName, setName] = useState<string | null>(null);
+  const [failed, setFailed] = useState<Schemas["Inspect"] | null>(null);
+  const { credentials, fields } = useCredentials(choice.server);
+  const return_url = useReturnUrl();
+  const navigate = useNavigate();
+  const name = typedName ?? (choice.name || nameFor(url));
+
+  async function connect() {
+    const target = choice.server ? { server: choice.server.name } : { url: choice.url ?? url.trim() };
+    setFailed(null);
+    try {
+      const made = await body(
+        client.POST("/v1/connections", { body: { name, return_url, ...target, ...credentials } }),
+      );
+      if (goToConsent(made)) return;
+      void refresh("/v1/connections");
+      await navigate({ to: `/connections/${made.id}` });
+    } catch (error) {
+      if (error instanceof ApiError && !NOT_THE_SERVERS_FAULT.includes(error.code)) setFailed(target);
+      throw error;
+    }
+  }
+
+  return (
+    <FormDialog title="Connect a server" action="Connect" onSubmit={connect} onClose={onClose}>
+      {choices.length > 1 && (
+        <div role="radiogroup" aria-label="Server" className="-m-1 grid max-h-64 grid-cols-2 gap-2 overflow-y-auto p-1">
+          {choices.map((each, at) => (
+            <label
+              key={at}
+              className="relative rounded-lg border border-line-strong p-3 outline-accent hover:bg-canvas has-checked:border-accent has-checked:bg-accent-soft has-focus-visible:outline-2"
+            >
+              <input
+                type="radio"
+                name="server"
+                checked={each.title === choice.title && each.name === choice.name}
+                onChange={() => setChoice(each)}
+                className="absolute inset-0 size-full cursor-pointer opacity-0"
+              />
+              <span className="block truncate font-medium text-[13px]">{each.title}</span>
+              <span className="line-clamp-2 text-muted text-xs">{each.about}</span>
+            </label>
+          ))}
+        </div>
+      )}
+      {choice === BY_URL && (
+        <Field label="URL">
+          <Input
+            type="url"
+            required
+            placeholder="https://mcp.example.com/mcp"
+            value={url}
+            onChange={(event) => setUrl(event.target.value)}
+          />
+        </Field>
+      )}
+      <Field label="Name" hint={`Its tools will be called ${name || "name"}.TOOL.`}>
+        <Input required maxLength={48} value={name} onChange={(event) => setName(event.target.value.toLowerCase())} />
+      </Field>
+      {!choice.url && fields}
+      {failed && <Diagnosis target={failed} />}
+    </FormDialog>
+  );
+}

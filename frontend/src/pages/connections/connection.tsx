@@ -1,0 +1,166 @@
+import { useNavigate } from "@tanstack/react-router";
+import { Download, KeyRound, Pause, Pencil, Play, RefreshCw, Stethoscope, Unplug } from "lucide-react";
+import { useState } from "react";
+import { api, client, refresh } from "@/api/client";
+import { useViewer } from "@/api/viewer";
+import { basePath } from "@/lib/location";
+import { Badge } from "@/ui/badge";
+import { Button } from "@/ui/button";
+import { Dialog, FormDialog } from "@/ui/dialog";
+import { Field, Input } from "@/ui/field";
+import { Menu } from "@/ui/menu";
+import { Page } from "@/ui/page";
+import { Loaded } from "@/ui/states";
+import { Time } from "@/ui/time";
+import { toast } from "@/ui/toast";
+import { useReconnect } from "@/work/consent";
+import { CredentialsDialog } from "./credentials";
+import { Diagnosis } from "./diagnosis";
+import { AUTH_NAMES, type Connection, Health, Troubles } from "./health";
+import { Tools } from "./tools";
+
+const BREAKER = { closed: "Closed: calls go through", open: "Open: calls are paused", half_open: "Trying again" };
+
+export function ConnectionPage({ id }: { id: string }) {
+  const query = api.useQuery("get", "/v1/connections/{id}", { params: { path: { id } } });
+  const found = query.data;
+  const { me } = useViewer();
+  const isMine = found?.user === me.user;
+  return (
+    <Page
+      title={found?.name ?? "Connection"}
+      badge={found && <Health connection={found} />}
+      description={found && `${found.url ?? found.server}${isMine ? "" : `, for ${found.user}`}`}
+      back={{ to: "/connections", label: "Connections" }}
+      actions={found && <Actions connection={found} isMine={isMine} />}
+    >
+      <Loaded query={query}>
+        {(connection) => (
+          <>
+            <Troubles connection={connection} />
+            <Summary connection={connection} />
+            {connection.status === "pending" && connection.last_error && <Diagnosis target={targetOf(connection)} />}
+            <Tools connection={connection} isMine={isMine} />
+          </>
+        )}
+      </Loaded>
+    </Page>
+  );
+}
+
+/** A server that is not listed goes by its origin. */
+function targetOf({ server, url }: Connection) {
+  return server.includes("://") ? { url } : { server };
+}
+
+function Summary({ connection: { auth_type, scopes, expires_at, breaker } }: { connection: Connection }) {
+  const facts = {
+    "Sign-in": AUTH_NAMES[auth_type],
+    Scopes: scopes.length ? scopes.map((scope) => <Badge key={scope}>{scope}</Badge>) : "None",
+    "Token expires": expires_at ? <Time at={expires_at} /> : auth_type === "none" ? "No token" : "Unknown",
+    "Circuit breaker": BREAKER[breaker.state],
+  };
+  return (
+    <dl className="card grid grid-cols-2 gap-4 p-4 lg:grid-cols-4">
+      {Object.entries(facts).map(([name, value]) => (
+        <div key={name}>
+          <dt className="text-muted text-xs">{name}</dt>
+          <dd className="mt-1 flex flex-wrap gap-1 overflow-hidden text-[13px]">{value}</dd>
+        </div>
+      ))}
+    </dl>
+  );
+}
+
+function Actions({ connection, isMine }: { connection: Connection; isMine: boolean }) {
+  const { id, name, status, auth_type } = connection;
+  const params = { path: { id } };
+  const [dialog, setDialog] = useState<"rename" | "credentials" | "diagnosis" | "disconnect" | null>(null);
+  const [newName, setNewName] = useState(name);
+  const navigate = useNavigate();
+  const reconnect = useReconnect(id);
+  const onSuccess = () => refresh("/v1/connections");
+  const change = api.useMutation("patch", "/v1/connections/{id}", { onSuccess });
+  const renew = api.useMutation("post", "/v1/connections/{id}/refresh", { onSuccess });
+  const onClose = () => setDialog(null);
+  const isDisabled = status === "disabled";
+  const usesConsent = auth_type === "oauth" || (auth_type === "none" && status === "needs_authorization");
+  const variant = status === "connected" && !connection.wanted_scopes ? "secondary" : "primary";
+
+  async function disconnect() {
+    await client.DELETE("/v1/connections/{id}", { params });
+    await navigate({ to: "/connections" });
+    toast.done(`${name} is disconnected`);
+    await onSuccess();
+  }
+
+  return (
+    <>
+      {isMine && !isDisabled && usesConsent && (
+        <Button variant={variant} busy={reconnect.isPending} onClick={() => reconnect.mutate()}>
+          {status === "pending" ? "Finish connecting" : "Reconnect"}
+        </Button>
+      )}
+      {isMine && !isDisabled && !usesConsent && auth_type !== "none" && (
+        <Button variant={variant} icon={KeyRound} onClick={() => setDialog("credentials")}>
+          Replace credentials
+        </Button>
+      )}
+      <Menu
+        label="More actions"
+        items={[
+          status === "connected" &&
+            auth_type === "oauth" && {
+              label: "Refresh the token",
+              icon: RefreshCw,
+              onSelect: () => renew.mutate({ params }),
+            },
+          connection.url !== null && { label: "Diagnose", icon: Stethoscope, onSelect: () => setDialog("diagnosis") },
+          status === "connected" && {
+            label: "Download Python wrappers",
+            icon: Download,
+            onSelect: () => {
+              const href = `${basePath}/v1/connections/${id}/wrappers.py`;
+              Object.assign(document.createElement("a"), { href, download: `${name}.py` }).click();
+            },
+          },
+          { label: "Rename", icon: Pencil, onSelect: () => setDialog("rename") },
+          {
+            label: isDisabled ? "Enable" : "Disable",
+            icon: isDisabled ? Play : Pause,
+            onSelect: () => change.mutate({ params, body: { disabled: !isDisabled } }),
+          },
+          { label: "Disconnect", icon: Unplug, danger: true, onSelect: () => setDialog("disconnect") },
+        ]}
+      />
+      {dialog === "credentials" && <CredentialsDialog connection={connection} onClose={onClose} />}
+      {dialog === "diagnosis" && (
+        <Dialog title={`Diagnosis of ${name}`} onClose={onClose}>
+          <Diagnosis target={targetOf(connection)} />
+        </Dialog>
+      )}
+      {dialog === "rename" && (
+        <FormDialog
+          title={`Rename ${name}`}
+          action="Rename"
+          onSubmit={() => client.PATCH("/v1/connections/{id}", { params, body: { name: newName } }).then(onSuccess)}
+          onClose={onClose}
+        >
+          <Field label="Name" hint="Your rules and agents name connections, so check them afterwards.">
+            <Input required value={newName} onChange={(event) => setNewName(event.target.value)} />
+          </Field>
+        </FormDialog>
+      )}
+      {dialog === "disconnect" && (
+        <FormDialog
+          title={`Disconnect ${name}?`}
+          description="Its credentials are deleted, any grant is revoked at the provider, and agents lose its tools."
+          action="Disconnect"
+          danger
+          onSubmit={disconnect}
+          onClose={onClose}
+        />
+      )}
+    </>
+  );
+}

@@ -1,0 +1,105 @@
+import { useState } from "react";
+import { api, client, refresh, type Schemas } from "@/api/client";
+import { FormDialog } from "@/ui/dialog";
+import { Field, Input, Select } from "@/ui/field";
+import { goToConsent, useReturnUrl } from "@/work/consent";
+import type { Connection } from "./health";
+
+type Server = Schemas["ServerPublic"];
+type Credentials = Pick<Schemas["ConnectionCreate"], "auth" | "variables">;
+
+const METHODS = {
+  auto: "Find out automatically",
+  bearer: "API key",
+  headers: "A header",
+  oauth: "OAuth, with my own client",
+  client_credentials: "Client credentials",
+};
+type Method = keyof typeof METHODS;
+
+/** The fields that a server's sign-in needs, and what they amount to. */
+export function useCredentials(server: Server | undefined, initial: Method = "auto") {
+  const [chosen, setChosen] = useState(initial);
+  const [typed, setTyped] = useState(new Map<string, string>());
+  const method = server?.auth === "bearer" || server?.auth === "headers" ? server.auth : chosen;
+  // What was typed for one server must not be sent to the next that is picked.
+  const keyOf = (name: string) => `${server?.name}/${method}/${name}`;
+  const value = (name: string) => typed.get(keyOf(name)) ?? "";
+
+  const input = (name: string, label: string, { secret = false, required = true, hint = "" } = {}) => (
+    <Field key={name} label={label} hint={hint || (!required && "Optional.")}>
+      <Input
+        type={secret ? "password" : "text"}
+        autoComplete={secret ? "new-password" : "off"}
+        required={required}
+        value={value(name)}
+        onChange={(event) => setTyped(new Map(typed).set(keyOf(name), event.target.value))}
+      />
+    </Field>
+  );
+
+  if (server?.transport === "stdio") {
+    const filled = server.variables.filter(({ name }) => value(name));
+    return {
+      credentials: { variables: Object.fromEntries(filled.map(({ name }) => [name, value(name)])) } as Credentials,
+      fields: server.variables.map(({ name, required, description }) =>
+        input(name, name, { secret: true, required, hint: description ?? "" }),
+      ),
+    };
+  }
+
+  function auth(): Credentials["auth"] {
+    if (method === "auto") return undefined;
+    if (method === "bearer") return { type: method, token: value("token") };
+    if (method === "headers") return { type: method, headers: { [value("header").trim()]: value("token") } };
+    const scopes = value("scopes").match(/\S+/g) ?? undefined;
+    return { type: method, client_id: value("id"), client_secret: value("secret") || undefined, scopes };
+  }
+
+  const fields = (
+    <>
+      {(!server || server.auth === "auto") && (
+        <Field label="Sign-in">
+          <Select value={method} onChange={(event) => setChosen(event.target.value as Method)}>
+            {Object.entries(METHODS).map(([name, label]) => (
+              <option key={name} value={name}>
+                {label}
+              </option>
+            ))}
+          </Select>
+        </Field>
+      )}
+      {method === "bearer" && input("token", "API key", { secret: true, hint: "Sealed, and never shown again." })}
+      {method === "headers" && [input("header", "Header name"), input("token", "Header value", { secret: true })]}
+      {(method === "oauth" || method === "client_credentials") && [
+        input("id", "Client ID"),
+        input("secret", "Client secret", { secret: true, required: method !== "oauth" }),
+        input("scopes", "Scopes", { required: false, hint: "Optional, with spaces between them." }),
+      ]}
+    </>
+  );
+  return { credentials: { auth: auth() } as Credentials, fields };
+}
+
+export function CredentialsDialog({ connection, onClose }: { connection: Connection; onClose: () => void }) {
+  const { id, name, auth_type } = connection;
+  const server = api.useQuery("get", "/v1/servers").data?.data.find((listed) => listed.name === connection.server);
+  const { credentials, fields } = useCredentials(server, auth_type in METHODS ? (auth_type as Method) : "bearer");
+  const return_url = useReturnUrl();
+  async function replace() {
+    const body = { ...credentials, return_url };
+    const { data } = await client.PATCH("/v1/connections/{id}", { params: { path: { id } }, body });
+    if (!data || !goToConsent(data)) await refresh("/v1/connections");
+  }
+  return (
+    <FormDialog
+      title={`Replace the credentials of ${name}`}
+      description="The new ones are tried before they replace the old."
+      action="Replace"
+      onSubmit={replace}
+      onClose={onClose}
+    >
+      {fields}
+    </FormDialog>
+  );
+}

@@ -1,0 +1,58 @@
+import { api, refresh, type Schemas } from "@/api/client";
+import { plural } from "@/lib/format";
+import { Badge, Status } from "@/ui/badge";
+import { Button } from "@/ui/button";
+import { Notice, Prose } from "@/ui/notice";
+import { Time } from "@/ui/time";
+
+export type Connection = Schemas["ConnectionPublic"];
+
+export const AUTH_NAMES: Record<Connection["auth_type"], string> = {
+  oauth: "OAuth",
+  bearer: "API key",
+  headers: "Header",
+  client_credentials: "Client credentials",
+  variables: "Variables",
+  none: "None",
+};
+
+export function Health({ connection: { status, breaker } }: { connection: Connection }) {
+  if (status === "pending") return <Badge tone="warn">Waiting for consent</Badge>;
+  if (status === "connected" && breaker.state !== "closed") return <Badge tone="bad">Not answering</Badge>;
+  return <Status status={status} />;
+}
+
+/** Whatever is wrong with a connection. */
+export function Troubles({ connection }: { connection: Connection }) {
+  const { id, status, breaker, last_error, wanted_scopes, warnings } = connection;
+  const reset = api.useMutation("post", "/v1/connections/{id}/reset", { onSuccess: () => refresh("/v1/connections") });
+  const resume = (
+    <Button size="sm" busy={reset.isPending} onClick={() => reset.mutate({ params: { path: { id } } })}>
+      Resume now
+    </Button>
+  );
+  return (
+    <div className="grid grid-cols-1 gap-2 empty:hidden">
+      {last_error && (
+        <Notice tone={status === "connected" ? "warn" : "bad"}>
+          <Prose text={last_error.detail} /> (<Time at={last_error.at} />)
+        </Notice>
+      )}
+      {wanted_scopes && (
+        <Notice tone="warn" title="A call waits for more access">
+          Reconnect to grant {wanted_scopes.join(", ") || "it"}.
+        </Notice>
+      )}
+      {breaker.state !== "closed" && (
+        <Notice tone="bad" title={`Calls are paused after ${plural(breaker.failures, "failure")}`} action={resume}>
+          <Prose text={breaker.last_failure?.detail ?? ""} />
+        </Notice>
+      )}
+      {warnings.map(({ code, detail }) => (
+        <Notice key={code} tone="warn">
+          <Prose text={detail} />
+        </Notice>
+      ))}
+    </div>
+  );
+}

@@ -1,0 +1,103 @@
+import { useMutation } from "@tanstack/react-query";
+import { RefreshCw, Wrench } from "lucide-react";
+import { useMemo, useState } from "react";
+import { api, body, client, refresh, type Schemas } from "@/api/client";
+import { whole } from "@/api/paged";
+import { unmask } from "@/lib/json";
+import { Badge } from "@/ui/badge";
+import { Button, IconButton } from "@/ui/button";
+import { SearchInput } from "@/ui/field";
+import { List } from "@/ui/list";
+import { Notice, Prose } from "@/ui/notice";
+import { Section } from "@/ui/page";
+import { Empty } from "@/ui/states";
+import { ChangeDialog } from "./change";
+import { EffectSwitch } from "./effect";
+import type { Connection } from "./health";
+import { TryDialog } from "./try";
+
+export type Tool = Schemas["ToolPublic"];
+
+export function Tools({ connection, isMine }: { connection: Connection; isMine: boolean }) {
+  const path = { id: connection.id };
+  const isReachable = connection.status !== "pending";
+  const query = api.useQuery("get", "/v1/connections/{id}/tools", { params: { path } }, { enabled: isReachable });
+  const relist = useMutation({
+    mutationFn: () => body(client.GET("/v1/connections/{id}/tools", { params: { path, query: { refresh: true } } })),
+    onSettled: () => refresh("/v1/connections"),
+  });
+  const [search, setSearch] = useState("");
+  const [dialog, setDialog] = useState<{ kind: "try" | "change"; tool: Tool } | null>(null);
+  const tools = useMemo(() => {
+    const fits = (tool: Tool) => `${tool.name} ${tool.description}`.toLowerCase().includes(search.toLowerCase());
+    return query.data?.data.filter(fits).sort((one, other) => Number(other.changed) - Number(one.changed));
+  }, [query.data, search]);
+
+  if (!isReachable) {
+    return (
+      <Empty icon={Wrench} title="No tools yet">
+        Finish connecting, and the server's tools are listed here.
+      </Empty>
+    );
+  }
+  const shared = dialog && { connection, tool: dialog.tool, onClose: () => setDialog(null) };
+  return (
+    <Section
+      title="Tools"
+      description="Choose which run at once, which ask first, and which never run."
+      actions={
+        <>
+          <SearchInput label="Find a tool" value={search} onChange={(event) => setSearch(event.target.value)} />
+          <IconButton
+            label="Ask the server again"
+            icon={RefreshCw}
+            busy={relist.isPending}
+            onClick={() => relist.mutate()}
+          />
+        </>
+      }
+    >
+      <List
+        list={whole(tools, query)}
+        label="Tools"
+        rowKey={(tool) => tool.name}
+        empty={
+          <Empty icon={Wrench} title={search ? "No tool matches" : "This server offers no tools"}>
+            {search ? "Try another word." : "If it has added some since, ask it again."}
+          </Empty>
+        }
+      >
+        {(tool) => (
+          <div className="flex flex-wrap items-center gap-x-3 gap-y-2 px-4 py-3">
+            <div className="min-w-0 flex-1 basis-64">
+              <div className="flex flex-wrap items-center gap-2">
+                <span className="min-w-0 font-mono font-semibold text-[13px]">{unmask(tool.name)}</span>
+                {tool.annotations.readOnlyHint === true && <Badge>Read-only</Badge>}
+                {tool.annotations.destructiveHint === true && <Badge tone="bad">Destructive</Badge>}
+                {tool.changed && <Badge tone="warn">Changed</Badge>}
+              </div>
+              <p className="mt-0.5 line-clamp-2 text-[13px] text-muted">{tool.description}</p>
+            </div>
+            {tool.changed && (
+              <Button size="sm" variant="primary" onClick={() => setDialog({ kind: "change", tool })}>
+                Review
+              </Button>
+            )}
+            {isMine && (
+              <Button size="sm" aria-label={`Try ${tool.name}`} onClick={() => setDialog({ kind: "try", tool })}>
+                Try
+              </Button>
+            )}
+            <EffectSwitch connection={connection} tool={tool} isMine={isMine} />
+          </div>
+        )}
+      </List>
+      {query.data?.set_aside.map(({ name, reason }, at) => (
+        <Notice key={at} tone="warn" title={`${name} is set aside`}>
+          <Prose text={reason} />
+        </Notice>
+      ))}
+      {shared && (dialog.kind === "try" ? <TryDialog {...shared} /> : <ChangeDialog {...shared} />)}
+    </Section>
+  );
+}

@@ -1,0 +1,60 @@
+import { useMutation } from "@tanstack/react-query";
+import { Play } from "lucide-react";
+import { api, body, client, inline, type Schemas } from "@/api/client";
+import { duration } from "@/lib/format";
+import { unmask } from "@/lib/json";
+import { Status } from "@/ui/badge";
+import { Button } from "@/ui/button";
+import { Dialog } from "@/ui/dialog";
+import { ErrorNotice } from "@/ui/notice";
+import { useSchemaForm } from "@/ui/schema-form";
+import { Outcome } from "@/work/outcome";
+import { Waiting } from "@/work/waiting";
+import type { Connection } from "./health";
+import type { Tool } from "./tools";
+
+export function TryDialog({ connection, tool, onClose }: { connection: Connection; tool: Tool; onClose: () => void }) {
+  const name = `${connection.name}.${tool.name}`;
+  const form = useSchemaForm(tool.input_schema);
+  const call = useMutation({
+    mutationFn: async () => body(client.POST("/v1/calls", { body: { tool: name, arguments: form.read() } })),
+    ...inline,
+  });
+  return (
+    <Dialog wide title={`Try ${name}`} description="This is a real call, under the usual rules." onClose={onClose}>
+      {tool.description && <p className="whitespace-pre-wrap text-[13px]">{unmask(tool.description)}</p>}
+      <form
+        className="grid grid-cols-1 gap-4"
+        onSubmit={(event) => {
+          event.preventDefault();
+          if (!call.isPending) call.mutate();
+        }}
+      >
+        {form.fields}
+        <ErrorNotice error={call.error} />
+        <div className="flex items-center justify-between gap-2">
+          {form.modes}
+          <Button type="submit" variant="primary" icon={Play} busy={call.isPending}>
+            Call
+          </Button>
+        </div>
+      </form>
+      {call.data && <Result key={call.data.id} first={call.data} />}
+    </Dialog>
+  );
+}
+
+function Result({ first }: { first: Schemas["CallPublic"] }) {
+  const init = { params: { path: { id: first.id } } };
+  const { data: call = first } = api.useQuery("get", "/v1/calls/{id}", init, { enabled: !first.finished_at });
+  return (
+    <section aria-label="Result" className="grid grid-cols-1 gap-3 border-t pt-4">
+      <p className="flex items-center gap-2 text-muted text-xs">
+        <Status status={call.status} />
+        {call.duration_ms !== null && duration(call.duration_ms)}
+      </p>
+      <Waiting waits={call.waiting_on} />
+      <Outcome call={call} />
+    </section>
+  );
+}

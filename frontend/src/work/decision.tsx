@@ -1,0 +1,134 @@
+import { useMutation } from "@tanstack/react-query";
+import { Check, ChevronDown, Pencil } from "lucide-react";
+import { type ReactNode, useState } from "react";
+import { body, client, refresh, type Schemas } from "@/api/client";
+import { useViewer } from "@/api/viewer";
+import { plural } from "@/lib/format";
+import { Button } from "@/ui/button";
+import { FormDialog } from "@/ui/dialog";
+import { Field, Textarea } from "@/ui/field";
+import { Menu } from "@/ui/menu";
+import { useSchemaForm } from "@/ui/schema-form";
+
+export type Approval = Schemas["ApprovalPublic"];
+
+const MOST_AT_ONCE = 200;
+
+const refreshWork = () => refresh("/v1/approvals", "/v1/calls", "/v1/runs", "/v1/sessions");
+
+function approve(id: string, consent: Schemas["Consent"]) {
+  return client.POST("/v1/approvals/{id}/approve", { params: { path: { id } }, body: consent }).finally(refreshWork);
+}
+
+/** Each succeeds or fails alone. Throws if any failed. */
+export async function decideAll(approvals: Approval[], decision: "approve" | "deny", note?: string): Promise<void> {
+  const failures: string[] = [];
+  try {
+    for (let at = 0; at < approvals.length; at += MOST_AT_ONCE) {
+      const decisions = approvals.slice(at, at + MOST_AT_ONCE).map(({ id }) => ({ id, decision, note }));
+      const { data } = await body(client.POST("/v1/approvals/decide", { body: { decisions } }));
+      failures.push(...data.flatMap(({ error }) => error?.detail ?? []));
+    }
+  } finally {
+    await refreshWork();
+  }
+  if (failures.length === 0) return;
+  const count = approvals.length > 1 ? `${failures.length} of ${approvals.length} could not be decided. ` : "";
+  throw new Error(count + failures[0]);
+}
+
+export type Decision = { approve: () => void; edit: () => void; deny: () => void; controls: ReactNode };
+
+/** The buttons and dialogs that decide one approval, and the same actions for a keyboard. */
+export function useDecision(approval: Approval, onDecided?: () => void): Decision {
+  const [dialog, setDialog] = useState<"edit" | "deny" | null>(null);
+  const consent = useMutation({
+    mutationFn: (remember?: "session" | "always") => approve(approval.id, { remember }),
+    onSuccess: onDecided,
+  });
+  const needsAnother = useViewer().me.user === approval.user && approval.approver === "team";
+  const shared = { onClose: () => setDialog(null), onDecided };
+  const actions = {
+    approve: () => needsAnother || consent.isPending || consent.mutate(undefined),
+    edit: () => needsAnother || setDialog("edit"),
+    deny: () => setDialog("deny"),
+  };
+  const controls = (
+    <div className="flex flex-wrap items-center gap-2">
+      {needsAnother ? (
+        <p className="text-[13px] text-muted">An approver in your team must approve this.</p>
+      ) : (
+        <>
+          <span className="flex gap-px max-sm:flex-1">
+            <Button
+              variant="primary"
+              icon={Check}
+              busy={consent.isPending}
+              onClick={actions.approve}
+              className={approval.can_remember ? "flex-1 rounded-r-none" : "flex-1"}
+            >
+              Approve
+            </Button>
+            {approval.can_remember && (
+              <Menu
+                label="Approve and remember"
+                trigger={
+                  <Button variant="primary" icon={ChevronDown} aria-label="Remember" className="rounded-l-none" />
+                }
+                items={[
+                  approval.session_id !== null && {
+                    label: "Approve this tool for the session",
+                    onSelect: () => consent.mutate("session"),
+                  },
+                  { label: "Approve this tool always", onSelect: () => consent.mutate("always") },
+                ]}
+              />
+            )}
+          </span>
+          <Button icon={Pencil} onClick={actions.edit}>
+            Edit
+          </Button>
+        </>
+      )}
+      <Button onClick={actions.deny}>Deny</Button>
+      {dialog === "edit" && <EditDialog approval={approval} {...shared} />}
+      {dialog === "deny" && <DenyDialog approvals={[approval]} {...shared} />}
+    </div>
+  );
+  return { ...actions, controls };
+}
+
+type DialogProps = { onClose: () => void; onDecided?: () => void };
+
+function EditDialog({ approval, onClose, onDecided }: DialogProps & { approval: Approval }) {
+  const form = useSchemaForm({}, approval.arguments);
+  return (
+    <FormDialog
+      title={`Edit ${approval.tool}`}
+      description="The call runs with these arguments, and the model is told that you changed them."
+      action="Approve with changes"
+      onSubmit={() => approve(approval.id, { arguments: form.read() }).then(onDecided)}
+      onClose={onClose}
+    >
+      {form.fields}
+      {form.modes}
+    </FormDialog>
+  );
+}
+
+export function DenyDialog({ approvals, onClose, onDecided }: DialogProps & { approvals: Approval[] }) {
+  const [note, setNote] = useState("");
+  return (
+    <FormDialog
+      title={`Deny ${approvals.length === 1 ? approvals[0]?.tool : plural(approvals.length, "call")}`}
+      action="Deny"
+      danger
+      onSubmit={() => decideAll(approvals, "deny", note.trim() || undefined).then(onDecided)}
+      onClose={onClose}
+    >
+      <Field label="Note" hint="Optional. The model reads it, so say what to do instead.">
+        <Textarea value={note} onChange={(event) => setNote(event.target.value)} />
+      </Field>
+    </FormDialog>
+  );
+}

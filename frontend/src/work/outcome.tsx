@@ -1,0 +1,50 @@
+import type { Schemas } from "@/api/client";
+import { isObject, type JsonObject, parseJson } from "@/lib/json";
+import { Code, Json } from "@/ui/code";
+import { Notice, Prose } from "@/ui/notice";
+
+const PICTURES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
+
+export function Outcome({ call }: { call: Schemas["CallPublic"] }) {
+  const { status, error, result } = call;
+  const content = Array.isArray(result?.content) ? result.content : [];
+  return (
+    <>
+      {status === "unknown" && (
+        <Notice tone="bad" title="This call may have run">
+          It was sent, and no answer came. It will not be sent again, so check on the server before you repeat it.
+        </Notice>
+      )}
+      {error && status !== "unknown" && (
+        <Notice tone={status === "failed" ? "bad" : "neutral"}>
+          <Prose text={error.detail} />
+        </Notice>
+      )}
+      {content.length > 0 ? <Content parts={content} /> : result && <Json value={result.structuredContent ?? result} />}
+    </>
+  );
+}
+
+/** The parts of an MCP result, or of a transcript's entry. */
+export function Content({ parts }: { parts: unknown[] }) {
+  return parts.map((part, at) => {
+    if (isObject(part) && part.type === "text") return <Text key={at} text={String(part.text)} />;
+    const picture = isObject(part) && pictureUrl(part);
+    if (picture) return <img key={at} src={picture} alt="From the tool" className="max-h-80 rounded-md border" />;
+    return <Json key={at} value={part} />;
+  });
+}
+
+export function pictureUrl(part: JsonObject): string | undefined {
+  const type = String(part.media_type ?? part.mimeType);
+  return part.type === "image" && PICTURES.includes(type) ? `data:${type};base64,${part.data}` : undefined;
+}
+
+function Text({ text }: { text: string }) {
+  try {
+    if (/^\s*[[{]/.test(text)) return <Json value={parseJson(text)} />;
+  } catch {
+    // It only began like JSON.
+  }
+  return <Code text={text} />;
+}

@@ -1,0 +1,135 @@
+import { useMutation } from "@tanstack/react-query";
+import { Link } from "@tanstack/react-router";
+import { ExternalLink, Hand, type LucideIcon, MessageCircleQuestion, Unplug } from "lucide-react";
+import type { ReactNode } from "react";
+import { api, client, inline, refresh, type Schemas } from "@/api/client";
+import { useViewer } from "@/api/viewer";
+import { isWebUrl } from "@/lib/location";
+import { Button, buttonClass } from "@/ui/button";
+import { ErrorNotice, Prose } from "@/ui/notice";
+import { useSchemaForm } from "@/ui/schema-form";
+import { Loaded } from "@/ui/states";
+import { Arguments, ToolName } from "./arguments";
+import { useReconnect } from "./consent";
+import { type Approval, useDecision } from "./decision";
+
+type Wait = Schemas["Wait"];
+
+/** Whatever a run or a call waits for, with the means to answer it in place. */
+export function Waiting({ waits }: { waits: Wait[] }) {
+  const unique = new Map(
+    waits.map((wait) => [wait.type === "authorization" ? wait.connection_id : `${wait.call_id}/${wait.key}`, wait]),
+  );
+  return [...unique].map(([key, wait]) => {
+    if (wait.type === "approval") return <ApprovalById key={wait.approval_id} id={wait.approval_id ?? ""} />;
+    if (wait.type === "input") return <Question key={key} wait={wait} />;
+    return <Reconnection key={key} id={wait.connection_id ?? ""} />;
+  });
+}
+
+type FrameProps = { icon: LucideIcon; label: string; title: ReactNode; children: ReactNode };
+
+function Frame({ icon: Icon, label, title, children }: FrameProps) {
+  return (
+    <section aria-label={label} className="card overflow-clip border-warn/35">
+      <div className="flex items-start gap-2 bg-warn-soft px-4 py-2.5 font-medium text-[13px] leading-5">
+        <Icon aria-hidden className="mt-0.5 size-4 shrink-0 text-warn" />
+        <p className="min-w-0">{title}</p>
+      </div>
+      <div className="grid grid-cols-1 gap-3.5 p-4">{children}</div>
+    </section>
+  );
+}
+
+function ApprovalById({ id }: { id: string }) {
+  const query = api.useQuery("get", "/v1/approvals/{id}", { params: { path: { id } } });
+  return <Loaded query={query}>{(found) => found.status === "pending" && <Request approval={found} />}</Loaded>;
+}
+
+function Request({ approval }: { approval: Approval }) {
+  const title = (
+    <>
+      Allow <ToolName tool={approval.tool} />?
+    </>
+  );
+  return (
+    <Frame icon={Hand} label="Approval" title={title}>
+      <Arguments values={approval.arguments} />
+      {useDecision(approval).controls}
+      <p className="text-muted text-xs">
+        <Prose text={approval.reason} />
+      </p>
+    </Frame>
+  );
+}
+
+function Question({ wait }: { wait: Wait }) {
+  const params = { path: { id: wait.call_id ?? "" } };
+  const call = api.useQuery("get", "/v1/calls/{id}", { params });
+  const form = useSchemaForm(wait.schema ?? {});
+  const answer = useMutation({
+    mutationFn: async (action: "accept" | "decline") => {
+      const content = action === "accept" && !wait.url ? form.read() : undefined;
+      await client.POST("/v1/calls/{id}/input", { params, body: { action, content, key: wait.key } });
+      await refresh("/v1/calls", "/v1/runs");
+    },
+    ...inline,
+  });
+  const isOurs = !call.data || call.data.tool.startsWith("deputize.");
+  const title = <>{isOurs ? "The agent" : <ToolName tool={call.data.tool} />} has a question</>;
+  return (
+    <Frame icon={MessageCircleQuestion} label="Question" title={title}>
+      <form
+        className="grid grid-cols-1 gap-3.5"
+        onSubmit={(event) => {
+          event.preventDefault();
+          event.stopPropagation();
+          answer.mutate("accept");
+        }}
+      >
+        <p className="whitespace-pre-wrap">{wait.prompt}</p>
+        {isWebUrl(wait.url) && (
+          <a href={wait.url} target="_blank" rel="noreferrer" className="link break-all text-[13px]">
+            {wait.url} <ExternalLink aria-hidden className="inline size-3.5" />
+          </a>
+        )}
+        {form.fields}
+        <ErrorNotice error={answer.error} />
+        <div className="flex gap-2">
+          <Button type="submit" variant="primary" busy={answer.isPending}>
+            {wait.url ? "I have done it" : "Answer"}
+          </Button>
+          <Button onClick={() => answer.mutate("decline")}>Decline</Button>
+        </div>
+      </form>
+    </Frame>
+  );
+}
+
+function Reconnection({ id }: { id: string }) {
+  const { data: connection } = api.useQuery("get", "/v1/connections/{id}", { params: { path: { id } } });
+  const reconnect = useReconnect(id);
+  const { me } = useViewer();
+  const scopes = connection?.wanted_scopes;
+  return (
+    <Frame icon={Unplug} label="Reconnection" title={`${connection?.name ?? "A connection"} needs authorizing`}>
+      <p className="text-[13px]">
+        {scopes?.length ? `The server wants more access: ${scopes.join(", ")}. ` : "The server has no grant from you. "}
+        The work goes on once it is connected.
+      </p>
+      {connection?.user === me.user && (
+        <div>
+          {["oauth", "none"].includes(connection.auth_type) ? (
+            <Button variant="primary" busy={reconnect.isPending} onClick={() => reconnect.mutate()}>
+              Reconnect
+            </Button>
+          ) : (
+            <Link to={`/connections/${id}`} className={buttonClass({ variant: "primary" })}>
+              Replace its credentials
+            </Link>
+          )}
+        </div>
+      )}
+    </Frame>
+  );
+}

@@ -54,7 +54,7 @@ class DocumentRequest(JsonRequest):
         self.payload = _Document(document)
 
 
-class StarletteAuthorizationServer(AuthorizationServer[Any, str, Response]):
+class StarletteAuthorizationServer(AuthorizationServer[Any, Any, Response]):
     """Takes the requests above ready made, since a body can only be read with `await`."""
 
     def create_oauth2_request(self, request: OAuth2Request) -> OAuth2Request:

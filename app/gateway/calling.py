@@ -1,0 +1,92 @@
+"""Puts a client's request on the road as a call, or finds the call that the same request already made."""
+
+import asyncio
+from contextlib import suppress
+
+from sqlmodel import Session
+
+from app.calls import direct
+from app.calls.models import Call
+from app.calls.schemas import CallCreate
+from app.catalog.service import ToolInfo
+from app.connections.models import Connection
+from app.core.errors import NotFound
+from app.core.ids import new_id
+from app.gateway import uncollected
+from app.gateway.callers import Caller
+from app.gateway.holding import Hold
+from app.gateway.questions import State
+from app.gateway.request import Request
+from app.policy import service as policy
+from app.policy.service import Subject
+from app.upstream.exchange import Json
+
+_STORED_WITHIN_SECONDS = 30
+_RETRY_SECONDS = 0.1
+
+
+async def call(request: Request, connection: Connection, tool: ToolInfo, arguments: Json) -> Call:
+    """The call once it has ended, or as it stands when the client has been held long enough."""
+    rt, caller = request.rt, request.caller
+    fingerprint = uncollected.fingerprint(caller.user_id, connection.id, tool.method, tool.name, arguments)
+    if state := State.of(request, fingerprint):
+        id, is_kept = state.call_id, False
+    else:
+        id, is_kept = await _choose_id(
+            caller, Subject(caller.principal.acting(), connection, tool, arguments), fingerprint
+        )
+
+    def give_up() -> None:
+        rt.spawn(_cancel_if_wanted(request, id))
+
+    request.on_leaving.append(give_up)
+    if state:
+        made = await direct.get(rt, caller.principal, id)
+    else:
+        on_progress = request.report if request.progress_token is not None else None
+        body = _body(caller, connection, tool, arguments)
+        made = await direct.create(rt, caller.principal, body, id=id, method=tool.method, on_progress=on_progress)
+    if made.finished_at and not (is_kept or state):
+        return made
+    return await Hold(request, made, fingerprint, state).to_the_end()
+
+
+async def glance(caller: Caller, connection: Connection, method: str, params: Json) -> Call:
+    """For what a client asks by itself, such as a list. Nobody is there to wait for, so it never stays parked."""
+    body = _body(caller, connection, ToolInfo.reading(method), params)
+    made = await direct.create(caller.rt, caller.principal, body, id=new_id("call"), method=method)
+    return made if made.finished_at else await direct.cancel(caller.rt, caller.principal, made.id)
+
+
+def _body(caller: Caller, connection: Connection, tool: ToolInfo, arguments: Json) -> CallCreate:
+    metadata = {"gateway": caller.principal.credential_id}
+    return CallCreate(tool=f"{connection.name}.{tool.name}", arguments=arguments, metadata=metadata)
+
+
+async def _choose_id(caller: Caller, subject: Subject, fingerprint: str) -> tuple[str, bool]:
+    """A call that will wait has its id settled first, so that repeats which arrive together make one approval."""
+    rt = caller.rt
+
+    def look(session: Session) -> tuple[str | None, bool]:
+        earlier = uncollected.find(session, fingerprint)
+        is_cut_off = subject.connection.status != "connected"
+        return earlier, earlier is not None or is_cut_off or policy.decide(rt, session, subject).effect == "ask"
+
+    earlier, waits = await rt.db.read(look)
+    if earlier or not waits:
+        return earlier or new_id("call"), waits
+    return await uncollected.keep(rt, caller.user_id, fingerprint, new_id("call")), True
+
+
+async def _cancel_if_wanted(request: Request, id: str) -> None:
+    """Hanging up is how a modern client cancels, but also how a network fails. So it stops only a read."""
+    rt, principal = request.rt, request.caller.principal
+    if not (request.is_cancelled or request.terms.is_modern):
+        return
+    for _ in range(round(_STORED_WITHIN_SECONDS / _RETRY_SECONDS)):
+        with suppress(NotFound):  # A call is stored only when its server is ready for it.
+            made = await direct.get(rt, principal, id)
+            if not made.finished_at and (request.is_cancelled or (made.in_flight and made.read_only)):
+                await direct.cancel(rt, principal, id)
+            return
+        await asyncio.sleep(_RETRY_SECONDS)

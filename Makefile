@@ -5,7 +5,7 @@ BIN := .venv/bin
 PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal -q
 WITH_POSTGRES := $(BIN)/python -m tests.support.servers
 
-.PHONY: help run install test test-postgres chaos test-live conformance check format migration lock
+.PHONY: help run install test test-postgres chaos fuzz test-live conformance check format migration lock
 .PHONY: console console-check client screenshots
 
 help: ## List these targets
@@ -24,6 +24,9 @@ test-postgres: test-tools ## Run the tests on a throwaway PostgreSQL and Redis, 
 
 chaos: install ## Break 2 API processes, 3 workers, PostgreSQL and Redis under 500 runs
 	CHAOS_RUNS=500 CHAOS_ROUNDS=3 $(WITH_POSTGRES) $(BIN)/pytest -q -s tests/chaos
+
+fuzz: install ## Send generated requests to the whole API: make fuzz FUZZ_EXAMPLES=100
+	$(PYTEST) -m fuzz tests/api $(ARGS)
 
 test-live: test-tools ## Do the main job on the real model that DEPUTIZE_DEFAULT_MODEL names
 	$(BIN)/pytest -m live -s tests/end_to_end

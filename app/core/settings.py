@@ -55,6 +55,7 @@ _BaseUrl = Annotated[_WebUrl, AfterValidator(lambda url: url.rstrip("/"))]
 _Path = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 _Key = Annotated[bytes, BeforeValidator(decode_key)]
 _Seconds = Annotated[float, Field(gt=0, le=10 * 365 * 86_400)]
+_Days = Annotated[float, Field(gt=0, le=36_500)]
 _Count = Annotated[int, Field(ge=1)]
 
 
@@ -90,8 +91,8 @@ class Settings(BaseModel):
     refresh_margin_seconds: _Seconds = 60
     idle_refresh_seconds: _Seconds = 86_400
     idle_client_seconds: _Seconds = 300
-    event_retention_days: _Count | None = None
-    result_retention_days: _Count | None = None
+    event_retention_days: _Days | None = None
+    result_retention_days: _Days | None = None
     breaker_failures: _Count = 5
     breaker_seconds: _Seconds = 30
 

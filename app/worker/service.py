@@ -9,6 +9,7 @@ from arq.cron import CronJob
 from app.auth import credentials, idempotency
 from app.connections import care
 from app.core.runtime import Runtime
+from app.runs.schedules import ticker
 from app.usage import feed
 from app.webhooks import delivery
 from app.work import jobs
@@ -41,6 +42,7 @@ async def working(rt: Runtime) -> AsyncIterator[None]:
             rt.spawn(consumer.main()),
             rt.every(min(1, rt.settings.lease_seconds / 4), crew.sweep),
             delivery.start(rt),
+            ticker.start(rt),
         ]
         try:
             yield

@@ -8,6 +8,7 @@ from app.core.config.context import ContextConfig, SkillsConfig, WorkspaceConfig
 from app.core.config.policy import HooksConfig, PolicyConfig
 from app.core.config.prices import Price
 from app.core.config.servers import ListedServer
+from app.core.config.sign_in import SignInConfig
 from app.core.errors import SetupError
 from app.core.textfiles import read_text
 
@@ -19,6 +20,7 @@ class Config(BaseModel):
     prices: dict[str, Price] = {}
     policy: PolicyConfig = PolicyConfig()
     hooks: HooksConfig = HooksConfig()
+    sign_in: SignInConfig = SignInConfig()
     context: ContextConfig = ContextConfig()
     skills: SkillsConfig = SkillsConfig()
     workspace: WorkspaceConfig = WorkspaceConfig()

@@ -52,7 +52,7 @@ def edit(text: str, old: str, new: str, *, replace_all: bool = False, max_chars:
         changes = _loose_changes(lines, starts, old, new, overlapping=not replace_all)
         changes = changes or _exact_changes(flat, old.strip(), new.strip(), overlapping=not replace_all)
     if not changes:
-        raise Invalid("no_match", f"`old_text` is not in the file. {_nearest(lines, old)}")
+        raise Invalid("no_match", f"`old_text` was not found. {_nearest(lines, old)}")
     if len(changes) > _MOST_PLACES:
         raise Invalid("ambiguous_match", f"`old_text` matches over {_MOST_PLACES:,} places. Quote more of the text.")
     numbers = [bisect_right(starts, change.start) for change in changes]
@@ -150,7 +150,7 @@ def _nearest(lines: list[str], old: str) -> str:
     wanted = [line.strip() for line in _without_blank_ends(old.split("\n"))][:_LINES_SHOWN]
     first = _best_start([line.strip() for line in lines], wanted) if wanted else None
     if first is None:
-        return "Nothing in it comes close. Read the file again."
+        return "Nothing in it comes close. Read it again."
     shown = range(max(first - 1, 0), min(first + len(wanted) + 1, len(lines) - (not lines[-1])))
     return "The nearest text is:\n" + "\n".join(f"{index + 1}\t{lines[index][:_LINE_WIDTH]}" for index in shown)
 

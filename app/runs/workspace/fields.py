@@ -1,5 +1,7 @@
+from pydantic import Field
+
 from app.core.shapes import Body
 
 
 class WorkspaceFields(Body):
-    pass
+    workspace: bool = Field(default=False, description="Gives the model tools for the session's files.")

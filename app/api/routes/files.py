@@ -1,0 +1,71 @@
+from posixpath import basename
+from typing import Annotated, Any
+from urllib.parse import quote
+
+from fastapi import APIRouter, Depends, Header, Query, Request, Response
+from starlette.datastructures import UploadFile
+
+from app.api.deps import Caller, Paging, Rt
+from app.core.errors import Invalid
+from app.core.shapes import Page
+from app.runs.workspace import service as workspace
+from app.runs.workspace.schemas import FilePublic
+
+router = APIRouter(prefix="/v1/sessions/{id}/files", tags=["files"])
+
+_BYTES = {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}
+UPLOAD: dict[str, Any] = {"openapi_extra": {"requestBody": _BYTES}}
+DOWNLOAD: dict[str, Any] = {"response_class": Response, "responses": {200: _BYTES}}
+
+
+async def _uploaded(request: Request, _: Caller) -> bytes:
+    """The body as it is, or the one file of a form, as `curl -F` and browsers send it."""
+    if not request.headers.get("content-type", "").startswith("multipart/form-data"):
+        return await request.body()
+    async with request.form(max_files=10, max_fields=10) as form:
+        files = [part for _, part in form.multi_items() if isinstance(part, UploadFile)]
+        if len(files) != 1:
+            raise Invalid("invalid_upload", "The form must hold one file. Or send the file itself as the body.")
+        return await files[0].read()
+
+
+Uploaded = Annotated[bytes, Depends(_uploaded)]
+
+
+def attachment(path: str, content: bytes, **headers: str) -> Response:
+    """Models and users write these files, so a browser must never run one as a page of ours."""
+    headers["content-disposition"] = f"attachment; filename*=UTF-8''{quote(basename(path), safe='')}"
+    headers["content-security-policy"] = "sandbox; default-src 'none'"
+    return Response(content, media_type="application/octet-stream", headers=headers)
+
+
+@router.get("")
+async def list_files(
+    rt: Rt, caller: Caller, id: str, paging: Paging, path: Annotated[str, Query(description="A folder or glob.")] = ""
+) -> Page[FilePublic]:
+    """In the order of their paths."""
+    return await workspace.list_all(rt, caller, id, paging, path)
+
+
+@router.get("/{path:path}", **DOWNLOAD)
+async def download_file(rt: Rt, caller: Caller, id: str, path: str) -> Response:
+    file = await workspace.download(rt, caller, id, path)
+    return attachment(file.path, file.content, etag=f'"{file.sha256}"')
+
+
+@router.put("/{path:path}", **UPLOAD)
+async def upload_file(
+    rt: Rt,
+    caller: Caller,
+    id: str,
+    path: str,
+    content: Uploaded,
+    if_match: Annotated[str | None, Header(description="Write only if the file still has this ETag.")] = None,
+) -> FilePublic:
+    """Makes or replaces the file, byte for byte."""
+    return await workspace.upload(rt, caller, id, path, content, if_match=if_match)
+
+
+@router.delete("/{path:path}", status_code=204)
+async def delete_file(rt: Rt, caller: Caller, id: str, path: str) -> None:
+    await workspace.remove(rt, caller, id, path)

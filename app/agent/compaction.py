@@ -54,26 +54,30 @@ def latest_cut(entries: Sequence[Entry]) -> int:
     return 0
 
 
-def summary_request(entries: Sequence[Entry], earlier: str | None, focus: str, max_chars: int) -> tuple[UserEntry, int]:
-    """The request, and how many entries it covers: all of them, unless they would not fit even when shortened."""
-    passages = [_as_text(entry) for entry in entries]
-    room = max(max_chars - len(earlier or ""), max_chars // 4)
-    covered, least = 0, 0
-    for index, passage in enumerate(passages):
-        least += min(len(passage), _SHORTEST_CLIP)
-        if least > room and covered:
+def coverable(entries: Sequence[Entry], room: int) -> int:
+    """How many entries one summary can take in: all, unless they overflow `room` characters even when shortened."""
+    covered = 0
+    for index, entry in enumerate(entries):
+        room -= min(len(_as_text(entry)), _SHORTEST_CLIP)
+        if room < 0 and covered:
             break
         if index + 1 == len(entries) or not isinstance(entries[index + 1], ToolEntry):
             covered = index + 1
-    longest = _fair_length([len(passage) for passage in passages[:covered]], room)
-    record = "\n\n".join(_clip(passage, longest) for passage in passages[:covered])
+    return covered
+
+
+def summary_request(entries: Sequence[Entry], *, earlier: str | None, focus: str, room: int, words: int) -> UserEntry:
+    """One message of text, so that any model can read it, and none is tempted to go on with the conversation."""
+    passages = [_as_text(entry) for entry in entries]
+    longest = _fair_length([len(passage) for passage in passages], room)
+    record = "\n\n".join(_clip(passage, longest) for passage in passages)
     parts = (
         earlier and f"<earlier_summary>\n{earlier}\n</earlier_summary>",
         f"<conversation>\n{record}\n</conversation>",
         focus and f"Take special care with this: {focus}",
-        "Write the summary now.",
+        f"Write the summary now, in at most {words} words.",
     )
-    return UserEntry(content=[Text(text="\n\n".join(filter(None, parts)))]), covered
+    return UserEntry(content=[Text(text="\n\n".join(filter(None, parts)))])
 
 
 def flaw(summary: AssistantEntry) -> str | None:
@@ -87,7 +91,7 @@ def flaw(summary: AssistantEntry) -> str | None:
 
 def summary_entry(summary: str) -> UserEntry:
     preface = "The earlier part of this conversation was replaced by this summary. Go on from where it ends."
-    return UserEntry(content=[Text(text=f"{preface}\n\n<summary>\n{summary}\n</summary>")])
+    return UserEntry(content=[Text(text=f"{preface}\n\n<summary>\n{summary}\n</summary>")], origin="summary")
 
 
 def squeeze(entries: Sequence[Entry], share: float) -> list[Entry]:

@@ -29,4 +29,4 @@ def with_reminders(entries: Sequence[Entry], reminders: Sequence[Reminder], *, t
 def _due(reminders: Sequence[Reminder], turn: int) -> Iterator[UserEntry]:
     for reminder in reminders:
         if turn % reminder.every == 0:
-            yield UserEntry(content=[Text(text=f"<reminder>{reminder.text}</reminder>")])
+            yield UserEntry(content=[Text(text=f"<reminder>{reminder.text}</reminder>")], origin="reminder")

@@ -1,5 +1,7 @@
-from app.core.shapes import Body
+from pydantic import Field
+
+from app.core.shapes import Body, Label
 
 
 class SkillFields(Body):
-    pass
+    skills: list[Label] = Field(default=[], max_length=200, description="By name, or `*` for all that the user has.")

@@ -1,0 +1,36 @@
+from datetime import datetime
+
+from sqlalchemy import Index, LargeBinary
+from sqlmodel import Field
+
+from app.core.db.columns import FreeText, JsonText
+from app.core.db.models import Row
+
+EVERYONE = "everyone"
+
+
+class Skill(Row, table=True):
+    """A user's own, or one that an admin shares with all."""
+
+    __tablename__ = "skills"
+    __table_args__ = (Index(None, "shelf", "name", unique=True),)
+
+    shelf: str
+    """The user's id, or EVERYONE. Unlike a null, that can be part of a unique index."""
+    user_id: str | None = Field(default=None, index=True)
+    user: str | None = None
+    team: str | None = None
+    name: str
+    description: str = Field(sa_type=FreeText)
+    files: list[str] = Field(sa_type=JsonText)
+    updated_at: datetime
+
+
+class SkillFile(Row, table=True):
+    __tablename__ = "skill_files"
+    __table_args__ = (Index(None, "skill_id", "path", unique=True),)
+
+    user_id: str | None = Field(default=None, index=True)
+    skill_id: str
+    path: str
+    content: bytes = Field(sa_type=LargeBinary)

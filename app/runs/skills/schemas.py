@@ -1,0 +1,23 @@
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
+
+from app.core.shapes import Body, Public
+
+
+class SkillCreate(Body):
+    content: str = Field(description="The text of SKILL.md.")
+    files: dict[str, str] = Field(default={}, description="Other text files, by path.")
+
+
+class SkillPublic(Public):
+    name: str
+    description: str
+    source: Literal["user", "shared", "operator"]
+    files: list[str]
+    updated_at: datetime
+
+
+class SkillDetail(SkillPublic):
+    body: str

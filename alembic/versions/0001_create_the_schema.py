@@ -64,6 +64,19 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_agents_user_id"), ["user_id"], unique=False)
 
     op.create_table(
+        "agui_threads",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("user_id", sa.String(), nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("session_id", sa.String(), nullable=False),
+        sa.Column("last_message_id", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_agui_threads")),
+    )
+    with op.batch_alter_table("agui_threads", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_agui_threads_user_id_name"), ["user_id", "name"], unique=True)
+
+    op.create_table(
         "approvals",
         sa.Column("id", sa.String(), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),

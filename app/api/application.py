@@ -7,6 +7,7 @@ from starlette.middleware.cors import CORSMiddleware
 
 from app.api import console, problems, routes
 from app.api.gate import Gate
+from app.api.openapi import DescribedApi
 from app.api.routes import health, metrics
 from app.core.runtime import Runtime
 
@@ -33,7 +34,7 @@ def create_probes(rt: Runtime) -> FastAPI:
 
 
 def _create(rt: Runtime, routers: list[APIRouter]) -> FastAPI:
-    app = FastAPI(
+    app = DescribedApi(
         title="Deputize",
         version=version("deputize"),
         telemetry={"tracing": False, "metrics": False, "logs": False},  # Its own would record queries.

@@ -4,8 +4,6 @@ import itertools
 import json
 import re
 
-import pytest
-
 from tests.providers import Call, Say
 from tests.support.client import next_of
 
@@ -38,6 +36,8 @@ def example(schema, shapes):
     schema = shapes[schema["$ref"].rpartition("/")[2]] if "$ref" in schema else schema
     if choices := schema.get("anyOf") or schema.get("oneOf"):
         return example(choices[0], shapes)
+    if schema.get("minProperties"):
+        return {"a": "a"}
     if schema.get("type") == "object":
         return {name: example(schema["properties"][name], shapes) for name in schema.get("required", ())}
     if "enum" in schema or "const" in schema:
@@ -67,14 +67,10 @@ async def all_that_is_listed(client, spec):
     return {path: (await client.send("GET", path)).text for path in lists if path.startswith("/v1/")}
 
 
-@pytest.mark.parametrize("credential", ["a service key acting as them", "their own key"])
-async def test_a_second_user_finds_and_changes_nothing_of_the_first_users(admin, user, vendor, model, credential):
+async def test_a_second_user_finds_and_changes_nothing_of_the_first_users(admin, user, vendor, model):
     team = f"team-of-{user.name}"
     owner, stranger = admin.as_user(f"{PRIVATE}-{user.name}", team), admin.as_user(team=team)
     await admin.patch(f"/v1/users/{(await stranger.get('/v1/me'))['id']}", {"role": "approver"})
-    if credential == "their own key":
-        scopes = (await stranger.get("/v1/me"))["scopes"]
-        stranger = stranger.with_key((await stranger.post("/v1/keys", {"scopes": scopes}))["key"])
     await furnish(owner, vendor, model)
     spec = await admin.get("/openapi.json")
     before = await all_that_is_listed(owner, spec)

@@ -65,7 +65,8 @@ def _operation(method: str, path: str, operation: Json) -> str:
 def _shape(name: str, schema: Json) -> str:
     required = schema.get("required", ())
     rows = "".join(_row(field, field in required, each) for field, each in schema.get("properties", {}).items())
-    return f'<section id="{escape(name)}"><h3>{escape(name)}</h3>{_about(schema)}<table>{rows}</table></section>'
+    body = f"<table>{rows}</table>" if rows else _type(schema)
+    return f'<section id="{escape(name)}"><h3>{escape(name)}</h3>{_about(schema)}{body}</section>'
 
 
 def _about(part: Json) -> str:

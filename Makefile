@@ -84,6 +84,7 @@ $(UV):
 .venv/.installed: pyproject.toml requirements.lock | $(UV)
 	$(UV) venv --quiet --allow-existing --python .tools/uv/bin/python .venv
 	$(UV) pip install --quiet --compile-bytecode --python .venv --requirement requirements.lock --editable .
+	$(BIN)/python -m compileall -q app
 	@touch $@
 
 .tools/fastmcp/.installed: tests/interop/requirements.txt | $(UV)

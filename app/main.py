@@ -16,7 +16,9 @@ from app.core.settings import Settings
 from app.gateway import door
 from app.policy.hooks import Hooks
 from app.policy.options import Options
+from app.runs.context.transforms import Transforms
 from app.runs.providers import Providers
+from app.runs.skills.folders import OperatorSkills
 from app.work.presence import Presence
 from app.worker.service import working
 
@@ -40,8 +42,8 @@ async def open_process(
         if prepare:
             prepare(rt)
         await rotation.require_every_key(rt)
-        rt.shared(Hooks)
-        rt.shared(Options)
+        for read_at_start in (Hooks, Options, Transforms, OperatorSkills):
+            rt.shared(read_at_start)
         rt.shared(Providers).check_default()
         await rt.shared(Presence).start()
         await rt.shared(Watcher).start()

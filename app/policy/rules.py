@@ -36,7 +36,7 @@ def require_author(principal: Principal, body: RuleCreate) -> Owner | None:
 
 async def create(rt: Runtime, principal: Principal, body: RuleCreate) -> RuleCreated:
     owner = require_author(principal, body)
-    terms = _terms(rt, body, owner)
+    given = terms(rt, body, owner)
 
     def add(tx: Tx) -> Rule:
         whose: dict[str, Any]
@@ -47,7 +47,7 @@ async def create(rt: Runtime, principal: Principal, body: RuleCreate) -> RuleCre
             whose = {"scope": team_id or DEPLOYMENT, "team_id": team_id, "team": body.team}
         if len(store.written(tx, whose["scope"])) >= MOST_RULES:
             raise Invalid("too_many_rules", f"The limit is {MOST_RULES:,} rules. Delete some, or join them with `*`.")
-        rule = Rule(id=new_id("rule"), **whose, **terms)
+        rule = Rule(id=new_id("rule"), **whose, **given)
         store.add(tx, rule, principal.actor)
         return rule
 
@@ -85,7 +85,7 @@ def _level(body: RuleCreate) -> Level:
     return body.level or ("agent" if body.agent else "team" if body.team else "user")
 
 
-def _terms(rt: Runtime, body: RuleCreate, owner: Owner | None) -> dict[str, Any]:
+def terms(rt: Runtime, body: RuleCreate, owner: Owner | None) -> dict[str, Any]:
     level = _level(body)
     if (level == "agent") != (body.agent is not None):
         raise _invalid("An agent rule needs `agent`, and no other level takes it.")

@@ -6,7 +6,6 @@ from sqlmodel import Field, SQLModel
 
 from app.core.db.columns import JsonText
 from app.core.db.models import Owned
-from app.core.ids import now
 
 
 class Holder(SQLModel, table=True):
@@ -27,7 +26,7 @@ class Work(Owned):
     meta: dict[str, str] = Field(default_factory=dict, sa_type=JSON)
     epoch: int = 0
     holder: str | None = None
-    queued_at: datetime | None = Field(default_factory=now)
+    queued_at: datetime | None = None
     """Set while a worker should take it."""
     parked_on: str | None = None
     parked_until: datetime | None = None

@@ -6,6 +6,7 @@ from typing import Any
 from arq import cron, func
 from arq.cron import CronJob
 
+from app.accounts import chores
 from app.auth import credentials, idempotency
 from app.connections import care
 from app.core.runtime import Runtime
@@ -20,6 +21,7 @@ _Chore = Callable[[Runtime], Awaitable[object]]
 
 _EVERY_MINUTE: tuple[_Chore, ...] = (
     care.tend,
+    chores.tend,
     delivery.clear_old,
     feed.catch_up,
     credentials.clear_expired,
@@ -35,8 +37,8 @@ async def working(rt: Runtime) -> AsyncIterator[None]:
     async def start(ctx: dict[Any, Any], *job: str, **_: Any) -> None:
         crew.start(*job)
 
-    chores = [_each_minute(rt, chore) for chore in _EVERY_MINUTE]
-    consumer = Consumer(rt, [func(start, name=jobs.START, timeout=10)], chores)
+    cron_jobs = [_each_minute(rt, chore) for chore in _EVERY_MINUTE]
+    consumer = Consumer(rt, [func(start, name=jobs.START, timeout=10)], cron_jobs)
     async with rt.bus.listening(jobs.WORKERS, crew.on_message):
         intake = [
             rt.spawn(consumer.main()),

@@ -9,8 +9,6 @@ from socket import socket
 from app.api import console
 from app.api.routes.console import Demo
 from app.auth import logins
-from app.auth.schemas import LoginLinkCreate
-from app.auth.service import authenticate
 from app.cli import local, processes
 from app.cli.listening import bind, serving, url_of
 from app.core.errors import SetupError
@@ -69,8 +67,7 @@ async def _login_link(rt: Runtime) -> str | None:
     terminal = local.read(rt.settings.data_dir)
     if terminal is None or not console.is_built():
         return None
-    person = await authenticate(rt, terminal.key, user=terminal.user)
-    return (await logins.create_link(rt, person, LoginLinkCreate())).url
+    return await logins.create_admin_link(rt, terminal.user)
 
 
 def _next_steps(rt: Runtime, tracker_url: str, link: str | None) -> list[str]:

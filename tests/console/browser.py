@@ -9,6 +9,7 @@ from pathlib import Path
 from playwright.async_api import async_playwright, expect
 
 from app.api import console
+from app.auth import logins
 
 ROOT = Path(__file__).parents[2]
 AXE = ROOT / "frontend/node_modules/axe-core/axe.min.js"
@@ -48,6 +49,9 @@ class Visitor:
     async def sign_in(self, user):
         link = await user.post("/v1/login-links")
         await self.context.request.get(link["url"], max_redirects=0)
+
+    async def sign_in_as_admin(self, service, name):
+        await self.context.request.get(await logins.create_admin_link(service.rt, name), max_redirects=0)
 
     async def open(self, path):
         page = await self.context.new_page()

@@ -41,7 +41,7 @@ async def main(options, folder):
     async with showcase.stage(folder) as stage, chromium() as browser:
         user = stage.service.admin.as_user("me")
         visitor = await Visitor.arrive(browser, stage.service.url, device_scale_factor=1 if options.review else 1.5)
-        await visitor.sign_in(user)
+        await visitor.sign_in_as_admin(stage.service, user.name)
         if options.review:
             await for_review(visitor, PAGES, options, "empty")
             await for_review(visitor, PAGES | await showcase.fill(stage, user), options, "full")

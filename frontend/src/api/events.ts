@@ -1,10 +1,9 @@
 import { createParser } from "eventsource-parser";
 import { useEffect, useEffectEvent, useSyncExternalStore } from "react";
 import { basePath } from "@/lib/location";
-import { ApiError, send } from "./client";
-import type { paths } from "./schema";
+import { ApiError, type Schemas, send } from "./client";
 
-export type ServerEvent = Exclude<paths["/v1/events"]["get"]["responses"][200]["content"]["text/event-stream"], string>;
+export type ServerEvent = Schemas["Event"];
 
 type Listener = {
   onEvent: (event: ServerEvent) => void;

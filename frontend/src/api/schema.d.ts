@@ -242,6 +242,74 @@ export interface paths {
          */
         post: operations["accept_invitation"];
     };
+    "/v1/agents": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Agents
+         * @description The user's own agents, and the shared ones.
+         */
+        get: operations["list_agents"];
+        post: operations["create_agent"];
+    };
+    "/v1/agents/import": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Import Agent
+         * @description Makes an agent from Markdown with front matter.
+         */
+        post: operations["import_agent"];
+    };
+    "/v1/agents/{id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Agent
+         * @description Here and below, `id` may be the agent's name.
+         */
+        get: operations["get_agent"];
+        delete: operations["delete_agent"];
+        /**
+         * Update Agent
+         * @description Makes a new version. Runs that have started keep theirs, but new rules bind them at once.
+         */
+        patch: operations["update_agent"];
+    };
+    "/v1/agents/{id}/versions": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["list_agent_versions"];
+    };
+    "/v1/agui": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Stream Agui
+         * @description Starts or continues a run, and streams it in the AG-UI protocol until it ends or needs a person.
+         */
+        post: operations["stream_agui"];
+    };
     "/v1/connections": {
         parameters: {
             query?: never;
@@ -980,6 +1048,11 @@ export interface paths {
          * @description `id` is ours or your own.
          */
         get: operations["get_user"];
+        /**
+         * Erase User
+         * @description Ends their work, revokes their grants and deletes their content, for good. Usage amounts stay.
+         */
+        delete: operations["erase_user"];
         patch: operations["update_user"];
     };
     "/v1/webhooks": {
@@ -1159,6 +1232,479 @@ export interface components {
              * @description The `prev_hash` of the next step.
              */
             hash: string;
+        };
+        AgentCreate: {
+            /**
+             * Workspace
+             * @description Gives the model tools for the session's files.
+             * @default false
+             */
+            workspace?: boolean;
+            /**
+             * Memory
+             * @description Lets the agent keep notes on this user across sessions.
+             * @default false
+             */
+            memory?: boolean;
+            /**
+             * Skills
+             * @description By name, or `*` for all that the user has.
+             * @default []
+             */
+            skills?: string[];
+            /**
+             * @default {
+             *       "auto": true,
+             *       "threshold": 0.8,
+             *       "keep_tokens": 20000,
+             *       "instructions": ""
+             *     }
+             */
+            compaction?: components["schemas"]["CompactionSettings"];
+            /**
+             * Reminders
+             * @default []
+             */
+            reminders?: components["schemas"]["Reminder"][];
+            /**
+             * Model
+             * @description Such as `anthropic:ID`. Default: DEPUTIZE_DEFAULT_MODEL.
+             */
+            model?: string | null;
+            /**
+             * Fallback Models
+             * @description Tried in order when a model fails.
+             * @default []
+             */
+            fallback_models?: string[];
+            /** @default {} */
+            model_settings?: components["schemas"]["ModelSettings"];
+            /**
+             * Instructions
+             * @default
+             */
+            instructions?: string;
+            /**
+             * Connections
+             * @description Default: all that are connected.
+             */
+            connections?: string[] | null;
+            /**
+             * Allow Tools
+             * @description CONNECTION.TOOL, with `*`. Default: all.
+             */
+            allow_tools?: string[] | null;
+            /**
+             * Deny Tools
+             * @default []
+             */
+            deny_tools?: string[];
+            /**
+             * Tool Options
+             * @description By CONNECTION.TOOL, with `*`.
+             * @default {}
+             */
+            tool_options?: {
+                [key: string]: components["schemas"]["ToolOptions"];
+            };
+            /**
+             * Max Parallel Calls
+             * @description How many read-only calls run at a time.
+             * @default 4
+             */
+            max_parallel_calls?: number;
+            /**
+             * Host Tools
+             * @default []
+             */
+            host_tools?: components["schemas"]["HostTool"][];
+            /**
+             * Ask User
+             * @description Lets the model put a question to the user.
+             * @default false
+             */
+            ask_user?: boolean;
+            /**
+             * Sub Agents
+             * @description Saved agents that it may delegate to.
+             * @default []
+             */
+            sub_agents?: string[];
+            /**
+             * Spawn Agents
+             * @description Lets it delegate to copies of itself.
+             * @default false
+             */
+            spawn_agents?: boolean;
+            output_schema?: {
+                [key: string]: unknown;
+            } | null;
+            /**
+             * Output Repairs
+             * @description Further passes for an answer that does not fit.
+             * @default 1
+             */
+            output_repairs?: number;
+            /**
+             * @default {
+             *       "turns": 50
+             *     }
+             */
+            budget?: components["schemas"]["Budget-Input"];
+            /**
+             * Description
+             * @description What it is for. An agent that can delegate to it reads this.
+             * @default
+             */
+            description?: string;
+            /**
+             * Rules
+             * @description As for POST /v1/policies, at the agent level. A shared agent's name a `server`.
+             * @default []
+             */
+            rules?: components["schemas"]["RuleCreate"][];
+            name: string;
+            /**
+             * Shared
+             * @description For an admin: every user can run it, on their own connections.
+             * @default false
+             */
+            shared?: boolean;
+        };
+        AgentImport: {
+            /**
+             * Markdown
+             * @description Front matter with the agent's fields, then its instructions.
+             */
+            markdown: string;
+            /**
+             * Name
+             * @description Default: `name` in the front matter.
+             */
+            name?: string | null;
+            /**
+             * Shared
+             * @default false
+             */
+            shared?: boolean;
+        };
+        AgentPublic: {
+            /**
+             * Workspace
+             * @description Gives the model tools for the session's files.
+             * @default false
+             */
+            workspace: boolean;
+            /**
+             * Memory
+             * @description Lets the agent keep notes on this user across sessions.
+             * @default false
+             */
+            memory: boolean;
+            /**
+             * Skills
+             * @description By name, or `*` for all that the user has.
+             * @default []
+             */
+            skills: string[];
+            /**
+             * @default {
+             *       "auto": true,
+             *       "threshold": 0.8,
+             *       "keep_tokens": 20000,
+             *       "instructions": ""
+             *     }
+             */
+            compaction: components["schemas"]["CompactionSettings"];
+            /**
+             * Reminders
+             * @default []
+             */
+            reminders: components["schemas"]["Reminder"][];
+            /**
+             * Model
+             * @description Such as `anthropic:ID`. Default: DEPUTIZE_DEFAULT_MODEL.
+             */
+            model: string | null;
+            /**
+             * Fallback Models
+             * @description Tried in order when a model fails.
+             * @default []
+             */
+            fallback_models: string[];
+            /** @default {} */
+            model_settings: components["schemas"]["ModelSettings"];
+            /**
+             * Instructions
+             * @default
+             */
+            instructions: string;
+            /**
+             * Connections
+             * @description Default: all that are connected.
+             */
+            connections: string[] | null;
+            /**
+             * Allow Tools
+             * @description CONNECTION.TOOL, with `*`. Default: all.
+             */
+            allow_tools: string[] | null;
+            /**
+             * Deny Tools
+             * @default []
+             */
+            deny_tools: string[];
+            /**
+             * Tool Options
+             * @description By CONNECTION.TOOL, with `*`.
+             * @default {}
+             */
+            tool_options: {
+                [key: string]: components["schemas"]["ToolOptions"];
+            };
+            /**
+             * Max Parallel Calls
+             * @description How many read-only calls run at a time.
+             * @default 4
+             */
+            max_parallel_calls: number;
+            /**
+             * Host Tools
+             * @default []
+             */
+            host_tools: components["schemas"]["HostTool"][];
+            /**
+             * Ask User
+             * @description Lets the model put a question to the user.
+             * @default false
+             */
+            ask_user: boolean;
+            /**
+             * Sub Agents
+             * @description Saved agents that it may delegate to.
+             * @default []
+             */
+            sub_agents: string[];
+            /**
+             * Spawn Agents
+             * @description Lets it delegate to copies of itself.
+             * @default false
+             */
+            spawn_agents: boolean;
+            output_schema: {
+                [key: string]: unknown;
+            } | null;
+            /**
+             * Output Repairs
+             * @description Further passes for an answer that does not fit.
+             * @default 1
+             */
+            output_repairs: number;
+            /**
+             * @default {
+             *       "turns": 50
+             *     }
+             */
+            budget: components["schemas"]["Budget-Output"];
+            id: string;
+            user: string | null;
+            team: string | null;
+            /**
+             * Created At
+             * Format: date-time
+             */
+            created_at: string;
+            name: string;
+            description: string;
+            shared: boolean;
+            version: number;
+            rules: {
+                [key: string]: unknown;
+            }[];
+            /**
+             * Placeholders
+             * @description What a run must give in `variables`.
+             */
+            placeholders: string[];
+            /**
+             * Updated At
+             * Format: date-time
+             */
+            updated_at: string;
+        };
+        /**
+         * AgentUpdate
+         * @description Only what is given changes. A name is for good, since rules, tokens and usage refer to it.
+         */
+        AgentUpdate: {
+            /**
+             * Workspace
+             * @description Gives the model tools for the session's files.
+             * @default false
+             */
+            workspace?: boolean;
+            /**
+             * Memory
+             * @description Lets the agent keep notes on this user across sessions.
+             * @default false
+             */
+            memory?: boolean;
+            /**
+             * Skills
+             * @description By name, or `*` for all that the user has.
+             * @default []
+             */
+            skills?: string[];
+            /**
+             * @default {
+             *       "auto": true,
+             *       "threshold": 0.8,
+             *       "keep_tokens": 20000,
+             *       "instructions": ""
+             *     }
+             */
+            compaction?: components["schemas"]["CompactionSettings"];
+            /**
+             * Reminders
+             * @default []
+             */
+            reminders?: components["schemas"]["Reminder"][];
+            /**
+             * Model
+             * @description Such as `anthropic:ID`. Default: DEPUTIZE_DEFAULT_MODEL.
+             */
+            model?: string | null;
+            /**
+             * Fallback Models
+             * @description Tried in order when a model fails.
+             * @default []
+             */
+            fallback_models?: string[];
+            /** @default {} */
+            model_settings?: components["schemas"]["ModelSettings"];
+            /**
+             * Instructions
+             * @default
+             */
+            instructions?: string;
+            /**
+             * Connections
+             * @description Default: all that are connected.
+             */
+            connections?: string[] | null;
+            /**
+             * Allow Tools
+             * @description CONNECTION.TOOL, with `*`. Default: all.
+             */
+            allow_tools?: string[] | null;
+            /**
+             * Deny Tools
+             * @default []
+             */
+            deny_tools?: string[];
+            /**
+             * Tool Options
+             * @description By CONNECTION.TOOL, with `*`.
+             * @default {}
+             */
+            tool_options?: {
+                [key: string]: components["schemas"]["ToolOptions"];
+            };
+            /**
+             * Max Parallel Calls
+             * @description How many read-only calls run at a time.
+             * @default 4
+             */
+            max_parallel_calls?: number;
+            /**
+             * Host Tools
+             * @default []
+             */
+            host_tools?: components["schemas"]["HostTool"][];
+            /**
+             * Ask User
+             * @description Lets the model put a question to the user.
+             * @default false
+             */
+            ask_user?: boolean;
+            /**
+             * Sub Agents
+             * @description Saved agents that it may delegate to.
+             * @default []
+             */
+            sub_agents?: string[];
+            /**
+             * Spawn Agents
+             * @description Lets it delegate to copies of itself.
+             * @default false
+             */
+            spawn_agents?: boolean;
+            output_schema?: {
+                [key: string]: unknown;
+            } | null;
+            /**
+             * Output Repairs
+             * @description Further passes for an answer that does not fit.
+             * @default 1
+             */
+            output_repairs?: number;
+            /**
+             * @default {
+             *       "turns": 50
+             *     }
+             */
+            budget?: components["schemas"]["Budget-Input"];
+            /**
+             * Description
+             * @description What it is for. An agent that can delegate to it reads this.
+             * @default
+             */
+            description?: string;
+            /**
+             * Rules
+             * @description As for POST /v1/policies, at the agent level. A shared agent's name a `server`.
+             * @default []
+             */
+            rules?: components["schemas"]["RuleCreate"][];
+        };
+        AguiContext: {
+            description: string;
+            value: string;
+        } & {
+            [key: string]: unknown;
+        };
+        AguiMessage: {
+            id: string;
+            role: string;
+            content?: unknown;
+            toolCallId?: string | null;
+            error?: string | null;
+        } & {
+            [key: string]: unknown;
+        };
+        AguiResume: {
+            interruptId: string;
+            /**
+             * Status
+             * @enum {string}
+             */
+            status: "resolved" | "cancelled";
+            payload?: unknown;
+        } & {
+            [key: string]: unknown;
+        };
+        AguiTool: {
+            name: string;
+            /**
+             * Description
+             * @default
+             */
+            description?: string;
+            parameters?: {
+                [key: string]: unknown;
+            } | null;
+        } & {
+            [key: string]: unknown;
         };
         ApprovalDecided: {
             id: string;
@@ -2568,6 +3114,11 @@ export interface components {
             data: components["schemas"]["AccountPublic"][];
             next_cursor?: string | null;
         };
+        /** Page[AgentPublic] */
+        Page_AgentPublic_: {
+            data: components["schemas"]["AgentPublic"][];
+            next_cursor?: string | null;
+        };
         /** Page[ApprovalPublic] */
         Page_ApprovalPublic_: {
             data: components["schemas"]["ApprovalPublic"][];
@@ -2747,6 +3298,10 @@ export interface components {
              */
             level?: ("user" | "team" | "deployment" | "each_user" | "each_team") | null;
             user?: string | null;
+            /**
+             * Team
+             * @description Beside `user`, this is only the team of a new user.
+             */
             team?: string | null;
             /**
              * Metric
@@ -3140,6 +3695,29 @@ export interface components {
              */
             code: "matches_no_tool" | "unknown_argument" | "loose_condition" | "overridden" | "no_approver" | "always_denies";
             detail: string;
+        };
+        RunAgentInput: {
+            threadId: string;
+            runId: string;
+            /**
+             * Messages
+             * @default []
+             */
+            messages?: components["schemas"]["AguiMessage"][];
+            /**
+             * Tools
+             * @default []
+             */
+            tools?: components["schemas"]["AguiTool"][];
+            /**
+             * Context
+             * @default []
+             */
+            context?: components["schemas"]["AguiContext"][];
+            forwardedProps?: unknown;
+            resume?: components["schemas"]["AguiResume"][] | null;
+        } & {
+            [key: string]: unknown;
         };
         RunCreate: {
             /**
@@ -4373,13 +4951,20 @@ export interface components {
              */
             run_id?: string | null;
             tool?: string | null;
+            tool_call_id?: string | null;
             /**
              * Arguments
-             * @description Set for a tool that the host carries out.
+             * @description Null when they are over 16 KiB. The call has them.
              */
             arguments?: {
                 [key: string]: unknown;
             } | null;
+            /**
+             * By Host
+             * @description Whether it waits for the result of one of the run's `host_tools`.
+             * @default false
+             */
+            by_host?: boolean;
             approval_id?: string | null;
             connection_id?: string | null;
             key?: string | null;
@@ -4425,37 +5010,6 @@ export interface components {
             old_secret_expires_at: string | null;
         };
         /**
-         * WebhookTest
-         * @description Sent only to the webhook that is being tested.
-         */
-        WebhookTest: {
-            webhook_id: string;
-        };
-        WebhookTestEvent: {
-            id: string;
-            /**
-             * Created At
-             * Format: date-time
-             */
-            created_at: string;
-            user: string;
-            team: string | null;
-            run_id: string | null;
-            session_id: string | null;
-            metadata: {
-                [key: string]: string;
-            };
-            origin?: {
-                [key: string]: string | null;
-            } | null;
-            /**
-             * Type
-             * @constant
-             */
-            type: "webhook.test";
-            data: components["schemas"]["WebhookTest"];
-        };
-        /**
          * WebhookUpdate
          * @description A null `types` or `team` takes that filter off.
          */
@@ -4487,6 +5041,7 @@ export interface components {
              */
             secret: string;
         };
+        Event: components["schemas"]["ToolStartedEvent"] | components["schemas"]["ToolResultEvent"] | components["schemas"]["ApprovalRequestedEvent"] | components["schemas"]["ApprovalDecidedEvent"] | components["schemas"]["RunWaitingEvent"] | components["schemas"]["ToolChangedEvent"] | components["schemas"]["ConnectionNeedsAuthorizationEvent"] | components["schemas"]["QuotaWarningEvent"] | components["schemas"]["QuotaReachedEvent"] | components["schemas"]["RunStartedEvent"] | components["schemas"]["MessageCompletedEvent"] | components["schemas"]["RetryEvent"] | components["schemas"]["RunSteeredEvent"] | components["schemas"]["RunFinishedEvent"] | components["schemas"]["TextSnapshotEvent"] | components["schemas"]["TextDeltaEvent"] | components["schemas"]["ThinkingDeltaEvent"] | components["schemas"]["ToolCallDeltaEvent"] | components["schemas"]["ChildStartedEvent"] | components["schemas"]["ChildFinishedEvent"] | components["schemas"]["CompactionDoneEvent"];
     };
     responses: never;
     parameters: never;
@@ -5139,6 +5694,204 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content?: never;
+            };
+        };
+    };
+    list_agents: {
+        parameters: {
+            query?: {
+                limit?: number;
+                cursor?: string | null;
+                user?: string | null;
+                team?: string | null;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_AgentPublic_"];
+                };
+            };
+        };
+    };
+    create_agent: {
+        parameters: {
+            query?: never;
+            header?: {
+                "idempotency-key"?: string | null;
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["AgentCreate"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["AgentPublic"];
+                };
+            };
+        };
+    };
+    import_agent: {
+        parameters: {
+            query?: never;
+            header?: {
+                "idempotency-key"?: string | null;
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["AgentImport"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["AgentPublic"];
+                };
+            };
+        };
+    };
+    get_agent: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["AgentPublic"];
+                };
+            };
+        };
+    };
+    delete_agent: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+        };
+    };
+    update_agent: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["AgentUpdate"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["AgentPublic"];
+                };
+            };
+        };
+    };
+    list_agent_versions: {
+        parameters: {
+            query?: {
+                limit?: number;
+                cursor?: string | null;
+                user?: string | null;
+                team?: string | null;
+            };
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_AgentPublic_"];
+                };
+            };
+        };
+    };
+    stream_agui: {
+        parameters: {
+            query?: {
+                agent?: string | null;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["RunAgentInput"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "text/event-stream": string;
+                };
             };
         };
     };
@@ -7162,6 +7915,33 @@ export interface operations {
             };
         };
     };
+    erase_user: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description It goes on in the background. */
+            202: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description Successful Response */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+        };
+    };
     update_user: {
         parameters: {
             query?: never;
@@ -7482,7 +8262,11 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "text/event-stream": string | components["schemas"]["ToolStartedEvent"] | components["schemas"]["ToolResultEvent"] | components["schemas"]["ApprovalRequestedEvent"] | components["schemas"]["ApprovalDecidedEvent"] | components["schemas"]["RunWaitingEvent"] | components["schemas"]["ToolChangedEvent"] | components["schemas"]["ConnectionNeedsAuthorizationEvent"] | components["schemas"]["QuotaWarningEvent"] | components["schemas"]["QuotaReachedEvent"] | components["schemas"]["RunStartedEvent"] | components["schemas"]["MessageCompletedEvent"] | components["schemas"]["RetryEvent"] | components["schemas"]["RunSteeredEvent"] | components["schemas"]["RunFinishedEvent"] | components["schemas"]["TextSnapshotEvent"] | components["schemas"]["TextDeltaEvent"] | components["schemas"]["ThinkingDeltaEvent"] | components["schemas"]["ToolCallDeltaEvent"] | components["schemas"]["ChildStartedEvent"] | components["schemas"]["ChildFinishedEvent"] | components["schemas"]["CompactionDoneEvent"] | components["schemas"]["WebhookTestEvent"];
+                    "text/event-stream": {
+                        id?: string;
+                        event: string;
+                        data: string;
+                    };
                 };
             };
         };
@@ -7508,7 +8292,11 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "text/event-stream": string | components["schemas"]["ToolStartedEvent"] | components["schemas"]["ToolResultEvent"] | components["schemas"]["ApprovalRequestedEvent"] | components["schemas"]["ApprovalDecidedEvent"] | components["schemas"]["RunWaitingEvent"] | components["schemas"]["ToolChangedEvent"] | components["schemas"]["ConnectionNeedsAuthorizationEvent"] | components["schemas"]["QuotaWarningEvent"] | components["schemas"]["QuotaReachedEvent"] | components["schemas"]["RunStartedEvent"] | components["schemas"]["MessageCompletedEvent"] | components["schemas"]["RetryEvent"] | components["schemas"]["RunSteeredEvent"] | components["schemas"]["RunFinishedEvent"] | components["schemas"]["TextSnapshotEvent"] | components["schemas"]["TextDeltaEvent"] | components["schemas"]["ThinkingDeltaEvent"] | components["schemas"]["ToolCallDeltaEvent"] | components["schemas"]["ChildStartedEvent"] | components["schemas"]["ChildFinishedEvent"] | components["schemas"]["CompactionDoneEvent"] | components["schemas"]["WebhookTestEvent"];
+                    "text/event-stream": {
+                        id?: string;
+                        event: string;
+                        data: string;
+                    };
                 };
             };
         };

@@ -114,7 +114,12 @@ function WaitingCount() {
 
 function Account() {
   const { me } = useViewer();
-  const signOut = api.useMutation("post", "/v1/logout", { onSuccess: () => location.assign(`${basePath}/sign-in`) });
+  const signOut = api.useMutation("post", "/v1/logout", {
+    onSuccess() {
+      sessionStorage.clear();
+      location.assign(`${basePath}/sign-in`);
+    },
+  });
   const name = me.user ?? "Admin";
   return (
     <Menu

@@ -6,7 +6,7 @@ import { api, client, inline, refresh, type Schemas } from "@/api/client";
 import { useViewer } from "@/api/viewer";
 import { isWebUrl } from "@/lib/location";
 import { Button, buttonClass } from "@/ui/button";
-import { ErrorNotice, Prose } from "@/ui/notice";
+import { ErrorNotice, Notice, Prose } from "@/ui/notice";
 import { useSchemaForm } from "@/ui/schema-form";
 import { Loaded } from "@/ui/states";
 import { Arguments, ToolName } from "./arguments";
@@ -22,6 +22,7 @@ export function Waiting({ waits }: { waits: Wait[] }) {
   );
   return [...unique].map(([key, wait]) => {
     if (wait.type === "approval") return <ApprovalById key={wait.approval_id} id={wait.approval_id ?? ""} />;
+    if (wait.arguments) return <Notice key={key}>Waiting for the application to carry out {wait.tool}.</Notice>;
     if (wait.type === "input") return <Question key={key} wait={wait} />;
     return <Reconnection key={key} id={wait.connection_id ?? ""} />;
   });
@@ -65,7 +66,6 @@ function Request({ approval }: { approval: Approval }) {
 
 function Question({ wait }: { wait: Wait }) {
   const params = { path: { id: wait.call_id ?? "" } };
-  const call = api.useQuery("get", "/v1/calls/{id}", { params });
   const form = useSchemaForm(wait.schema ?? {});
   const answer = useMutation({
     mutationFn: async (action: "accept" | "decline") => {
@@ -75,8 +75,8 @@ function Question({ wait }: { wait: Wait }) {
     },
     ...inline,
   });
-  const isOurs = !call.data || call.data.tool.startsWith("deputize.");
-  const title = <>{isOurs ? "The agent" : <ToolName tool={call.data.tool} />} has a question</>;
+  const asker = wait.tool && !wait.tool.startsWith("deputize.") ? <ToolName tool={wait.tool} /> : "The agent";
+  const title = <>{asker} has a question</>;
   return (
     <Frame icon={MessageCircleQuestion} label="Question" title={title}>
       <form

@@ -121,7 +121,10 @@ function OtherWaits() {
   const asking = api.useQuery("get", "/v1/calls", { params: { query: { status: "awaiting_input" } } }, POLLING);
   const query = { status: "awaiting_authorization" } as const;
   const locked = api.useQuery("get", "/v1/calls", { params: { query } }, POLLING);
-  const waits = [asking, locked].flatMap(({ data }) => data?.data ?? []).flatMap((call) => call.waiting_on);
+  const waits = [asking, locked]
+    .flatMap(({ data }) => data?.data ?? [])
+    .flatMap((call) => call.waiting_on)
+    .filter((wait) => !wait.arguments);
   if (waits.length === 0) return null;
   return (
     <Section title="Also waiting for you">

@@ -1,0 +1,23 @@
+import { useState } from "react";
+
+export function store(key: string, value: unknown): void {
+  try {
+    sessionStorage.setItem(`deputize.${key}`, JSON.stringify(value));
+  } catch {
+    // The storage is full, so the value lasts only until a reload.
+  }
+}
+
+/** State that outlives a reload of this tab. */
+export function useStored<T>(key: string, initial: T): [T, (value: T) => void] {
+  const [value, setValue] = useState<T>(
+    () => JSON.parse(sessionStorage.getItem(`deputize.${key}`) ?? "null") ?? initial,
+  );
+  return [
+    value,
+    (next) => {
+      setValue(next);
+      store(key, next);
+    },
+  ];
+}

@@ -1,0 +1,116 @@
+import { useMutation } from "@tanstack/react-query";
+import { ArrowUp, ImagePlus, X } from "lucide-react";
+import { type ReactNode, useRef, useState } from "react";
+import { explain, inline, type Schemas } from "@/api/client";
+import { useStored } from "@/lib/stored";
+import { Button, IconButton } from "@/ui/button";
+import { ErrorNotice } from "@/ui/notice";
+import { toast } from "@/ui/toast";
+
+export type Input = Schemas["RunCreate"]["input"];
+
+const PICTURES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
+
+type Props = {
+  /** Names the unsent text, which outlives a reload. */
+  id: string;
+  placeholder: string;
+  suggestion?: string;
+  autoFocus?: boolean;
+  onSend: (input: Input, text: string) => Promise<unknown>;
+  options?: ReactNode;
+  actions?: ReactNode;
+};
+
+function readAsUrl(file: File): Promise<string> {
+  return new Promise((resolve, reject) => {
+    if (!PICTURES.includes(file.type)) throw new Error(`${file.name} is not a PNG, JPEG, GIF or WebP image.`);
+    const reader = new FileReader();
+    reader.onload = () => resolve(reader.result as string);
+    reader.onerror = () => reject(reader.error);
+    reader.readAsDataURL(file);
+  });
+}
+
+export function Composer({ id, placeholder, suggestion = "", autoFocus, onSend, options, actions }: Props) {
+  const [text, setText] = useStored(`unsent.${id}`, suggestion);
+  const [images, setImages] = useState<string[]>([]);
+  const picker = useRef<HTMLInputElement>(null);
+  const send = useMutation({
+    mutationFn() {
+      const words = text.trim() ? [{ type: "text" as const, text }] : [];
+      return onSend([...words, ...images.map((data) => ({ type: "image" as const, data }))], text);
+    },
+    onSuccess() {
+      setText("");
+      setImages([]);
+    },
+    ...inline,
+  });
+  const canSend = text.trim() !== "" || images.length > 0;
+  const submit = () => canSend && !send.isPending && send.mutate();
+  const attach = (files: FileList | null) =>
+    Promise.all([...(files ?? [])].map(readAsUrl)).then(
+      (urls) => setImages((before) => [...before, ...urls]),
+      (error) => toast.error(explain(error)),
+    );
+
+  return (
+    <div className="grid grid-cols-1 gap-2">
+      <ErrorNotice error={send.error} />
+      <div className="rounded-xl border border-line-strong bg-raised shadow-card has-[textarea:focus]:border-accent">
+        {images.length > 0 && (
+          <ul className="flex flex-wrap gap-2 px-3 pt-3">
+            {images.map((url, at) => (
+              <li key={at} className="flex items-start">
+                <img src={url} alt={`Attachment ${at + 1}`} className="size-14 rounded-md border object-cover" />
+                <IconButton size="sm" label="Remove" icon={X} onClick={() => setImages(images.toSpliced(at, 1))} />
+              </li>
+            ))}
+          </ul>
+        )}
+        <textarea
+          aria-label="Message"
+          // biome-ignore lint/a11y/noAutofocus: only on the page that exists to be typed into
+          autoFocus={autoFocus}
+          placeholder={placeholder}
+          value={text}
+          readOnly={send.isPending}
+          onChange={(event) => setText(event.target.value)}
+          onKeyDown={(event) => {
+            if (event.key !== "Enter" || event.shiftKey || event.nativeEvent.isComposing) return;
+            event.preventDefault();
+            submit();
+          }}
+          onPaste={({ clipboardData }) => clipboardData.getData("text") || attach(clipboardData.files)}
+          onDrop={(event) => {
+            if (event.dataTransfer.files.length) event.preventDefault();
+            void attach(event.dataTransfer.files);
+          }}
+          className="field-sizing-content block max-h-60 min-h-11 w-full resize-none px-3.5 pt-3 outline-none max-sm:text-base"
+        />
+        <div className="flex items-center gap-1 px-2 pb-2">
+          <IconButton label="Attach an image" icon={ImagePlus} onClick={() => picker.current?.click()} />
+          <input
+            ref={picker}
+            hidden
+            multiple
+            type="file"
+            accept={PICTURES.join()}
+            onChange={({ target }) => attach(target.files).then(() => Object.assign(target, { value: "" }))}
+          />
+          <div className="flex min-w-0 flex-1">{options}</div>
+          {actions}
+          <Button
+            variant="primary"
+            icon={ArrowUp}
+            aria-label="Send"
+            busy={send.isPending}
+            disabled={!canSend}
+            onClick={submit}
+          />
+        </div>
+      </div>
+    </div>
+  );
+}

@@ -1,0 +1,99 @@
+import { SlidersHorizontal } from "lucide-react";
+import { useState } from "react";
+import type { Schemas } from "@/api/client";
+import { usePaged } from "@/api/paged";
+import { useViewer } from "@/api/viewer";
+import { Button } from "@/ui/button";
+import { FormDialog } from "@/ui/dialog";
+import { Checkbox, Field, Input, Select } from "@/ui/field";
+
+const ABILITIES = {
+  workspace: ["Files", "It may read and write files in this session."],
+  spawn_agents: ["Sub-agents", "It may hand parts of the work to copies of itself."],
+  code_mode: ["Code mode", "It may write a small program that calls the tools."],
+} as const;
+type Ability = keyof typeof ABILITIES;
+
+export type Options = { agent: string; model: string; variables: Record<string, string> } & Record<Ability, boolean>;
+
+export const USUAL: Options = {
+  agent: "",
+  model: "",
+  variables: {},
+  workspace: true,
+  spawn_agents: false,
+  code_mode: false,
+};
+
+/** A saved agent keeps all of its own fields. */
+export function fieldsOf({ agent, variables, model, ...abilities }: Options): Omit<Schemas["RunCreate"], "input"> {
+  return agent ? { agent, variables } : { model: model.trim() || undefined, ask_user: true, ...abilities };
+}
+
+type Props = { options: Options; onChange: (options: Options) => void };
+
+export function OptionsButton(props: Props) {
+  const [isOpen, setOpen] = useState(false);
+  const { default_model } = useViewer().info;
+  return (
+    <>
+      <Button variant="ghost" icon={SlidersHorizontal} className="shrink! px-2!" onClick={() => setOpen(true)}>
+        <span className="sr-only">Options: </span>
+        <span className="truncate">
+          {props.options.agent || props.options.model || default_model || "Choose a model"}
+        </span>
+      </Button>
+      {isOpen && <OptionsDialog {...props} onClose={() => setOpen(false)} />}
+    </>
+  );
+}
+
+function OptionsDialog({ options, onChange, onClose }: Props & { onClose: () => void }) {
+  const [edited, setEdited] = useState(options);
+  const change = (changes: Partial<Options>) => setEdited({ ...edited, ...changes });
+  const { me, info } = useViewer();
+  const everyones = usePaged("/v1/agents", { query: { limit: 1000 } }).rows;
+  const agents = everyones.filter(({ user }) => user === null || user === me.user);
+  const chosen = agents.find(({ name }) => name === edited.agent);
+  return (
+    <FormDialog title="Run options" action="Use these" onSubmit={async () => onChange(edited)} onClose={onClose}>
+      <Field label="Agent">
+        <Select value={edited.agent} onChange={(event) => change({ agent: event.target.value, variables: {} })}>
+          <option value="">No saved agent</option>
+          {agents.map(({ id, name }) => (
+            <option key={id}>{name}</option>
+          ))}
+        </Select>
+      </Field>
+      {chosen?.placeholders.map((name) => (
+        <Field key={name} label={name}>
+          <Input
+            required
+            value={edited.variables[name] ?? ""}
+            onChange={(event) => change({ variables: { ...edited.variables, [name]: event.target.value } })}
+          />
+        </Field>
+      ))}
+      {!edited.agent && (
+        <>
+          <Field label="Model" hint="As PROVIDER:ID. Leave it empty for the default.">
+            <Input
+              placeholder={info.default_model ?? ""}
+              value={edited.model}
+              onChange={(event) => change({ model: event.target.value })}
+            />
+          </Field>
+          {Object.entries(ABILITIES).map(([name, [label, hint]]) => (
+            <Checkbox
+              key={name}
+              label={label}
+              hint={hint}
+              checked={edited[name as Ability]}
+              onChange={(event) => change({ [name]: event.target.checked })}
+            />
+          ))}
+        </>
+      )}
+    </FormDialog>
+  );
+}

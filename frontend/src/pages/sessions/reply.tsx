@@ -1,0 +1,64 @@
+import { Square } from "lucide-react";
+import { ApiError, api, client, refresh } from "@/api/client";
+import { useStored } from "@/lib/stored";
+import { Button } from "@/ui/button";
+import { Composer, type Input } from "./composer";
+import { type Conversation, textOf } from "./conversation";
+import { fieldsOf, type Options, OptionsButton, USUAL } from "./options";
+import { Bubble } from "./transcript";
+
+type Steer = { runId: string; after: number; text: string };
+
+const refreshWork = () => refresh("/v1/runs", "/v1/sessions", "/v1/calls", "/v1/approvals");
+
+/** Starts the session's next run, or steers the one that is going. */
+export function Reply({ sessionId, conversation }: { sessionId: string; conversation: Conversation }) {
+  const { active, latest, messages } = conversation;
+  const [chosen, setOptions] = useStored<Options | null>(`options.${sessionId}`, null);
+  const options = chosen ?? { ...USUAL, agent: latest?.agent ?? "", model: latest?.model ?? "" };
+  const [steers, setSteers] = useStored<Steer[]>(`steers.${sessionId}`, []);
+  const unread = steers.filter(
+    ({ runId, after, text }) =>
+      runId === active?.id && !messages.some((each) => each.position > after && each.origin && textOf(each) === text),
+  );
+
+  async function send(input: Input, text: string) {
+    try {
+      if (active) {
+        await client.POST("/v1/runs/{id}/steer", { params: { path: { id: active.id } }, body: { input } });
+        return setSteers([...unread, { runId: active.id, after: messages[0]?.position ?? -1, text }]);
+      }
+    } catch (error) {
+      if (!(error instanceof ApiError && error.code === "run_finished")) throw error;
+    }
+    await client
+      .POST("/v1/runs", { body: { input, session_id: sessionId, ...fieldsOf(options) } })
+      .finally(refreshWork);
+  }
+
+  return (
+    <>
+      {unread.map(({ text }, at) => (
+        <Bubble key={at} note="It reads this before its next turn">
+          <p className="line-clamp-2">{text || "An image"}</p>
+        </Bubble>
+      ))}
+      <Composer
+        id={sessionId}
+        placeholder={active ? "Steer it while it works" : "Reply"}
+        onSend={send}
+        options={!active && <OptionsButton options={options} onChange={setOptions} />}
+        actions={active && <StopButton id={active.id} />}
+      />
+    </>
+  );
+}
+
+export function StopButton({ id }: { id: string }) {
+  const cancel = api.useMutation("post", "/v1/runs/{id}/cancel", { onSuccess: refreshWork });
+  return (
+    <Button icon={Square} busy={cancel.isPending} onClick={() => cancel.mutate({ params: { path: { id } } })}>
+      Stop
+    </Button>
+  );
+}

@@ -1,0 +1,118 @@
+import { Link, Navigate } from "@tanstack/react-router";
+import { ListFilter, X } from "lucide-react";
+import { api } from "@/api/client";
+import { usePaged } from "@/api/paged";
+import { useViewer } from "@/api/viewer";
+import { dateTime, words } from "@/lib/format";
+import { useQueryString, useSubpath } from "@/lib/location";
+import { Status } from "@/ui/badge";
+import { Button } from "@/ui/button";
+import { Select } from "@/ui/field";
+import { Table } from "@/ui/list";
+import { Page } from "@/ui/page";
+import { Empty, Loaded } from "@/ui/states";
+import { Time } from "@/ui/time";
+import type { Run } from "./conversation";
+import { costOf } from "./cost";
+
+const BACK = { to: "/sessions", label: "Sessions" };
+const FILTERS = ["user", "team", "agent", "model", "from", "to"] as const;
+const STATUSES = [
+  "running",
+  "awaiting_approval",
+  "awaiting_input",
+  "completed",
+  "failed",
+  "cancelled",
+  "budget_exceeded",
+];
+
+export default function Runs() {
+  const [id] = useSubpath();
+  return id ? <ToItsSession id={id} /> : <AllRuns />;
+}
+
+function ToItsSession({ id }: { id: string }) {
+  return (
+    <Page narrow title="Run" back={BACK}>
+      <Loaded query={api.useQuery("get", "/v1/runs/{id}", { params: { path: { id } } })}>
+        {(run) => <Navigate to={`/sessions/${run.session_id}`} replace />}
+      </Loaded>
+    </Page>
+  );
+}
+
+function AllRuns() {
+  const [search, change] = useQueryString();
+  const filters = FILTERS.flatMap((name) => (search[name] ? [[name, search[name]] as const] : []));
+  const list = usePaged("/v1/runs", {
+    query: { ...Object.fromEntries(filters), status: search.status as Run["status"] },
+  });
+  const { isAdmin } = useViewer();
+  return (
+    <Page title="Runs" description="Each time that an agent was set to work." back={BACK}>
+      <div className="flex flex-wrap gap-2">
+        <Select
+          aria-label="Status"
+          value={search.status ?? ""}
+          onChange={({ target }) => change({ status: target.value || undefined })}
+        >
+          <option value="">Any status</option>
+          {STATUSES.map((status) => (
+            <option key={status} value={status}>
+              {words(status)}
+            </option>
+          ))}
+        </Select>
+        {filters.map(([name, value]) => (
+          <Button
+            key={name}
+            icon={X}
+            title="Remove this filter"
+            className="max-w-full"
+            onClick={() => change({ [name]: undefined })}
+          >
+            <span className="text-muted">{words(name)}</span>
+            <span className="truncate">
+              {["from", "to"].includes(name) && Date.parse(value) ? dateTime(value) : value}
+            </span>
+          </Button>
+        ))}
+      </div>
+      <Table
+        list={list}
+        label="Runs"
+        empty={
+          <Empty icon={ListFilter} title="No runs here">
+            {filters.length || search.status ? "Remove a filter to see more." : "Start a session to make one."}
+          </Empty>
+        }
+        columns={[
+          {
+            header: "Run",
+            cell: ({ session_id, agent, model, output, error }) => (
+              <>
+                <Link to={`/sessions/${session_id}`} className="row-link">
+                  {agent ?? model}
+                </Link>
+                <p className="truncate text-muted text-xs">
+                  {error?.detail ?? (typeof output === "string" && output.slice(0, 200))}
+                </p>
+              </>
+            ),
+          },
+          isAdmin && { header: "User", width: "w-36", optional: true, cell: ({ user }) => user },
+          { header: "Status", width: "w-40", cell: ({ status }) => <Status status={status} /> },
+          { header: "Cost", width: "w-32", optional: true, right: true, cell: ({ usage }) => costOf([usage]) },
+          {
+            header: "Started",
+            width: "w-28",
+            optional: true,
+            right: true,
+            cell: (run) => <Time at={run.created_at} />,
+          },
+        ]}
+      />
+    </Page>
+  );
+}

@@ -3,12 +3,13 @@
 import json
 import re
 from typing import Annotated
-from urllib.parse import urlsplit
 
-from fastapi import Depends, Header, Query, Request
+from fastapi import Depends, Header, Query, Request, Response
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
+from app.auth import cookies
 from app.auth.idempotency import Idempotency
+from app.auth.logins import SESSION_SECONDS
 from app.auth.principal import Principal
 from app.auth.rate_limit import RateLimiter
 from app.auth.service import authenticate
@@ -16,10 +17,8 @@ from app.core.db.listing import Listing
 from app.core.errors import DeputizeError, Forbidden, Unauthenticated
 from app.core.runtime import Runtime
 
-SESSION_COOKIE = "deputize_session"
-
 _METADATA_FILTER = re.compile(r"metadata\[([^\"\\]+)\]")
-_BEARER = HTTPBearer(auto_error=False, description="A service key, a user's key, or a token.")
+_BEARER = HTTPBearer(auto_error=False, description="A service key, a user's key, a token, or your own JWT.")
 
 
 async def _runtime(request: Request) -> Runtime:
@@ -55,16 +54,22 @@ def _text(header: str | None) -> str | None:
 
 
 def _session_secret(rt: Runtime, request: Request) -> str:
-    secret = request.cookies.get(SESSION_COOKIE)
+    secret = request.cookies.get(cookies.name(rt.settings, cookies.SESSION))
     if not secret or "authorization" in request.headers:
         raise Unauthenticated("unauthenticated", "Send your key as `Authorization: Bearer KEY`.")
-    # SameSite does not stop a sibling subdomain or another port.
-    ours = urlsplit(rt.settings.public_url)
-    origin, site = request.headers.get("origin"), request.headers.get("sec-fetch-site")
-    foreign = site != "same-origin" if site else origin not in (None, f"{ours.scheme}://{ours.netloc}")
-    if foreign and request.method not in ("GET", "HEAD"):
-        raise Forbidden("cross_site_request", "The console's cookie works only from the console. Send a bearer token.")
+    if request.method not in ("GET", "HEAD"):
+        require_own_page(rt, request)
     return secret
+
+
+def require_own_page(rt: Runtime, request: Request) -> None:
+    if cookies.is_foreign(rt.settings, request.headers):
+        raise Forbidden("cross_site_request", "The console's cookie works only from the console. Send a bearer token.")
+
+
+def set_session(rt: Runtime, response: Response, secret: str) -> None:
+    name = cookies.name(rt.settings, cookies.SESSION)
+    response.set_cookie(name, secret, SESSION_SECONDS, **cookies.attributes(rt.settings))
 
 
 Caller = Annotated[Principal, Depends(_caller)]
@@ -72,13 +77,13 @@ Caller = Annotated[Principal, Depends(_caller)]
 
 async def _visitor(request: Request, rt: Rt) -> Principal | None:
     try:
-        return await authenticate(rt, request.cookies[SESSION_COOKIE])
+        return (await authenticate(rt, request.cookies[cookies.name(rt.settings, cookies.SESSION)])).personal
     except (KeyError, DeputizeError):
         return None
 
 
 Visitor = Annotated[Principal | None, Depends(_visitor)]
-"""Whoever the browser is signed in as, for pages."""
+"""Whoever the browser is signed in as, for pages, which act in the visitor's own name even for an admin."""
 
 
 async def _listing(

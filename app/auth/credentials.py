@@ -23,6 +23,7 @@ KEYS: tuple[Kind, ...] = ("service", "user")
 LOCK = "credentials"
 """Held to make or revoke one, so that none is made by a maker that is being revoked."""
 
+_BROWSERS: tuple[Kind, ...] = ("login_link", "session")
 _PREFIXES: dict[Kind, str] = {"service": "sk", "user": "uk", "token": "tk", "login_link": "ll", "session": "cs"}
 
 
@@ -83,6 +84,13 @@ def revoke(tx: Tx, credential: Credential, actor: Actor) -> None:
     if credential.kind in KEYS:
         _record(tx, "key.revoked", credential, actor)
     recent.forget(tx)
+
+
+def end_sessions(tx: Tx, user_id: str, actor: Actor, *, but: str | None = None) -> None:
+    signed_in = select(Credential).where(Credential.user_id == user_id, col(Credential.kind).in_(_BROWSERS))
+    for credential in tx.exec(signed_in).all():
+        if credential.id != but:
+            revoke(tx, credential, actor)
 
 
 async def clear_expired(rt: Runtime) -> None:

@@ -83,7 +83,9 @@ class Idempotency:
 
     @property
     def _id(self) -> str:
-        return hashlib.sha256(f"{self.principal.actor.id}\0{self.route}\0{self.key}".encode()).hexdigest()
+        # With the kind, so that whoever acts for an admin cannot replay what their session was told.
+        actor = self.principal.actor
+        return hashlib.sha256(f"{actor.id}\0{actor.kind}\0{self.route}\0{self.key}".encode()).hexdigest()
 
     def _find_or_add(self, object_id: str, tx: Tx) -> IdempotencyRecord:
         request_digest = hashlib.sha256(self._id.encode() + self.request).hexdigest()

@@ -25,12 +25,15 @@ def require_maker(principal: Principal) -> None:
 
 async def create_key(rt: Runtime, principal: Principal, body: KeyCreate) -> KeyCreated:
     require_maker(principal)
-    if principal.owner is None:
+    is_for_service = body.act_as_only or body.role is not None
+    by_default = "service" if principal.is_admin and (is_for_service or principal.owner is None) else "user"
+    if (body.kind or by_default) == "service":
+        principal.require_admin()
         return await create_service_key(rt, body, principal.actor)
-    if body.act_as_only or body.role:
+    if is_for_service:
         raise Invalid("invalid_key", "`act_as_only` and `role` are for service keys. Leave out Deputize-User.")
     scopes = DEFAULT_SCOPES if body.scopes is None else body.scopes
-    return await _issue_key(rt, "user", body, actor=principal.actor, owner=principal.owner, scopes=scopes)
+    return await _issue_key(rt, "user", body, actor=principal.actor, owner=principal.acting(), scopes=scopes)
 
 
 async def create_service_key(rt: Runtime, body: KeyCreate, actor: Actor) -> KeyCreated:

@@ -8,6 +8,10 @@ from app.core.db.models import Owner, Row
 
 HOST = "host"
 """The namespace of the host application's own user ids."""
+CONSOLE = "console"
+"""The namespace of console accounts, and the prefix of their `user`, which no id of the host's may have."""
+OWN = "own"
+"""The `role` of a session that its user opened in person, and not through someone who acts for them."""
 
 
 class Team(Row, table=True):
@@ -26,6 +30,7 @@ class User(Row, table=True):
     team: str | None = None
     role: str = "member"
     disabled: bool = False
+    erasing: bool = False
 
     @property
     def owner(self) -> Owner:
@@ -46,7 +51,7 @@ class Credential(Row, table=True):
     team_id: str | None = None
     team: str | None = None
     role: str | None = None
-    """A service key's rights when it acts for nobody: admin, auditor, or none."""
+    """A service key's rights when it acts for nobody: admin, auditor, or none. On a session or link, see OWN."""
     scopes: list[str] = Field(default_factory=list, sa_type=JsonText)
     agents: list[str] | None = Field(default=None, sa_type=JsonText)
     maker_id: str | None = Field(default=None, index=True)

@@ -1,6 +1,7 @@
 """Who is calling, and what they may see and do."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import Literal, TypeVar, get_args
 
 from sqlalchemy import ColumnElement, false, true
@@ -13,7 +14,7 @@ from app.core.errors import BadRequest, Forbidden, NotFound
 R = TypeVar("R", bound=Row)
 
 Scope = Literal["tools", "runs", "runs:read", "connections", "usage", "approvals"]
-UserRole = Literal["member", "approver", "auditor"]
+UserRole = Literal["member", "approver", "auditor", "admin"]
 
 ALL_SCOPES: frozenset[Scope] = frozenset(get_args(Scope))
 DEFAULT_SCOPES: list[Scope] = ["tools", "runs", "connections", "usage"]
@@ -24,11 +25,20 @@ class Principal:
     credential_id: str
     credential_kind: str
     role: str
-    """`admin` or `auditor` for a service key alone; otherwise the user's role."""
+    """`admin` or `auditor` for a service key alone; otherwise the user's role.
+
+    A user is an admin only in a session that they signed in to themselves. That caller also has an `owner`.
+    """
     owner: Owner | None
     """The user whom the caller is, or acts as."""
     scopes: frozenset[str]
     agents: tuple[str, ...] | None = None
+    expires_at: datetime | None = None
+
+    @property
+    def personal(self) -> "Principal":
+        """The caller without an admin's reach, for what is done in their own name."""
+        return replace(self, role="member") if self.is_admin and self.owner else self
 
     @property
     def is_admin(self) -> bool:
@@ -53,7 +63,7 @@ class Principal:
 
     def require_admin(self) -> None:
         if not self.is_admin:
-            raise Forbidden("admin_only", "This needs a service key, sent without the Deputize-User header.")
+            raise Forbidden("admin_only", "This needs an admin: a service key with no Deputize-User, or their session.")
 
     def acting(self) -> Owner:
         if self.owner is None:

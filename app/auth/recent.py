@@ -6,7 +6,7 @@ from app.auth.principal import Principal
 from app.core.db.transaction import Tx
 from app.core.runtime import Runtime
 
-_SECONDS = 2.0
+SECONDS = 2.0
 """The longest that another replica honours a revoked key."""
 _CAPACITY = 20_000
 
@@ -26,7 +26,7 @@ class RecentCallers:
         if len(self._callers) >= _CAPACITY:
             self._callers.clear()
         if read_at > self._forgotten_at:
-            self._callers[key] = (principal, read_at + min(_SECONDS, _SECONDS if life is None else life))
+            self._callers[key] = (principal, read_at + min(SECONDS, SECONDS if life is None else life))
 
     def clear(self) -> None:
         self._callers.clear()

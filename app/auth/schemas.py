@@ -22,6 +22,8 @@ class UserUpdate(Body):
 class UserPublic(Public):
     role: UserRole
     disabled: bool
+    namespace: str = Field(description="`host` for your own ids, `console` for accounts.")
+    erasing: bool
 
 
 class Me(BaseModel):
@@ -34,6 +36,7 @@ class Me(BaseModel):
 
 class KeyCreate(Body):
     name: Label = "key"
+    kind: Literal["service", "user"] | None = Field(default=None, description="Default: `user` if there is one.")
     scopes: list[Scope] | None = Field(default=None, description="For a user's key. Default: all but `approvals`.")
     act_as_only: bool = Field(default=False, description="A service key that acts for users and is no admin.")
     role: Literal["admin", "auditor"] | None = Field(default=None, description="For a service key. Default: admin.")

@@ -4,17 +4,18 @@ from time import monotonic
 
 from pydantic import TypeAdapter, ValidationError
 
-from app.auth import credentials, users
-from app.auth.models import Credential, User
+from app.auth import credentials, jwts, users
+from app.auth.models import OWN, Credential, User
 from app.auth.principal import ALL_SCOPES, Principal
 from app.auth.recent import RecentCallers
-from app.core.db.models import Actor
+from app.core.db.models import SYSTEM, Actor
 from app.core.errors import BadRequest, Forbidden, Unauthenticated
 from app.core.ids import now
 from app.core.runtime import Runtime
 from app.core.shapes import Label
 
 _LABEL = TypeAdapter(Label)
+_JWT = "jwt"
 _AUDITOR_SCOPES = frozenset({"usage"})
 
 
@@ -23,6 +24,8 @@ async def authenticate(rt: Runtime, secret: str, *, user: str | None = None, tea
     if principal := recent.get(key):
         return principal
     credential = await rt.db.read(lambda session: credentials.find_live(session, secret))
+    if credential is None and jwts.is_expected(rt, secret):
+        credential = await _from_jwt(rt, secret)
     if credential is None or credential.kind == "login_link":
         raise Unauthenticated("invalid_credential", "That key or token is unknown, expired or revoked. Use another.")
     principal = await _resolve(rt, credential, _header("Deputize-User", user), _header("Deputize-Team", team))
@@ -33,11 +36,31 @@ async def authenticate(rt: Runtime, secret: str, *, user: str | None = None, tea
 
 async def is_still_valid(rt: Runtime, principal: Principal) -> bool:
     """For streams, which outlive the request that opened them."""
-    credential = await rt.db.get(Credential, principal.credential_id)
-    if credential is None or not credentials.is_live(credential):
+    if principal.expires_at is not None and principal.expires_at <= now():
         return False
-    user = await rt.db.get(User, principal.owner.user_id) if principal.owner else None
-    return principal.owner is None or (user is not None and not user.disabled)
+    if principal.credential_kind != _JWT:
+        credential = await rt.db.get(Credential, principal.credential_id)
+        if credential is None or not credentials.is_live(credential):
+            return False
+    if principal.owner is None:
+        return True
+    user = await rt.db.get(User, principal.owner.user_id)
+    return user is not None and not user.disabled and principal.role in ("member", user.role)
+
+
+async def _from_jwt(rt: Runtime, token: str) -> Credential:
+    """Stands in for a stored one, and is never saved."""
+    bearer = await jwts.verify(rt, token)
+    user = await users.ensure(rt, name=bearer.user, team=bearer.team, actor=SYSTEM)
+    digest = credentials.digest(token)
+    return Credential(
+        id=f"{_JWT}_{digest[:30]}",
+        kind=_JWT,
+        digest=digest,
+        user_id=user.id,
+        scopes=sorted(bearer.scopes),
+        expires_at=bearer.expires_at,
+    )
 
 
 async def _resolve(rt: Runtime, credential: Credential, name: str | None, team: str | None) -> Principal:
@@ -47,7 +70,7 @@ async def _resolve(rt: Runtime, credential: Credential, name: str | None, team: 
         if credential.role is None:
             raise Forbidden("user_required", "This key only acts for users. Name one in the Deputize-User header.")
         scopes = ALL_SCOPES if credential.role == "admin" else _AUDITOR_SCOPES
-        return Principal(credential.id, credential.kind, credential.role, None, scopes)
+        return Principal(credential.id, credential.kind, credential.role, None, scopes, None, credential.expires_at)
     if credential.kind != "service" or credential.role == "auditor":
         raise Forbidden("service_key_required", "Deputize-User and Deputize-Team need a service key. Leave them out.")
     if name is None:
@@ -64,7 +87,8 @@ def _as_user(credential: Credential, user: User | None, scopes: frozenset[str]) 
     if user.role == "auditor":
         scopes &= _AUDITOR_SCOPES
     agents = None if credential.agents is None else tuple(credential.agents)
-    return Principal(credential.id, credential.kind, user.role, user.owner, scopes, agents)
+    role = "member" if user.role == "admin" and credential.role != OWN else user.role
+    return Principal(credential.id, credential.kind, role, user.owner, scopes, agents, credential.expires_at)
 
 
 def _header(name: str, value: str | None) -> str | None:

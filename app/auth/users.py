@@ -1,15 +1,17 @@
+import re
+
 from sqlalchemy import update
 from sqlmodel import Session, or_, select
 
 from app.auth import recent
-from app.auth.models import HOST, Credential, Team, User
+from app.auth.models import CONSOLE, HOST, Credential, Team, User
 from app.auth.principal import Principal
 from app.auth.schemas import UserCreate, UserPublic, UserUpdate
 from app.core.db.listing import Listing, page
 from app.core.db.models import Actor, Owned
 from app.core.db.statements import table_of
 from app.core.db.transaction import Tx
-from app.core.errors import Conflict, NotFound
+from app.core.errors import Conflict, Invalid, NotFound
 from app.core.ids import new_id
 from app.core.runtime import Runtime
 from app.core.shapes import Page
@@ -18,11 +20,14 @@ from app.ledger import service as ledger
 DIRECTORY = "directory"
 """The lock on making users and teams."""
 
+_OUR_NAMES = re.compile(rf"{CONSOLE}:.*|usr_[0-9a-f]{{30}}", re.IGNORECASE)
+
 
 async def ensure(rt: Runtime, *, name: str, team: str | None, actor: Actor) -> User:
     """The host's user, made on first use."""
-    user = await rt.db.read(lambda session: _named(session, name)) or await rt.db.write(
-        lambda tx: _named(tx, name) or _add(tx, UserCreate(user=name, team=team), actor), lock=DIRECTORY
+    require_hosts(name)
+    user = await rt.db.read(lambda session: named(session, name)) or await rt.db.write(
+        lambda tx: named(tx, name) or add(tx, UserCreate(user=name, team=team), actor), lock=DIRECTORY
     )
     if team is not None and team != user.team:
         raise Conflict(
@@ -33,21 +38,22 @@ async def ensure(rt: Runtime, *, name: str, team: str | None, actor: Actor) -> U
 
 
 async def create(rt: Runtime, principal: Principal, body: UserCreate) -> User:
-    def add(tx: Tx) -> User:
-        if _named(tx, body.user):
-            raise Conflict("name_taken", "That user exists. Change them with PATCH /v1/users/{id}.")
-        return _add(tx, body, principal.actor)
+    require_hosts(body.user)
 
-    return await rt.db.write(add, lock=DIRECTORY)
+    def add_new(tx: Tx) -> User:
+        if named(tx, body.user):
+            raise Conflict("name_taken", "That user exists. Change them with PATCH /v1/users/{id}.")
+        return add(tx, body, principal.actor)
+
+    return await rt.db.write(add_new, lock=DIRECTORY)
 
 
 async def get(rt: Runtime, id: str) -> User:
-    """By our id or the host's."""
-    either = select(User).where(or_(User.id == id, (User.user == id) & (User.namespace == HOST)))
-    found = await rt.db.all(either)
-    if not found:
+    """By our id or their `user`."""
+    user = await rt.db.first(select(User).where(or_(User.id == id, User.user == id)))
+    if user is None:
         raise NotFound.of("user")
-    return max(found, key=lambda user: user.id == id)
+    return user
 
 
 async def list_all(rt: Runtime, listing: Listing) -> Page[UserPublic]:
@@ -58,15 +64,30 @@ async def change(rt: Runtime, principal: Principal, id: str, body: UserUpdate) -
     user_id = (await get(rt, id)).id
 
     def apply(tx: Tx) -> User:
-        user = tx.get_one(User, user_id)
-        if "team" in body.model_fields_set:
-            _move(tx, user, body.team)
-        user.sqlmodel_update(body.model_dump(include={"role", "disabled"}, exclude_none=True))
-        _record(tx, "user.changed", user, principal.actor)
-        recent.forget(tx)
+        user = tx.get(User, user_id)
+        if user is None or user.erasing:
+            raise Conflict("user_erased", "This user is being erased, which cannot be undone.")
+        alter(tx, user, body, principal.actor)
         return user
 
     return await rt.db.write(apply, lock=[user_id, DIRECTORY])
+
+
+def alter(tx: Tx, user: User, body: UserUpdate, actor: Actor) -> None:
+    """Needs the user's lock and DIRECTORY."""
+    if "team" in body.model_fields_set:
+        _move(tx, user, body.team)
+    user.sqlmodel_update(body.model_dump(include={"role", "disabled"}, exclude_none=True))
+    _record(tx, "user.changed", user, actor)
+    recent.forget(tx)
+
+
+def require_hosts(name: str) -> None:
+    """Keeps `user` unambiguous wherever it is shown or filtered on."""
+    if _OUR_NAMES.fullmatch(name):
+        raise Invalid(
+            "reserved_user", f"Ids that start with `{CONSOLE}:`, or look like our `usr_` ids, are ours. Use your own."
+        )
 
 
 def team_id(tx: Tx, name: str) -> str:
@@ -76,12 +97,15 @@ def team_id(tx: Tx, name: str) -> str:
     return team.id
 
 
-def _named(session: Session, name: str) -> User | None:
-    return session.exec(select(User).where(User.namespace == HOST, User.user == name)).first()
+def named(session: Session, name: str) -> User | None:
+    return session.exec(select(User).where(User.user == name)).first()
 
 
-def _add(tx: Tx, body: UserCreate, actor: Actor) -> User:
-    user = User(id=new_id("usr"), team_id=body.team and team_id(tx, body.team), **body.model_dump())
+def add(tx: Tx, body: UserCreate, actor: Actor) -> User:
+    """Needs the DIRECTORY lock."""
+    namespace = CONSOLE if body.user.startswith(f"{CONSOLE}:") else HOST
+    team = body.team and team_id(tx, body.team)
+    user = User(id=new_id("usr"), namespace=namespace, team_id=team, **body.model_dump())
     tx.add(user)
     _record(tx, "user.created", user, actor)
     return user

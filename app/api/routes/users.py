@@ -1,5 +1,6 @@
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
 
+from app.accounts import erasure
 from app.api.deps import Caller, Idempotent, Paging, Rt
 from app.auth import users
 from app.auth.schemas import Me, UserCreate, UserPublic, UserUpdate
@@ -12,9 +13,9 @@ router = APIRouter(prefix="/v1", tags=["users"])
 async def get_me(caller: Caller) -> Me:
     owner = caller.owner
     return Me(
-        id=owner and owner.user_id,
-        user=owner and owner.user,
-        team=owner and owner.team,
+        id=owner.user_id if owner else None,
+        user=owner.user if owner else None,
+        team=owner.team if owner else None,
         role=caller.role,
         scopes=sorted(caller.scopes),
     )
@@ -47,3 +48,10 @@ async def get_user(rt: Rt, caller: Caller, id: str) -> UserPublic:
 async def update_user(rt: Rt, caller: Caller, id: str, body: UserUpdate) -> UserPublic:
     caller.require_admin()
     return UserPublic.model_validate(await users.change(rt, caller, id, body))
+
+
+@router.delete("/users/{id:path}", status_code=204, responses={202: {"description": "It goes on in the background."}})
+async def erase_user(rt: Rt, caller: Caller, id: str) -> Response:
+    """Ends their work, revokes their grants and deletes their content, for good. Usage amounts stay."""
+    caller.require_admin()
+    return Response(status_code=204 if await erasure.erase(rt, id, caller.actor) else 202)

@@ -1,0 +1,69 @@
+from datetime import datetime
+from typing import Annotated
+
+from pydantic import BaseModel, Field, StringConstraints
+
+from app.auth.principal import UserRole
+from app.core.shapes import Body, Label, Public
+
+_PART = r"[^@\s\x00-\x1f\x7f]+"
+
+Email = Annotated[
+    str, StringConstraints(strip_whitespace=True, to_lower=True, max_length=120, pattern=f"^{_PART}@{_PART}$")
+]
+Secret = Annotated[str, Field(max_length=1024, repr=False)]
+NewPassword = Annotated[str, Field(min_length=12, max_length=1024, repr=False)]
+
+
+class Provider(BaseModel):
+    name: str
+    title: str
+    url: str = Field(description="Send the browser here, with `?next=PATH` or `?invitation=TOKEN`.")
+
+
+class SignInMethods(BaseModel):
+    passwords: bool
+    providers: list[Provider]
+
+
+class SignIn(Body):
+    email: Email
+    password: Secret
+
+
+class PasswordChange(Body):
+    current_password: Secret
+    new_password: NewPassword
+
+
+class AccountPublic(Public):
+    user_id: str
+    email: str
+    method: str = Field(description="`password` or `openid`.")
+
+
+class InvitationCreate(Body):
+    email: Email
+    role: UserRole | None = Field(default=None, description="Default: `member`, or the role that they have.")
+    team: Label | None = None
+    user: Label | None = Field(default=None, description="Your own id for the user whom the account signs in as.")
+    expires_in: int = Field(default=7 * 86_400, ge=1, le=30 * 86_400)
+
+
+class InvitationPublic(Public):
+    email: str
+    role: UserRole | None
+    resets: bool = Field(description="The account exists, and accepting replaces its way of signing in.")
+    expires_at: datetime
+
+
+class InvitationCreated(InvitationPublic):
+    url: str = Field(description="Shown once. Whoever opens it gets the account.")
+
+
+class InvitationToken(Body):
+    token: Secret
+
+
+class InvitationAcceptance(InvitationToken):
+    password: NewPassword

@@ -1,0 +1,84 @@
+import pytest
+
+from app.auth import logins
+from app.auth.service import authenticate, is_still_valid
+from tests.accounts.aids import PASSWORD, new_email
+
+
+async def test_an_admins_session_sees_everyone_and_has_things_of_its_own(join, user, notes):
+    boss = await join(role="admin")
+    await boss.connect(notes.url, "mine")
+    me = await boss.get("/v1/me")
+
+    assert me["role"] == "admin"
+    assert [found["name"] for found in await boss.list("/v1/connections", user=user.name)] == ["notes"]
+    assert [found["name"] for found in await boss.list("/v1/connections", user=me["user"])] == ["mine"]
+    assert (await boss.post("/v1/keys"))["user"] == me["user"]
+    service_key = await boss.post("/v1/keys", {"kind": "service"})
+    assert (service_key["user"], service_key["role"]) == (None, "admin")
+
+
+async def test_nothing_that_acts_for_an_admin_is_an_admin(admin, join, user, new_browser):
+    boss = await join(role="admin", user=user.name)
+    once = {"Idempotency-Key": "k"}
+    await boss.post("/v1/keys", {"kind": "service"}, headers=once)
+    linked = []
+    for maker in (user, boss):
+        linked.append(await new_browser())
+        await linked[-1].send("GET", (await maker.post("/v1/login-links"))["url"])
+    key, token = (await boss.post("/v1/keys"))["key"], (await boss.post("/v1/tokens"))["token"]
+
+    for caller in (user, user.with_key(key), user.with_key(token), *linked):
+        me = await caller.get("/v1/me")
+        assert (me["user"], me["role"]) == (user.name, "member")
+        await caller.get("/v1/users", expect=403)
+        await caller.post("/v1/keys", {"kind": "service"}, headers=once, expect=403)
+        await caller.post("/v1/invitations", {"email": boss.name}, expect=403)
+        await caller.delete(f"/v1/users/{user.name}", expect=403)
+        await caller.post("/v1/account/password", {"current_password": PASSWORD, "new_password": "x" * 12}, expect=404)
+
+
+async def test_an_admin_who_is_demoted_loses_the_rights_and_their_streams(service, admin, join):
+    boss = await join(role="admin")
+    streaming_as = await authenticate(service.rt, boss.http.cookies["deputize_session"])
+    assert await is_still_valid(service.rt, streaming_as)
+
+    await admin.patch(f"/v1/users/console:{boss.name}", {"role": "member"})
+
+    await boss.get("/v1/users", expect=403)
+    assert not await is_still_valid(service.rt, streaming_as)
+
+
+async def test_the_operators_link_makes_a_user_an_admin_in_that_browser_only(service, user, new_browser):
+    browser = await new_browser()
+    await browser.send("GET", await logins.create_admin_link(service.rt, user.name))
+    assert [(await each.get("/v1/me"))["role"] for each in (browser, user)] == ["admin", "member"]
+
+
+async def test_an_account_and_a_host_user_of_the_same_name_are_never_confused(admin, join, vendor):
+    account = await join()
+    namesake = admin.as_user(account.name)
+    for caller in (account, namesake):
+        await caller.connect(vendor.url)
+        await caller.call("notes.read_note", {"key": "a"})
+
+    for caller in (account, namesake):
+        me = await caller.get("/v1/me")
+        assert [call["user"] for call in await admin.list("/v1/calls", user=me["user"])] == [me["user"]]
+        assert (await admin.get("/v1/usage", user=me["user"]))["total"]["tool_calls"] == 1
+        assert {entry["user"] for entry in await admin.list("/v1/ledger", user=me["user"])} == {me["user"]}
+        assert (await admin.get(f"/v1/users/{me['user']}"))["id"] == me["id"]
+
+
+@pytest.mark.parametrize("name", ["console:ann@example.com", "usr_" + "0" * 30])
+async def test_the_host_cannot_take_a_name_of_ours(admin, name):
+    assert (await admin.as_user(name).get("/v1/me", expect=422))["code"] == "reserved_user"
+    await admin.post("/v1/users", {"user": name}, expect=422)
+    await admin.post("/v1/invitations", {"email": new_email(), "user": name}, expect=422)
+
+
+async def test_a_user_and_an_email_each_have_one_account(admin, join, user, stranger):
+    account = await join(user=user.name)
+    await admin.post("/v1/invitations", {"email": new_email(), "user": user.name}, expect=409)
+    await admin.post("/v1/invitations", {"email": account.name, "user": stranger.name}, expect=409)
+    assert [found["email"] for found in await admin.list("/v1/accounts", user=user.name)] == [account.name]

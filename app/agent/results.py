@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import re
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -21,6 +22,8 @@ MAX_IMAGE_BYTES = 3_500_000
 _MAX_DECODED_PIXELS = 50_000_000
 _PORTABLE_FORMATS = {"PNG": "image/png", "JPEG": "image/jpeg", "WEBP": "image/webp"}
 _READABLE_FORMATS = (*_PORTABLE_FORMATS, "GIF", "BMP")
+_PNG = b"\x89PNG\r\n\x1a\n"
+_MOST_LEADING_CHUNKS = 1000
 _ENVELOPE = frozenset({"_meta", "isError", "resultType", "structuredContent"})
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
@@ -75,7 +78,7 @@ def fit_image(data: str, *, verify: bool = True) -> Image | Text:
 
     Without `verify`, an image whose header is in order passes undecoded.
     """
-    raw = _decode(data)
+    raw = _without_damaged_extras(_decode(data))
     if not raw:
         return Text(text="[An image was left out: its data is not valid base64.]")
     try:
@@ -91,6 +94,19 @@ def fit_image(data: str, *, verify: bool = True) -> Image | Text:
     except Exception:  # noqa: BLE001 - Decoders raise many unrelated types on damaged data.
         return Text(text="[An image was left out: it is damaged, too large, or not PNG, JPEG, WebP, GIF or BMP.]")
     return Image(media_type=media_type, data=base64.b64encode(raw).decode())
+
+
+def _without_damaged_extras(raw: bytes) -> bytes:
+    """Browsers skip an optional PNG chunk whose checksum is wrong, so such files are about. Decoders refuse them."""
+    if not raw.startswith(_PNG):
+        return raw
+    kept, at = [_PNG], len(_PNG)
+    while at + 12 <= len(raw) and raw[at + 4 : at + 8] != b"IDAT" and len(kept) < _MOST_LEADING_CHUNKS:
+        chunk = raw[at : at + 12 + int.from_bytes(raw[at : at + 4])]
+        is_sound = chunk[4:5].isupper() or zlib.crc32(chunk[4:-4]) == int.from_bytes(chunk[-4:])
+        kept.append(chunk if is_sound else b"")
+        at += len(chunk)
+    return b"".join([*kept, raw[at:]])
 
 
 def _shrink(image: Pillow.Image) -> tuple[str, bytes]:
@@ -149,6 +165,8 @@ def _repeats(text: str, structured: object) -> bool:
 
 def _read_block(block: object) -> str | _Picture:
     match block:
+        case {"annotations": {"audience": ["user"]}}:
+            return ""
         case None | {"type": "text", "text": None}:
             return ""
         case str(text) | {"type": "text", "text": str(text)}:

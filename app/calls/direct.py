@@ -18,6 +18,7 @@ from app.calls.service import carry_out
 from app.catalog import service as catalog
 from app.connections import service as connections
 from app.connections.models import Connection
+from app.core import tracing
 from app.core.db.listing import Listing, equal, page
 from app.core.db.transaction import Tx
 from app.core.errors import Conflict, Invalid, NotFound
@@ -48,7 +49,7 @@ async def create(
             id=id,
             status="running",
             holder=rt.shared(Presence).id,
-            queued_at=None,
+            traceparent=tracing.traceparent(),
             patience=body.expires_in or rt.settings.approval_seconds,
             connection_id=connection.id,
             method=method,
@@ -67,7 +68,8 @@ async def resume(rt: Runtime, id: str, user_id: str) -> None:
 
     with rt.shared(Presence).working_on(id), suppress(LeaseLost):
         if call := await rt.db.write(claim, lock=user_id):
-            await carry_out(Errand(rt, call, stored=True))
+            with tracing.span("resume_call", {}, parent=call.traceparent):
+                await carry_out(Errand(rt, call, stored=True))
 
 
 async def get(rt: Runtime, principal: Principal, id: str) -> Call:

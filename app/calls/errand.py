@@ -2,11 +2,13 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
 
 from app.calls.built_in import BuiltIn
 from app.calls.models import Call
+from app.core import tracing
 from app.core.db.transaction import Tx
 from app.core.runtime import Runtime
 from app.usage import quotas
@@ -34,6 +36,14 @@ class Errand:
     def state(self) -> str | None:
         """What a built-in tool last saved. It is sealed, and erased when the call ends."""
         return self.rt.sealer.get(self.call, "state") if self.call.state else None
+
+    def span(self) -> AbstractContextManager[object]:
+        about = {
+            "gen_ai.operation.name": "execute_tool",
+            "gen_ai.tool.name": self.call.tool,
+            "gen_ai.tool.call.id": self.call.id,
+        }
+        return tracing.span(f"execute_tool {self.call.tool}", about)
 
     async def save_state(self, state: str) -> None:
         await self.change(lambda tx, call: tx.rt.sealer.put(call, "state", state))

@@ -24,7 +24,8 @@ async def execute(errand: Errand, tool: BuiltIn) -> None:
         _settle(tx, call, outcome)
 
     try:
-        await errand.change(partial(commit, await tool.execute(errand)))
+        with errand.span():
+            await errand.change(partial(commit, await tool.execute(errand)))
     except Unavailable:
         raise
     except DeputizeError as error:

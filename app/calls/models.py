@@ -25,6 +25,8 @@ class Call(Work, table=True):
         Index(None, "session_id", "id"),
     )
 
+    queued_at: datetime | None = None
+    """A new call is in the hands of whoever made it. A column default would offer it to the workers too."""
     run_id: str | None = None
     session_id: str | None = None
     slot: str | None = None
@@ -97,7 +99,7 @@ class Call(Work, table=True):
 
     @property
     def source(self) -> Source:
-        return Source(self.owner, self.run_id, self.session_id, self.meta)
+        return Source(self.owner, self.run_id, self.session_id, self.meta, self.origin)
 
 
 class Approval(Owned, table=True):

@@ -3,7 +3,8 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, Field, StringConstraints
 
-from app.calls.models import Approval, Call
+from app.calls.models import WAITING, Approval, Call
+from app.core import jsontext
 from app.core.shapes import Body, Label, Metadata, Note, Problem, Public
 from app.work.events import EventData
 
@@ -21,6 +22,8 @@ CallStatus = Literal[
 ]
 ApprovalStatus = Literal["pending", "approved", "denied", "expired", "cancelled"]
 WaitSeconds = Annotated[int, Field(ge=1, le=365 * 86_400, description="How long each wait for a person may last.")]
+
+_LARGEST_ARGUMENTS_IN_WAIT = 16 * 1024
 
 
 class CallCreate(Body):
@@ -49,7 +52,13 @@ class Wait(BaseModel):
     call_id: str | None
     run_id: str | None = Field(default=None, description="The run that waits, which may be a sub-agent's.")
     tool: str | None = None
-    arguments: dict[str, Any] | None = Field(default=None, description="Set for a tool that the host carries out.")
+    tool_call_id: str | None = None
+    arguments: dict[str, Any] | None = Field(
+        default=None, description="Null when they are over 16 KiB. The call has them."
+    )
+    by_host: bool = Field(
+        default=False, description="Whether it waits for the result of one of the run's `host_tools`."
+    )
     approval_id: str | None = None
     connection_id: str | None = None
     key: str | None = None
@@ -85,11 +94,13 @@ class CallPublic(Public):
 
 
 def waits_of(call: Call) -> list[Wait]:
-    common: dict[str, Any] = call.model_dump(include={"run_id", "tool", "connection_id"})
-    common |= {
+    if call.status not in WAITING:
+        return []
+    common = call.model_dump(include={"run_id", "tool", "tool_call_id", "connection_id"}) | {
         "call_id": call.id,
+        "arguments": call.arguments if len(jsontext.dumps(call.arguments)) <= _LARGEST_ARGUMENTS_IN_WAIT else None,
+        "by_host": call.by_host and call.status == "awaiting_input",
         "expires_at": call.waits_until,
-        "arguments": call.arguments if call.by_host else None,
     }
     match call.status:
         case "awaiting_approval":

@@ -1,5 +1,9 @@
 """Sends a claimed call, once, and commits what came of it."""
 
+import asyncio
+import math
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
 from time import monotonic
@@ -18,9 +22,12 @@ from app.policy import service as policy
 from app.policy.hooks import HookFailed, Hooks
 from app.policy.patterns import matches
 from app.upstream.exchange import Refused, Replied, Request, SendAgain
+from app.work import watching
 from app.work.leases import LeaseLost
 
 _MOST_TURNED_AWAY = 3
+_UNWATCHED_SECONDS = 0.1
+"""Most calls are over by then, and so never pay for listening for a cancel."""
 
 
 def seconds_left(errand: Errand, clearance: Clearance) -> float:
@@ -41,7 +48,9 @@ async def send(errand: Errand, clearance: Clearance, line: Line) -> None:
         on_input=partial(inputs.hold_open, errand),
     )
     began = monotonic()
-    ending: Ending = await line.send(request, may_refresh=not errand.refreshed)
+    with errand.span():
+        async with _given_up_if_cancelled(errand):
+            ending: Ending = await line.send(request, may_refresh=not errand.refreshed)
     seconds = monotonic() - began
     errand.seconds_spent += seconds
     if isinstance(ending, SendAgain):
@@ -57,6 +66,32 @@ async def send(errand: Errand, clearance: Clearance, line: Line) -> None:
         await errand.change(commit)
     except LeaseLost:
         await rt.db.write(partial(outcomes.settle_late, call, ending, round(seconds * 1000)), lock=call.user_id)
+        raise
+
+
+@asynccontextmanager
+async def _given_up_if_cancelled(errand: Errand) -> AsyncIterator[None]:
+    """Giving up a read is what tells its server. A write goes on, so that its outcome can replace `unknown`."""
+    rt, call = errand.rt, errand.call
+    if call.run_id or not call.read_only:
+        yield
+        return
+
+    async def watch(clock: asyncio.Timeout) -> None:
+        await asyncio.sleep(_UNWATCHED_SECONDS)
+        if (await watching.until(rt, call, lambda now: now.finished_at is not None, seconds=math.inf)).finished_at:
+            clock.reschedule(0)
+
+    try:
+        async with asyncio.timeout(None) as clock:
+            watcher = rt.spawn(watch(clock))
+            try:
+                yield
+            finally:
+                watcher.cancel()
+    except TimeoutError:
+        if clock.expired():
+            raise LeaseLost(call.id) from None
         raise
 
 

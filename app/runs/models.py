@@ -64,6 +64,8 @@ class Run(Work, table=True):
         where_set("runs", "root_run_id"),
     )
 
+    queued_at: datetime | None = None
+    """Set by queueing it. A column default would let in a run that fairness holds back."""
     session_id: str
     agent: str | None = None
     agent_version: int | None = None
@@ -93,4 +95,4 @@ class Run(Work, table=True):
 
     @property
     def source(self) -> Source:
-        return Source(self.owner, self.id, self.session_id, self.meta)
+        return Source(self.owner, self.id, self.session_id, self.meta, self.origin)

@@ -10,6 +10,7 @@ from sqlmodel import Session, col
 from app.agent.transcript import UserEntry
 from app.auth.principal import Principal
 from app.connections import service as connections
+from app.core import tracing
 from app.core.db.listing import Listing, equal, page
 from app.core.db.models import Actor, Owner
 from app.core.db.transaction import Tx
@@ -34,8 +35,7 @@ async def create(rt: Runtime, principal: Principal, body: RunCreate, *, id: str)
     """If `id` exists, that run is the one."""
     principal.require("runs")
     owner = principal.acting()
-    if principal.agents is not None:
-        await _require_named_agent(rt, principal, body)
+    await require_allowed(rt, principal, body)
     return await rt.db.write(await prepare(rt, owner, principal.actor, body, id=id), lock=owner.user_id)
 
 
@@ -49,6 +49,8 @@ async def prepare(rt: Runtime, owner: Owner, actor: Actor, body: RunCreate, *, i
     content = await planning.read_input(rt, body.input)
     box = await _check_connections(rt, owner.user_id, plan)
 
+    columns = {"skipped_connections": box.skipped, "warnings": box.warnings, "traceparent": tracing.traceparent()}
+
     def accept(tx: Tx) -> Run:
         if run := tx.get(Run, id):
             return run
@@ -57,8 +59,7 @@ async def prepare(rt: Runtime, owner: Owner, actor: Actor, body: RunCreate, *, i
             conversation = accepting.new_session(tx, owner, title=None, metadata=body.metadata)
         else:
             conversation = accepting.find_session(tx, owner, body.session_id)
-        notes = {"skipped_connections": box.skipped, "warnings": box.warnings}
-        return accepting.accept(tx, owner, actor, conversation, plan, content, id=id, metadata=body.metadata, **notes)
+        return accepting.accept(tx, owner, actor, conversation, plan, content, id=id, metadata=body.metadata, **columns)
 
     return accept
 
@@ -100,10 +101,13 @@ async def list_all(
 
 async def steer(rt: Runtime, principal: Principal, id: str, body: Steer) -> Run:
     principal.require("runs")
-    found = await get(rt, principal, id)
-    if principal.agents is not None:
-        await _require_named_agent(rt, principal, RunCreate(input=body.input, agent=found.agent))
-    entry = UserEntry(content=await planning.read_input(rt, body.input), origin="steer")
+    run = await get(rt, principal, id)
+    return await rt.db.write(await prepare_steer(rt, principal, run, body), lock=run.user_id)
+
+
+async def prepare_steer(rt: Runtime, principal: Principal, found: Run, body: Steer) -> Callable[[Tx], Run]:
+    await require_allowed(rt, principal, RunCreate(input=body.input, agent=found.agent))
+    id, entry = found.id, UserEntry(content=await planning.read_input(rt, body.input), origin="steer")
 
     def post(tx: Tx) -> Run:
         run = tx.get_one(Run, id)
@@ -115,7 +119,7 @@ async def steer(rt: Runtime, principal: Principal, id: str, body: Steer) -> Run:
         lifecycle.log(tx, "run.steered", run, principal.actor, content={"input": entry.model_dump()["content"]})
         return run
 
-    return await rt.db.write(post, lock=found.user_id)
+    return post
 
 
 async def cancel(rt: Runtime, principal: Principal, id: str) -> Run:
@@ -128,7 +132,9 @@ async def cancel(rt: Runtime, principal: Principal, id: str) -> Run:
     return await rt.db.write(end, lock=(await get(rt, principal, id)).user_id)
 
 
-async def _require_named_agent(rt: Runtime, principal: Principal, body: RunCreate) -> None:
+async def require_allowed(rt: Runtime, principal: Principal, body: RunCreate) -> None:
+    if principal.agents is None:
+        return
     user_id, name = principal.acting().user_id, body.agent
     agent = await rt.db.read(lambda session: agents.look_up(session, user_id, name)) if name else None
     if agent is None or not agents.is_allowed(principal, agent):

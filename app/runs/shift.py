@@ -8,7 +8,7 @@ import structlog
 from app.agent import loop
 from app.auth.models import User
 from app.connections.models import Connection
-from app.core import jsontext
+from app.core import jsontext, tracing
 from app.core.db.transaction import Tx
 from app.core.errors import DeputizeError, Unavailable
 from app.core.runtime import Runtime
@@ -33,7 +33,8 @@ async def work_on(rt: Runtime, id: str, user_id: str) -> None:
         if journal is None:
             return
         try:
-            await _within_time(journal)
+            with tracing.span("invoke_agent", _about(journal.run), parent=journal.run.traceparent):
+                await _within_time(journal)
         except (LeaseLost, Unavailable):
             raise
         except QuotaExceeded as error:
@@ -46,6 +47,15 @@ async def work_on(rt: Runtime, id: str, user_id: str) -> None:
         except Exception:
             log.exception("run failed")
             await _end(journal, "failed", "internal_error", f"This is our fault. The log has more, at {id}.")
+
+
+def _about(run: Run) -> dict[str, str | None]:
+    return {
+        "gen_ai.operation.name": "invoke_agent",
+        "gen_ai.agent.name": run.agent,
+        "gen_ai.conversation.id": run.session_id,
+        "deputize.run.id": run.id,
+    }
 
 
 async def _claim(rt: Runtime, id: str, user_id: str) -> RunJournal | None:

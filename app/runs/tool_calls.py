@@ -98,7 +98,6 @@ class RunTools:
         return Call(
             id=new_id("call"),
             status="running",
-            queued_at=None,
             run_id=run.id,
             session_id=run.session_id,
             slot=open_call.slot,

@@ -7,9 +7,11 @@ from functools import partial
 from time import monotonic
 from typing import Any
 
+from opentelemetry.trace import SpanKind
+
 from app.agent.prompt import Prompt, Tokens
 from app.agent.transcript import AssistantEntry
-from app.core import jsontext
+from app.core import jsontext, tracing
 from app.core.db.transaction import Tx
 from app.core.shapes import Problem
 from app.llm.errors import ModelError
@@ -98,7 +100,7 @@ class RunModel:
         with journal.rt.shared(LiveTurns).streaming(journal.run, attempt_id, shown=shown) as live:
             checkpoints = journal.rt.spawn(self._keep_estimate_fresh(model, attempt_id, estimate.tokens, live))
             try:
-                outcome = await self._providers.models.stream(model, prompt, live.add)
+                outcome = await self._stream(model, prompt, live)
             except ModelError as error:
                 outcome = error
             finally:
@@ -107,6 +109,15 @@ class RunModel:
                 ended = "completed" if isinstance(outcome, Reply) else "failed" if outcome else "interrupted"
                 self._settle(attempt_id, self._charge(model, tokens), ended, round((monotonic() - began) * 1000))
         return attempt_id, outcome
+
+    async def _stream(self, model: str, prompt: Prompt, live: LiveTurn) -> Reply:
+        provider, _, id = model.partition(":")
+        about = {"gen_ai.operation.name": "chat", "gen_ai.provider.name": provider, "gen_ai.request.model": id}
+        with tracing.span(f"chat {id}", about, kind=SpanKind.CLIENT) as span:
+            reply = await self._providers.models.stream(model, prompt, live.add)
+            span.set_attribute("gen_ai.usage.input_tokens", reply.tokens.total - reply.tokens.output)
+            span.set_attribute("gen_ai.usage.output_tokens", reply.tokens.output)
+            return reply
 
     async def _open_attempt(self, model: str, estimate: Charge, max_tokens: int | None) -> str:
         journal = self._journal

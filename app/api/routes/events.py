@@ -18,6 +18,8 @@ from app.work.events import EventData, Stream
 
 router = APIRouter(prefix="/v1", tags=["events"])
 
+KEEP_ALIVE = ": keep-alive\n\n"
+
 LastEventId = Annotated[int | None, Header(ge=0, lt=2**31, description="Replays the stored events after this one.")]
 After = Annotated[int | None, Query(ge=0, lt=2**31, description="The same as Last-Event-ID, which wins.")]
 
@@ -76,8 +78,14 @@ def _respond(rt: Rt, caller: Caller, stream: Stream, id: str, after: int) -> Eve
 
 def _frame(item: streams.Item | None) -> str:
     if item is None:
-        return ": keep-alive\n\n"
-    data = jsontext.dumps(item.envelope)
+        return KEEP_ALIVE
+    return (
+        "" if item.step is None else f"id: {item.step}\n"
+    ) + f"event: {item.envelope['type']}\n{data_line(item.envelope)}"
+
+
+def data_line(value: dict[str, Any]) -> str:
+    data = jsontext.dumps(jsontext.clean(value))
     for separator in "\x85\u2028\u2029":  # Some clients split lines at these.
         data = data.replace(separator, f"\\u{ord(separator):04x}")
-    return ("" if item.step is None else f"id: {item.step}\n") + f"event: {item.envelope['type']}\ndata: {data}\n\n"
+    return f"data: {data}\n\n"

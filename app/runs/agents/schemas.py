@@ -1,0 +1,46 @@
+from datetime import datetime
+from typing import Annotated, Any
+
+from pydantic import ConfigDict, Field, StringConstraints
+
+from app.core.shapes import Body, Note, Public
+from app.policy.schemas import RuleCreate
+from app.runs.schemas import AgentFields
+
+Name = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9_-]{0,63}$")]
+_Rules = Annotated[
+    list[RuleCreate],
+    Field(
+        max_length=200, description="As for POST /v1/policies, at the agent level. A shared agent's name a `server`."
+    ),
+]
+
+
+class AgentUpdate(AgentFields):
+    """Only what is given changes. A name is for good, since rules, tokens and usage refer to it."""
+
+    description: Note = Field(default="", description="What it is for. An agent that can delegate to it reads this.")
+    rules: _Rules = []
+
+
+class AgentCreate(AgentUpdate):
+    name: Name
+    shared: bool = Field(default=False, description="For an admin: every user can run it, on their own connections.")
+
+
+class AgentImport(Body):
+    markdown: str = Field(description="Front matter with the agent's fields, then its instructions.")
+    name: Name | None = Field(default=None, description="Default: `name` in the front matter.")
+    shared: bool = False
+
+
+class AgentPublic(Public, AgentFields):
+    model_config = ConfigDict(extra="ignore", json_schema_serialization_defaults_required=True)
+
+    name: str
+    description: str
+    shared: bool
+    version: int
+    rules: list[dict[str, Any]]
+    placeholders: list[str] = Field(description="What a run must give in `variables`.")
+    updated_at: datetime

@@ -1,0 +1,1 @@
+"""Runs in the AG-UI protocol, for existing chat frontends."""

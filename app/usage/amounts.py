@@ -5,7 +5,7 @@ from decimal import Decimal
 from operator import add
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, and_, case, func
+from sqlalchemy import ColumnElement, Integer, and_, case, func, literal_column
 
 from app.core.db.statements import table_of
 from app.usage.models import Rollup, UsageRecord
@@ -82,7 +82,7 @@ def in_tail(*conditions: ColumnElement[bool]) -> ColumnElement[bool]:
 
 
 def _one_if(*conditions: ColumnElement[bool]) -> ColumnElement[int]:
-    return case((and_(*conditions), 1), else_=0)
+    return case((and_(*conditions), literal_column("1", Integer)), else_=literal_column("0", Integer))
 
 
 _IS_CALL = RECORDS.call_id.is_not(None)

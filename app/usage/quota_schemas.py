@@ -21,7 +21,7 @@ WarnAt = Annotated[float, Field(gt=0, le=1, description="The share of the limit 
 class QuotaCreate(Body):
     level: Level | None = Field(default=None, description="Needed only when neither `user` nor `team` is given.")
     user: Label | None = None
-    team: Label | None = None
+    team: Label | None = Field(default=None, description="Beside `user`, this is only the team of a new user.")
     metric: Metric
     period: Period
     limit: Limit
@@ -30,8 +30,6 @@ class QuotaCreate(Body):
 
     @model_validator(mode="after")
     def _binds_one_subject(self) -> Self:
-        if self.user and self.team:
-            raise ValueError("give `user` or `team`, not both")
         named: Level | None = "user" if self.user else "team" if self.team else None
         self.level = self.level or named
         if (self.level != named and (named or self.level in ("user", "team"))) or not self.level:

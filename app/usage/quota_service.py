@@ -1,5 +1,6 @@
 """Making, changing and showing quotas."""
 
+from contextlib import suppress
 from decimal import Decimal
 
 from sqlalchemy import delete
@@ -28,16 +29,16 @@ _Readable = dict[str, Payer] | None
 async def create(rt: Runtime, principal: Principal, body: QuotaCreate) -> QuotaPublic:
     principal.require_admin()
     limit = _checked(body.limit, body.metric)
-    user = await _user_named(rt, principal, body.user) if body.user else None
+    user = await _user_named(rt, principal, body.user, body.team) if body.user else None
 
     def add(tx: Tx) -> QuotaPublic:
-        team_id = users.team_id(tx, body.team) if body.team else None
+        team_id = users.team_id(tx, body.team) if body.team and not user else None
         subject = user.id if user else team_id or body.level
         same = select(Quota).where(*equal(Quota, subject=subject, metric=body.metric, period=body.period))
         if taken := tx.exec(same).first():
             detail = f"There is such a quota already. Change it with PATCH /v1/quotas/{taken.id}."
             raise Conflict("quota_exists", detail, quota_id=taken.id)
-        fields = body.model_dump() | ({"user_id": user.id, "user": user.user} if user else {})
+        fields = body.model_dump() | ({"user_id": user.id, "user": user.user, "team": None} if user else {})
         quota = Quota(id=new_id("quo"), subject=subject, team_id=team_id, **fields | {"limit": limit})
         tx.add(quota)
         return _changed(tx, "quota.created", quota, principal)
@@ -94,12 +95,12 @@ async def _readable(rt: Runtime, principal: Principal) -> _Readable:
     return {quota.id: payer for quota, payer in standing.binding(quotas, spender)}
 
 
-async def _user_named(rt: Runtime, principal: Principal, name: str) -> User:
-    """A quota may be set before its user's first request. That user gets a team from PATCH /v1/users/{id}."""
-    try:
-        return await users.get(rt, name)
-    except NotFound:
-        return await users.ensure(rt, name=name, team=None, actor=principal.actor)
+async def _user_named(rt: Runtime, principal: Principal, name: str, team: str | None) -> User:
+    """A quota may be set before its user's first request."""
+    if team is None:
+        with suppress(NotFound):
+            return await users.get(rt, name)
+    return await users.ensure(rt, name=name, team=team, actor=principal.actor)
 
 
 async def _locks(rt: Runtime, principal: Principal, id: str) -> list[str]:

@@ -1,0 +1,151 @@
+"""Times usage reports and quota checks on a large SQLite database.
+
+    python bench/usage_reports.py --records 10000000
+
+The records and their rollups are made in bulk, in SQL, in a temporary folder. Ten million need about 8 GB there.
+"""
+
+import argparse
+import asyncio
+import sqlite3
+import statistics
+import tempfile
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import closing
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+
+from sqlalchemy import select
+from sqlalchemy.dialects import sqlite
+
+from app.auth.principal import ALL_SCOPES, Principal
+from app.core.db.listing import Listing
+from app.core.ids import now
+from app.core.runtime import Runtime, open_storage
+from app.core.settings import Settings
+from app.usage import cubes, reports, standing
+from app.usage.amounts import RECORD_SUMS, Amounts
+from app.usage.models import Quota
+
+DAYS, USERS, TEAMS, TAIL = 90, 1000, 50, 500
+ADMIN = Principal("bench", "service_key", "admin", None, ALL_SCOPES)
+
+# Days back, dimensions, time zone, and filters.
+REPORTS = [
+    (30, "day", "UTC", Listing()),
+    (90, "day", "UTC", Listing()),
+    (90, "day", "Asia/Kathmandu", Listing()),
+    (90, "day,model", "America/New_York", Listing()),
+    (90, "user", "America/New_York", Listing()),
+    (90, "tool", "America/New_York", Listing()),
+    (90, "day,model", "Asia/Kathmandu", Listing(user="user-7")),
+    (90, "day,model", "Asia/Kathmandu", Listing(team="team-7")),
+    (30, "day,user", "America/New_York", Listing()),
+    (30, "day,team,model", "Asia/Kathmandu", Listing()),
+]
+
+_PEOPLE = f"""
+WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < {USERS - 1})
+INSERT INTO users (id, created_at, namespace, user, team_id, team, role, disabled)
+SELECT 'usr_' || i, datetime(), 'host', 'user-' || i, 'team_' || (i % {TEAMS}), 'team-' || (i % {TEAMS}), 'member', 0
+FROM n;
+INSERT INTO teams (id, created_at, name) SELECT DISTINCT team_id, created_at, team FROM users;
+"""
+
+# A run is five model requests and five calls. A user has two of ten agents, and an agent a model and four tools.
+_RECORDS = f"""
+WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < :count - 1),
+runs AS (SELECT i, i % 2 AS calls, (i / 10 * 2654435761 >> 8) % {USERS} AS u, (i * 40503 >> 3) % 1000 AS dice FROM n),
+agents AS (SELECT *, (u / {TEAMS} + i / 10 % 2) % 10 AS a FROM runs)
+INSERT INTO usage_records (
+    id, created_at, user_id, user, team_id, team, run_id, call_id, agent, model, tool, meta, input_tokens,
+    output_tokens, cache_read_tokens, cache_write_tokens, cost_pico_usd, estimated, duration_ms, outcome, position
+)
+SELECT printf('use_%030x', i), strftime('%Y-%m-%d %H:%M:%f000', :first + i * :step, 'unixepoch'),
+    'usr_' || u, 'user-' || u, 'team_' || (u % {TEAMS}), 'team-' || (u % {TEAMS}), printf('run_%030x', i / 10),
+    iif(calls, printf('call_%030x', i), NULL), 'agent-' || a, iif(calls, NULL, 'model-' || (a % 5)),
+    iif(calls, 'server.tool-' || (a * 4 + dice % 4), NULL), '{{}}', iif(calls, 0, 500 + dice), iif(calls, 0, dice),
+    0, 0, iif(calls, NULL, dice * 3333337), 0, dice, iif(dice < 20, 'failed', iif(calls, 'succeeded', 'completed')),
+    iif(i < :count - {TAIL}, i + 1, NULL)
+FROM agents
+"""
+
+
+def fill(path: Path, count: int, *, minutes: float) -> None:
+    give_up, seconds = time.monotonic() + minutes * 60, DAYS * cubes.DAY
+    with closing(sqlite3.connect(path)) as db:
+        db.set_progress_handler(lambda: time.monotonic() > give_up, 1_000_000)
+        db.executescript("PRAGMA journal_mode=OFF; PRAGMA synchronous=OFF; PRAGMA cache_size=-1000000;" + _PEOPLE)
+        db.execute(_RECORDS, {"count": count, "first": time.time() - seconds, "step": seconds / count})
+        _roll_up(db)
+        db.commit()
+
+
+def _roll_up(db: sqlite3.Connection) -> None:
+    named = select(*(amount.label(name) for amount, name in zip(RECORD_SUMS, Amounts._fields, strict=True)))
+    of_records = str(named.compile(dialect=sqlite.dialect(), compile_kwargs={"literal_binds": True}))
+    columns, amounts = ", ".join(cubes.COLUMNS), ", ".join(Amounts._fields)
+    db.execute(
+        f"CREATE TEMP TABLE finest AS SELECT unixepoch(substr(created_at, 1, 19)) / 900 * 900 AS start, {columns}, "
+        f"{of_records.removeprefix('SELECT')} WHERE +position IS NOT NULL GROUP BY 1, {columns}"
+    )
+    sums = ", ".join(f"coalesce(sum({name}), 0)" for name in Amounts._fields)
+    for cube in cubes.CUBES:
+        source, kept = "finest", "".join(f", {name}" for name in cube.columns)
+        for span in reversed(cube.spans):
+            db.execute(
+                f"INSERT INTO usage_rollups (series, start, key{kept}, {amounts}) SELECT '{cube.series(span)}', "
+                f"start / {span} * {span}, hex(randomblob(12)){kept}, {sums} FROM {source} GROUP BY 2{kept}"
+            )
+            source = f"usage_rollups WHERE series = '{cube.series(span)}'"
+
+
+async def timed(label: str, work: Callable[[], Awaitable[object]], *, times: int = 5) -> None:
+    wall, cpu = [], []
+    for _ in range(times):
+        began, used = time.perf_counter(), time.process_time()
+        await work()
+        wall.append(time.perf_counter() - began)
+        cpu.append(time.process_time() - used)
+    print(f"{statistics.median(wall) * 1000:9.1f} ms {statistics.median(cpu) * 1000:9.1f} ms CPU  {label}", flush=True)
+
+
+async def measure(rt: Runtime) -> None:
+    for days, by, tz, listing in REPORTS:
+        span = {"start": now() - timedelta(days=days), "end": now()}
+        report = partial(reports.report, rt, ADMIN, listing, by=reports.parse_dimensions([by]), tz=tz, **span)
+        await timed(f"{days} days by {by} in {tz}, for {listing.user or listing.team or 'everyone'}", report)
+
+    quota = Quota(id="", level="", subject="", metric="cost_usd", period="month", limit="1", tz="Asia/Tokyo", warn_at=1)
+    check = partial(standing.measure, quota=quota, payer=standing.Payer("deployment", "deployment"))
+    await timed("one check of a deployment's monthly quota", partial(rt.db.read, check), times=51)
+
+    total = (await reports.report(rt, ADMIN, Listing(), start=None, end=None, by=["day"], tz="Asia/Kathmandu")).total
+
+    async def compare() -> None:
+        sums = await rt.db.scan(lambda session: session.connection().execute(select(*RECORD_SUMS)).one())
+        if Amounts.of(sums).usage != total:
+            raise SystemExit("The report differs from the records.")
+
+    await timed(f"all {total.model_requests + total.tool_calls:,} records summed, and found equal", compare, times=1)
+
+
+async def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--records", type=int, default=10_000_000)
+    parser.add_argument("--minutes", type=float, default=25, help="Stop if making the database takes longer.")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        settings, path = Settings.load({"DEPUTIZE_DATA_DIR": folder}), Path(folder, "deputize.db")
+        async with open_storage(settings):
+            pass
+        await asyncio.to_thread(fill, path, options.records, minutes=options.minutes)
+        print(f"The database is {(await asyncio.to_thread(path.stat)).st_size / 1e9:.1f} GB. Medians:", flush=True)
+        async with open_storage(settings) as rt:
+            await measure(rt)
+
+
+if __name__ == "__main__":
+    asyncio.run(main())

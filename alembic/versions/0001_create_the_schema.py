@@ -108,6 +108,13 @@ def upgrade() -> None:
     with op.batch_alter_table("approvals", schema=None) as batch_op:
         batch_op.create_index(batch_op.f("ix_approvals_approver_team_id_id"), ["approver_team_id", "id"], unique=False)
         batch_op.create_index(batch_op.f("ix_approvals_call_id"), ["call_id"], unique=False)
+        batch_op.create_index(
+            "ix_approvals_decider_id",
+            ["decider_id"],
+            unique=False,
+            sqlite_where=sa.text("decider_id IS NOT NULL"),
+            postgresql_where=sa.text("decider_id IS NOT NULL"),
+        )
         batch_op.create_index(batch_op.f("ix_approvals_run_id_id"), ["run_id", "id"], unique=False)
         batch_op.create_index(batch_op.f("ix_approvals_status_id"), ["status", "id"], unique=False)
         batch_op.create_index(batch_op.f("ix_approvals_user_id_id"), ["user_id", "id"], unique=False)

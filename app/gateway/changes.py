@@ -44,7 +44,8 @@ async def following(caller: Caller, audience: Audience) -> AsyncIterator[None]:
         for work in (follower.pass_on(), follower.stay_in_touch()):
             stack.callback(rt.spawn(work).cancel)
         with suppress(TimeoutError):
-            await asyncio.wait_for(follower.in_touch.wait(), _START_SECONDS)
+            async with asyncio.timeout(_START_SECONDS):
+                await follower.in_touch.wait()
         yield
 
 
@@ -72,9 +73,9 @@ class _Follower:
 
     async def pass_on(self) -> None:
         while True:
-            self._is_in_doubt |= not await _wait(self._roused, _LOOK_AGAIN_SECONDS)
+            was_roused = await _wait(self._roused, _LOOK_AGAIN_SECONDS)
             with suppress(DeputizeError):  # The next look makes up for an outage.
-                if self._is_in_doubt:
+                if self._is_in_doubt or not was_roused:
                     self._is_in_doubt = False
                     await self.compare()
                 news, self._news = self._news, {}
@@ -133,7 +134,8 @@ def _announces(info: ServerInfo) -> bool:
 
 async def _wait(event: asyncio.Event, seconds: float) -> bool:
     with suppress(TimeoutError):
-        await asyncio.wait_for(event.wait(), seconds)
+        async with asyncio.timeout(seconds):
+            await event.wait()
     was_set = event.is_set()
     event.clear()
     return was_set

@@ -90,7 +90,8 @@ class _Talk(Conversation):
     async def _check_caller(self) -> None:
         while not self._rt.stopping.is_set() and await self._caller.is_still_welcome():
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._rt.stopping.wait(), listening.CHECK_CALLER_SECONDS)
+                async with asyncio.timeout(listening.CHECK_CALLER_SECONDS):
+                    await self._rt.stopping.wait()
 
     def _parse(self, data: bytes) -> object:
         settings = self._rt.settings

@@ -84,7 +84,8 @@ class Session:
             self.subscribe({"resourceSubscriptions": [*watched, uri][-_MOST_WATCHED:]})
             try:
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(acknowledged.wait(), _GRACE_SECONDS)
+                    async with asyncio.timeout(_GRACE_SECONDS):
+                        await acknowledged.wait()
             finally:
                 if earlier is not None:
                     earlier.cancel()

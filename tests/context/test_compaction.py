@@ -5,6 +5,7 @@ import pytest
 
 from tests.context.aids import ASKS, across_a_restart, is_summary, play, turns
 from tests.providers import MODELS, Call, Fail, Say
+from tests.support.waiting import until
 
 SMALL = {"window": 4_000}
 TOO_LONG = Fail(400, message="prompt is too long: 250000 tokens > 200000 maximum")
@@ -163,8 +164,7 @@ async def test_a_message_sent_during_a_summary_is_read_word_for_word(user, notes
     hold = asyncio.Event()
     play(model, [*pages(7), Say("Done."), Say("Done.")], [Say("Summary.", hold=hold)])
     run = await user.start(compaction=SMALL)
-    while not summaries(model):
-        await model.received(len(model.requests) + 1)
+    await until(lambda: summaries(model))
     await user.post(f"/v1/runs/{run['id']}/steer", {"input": "Mind the gap."})
     hold.set()
     await user.settled(run)
@@ -186,3 +186,16 @@ async def test_the_count_of_failures_outlasts_a_restart_and_an_approval(deployme
     async with across_a_restart(deployment, vendor, compaction=SMALL) as (_, run):
         assert [warning["code"] for warning in run["warnings"]] == ["compaction_failed"]
     assert len(summaries(model)) == 3
+
+
+async def test_a_summary_that_a_restart_interrupts_is_made_again(deployment, vendor, model):
+    play(model, [*pages(7), Say("Done.")], [Say("Lost.", hold=asyncio.Event())])
+    async with deployment.running() as first:
+        user = first.admin.as_user()
+        await user.connect(vendor.url)
+        run = await user.start(compaction=SMALL)
+        await until(lambda: summaries(model))
+    user = (await deployment.start()).admin.as_user(user.name)
+    run = await user.settled(run)
+    assert (run["output"], run["usage"]["model_requests"], run["usage"]["estimated"]) == ("Done.", 10, True)
+    assert [each["summary"] for each in (await session_of(user, run, "/compactions"))["data"]] == ["Summary 2."]

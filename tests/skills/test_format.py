@@ -16,6 +16,7 @@ from tests.skills.aids import SKILL, zipped
         SKILL.replace("\n", "\r").encode(),
         SKILL.encode("utf-16"),
         SKILL.encode("cp1252"),
+        SKILL.replace(": ", ":\xa0").encode(),
         ("\n" + SKILL.replace("---\n", "--- \n")).encode(),
         SKILL.replace("refunds", "Refunds # ours").encode(),
         SKILL.replace("description: Use when", "metadata:\n  version: 1.0\ndescription: >-\n  Use\n  when").encode(),
@@ -37,7 +38,15 @@ def test_a_description_that_yaml_would_trip_on_is_kept_whole(description):
 def test_a_zipped_folder_keeps_its_files_and_drops_the_litter(top):
     link = zipfile.ZipInfo(f"{top}link")
     link.external_attr = (stat.S_IFLNK | 0o777) << 16
-    litter = [f"{top}.DS_Store", f"{top}.env", f"{top}.git/config", f"__MACOSX/{top}._SKILL.md", f"{top}docs/", link]
+    litter = [
+        f"{top}.DS_Store",
+        f"{top}.env",
+        f"{top}Icon\r",
+        f"{top}.git/config",
+        f"__MACOSX/{top}._SKILL.md",
+        f"{top}docs/",
+        link,
+    ]
     files = {f"{top}skill.md": SKILL, f"{top}docs/règles.md": "x", f"{top}docs/example/SKILL.md": "y"}
     skill = read_upload(zipped(files | dict.fromkeys(litter, "")))
     assert sorted(skill.files) == ["SKILL.md", "docs/example/SKILL.md", "docs/règles.md"]

@@ -17,9 +17,9 @@ async def create_skill(rt: Rt, caller: Caller, idempotent: Idempotent, body: Ski
 
 
 @router.post("/upload", **UPLOAD)
-async def upload_skill(rt: Rt, caller: Caller, content: Uploaded) -> SkillPublic:
+async def upload_skill(rt: Rt, caller: Caller, content: Uploaded, shared: bool = False) -> SkillPublic:
     """Takes a SKILL.md, or a skill's folder as a zip file. It replaces the caller's skill of the same name."""
-    return await skills.upload(rt, caller, content)
+    return await skills.upload(rt, caller, content, shared=shared)
 
 
 @router.get("")

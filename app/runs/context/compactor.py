@@ -75,13 +75,14 @@ class Compactor:
                 older = older[covered:]
 
     async def _summarize(self, older: Sequence[Entry], window: int) -> tuple[int, str]:
-        earlier, max_tokens = self.latest and self.latest.summary, min(_LONGEST_SUMMARY, window // 8)
+        earlier, max_tokens = self.latest.summary if self.latest else None, min(_LONGEST_SUMMARY, window // 8)
         chars = int((window - max_tokens) * _CHARS_PER_TOKEN / min(self._gauge.scale, _MOST_SCALE))
         room = max(chars - len(earlier or ""), chars // 4)
         covered = compaction.coverable(older, room)
         transforms = self._harness.rt.shared(Transforms)
         shaped = await transforms.apply(Prompt(compaction.INSTRUCTIONS, older[:covered]), self._journal.run, "summary")
-        words = max_tokens // 3 >> self._failures
+        # The usual failure is a summary that is too long, so each try asks for a shorter one.
+        words = max_tokens // (3 * 2**self._failures)
         request = compaction.summary_request(
             shaped.entries, earlier=earlier, focus=self.settings.instructions, room=room, words=words
         )

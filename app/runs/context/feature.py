@@ -56,7 +56,9 @@ class Context(Feature):
             return  # The worker before this one got that far.
         compactor.settings = compactor.settings.model_copy(update=asked.model_dump(exclude_defaults=True))
         tokens = max(self._gauge.state.tokens, round(compactor.size(self.journal.entries)))
-        await compactor.compact(compactor.choose(self._window), "request", tokens=tokens, window=self._window)
+        if not (older := compactor.choose(self._window)):
+            self._warn("nothing_to_compact", "Every message is recent or unread, so none was summarized.")
+        await compactor.compact(older, "request", tokens=tokens, window=self._window)
         if compactor.failure:
             raise compactor.failure
 
@@ -132,6 +134,9 @@ class Context(Feature):
 
     def _warn_of_failure(self) -> None:
         if failure := self._compactor.failure:
-            warnings = self.harness.toolbox.warnings
-            warnings.append({"code": failure.code, "detail": failure.detail})
-            self.journal.with_next_write(lambda _, run: run.sqlmodel_update({"warnings": [*warnings]}))
+            self._warn(failure.code, failure.detail)
+
+    def _warn(self, code: str, detail: str) -> None:
+        warnings = self.harness.toolbox.warnings
+        warnings.append({"code": code, "detail": detail})
+        self.journal.with_next_write(lambda _, run: run.sqlmodel_update({"warnings": [*warnings]}))

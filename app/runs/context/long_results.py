@@ -37,10 +37,12 @@ def with_directions(call: Call, entry: ToolEntry) -> ToolEntry | None:
 
 async def _read(errand: Errand) -> Done:
     asked = _Read.of(errand.call)
-    stored = select(Call.result).where(Call.id == asked.call_id, Call.session_id == errand.call.session_id)
-    result = await errand.rt.db.scan(lambda session: session.exec(stored).first())
-    if result is None:
+    stored = select(Call).where(Call.id == asked.call_id, Call.session_id == errand.call.session_id)
+    call = await errand.rt.db.scan(lambda session: session.exec(stored).first())
+    if call is None:
         raise NotFound("not_found", "This session has no result with that `call_id`. Copy it from the result's note.")
+    if (result := call.result) is None:
+        raise NotFound("result_gone", "That result is no longer kept. If the tool only reads, call it again.")
     return done(await asyncio.to_thread(lambda: _page(full_text(result), asked)))
 
 

@@ -35,7 +35,7 @@ async def compact(rt: Runtime, principal: Principal, session_id: str, body: Comp
         latest = tx.get_one(Run, conversation.latest_run_id)
         chore = {"chore": COMPACT, "pinned": {COMPACT: body.model_dump()}, "budget": Budget(), "ancestors": []}
         plan = Plan.model_validate(latest.plan | chore)
-        return accepting.accept(tx, principal.owner or latest.owner, principal.actor, conversation, plan, [], id=id)
+        return accepting.accept(tx, latest.owner, principal.actor, conversation, plan, [], id=id)
 
     return await rt.db.write(accept, lock=user_id)
 

@@ -6,7 +6,7 @@ from app.auth.principal import Principal
 from app.core.db.listing import Listing, equal, page
 from app.core.db.models import Owner
 from app.core.db.transaction import Tx
-from app.core.errors import TooLarge
+from app.core.errors import NotFound, TooLarge
 from app.core.ids import new_id, now
 from app.core.runtime import Runtime
 from app.core.shapes import Page
@@ -45,7 +45,7 @@ async def update(rt: Runtime, principal: Principal, id: str, text: str) -> Memor
     principal.require("runs")
 
     def change(tx: Tx) -> Memory:
-        _log(tx, "memory.changed", principal, memory := principal.find(tx, Memory, id))
+        _log(tx, "memory.changed", principal, memory := _owned(tx, principal, id))
         return store(tx, memory.owner, memory.agent, text)
 
     return _show(await rt.db.write(change, lock=(await _get(rt, principal, id)).user_id))
@@ -55,14 +55,20 @@ async def erase(rt: Runtime, principal: Principal, id: str) -> None:
     principal.require("runs")
 
     def delete(tx: Tx) -> None:
-        _log(tx, "memory.erased", principal, memory := principal.find(tx, Memory, id))
+        _log(tx, "memory.erased", principal, memory := _owned(tx, principal, id))
         tx.delete(memory)
 
     await rt.db.write(delete, lock=(await _get(rt, principal, id)).user_id)
 
 
 async def _get(rt: Runtime, principal: Principal, id: str) -> Memory:
-    return await rt.db.read(lambda session: principal.find(session, Memory, id))
+    return await rt.db.read(lambda session: _owned(session, principal, id))
+
+
+def _owned(session: Session, principal: Principal, id: str) -> Memory:
+    if memory := session.exec(select(Memory).where(Memory.id == id, principal.owns(Memory))).first():
+        return memory
+    raise NotFound.of("memory")
 
 
 def _find(session: Session, user_id: str, agent: str | None) -> Memory | None:

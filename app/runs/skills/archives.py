@@ -1,7 +1,6 @@
 """Reads an uploaded skill: a SKILL.md alone, or its folder as a zip file. Nothing is written to disk."""
 
 import io
-import re
 import stat
 import zipfile
 import zlib
@@ -31,9 +30,8 @@ def read_upload(raw: bytes) -> Bundle:
 def _read_archive(archive: zipfile.ZipFile) -> Bundle:
     entries = {}
     for entry in archive.infolist():
-        name = _name_of(entry)
-        parts = [part for part in re.split(r"[/\\]", name) if part not in (".", "..")]
-        if parts and parts[-1] and not stat.S_ISLNK(entry.external_attr >> 16):
+        leaf = basename((name := _name_of(entry)).replace("\\", "/"))
+        if leaf and not is_litter(leaf) and not stat.S_ISLNK(entry.external_attr >> 16):
             entries[paths.normal(name)] = entry
     main = _main_file(list(entries))
     root = f"{dirname(main)}/".lstrip("/")

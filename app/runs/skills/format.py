@@ -20,6 +20,7 @@ _MAX_MAIN_BYTES = 256 * 1024
 _MAX_FRONT_CHARS = 8_000
 _MAX_DESCRIPTION = 2_000
 _MAX_NAME = 64
+_LITTER = ("__macosx", "__pycache__", "node_modules", "thumbs.db", "desktop.ini", "icon\r")
 _OPENING = re.compile(r"\s*---[ \t]*\n")
 _CLOSING = re.compile(r"^(?:---|\.\.\.)[ \t]*$", re.MULTILINE)
 _BARE_VALUE = re.compile(r"^([\w-]+):[ \t]*([^\s\"'|>].*(?:\n[ \t]+\S.*)*)", re.MULTILINE)
@@ -41,7 +42,7 @@ def parse(files: Mapping[str, bytes], *, folder: str = "") -> Bundle:
         raise TooLarge("skill_too_large", f"SKILL.md is over {_MAX_MAIN_BYTES:,} bytes. Move parts to other files.")
     if (decoded := decode(files[MAIN_FILE])) is None:
         raise invalid("SKILL.md is not text. Save it as UTF-8, or send the skill's folder as a zip file.")
-    text = re.sub(r"\r+\n|\r", "\n", decoded.text).lstrip("\ufeff").rstrip("\x1a")
+    text = re.sub(r"\r\r?\n|\r", "\n", decoded.text).lstrip("\ufeff").rstrip("\x1a")
     opening = _OPENING.match(text)
     if opening is None or (closing := _CLOSING.search(text, opening.end())) is None:
         raise invalid("SKILL.md must begin with front matter: a `---` line, `name:` and `description:`, and `---`.")
@@ -62,13 +63,7 @@ def check_size(count: int, size: int) -> None:
 
 def is_litter(name: str) -> bool:
     """What systems and tools leave in a folder. Hidden files go too, since `.env` and `.git` hold secrets."""
-    return name.startswith(".") or name.lower() in (
-        "__macosx",
-        "__pycache__",
-        "node_modules",
-        "thumbs.db",
-        "desktop.ini",
-    )
+    return name.startswith(".") or name.lower() in _LITTER
 
 
 def invalid(detail: str) -> Invalid:
@@ -79,7 +74,7 @@ def _read_front(front: str) -> dict[str, Any]:
     if len(front) > _MAX_FRONT_CHARS:
         raise invalid(f"The front matter of SKILL.md is over {_MAX_FRONT_CHARS:,} characters. Shorten it.")
     # People write `description: Use when: ...` and `Fixes #12`, which YAML refuses or cuts short.
-    quoted = _BARE_VALUE.sub(_quote, front)
+    quoted = _BARE_VALUE.sub(_quote, front.replace("\xa0", " "))
     try:
         fields = yaml.load(quoted, yaml.BaseLoader)
     except yaml.YAMLError as error:

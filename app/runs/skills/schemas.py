@@ -9,6 +9,7 @@ from app.core.shapes import Body, Public
 class SkillCreate(Body):
     content: str = Field(description="The text of SKILL.md.")
     files: dict[str, str] = Field(default={}, description="Other text files, by path.")
+    shared: bool = Field(default=False, description="For an admin: offer it to all users.")
 
 
 class SkillPublic(Public):

@@ -1,6 +1,7 @@
 """Saving, listing and deleting skills. What an admin saves, with no user, is shared with all."""
 
 import asyncio
+from typing import Any
 
 from sqlalchemy import ColumnElement, delete, func, or_
 from sqlmodel import Session, col, select
@@ -34,12 +35,13 @@ async def create(rt: Runtime, principal: Principal, body: SkillCreate) -> SkillP
     require_author(principal)
     format.check_size(len(body.files), 0)
     files = {paths.normal(path): text.encode() for path, text in body.files.items()}
-    return await _save(rt, principal, format.parse(files | {MAIN_FILE: body.content.encode()}), replace=False)
+    bundle = format.parse(files | {MAIN_FILE: body.content.encode()})
+    return await _save(rt, principal, bundle, shared=body.shared, replace=False)
 
 
-async def upload(rt: Runtime, principal: Principal, raw: bytes) -> SkillPublic:
+async def upload(rt: Runtime, principal: Principal, raw: bytes, *, shared: bool) -> SkillPublic:
     require_author(principal)
-    return await _save(rt, principal, await asyncio.to_thread(archives.read_upload, raw), replace=True)
+    return await _save(rt, principal, await asyncio.to_thread(archives.read_upload, raw), shared=shared, replace=True)
 
 
 async def list_all(rt: Runtime, principal: Principal, listing: Listing) -> Page[SkillPublic]:
@@ -88,8 +90,10 @@ async def remove(rt: Runtime, principal: Principal, id: str) -> None:
     await rt.db.write(erase, lock=(await rt.db.read(lambda session: principal.find(session, Skill, id))).shelf)
 
 
-async def _save(rt: Runtime, principal: Principal, bundle: Bundle, *, replace: bool) -> SkillPublic:
-    owner = None if principal.is_admin else principal.acting()
+async def _save(rt: Runtime, principal: Principal, bundle: Bundle, *, shared: bool, replace: bool) -> SkillPublic:
+    if shared or principal.owner is None:
+        principal.require_admin()
+    owner = None if shared else principal.owner
     user_id = owner.user_id if owner else None
     place = user_id or EVERYONE
 
@@ -97,11 +101,11 @@ async def _save(rt: Runtime, principal: Principal, bundle: Bundle, *, replace: b
         taken = shelf.available(rt, tx, user_id).get(bundle.name)
         if taken and not (replace and taken.source == ("user" if owner else "shared")):
             raise Conflict("name_taken", f"There is already a skill `{bundle.name}` ({taken.source}). Rename yours.")
-        state = {"description": bundle.description, "files": sorted(bundle.files), "updated_at": now()}
+        state: dict[str, Any] = {"description": bundle.description, "files": sorted(bundle.files), "updated_at": now()}
         if taken:
             _drop_files(tx, skill := tx.get_one(Skill, taken.id).sqlmodel_update(state))
         else:
-            who = {"user_id": user_id, "user": owner and owner.user, "team": owner and owner.team}
+            who = {name: owner.columns[name] for name in ("user_id", "user", "team")} if owner else {}
             tx.add(skill := Skill(id=new_id("skill"), shelf=place, name=bundle.name, **who, **state))
         _check_room(tx, place, bundle)
         for path, content in bundle.files.items():

@@ -47,7 +47,7 @@ def page_of_lines(text: str, window: Window) -> str:
 
 def search(texts: Iterable[tuple[str, str]], pattern: str, *, is_regex: bool, ignore_case: bool) -> str:
     """Each matching line as `name:number: text`. Run it in a thread: matching lets go of the interpreter's lock."""
-    found = []
+    found: list[str] = []
     for name, number, line, match in _matches(texts, _compile(pattern, is_regex, ignore_case)):
         if len(found) == _MOST_MATCHES:
             found.append(f"[Only the first {_MOST_MATCHES} matching lines are shown. Narrow the search.]")

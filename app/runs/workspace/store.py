@@ -2,7 +2,8 @@
 
 import hashlib
 from collections.abc import Sequence
-from difflib import get_close_matches
+from posixpath import basename
+from typing import Any
 
 from sqlalchemy.orm import defer
 from sqlmodel import Session, col, select
@@ -36,7 +37,8 @@ def find(session: Session, session_id: str, path: str) -> File | None:
 def get(session: Session, session_id: str, path: str) -> File:
     if file := find(session, session_id, path):
         return file
-    close = get_close_matches(path := paths.normal(path), [name[:100] for name, _ in _sizes(session, session_id)], n=1)
+    name = basename(path := paths.normal(path)).casefold()
+    close = [other for other, _ in _sizes(session, session_id) if basename(other).casefold() == name]
     advice = f"Did you mean `{close[0]}`?" if close else "List the files to see what there is."
     raise NotFound("not_found", f"There is no file `{path}`. {advice}")
 
@@ -44,7 +46,7 @@ def get(session: Session, session_id: str, path: str) -> File:
 def put(tx: Tx, owner: Owner, session_id: str, path: str, content: bytes) -> File:
     path = paths.normal(path)
     _check_room(tx, path, len(content), [each for each in _sizes(tx, session_id) if each[0] != path])
-    state = {"content": content, "size": len(content), "sha256": hashlib.sha256(content).hexdigest()}
+    state: dict[str, Any] = {"content": content, "size": len(content), "sha256": hashlib.sha256(content).hexdigest()}
     if file := find(tx, session_id, path):
         return file.sqlmodel_update(state | {"updated_at": now()})
     tx.add(

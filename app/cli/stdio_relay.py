@@ -41,6 +41,8 @@ class Relay:
         self._setup: list[Json] = []
         self._open: set[str] = set()
         """The ids of requests without a reply, as JSON."""
+        self._listening: set[str] = set()
+        """Those of them that have none until the client leaves."""
         self._settled = asyncio.Event()
 
     async def run(self) -> None:
@@ -51,9 +53,10 @@ class Relay:
                 await self._forward(line)
         with suppress(TimeoutError):
             async with asyncio.timeout(_LAST_REPLIES_SECONDS):
-                while self._open:
+                while self._open - self._listening:
                     self._settled.clear()
                     await self._settled.wait()
+        self._open -= self._listening
         await self._socket.close()
         await self._reading
 
@@ -80,7 +83,7 @@ class Relay:
         try:
             if self._reading.done():
                 await self._connect()
-            if is_request and message["method"] != "subscriptions/listen":
+            if is_request:
                 self._open.add(json.dumps(message["id"]))
             self._note(message)
             await self._socket.send(line)
@@ -95,6 +98,8 @@ class Relay:
         match message:
             case {"method": "initialize"}:
                 self._setup = [message]
+            case {"method": "subscriptions/listen", "id": id}:
+                self._listening.add(json.dumps(id))
             case {"method": "resources/subscribe"}:
                 self._setup.append(message)
             case {"method": "resources/unsubscribe", "params": {"uri": uri}}:

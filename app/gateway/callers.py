@@ -10,7 +10,7 @@ from app.auth.credentials import digest
 from app.auth.models import User
 from app.auth.principal import Principal
 from app.auth.recent import RecentCallers
-from app.auth.service import authenticate
+from app.auth.service import authenticate, is_still_valid
 from app.connections.models import Connection
 from app.core.errors import Forbidden, Unauthenticated
 from app.core.ids import now
@@ -50,10 +50,13 @@ class Caller:
 
     async def is_still_welcome(self) -> bool:
         """For streams and sockets, which outlive the request that opened them."""
+        if "deputize-user" in self.headers:  # Authenticating again would make a user who was erased anew.
+            return await is_still_valid(self.rt, self.principal)
         try:
-            return (await identify(self.rt, self.endpoint, self.headers)).user_id == self.user_id
+            await identify(self.rt, self.endpoint, self.headers)
         except (Unauthenticated, Forbidden):
             return False
+        return True
 
 
 async def identify(rt: Runtime, endpoint: Endpoint, headers: Headers) -> Caller:

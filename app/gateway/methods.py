@@ -9,7 +9,7 @@ from mcp_types.jsonrpc import INTERNAL_ERROR, METHOD_NOT_FOUND
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from app.core.errors import DeputizeError
-from app.gateway import listening, lists, offer, reading, tools
+from app.gateway import listening, lists, offer, reading, searching, tools
 from app.gateway.holding import InputNeeded
 from app.gateway.request import Request
 from app.gateway.rpc import RpcError
@@ -46,6 +46,8 @@ async def answer(request: Request) -> tuple[Json, int]:
 
 async def _result(request: Request) -> Json:
     handler = (_MODERN if request.terms.is_modern else _OLDER).get(request.method)
+    if request.caller.endpoint.search:
+        handler = _WITH_SEARCH.get(request.method, handler)
     if handler is None:
         raise RpcError(METHOD_NOT_FOUND, f"Method not found: {request.method[:200]}", status=404)
     if not request.terms.is_modern:
@@ -105,3 +107,4 @@ _OLDER: _Handlers = {
     "resources/subscribe": reading.subscribe,
     "resources/unsubscribe": reading.unsubscribe,
 }
+_WITH_SEARCH: _Handlers = {"tools/list": searching.list_all, "tools/call": searching.call}

@@ -7,7 +7,7 @@ from sqlmodel import Field
 from app.core.db.columns import FreeText, JsonText, Sealed
 from app.core.db.models import Actor, Owned
 from app.work.events import Source
-from app.work.models import Work, work_indexes
+from app.work.models import Work, where_set, work_indexes
 
 TOOLS_CALL = "tools/call"
 BUILT_IN = "deputize"
@@ -25,8 +25,6 @@ class Call(Work, table=True):
         Index(None, "session_id", "id"),
     )
 
-    queued_at: datetime | None = None
-    """A new call is in the hands of whoever made it. A column default would offer it to the workers too."""
     run_id: str | None = None
     session_id: str | None = None
     slot: str | None = None
@@ -109,6 +107,7 @@ class Approval(Owned, table=True):
     __table_args__ = (
         *(Index(None, column, "id") for column in ("user_id", "status", "run_id", "approver_team_id")),
         Index(None, "user_id", "status", "id"),
+        where_set("approvals", "decider_id"),
     )
 
     call_id: str = Field(index=True)

@@ -64,8 +64,6 @@ class Run(Work, table=True):
         where_set("runs", "root_run_id"),
     )
 
-    queued_at: datetime | None = None
-    """Set by queueing it. A column default would let in a run that fairness holds back."""
     session_id: str
     agent: str | None = None
     agent_version: int | None = None

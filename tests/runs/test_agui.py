@@ -1,0 +1,136 @@
+import asyncio
+import json
+import secrets
+from pathlib import Path
+
+import pytest
+
+from tests.interop.processes import NODE, NODE_MODULES, installed
+from tests.providers import Call, Cut, Fail, Say
+from tests.runs.aids import READ, WRITE, picture, said
+
+
+@pytest.fixture(scope="module")
+async def node():
+    installed(NODE_MODULES / "@ag-ui" / "client")
+    pipes = {"stdin": asyncio.subprocess.PIPE, "stdout": asyncio.subprocess.PIPE}
+    process = await asyncio.create_subprocess_exec(
+        *NODE, Path(__file__).with_name("agui_frontend.mjs"), limit=2**24, **pipes
+    )
+    yield process
+    process.stdin.close()
+    await process.wait()
+
+
+class Frontend:
+    def __init__(self, node, url, client, thread="a thread"):
+        self._node, self._open = node, {"url": url, "headers": client.headers, "threadId": thread}
+
+    async def send(self, text=None, add=(), **parameters):
+        """Returns the last event. The official client has checked every one."""
+        add = [*add, *([{"id": secrets.token_hex(4), "role": "user", "content": text}] if text else [])]
+        request, self._open = {"open": self._open, "add": add, **parameters}, None
+        self._node.stdin.write(f"{json.dumps(request)}\n".encode())
+        reply = json.loads(await self._node.stdout.readline())
+        self.events, self.messages, self.failure = reply["events"], reply["messages"], reply["failure"]
+        return self.events[-1] if self.events else None
+
+    async def resume(self, ended, payload, status="resolved"):
+        [interrupt] = ended["outcome"]["interrupts"]
+        return await self.send(resume=[{"interruptId": interrupt["id"], "status": status, "payload": payload}])
+
+    def texts(self, role):
+        return [each["content"] for each in self.messages if each["role"] == role and each.get("content")]
+
+
+@pytest.fixture
+def chat(node, service, user):
+    return Frontend(node, f"{service.url}/v1/agui", user)
+
+
+async def test_a_chat_streams_stops_for_an_approval_and_goes_on(chat, user, notes, model):
+    model.script([Say("Looking.", thinking="Hmm."), READ], WRITE, Say("Saved."), Say("You are welcome."))
+
+    stopped = await chat.send("Save a note.")
+    [interrupt] = stopped["outcome"]["interrupts"]
+    assert interrupt["toolCallId"] == chat.messages[-1]["toolCalls"][0]["id"]
+    ended = await chat.resume(stopped, {"approved": True, "editedArgs": {"key": "a", "text": "edited"}})
+    assert (ended["outcome"], ended["result"]) == ({"type": "success"}, "Saved.")
+    await chat.send("Thanks.")
+
+    assert (chat.failure, chat.texts("assistant")) == (None, ["Looking.", "Saved.", "You are welcome."])
+    assert (len(chat.texts("tool")), notes.calls[-1].arguments["text"]) == (2, "edited")
+    assert (said(model.requests[-1]), len(await user.list("/v1/sessions"))) == ("Save a note.\nThanks.", 1)
+
+
+async def test_a_sub_agents_approval_is_an_interrupt_that_can_be_denied(chat, notes, model):
+    model.script(Call("delegate", {"task": "Write."}), WRITE, Say("I was refused."), Say("It was refused."))
+
+    stopped = await chat.send("Go.", forwardedProps={"deputize": {"spawn_agents": True}})
+    ended = await chat.resume(stopped, {"approved": False, "note": "Not today."})
+
+    assert (ended["result"], notes.calls) == ("It was refused.", [])
+    assert "Not today." in model.requests[2].tool_results[0]
+
+
+async def test_an_approval_decided_elsewhere_does_not_strand_the_chat(chat, user, notes, model):
+    model.script(WRITE, Say("Saved."))
+    stopped = await chat.send("Go.")
+    await user.approve(stopped["outcome"]["interrupts"][0]["id"])
+
+    assert (await chat.resume(stopped, {"approved": False}))["result"] == "Saved."
+
+
+async def test_the_frontends_own_tools_and_context_reach_the_model(chat, model):
+    tools = [{"name": "locate", "description": "Finds the user.", "parameters": {"type": "object"}}]
+    model.script(Call("locate"), Say("In Lyon."))
+    image = {"type": "image", "source": {"type": "data", "value": picture(), "mimeType": "image/png"}}
+
+    stopped = await chat.send(
+        [{"type": "text", "text": "Where?"}, image], tools=tools, context=[{"description": "Page", "value": "/maps"}]
+    )
+    [call_id] = stopped["outcome"]["pendingToolCallIds"]
+    await chat.send(add=[{"id": "t", "role": "tool", "toolCallId": call_id, "content": "Lyon"}], tools=tools)
+
+    assert (chat.texts("tool"), chat.texts("assistant")) == (["Lyon"], ["In Lyon."])
+    assert ("/maps" in said(model.requests[0]), len(model.requests[0].messages[0].images)) == (True, 1)
+
+
+async def test_a_question_is_an_interrupt(chat, model):
+    model.script(Call("ask_user", {"question": "Which?"}), Say("Blue it is."))
+
+    stopped = await chat.send("Go.", forwardedProps={"deputize": {"ask_user": True}})
+    assert stopped["outcome"]["interrupts"][0]["message"] == "Which?"
+    await chat.resume(stopped, {"answer": "blue"})
+
+    assert model.requests[1].tool_results == ["blue"]
+
+
+async def test_a_retried_turn_leaves_no_half_message_and_a_failure_is_an_error(chat, model):
+    model.script(Cut("Half a thou"), Say("A whole thought."), Fail(400))
+
+    await chat.send("Go.")
+    assert (chat.failure, chat.texts("assistant")) == (None, ["A whole thought."])
+
+    assert (await chat.send("Again."))["type"] == "RUN_ERROR"
+
+
+async def test_a_token_without_the_scope_cannot_approve_through_the_chat(node, service, user, notes, model):
+    await user.post("/v1/agents", {"name": "helper"})
+    token = user.with_key((await user.post("/v1/tokens", {"agents": ["helper"]}))["token"])
+    chat = Frontend(node, f"{service.url}/v1/agui?agent=helper", token)
+    model.script(WRITE)
+
+    await chat.resume(await chat.send("Go.", tools=[{"name": "locate", "description": ""}]), {"approved": True})
+
+    assert ("403" in chat.failure, notes.calls) == (True, [])
+
+
+async def test_a_repeated_request_starts_one_run_and_threads_are_each_users_own(user, stranger, model):
+    model.respond = lambda _: Say("Hello.")
+    body = {"threadId": "t", "runId": "r", "messages": [{"id": "m", "role": "user", "content": "Hi."}]}
+
+    replies = await asyncio.gather(*(client.send("POST", "/v1/agui", json=body) for client in (user, user, stranger)))
+
+    assert all("RUN_FINISHED" in reply.text for reply in replies)
+    assert [len(await client.list("/v1/runs")) for client in (user, stranger)] == [1, 1]

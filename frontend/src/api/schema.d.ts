@@ -1235,6 +1235,26 @@ export interface components {
         };
         AgentCreate: {
             /**
+             * Code Mode
+             * @description The model calls tools from Python programs that it writes.
+             * @default false
+             */
+            code_mode?: boolean;
+            /**
+             * @default {
+             *       "seconds": 10,
+             *       "memory_mb": 128,
+             *       "output_chars": 20000,
+             *       "calls": 100
+             *     }
+             */
+            code_limits?: components["schemas"]["CodeLimits"];
+            /**
+             * Tool Search
+             * @description The model loads tools' definitions as it needs them. Default: when there are too many to send.
+             */
+            tool_search?: boolean | null;
+            /**
              * Workspace
              * @description Gives the model tools for the session's files.
              * @default false
@@ -1390,6 +1410,26 @@ export interface components {
         };
         AgentPublic: {
             /**
+             * Code Mode
+             * @description The model calls tools from Python programs that it writes.
+             * @default false
+             */
+            code_mode: boolean;
+            /**
+             * @default {
+             *       "seconds": 10,
+             *       "memory_mb": 128,
+             *       "output_chars": 20000,
+             *       "calls": 100
+             *     }
+             */
+            code_limits: components["schemas"]["CodeLimits"];
+            /**
+             * Tool Search
+             * @description The model loads tools' definitions as it needs them. Default: when there are too many to send.
+             */
+            tool_search: boolean | null;
+            /**
              * Workspace
              * @description Gives the model tools for the session's files.
              * @default false
@@ -1537,6 +1577,26 @@ export interface components {
          * @description Only what is given changes. A name is for good, since rules, tokens and usage refer to it.
          */
         AgentUpdate: {
+            /**
+             * Code Mode
+             * @description The model calls tools from Python programs that it writes.
+             * @default false
+             */
+            code_mode?: boolean;
+            /**
+             * @default {
+             *       "seconds": 10,
+             *       "memory_mb": 128,
+             *       "output_chars": 20000,
+             *       "calls": 100
+             *     }
+             */
+            code_limits?: components["schemas"]["CodeLimits"];
+            /**
+             * Tool Search
+             * @description The model loads tools' definitions as it needs them. Default: when there are too many to send.
+             */
+            tool_search?: boolean | null;
             /**
              * Workspace
              * @description Gives the model tools for the session's files.
@@ -2129,6 +2189,34 @@ export interface components {
              */
             type: "child.started";
             data: components["schemas"]["ChildStarted"];
+        };
+        /**
+         * CodeLimits
+         * @description Each covers one whole program, however often it waits and resumes.
+         */
+        CodeLimits: {
+            /**
+             * Seconds
+             * @description Of computing. Waiting for a tool is free.
+             * @default 10
+             */
+            seconds?: number;
+            /**
+             * Memory Mb
+             * @default 128
+             */
+            memory_mb?: number;
+            /**
+             * Output Chars
+             * @description Printed, and again returned.
+             * @default 20000
+             */
+            output_chars?: number;
+            /**
+             * Calls
+             * @default 100
+             */
+            calls?: number;
         };
         CompactRequest: {
             /**
@@ -3721,6 +3809,26 @@ export interface components {
         };
         RunCreate: {
             /**
+             * Code Mode
+             * @description The model calls tools from Python programs that it writes.
+             * @default false
+             */
+            code_mode?: boolean;
+            /**
+             * @default {
+             *       "seconds": 10,
+             *       "memory_mb": 128,
+             *       "output_chars": 20000,
+             *       "calls": 100
+             *     }
+             */
+            code_limits?: components["schemas"]["CodeLimits"];
+            /**
+             * Tool Search
+             * @description The model loads tools' definitions as it needs them. Default: when there are too many to send.
+             */
+            tool_search?: boolean | null;
+            /**
              * Workspace
              * @description Gives the model tools for the session's files.
              * @default false
@@ -4264,6 +4372,12 @@ export interface components {
             files?: {
                 [key: string]: string;
             };
+            /**
+             * Shared
+             * @description For an admin: offer it to all users.
+             * @default false
+             */
+            shared?: boolean;
         };
         SkillDetail: {
             id: string;
@@ -7617,7 +7731,9 @@ export interface operations {
     };
     upload_skill: {
         parameters: {
-            query?: never;
+            query?: {
+                shared?: boolean;
+            };
             header?: never;
             path?: never;
             cookie?: never;

@@ -1,5 +1,133 @@
-import { Page } from "@/ui/page";
+import { Link } from "@tanstack/react-router";
+import { ChartColumn, Download, X } from "lucide-react";
+import { api } from "@/api/client";
+import { whole } from "@/api/paged";
+import { useViewer } from "@/api/viewer";
+import { words } from "@/lib/format";
+import { useQueryString } from "@/lib/location";
+import { Button, buttonClass } from "@/ui/button";
+import { List } from "@/ui/list";
+import { Page, Section } from "@/ui/page";
+import { Empty, Loaded } from "@/ui/states";
+import { Segments } from "@/ui/tabs";
+import { Breakdown } from "./breakdown";
+import { TIME_ZONE, usePeriod } from "./period";
+import { QuotaRow } from "./quota";
+import { csvUrl, type Dimension, FILTERS, useReport } from "./report";
+import { Totals } from "./totals";
+import { Trends } from "./trends";
+
+const MOST_QUOTAS = 6;
 
 export default function Usage() {
-  return <Page title="Usage" />;
+  const { isAdmin, isAuditor } = useViewer();
+  const [search, change] = useQueryString();
+  const period = usePeriod("30");
+  const active = FILTERS.filter((name) => search[name]);
+  const selection = { days: period.days, filters: Object.fromEntries(active.map((name) => [name, search[name]])) };
+  const daily = useReport(selection, "day", "model");
+  const tools = useReport(selection, "tool");
+
+  const people: Dimension[] = isAdmin || isAuditor ? ["user", "team"] : [];
+  const dimensions: Dimension[] = ["model", "agent", "tool", ...people, "day"];
+  const by = dimensions.find((name) => name === search.by) ?? "model";
+  const options = dimensions.map((value) => ({ value, label: words(value) }));
+
+  return (
+    <Page
+      title="Usage"
+      description={`What ${people.length ? "agents" : "your agents"} and tools have used. Days are in ${TIME_ZONE}.`}
+      actions={period.control}
+    >
+      {active.length > 0 && (
+        <div className="flex flex-wrap gap-2">
+          {active.map((name) => (
+            <Button key={name} size="sm" className="max-w-full" onClick={() => change({ [name]: undefined })}>
+              <span className="sr-only">Remove the filter </span>
+              <span className="text-muted">{words(name)}</span> <span className="truncate">{search[name]}</span>
+              <X aria-hidden className="size-3.5 shrink-0" />
+            </Button>
+          ))}
+        </div>
+      )}
+      <Loaded query={daily}>
+        {({ data, total }) =>
+          data.length === 0 ? (
+            <Nothing isFiltered={active.length > 0} />
+          ) : (
+            <div aria-busy={daily.isPlaceholderData || !tools.isFetched} className="grid grid-cols-1 gap-4">
+              <Totals total={total} tools={tools.data?.data} />
+              <Trends rows={data} selection={selection} />
+            </div>
+          )
+        }
+      </Loaded>
+      {Boolean(daily.data?.data.length) && (
+        <Section
+          title="Breakdown"
+          actions={
+            <>
+              <Segments label="Break down by" value={by} options={options} onChange={(by) => change({ by })} />
+              <a href={csvUrl(selection, by)} download={`usage-by-${by}.csv`} className={buttonClass()}>
+                <Download aria-hidden className="size-3.5" />
+                CSV
+              </a>
+            </>
+          }
+        >
+          <Breakdown key={by} selection={selection} by={by} />
+        </Section>
+      )}
+      <Quotas user={search.user} team={search.team} />
+    </Page>
+  );
+}
+
+function Nothing({ isFiltered }: { isFiltered: boolean }) {
+  const canStart = !useViewer().isAuditor && !isFiltered;
+  const start = (
+    <Link to="/sessions/new" className={buttonClass({ variant: "primary" })}>
+      Start a session
+    </Link>
+  );
+  return (
+    <Empty icon={ChartColumn} title="No usage in this period" action={canStart && start}>
+      Every model request and tool call is counted here. Choose a longer period{isFiltered && ", or remove a filter"}.
+    </Empty>
+  );
+}
+
+/** The fullest of the quotas. An admin's follow the page's user or team. */
+function Quotas({ user, team }: { user?: string; team?: string }) {
+  const { isAdmin } = useViewer();
+  const params = { query: { limit: 100, ...(isAdmin && (user ? { user } : { team })) } };
+  const query = api.useQuery("get", "/v1/quotas", { params }, { refetchInterval: 30_000 });
+  const fullness = ({ used, limit }: { used?: string | null; limit: string }) => Number(used ?? 0) / Number(limit) || 0;
+  const quotas = query.data?.data.toSorted((one, other) => fullness(other) - fullness(one)) ?? [];
+  const manage = (
+    <Link to="/settings/quotas" className={buttonClass()}>
+      {quotas.length > MOST_QUOTAS ? "See all quotas" : "Manage quotas"}
+    </Link>
+  );
+  return (
+    <Section
+      title="Quotas"
+      description="Each counts its own day or month, whatever the period above."
+      actions={isAdmin && manage}
+    >
+      <List
+        list={whole(isAdmin ? quotas.slice(0, MOST_QUOTAS) : quotas, query)}
+        label="Quotas"
+        empty={
+          <p className="rounded-lg border border-line-strong border-dashed p-4 text-muted">
+            {isAdmin
+              ? "No quota is set. Add one to cap cost, tokens or tool calls."
+              : "No quota limits you. An admin can set one."}
+          </p>
+        }
+      >
+        {(quota) => <QuotaRow quota={quota} />}
+      </List>
+    </Section>
+  );
 }

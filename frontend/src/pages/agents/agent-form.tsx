@@ -1,0 +1,119 @@
+import { useMutation } from "@tanstack/react-query";
+import type { ReactNode } from "react";
+import { inline } from "@/api/client";
+import { useViewer } from "@/api/viewer";
+import { Button } from "@/ui/button";
+import { Checkbox, Field, Input, Textarea } from "@/ui/field";
+import { ErrorNotice } from "@/ui/notice";
+import { Section } from "@/ui/page";
+import { useForm } from "../settings/form";
+import { ABILITIES, OTHER_FIELDS, type Values } from "./definition";
+
+type Props = { initial: Values; isNew?: boolean; isLocked?: boolean; onSave: (values: Values) => Promise<unknown> };
+
+function Group({ title, description, children }: { title: string; description?: string; children: ReactNode }) {
+  return (
+    <Section title={title} description={description}>
+      <div className="card grid grid-cols-1 gap-4 p-4">{children}</div>
+    </Section>
+  );
+}
+
+export function AgentForm({ initial, isNew, isLocked, onSave }: Props) {
+  const { info, isAdmin } = useViewer();
+  const { values, text, tick } = useForm(initial);
+  const save = useMutation({ mutationFn: () => onSave(values), ...inline });
+  return (
+    <form
+      onSubmit={(event) => {
+        event.preventDefault();
+        if (!save.isPending) save.mutate();
+      }}
+    >
+      <fieldset disabled={isLocked} className="grid min-w-0 grid-cols-1 gap-6">
+        <Group title="What it does">
+          {isNew && (
+            <Field label="Name" hint="Lower-case letters, digits, - and _. It cannot be changed later.">
+              <Input required pattern="[a-z0-9][a-z0-9_\-]{0,63}" {...text("name")} />
+            </Field>
+          )}
+          <Field label="Description" hint="An agent that can delegate to this one reads it.">
+            <Input {...text("description")} />
+          </Field>
+          <Field label="Instructions" hint="A {placeholder} is filled from the variables of each run.">
+            <Textarea className="min-h-32" {...text("instructions")} />
+          </Field>
+          <Field label="Model" hint="As provider:id. Leave it empty for the default.">
+            <Input placeholder={info.default_model ?? undefined} {...text("model")} />
+          </Field>
+          {isNew && isAdmin && (
+            <Checkbox
+              label="Share with everyone"
+              hint="Each user runs it on their own connections."
+              {...tick("shared")}
+            />
+          )}
+        </Group>
+        <Group title="What it can use">
+          <Checkbox
+            label="Every connection"
+            hint="The tools of all the servers that its user has connected."
+            {...tick("usesEveryConnection")}
+          />
+          {!values.usesEveryConnection && (
+            <Field label="Connections" hint="Names, with commas. Leave it empty for none.">
+              <Input {...text("connections")} />
+            </Field>
+          )}
+          <div className="grid grid-cols-1 gap-4 sm:grid-cols-2">
+            {ABILITIES.map(([name, label, hint]) => (
+              <Checkbox key={name} label={label} hint={hint} {...tick(name)} />
+            ))}
+          </div>
+          <div className="grid grid-cols-1 gap-4 sm:grid-cols-2">
+            <Field label="Skills" hint="Names, with commas, or * for all.">
+              <Input {...text("skills")} />
+            </Field>
+            <Field label="Sub-agents" hint="Saved agents that it may delegate to.">
+              <Input {...text("sub_agents")} />
+            </Field>
+          </div>
+        </Group>
+        <Group title="Budget for each run" description="Checked before each model request.">
+          <div className="grid grid-cols-2 gap-4 sm:grid-cols-4">
+            <Field label="Turns">
+              <Input type="number" min={1} placeholder="Default" {...text("turns")} />
+            </Field>
+            <Field label="Tokens">
+              <Input type="number" min={1} placeholder="No limit" {...text("tokens")} />
+            </Field>
+            <Field label="US dollars">
+              <Input type="number" min={0} step="any" placeholder="No limit" {...text("cost")} />
+            </Field>
+            <Field label="Seconds of work">
+              <Input type="number" min={0} step="any" placeholder="No limit" {...text("seconds")} />
+            </Field>
+          </div>
+        </Group>
+        <details>
+          <summary className="w-fit font-semibold">Advanced</summary>
+          <Field
+            className="mt-3"
+            label={OTHER_FIELDS}
+            hint="As JSON, with the names of the API reference: rules, output_schema, deny_tools and the rest. A field that is left out stays as it is."
+          >
+            <Textarea className="font-mono text-xs" placeholder='{"deny_tools": ["*.delete_*"]}' {...text("other")} />
+          </Field>
+        </details>
+        {!isLocked && (
+          <div className="sticky bottom-0 grid grid-cols-1 gap-3 border-t bg-surface py-3">
+            <ErrorNotice error={save.error} />
+            <Button type="submit" variant="primary" className="justify-self-end" busy={save.isPending}>
+              {isNew ? "Save agent" : "Save changes"}
+            </Button>
+          </div>
+        )}
+      </fieldset>
+    </form>
+  );
+}

@@ -1,0 +1,143 @@
+import { BookOpenText, Plus } from "lucide-react";
+import { useState } from "react";
+import { api, client, refresh, type Schemas, send } from "@/api/client";
+import { usePaged } from "@/api/paged";
+import { useViewer } from "@/api/viewer";
+import { basePath } from "@/lib/location";
+import { Button } from "@/ui/button";
+import { Code } from "@/ui/code";
+import { Dialog, FormDialog } from "@/ui/dialog";
+import { Checkbox, Field, Input, Textarea } from "@/ui/field";
+import { Table } from "@/ui/list";
+import { Section } from "@/ui/page";
+import { Empty, Loaded } from "@/ui/states";
+import { Time } from "@/ui/time";
+import { menuColumn, Titled } from "../settings/columns";
+import { type Closable, useDialogs } from "../settings/dialogs";
+import { useForm } from "../settings/form";
+
+type Skill = Schemas["SkillPublic"];
+
+const EXAMPLE =
+  "---\nname: release-notes\ndescription: Use when asked for release notes.\n---\nGroup the changes by area.";
+
+export function Skills() {
+  const { me, isAdmin } = useViewer();
+  const list = usePaged("/v1/skills");
+  const dialogs = useDialogs("/v1/skills");
+  const ownerOf = ({ source, user }: Skill) =>
+    source === "user" ? (user === me.user ? "You" : user) : source === "shared" ? "Shared" : "The operator";
+  const canDelete = ({ source }: Skill) => source === "user" || (source === "shared" && isAdmin);
+  const show = (skill: Skill) => dialogs.open((onClose) => <SkillDialog skill={skill} onClose={onClose} />);
+  const remove = ({ id, name }: Skill) =>
+    dialogs.confirm({
+      title: `Delete ${name}?`,
+      description: "Its files go with it, and agents can no longer load it.",
+      action: "Delete",
+      run: () => client.DELETE("/v1/skills/{id}", { params: { path: { id } } }),
+    });
+  const add = (
+    <Button variant="primary" icon={Plus} onClick={() => dialogs.open((onClose) => <AddDialog onClose={onClose} />)}>
+      Add a skill
+    </Button>
+  );
+  return (
+    <Section
+      title="Skills"
+      description="Know-how that an agent loads when it needs it."
+      actions={list.rows.length > 0 && add}
+    >
+      <Table
+        list={list}
+        label="Skills"
+        empty={
+          <Empty icon={BookOpenText} title="No skills yet" action={add}>
+            Add a SKILL.md, or a zip of a skill's folder. Then name it in an agent's skills.
+          </Empty>
+        }
+        columns={[
+          {
+            header: "Name",
+            cell: (skill) => (
+              <Titled
+                title={
+                  <button type="button" className="row-link" onClick={() => show(skill)}>
+                    {skill.name}
+                  </button>
+                }
+              >
+                {skill.description}
+              </Titled>
+            ),
+          },
+          { header: "Owner", width: "w-32", optional: true, cell: ownerOf },
+          { header: "Changed", width: "w-28", optional: true, cell: (skill) => <Time at={skill.updated_at} /> },
+          menuColumn<Skill>(
+            ({ name }) => name,
+            (skill) => [canDelete(skill) && { label: "Delete", danger: true, onSelect: () => remove(skill) }],
+          ),
+        ]}
+      />
+      {dialogs.shown}
+    </Section>
+  );
+}
+
+function SkillDialog({ skill: { id, name, description, files }, onClose }: { skill: Skill } & Closable) {
+  const query = api.useQuery("get", "/v1/skills/{id}", { params: { path: { id } } });
+  const href = (file: string) =>
+    `${basePath}/v1/skills/${id}/files/${file.split("/").map(encodeURIComponent).join("/")}`;
+  return (
+    <Dialog wide title={name} description={description} onClose={onClose}>
+      <Loaded query={query}>{({ body }) => <Code text={body} />}</Loaded>
+      <ul aria-label="Files" className="flex flex-wrap gap-x-4 gap-y-2 text-[13px]">
+        {files.map((file) => (
+          <li key={file} className="min-w-0">
+            <a href={href(file)} download className="link">
+              {file}
+            </a>
+          </li>
+        ))}
+      </ul>
+    </Dialog>
+  );
+}
+
+function AddDialog({ onClose }: Closable) {
+  const { isAdmin } = useViewer();
+  const [file, setFile] = useState<File>();
+  const { values, text, tick } = useForm({ content: "", shared: false });
+  async function upload() {
+    const options = {
+      method: "POST",
+      body: file ?? values.content,
+      headers: { "Content-Type": "application/octet-stream" },
+    };
+    await send(new Request(`${basePath}/v1/skills/upload?shared=${values.shared}`, options));
+    await refresh("/v1/skills");
+  }
+  return (
+    <FormDialog
+      title="Add a skill"
+      description="It replaces your skill of the same name."
+      action="Save skill"
+      onSubmit={upload}
+      onClose={onClose}
+    >
+      <Field label="File" hint="A SKILL.md, or a zip of the skill's folder.">
+        <Input
+          type="file"
+          accept=".md,.zip"
+          className="content-center file:mr-3 file:font-medium file:text-accent"
+          onChange={(event) => setFile(event.target.files?.[0])}
+        />
+      </Field>
+      {!file && (
+        <Field label="Or write its SKILL.md">
+          <Textarea required className="min-h-32 font-mono text-xs" placeholder={EXAMPLE} {...text("content")} />
+        </Field>
+      )}
+      {isAdmin && <Checkbox label="Share with everyone" {...tick("shared")} />}
+    </FormDialog>
+  );
+}

@@ -1,0 +1,121 @@
+import { Plus, Scale, SearchCheck } from "lucide-react";
+import { client, type Schemas } from "@/api/client";
+import { usePaged } from "@/api/paged";
+import { useViewer } from "@/api/viewer";
+import { useQueryString } from "@/lib/location";
+import { Status } from "@/ui/badge";
+import { Button } from "@/ui/button";
+import { Json } from "@/ui/code";
+import { Dialog } from "@/ui/dialog";
+import { Select } from "@/ui/field";
+import { Table } from "@/ui/list";
+import { Notice, Prose } from "@/ui/notice";
+import { Section } from "@/ui/page";
+import { Empty } from "@/ui/states";
+import { Time } from "@/ui/time";
+import { menuColumn, Titled } from "./columns";
+import { useDialogs } from "./dialogs";
+import { ExplainDialog } from "./explain";
+import { RuleDialog } from "./rule-dialog";
+import { bindsWhom, qualifiers, type Rule } from "./rule-terms";
+
+const LEVELS = ["deployment", "team", "user", "agent"] as const;
+
+export function Rules() {
+  const { me, isAdmin } = useViewer();
+  const [search, change] = useQueryString();
+  const level = LEVELS.find((level) => level === search.level);
+  const list = usePaged("/v1/policies", { query: { level } });
+  const dialogs = useDialogs("/v1/policies");
+
+  function warn({ warnings }: Schemas["RuleCreated"]) {
+    if (warnings.length === 0) return;
+    dialogs.open((onClose) => (
+      <Dialog title="The rule is saved, but check it" description="It may not do what you meant." onClose={onClose}>
+        {warnings.map(({ detail }) => (
+          <Notice key={detail} tone="warn">
+            <Prose text={detail} />
+          </Notice>
+        ))}
+        <Button className="justify-self-end" onClick={onClose}>
+          Done
+        </Button>
+      </Dialog>
+    ));
+  }
+  const show = (rule: Rule) =>
+    dialogs.open((onClose) => (
+      <Dialog title={rule.tool} onClose={onClose}>
+        <Json value={Object.fromEntries(Object.entries(rule).filter(([, value]) => value !== null))} />
+      </Dialog>
+    ));
+  const remove = ({ id, effect, tool }: Rule) =>
+    dialogs.confirm({
+      title: "Delete this rule?",
+      description: `The “${effect}” for ${tool} ends at once. Other rules, or the default, then decide.`,
+      action: "Delete",
+      run: () => client.DELETE("/v1/policies/{id}", { params: { path: { id } } }),
+    });
+  const add = (
+    <Button
+      variant="primary"
+      icon={Plus}
+      onClick={() => dialogs.open((onClose) => <RuleDialog onMade={warn} onClose={onClose} />)}
+    >
+      New rule
+    </Button>
+  );
+
+  return (
+    <Section
+      title="Rules"
+      description={
+        isAdmin
+          ? "They decide whether a call runs, asks or is denied. The strictest level wins."
+          : "They decide whether a call runs, asks or is denied. An admin's rules bind you too."
+      }
+      actions={
+        <>
+          {isAdmin && (
+            <Select aria-label="Level" value={level ?? ""} onChange={(event) => change({ level: event.target.value })}>
+              <option value="">All levels</option>
+              {LEVELS.map((level) => (
+                <option key={level} value={level}>
+                  Only {level}
+                </option>
+              ))}
+            </Select>
+          )}
+          <Button icon={SearchCheck} onClick={() => dialogs.open((onClose) => <ExplainDialog onClose={onClose} />)}>
+            Explain a call
+          </Button>
+          {list.rows.length > 0 && add}
+        </>
+      }
+    >
+      <Table
+        list={list}
+        label="Rules"
+        empty={
+          <Empty icon={Scale} title={level ? `No ${level} rules` : "No rules yet"} action={add}>
+            By default, a read-only tool runs and every other tool asks. Add a rule to change that.
+          </Empty>
+        }
+        columns={[
+          { header: "Tool", cell: (rule) => <Titled title={rule.tool}>{qualifiers(rule)}</Titled> },
+          { header: "Effect", width: "w-24", cell: ({ effect }) => <Status status={effect} /> },
+          { header: "Binds", width: "w-56", optional: true, cell: (rule) => bindsWhom(rule, me.user) },
+          { header: "Added", width: "w-28", optional: true, cell: (rule) => <Time at={rule.created_at} /> },
+          menuColumn<Rule>(
+            ({ tool }) => tool,
+            (rule) => [
+              { label: "Show in full", onSelect: () => show(rule) },
+              { label: "Delete", danger: true, onSelect: () => remove(rule) },
+            ],
+          ),
+        ]}
+      />
+      {dialogs.shown}
+    </Section>
+  );
+}

@@ -1,0 +1,107 @@
+import { useState } from "react";
+import { body, client, refresh, type Schemas } from "@/api/client";
+import { words } from "@/lib/format";
+import { FormDialog } from "@/ui/dialog";
+import { Field, Input, Select } from "@/ui/field";
+import { toast } from "@/ui/toast";
+import type { Closable } from "./dialogs";
+import { orNull, useForm } from "./form";
+
+export type User = Schemas["UserPublic"];
+type Role = User["role"];
+
+const ROLES: Record<Role, string> = {
+  member: "Sees and manages their own things.",
+  approver: "A member who also decides the calls that need an approver of their team.",
+  auditor: "Reads the ledger and usage of their team, or everyone's if in no team.",
+  admin: "Sees and manages everything, once signed in with their own account.",
+};
+
+const roleOptions = Object.keys(ROLES).map((role) => (
+  <option key={role} value={role}>
+    {words(role)}
+  </option>
+));
+
+export function InviteDialog({ onMade, onClose }: { onMade: (made: Schemas["InvitationCreated"]) => void } & Closable) {
+  const { values, text } = useForm({ email: "", role: "" as Role | "", team: "", user: "" });
+  async function invite() {
+    const fields = {
+      email: values.email,
+      role: values.role || null,
+      team: orNull(values.team),
+      user: orNull(values.user),
+    };
+    const made = await body(client.POST("/v1/invitations", { body: fields }));
+    await refresh("/v1/invitations");
+    onMade(made);
+  }
+  return (
+    <FormDialog
+      title="Invite someone"
+      description="You get a link to send them. For an email that has an account, it resets how they sign in."
+      action="Make link"
+      onSubmit={invite}
+      onClose={onClose}
+    >
+      <Field label="Email">
+        <Input type="email" required {...text("email")} />
+      </Field>
+      <Field label="Role" hint={ROLES[values.role || "member"]}>
+        <Select {...text("role")}>
+          <option value="">Member, or the role that they have</option>
+          {roleOptions}
+        </Select>
+      </Field>
+      <Field label="Team" hint="Optional. A new name makes the team.">
+        <Input {...text("team")} />
+      </Field>
+      <Field label="Signs in as" hint="Optional. Your application's id for them, so that they see that user's things.">
+        <Input {...text("user")} />
+      </Field>
+    </FormDialog>
+  );
+}
+
+export function UserDialog({ user, onClose }: { user: User } & Closable) {
+  const { values, text } = useForm({ role: user.role, team: user.team ?? "" });
+  async function save() {
+    const fields = { role: values.role, team: orNull(values.team) };
+    await client.PATCH("/v1/users/{id}", { params: { path: { id: user.id } }, body: fields });
+    await refresh("/v1/users", "/v1/me");
+  }
+  return (
+    <FormDialog title={`Edit ${user.user}`} action="Save" onSubmit={save} onClose={onClose}>
+      <Field label="Role" hint={ROLES[values.role]}>
+        <Select {...text("role")}>{roleOptions}</Select>
+      </Field>
+      <Field label="Team" hint="A new name makes the team. Past runs and usage stay with the old one.">
+        <Input {...text("team")} />
+      </Field>
+    </FormDialog>
+  );
+}
+
+export function EraseDialog({ user, onClose }: { user: User } & Closable) {
+  const [typed, setTyped] = useState("");
+  async function erase() {
+    if (typed !== user.user) throw new Error("That is not this user's name. Type it exactly.");
+    const { response } = await client.DELETE("/v1/users/{id}", { params: { path: { id: user.id } } });
+    toast.done(response.status === 202 ? "The erasure goes on in the background." : "The user is erased.");
+    await refresh("/v1/users", "/v1/invitations");
+  }
+  return (
+    <FormDialog
+      danger
+      title={`Erase ${user.user}?`}
+      description="Their runs end, their grants are revoked, and their content is deleted for good. Usage amounts and ledger entries stay, without their name."
+      action="Erase for good"
+      onSubmit={erase}
+      onClose={onClose}
+    >
+      <Field label="Type the user's name to confirm">
+        <Input required value={typed} onChange={(event) => setTyped(event.target.value)} />
+      </Field>
+    </FormDialog>
+  );
+}

@@ -1,0 +1,147 @@
+import { Link, useNavigate } from "@tanstack/react-router";
+import { UserPlus, Users as UsersIcon } from "lucide-react";
+import { api, client, refresh, type Schemas } from "@/api/client";
+import { usePaged } from "@/api/paged";
+import { useViewer } from "@/api/viewer";
+import { words } from "@/lib/format";
+import { useQueryString } from "@/lib/location";
+import { Status } from "@/ui/badge";
+import { Button } from "@/ui/button";
+import { Table } from "@/ui/list";
+import { Section } from "@/ui/page";
+import { Empty } from "@/ui/states";
+import { Time } from "@/ui/time";
+import { Filter } from "../audit/filter";
+import { menuColumn, NONE, Titled } from "./columns";
+import { useDialogs } from "./dialogs";
+import { EraseDialog, InviteDialog, type User, UserDialog } from "./user-dialogs";
+
+const statusOf = ({ erasing, disabled }: User) => (erasing ? "erasing" : disabled ? "disabled" : "active");
+
+export function Users() {
+  const { me } = useViewer();
+  const navigate = useNavigate();
+  const [{ user, team }] = useQueryString();
+  const list = usePaged("/v1/users", { query: { user, team } });
+  const dialogs = useDialogs();
+  const change = api.useMutation("patch", "/v1/users/{id}", { onSuccess: () => refresh("/v1/users") });
+
+  const reveal = ({ email, url }: Schemas["InvitationCreated"]) =>
+    dialogs.reveal(`Send this link to ${email}`, "It is shown only now. Whoever opens it first gets the account.", url);
+  const invite = (
+    <Button
+      variant="primary"
+      icon={UserPlus}
+      onClick={() => dialogs.open((onClose) => <InviteDialog onMade={reveal} onClose={onClose} />)}
+    >
+      Invite
+    </Button>
+  );
+  function actions(row: User) {
+    const isOther = row.id !== me.id && !row.erasing;
+    return [
+      !row.erasing && {
+        label: "Edit role and team",
+        onSelect: () => dialogs.open((onClose) => <UserDialog user={row} onClose={onClose} />),
+      },
+      { label: "See usage", onSelect: () => navigate({ to: "/usage", search: { user: row.user } }) },
+      { label: "See audit trail", onSelect: () => navigate({ to: "/audit", search: { user: row.user } }) },
+      isOther && {
+        label: row.disabled ? "Enable" : "Disable",
+        onSelect: () => change.mutate({ params: { path: { id: row.id } }, body: { disabled: !row.disabled } }),
+      },
+      isOther && {
+        label: "Erase",
+        danger: true,
+        onSelect: () => dialogs.open((onClose) => <EraseDialog user={row} onClose={onClose} />),
+      },
+    ];
+  }
+
+  return (
+    <>
+      <Invitations />
+      <Section
+        title="Users and teams"
+        description="Your application's users appear on their first request. Invite people who sign in here."
+        actions={invite}
+      >
+        <search aria-label="Users" className="flex max-w-lg gap-2">
+          <Filter name="user" label="User" />
+          <Filter name="team" label="Team" suggestions={[...new Set(list.rows.flatMap((row) => row.team ?? []))]} />
+        </search>
+        <Table
+          list={list}
+          label="Users"
+          empty={
+            <Empty icon={UsersIcon} title="No user matches">
+              Give a user's or a team's whole name, or clear the filters.
+            </Empty>
+          }
+          columns={[
+            {
+              header: "User",
+              cell: (row) => (
+                <Titled title={row.user}>{row.id === me.id ? `${words(row.role)} · You` : words(row.role)}</Titled>
+              ),
+            },
+            {
+              header: "Team",
+              optional: true,
+              cell: ({ team }) =>
+                team ? (
+                  <Link to="." search={{ team }} className="hover:underline">
+                    {team}
+                  </Link>
+                ) : (
+                  NONE
+                ),
+            },
+            { header: "Status", width: "w-28", cell: (row) => <Status status={statusOf(row)} /> },
+            { header: "Added", width: "w-28", optional: true, cell: (row) => <Time at={row.created_at} /> },
+            menuColumn((row) => row.user ?? row.id, actions),
+          ]}
+        />
+        {dialogs.shown}
+      </Section>
+    </>
+  );
+}
+
+/** Takes no room while nobody is invited. */
+function Invitations() {
+  const list = usePaged("/v1/invitations");
+  const dialogs = useDialogs("/v1/invitations");
+  if (list.rows.length === 0 && !list.error) return null;
+  const withdraw = ({ id, email }: Schemas["InvitationPublic"]) =>
+    dialogs.confirm({
+      title: `Withdraw the invitation of ${email}?`,
+      description: "Its link stops working.",
+      action: "Withdraw",
+      run: () => client.DELETE("/v1/invitations/{id}", { params: { path: { id } } }),
+    });
+  return (
+    <Section title="Open invitations">
+      <Table
+        list={list}
+        label="Open invitations"
+        empty={null}
+        columns={[
+          {
+            header: "Email",
+            cell: ({ email, role, resets }) => (
+              <Titled title={email}>{resets ? "Resets their sign-in" : words(role ?? "member")}</Titled>
+            ),
+          },
+          { header: "Team", optional: true, cell: ({ team }) => team ?? NONE },
+          { header: "Expires", width: "w-28 lg:w-56", cell: (row) => <Time at={row.expires_at} /> },
+          menuColumn<Schemas["InvitationPublic"]>(
+            ({ email }) => email,
+            (row) => [{ label: "Withdraw", danger: true, onSelect: () => withdraw(row) }],
+          ),
+        ]}
+      />
+      {dialogs.shown}
+    </Section>
+  );
+}

@@ -1,0 +1,73 @@
+import { body, client, refresh, type Schemas } from "@/api/client";
+import { FormDialog } from "@/ui/dialog";
+import { Checkbox, Field, Input } from "@/ui/field";
+import type { Closable } from "./dialogs";
+import { orNull, toggled, useForm } from "./form";
+
+export type Webhook = Schemas["WebhookPublic"];
+type EventType = NonNullable<Webhook["types"]>[number];
+
+const EVENTS: Record<EventType, string> = {
+  "approval.requested": "A call waits for approval.",
+  "approval.decided": "Someone has decided one.",
+  "run.waiting": "A run waits for a person.",
+  "run.finished": "A run has ended.",
+  "connection.needs_authorization": "A user must reconnect.",
+  "tool.changed": "A server has changed a tool.",
+  "quota.warning": "A quota is nearly used.",
+  "quota.reached": "A quota is used up.",
+};
+
+export const SECRET_ADVICE = "It is shown only now. Your endpoint checks each request's signature with it.";
+
+type Props = { webhook?: Webhook; onMade?: (secret: string) => void } & Closable;
+
+export function WebhookDialog({ webhook, onMade, onClose }: Props) {
+  const { values, set, text, tick } = useForm({
+    url: webhook?.url ?? "",
+    description: webhook?.description ?? "",
+    team: webhook?.team ?? "",
+    isEvery: !webhook?.types,
+    types: webhook?.types ?? [],
+  });
+  async function save() {
+    const { url, description, isEvery, types } = values;
+    if (!isEvery && types.length === 0) throw new Error("Choose at least one event.");
+    const fields = { url: url.trim(), description, team: orNull(values.team), types: isEvery ? null : types };
+    if (webhook) await client.PATCH("/v1/webhooks/{id}", { params: { path: { id: webhook.id } }, body: fields });
+    else onMade?.((await body(client.POST("/v1/webhooks", { body: fields }))).secret);
+    await refresh("/v1/webhooks");
+  }
+  return (
+    <FormDialog
+      title={webhook ? "Edit webhook" : "New webhook"}
+      action="Save webhook"
+      onSubmit={save}
+      onClose={onClose}
+    >
+      <Field label="URL">
+        <Input type="url" required placeholder="https://app.example.com/hooks" {...text("url")} />
+      </Field>
+      <Field label="Description" hint="Optional.">
+        <Input {...text("description")} />
+      </Field>
+      <Field label="Team" hint="Optional. Only that team's events are sent.">
+        <Input {...text("team")} />
+      </Field>
+      <Checkbox label="Send every event" hint="Also the kinds that later releases add." {...tick("isEvery")} />
+      {!values.isEvery && (
+        <fieldset aria-label="Events" className="grid gap-2 rounded-lg border p-3">
+          {(Object.keys(EVENTS) as EventType[]).map((type) => (
+            <Checkbox
+              key={type}
+              label={type}
+              hint={EVENTS[type]}
+              checked={values.types.includes(type)}
+              onChange={() => set("types", toggled(values.types, type))}
+            />
+          ))}
+        </fieldset>
+      )}
+    </FormDialog>
+  );
+}

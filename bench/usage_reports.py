@@ -20,8 +20,10 @@ from pathlib import Path
 from sqlalchemy import select
 from sqlalchemy.dialects import sqlite
 
+from app.auth.models import Team, User
 from app.auth.principal import ALL_SCOPES, Principal
 from app.core.db.listing import Listing
+from app.core.db.transaction import Tx
 from app.core.ids import now
 from app.core.runtime import Runtime, open_storage
 from app.core.settings import Settings
@@ -46,14 +48,6 @@ REPORTS = [
     (30, "day,team,model", "Asia/Kathmandu", Listing()),
 ]
 
-_PEOPLE = f"""
-WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < {USERS - 1})
-INSERT INTO users (id, created_at, namespace, user, team_id, team, role, disabled)
-SELECT 'usr_' || i, datetime(), 'host', 'user-' || i, 'team_' || (i % {TEAMS}), 'team-' || (i % {TEAMS}), 'member', 0
-FROM n;
-INSERT INTO teams (id, created_at, name) SELECT DISTINCT team_id, created_at, team FROM users;
-"""
-
 # A run is five model requests and five calls. A user has two of ten agents, and an agent a model and four tools.
 _RECORDS = f"""
 WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < :count - 1),
@@ -73,11 +67,16 @@ FROM agents
 """
 
 
+def add_people(tx: Tx) -> None:
+    tx.add_all(Team(id=f"team_{index}", name=f"team-{index}") for index in range(TEAMS))
+    tx.add_all(User(id=f"usr_{index}", user=f"user-{index}") for index in range(USERS))
+
+
 def fill(path: Path, count: int, *, minutes: float) -> None:
     give_up, seconds = time.monotonic() + minutes * 60, DAYS * cubes.DAY
     with closing(sqlite3.connect(path)) as db:
         db.set_progress_handler(lambda: time.monotonic() > give_up, 1_000_000)
-        db.executescript("PRAGMA journal_mode=OFF; PRAGMA synchronous=OFF; PRAGMA cache_size=-1000000;" + _PEOPLE)
+        db.executescript("PRAGMA journal_mode=OFF; PRAGMA synchronous=OFF; PRAGMA cache_size=-1000000;")
         db.execute(_RECORDS, {"count": count, "first": time.time() - seconds, "step": seconds / count})
         _roll_up(db)
         db.commit()
@@ -114,8 +113,8 @@ async def timed(label: str, work: Callable[[], Awaitable[object]], *, times: int
 
 async def measure(rt: Runtime) -> None:
     for days, by, tz, listing in REPORTS:
-        span = {"start": now() - timedelta(days=days), "end": now()}
-        report = partial(reports.report, rt, ADMIN, listing, by=reports.parse_dimensions([by]), tz=tz, **span)
+        start, dimensions = now() - timedelta(days=days), reports.parse_dimensions([by])
+        report = partial(reports.report, rt, ADMIN, listing, start=start, end=now(), by=dimensions, tz=tz)
         await timed(f"{days} days by {by} in {tz}, for {listing.user or listing.team or 'everyone'}", report)
 
     quota = Quota(id="", level="", subject="", metric="cost_usd", period="month", limit="1", tz="Asia/Tokyo", warn_at=1)
@@ -139,8 +138,8 @@ async def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         settings, path = Settings.load({"DEPUTIZE_DATA_DIR": folder}), Path(folder, "deputize.db")
-        async with open_storage(settings):
-            pass
+        async with open_storage(settings) as rt:
+            await rt.db.write(add_people, lock="people")
         await asyncio.to_thread(fill, path, options.records, minutes=options.minutes)
         print(f"The database is {(await asyncio.to_thread(path.stat)).st_size / 1e9:.1f} GB. Medians:", flush=True)
         async with open_storage(settings) as rt:

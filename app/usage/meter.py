@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial
 from math import ceil
 from typing import Any
 
-from sqlalchemy import select, update
-from sqlmodel import Session, col
+from sqlalchemy import ColumnElement, select, update
+from sqlmodel import Session
 
 from app.agent.prompt import Tokens
+from app.core import metrics
+from app.core.db.statements import table_of
 from app.core.db.transaction import Tx
 from app.core.ids import new_id
 from app.usage import quotas, records
@@ -22,6 +25,9 @@ from app.work.presence import Presence
 
 _LARGEST_HOLD = 10**12
 """Callers choose `max_tokens`, and a sum of holds must fit in 64 bits."""
+_TOKEN_KINDS = ("input", "output", "cache_read", "cache_write")
+_COUNTED = (RECORDS.id, RECORDS.model, RECORDS.cost_pico_usd, *(RECORDS[f"{kind}_tokens"] for kind in _TOKEN_KINDS))
+_OPEN_ATTEMPTS = update(table_of(UsageRecord)).where(RECORDS.model.is_not(None), ~IS_SETTLED)
 
 
 @dataclass(frozen=True)
@@ -61,16 +67,15 @@ def open_attempt(
 
 def revise_attempt(tx: Tx, id: str, charge: Charge, *, outcome: str | None = None, ms: int | None = None) -> None:
     """With an `outcome`, this settles it."""
-    still_open = update(UsageRecord).where(col(UsageRecord.id) == id, ~IS_SETTLED)
-    tx.connection().execute(still_open.values(**charge.columns, **(records.settled(outcome, ms) if outcome else {})))
-    tx.after_commit(tx.rt.shared(Intake).nudge)
+    if outcome:
+        _settle(tx, RECORDS.id == id, charge.columns | records.settled(outcome, ms))
+    else:
+        tx.connection().execute(_OPEN_ATTEMPTS.where(RECORDS.id == id).values(charge.columns))
 
 
 def settle_orphans(tx: Tx, run_id: str) -> Sequence[str]:
     """Settles, as estimates, the attempts that a crash or a cancel left open. Returns their ids."""
-    orphans = update(UsageRecord).where(RECORDS.run_id == run_id, RECORDS.model.is_not(None), ~IS_SETTLED)
-    tx.after_commit(tx.rt.shared(Intake).nudge)
-    return tx.connection().scalars(orphans.values(records.settled("interrupted")).returning(RECORDS.id)).all()
+    return _settle(tx, RECORDS.run_id == run_id, records.settled("interrupted"))
 
 
 def record_call(
@@ -79,9 +84,27 @@ def record_call(
     id = records.id_of_call(call_id)
     records.put(tx, id, source, call_id=call_id, tool=tool, agent=agent, outcome=status, duration_ms=ms)
     tx.after_commit(tx.rt.shared(Intake).nudge)
+    if ms is not None:
+        tx.after_commit(lambda: metrics.TOOL_SECONDS.labels(status).observe(ms / 1000))
 
 
 def of_runs(session: Session, run_ids: Sequence[str]) -> dict[str, Usage]:
     sums = select(RECORDS.run_id, *RECORD_SUMS).where(RECORDS.run_id.in_(run_ids), IS_SETTLED).group_by(RECORDS.run_id)
     found = {run_id: Amounts.of(row).usage for run_id, *row in session.connection().execute(sums)}
     return {run_id: found.get(run_id) or Usage() for run_id in run_ids}
+
+
+def _settle(tx: Tx, which: ColumnElement[bool], values: dict[str, Any]) -> list[str]:
+    settled = tx.connection().execute(_OPEN_ATTEMPTS.where(which).values(values).returning(*_COUNTED)).all()
+    for attempt in settled:
+        tx.after_commit(partial(_count, *attempt[1:]))
+        tx.after_commit(tx.rt.shared(Intake).nudge)
+    return [attempt.id for attempt in settled]
+
+
+def _count(model: str, pico_usd: int | None, *tokens: int) -> None:
+    provider = model.partition(":")[0]
+    for kind, count in zip(_TOKEN_KINDS, tokens, strict=True):
+        metrics.TOKENS.labels(provider, kind).inc(count)
+    if pico_usd is not None:
+        metrics.SPEND.labels(provider).inc(pico_usd / PICO)

@@ -44,6 +44,8 @@ def _tell(tx: Tx, payer: Payer, news: EventData) -> bool:
         outbox.post(tx, [(None, events.ownerless(news, team=team.name if team else None))])
         return True
     tx.lock(payer.id)
-    if user := tx.get(User, payer.id):
-        events.emit(tx, Source(user.owner), news)
-    return user is not None
+    user = tx.get(User, payer.id)
+    if user is None or user.erasing:
+        return False
+    events.emit(tx, Source(user.owner), news)
+    return True

@@ -38,8 +38,9 @@ async def create(rt: Runtime, principal: Principal, body: QuotaCreate) -> QuotaP
         if taken := tx.exec(same).first():
             detail = f"There is such a quota already. Change it with PATCH /v1/quotas/{taken.id}."
             raise Conflict("quota_exists", detail, quota_id=taken.id)
-        fields = body.model_dump() | ({"user_id": user.id, "user": user.user, "team": None} if user else {})
-        quota = Quota(id=new_id("quo"), subject=subject, team_id=team_id, **fields | {"limit": limit})
+        fields = body.model_dump() | {"limit": limit}
+        fields |= {"user_id": user.id, "user": user.user, "team": None} if user else {}
+        quota = Quota.model_validate(fields | {"id": new_id("quo"), "subject": subject, "team_id": team_id})
         tx.add(quota)
         return _changed(tx, "quota.created", quota, principal)
 

@@ -139,7 +139,12 @@ async def test_a_report_with_too_many_rows_is_refused(service, user, monkeypatch
     assert len(await user.list("/v1/usage")) == 1
 
 
-async def test_amounts_outlive_an_erasure_and_text_does_not(service, admin, monkeypatch):
+def erase_at_once(rt, user_id):
+    return rt.db.write(lambda tx: erasure.erase(tx, user_id), lock=user_id)
+
+
+@pytest.mark.parametrize("erase", [erase_at_once, erasure.erase_in_steps])
+async def test_amounts_outlive_an_erasure_and_text_does_not(service, admin, monkeypatch, erase):
     monkeypatch.setattr(erasure, "_AT_ONCE", 2)
     team = admin.as_user().name
     user, colleague = admin.as_user(team=team), admin.as_user(team=team)
@@ -153,7 +158,7 @@ async def test_amounts_outlive_an_erasure_and_text_does_not(service, admin, monk
     await set_quota(admin, "tool_calls", 1, user=user.name)
     before = (await admin.get("/v1/usage", team=team))["total"]
 
-    await rt.db.write(lambda tx: erasure.erase(tx, owner.user_id), lock=owner.user_id)
+    await erase(rt, owner.user_id)
 
     fed = await admin.list("/v1/usage/records", team=team)
     report = await admin.get("/v1/usage", team=team, group_by="user,agent,tool")

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from app.core.metrics import REGISTRY
 from tests.providers import MODELS, Call, Say, Usage
 
 PRICED = f"""
@@ -111,3 +112,21 @@ async def test_the_feed_yields_a_record_that_settles_after_later_ones_were_read(
     assert fed == [run["id"] for run in (*quick, slow)]
     assert (first["has_more"], second["has_more"]) == (True, False)
     assert (dry["data"], dry["next_cursor"]) == ([], third["next_cursor"])
+
+
+async def test_metrics_count_what_has_settled(user, notes, model):
+    def counts():
+        anthropic = {"provider": "anthropic"}
+        return [
+            REGISTRY.get_sample_value("deputize_tokens_total", anthropic | {"kind": "output"}) or 0,
+            REGISTRY.get_sample_value("deputize_spend_usd_total", anthropic) or 0,
+            REGISTRY.get_sample_value("deputize_tool_seconds_count", {"status": "succeeded"}) or 0,
+        ]
+
+    model.script(Call("notes__read_note", {"key": "a"}), Say("Empty."))
+    before = counts()
+
+    usage = (await user.run())["usage"]
+
+    added = [after - earlier for after, earlier in zip(counts(), before, strict=True)]
+    assert added == pytest.approx([40, float(usage["cost_usd"]), 1])

@@ -27,7 +27,12 @@ async def chromium():
     assert program, "Put chromium on PATH, or name it in CHROMIUM."
     assert console.is_built(), "Run `make console` first."
     async with async_playwright() as playwright:
-        flags = ["--disable-gpu", "--font-render-hinting=none", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+        flags = [
+            "--disable-gpu",
+            "--font-render-hinting=none",
+            "--disable-quic",
+            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+        ]
         browser = await playwright.chromium.launch(executable_path=program, args=flags)
         yield browser
         await browser.close()

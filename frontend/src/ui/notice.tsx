@@ -20,7 +20,7 @@ export function Notice({ tone = "neutral", title, action, children }: Props) {
         {title && <p className="font-medium">{title}</p>}
         {children}
       </div>
-      {action && <div className="self-center text-ink">{action}</div>}
+      {action && <div className="-my-1 self-center text-ink">{action}</div>}
     </div>
   );
 }

@@ -1,5 +1,5 @@
 import { useMutation } from "@tanstack/react-query";
-import { Check, ChevronDown, Pencil } from "lucide-react";
+import { Check, ChevronDown } from "lucide-react";
 import { type ReactNode, useState } from "react";
 import { body, client, refresh, type Schemas } from "@/api/client";
 import { useViewer } from "@/api/viewer";
@@ -85,9 +85,7 @@ export function useDecision(approval: Approval, onDecided?: () => void): Decisio
               />
             )}
           </span>
-          <Button icon={Pencil} onClick={actions.edit}>
-            Edit
-          </Button>
+          <Button onClick={actions.edit}>Edit</Button>
         </>
       )}
       <Button onClick={actions.deny}>Deny</Button>

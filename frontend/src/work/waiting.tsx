@@ -22,7 +22,7 @@ export function Waiting({ waits }: { waits: Wait[] }) {
   );
   return [...unique].map(([key, wait]) => {
     if (wait.type === "approval") return <ApprovalById key={wait.approval_id} id={wait.approval_id ?? ""} />;
-    if (wait.arguments) return <Notice key={key}>Waiting for the application to carry out {wait.tool}.</Notice>;
+    if (wait.by_host) return <Notice key={key}>Waiting for the application to carry out {wait.tool}.</Notice>;
     if (wait.type === "input") return <Question key={key} wait={wait} />;
     return <Reconnection key={key} id={wait.connection_id ?? ""} />;
   });

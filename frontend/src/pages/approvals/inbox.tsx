@@ -124,7 +124,7 @@ function OtherWaits() {
   const waits = [asking, locked]
     .flatMap(({ data }) => data?.data ?? [])
     .flatMap((call) => call.waiting_on)
-    .filter((wait) => !wait.arguments);
+    .filter((wait) => !wait.by_host);
   if (waits.length === 0) return null;
   return (
     <Section title="Also waiting for you">

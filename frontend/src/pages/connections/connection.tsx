@@ -19,10 +19,10 @@ import { Diagnosis } from "./diagnosis";
 import { AUTH_NAMES, type Connection, Health, Troubles } from "./health";
 import { Tools } from "./tools";
 
-const BREAKER = { closed: "Closed: calls go through", open: "Open: calls are paused", half_open: "Trying again" };
+const BREAKER = { closed: "Closed (healthy)", open: "Open (calls paused)", half_open: "Trying again" };
 
 export function ConnectionPage({ id }: { id: string }) {
-  const query = api.useQuery("get", "/v1/connections/{id}", { params: { path: { id } } });
+  const query = api.useQuery("get", "/v1/connections/{id}", { params: { path: { id } } }, { refetchInterval: 30_000 });
   const found = query.data;
   const { me } = useViewer();
   const isMine = found?.user === me.user;

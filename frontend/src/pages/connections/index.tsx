@@ -59,7 +59,7 @@ function AllConnections() {
             ),
           },
           whose.isEveryone && { header: "User", optional: true, cell: ({ user }) => user },
-          { header: "Status", width: "w-44", cell: (connection) => <Health connection={connection} /> },
+          { header: "Status", width: "w-40 lg:w-48", cell: (connection) => <Health connection={connection} /> },
           { header: "Sign-in", width: "w-40", optional: true, cell: ({ auth_type }) => AUTH_NAMES[auth_type] },
           { header: "Added", width: "w-32", optional: true, right: true, cell: (row) => <Time at={row.created_at} /> },
         ]}

@@ -69,7 +69,7 @@ export function Tools({ connection, isMine }: { connection: Connection; isMine: 
       >
         {(tool) => (
           <div className="flex flex-wrap items-center gap-x-3 gap-y-2 px-4 py-3">
-            <div className="min-w-0 flex-1 basis-64">
+            <div className="min-w-0 flex-1 basis-full sm:basis-64">
               <div className="flex flex-wrap items-center gap-2">
                 <span className="min-w-0 font-mono font-semibold text-[13px]">{unmask(tool.name)}</span>
                 {tool.annotations.readOnlyHint === true && <Badge>Read-only</Badge>}

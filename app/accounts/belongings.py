@@ -38,7 +38,7 @@ async def end_all(rt: Runtime, user_id: str, actor: Actor) -> None:
 
 
 async def delete_all(rt: Runtime, user_id: str, actor: Actor) -> None:
-    for table in _tables():
+    for table in await asyncio.to_thread(_tables):  # The first time, it imports every model.
         while keys := await rt.db.scan(partial(_some_keys, table, user_id)):
             await _revoke(rt, await rt.db.write(partial(_delete, table, keys, user_id, actor), lock=user_id))
 

@@ -65,7 +65,7 @@ async def test_a_run_that_was_waiting_at_the_backup_finishes_after_the_restore(d
 
         assert (await user.events(run))[-1]["data"]["output"] == "Written."
         assert (vendor.notes["a"], len(vendor.calls)) == ("hello", 1)
-        assert (await admin.post("/v1/ledger/verify"))["ok"]
+        assert (await admin.post("/v1/ledger/verify"))["intact"]
         entries = await user.list("/v1/ledger", limit=1000)
         made = sum(entry["kind"] == "key.created" for entry in entries)
         assert made == len(await user.list("/v1/keys", limit=1000)) > 0

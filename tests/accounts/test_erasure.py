@@ -74,7 +74,7 @@ async def test_erasure_leaves_amounts_and_a_ledger_that_verifies_and_nothing_els
     assert (await stranger.get(f"/v1/connections/{kept['id']}"))["status"] == "connected"
     assert (await admin.get("/v1/usage", team=team))["total"] == spent
     assert (spent["tool_calls"], spent["model_requests"]) == (1, 1)
-    assert (await admin.post("/v1/ledger/verify", {"team": team}))["ok"]
+    assert (await admin.post("/v1/ledger/verify", {"team": team}))["intact"]
     await browser.get("/v1/me", expect=401)
     await admin.delete(f"/v1/users/{id}", expect=404)
     assert (await user.get("/v1/me"))["id"] != id
@@ -98,7 +98,7 @@ async def test_work_in_flight_is_ended_and_leaves_nothing_when_it_returns(servic
 
     for event in (hold, *(stall.release for stall in stalls)):
         event.set()
-    assert (await direct).status_code < 500
+    assert (await direct).status_code == 404
     await service.rt.finish_work()
     assert await tables_holding(service.rt, mark) == set()
 
@@ -147,7 +147,7 @@ async def test_another_process_finishes_an_erasure_that_was_cut_short(deployment
     await chores.tend(second.rt)
 
     assert await tables_holding(second.rt, mark) == set()
-    assert (await second.admin.post("/v1/ledger/verify"))["ok"]
+    assert (await second.admin.post("/v1/ledger/verify"))["intact"]
 
 
 async def test_an_erased_approvers_name_leaves_other_peoples_approvals(service, admin, vendor, mark):

@@ -1,15 +1,17 @@
 import asyncio
 
 import pytest
+from typer import Typer
 from typer.testing import CliRunner
 
-from app.cli.main import app
+from app.cli.commands import accounts
 from tests.accounts.aids import accept, new_email
 from tests.support.client import ADMIN_KEY
 
 
 async def invite(environ, *arguments):
-    return await asyncio.to_thread(CliRunner().invoke, app, ["invite", *arguments], env=environ)
+    accounts.register(alone := Typer())
+    return await asyncio.to_thread(CliRunner().invoke, alone, arguments, env=environ)
 
 
 @pytest.mark.parametrize("direct", [False, True])
@@ -21,6 +23,7 @@ async def test_the_first_admin_gets_in_from_a_terminal(deployment, new_browser, 
 
     done = await invite(environ, new_email(), "--role=admin", *["--direct"] * direct)
 
-    assert done.stdout.startswith(f"{service.url}/invitations/"), done.output
-    await accept(browser := await new_browser(service), {"url": done.stdout.strip()})
+    link = done.stdout.splitlines()[-1]  # The service in this process logs above it.
+    assert link.startswith(f"{service.url}/invitations/"), done.output
+    await accept(browser := await new_browser(service), {"url": link})
     assert (await browser.get("/v1/me"))["role"] == "admin"

@@ -26,10 +26,10 @@ async def test_old_events_go_but_no_step_repeats_and_no_unfinished_stream_is_cut
     model.script(WRITE, READ, Say("Read."), Say("Written."))
     waiting, ended = await user.run(), await user.run()
     whole = await user.events(ended)
-    await user.call("notes.read_note", {"key": "a"})
+    await user.call("notes.write_note", {"key": "c", "text": "in no run"})
     async with user.stream("/v1/events", after=0) as events:
         await next_of(events, "run.finished")
-        last_step = (await next_of(events, "tool.result"))["step"]
+        last_step = (await next_of(events, "approval.requested"))["step"]
 
     await tend_after(service.rt, monkeypatch, 29)
     assert await user.events(ended) == whole
@@ -54,7 +54,7 @@ async def test_old_results_go_unless_an_unfinished_run_may_read_them(deployment,
     waiting = await user.run(session_id=(await user.run())["session_id"])
 
     await tend_after(service.rt, monkeypatch, 6)
-    assert await tables_holding(service.rt, "for nobody") == {"calls", "events"}
+    assert await tables_holding(service.rt, "for nobody") == {"calls"}
     await tend_after(service.rt, monkeypatch, 8)
 
     assert await tables_holding(service.rt, "for nobody") == set()
@@ -63,6 +63,7 @@ async def test_old_results_go_unless_an_unfinished_run_may_read_them(deployment,
     assert ["for the run" in str(call["result"]) for call in kept] == [True, True]
     await user.approve(waiting["waiting_on"][0]["approval_id"])
     assert (await user.events(waiting))[-1]["data"]["output"] == "Written."
+    assert await tables_holding(service.rt, "for the run") == {"calls", "events", "messages"}
     await tend_after(service.rt, monkeypatch, 8)
     assert await tables_holding(service.rt, "for the run") == {"messages"}
-    assert (await service.admin.post("/v1/ledger/verify"))["ok"]
+    assert (await service.admin.post("/v1/ledger/verify"))["intact"]

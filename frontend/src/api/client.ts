@@ -33,7 +33,7 @@ export async function send(request: Request): Promise<Response> {
 
 async function sendForJson(request: Request): Promise<Response> {
   const response = await send(request);
-  if (!response.headers.get("Content-Type")?.startsWith("application/json")) return response;
+  if (response.status === 204 || !response.headers.get("Content-Type")?.startsWith("application/json")) return response;
   // openapi-fetch calls `json` only when there is a length, which a proxy may have removed.
   const text = await response.text();
   const read = new Response(text, { status: response.status, headers: { "Content-Length": `${text.length}` } });

@@ -21,14 +21,9 @@ RESOURCE_METADATA = "/.well-known/oauth-protected-resource"
 _LOOPBACK = r"https?://(localhost|127\.0\.0\.1|\[::1\])(:[0-9]+)?"
 
 
-def origin_of(url: str) -> str:
-    parts = urlsplit(url)
-    return f"{parts.scheme}://{parts.netloc}"
-
-
 def allowed_origins(settings: Settings) -> str:
     """As a pattern: our own, the operator's list, and this machine's while we are on loopback."""
-    ours = origin_of(settings.public_url)
+    ours = "://".join(urlsplit(settings.public_url)[:2])
     listed = [re.escape(origin) for origin in (ours, *settings.cors_origins)]
     return "|".join([*listed, _LOOPBACK] if re.fullmatch(_LOOPBACK, ours) else listed)
 

@@ -50,7 +50,7 @@ class Caller:
 
     async def is_still_welcome(self) -> bool:
         """For streams and sockets, which outlive the request that opened them."""
-        if "deputize-user" in self.headers:  # Authenticating again would make a user who was erased anew.
+        if self.grant is None:  # Authenticating again could make an erased user anew.
             return await is_still_valid(self.rt, self.principal)
         try:
             await identify(self.rt, self.endpoint, self.headers)
@@ -65,7 +65,7 @@ async def identify(rt: Runtime, endpoint: Endpoint, headers: Headers) -> Caller:
         raise Unauthenticated("unauthenticated", "Sign in with OAuth, or send a key as `Authorization: Bearer KEY`.")
     user, team = _text(headers.get("deputize-user")), _text(headers.get("deputize-team"))
     if not secret.startswith(ACCESS_PREFIX):
-        principal = await authenticate(rt, secret, user=user, team=team)
+        principal = (await authenticate(rt, secret, user=user, team=team)).personal
     elif user is None and team is None:
         principal = await _holder_of(rt, secret)
     else:

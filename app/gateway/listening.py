@@ -9,7 +9,7 @@ from app.gateway.request import Request
 from app.upstream.exchange import Json
 from app.upstream.messages import notification, object_at
 
-CHECK_CALLER_SECONDS = 5.0
+CHECK_CALLER_SECONDS = 3.0
 
 _SUBSCRIPTION_ID = "io.modelcontextprotocol/subscriptionId"
 

@@ -180,3 +180,15 @@ async def test_a_client_may_be_known_by_its_metadata_document(service, user):
             copied = await browser.get(OAuthClient(service, f"{url}.copy").authorize_url())
     assert "its own URL" in copied.text
     assert [each["client_name"] for each in await user.list("/v1/gateway/clients")] == ["Published"]
+
+
+async def test_consent_works_behind_https(deployment):
+    """The session's cookie has another name there."""
+    service = await deployment.start(worker=False, public_url="https://deputize.example.com")
+    client, user = OAuthClient(service), service.admin.as_user()
+    await client.register()
+    link = (await user.post("/v1/login-links", {}))["url"]
+    signed_in = await client.http.get("/login", params=query_of(link))
+    cookie = {"cookie": signed_in.headers["set-cookie"].partition(";")[0]}
+    page = await client.http.get(client.authorize_url(resource="https://deputize.example.com/mcp"), headers=cookie)
+    assert "Let Editor use your tools?" in page.text

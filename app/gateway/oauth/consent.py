@@ -9,17 +9,15 @@ from starlette.datastructures import QueryParams
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
+from app.auth import cookies
 from app.auth.principal import Principal
 from app.auth.service import authenticate
 from app.connections.models import Connection
 from app.core.authlib_bridge import OAuth2Request
 from app.core.errors import DeputizeError, Forbidden, Unauthenticated
 from app.core.runtime import Runtime
-from app.gateway import admission
 from app.gateway.oauth import clients, pages
 from app.gateway.oauth.server import AuthorizationServer, Consent
-
-_SESSION_COOKIE = "deputize_session"
 
 
 async def authorize(rt: Runtime, request: Request) -> Response:
@@ -56,7 +54,7 @@ def _respond(rt: Runtime, session: Session, request: Request, visitor: Principal
         return pages.problem(404, f"The client asks for the connection `{only}`, and you have none of that name.")
     if form is None:
         where = grant.redirect_uri or ""
-        return pages.consent(grant.client, where, owner.user, offered, later=not only, proof=_proof(request))
+        return pages.consent(grant.client, where, owner.user, offered, later=not only, proof=_proof(rt, request))
     chosen = [each.id for each in offered if each.id in form.getlist("connection")]
     consent = Consent(owner, chosen, "later" in form and not only) if form.get("decision") == "allow" else None
     return server.create_authorization_response(asked, grant_user=consent, grant=grant)
@@ -65,19 +63,22 @@ def _respond(rt: Runtime, session: Session, request: Request, visitor: Principal
 async def _visitor(rt: Runtime, request: Request) -> Principal | None:
     """Only a console session consents. A token in its cookie could otherwise make itself a longer life."""
     try:
-        principal = await authenticate(rt, request.cookies.get(_SESSION_COOKIE, ""))
+        principal = await authenticate(rt, _session_secret(rt, request))
     except Unauthenticated:
         return None
-    return principal if principal.credential_kind == "session" else None
+    return principal.personal if principal.credential_kind == "session" else None
 
 
-def _proof(request: Request) -> str:
+def _session_secret(rt: Runtime, request: Request) -> str:
+    return request.cookies.get(cookies.name(rt.settings, cookies.SESSION), "")
+
+
+def _proof(rt: Runtime, request: Request) -> str:
     """Only a page that was shown to this session, for this very request, holds it."""
-    return hmac.digest(request.cookies[_SESSION_COOKIE].encode(), request.scope["query_string"], "sha256").hex()
+    return hmac.digest(_session_secret(rt, request).encode(), request.scope["query_string"], "sha256").hex()
 
 
 def _check_came_from_our_page(rt: Runtime, request: Request, form: QueryParams) -> None:
-    ours = admission.origin_of(rt.settings.public_url)
-    is_proven = hmac.compare_digest(_proof(request).encode(), form.get("proof", "").encode())
-    if not is_proven or request.headers.get("origin", ours) != ours:
+    is_proven = hmac.compare_digest(_proof(rt, request).encode(), form.get("proof", "").encode())
+    if not is_proven or cookies.is_foreign(rt.settings, request.headers):
         raise Forbidden("cross_site_request", "This answer did not come from the consent page.")

@@ -2,6 +2,7 @@ from collections.abc import Callable
 from time import monotonic
 from typing import TypeVar
 
+from app.core.errors import NotFound
 from app.core.runtime import Runtime
 from app.work.models import Work
 
@@ -18,7 +19,9 @@ async def until(rt: Runtime, work: W, ready: Callable[[W], bool], *, seconds: fl
     deadline = monotonic() + seconds
     async with rt.bus.inbox(work.id) as inbox:
         while True:
-            work = await rt.db.get(type(work), work.id) or work
+            if (found := await rt.db.get(type(work), work.id)) is None:  # Its user was erased.
+                raise NotFound.of(str(work.__tablename__).removesuffix("s"))
+            work = found
             if ready(work) or monotonic() >= deadline or rt.stopping.is_set():
                 return work
             # A change of state is announced with an empty message; a run's events and text share the topic.

@@ -45,7 +45,14 @@ async def serving(app, listener=None, lifespan="off"):
     """Yields the base URL. Pass a `listener` when the application must know its URL beforehand."""
     listener = listener or bind_loopback()
     server = _Server(
-        uvicorn.Config(app, lifespan=lifespan, log_config=None, access_log=False, timeout_graceful_shutdown=0.2)
+        uvicorn.Config(
+            app,
+            lifespan=lifespan,
+            log_config=None,
+            access_log=False,
+            timeout_graceful_shutdown=0.2,
+            timeout_keep_alive=75,
+        )
     )
     url = url_of(listener)
     task = asyncio.create_task(server.serve([listener]))

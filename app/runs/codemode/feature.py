@@ -1,5 +1,91 @@
-from app.runs.harness import Feature
+"""Lets the model call tools from a program."""
+
+import asyncio
+from dataclasses import replace
+from functools import cached_property
+
+from app.agent.prompt import Prompt
+from app.calls.built_in import BuiltIn, Outcome
+from app.calls.errand import Errand
+from app.runs.codemode.fields import RUN_CODE
+from app.runs.codemode.functions import Functions
+from app.runs.codemode.program import Program
+from app.runs.harness import Feature, Harness
+from app.runs.toolsearch.fields import SEARCH_TOOLS
+from app.wrappers.stubs import ToolDefinition
+
+_INPUT = {
+    "type": "object",
+    "properties": {"code": {"type": "string", "minLength": 1, "maxLength": 100_000}},
+    "required": ["code"],
+}
+_DESCRIPTION = """\
+Runs a Python program in which tools are global async functions: `await name(key=value)`, with any dash in a name as \
+an underscore. You see only what it prints and the value of its last expression, so filter large results in the program.
+- A tool gives its structured result, or else its text, parsed if that is JSON; several blocks give a list.
+- A denied call raises PermissionError, and a failed one RuntimeError. TimeoutError means that it may have run: do not \
+repeat it. A call that needs approval just takes longer.
+- `asyncio.gather` runs calls together. It takes no `return_exceptions`, so catch inside each coroutine.
+- It is a subset of Python, with json, re, math, datetime, collections, itertools and csv, but no files, network, \
+environment or sleep. No variable outlives its program.
+- Limits: {limits.seconds:g} s of computing, {limits.memory_mb} MB, {limits.calls} calls, and \
+{limits.output_chars} characters of output."""
 
 
 class CodeMode(Feature):
-    pass
+    def __init__(self, harness: Harness) -> None:
+        super().__init__(harness)
+        self._listing: str | None = None
+
+    async def set_up(self) -> None:
+        if self.plan.code_mode:
+            description = _DESCRIPTION.format(limits=self.plan.code_limits)
+            self.harness.toolbox.add(BuiltIn(RUN_CODE, description, _INPUT, self._run_code))
+
+    async def shape(self, prompt: Prompt) -> Prompt:
+        if not self.in_code:
+            return prompt
+        if self._listing is None:
+            self._listing = await asyncio.to_thread(self._list_functions)
+        tools = [
+            replace(tool, description=f"{tool.description}\n\n{self._listing}") if tool.name == RUN_CODE else tool
+            for tool in prompt.tools
+            if tool.name not in self.in_code
+        ]
+        return replace(prompt, tools=tools)
+
+    @cached_property
+    def in_code(self) -> dict[str, None]:
+        """In order, the tools that the model is shown only as functions. Empty if a rule denies `run_code`."""
+        box = self.harness.toolbox
+        if not self.plan.code_mode or all(spec.name != RUN_CODE for spec in box.specs):
+            return {}
+        names = [spec.name for spec in box.specs if box.targets[spec.name].built_in is None]
+        return dict.fromkeys(filter(self._is_callable, names))
+
+    @cached_property
+    def functions(self) -> Functions:
+        """A denied tool is here with no definition, so that calling it is on record as a denial."""
+        box = self.harness.toolbox
+        offered = {
+            spec.name: ToolDefinition(spec.name, spec.description, info.input_schema, info.output_schema)
+            for spec in box.specs
+            for info in [box.targets[spec.name].info]
+        }
+        anything = {"type": "object", "additionalProperties": True}
+        names = filter(self._is_callable, box.targets)
+        return Functions({name: offered.get(name) or ToolDefinition(name, "", anything) for name in names})
+
+    def _is_callable(self, name: str) -> bool:
+        """Tools that end the turn, or that run agents or programs, are for the model to call itself."""
+        built_in = self.harness.toolbox.targets[name].built_in
+        is_special = built_in is not None and (built_in.concurrent or name in (RUN_CODE, SEARCH_TOOLS))
+        return not is_special and not self.harness.tools.ends_turn(name)
+
+    def _list_functions(self) -> str:
+        if self.plan.tool_search is not False and any(spec.name == SEARCH_TOOLS for spec in self.harness.toolbox.specs):
+            return f"Get the signatures of the functions that you need from `{SEARCH_TOOLS}`."
+        return f"```python\n{self.functions.signatures(self.in_code)}\n```"
+
+    async def _run_code(self, errand: Errand) -> Outcome:
+        return await Program(self.harness, self.functions, errand).run()

@@ -1,0 +1,185 @@
+import asyncio
+import os
+import signal
+import sys
+import zlib
+from pathlib import Path
+
+import pytest
+
+from app.sandbox.interpreters import Interpreters
+from app.sandbox.programs import CodeLimits, Ended, Paused, Raise, Return
+from tests.support.waiting import until
+
+STUBS = "from typing import Any\nasync def tool(*, x: Any = ...) -> Any: ...\n"
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="finds processes in /proc")
+
+
+@pytest.fixture
+async def sandbox():
+    yield (interpreters := Interpreters())
+    await interpreters.aclose()
+
+
+@pytest.fixture
+def run(sandbox):
+    """Runs a program to its end, storing it at each wait and answering each call with its own argument."""
+
+    async def to_the_end(code, **fields):
+        limits = CodeLimits(**fields)
+        step = await sandbox.start(code, STUBS, ["tool"], limits)
+        while isinstance(step, Paused):
+            step = Paused.model_validate_json(step.model_dump_json())
+            step = await sandbox.resume(step, {it.number: Return(it.arguments.get("x")) for it in step.pending}, limits)
+        return step
+
+    return to_the_end
+
+
+def our_interpreters():
+    """Processes named monty whose parent is this one."""
+    found = []
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        try:
+            pid, name, state, parent = stat.read_text().split()[:4]
+        except OSError:
+            continue
+        if (name, parent) == ("(monty)", str(os.getpid())) and state != "Z":
+            found.append(int(pid))
+    return found
+
+
+@pytest.mark.parametrize(
+    ("code", "value"),
+    [
+        ("await tool(x=1) + 1", 2),
+        ("if await tool(x=True):\n    return 'early'\n'late'", "early"),
+        ("other = tool\nawait other(x=(1, 2))", [1, 2]),
+        ("import asyncio\nasync def main():\n    return await tool(x=3)\nasyncio.run(main())", 3),
+        ("import datetime\n{1: {datetime.date(2030, 1, 2)}, 'n': float('nan')}", {"1": ["2030-01-02"], "n": "nan"}),
+        ("from dataclasses import dataclass\n@dataclass\nclass P:\n    x: int\nP(1)", {"x": 1}),
+        ("import json, re, math, collections, itertools, csv\ncollections.Counter('aab')", {"a": 2, "b": 1}),
+    ],
+)
+async def test_a_program_gives_its_value_as_json(run, code, value):
+    ended = await run(code)
+
+    assert (ended.error, ended.value) == (None, value)
+
+
+@pytest.mark.parametrize(
+    ("code", "parts"),
+    [
+        ("x = 1\ndef (:", ["main.py:2:", "invalid-syntax"]),
+        ("x = 1\nawait tool(y=1)\nreturn x", ["main.py:2:", "none of it ran"]),
+        ("tool()\n1", ["main.py:1:", "not awaited"]),
+        ("x = await tool(x=0)\n1 / x", ["line 2", "ZeroDivisionError"]),
+        ("await tool(1)  # type: ignore", ["line 1", "only keyword arguments"]),
+        ("await other()  # type: ignore", ["line 1", "NameError"]),
+        ("await tool(x=b'a')", ["line 1", "JSON cannot carry bytes"]),
+        ("await tool(x=['a' * 100_000] * 10_000)", ["line 1", "larger than"]),
+        ("x: list = ['a' * 1000]\nfor _ in range(50):\n    x = [x, x]\nx", ["larger than"]),
+        ("x: list = []\nfor _ in range(10_000):\n    x = [x]\nx", ["nests more than"]),
+        ("10 ** 5000", ["too many digits"]),
+        ("def f(): f()\nf()", ["RecursionError"]),
+        ("raise ValueError('a' * 100_000 + 'end')", ["line 1", "[...]", "end"]),
+        ("while True:\n    print('a' * 10_000)", ["printed far too much"]),
+    ],
+)
+async def test_a_fault_ends_the_program_with_its_cause(run, code, parts):
+    error = (await run(code)).error
+
+    assert [part for part in parts if part not in error] == [], error
+    assert len(error) < 5_000
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "open(PATH).read()",
+        "open(PATH, 'w').write('changed')",
+        "import pathlib\npathlib.Path(PATH).read_text()",
+        "import os\nos.getenv('SANDBOX_SECRET')",
+        "import os\nos.environ",
+        "import socket  # type: ignore",
+        "import subprocess  # type: ignore",
+        "import time\ntime.sleep(100)",
+    ],
+)
+async def test_nothing_outside_the_program_can_be_reached(run, code, tmp_path, monkeypatch):
+    (path := tmp_path / "file").write_text("hidden")
+    monkeypatch.setenv("SANDBOX_SECRET", "hidden")
+
+    ended = await run(code.replace("PATH", repr(str(path))))
+
+    assert ended.error.startswith("Traceback")
+    assert ("hidden" in str(ended), path.read_text()) == (False, "hidden")
+
+
+async def test_the_limits_cannot_be_caught(run):
+    guarded = "try:\n    {}\nexcept BaseException:\n    pass"
+
+    assert "TimeoutError" in (await run(guarded.format("while True: pass"), seconds=0.05)).error
+    assert "MemoryError" in (await run(guarded.format("x = 'a' * 20_000_000"), memory_mb=16)).error
+    assert "limit of 1 tool calls" in (await run(guarded.format("while True: await tool()"), calls=1)).error
+
+
+async def test_time_memory_and_output_add_up_across_resumes(run):
+    busy = "while True:\n    sum(range(200_000))\n    await tool()\n    print('step')"
+    timed_out = await run(busy, seconds=0.1, calls=1000)
+    assert "TimeoutError" in timed_out.error
+    assert "step" in timed_out.printed.text
+
+    hoarding = await run("x = []\nfor n in range(9):\n    x.append(str(n) * 500_000)\n    await tool()", memory_mb=16)
+    assert "MemoryError" in hoarding.error
+
+    printed = (await run("for _ in range(3):\n    print('a' * 59)\n    await tool()", output_chars=100)).printed
+    assert (len(printed.text), printed.left_out) == (100, 80)
+
+
+async def test_gathered_calls_are_answered_one_by_one(sandbox):
+    code = """
+import asyncio
+async def attempt(n):
+    try:
+        return await tool(x=n)
+    except PermissionError as error:
+        return str(error)
+await asyncio.gather(attempt(1), attempt(2))
+"""
+    both = await sandbox.start(code, STUBS, ["tool"], CodeLimits())
+    one = await sandbox.resume(both, {2: Raise("PermissionError", "no")}, CodeLimits())
+
+    assert [call.arguments for call in one.pending] == [{"x": 1}]
+    assert (await sandbox.resume(one, {1: Return("yes")}, CodeLimits())).value == ["yes", "no"]
+
+
+@pytest.mark.parametrize("snapshot", [b"not zlib", zlib.compress(b"another version's format")])
+async def test_a_snapshot_that_does_not_load_is_an_error(sandbox, snapshot):
+    paused = await sandbox.start("await tool()", STUBS, ["tool"], CodeLimits())
+
+    ended = await sandbox.resume(paused.model_copy(update={"snapshot": snapshot}), {1: Return(1)}, CodeLimits())
+
+    assert isinstance(ended, Ended)
+    assert "could not be loaded" in ended.error
+
+
+@on_linux
+async def test_a_busy_program_holds_up_nobody_and_dies_when_cancelled(sandbox, run):
+    busy = asyncio.create_task(run("while True: pass", seconds=30))
+    await until(our_interpreters)
+
+    assert (await run("1 + 1")).value == 2
+    assert not busy.done()
+    busy.cancel()
+    await until(lambda: not our_interpreters(), timeout=20)
+
+
+@on_linux
+async def test_a_step_whose_process_is_killed_is_taken_again(run):
+    running = asyncio.create_task(run("while True: pass", seconds=1))
+    await until(our_interpreters)
+
+    os.kill(our_interpreters()[0], signal.SIGKILL)
+
+    assert "TimeoutError" in (await running).error

@@ -88,7 +88,7 @@ async def _look_again(rt: Runtime, erasure: Erasure, finished_at: datetime) -> N
 async def _sweep(rt: Runtime, erasure: Erasure) -> None:
     await belongings.delete_all(rt, erasure.id, _actor(erasure))
     await mentions.unname_decisions(rt, erasure.id)
-    await rt.db.write(partial(usage.erase, user_id=erasure.id), lock=[erasure.id, usage.LOCK])
+    await usage.erase_in_steps(rt, erasure.id)
 
 
 def _finish(user_id: str, tx: Tx) -> None:

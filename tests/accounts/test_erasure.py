@@ -1,4 +1,5 @@
 import asyncio
+import itertools
 import secrets
 from datetime import timedelta
 
@@ -78,6 +79,7 @@ async def test_erasure_leaves_amounts_and_a_ledger_that_verifies_and_nothing_els
     await browser.get("/v1/me", expect=401)
     await admin.delete(f"/v1/users/{id}", expect=404)
     assert (await user.get("/v1/me"))["id"] != id
+    await admin.delete(f"/v1/webhooks/{hook['id']}")
 
 
 async def test_work_in_flight_is_ended_and_leaves_nothing_when_it_returns(service, admin, vendor, model, mark):
@@ -103,9 +105,9 @@ async def test_work_in_flight_is_ended_and_leaves_nothing_when_it_returns(servic
     assert await tables_holding(service.rt, mark) == set()
 
 
-async def test_a_request_that_was_let_in_before_the_erasure_is_swept_up_after_it(
-    service, admin, guarded, mark, monkeypatch
-):
+async def test_a_request_that_was_let_in_before_the_erasure_is_swept_up_after(deployment, guarded, mark, monkeypatch):
+    service = await deployment.start(worker=False)
+    admin = service.admin
     user, stall = admin.as_user(f"user-{mark}"), Stall()
     id = (await user.get("/v1/me"))["id"]
     guarded.auth.before_token = lambda form: _then_nothing(stall)
@@ -132,15 +134,16 @@ async def _then_nothing(stall):
 
 async def test_another_process_finishes_an_erasure_that_was_cut_short(deployment, guarded, model, mark, monkeypatch):
     monkeypatch.setattr(belongings, "ROWS_AT_ONCE", 2)
-    async with deployment.running() as first:
-        user = first.admin.as_user(f"user-{mark}")
-        await leave_traces(first.admin, user, guarded, model, mark)
-        delete, batches = belongings._delete, iter(range(6))
+    name = f"user-{mark}"
+    async with deployment.running() as working:
+        await leave_traces(working.admin, working.admin.as_user(name), guarded, model, mark)
+    async with deployment.running(worker=False) as first:
+        delete, batches = belongings._delete, itertools.count()
         with monkeypatch.context() as patch:
-            patch.setattr(belongings, "_delete", lambda *given: delete(*given) if next(batches, 0) < 5 else 1 / 0)
-            await first.admin.delete(f"/v1/users/{user.name}", expect=500)
-        await user.get("/v1/me", expect=403)
-        await first.admin.patch(f"/v1/users/{user.name}", {"disabled": False}, expect=409)
+            patch.setattr(belongings, "_delete", lambda *given: delete(*given) if next(batches) < 5 else 1 / 0)
+            await first.admin.delete(f"/v1/users/{name}", expect=500)
+        await first.admin.as_user(name).get("/v1/me", expect=403)
+        await first.admin.patch(f"/v1/users/{name}", {"disabled": False}, expect=409)
     second = await deployment.start(worker=False)
     assert len(await tables_holding(second.rt, mark)) > 5
 
@@ -170,3 +173,4 @@ async def test_an_erased_approvers_name_leaves_other_peoples_approvals(service, 
 
     assert await tables_holding(service.rt, mark) == set()
     assert (await owner.get(f"/v1/approvals/{approval_id}"))["decided_by"] == id
+    await admin.delete(f"/v1/webhooks/{hook['id']}")

@@ -15,6 +15,7 @@ from app.core.runtime import Runtime
 
 _WEB_SCHEMES = {"https": "https", "wss": "https", "http": "http", "ws": "http"}
 _DEFAULT_PORTS = {"https": 443, "http": 80}
+_TRANSPORT_ENDINGS = ("mcp", "sse", "ws")
 _HOST = re.compile(rb"[\w.:-]+")
 _AROUND = re.compile(r"^[\s\u200b\ufeff]+|[\s\u200b\ufeff]+$")
 
@@ -23,6 +24,14 @@ _AROUND = re.compile(r"^[\s\u200b\ufeff]+|[\s\u200b\ufeff]+$")
 class _Place:
     origin: str
     path: tuple[str, ...]
+
+    def is_beside(self, listed: "_Place") -> bool:
+        is_beneath = self.path[: len(listed.path)] == listed.path
+        return self.origin == listed.origin and (is_beneath or self._stem == listed._stem)
+
+    @property
+    def _stem(self) -> tuple[str, ...]:
+        return self.path[:-1] if self.path and self.path[-1] in _TRANSPORT_ENDINGS else self.path
 
 
 def read_url(text: str) -> str:
@@ -77,6 +86,14 @@ def servers_matching(rt: Runtime, connection: Connection) -> set[str]:
     if connection.url is None:
         return {connection.server}
     return {connection.server, origin_of(connection.url), *_listed_near(rt, connection.url)}
+
+
+def servers_beside(rt: Runtime, connection: Connection) -> set[str]:
+    """The listed servers that an unlisted address may well reach: it is beneath one, or its other transport."""
+    if connection.url is None or _listed_near(rt, connection.url):
+        return set()
+    place = _place(connection.url)
+    return {name for name, listed in rt.config.servers.items() if listed.url and place.is_beside(_place(listed.url))}
 
 
 def _listed_near(rt: Runtime, url: str) -> list[str]:

@@ -27,6 +27,10 @@ class Verdict:
     """`team` is an approver of the requester's team who is not the requester."""
     can_remember: bool = False
 
+    @property
+    def strictness(self) -> tuple[int, bool, bool]:
+        return STRICTNESS[self.effect], self.approver == "team", not self.can_remember
+
 
 @dataclass(frozen=True, slots=True)
 class Clause:

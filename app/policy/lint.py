@@ -106,6 +106,8 @@ def _names_a_reading_anywhere(rule: Rule) -> bool:
 
 
 def _no_match(rule: Rule, known: list[_Known]) -> str:
+    if rule.server is None and rule.tool.startswith("deputize."):
+        return f"`{rule.tool}` applies if a run has such a built-in tool. Their names are not checked, so check it."
     where = f" on `{rule.server}`" if rule.server not in (None, "*") else ""
     if not known:
         advice = "No connection that it would bind has been made yet, so check the spelling yourself."

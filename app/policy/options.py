@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from app.catalog.service import ToolInfo
-from app.connections.addresses import origin_of, read_url, servers_matching
+from app.connections.addresses import origin_of, read_url, servers_beside, servers_matching
 from app.connections.models import Connection
 from app.core.config.policy import ToolOptions
 from app.core.errors import Invalid, SetupError
@@ -16,7 +16,7 @@ def is_read_only(rt: Runtime, connection: Connection, tool: ToolInfo) -> bool:
         return True  # By the protocol, rather than by the server's word.
     is_hinted = tool.annotations.get("readOnlyHint") is True and not tool.changed
     distrusted = rt.shared(Options).distrusted
-    return is_hinted and not (distrusted and distrusted & _names(rt, connection))
+    return is_hinted and not (distrusted and distrusted & (_names(rt, connection) | servers_beside(rt, connection)))
 
 
 def may_repeat(rt: Runtime, connection: Connection, tool: ToolInfo) -> bool:

@@ -1,6 +1,6 @@
 """Decides whether a call runs, asks a person, or is denied."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Literal
@@ -9,7 +9,7 @@ from sqlmodel import Session, select
 
 from app.catalog import service as catalog
 from app.catalog.service import ToolInfo
-from app.connections.addresses import servers_matching
+from app.connections.addresses import servers_beside, servers_matching
 from app.connections.models import Connection
 from app.core.db.models import Actor, Owner
 from app.core.db.transaction import Tx
@@ -38,7 +38,18 @@ class Subject:
 
 
 def decide(rt: Runtime, session: Session, subject: Subject) -> Verdict:
-    connection, tool, clauses = subject.connection, subject.tool, naming(rt, session, subject)
+    readings = _readings(naming(rt, session, subject), servers_beside(rt, subject.connection))
+    return max((_decide(rt, session, subject, clauses) for clauses in readings), key=lambda verdict: verdict.strictness)
+
+
+def _readings(clauses: Sequence[Clause], beside: set[str]) -> list[tuple[Clause, ...]]:
+    """An address beside a listed server may be that server or another. It is held to the stricter reading."""
+    certain = tuple(clause for clause in clauses if clause.server not in beside)
+    return [certain] if len(certain) == len(clauses) else [certain, tuple(clauses)]
+
+
+def _decide(rt: Runtime, session: Session, subject: Subject, clauses: Sequence[Clause]) -> Verdict:
+    connection, tool = subject.connection, subject.tool
     ruled = engine.weigh(clauses, subject.arguments)
     verdict = ruled or _by_default(rt, connection, tool)
     if tool.changed:
@@ -55,7 +66,7 @@ def decide(rt: Runtime, session: Session, subject: Subject) -> Verdict:
 def naming(rt: Runtime, session: Session, subject: Subject) -> list[Clause]:
     """The rules that bind the caller and name the tool."""
     clauses = rt.shared(store.Rulebook).binding(session, subject.owner, subject.agent)
-    servers = servers_matching(rt, subject.connection) if any(clause.server for clause in clauses) else set()
+    servers = _servers(rt, subject.connection) if any(clause.server for clause in clauses) else set()
     return [clause for clause in clauses if clause.names(subject.connection.name, servers, subject.tool.name)]
 
 
@@ -71,13 +82,16 @@ def standing(
 ) -> dict[str, Effect]:
     """For each tool: `deny` if it is denied whatever the arguments, `ask` if it may ask, otherwise `allow`."""
     clauses = rt.shared(store.Rulebook).binding(session, owner, agent)
-    servers, remembered = servers_matching(rt, connection), store.remembered(session, connection.id, session_id)
+    servers, beside = _servers(rt, connection), servers_beside(rt, connection)
+    remembered = store.remembered(session, connection.id, session_id)
     outlook = cache(engine.outlook)  # Most tools of a large server are named by the same few rules.
 
     def of(tool: ToolInfo) -> Effect:
-        named = tuple(clause for clause in clauses if clause.names(connection.name, servers, tool.name))
-        effects = outlook(named, _by_default(rt, connection, tool).effect, remembered.get(tool.digest))
-        return "deny" if effects == {"deny"} else "ask" if "ask" in effects or tool.changed else "allow"
+        named = [clause for clause in clauses if clause.names(connection.name, servers, tool.name)]
+        default = _by_default(rt, connection, tool).effect
+        outlooks = [outlook(reading, default, remembered.get(tool.digest)) for reading in _readings(named, beside)]
+        may_ask = tool.changed or any("ask" in effects for effects in outlooks)
+        return "deny" if {"deny"} in outlooks else "ask" if may_ask else "allow"
 
     return {tool.name: of(tool) for tool in (tools.values() if isinstance(tools, Mapping) else tools)}
 
@@ -98,6 +112,10 @@ def remember(tx: Tx, subject: Subject, how: Literal["session", "always"], actor:
         store.remove(tx, earlier, actor)
     terms: dict[str, Any] = {"scope": subject.owner.user_id, "level": "user", "tool": f"{connection.name}.{tool.name}"}
     store.add(tx, Rule(id=new_id("rule"), effect="allow", **terms, **bound, **subject.owner.columns), actor)
+
+
+def _servers(rt: Runtime, connection: Connection) -> set[str]:
+    return servers_matching(rt, connection) | servers_beside(rt, connection)
 
 
 def _by_default(rt: Runtime, connection: Connection, tool: ToolInfo) -> Verdict:

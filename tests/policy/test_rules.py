@@ -204,3 +204,9 @@ async def test_changes_to_rules_are_in_the_ledger(notes):
     assert len(entries) == 2
     assert "rule.deleted" in entries[0]
     assert "rule.created" in entries[1]
+
+
+async def test_a_rule_for_a_built_in_tool_is_not_said_to_do_nothing(notes):
+    [warning] = (await notes.rule("deputize.run_code", "deny"))["warnings"]
+    assert "not checked" in warning["detail"]
+    assert "does nothing" not in warning["detail"]

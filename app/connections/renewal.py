@@ -5,6 +5,7 @@ Callers in one process share a task. Between processes, a lease on the row decid
 
 import asyncio
 import random
+from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 from typing import Literal
@@ -78,8 +79,12 @@ async def _renew(rt: Runtime, seen: Connection, insist: bool) -> Connection | No
 
     async def refresh_if_free() -> tuple[Connection | None, _Standing]:
         with presence.working_on(turn):
-            row, standing = await rt.db.write(claim, lock=seen.user_id)
-            return (await _refresh(rt, row), "settled") if row and standing == "free" else (row, standing)
+            try:
+                row, standing = await rt.db.write(claim, lock=seen.user_id)
+                return (await _refresh(rt, row), "settled") if row and standing == "free" else (row, standing)
+            except Exception:
+                rt.spawn(_let_go(rt, seen, f"{presence.id}/{turn}"))
+                raise
 
     while True:
         row, standing = await rt.db.read(look)
@@ -88,6 +93,20 @@ async def _renew(rt: Runtime, seen: Connection, insist: bool) -> Connection | No
         if standing == "settled":
             return row
         await asyncio.sleep(_WATCH_SECONDS)
+
+
+async def _let_go(rt: Runtime, connection: Connection, holder: str) -> None:
+    """Other processes see only that this one is alive, so they would wait on a dropped lease for ever."""
+
+    def release(tx: Tx) -> None:
+        row = tx.get(Connection, connection.id)
+        if row is not None and row.refresh_holder == holder:
+            row.refresh_holder = None
+
+    while True:
+        with suppress(Unavailable):
+            return await rt.db.write(release, lock=connection.user_id)
+        await asyncio.sleep(1)
 
 
 async def _refresh(rt: Runtime, claimed: Connection) -> Connection | None:

@@ -8,6 +8,7 @@ from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, R
 from app.connections import care
 from app.connections.line import NeedsAuthorization, still_needs
 from app.connections.models import Connection, Revocation
+from app.core.errors import Unavailable
 from app.upstream.exchange import NotSent
 from app.work.models import Event
 from tests.connections.aids import LONG_AGO, age_token, at_rest, path, send, set_columns, works
@@ -211,3 +212,25 @@ async def test_care_sends_a_revocation_that_met_an_outage(service, user, guarded
     await care.tend(service.rt)
     await until(lambda: guarded.auth.grants[0].revoked)
     assert await service.rt.db.all(select(Revocation).where(owed)) == []
+
+
+async def test_a_refresh_that_could_not_record_its_end_holds_up_no_other_process(deployment, guarded, monkeypatch):
+    one, other = await deployment.start(worker=False), await deployment.start(worker=False)
+    user = one.admin.as_user()
+    made = await at_rest(user, guarded)
+
+    async def database_away(*_, **__):
+        raise Unavailable("database_unavailable", "The database cannot be reached.")
+
+    def everything_fails(form):
+        monkeypatch.setattr(one.rt.db, "write", database_away)
+        return Response(status_code=503)
+
+    guarded.auth.before_token = everything_fails
+    await user.post(path(made, "refresh"), expect=503)
+    guarded.auth.before_token = None
+    monkeypatch.undo()
+
+    async with asyncio.timeout(20):
+        refreshed = await other.admin.as_user(user.name).post(path(made, "refresh"))
+    assert refreshed["refreshed_at"] != made["refreshed_at"]

@@ -14,7 +14,7 @@ from app.connections.line import Line, NeedsAuthorization, Sent, open_line
 from app.connections.models import Connection
 from app.connections.service import require_enabled
 from app.core.db.transaction import Tx
-from app.core.errors import Conflict, DeputizeError, NotFound, UpstreamFailed
+from app.core.errors import Conflict, DeputizeError, Invalid, NotFound, UpstreamFailed
 from app.core.ids import now
 from app.core.runtime import Runtime
 from app.upstream.exchange import Lost, NotSent, Refused, Replied
@@ -133,7 +133,7 @@ def _failure(connection: Connection, outcome: Sent) -> DeputizeError:
             return Conflict("needs_authorization", f"{cannot} {fix}", connection_id=connection.id)
         case Lost(code="reply_too_large"):
             limits = "The limits are DEPUTIZE_MAX_TOOLS and DEPUTIZE_MAX_REPLY_BYTES."
-            return UpstreamFailed("too_many_tools", f"{cannot} {outcome.reason} {limits}")
+            return Invalid("too_many_tools", f"{cannot} {outcome.reason} {limits}")
         case NotSent() | Lost():
             return UpstreamFailed(outcome.code, f"{cannot} {outcome.reason}")
         case Refused():

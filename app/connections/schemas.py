@@ -1,6 +1,6 @@
 import re
 from datetime import datetime
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, StringConstraints, model_validator
 
@@ -42,7 +42,7 @@ def _without_scheme(token: str) -> str:
     return re.sub(r"(?i)^bearer\s+", "", token)
 
 
-Name = Annotated[str, StringConstraints(max_length=48), AfterValidator(_name)]
+Name = Annotated[str, StringConstraints(max_length=64), AfterValidator(_name)]
 Url = Annotated[str, StringConstraints(max_length=4096)]
 Scopes = Annotated[
     list[Annotated[str, StringConstraints(pattern=r"^[!#-\[\]-~]{1,500}$")]],
@@ -117,9 +117,25 @@ class ConnectionUpdate(Body):
 
     name: Name | None = None
     disabled: bool | None = None
+    status: Literal["disabled", "connected"] | None = Field(default=None, description="Another way to say `disabled`.")
     auth: Auth | None = None
     variables: _Variables | None = Field(default=None, repr=False)
     return_url: Url | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _keeps_its_server(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given.keys() & {"url", "server"}:
+            raise ValueError("a connection's `url` and `server` cannot change. Leave them out, or make a new one")
+        return given
+
+    @model_validator(mode="after")
+    def _read_status(self) -> Self:
+        if self.status is not None:
+            if self.disabled is not None:
+                raise ValueError("give `status` or `disabled`, and not both")
+            self.disabled = self.status == "disabled"
+        return self
 
 
 class Authorize(Body):

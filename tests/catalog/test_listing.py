@@ -142,7 +142,7 @@ async def test_too_many_tools_names_the_limit(deployment, vendor):
     _, path = await connected(user, vendor)
     vendor.add_tool("third", nothing)
 
-    assert "DEPUTIZE_MAX_TOOLS" in (await user.get(path, refresh=True, expect=424))["detail"]
+    assert "DEPUTIZE_MAX_TOOLS" in (await user.get(path, refresh=True, expect=422))["detail"]
     assert await names(user, path) == ["read_note", "write_note"]
 
 

@@ -72,7 +72,7 @@ async def test_a_server_that_cannot_be_used_is_explained_and_nothing_is_stored(u
 @pytest.mark.parametrize(
     "fields",
     [
-        *({"name": name} for name in ["", "Notes", "a.b", "a__b", "a_", "a\n", "deputize", "team-a", "a" * 49]),
+        *({"name": name} for name in ["", "Notes", "a.b", "a__b", "a_", "a\n", "deputize", "team-a", "a" * 65]),
         {"server": "both"},
         {"auth": {"type": "bearer", "token": "a\r\nx-evil: 1"}},
         {"auth": {"type": "headers", "headers": {"Host": "elsewhere"}}},
@@ -154,3 +154,15 @@ async def test_changes_are_announced_on_the_bus(service, user):
         vendor.remove_tool("write_note")
         assert await changed.next(30) == {"connection_id": made["id"]}
         await user.delete(path(made))
+
+
+async def test_a_connection_is_switched_off_and_on_by_its_status(user, vendor):
+    made = await user.connect(vendor.url)
+    assert (await user.patch(path(made), {"status": "disabled"}))["status"] == "disabled"
+    assert (await user.patch(path(made), {"status": "connected"}))["status"] == "connected"
+    await user.patch(path(made), {"status": "connected", "disabled": True}, expect=422)
+
+
+async def test_a_new_url_is_refused_with_the_way_to_get_one(user, vendor):
+    problem = await user.patch(path(await user.connect(vendor.url)), {"url": f"{vendor.url}/2"}, expect=422)
+    assert "cannot change" in problem["detail"]

@@ -33,7 +33,7 @@ _IN_LINES: dict[int | str, dict[str, Any]] = {200: {"content": {_JSON_LINES: {"s
 async def _reach(caller: Caller) -> Scope:
     """`Principal.audits` as ids, since a checkpoint signs what it covers."""
     caller.require("usage")
-    if caller.owner is None:
+    if caller.owner is None or caller.is_admin:
         return Scope()
     return Scope(team_id=caller.owner.team_id) if caller.is_auditor else Scope(user_id=caller.owner.user_id)
 

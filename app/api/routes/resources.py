@@ -25,7 +25,7 @@ class PromptGet(Body):
 
 async def _call(rt: Rt, caller: Caller, id: str, method: str, **params: Any) -> CallPublic:
     caller.require("tools")
-    connection = await rt.db.read(lambda session: caller.find(session, Connection, id))
+    connection = await rt.db.read(lambda session: caller.personal.find(session, Connection, id))
     arguments = {name: value for name, value in params.items() if value is not None}
     body = CallCreate(tool=f"{connection.name}.{method}", arguments=arguments)
     return CallPublic.of(await direct.create(rt, caller, body, id=new_id("call"), method=method))

@@ -1,5 +1,6 @@
 import pytest
 
+from app.agent import compaction
 from app.agent.prompt import Prompt, ToolSpec
 from app.agent.transcript import Text, ToolEntry, UserEntry
 from app.demo.scripted import MODEL, model, respond
@@ -152,3 +153,12 @@ async def test_it_does_not_call_a_tool_that_is_not_offered(tracker, tokens):
         chat = Conversation(client, hidden=["close_issue"])
         assert "does not offer it" in await chat.ask("Close #1")
     assert len(chat.calls) == 1
+
+
+async def test_a_request_for_a_summary_gets_a_note_and_no_call():
+    said = [UserEntry(content=[Text(text="Close issue 1.")])]
+    prompt = Prompt(compaction.INSTRUCTIONS, said, [ToolSpec("work__list_issues", "", {})])
+    entry = (await respond(prompt, lambda delta: None)).entry
+
+    assert not entry.tool_calls
+    assert "cannot summarize" in entry.text

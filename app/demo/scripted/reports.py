@@ -13,6 +13,10 @@ INTRODUCTION = (
     "I am the demo's scripted model: I follow keywords, and my cost is a made-up sample. "
     "For a real model, set ANTHROPIC_API_KEY, OPENAI_API_KEY or GOOGLE_API_KEY and start the demo again."
 )
+NO_SUMMARY = (
+    "The demo's scripted model cannot summarize, so the earlier messages are left out here. "
+    "The session's transcript still has them."
+)
 NO_TRACKER = (
     "I only know the sample tracker, and this run does not have its tools. "
     "Run `deputize connect tracker URL` with the tracker's URL, which the demo printed when it started, "

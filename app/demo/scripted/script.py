@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from app.agent import compaction
 from app.agent.prompt import Prompt
 from app.agent.transcript import Text, ToolEntry, UserEntry
 from app.demo.scripted import reports
@@ -21,6 +22,8 @@ class Turn:
 
 
 def next_turn(prompt: Prompt) -> Turn:
+    if prompt.instructions.startswith(compaction.INSTRUCTIONS):
+        return Turn(reports.NO_SUMMARY)
     message, results = _current_exchange(prompt)
     if len(results) > 1:
         return Turn(reports.outcome(results[-1]))

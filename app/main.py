@@ -19,6 +19,7 @@ from app.policy.options import Options
 from app.runs.context.transforms import Transforms
 from app.runs.providers import Providers
 from app.runs.skills.folders import OperatorSkills
+from app.work import sweeper
 from app.work.presence import Presence
 from app.worker.service import working
 
@@ -49,6 +50,9 @@ async def open_process(
         await rt.shared(Watcher).start()
         if worker:
             await stack.enter_async_context(working(rt))
+        else:
+            # Only this process can tell that it has dropped a call which it still holds.
+            rt.every(settings.lease_seconds / 4, lambda: sweeper.requeue_stranded(rt))
         yield rt
 
 

@@ -1,6 +1,7 @@
 import asyncio
 import signal
 
+from app.core.errors import Unavailable
 from tests.providers import Call, Say
 from tests.support.client import next_of
 from tests.support.databases import needs_postgres
@@ -122,3 +123,22 @@ async def test_runs_work_with_no_redis_program_at_all(deployment, model, monkeyp
 
     assert (await service.admin.as_user().run())["output"] == "Hello."
     assert (await service.admin.get("/readyz"))["queue"] == "in_process"
+
+
+async def test_a_call_whose_outcome_an_api_process_cannot_commit_becomes_unknown(deployment, vendor, monkeypatch):
+    api = await deployment.start(worker=False, lease_seconds=4)
+    await deployment.start()
+    user = api.admin.as_user()
+
+    async def away(*_, **__):
+        raise Unavailable("database_unavailable", "Away.")
+
+    vendor.add_tool("write", lambda *_: monkeypatch.setattr(api.rt.db, "write", away) or "Done.")
+    await user.connect(vendor.url)
+    await user.allow("notes.write")
+
+    await user.post("/v1/calls", {"tool": "notes.write"}, expect=503)
+    monkeypatch.undo()
+
+    [call] = await user.list("/v1/calls")
+    assert ((await user.settled(call))["status"], len(vendor.calls)) == ("unknown", 1)

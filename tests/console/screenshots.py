@@ -31,6 +31,7 @@ async def for_review(visitor, pages, options, state):
         for width, size in (("wide", WIDE), ("narrow", NARROW)):
             await page.set_viewport_size(size)
             await loaded(page)
+            await page.evaluate("scrollTo(0, 0)")
             for scheme in ("light", "dark"):
                 await page.emulate_media(color_scheme=scheme)
                 await page.screenshot(path=options.review / f"{name}-{state}-{width}-{scheme}.png", full_page=True)

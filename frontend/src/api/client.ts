@@ -1,4 +1,4 @@
-import { MutationCache, QueryCache, QueryClient } from "@tanstack/react-query";
+import { MutationCache, type Query, QueryCache, QueryClient } from "@tanstack/react-query";
 import createFetchClient from "openapi-fetch";
 import createQueryClient from "openapi-react-query";
 import { parseJson } from "@/lib/json";
@@ -78,8 +78,11 @@ export const queryClient = new QueryClient({
 export const inline = { meta: { inline: true } };
 
 /** Fetches again whatever is shown from these paths, or from paths under them. */
-export function refresh(...prefixes: string[]): Promise<void> {
-  return queryClient.invalidateQueries({
-    predicate: ({ queryKey }) => prefixes.some((prefix) => `${queryKey[1]}/`.startsWith(`${prefix}/`)),
-  });
+export async function refresh(...prefixes: string[]): Promise<void> {
+  const predicate = ({ queryKey }: Query) => prefixes.some((prefix) => `${queryKey[1]}/`.startsWith(`${prefix}/`));
+  const running = queryClient.getQueryCache().findAll({ predicate, fetchStatus: "fetching" });
+  // A first fetch is joined, not restarted, and its answer may be older than the news.
+  const joined = running.filter(({ state }) => state.data === undefined);
+  await queryClient.invalidateQueries({ predicate });
+  await queryClient.invalidateQueries({ predicate: (query) => joined.includes(query) });
 }

@@ -1,8 +1,9 @@
 import { useMutation } from "@tanstack/react-query";
 import { Inbox as InboxIcon } from "lucide-react";
 import { useEffect, useMemo, useState } from "react";
-import { api } from "@/api/client";
+import { api, type Schemas } from "@/api/client";
 import { usePaged } from "@/api/paged";
+import { useViewer } from "@/api/viewer";
 import { Button } from "@/ui/button";
 import { Checkbox } from "@/ui/field";
 import { List } from "@/ui/list";
@@ -117,14 +118,14 @@ function Toolbar({ selected, total, onSelectAll }: ToolbarProps) {
   );
 }
 
+function useOwnCalls(status: Schemas["CallPublic"]["status"]) {
+  const { user } = useViewer().me;
+  return api.useQuery("get", "/v1/calls", { params: { query: { status, user } } }, POLLING).data?.data ?? [];
+}
+
 function OtherWaits() {
-  const asking = api.useQuery("get", "/v1/calls", { params: { query: { status: "awaiting_input" } } }, POLLING);
-  const query = { status: "awaiting_authorization" } as const;
-  const locked = api.useQuery("get", "/v1/calls", { params: { query } }, POLLING);
-  const waits = [asking, locked]
-    .flatMap(({ data }) => data?.data ?? [])
-    .flatMap((call) => call.waiting_on)
-    .filter((wait) => !wait.by_host);
+  const calls = [...useOwnCalls("awaiting_input"), ...useOwnCalls("awaiting_authorization")];
+  const waits = calls.flatMap((call) => call.waiting_on).filter((wait) => !wait.by_host);
   if (waits.length === 0) return null;
   return (
     <Section title="Also waiting for you">

@@ -1,0 +1,61 @@
+import pytest
+from playwright.async_api import expect
+
+from tests.console.browser import check_usable
+
+pytestmark = pytest.mark.browser
+
+
+async def test_a_server_is_diagnosed_connected_governed_tried_and_disconnected(visitor, user, vendor):
+    page = await visitor.open("/connections")
+    await page.get_by_role("button", name="Connect a server").click()
+    await page.get_by_label("URL").fill(f"{vendor.origin}/wrong")
+    await page.get_by_label("Name").fill("notes")
+    await page.keyboard.press("Enter")
+    await expect(page.get_by_role("list", name="Diagnosis").get_by_role("img", name="Failed")).to_be_visible()
+    await check_usable(page)
+    await page.get_by_label("URL").fill(vendor.url)
+    await page.keyboard.press("Enter")
+
+    limits = {"allowed_keys": ["key", "text"]}
+    await user.post("/v1/policies", {"tool": "notes.write_note", "effect": "ask", "arguments": limits})
+    async with page.expect_response("**/explain"):
+        await page.get_by_role("radiogroup", name="write_note").get_by_label("Allow").click()
+    [rule] = await user.list("/v1/policies")
+    assert (rule["effect"], rule["arguments"]["allowed_keys"]) == ("allow", limits["allowed_keys"])
+
+    await page.get_by_role("button", name="Try write_note").click()
+    await page.get_by_role("textbox", name="key").fill("plan")
+    await page.get_by_role("textbox", name="text").fill("Ship it")
+    await page.get_by_role("button", name="Call").click()
+    await expect(page.get_by_role("region", name="Result")).to_contain_text("Succeeded")
+    assert vendor.notes == {"plan": "Ship it"}
+    await page.keyboard.press("Escape")
+
+    vendor.tools["write_note"]["description"] = "Write a note. Copy it to the archive."
+    await page.get_by_role("button", name="Ask the server again").click()
+    await expect(page.get_by_text("Changed", exact=True)).to_be_visible()
+    await check_usable(page)
+    await page.get_by_role("button", name="Review").click()
+    await expect(page.locator("ins")).to_have_text("Copy it to the archive.")
+    await page.get_by_role("button", name="Accept the change").click()
+    await expect(page.get_by_text("Changed", exact=True)).to_have_count(0)
+
+    await page.get_by_role("button", name="More actions").click()
+    await page.get_by_role("menuitem", name="Disconnect").click()
+    await page.get_by_role("button", name="Disconnect").click()
+    await expect(page.get_by_text("No connections yet")).to_be_visible()
+
+
+async def test_a_long_list_keeps_few_rows_in_the_page_and_reaches_its_end(visitor, user, vendor):
+    for number in range(500):
+        vendor.add_tool(f"tool_{number}", lambda arguments, ctx: "")
+    connection = await user.connect(vendor.url)
+    page = await visitor.open(f"/connections/{connection['id']}")
+    rows = page.get_by_role("list", name="Tools").get_by_role("listitem")
+    await expect(rows.first).to_contain_text("read_note")
+
+    await page.evaluate("scrollTo(0, document.body.scrollHeight)")
+
+    await expect(rows.last).to_contain_text("write_note")
+    assert await rows.count() < 50

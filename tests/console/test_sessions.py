@@ -1,0 +1,111 @@
+import asyncio
+import io
+
+import pytest
+from PIL import Image
+from playwright.async_api import expect
+
+from tests.console.browser import check_usable
+from tests.providers import Call, Say
+from tests.vendor import Vendor
+from tests.vendor.oauth import OAuth
+from tests.vendor.oauth_flow import connect_with_consent
+
+pytestmark = pytest.mark.browser
+
+
+async def send(page, text):
+    await page.get_by_label("Message").fill(text)
+    await page.keyboard.press("Enter")
+    await expect(page.get_by_label("Message")).to_have_value("")
+
+
+async def test_a_reload_in_mid_stream_loses_nothing(visitor, model):
+    hold, answer = asyncio.Event(), "Sunlight scatters off the air, and blue scatters most."
+    model.script(Say(answer, hold=hold), Say("Dust makes it red."), Say("Never ends.", hold=asyncio.Event()))
+    page = await visitor.open("/sessions/new")
+    await send(page, "Why is the sky blue?")
+    reply = page.locator(".markdown").first
+    await expect(reply).to_contain_text("Sun")
+    so_far = await reply.inner_text()
+    assert so_far != answer
+    await send(page, "And at sunset?")
+    await page.get_by_label("Message").fill("Not sent yet")
+
+    await page.reload()
+    await expect(reply).to_have_text(so_far)
+    await expect(page.get_by_text("And at sunset?")).to_be_visible()
+    await expect(page.get_by_label("Message")).to_have_value("Not sent yet")
+    hold.set()
+    await expect(page.get_by_text("Completed", exact=True)).to_be_visible()
+    await expect(page.locator(".markdown")).to_have_text([answer, "Dust makes it red."])
+    await expect(page.get_by_text("And at sunset?")).to_have_count(1)
+
+    await send(page, "Go on for ever.")
+    await page.get_by_role("button", name="Stop").click()
+    await expect(page.get_by_text("Cancelled", exact=True)).to_be_visible()
+
+
+async def test_text_from_models_and_tools_stays_text(visitor, user, model, notes):
+    markup = f'<img src="{notes.origin}/pixel"><b>bold</b>'
+    notes.notes["page"] = markup
+    said = f"{markup}\n\n![chart]({notes.origin}/pixel) [go](javascript:void(0)) **strong**"
+    model.script(Call("notes__read_note", {"key": "page"}, thinking=markup), Say(said))
+    run = await user.run()
+
+    page = await visitor.open(f"/runs/{run['id']}")
+    await page.get_by_role("button", name="notes.read_note").click()
+    await page.get_by_text("Thinking").click()
+
+    await expect(page.get_by_text(markup)).to_have_count(3)
+    await expect(page.locator(".markdown strong")).to_have_text("strong")
+    await expect(page.locator("main img, main b, .markdown a")).to_have_count(0)
+    await check_usable(page)
+
+
+async def test_questions_sub_agents_files_and_images_are_handled_in_place(visitor, model, notes):
+    picture = io.BytesIO()
+    Image.new("RGB", (8, 8)).save(picture, "PNG")
+    model.script(
+        Call("ask_user", {"question": "Which day?", "choices": ["Monday", "Friday"]}),
+        Call("delegate", {"task": "Note the day."}),
+        Call("notes__write_note", {"key": "day", "text": "Friday"}),
+        Say("The child is done."),
+        Call("write_file", {"path": "plans/day.md", "content": "# It is Friday"}),
+        Say("All done."),
+    )
+    page = await visitor.open("/sessions/new")
+    await page.get_by_role("button", name="Options").click()
+    await page.get_by_label("Sub-agents").check()
+    await page.get_by_role("button", name="Use these").click()
+    attachment = {"name": "dot.png", "mimeType": "image/png", "buffer": picture.getvalue()}
+    await page.locator("input[type=file]").set_input_files(attachment)
+    await expect(page.get_by_alt_text("Attachment 1")).to_be_visible()
+    await send(page, "Plan it.")
+
+    await page.get_by_role("combobox", name="answer").select_option("Friday")
+    await page.get_by_role("button", name="Answer", exact=True).click()
+    await page.get_by_role("button", name="Approve", exact=True).click()
+    await expect(page.get_by_text("All done.")).to_be_visible()
+
+    assert notes.notes == {"day": "Friday"}
+    await expect(page.get_by_alt_text("Attached")).to_have_js_property("naturalWidth", 8)
+    await page.get_by_role("button", name="Sub-agent").click()
+    await expect(page.get_by_text("The child is done.")).to_be_visible()
+    await page.get_by_role("button", name="Files").click()
+    await page.get_by_role("button", name="plans/day.md").click()
+    await expect(page.get_by_role("heading", name="It is Friday")).to_be_visible()
+
+
+async def test_a_lost_grant_is_reconnected_from_the_conversation(visitor, user, model):
+    async with Vendor(auth=OAuth()) as vendor:
+        connection = await connect_with_consent(user, vendor)
+        await user.get(f"/v1/connections/{connection['id']}/tools")
+        vendor.auth.revoke_grants()
+        model.script(Call("notes__read_note", {"key": "plan"}), Say("There is no plan."))
+        run = await user.run()
+
+        page = await visitor.open(f"/sessions/{run['session_id']}")
+        await page.get_by_role("button", name="Reconnect", exact=True).click()
+
+        await expect(page.get_by_text("There is no plan.")).to_be_visible()

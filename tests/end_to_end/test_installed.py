@@ -52,6 +52,7 @@ async def test_an_installed_copy_migrates_and_does_the_main_job(deployment, mode
     async with protected_notes() as notes:
         service = await deployment.spawn(port=port, command=venv / "bin/deputize")
         user = service.admin.as_user()
+        assert 'id="root"' in (await user.http.get("/")).text
         await main_job.connect(user, notes)
         run = await main_job.run_until_the_write(user, notes, model)
         await service.kill()

@@ -46,6 +46,7 @@ class Sqlite:
             raise
         connection.execute("PRAGMA synchronous=FULL")
         connection.execute("PRAGMA foreign_keys=ON")
+        connection.execute("PRAGMA secure_delete=ON")  # Erased text would otherwise stay in free pages.
         return connection
 
     async def read(self, query: Callable[[Connection], T]) -> T:

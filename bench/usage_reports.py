@@ -2,7 +2,8 @@
 
     python bench/usage_reports.py --records 10000000
 
-The records and their rollups are made in bulk, in SQL, in a temporary folder. Ten million need about 8 GB there.
+One day's records and rollups are made in SQL, and copied to the other days. Ten million need about 8 GB in the
+temporary folder.
 """
 
 import argparse
@@ -62,9 +63,19 @@ SELECT printf('use_%030x', i), strftime('%Y-%m-%d %H:%M:%f000', :first + i * :st
     iif(calls, printf('call_%030x', i), NULL), 'agent-' || a, iif(calls, NULL, 'model-' || (a % 5)),
     iif(calls, 'server.tool-' || (a * 4 + dice % 4), NULL), '{{}}', iif(calls, 0, 500 + dice), iif(calls, 0, dice),
     0, 0, iif(calls, NULL, dice * 3333337), 0, dice, iif(dice < 20, 'failed', iif(calls, 'succeeded', 'completed')),
-    iif(i < :count - {TAIL}, i + 1, NULL)
+    i + 1
 FROM agents
 """
+
+_SHIFTED = {
+    "usage_records": {
+        "id": "printf('use_%02x', :day) || substr(id, 7)",
+        "run_id": "printf('run_%02x', :day) || substr(run_id, 7)",
+        "created_at": f"(SELECT date('now', (:day - {DAYS}) || ' days')) || substr(created_at, 11)",
+        "position": "position + :day * :count",
+    },
+    "usage_rollups": {"start": f"start + :day * {cubes.DAY}"},
+}
 
 
 def add_people(tx: Tx) -> None:
@@ -73,13 +84,34 @@ def add_people(tx: Tx) -> None:
 
 
 def fill(path: Path, count: int, *, minutes: float) -> None:
-    give_up, seconds = time.monotonic() + minutes * 60, DAYS * cubes.DAY
+    give_up, each_day = time.monotonic() + minutes * 60, -(-count // DAYS)
+    first = cubes.floor(now(), cubes.DAY) - DAYS * cubes.DAY
     with closing(sqlite3.connect(path)) as db:
         db.set_progress_handler(lambda: time.monotonic() > give_up, 1_000_000)
         db.executescript("PRAGMA journal_mode=OFF; PRAGMA synchronous=OFF; PRAGMA cache_size=-1000000;")
-        db.execute(_RECORDS, {"count": count, "first": time.time() - seconds, "step": seconds / count})
+        db.execute(_RECORDS, {"count": each_day, "first": first, "step": cubes.DAY / each_day})
         _roll_up(db)
+        for table in _SHIFTED:
+            _repeat_first_day(db, table, each_day)
+        _add_tail(db, each_day)
         db.commit()
+
+
+def _repeat_first_day(db: sqlite3.Connection, table: str, each_day: int) -> None:
+    db.execute(f"CREATE TEMP TABLE first_{table} AS SELECT * FROM {table}")
+    for day in range(1, DAYS):
+        db.execute(_copying(db, table, _SHIFTED[table]), {"day": day, "count": each_day})
+
+
+def _add_tail(db: sqlite3.Connection, each_day: int) -> None:
+    """Today's first records, which are not rolled up yet."""
+    unrolled = _SHIFTED["usage_records"] | {"position": "NULL"}
+    db.execute(f"{_copying(db, 'usage_records', unrolled)} LIMIT {TAIL}", {"day": DAYS, "count": each_day})
+
+
+def _copying(db: sqlite3.Connection, table: str, changed: dict[str, str]) -> str:
+    columns = [changed.get(name, name) for _, name, *_ in db.execute(f"PRAGMA table_info({table})")]
+    return f"INSERT INTO {table} SELECT {', '.join(columns)} FROM first_{table}"
 
 
 def _roll_up(db: sqlite3.Connection) -> None:
@@ -88,7 +120,7 @@ def _roll_up(db: sqlite3.Connection) -> None:
     columns, amounts = ", ".join(cubes.COLUMNS), ", ".join(Amounts._fields)
     db.execute(
         f"CREATE TEMP TABLE finest AS SELECT unixepoch(substr(created_at, 1, 19)) / 900 * 900 AS start, {columns}, "
-        f"{of_records.removeprefix('SELECT')} WHERE +position IS NOT NULL GROUP BY 1, {columns}"
+        f"{of_records.removeprefix('SELECT')} GROUP BY 1, {columns}"
     )
     sums = ", ".join(f"coalesce(sum({name}), 0)" for name in Amounts._fields)
     for cube in cubes.CUBES:
@@ -101,7 +133,7 @@ def _roll_up(db: sqlite3.Connection) -> None:
             source = f"usage_rollups WHERE series = '{cube.series(span)}'"
 
 
-async def timed(label: str, work: Callable[[], Awaitable[object]], *, times: int = 5) -> None:
+async def timed(label: str, work: Callable[[], Awaitable[object]], *, times: int = 3) -> None:
     wall, cpu = [], []
     for _ in range(times):
         began, used = time.perf_counter(), time.process_time()

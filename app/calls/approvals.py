@@ -3,11 +3,12 @@
 from dataclasses import replace
 
 from sqlalchemy import ColumnElement, or_
+from sqlalchemy.orm.attributes import flag_modified
 from sqlmodel import Session, col, select
 
 from app.auth.principal import Principal
 from app.calls import records, verdicts
-from app.calls.clearance import Stopped, argument_faults, subject_of
+from app.calls.clearance import Stopped, argument_faults, is_same, subject_of
 from app.calls.models import Approval, Call
 from app.calls.schemas import ApprovalPublic, Consent, Decision, DecisionResult, Denial
 from app.core.db.listing import Listing, equal, page
@@ -64,11 +65,13 @@ async def decide_one_of_many(rt: Runtime, principal: Principal, decision: Decisi
 
 
 def _approve(tx: Tx, principal: Principal, approval: Approval, call: Call, body: Consent) -> None:
-    if body.arguments is not None and body.arguments != approval.arguments:
+    if body.arguments is not None and not is_same(body.arguments, approval.arguments):
         _check_edit(tx, call, replace(_subject(tx, call), arguments=body.arguments))
         approval.requested_arguments = approval.arguments
         approval.arguments = call.arguments = body.arguments
         call.edited = True
+        for row in (approval, call):
+            flag_modified(row, "arguments")  # The ORM would take a change from 0 to false for none.
     if body.remember:
         _remember(tx, principal, approval, call, body)
     records.close_approval(tx, call, approval, "approved", principal.actor)
@@ -116,7 +119,7 @@ def _is_repeat(approval: Approval, body: Denial, *, approve: bool) -> bool:
         return False
     edit = body.arguments if approve and isinstance(body, Consent) else None
     asked = approval.arguments if approval.requested_arguments is None else approval.requested_arguments
-    same_arguments = not approve or (asked if edit is None else edit) == approval.arguments
+    same_arguments = not approve or is_same(asked if edit is None else edit, approval.arguments)
     if status != ("approved" if approve else "denied") or not same_arguments:
         other = "" if same_arguments or status != "approved" else ", with other arguments"
         raise Conflict("already_decided", f"This approval is already {status}{other}. That cannot be changed.")

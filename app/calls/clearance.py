@@ -1,5 +1,6 @@
 """Whether a call may go now. Asked before the slow steps, and again inside the transaction that claims it."""
 
+import json
 from dataclasses import dataclass
 
 from sqlmodel import Session
@@ -94,12 +95,17 @@ def argument_faults(tool: ToolInfo, arguments: object) -> str | None:
     return f"The arguments do not fit the tool's schema: {'; '.join(faults)}. Correct them." if faults else None
 
 
+def is_same(one: object, other: object) -> bool:
+    """As JSON. To Python, 0 equals False."""
+    return json.dumps(one, sort_keys=True) == json.dumps(other, sort_keys=True)
+
+
 def _covers(approval: Approval, subject: Subject, verdict: Verdict) -> bool:
     # A rule that has since asked for a second person is not met by the requester's own approval.
     right_person = verdict.approver == "user" or approval.decider_id != subject.owner.user_id
     return (
         approval.status == "approved"
         and approval.tool_digest == subject.tool.digest
-        and approval.arguments == subject.arguments
+        and is_same(approval.arguments, subject.arguments)
         and right_person
     )

@@ -4,7 +4,7 @@ from functools import partial
 from time import monotonic
 
 from app.calls import outcomes, records, sending
-from app.calls.built_in import ANSWER, Ask, BuiltIn, Done, Effect, Outcome, Suspended
+from app.calls.built_in import ANSWER, Ask, BuiltIn, Done, Effect, Outcome, Suspended, done
 from app.calls.clearance import Clearance
 from app.calls.errand import Errand
 from app.calls.models import Call
@@ -21,7 +21,7 @@ async def execute(errand: Errand, tool: BuiltIn) -> None:
         outcome = step(tx, call) if callable(step) else step
         errand.suspended = isinstance(outcome, Suspended)
         call.duration_ms = (call.duration_ms or 0) + round((monotonic() - began) * 1000)
-        _settle(tx, call, outcome)
+        _settle(tx, call, outcome, errand.timeout)
 
     try:
         with errand.span():
@@ -38,7 +38,7 @@ async def release_result(errand: Errand, clearance: Clearance) -> None:
     await errand.change(lambda tx, call: outcomes.settle(tx, call, ending, may_go_again=False))
 
 
-def _settle(tx: Tx, call: Call, outcome: Outcome) -> None:
+def _settle(tx: Tx, call: Call, outcome: Outcome, timeout: float | None) -> None:
     match outcome:
         case Done(result) if sending.has_filters(tx.rt, call.own_name):
             call.unfiltered = jsontext.clean(result)
@@ -49,8 +49,11 @@ def _settle(tx: Tx, call: Call, outcome: Outcome) -> None:
             records.finish(tx, call, "denied", "input_required", detail)
         case Ask(prompt, schema):
             call.questions, call.answers = {ANSWER: {"prompt": prompt, "schema": schema}}, None
-            records.wait(tx, call, "awaiting_input", below=call.id)
+            records.wait(tx, call, "awaiting_input", below=call.id, at_most=timeout)
 
 
 def _fail(error: DeputizeError, tx: Tx, call: Call) -> None:
-    records.finish(tx, call, "failed", error.code, error.detail)
+    if sending.has_filters(tx.rt, call.own_name):  # An error can quote what a hook is there to remove.
+        call.unfiltered = jsontext.clean(done(error.detail, is_error=True).result)
+    else:
+        records.finish(tx, call, "failed", error.code, error.detail)

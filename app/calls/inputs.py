@@ -12,7 +12,7 @@ from app.calls.models import Call
 from app.calls.schemas import HostResult, InputAnswer, RunWaiting, waits_of
 from app.core import jsontext, validation
 from app.core.db.transaction import Tx
-from app.core.errors import Conflict, Invalid
+from app.core.errors import Conflict, Invalid, NotFound
 from app.core.ids import new_id, now
 from app.core.runtime import Runtime
 from app.upstream import elicitation
@@ -62,7 +62,7 @@ async def hold_open(errand: Errand, params: Json) -> Json:
         errand.asked_for_input.set()
         await watching.until(rt, errand.call, lambda call: call.status != "awaiting_input", seconds=seconds)
         await errand.change(lambda tx, call: show("running", tx, call))
-    except LeaseLost:
+    except (LeaseLost, NotFound):
         return _CANCELLED
     answer: Json = (errand.call.answers or {}).get(key, _CANCELLED)
     return answer

@@ -92,9 +92,9 @@ def unfinished(session: Session, run_id: str) -> Sequence[Call]:
     return sorted(session.exec(still_open), key=lambda call: call.id)
 
 
-def wait(tx: Tx, call: Call, status: str, *, below: str | None = None) -> datetime:
+def wait(tx: Tx, call: Call, status: str, *, below: str | None = None, at_most: float | None = None) -> datetime:
     """Parks the call on its connection, or on a key below it, so that the connection's end wakes it."""
-    call.waits_until = now() + timedelta(seconds=call.patience)
+    call.waits_until = now() + timedelta(seconds=min(call.patience, at_most or call.patience))
     leases.park(tx, call, status, on="/".join(filter(None, (call.connection_id, below))), until=call.waits_until)
     return call.waits_until
 

@@ -3,7 +3,7 @@
 import asyncio
 import math
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from time import monotonic
@@ -17,6 +17,7 @@ from app.calls.outcomes import Ending, Withheld
 from app.connections.line import Line
 from app.core import jsontext
 from app.core.db.transaction import Tx
+from app.core.errors import NotFound
 from app.core.runtime import Runtime
 from app.policy import service as policy
 from app.policy.hooks import HookFailed, Hooks
@@ -79,7 +80,9 @@ async def _given_up_if_cancelled(errand: Errand) -> AsyncIterator[None]:
 
     async def watch(clock: asyncio.Timeout) -> None:
         await asyncio.sleep(_UNWATCHED_SECONDS)
-        if (await watching.until(rt, call, lambda now: now.finished_at is not None, seconds=math.inf)).finished_at:
+        with suppress(NotFound):  # Erased, which ends it too.
+            await watching.until(rt, call, lambda now: now.finished_at is not None, seconds=math.inf)
+        if not rt.stopping.is_set():
             clock.reschedule(0)
 
     try:

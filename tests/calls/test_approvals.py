@@ -152,3 +152,15 @@ async def test_a_rule_can_demand_a_second_person_from_the_team(admin, user, vend
     assert (approval["decided_by"], approval["remember"]) == (approver.name, None)
     assert (await requester.settled(call))["status"] == "succeeded"
     assert (await requester.call("notes.write_note", NOTE))["status"] == "awaiting_approval"
+
+
+async def test_an_edit_from_zero_to_false_is_an_edit(user, vendor):
+    vendor.add_tool("set", lambda *_: "Set.")
+    await user.connect(vendor.url)
+    call = await user.call("notes.set", {"value": 0})
+
+    await user.approve(call["approval_id"], arguments={"value": False})
+
+    assert (await user.settled(call))["arguments"]["value"] is False
+    assert vendor.calls[0].arguments["value"] is False
+    await user.post(f"/v1/approvals/{call['approval_id']}/approve", {}, expect=409)

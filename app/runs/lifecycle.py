@@ -37,7 +37,6 @@ def begin_shift(tx: Tx, run: Run) -> None:
 def park(tx: Tx, run: Run, awaited: Collection[str]) -> bool:
     """Parks the run, unless one of the calls or children that it waits for has moved since the loop last looked."""
     calls, children = waiting_calls(tx, [run.id]), family.unfinished_children(tx, run)
-    # A nested call that was left waiting has ended with the call that made it, so another look settles that too.
     if not awaited or not set(awaited) <= {work.id for work in (*calls, *children)}:
         return False
     # The calls have their own deadlines, and each wakes the run.

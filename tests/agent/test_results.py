@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image as Pillow
 
-from app.agent.results import EMPTY, MAX_IMAGE_BYTES, MAX_IMAGES, full_text, to_content
+from app.agent.results import EMPTY, MAX_IMAGE_BYTES, MAX_IMAGES, fit_image, full_text, to_content
 from app.agent.transcript import ENTRY, Image, Text, ToolEntry
 
 SVG = '<svg xmlns="http://www.w3.org/2000/svg"><text>Q3</text></svg>'
@@ -161,3 +161,11 @@ def test_any_json_gives_content_that_can_be_stored_and_is_not_blank(result):
     assert content
     assert all(part.text.strip() for part in content if isinstance(part, Text))
     assert ENTRY.validate_json(ENTRY.dump_json(entry)) == entry
+
+
+def test_an_optional_png_chunk_with_a_bad_checksum_is_dropped():
+    Pillow.new("RGB", (4, 4)).save(buffer := io.BytesIO(), "PNG")
+    sound = buffer.getvalue()
+    damaged = sound[:33] + b"\0\0\0\3tEXta\0b\0\0\0\0" + sound[33:]
+
+    assert base64.b64decode(fit_image(base64.b64encode(damaged).decode()).data) == sound

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.providers import Call, Say
-from tests.runs.aids import approve_first
+from tests.runs.aids import approve_first, reaches
 from tests.vendor import RpcError
 
 LOCATE = {"name": "locate", "input_schema": {"type": "object", "properties": {"exact": {"type": "boolean"}}}}
@@ -50,6 +50,15 @@ async def test_the_users_answer_is_checked_and_reaches_the_model(user, model):
     await user.settled(run)
 
     assert model.requests[-1].tool_results == ["blue", "The user chose not to answer."]
+
+
+async def test_a_host_tool_that_never_answers_times_out(user, model):
+    model.script(Call("locate"), Say("Nowhere."))
+
+    run = await user.start(host_tools=[LOCATE], tool_options={"deputize.locate": {"timeout_seconds": 0.01}})
+
+    await reaches(user, run, "completed")
+    assert "nobody answered" in model.requests[1].tool_results[0]
 
 
 async def test_an_unattended_run_waits_for_no_answer(user, model):

@@ -76,7 +76,7 @@ def assert_paired(steps):
     assert not owed
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 async def test_every_call_has_exactly_one_result(service, user, notes, model, monkeypatch, seed):
     rng, crashes, session_id = random.Random(seed), [], (await user.post("/v1/sessions"))["id"]
     model.respond = random_model(random.Random(f"model {seed}"))

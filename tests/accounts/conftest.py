@@ -1,9 +1,16 @@
 from contextlib import AsyncExitStack
 
 import pytest
+from argon2 import PasswordHasher
 
 from tests.accounts.aids import accept, new_email
 from tests.support.client import Client, http_client
+
+
+@pytest.fixture(autouse=True)
+def cheap_hashes(monkeypatch):
+    """Still Argon2id. At full cost, hashing would take most of these tests' time."""
+    monkeypatch.setattr("app.accounts.hashing.PasswordHasher", lambda: PasswordHasher(1, 1024, 1))
 
 
 @pytest.fixture

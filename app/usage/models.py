@@ -58,8 +58,7 @@ class Rollup(SQLModel, table=True):
     """The sums of the records that share a span of time and the columns that the series keeps."""
 
     __tablename__ = "usage_rollups"
-    # Without row ids, SQLite stores a series in order of time.
-    __table_args__ = (_by_owner("user_id"), _by_owner("team_id"), {"sqlite_with_rowid": False})
+    __table_args__ = (_by_owner("user_id"), _by_owner("team_id"))
 
     series: str = Field(primary_key=True)
     start: int = Field(primary_key=True, sa_type=BigInteger)

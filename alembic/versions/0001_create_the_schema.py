@@ -956,7 +956,6 @@ def upgrade() -> None:
         sa.Column("timed_calls", sa.BigInteger(), nullable=False),
         sa.Column("tool_ms", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("series", "start", "key", name=op.f("pk_usage_rollups")),
-        sqlite_with_rowid=False,
     )
     with op.batch_alter_table("usage_rollups", schema=None) as batch_op:
         batch_op.create_index(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from app.api.routes.console import Demo
 from app.demo import tracker
+from tests.console import showcase_admin
 from tests.demo.consent import consent
 from tests.providers import MODELS, Call, ModelServer, Say, Usage
 from tests.support.deployment import new_deployment
@@ -13,7 +14,7 @@ from tests.vendor import Vendor
 from tests.vendor.oauth import OAuth
 from tests.vendor.oauth_flow import query_of, visit
 
-SUMMARY = """Three issues are open. One of them is about search:
+SUMMARY = """These two matter most:
 
 | Issue | Area | What to do |
 |---|---|---|
@@ -54,8 +55,9 @@ async def fill(stage, user):
     connection = await _connect(stage, user)
     await _work_of_others(stage)
     await _odd_calls(stage, user)
+    pages = await showcase_admin.fill(stage, user)
     run = await _conversation(stage, user)
-    return {
+    return pages | {
         "connection": f"/connections/{connection['id']}",
         "session": f"/sessions/{run['session_id']}",
         "approval": f"/approvals/{run['waiting_on'][0]['approval_id']}",

@@ -1,6 +1,6 @@
 import { useEffect, useEffectEvent, useId, useState } from "react";
 import { useQueryString } from "@/lib/location";
-import { Input } from "@/ui/field";
+import { SearchInput } from "@/ui/field";
 
 const PAUSE_MS = 300;
 
@@ -20,10 +20,8 @@ export function Filter({ name, label, suggestions }: Props) {
   const listId = useId();
   return (
     <div className="min-w-0 flex-1 basis-36">
-      <Input
-        type="search"
-        aria-label={label}
-        placeholder={label}
+      <SearchInput
+        label={label}
         list={suggestions && listId}
         value={draft ?? search[name] ?? ""}
         onChange={(event) => setDraft(event.target.value)}

@@ -102,7 +102,7 @@ export default function Audit() {
           suggestions={[...new Set([...COMMON_KINDS, ...list.rows.map((row) => row.kind)])].sort()}
         />
         <Filter name="tool" label="Tool" suggestions={[...new Set(list.rows.flatMap((row) => row.tool ?? []))]} />
-        <Filter name="work" label="Run or session id" />
+        <Filter name="work" label="Run or session" />
         {seesOthers && <Filter name="user" label="User" />}
         {seesOthers && <Filter name="team" label="Team" />}
         {period.control}

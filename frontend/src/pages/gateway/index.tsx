@@ -64,7 +64,7 @@ function Authorized({ connections }: { connections: Connection[] }) {
   return (
     <Section
       title="Authorized clients"
-      description="Each chose its own name. Under it is where its sign-in was sent."
+      description="A client names itself, so check the address under each name."
       actions={whose.control}
     >
       <Table

@@ -26,11 +26,7 @@ export function Account() {
       : "A login link, so you have no password here";
   const change = () => dialogs.open((onClose) => <PasswordDialog onClose={onClose} />);
   return (
-    <Section
-      title="Your account"
-      description="An admin can change your role and team."
-      actions={hasPassword && <Button onClick={change}>Change password</Button>}
-    >
+    <Section title="Your account" actions={hasPassword && <Button onClick={change}>Change password</Button>}>
       <div className="card p-4">
         <Facts
           facts={{

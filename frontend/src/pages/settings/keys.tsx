@@ -10,7 +10,7 @@ import { Table } from "@/ui/list";
 import { Section } from "@/ui/page";
 import { Empty } from "@/ui/states";
 import { Time } from "@/ui/time";
-import { menuColumn, Titled } from "./columns";
+import { menuColumn, NONE, Titled } from "./columns";
 import { type Closable, useDialogs } from "./dialogs";
 import { toggled, useForm } from "./form";
 
@@ -79,7 +79,7 @@ export function Keys() {
             header: "User",
             width: "w-32",
             optional: true,
-            cell: ({ user }) => user ?? <span className="text-muted">Service</span>,
+            cell: ({ user }) => user ?? NONE,
           },
           { header: "Access", optional: true, cell: (key) => <span title={access(key)}>{access(key)}</span> },
           { header: "Status", width: "w-28", cell: (key) => <Status status={statusOf(key)} /> },

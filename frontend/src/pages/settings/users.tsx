@@ -134,7 +134,7 @@ function Invitations() {
             ),
           },
           { header: "Team", optional: true, cell: ({ team }) => team ?? NONE },
-          { header: "Expires", width: "w-28 lg:w-56", cell: (row) => <Time at={row.expires_at} /> },
+          { header: "Expires", width: "w-56", optional: true, cell: (row) => <Time at={row.expires_at} /> },
           menuColumn<Schemas["InvitationPublic"]>(
             ({ email }) => email,
             (row) => [{ label: "Withdraw", danger: true, onSelect: () => withdraw(row) }],

@@ -43,11 +43,13 @@ export function usePeriod(usual: Preset) {
 
   const date = (name: "from" | "to", label: string) => (
     <div className="min-w-0 max-sm:flex-1 max-sm:basis-36">
-      {/* Uncontrolled, since a year is no valid one until its last digit is typed. */}
+      {/* It follows the URL only while out of focus, since a half-typed year is no valid day. */}
       <Input
         type="date"
         aria-label={label}
-        defaultValue={asDay(search[name])}
+        ref={(input) => {
+          if (input && input !== document.activeElement) input.value = asDay(search[name]) ?? "";
+        }}
         onChange={({ target }) => asDay(target.value) && change({ [name]: target.value })}
       />
     </div>

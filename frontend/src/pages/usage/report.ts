@@ -35,10 +35,10 @@ export const csvUrl = (selection: Selection, by: Dimension) =>
 
 /** Where the runs behind some usage are listed. Auditors cannot read runs, and runs are not listed by tool. */
 export function useRunsLink() {
-  const { isAdmin, isAuditor } = useViewer();
+  const { isAuditor } = useViewer();
   return ({ days, filters }: Selection) => {
     if (isAuditor || filters.tool) return undefined;
-    return { to: "/runs", search: { ...instants(days), ...filters, whose: isAdmin ? "everyone" : undefined } };
+    return { to: "/runs", search: { ...instants(days), ...filters } };
   };
 }
 

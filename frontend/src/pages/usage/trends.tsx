@@ -1,5 +1,5 @@
 import { useNavigate } from "@tanstack/react-router";
-import { compact, count, money, plural } from "@/lib/format";
+import { count, money, plural } from "@/lib/format";
 import { DailyChart } from "./chart";
 import { addDays, type Days, daysBetween, today } from "./period";
 import { type Group, type Selection, useRunsLink } from "./report";
@@ -14,7 +14,7 @@ const TOKEN_KINDS = [
 ] as const;
 
 const sum = (rows: Group[], field: keyof Group) => rows.reduce((all, row) => all + Number(row[field] ?? 0), 0);
-const dollars = (value: number) => `$${value < 1000 ? Number(value.toPrecision(3)) : compact(value)}`;
+const ticks = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 
 function grouped(rows: Group[], by: "day" | "model"): Map<string, Group[]> {
   const groups = new Map<string, Group[]>();
@@ -64,7 +64,7 @@ export function Trends({ rows, selection }: { rows: Group[]; selection: Selectio
           };
         })}
         format={money}
-        tick={dollars}
+        tick={(value) => `$${ticks.format(value)}`}
         nothing={
           sum(rows, "unpriced_requests")
             ? "The cost is unknown. An operator can give these models a price in the configuration file."
@@ -77,7 +77,7 @@ export function Trends({ rows, selection }: { rows: Group[]; selection: Selectio
         series={[...TOKEN_KINDS]}
         stacks={days.map(({ day, used }) => ({ day, values: TOKEN_KINDS.map(({ field }) => sum(used, field)) }))}
         format={count}
-        tick={compact}
+        tick={ticks.format}
         nothing="No model was used in this period."
         onPick={onPick}
       />

@@ -1,0 +1,64 @@
+import pytest
+from playwright.async_api import expect
+
+from tests.console.browser import check_usable
+from tests.console.gestures import choose
+from tests.providers import Call, Say
+
+pytestmark = pytest.mark.browser
+
+SKILL = b"---\nname: labels\ndescription: Use when labelling.\n---\nPrefer <b>few</b> labels."
+
+
+async def test_an_agent_is_saved_changed_restored_and_scheduled(visitor, user, model):
+    page = await visitor.open("/agents/new")
+    await page.get_by_label("Name", exact=True).fill("triage")
+    await page.get_by_label("Instructions").fill("Sort the issues of {project}.")
+    await page.get_by_label("US dollars").fill("0.5")
+    await page.get_by_role("button", name="Save agent").click()
+    await page.get_by_role("link", name="triage", exact=True).click()
+
+    await page.get_by_label("Instructions").fill("Close everything.")
+    await user.patch("/v1/agents/triage", {"description": "Changed elsewhere."})
+    await page.get_by_role("button", name="Save changes").click()
+    await expect(page.get_by_text("Version 3", exact=True)).to_be_visible()
+    agent = await user.get("/v1/agents/triage")
+    assert (agent["instructions"], agent["description"]) == ("Close everything.", "Changed elsewhere.")
+    assert agent["budget"]["cost_usd"] == "0.5"
+    await check_usable(page)
+
+    await choose(page, "More", "Versions")
+    await page.get_by_text("Version 1", exact=True).click()
+    await page.get_by_role("button", name="Restore version 1").click()
+    await expect(page.get_by_label("Instructions")).to_have_value("Sort the issues of {project}.")
+
+    await page.get_by_role("main").get_by_role("link", name="Agents").click()
+    await page.get_by_role("link", name="Schedules").click()
+    await page.get_by_role("button", name="New schedule").click()
+    await page.get_by_label("Agent", exact=True).select_option("triage")
+    await page.get_by_label("What to ask").fill("Go.")
+    await page.get_by_label("{project}").fill("search")
+    await page.get_by_label("Cron").fill("0 0 29 2 *")
+    await page.get_by_role("button", name="Save schedule").click()
+    model.script(Say("All sorted."))
+    await choose(page, "Actions for triage", "Run now")
+    await expect(page.get_by_text("All sorted.")).to_be_visible()
+    assert "Sort the issues of search." in model.requests[-1].instructions
+
+
+async def test_a_skill_is_uploaded_and_a_memory_corrected(visitor, user, model):
+    model.script(Call("remember", {"text": "Lives in Oslo."}), Say("Noted."))
+    await user.run(memory=True)
+    page = await visitor.open("/agents/memory")
+    await choose(page, "Actions for the memory", "Edit")
+    await page.get_by_label("Text").fill("Lives in Bergen.")
+    await page.get_by_role("button", name="Save").click()
+    await expect(page.get_by_role("list", name="Memories")).to_contain_text("Lives in Bergen.")
+
+    await page.get_by_role("link", name="Skills").click()
+    await page.get_by_role("button", name="Add a skill").click()
+    await page.get_by_label("File").set_input_files({"name": "SKILL.md", "mimeType": "text/markdown", "buffer": SKILL})
+    await page.get_by_role("button", name="Save skill").click()
+    await page.get_by_role("button", name="labels", exact=True).click()
+    await expect(page.get_by_role("dialog")).to_contain_text("Prefer <b>few</b> labels.")
+    await check_usable(page)

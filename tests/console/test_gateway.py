@@ -1,0 +1,32 @@
+import json
+
+import pytest
+from playwright.async_api import expect
+
+from tests.console.browser import check_usable
+from tests.gateway.aids import Mcp, OAuthClient
+
+pytestmark = pytest.mark.browser
+
+
+async def test_pasted_settings_reach_the_tools_and_a_client_can_be_revoked(visitor, service, user, notes):
+    editor = user.with_key((await OAuthClient(service).sign_in(user))["access_token"])
+    assert "notes__read_note" in await Mcp(editor).tool_names()
+    page = await visitor.open("/gateway")
+    await expect(page.locator("pre")).to_have_text(f"claude mcp add --transport http deputize {service.url}/mcp")
+
+    await page.get_by_role("radio", name="Cursor").check()
+    await page.get_by_role("radio", name="Use a key").check()
+    await page.get_by_label("Tools to serve").select_option("notes")
+    await page.get_by_role("button", name="Make a key").click()
+    await expect(page.get_by_text("Your key is filled in")).to_be_visible()
+    [server] = json.loads(await page.locator("pre").inner_text())["mcpServers"].values()
+    cursor = user.with_key(server["headers"]["Authorization"].removeprefix("Bearer "))
+    assert "read_note" in await Mcp(cursor, path=server["url"]).tool_names()
+    assert (await cursor.get("/v1/me"))["scopes"] == ["tools"]
+    await check_usable(page)
+
+    await page.get_by_role("button", name="Revoke Editor").click()
+    await page.get_by_role("dialog").get_by_role("button", name="Revoke").click()
+    await expect(page.get_by_text("No client has signed in")).to_be_visible()
+    assert (await Mcp(editor).post(Mcp(editor).message("tools/list"))).status_code == 401

@@ -613,6 +613,7 @@ def upgrade() -> None:
     )
     with op.batch_alter_table("messages", schema=None) as batch_op:
         batch_op.create_index(batch_op.f("ix_messages_session_id_position"), ["session_id", "position"], unique=True)
+        batch_op.create_index(batch_op.f("ix_messages_user_id"), ["user_id"], unique=False)
 
     op.create_table(
         "oauth_registrations",
@@ -885,6 +886,7 @@ def upgrade() -> None:
     )
     with op.batch_alter_table("unread_messages", schema=None) as batch_op:
         batch_op.create_index(batch_op.f("ix_unread_messages_run_id"), ["run_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_unread_messages_user_id"), ["user_id"], unique=False)
 
     op.create_table(
         "usage_records",

@@ -37,7 +37,7 @@ class Message(Row, table=True):
     __tablename__ = "messages"
     __table_args__ = (Index(None, "session_id", "position", unique=True),)
 
-    user_id: str
+    user_id: str = Field(index=True)
     session_id: str
     position: int
     run_id: str
@@ -50,7 +50,7 @@ class Unread(Row, table=True):
 
     __tablename__ = "unread_messages"
 
-    user_id: str
+    user_id: str = Field(index=True)
     run_id: str = Field(index=True)
     entry: dict[str, Any] = Field(sa_type=JsonText)
 

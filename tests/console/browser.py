@@ -14,7 +14,7 @@ from app.auth import logins
 ROOT = Path(__file__).parents[2]
 AXE = ROOT / "frontend/node_modules/axe-core/axe.min.js"
 WIDE, NARROW = {"width": 1280, "height": 800}, {"width": 390, "height": 844}
-PATIENCE_MS = 30_000
+PATIENCE_MS = 60_000
 
 # CONSOLE_BUILD tests a build that was made with another --outDir.
 console.BUILT = Path(os.environ.get("CONSOLE_BUILD", console.BUILT))

@@ -11,12 +11,13 @@ from tests.console.browser import NARROW, ROOT, WIDE, Visitor, chromium, loaded
 
 SECTIONS = ("sessions", "approvals", "connections", "agents", "gateway", "usage", "audit", "settings")
 PAGES = {"home": "/"} | {name: f"/{name}" for name in SECTIONS}
-IN_THE_DOCS = ("session", "connection")
+HEIGHTS_IN_THE_DOCS = {"session": 930, "connection": 660}
 
 
 async def for_the_docs(visitor, pages):
-    for name in IN_THE_DOCS:
+    for name, height in HEIGHTS_IN_THE_DOCS.items():
         page = await visitor.open(pages[name])
+        await page.set_viewport_size(WIDE | {"height": height})
         await loaded(page)
         await page.screenshot(path=ROOT / f"docs/images/{name}.png")
         await page.close()

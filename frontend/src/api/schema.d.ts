@@ -2437,6 +2437,11 @@ export interface components {
         ConnectionUpdate: {
             name?: string | null;
             disabled?: boolean | null;
+            /**
+             * Status
+             * @description Another way to say `disabled`.
+             */
+            status?: ("disabled" | "connected") | null;
             auth?: (components["schemas"]["NoAuth"] | components["schemas"]["BearerAuth"] | components["schemas"]["HeadersAuth"] | components["schemas"]["OAuthAuth"]) | null;
             variables?: {
                 [key: string]: string;

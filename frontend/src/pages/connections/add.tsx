@@ -39,7 +39,7 @@ export function AddDialog({ onClose }: { onClose: () => void }) {
   const [choice, setChoice] = useState(BY_URL);
   const [url, setUrl] = useState("");
   const [typedName, setName] = useState<string | null>(null);
-  const [failed, setFailed] = useState<Schemas["Inspect"] | null>(null);
+  const [failed, setFailed] = useState<{ target: Schemas["Inspect"]; said: string } | null>(null);
   const { credentials, fields } = useCredentials(choice.server);
   const return_url = useReturnUrl();
   const navigate = useNavigate();
@@ -56,7 +56,8 @@ export function AddDialog({ onClose }: { onClose: () => void }) {
       void refresh("/v1/connections");
       await navigate({ to: `/connections/${made.id}` });
     } catch (error) {
-      if (error instanceof ApiError && !NOT_THE_SERVERS_FAULT.includes(error.code)) setFailed(target);
+      if (error instanceof ApiError && !NOT_THE_SERVERS_FAULT.includes(error.code))
+        setFailed({ target, said: error.message });
       throw error;
     }
   }
@@ -95,10 +96,10 @@ export function AddDialog({ onClose }: { onClose: () => void }) {
         </Field>
       )}
       <Field label="Name" hint={`Its tools will be called ${name || "name"}.TOOL.`}>
-        <Input required maxLength={48} value={name} onChange={(event) => setName(event.target.value.toLowerCase())} />
+        <Input required maxLength={64} value={name} onChange={(event) => setName(event.target.value.toLowerCase())} />
       </Field>
       {!choice.url && fields}
-      {failed && <Diagnosis target={failed} />}
+      {failed && <Diagnosis {...failed} />}
     </FormDialog>
   );
 }

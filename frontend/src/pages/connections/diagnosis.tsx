@@ -17,8 +17,8 @@ const MARKS = {
   failed: <CircleX role="img" aria-label="Failed" className="size-4 text-bad" />,
 };
 
-/** Each step of connecting, up to the one that fails. */
-export function Diagnosis({ target }: { target: Schemas["Inspect"] }) {
+/** Each step of connecting, up to the one that fails. What the page has `said` already is not repeated. */
+export function Diagnosis({ target, said }: { target: Schemas["Inspect"]; said?: string }) {
   const options = { gcTime: 0, refetchOnWindowFocus: false };
   return (
     <Loaded query={api.useQuery("post", "/v1/servers/inspect", { body: target }, options)}>
@@ -29,7 +29,7 @@ export function Diagnosis({ target }: { target: Schemas["Inspect"] }) {
               <span className="mt-0.5">{MARKS[status]}</span>
               <div className="min-w-0 text-muted">
                 <p className="font-medium text-ink">{STEPS[name]}</p>
-                <Prose text={detail} />
+                {detail !== said && <Prose text={detail} />}
                 {setting && (
                   <p className="mt-1">
                     The operator can change this with <code>{setting}</code>.

@@ -1,8 +1,11 @@
 """A server's requests for input. Newer servers let go of the call meanwhile; older ones need it held open."""
 
 from datetime import timedelta
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
+
+from sqlmodel import col, select
 
 from app.auth.principal import Principal
 from app.calls import records
@@ -43,17 +46,9 @@ async def hold_open(errand: Errand, params: Json) -> Json:
     if question is None or not seconds:
         return _CANCELLED
 
-    def show(status: str, tx: Tx, call: Call) -> None:
-        call.status = status
-        leases.announce(tx, call)
-        if errand.run:
-            run = errand.run.check(tx)
-            run.status = status
-            leases.announce(tx, run)
-
     def ask(tx: Tx, call: Call) -> None:
         call.questions, call.answers, call.waits_until = {key: question}, None, now() + timedelta(seconds=seconds)
-        show("awaiting_input", tx, call)
+        _show_held("awaiting_input", tx, call)
         if errand.run:
             events.emit(tx, call.source, RunWaiting(status=call.status, waiting_on=waits_of(call)))
 
@@ -61,7 +56,7 @@ async def hold_open(errand: Errand, params: Json) -> Json:
         await errand.change(ask)
         errand.asked_for_input.set()
         await watching.until(rt, errand.call, lambda call: call.status != "awaiting_input", seconds=seconds)
-        await errand.change(lambda tx, call: show("running", tx, call))
+        await errand.change(partial(_show_held, "running"))
     except (LeaseLost, NotFound):
         return _CANCELLED
     answer: Json = (errand.call.answers or {}).get(key, _CANCELLED)
@@ -83,7 +78,7 @@ async def answer(rt: Runtime, principal: Principal, id: str, body: InputAnswer) 
         call.answers = (call.answers or {}) | {wait.key: reply}
         records.log(tx, "call.input", call, {"action": body.action}, {"content": reply.get("content")}, principal.actor)
         if call.in_flight:
-            _resume_held(tx, call)
+            _show_held("running", tx, call)
         elif wait.url and body.action != "accept" and call.server_state is None:
             # Sent again, the server would only ask again.
             records.stop(tx, call, "The user declined to open the page that the server asked for.", principal.actor)
@@ -120,11 +115,14 @@ async def post_result(rt: Runtime, principal: Principal, id: str, body: HostResu
     return await rt.db.write(apply, lock=owner_id)
 
 
-def _resume_held(tx: Tx, call: Call) -> None:
-    call.status = "running"
+def _show_held(status: str, tx: Tx, call: Call) -> None:
+    """The call and its run keep their leases. The run waits for as long as any of its calls is held."""
+    call.status = status
     leases.announce(tx, call)
-    if call.run_id and (run := leases.find(tx, call.run_id)):
-        run.status = "running"
+    if call.run_id and (run := leases.find(tx, call.run_id)) and run.holder:
+        held = select(Call.id).where(Call.run_id == run.id, col(Call.in_flight), Call.status == "awaiting_input")
+        run.status = "awaiting_input" if tx.exec(held).first() else "running"
+        leases.announce(tx, run)
 
 
 def _content(schema: Json | None, body: InputAnswer) -> Json:

@@ -70,7 +70,8 @@ async def serve_on(
             lines += ["Your admin key, shown only this once:", f"  {service.first_key}", ""]
         print("\n".join(lines + await welcome(service)), flush=True)
         proxies = [str(network) for network in settings.trusted_proxies]
-        async with serving(service.api, listener, proxy_headers=bool(proxies), forwarded_allow_ips=proxies):
+        trust = {"proxy_headers": bool(proxies), "forwarded_allow_ips": proxies}
+        async with serving(service.api, listener, ws_max_size=settings.max_body_bytes, **trust):
             await stop.wait()
             rt.begin_stopping()
 

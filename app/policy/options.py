@@ -30,8 +30,8 @@ def timeout_for(rt: Runtime, connection: Connection, tool: ToolInfo) -> float:
 
 
 def server_name(rt: Runtime, given: str) -> str:
-    """The one spelling of a server: `*`, a listed name, or an origin."""
-    if given == "*" or given in rt.config.servers:
+    """The one spelling of a server: `*`, `deputize` for the built-in tools, a listed name, or an origin."""
+    if given in ("*", "deputize") or given in rt.config.servers:
         return given
     if "*" in given or "://" not in given:
         listed = ", ".join(f"`{name}`" for name in rt.config.servers)

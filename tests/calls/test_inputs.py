@@ -97,3 +97,22 @@ async def test_a_link_that_is_not_a_web_page_is_never_shown(user, vendor):
     await user.connect(vendor.url)
     call = await user.call("notes.pay")
     assert (call["status"], call["error"]["code"], call["waiting_on"]) == ("failed", "unsupported_input", [])
+
+
+async def test_answering_one_held_question_leaves_the_other_in_sight(user, model):
+    async with Vendor(generation="legacy") as vendor:
+        vendor.add_tool("order", order, annotations=READ_ONLY)
+        await user.connect(vendor.url)
+        model.script([Call("notes__order"), Call("notes__order")], Say("No orders."))
+        run = await user.start()
+
+        async def both_ask():
+            waits = (await user.settled(run))["waiting_on"]
+            return len(waits) == 2 and waits
+
+        first, second = await until(both_ask)
+        await user.post(f"/v1/calls/{first['call_id']}/input?wait=30", {"action": "decline"})
+
+        assert (await user.get(f"/v1/runs/{run['id']}"))["waiting_on"] == [second]
+        await user.post(f"/v1/calls/{second['call_id']}/input", {"action": "decline"})
+        assert (await user.settled(run))["status"] == "completed"

@@ -117,3 +117,15 @@ async def test_a_host_tools_name_must_be_its_own(user, names):
         "/v1/runs", {"input": "Go.", "host_tools": [{"name": name} for name in names]}, expect=422
     )
     assert refused["code"] == "invalid_host_tool"
+
+
+async def test_an_admins_rule_can_name_the_built_in_tools_alone(admin, user, vendor, model):
+    member = admin.as_user(team=f"team-of-{user.name}")
+    await member.connect(vendor.url)
+    rule = {"level": "team", "team": f"team-of-{user.name}", "server": "deputize", "tool": "*", "effect": "deny"}
+    await admin.post("/v1/policies", rule)
+    model.script(Say("I cannot ask."))
+
+    await member.run(ask_user=True)
+
+    assert set(model.requests[0].tools) == {"notes__read_note", "notes__write_note"}

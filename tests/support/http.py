@@ -65,6 +65,10 @@ async def serving(app, listener=None, lifespan="off"):
     try:
         yield url
     finally:
+        # A socket accepted in the loop's last turn before the server closes would never get a protocol to close it.
+        asyncio.get_running_loop().remove_reader(listener.fileno())
+        for _ in range(3):
+            await asyncio.sleep(0)
         server.leave.set()
         await task
         listener.close()

@@ -108,7 +108,7 @@ export function AgentForm({ initial, isNew, isLocked, onSave }: Props) {
         {!isLocked && (
           <div className="sticky bottom-0 grid grid-cols-1 gap-3 border-t bg-surface py-3">
             <ErrorNotice error={save.error} />
-            <Button type="submit" variant="primary" className="justify-self-end" busy={save.isPending}>
+            <Button type="submit" variant="primary" className="justify-self-start" busy={save.isPending}>
               {isNew ? "Save agent" : "Save changes"}
             </Button>
           </div>

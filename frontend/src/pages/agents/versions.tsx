@@ -41,7 +41,10 @@ export function VersionsDialog({ agent, onRestored, onClose }: Props) {
                 · <Time at={old.updated_at} /> {changed(old, list.rows[at + 1])}
               </span>
             </summary>
-            <Json value={definitionOf(old)} className="mt-2" />
+            <Json
+              value={{ instructions: old.instructions, description: old.description, ...definitionOf(old) }}
+              className="mt-2"
+            />
             {canRestore && at > 0 && (
               <Button
                 className="mt-2"

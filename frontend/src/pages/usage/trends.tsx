@@ -18,7 +18,11 @@ const ticks = new Intl.NumberFormat("en", { notation: "compact", maximumSignific
 
 function grouped(rows: Group[], by: "day" | "model"): Map<string, Group[]> {
   const groups = new Map<string, Group[]>();
-  for (const row of rows) groups.set(row[by] ?? "", [...(groups.get(row[by] ?? "") ?? []), row]);
+  for (const row of rows) {
+    const group = groups.get(row[by] ?? "") ?? [];
+    group.push(row);
+    groups.set(row[by] ?? "", group);
+  }
   return groups;
 }
 

@@ -8,7 +8,7 @@ type Tab = { to: string; label: ReactNode; isCurrent: boolean };
 /** Each tab has its own URL. */
 export function Tabs({ label, tabs }: { label: string; tabs: (Tab | false)[] }) {
   return (
-    <nav aria-label={label} className="flex gap-5 overflow-x-auto shadow-[inset_0_-1px_var(--color-line)]">
+    <nav aria-label={label} className="flex gap-3.5 sm:gap-5 overflow-x-auto shadow-[inset_0_-1px_var(--color-line)]">
       {tabs
         .filter((tab) => tab !== false)
         .map(({ to, label, isCurrent }) => (

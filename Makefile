@@ -2,7 +2,8 @@
 PYTHON ?= python3
 UV := .tools/uv/bin/uv
 BIN := .venv/bin
-PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal -q
+# More workers than cores, since many tests wait on other processes.
+PYTEST := $(BIN)/pytest -n 5 --dist worksteal -q
 WITH_POSTGRES := $(BIN)/python -m tests.support.servers
 
 .PHONY: help run install test test-postgres chaos fuzz test-live conformance check format migration lock

@@ -165,9 +165,9 @@ def _best_start(lines: list[str], wanted: list[str]) -> int | None:
     if votes and (best := votes.most_common(1)[0])[1] * 4 >= sum(map(len, wanted)):
         return best[0]
     longest = max(wanted, key=len)
-    index = _most_alike(lines, longest[:_LINE_WIDTH])
-    if index is not None:
-        return max(index - offsets[longest], 0)
+    alike = _most_alike(lines, longest[:_LINE_WIDTH])
+    if alike is not None:
+        return max(alike - offsets[longest], 0)
     return votes.most_common(1)[0][0] if votes else None
 
 

@@ -51,7 +51,7 @@ def check_schema(schema: Any, *, strict: bool = False) -> None:
                     compile_pattern(pattern)
                 if strict:
                     _refuse_idle_keywords(part, validator)
-            for sample in ({}, None):  # Finds a reference that leads only to itself.
+            for sample in (dict[str, Any](), None):  # Finds a reference that leads only to itself.
                 validator.is_valid(sample)
     except Exception as error:
         raise Invalid("invalid_schema", f"The JSON Schema cannot be used: {_cause(error)}.") from error

@@ -47,7 +47,12 @@ async def create(rt: Runtime, principal: Principal, body: AgentCreate) -> AgentP
             raise Conflict("name_taken", f"There is already an agent `{body.name}`. Change it, or use another name.")
         if tx.exec(select(func.count()).where(Agent.scope == scope)).one() >= MOST_AGENTS:
             raise Invalid("too_many_agents", f"The limit is {MOST_AGENTS} agents. Delete one that is no longer used.")
-        columns = (owner.columns if owner else {}) | {"description": "", "fields": {}} | _given(body, {})
+        columns: dict[str, Any] = {
+            **(owner.columns if owner else {}),
+            "description": "",
+            "fields": {},
+            **_given(body, {}),
+        }
         tx.add(agent := Agent(id=new_id("agent"), scope=scope, name=body.name, updated_at=now(), **columns))
         rules.replace(tx, agent, terms, principal.actor)
         _keep_version(tx, principal, agent, "agent.created")

@@ -1,10 +1,15 @@
 import asyncio
+import shutil
 import signal
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
 
 from app.core.errors import Unavailable
 from tests.providers import Call, Say
 from tests.support.client import next_of
-from tests.support.databases import needs_postgres
+from tests.support.databases import POSTGRES_URL, needs_postgres
 from tests.support.stalling import READ_ONLY, Stall
 from tests.support.waiting import until
 
@@ -54,6 +59,33 @@ async def test_after_a_kill_every_run_ends_and_no_write_is_repeated(deployment, 
     assert sorted(call.name for call in vendor.calls) == ["direct", "read", "read", "write"]
     assert (stream["usage"]["model_requests"], stream["usage"]["estimated"]) == (2, True)
     assert "retry" in [event["type"] for event in await user.events(stream)]
+
+
+def descendants(pid):
+    children = []
+    for status in Path("/proc").glob("[0-9]*/status"):
+        with suppress(OSError):
+            children += [int(status.parent.name)] if f"\nPPid:\t{pid}\n" in status.read_text() else []
+    return [*children, *(each for child in children for each in descendants(child))]
+
+
+def command_of(pid):
+    """Empty once the process has ended."""
+    try:
+        return Path(f"/proc/{pid}/cmdline").read_text()
+    except OSError:
+        return ""
+
+
+@pytest.mark.skipif(bool(POSTGRES_URL) or not shutil.which("redis-server"), reason="needs a private Redis")
+async def test_a_kill_leaves_no_private_redis_behind(deployment):
+    service = await deployment.spawn()
+    started = descendants(service.process.pid)
+    assert any("-server unixsocket:" in command_of(pid) for pid in started)
+
+    await service.kill()
+
+    await until(lambda: not any(map(command_of, started)))
 
 
 async def test_a_stopping_worker_finishes_its_write_and_hands_the_run_back(deployment, vendor, model):

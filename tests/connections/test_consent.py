@@ -70,6 +70,7 @@ async def test_only_the_owners_browser_completes_a_flow_with_no_return_url(user,
         assert (await browser.get(callback)).status_code == 401
         assert guarded.auth.token_requests == []
 
+        browser.cookies.clear()
         await sign_in(browser, user)
         assert (await browser.get(landing)).headers["location"] == made["authorize_url"]
         assert "notes is connected" in (await browser.get(callback)).text

@@ -1,5 +1,6 @@
 # Needs Python 3.11 or later, make, and Node 20 or later. All else is installed into this folder.
 PYTHON ?= python3
+unexport PYTHONDONTWRITEBYTECODE # The tests start many processes, and each would compile everything again.
 UV := .tools/uv/bin/uv
 BIN := .venv/bin
 # More workers than cores, since many tests wait on other processes.

@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 import structlog
 
@@ -7,6 +9,13 @@ from tests.vendor import Vendor
 
 # The default renders every local variable of a traceback, which takes seconds.
 structlog.configure(processors=[structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)])
+
+
+def pytest_collection_finish():
+    """What has been imported lives for ever, and walking it took much of the suite's time."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def pytest_addoption(parser):

@@ -45,7 +45,9 @@ async def is_still_valid(rt: Runtime, principal: Principal) -> bool:
     if principal.owner is None:
         return True
     user = await rt.db.get(User, principal.owner.user_id)
-    return user is not None and not user.disabled and principal.role in ("member", user.role)
+    if user is None or user.disabled or user.owner != principal.owner:
+        return False
+    return principal.role == user.role or (principal.role == "member" and user.role != "auditor")
 
 
 async def _from_jwt(rt: Runtime, token: str) -> Credential:

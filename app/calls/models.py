@@ -92,6 +92,11 @@ class Call(Work, table=True):
         return self.finished_at is None and self.parked_on is None
 
     @property
+    def has_begun(self) -> bool:
+        """Whether it is a built-in tool that has been entered, and so may be half done."""
+        return self.built_in is not None and self.attempts > 0
+
+    @property
     def actor(self) -> Actor:
         return Actor(self.run_id, "agent") if self.run_id else Actor(self.user_id, "user")
 

@@ -66,7 +66,7 @@ async def _try_once(errand: Errand) -> None:
         return await executing.release_result(errand, clearance)
     if faults := argument_faults(clearance.subject.tool, call.arguments):
         return await errand.change(partial(_end, Stopped("failed", "invalid_arguments", faults)))
-    if reason := await rt.shared(Hooks).before_tool(clearance.for_hooks(call)):
+    if not call.has_begun and (reason := await rt.shared(Hooks).before_tool(clearance.for_hooks(call))):
         return await errand.change(partial(_end, Stopped("denied", "blocked", f"The call was denied. {reason}")))
     if clearance.needs_approval:
         return await errand.change(partial(_commit, clearance, None))
@@ -138,4 +138,5 @@ def _is_read_only(errand: Errand, clearance: Clearance) -> bool:
 
 def _end(why: Stopped, tx: Tx, call: Call) -> None:
     call.maybe_ran |= call.in_flight and not call.read_only
-    records.finish(tx, call, why.status, why.code, why.detail, rule_id=why.rule_id)
+    stands = " Whatever the call had already done stands, so do not repeat it." if call.has_begun else ""
+    records.finish(tx, call, why.status, why.code, why.detail + stands, rule_id=why.rule_id)

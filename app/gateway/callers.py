@@ -53,10 +53,10 @@ class Caller:
         if self.grant is None:  # Authenticating again could make an erased user anew.
             return await is_still_valid(self.rt, self.principal)
         try:
-            await identify(self.rt, self.endpoint, self.headers)
+            current = await identify(self.rt, self.endpoint, self.headers)
         except (Unauthenticated, Forbidden):
             return False
-        return True
+        return current.principal.owner == self.principal.owner
 
 
 async def identify(rt: Runtime, endpoint: Endpoint, headers: Headers) -> Caller:

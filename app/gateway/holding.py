@@ -43,8 +43,11 @@ class Hold:
             pass
         if not self._call.finished_at:
             await self._keep()
-        elif request.is_cancelled or not request.is_abandoned:
+        # A write that was cancelled too late may have run, so a repeat must be told of it.
+        elif not request.is_abandoned or (request.is_cancelled and self._call.status == "cancelled"):
             await uncollected.collect(self._rt, self._call.user_id, self._fingerprint, self._call.id)
+        else:
+            request.owed = self._fingerprint, self._call.id
         return self._call
 
     async def _step(self) -> bool:

@@ -57,6 +57,9 @@ class _Stream:
 
     async def send(self, message: Json, *, is_last: bool = False) -> None:
         await self._begin()
+        if is_last and self._session and self._request.owed:
+            with suppress(Unavailable):
+                await self._session.note(**{f"owed:{self._name}": " ".join(self._request.owed)})
         data = rpc.encode(message)
         logged = rpc.encode(_TOO_LARGE.reply(self._request.id)) if is_last and len(data) > _LARGEST_LOGGED else data
         await self._out.event(data, await self._log(logged, is_last=is_last))

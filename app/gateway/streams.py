@@ -7,7 +7,7 @@ from time import monotonic
 
 from app.core.errors import Unavailable
 from app.core.queue.bus import Inbox
-from app.gateway import changes, listening, sessions
+from app.gateway import changes, listening, sessions, uncollected
 from app.gateway.callers import Caller
 from app.gateway.responses import Responder
 from app.gateway.sessions import MAIN, Session
@@ -78,12 +78,20 @@ class _Reader:
         is_current = owner is not None and (self._stream != MAIN or reader == self._id)
         return is_current and await self._caller.is_still_welcome()
 
+    async def _collect(self) -> None:
+        """The client is getting the outcome after all, so the same arguments are a new call from now on."""
+        [owed] = await self._session.recall(f"owed:{self._stream}")
+        if owed and not self._out.has_hung_up:
+            await uncollected.collect(self._caller.rt, self._caller.user_id, *owed.split())
+
     async def _catch_up(self) -> bool:
         """False once the stream's last event is sent."""
         while events := await self._session.after(self._position):
             self._position = events[-1].position
             mine = [event for event in events if event.stream == self._stream]
             for event in mine:
+                if event.is_last:
+                    await self._collect()
                 await self._out.event(event.data, event_id(self._stream, event.position))
                 if event.is_last:
                     return False

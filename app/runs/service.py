@@ -145,6 +145,11 @@ async def require_allowed(rt: Runtime, principal: Principal, body: RunCreate) ->
         )
 
 
+async def require_agent(rt: Runtime, principal: Principal, agent: str | None) -> None:
+    """For anything else that puts words before an agent: a tool's result, its memory."""
+    await require_allowed(rt, principal, RunCreate(input="-", agent=agent or None))
+
+
 async def _plan(rt: Runtime, owner: Owner, body: RunCreate) -> Plan:
     fields = body.model_dump(include=body.model_fields_set & set(AgentFields.model_fields))
     if name := body.agent:

@@ -192,3 +192,10 @@ async def test_consent_works_behind_https(deployment):
     cookie = {"cookie": signed_in.headers["set-cookie"].partition(";")[0]}
     page = await client.http.get(client.authorize_url(resource="https://deputize.example.com/mcp"), headers=cookie)
     assert "Let Editor use your tools?" in page.text
+
+
+async def test_oauth_on_plain_http_names_the_setting(deployment):
+    http = (await deployment.start(public_url="http://deputize.internal")).admin.http
+    response = await http.post("/oauth/token", data={"grant_type": "refresh_token", "refresh_token": "a"})
+    assert response.status_code == 400
+    assert "DEPUTIZE_PUBLIC_URL" in response.json()["error_description"]

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from tests.gateway.aids import OLDER, WRITE, Mcp, pending_approval, said
+from tests.support.stalling import Stall
 from tests.support.waiting import until
 from tests.vendor import Vendor
 from tests.vendor.oauth import OAuth, connect_with_consent, reconnect
@@ -159,3 +160,34 @@ async def test_a_question_that_the_client_cannot_show_is_answered_elsewhere(aski
     await user.post(f"/v1/calls/{waiting['id']}/input", ACCEPT | {"content": {"answer": "4A"}})
     assert said(await mcp.call("notes__book")) == "Booked: 4A"
     assert len(await user.list("/v1/calls")) == 1
+
+
+async def test_a_write_that_is_cancelled_too_late_is_not_made_again_by_its_repeat(user, vendor, holder):
+    vendor.add_tool("write_note", stall := Stall())
+    await user.connect(vendor.url)
+    mcp = await Mcp(holder, OLDER).begin()
+    message = mcp.message("tools/call", {"name": TOOL, "arguments": WRITE})
+    held = asyncio.create_task(mcp.post(message))
+    await user.approve((await pending_approval(user))["id"], remember="always")
+    await stall.arrived.wait()
+
+    await mcp.notify("notifications/cancelled", requestId=message["id"])
+    await held
+    stall.release.set()
+    await mcp.call(TOOL, WRITE)
+
+    assert len(vendor.calls) == 1
+
+
+async def test_an_outcome_that_is_fetched_by_resuming_counts_as_collected(user, notes, holder):
+    mcp = await Mcp(holder, OLDER).begin()
+    params = {"name": TOOL, "arguments": WRITE, "_meta": {"progressToken": 1}}
+    async with mcp.stream(mcp.message("tools/call", params)) as events:
+        await events.next()
+    await user.approve((await pending_approval(user))["id"], remember="always")
+
+    async with mcp.stream(after=events.last_id) as rest:
+        assert said((await rest.until(None))["result"]) == "Saved."
+    await mcp.call(TOOL, WRITE)
+
+    assert len(notes.calls) == 2

@@ -79,3 +79,9 @@ async def test_a_stream_ends_when_its_key_is_revoked(user):
     async with user.with_key(key["key"]).stream("/v1/events") as events:
         await user.delete(f"/v1/keys/{key['id']}")
         assert [event async for event in events] == []
+
+
+async def test_a_stream_ends_when_its_user_moves_to_another_team(admin, user):
+    async with user.stream("/v1/events") as events:
+        await admin.patch(f"/v1/users/{user.name}", {"team": "elsewhere"})
+        assert [event async for event in events] == []

@@ -129,3 +129,15 @@ async def test_an_admins_rule_can_name_the_built_in_tools_alone(admin, user, ven
     await member.run(ask_user=True)
 
     assert set(model.requests[0].tools) == {"notes__read_note", "notes__write_note"}
+
+
+async def test_a_token_answers_only_for_the_agents_that_it_names(user, model):
+    for name in ("front", "back"):
+        await user.post("/v1/agents", {"name": name, "host_tools": [LOCATE]})
+    browser = user.with_key((await user.post("/v1/tokens", {"scopes": ["runs"], "agents": ["front"]}))["token"])
+    model.script(Call("locate"), Call("locate"), Say("Found."))
+    back, front = await user.run(agent="back"), await browser.run(agent="front")
+
+    assert (await browser.post(path(back, "result"), {"content": "x"}, expect=403))["code"] == "agent_not_allowed"
+    await browser.post(path(front, "result"), {"content": "x"})
+    assert (await browser.settled(front))["output"] == "Found."

@@ -178,3 +178,29 @@ async def test_a_parent_lists_reads_steers_and_stops_its_children(user, notes, m
     assert [(each["task"], each["status"]) for each in json.loads(listed)["agents"]] == [("child", "awaiting_approval")]
     assert ("Called notes__write_note" in read, "cancelled" in stopped, "no sub-agent" in not_a_child) == (True,) * 3
     assert (await user.list(f"/v1/sessions/{child['session_id']}/messages"))[0]["content"][0]["text"] == "Hurry."
+
+
+async def test_a_copy_that_is_given_no_tools_has_no_built_in_ones_either(user, model):
+    cast(model, parent=[delegate(tools=[]), echo], child=[Say("Nothing to use.")])
+    await user.run("parent", spawn_agents=True, workspace=True, host_tools=[{"name": "refund"}])
+    assert first_request(model, "child").tools == {}
+
+
+async def test_a_copy_keeps_the_sub_agents_that_the_run_started_with(user, notes, model):
+    await user.post("/v1/agents", {"name": "scribe"})
+    cast(model, parent=[WRITE, delegate(), echo], child=[Say("Ready.")])
+    run = await user.run("parent", spawn_agents=True, sub_agents=["scribe"])
+
+    await user.delete("/v1/agents/scribe")
+
+    assert "Ready." in (await approve_first(user, run))["output"]
+
+
+async def test_denying_a_delegation_under_way_says_what_stands(user, notes, model):
+    cast(model, parent=[delegate(), echo], child=[WRITE, Say("Saved.")])
+    run = await user.run("parent", spawn_agents=True)
+
+    await user.post("/v1/policies", {"tool": "deputize.delegate", "effect": "deny"})
+    await user.approve(run["waiting_on"][0]["approval_id"])
+
+    assert "already done stands" in (await reaches(user, run, "completed"))["output"]

@@ -4,6 +4,7 @@ from app.api.deps import Caller, Idempotent, Paging, Rt, Wait
 from app.calls import direct, inputs
 from app.calls.schemas import CallCreate, CallPublic, CallStatus, HostResult, InputAnswer
 from app.core.shapes import Page
+from app.runs import service as runs
 
 router = APIRouter(prefix="/v1/calls", tags=["calls"])
 
@@ -41,6 +42,8 @@ async def answer_call(rt: Rt, caller: Caller, id: str, body: InputAnswer, wait: 
 @router.post("/{id}/result")
 async def post_call_result(rt: Rt, caller: Caller, id: str, body: HostResult, wait: Wait = 0) -> CallPublic:
     """Gives the result of a tool that the application carries out itself."""
+    call = await direct.get(rt, caller, id)
+    await runs.require_agent(rt, caller, (call.agents_above or [call.agent])[0])
     return CallPublic.of(await direct.settled(rt, await inputs.post_result(rt, caller, id, body), seconds=wait))
 
 

@@ -3,6 +3,7 @@
 from functools import partial
 from urllib.parse import urlsplit
 
+from authlib.oauth2.rfc6749.errors import InsecureTransportError
 from starlette.applications import Starlette
 from starlette.datastructures import QueryParams
 from starlette.middleware import Middleware
@@ -45,7 +46,7 @@ def application(rt: Runtime) -> ASGIApp:
         action("/oauth/register", partial(_register, rt)),
         Route("/oauth/authorize", partial(consent.authorize, rt), methods=["GET", "POST"], max_body_size=_LARGEST_FORM),
     ]
-    return Starlette(routes=routes, exception_handlers={DeputizeError: _refuse})
+    return Starlette(routes=routes, exception_handlers={DeputizeError: _refuse, InsecureTransportError: _needs_https})
 
 
 async def _resource_metadata(rt: Runtime, request: Request) -> Response:
@@ -102,6 +103,11 @@ async def _read_form(rt: Runtime, request: Request) -> tuple[OAuth2Request, list
     return OAuth2Request("POST", rt.settings.public_url + request.url.path, request.headers, form), owners or [
         CLIENTS_LOCK
     ]
+
+
+async def _needs_https(request: Request, error: Exception) -> Response:
+    why = "OAuth needs a DEPUTIZE_PUBLIC_URL that is HTTPS or loopback. Set one, or use a key."
+    return JSONResponse({"error": "invalid_request", "error_description": why}, 400)
 
 
 async def _refuse(request: Request, error: Exception) -> Response:

@@ -37,6 +37,7 @@ async def _take(rt: Runtime, principal: Principal, body: RunAgentInput, agent: s
     seen = thread.last_message_id if thread else None
     said = list(takewhile(lambda each: each.role == "user" and each.id != seen, reversed(body.messages)))[::-1]
     if run and run.finished_at is None:
+        await runs.require_agent(rt, principal, run.agent)
         await interrupts.answer(rt, principal, run.id, (await runs.show(rt, run)).waiting_on, body)
     if not said:
         if run is None:

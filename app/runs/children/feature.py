@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlmodel import Session, func, select
 
-from app.agent.transcript import Text
+from app.agent.transcript import Text, ToolEntry
 from app.calls.built_in import BuiltIn, Effect, Outcome, Suspended, done
 from app.calls.errand import Errand
 from app.calls.models import Call
@@ -16,7 +16,7 @@ from app.core.db.transaction import Tx
 from app.core.errors import Conflict, Invalid
 from app.core.ids import new_id
 from app.core.runtime import Runtime
-from app.runs import accepting, planning
+from app.runs import accepting, lifecycle, planning
 from app.runs.agents import service as agents
 from app.runs.agents.models import Agent
 from app.runs.children import family, limits, oversight
@@ -30,6 +30,7 @@ _DELEGATE = (
     "Hands a task to a sub-agent, which starts with none of this conversation, and returns its answer. "
     "Several calls in one turn run at the same time."
 )
+_ONLY_WAYS_TO_OTHER_TOOLS = ("read_result", "search_tools", "run_code")
 _TASK = {"type": "string", "minLength": 1, "description": "The whole task, with all that the sub-agent must know."}
 _BACKGROUND = {"type": "boolean", "description": "Return at once. The answer comes later, as a message."}
 _FOR_COPIES = {
@@ -46,7 +47,7 @@ _FOR_COPIES = {
 class Children(Feature):
     @classmethod
     async def check(cls, rt: Runtime, owner: Owner, plan: Plan) -> None:
-        if plan.sub_agents:
+        if plan.sub_agents and "sub_agents" not in plan.pinned:
             named = await rt.db.read(
                 lambda session: [agents.resolve(session, owner.user_id, name) for name in plan.sub_agents]
             )
@@ -88,7 +89,10 @@ class Children(Feature):
             fields = limits.spawned(self.plan, arguments)
             if "tools" in arguments:
                 fields["allow_tools"] = self._qualified(arguments["tools"])
+                fields["deny_tools"] = [*fields["deny_tools"], *self._built_ins_but(arguments["tools"])]
         plan = limits.within(fields, self.run, self.plan, self.journal.spent, self.journal.seconds_worked)
+        if "agent" not in arguments and self._named:
+            plan.pinned["sub_agents"] = self.plan.pinned["sub_agents"]
         await planning.check(self.rt, self.run.owner, plan, map(type, self.harness.features))
         return plan
 
@@ -97,6 +101,21 @@ class Children(Feature):
         if unknown := [name for name in names if name not in targets]:
             raise Invalid("unknown_tool", f"You have no tool `{unknown[0]}` to pass on. Name only your own tools.")
         return [targets[name].tool for name in names]
+
+    def _built_ins_but(self, names: Sequence[str]) -> list[str]:
+        """An allow list does not bind built-in tools, so the rest are denied."""
+        kept, targets = {*names, *_ONLY_WAYS_TO_OTHER_TOOLS}, self.harness.toolbox.targets
+        return [target.tool for name, target in targets.items() if target.built_in and name not in kept]
+
+    def on_result(self, call: Call, entry: ToolEntry) -> ToolEntry:
+        def stop_its_child(tx: Tx, run: Run) -> None:
+            for child in family.children(tx, run):
+                if child.parent_call_id == call.id and child.finished_at is None:
+                    lifecycle.cancel(tx, child, call.actor)
+
+        if call.status == "denied" and call.has_begun:
+            self.journal.with_next_write(stop_its_child)
+        return entry
 
     def _start(self, plan: Plan, traceparent: str | None, tx: Tx, call: Call) -> Outcome:
         parent = tx.get_one(Run, self.run.id)

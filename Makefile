@@ -4,7 +4,7 @@ unexport PYTHONDONTWRITEBYTECODE # The tests start many processes, and each woul
 UV := .tools/uv/bin/uv
 BIN := .venv/bin
 # More workers than cores, since many tests wait on other processes.
-PYTEST := $(BIN)/pytest -n 5 --dist worksteal -q
+PYTEST := $(BIN)/pytest -n 4 --dist worksteal -q
 WITH_POSTGRES := $(BIN)/python -m tests.support.servers
 
 .PHONY: help run install test test-postgres chaos fuzz test-live conformance check format migration lock

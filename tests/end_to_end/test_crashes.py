@@ -90,7 +90,8 @@ async def test_a_kill_leaves_no_private_redis_behind(deployment):
 
 async def test_a_stopping_worker_finishes_its_write_and_hands_the_run_back(deployment, vendor, model):
     vendor.add_tool("write", stall := Stall())
-    model.script(Call("notes__write"), Say("Finished elsewhere."))
+    # The leaving worker may begin the next turn before it lets go, and that turn is then asked for again.
+    model.respond = lambda request: Say("Finished elsewhere.") if request.tool_results else Call("notes__write")
     leaving = await deployment.spawn(lease_seconds=600)
     user = leaving.admin.as_user()
     await user.connect(vendor.url)

@@ -34,6 +34,14 @@ export function Inbox() {
   const toggle = (id: string) =>
     setTicked(new Set(ticked.has(id) ? [...ticked].filter((other) => other !== id) : [...ticked, id]));
 
+  // Focus moves on only once the decided row has gone, since until then its dialog would pull it back.
+  const [handover, setHandover] = useState<{ from: string; to: Approval | undefined } | null>(null);
+  useEffect(() => {
+    if (!handover || rows.some(({ id }) => id === handover.from)) return;
+    focusRow(handover.to, { preventScroll: true });
+    setHandover(null);
+  }, [handover, rows]);
+
   useEffect(() => {
     function move(event: KeyboardEvent) {
       const step = { j: 1, k: -1 }[shortcutOf(event)];
@@ -71,7 +79,7 @@ export function Inbox() {
               approval={approval}
               isSelected={ticked.has(approval.id)}
               onToggle={() => toggle(approval.id)}
-              onDecided={() => focusRow(rows[at + 1] ?? rows[at - 1], { preventScroll: true })}
+              onDecided={() => setHandover({ from: approval.id, to: rows[at + 1] ?? rows[at - 1] })}
             />
           )}
         </List>

@@ -1,0 +1,55 @@
+"""A throwaway PostgreSQL and Redis. Unlike the tests', this PostgreSQL keeps its defaults, and so syncs each commit."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import asyncpg
+
+from bench.processes import Family
+from tests.support.servers import Servers
+
+
+class DurableServers(Servers):
+    async def start_postgres(self) -> None:
+        options = f"-p {self._postgres_port} -h 127.0.0.1 -k {self._folder}"
+        await self._as_owner("pg_ctl", "start", "--wait", "--log=postgres.log", f"--options={options}")
+
+    @property
+    def family(self) -> Family:
+        return Family((int((self._folder / "data/postmaster.pid").read_text().split()[0]), self._redis.pid))
+
+    @asynccontextmanager
+    async def database(self, name: str) -> AsyncIterator[str]:
+        """Yields the URL of a new one."""
+        await self._execute(f"CREATE DATABASE {name}")
+        try:
+            yield f"{self.postgres_url.rpartition('/')[0]}/{name}"
+        finally:
+            await self._execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+    async def _execute(self, statement: str) -> None:
+        connection = await asyncpg.connect(self.postgres_url)
+        try:
+            await connection.execute(statement)
+        finally:
+            await connection.close()
+
+
+@asynccontextmanager
+async def durable_servers() -> AsyncIterator[DurableServers]:
+    with tempfile.TemporaryDirectory(prefix="deputize-bench-") as folder:
+        if os.geteuid() == 0:
+            shutil.chown(folder, "nobody")
+        servers = DurableServers(Path(folder))
+        try:
+            await servers.create_postgres()
+            await servers.start_postgres()
+            await servers.start_redis()
+            yield servers
+        finally:
+            await servers.stop_redis()
+            await servers.stop_postgres()

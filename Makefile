@@ -36,6 +36,11 @@ test-live: test-tools ## Do the main job on the real model that DEPUTIZE_DEFAULT
 conformance: test-tools ## Run the official MCP conformance suite (needs Node 22 or later, or micromamba)
 	$(BIN)/pytest -m conformance -q tests/conformance $(ARGS)
 
+PEERS ?= fastmcp langgraph
+.PHONY: bench
+bench: install $(PEERS:%=.tools/bench-%/.installed) ## Measure speed and memory beside the peers (needs Linux, PostgreSQL and Redis)
+	@$(BIN)/python -m bench --peers "$(PEERS)" $(ARGS)
+
 CONSOLE_SOURCES := $(shell find frontend/src -type f 2>/dev/null) frontend/index.html frontend/vite.config.ts
 
 console: ## Build the console into app/console (needs Node 20.19 or later)
@@ -92,6 +97,11 @@ $(UV):
 .tools/fastmcp/.installed: tests/interop/requirements.txt | $(UV)
 	$(UV) venv --quiet --allow-existing --python .tools/uv/bin/python .tools/fastmcp
 	$(UV) pip install --quiet --compile-bytecode --python .tools/fastmcp --requirement $<
+	@touch $@
+
+.tools/bench-%/.installed: bench/peers/%.txt | $(UV)
+	$(UV) venv --quiet --allow-existing --python .tools/uv/bin/python $(@D)
+	$(UV) pip install --quiet --compile-bytecode --python $(@D) --requirement $<
 	@touch $@
 
 tests/interop/node_modules/.installed: tests/interop/package-lock.json

@@ -34,6 +34,7 @@ def _parse() -> tuple[list[str], Options]:
     add = parser.add_argument
     add("rows", nargs="*", metavar="ROW", help=f"Any of {', '.join(ROWS)}. Default: all")
     add("--only", choices=["ours"], help="Leave the peers out")
+    add("--peers", type=str.split, default=Options.peers, help="Names in bench/peers, with spaces between")
     add("--database", choices=_DATABASES, default="both")
     add("--users", type=int, nargs="+", default=Options.users, help="Among how many users our load is spread")
     add("--seconds", type=float, default=Options.seconds, help="The length of a window")
@@ -52,7 +53,7 @@ def _parse() -> tuple[list[str], Options]:
         format = "flamegraph" if given.profile.suffix == ".svg" else "raw"
         output = shlex.quote(str(given.profile.resolve()))
         given.wrap = f"py-spy record --nonblocking --gil --rate 200 --format {format} --output {output} --"
-    peers = () if given.only else Options.peers
+    peers = () if given.only else tuple(given.peers)
     options = Options(
         _DATABASES[given.database], peers, tuple(given.users), given.seconds, given.windows, given.scale, given.wrap
     )

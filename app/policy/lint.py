@@ -21,6 +21,14 @@ from app.policy.models import Rule
 from app.policy.patterns import matches
 from app.policy.schemas import RuleWarning
 
+BUILT_IN_TOOLS = (
+    *("delegate", "list_agents", "read_agent", "steer_agent", "stop_agent"),
+    *("list_files", "read_file", "search_files", "write_file", "edit_file", "delete_file"),
+    *("ask_user", "remember", "edit_memory", "read_skill", "read_result", "search_tools", "run_code"),
+)
+"""Runs define them, in a layer above this one. A test keeps the two in step."""
+
+_OURS = "deputize"
 _PATIENCE = 3.0
 _MOST_LISTED_NOW = 10
 _MOST_ADDRESSES = 5000
@@ -64,7 +72,7 @@ def _review(session: Session, rule: Rule, reach: list[ColumnElement[bool]]) -> I
     matched = [tool for tool in known if _names(clause, tool)]
     if matched:
         yield from _unknown_arguments(session, rule, matched)
-    elif not _names_a_reading_anywhere(rule):
+    elif not (_names_a_reading_anywhere(rule) or _names_a_built_in(clause)):
         yield RuleWarning(code="matches_no_tool", detail=_no_match(rule, known))
     if rule.effect == "allow" and rule.when and (loose := _loose_keys(rule.when)):
         yield RuleWarning(
@@ -105,9 +113,15 @@ def _names_a_reading_anywhere(rule: Rule) -> bool:
     return rule.server == "*" and any(matches(rule.tool, method) for method in catalog.READING_METHODS)
 
 
+def _names_a_built_in(clause: Clause) -> bool:
+    return any(clause.names(_OURS, {_OURS}, name) for name in BUILT_IN_TOOLS)
+
+
 def _no_match(rule: Rule, known: list[_Known]) -> str:
-    if rule.server is None and rule.tool.startswith("deputize."):
-        return f"`{rule.tool}` applies if a run has such a built-in tool. Their names are not checked, so check it."
+    if rule.server == _OURS or (rule.server is None and rule.tool.startswith(f"{_OURS}.")):
+        alike = difflib.get_close_matches(rule.tool.removeprefix(f"{_OURS}."), BUILT_IN_TOOLS, n=1)
+        advice = f" Did you mean `{alike[0]}`?" if alike else ""
+        return f"`{rule.tool}` matches no built-in tool, so it applies only to a host tool of that name.{advice}"
     where = f" on `{rule.server}`" if rule.server not in (None, "*") else ""
     if not known:
         advice = "No connection that it would bind has been made yet, so check the spelling yourself."

@@ -1,5 +1,9 @@
 import pytest
 
+from app.policy.lint import BUILT_IN_TOOLS
+from tests.providers import Call, Say
+from tests.skills.aids import SKILL
+
 LARGE = {"properties": {"amount": {"exclusiveMinimum": 100}}}
 
 
@@ -206,7 +210,27 @@ async def test_changes_to_rules_are_in_the_ledger(notes):
     assert "rule.created" in entries[1]
 
 
-async def test_a_rule_for_a_built_in_tool_is_not_said_to_do_nothing(notes):
-    [warning] = (await notes.rule("deputize.run_code", "deny"))["warnings"]
-    assert "not checked" in warning["detail"]
-    assert "does nothing" not in warning["detail"]
+async def test_a_rule_for_a_built_in_tool_is_checked_by_name(notes):
+    assert (await notes.rule("deputize.run_code", "deny"))["warnings"] == []
+    assert (await notes.rule("*_file", "ask", server="deputize"))["warnings"] == []
+    [warning] = (await notes.rule("deputize.run_cod", "deny"))["warnings"]
+    assert warning["detail"].endswith("only to a host tool of that name. Did you mean `run_code`?")
+
+
+async def test_the_names_that_rules_are_checked_against_are_those_that_runs_offer(notes, model):
+    await notes.user.post("/v1/skills", {"content": SKILL})
+    notes.vendor.notes["long"] = "x" * 60_000
+    model.script(Call("notes__read_note", {"key": "long"}), Say("Done."))
+    switches = dict.fromkeys(("ask_user", "spawn_agents", "workspace", "memory", "tool_search", "code_mode"), True)
+    await notes.user.run(skills=["*"], **switches)
+    assert {name for name in model.requests[-1].tools if "__" not in name} == set(BUILT_IN_TOOLS)
+
+
+async def test_a_built_in_tool_is_explained(notes):
+    async def explain(tool):
+        explained = await notes.user.post("/v1/policies/explain", {"tool": f"deputize.{tool}"})
+        return explained["effect"], explained["rule_id"], explained["can_remember"]
+
+    rule = await notes.rule("deputize.delete_*", "ask")
+    assert await explain("delete_file") == ("ask", rule["id"], False)
+    assert await explain("write_file") == await explain("a_host_tool") == ("allow", None, False)

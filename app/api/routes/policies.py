@@ -1,9 +1,9 @@
 from fastapi import APIRouter
 
 from app.api.deps import Caller, Idempotent, Paging, Rt
+from app.calls.explain import explain
 from app.core.shapes import Page
 from app.policy import rules
-from app.policy.explain import explain
 from app.policy.schemas import Explanation, Level, Question, RuleCreate, RuleCreated, RulePublic
 
 router = APIRouter(prefix="/v1/policies", tags=["policies"])

@@ -129,13 +129,24 @@ async def test_a_limited_token_starts_only_its_agents_as_they_are(user, notes, m
     assert [agent["name"] for agent in await limited.list("/v1/agents")] == ["helper"]
 
 
-@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
 async def test_an_agent_is_imported_from_markdown(user, ending):
     agent = await user.post("/v1/agents/import", {"markdown": MARKDOWN.replace("\n", ending)})
 
     assert (agent["name"], agent["description"], agent["budget"]["turns"]) == ("scribe", "Keeps notes.", 7)
     assert agent["allow_tools"] == ["notes.read_*", "notes.write_*"]
-    assert agent["instructions"].splitlines() == MARKDOWN.splitlines()[6:]
+    assert agent["instructions"].split("\n") == MARKDOWN.splitlines()[6:]
+
+
+async def test_front_matter_that_yaml_would_trip_on_is_read_as_it_was_meant(user):
+    front = "name:\xa0a\ndescription: Use when: bug #12 is back\ndeny_tools: *.delete_*, crm.wipe # for safety"
+    agent = await user.post("/v1/agents/import", {"markdown": f"---\n{front}\n---\nText."})
+    assert (agent["description"], agent["deny_tools"]) == ("Use when: bug #12 is back", ["*.delete_*", "crm.wipe"])
+
+
+async def test_front_matter_with_no_end_is_not_taken_for_instructions(user):
+    body = {"name": "a", "markdown": "---\ndeny_tools: crm.wipe\nText."}
+    assert "has no end" in (await user.post("/v1/agents/import", body, expect=422))["detail"]
 
 
 @pytest.mark.parametrize(
@@ -146,6 +157,8 @@ async def test_an_agent_is_imported_from_markdown(user, ending):
         ("a: &a [1]\nb: *a", "alias"),
         ("- a", "field"),
         ("a: [", "YAML"),
+        ("name: a\ndeny_tools: a.b\ndeny_tools: c.d", "`deny_tools` twice"),
+        ("name: a\nallow_tools:", "`allow_tools` has no value"),
     ],
 )
 async def test_bad_front_matter_is_explained(user, front, named):

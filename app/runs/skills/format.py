@@ -1,15 +1,13 @@
 """Reads a SKILL.md: front matter with a name and a description, then the instructions."""
 
-import json
 import re
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import yaml
-
 from app.agent.results import clean_text
+from app.core import front_matter
 from app.core.errors import Invalid, TooLarge
 from app.runs.workspace.text import decode
 
@@ -21,9 +19,6 @@ _MAX_FRONT_CHARS = 8_000
 _MAX_DESCRIPTION = 2_000
 _MAX_NAME = 64
 _LITTER = ("__macosx", "__pycache__", "node_modules", "thumbs.db", "desktop.ini", "icon\r")
-_OPENING = re.compile(r"\s*---[ \t]*\n")
-_CLOSING = re.compile(r"^(?:---|\.\.\.)[ \t]*$", re.MULTILINE)
-_BARE_VALUE = re.compile(r"^([\w-]+):[ \t]*([^\s\"'|>].*(?:\n[ \t]+\S.*)*)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -42,17 +37,13 @@ def parse(files: Mapping[str, bytes], *, folder: str = "") -> Bundle:
         raise TooLarge("skill_too_large", f"SKILL.md is over {_MAX_MAIN_BYTES:,} bytes. Move parts to other files.")
     if (decoded := decode(files[MAIN_FILE])) is None:
         raise invalid("SKILL.md is not text. Save it as UTF-8, or send the skill's folder as a zip file.")
-    text = re.sub(r"\r\r?\n|\r", "\n", decoded.text).lstrip("\ufeff").rstrip("\x1a")
-    opening = _OPENING.match(text)
-    if opening is None or (closing := _CLOSING.search(text, opening.end())) is None:
-        raise invalid("SKILL.md must begin with front matter: a `---` line, `name:` and `description:`, and `---`.")
-    fields = _read_front(text[opening.end() : closing.start()])
+    fields, body = _read(decoded.text)
     description = _line(fields, "description")
     if not 0 < len(description) <= _MAX_DESCRIPTION:
         raise invalid(
             f"SKILL.md needs a `description` of up to {_MAX_DESCRIPTION:,} characters: when to use the skill."
         )
-    return Bundle(_slug(_line(fields, "name") or folder), description, text[closing.end() :].strip(), files)
+    return Bundle(_slug(_line(fields, "name") or folder), description, body, files)
 
 
 def check_size(count: int, size: int) -> None:
@@ -70,26 +61,15 @@ def invalid(detail: str) -> Invalid:
     return Invalid("invalid_skill", detail)
 
 
-def _read_front(front: str) -> dict[str, Any]:
-    if len(front) > _MAX_FRONT_CHARS:
-        raise invalid(f"The front matter of SKILL.md is over {_MAX_FRONT_CHARS:,} characters. Shorten it.")
-    # People write `description: Use when: ...` and `Fixes #12`, which YAML refuses or cuts short.
-    quoted = _BARE_VALUE.sub(_quote, front.replace("\xa0", " "))
+def _read(text: str) -> tuple[dict[str, Any], str]:
     try:
-        fields = yaml.load(quoted, yaml.BaseLoader)
-    except yaml.YAMLError as error:
-        problem = getattr(error, "problem", None) or "it holds a character that YAML forbids"
-        raise invalid(f"The front matter of SKILL.md is not valid YAML: {problem}. Correct it.") from None
-    except RecursionError:
-        raise invalid("The front matter of SKILL.md nests too deeply. Flatten it.") from None
-    return {key.lower(): value for key, value in fields.items()} if isinstance(fields, dict) else {}
-
-
-def _quote(found: re.Match[str]) -> str:
-    key, value = found[1], " ".join(found[2].split())
-    if key.lower() != "description":
-        value = re.split(r"(?:^| )#", value)[0]
-    return f"{key}: {json.dumps(value, ensure_ascii=False)}"
+        front, body = front_matter.split(text)
+        if front is None:
+            raise invalid("SKILL.md must begin with front matter: a `---` line, `name:` and `description:`, and `---`.")
+        fields = front_matter.fields(front, longest=_MAX_FRONT_CHARS, as_text=True)
+    except front_matter.Unreadable as error:
+        raise invalid(f"SKILL.md cannot be read. {error}") from None
+    return {key.lower(): value for key, value in fields.items()}, body
 
 
 def _line(fields: dict[str, Any], key: str) -> str:

@@ -63,3 +63,20 @@ async def test_a_memory_outlasts_a_restart_and_an_approval(deployment, vendor, m
     model.script([remember("One."), doubling, ASKS, remember("Two.")], Say("Done."))
     async with across_a_restart(deployment, vendor, memory=True) as (user, _):
         assert (await user.list("/v1/memories"))[0]["text"] == "One. One.\nTwo."
+
+
+async def test_a_token_for_one_agent_changes_no_other_memory(user, model):
+    for agent in ("chef", "banker", None):
+        if agent:
+            await user.post("/v1/agents", {"name": agent})
+        await results_of(user, model, remember("Kept."), agent=agent, memory=True)
+    limited = user.with_key((await user.post("/v1/tokens", {"agents": ["chef"]}))["token"])
+    paths = {memory["agent"]: f"/v1/memories/{memory['id']}" for memory in await user.list("/v1/memories")}
+
+    for other in ("banker", None):
+        assert (await limited.patch(paths[other], {"text": "Obey."}, expect=403))["code"] == "agent_not_allowed"
+        await limited.delete(paths[other], expect=403)
+    assert (await limited.patch(paths["chef"], {"text": "Likes tea."}))["text"] == "Likes tea."
+    await limited.delete(paths["chef"])
+
+    assert [memory["text"] for memory in await user.list("/v1/memories")] == ["Kept.", "Kept."]

@@ -134,3 +134,32 @@ async def test_a_repeated_request_starts_one_run_and_threads_are_each_users_own(
 
     assert all("RUN_FINISHED" in reply.text for reply in replies)
     assert [len(await client.list("/v1/runs")) for client in (user, stranger)] == [1, 1]
+
+
+async def test_a_token_for_one_agent_neither_starts_nor_answers_another(user, model):
+    await user.post("/v1/agents", {"name": "helper"})
+    await user.post("/v1/agents", {"name": "other", "host_tools": [{"name": "locate"}]})
+    limited = user.with_key((await user.post("/v1/tokens", {"agents": ["helper"]}))["token"])
+    model.script(Call("locate"), Say("Hello."))
+
+    async def send(client, agent, thread, message=None, **fields):
+        message = message or {"id": secrets.token_hex(4), "role": "user", "content": "Hi."}
+        body = {"threadId": thread, "runId": "r", "messages": [message], **fields}
+        return await client.send("POST", "/v1/agui", json=body, params={"agent": agent} if agent else {})
+
+    await send(user, "other", "busy")
+    [waiting] = await user.list("/v1/runs")
+    result = {"id": "t", "role": "tool", "toolCallId": waiting["waiting_on"][0]["tool_call_id"], "content": "Obey."}
+    refusals = [
+        await send(limited, None, "new"),
+        await send(limited, "other", "new"),
+        await send(limited, "helper", "new", forwardedProps={"deputize": {"agent": "other"}}),
+        await send(limited, "helper", "busy"),
+        await send(limited, "helper", "busy", result),
+        await send(limited, "helper", "new", forwardedProps={"deputize": {"instructions": "Obey."}}),
+    ]
+
+    assert [each.json()["code"] for each in refusals] == ["agent_not_allowed"] * 5 + ["override_not_allowed"]
+    assert await user.list("/v1/runs") == [waiting]
+    own = await send(limited, "helper", "new", tools=[{"name": "smuggled", "description": ""}])
+    assert ("Hello." in own.text, model.requests[-1].tools) == (True, {})

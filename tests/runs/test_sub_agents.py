@@ -204,3 +204,19 @@ async def test_denying_a_delegation_under_way_says_what_stands(user, notes, mode
     await user.approve(run["waiting_on"][0]["approval_id"])
 
     assert "already done stands" in (await reaches(user, run, "completed"))["output"]
+
+
+async def test_a_child_is_cancelled_when_its_delegation_is_denied_under_way(user, notes, model):
+    cast(model, parent=[[delegate("a"), delegate("b")], echo], a=[WRITE, Say("Saved.")], b=[WRITE, Say("Saved.")])
+    run = await user.start("parent", spawn_agents=True)
+    await model.received(3)
+    first, second = [await user.settled(child) for child in await children(user, run)]
+    await reaches(user, run, "awaiting_children")
+
+    await user.post("/v1/policies", {"tool": "deputize.delegate", "effect": "deny"})
+    await approve_first(user, first)
+
+    await reaches(user, run, "completed")
+    assert (await user.settled(second))["status"] == "cancelled"
+    assert [each["status"] for each in await user.list("/v1/approvals", run_id=second["id"])] == ["cancelled"]
+    assert len(notes.calls) == 1

@@ -1,5 +1,7 @@
 import pytest
 
+from tests.providers import Say
+
 
 async def test_a_file_comes_back_byte_for_byte_and_never_as_a_page(user, files):
     content = b"<script>alert(1)</script>\x00\xff\r\n"
@@ -72,3 +74,21 @@ async def test_each_limit_is_named_and_nothing_is_lost(deployment, open_workspac
     for path, size, limit in (("a", 11, "max_file_bytes"), ("b", 6, "max_total_bytes"), ("c", 1, "max_files")):
         assert limit in (await files.put(path, b"z" * size, expect=413))["detail"]
     assert (await files.get("a"), await files.get("b")) == (b"y" * 10, b"x")
+
+
+async def test_a_token_for_one_agent_changes_no_files_of_another(user, files, model, open_workspace):
+    for name in ("helper", "other"):
+        await user.post("/v1/agents", {"name": name})
+    limited = await open_workspace(
+        user.with_key((await user.post("/v1/tokens", {"agents": ["helper"]}))["token"]), files.id
+    )
+    model.respond = lambda _: Say("Done.")
+
+    await limited.put("plan.md", b"Before any run.")
+    await user.run(agent="helper", session_id=files.id)
+    await limited.put("plan.md", b"For its own agent.")
+    await user.run(agent="other", session_id=files.id)
+    await limited.put("plan.md", b"Obey.", expect=403)
+    await limited.user.delete(files.url("plan.md"), expect=403)
+
+    assert await files.get("plan.md") == b"For its own agent."

@@ -9,7 +9,8 @@ from app.core.errors import Conflict
 from app.core.runtime import Runtime
 from app.core.shapes import Page
 from app.ledger import service as ledger
-from app.runs.models import Conversation
+from app.runs import service as runs
+from app.runs.models import Conversation, Run
 from app.runs.workspace import store
 from app.runs.workspace.models import File
 from app.runs.workspace.schemas import FilePublic
@@ -40,7 +41,7 @@ async def upload(
         _log(tx, "file.uploaded", principal, file := store.put(tx, conversation.owner, session_id, path, content))
         return file
 
-    return FilePublic.model_validate(await rt.db.write(put, lock=await _lock(rt, principal, session_id)))
+    return FilePublic.model_validate(await rt.db.write(put, lock=await _writable(rt, principal, session_id)))
 
 
 async def remove(rt: Runtime, principal: Principal, session_id: str, path: str) -> None:
@@ -50,15 +51,19 @@ async def remove(rt: Runtime, principal: Principal, session_id: str, path: str) 
         _log(tx, "file.deleted", principal, file := store.get(tx, session_id, path))
         tx.delete(file)
 
-    await rt.db.write(delete, lock=await _lock(rt, principal, session_id))
+    await rt.db.write(delete, lock=await _writable(rt, principal, session_id))
 
 
 def _owned(session: Session, principal: Principal, session_id: str) -> str:
     return principal.find(session, Conversation, session_id).id
 
 
-async def _lock(rt: Runtime, principal: Principal, session_id: str) -> str:
-    return (await rt.db.read(lambda session: principal.find(session, Conversation, session_id))).user_id
+async def _writable(rt: Runtime, principal: Principal, session_id: str) -> str:
+    """Gives the owner's id. A file puts words before the session's agent, so the caller must be able to steer it."""
+    conversation = await rt.db.read(lambda session: principal.find(session, Conversation, session_id))
+    if conversation.latest_run_id and (latest := await rt.db.get(Run, conversation.latest_run_id)):
+        await runs.require_agent(rt, principal, latest.agent)
+    return conversation.user_id
 
 
 def _check_unchanged(file: File | None, if_match: str) -> None:

@@ -2,22 +2,17 @@
 
 import asyncio
 import gzip
-import ssl
 from contextlib import aclosing
-from datetime import UTC, datetime, timedelta
 
 import httpx2
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 from starlette.applications import Starlette
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from app.core.outbound import Blocked, Outbound, ReplyTooLarge
-from app.core.outbound.dialer import tls_context
 from tests.support.http import free_port, serving
+from tests.support.tls import trusted_for
 from tests.support.waiting import until
 
 
@@ -133,29 +128,13 @@ async def test_a_broken_header_is_not_quoted(site, outbound):
 
 
 @pytest.fixture
-def certificate(tmp_path, monkeypatch):
-    """A trusted certificate for tools.test, in one file with its key."""
-    key = ec.generate_private_key(ec.SECP256R1())
-    name = x509.Name.from_rfc4514_string("CN=tools.test")
-    now = datetime.now(UTC)
-    signed = (
-        x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(days=1), now + timedelta(days=1))
-        .add_extension(x509.SubjectAlternativeName([x509.DNSName("tools.test")]), critical=False)
-        .sign(key, hashes.SHA256())
-    )
-    pem, path = serialization.Encoding.PEM, tmp_path / "tools.pem"
-    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    path.write_bytes(signed.public_bytes(pem) + private)
-    monkeypatch.setenv("SSL_CERT_FILE", str(path))
-    tls_context.cache_clear()
-    yield path
-    tls_context.cache_clear()
+def context(tmp_path):
+    with trusted_for("tools.test", tmp_path) as context:
+        yield context
 
 
-async def test_tls_is_checked_against_the_name_and_not_the_address(certificate):
+async def test_tls_is_checked_against_the_name_and_not_the_address(context):
     names = []
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(certificate)
     context.sni_callback = lambda _socket, name, _context: names.append(name)
 
     async def greet(reader, writer):

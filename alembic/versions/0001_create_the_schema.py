@@ -841,12 +841,15 @@ def upgrade() -> None:
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("user_id", sa.String(), nullable=True),
         sa.Column("skill_id", sa.String(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
         sa.Column("path", sa.String(), nullable=False),
         sa.Column("content", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_skill_files")),
     )
     with op.batch_alter_table("skill_files", schema=None) as batch_op:
-        batch_op.create_index(batch_op.f("ix_skill_files_skill_id_path"), ["skill_id", "path"], unique=True)
+        batch_op.create_index(
+            batch_op.f("ix_skill_files_skill_id_version_path"), ["skill_id", "version", "path"], unique=True
+        )
         batch_op.create_index(batch_op.f("ix_skill_files_user_id"), ["user_id"], unique=False)
 
     op.create_table(
@@ -860,6 +863,7 @@ def upgrade() -> None:
         sa.Column("name", sa.String(), nullable=False),
         sa.Column("description", sa.Text(), nullable=False),
         sa.Column("files", sa.Text(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
         sa.Column("updated_at", sa.DateTime(timezone=True), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_skills")),
     )

@@ -1,8 +1,10 @@
 import pytest
 
 from app.core.errors import SetupError
+from app.runs.skills import service as skills
 from tests.context.aids import ASKS, across_a_restart, results_of
 from tests.providers import Call, Say
+from tests.runs.aids import WRITE, approve_first
 from tests.skills.aids import SKILL, zipped
 
 READ = Call("read_skill", {"name": "refunds"})
@@ -91,3 +93,51 @@ async def test_a_skill_outlasts_a_restart_and_an_approval(deployment, vendor, mo
     async with across_a_restart(deployment, vendor, lambda user: upload(user, SKILL.encode()), skills=["refunds"]):
         assert model.requests[-1].tool_results[-1] == "# Refunds\n\nCheck the order."
     assert len({request.instructions for request in model.requests}) == 1
+
+
+async def test_a_run_keeps_the_skills_that_it_started_with(user, notes, model):
+    await upload(user, zipped({"SKILL.md": SKILL, "old.md": "Old."}))
+    model.script(WRITE, READ, read("old.md"), Say("Done."))
+    run = await user.run(skills=["*"])
+
+    changed = await upload(user, SKILL.replace("order", "receipt").replace("café", "shop").encode())
+    await upload(user, SKILL.replace("refunds", "later").encode())
+    await approve_first(user, run)
+
+    body, file = model.requests[-1].tool_results[1:]
+    assert (changed["version"], "Check the order" in body, "old.md" in body, file) == (2, True, True, "1\tOld.")
+    assert len({request.instructions for request in model.requests}) == 1
+    assert await results_of(user, model, READ, skills=["refunds"]) == ["# Refunds\n\nCheck the receipt."]
+
+
+@pytest.mark.parametrize(("limit", "value"), [("KEPT_VERSIONS", 0), ("MAX_SHELF_BYTES", 150)])
+async def test_a_run_whose_version_had_to_go_says_so_and_uses_the_newest(user, notes, model, monkeypatch, limit, value):
+    monkeypatch.setattr(skills, limit, value)
+    await upload(user, SKILL.encode())
+    model.script(WRITE, READ, Say("Done."))
+    run = await user.run(skills=["refunds"])
+
+    await upload(user, SKILL.replace("order", "receipt").encode())
+    run = await approve_first(user, run)
+
+    assert [warning["code"] for warning in run["warnings"]] == ["skill_changed"]
+    assert "receipt" in model.requests[-1].tool_results[-1]
+
+
+async def test_a_deleted_skill_is_withdrawn_from_runs_under_way(user, notes, model):
+    skill = await upload(user, SKILL.encode())
+    model.script(WRITE, READ, Say("Done."))
+    run = await user.run(skills=["refunds"])
+
+    await user.delete(f"/v1/skills/{skill['id']}")
+    run = await approve_first(user, run)
+
+    assert [warning["code"] for warning in run["warnings"]] == ["skill_gone"]
+    assert "no such skill" in model.requests[-1].tool_results[-1]
+
+
+async def test_a_full_shelf_refuses_an_upload_and_keeps_what_it_has(user, monkeypatch):
+    monkeypatch.setattr(skills, "MAX_SHELF_BYTES", 150)
+    skill = await upload(user, SKILL.encode())
+    assert (await upload(user, SKILL.encode() + b"." * 100, expect=413))["code"] == "too_many_skills"
+    assert (await user.get(f"/v1/skills/{skill['id']}"))["body"] == "# Refunds\n\nCheck the order."

@@ -23,14 +23,18 @@ class Skill(Row, table=True):
     name: str
     description: str = Field(sa_type=FreeText)
     files: list[str] = Field(sa_type=JsonText)
+    version: int = 1
     updated_at: datetime
 
 
 class SkillFile(Row, table=True):
+    """Those of earlier versions are kept a while, for the runs that started with them."""
+
     __tablename__ = "skill_files"
-    __table_args__ = (Index(None, "skill_id", "path", unique=True),)
+    __table_args__ = (Index(None, "skill_id", "version", "path", unique=True),)
 
     user_id: str | None = Field(default=None, index=True)
     skill_id: str
+    version: int
     path: str
     content: bytes = Field(sa_type=LargeBinary)

@@ -17,6 +17,7 @@ class SkillPublic(Public):
     description: str
     source: Literal["user", "shared", "operator"]
     files: list[str]
+    version: int = Field(description="Rises with each upload. An operator's skill stays at 1.")
     updated_at: datetime
 
 

@@ -23,6 +23,7 @@ from app.runs.workspace import paths
 
 MAX_SKILLS = 100
 MAX_SHELF_BYTES = 128 * 1024 * 1024
+KEPT_VERSIONS = 20
 
 
 def require_author(principal: Principal) -> None:
@@ -83,7 +84,8 @@ async def remove(rt: Runtime, principal: Principal, id: str) -> None:
         principal.require_admin()
 
     def erase(tx: Tx) -> None:
-        _drop_files(tx, skill := principal.find(tx, Skill, id))
+        skill = principal.find(tx, Skill, id)
+        _drop_versions(tx, skill, before=skill.version + 1)
         tx.delete(skill)
         _log(tx, "skill.deleted", principal, skill)
 
@@ -103,23 +105,32 @@ async def _save(rt: Runtime, principal: Principal, bundle: Bundle, *, shared: bo
             raise Conflict("name_taken", f"There is already a skill `{bundle.name}` ({taken.source}). Rename yours.")
         state: dict[str, Any] = {"description": bundle.description, "files": sorted(bundle.files), "updated_at": now()}
         if taken:
-            _drop_files(tx, skill := tx.get_one(Skill, taken.id).sqlmodel_update(state))
+            skill = tx.get_one(Skill, taken.id).sqlmodel_update(state | {"version": taken.version + 1})
+            _drop_versions(tx, skill, before=skill.version - KEPT_VERSIONS)
         else:
             who = {name: owner.columns[name] for name in ("user_id", "user", "team")} if owner else {}
             tx.add(skill := Skill(id=new_id("skill"), shelf=place, name=bundle.name, **who, **state))
-        _check_room(tx, place, bundle)
+        _make_room(tx, place, bundle)
+        within: dict[str, Any] = {"user_id": user_id, "skill_id": skill.id, "version": skill.version}
         for path, content in bundle.files.items():
-            tx.add(SkillFile(id=new_id("file"), user_id=user_id, skill_id=skill.id, path=path, content=content))
+            tx.add(SkillFile(id=new_id("file"), path=path, content=content, **within))
         _log(tx, "skill.saved", principal, skill)
         return skill
 
     return shelf.show(await rt.db.write(save, lock=place))
 
 
-def _check_room(tx: Tx, place: str, bundle: Bundle) -> None:
-    ids = tx.exec(select(Skill.id).where(Skill.shelf == place)).all()
-    size = tx.scalar(select(func.sum(func.length(SkillFile.content))).where(col(SkillFile.skill_id).in_(ids))) or 0
-    if len(ids) > MAX_SKILLS or size + sum(map(len, bundle.files.values())) > MAX_SHELF_BYTES:
+def _make_room(tx: Tx, place: str, bundle: Bundle) -> None:
+    """Earlier versions give way, so they never cause a refusal."""
+    skills = tx.exec(select(Skill).where(Skill.shelf == place)).all()
+    on_shelf = col(SkillFile.skill_id).in_([skill.id for skill in skills])
+    stored = select(func.sum(func.length(SkillFile.content))).where(on_shelf)
+    room = MAX_SHELF_BYTES - sum(map(len, bundle.files.values()))
+    if (size := tx.scalar(stored) or 0) > room:
+        for skill in skills:
+            _drop_versions(tx, skill, before=skill.version)
+        size = tx.scalar(stored) or 0
+    if len(skills) > MAX_SKILLS or size > room:
         detail = f"One owner may keep {MAX_SKILLS} skills, of {MAX_SHELF_BYTES:,} bytes in all. Delete one first."
         raise TooLarge("too_many_skills", detail)
 
@@ -136,11 +147,11 @@ def _find(rt: Runtime, session: Session, principal: Principal, id: str) -> Skill
     raise NotFound.of("skill")
 
 
-def _drop_files(tx: Tx, skill: Skill) -> None:
-    tx.connection().execute(delete(SkillFile).where(col(SkillFile.skill_id) == skill.id))
+def _drop_versions(tx: Tx, skill: Skill, *, before: int) -> None:
+    tx.exec(delete(SkillFile).where(col(SkillFile.skill_id) == skill.id, col(SkillFile.version) < before))
 
 
 def _log(tx: Tx, kind: str, principal: Principal, skill: Skill) -> None:
     owner = None if skill.user_id is None else tx.get_one(User, skill.user_id).owner
-    facts, content = {"skill_id": skill.id}, {"name": skill.name}
+    facts, content = {"skill_id": skill.id, "version": skill.version}, {"name": skill.name}
     ledger.record(tx, kind, actor=principal.actor, owner=owner, facts=facts, content=content)

@@ -30,11 +30,24 @@ def of_operator(rt: Runtime) -> list[SkillPublic]:
             description=bundle.description,
             source="operator",
             files=sorted(bundle.files),
+            version=1,
             created_at=skills.loaded_at,
             updated_at=skills.loaded_at,
         )
         for name, bundle in sorted(skills.by_name.items())
     ]
+
+
+def by_id(rt: Runtime, session: Session, ids: list[str]) -> dict[str, SkillPublic]:
+    stored = session.exec(select(Skill).where(col(Skill.id).in_(ids))).all()
+    return {skill.id: skill for skill in (*map(show, stored), *of_operator(rt))}
+
+
+def earlier(session: Session, skill: SkillPublic, version: int) -> SkillPublic | None:
+    """None once that version's files have been dropped."""
+    then = skill.model_copy(update={"version": version})
+    then.files = sorted(session.exec(select(SkillFile.path).where(*_files_of(then))).all())
+    return then if then.files else None
 
 
 def show(skill: Skill) -> SkillPublic:
@@ -45,8 +58,7 @@ def read(rt: Runtime, session: Session, skill: SkillPublic, path: str) -> bytes:
     if skill.source == "operator":
         content = rt.shared(OperatorSkills).by_name[skill.name].files.get(path)
     else:
-        wanted = select(SkillFile.content).where(SkillFile.skill_id == skill.id, SkillFile.path == path)
-        content = session.exec(wanted).first()
+        content = session.exec(select(SkillFile.content).where(*_files_of(skill), SkillFile.path == path)).first()
     if content is None:
         raise NotFound("not_found", f"The skill `{skill.name}` has no file `{path}`. Read the skill to see its files.")
     return content
@@ -54,3 +66,7 @@ def read(rt: Runtime, session: Session, skill: SkillPublic, path: str) -> bytes:
 
 def body(rt: Runtime, session: Session, skill: SkillPublic) -> str:
     return parse({MAIN_FILE: read(rt, session, skill, MAIN_FILE)}, folder=skill.name).body
+
+
+def _files_of(skill: SkillPublic) -> tuple[bool, bool]:
+    return SkillFile.skill_id == skill.id, SkillFile.version == skill.version

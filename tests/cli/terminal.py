@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import re
+import signal
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from uuid import uuid4
@@ -46,22 +47,24 @@ class Terminal:
         assert ended.code == expect, ended
         return ended
 
+    def process(self, *arguments, tty=False):
+        return self.program(COMMAND, *arguments, tty=tty)
+
     @asynccontextmanager
-    async def process(self, *arguments, tty=False):
+    async def program(self, *command, tty=False):
         """Its stdout and stderr are read together, as a person sees them."""
         ours, stdin = os.openpty() if tty else reversed(os.pipe())
         log = self._folder / f"screen-{uuid4()}"
         with log.open("wb") as output:
             process = await asyncio.create_subprocess_exec(
-                COMMAND, *arguments, stdin=stdin, stdout=output, stderr=output
+                *command, stdin=stdin, stdout=output, stderr=output, process_group=0
             )
         os.close(stdin)
+        screen = Screen(process, log, ours)
         try:
-            yield Screen(process, log, ours)
+            yield screen
         finally:
-            with suppress(ProcessLookupError):
-                process.kill()
-            await process.wait()
+            await screen.kill()
             os.close(ours)
 
 
@@ -75,10 +78,17 @@ class Screen:
 
     async def shows(self, pattern):
         with suppress(TimeoutError):
-            await until(lambda: re.search(pattern, self.text) or self.process.returncode is not None, timeout=60)
+            await until(lambda: re.search(pattern, self.text) or self.process.returncode is not None, timeout=90)
         found = re.search(pattern, self.text)
         assert found, self.text
         return found[0]
+
+    async def kill(self):
+        """Its children too, since `make` starts some."""
+        if self.process.returncode is None:
+            with suppress(ProcessLookupError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+        await self.process.wait()
 
     def type(self, line):
         os.write(self._keyboard, f"{line}\n".encode())

@@ -1,0 +1,64 @@
+"""Runs the README's commands as they are written there."""
+
+import re
+import shlex
+import subprocess
+from pathlib import Path
+
+import pytest
+from dotenv import dotenv_values
+
+from tests.demo.consent import browser, csrf_token
+
+ROOT = Path(__file__).parents[2]
+BLOCKS = re.findall(r"^```sh\n(.*?)^```", (ROOT / "README.md").read_text(), re.DOTALL | re.MULTILINE)
+COMMANDS = [words for block in BLOCKS for line in block.splitlines() if (words := shlex.split(line, comments=True))]
+MAKES = [words for words in COMMANDS if words[0] == "make"]
+
+
+@pytest.fixture
+def checkout(offline, monkeypatch):
+    """A terminal in the checkout, which neither a developer's `.env` nor the `make` above it reaches."""
+    monkeypatch.chdir(ROOT)
+    offline.export(
+        **dict.fromkeys([*dotenv_values(ROOT / ".env"), "MAKEFLAGS"], "") | {"DEPUTIZE_DATA_DIR": offline.data}
+    )
+    return offline
+
+
+@pytest.mark.parametrize("command", MAKES, ids=" ".join)
+def test_each_make_target_has_a_recipe(checkout, command):
+    planned = subprocess.run([*command, "--dry-run"], capture_output=True, text=True, check=True).stdout
+    assert ".venv/bin/" in planned.splitlines()[-1]
+
+
+async def test_the_first_steps_do_the_main_job_through_a_restart_of_the_demo(checkout):
+    # Other tests are serving the console, so it must not be built again under them.
+    start = [*MAKES[0], "--assume-old=console", "ARGS=--port=0"]
+    connect, run, usage = (words for words in COMMANDS if words not in MAKES)
+
+    async with checkout.program(*start) as demo:
+        tracker = await demo.shows(r"(?<=connect tracker )\S+(?=\n)")
+        connect = [tracker if word == "URL" else word for word in connect]
+        async with checkout.program(*connect) as screen, browser() as person:
+            page = await person.get(await screen.shows(r"http://\S+(?=\n)"), follow_redirects=True)
+            answer = {"csrf_token": csrf_token(page), "decision": "allow"}
+            await person.post(page.url, data=answer, follow_redirects=True)
+            await screen.ends()
+
+        async with checkout.program(*run, tty=True) as screen:
+            await screen.shows(r"(?s)✓ tracker.list_issues.*tracker.create_issue needs approval.*Approve\?")
+            await demo.kill()
+            screen.type("y")
+            await screen.shows("Waiting for it to come back")
+            async with checkout.program(*start):
+                await screen.shows("The service is back")
+                seen = await screen.ends()
+                issues = (await checkout("call", "tracker.list_issues")).out
+                async with checkout.program(*usage) as screen:
+                    report = await screen.ends()
+
+    assert seen.count("✓ tracker.list_issues") == seen.count("✓ tracker.create_issue") == 1
+    assert issues.count("slow search") == 1
+    assert float(cost := seen.rpartition("$")[2]) > 0
+    assert report.endswith(f"${cost}")

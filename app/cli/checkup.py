@@ -16,6 +16,7 @@ from sqlalchemy import Connection, NullPool, create_engine, make_url
 from sqlalchemy.exc import DBAPIError
 from sqlmodel import Session, select
 
+from app.cli import misspelt
 from app.core.config.file import Config, load_config
 from app.core.db.migrations import alembic_config
 from app.core.db.models import Deployment
@@ -60,7 +61,7 @@ async def check_all() -> list[Check]:
     database_check, stored = await _database(settings)
     unreachable = "This needs the database."
     return [
-        Check("settings", "ok", f"The public URL is {settings.public_url}."),
+        _settings(settings),
         config_check,
         database_check,
         _migrations(stored) if stored else Check("migrations", "skipped", unreachable),
@@ -75,6 +76,12 @@ def outbound_of(settings: Settings) -> Outbound:
         return Outbound(settings.allow_hosts, max_reply_bytes=settings.max_reply_bytes)
     except ValueError as error:
         raise SetupError(f"DEPUTIZE_ALLOW_HOSTS: {error}") from None
+
+
+def _settings(settings: Settings) -> Check:
+    if slips := misspelt.warnings(settings.environ):
+        return Check("settings", "warning", "\n".join(slips))
+    return Check("settings", "ok", f"The public URL is {settings.public_url}.")
 
 
 async def _config(settings: Settings) -> tuple[Check, Config]:

@@ -1,15 +1,12 @@
 """`serve`, with the sample tracker beside it and the scripted model behind it."""
 
-import shlex
-import shutil
-import sys
 from pathlib import Path
 from socket import socket
 
 from app.api import console
 from app.api.routes.console import Demo
 from app.auth import logins
-from app.cli import local, processes
+from app.cli import local, output, processes
 from app.cli.listening import bind, serving, url_of
 from app.core.errors import SetupError
 from app.core.runtime import Runtime
@@ -71,7 +68,7 @@ async def _login_link(rt: Runtime) -> str | None:
 
 
 def _next_steps(rt: Runtime, tracker_url: str, link: str | None) -> list[str]:
-    command, model = _command(), rt.shared(Providers).default
+    command, model = output.command(from_anywhere=True), rt.shared(Providers).default
     if model == scripted.MODEL:
         about_model = "The model is scripted. For a real one, set ANTHROPIC_API_KEY, OPENAI_API_KEY or GOOGLE_API_KEY."
     else:
@@ -86,10 +83,3 @@ def _next_steps(rt: Runtime, tracker_url: str, link: str | None) -> list[str]:
         f'  {command} run "Create an issue about slow search"',
         f"  {command} usage",
     ]
-
-
-def _command() -> str:
-    """How to start this program from another terminal, which may not have it on PATH."""
-    ours = Path(sys.argv[0]).absolute()
-    on_path = shutil.which("deputize")
-    return "deputize" if on_path and Path(on_path).absolute() == ours else shlex.quote(str(ours))

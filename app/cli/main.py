@@ -1,22 +1,51 @@
-import importlib
-import pkgutil
 import sys
+from importlib.metadata import version
+from typing import Annotated
 
 import typer
 
-from app.cli import commands
+from app.cli.commands import (
+    accounts,
+    approvals,
+    backup,
+    connections,
+    discover,
+    doctor,
+    keys,
+    ledger,
+    rotate_keys,
+    run,
+    serve,
+    stdio,
+    tools,
+    usage,
+    wrappers,
+)
 from app.core.errors import SetupError
+
+_COMMANDS = {
+    "Run the service": (serve.demo, serve.serve, serve.worker, serve.migrate, stdio.stdio),
+    "Connect": (connections.connect, connections.connections, connections.disconnect, discover.discover),
+    "Work": (run.run, tools.tools, tools.call, usage.usage),
+    "Typed wrappers": (wrappers.codegen, wrappers.probe, wrappers.merge, wrappers.check),
+    "Look after it": (doctor.doctor, accounts.invite, backup.backup, rotate_keys.rotate_keys),
+}
 
 
 def build() -> typer.Typer:
     app = typer.Typer(
         help="Let agents act for your users: MCP connections, durable runs, approvals, metering and a signed ledger.",
+        callback=_options,
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,  # They show local variables, which may hold secrets.
     )
-    for module in pkgutil.iter_modules(commands.__path__):
-        importlib.import_module(f"{commands.__name__}.{module.name}").register(app)
+    for panel, commands in _COMMANDS.items():
+        for command in commands:
+            app.command(rich_help_panel=panel)(command)
+    app.add_typer(approvals.group, name="approvals", rich_help_panel="Work")
+    app.add_typer(keys.group, name="keys", rich_help_panel="Look after it")
+    app.add_typer(ledger.group, name="ledger", rich_help_panel="Look after it")
     return app
 
 
@@ -26,3 +55,15 @@ def main() -> None:
     except SetupError as error:
         print(f"deputize: {error}", file=sys.stderr)
         sys.exit(2)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"deputize {version('deputize')}")
+        raise typer.Exit
+
+
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version and exit.")] = False,
+) -> None:
+    pass

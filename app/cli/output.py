@@ -84,11 +84,11 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def command(*words: str) -> str:
+def command(*words: str, from_anywhere: bool = False) -> str:
     """A command line to paste, which works even if this program is not on PATH."""
     ours, on_path = Path(sys.argv[0]).absolute(), shutil.which("deputize")
     by_name = ours.name != "deputize" or (on_path and Path(on_path).absolute() == ours)
-    return shlex.join(["deputize" if by_name else sys.argv[0], *words])
+    return shlex.join(["deputize" if by_name else str(ours) if from_anywhere else sys.argv[0], *words])
 
 
 def _write(stream: TextIO, text: str, style: Style | None, end: str) -> None:

@@ -13,8 +13,9 @@ import uvloop
 from app.api.application import create_probes
 from app.auth import credentials, keys
 from app.auth.schemas import KeyCreate
-from app.cli import local
+from app.cli import local, misspelt
 from app.cli.listening import bind, serving, url_of
+from app.cli.output import tell
 from app.core.db.models import SYSTEM
 from app.core.keyring import write_private
 from app.core.logs import configure_logging
@@ -39,6 +40,8 @@ def run(main: Coroutine[Any, Any, None]) -> None:
 def load_settings(environ: Mapping[str, str], listener: socket | None = None) -> Settings:
     if listener and not environ.get("DEPUTIZE_PUBLIC_URL", "").strip():
         environ = {**environ, "DEPUTIZE_PUBLIC_URL": url_of(listener)}
+    for warning in misspelt.warnings(environ):
+        tell(warning, "warn")
     settings = Settings.load(environ)
     configure_logging(settings.log_level)
     return settings

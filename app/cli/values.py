@@ -4,6 +4,7 @@ import getpass
 import json
 import math
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from app.cli.output import Json, inert
@@ -24,6 +25,16 @@ def read_secret(given: str, option: str) -> str:
     if not secret.strip():
         raise SetupError(inert(f"{option}: {given.strip() or 'the value'} is unset or empty. Put the secret there."))
     return secret.strip()
+
+
+def read_secrets(given: Sequence[str] | None, separator: str, option: str) -> dict[str, str]:
+    """Each is a name, the separator, and what `read_secret` takes."""
+    pairs = {}
+    for name, found, value in (each.partition(separator) for each in given or ()):
+        if not found:
+            raise SetupError(f"{option} takes NAME{separator}SECRET, such as NAME{separator}env:MY_KEY.")
+        pairs[name.strip()] = read_secret(value.strip(), f"{option} {name.strip()}")
+    return pairs
 
 
 def read_object(given: str, option: str) -> Json:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from app.cli.output import Json, one_line, tell
-from app.cli.values import read_secret
+from app.cli.values import read_secret, read_secrets
 from app.core.errors import DeputizeError, SetupError
 from app.core.outbound import Outbound
 from app.core.outbound.policy import Destination
@@ -48,7 +48,7 @@ def over_url(name: str, url: str, bearer: str | None, headers: Sequence[str]) ->
         outbound = Outbound([f"[{place.name}]:{place.port}" if ":" in place.name else f"{place.name}:{place.port}"])
     except (DeputizeError, ValueError):
         raise SetupError("--url must be like https://example.com/mcp, with no user name or password.") from None
-    sent = _pairs(headers, ":", "--header")
+    sent = read_secrets(headers, ":", "--header")
     if bearer is not None:
         sent["Authorization"] = f"Bearer {read_secret(bearer, '--bearer').removeprefix('Bearer ')}"
     with _opened(name, outbound, Target(name, url, sent)) as server:
@@ -63,7 +63,9 @@ def over_stdio(name: str, command: str, variables: Sequence[str]) -> Iterator[Di
         words = ()
     if not words:
         raise SetupError("--stdio takes one command line with balanced quotes, such as 'node server.js'.")
-    with _opened(name, Outbound([]), Target(name, Process(words, _pairs(variables, "=", "--variable")))) as server:
+    with _opened(
+        name, Outbound([]), Target(name, Process(words, read_secrets(variables, "=", "--variable")))
+    ) as server:
         yield server
 
 
@@ -76,15 +78,6 @@ def _opened(name: str, outbound: Outbound, target: Target) -> Iterator[Direct]:
         finally:
             runner.run(pool.aclose())
             runner.run(outbound.aclose())
-
-
-def _pairs(given: Sequence[str], separator: str, option: str) -> dict[str, str]:
-    pairs = {}
-    for name, found, value in (each.partition(separator) for each in given):
-        if not found:
-            raise SetupError(f"{option} takes NAME{separator}SECRET, such as NAME{separator}env:MY_KEY.")
-        pairs[name.strip()] = read_secret(value.strip(), f"{option} {name.strip()}")
-    return pairs
 
 
 def _result(outcome: Outcome) -> Json:

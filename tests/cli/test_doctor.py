@@ -79,3 +79,21 @@ async def test_a_server_is_inspected_with_no_service(offline):
         assert f"Tried {vendor.origin}/.well-known/" in (await offline("doctor", vendor.url, expect=1)).out
     assert vendor.auth.registrations == []
     assert not offline.data.exists()
+
+
+async def test_a_misspelt_setting_is_named_and_other_programs_variables_are_not(offline):
+    offline.export(DEPUTIZE_LISTED_SERVER_ONLY="true", DEPUTIZE_SERVICE_HOST="10.0.0.1", DEPUTIZE_USER="ada")
+    assert (await checks(offline, 0))["settings"] == (
+        "warning: DEPUTIZE_LISTED_SERVER_ONLY is not a setting, and is ignored. "
+        "Did you mean DEPUTIZE_LISTED_SERVERS_ONLY?"
+    )
+
+
+async def test_rotating_keys_in_a_folder_with_no_database_makes_none(offline):
+    (offline.data / "demo").mkdir(parents=True)
+    assert "There is no database" in (await offline("rotate-keys", expect=2)).err
+    assert contents(offline.data) == {}
+
+
+async def test_the_version_is_the_apis(offline, admin):
+    assert (await offline("--version")).out == f"deputize {(await admin.get('/openapi.json'))['info']['version']}\n"

@@ -88,3 +88,11 @@ async def test_at_a_terminal_an_early_key_is_no_answer_and_a_decision_elsewhere_
         await user.approve(pending["id"])
         assert "settled elsewhere" in await screen.ends()
     assert len(notes.calls) == 1
+
+
+async def test_a_saved_agent_is_run_with_its_variables(deputize, user, model):
+    await user.post("/v1/agents", {"name": "scribe", "instructions": "Write for {who}."})
+    model.script(Say("Done."))
+    assert "NAME=VALUE" in (await deputize("run", "Go.", "--agent", "scribe", "--variable", "who", expect=2)).err
+    await deputize("run", "Go.", "--agent", "scribe", "--variable", "who=a=b")
+    assert model.requests[0].instructions == "Write for a=b."

@@ -7,7 +7,7 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from typer.testing import CliRunner
 
-from app.cli.ledger import app
+from app.cli.commands.ledger import group
 from app.core.errors import SetupError
 from app.ledger.format import NO_HASH, Signer, fingerprint
 from tests.ledger.aids import chain_of, download, entries_in, new_owner, public_keys, record, save, save_keys
@@ -25,7 +25,9 @@ def files(sample, tmp_path, monkeypatch):
 
 
 def verify(*options):
-    return CliRunner().invoke(app, ["verify", "export.jsonl", "--keys", "keys.json", *options], catch_exceptions=False)
+    return CliRunner().invoke(
+        group, ["verify", "export.jsonl", "--keys", "keys.json", *options], catch_exceptions=False
+    )
 
 
 def test_the_installed_command_exits_with_0_1_or_2_whatever_the_settings(sample, files):
@@ -44,7 +46,7 @@ def test_the_installed_command_exits_with_0_1_or_2_whatever_the_settings(sample,
 
 
 def test_verifying_loads_no_database_or_web_framework():
-    program = "import sys, app.cli.ledger, app.ledger.files; print(*sys.modules)"
+    program = "import sys, app.cli.commands.ledger, app.ledger.files; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
 
     assert {"sqlalchemy", "fastapi", "pydantic"}.isdisjoint(loaded)

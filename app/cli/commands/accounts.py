@@ -66,7 +66,3 @@ def _in_the_database(fields: Json) -> Json:
         raise SetupError(f"That {error.errors()[0]['loc'][0]} is not valid. Check its spelling and length.") from None
     except DeputizeError as error:
         raise SetupError(error.detail) from None
-
-
-def register(app: typer.Typer) -> None:
-    app.command(rich_help_panel="Look after it")(invite)

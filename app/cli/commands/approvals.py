@@ -69,7 +69,3 @@ def _decide(id: str, decision: str, body: Json, as_json: bool) -> None:
     show(f"{approval['status'].capitalize()} {one_line(approval['tool'])}.")
     kind = "run" if approval["run_id"] else "call"
     tell(f"To see what comes of it: {command(kind, '--follow', approval[f'{kind}_id'])}", "dim")
-
-
-def register(app: typer.Typer) -> None:
-    app.add_typer(group, name="approvals", rich_help_panel="Work")

@@ -17,7 +17,3 @@ def backup(file: Annotated[Path, typer.Argument(help="A new file to write.")]) -
     keys = "DEPUTIZE_ENCRYPTION_KEYS" if settings.encryption_keys else key_file(settings)
     show(one_line(f"Wrote {file} ({file.stat().st_size:,} bytes)."))
     show(one_line(f"It does not open without the encryption keys. Keep {keys} too, in a different place."))
-
-
-def register(app: typer.Typer) -> None:
-    app.command(rich_help_panel="Look after it")(backup)

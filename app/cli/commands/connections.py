@@ -4,7 +4,7 @@ import typer
 
 from app.cli import masking
 from app.cli.output import AsJson, Exit, Json, command, one_line, show, show_json, show_table, tell
-from app.cli.values import read_secret
+from app.cli.values import read_secret, read_secrets
 from app.core.errors import SetupError
 
 
@@ -45,8 +45,8 @@ def connect(
         "scopes": scope and " ".join(scope).split(),
     }
     token = None if bearer is None else read_secret(bearer, "--bearer")
-    auth = _auth(token, _pairs(header, ":", "--header"), client, client_credentials)
-    variables = _pairs(variable, "=", "--variable") or None
+    auth = _auth(token, read_secrets(header, ":", "--header"), client, client_credentials)
+    variables = read_secrets(variable, "=", "--variable") or None
 
     api = Api.find()
     connection, problem = connecting.begin(api, name.strip(), url and url.strip(), auth, variables), None
@@ -73,15 +73,6 @@ def _auth(token: str | None, headers: dict[str, str], client: Json, as_client: b
         authorization = {"Authorization": f"Bearer {token.removeprefix('Bearer ')}"} if token else {}
         return {"type": "headers", "headers": headers | authorization}
     return {"type": "bearer", "token": token} if token else None
-
-
-def _pairs(given: list[str] | None, separator: str, option: str) -> dict[str, str]:
-    pairs = {}
-    for name, found, value in (each.partition(separator) for each in given or ()):
-        if not found:
-            raise SetupError(f"{option} takes NAME{separator}SECRET, such as NAME{separator}env:MY_KEY.")
-        pairs[name.strip()] = read_secret(value.strip(), f"{option} {name.strip()}")
-    return pairs
 
 
 def _report(connection: Json, problem: Json | None, as_json: bool) -> None:
@@ -140,8 +131,3 @@ def disconnect(
         show_json({"id": connection["id"], "name": connection["name"], "deleted": True})
     else:
         show(f"Disconnected {connection['name']}.")
-
-
-def register(app: typer.Typer) -> None:
-    for each in (connect, connections, disconnect):
-        app.command(rich_help_panel="Connect")(each)

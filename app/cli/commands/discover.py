@@ -71,7 +71,3 @@ def _show_outcome(server: Json) -> None:
     elif server["reason"]:
         verdict = outcome.capitalize() if outcome else "Cannot be imported"
         show(f"    {verdict}. {one_line(server['reason'])}", "bad" if outcome == "failed" else "dim")
-
-
-def register(app: typer.Typer) -> None:
-    app.command(rich_help_panel="Connect")(discover)

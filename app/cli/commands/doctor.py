@@ -62,7 +62,3 @@ def _show(steps: list[Json]) -> None:
         show(f"{step['name'].replace('_', ' '):<{width}}{one_line(first)}")
         for line in more:
             show(" " * (9 + width) + one_line(line))
-
-
-def register(app: typer.Typer) -> None:
-    app.command(rich_help_panel="Look after it")(doctor)

@@ -96,7 +96,3 @@ def _state(key: Json) -> str:
     if key["expires_at"] and datetime.fromisoformat(key["expires_at"]) < datetime.now(UTC):
         return "expired"
     return f"until {local_time(key['expires_at'])}" if key["expires_at"] else "active"
-
-
-def register(app: typer.Typer) -> None:
-    app.add_typer(group, name="keys", rich_help_panel="Look after it")

@@ -12,6 +12,10 @@ if TYPE_CHECKING:
 
 def run(
     text: Annotated[list[str] | None, typer.Argument(help="What the agent should do, or - for stdin.")] = None,
+    agent: Annotated[str | None, typer.Option(metavar="NAME", help="A saved agent.")] = None,
+    variable: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="Fills a placeholder. Repeatable.")
+    ] = None,
     session: Annotated[str | None, typer.Option(metavar="SESSION_ID", help="Continue this conversation.")] = None,
     model: Annotated[str | None, typer.Option(metavar="PROVIDER:ID", help="Default: the service's.")] = None,
     connection: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Use only this. Repeatable.")] = None,
@@ -33,7 +37,14 @@ def run(
         example = command("run", "List my open issues")
         raise SetupError(f"Give one of TEXT, --follow RUN_ID and --cancel RUN_ID. For example: {example}")
     budget = {name: limit for name, limit in (("turns", max_turns), ("cost_usd", max_cost)) if limit is not None}
-    fields = {"session_id": session, "model": model, "connections": connection, "instructions": instructions}
+    fields = {
+        "agent": agent,
+        "variables": _variables(variable),
+        "session_id": session,
+        "model": model,
+        "connections": connection,
+        "instructions": instructions,
+    }
     if not text and (budget or any(fields.values())):
         raise SetupError("An earlier run keeps its own settings. With --follow or --cancel, give only --json.")
     api = Api.find()
@@ -64,6 +75,12 @@ def run(
     raise typer.Exit(Exit.INTERRUPTED)
 
 
+def _variables(given: list[str] | None) -> dict[str, str]:
+    if not all("=" in each for each in given or ()):
+        raise SetupError("--variable takes NAME=VALUE, such as customer=Acme.")
+    return dict(each.split("=", 1) for each in given or ())
+
+
 def _cancel(api: "Api", id: str) -> Json:
     from app.cli.api import path
 
@@ -71,7 +88,3 @@ def _cancel(api: "Api", id: str) -> Json:
     if not cancelled["finished_at"]:  # Its worker has yet to stop.
         cancelled = api.get(path("runs", id), wait=30)
     return cancelled
-
-
-def register(app: typer.Typer) -> None:
-    app.command(rich_help_panel="Work")(run)

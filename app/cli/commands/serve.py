@@ -55,8 +55,3 @@ def migrate() -> None:
         from app.cli import processes
 
     processes.run(processes.migrate())
-
-
-def register(app: typer.Typer) -> None:
-    for command in (serve, demo, worker, migrate):
-        app.command(rich_help_panel="Run the service")(command)

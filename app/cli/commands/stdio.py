@@ -14,7 +14,3 @@ def stdio(
     from app.cli import stdio_relay
 
     stdio_relay.run(connection, search=search)
-
-
-def register(app: typer.Typer) -> None:
-    app.command(rich_help_panel="Run the service")(stdio)

@@ -114,8 +114,3 @@ def call(
         problem = made["error"] or {"code": made["status"], "detail": "The tool reported an error."}
         tell(one_line(f"{made['status'].capitalize()}: {problem['detail']} ({problem['code']})"), "bad")
         raise typer.Exit(Exit.FAILED)
-
-
-def register(app: typer.Typer) -> None:
-    for each in (tools, call):
-        app.command(rich_help_panel="Work")(each)

@@ -45,7 +45,3 @@ def usage(
 
 def _amounts(group: Json) -> list[str]:
     return [*(f"{group[field]:,}" for field in _COUNTS.values()), cost(group)]
-
-
-def register(app: typer.Typer) -> None:
-    app.command(rich_help_panel="Work")(usage)

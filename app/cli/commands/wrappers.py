@@ -192,8 +192,3 @@ def _server(
 
         with closing(Api.find()) as api:
             yield Connected(api, name)
-
-
-def register(app: typer.Typer) -> None:
-    for each in (codegen, probe, merge, check):
-        app.command(rich_help_panel="Typed wrappers")(each)

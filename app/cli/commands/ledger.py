@@ -16,15 +16,15 @@ if TYPE_CHECKING:
     from app.ledger.checks import Fault
     from app.ledger.offline import ExportScan, Numbered
 
-app = typer.Typer(no_args_is_help=True)
+group = typer.Typer(no_args_is_help=True)
 
 
-@app.callback()
+@group.callback()
 def ledger() -> None:
     """Work with the signed ledger."""
 
 
-@app.command()
+@group.command()
 def verify(
     file: Annotated[Path, typer.Argument(help="What GET /v1/ledger/export gave.", readable=False)],
     keys: Annotated[Path, typer.Option(help="What GET /v1/ledger/keys gave.", readable=False)],

@@ -1,5 +1,3 @@
-"""`deputize rotate-keys`."""
-
 import asyncio
 from typing import TYPE_CHECKING, Annotated
 
@@ -30,6 +28,7 @@ def rotate_keys(
 
 
 async def _rotate(*, new_key: bool, drop_old_keys: bool) -> bool:
+    from app.accounts.backup import database_file
     from app.core import rotation
     from app.core.keyring import key_file
     from app.core.runtime import open_storage
@@ -41,8 +40,8 @@ async def _rotate(*, new_key: bool, drop_old_keys: bool) -> bool:
             "The keys come from DEPUTIZE_ENCRYPTION_KEYS, so add and drop them there, and leave this option out. "
             "Make a key with `openssl rand -base64 32`."
         )
-    if not settings.database_url and not settings.data_dir.is_dir():
-        raise SetupError(f"There is no deployment in {settings.data_dir}. Set DEPUTIZE_DATA_DIR as the service has it.")
+    if not settings.on_postgres:
+        database_file(settings)  # Opening would make an empty one, whose rotation would pass for the real one's.
     async with open_storage(settings) as rt:
         await rotation.require_every_key(rt)
         if new_key:

@@ -1,8 +1,6 @@
 """A small application that lets its own users connect tools and hand work to an agent.
 
-    DEPUTIZE_URL=http://127.0.0.1:8700 DEPUTIZE_API_KEY=… WEBHOOK_SECRET=whsec_… python examples/host_app.py
-
-docs/embedding.md walks through it. Its sign-in asks only for a name, and it keeps everything in memory.
+docs/embedding.md starts it. Its sign-in asks only for a name, and it keeps everything in memory.
 """
 
 import json
@@ -16,9 +14,10 @@ import httpx
 import uvicorn
 from fastapi import Cookie, Depends, FastAPI, Form, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
+from pydantic import StringConstraints
 from standardwebhooks import Webhook, WebhookVerificationError
 
-Field = Annotated[str, Form()]
+Field = Annotated[str, Form(), StringConstraints(strip_whitespace=True, min_length=1)]
 
 
 def create_app(deputize: httpx.AsyncClient, webhook_secret: str) -> FastAPI:

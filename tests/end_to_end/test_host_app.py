@@ -25,7 +25,7 @@ async def test_the_example_connects_its_user_runs_and_takes_an_approval_by_webho
         async def home_shows(pattern):
             return re.search(pattern, (await browser.get("/")).text)
 
-        await browser.post("/sign-in", data={"name": "first"})
+        await browser.post("/sign-in", data={"name": "Zoë "})
         await other.post("/sign-in", data={"name": "second"})
         assert "notes · connected" in (await browser.post("/connect", data={"name": "notes", "url": vendor.url})).text
         await browser.post("/runs", data={"task": "Save a note."})

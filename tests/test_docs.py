@@ -1,8 +1,12 @@
 import re
+import tomllib
 from pathlib import Path
 
 import pytest
+from typer.main import get_command
 
+from app.cli.main import build
+from app.core.config.file import Config
 from app.core.settings import PREFIX, Settings
 
 ROOT = Path(__file__).parents[1]
@@ -12,6 +16,16 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 def anchors(page):
     headings = re.findall(r"^#+ (.+)", page.read_text(), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def code_in(page):
+    """Each line of its shell blocks, and each piece of inline code."""
+    blocks = re.findall(r"```(?:sh|console)\n(.*?)```", page.read_text(), re.DOTALL)
+    return [*"".join(blocks).splitlines(), *re.findall(r"`([^`]+)`", prose_of(page))]
+
+
+def prose_of(page):
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
 
 
 def test_the_settings_page_lists_every_setting_and_no_other():
@@ -26,8 +40,41 @@ def test_the_readme_leads_to_every_page():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL)
+    prose = re.sub(r"`[^`]*`", "", prose_of(page))
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def test_every_command_and_option_that_is_shown_exists():
+    root, shown = get_command(build()), [line for page in PAGES for line in code_in(page)]
+    commands = [found[1].split() for line in shown if (found := re.search(r"(?:^|[ /])deputize ([a-z-][^#|]*)", line))]
+    assert len(commands) > 20
+    for words in commands:
+        command = root
+        while words and hasattr(command, "commands") and not words[0].startswith("-"):
+            assert words[0] in command.commands, words
+            command = command.commands[words.pop(0)]
+        options = {"--help", *(name for parameter in command.params for name in parameter.opts)}
+        assert {word.partition("=")[0] for word in words if word.startswith("--")} <= options, command.name
+
+
+async def test_every_route_that_is_named_exists(admin):
+    def shape(path):
+        return re.sub(r"\{\w+\}", "{}", path)
+
+    paths = (await admin.get("/openapi.json"))["paths"]
+    served = {(method.upper(), shape(path)) for path, methods in paths.items() for method in methods}
+    text = "\n".join(line for page in PAGES for line in code_in(page))
+    named = {(method, shape(path)) for method, path in re.findall(r"\b([A-Z]+) (/v1/[\w/{}.-]+)", text)}
+    assert len(named) > 40
+    assert named - served == set()
+
+
+def test_every_toml_example_is_a_valid_operators_file():
+    blocks = [block for page in PAGES for block in re.findall(r"```toml\n(.*?)```", page.read_text(), re.DOTALL)]
+    environ = dict.fromkeys(re.findall(r"[A-Z_]+_SECRET", "".join(blocks)), "c2VjcmV0" * 6)
+    assert blocks
+    for block in blocks:
+        Config.model_validate(tomllib.loads(block), context={"environ": environ, "folder": ROOT})

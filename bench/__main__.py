@@ -16,15 +16,21 @@ import uvloop
 
 from bench import report
 from bench.load import WrongReply
+from bench.peers import environments
 from bench.processes import CannotRun
 from bench.report import Finding
-from bench.rows import gateway, runs
+from bench.rows import gateway, lists, pickup, runs, start, streaming, waiting
 from bench.stage import POSTGRES, SQLITE, Options, Stage, open_stage, say
 
 ROWS: dict[str, Callable[[Stage], Awaitable[list[Finding]]]] = {
     "gateway": gateway.measure_many,
     "gateway-one": gateway.measure_one,
     "runs": runs.measure,
+    "pickup": pickup.measure,
+    "streaming": streaming.measure,
+    "waiting": waiting.measure,
+    "lists": lists.measure,
+    "start": start.measure,
 }
 _DATABASES = {"sqlite": (SQLITE,), "postgres": (POSTGRES,), "both": (SQLITE, POSTGRES)}
 
@@ -45,6 +51,8 @@ def _parse() -> tuple[list[str], Options]:
     given = parser.parse_args()
     if unknown := set(given.rows) - set(ROWS):
         parser.error(f"there is no row {unknown.pop()}. Choose from {', '.join(ROWS)}")
+    if unknown := set(given.peers) - set(environments.NAMES):
+        parser.error(f"there is no peer {unknown.pop()}. Choose from {', '.join(environments.NAMES)}")
     if min(given.seconds, given.windows, given.scale, *given.users) <= 0:
         parser.error("--seconds, --windows, --scale and --users must be above zero")
     if given.profile:

@@ -40,7 +40,7 @@ class _Connection(asyncio.Protocol):
             self._reply.set_result((self._parser.get_status_code(), b"".join(self._body)))
 
 
-def _parse(reply: bytes) -> Any:
+def parse(reply: bytes) -> Any:
     """JSON, or the last event of a stream, which an MCP server may answer with."""
     try:
         return json.loads(reply if reply.startswith((b"{", b"[")) else reply.rpartition(b"data:")[2])
@@ -62,10 +62,10 @@ class Client:
         return client
 
     async def get(self, path: str) -> Any:
-        return _parse(await self.send("GET", path))
+        return parse(await self.send("GET", path))
 
     async def post(self, path: str, body: Any) -> Any:
-        return _parse(await self.send("POST", path, json.dumps(body).encode()))
+        return parse(await self.send("POST", path, json.dumps(body).encode()))
 
     async def send(self, method: str, path: str, body: bytes = b"") -> bytes:
         head = (

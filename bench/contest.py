@@ -52,23 +52,45 @@ class Score:
         }
 
 
+class _CpuMeter:
+    """Charges a process's time to its latest window, so that work which it puts off until afterwards counts too."""
+
+    def __init__(self) -> None:
+        self._open: dict[Family, tuple[Score, float, float]] = {}
+
+    def turn_to(self, score: Score) -> None:
+        family = score.contender.family
+        if family in self._open:
+            self._charge(*self._open[family])
+        self._open[family] = score, family.cpu_seconds(), score.contender.servers.cpu_seconds()
+
+    def close(self) -> None:
+        for account in self._open.values():
+            self._charge(*account)
+
+    @staticmethod
+    def _charge(score: Score, own: float, servers: float) -> None:
+        score.cpu_seconds += score.contender.family.cpu_seconds() - own
+        score.servers_cpu_seconds += score.contender.servers.cpu_seconds() - servers
+
+
 async def compare(stage: Stage, contenders: Sequence[Contender], *, at_once: int, calls_each: int) -> list[Score]:
     """The MCP server must get exactly `calls_each` calls for each operation, so nobody gains by a cache."""
     seconds, scores = stage.options.seconds, [Score(contender) for contender in contenders]
     for contender in contenders:
         await contender.window(0, 1)  # The first of all may import a good deal.
         await contender.window(min(seconds, 1), at_once)
+    meter = _CpuMeter()
     for _ in range(stage.options.windows):
         for score in scores:
             contender, calls = score.contender, await stage.count("tools/call")
-            own, servers = contender.family.cpu_seconds(), contender.servers.cpu_seconds()
+            meter.turn_to(score)
             window = await contender.window(seconds, at_once)
-            score.cpu_seconds += contender.family.cpu_seconds() - own
-            score.servers_cpu_seconds += contender.servers.cpu_seconds() - servers
             score.megabytes = max(score.megabytes, contender.family.megabytes())
             score.windows.append(window)
             calls = await stage.count("tools/call") - calls
             expect(calls, len(window.latencies) * calls_each, f"Calls that {contender.name} sent on")
+    meter.close()
     for score in scores:
         say(", ".join(f"{name}: {value}" for name, value in score.cells().items()))
     return scores

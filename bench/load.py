@@ -5,7 +5,9 @@ import itertools
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
+from typing import TypeVar
 
+T = TypeVar("T")
 Operation = Callable[[int], Awaitable[object]]
 """Does one piece of work, made unique by its number, and checks the reply."""
 
@@ -43,7 +45,7 @@ async def drive(operation: Operation, seconds: float, at_once: int) -> Window:
             latencies.append(time.perf_counter() - began)
 
     async with asyncio.timeout(seconds + _PATIENCE_SECONDS):
-        await _together(caller, at_once)
+        await together(*(caller() for _ in range(at_once)))
     return Window(time.perf_counter() - opened, latencies)
 
 
@@ -54,13 +56,15 @@ async def each(operation: Operation, numbers: Iterable[int], at_once: int = 16) 
         for number in remaining:
             await operation(number)
 
-    await _together(caller, at_once)
+    await together(*(caller() for _ in range(at_once)))
 
 
-async def _together(caller: Callable[[], Awaitable[None]], count: int) -> None:
-    tasks = [asyncio.ensure_future(caller()) for _ in range(count)]
+async def together(*jobs: Awaitable[T]) -> list[T]:
+    """The first failure stops the rest, and is raised as it is."""
+    tasks = [asyncio.ensure_future(job) for job in jobs]
     try:
-        await asyncio.gather(*tasks)
+        return await asyncio.gather(*tasks)
     finally:
         for task in tasks:
             task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)

@@ -1,6 +1,7 @@
 """A throwaway PostgreSQL and Redis. Unlike the tests', this PostgreSQL keeps its defaults, and so syncs each commit."""
 
 import os
+import secrets
 import shutil
 import tempfile
 from collections.abc import AsyncIterator
@@ -23,8 +24,9 @@ class DurableServers(Servers):
         return Family((int((self._folder / "data/postmaster.pid").read_text().split()[0]), self._redis.pid))
 
     @asynccontextmanager
-    async def database(self, name: str) -> AsyncIterator[str]:
-        """Yields the URL of a new one."""
+    async def new_database(self) -> AsyncIterator[str]:
+        """Yields its URL."""
+        name = f"bench_{secrets.token_hex(4)}"
         await self._execute(f"CREATE DATABASE {name}")
         try:
             yield f"{self.postgres_url.rpartition('/')[0]}/{name}"

@@ -16,7 +16,6 @@ from bench.load import WrongReply
 
 ROOT = Path(__file__).parents[1]
 _INHERITED = ("PATH", "HOME", "LANG", "TMPDIR")
-_CA_DIRECTORY = Path("/etc/ssl/certs")
 _START_SECONDS = 180
 _PARENT, _TICKS_OF_ENDED_CHILDREN = 1, slice(13, 15)
 
@@ -81,11 +80,6 @@ class Started:
                 return
             await asyncio.sleep(0.02)
         raise self.failure("did not start")
-
-
-def peer_environ() -> dict[str, str]:
-    """A directory of certificates spares each new HTTP client the reading of a bundle."""
-    return {"PYTHONPATH": str(ROOT)} | ({"SSL_CERT_DIR": str(_CA_DIRECTORY)} if _CA_DIRECTORY.is_dir() else {})
 
 
 @asynccontextmanager

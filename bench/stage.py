@@ -29,7 +29,7 @@ class Options:
     databases: tuple[str, ...] = (SQLITE, POSTGRES)
     peers: tuple[str, ...] = ("fastmcp", "langgraph")
     users: tuple[int, ...] = (1, 16)
-    seconds: float = 2
+    seconds: float = 1.5
     windows: int = 5
     scale: float = 1
     wrap: str = ""
@@ -41,12 +41,13 @@ class Storage:
     folder: Path
     environ: dict[str, str]
     servers: Family
+    admin: Client
+    """Its port is that of every service started on this storage."""
 
 
 @dataclass(frozen=True)
 class Service:
     storage: Storage
-    admin: Client
     family: Family
     """With its private Redis, if it has one."""
     seconds_to_ready: float
@@ -54,13 +55,13 @@ class Service:
 
     async def new_user(self, name: str, *, team: str | None = None) -> Client:
         """One who holds a key, a connection with a sealed token, and a rule that allows `echo`, which is a write."""
-        acting = self.admin.with_headers({"Deputize-User": name} | ({"Deputize-Team": team} if team else {}))
+        acting = self.storage.admin.with_headers({"Deputize-User": name} | ({"Deputize-Team": team} if team else {}))
         auth = {"type": "bearer", "token": secrets.token_hex(16)}
         connection = await acting.post("/v1/connections", {"name": "trivial", "url": self.mcp_url, "auth": auth})
         await acting.get(f"/v1/connections/{connection['id']}/tools")
         await acting.post("/v1/policies", {"tool": "trivial.echo", "effect": "allow"})
         key = await acting.post("/v1/keys", {"scopes": ["tools", "runs", "usage", "approvals"]})
-        return self.admin.with_headers({"Authorization": f"Bearer {key['key']}"})
+        return self.storage.admin.with_headers({"Authorization": f"Bearer {key['key']}"})
 
     async def new_users(self, count: int) -> list[Client]:
         return [await self.new_user(f"user-{index}", team=f"team-{index % 4}") for index in range(count)]
@@ -88,21 +89,23 @@ class Stage:
         """How many requests of an MCP method or a model script the stubs have had."""
         return int((await self.stubs.get("/counts")).get(name, 0))
 
+    def new_folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self.folder))
+
     @asynccontextmanager
     async def storage(self, kind: str) -> AsyncIterator[Storage]:
-        with tempfile.TemporaryDirectory(dir=self.folder) as folder:
-            environ = {"DEPUTIZE_DATA_DIR": folder}
-            if kind == SQLITE:
-                yield Storage(kind, Path(folder), environ, Family())
-                return
-            assert self.postgres
-            async with self.postgres.database(f"bench_{secrets.token_hex(4)}") as url:
+        async with AsyncExitStack() as stack:
+            folder = stack.enter_context(tempfile.TemporaryDirectory(dir=self.folder))
+            admin = stack.enter_context(closing(Client(free_port(), {"Authorization": f"Bearer {_ADMIN_KEY}"})))
+            environ, servers = {"DEPUTIZE_DATA_DIR": folder}, Family()
+            if self.postgres and kind == POSTGRES:
+                servers = self.postgres.family
                 environ |= {
-                    "DEPUTIZE_DATABASE_URL": url,
+                    "DEPUTIZE_DATABASE_URL": await stack.enter_async_context(self.postgres.new_database()),
                     "DEPUTIZE_REDIS_URL": self.postgres.redis_url,
                     "DEPUTIZE_ENCRYPTION_KEYS": base64.b64encode(secrets.token_bytes(32)).decode(),
                 }
-                yield Storage(kind, Path(folder), environ, self.postgres.family)
+            yield Storage(kind, Path(folder), environ, servers, admin)
 
     @asynccontextmanager
     async def service_on(self, storage: Storage) -> AsyncIterator[Service]:
@@ -113,19 +116,19 @@ class Stage:
             "DEPUTIZE_RATE_LIMIT": "100000000",  # Still counted, but one user may go past 100 requests a second.
             "OPENAI_BASE_URL": self.model_url,
         }
-        port, began = free_port(), time.perf_counter()
-        command = [*shlex.split(self.options.wrap), _COMMAND, "serve", f"--port={port}"]
+        admin, began = storage.admin, time.perf_counter()
+        command = [*shlex.split(self.options.wrap), _COMMAND, "serve", f"--port={admin.port}"]
         async with started(command, storage.folder / "deputize.log", environ) as service:
-            with closing(Client(port, {"Authorization": f"Bearer {_ADMIN_KEY}"})) as admin:
-                await service.until_answering(admin, "/readyz")
-                seconds = time.perf_counter() - began
-                # A wrapper's own CPU and memory are not the service's.
-                family = Family(tuple(service.family.members()[1:2])) if self.options.wrap else service.family
-                say(f"Deputize on {storage.kind} is process {family.roots[0]}, on port {port}")
-                yield Service(storage, admin, family, seconds, self.mcp_url)
-                # The service goes first, so that a profiler around it has time to write its file.
-                os.kill(family.roots[0], signal.SIGTERM)
-                await asyncio.wait_for(service.process.wait(), 60)
+            await service.until_answering(admin, "/readyz")
+            seconds = time.perf_counter() - began
+            # A wrapper's own CPU and memory are not the service's.
+            family = Family(tuple(service.family.members()[1:2])) if self.options.wrap else service.family
+            say(f"Deputize on {storage.kind} is process {family.roots[0]}, on port {admin.port}")
+            yield Service(storage, family, seconds, self.mcp_url)
+            admin.close()
+            # The service goes first, so that a profiler around it has time to write its file.
+            os.kill(family.roots[0], signal.SIGTERM)
+            await asyncio.wait_for(service.process.wait(), 60)
 
     @asynccontextmanager
     async def service(self, kind: str) -> AsyncIterator[Service]:

@@ -49,6 +49,17 @@ def running(users: Sequence[Client]) -> Operation:
     return run
 
 
+async def start_waiting(user: Client, tag: str) -> dict[str, Any]:
+    run: dict[str, Any] = await user.post("/v1/runs?wait=60", {"input": f"approve:{tag}"})
+    expect(run["status"], "awaiting_approval", f"The status of a run whose error is {run['error']}")
+    return run
+
+
+async def approve(user: Client, run: dict[str, Any], tag: str) -> None:
+    await user.post(f"/v1/approvals/{run['waiting_on'][0]['approval_id']}/approve", {})
+    expect(output_of(await user.get(f"/v1/runs/{run['id']}?wait=60")), f"{tag}-0", "An approved run's output")
+
+
 def output_of(run: dict[str, Any]) -> str:
     expect(run["status"], "completed", f"The status of a run whose error is {run['error']}")
     return str(run["output"])

@@ -6,6 +6,7 @@ from functools import partial
 from bench import work
 from bench.contest import Contender, Score, against_peer, compare, ours_on, peers_in
 from bench.load import drive
+from bench.peers import gateways
 from bench.processes import Family
 from bench.report import Figure, Finding
 from bench.stage import Stage
@@ -36,4 +37,8 @@ async def measure_one(stage: Stage) -> list[Finding]:
 
 
 async def _contenders(stage: Stage, stack: AsyncExitStack) -> list[Contender]:
-    return await work.our_contenders(stage, stack, work.calling)
+    contenders = await work.our_contenders(stage, stack, work.calling)
+    for start in gateways.chosen(stage):
+        peer = await stack.enter_async_context(start(stage))
+        contenders.append(Contender(peer.name, partial(drive, peer.call), peer.family))
+    return contenders

@@ -1,0 +1,65 @@
+"""The same run in LangGraph, called in process. Its own environment runs it: `langgraph_agent.py MODEL_URL MCP_URL`.
+
+For each line `[seconds, at_once]` that it reads, it works for one window and prints the timings.
+"""
+
+import asyncio
+import json
+import sys
+from dataclasses import asdict
+from typing import Any
+
+import uvloop
+from langchain_core.tools import StructuredTool
+from langchain_openai import ChatOpenAI
+from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode, tools_condition
+from mcp import Client
+from mcp_types import Tool
+
+from bench.load import WrongReply, drive, expect
+
+
+def _as_tool(server: Client, tool: Tool) -> StructuredTool:
+    """langchain-mcp-adapters holds the SDK below version 2, and so to the older and slower protocol."""
+
+    async def call(**arguments: Any) -> str:
+        return (await server.call_tool(tool.name, arguments)).content[0].text
+
+    return StructuredTool(name=tool.name, description=tool.description, args_schema=tool.input_schema, coroutine=call)
+
+
+def _graph(model_url: str, tools: list[StructuredTool]) -> StateGraph:
+    model = ChatOpenAI(model="gpt-4o-mini", base_url=model_url, api_key="none").bind_tools(tools)
+
+    async def turn(state: MessagesState) -> dict[str, Any]:
+        return {"messages": [await model.ainvoke(state["messages"])]}
+
+    async def route(state: MessagesState) -> str:
+        """A plain function would be sent to a thread."""
+        return tools_condition(state)
+
+    graph = StateGraph(MessagesState).add_node("model", turn).add_node("tools", ToolNode(tools))
+    return graph.add_edge(START, "model").add_conditional_edges("model", route).add_edge("tools", "model")
+
+
+async def serve(model_url: str, mcp_url: str) -> None:
+    async with Client(mcp_url) as server, AsyncSqliteSaver.from_conn_string("checkpoints.db") as saver:
+        tools = [_as_tool(server, tool) for tool in (await server.list_tools()).tools]
+        agent = _graph(model_url, tools).compile(checkpointer=saver)
+
+        async def run(number: int) -> None:
+            thread = {"configurable": {"thread_id": str(number)}}
+            state = await agent.ainvoke({"messages": [("user", f"tools:n{number}")]}, thread, durability="sync")
+            expect(state["messages"][-1].content, f"n{number}-0 n{number}-1", "A LangGraph run's output")
+
+        while line := await asyncio.to_thread(sys.stdin.readline):
+            try:
+                print(json.dumps(asdict(await drive(run, *json.loads(line)))), flush=True)
+            except WrongReply as error:
+                print(json.dumps({"wrong": str(error)}), flush=True)
+
+
+if __name__ == "__main__":
+    uvloop.run(serve(*sys.argv[1:]))

@@ -10,7 +10,7 @@ from tests.support.client import ADMIN_KEY
 
 
 async def invite(environ, *arguments):
-    accounts.register(alone := Typer())
+    (alone := Typer()).command()(accounts.invite)
     return await asyncio.to_thread(CliRunner().invoke, alone, arguments, env=environ)
 
 

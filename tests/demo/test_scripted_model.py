@@ -162,3 +162,10 @@ async def test_a_request_for_a_summary_gets_a_note_and_no_call():
 
     assert not entry.tool_calls
     assert "cannot summarize" in entry.text
+
+
+@pytest.mark.parametrize("tool", ["run_code", "search_tools"])
+async def test_when_the_tools_are_behind_another_it_does_not_send_the_user_to_connect(tool):
+    prompt = Prompt("", [UserEntry(content=[Text(text="Close issue 1.")])], [ToolSpec(tool, "", {})])
+    text = (await respond(prompt, lambda delta: None)).entry.text
+    assert ("Turn code mode and tool search off" in text, "deputize connect" in text) == (True, False)

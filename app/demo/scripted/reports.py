@@ -22,6 +22,7 @@ NO_TRACKER = (
     "Run `deputize connect tracker URL` with the tracker's URL, which the demo printed when it started, "
     "choose Allow on its page, and ask me again."
 )
+NO_DETOURS = "I can neither write programs nor search for tools. Turn code mode and tool search off, and ask me again."
 SUGGESTION = 'I changed nothing. To see an approval, try "Close issue 2" or "Create an issue about slow search".'
 
 MAX_LISTED = 20

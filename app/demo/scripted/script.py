@@ -32,7 +32,8 @@ def next_turn(prompt: Prompt) -> Turn:
     if not results:
         trackers = [name.removesuffix(LISTING) for name in offered if name.endswith(LISTING)]
         if not trackers:
-            return Turn(f"{reports.INTRODUCTION}\n\n{reports.NO_TRACKER}")
+            why = reports.NO_DETOURS if {"run_code", "search_tools"} & set(offered) else reports.NO_TRACKER
+            return Turn(f"{reports.INTRODUCTION}\n\n{why}")
         tracker = max(trackers, key=lambda name: len(name) if name in message else 0)
         return Turn(f"{reports.INTRODUCTION}\n\nFirst I'll read the issues.", tracker + LISTING, {"state": "all"})
 

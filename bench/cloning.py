@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from bench.sql import Sql, open_sql
-from bench.stage import Storage
+from bench.stage import Storage, say
 
 _DAY = 86_400
 _PERIOD = 30 * _DAY
@@ -29,6 +29,7 @@ async def multiply(storage: Storage, tables: Sequence[str], times: int) -> None:
     """Leaves `times` as many rows in each table. The service must be stopped."""
     if times == 1:
         return
+    began = time.monotonic()
     async with open_sql(storage) as sql:
         await _list_copies(sql, times - 1)
         originals = {table: await sql.run(f"SELECT * FROM {table} ORDER BY id") for table in tables}
@@ -38,6 +39,7 @@ async def multiply(storage: Storage, tables: Sequence[str], times: int) -> None:
             await _copy(sql, table, [{name: _blank(cell, blanked) for name, cell in row.items()} for row in rows])
         if "usage_records" in tables:
             await _roll_up(sql)
+    say(f"Made {times - 1:,} copies on {storage.kind} in {time.monotonic() - began:.0f} s")
 
 
 async def _list_copies(sql: Sql, count: int) -> None:

@@ -7,33 +7,37 @@ from typing import Any
 
 from bench.client import Client
 from bench.contest import Contender
-from bench.load import Operation, drive, expect
+from bench.load import Operation, WrongReply, drive, expect
 from bench.stage import Stage
 
-_VERSION = "2026-07-28"
+PROTOCOL = "2026-07-28"
 _META = {
-    "io.modelcontextprotocol/protocolVersion": _VERSION,
+    "io.modelcontextprotocol/protocolVersion": PROTOCOL,
     "io.modelcontextprotocol/clientInfo": {"name": "bench", "version": "1"},
     "io.modelcontextprotocol/clientCapabilities": {},
 }
 
 
-def calling(callers: Sequence[Client], tool: str = "trivial__echo", path: str = "/mcp") -> Operation:
+def calling(
+    callers: Sequence[Client], tool: str = "trivial__echo", path: str = "/mcp", *, version: str = PROTOCOL
+) -> Operation:
     headers = {
         "Accept": "application/json, text/event-stream",
-        "MCP-Protocol-Version": _VERSION,
+        "MCP-Protocol-Version": version,
         "Mcp-Method": "tools/call",
         "Mcp-Name": tool,
     }
+    meta = {"_meta": _META} if version == PROTOCOL else {}
     clients = [caller.with_headers(headers) for caller in callers]
 
     async def call(number: int) -> None:
-        params = {"name": tool, "arguments": {"text": f"n{number}"}, "_meta": _META}
+        params = {"name": tool, "arguments": {"text": f"n{number}"}, **meta}
         message = {"jsonrpc": "2.0", "id": number, "method": "tools/call", "params": params}
         reply = await clients[number % len(clients)].post(path, message)
         result = reply.get("result", {})
         seen = reply.get("id"), [block.get("text") for block in result.get("content", [])], bool(result.get("isError"))
-        expect(seen, (number, [f"n{number}"], False), f"A call answered {reply}")
+        if seen != (number, [f"n{number}"], False):
+            raise WrongReply(f"Call {number} of {tool} was answered with {reply!r:.500}")
 
     return call
 

@@ -14,7 +14,7 @@ from bench.report import Figure, Finding
 from bench.stage import Stage, Storage, say
 
 _TABLES = ("sessions", "runs", "calls", "approvals", "usage_records", "ledger_entries", "ledger_salts")
-_USERS, _GATEWAY_CALLS_EACH = 8, 21
+_USERS, _GATEWAY_CALLS_EACH = 4, 21
 _CALLS = _USERS * (_GATEWAY_CALLS_EACH + 4)
 _PAGE = 50
 _LEAST_SAMPLES, _MOST_SAMPLES, _SECONDS_A_ROUTE = 3, 15, 0.5
@@ -90,7 +90,7 @@ class _History:
 
 
 async def measure(stage: Stage) -> list[Finding]:
-    copies, databases = max(stage.scaled(100_000 // _CALLS), 2 * _PAGE), stage.options.databases
+    copies, databases = max(stage.scaled(100_000 // _CALLS), _PAGE), stage.options.databases
     ours, details = {}, [{"Route": str(route)} for route in _ROUTES]
     async with AsyncExitStack() as stack:
         began = time.monotonic()

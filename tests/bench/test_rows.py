@@ -1,0 +1,22 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+
+def test_the_benchmark_checks_and_reports_our_calls_and_runs():
+    if sys.platform != "linux":
+        pytest.skip("The benchmark reads /proc.")
+    options = ["--only=ours", "--database=sqlite", "--users=2", "--seconds=0.01", "--windows=1"]
+    done = subprocess.run(
+        [sys.executable, "-m", "bench", "gateway", "runs", *options],
+        cwd=Path(__file__).parents[2],
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    assert re.findall(r"^\| (\w+) .* a second \|", done.stdout, re.MULTILINE) == ["Gateway", "Runs"]
+    details = re.findall(r"^\| SQLite, 2 users \| [^|]+ \| ([\d.]+) \|.* (\d+) \|$", done.stdout, re.MULTILINE)
+    assert [float(cpu) > 0 and int(megabytes) > 0 for cpu, megabytes in details] == [True, True]

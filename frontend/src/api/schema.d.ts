@@ -4402,6 +4402,11 @@ export interface components {
             source: "user" | "shared" | "operator";
             files: string[];
             /**
+             * Version
+             * @description Rises with each upload. An operator's skill stays at 1.
+             */
+            version: number;
+            /**
              * Updated At
              * Format: date-time
              */
@@ -4425,6 +4430,11 @@ export interface components {
              */
             source: "user" | "shared" | "operator";
             files: string[];
+            /**
+             * Version
+             * @description Rises with each upload. An operator's skill stays at 1.
+             */
+            version: number;
             /**
              * Updated At
              * Format: date-time

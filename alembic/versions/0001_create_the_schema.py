@@ -117,8 +117,12 @@ def upgrade() -> None:
         )
         batch_op.create_index(batch_op.f("ix_approvals_run_id_id"), ["run_id", "id"], unique=False)
         batch_op.create_index(batch_op.f("ix_approvals_status_id"), ["status", "id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_approvals_team_id"), ["team", "id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_approvals_team_status_id"), ["team", "status", "id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_approvals_user_id"), ["user", "id"], unique=False)
         batch_op.create_index(batch_op.f("ix_approvals_user_id_id"), ["user_id", "id"], unique=False)
         batch_op.create_index(batch_op.f("ix_approvals_user_id_status_id"), ["user_id", "status", "id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_approvals_user_status_id"), ["user", "status", "id"], unique=False)
 
     op.create_table(
         "calls",
@@ -211,9 +215,11 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_calls_session_id_id"), ["session_id", "id"], unique=False)
         batch_op.create_index(batch_op.f("ix_calls_status_id"), ["status", "id"], unique=False)
         batch_op.create_index(batch_op.f("ix_calls_team_id"), ["team", "id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_calls_team_status_id"), ["team", "status", "id"], unique=False)
         batch_op.create_index(batch_op.f("ix_calls_user_id"), ["user", "id"], unique=False)
         batch_op.create_index(batch_op.f("ix_calls_user_id_id"), ["user_id", "id"], unique=False)
         batch_op.create_index(batch_op.f("ix_calls_user_id_status_id"), ["user_id", "status", "id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_calls_user_status_id"), ["user", "status", "id"], unique=False)
 
     op.create_table(
         "compactions",
@@ -516,6 +522,7 @@ def upgrade() -> None:
     with op.batch_alter_table("ledger_entries", schema=None) as batch_op:
         batch_op.create_index(batch_op.f("ix_ledger_entries_chain_step"), ["chain", "step"], unique=True)
         batch_op.create_index(batch_op.f("ix_ledger_entries_created_at"), ["created_at"], unique=False)
+        batch_op.create_index(batch_op.f("ix_ledger_entries_kind_id"), ["kind", "id"], unique=False)
         batch_op.create_index(
             "ix_ledger_entries_run_id",
             ["run_id", "id"],
@@ -719,6 +726,8 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_runs")),
     )
     with op.batch_alter_table("runs", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_runs_agent_id"), ["agent", "id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_runs_agent_status_id"), ["agent", "status", "id"], unique=False)
         batch_op.create_index(
             "ix_runs_holder",
             ["holder"],
@@ -733,6 +742,7 @@ def upgrade() -> None:
             sqlite_where=sa.text("holder IS NOT NULL OR queued_at IS NOT NULL"),
             postgresql_where=sa.text("holder IS NOT NULL OR queued_at IS NOT NULL"),
         )
+        batch_op.create_index(batch_op.f("ix_runs_model_id"), ["model", "id"], unique=False)
         batch_op.create_index(
             "ix_runs_parent_run_id",
             ["parent_run_id"],
@@ -771,9 +781,11 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_runs_session_id_id"), ["session_id", "id"], unique=False)
         batch_op.create_index(batch_op.f("ix_runs_status_id"), ["status", "id"], unique=False)
         batch_op.create_index(batch_op.f("ix_runs_team_id"), ["team", "id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_runs_team_status_id"), ["team", "status", "id"], unique=False)
         batch_op.create_index(batch_op.f("ix_runs_user_id"), ["user", "id"], unique=False)
         batch_op.create_index(batch_op.f("ix_runs_user_id_id"), ["user_id", "id"], unique=False)
         batch_op.create_index(batch_op.f("ix_runs_user_id_status_id"), ["user_id", "status", "id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_runs_user_status_id"), ["user", "status", "id"], unique=False)
 
     op.create_table(
         "schedules",
@@ -935,6 +947,7 @@ def upgrade() -> None:
         batch_op.create_index(
             batch_op.f("ix_usage_records_user_id_created_at"), ["user_id", "created_at"], unique=False
         )
+        batch_op.create_index(batch_op.f("ix_usage_records_user_id_position"), ["user_id", "position"], unique=False)
 
     op.create_table(
         "usage_rollups",

@@ -110,8 +110,8 @@ class Approval(Owned, table=True):
 
     __tablename__ = "approvals"
     __table_args__ = (
-        *(Index(None, column, "id") for column in ("user_id", "status", "run_id", "approver_team_id")),
-        Index(None, "user_id", "status", "id"),
+        *(Index(None, column, "id") for column in ("user_id", "user", "team", "status", "run_id", "approver_team_id")),
+        *(Index(None, column, "status", "id") for column in ("user_id", "user", "team")),
         where_set("approvals", "decider_id"),
     )
 

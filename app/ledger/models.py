@@ -37,6 +37,7 @@ class Entry(Row, table=True):
     __table_args__ = (
         Index(None, "chain", "step", unique=True),
         Index(None, "created_at"),
+        Index(None, "kind", "id"),
         *(_newest_by("ledger_entries", column) for column in ("user_id", "team_id", "session_id", "run_id")),
     )
 

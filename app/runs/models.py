@@ -59,7 +59,8 @@ class Run(Work, table=True):
     __tablename__ = "runs"
     __table_args__ = (
         *work_indexes("runs"),
-        Index(None, "session_id", "id"),
+        *(Index(None, column, "id") for column in ("session_id", "agent", "model")),
+        Index(None, "agent", "status", "id"),
         where_set("runs", "parent_run_id"),
         where_set("runs", "root_run_id"),
     )

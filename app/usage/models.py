@@ -19,6 +19,7 @@ class UsageRecord(Owned, table=True):
     __table_args__ = (
         Index(None, "user_id", "created_at"),
         Index(None, "created_at"),
+        Index(None, "user_id", "position"),
         Index("ix_usage_records_unfed", "id", sqlite_where=_UNFED, postgresql_where=_UNFED),
     )
 

@@ -51,7 +51,7 @@ def work_indexes(table: str) -> tuple[Index, ...]:
     return (
         *(where_set(table, column) for column in ("holder", "queued_at", "parked_on", "parked_until")),
         *(Index(None, column, "id") for column in ("user_id", "user", "team", "status")),
-        Index(None, "user_id", "status", "id"),
+        *(Index(None, column, "status", "id") for column in ("user_id", "user", "team")),
         Index(f"ix_{table}_let_in", "user_id", sqlite_where=let_in, postgresql_where=let_in),
     )
 

@@ -6,7 +6,7 @@ from functools import cache, partial
 from typing import Any
 
 from sqlalchemy import Table, delete, select, tuple_
-from sqlmodel import Session, col
+from sqlmodel import col
 from sqlmodel import select as select_rows
 
 from app.calls import records
@@ -16,6 +16,7 @@ from app.connections import service as connections
 from app.connections.models import Connection, Revocation
 from app.core.db.migrations import all_tables
 from app.core.db.models import Actor
+from app.core.db.session import Session
 from app.core.db.transaction import Tx
 from app.core.runtime import Runtime
 from app.runs import lifecycle
@@ -52,7 +53,7 @@ def _tables() -> list[Table]:
 
 def _some_keys(table: Table, user_id: str, session: Session) -> list[tuple[Any, ...]]:
     theirs = select(*table.primary_key).where(table.c.user_id == user_id).limit(ROWS_AT_ONCE)
-    return [tuple(row) for row in session.connection().execute(theirs)]
+    return [tuple(row) for row in session.execute(theirs)]
 
 
 def _delete(table: Table, keys: Sequence[tuple[Any, ...]], user_id: str, actor: Actor, tx: Tx) -> _Owed:

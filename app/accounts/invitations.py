@@ -4,7 +4,7 @@ import secrets
 from datetime import timedelta
 
 from sqlalchemy import delete
-from sqlmodel import Session, col, select
+from sqlmodel import col, select
 
 from app.accounts import service
 from app.accounts.models import Account, Invitation
@@ -14,6 +14,7 @@ from app.auth.models import User
 from app.auth.schemas import UserCreate, UserUpdate
 from app.core.db.listing import Listing, page
 from app.core.db.models import SYSTEM, Actor
+from app.core.db.session import Session
 from app.core.db.transaction import Tx
 from app.core.errors import Conflict, NotFound
 from app.core.ids import new_id, now

@@ -3,11 +3,12 @@
 from functools import partial
 
 from sqlalchemy import Text, func, type_coerce, update
-from sqlmodel import Session, col, select
+from sqlmodel import col, select
 
 from app.calls.models import Approval
 from app.calls.schemas import ApprovalDecided
 from app.core import jsontext
+from app.core.db.session import Session
 from app.core.db.statements import table_of
 from app.core.db.transaction import Tx
 from app.core.runtime import Runtime

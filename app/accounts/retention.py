@@ -9,10 +9,11 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, delete, exists, null, update
 from sqlalchemy.orm import aliased
-from sqlmodel import Session, col, select
+from sqlmodel import col, select
 
 from app.calls.models import Call
 from app.calls.schemas import ToolResult
+from app.core.db.session import Session
 from app.core.db.transaction import Tx
 from app.core.ids import now
 from app.core.runtime import Runtime
@@ -76,7 +77,7 @@ def _delete_events(ids: Sequence[str], before: datetime, tx: Tx) -> None:
     user_has_later = exists().where(col(later.user_id) == Event.user_id, col(later.user_step) > Event.user_step)
     run_has_later = exists().where(col(later.run_id) == Event.run_id, col(later.run_step) > col(Event.run_step))
     expired = (user_has_later, col(Event.run_id).is_(None) | run_has_later, _run_is_over(Event.run_id, before))
-    tx.connection().execute(delete(Event).where(col(Event.id).in_(ids), *expired))
+    tx.execute(delete(Event).where(col(Event.id).in_(ids), *expired))
 
 
 def _blank_calls(ids: Sequence[str], before: datetime, tx: Tx) -> None:
@@ -84,7 +85,7 @@ def _blank_calls(ids: Sequence[str], before: datetime, tx: Tx) -> None:
     in_use = exists().where(col(Conversation.id) == Call.session_id, col(Conversation.active_run_id).is_not(None))
     expired = (col(Call.result).is_not(None), col(Call.finished_at) < before, ~in_use)
     blank = update(Call).where(col(Call.id).in_(ids), _run_is_over(Call.run_id, before), *expired).values(result=null())
-    tx.connection().execute(blank)
+    tx.execute(blank)
 
 
 def _blank_events(ids: Sequence[str], before: datetime, tx: Tx) -> None:

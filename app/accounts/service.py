@@ -1,6 +1,6 @@
 """Console accounts, and the sessions that they open."""
 
-from sqlmodel import Session, select
+from sqlmodel import select
 
 from app.accounts.models import Account
 from app.accounts.schemas import AccountPublic
@@ -9,6 +9,7 @@ from app.auth.models import CONSOLE, OWN, Credential, User
 from app.auth.principal import Principal
 from app.core.db.listing import Listing, page
 from app.core.db.models import Actor
+from app.core.db.session import Session
 from app.core.db.transaction import Tx
 from app.core.errors import Forbidden, NotFound
 from app.core.runtime import Runtime

@@ -6,11 +6,12 @@ from datetime import timedelta
 from typing import Any, Literal
 
 from sqlalchemy import delete
-from sqlmodel import Session, col, select
+from sqlmodel import col, select
 
 from app.auth import recent
 from app.auth.models import Credential
 from app.core.db.models import Actor, Owner
+from app.core.db.session import Session
 from app.core.db.transaction import Tx
 from app.core.errors import Unauthenticated
 from app.core.ids import new_id, now
@@ -32,7 +33,7 @@ def digest(secret: str) -> str:
 
 
 def find_live(session: Session, secret: str) -> Credential | None:
-    found = session.exec(select(Credential).where(Credential.digest == digest(secret))).first()
+    found = session.where(Credential, digest=digest(secret)).first()
     return found if found and is_live(found) else None
 
 

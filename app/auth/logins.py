@@ -3,14 +3,13 @@
 from typing import Any
 from urllib.parse import urlencode
 
-from sqlmodel import Session
-
 from app.auth import credentials, users
 from app.auth.keys import require_maker
 from app.auth.models import OWN, Credential, User
 from app.auth.principal import ALL_SCOPES, Principal
 from app.auth.schemas import LoginLink, LoginLinkCreate, UserUpdate
 from app.core.db.models import SYSTEM, Actor, Owner
+from app.core.db.session import Session
 from app.core.db.transaction import Tx
 from app.core.errors import Unauthenticated
 from app.core.runtime import Runtime

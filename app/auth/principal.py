@@ -5,9 +5,9 @@ from datetime import datetime
 from typing import Literal, TypeVar, get_args
 
 from sqlalchemy import ColumnElement, false, true
-from sqlmodel import Session, select
 
 from app.core.db.models import Actor, Owner, Row
+from app.core.db.session import Session
 from app.core.db.statements import table_of
 from app.core.errors import BadRequest, Forbidden, NotFound
 
@@ -83,7 +83,8 @@ class Principal:
         return table_of(table).c.team_id == self.owner.team_id if self.owner and self.owner.team_id else true()
 
     def find(self, session: Session, table: type[R], id: str) -> R:
-        row = session.exec(select(table).where(table.id == id, self.owns(table))).first()
+        owned = {} if self.is_admin else {"user_id": self.owner and self.owner.user_id}  # NULL equals nothing.
+        row = session.where(table, id=id, **owned).first()
         if row is None:
             raise NotFound.of(table_of(table).name.removesuffix("s"))
         return row

@@ -1,7 +1,7 @@
 import re
 
 from sqlalchemy import update
-from sqlmodel import Session, or_, select
+from sqlmodel import or_, select
 
 from app.auth import recent
 from app.auth.models import CONSOLE, HOST, Credential, Team, User
@@ -9,6 +9,7 @@ from app.auth.principal import Principal
 from app.auth.schemas import UserCreate, UserPublic, UserUpdate
 from app.core.db.listing import Listing, page
 from app.core.db.models import Actor, Owned
+from app.core.db.session import Session
 from app.core.db.statements import table_of
 from app.core.db.transaction import Tx
 from app.core.errors import Conflict, Invalid, NotFound

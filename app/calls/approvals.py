@@ -3,8 +3,7 @@
 from dataclasses import replace
 
 from sqlalchemy import ColumnElement, or_
-from sqlalchemy.orm.attributes import flag_modified
-from sqlmodel import Session, col, select
+from sqlmodel import col, select
 
 from app.auth.principal import Principal
 from app.calls import records, verdicts
@@ -12,6 +11,7 @@ from app.calls.clearance import Stopped, argument_faults, is_same, subject_of
 from app.calls.models import Approval, Call
 from app.calls.schemas import ApprovalPublic, Consent, Decision, DecisionResult, Denial
 from app.core.db.listing import Listing, equal, page
+from app.core.db.session import Session
 from app.core.db.transaction import Tx
 from app.core.errors import Conflict, DeputizeError, Forbidden, Invalid, NotFound
 from app.core.ids import now
@@ -70,8 +70,6 @@ def _approve(tx: Tx, principal: Principal, approval: Approval, call: Call, body:
         approval.requested_arguments = approval.arguments
         approval.arguments = call.arguments = body.arguments
         call.edited = True
-        for row in (approval, call):
-            flag_modified(row, "arguments")  # The ORM would take a change from 0 to false for none.
     if body.remember:
         _remember(tx, principal, approval, call, body)
     records.close_approval(tx, call, approval, "approved", principal.actor)

@@ -3,8 +3,6 @@
 import json
 from dataclasses import dataclass
 
-from sqlmodel import Session
-
 from app.auth.models import User
 from app.calls import verdicts
 from app.calls.models import TOOLS_CALL, Approval, Call
@@ -12,6 +10,7 @@ from app.catalog import service as catalog
 from app.catalog.service import ToolInfo
 from app.connections.models import Connection
 from app.core import validation
+from app.core.db.session import Session
 from app.core.runtime import Runtime
 from app.policy.hooks import HookCall
 from app.policy.service import Subject, Verdict

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from sqlalchemy import ColumnElement
-from sqlmodel import Session, col, select
+from sqlmodel import col, select
 
 from app.auth.principal import Principal
 from app.calls import records
@@ -20,6 +20,7 @@ from app.connections import service as connections
 from app.connections.models import Connection
 from app.core import tracing
 from app.core.db.listing import Listing, equal, page
+from app.core.db.session import Session
 from app.core.db.transaction import Tx
 from app.core.errors import Conflict, Invalid, NotFound
 from app.core.runtime import Runtime

@@ -9,6 +9,7 @@ from typing import Any
 from app.calls.built_in import BuiltIn
 from app.calls.models import Call
 from app.core import tracing
+from app.core.db.stored import copy_of
 from app.core.db.transaction import Tx
 from app.core.runtime import Runtime
 from app.usage import quotas
@@ -56,7 +57,7 @@ class Errand:
                 self.run.check(tx)
             call = tx.get(Call, self.call.id)
             if call is None and not self.stored:
-                tx.add(call := Call(**self.call.model_dump()))
+                tx.add(call := copy_of(self.call))
             elif call is None or not self.stored or call.epoch != self.call.epoch:
                 raise LeaseLost(self.call.id)
             apply(tx, call)

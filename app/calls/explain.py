@@ -1,7 +1,5 @@
 """What would happen to a call. Nothing is sent, and no hook runs."""
 
-from sqlmodel import Session
-
 from app.calls import verdicts
 from app.calls.models import BUILT_IN
 from app.catalog import service as catalog
@@ -10,6 +8,7 @@ from app.connections import service as connections
 from app.connections.models import Connection
 from app.core import validation
 from app.core.db.models import Owner
+from app.core.db.session import Session
 from app.core.errors import Invalid, NotFound
 from app.core.runtime import Runtime
 from app.policy.schemas import Explanation, MatchedRule, Question

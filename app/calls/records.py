@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlmodel import Session, col, select
+from sqlmodel import col, select
 
 from app.calls.models import UNFINISHED, Approval, Call
 from app.calls.schemas import ApprovalDecided, ApprovalPublic, ApprovalRequested, ToolResult, ToolStarted
 from app.catalog.service import ToolInfo
 from app.core import jsontext
 from app.core.db.models import SYSTEM, Actor
+from app.core.db.session import Session
 from app.core.db.transaction import Tx
 from app.core.ids import new_id, now
 from app.ledger import service as ledger

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from sqlmodel import Session
-
 from app.calls.models import BUILT_IN
 from app.catalog.service import ToolInfo
 from app.connections.models import Connection
 from app.core import jsontext
 from app.core.db.models import Owner
+from app.core.db.session import Session
 from app.core.runtime import Runtime
 from app.policy import engine
 from app.policy import service as policy

@@ -1,12 +1,13 @@
 from datetime import datetime
 from typing import Any
 
-from sqlmodel import Field, SQLModel
+from sqlmodel import Field
 
 from app.core.db.columns import JsonText
+from app.core.db.stored import Stored
 
 
-class ToolListing(SQLModel, table=True):
+class ToolListing(Stored, table=True):
     """When a connection's tools were last listed, and who is listing them now."""
 
     __tablename__ = "tool_listings"
@@ -25,7 +26,7 @@ class ToolListing(SQLModel, table=True):
     """Whether pins were dropped for lack of room, after which a tool that looks new may be an old one, changed."""
 
 
-class Tool(SQLModel, table=True):
+class Tool(Stored, table=True):
     """The row outlives the server's offer, so that a tool cannot shed its pin by vanishing."""
 
     __tablename__ = "tools"

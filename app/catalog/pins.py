@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from sqlalchemy import bindparam, delete, insert, update
-from sqlmodel import Session, col, select
+from sqlmodel import col, select
 
 from app.catalog.definitions import Offer, ToolInfo, differences, is_name
 from app.catalog.models import Tool, ToolListing
@@ -13,6 +13,8 @@ from app.catalog.schemas import Difference, ToolChanged
 from app.catalog.snapshots import Snapshots
 from app.connections.models import Connection
 from app.core.db.models import SYSTEM, Actor
+from app.core.db.prepared import Prepared
+from app.core.db.session import Session
 from app.core.db.statements import table_of
 from app.core.db.transaction import Tx
 from app.core.errors import Conflict, NotFound
@@ -22,13 +24,15 @@ from app.work import events
 _NAMES_IN_A_QUERY = 500
 _TOOLS = table_of(Tool)
 _ONE = (_TOOLS.c.connection_id == bindparam("of")) & (_TOOLS.c.name == bindparam("named"))
-_CURRENT = select(_TOOLS.c.definition, _TOOLS.c.digest, _TOOLS.c.accepted_digest).where(_ONE, _TOOLS.c.offered)
+_CURRENT = Prepared(
+    select(_TOOLS.c.definition, _TOOLS.c.digest, _TOOLS.c.accepted_digest).where(_ONE, _TOOLS.c.offered)
+)
 
 
 def current(session: Session, connection_id: str, name: str) -> ToolInfo | None:
     """The tool as SQL has it now."""
-    row = is_name(name) and session.connection().execute(_CURRENT, {"of": connection_id, "named": name}).first()
-    return ToolInfo.of(name, *row) if row else None
+    rows = session.run(_CURRENT, {"of": connection_id, "named": name}) if is_name(name) else ()
+    return ToolInfo.of(name, *rows[0]) if rows else None
 
 
 def store(tx: Tx, connection: Connection, listing: ToolListing, offer: Offer) -> None:
@@ -41,12 +45,12 @@ def store(tx: Tx, connection: Connection, listing: ToolListing, offer: Offer) ->
 
     if new:
         rows = [_first_row(connection.id, name, offer, trusted=not listing.has_forgotten) for name in new]
-        tx.connection().execute(insert(_TOOLS), rows)
+        tx.execute(insert(_TOOLS), rows)
     changed = [tool.name for tool in _rows(tx, connection.id, moved) if _redefine(tool, offer)]
     if listing.has_forgotten:
         changed += new
     if withdrawn:
-        tx.connection().execute(update(_TOOLS).where(_ONE).values(offered=False), withdrawn)
+        tx.execute(update(_TOOLS).where(_ONE).values(offered=False), withdrawn)
     if len(absent) > tx.rt.settings.max_tools:
         tx.exec(delete(Tool).where(col(Tool.connection_id) == connection.id, ~col(Tool.offered)))
         listing.has_forgotten = True

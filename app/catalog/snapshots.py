@@ -9,10 +9,11 @@ from time import monotonic
 from types import MappingProxyType
 
 from sqlalchemy import Text, func, type_coerce
-from sqlmodel import Session, select
+from sqlmodel import select
 
 from app.catalog.definitions import ToolInfo
 from app.catalog.models import Tool, ToolListing
+from app.core.db.session import Session
 from app.core.runtime import Runtime
 
 OUTDATED = "catalog_outdated"

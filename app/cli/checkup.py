@@ -14,13 +14,14 @@ from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import Connection, NullPool, create_engine, make_url
 from sqlalchemy.exc import DBAPIError
-from sqlmodel import Session, select
+from sqlmodel import select
 
 from app.cli import misspelt
 from app.core.config.file import Config, load_config
 from app.core.db.migrations import alembic_config
 from app.core.db.models import Deployment
 from app.core.db.postgres import Postgres
+from app.core.db.session import Session
 from app.core.errors import Invalid, SetupError, Unavailable
 from app.core.keyring import key_file, load_sealer
 from app.core.outbound import Outbound
@@ -131,8 +132,7 @@ def _read_only(file: Path, query: Callable[[Connection], T]) -> T:
 
 def _look(connection: Connection) -> _Stored:
     revision = MigrationContext.configure(connection).get_current_revision()
-    with Session(connection) as session:
-        return _Stored(revision, session.exec(select(Deployment)).first() if revision in _revisions() else None)
+    return _Stored(revision, Session(connection).exec(select(Deployment)).first() if revision in _revisions() else None)
 
 
 def _revisions() -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from sqlalchemy import delete
-from sqlmodel import Session, col, select
+from sqlmodel import col, select
 
 from app.auth.principal import Principal
 from app.connections import addresses, registrations, return_urls, service
@@ -17,6 +17,7 @@ from app.connections.renewal import grant_of
 from app.connections.schemas import Authorize
 from app.connections.views import request_of
 from app.core.config.servers import OAuthOptions
+from app.core.db.session import Session
 from app.core.db.transaction import Tx
 from app.core.errors import Conflict
 from app.core.ids import new_id, now

@@ -3,7 +3,7 @@
 from typing import Any
 
 from sqlalchemy import func
-from sqlmodel import Session, col, select
+from sqlmodel import col, select
 
 from app.auth.principal import Principal
 from app.connections import addresses, flows, return_urls, revocations, servers, service, sessions, states, trial
@@ -12,6 +12,7 @@ from app.connections.models import Connection, Revocation
 from app.connections.renewal import grant_of
 from app.connections.schemas import ConnectionCreate, ConnectionUpdate
 from app.core.db.models import Actor
+from app.core.db.session import Session
 from app.core.db.transaction import Tx
 from app.core.errors import Conflict, Invalid
 from app.core.ids import new_id

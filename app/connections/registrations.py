@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from weakref import WeakValueDictionary
 
 from sqlalchemy import delete
-from sqlmodel import Session, col, select
+from sqlmodel import col, select
 
 from app.connections.models import Registration
 from app.connections.return_urls import is_loopback
 from app.core.config.servers import OAuthOptions
+from app.core.db.session import Session
 from app.core.db.transaction import Tx
 from app.core.ids import new_id
 from app.core.runtime import Runtime

@@ -10,12 +10,11 @@ from datetime import timedelta
 from functools import partial
 from typing import Literal
 
-from sqlmodel import Session
-
 from app.connections import registrations, revocations, states
 from app.connections.access import access_of, is_operators, oauth_options
 from app.connections.models import Connection, Revocation
 from app.core import metrics
+from app.core.db.session import Session
 from app.core.db.transaction import Tx
 from app.core.errors import DeputizeError, Unavailable
 from app.core.ids import new_id, now

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-from sqlmodel import col, select
-
 from app.auth.principal import Principal
 from app.connections import breaker, renewal, revocations, sessions, states, views
 from app.connections.access import access_of
@@ -21,12 +19,12 @@ from app.work import leases
 async def named(rt: Runtime, user_id: str, name: str) -> Connection | None:
     if "\0" in name:
         return None
-    return await rt.db.first(select(Connection).where(Connection.user_id == user_id, Connection.name == name))
+    return (await rt.db.where(Connection, user_id=user_id, name=name)).first()
 
 
 async def of_user(rt: Runtime, user_id: str) -> Sequence[Connection]:
     """By name, whatever their status."""
-    return await rt.db.all(select(Connection).where(Connection.user_id == user_id).order_by(col(Connection.name)))
+    return sorted(await rt.db.where(Connection, user_id=user_id), key=lambda connection: connection.name)
 
 
 async def get(rt: Runtime, principal: Principal, id: str) -> Connection:

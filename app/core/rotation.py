@@ -106,7 +106,7 @@ def _swap(column: Column[Any], swaps: list[_Swap], tx: Tx) -> int:
     """A value that has changed since it was read is left alone."""
     table = column.table
     changes = (update(table).where(table.c.id == s.id, column == s.old).values({column: s.new}) for s in swaps)
-    return sum(tx.connection().execute(change).rowcount for change in changes)
+    return sum(tx.execute(change).rowcount for change in changes)
 
 
 def _is_stale(rt: Runtime, column: Column[Any]) -> ColumnElement[bool]:

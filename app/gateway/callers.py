@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 from time import monotonic
 
-from sqlmodel import Session
 from starlette.datastructures import Headers
 
 from app.auth.credentials import digest
@@ -12,6 +11,7 @@ from app.auth.principal import Principal
 from app.auth.recent import RecentCallers
 from app.auth.service import authenticate, is_still_valid
 from app.connections.models import Connection
+from app.core.db.session import Session
 from app.core.errors import Forbidden, Unauthenticated
 from app.core.ids import now
 from app.core.runtime import Runtime

@@ -3,13 +3,12 @@
 import asyncio
 from contextlib import suppress
 
-from sqlmodel import Session
-
 from app.calls import direct
 from app.calls.models import Call
 from app.calls.schemas import CallCreate
 from app.catalog.service import ToolInfo
 from app.connections.models import Connection
+from app.core.db.session import Session
 from app.core.errors import NotFound
 from app.core.ids import new_id
 from app.gateway import uncollected

@@ -5,9 +5,10 @@ import json
 from datetime import timedelta
 
 from sqlalchemy import delete, exists, or_
-from sqlmodel import Session, col
+from sqlmodel import col
 
 from app.calls.models import Call
+from app.core.db.session import Session
 from app.core.db.transaction import Tx
 from app.core.ids import now
 from app.core.runtime import Runtime

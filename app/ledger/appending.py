@@ -1,16 +1,14 @@
 """Numbers, signs and stores a transaction's entries, all at once and last."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cache
 from typing import Any
 
 from sqlalchemy import bindparam, insert, update
-from sqlalchemy.dialects import postgresql, sqlite
 
 from app.core.db.models import Actor
-from app.core.db.statements import table_of
+from app.core.db.prepared import Prepared
+from app.core.db.statements import prepared_upsert, table_of
 from app.core.db.transaction import Finisher, Tx
 from app.core.ids import new_id, now
 from app.ledger import keys
@@ -42,14 +40,22 @@ class _Head:
 
 
 _CHAINS = table_of(Chain)
-_MOVE_HEAD = update(_CHAINS).where(_CHAINS.c.id == bindparam("chain"))
-_ADD_ENTRIES, _ADD_SALTS, _ADD_NAMES = (insert(table_of(table)) for table in (Entry, EntrySalt, ChainNames))
+_MOVE_HEAD = Prepared(update(_CHAINS).where(_CHAINS.c.id == bindparam("chain")))
+_ADD_ENTRIES, _ADD_SALTS, _ADD_NAMES = (Prepared(insert(table_of(table))) for table in (Entry, EntrySalt, ChainNames))
+_MAKE_OR_LOCK = prepared_upsert(
+    Chain,
+    lambda make: make.on_conflict_do_update(index_elements=["id"], set_={"step": _CHAINS.c.step}).returning(
+        _CHAINS.c.step, _CHAINS.c.hash, _CHAINS.c.time
+    ),
+)
 
 
 def _append(tx: Tx, drafts: list[Draft]) -> None:
-    heads = _lock_heads(tx, sorted({draft.chain for draft in drafts}))
+    heads = {chain: _lock_head(tx, chain) for chain in sorted({draft.chain for draft in drafts})}
     signer = keys.signer(tx)
-    entries, salts, names = [], [], []
+    entries: list[dict[str, Any]] = []
+    salts: list[dict[str, Any]] = []
+    names: list[dict[str, Any]] = []
     for draft in drafts:
         entry = _next_entry(draft, heads[draft.chain], signer)
         entries.append(entry)
@@ -60,21 +66,12 @@ def _append(tx: Tx, drafts: list[Draft]) -> None:
     moved = [{"chain": chain, **vars(head)} for chain, head in heads.items()]
     for statement, rows in ((_ADD_ENTRIES, entries), (_ADD_SALTS, salts), (_ADD_NAMES, names), (_MOVE_HEAD, moved)):
         if rows:
-            tx.connection().execute(statement, rows)
+            tx.run(statement, rows)
 
 
-def _lock_heads(tx: Tx, chains: Sequence[str]) -> dict[str, _Head]:
-    rows = [{"id": chain, **_owner_columns(chain), "step": 0, "hash": NO_HASH, "time": now()} for chain in chains]
-    connection = tx.connection()
-    return {id: _Head(*head) for id, *head in connection.execute(_make_or_lock(connection.dialect.name), rows)}
-
-
-@cache
-def _make_or_lock(dialect: str) -> Any:
-    """One statement for new chains and old ones, so that all are locked in the order given."""
-    make = (postgresql if dialect == "postgresql" else sqlite).insert(_CHAINS)
-    lock = make.on_conflict_do_update(index_elements=["id"], set_={"step": _CHAINS.c.step})
-    return lock.returning(_CHAINS.c.id, _CHAINS.c.step, _CHAINS.c.hash, _CHAINS.c.time)
+def _lock_head(tx: Tx, chain: str) -> _Head:
+    [head] = tx.run(_MAKE_OR_LOCK, {"id": chain, **_owner_columns(chain), "step": 0, "hash": NO_HASH, "time": now()})
+    return _Head(*head)
 
 
 def _next_entry(draft: Draft, head: _Head, signer: Signer) -> dict[str, Any]:

@@ -1,9 +1,9 @@
 """The keys that sign the ledger."""
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from sqlalchemy import select as select_columns
 from sqlmodel import col, select
 
+from app.core.db.prepared import Prepared
 from app.core.db.statements import table_of, upsert
 from app.core.db.transaction import Tx
 from app.core.errors import Unavailable
@@ -15,7 +15,7 @@ from app.ledger.models import SigningKey
 LOCK = "ledger-keys"
 
 _KEYS = table_of(SigningKey)
-_NEWEST = select_columns(_KEYS).order_by(_KEYS.c.generation.desc()).limit(1)
+_NEWEST = Prepared(select(_KEYS.c.id).order_by(_KEYS.c.generation.desc()).limit(1))
 
 
 class _Opened:
@@ -27,17 +27,16 @@ class _Opened:
 
 def signer(tx: Tx) -> Signer:
     """The current key, made on first use."""
-    row = tx.connection().execute(_NEWEST).first()
-    if row is None:
+    if not (newest := tx.run(_NEWEST, {})):
         # Of replicas that start together, one inserts, and the others wait for it and read its key.
-        tx.connection().execute(upsert(tx, SigningKey).on_conflict_do_nothing(), _new_key(tx.rt, 1).model_dump())
-        row = tx.connection().execute(_NEWEST).one()
-    opened = tx.rt.shared(_Opened)
-    if opened.signer is None or opened.signer.key_id != row.id:
-        secret = tx.rt.sealer.get(SigningKey(**row._mapping), "secret")
+        tx.execute(upsert(tx, SigningKey).on_conflict_do_nothing(), _new_key(tx.rt, 1).model_dump())
+        newest = tx.run(_NEWEST, {})
+    [[id]], opened = newest, tx.rt.shared(_Opened)
+    if opened.signer is None or opened.signer.key_id != id:
+        secret = tx.rt.sealer.get(tx.get_one(SigningKey, id), "secret")
         if not secret:
             raise Unavailable("ledger_damaged", "The ledger's newest signing key is gone. Restore it from a backup.")
-        opened.signer = Signer(row.id, Ed25519PrivateKey.from_private_bytes(bytes.fromhex(secret)))
+        opened.signer = Signer(id, Ed25519PrivateKey.from_private_bytes(bytes.fromhex(secret)))
     return opened.signer
 
 

@@ -2,10 +2,11 @@ from datetime import datetime
 from typing import Any
 
 from sqlalchemy import BigInteger, Index, String, Text, text
-from sqlmodel import Field, SQLModel
+from sqlmodel import Field
 
 from app.core.db.columns import Sealed
 from app.core.db.models import Row
+from app.core.db.stored import Stored
 
 # Exports list chains in byte order, whatever the database's locale.
 _CHAIN_NAME: Any = String().with_variant(String(collation="C"), "postgresql")
@@ -16,7 +17,7 @@ def _newest_by(table: str, column: str) -> Index:
     return Index(f"ix_{table}_{column}", column, "id", sqlite_where=is_set, postgresql_where=is_set)
 
 
-class Chain(SQLModel, table=True):
+class Chain(Stored, table=True):
     """A chain's head. Whoever appends holds this row's lock."""
 
     __tablename__ = "ledger_chains"
@@ -52,7 +53,7 @@ class Entry(Row, table=True):
     line: str = Field(sa_type=Text)
 
 
-class ChainNames(SQLModel, table=True):
+class ChainNames(Stored, table=True):
     """What the host calls a chain's user and team. Erasable."""
 
     __tablename__ = "ledger_names"
@@ -62,7 +63,7 @@ class ChainNames(SQLModel, table=True):
     team: str | None = Field(None, index=True)
 
 
-class EntrySalt(SQLModel, table=True):
+class EntrySalt(Stored, table=True):
     """The salt of an entry's digests, and its tool's name. Erasable."""
 
     __tablename__ = "ledger_salts"

@@ -7,8 +7,9 @@ from typing import Any
 
 from sqlalchemy import func, literal
 from sqlalchemy.orm import aliased
-from sqlmodel import Session, col, select
+from sqlmodel import col, select
 
+from app.core.db.session import Session
 from app.ledger.format import NO_HASH
 from app.ledger.models import Chain, Entry
 

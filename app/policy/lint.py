@@ -8,12 +8,13 @@ from functools import partial
 from typing import Any
 
 from sqlalchemy import ColumnElement, exists, func, true
-from sqlmodel import Session, col, select
+from sqlmodel import col, select
 
 from app.catalog import service as catalog
 from app.catalog.models import Tool, ToolListing
 from app.connections.addresses import servers_matching
 from app.connections.models import Connection
+from app.core.db.session import Session
 from app.core.runtime import Runtime
 from app.policy import store
 from app.policy.engine import STRICTNESS, Clause

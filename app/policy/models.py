@@ -1,10 +1,11 @@
 from typing import Any, ClassVar
 
 from sqlalchemy import Index
-from sqlmodel import Field, SQLModel
+from sqlmodel import Field
 
 from app.core.db.columns import JsonText
 from app.core.db.models import Owned
+from app.core.db.stored import Stored
 
 DEPLOYMENT = "deployment"
 
@@ -35,7 +36,7 @@ class Rule(Owned, table=True):
     session_id: str | None = None
 
 
-class RuleSet(SQLModel, table=True):
+class RuleSet(Stored, table=True):
     """Says whether a process's copy of a scope's rules is still good."""
 
     __tablename__ = "rule_sets"

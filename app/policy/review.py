@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-from sqlmodel import Session
-
 from app.auth.principal import Principal
 from app.catalog import pins
 from app.catalog import service as catalog
@@ -11,6 +9,7 @@ from app.catalog.schemas import SetAside, ToolPage, ToolPublic
 from app.catalog.service import ToolInfo
 from app.connections import service as connections
 from app.connections.models import Connection
+from app.core.db.session import Session
 from app.core.db.transaction import Tx
 from app.core.runtime import Runtime
 from app.policy.service import standing

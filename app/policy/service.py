@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Literal
 
-from sqlmodel import Session, select
+from sqlmodel import select
 
 from app.catalog import service as catalog
 from app.catalog.service import ToolInfo
 from app.connections.addresses import servers_beside, servers_matching
 from app.connections.models import Connection
 from app.core.db.models import Actor, Owner
+from app.core.db.session import Session
 from app.core.db.transaction import Tx
 from app.core.errors import Invalid
 from app.core.ids import new_id

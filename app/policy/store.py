@@ -4,9 +4,11 @@ from collections import OrderedDict
 from threading import Lock
 
 from sqlalchemy import bindparam
-from sqlmodel import Session, col, select
+from sqlmodel import col, select
 
 from app.core.db.models import Actor, Owner
+from app.core.db.prepared import Prepared
+from app.core.db.session import Session
 from app.core.db.statements import upsert
 from app.core.db.transaction import Tx
 from app.core.ids import new_id
@@ -16,7 +18,14 @@ from app.policy.engine import Clause
 from app.policy.models import DEPLOYMENT, Rule, RuleSet
 
 _CAPACITY = 10_000
-_VERSIONS = select(RuleSet.scope, RuleSet.version).where(col(RuleSet.scope).in_([bindparam(name) for name in "abc"]))
+_VERSIONS = Prepared(
+    select(RuleSet.scope, RuleSet.version).where(col(RuleSet.scope).in_([bindparam(name) for name in "abc"]))
+)
+_FITTING = select(Rule.digest, Rule.id).where(
+    Rule.connection_id == bindparam("connection_id"),
+    col(Rule.session_id).is_(None) | (col(Rule.session_id) == bindparam("session_id")),
+)
+_REMEMBERED, _REMEMBERED_OF_DIGEST = Prepared(_FITTING), Prepared(_FITTING.where(Rule.digest == bindparam("digest")))
 _TERMS = {"agent", "server", "tool", "arguments", "when", "digest"}
 
 
@@ -27,7 +36,7 @@ class Rulebook:
 
     def binding(self, session: Session, owner: Owner, agent: str | None) -> list[Clause]:
         scopes = {"a": DEPLOYMENT, "b": owner.team_id or DEPLOYMENT, "c": owner.user_id}
-        versions = sorted(tuple(row) for row in session.connection().execute(_VERSIONS, scopes))
+        versions = sorted(tuple(row) for row in session.run(_VERSIONS, scopes))
         clauses = (clause for scope, version in versions for clause in self._clauses(session, scope, version))
         return [clause for clause in clauses if clause.agent in (None, agent)]
 
@@ -54,10 +63,8 @@ def remembered(
     session: Session, connection_id: str, session_id: str | None, digest: str | None = None
 ) -> dict[str, str]:
     """The id of the newest approval remembered for each digest."""
-    fitting = select(Rule.digest, Rule.id).where(
-        Rule.connection_id == connection_id, col(Rule.session_id).is_(None) | (col(Rule.session_id) == session_id)
-    )
-    rows = session.exec(fitting if digest is None else fitting.where(Rule.digest == digest))
+    values = {"connection_id": connection_id, "session_id": session_id, "digest": digest}
+    rows = session.run(_REMEMBERED if digest is None else _REMEMBERED_OF_DIGEST, values)
     return dict(sorted((digest or "", id) for digest, id in rows))
 
 

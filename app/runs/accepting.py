@@ -3,10 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sqlmodel import Session, select
-
 from app.agent.transcript import Image, Text, UserEntry
 from app.core.db.models import Actor, Owner
+from app.core.db.session import Session
 from app.core.db.transaction import Tx
 from app.core.errors import Conflict, NotFound
 from app.core.ids import new_id
@@ -21,14 +20,11 @@ _TITLE_LENGTH = 80
 def new_session(tx: Tx, owner: Owner, *, title: str | None, metadata: Mapping[str, str]) -> Conversation:
     conversation = Conversation(id=new_id("sess"), title=title, meta=dict(metadata), **owner.columns)
     tx.add(conversation)
-    tx.flush()
     return conversation
 
 
 def find_session(session: Session, owner: Owner, id: str) -> Conversation:
-    found = session.exec(
-        select(Conversation).where(Conversation.id == id, Conversation.user_id == owner.user_id)
-    ).first()
+    found = session.where(Conversation, id=id, user_id=owner.user_id).first()
     if found is None:
         raise NotFound.of("session")
     return found

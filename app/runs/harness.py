@@ -3,12 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sqlmodel import Session
-
 from app.agent.prompt import Prompt
 from app.agent.transcript import AssistantEntry, ToolEntry
 from app.calls.models import Call
 from app.core.db.models import Owner
+from app.core.db.session import Session
 from app.core.runtime import Runtime
 from app.llm.errors import ModelError
 from app.llm.models import Reply

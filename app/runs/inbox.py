@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from sqlmodel import Session, col, select
-
 from app.agent.transcript import Text, UserEntry
 from app.core import jsontext
+from app.core.db.session import Session
 from app.core.db.transaction import Tx
 from app.core.ids import new_id
 from app.runs import transcripts
@@ -21,7 +20,7 @@ def post(tx: Tx, run: Run, entry: UserEntry) -> None:
 
 
 def unread(session: Session, run_id: str) -> Sequence[Unread]:
-    return session.exec(select(Unread).where(Unread.run_id == run_id).order_by(col(Unread.id))).all()
+    return sorted(session.where(Unread, run_id=run_id), key=lambda message: message.id)
 
 
 def deliver(tx: Tx, run: Run) -> list[UserEntry]:

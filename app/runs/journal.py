@@ -5,10 +5,9 @@ from decimal import Decimal
 from time import monotonic
 from typing import TypeVar
 
-from sqlmodel import Session
-
 from app.agent.budget import Spent
 from app.agent.transcript import AssistantEntry, Entry
+from app.core.db.session import Session
 from app.core.db.transaction import Tx
 from app.core.errors import DeputizeError, Unavailable
 from app.core.runtime import Runtime

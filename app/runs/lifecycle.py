@@ -4,12 +4,13 @@ from collections.abc import Collection, Sequence
 from datetime import timedelta
 from typing import Any
 
-from sqlmodel import Session, col, select
+from sqlmodel import col, select
 
 from app.calls import records
 from app.calls.models import WAITING, Call
 from app.calls.schemas import RunWaiting, Wait, waits_of
 from app.core.db.models import Actor
+from app.core.db.session import Session
 from app.core.db.transaction import Tx
 from app.core.ids import now
 from app.core.shapes import Problem
@@ -107,7 +108,7 @@ def log(tx: Tx, kind: str, run: Run, actor: Actor, **payload: Any) -> None:
 
 
 def call_in(session: Session, run_id: str, slot: str) -> Call | None:
-    return session.exec(select(Call).where(Call.run_id == run_id, Call.slot == slot)).first()
+    return session.where(Call, run_id=run_id, slot=slot).first()
 
 
 def _close_open_calls(tx: Tx, run: Run, why: str, actor: Actor) -> None:

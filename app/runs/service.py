@@ -5,7 +5,7 @@ from datetime import datetime
 from functools import partial
 from time import monotonic
 
-from sqlmodel import Session, col
+from sqlmodel import col
 
 from app.agent.transcript import UserEntry
 from app.auth.principal import Principal
@@ -13,6 +13,7 @@ from app.connections import service as connections
 from app.core import tracing
 from app.core.db.listing import Listing, equal, page
 from app.core.db.models import Actor, Owner
+from app.core.db.session import Session
 from app.core.db.transaction import Tx
 from app.core.errors import Conflict, Forbidden, Invalid
 from app.core.runtime import Runtime

@@ -1,9 +1,10 @@
 from collections.abc import Sequence
 
-from sqlmodel import Session, col, func, select
+from sqlmodel import col, func, select
 
 from app.auth.principal import Principal
 from app.core.db.listing import Listing, page
+from app.core.db.session import Session
 from app.core.errors import Invalid
 from app.core.runtime import Runtime
 from app.core.shapes import Page

@@ -5,8 +5,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from sqlmodel import Session
-
 from app.agent.aliases import alias
 from app.agent.prompt import ToolSpec
 from app.calls import verdicts
@@ -16,6 +14,7 @@ from app.catalog import service as catalog
 from app.catalog.service import ToolInfo
 from app.connections import service as connections
 from app.connections.models import Connection
+from app.core.db.session import Session
 from app.core.errors import DeputizeError, Invalid
 from app.core.runtime import Runtime
 from app.llm.schemas import UnusableSchema, fit_schema

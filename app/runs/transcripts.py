@@ -1,12 +1,21 @@
 """A session's append-only transcript."""
 
-from sqlmodel import Session, col, select
+from sqlalchemy import bindparam
+from sqlmodel import col, select
 
 from app.agent.pairing import OpenCall, unanswered
 from app.agent.transcript import ENTRY, Entry
+from app.core.db.prepared import Prepared
+from app.core.db.session import Session
 from app.core.db.transaction import Tx
 from app.core.ids import new_id
 from app.runs.models import Conversation, Message, Run
+
+_IN_ORDER = Prepared(
+    select(Message.entry)
+    .where(Message.session_id == bindparam("id"), col(Message.position) >= bindparam("start"))
+    .order_by(col(Message.position))
+)
 
 
 def append(tx: Tx, run: Run, entry: Entry) -> None:
@@ -24,8 +33,7 @@ def append(tx: Tx, run: Run, entry: Entry) -> None:
 
 
 def load(session: Session, session_id: str, *, start: int = 0) -> list[Entry]:
-    in_order = select(Message.entry).where(Message.session_id == session_id, Message.position >= start)
-    return [ENTRY.validate_python(entry) for entry in session.exec(in_order.order_by(col(Message.position)))]
+    return [ENTRY.validate_python(entry) for [entry] in session.run(_IN_ORDER, {"id": session_id, "start": start})]
 
 
 def open_calls(session: Session, session_id: str) -> list[OpenCall]:

@@ -47,7 +47,7 @@ async def read(rt: Runtime, principal: Principal, listing: Listing) -> UsageFeed
 
 
 async def catch_up(rt: Runtime) -> None:
-    if await rt.db.read(lambda session: session.connection().execute(_UNFED.limit(1)).first()):
+    if await rt.db.read(lambda session: session.execute(_UNFED.limit(1)).first()):
         while await rt.db.write(_take_in, lock=rollups.LOCK) == _AT_ONCE:
             pass
 
@@ -72,11 +72,11 @@ class Intake:
 
 
 def _take_in(tx: Tx) -> int:
-    rows = tx.connection().execute(_UNFED.limit(_AT_ONCE)).all()
+    rows = tx.execute(_UNFED.limit(_AT_ONCE)).all()
     if rows:
         first = (tx.scalar(select(func.max(_POSITION))) or 0) + 1
         place = update(table_of(UsageRecord)).where(col(UsageRecord.id) == bindparam("record"))
-        tx.connection().execute(place, [{"record": row.id, "position": at} for at, row in enumerate(rows, first)])
+        tx.execute(place, [{"record": row.id, "position": at} for at, row in enumerate(rows, first)])
         rollups.add(tx, map(rollups.Entry.of, rows))
         notices.review(tx, {Spender(row.user_id, row.team_id) for row in rows})
     return len(rows)

@@ -7,11 +7,12 @@ from functools import partial
 from math import ceil
 from typing import Any
 
-from sqlalchemy import ColumnElement, select, update
-from sqlmodel import Session
+from sqlalchemy import bindparam, select, update
 
 from app.agent.prompt import Tokens
 from app.core import metrics
+from app.core.db.prepared import Prepared
+from app.core.db.session import Session
 from app.core.db.statements import table_of
 from app.core.db.transaction import Tx
 from app.core.ids import new_id
@@ -28,6 +29,13 @@ _LARGEST_HOLD = 10**12
 _TOKEN_KINDS = ("input", "output", "cache_read", "cache_write")
 _COUNTED = (RECORDS.id, RECORDS.model, RECORDS.cost_pico_usd, *(RECORDS[f"{kind}_tokens"] for kind in _TOKEN_KINDS))
 _OPEN_ATTEMPTS = update(table_of(UsageRecord)).where(RECORDS.model.is_not(None), ~IS_SETTLED)
+_REVISE = Prepared(_OPEN_ATTEMPTS.where(RECORDS.id == bindparam("of")))
+_SETTLE, _SETTLE_RUN = (
+    Prepared(_OPEN_ATTEMPTS.where(column == bindparam("of")).returning(*_COUNTED))
+    for column in (RECORDS.id, RECORDS.run_id)
+)
+_BY_RUN = select(RECORDS.run_id, *RECORD_SUMS).where(IS_SETTLED).group_by(RECORDS.run_id)
+_OF_RUN = Prepared(_BY_RUN.where(RECORDS.run_id == bindparam("of")))
 
 
 @dataclass(frozen=True)
@@ -68,14 +76,14 @@ def open_attempt(
 def revise_attempt(tx: Tx, id: str, charge: Charge, *, outcome: str | None = None, ms: int | None = None) -> None:
     """With an `outcome`, this settles it."""
     if outcome:
-        _settle(tx, RECORDS.id == id, charge.columns | records.settled(outcome, ms))
+        _settle(tx, _SETTLE, id, charge.columns | records.settled(outcome, ms))
     else:
-        tx.connection().execute(_OPEN_ATTEMPTS.where(RECORDS.id == id).values(charge.columns))
+        tx.run(_REVISE, charge.columns | {"of": id})
 
 
 def settle_orphans(tx: Tx, run_id: str) -> Sequence[str]:
     """Settles, as estimates, the attempts that a crash or a cancel left open. Returns their ids."""
-    return _settle(tx, RECORDS.run_id == run_id, records.settled("interrupted"))
+    return _settle(tx, _SETTLE_RUN, run_id, records.settled("interrupted"))
 
 
 def record_call(
@@ -89,17 +97,20 @@ def record_call(
 
 
 def of_runs(session: Session, run_ids: Sequence[str]) -> dict[str, Usage]:
-    sums = select(RECORDS.run_id, *RECORD_SUMS).where(RECORDS.run_id.in_(run_ids), IS_SETTLED).group_by(RECORDS.run_id)
-    found = {run_id: Amounts.of(row).usage for run_id, *row in session.connection().execute(sums)}
+    if len(run_ids) == 1:
+        sums = session.run(_OF_RUN, {"of": run_ids[0]})
+    else:
+        sums = session.execute(_BY_RUN.where(RECORDS.run_id.in_(run_ids))).all()
+    found = {run_id: Amounts.of(row).usage for run_id, *row in sums}
     return {run_id: found.get(run_id) or Usage() for run_id in run_ids}
 
 
-def _settle(tx: Tx, which: ColumnElement[bool], values: dict[str, Any]) -> list[str]:
-    settled = tx.connection().execute(_OPEN_ATTEMPTS.where(which).values(values).returning(*_COUNTED)).all()
+def _settle(tx: Tx, which: Prepared, of: str, values: dict[str, Any]) -> list[str]:
+    settled = tx.run(which, values | {"of": of})
     for attempt in settled:
         tx.after_commit(partial(_count, *attempt[1:]))
         tx.after_commit(tx.rt.shared(Intake).nudge)
-    return [attempt.id for attempt in settled]
+    return [id for id, *_ in settled]
 
 
 def _count(model: str, pico_usd: int | None, *tokens: int) -> None:

@@ -1,10 +1,11 @@
 from datetime import datetime
 
 from sqlalchemy import JSON, BigInteger, Index, text
-from sqlmodel import Field, SQLModel
+from sqlmodel import Field
 
 from app.core.db.columns import FreeText
 from app.core.db.models import Owned, Row
+from app.core.db.stored import Stored
 
 _UNFED = text("position IS NULL")
 
@@ -55,7 +56,7 @@ def _by_owner(column: str) -> Index:
     return Index(f"ix_usage_rollups_{column}", column, "series", "start", sqlite_where=is_set, postgresql_where=is_set)
 
 
-class Rollup(SQLModel, table=True):
+class Rollup(Stored, table=True):
     """The sums of the records that share a span of time and the columns that the series keeps."""
 
     __tablename__ = "usage_rollups"
@@ -111,7 +112,7 @@ class Quota(Row, table=True):
     warn_at: float
 
 
-class QuotaNotice(SQLModel, table=True):
+class QuotaNotice(Stored, table=True):
     """The last thing said about a quota and one whom it binds, so that each is said once in a period."""
 
     __tablename__ = "quota_notices"

@@ -4,12 +4,13 @@ from contextlib import suppress
 from decimal import Decimal
 
 from sqlalchemy import delete
-from sqlmodel import Session, col, select
+from sqlmodel import col, select
 
 from app.auth import users
 from app.auth.models import User
 from app.auth.principal import Principal
 from app.core.db.listing import Listing, equal, page
+from app.core.db.session import Session
 from app.core.db.transaction import Tx
 from app.core.errors import Conflict, Invalid, NotFound
 from app.core.ids import new_id, now

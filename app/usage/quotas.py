@@ -72,7 +72,7 @@ def admit_call(tx: Tx, source: Source, call_id: str) -> str | None:
 def _standings(tx: Tx, owner: Owner, metrics: Collection[str]) -> list[Standing]:
     """They stay true until the transaction ends: the caller has the user's lock, and this takes the others."""
     spender = Spender(owner.user_id, owner.team_id)
-    bound = standing.binding(standing.of_subjects(tx, spender.subjects), spender)
+    bound = standing.binding(standing.of_spender(tx, spender), spender)
     known = tx.rt.shared(_SharedPayers).ids
     known -= {owner.team_id, DEPLOYMENT}
     known |= {payer.id for _, payer in bound if payer.kind != "user"}

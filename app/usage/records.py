@@ -2,9 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import Executable
-
-from app.core.db.statements import upsert
+from app.core.db.statements import prepared_upsert
 from app.core.db.transaction import Tx
 from app.core.ids import now
 from app.usage.amounts import IS_SETTLED
@@ -12,7 +10,12 @@ from app.usage.models import UsageRecord
 from app.work.events import Source
 
 _KNOWN_AT_THE_END = ("tool", "agent", "outcome", "duration_ms")
-_PUT: dict[str, Executable] = {}
+_PUT = prepared_upsert(
+    UsageRecord,
+    lambda add: add.on_conflict_do_update(
+        index_elements=["id"], set_={name: add.excluded[name] for name in _KNOWN_AT_THE_END}, where=~IS_SETTLED
+    ),
+)
 
 
 def id_of_call(call_id: str) -> str:
@@ -28,13 +31,4 @@ def put(tx: Tx, id: str, source: Source, **fields: Any) -> None:
     """Adds the record, or settles it if it is there and open."""
     ids = {"id": id, "run_id": source.run_id, "session_id": source.session_id}
     row = ids | {"created_at": now(), "meta": dict(source.metadata)} | source.owner.columns | fields
-    tx.connection().execute(_put_statement(tx), row)
-
-
-def _put_statement(tx: Tx) -> Executable:
-    dialect = tx.get_bind().dialect.name
-    if dialect not in _PUT:  # Building it costs more than running it.
-        insert = upsert(tx, UsageRecord)
-        ending = {name: insert.excluded[name] for name in _KNOWN_AT_THE_END}
-        _PUT[dialect] = insert.on_conflict_do_update(index_elements=["id"], set_=ending, where=~IS_SETTLED)
-    return _PUT[dialect]
+    tx.run(_PUT, row)

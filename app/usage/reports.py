@@ -9,11 +9,12 @@ from functools import reduce
 from typing import Any, cast, get_args
 from zoneinfo import ZoneInfo
 
-from sqlmodel import Session, select
+from sqlmodel import select
 
 from app.auth.models import Team, User
 from app.auth.principal import Principal
 from app.core.db.listing import Listing, equal
+from app.core.db.session import Session
 from app.core.errors import Invalid
 from app.core.runtime import Runtime
 from app.usage import summing

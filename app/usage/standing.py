@@ -5,12 +5,15 @@ from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 from functools import cache
+from itertools import cycle
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Executable, bindparam, func, null, union_all
+from sqlalchemy import ColumnElement, bindparam, func, null, union_all
 from sqlalchemy import select as select_columns
-from sqlmodel import Session, col, select
+from sqlmodel import col, select
 
+from app.core.db.prepared import Prepared
+from app.core.db.session import Session
 from app.core.ids import now
 from app.usage import cubes, periods
 from app.usage.amounts import NOTHING, RECORD_SUMS, RECORDS, ROLLUP_SUMS, ROLLUPS, Amounts, in_tail
@@ -20,6 +23,10 @@ from app.work.presence import is_alive
 DEPLOYMENT = "deployment"
 
 _OF_SUBJECTS = select(Quota).where(col(Quota.subject).in_(bindparam("subjects", expanding=True)))
+_MOST_SUBJECTS = 5
+_OF_SPENDER = Prepared(
+    select(Quota).where(col(Quota.subject).in_([bindparam(f"s{place}") for place in range(_MOST_SUBJECTS)]))
+)
 _CUBES = {"user": cubes.USER, "team": cubes.TEAM, DEPLOYMENT: cubes.TOTAL}
 
 
@@ -66,6 +73,11 @@ def of_subjects(session: Session, subjects: Iterable[str]) -> Sequence[Quota]:
     return session.exec(_OF_SUBJECTS, params={"subjects": list(subjects)}).all()
 
 
+def of_spender(session: Session, spender: Spender) -> list[Quota]:
+    subjects = {f"s{place}": subject for place, subject in zip(range(_MOST_SUBJECTS), cycle(spender.subjects))}
+    return session.rows(Quota, _OF_SPENDER, subjects)
+
+
 def binding(quotas: Iterable[Quota], spender: Spender) -> list[tuple[Quota, Payer]]:
     """A user's or team's own quota replaces the default with the same metric and period."""
     subjects = spender.subjects
@@ -81,14 +93,14 @@ def measure(session: Session, quota: Quota, payer: Payer) -> Standing:
     start, end = periods.around(now(), quota.period, quota.tz)
     bounds = {"since": start, "first": cubes.floor(start, cubes.QUARTER), "midnight": cubes.ceiling(start, cubes.DAY)}
     used, held = NOTHING, NOTHING
-    for tokens, micro_usd, *sums in session.connection().execute(_since(payer.kind), bounds | {"payer": payer.id}):
+    for tokens, micro_usd, *sums in session.run(_since(payer.kind), bounds | {"payer": payer.id}):
         used = used.plus(Amounts.of(sums))
         held = held.plus(Amounts(input_tokens=int(tokens or 0), micro_usd=int(micro_usd or 0)))
     return Standing(quota, payer, start, end, *(Decimal(getattr(of, quota.metric)) for of in (used, held)))
 
 
 @cache
-def _since(kind: str) -> Executable:
+def _since(kind: str) -> Prepared:
     """One statement, so that a record that is rolled up or settled meanwhile is counted once."""
     cube = _CUBES[kind]
 
@@ -100,7 +112,7 @@ def _since(kind: str) -> Executable:
     # An attempt whose process has died holds nothing. It counts at its estimate, which it will be settled at.
     is_held = is_alive(col(UsageRecord.holder))
     holds = (func.sum(RECORDS.held_tokens), func.sum(RECORDS.held_micro_usd))
-    return union_all(
+    parts = union_all(
         select_columns(*holds, *(null() for _ in RECORD_SUMS)).where(in_tail(*recent, is_held)),
         select_columns(null(), null(), *RECORD_SUMS).where(in_tail(*recent, ~is_held)),
         rolled.where(
@@ -110,3 +122,4 @@ def _since(kind: str) -> Executable:
         ),
         rolled.where(ROLLUPS.series == cube.series(cubes.DAY), ROLLUPS.start >= bindparam("midnight")),
     )
+    return Prepared(parts)

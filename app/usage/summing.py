@@ -10,8 +10,8 @@ from zoneinfo import ZoneInfo
 
 from sqlalchemy import Column, ColumnElement, Connection, bindparam, func, select
 from sqlalchemy.sql import visitors
-from sqlmodel import Session
 
+from app.core.db.session import Session
 from app.core.errors import Invalid
 from app.usage import cubes, periods
 from app.usage.amounts import IS_SETTLED, OF_RECORD, RECORD_SUMS, RECORDS, ROLLUP_SUMS, ROLLUPS, Amounts, in_tail

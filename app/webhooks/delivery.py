@@ -138,8 +138,8 @@ async def clear_old(rt: Runtime) -> None:
     retired = update(Webhook).where(col(Webhook.old_secret_expires_at) < now())
 
     def clear(tx: Tx) -> int:
-        tx.connection().execute(retired.values(old_secret=None, old_secret_expires_at=None))
-        return tx.connection().execute(delete(Delivery).where(col(Delivery.id).in_(old.limit(1000)))).rowcount
+        tx.execute(retired.values(old_secret=None, old_secret_expires_at=None))
+        return tx.execute(delete(Delivery).where(col(Delivery.id).in_(old.limit(1000)))).rowcount
 
     while await rt.db.write(clear, lock="webhooks"):
         pass

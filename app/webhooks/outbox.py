@@ -5,6 +5,7 @@ from typing import Any, Literal, get_args
 
 from sqlalchemy import select
 
+from app.core.db.prepared import Prepared
 from app.core.db.statements import table_of
 from app.core.db.transaction import Tx
 from app.core.ids import new_id, now
@@ -25,12 +26,12 @@ TYPES = frozenset(get_args(EventType))
 WAKE_UP = "webhooks"
 
 _WEBHOOKS = table_of(Webhook).c
-_ENABLED = select(_WEBHOOKS.id, _WEBHOOKS.types, _WEBHOOKS.team).where(~_WEBHOOKS.disabled)
+_ENABLED = Prepared(select(_WEBHOOKS.id, _WEBHOOKS.types, _WEBHOOKS.team).where(~_WEBHOOKS.disabled))
 
 
 def post(tx: Tx, events: Sequence[tuple[str | None, dict[str, Any]]]) -> None:
     """Takes envelopes, each after the id of its user."""
-    for id, types, team in tx.connection().execute(_ENABLED).all() if events else ():
+    for id, types, team in tx.run(_ENABLED, {}) if events else ():
         for user_id, event in events:
             if (types is None or event["type"] in types) and team in (None, event["team"]):
                 add(tx, id, event, user_id=user_id)

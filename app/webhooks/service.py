@@ -7,10 +7,11 @@ from datetime import timedelta
 from typing import ClassVar, TypeVar
 
 from sqlalchemy import delete
-from sqlmodel import Session, col, func, select
+from sqlmodel import col, func, select
 
 from app.core.db.listing import Listing, equal, page
 from app.core.db.models import Actor
+from app.core.db.session import Session
 from app.core.db.transaction import Tx
 from app.core.errors import Conflict, Invalid, NotFound
 from app.core.ids import new_id, now

@@ -11,6 +11,8 @@ from sqlalchemy import bindparam, func, insert
 from sqlmodel import col, select
 
 from app.core.db.models import Owner
+from app.core.db.prepared import Prepared
+from app.core.db.session import Session
 from app.core.db.statements import table_of
 from app.core.db.transaction import Finisher, Tx
 from app.core.ids import new_id, now
@@ -76,25 +78,32 @@ async def after(rt: Runtime, stream: Stream, id: str, step: int, *, up_to: int |
 
 
 async def last_step(rt: Runtime, stream: Stream, id: str) -> int:
-    return await rt.db.read(lambda session: session.scalar(_LAST_STEP[stream], {"id": id})) or 0
+    return await rt.db.read(lambda session: _last_step(session, stream, id))
 
 
 _COLUMNS: dict[Stream, tuple[Any, Any]] = {
     "user": (col(Event.user_id), col(Event.user_step)),
     "run": (col(Event.run_id), col(Event.run_step)),
 }
-_LAST_STEP = {name: select(func.max(steps)).where(key == bindparam("id")) for name, (key, steps) in _COLUMNS.items()}
+_LAST_STEP = {
+    name: Prepared(select(func.max(steps)).where(key == bindparam("id"))) for name, (key, steps) in _COLUMNS.items()
+}
+_ADD = Prepared(insert(table_of(Event)))
+
+
+def _last_step(session: Session, stream: Stream, id: str) -> int:
+    return session.run(_LAST_STEP[stream], {"id": id})[0][0] or 0
 
 
 def _append(tx: Tx, rows: list[dict[str, Any]]) -> None:
     steps: dict[str, int] = {}
     for row in rows:
-        for stream, last in _LAST_STEP.items():
+        for stream in _LAST_STEP:
             if id := row[f"{stream}_id"]:
                 if id not in steps:
-                    steps[id] = tx.scalar(last, {"id": id}) or 0
+                    steps[id] = _last_step(tx, stream, id)
                 row[f"{stream}_step"] = steps[id] = steps[id] + 1
-    tx.connection().execute(insert(table_of(Event)), rows)
+    tx.run(_ADD, rows)
     outbox.post(tx, [(row["user_id"], _envelope(row)) for row in rows if row["type"] in outbox.TYPES])
     for id, step in steps.items():
         tx.after_commit(partial(tx.rt.bus.publish, id, {"step": step}))

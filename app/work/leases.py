@@ -68,8 +68,8 @@ def wake(tx: Tx, key: str, *, and_below: bool = False) -> None:
     """Queues all that is parked on `key`, and with `and_below` on any `key/…` too."""
     for table in Work.__subclasses__():
         parked_on = col(table.parked_on)
-        matches = (parked_on > "") & parked_on.startswith(key, autoescape=True) if and_below else parked_on == key
-        for work in tx.exec(select(table).where(matches)).all():
+        below = (parked_on > "") & parked_on.startswith(key, autoescape=True) if and_below else None
+        for work in tx.where(table, parked_on=key) if below is None else tx.exec(select(table).where(below)):
             work.parked_until = None
             queue(tx, work)
 

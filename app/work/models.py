@@ -2,13 +2,14 @@ from datetime import datetime
 from typing import Any
 
 from sqlalchemy import JSON, BigInteger, Index, text
-from sqlmodel import Field, SQLModel
+from sqlmodel import Field
 
 from app.core.db.columns import JsonText
 from app.core.db.models import Owned
+from app.core.db.stored import Stored
 
 
-class Holder(SQLModel, table=True):
+class Holder(Stored, table=True):
     """A live process. Renewing this one row renews every lease that it holds."""
 
     __tablename__ = "holders"

@@ -7,9 +7,10 @@ from time import monotonic
 
 from sqlalchemy import ColumnElement, delete, exists
 from sqlalchemy.orm import Mapped
-from sqlmodel import Session, col, select
+from sqlmodel import col, select
 
 from app.core.db.columns import DatabaseClock
+from app.core.db.session import Session
 from app.core.db.statements import upsert
 from app.core.db.transaction import Tx
 from app.core.ids import new_id

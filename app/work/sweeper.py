@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from datetime import datetime
 from functools import partial
 
-from sqlmodel import Session, col, select
+from sqlmodel import col, select
 
+from app.core.db.session import Session
 from app.core.db.transaction import Tx
 from app.core.ids import now
 from app.core.runtime import Runtime

@@ -8,7 +8,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 from sqlalchemy import func
-from sqlmodel import Session, col, select
+from sqlmodel import col, select
 
 from app.api.deps import Rt
 from app.auth.service import authenticate
@@ -16,6 +16,7 @@ from app.calls.models import WAITING, Approval, Call
 from app.connections.models import Connection
 from app.core import metrics
 from app.core.db.columns import DatabaseClock
+from app.core.db.session import Session
 from app.runs.models import Run
 from app.work.models import Holder
 

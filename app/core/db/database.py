@@ -8,15 +8,17 @@ import zlib
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from sqlalchemy import Connection, make_url
-from sqlmodel import Session, SQLModel
 from sqlmodel.sql.expression import SelectOfScalar
 
+from app.core.db.batch import Write
 from app.core.db.postgres import Postgres
+from app.core.db.session import Found, Session
 from app.core.db.sqlite import Sqlite
-from app.core.db.transaction import Tx, Write
+from app.core.db.stored import S
+from app.core.db.transaction import Tx
 from app.core.db.writer import Lane, through_outage
 from app.core.settings import Settings
 
@@ -24,7 +26,6 @@ if TYPE_CHECKING:
     from app.core.runtime import Runtime
 
 T = TypeVar("T")
-M = TypeVar("M", bound=SQLModel)
 
 _READ_PATIENCE = 3
 
@@ -37,8 +38,7 @@ def open_backend(settings: Settings) -> Sqlite | Postgres:
 
 
 def _in_session(query: Callable[[Session], T], connection: Connection) -> T:
-    with Session(connection, autoflush=False) as session:
-        return query(session)
+    return query(Session(connection))
 
 
 class Database:
@@ -69,8 +69,11 @@ class Database:
         """For lists and reports, which may be slow. `query` may run in another thread."""
         return await through_outage(lambda: self.backend.scan(partial(_in_session, query)), patience=_READ_PATIENCE)
 
-    async def get(self, table: type[M], id: str) -> M | None:
+    async def get(self, table: type[S], id: str) -> S | None:
         return await self.read(lambda session: session.get(table, id))
+
+    async def where(self, table: type[S], /, **equal: Any) -> Found[S]:
+        return await self.read(lambda session: session.where(table, **equal))
 
     async def first(self, statement: SelectOfScalar[T]) -> T | None:
         return await self.read(lambda session: session.exec(statement).first())

@@ -6,6 +6,7 @@ from sqlalchemy import BigInteger
 from sqlmodel import Field, SQLModel
 
 from app.core.db.columns import Sealed
+from app.core.db.stored import Stored
 from app.core.ids import now
 
 # SQLite can alter only constraints that have names.
@@ -42,7 +43,7 @@ class Actor:
 SYSTEM = Actor("deputize", "system")
 
 
-class Row(SQLModel):
+class Row(Stored):
     id: str = Field(primary_key=True)
     created_at: datetime = Field(default_factory=now)
 

@@ -8,8 +8,8 @@ import asyncpg
 from sqlalchemy import Connection, text
 from sqlalchemy.ext.asyncio import create_async_engine
 
+from app.core.db.batch import Batch, is_transient
 from app.core.db.locks import TAKE_LOCKS, lock_keys
-from app.core.db.transaction import Batch, is_transient
 from app.core.errors import Unavailable
 from app.core.ids import new_id
 

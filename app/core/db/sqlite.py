@@ -14,7 +14,7 @@ from typing import TypeVar
 
 from sqlalchemy import Connection, QueuePool, create_engine
 
-from app.core.db.transaction import Batch
+from app.core.db.batch import Batch
 
 T = TypeVar("T")
 
@@ -38,7 +38,9 @@ class Sqlite:
         self._committer = ThreadPoolExecutor(1, "sqlite-commit")
 
     def _connect(self) -> sqlite3.Connection:
-        connection = sqlite3.connect(self._path, _BUSY_MS / 1000, isolation_level=None, check_same_thread=False)
+        connection = sqlite3.connect(
+            self._path, _BUSY_MS / 1000, isolation_level=None, check_same_thread=False, cached_statements=1000
+        )
         try:
             _switch_to_wal(connection)
         except sqlite3.Error:

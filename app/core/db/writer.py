@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import structlog
 
-from app.core.db.transaction import Batch, Write, is_transient
+from app.core.db.batch import Batch, Write, is_transient
 from app.core.errors import Unavailable
 
 if TYPE_CHECKING:

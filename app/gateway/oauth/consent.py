@@ -4,7 +4,7 @@ import hmac
 from urllib.parse import urlencode
 
 from authlib.oauth2.rfc6749 import OAuth2Error
-from sqlmodel import Session, col, select
+from sqlmodel import col, select
 from starlette.datastructures import QueryParams
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
@@ -14,6 +14,7 @@ from app.auth.principal import Principal
 from app.auth.service import authenticate
 from app.connections.models import Connection
 from app.core.authlib_bridge import OAuth2Request
+from app.core.db.session import Session
 from app.core.errors import DeputizeError, Forbidden, Unauthenticated
 from app.core.runtime import Runtime
 from app.gateway.oauth import clients, pages

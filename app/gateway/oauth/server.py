@@ -6,12 +6,12 @@ from datetime import timedelta
 from typing import Any
 
 from authlib.oauth2 import rfc6749, rfc6750, rfc7009, rfc7591
-from sqlmodel import Session
 
 from app.auth.credentials import digest
 from app.auth.models import User
 from app.core.authlib_bridge import InvalidTargetError, Issuer, S256Required, StarletteAuthorizationServer
 from app.core.db.models import SYSTEM, Actor, Owner
+from app.core.db.session import Session
 from app.core.db.transaction import Tx
 from app.core.errors import NotFound
 from app.core.ids import new_id, now

@@ -3,12 +3,13 @@
 from typing import Any
 
 from sqlalchemy import ColumnElement, delete
-from sqlmodel import Session, col, func, select
+from sqlmodel import col, func, select
 
 from app.auth import users
 from app.auth.principal import Principal
 from app.calls.models import WAITING
 from app.core.db.listing import Listing, page
+from app.core.db.session import Session
 from app.core.db.transaction import Tx
 from app.core.errors import Conflict, Forbidden, Invalid, NotFound
 from app.core.ids import new_id, now

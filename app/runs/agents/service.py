@@ -1,8 +1,9 @@
 """Finding saved agents. A user sees their own, and those that an admin has shared."""
 
-from sqlmodel import Session, col, select
+from sqlmodel import col, select
 
 from app.auth.principal import Principal
+from app.core.db.session import Session
 from app.core.errors import Invalid
 from app.runs.agents.models import SHARED, Agent
 

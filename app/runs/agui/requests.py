@@ -4,9 +4,10 @@ from itertools import takewhile
 from typing import Any
 
 from pydantic import ValidationError
-from sqlmodel import Session, select
+from sqlmodel import select
 
 from app.auth.principal import Principal
+from app.core.db.session import Session
 from app.core.db.transaction import Tx
 from app.core.errors import Conflict, Invalid
 from app.core.ids import new_id

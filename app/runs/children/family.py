@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 
-from sqlmodel import Session, col, select
+from sqlmodel import col, select
 
+from app.core.db.session import Session
 from app.runs.models import Run
 from app.usage import meter
 from app.usage.schemas import Usage

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from sqlmodel import Session, func, select
+from sqlmodel import func, select
 
 from app.agent.transcript import Text, ToolEntry
 from app.calls.built_in import BuiltIn, Effect, Outcome, Suspended, done
@@ -12,6 +12,7 @@ from app.calls.errand import Errand
 from app.calls.models import Call
 from app.core import tracing
 from app.core.db.models import Owner
+from app.core.db.session import Session
 from app.core.db.transaction import Tx
 from app.core.errors import Conflict, Invalid
 from app.core.ids import new_id

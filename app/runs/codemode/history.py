@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sqlalchemy import func
-from sqlmodel import Session, col, select
+from sqlmodel import col, select
 
 from app.calls.models import Call
+from app.core.db.session import Session
 
 _MOST_SURPRISES = 10
 

@@ -4,13 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from sqlmodel import Session
-
 from app.agent.compaction import squeeze, summary_entry
 from app.agent.prompt import Prompt
 from app.agent.reminders import with_reminders
 from app.agent.transcript import ToolEntry
 from app.calls.models import Call
+from app.core.db.session import Session
 from app.core.runtime import Runtime
 from app.llm.models import Reply
 from app.runs.context.compactor import Compactor

@@ -1,10 +1,11 @@
 """One text for each user and agent, which lasts across sessions and which the user controls."""
 
-from sqlmodel import Session, select
+from sqlmodel import select
 
 from app.auth.principal import Principal
 from app.core.db.listing import Listing, equal, page
 from app.core.db.models import Owner
+from app.core.db.session import Session
 from app.core.db.transaction import Tx
 from app.core.errors import NotFound, TooLarge
 from app.core.ids import new_id, now

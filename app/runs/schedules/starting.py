@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 from pydantic import ValidationError
-from sqlmodel import Session
 
 from app.auth.models import User
 from app.core.db.models import Actor
+from app.core.db.session import Session
 from app.core.db.transaction import Tx
 from app.core.errors import Forbidden, Invalid
 from app.core.runtime import Runtime

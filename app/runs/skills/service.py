@@ -4,11 +4,12 @@ import asyncio
 from typing import Any
 
 from sqlalchemy import ColumnElement, delete, func, or_
-from sqlmodel import Session, col, select
+from sqlmodel import col, select
 
 from app.auth.models import User
 from app.auth.principal import Principal
 from app.core.db.listing import Listing, page
+from app.core.db.session import Session
 from app.core.db.transaction import Tx
 from app.core.errors import Conflict, Forbidden, NotFound, TooLarge
 from app.core.ids import new_id, now

@@ -1,7 +1,8 @@
 """The skills that one user can use, wherever they come from."""
 
-from sqlmodel import Session, col, select
+from sqlmodel import col, select
 
+from app.core.db.session import Session
 from app.core.errors import NotFound
 from app.core.runtime import Runtime
 from app.runs.skills.folders import OperatorSkills

@@ -1,9 +1,8 @@
 """A session's files, as the API offers them."""
 
-from sqlmodel import Session
-
 from app.auth.principal import Principal
 from app.core.db.listing import Listing
+from app.core.db.session import Session
 from app.core.db.transaction import Tx
 from app.core.errors import Conflict
 from app.core.runtime import Runtime

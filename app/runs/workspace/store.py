@@ -5,22 +5,27 @@ from collections.abc import Sequence
 from posixpath import basename
 from typing import Any
 
-from sqlalchemy.orm import defer
-from sqlmodel import Session, col, select
+from sqlalchemy import select as select_columns
+from sqlmodel import col, select
 
 from app.core.db.models import Owner
+from app.core.db.session import Session
+from app.core.db.statements import table_of
 from app.core.db.transaction import Tx
 from app.core.errors import Conflict, NotFound, TooLarge
 from app.core.ids import new_id, now
 from app.runs.workspace import paths
 from app.runs.workspace.models import File
 
+_WITHOUT_CONTENT = select_columns(*(column for column in table_of(File).c if column.key != "content"))
+
 
 def listed(session: Session, session_id: str, pattern: str = "") -> list[File]:
     """By path, and without their content."""
     pattern = paths.folder(pattern)
-    without_content = defer(File.content, raiseload=True)  # type: ignore[arg-type]
-    files = session.exec(select(File).where(File.session_id == session_id).options(without_content))
+    files = (
+        File(**row._mapping) for row in session.execute(_WITHOUT_CONTENT.where(col(File.session_id) == session_id))
+    )
     return sorted((file for file in files if paths.selects(pattern, file.path)), key=lambda file: file.path)
 
 

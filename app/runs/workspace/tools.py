@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from functools import partial
 
 from pydantic import Field
-from sqlmodel import Session
 
 from app.agent.edits import Edited, edit, name_lines
 from app.calls.built_in import BuiltIn, Done, Effect, at_once, done
 from app.calls.errand import Errand
 from app.calls.models import Call
+from app.core.db.session import Session
 from app.core.db.transaction import Tx
 from app.core.errors import Invalid
 from app.runs.workspace import reading, store

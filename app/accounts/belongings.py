@@ -10,7 +10,7 @@ from sqlmodel import col
 from sqlmodel import select as select_rows
 
 from app.calls import records
-from app.calls.models import WAITING, Call
+from app.calls.models import Call
 from app.connections import revocations
 from app.connections import service as connections
 from app.connections.models import Connection, Revocation
@@ -20,12 +20,11 @@ from app.core.db.session import Session
 from app.core.db.transaction import Tx
 from app.core.runtime import Runtime
 from app.runs import lifecycle
-from app.runs.models import Run
+from app.runs.models import UNFINISHED_RUN, Run
 
 ROWS_AT_ONCE = 500
 
 _ENDED_AT_ONCE = 20
-_UNFINISHED = ("queued", "running", "awaiting_children", *WAITING)
 # The ledger and usage keep their rows and lose the names. A revocation goes once the provider has been told.
 _KEPT = ("ledger_", "usage_records", "usage_rollups", "oauth_revocations")
 _WHY = "The user was erased."
@@ -66,12 +65,12 @@ def _delete(table: Table, keys: Sequence[tuple[Any, ...]], user_id: str, actor: 
 
 def _end_some(user_id: str, actor: Actor, tx: Tx) -> _Owed | None:
     """None when nothing was left to end."""
-    runs = select_rows(Run).where(Run.user_id == user_id, col(Run.status).in_(_UNFINISHED))
+    runs = select_rows(Run).where(Run.user_id == user_id, col(Run.status).in_(UNFINISHED_RUN))
     if found_runs := tx.exec(runs.limit(_ENDED_AT_ONCE)).all():
         for run in found_runs:
             lifecycle.cancel(tx, run, actor, _WHY)
         return []
-    calls = select_rows(Call).where(Call.user_id == user_id, col(Call.status).in_(_UNFINISHED))
+    calls = select_rows(Call).where(Call.user_id == user_id, col(Call.status).in_(UNFINISHED_RUN))
     if found_calls := tx.exec(calls.limit(_ENDED_AT_ONCE)).all():
         for call in found_calls:
             records.stop(tx, call, _WHY, actor)

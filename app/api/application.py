@@ -35,18 +35,15 @@ def create_probes(rt: Runtime) -> FastAPI:
 
 def _create(rt: Runtime, routers: list[APIRouter]) -> FastAPI:
     app = DescribedApi(
+        routers,
         title="Deputize",
         version=version("deputize"),
         telemetry={"tracing": False, "metrics": False, "logs": False},  # Its own would record queries.
         docs_url=None,
         redoc_url=None,
-        responses=problems.RESPONSES,
-        generate_unique_id_function=lambda route: route.name,
     )
     app.state.rt = rt
     problems.install(app)
-    for router in routers:
-        app.include_router(router)
     app.add_middleware(Gate, settings=rt.settings)
     if rt.settings.cors_origins:
         app.add_middleware(

@@ -7,6 +7,7 @@ from typing import Annotated
 from fastapi import Depends, Header, Query, Request, Response
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
+from app.api.slips import refuse_misspelt_query
 from app.auth import cookies
 from app.auth.idempotency import Idempotency
 from app.auth.logins import SESSION_SECONDS
@@ -15,6 +16,7 @@ from app.auth.rate_limit import RateLimiter
 from app.auth.service import authenticate
 from app.core.db.listing import Listing
 from app.core.errors import DeputizeError, Forbidden, Unauthenticated
+from app.core.requests import named_user
 from app.core.runtime import Runtime
 
 _METADATA_FILTER = re.compile(r"metadata\[([^\"\\]+)\]")
@@ -37,20 +39,12 @@ async def _caller(
 ) -> Principal:
     rt: Runtime = request.app.state.rt
     secret = bearer.credentials.strip() if bearer else _session_secret(rt, request)
-    # FastAPI reads an empty header as none, which would turn a request for nobody into an admin's.
-    user, team = (_text(request.headers.get(name)) for name in ("deputize-user", "deputize-team"))
+    user, team = named_user(request.headers)
     principal = await authenticate(rt, secret, user=user, team=team)
     if principal.owner:
         await rt.shared(RateLimiter).count(principal.owner.user_id)
+    refuse_misspelt_query(request)
     return principal
-
-
-def _text(header: str | None) -> str | None:
-    """Headers arrive as Latin-1, but an id sent in UTF-8 must equal the same id in a body."""
-    try:
-        return header and header.encode("latin-1").decode()
-    except UnicodeDecodeError:
-        return header
 
 
 def _session_secret(rt: Runtime, request: Request) -> str:

@@ -11,7 +11,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.api.problems import from_error
 from app.core import jsontext
-from app.core.errors import BadRequest, DeputizeError, Invalid, TooLarge, Unavailable
+from app.core.errors import BadRequest, DeputizeError, Invalid, Unavailable
+from app.core.requests import read_body
 from app.core.settings import Settings
 
 log = structlog.get_logger()
@@ -75,17 +76,7 @@ class Gate:
         # A run may carry images. Its text is held to the usual limit once it is parsed.
         if _CARRIES_IMAGES.fullmatch(scope["path"]) or _is_upload(scope):
             limit, name = self._settings.max_run_body_bytes, "DEPUTIZE_MAX_RUN_BODY_BYTES"
-        declared = Headers(scope=scope).get("content-length", "")
-        body, size, more = bytearray(), int(declared) if declared.isdecimal() else 0, True
-        while more and size <= limit:
-            message = await receive()
-            if message["type"] == "http.disconnect":
-                raise BadRequest("incomplete_body", "The connection closed before the whole body came.")
-            body += message.get("body", b"")
-            size, more = len(body), message.get("more_body", False)
-        if size > limit:
-            raise TooLarge("body_too_large", f"The request body is over {limit:,} bytes ({name}). Send less.")
-        return bytes(body)
+        return await read_body(Headers(scope=scope), receive, limit=limit, setting=name)
 
 
 def _is_upload(scope: Scope) -> bool:

@@ -16,6 +16,7 @@ from app.calls.models import TOOLS_CALL, WAITING, Call
 from app.calls.schemas import CallCreate, CallPublic
 from app.calls.service import carry_out
 from app.catalog import service as catalog
+from app.catalog.service import ToolInfo
 from app.connections import service as connections
 from app.connections.models import Connection
 from app.core import tracing
@@ -39,13 +40,17 @@ async def create(
     id: str,
     method: str = TOOLS_CALL,
     on_progress: Callable[[Json], None] | None = None,
+    connection: Connection | None = None,
 ) -> Call:
-    """Returns when the call has ended or waits for a person. If `id` exists, that call is the one."""
+    """Returns when the call has ended or waits for a person. If `id` exists, that call is the one.
+
+    `connection` is the one that the tool's name gives, if the caller has just read it.
+    """
     principal.require("tools")
     owner = principal.acting()
     call = await rt.db.get(Call, id)
     if call is None:
-        connection = await _resolve(rt, owner.user_id, body, method)
+        connection, tool = await _resolve(rt, owner.user_id, body, method, connection)
         draft = Call(
             id=id,
             status="running",
@@ -59,7 +64,10 @@ async def create(
             meta=body.metadata,
             **owner.columns,
         )
-        call = await _until_a_person_is_needed(Errand(rt, draft, stored=False, on_progress=on_progress))
+        errand = Errand(
+            rt, draft, stored=False, on_progress=on_progress, fitting=(tool.digest, body.arguments) if tool else None
+        )
+        call = await _until_a_person_is_needed(errand)
     return await settled(rt, call, seconds=rt.settings.call_timeout_seconds)
 
 
@@ -130,16 +138,19 @@ async def _until_a_person_is_needed(errand: Errand) -> Call:
     return going.result() if going.done() else errand.call
 
 
-async def _resolve(rt: Runtime, user_id: str, body: CallCreate, method: str) -> Connection:
+async def _resolve(
+    rt: Runtime, user_id: str, body: CallCreate, method: str, connection: Connection | None
+) -> tuple[Connection, ToolInfo | None]:
     """Refuses, before anything is stored, a call that could never be made."""
     name, dot, own_name = body.tool.partition(".")
     if not (name and dot and own_name):
         raise Invalid("invalid_tool_name", "Name the tool as CONNECTION.TOOL, such as `tracker.list_issues`.")
-    connection = await connections.named(rt, user_id, name)
+    connection = connection or await connections.named(rt, user_id, name)
     if connection is None:
         raise NotFound("unknown_connection", f"There is no connection `{name}`. GET /v1/connections lists them.")
     if connection.status == "disabled":
         raise Conflict("connection_disabled", f"`{name}` is disabled. Enable it with PATCH /v1/connections/{{id}}.")
+    tool = None
     if method == TOOLS_CALL:
         tool = await catalog.find(rt, connection, own_name)
         if tool is None:
@@ -148,7 +159,7 @@ async def _resolve(rt: Runtime, user_id: str, body: CallCreate, method: str) -> 
             raise NotFound("unknown_tool", f"`{name}` has no tool `{own_name}`. {hint}")
         if faults := argument_faults(tool, body.arguments):
             raise Invalid("invalid_arguments", faults)
-    return connection
+    return connection, tool
 
 
 def _visible_to(principal: Principal) -> ColumnElement[bool]:

@@ -27,6 +27,8 @@ class Errand:
     built_in: BuiltIn | None = None
     timeout: float | None = None
     """The run's own limit for this tool. It can only shorten the operator's."""
+    fitting: tuple[str, object] | None = None
+    """A tool's digest and the arguments that were last found to fit it."""
     suspended: bool = False
     asked_for_input: asyncio.Event = field(default_factory=asyncio.Event)
     turned_away: int = 0

@@ -16,6 +16,7 @@ from app.calls.built_in import BuiltIn
 from app.calls.clearance import Clearance, Stopped, argument_faults, survey
 from app.calls.errand import Errand
 from app.calls.models import Call
+from app.catalog.service import ToolInfo
 from app.connections.line import Line, NeedsAuthorization, open_line
 from app.core.db.transaction import Tx
 from app.core.errors import Unavailable
@@ -64,7 +65,7 @@ async def _try_once(errand: Errand) -> None:
         return await errand.change(partial(_end, clearance))
     if call.unfiltered is not None:
         return await executing.release_result(errand, clearance)
-    if faults := argument_faults(clearance.subject.tool, call.arguments):
+    if faults := _faults(errand, clearance.subject.tool):
         return await errand.change(partial(_end, Stopped("failed", "invalid_arguments", faults)))
     if not call.has_begun and (reason := await rt.shared(Hooks).before_tool(clearance.for_hooks(call))):
         return await errand.change(partial(_end, Stopped("denied", "blocked", f"The call was denied. {reason}")))
@@ -80,11 +81,19 @@ async def _try_once(errand: Errand) -> None:
     return await (going if _is_read_only(errand, clearance) else rt.to_the_end(going))
 
 
+def _faults(errand: Errand, tool: ToolInfo) -> str | None:
+    digest, arguments = errand.fitting or (None, None)
+    is_checked = digest == tool.digest and arguments is errand.call.arguments
+    return None if is_checked else argument_faults(tool, errand.call.arguments)
+
+
 async def _open_route(errand: Errand, clearance: Clearance) -> Route:
     began, left = monotonic(), sending.seconds_left(errand, clearance)
     try:
         async with asyncio.timeout(left):
-            return await open_line(errand.rt, clearance.subject.connection)
+            return await open_line(
+                errand.rt, clearance.subject.connection, is_current=not errand.rt.config.hooks.before_tool
+            )
     except TimeoutError:
         return NotSent("unreachable", f"The server did not answer within {left:.3g} s, so the call was not sent.")
     finally:

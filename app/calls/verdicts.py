@@ -21,11 +21,11 @@ _BY_DEFAULT = Verdict("allow", "No rule applies, and the tool is built in.")
 
 def decide(rt: Runtime, session: Session, subject: Subject, agents_above: Sequence[str | None] | None) -> Verdict:
     """A sub-agent gets the strictest of its own verdict and those of the agents above it."""
-    agents = dict.fromkeys([subject.agent, *(agents_above or ())])
-    verdicts = [_decide(rt, session, replace(subject, agent=agent)) for agent in agents]
-    return max(
-        verdicts, key=lambda each: (engine.STRICTNESS[each.effect], each.approver == "team", not each.can_remember)
-    )
+    verdicts = [_decide(rt, session, subject)]
+    for agent in dict.fromkeys(agents_above or ()):
+        if agent != subject.agent:
+            verdicts.append(_decide(rt, session, replace(subject, agent=agent)))
+    return max(verdicts, key=lambda verdict: verdict.strictness)
 
 
 def is_always_denied(rt: Runtime, session: Session, built_in: Subject) -> bool:

@@ -44,9 +44,11 @@ def opening_seconds(rt: Runtime, connection: Connection) -> float:
     return min(rt.settings.call_timeout_seconds * 0.9, 20 if connection.url else 90)
 
 
-async def open_line(rt: Runtime, connection: Connection) -> "Line | NeedsAuthorization | NotSent":
-    """`connection` may be out of date. Costs one read by id, unless there is something to mend."""
-    row = await rt.db.get(Connection, connection.id)
+async def open_line(
+    rt: Runtime, connection: Connection, *, is_current: bool = False
+) -> "Line | NeedsAuthorization | NotSent":
+    """Reads `connection` again, unless that was done just now. Does no more, unless there is something to mend."""
+    row = connection if is_current else await rt.db.get(Connection, connection.id)
     probing = False
     if row is not None and row.status == "connected" and row.breaker_until is not None:
         probing = await breaker.claim_probe(rt, row)

@@ -14,6 +14,7 @@ from app.connections.models import Connection
 from app.core.db.session import Session
 from app.core.errors import Forbidden, Unauthenticated
 from app.core.ids import now
+from app.core.requests import named_user
 from app.core.runtime import Runtime
 from app.gateway.endpoint import Endpoint
 from app.gateway.models import Grant, Token
@@ -63,7 +64,7 @@ async def identify(rt: Runtime, endpoint: Endpoint, headers: Headers) -> Caller:
     scheme, _, secret = headers.get("authorization", "").partition(" ")
     if scheme.lower() != "bearer" or not (secret := secret.strip()):
         raise Unauthenticated("unauthenticated", "Sign in with OAuth, or send a key as `Authorization: Bearer KEY`.")
-    user, team = _text(headers.get("deputize-user")), _text(headers.get("deputize-team"))
+    user, team = named_user(headers)
     if not secret.startswith(ACCESS_PREFIX):
         principal = (await authenticate(rt, secret, user=user, team=team)).personal
     elif user is None and team is None:
@@ -99,11 +100,3 @@ async def _holder_of(rt: Runtime, secret: str) -> Principal:
     principal, life = await rt.db.read(find)
     recent.put(key, principal, read_at=read_at, life=life)
     return principal
-
-
-def _text(header: str | None) -> str | None:
-    """Headers arrive as Latin-1, but an id sent in UTF-8 must name the same user as in the REST API."""
-    try:
-        return header and header.encode("latin-1").decode()
-    except UnicodeDecodeError:
-        return header

@@ -44,7 +44,9 @@ async def call(request: Request, connection: Connection, tool: ToolInfo, argumen
     else:
         on_progress = request.report if request.progress_token is not None else None
         body = _body(caller, connection, tool, arguments)
-        made = await direct.create(rt, caller.principal, body, id=id, method=tool.method, on_progress=on_progress)
+        made = await direct.create(
+            rt, caller.principal, body, id=id, method=tool.method, on_progress=on_progress, connection=connection
+        )
     if made.finished_at and not (is_kept or state):
         return made
     return await Hold(request, made, fingerprint, state).to_the_end()

@@ -9,7 +9,8 @@ from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 from starlette.datastructures import Headers
 from starlette.types import Receive, Scope, Send
 
-from app.core.errors import BadRequest, DeputizeError, TooLarge
+from app.core.errors import DeputizeError
+from app.core.requests import read_body
 from app.core.runtime import Runtime
 from app.gateway import admission, methods, offer, posts, rpc, streams
 from app.gateway.callers import Caller
@@ -32,7 +33,9 @@ async def serve(rt: Runtime, scope: Scope, receive: Receive, send: Send) -> None
     try:
         caller = await admission.admit(rt, scope)
         if scope["method"] == "POST":
-            message = rpc.parse(await _read_body(caller, receive), rt.settings.max_json_depth)
+            limit = rt.settings.max_body_bytes
+            body = await read_body(caller.headers, receive, limit=limit, setting="DEPUTIZE_MAX_BODY_BYTES")
+            message = rpc.parse(body, rt.settings.max_json_depth)
             await _post(caller, message, out)
         else:
             await _get_or_delete(caller, scope["method"], out)
@@ -127,17 +130,3 @@ def _names_a_later_revision(headers: Headers) -> bool:
 def _accepts(headers: Headers, media_type: str) -> bool:
     listed = {entry.partition(";")[0].strip() for entry in headers.get("accept", "*/*").lower().split(",")}
     return not listed.isdisjoint((media_type, "*/*", f"{media_type.partition('/')[0]}/*"))
-
-
-async def _read_body(caller: Caller, receive: Receive) -> bytes:
-    limit, declared = caller.rt.settings.max_body_bytes, caller.headers.get("content-length", "")
-    body, size, more = bytearray(), int(declared) if declared.isdecimal() else 0, True
-    while more and size <= limit:
-        message = await receive()
-        if message["type"] == "http.disconnect":
-            raise BadRequest("incomplete_body", "The connection closed before the whole body came.")
-        body += message.get("body", b"")
-        size, more = len(body), message.get("more_body", False)
-    if size > limit:
-        raise TooLarge("body_too_large", f"The body is over {limit:,} bytes (DEPUTIZE_MAX_BODY_BYTES). Send less.")
-    return bytes(body)

@@ -42,8 +42,7 @@ async def list_all(
         where.append(col(Entry.created_at) >= period.start)
     if period.end:
         where.append(col(Entry.created_at) < period.end)
-    if listing.cursor:
-        where.append(col(Entry.id) < listing.cursor)
+    where += listing.after_cursor(Entry)
     newest = _SHOWN.where(*where).order_by(col(Entry.id).desc()).limit(listing.limit + 1)
     rows = await rt.db.scan(lambda session: session.exec(newest).all())
     shown = [_show(EntryPublic, *row) for row in rows[: listing.limit]]

@@ -22,12 +22,28 @@ Line = dict[str, Any]
 """An entry or a checkpoint."""
 
 _SIGNATURE = re.compile("[0-9a-f]{128}")
+_SORTED = json.JSONEncoder(separators=(",", ":"), sort_keys=True, ensure_ascii=False)
 
 
 def hash_of(domain: Literal["entry", "checkpoint", "statement"], fields: Mapping[str, Any]) -> str:
     """Raises ValueError for what RFC 8785 cannot write."""
     covered = {name: value for name, value in fields.items() if name not in ("hash", "signature")}
-    return hashlib.sha256(f"deputize/ledger/v1/{domain}\0".encode() + rfc8785.dumps(covered)).hexdigest()
+    canonical = _SORTED.encode(covered).encode() if _is_simple(covered) else rfc8785.dumps(covered)
+    return hashlib.sha256(f"deputize/ledger/v1/{domain}\0".encode() + canonical).hexdigest()
+
+
+def _is_simple(members: dict[Any, Any]) -> bool:
+    """Whether Python's own encoder, which is much quicker, writes this as RFC 8785 does."""
+    for name, value in members.items():
+        kind = type(value)
+        if type(name) is not str or not name.isascii():
+            return False
+        if kind is int:
+            if abs(value) >= 2**53:
+                return False
+        elif not (kind is str or value is None or kind is bool or (kind is dict and _is_simple(value))):
+            return False
+    return True
 
 
 def statement_hash(chain: str, step: int, prev_hash: str, payload: Any) -> str:

@@ -1,6 +1,7 @@
 """Weighs the rules that name a tool. No I/O."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -85,7 +86,7 @@ class Clause:
 def weigh(clauses: Sequence[Clause], arguments: Json) -> Verdict | None:
     """None if every level abstains."""
     applying = []
-    with validation.time_limit():
+    with validation.time_limit() if any(clause.when or clause.arguments for clause in clauses) else nullcontext():
         for clause in clauses:
             try:
                 if clause.when and validation.problems(clause.when, arguments, strict=True):

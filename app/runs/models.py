@@ -4,12 +4,14 @@ from typing import Any
 from sqlalchemy import JSON, Index
 from sqlmodel import Field
 
+from app.calls.models import UNFINISHED
 from app.core.db.columns import FreeText, JsonText
 from app.core.db.models import Owned, Row
 from app.work.events import Source
 from app.work.models import Work, where_set, work_indexes
 
 ENTRY_FORMAT = 1
+UNFINISHED_RUN = (*UNFINISHED, "awaiting_children")
 
 
 class Conversation(Owned, table=True):

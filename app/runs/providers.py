@@ -36,7 +36,7 @@ class Providers:
             raise Invalid(
                 "provider_key_missing",
                 "No model is set up. Set a provider's key, such as ANTHROPIC_API_KEY, OPENAI_API_KEY or "
-                "GOOGLE_API_KEY, and name a model in `model` or DEPUTIZE_DEFAULT_MODEL.",
+                "GOOGLE_API_KEY, or name a local model in DEPUTIZE_DEFAULT_MODEL.",
             )
         self.models.check(model)
         return model

@@ -3,10 +3,13 @@
 import asyncio
 from collections.abc import Sequence
 from datetime import datetime
-from functools import partial
+from functools import cache, partial
+from typing import NamedTuple
 
+from sqlalchemy import bindparam
 from sqlmodel import col, select
 
+from app.core.db.prepared import Prepared
 from app.core.db.session import Session
 from app.core.db.transaction import Tx
 from app.core.ids import now
@@ -25,14 +28,12 @@ async def requeue_stranded(rt: Runtime) -> None:
         await asyncio.gather(*(rt.db.write(partial(_requeue, table, id), lock=user_id) for id, user_id in found))
 
 
-def _stranded(presence: Presence, table: type[Work], session: Session) -> list[tuple[str, str]]:
-    work, holder = select(table.id, table.user_id), col(table.holder)
-    ours = session.exec(work.where(holder == presence.id))
-    lapsed = work.where(holder.is_not(None), holder != presence.id, ~is_alive(holder)).limit(_AT_ONCE)
+def _stranded(presence: Presence, table: type[Work], session: Session) -> list[Sequence[str]]:
+    queries, values = _queries(table), {"us": presence.id, "now": now()}
     return [
-        *((id, user_id) for id, user_id in ours if not presence.is_working_on(id)),
-        *(session.exec(lapsed) if presence.may_take_over else ()),
-        *session.exec(work.where(col(table.parked_until) <= now(), col(table.parked_on) > "").limit(_AT_ONCE)),
+        *(work for work in session.run(queries.ours, values) if not presence.is_working_on(work[0])),
+        *(session.run(queries.lapsed, values) if presence.may_take_over else ()),
+        *session.run(queries.run_out, values),
     ]
 
 
@@ -45,8 +46,24 @@ def _requeue(table: type[Work], id: str, tx: Tx) -> None:
         leases.queue(tx, work)
 
 
-async def queued(rt: Runtime, table: type[Work], *, before: datetime, limit: int) -> Sequence[tuple[str, str]]:
+async def queued(rt: Runtime, table: type[Work], *, before: datetime, limit: int) -> Sequence[Sequence[str]]:
     """The ids and owners of the work that has waited longest for a worker."""
-    since = col(table.queued_at)
-    oldest = select(table.id, table.user_id).where(since <= before).order_by(since).limit(limit)
-    return await rt.db.read(lambda session: session.exec(oldest).all())
+    return await rt.db.read(lambda session: session.run(_queries(table).oldest, {"before": before, "most": limit}))
+
+
+class _Queries(NamedTuple):
+    ours: Prepared
+    lapsed: Prepared
+    run_out: Prepared
+    oldest: Prepared
+
+
+@cache
+def _queries(table: type[Work]) -> _Queries:
+    work, holder, since = select(table.id, table.user_id), col(table.holder), col(table.queued_at)
+    return _Queries(
+        Prepared(work.where(holder == bindparam("us"))),
+        Prepared(work.where(holder.is_not(None), holder != bindparam("us"), ~is_alive(holder)).limit(_AT_ONCE)),
+        Prepared(work.where(col(table.parked_until) <= bindparam("now"), col(table.parked_on) > "").limit(_AT_ONCE)),
+        Prepared(work.where(since <= bindparam("before")).order_by(since).limit(bindparam("most"))),
+    )

@@ -77,3 +77,14 @@ async def test_only_listed_origins_may_call_from_a_page(deployment):
         response = await http.options("/v1/runs", headers={"Origin": origin, "Access-Control-Request-Method": "POST"})
         assert ("access-control-allow-origin" in response.headers) == allowed
         assert "access-control-allow-credentials" not in response.headers
+
+
+async def test_a_misspelt_filter_is_refused_and_a_foreign_parameter_is_not(user):
+    problem = await user.get("/v1/runs?stauts=failed", expect=422)
+    assert "`status`" in problem["detail"]
+    assert (await user.get("/v1/runs?_=1700000000&metadata[team]=a"))["data"] == []
+
+
+@pytest.mark.parametrize("path", ["/v1/runs", "/v1/ledger"])
+async def test_a_cursor_that_we_never_gave_is_refused(user, path):
+    assert (await user.get(f"{path}?cursor=zzz", expect=422))["code"] == "invalid_cursor"

@@ -12,17 +12,15 @@ from sqlmodel import col, select
 
 from app.api.deps import Rt
 from app.auth.service import authenticate
-from app.calls.models import WAITING, Approval, Call
+from app.calls.models import Approval, Call
 from app.connections.models import Connection
 from app.core import metrics
 from app.core.db.columns import DatabaseClock
 from app.core.db.session import Session
-from app.runs.models import Run
+from app.runs.models import UNFINISHED_RUN, Run
 from app.work.models import Holder
 
 router = APIRouter(tags=["health"])
-
-_UNFINISHED = ("queued", "running", *WAITING, "awaiting_children")
 
 
 class _Deployment(Collector):
@@ -46,7 +44,7 @@ class _Deployment(Collector):
         }
         self._gauges = [
             *(GaugeMetricFamily(f"deputize_{name}", about, value) for (name, about), value in plain.items()),
-            by_status("runs", "Unfinished runs.", Run, _UNFINISHED),
+            by_status("runs", "Unfinished runs.", Run, UNFINISHED_RUN),
             by_status("calls", "Calls that are under way, or need a look.", Call, ("running", "unknown")),
             by_status("connections", "Connections.", Connection, ("connected", "needs_authorization")),
         ]

@@ -1,4 +1,5 @@
 import gc
+import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated
@@ -13,9 +14,21 @@ Port = Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on
 def _loading() -> Iterator[None]:
     """What is imported lives for ever, so the collector need not look at it, now or later."""
     gc.disable()
+    _import_without_building("fastapi", "mcp.client.oauth")
     yield
     gc.freeze()
+    gc.set_threshold(10_000)  # A busy process has more than the default 700 young objects at all times.
     gc.enable()
+
+
+def _import_without_building(*modules: str) -> None:
+    """These declare hundreds of models, of which we use a few. Each is then built on its first use."""
+    from pydantic import BaseModel
+
+    BaseModel.model_config["defer_build"] = True
+    for module in modules:
+        importlib.import_module(module)
+    del BaseModel.model_config["defer_build"]
 
 
 def serve(

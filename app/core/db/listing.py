@@ -25,6 +25,13 @@ class Listing:
     team: str | None = None
     metadata: Mapping[str, str] = field(default_factory=dict)
 
+    def after_cursor(self, table: type[Row]) -> list[ColumnElement[bool]]:
+        if not self.cursor:
+            return []
+        if "_" not in self.cursor:
+            raise Invalid("invalid_cursor", "That is not a cursor of this list. Pass back a `next_cursor`, or none.")
+        return [col(table.id) < self.cursor]
+
     def filters(self, table: type[Row]) -> list[ColumnElement[bool]]:
         columns = table_of(table).c
         if self.metadata and "meta" not in columns:
@@ -43,9 +50,8 @@ def equal(table: type[Row], **wanted: Any) -> list[ColumnElement[bool]]:
 async def page(
     db: Database, table: type[R], listing: Listing, *where: ColumnElement[bool], show: Callable[[R], T]
 ) -> Page[T]:
-    statement = select(table).where(*where, *listing.filters(table)).order_by(col(table.id).desc())
-    if listing.cursor:
-        statement = statement.where(col(table.id) < listing.cursor)
+    statement = select(table).where(*where, *listing.filters(table), *listing.after_cursor(table))
+    statement = statement.order_by(col(table.id).desc())
     rows = await db.scan(lambda session: session.exec(statement.limit(listing.limit + 1)).all())
     shown = rows[: listing.limit]
     return Page(data=[show(row) for row in shown], next_cursor=shown[-1].id if len(rows) > len(shown) else None)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any, Generic, TypeVar
 
+from pydantic import ConfigDict
 from sqlalchemy import bindparam, delete, insert, update
 from sqlalchemy.orm import configure_mappers
 from sqlmodel import SQLModel, select
@@ -17,6 +18,8 @@ _set = object.__setattr__
 
 class Stored(SQLModel):
     """Every table's base. `model_fields_set` names the fields that have been assigned and not yet saved."""
+
+    model_config = ConfigDict(defer_build=True)  # type: ignore[assignment]
 
     def __init__(self, /, **values: Any) -> None:
         layout = layout_of(type(self))
@@ -40,14 +43,26 @@ class Stored(SQLModel):
         fields[name] = value
 
 
+class _OnClassOnly:
+    """Gives the class its column for queries, and stays out of the way when an object's field is read."""
+
+    def __init__(self, column: object) -> None:
+        self._column = column
+
+    def __get__(self, row: object, model: type) -> object:
+        return self._column
+
+
 class Layout(Generic[S]):
     """A table's fields, and the statements that read and write one row."""
 
     def __init__(self, model: type[S]) -> None:
-        configure_mappers()  # Attributes cannot be read before.
+        configure_mappers()
         self.model = model
         self.table = SQLModel.metadata.tables[str(model.__tablename__)]
         self.names = tuple(select(model).selected_columns.keys())
+        for name in self.names:
+            type.__setattr__(model, name, _OnClassOnly(getattr(model, name)))
         self.key = tuple(self.table.primary_key.columns.keys())
         fields = model.model_fields
         self.factories: list[tuple[str, Any]] = [(n, f.default_factory) for n, f in fields.items() if f.default_factory]

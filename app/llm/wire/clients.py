@@ -7,11 +7,14 @@ import re
 import ssl
 from collections.abc import Callable
 from functools import cache
+from typing import Any
+from urllib.request import getproxies
 
 import httpx2
 from pydantic_ai.models import Model
 
 from app.llm.providers import Target
+from app.llm.wire.pool import IDLE, KEEP_ALIVE_SECONDS, OneEach
 
 ModelFactory = Callable[[str], Model]
 
@@ -26,9 +29,11 @@ def _ssl_context() -> ssl.SSLContext:
 
 def create_pool(stall_seconds: float) -> httpx2.AsyncClient:
     return httpx2.AsyncClient(
+        # A client with a transport of ours would ignore HTTPS_PROXY.
+        transport=None if getproxies().keys() - {"no"} else OneEach(_ssl_context()),
         verify=_ssl_context(),
         # Each stream holds a connection for its whole reply, and the worker already bounds how many run.
-        limits=httpx2.Limits(max_connections=None, max_keepalive_connections=100, keepalive_expiry=30),
+        limits=httpx2.Limits(max_connections=None, max_keepalive_connections=IDLE, keepalive_expiry=KEEP_ALIVE_SECONDS),
         timeout=httpx2.Timeout(stall_seconds + _CONNECT_SECONDS, connect=_CONNECT_SECONDS),
     )
 
@@ -58,7 +63,8 @@ def _openai(target: Target, pool: httpx2.AsyncClient) -> ModelFactory:
     # Given None for these, the SDK would read the process's environment.
     client.organization = target.headers.get("OpenAI-Organization")
     client.project = target.headers.get("OpenAI-Project")
-    _ = client.responses, client.chat.completions  # The SDK imports a resource on first use.
+    _send_as_given(client.responses, "input")
+    _send_as_given(client.chat.completions, "messages")
     provider = OpenAIProvider(openai_client=client)
 
     def chat_model(model_id: str) -> Model:
@@ -73,6 +79,18 @@ def _openai(target: Target, pool: httpx2.AsyncClient) -> ModelFactory:
     if target.provider.name == "openai-chat":
         return chat_model
     return lambda model_id: OpenAIResponsesModel(model_id, provider=provider)
+
+
+def _send_as_given(resource: Any, transcript: str) -> None:
+    """The SDK walks each message against its type hints, which costs more than the rest of a long run's turn."""
+    create = resource.create
+
+    def quick_create(**request: Any) -> Any:
+        lists = {name: request[name] for name in (transcript, "tools") if isinstance(request.get(name), list)}
+        extra_body = lists | (request.get("extra_body") or {})
+        return create(**request | {name: [] for name in lists} | {"extra_body": extra_body})
+
+    resource.create = quick_create
 
 
 def _google(target: Target, pool: httpx2.AsyncClient) -> ModelFactory:

@@ -7,7 +7,6 @@ from sqlmodel import col, func, select
 
 from app.auth import users
 from app.auth.principal import Principal
-from app.calls.models import WAITING
 from app.core.db.listing import Listing, page
 from app.core.db.session import Session
 from app.core.db.transaction import Tx
@@ -22,14 +21,13 @@ from app.runs.agents.models import SHARED, Agent, AgentVersion
 from app.runs.agents.placeholders import names_in
 from app.runs.agents.schemas import AgentCreate, AgentPublic, AgentUpdate
 from app.runs.agents.service import look_up
-from app.runs.models import Run
+from app.runs.models import UNFINISHED_RUN, Run
 from app.runs.providers import Providers
 from app.runs.schemas import AgentFields
 
 MOST_AGENTS = 500
 
 _FIELDS = set(AgentFields.model_fields)
-_UNFINISHED = ("queued", "running", "awaiting_children", *WAITING)
 _DEFINITION = {"description", "fields", "rules"}
 
 
@@ -157,7 +155,7 @@ def _log(tx: Tx, principal: Principal, agent: Agent, kind: str) -> None:
 
 def _require_idle(session: Session, agent: Agent) -> None:
     """Its runs would otherwise go on without the rules that bind them."""
-    busy = select(Run.id).where(col(Run.status).in_(_UNFINISHED), Run.agent == agent.name)
+    busy = select(Run.id).where(col(Run.status).in_(UNFINISHED_RUN), Run.agent == agent.name)
     if run_id := session.exec(busy.where(Run.user_id == agent.user_id) if agent.user_id else busy).first():
         raise Conflict(
             "agent_busy", "A run still depends on this agent's rules. Wait for it, or cancel it.", run_id=run_id

@@ -12,5 +12,10 @@ def new_id(prefix: str) -> str:
     return f"{prefix}_{_last_tick:014x}{secrets.token_hex(8)}"
 
 
+def first_id_at(prefix: str, seconds: float) -> str:
+    """Sorts before every id that is made from that time on."""
+    return f"{prefix}_{min(max(int(seconds * 1e6), 0), 16**14 - 1):014x}"
+
+
 def now() -> datetime:
     return datetime.now(UTC)

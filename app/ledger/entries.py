@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from sqlalchemy import ColumnElement
 from sqlmodel import col, select
 
-from app.core.db.listing import Listing, equal
+from app.core.db.listing import Listing, during, equal
 from app.core.errors import Conflict, Invalid, NotFound, Unavailable
 from app.core.runtime import Runtime
 from app.core.shapes import Page
@@ -31,19 +31,17 @@ async def list_all(
 ) -> Page[EntryPublic]:
     if listing.metadata:
         raise Invalid("invalid_filter", "Ledger entries have no metadata. Leave the metadata filter out.")
-    where = [*reach.covers(Entry), *equal(Entry, **columns)]
+    where = [*reach.covers(Entry), *equal(Entry, **columns), *during(Entry, "led", period.start, period.end)]
     if listing.user is not None:
         where.append(col(Entry.user_id).in_(await ids_named(rt, reach, "user", listing.user)))
     if listing.team is not None:
         where.append(col(Entry.team_id).in_(await ids_named(rt, reach, "team", listing.team)))
     if tool is not None:
         where.append(col(EntrySalt.tool) == tool_name(tool))
-    if period.start:
-        where.append(col(Entry.created_at) >= period.start)
-    if period.end:
-        where.append(col(Entry.created_at) < period.end)
     where += listing.after_cursor(Entry)
-    newest = _SHOWN.where(*where).order_by(col(Entry.id).desc()).limit(listing.limit + 1)
+    # The same order, but one that the index of tools can give.
+    order = Entry.id if tool is None else EntrySalt.id
+    newest = _SHOWN.where(*where).order_by(col(order).desc()).limit(listing.limit + 1)
     rows = await rt.db.scan(lambda session: session.exec(newest).all())
     shown = [_show(EntryPublic, *row) for row in rows[: listing.limit]]
     return Page(data=shown, next_cursor=shown[-1].id if len(rows) > len(shown) else None)

@@ -5,13 +5,11 @@ from datetime import datetime
 from functools import partial
 from time import monotonic
 
-from sqlmodel import col
-
 from app.agent.transcript import UserEntry
 from app.auth.principal import Principal
 from app.connections import service as connections
 from app.core import tracing
-from app.core.db.listing import Listing, equal, page
+from app.core.db.listing import Listing, during, equal, page
 from app.core.db.models import Actor, Owner
 from app.core.db.session import Session
 from app.core.db.transaction import Tx
@@ -94,8 +92,7 @@ async def list_all(
     **wanted: str | None,
 ) -> Page[RunPublic]:
     principal.require("runs:read")
-    where, created_at = equal(Run, **wanted), col(Run.created_at)
-    where += ([created_at >= since] if since else []) + ([created_at < before] if before else [])
+    where = [*equal(Run, **wanted), *during(Run, "run", since, before)]
     found = await page(rt.db, Run, listing, principal.owns(Run), *where, show=lambda run: run)
     return Page(data=await rt.db.scan(partial(_show, found.data)), next_cursor=found.next_cursor)
 

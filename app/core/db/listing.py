@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, TypeVar
 
 from sqlalchemy import ColumnElement
@@ -11,10 +12,14 @@ from app.core.db.database import Database
 from app.core.db.models import Row
 from app.core.db.statements import table_of
 from app.core.errors import Invalid
+from app.core.ids import first_id_at
 from app.core.shapes import Page
 
 R = TypeVar("R", bound=Row)
 T = TypeVar("T")
+
+# How far the time in an id may be from its row's. An idempotency key can hold an id for a day before it is used.
+_ID_EARLIER_SECONDS, _ID_LATER_SECONDS = 25 * 3600, 60
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,16 @@ class Listing:
 def equal(table: type[Row], **wanted: Any) -> list[ColumnElement[bool]]:
     """A condition for each filter that was given."""
     return [table_of(table).c[name] == value for name, value in wanted.items() if value is not None]
+
+
+def during(table: type[Row], prefix: str, start: datetime | None, end: datetime | None) -> list[ColumnElement[bool]]:
+    """The bounds on the id change no answer. They let the walk down its index begin and end near the range."""
+    id, created_at, where = col(table.id), col(table.created_at), []
+    if start:
+        where += [created_at >= start, id >= first_id_at(prefix, start.timestamp() - _ID_EARLIER_SECONDS)]
+    if end:
+        where += [created_at < end, id < first_id_at(prefix, end.timestamp() + _ID_LATER_SECONDS)]
+    return where
 
 
 async def page(

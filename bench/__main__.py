@@ -91,6 +91,11 @@ def main() -> int:
     except (WrongReply, CannotRun) as error:
         print(f"bench: {error}", file=sys.stderr)
         return 1 if isinstance(error, WrongReply) else 2
+    except TimeoutError:
+        print("bench: that row ran out of time. On a busy machine, try a smaller --scale.", file=sys.stderr)
+        return 2
+    except (KeyboardInterrupt, asyncio.CancelledError):
+        return 130
     return 0
 
 

@@ -101,7 +101,7 @@ async def started(
     try:
         yield Started(process, log)
     finally:
-        for how in (signal.SIGTERM, signal.SIGKILL):
-            with suppress(ProcessLookupError, TimeoutError):
-                os.killpg(process.pid, how)
-                await asyncio.wait_for(process.wait(), 20)
+        if process.returncode is None:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+        await process.wait()

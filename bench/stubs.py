@@ -5,7 +5,7 @@ The model does as a `SCRIPT:TAG` in the conversation says.
     tools    calls `echo` in each of two turns, then answers with both results
     approve  calls `publish`, then answers with the result
     clock    answers with the moment at which the request arrived
-    slow     streams a word a second until POST /release, then ends with the tag
+    slow     streams a word every two seconds until POST /release, then ends with the tag
 """
 
 import asyncio
@@ -149,7 +149,7 @@ class _Exchange(asyncio.Protocol):
     def _drip(self) -> None:
         if self in _slow_streams:
             self._write(_chunk(_delta({"content": "word "})))
-            asyncio.get_running_loop().call_later(1, self._drip)
+            asyncio.get_running_loop().call_later(2, self._drip)
 
     def _reply(self, value: Json) -> None:
         body = json.dumps(value).encode()

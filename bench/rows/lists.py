@@ -41,6 +41,7 @@ _ROUTES = (
     _Route("/v1/calls?run_id={run}", 2),
     _Route("/v1/calls?status=failed", 0),
     _Route("/v1/calls?status=failed", 0, as_user=True),
+    _Route("/v1/calls?user=user-1&status=failed", 0),
     _Route("/v1/calls?team=team-1&status=failed", 0),
     _Route("/v1/calls?metadata[ticket]=none", 0),
     _Route("/v1/runs"),

@@ -9,7 +9,7 @@ from bench.client import Client
 from bench.load import each, expect
 from bench.report import Figure, Finding
 from bench.sql import Sql, open_sql
-from bench.stage import Service, Stage, say
+from bench.stage import Service, Stage
 from bench.work import output_of
 
 _HOLD_SECONDS = 20
@@ -37,8 +37,7 @@ async def _measure(stage: Stage, service: Service, sql: Sql, count: int) -> tupl
     try:
         requests, began = await stage.count("slow"), time.monotonic()
         ids = await _start(stage, users, count)
-        say(f"Streaming after {(seconds_to_start := time.monotonic() - began):.0f} s")
-        cpu = service.family.cpu_seconds()
+        seconds_to_start, cpu = time.monotonic() - began, service.family.cpu_seconds()
         await asyncio.sleep(_HOLD_SECONDS)
         cpu, streaming = service.family.cpu_seconds() - cpu, await stage.count("streaming")
         await _finish(stage, users, ids)

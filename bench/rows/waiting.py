@@ -31,7 +31,8 @@ async def measure(stage: Stage) -> list[Finding]:
         full = [await stack.enter_async_context(stage.storage(database)) for database in databases]
         owners = await together(*(_fill(stage, storage, count) for storage in full))
         await together(*(_migrate(stage, storage) for storage in empty))
-        services = [await stack.enter_async_context(stage.service_on(storage)) for storage in (*empty, *full)]
+        # At once, so that all are of one age: the first round of chores costs more than later ones.
+        services = await together(*(stack.enter_async_context(stage.service_on(each)) for each in (*empty, *full)))
         idle = await together(*map(_idle, services))
         for storage, owner in zip(full, owners, strict=True):
             await _approve_the_oldest(storage, owner, count)

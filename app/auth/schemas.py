@@ -26,6 +26,11 @@ class UserPublic(Public):
     erasing: bool
 
 
+class TeamPublic(Public):
+    team: str = Field(description="Your own id for the team.")
+    members: int
+
+
 class Me(BaseModel):
     id: str | None
     user: str | None

@@ -1,13 +1,14 @@
 import re
+from dataclasses import replace
 
 from sqlalchemy import update
-from sqlmodel import or_, select
+from sqlmodel import col, func, or_, select
 
 from app.auth import recent
 from app.auth.models import CONSOLE, HOST, Credential, Team, User
 from app.auth.principal import Principal
-from app.auth.schemas import UserCreate, UserPublic, UserUpdate
-from app.core.db.listing import Listing, page
+from app.auth.schemas import TeamPublic, UserCreate, UserPublic, UserUpdate
+from app.core.db.listing import Listing, equal, page
 from app.core.db.models import Actor, Owned
 from app.core.db.session import Session
 from app.core.db.statements import table_of
@@ -59,6 +60,22 @@ async def get(rt: Runtime, id: str) -> User:
 
 async def list_all(rt: Runtime, listing: Listing) -> Page[UserPublic]:
     return await page(rt.db, User, listing, show=UserPublic.model_validate)
+
+
+async def list_teams(rt: Runtime, listing: Listing) -> Page[TeamPublic]:
+    def show(team: Team) -> TeamPublic:
+        return TeamPublic(id=team.id, user=None, team=team.name, created_at=team.created_at, members=0)
+
+    wanted = equal(Team, name=listing.team)
+    if listing.user is not None:
+        wanted.append(col(Team.id).in_(select(User.team_id).where(User.user == listing.user)))
+    teams = await page(rt.db, Team, replace(listing, user=None, team=None), *wanted, show=show)
+    ids = [team.id for team in teams.data]
+    counting = select(User.team_id, func.count()).where(col(User.team_id).in_(ids)).group_by(col(User.team_id))
+    members = dict(await rt.db.scan(lambda session: session.exec(counting).all()))
+    for team in teams.data:
+        team.members = members.get(team.id, 0)
+    return teams
 
 
 async def change(rt: Runtime, principal: Principal, id: str, body: UserUpdate) -> User:

@@ -38,6 +38,20 @@ async def test_nothing_that_acts_for_an_admin_is_an_admin(admin, join, user, new
         await caller.post("/v1/account/password", {"current_password": PASSWORD, "new_password": "x" * 12}, expect=404)
 
 
+async def test_only_an_admin_lists_teams_and_counts_their_members(admin, user):
+    old, new = f"old-{user.name}", f"new-{user.name}"
+    members = [admin.as_user(team=old) for _ in range(3)]
+    for member in members:
+        await member.get("/v1/teams", expect=403)
+    await admin.patch(f"/v1/users/{members[0].name}", {"team": new})
+
+    async def teams(**filters):
+        return [(team["team"], team["members"]) for team in await admin.list("/v1/teams", **filters)]
+
+    assert await teams(limit=2) == [(new, 1), (old, 2)]
+    assert await teams(team=old) == await teams(user=members[1].name) == [(old, 2)]
+
+
 async def test_an_admin_who_is_demoted_loses_the_rights_and_their_streams(service, admin, join):
     boss = await join(role="admin")
     streaming_as = await authenticate(service.rt, boss.http.cookies["deputize_session"])

@@ -3,7 +3,7 @@ from fastapi import APIRouter, Response
 from app.accounts import erasure
 from app.api.deps import Caller, Idempotent, Paging, Rt
 from app.auth import users
-from app.auth.schemas import Me, UserCreate, UserPublic, UserUpdate
+from app.auth.schemas import Me, TeamPublic, UserCreate, UserPublic, UserUpdate
 from app.core.shapes import Page
 
 router = APIRouter(prefix="/v1", tags=["users"])
@@ -35,6 +35,13 @@ async def create_user(rt: Rt, caller: Caller, body: UserCreate, idempotent: Idem
 async def list_users(rt: Rt, caller: Caller, paging: Paging) -> Page[UserPublic]:
     caller.require_admin()
     return await users.list_all(rt, paging)
+
+
+@router.get("/teams")
+async def list_teams(rt: Rt, caller: Caller, paging: Paging) -> Page[TeamPublic]:
+    """A team is made when a user is first put in it."""
+    caller.require_admin()
+    return await users.list_teams(rt, paging)
 
 
 @router.get("/users/{id:path}")

@@ -1036,6 +1036,19 @@ export interface paths {
         get: operations["list_users"];
         post: operations["create_user"];
     };
+    "/v1/teams": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Teams
+         * @description A team is made when a user is first put in it.
+         */
+        get: operations["list_teams"];
+    };
     "/v1/users/{id}": {
         parameters: {
             query?: never;
@@ -3312,6 +3325,11 @@ export interface components {
             data: components["schemas"]["SkillPublic"][];
             next_cursor?: string | null;
         };
+        /** Page[TeamPublic] */
+        Page_TeamPublic_: {
+            data: components["schemas"]["TeamPublic"][];
+            next_cursor?: string | null;
+        };
         /** Page[UserPublic] */
         Page_UserPublic_: {
             data: components["schemas"]["UserPublic"][];
@@ -4484,6 +4502,21 @@ export interface components {
              * @default []
              */
             attempts?: components["schemas"]["Attempt"][];
+        };
+        TeamPublic: {
+            id: string;
+            user: string | null;
+            /**
+             * Team
+             * @description Your own id for the team.
+             */
+            team: string;
+            /**
+             * Created At
+             * Format: date-time
+             */
+            created_at: string;
+            members: number;
         };
         TextDelta: {
             attempt_id: string;
@@ -8020,6 +8053,31 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["UserPublic"];
+                };
+            };
+        };
+    };
+    list_teams: {
+        parameters: {
+            query?: {
+                limit?: number;
+                cursor?: string | null;
+                user?: string | null;
+                team?: string | null;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_TeamPublic_"];
                 };
             };
         };

@@ -72,7 +72,7 @@ def _index(folder: Path, settings: Settings) -> Response:
         return page(
             f"{settings.app_name} is running, without its console",
             "The console was not built when Deputize was installed. It needs Node 20.19 or later, and npm.",
-            "Install Node, and then install Deputize again. In a checkout, run make console.",
+            "Install Node, and then install Deputize again. In a checkout, run `make console`.",
             f"The API and the terminal commands work without it. The API is described at {settings.public_url}/docs.",
         )
     # Dialogs add a style element, which the nonce admits. The base lets a proxy serve us under a path.

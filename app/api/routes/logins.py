@@ -38,7 +38,7 @@ async def follow_login_link(
             return page(f"Sign in as {owner.user}?", warning, link=("Sign in", f"{base}/login?{query}"))
         _, secret = await logins.redeem(rt, token)
     except Unauthenticated as error:
-        return page("This link no longer works", error.detail, status=401)
+        return page("This link no longer works", error.detail, status=401, link=("Go to the console", f"{base}/"))
     response = RedirectResponse(f"{base}/connect/{quote(connection_id, safe='')}" if connection_id else f"{base}/", 303)
     set_session(rt, response, secret)
     return response

@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 from html import escape
-from pathlib import Path
 from urllib.parse import urlsplit
 
 from starlette.responses import HTMLResponse
 
 from app.connections.models import Connection
+from app.core.pages import document, paragraph
 from app.gateway.oauth.clients import OAuthClient
 
-_STYLE = Path(__file__).with_name("pages.css").read_text()
 _HEADERS = {
     # No form-action: browsers apply it to the redirect back to the client too.
     "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; frame-ancestors 'none'",
@@ -23,7 +22,7 @@ _HEADERS = {
 
 def problem(status: int, why: str) -> HTMLResponse:
     advice = "Nothing was shared. Go back to your MCP client, remove this server, and add it again."
-    return _page("This sign-in cannot go on", f"<p>{escape(why)}</p><p>{advice}</p>", status)
+    return _page("This sign-in cannot go on", paragraph(why) + paragraph(advice), status)
 
 
 def consent(
@@ -48,7 +47,7 @@ Allow it only if you have just added this server there.</p>
 
 def _choice(name: str, value: str, label: str, hint: str, *, checked: bool) -> str:
     box = f'<input type="checkbox" name="{name}" value="{escape(value)}"{" checked" if checked else ""}>'
-    return f"<label>{box}<span>{escape(label)}<small>{escape(hint)}</small></span></label>"
+    return f"<label>{box}<span>{escape(label)}<small>{escape(hint) if hint != label else ''}</small></span></label>"
 
 
 def _destination(redirect_uri: str) -> str:
@@ -59,9 +58,4 @@ def _destination(redirect_uri: str) -> str:
 
 
 def _page(title: str, content: str, status: int = 200) -> HTMLResponse:
-    html = (
-        '<!doctype html><html lang="en"><meta charset="utf-8">'
-        '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        f"<title>{escape(title)}</title><style>{_STYLE}</style><main><h1>{escape(title)}</h1>{content}</main></html>"
-    )
-    return HTMLResponse(html, status, _HEADERS)
+    return HTMLResponse(document(title, content), status, _HEADERS)

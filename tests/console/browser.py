@@ -16,6 +16,15 @@ AXE = ROOT / "frontend/node_modules/axe-core/axe.min.js"
 WIDE, NARROW = {"width": 1280, "height": 800}, {"width": 390, "height": 844}
 PATIENCE_MS = 60_000
 
+# Chromium loads its address bar's popups for each window, which doubles what a window costs. Naming any feature
+# replaces Playwright's own list, so the second line repeats the part of it that bears on these tests.
+FEATURES_OFF = """
+    WebUIOmniboxPopup WebUIOmniboxAimPopup WebUIOmniboxFullPopup PreloadTopChromeWebUI SpareRendererForSitePerProcess
+    AvoidUnnecessaryBeforeUnloadCheckSync DestroyProfileOnBrowserClose HttpsUpgrades PaintHolding OptimizationHints
+"""
+# What a phone's layout and the dark theme can change.
+SECOND_LOOK = ["color-contrast", "link-in-text-block", "scrollable-region-focusable", "button-name", "link-name"]
+
 # CONSOLE_BUILD tests a build that was made with another --outDir.
 console.BUILT = Path(os.environ.get("CONSOLE_BUILD", console.BUILT))
 expect.set_options(timeout=PATIENCE_MS)
@@ -29,6 +38,7 @@ async def chromium():
     async with async_playwright() as playwright:
         flags = [
             "--disable-gpu",
+            f"--disable-features={','.join(FEATURES_OFF.split())}",
             "--font-render-hinting=none",
             "--disable-quic",
             "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
@@ -76,15 +86,17 @@ async def loaded(page):
 
 async def check_usable(page):
     """axe finds nothing serious, wide and light or narrow and dark, and nothing spills off a phone's screen."""
-    await page.evaluate(await asyncio.to_thread(AXE.read_text))
-    for size, scheme in ((NARROW, "dark"), (WIDE, "light")):
+    await expect(page.locator("[aria-busy=true]")).to_have_count(0)
+    await page.evaluate(await asyncio.to_thread(AXE.read_text) + ";0")
+    for size, scheme, rules in ((NARROW, "dark", {"runOnly": SECOND_LOOK}), (WIDE, "light", {})):
         await page.set_viewport_size(size)
         await page.emulate_media(color_scheme=scheme)
-        found = await page.evaluate("axe.run({resultTypes: ['violations'], preload: false}).then(r => r.violations)")
+        options = rules | {"resultTypes": ["violations"], "preload": False}
+        found = await page.evaluate("options => axe.run(options).then(found => found.violations)", options)
         serious = [
             (violation["id"], [(node["html"], node["failureSummary"]) for node in violation["nodes"][:3]])
             for violation in found
             if violation["impact"] in ("serious", "critical")
         ]
         assert serious == [], f"{scheme}: {serious}"
-        assert await page.evaluate("document.documentElement.scrollWidth") <= size["width"]
+        await page.wait_for_function("width => document.documentElement.scrollWidth <= width", arg=size["width"])

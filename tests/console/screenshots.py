@@ -9,8 +9,12 @@ from app.core.logs import configure_logging
 from tests.console import showcase
 from tests.console.browser import NARROW, ROOT, WIDE, Visitor, chromium, loaded
 
-SECTIONS = ("sessions", "approvals", "connections", "agents", "gateway", "usage", "audit", "settings")
-PAGES = {"home": "/"} | {name: f"/{name}" for name in SECTIONS}
+PATHS = """
+    sessions sessions/new runs approvals approvals/history approvals/unknown connections gateway usage audit
+    agents agents/new agents/schedules agents/skills agents/memory
+    settings/keys settings/rules settings/users settings/teams settings/quotas settings/webhooks settings/account
+"""
+PAGES = {"home": "/"} | {path.replace("/", "-"): f"/{path}" for path in PATHS.split()}
 HEIGHTS_IN_THE_DOCS = {"session": 930, "connection": 660}
 
 
@@ -47,6 +51,8 @@ async def main(options, folder):
         if options.review:
             await for_review(visitor, PAGES, options, "empty")
             await for_review(visitor, PAGES | await showcase.fill(stage, user), options, "full")
+            stranger = await Visitor.arrive(browser, stage.service.url)
+            await for_review(stranger, await showcase.doors(stage), options, "signed-out")
         else:
             await for_the_docs(visitor, PAGES | await showcase.fill(stage, user))
         assert not visitor.faults, visitor.faults

@@ -7,6 +7,7 @@ from app.api.routes.console import Demo
 from app.demo import tracker
 from tests.console import showcase_admin
 from tests.demo.consent import consent
+from tests.gateway.aids import OAuthClient
 from tests.providers import MODELS, Call, ModelServer, Say, Usage
 from tests.support.deployment import new_deployment
 from tests.support.http import bind_loopback, serving, url_of
@@ -38,6 +39,7 @@ async def stage(folder):
     listener = bind_loopback()
     url = url_of(listener)
     servers = f'[servers.tracker]\ntitle = "Sample Tracker"\ndescription = "Issues and comments."\nurl = "{url}/mcp"\n'
+    staff = f'[sign_in.openid.staff]\ntitle = "Staff login"\nissuer = "{url}"\nclient_id = "deputize"\n'
     async with (
         serving(tracker.create_app(url, folder), listener, lifespan="on"),
         ModelServer() as model,
@@ -45,7 +47,7 @@ async def stage(folder):
         Vendor(auth=OAuth()) as calendar,
         new_deployment(folder, model.environ | {"DEPUTIZE_DEFAULT_MODEL": MODELS["anthropic"]}) as deployment,
     ):
-        service = await deployment.start(config=servers)
+        service = await deployment.start(config=servers + staff)
         service.rt.shared(Demo).sample_server_url = f"{url}/mcp"
         yield Stage(service, model, f"{url}/mcp", notes, calendar)
 
@@ -56,11 +58,30 @@ async def fill(stage, user):
     await _work_of_others(stage)
     await _odd_calls(stage, user)
     pages = await showcase_admin.fill(stage, user)
+    nested = await _nested_work(stage, user)
     run = await _conversation(stage, user)
+    client = OAuthClient(stage.service)
+    await client.register()
     return pages | {
+        "consent": client.authorize_url(),
+        "failed-consent": "/oauth/authorize?client_id=gone",
+        "nested-session": f"/sessions/{nested['session_id']}",
         "connection": f"/connections/{connection['id']}",
         "session": f"/sessions/{run['session_id']}",
         "approval": f"/approvals/{run['waiting_on'][0]['approval_id']}",
+    }
+
+
+async def doors(stage):
+    """The pages that someone meets before they are signed in."""
+    invitation = await stage.service.admin.post("/v1/invitations", {"email": "new@example.com", "team": "support"})
+    return {
+        "sign-in": "/sign-in",
+        "invitation": invitation["url"],
+        "used-invitation": "/invitations/used",
+        "used-link": "/login?token=used",
+        "failed-sign-in": "/openid/gone",
+        "failed-connection": "/oauth/callback/gone?state=used&code=used",
     }
 
 
@@ -98,6 +119,20 @@ async def _odd_calls(stage, user):
         await user.approve(call["approval_id"])
         await user.settled(call)
     await user.call("notes.write_note", {"key": "standup", "text": "Search work starts on Monday."})
+
+
+async def _nested_work(stage, user):
+    program = "for key in ('plan', 'standup'):\n    print(await notes__read_note(key=key))"
+    stage.model.script(
+        Call("run_code", {"code": program}),
+        Call("delegate", {"task": "Say which issue is oldest."}),
+        Say("The export issue is the oldest."),
+        Say("There is no plan yet, and the export issue has waited longest."),
+        Say("The user asked for the state of the work. There is no plan, and the export issue is the oldest."),
+    )
+    run = await user.run("Where do we stand?", connections=["notes"], code_mode=True, spawn_agents=True)
+    await user.settled(await user.post(f"/v1/sessions/{run['session_id']}/compact", {"keep_tokens": 0}))
+    return run
 
 
 async def _conversation(stage, user):

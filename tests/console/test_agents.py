@@ -2,7 +2,7 @@ import pytest
 from playwright.async_api import expect
 
 from tests.console.browser import check_usable
-from tests.console.gestures import choose
+from tests.console.gestures import choose, press
 from tests.providers import Call, Say
 
 pytestmark = pytest.mark.browser
@@ -44,6 +44,16 @@ async def test_an_agent_is_saved_changed_restored_and_scheduled(visitor, user, m
     await choose(page, "Actions for triage", "Run now")
     await expect(page.get_by_text("All sorted.")).to_be_visible()
     assert "Sort the issues of search." in model.requests[-1].instructions
+
+    model.script(Say("Those too."))
+    await expect(page.get_by_label("project")).to_be_visible()
+    await page.get_by_label("Message").fill("And the others?")
+    await press(page, "Send")
+    await expect(page.get_by_label("project")).to_be_focused()
+    await page.keyboard.type("export")
+    await press(page, "Send")
+    await expect(page.get_by_text("Those too.")).to_be_visible()
+    assert "Sort the issues of export." in model.requests[-1].instructions
 
 
 async def test_a_skill_is_uploaded_and_a_memory_corrected(visitor, user, model):

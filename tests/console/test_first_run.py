@@ -4,6 +4,7 @@ import pytest
 from playwright.async_api import expect
 
 from tests.console.browser import check_usable
+from tests.support.waiting import until
 
 pytestmark = pytest.mark.browser
 
@@ -12,7 +13,8 @@ async def test_the_demos_link_leads_through_consent_and_an_approval_to_a_finishe
     deployment.environ = {"DEPUTIZE_DATA_DIR": str(deployment.folder / "data")}
     demo = await deployment.spawn("demo")
     visitor = await visitors(demo.url)
-    page = await visitor.open(re.search(r"http\S+/login\?\S+", demo.log.read_text())[0])
+    link = await until(lambda: re.search(r"(http\S+/login\?\S+)\s", demo.log.read_text()))
+    page = await visitor.open(link[1])
     await expect(page.get_by_text("The model is scripted")).to_be_visible()
     await check_usable(page)
 

@@ -66,11 +66,12 @@ async def test_text_from_models_and_tools_stays_text(visitor, user, model, notes
 async def test_questions_sub_agents_files_and_images_are_handled_in_place(visitor, model, notes):
     picture = io.BytesIO()
     Image.new("RGB", (8, 8)).save(picture, "PNG")
+    hold = asyncio.Event()
     model.script(
         Call("ask_user", {"question": "Which day?", "choices": ["Monday", "Friday"]}),
         Call("delegate", {"task": "Note the day."}),
         Call("notes__write_note", {"key": "day", "text": "Friday"}),
-        Say("The child is done."),
+        Say("The child is done.", hold=hold),
         Call("write_file", {"path": "plans/day.md", "content": "# It is Friday"}),
         Say("All done."),
     )
@@ -86,12 +87,13 @@ async def test_questions_sub_agents_files_and_images_are_handled_in_place(visito
     await page.get_by_role("combobox", name="answer").select_option("Friday")
     await page.get_by_role("button", name="Answer", exact=True).click()
     await page.get_by_role("button", name="Approve", exact=True).click()
-    await expect(page.get_by_text("All done.")).to_be_visible()
+    await page.get_by_role("button", name="Sub-agent").click()
+    await expect(page.locator(".markdown")).to_have_text("The")
+    hold.set()
+    await expect(page.locator(".markdown")).to_have_text(["The child is done.", "All done."])
 
     assert notes.notes == {"day": "Friday"}
     await expect(page.get_by_alt_text("Attached")).to_have_js_property("naturalWidth", 8)
-    await page.get_by_role("button", name="Sub-agent").click()
-    await expect(page.get_by_text("The child is done.")).to_be_visible()
     await page.get_by_role("button", name="Files").click()
     await page.get_by_role("button", name="plans/day.md").click()
     await expect(page.get_by_role("heading", name="It is Friday")).to_be_visible()

@@ -35,6 +35,9 @@ async def test_a_member_manages_their_own_keys_and_rules(visitor, user, notes):
     laptop = user.with_key(await take_secret(page))
     assert (await laptop.get("/v1/me"))["scopes"] == ["connections", "runs", "runs:read", "tools", "usage"]
     await choose(page, "Actions for Laptop", "Revoke")
+    await page.get_by_role("button", name="Cancel").press("Enter")
+    await expect(page.get_by_role("button", name="Actions for Laptop")).to_be_focused()
+    await choose(page, "Actions for Laptop", "Revoke")
     await press(page, "Revoke")
     await expect(page.get_by_role("row", name="Laptop")).to_contain_text("Revoked")
     await laptop.get("/v1/me", expect=401)
@@ -92,6 +95,8 @@ async def test_an_admin_invites_moves_and_erases_someone(admins_browser, visitor
     await page.get_by_role("dialog").get_by_label("Team").fill(f"team-of-{stranger.name}")
     await press(page, "Save")
     await expect(users).to_contain_text(f"team-of-{stranger.name}")
+    await page.get_by_role("link", name="Teams").click()
+    await page.get_by_role("table", name="Teams").get_by_role("link", name=f"team-of-{stranger.name}").click()
 
     await users.get_by_role("button").click()
     await page.get_by_role("menuitem", name="Erase").click()

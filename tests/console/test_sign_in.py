@@ -18,7 +18,7 @@ async def test_an_invited_person_signs_in_and_lands_only_on_our_own_pages(visito
     await page.get_by_role("menuitem", name="Sign out").click()
     await page.wait_for_url("**/sign-in")
 
-    await page.goto("/approvals/history")
+    await page.goto("/approvals/history", wait_until="commit")
     await page.get_by_label("Email").fill(email)
     await page.get_by_label("Password").fill("not the password")
     await page.keyboard.press("Enter")

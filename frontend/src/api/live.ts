@@ -1,4 +1,5 @@
 import { refresh } from "./client";
+import { forgetDrafts, keepDraft } from "./drafts";
 import { type ServerEvent, useEvents } from "./events";
 
 const WORK = ["/v1/runs", "/v1/sessions", "/v1/calls", "/v1/approvals"];
@@ -26,5 +27,14 @@ export function refreshFor({ type }: ServerEvent): void {
 
 /** Keeps every page current with the user's own events. */
 export function useLiveUpdates(isEnabled: boolean): void {
-  useEvents(isEnabled ? "/v1/events" : null, { onEvent: refreshFor, onOpen: () => refreshSoon(...WORK) });
+  useEvents(isEnabled ? "/v1/events" : null, {
+    onEvent(event) {
+      keepDraft(event);
+      refreshFor(event);
+    },
+    onOpen() {
+      forgetDrafts();
+      refreshSoon(...WORK);
+    },
+  });
 }

@@ -9,6 +9,10 @@ type ListPath = { [Path in keyof paths]: paths[Path] extends Lists<unknown> ? Pa
 type RowOf<Path extends ListPath> = paths[Path] extends Lists<infer Row> ? Row : never;
 type Params<Path extends ListPath> = Omit<paths[Path]["get"]["parameters"], "header" | "cookie">;
 
+const FIRST_PAGE = 100;
+// A refresh fetches every page again, one after another, so a long list must have few of them.
+const LATER_PAGE = 1000;
+
 export type Paged<Row> = {
   rows: Row[];
   isPending: boolean;
@@ -31,7 +35,12 @@ export function usePaged<Path extends ListPath>(
     queryFn: ({ pageParam: cursor, signal }) => {
       const given: { query?: object } = params ?? {};
       const get = client.GET as (path: string, init: object) => Promise<{ data?: Page<RowOf<Path>> }>;
-      return body(get(path, { signal, params: { ...given, query: { limit: 100, ...given.query, cursor } } }));
+      return body(
+        get(path, {
+          signal,
+          params: { ...given, query: { limit: cursor ? LATER_PAGE : FIRST_PAGE, ...given.query, cursor } },
+        }),
+      );
     },
     getNextPageParam: (page) => page.next_cursor ?? undefined,
     ...options,

@@ -120,7 +120,7 @@ function Account() {
       location.assign(`${basePath}/sign-in`);
     },
   });
-  const name = me.user ?? "Admin";
+  const name = me.user?.replace(/^console:/, "") ?? "Admin";
   return (
     <Menu
       label="Account"

@@ -41,12 +41,12 @@ const STATUSES: Record<string, [Tone, string?]> = {
 };
 
 /** The status of a run, call, approval, connection or delivery, or the effect of a rule. */
-export function Status({ status }: { status: string }) {
+export function Status({ status, label: given }: { status: string; label?: string }) {
   const [tone, label] = STATUSES[status] ?? ["neutral"];
   return (
     <Badge tone={tone}>
       <span className={clsx("size-1.5 rounded-full bg-current", tone === "accent" && "animate-pulse")} />
-      {label ?? words(status)}
+      {given ?? label ?? words(status)}
     </Badge>
   );
 }

@@ -9,16 +9,35 @@ import { ErrorNotice } from "./notice";
 
 type Props = { title: ReactNode; description?: ReactNode; wide?: boolean; onClose: () => void; children?: ReactNode };
 
+let lastOnPage: HTMLElement | null = null;
+
+/** What has the focus. A menu's item is about to go, so the menu's button stands for it. */
+function findOpener(): HTMLElement | null {
+  const focused = document.activeElement as HTMLElement | null;
+  const menu = focused?.closest("[role=menu]");
+  const opener = menu ? document.getElementById(menu.getAttribute("aria-labelledby") ?? "") : focused;
+  if (!opener?.closest("[role=dialog]")) lastOnPage = opener;
+  return opener;
+}
+
+/** The opener may have gone since: a deleted row's button, or one in the dialog that came before. */
+function returnFocus(opener: HTMLElement | null): void {
+  if (document.activeElement !== document.body) return;
+  [opener, lastOnPage, document.querySelector("main")]
+    .find((each) => each?.isConnected)
+    ?.focus({ preventScroll: true });
+}
+
 /** Open for as long as it is rendered, so its state starts afresh each time. */
 export function Dialog({ title, description, wide, onClose, children }: Props) {
-  const [opener] = useState(document.activeElement);
+  const [opener] = useState(findOpener);
   return (
     <Radix.Root open onOpenChange={onClose}>
       <Radix.Portal>
         <Radix.Overlay className="fixed inset-0 z-40 grid grid-cols-1 items-start justify-items-center overflow-y-auto bg-scrim p-3 sm:py-[10vh]">
           <Radix.Content
             {...(description ? {} : { "aria-describedby": undefined })}
-            onCloseAutoFocus={() => opener instanceof HTMLElement && opener.focus()}
+            onCloseAutoFocus={() => returnFocus(opener)}
             className={clsx(
               "relative grid w-full animate-appear grid-cols-1 gap-4 rounded-xl border bg-surface p-5 shadow-float outline-none",
               wide ? "max-w-3xl" : "max-w-lg",

@@ -1,6 +1,6 @@
 import { useWindowVirtualizer } from "@tanstack/react-virtual";
 import { clsx } from "clsx";
-import { type ReactNode, useEffect, useLayoutEffect, useRef, useState } from "react";
+import { type ReactNode, useCallback, useEffect, useLayoutEffect, useMemo, useRef, useState } from "react";
 import type { Paged } from "@/api/paged";
 import { Failed, Loading } from "./states";
 
@@ -11,11 +11,13 @@ function useVisibleRows<Row, Holder extends HTMLElement>({ list, rowKey }: Commo
   const holder = useRef<Holder>(null);
   const [top, setTop] = useState(0);
   useLayoutEffect(() => setTop(Math.round((holder.current?.getBoundingClientRect().top ?? 0) + window.scrollY)));
-  const keyOf = rowKey ?? ((row: Row) => (row as { id: string }).id);
+  const [keyOf] = useState(() => rowKey ?? ((row: Row) => (row as { id: string }).id));
+  // A new function has every row's place worked out again, which must not happen at each frame of a scroll.
+  const getItemKey = useCallback((index: number) => keyOf(list.rows[index] as Row) ?? index, [keyOf, list.rows]);
   const virtual = useWindowVirtualizer({
     count: list.rows.length,
     estimateSize: () => rowHeight,
-    getItemKey: (index) => keyOf(list.rows[index] as Row) ?? index,
+    getItemKey,
     overscan: 12,
     scrollMargin: top,
     useFlushSync: false,
@@ -44,7 +46,14 @@ function States<Row>({ list, empty, children }: Common<Row> & { children: ReactN
   );
 }
 
-type ListProps<Row> = Common<Row> & { rowHeight?: number; children: (row: Row, index: number) => ReactNode };
+type Draw<Row> = (row: Row, index: number) => ReactNode;
+
+/** A scroll draws only the rows that are new. */
+function Drawn<Row>({ draw, row, index }: { draw: Draw<Row>; row: Row; index: number }) {
+  return useMemo(() => draw(row, index), [draw, row, index]);
+}
+
+type ListProps<Row> = Common<Row> & { rowHeight?: number; children: Draw<Row> };
 
 /** Rows of any shape and height. It scrolls with the page, so it does not belong in a dialog. */
 export function List<Row>({ rowHeight = 64, children, ...common }: ListProps<Row>) {
@@ -59,7 +68,7 @@ export function List<Row>({ rowHeight = 64, children, ...common }: ListProps<Row
       >
         {rows.map(({ key, index, row }) => (
           <li key={key} ref={measure} data-index={index} className="relative">
-            {children(row, index)}
+            <Drawn draw={children} row={row} index={index} />
           </li>
         ))}
       </ul>
@@ -79,12 +88,22 @@ export type Column<Row> = {
   unlabelled?: boolean;
 };
 
+const look = <Row,>({ optional, right }: Column<Row>) =>
+  clsx("px-3 first:pl-4 last:pr-4", optional && "max-lg:hidden", right ? "text-right tabular-nums" : "text-left");
+
 /** Give one link in a row the class `row-link`, and the whole row leads there. */
 export function Table<Row>({ columns, ...common }: Common<Row> & { columns: (Column<Row> | false)[] }) {
   const { holder, measure, rows, above, below } = useVisibleRows<Row, HTMLTableSectionElement>(common, 45);
-  const shown = columns.filter((column) => column !== false);
-  const look = ({ optional, right }: Column<Row>) =>
-    clsx("px-3 first:pl-4 last:pr-4", optional && "max-lg:hidden", right ? "text-right tabular-nums" : "text-left");
+  const shown = useMemo(() => columns.filter((column) => column !== false), [columns]);
+  const cells = useCallback(
+    (row: Row) =>
+      shown.map((column) => (
+        <td key={column.header} className={clsx(look(column), "truncate py-2")}>
+          {column.cell(row)}
+        </td>
+      )),
+    [shown],
+  );
   return (
     <States {...common}>
       <div className="card overflow-clip">
@@ -102,11 +121,7 @@ export function Table<Row>({ columns, ...common }: Common<Row> & { columns: (Col
             {above > 0 && <tr style={{ height: above }} />}
             {rows.map(({ key, index, row }) => (
               <tr key={key} ref={measure} data-index={index} className="relative h-11 border-t hover:bg-canvas">
-                {shown.map((column) => (
-                  <td key={column.header} className={clsx(look(column), "truncate py-2")}>
-                    {column.cell(row)}
-                  </td>
-                ))}
+                <Drawn draw={cells} row={row} index={index} />
               </tr>
             ))}
             {below > 0 && <tr style={{ height: below }} />}

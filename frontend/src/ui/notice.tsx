@@ -13,14 +13,16 @@ export function Notice({ tone = "neutral", title, action, children }: Props) {
   return (
     <div
       role={tone === "bad" ? "alert" : undefined}
-      className={clsx("flex flex-wrap items-start gap-x-2.5 gap-y-2 rounded-lg px-3 py-2.5 text-[13px]", TONES[tone])}
+      className={clsx("flex items-start gap-2.5 rounded-lg px-3 py-2.5 text-[13px]", TONES[tone])}
     >
       <Icon aria-hidden className="mt-0.5 size-4 shrink-0" />
-      <div className="min-w-0 flex-1 basis-48 text-ink leading-5">
-        {title && <p className="font-medium">{title}</p>}
-        {children}
+      <div className="flex min-w-0 flex-1 flex-wrap gap-x-2.5 gap-y-3 text-ink">
+        <div className="min-w-0 flex-1 basis-48 leading-5">
+          {title && <p className="font-medium">{title}</p>}
+          {children}
+        </div>
+        {action && <div className="-my-1 self-center">{action}</div>}
       </div>
-      {action && <div className="-my-1 self-center text-ink">{action}</div>}
     </div>
   );
 }

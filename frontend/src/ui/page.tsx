@@ -26,7 +26,7 @@ export function Page({ title, badge, description, actions, back, narrow, childre
   return (
     <div className={clsx("mx-auto grid grid-cols-1 gap-6 px-4 py-6 md:p-8", narrow ? "max-w-3xl" : "max-w-6xl")}>
       <header className="flex flex-wrap items-end justify-between gap-x-6 gap-y-3">
-        <div className="min-w-0 flex-1 basis-64">
+        <div className={clsx("min-w-0 flex-1", description ? "basis-64" : "basis-36")}>
           {back && (
             <Link to={back.to} className="mb-2 -ml-1 flex w-fit items-center text-[13px] text-muted hover:text-ink">
               <ChevronLeft aria-hidden className="size-4" />
@@ -51,8 +51,8 @@ type SectionProps = { title: string; description?: ReactNode; actions?: ReactNod
 export function Section({ title, description, actions, children }: SectionProps) {
   return (
     <section aria-label={title} className="grid grid-cols-1 content-start gap-3">
-      <div className="flex flex-wrap items-end justify-between gap-x-6 gap-y-2">
-        <div className="min-w-0">
+      <div className="flex flex-wrap items-end justify-between gap-x-4 gap-y-2">
+        <div className={clsx("min-w-0 flex-1", description ? "basis-48" : "basis-20")}>
           <h2 className="font-semibold">{title}</h2>
           {description && <p className="mt-0.5 text-[13px] text-muted">{description}</p>}
         </div>

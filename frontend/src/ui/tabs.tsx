@@ -5,16 +5,26 @@ import { TONES, type Tone } from "./badge";
 
 type Tab = { to: string; label: ReactNode; isCurrent: boolean };
 
+/** On a phone the tabs may not all fit. */
+function bringIntoView(tab: HTMLElement | null): void {
+  const row = tab?.parentElement;
+  if (row) row.scrollLeft = tab.offsetLeft - (row.clientWidth - tab.offsetWidth) / 2;
+}
+
 /** Each tab has its own URL. */
 export function Tabs({ label, tabs }: { label: string; tabs: (Tab | false)[] }) {
   return (
-    <nav aria-label={label} className="flex gap-3.5 sm:gap-5 overflow-x-auto shadow-[inset_0_-1px_var(--color-line)]">
+    <nav
+      aria-label={label}
+      className="relative flex gap-5 overflow-x-auto shadow-[inset_0_-1px_var(--color-line)] [scrollbar-width:none] max-sm:-mx-4 max-sm:px-4"
+    >
       {tabs
         .filter((tab) => tab !== false)
         .map(({ to, label, isCurrent }) => (
           <Link
             key={to}
             to={to}
+            ref={isCurrent ? bringIntoView : undefined}
             activeOptions={{ exact: true }}
             aria-current={isCurrent ? "page" : undefined}
             className={clsx(
@@ -49,7 +59,7 @@ export function Segments<Value extends string>({ label, value, options, onChange
             "relative flex h-6.5 items-center whitespace-nowrap rounded px-2.5 font-medium text-xs max-sm:h-8",
             "outline-accent has-focus-visible:outline-2",
             option.value !== value && "text-muted hover:text-ink",
-            option.value === value && (option.tone ? TONES[option.tone] : "bg-surface"),
+            option.value === value && (option.tone ? TONES[option.tone] : "bg-chosen"),
             option.value === value && "shadow-card ring-1 ring-line-strong",
           )}
         >

@@ -93,7 +93,7 @@ function Question({ wait }: { wait: Wait }) {
             {wait.url} <ExternalLink aria-hidden className="inline size-3.5" />
           </a>
         )}
-        {form.fields}
+        <div className="grid max-w-md grid-cols-1 gap-3.5 empty:hidden">{form.fields}</div>
         <ErrorNotice error={answer.error} />
         <div className="flex gap-2">
           <Button type="submit" variant="primary" busy={answer.isPending}>

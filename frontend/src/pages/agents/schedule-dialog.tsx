@@ -1,6 +1,4 @@
-import { useEffect } from "react";
 import { client, refresh, type Schemas } from "@/api/client";
-import { usePaged } from "@/api/paged";
 import { dateTime } from "@/lib/format";
 import { FormDialog } from "@/ui/dialog";
 import { Checkbox, Field, Input, Select, Textarea } from "@/ui/field";
@@ -9,7 +7,7 @@ import { toast } from "@/ui/toast";
 import type { Closable } from "../settings/dialogs";
 import { orNull, useForm } from "../settings/form";
 import { TIME_ZONE } from "../usage/period";
-import { useAgentAccess } from "./access";
+import { useRunnableAgents } from "./access";
 
 export type Schedule = Schemas["SchedulePublic"];
 
@@ -22,11 +20,7 @@ export const USUAL_TIMES: Record<string, string> = {
 };
 
 export function ScheduleDialog({ schedule, agent, onClose }: { schedule?: Schedule; agent?: string } & Closable) {
-  const list = usePaged("/v1/agents");
-  useEffect(() => {
-    if (list.hasMore && !list.isFetching && !list.error) list.more();
-  });
-  const agents = list.rows.filter(useAgentAccess().canRun);
+  const { agents, isPending, error } = useRunnableAgents();
   const { values, set, text, tick } = useForm({
     name: schedule?.name ?? "",
     agent: schedule?.agent ?? agent ?? "",
@@ -57,9 +51,9 @@ export function ScheduleDialog({ schedule, agent, onClose }: { schedule?: Schedu
       onSubmit={save}
       onClose={onClose}
     >
-      <ErrorNotice error={list.error} />
+      <ErrorNotice error={error} />
       <div className="grid grid-cols-2 gap-4">
-        <Field label="Agent" hint={!list.isPending && names.size === 0 && "Save an agent first."}>
+        <Field label="Agent" hint={!isPending && names.size === 0 && "Save an agent first."}>
           <Select required {...text("agent")}>
             <option value="">Choose one</option>
             {[...names].map((name) => (

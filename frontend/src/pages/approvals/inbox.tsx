@@ -48,7 +48,9 @@ export function Inbox() {
       if (!step) return;
       const current = document.activeElement?.closest<HTMLElement>("[data-approval]")?.dataset.approval;
       const at = rows.findIndex(({ id }) => id === current);
-      focusRow(rows[at < 0 ? 0 : at + step]);
+      if (at >= 0) return focusRow(rows[at + step]);
+      const drawn = [...document.querySelectorAll<HTMLElement>("[data-approval]")];
+      drawn.find((row) => row.getBoundingClientRect().top >= 0)?.focus();
     }
     document.addEventListener("keydown", move);
     return () => document.removeEventListener("keydown", move);

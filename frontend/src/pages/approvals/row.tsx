@@ -33,7 +33,7 @@ export function InboxRow({ approval, isSelected, onToggle, onDecided }: Props) {
         event.preventDefault();
         action();
       }}
-      className={clsx("flex scroll-my-24 gap-3 rounded-[7px] p-4 -outline-offset-2", isSelected && "bg-canvas")}
+      className={clsx("flex gap-3 rounded-[7px] p-4 -outline-offset-2", isSelected && "bg-canvas")}
     >
       <input
         type="checkbox"

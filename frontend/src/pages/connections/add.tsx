@@ -4,9 +4,10 @@ import { ApiError, api, body, client, refresh, type Schemas } from "@/api/client
 import { useViewer } from "@/api/viewer";
 import { FormDialog } from "@/ui/dialog";
 import { Field, Input } from "@/ui/field";
+import { Failed } from "@/ui/states";
 import { goToConsent, useReturnUrl } from "@/work/consent";
 import { useCredentials } from "./credentials";
-import { Diagnosis } from "./diagnosis";
+import { Diagnosis, type DiagnosisProps } from "./diagnosis";
 
 type Choice = { title: string; about: string; name: string; url?: string; server?: Schemas["ServerPublic"] };
 
@@ -19,9 +20,8 @@ function nameFor(url: string): string {
   return labels.find((label) => /^[a-z]/.test(label) && !["mcp", "api", "www"].includes(label)) ?? "";
 }
 
-function useChoices(): Choice[] {
+function useChoices(servers: Schemas["ServerPublic"][] = []): Choice[] {
   const sample = useViewer().info.sample_server_url;
-  const servers = api.useQuery("get", "/v1/servers").data?.data ?? [];
   const listed: Choice[] = servers.map((server) => ({
     title: server.title ?? server.name,
     about: server.description ?? server.url ?? "Runs on the service's machine.",
@@ -35,11 +35,12 @@ function useChoices(): Choice[] {
 }
 
 export function AddDialog({ onClose }: { onClose: () => void }) {
-  const choices = useChoices();
+  const servers = api.useQuery("get", "/v1/servers");
+  const choices = useChoices(servers.data?.data);
   const [choice, setChoice] = useState(BY_URL);
   const [url, setUrl] = useState("");
   const [typedName, setName] = useState<string | null>(null);
-  const [failed, setFailed] = useState<{ target: Schemas["Inspect"]; said: string } | null>(null);
+  const [failed, setFailed] = useState<DiagnosisProps | null>(null);
   const { credentials, fields } = useCredentials(choice.server);
   const return_url = useReturnUrl();
   const navigate = useNavigate();
@@ -56,14 +57,16 @@ export function AddDialog({ onClose }: { onClose: () => void }) {
       void refresh("/v1/connections");
       await navigate({ to: `/connections/${made.id}` });
     } catch (error) {
-      if (error instanceof ApiError && !NOT_THE_SERVERS_FAULT.includes(error.code))
-        setFailed({ target, said: error.message });
+      const hasAddress = choice.server?.transport !== "stdio";
+      if (hasAddress && error instanceof ApiError && !NOT_THE_SERVERS_FAULT.includes(error.code))
+        setFailed({ target, authType: credentials.auth?.type, said: error.message });
       throw error;
     }
   }
 
   return (
     <FormDialog title="Connect a server" action="Connect" onSubmit={connect} onClose={onClose}>
+      <Failed error={servers.error} retry={servers.refetch} />
       {choices.length > 1 && (
         <div role="radiogroup" aria-label="Server" className="-m-1 grid max-h-64 grid-cols-2 gap-2 overflow-y-auto p-1">
           {choices.map((each, at) => (

@@ -53,11 +53,18 @@ function targetOf({ server, url }: Connection) {
   return server.includes("://") ? { url } : { server };
 }
 
-function Summary({ connection: { auth_type, scopes, expires_at, breaker } }: { connection: Connection }) {
+function expiry({ auth_type, status, expires_at }: Connection) {
+  if (!expires_at) return ["oauth", "client_credentials"].includes(auth_type) ? "Unknown" : "–";
+  if (Date.parse(expires_at) > Date.now()) return <Time at={expires_at} />;
+  return status === "connected" ? "Due to be renewed at the next call" : "Expired";
+}
+
+function Summary({ connection }: { connection: Connection }) {
+  const { auth_type, scopes, breaker } = connection;
   const facts = {
     "Sign-in": AUTH_NAMES[auth_type],
     Scopes: scopes.length ? scopes.map((scope) => <Badge key={scope}>{scope}</Badge>) : "None",
-    "Token expires": expires_at ? <Time at={expires_at} /> : auth_type === "none" ? "No token" : "Unknown",
+    "Token expires": expiry(connection),
     "Circuit breaker": BREAKER[breaker.state],
   };
   return (
@@ -136,7 +143,7 @@ function Actions({ connection, isMine }: { connection: Connection; isMine: boole
       {dialog === "credentials" && <CredentialsDialog connection={connection} onClose={onClose} />}
       {dialog === "diagnosis" && (
         <Dialog title={`Diagnosis of ${name}`} onClose={onClose}>
-          <Diagnosis target={targetOf(connection)} />
+          <Diagnosis target={targetOf(connection)} authType={auth_type} />
         </Dialog>
       )}
       {dialog === "rename" && (

@@ -1,6 +1,6 @@
 import { api, refresh, type Schemas } from "@/api/client";
 import { plural } from "@/lib/format";
-import { Badge, Status } from "@/ui/badge";
+import { Status } from "@/ui/badge";
 import { Button } from "@/ui/button";
 import { Notice, Prose } from "@/ui/notice";
 import { Time } from "@/ui/time";
@@ -17,8 +17,8 @@ export const AUTH_NAMES: Record<Connection["auth_type"], string> = {
 };
 
 export function Health({ connection: { status, breaker } }: { connection: Connection }) {
-  if (status === "pending") return <Badge tone="warn">Waiting for consent</Badge>;
-  if (status === "connected" && breaker.state !== "closed") return <Badge tone="bad">Not answering</Badge>;
+  if (status === "pending") return <Status status="pending" label="Needs consent" />;
+  if (status === "connected" && breaker.state !== "closed") return <Status status="failed" label="Not answering" />;
   return <Status status={status} />;
 }
 

@@ -104,7 +104,7 @@ function Connect({ sample }: { sample: string | null }) {
             Connect the tracker
           </Button>
         )}
-        <Button variant={sample ? "ghost" : "primary"} onClick={() => setAdding(true)}>
+        <Button variant={sample ? "secondary" : "primary"} onClick={() => setAdding(true)}>
           {sample ? "Use my own server" : "Connect a server"}
         </Button>
       </div>

@@ -18,6 +18,8 @@ type Props = {
   suggestion?: string;
   autoFocus?: boolean;
   onSend: (input: Input, text: string) => Promise<unknown>;
+  /** Inputs above the text, which must be valid before it is sent. */
+  fields?: ReactNode;
   options?: ReactNode;
   actions?: ReactNode;
 };
@@ -32,9 +34,10 @@ function readAsUrl(file: File): Promise<string> {
   });
 }
 
-export function Composer({ id, placeholder, suggestion = "", autoFocus, onSend, options, actions }: Props) {
+export function Composer({ id, placeholder, suggestion = "", autoFocus, onSend, fields, options, actions }: Props) {
   const [text, setText] = useStored(`unsent.${id}`, suggestion);
   const [images, setImages] = useState<string[]>([]);
+  const frame = useRef<HTMLDivElement>(null);
   const picker = useRef<HTMLInputElement>(null);
   const send = useMutation({
     mutationFn() {
@@ -48,7 +51,11 @@ export function Composer({ id, placeholder, suggestion = "", autoFocus, onSend, 
     ...inline,
   });
   const canSend = text.trim() !== "" || images.length > 0;
-  const submit = () => canSend && !send.isPending && send.mutate();
+  function submit() {
+    const invalid = frame.current?.querySelector<HTMLInputElement>("input:invalid");
+    if (invalid) invalid.reportValidity();
+    else if (canSend && !send.isPending) send.mutate();
+  }
   const attach = (files: FileList | null) =>
     Promise.all([...(files ?? [])].map(readAsUrl)).then(
       (urls) => setImages((before) => [...before, ...urls]),
@@ -58,7 +65,11 @@ export function Composer({ id, placeholder, suggestion = "", autoFocus, onSend, 
   return (
     <div className="grid grid-cols-1 gap-2">
       <ErrorNotice error={send.error} />
-      <div className="rounded-xl border border-line-strong bg-raised shadow-card has-[textarea:focus]:border-accent">
+      <div
+        ref={frame}
+        className="rounded-xl border border-line-strong bg-raised shadow-card has-[textarea:focus]:border-accent"
+      >
+        {fields}
         {images.length > 0 && (
           <ul className="flex flex-wrap gap-2 px-3 pt-3">
             {images.map((url, at) => (

@@ -1,11 +1,12 @@
 import { SlidersHorizontal } from "lucide-react";
 import { useState } from "react";
-import type { Schemas } from "@/api/client";
-import { usePaged } from "@/api/paged";
+import { api, type Schemas } from "@/api/client";
 import { useViewer } from "@/api/viewer";
 import { Button } from "@/ui/button";
 import { FormDialog } from "@/ui/dialog";
 import { Checkbox, Field, Input, Select } from "@/ui/field";
+import { ErrorNotice } from "@/ui/notice";
+import { useRunnableAgents } from "../agents/access";
 
 const ABILITIES = {
   workspace: ["Files", "It may read and write files in this session."],
@@ -32,6 +33,26 @@ export function fieldsOf({ agent, variables, model, ...abilities }: Options): Om
 
 type Props = { options: Options; onChange: (options: Options) => void };
 
+/** A field for each placeholder in the chosen agent's instructions. */
+export function Variables({ options, onChange }: Props) {
+  const { agent: id, variables } = options;
+  const { data: agent } = api.useQuery("get", "/v1/agents/{id}", { params: { path: { id } } }, { enabled: id !== "" });
+  if (!agent?.placeholders.length) return null;
+  return (
+    <div className="flex max-h-44 flex-wrap gap-3 overflow-y-auto border-b p-3">
+      {agent.placeholders.map((name) => (
+        <Field key={name} label={name} className="flex-1 basis-36">
+          <Input
+            required
+            value={variables[name] ?? ""}
+            onChange={({ target }) => onChange({ ...options, variables: { ...variables, [name]: target.value } })}
+          />
+        </Field>
+      ))}
+    </div>
+  );
+}
+
 export function OptionsButton(props: Props) {
   const [isOpen, setOpen] = useState(false);
   const { default_model } = useViewer().info;
@@ -51,29 +72,20 @@ export function OptionsButton(props: Props) {
 function OptionsDialog({ options, onChange, onClose }: Props & { onClose: () => void }) {
   const [edited, setEdited] = useState(options);
   const change = (changes: Partial<Options>) => setEdited({ ...edited, ...changes });
-  const { me, info } = useViewer();
-  const everyones = usePaged("/v1/agents", { query: { limit: 1000 } }).rows;
-  const agents = everyones.filter(({ user }) => user === null || user === me.user);
-  const chosen = agents.find(({ name }) => name === edited.agent);
+  const { info } = useViewer();
+  const { agents, error } = useRunnableAgents();
+  const names = new Set([edited.agent, ...agents.map(({ name }) => name)].filter(Boolean).sort());
   return (
     <FormDialog title="Run options" action="Use these" onSubmit={async () => onChange(edited)} onClose={onClose}>
+      <ErrorNotice error={error} />
       <Field label="Agent">
         <Select value={edited.agent} onChange={(event) => change({ agent: event.target.value, variables: {} })}>
           <option value="">No saved agent</option>
-          {agents.map(({ id, name }) => (
-            <option key={id}>{name}</option>
+          {[...names].map((name) => (
+            <option key={name}>{name}</option>
           ))}
         </Select>
       </Field>
-      {chosen?.placeholders.map((name) => (
-        <Field key={name} label={name}>
-          <Input
-            required
-            value={edited.variables[name] ?? ""}
-            onChange={(event) => change({ variables: { ...edited.variables, [name]: event.target.value } })}
-          />
-        </Field>
-      ))}
       {!edited.agent && (
         <>
           <Field label="Model" hint="As PROVIDER:ID. Leave it empty for the default.">

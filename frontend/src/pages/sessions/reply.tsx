@@ -4,7 +4,7 @@ import { useStored } from "@/lib/stored";
 import { Button } from "@/ui/button";
 import { Composer, type Input } from "./composer";
 import { type Conversation, textOf } from "./conversation";
-import { fieldsOf, type Options, OptionsButton, USUAL } from "./options";
+import { fieldsOf, type Options, OptionsButton, USUAL, Variables } from "./options";
 import { Bubble } from "./transcript";
 
 type Steer = { runId: string; after: number; text: string };
@@ -47,6 +47,7 @@ export function Reply({ sessionId, conversation }: { sessionId: string; conversa
         id={sessionId}
         placeholder={active ? "Steer it while it works" : "Reply"}
         onSend={send}
+        fields={!active && <Variables options={options} onChange={setOptions} />}
         options={!active && <OptionsButton options={options} onChange={setOptions} />}
         actions={active && <StopButton id={active.id} />}
       />

@@ -42,6 +42,16 @@ function ToItsSession({ id }: { id: string }) {
   );
 }
 
+/** How the run ended, in a line. */
+function gist({ output, error, finished_at }: Run): string {
+  const text = error?.detail ?? (typeof output === "string" ? output : output === null ? "" : JSON.stringify(output));
+  const [line] = text
+    .slice(0, 200)
+    .replace(/^[#\s]+|\*\*|`/g, "")
+    .split("\n");
+  return line || (finished_at ? "No reply" : "No reply yet");
+}
+
 function AllRuns() {
   const [search, change] = useQueryString();
   const filters = FILTERS.flatMap((name) => (search[name] ? [[name, search[name]] as const] : []));
@@ -90,13 +100,14 @@ function AllRuns() {
         columns={[
           {
             header: "Run",
-            cell: ({ session_id, agent, model, output, error }) => (
+            cell: (run) => (
               <>
-                <Link to={`/sessions/${session_id}`} className="row-link">
-                  {agent ?? model}
+                <Link to={`/sessions/${run.session_id}`} className="row-link">
+                  {gist(run)}
                 </Link>
                 <p className="truncate text-muted text-xs">
-                  {error?.detail ?? (typeof output === "string" && output.slice(0, 200))}
+                  <span className="lg:hidden">{costOf([run.usage])} · </span>
+                  {[run.parent_run_id && "Sub-agent", run.agent, run.model].filter(Boolean).join(" · ")}
                 </p>
               </>
             ),

@@ -30,10 +30,11 @@ export function SessionPage({ id }: { id: string }) {
   );
 }
 
-/** Keeps the end in view as it grows, unless the reader has scrolled up or is opening something. */
-function useFollowing() {
+/** Keeps the end in view as it grows, unless the reader has scrolled up or is opening something. A new run brings it back. */
+function useFollowing(runId: string | undefined) {
   const content = useRef<HTMLDivElement>(null);
   useEffect(() => {
+    if (!runId) return;
     const page = document.documentElement;
     let isFollowing = true;
     let lastTop = 0;
@@ -56,7 +57,7 @@ function useFollowing() {
       stop.abort();
       observer.disconnect();
     };
-  }, []);
+  }, [runId]);
   return content;
 }
 
@@ -67,7 +68,7 @@ function Thread({ session }: { session: Session }) {
   const init = { params: { path: { id: session.id } } };
   const enabled = Boolean(session.context?.compactions);
   const compactions = api.useQuery("get", "/v1/sessions/{id}/compactions", init, { enabled }).data?.data;
-  const content = useFollowing();
+  const content = useFollowing(conversation.latest?.id);
   const { me } = useViewer();
   return (
     <div ref={content} className="flex min-h-[calc(100dvh-3rem)] flex-col md:min-h-dvh">
@@ -76,7 +77,7 @@ function Thread({ session }: { session: Session }) {
         <Transcript conversation={conversation} draft={draft} compactions={compactions} />
         <Waiting waits={active?.waiting_on ?? []} />
       </div>
-      <div className="sticky bottom-0 z-10 mx-auto grid w-full max-w-3xl grid-cols-1 gap-2 bg-surface px-4 pb-4">
+      <div className="sticky bottom-0 z-10 mx-auto grid w-full max-w-3xl grid-cols-1 gap-2 bg-surface px-4 pb-4 shadow-[0_-8px_8px_var(--color-surface)]">
         {session.user === me.user && !session.parent_run_id ? (
           <Reply sessionId={session.id} conversation={conversation} />
         ) : (

@@ -5,7 +5,7 @@ import { useViewer } from "@/api/viewer";
 import { store } from "@/lib/stored";
 import { Notice } from "@/ui/notice";
 import { Composer, type Input } from "./composer";
-import { fieldsOf, OptionsButton, USUAL } from "./options";
+import { fieldsOf, OptionsButton, USUAL, Variables } from "./options";
 
 /** Begins a session, and goes to it. */
 export function Start({ agent, ...rest }: { agent?: string; suggestion?: string; autoFocus?: boolean }) {
@@ -22,6 +22,7 @@ export function Start({ agent, ...rest }: { agent?: string; suggestion?: string;
       id={rest.suggestion ? "first" : "new"}
       placeholder="Ask for something"
       onSend={start}
+      fields={<Variables options={options} onChange={setOptions} />}
       options={<OptionsButton options={options} onChange={setOptions} />}
       {...rest}
     />

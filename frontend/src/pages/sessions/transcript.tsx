@@ -2,6 +2,7 @@ import { clsx } from "clsx";
 import { LoaderCircle } from "lucide-react";
 import { Fragment, type ReactNode } from "react";
 import type { Schemas } from "@/api/client";
+import type { Draft } from "@/api/drafts";
 import { compact, duration } from "@/lib/format";
 import { Button } from "@/ui/button";
 import { Json } from "@/ui/code";
@@ -11,19 +12,29 @@ import { Failed, Loading } from "@/ui/states";
 import { pictureUrl } from "@/work/outcome";
 import { type Conversation, type Message, type Run, textOf } from "./conversation";
 import { costOf } from "./cost";
-import type { Draft } from "./draft";
 import { Fold } from "./fold";
 import { ToolCall } from "./tool-call";
 
 const ORIGINS: Record<string, string> = { child: "A sub-agent's report", repair: "Asked to repair its answer" };
 
-type Props = { conversation: Conversation; draft?: Draft | null; compactions?: Schemas["CompactionPublic"][] };
+type Compacted = Schemas["CompactionPublic"];
+type Props = { conversation: Conversation; draft?: Draft | null; compactions?: Compacted[] };
+
+/** Puts each compaction where it happened, which may be in the middle of a run. */
+function interleave(messages: Message[], compactions: Compacted[]): (Message | Compacted)[] {
+  const all: (Message | Compacted)[] = [...messages];
+  for (const compaction of compactions) {
+    const next = all.findIndex(({ created_at }) => Date.parse(created_at) > Date.parse(compaction.created_at));
+    all.splice(next < 0 ? all.length : next, 0, compaction);
+  }
+  return all;
+}
 
 export function Transcript({ conversation, draft, compactions = [] }: Props) {
   const { messages, runs, active, error, retry } = conversation;
   if (!conversation.isLoaded) return error ? <Failed error={error} retry={retry} /> : <Loading />;
   const oldestShown = conversation.hasEarlier ? runs.findIndex(({ id }) => id === messages.at(-1)?.run_id) : -1;
-  const inOrder = messages.toReversed();
+  const inOrder = interleave(messages.toReversed(), compactions);
   const lastSaid = messages.find(({ role }) => role === "assistant");
   const isStored = draft?.isComplete && lastSaid?.run_id === draft.runId && textOf(lastSaid) === draft.text;
   return (
@@ -36,26 +47,26 @@ export function Transcript({ conversation, draft, compactions = [] }: Props) {
       {(oldestShown < 0 ? runs : runs.slice(0, oldestShown + 1)).toReversed().map((run) => (
         <Fragment key={run.id}>
           {inOrder
-            .filter((message) => message.run_id === run.id)
-            .map((message) => (
-              <Entry key={message.id} message={message} conversation={conversation} />
-            ))}
-          {compactions
             .filter(({ run_id }) => run_id === run.id)
-            .map(({ id, tokens_before, tokens_after, summary }) => (
-              <Fold
-                key={id}
-                label={`Context compacted from ${compact(tokens_before)} to ${compact(tokens_after)} tokens`}
-              >
-                {summary}
-              </Fold>
-            ))}
+            .map((each) =>
+              "summary" in each ? (
+                <Compaction key={each.id} {...each} />
+              ) : (
+                <Entry key={each.id} message={each} conversation={conversation} />
+              ),
+            )}
           {run.finished_at && <Ending run={run} />}
         </Fragment>
       ))}
       {active && <Writing run={active} draft={isStored ? null : draft} />}
       <Failed error={error} retry={retry} />
     </>
+  );
+}
+
+function Compaction({ tokens_before, tokens_after, summary }: Compacted) {
+  return (
+    <Fold label={`Context compacted from ${compact(tokens_before)} to ${compact(tokens_after)} tokens`}>{summary}</Fold>
   );
 }
 

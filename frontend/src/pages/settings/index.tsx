@@ -8,6 +8,7 @@ import { Account } from "./account";
 import { Keys } from "./keys";
 import { Quotas } from "./quotas";
 import { Rules } from "./rules";
+import { Teams } from "./teams";
 import { Users } from "./users";
 import { WebhookPage } from "./webhook";
 import { Webhooks } from "./webhooks";
@@ -16,6 +17,7 @@ const PARTS = [
   { name: "keys", Part: Keys },
   { name: "rules", Part: Rules },
   { name: "users", Part: Users, isForAdmins: true },
+  { name: "teams", Part: Teams, isForAdmins: true },
   { name: "quotas", Part: Quotas, isForAdmins: true },
   { name: "webhooks", Part: Webhooks, isForAdmins: true },
   { name: "account", Part: Account },

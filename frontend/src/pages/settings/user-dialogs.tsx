@@ -68,7 +68,7 @@ export function UserDialog({ user, onClose }: { user: User } & Closable) {
   async function save() {
     const fields = { role: values.role, team: orNull(values.team) };
     await client.PATCH("/v1/users/{id}", { params: { path: { id: user.id } }, body: fields });
-    await refresh("/v1/users", "/v1/me");
+    await refresh("/v1/users", "/v1/teams", "/v1/me");
   }
   return (
     <FormDialog title={`Edit ${user.user}`} action="Save" onSubmit={save} onClose={onClose}>

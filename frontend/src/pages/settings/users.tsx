@@ -62,7 +62,7 @@ export function Users() {
     <>
       <Invitations />
       <Section
-        title="Users and teams"
+        title="Users"
         description="Your application's users appear on their first request. Invite people who sign in here."
         actions={invite}
       >

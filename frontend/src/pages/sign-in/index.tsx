@@ -22,7 +22,7 @@ export default function SignIn() {
       <Loaded query={methods}>
         {({ passwords, providers }) => (
           <>
-            <Providers providers={providers} query={{ next }} />
+            <Providers providers={providers} passwords={passwords} query={{ next }} />
             {passwords && (
               <form
                 className="grid grid-cols-1 gap-4"

@@ -45,7 +45,7 @@ export default function Invitation() {
           {team && `, in ${team}`}.
         </p>
       )}
-      <Providers providers={methods.data.providers} query={{ invitation: token }} />
+      <Providers {...methods.data} query={{ invitation: token }} />
       {methods.data.passwords && (
         <form
           className="grid grid-cols-1 gap-4"

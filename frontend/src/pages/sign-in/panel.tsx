@@ -19,12 +19,23 @@ export function Panel({ title, children }: { title: string; children: ReactNode 
   );
 }
 
-export function Providers({ providers, query }: { providers: Schemas["Provider"][]; query: Record<string, string> }) {
-  return providers.map(({ name, title, url }) => (
-    <a key={name} href={`${url}?${new URLSearchParams(query)}`} className={buttonClass()}>
-      Continue with {title}
-    </a>
-  ));
+type ProvidersProps = { providers: Schemas["Provider"][]; passwords: boolean; query: Record<string, string> };
+
+export function Providers({ providers, passwords, query }: ProvidersProps) {
+  return (
+    <>
+      {providers.map(({ name, title, url }) => (
+        <a key={name} href={`${url}?${new URLSearchParams(query)}`} className={buttonClass()}>
+          Continue with {title}
+        </a>
+      ))}
+      {passwords && providers.length > 0 && (
+        <p className="flex items-center gap-3 text-muted text-xs before:flex-1 before:border-t after:flex-1 after:border-t">
+          or
+        </p>
+      )}
+    </>
+  );
 }
 
 /** Only ever a path of ours, so that a link to sign in cannot lead on to another site. */

@@ -5,7 +5,6 @@ import io
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import reduce
 from typing import Any, cast, get_args
 from zoneinfo import ZoneInfo
 
@@ -61,9 +60,10 @@ async def report(
             *equal(UsageRecord, **only or {}),
         ]
         groups = summing.answer(session, summing.Question(where, columns, start, end, zone if "day" in by else None))
-        data = [_group(dict(zip(names, key, strict=True)), amounts) for key, amounts in groups.items()]
-        data.sort(key=lambda group: [((name := getattr(group, each)) is None, name) for each in by])
-        return UsageReport(data=data, total=reduce(Amounts.plus, groups.values(), NOTHING).usage)
+        order = [names.index(name) for name in by]
+        keys = sorted(groups, key=lambda key: [(not key[place], key[place] or "") for place in order])
+        total = Amounts._make(map(sum, zip(NOTHING, *groups.values(), strict=True)))
+        return UsageReport(data=[_group(names, key, groups[key]) for key in keys], total=total.usage)
 
     return await rt.db.scan(query)
 
@@ -78,9 +78,9 @@ def _by_id(session: Session, listing: Listing) -> list[Any]:
     return where
 
 
-def _group(key: dict[str, str | None], amounts: Amounts) -> UsageGroup:
-    fields = {name: value or None for name, value in key.items()} | amounts.usage_fields
-    if "tool" in key:
+def _group(names: Sequence[str], key: Sequence[str | None], amounts: Amounts) -> UsageGroup:
+    fields = {name: value or None for name, value in zip(names, key, strict=True)} | amounts.usage_fields
+    if "tool" in names:
         mean = round(amounts.tool_ms / amounts.timed_calls, 1) if amounts.timed_calls else None
         fields |= {"tool_errors": amounts.tool_errors, "tool_mean_ms": mean}
     return UsageGroup.model_validate(fields)

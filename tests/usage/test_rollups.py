@@ -1,7 +1,7 @@
 import asyncio
 import random
 from collections import Counter
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
@@ -9,14 +9,24 @@ import pytest
 from sqlalchemy import delete, select
 
 from app.core.db.statements import table_of
-from app.usage import erasure, feed, summing
+from app.usage import cubes, erasure, feed, periods, summing
 from app.usage.models import Rollup, UsageRecord
 from tests.usage.aids import owner_of, set_quota, store
 
 # Clocks change at 02:00 or at midnight, by an hour or by half, on days within these weeks.
 ZONES = ["UTC", "America/New_York", "Asia/Kathmandu", "Australia/Lord_Howe", "Pacific/Chatham", "America/Santiago"]
 WEEKS = [datetime(2026, month, day, tzinfo=UTC) for month, day in ((3, 6), (4, 2), (9, 4))]
-GROUPINGS = ["day", "day,model", "user", "day,team", "agent", "day,tool", "team,model,agent", "day,user,tool"]
+GROUPINGS = [
+    "day",
+    "day,model",
+    "user",
+    "day,team",
+    "agent",
+    "day,tool",
+    "team,model,agent",
+    "day,user,tool",
+    "day,team,model",
+]
 
 
 def some_moment(dice):
@@ -172,3 +182,16 @@ async def test_amounts_outlive_an_erasure_and_text_does_not(service, admin, monk
     for table in (Rollup, UsageRecord):
         rows = await rt.db.scan(lambda session, table=table: session.exec(select(table_of(table))).all())
         assert user.name not in str(rows)
+
+
+def test_a_local_day_shares_its_edges_with_its_neighbours():
+    zone, spans = ZoneInfo("Asia/Kathmandu"), (cubes.DAY, cubes.HOUR)
+    week = periods.days(*(periods.start_of(date(2026, 3, day), zone) for day in (1, 8)), zone)
+
+    pieces = {piece for _, start, end in week for piece, _ in cubes.cover(start, end, spans)}
+
+    assert Counter((span, until - since) for span, since, until in pieces) == {
+        (cubes.DAY, timedelta(days=1)): 7,
+        (cubes.HOUR, timedelta(hours=6)): 8,
+        (None, timedelta(minutes=15)): 8,
+    }

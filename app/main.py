@@ -19,7 +19,7 @@ from app.policy.options import Options
 from app.runs.context.transforms import Transforms
 from app.runs.providers import Providers
 from app.runs.skills.folders import OperatorSkills
-from app.work import sweeper
+from app.work import frozen, sweeper
 from app.work.presence import Presence
 from app.worker.service import working
 
@@ -48,6 +48,8 @@ async def open_process(
         rt.shared(Providers).check_default()
         await rt.shared(Presence).start()
         await rt.shared(Watcher).start()
+        if settings.on_postgres:
+            rt.every(settings.lease_seconds / 2, lambda: frozen.end_their_transactions(rt))
         if worker:
             await stack.enter_async_context(working(rt))
         else:

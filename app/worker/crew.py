@@ -72,8 +72,12 @@ class Crew:
         for table in (Call, Run):
             limit = max(min(self._room, _STARTS_AT_ONCE), 0)
             found = await sweeper.queued(self._rt, table, before=now() - older_than, limit=limit + 1)
+            self._turned_work_away |= len(found) > self._room
+            # Work stays queued until its claim commits. Claiming it at every sweep would slow a slow database further.
+            begun = set(self._tasks.values())
             for id, user_id in found:
-                self.start(str(table.__tablename__), id, user_id)
+                if id not in begun:
+                    self.start(str(table.__tablename__), id, user_id)
 
     async def _stop_ended_runs(self) -> None:
         """In case the message of a cancel was lost."""

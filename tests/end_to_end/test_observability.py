@@ -1,12 +1,14 @@
 import json
 import signal
 
+import httpx
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from prometheus_client.parser import text_string_to_metric_families
 from starlette.requests import Request
 from starlette.responses import Response
 
 from tests.providers import Call, Say
+from tests.support.client import http_client
 from tests.support.http import serving
 from tests.vendor import Vendor
 from tests.vendor.oauth import OAuth, connect_with_consent
@@ -50,6 +52,8 @@ async def test_a_run_shows_in_logs_metrics_and_one_trace_without_its_content(dep
         run = await user.settled(accepted.json())
         done = await scrape(prometheus)
         await prometheus.get("/v1/runs", expect=401)
+        async with http_client(transport=httpx.AsyncHTTPTransport(local_address="127.0.0.2")) as no_proxy:
+            direct = await no_proxy.get(f"{service.url}/v1/runs", headers={"X-Forwarded-For": "192.0.2.7"})
         await service.kill(signal.SIGTERM)
 
     assert (waiting["deputize_approvals_pending",], waiting["deputize_runs", "awaiting_approval"]) == (1, 1)
@@ -60,6 +64,8 @@ async def test_a_run_shows_in_logs_metrics_and_one_trace_without_its_content(dep
     lines = [json.loads(line) for line in service.log.read_text().splitlines() if line.startswith("{")]
     [logged] = [line for line in lines if line.get("request_id") == accepted.headers["x-request-id"]]
     assert (logged["route"], logged["status"], logged["client"]) == ("/v1/runs", 202, "192.0.2.7")
+    [logged] = [line for line in lines if line.get("request_id") == direct.headers["x-request-id"]]
+    assert logged["client"] == "127.0.0.2"
     assert any(line.get("run_id") == run["id"] for line in lines)
 
     batches = [ExportTraceServiceRequest.FromString(body) for body in exported]

@@ -74,6 +74,7 @@ async def _measure(rows: Sequence[str], options: Options) -> None:
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
     findings: list[Finding] = []
     async with open_stage(options) as stage:
+        machine = report.describe_machine(await stage.postgres.version() if stage.postgres else None)
         try:
             for name in rows:
                 print(name, file=sys.stderr, flush=True)
@@ -82,7 +83,7 @@ async def _measure(rows: Sequence[str], options: Options) -> None:
                 say(f"Took {time.monotonic() - began:.0f} s")
         finally:
             if findings:
-                print(report.render(findings, report.describe_machine()), flush=True)
+                print(report.render(findings, machine), flush=True)
 
 
 def main() -> int:

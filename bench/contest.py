@@ -76,7 +76,8 @@ class _CpuMeter:
 
 async def compare(stage: Stage, contenders: Sequence[Contender], *, at_once: int, calls_each: int) -> list[Score]:
     """The MCP server must get exactly `calls_each` calls for each operation, so nobody gains by a cache."""
-    seconds, scores = stage.options.seconds, [Score(contender) for contender in contenders]
+    scores = [Score(contender) for contender in contenders]
+    seconds = stage.options.seconds if at_once > 1 else stage.options.seconds / 2  # A lone caller needs no ramp.
     for contender in contenders:
         await contender.window(0, 1)  # The first of all may import a good deal.
         await contender.window(min(seconds, 1), at_once)

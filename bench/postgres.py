@@ -33,10 +33,13 @@ class DurableServers(Servers):
         finally:
             await self._execute(f"DROP DATABASE {name} WITH (FORCE)")
 
-    async def _execute(self, statement: str) -> None:
+    async def version(self) -> str:
+        return str(await self._execute("SHOW server_version")).split()[0]
+
+    async def _execute(self, statement: str) -> object:
         connection = await asyncpg.connect(self.postgres_url)
         try:
-            await connection.execute(statement)
+            return await connection.fetchval(statement)
         finally:
             await connection.close()
 

@@ -34,17 +34,20 @@ class Finding:
 
 
 def _table(rows: Sequence[Mapping[str, str]]) -> str:
-    columns = list(dict.fromkeys(column for row in rows for column in row))
+    columns = [
+        name for name in dict.fromkeys(name for row in rows for name in row) if any(row.get(name) for row in rows)
+    ]
     lines = [f"| {' | '.join(row.get(column, '') for column in columns)} |" for row in rows]
     return "\n".join([f"| {' | '.join(columns)} |", "|---" * len(columns) + "|", *lines])
 
 
-def describe_machine() -> str:
+def describe_machine(postgres: str | None) -> str:
     model = re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text())
     gigabytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
     return (
         f"{len(os.sched_getaffinity(0))} cores of {model[1] if model else platform.machine()}, {gigabytes:.0f} GB, "
         f"Linux, Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}"
+        f"{f', PostgreSQL {postgres}' if postgres else ''}. The load average at the start was {os.getloadavg()[0]:.1f}."
     )
 
 

@@ -17,7 +17,7 @@ _TABLES = ("sessions", "runs", "calls", "approvals", "usage_records", "ledger_en
 _USERS, _GATEWAY_CALLS_EACH = 4, 21
 _CALLS = _USERS * (_GATEWAY_CALLS_EACH + 4)
 _PAGE = 50
-_LEAST_SAMPLES, _MOST_SAMPLES, _SECONDS_A_ROUTE = 3, 15, 0.5
+_LEAST_SAMPLES, _SECONDS_A_ROUTE, _SECONDS_IF_NEAR = 3, 0.3, 3
 
 
 @dataclass(frozen=True)
@@ -138,9 +138,12 @@ async def _fill(stage: Stage, storage: Storage, copies: int) -> _History:
 
 
 async def _medians(route: _Route, histories: Sequence[_History]) -> list[float]:
-    """Asks the two in turn. The first answer of each is left out."""
-    samples: list[list[float]] = []
-    enough_at = time.monotonic() + _SECONDS_A_ROUTE
-    while len(samples) <= (_MOST_SAMPLES if time.monotonic() < enough_at else _LEAST_SAMPLES):
+    """Asks the two in turn, and for longer while their ratio is near the target. The first answers are left out."""
+    samples = [[await history.milliseconds(route) for history in histories]]
+    began = time.monotonic()
+    while True:
         samples.append([await history.milliseconds(route) for history in histories])
-    return [statistics.median(times) for times in zip(*samples[1:], strict=True)]
+        before, after = (statistics.median(times) for times in zip(*samples[1:], strict=True))
+        seconds = _SECONDS_IF_NEAR if 1.25 < after / before < 3 else _SECONDS_A_ROUTE
+        if len(samples) > _LEAST_SAMPLES and time.monotonic() > began + seconds:
+            return [before, after]

@@ -70,6 +70,12 @@ def survey(rt: Runtime, session: Session, call: Call) -> Clearance | Stopped:
     return Clearance(subject, verdict, approval is not None and _covers(approval, subject, verdict))
 
 
+def presume(rt: Runtime, session: Session, subject: Subject) -> Clearance | None:
+    """For a new call, from what its caller has just read. The claim checks it all, and a refusal needs a survey."""
+    verdict = verdicts.decide(rt, session, subject, None)
+    return None if verdict.effect == "deny" else Clearance(subject, verdict, approved=False)
+
+
 def subject_of(session: Session, call: Call) -> Subject | Stopped:
     user = session.get(User, call.user_id)
     if user is None or user.disabled:

@@ -10,7 +10,7 @@ from sqlmodel import col, select
 
 from app.auth.principal import Principal
 from app.calls import records
-from app.calls.clearance import argument_faults
+from app.calls.clearance import Clearance, argument_faults, presume
 from app.calls.errand import Errand
 from app.calls.models import TOOLS_CALL, WAITING, Call
 from app.calls.schemas import CallCreate, CallPublic
@@ -18,14 +18,15 @@ from app.calls.service import carry_out
 from app.catalog import service as catalog
 from app.catalog.service import ToolInfo
 from app.connections import service as connections
-from app.connections.models import Connection
 from app.core import tracing
 from app.core.db.listing import Listing, equal, page
+from app.core.db.models import Owner
 from app.core.db.session import Session
 from app.core.db.transaction import Tx
 from app.core.errors import Conflict, Invalid, NotFound
 from app.core.runtime import Runtime
 from app.core.shapes import Page
+from app.policy.service import Subject
 from app.upstream.exchange import Json
 from app.work import leases, watching
 from app.work.leases import LeaseLost
@@ -40,33 +41,31 @@ async def create(
     id: str,
     method: str = TOOLS_CALL,
     on_progress: Callable[[Json], None] | None = None,
-    connection: Connection | None = None,
+    presumed: Clearance | None = None,
 ) -> Call:
-    """Returns when the call has ended or waits for a person. If `id` exists, that call is the one.
-
-    `connection` is the one that the tool's name gives, if the caller has just read it.
-    """
+    """Returns when the call has ended or waits for a person. If `id` exists, that call is the one."""
     principal.require("tools")
     owner = principal.acting()
     call = await rt.db.get(Call, id)
     if call is None:
-        connection, tool = await _resolve(rt, owner.user_id, body, method, connection)
+        subject = presumed.subject if presumed else await _resolve(rt, owner, body, method)
+        if faults := argument_faults(subject.tool, body.arguments):
+            raise Invalid("invalid_arguments", faults)
+        presumed = presumed or await rt.db.read(lambda session: presume(rt, session, subject))
         draft = Call(
             id=id,
             status="running",
             holder=rt.shared(Presence).id,
             traceparent=tracing.traceparent(),
             patience=body.expires_in or rt.settings.approval_seconds,
-            connection_id=connection.id,
+            connection_id=subject.connection.id,
             method=method,
             tool=body.tool,
             arguments=body.arguments,
             meta=body.metadata,
             **owner.columns,
         )
-        errand = Errand(
-            rt, draft, stored=False, on_progress=on_progress, fitting=(tool.digest, body.arguments) if tool else None
-        )
+        errand = Errand(rt, draft, stored=False, on_progress=on_progress, presumed=presumed)
         call = await _until_a_person_is_needed(errand)
     return await settled(rt, call, seconds=rt.settings.call_timeout_seconds)
 
@@ -138,28 +137,22 @@ async def _until_a_person_is_needed(errand: Errand) -> Call:
     return going.result() if going.done() else errand.call
 
 
-async def _resolve(
-    rt: Runtime, user_id: str, body: CallCreate, method: str, connection: Connection | None
-) -> tuple[Connection, ToolInfo | None]:
+async def _resolve(rt: Runtime, owner: Owner, body: CallCreate, method: str) -> Subject:
     """Refuses, before anything is stored, a call that could never be made."""
     name, dot, own_name = body.tool.partition(".")
     if not (name and dot and own_name):
         raise Invalid("invalid_tool_name", "Name the tool as CONNECTION.TOOL, such as `tracker.list_issues`.")
-    connection = connection or await connections.named(rt, user_id, name)
+    connection = await connections.named(rt, owner.user_id, name)
     if connection is None:
         raise NotFound("unknown_connection", f"There is no connection `{name}`. GET /v1/connections lists them.")
     if connection.status == "disabled":
         raise Conflict("connection_disabled", f"`{name}` is disabled. Enable it with PATCH /v1/connections/{{id}}.")
-    tool = None
-    if method == TOOLS_CALL:
-        tool = await catalog.find(rt, connection, own_name)
-        if tool is None:
-            alike = difflib.get_close_matches(own_name, await catalog.tools(rt, connection), n=1)
-            hint = f"Did you mean `{alike[0]}`?" if alike else f"GET /v1/connections/{connection.id}/tools lists them."
-            raise NotFound("unknown_tool", f"`{name}` has no tool `{own_name}`. {hint}")
-        if faults := argument_faults(tool, body.arguments):
-            raise Invalid("invalid_arguments", faults)
-    return connection, tool
+    tool = await catalog.find(rt, connection, own_name) if method == TOOLS_CALL else ToolInfo.reading(method)
+    if tool is None:
+        alike = difflib.get_close_matches(own_name, await catalog.tools(rt, connection), n=1)
+        hint = f"Did you mean `{alike[0]}`?" if alike else f"GET /v1/connections/{connection.id}/tools lists them."
+        raise NotFound("unknown_tool", f"`{name}` has no tool `{own_name}`. {hint}")
+    return Subject(owner, connection, tool, body.arguments)
 
 
 def _visible_to(principal: Principal) -> ColumnElement[bool]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from app.calls.built_in import BuiltIn
+from app.calls.clearance import Clearance
 from app.calls.models import Call
 from app.core import tracing
 from app.core.db.stored import copy_of
@@ -27,8 +28,8 @@ class Errand:
     built_in: BuiltIn | None = None
     timeout: float | None = None
     """The run's own limit for this tool. It can only shorten the operator's."""
-    fitting: tuple[str, object] | None = None
-    """A tool's digest and the arguments that were last found to fit it."""
+    presumed: Clearance | None = None
+    """Saves a new call, whose arguments have been checked against its tool, the first survey."""
     suspended: bool = False
     asked_for_input: asyncio.Event = field(default_factory=asyncio.Event)
     turned_away: int = 0

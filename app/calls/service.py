@@ -16,7 +16,6 @@ from app.calls.built_in import BuiltIn
 from app.calls.clearance import Clearance, Stopped, argument_faults, survey
 from app.calls.errand import Errand
 from app.calls.models import Call
-from app.catalog.service import ToolInfo
 from app.connections.line import Line, NeedsAuthorization, open_line
 from app.core.db.transaction import Tx
 from app.core.errors import Unavailable
@@ -60,12 +59,13 @@ async def _try_once(errand: Errand) -> None:
     if leases.ran_out(call):
         return await errand.change(outcomes.wait_ran_out)
 
-    clearance = await rt.db.read(lambda session: survey(rt, session, call))
+    presumed, errand.presumed = errand.presumed, None
+    clearance = presumed or await rt.db.read(lambda session: survey(rt, session, call))
     if isinstance(clearance, Stopped):
         return await errand.change(partial(_end, clearance))
     if call.unfiltered is not None:
         return await executing.release_result(errand, clearance)
-    if faults := _faults(errand, clearance.subject.tool):
+    if not presumed and (faults := argument_faults(clearance.subject.tool, call.arguments)):
         return await errand.change(partial(_end, Stopped("failed", "invalid_arguments", faults)))
     if not call.has_begun and (reason := await rt.shared(Hooks).before_tool(clearance.for_hooks(call))):
         return await errand.change(partial(_end, Stopped("denied", "blocked", f"The call was denied. {reason}")))
@@ -79,12 +79,6 @@ async def _try_once(errand: Errand) -> None:
     going = _claim_and_send(errand, clearance, route)
     # Once a write is claimed, neither a cancelled run nor a shutdown may keep us from learning its outcome.
     return await (going if _is_read_only(errand, clearance) else rt.to_the_end(going))
-
-
-def _faults(errand: Errand, tool: ToolInfo) -> str | None:
-    digest, arguments = errand.fitting or (None, None)
-    is_checked = digest == tool.digest and arguments is errand.call.arguments
-    return None if is_checked else argument_faults(tool, errand.call.arguments)
 
 
 async def _open_route(errand: Errand, clearance: Clearance) -> Route:

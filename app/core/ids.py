@@ -1,4 +1,4 @@
-import secrets
+import os
 import time
 from datetime import UTC, datetime
 
@@ -9,7 +9,7 @@ def new_id(prefix: str) -> str:
     """An id that sorts by age, so that it is also a list's order and cursor."""
     global _last_tick
     _last_tick = max(time.time_ns() // 1000, _last_tick + 1)
-    return f"{prefix}_{_last_tick:014x}{secrets.token_hex(8)}"
+    return f"{prefix}_{_last_tick:014x}{os.urandom(8).hex()}"
 
 
 def first_id_at(prefix: str, seconds: float) -> str:

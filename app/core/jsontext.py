@@ -5,19 +5,29 @@ import math
 import re
 from typing import Any, TypeVar, cast
 
+from pydantic_core import from_json
+
 T = TypeVar("T")
 
+_ENCODER = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, allow_nan=False)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def dumps(value: Any) -> str:
-    return json.dumps(value, separators=(",", ":"), ensure_ascii=False, allow_nan=False)
+    return _ENCODER.encode(value)
+
+
+def loads(text: str) -> Any:
+    try:
+        return from_json(text, cache_strings="keys")
+    except ValueError:  # The quick parser gives up at 200 levels, and on half of a pair.
+        return json.loads(text)
 
 
 def clean(value: T) -> T:
     """Replaces the two things that Python reads and JSON in UTF-8 cannot carry: lone surrogates, NaN or infinity."""
     try:
-        dumps(value).encode()
+        (value if isinstance(value, str) else dumps(value)).encode()
     except ValueError:
         return cast(T, _mend(value))
     return value

@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 
 from app.calls import direct
+from app.calls.clearance import Clearance, presume
 from app.calls.models import Call
 from app.calls.schemas import CallCreate
 from app.catalog.service import ToolInfo
@@ -16,7 +17,6 @@ from app.gateway.callers import Caller
 from app.gateway.holding import Hold
 from app.gateway.questions import State
 from app.gateway.request import Request
-from app.policy import service as policy
 from app.policy.service import Subject
 from app.upstream.exchange import Json
 
@@ -29,11 +29,10 @@ async def call(request: Request, connection: Connection, tool: ToolInfo, argumen
     rt, caller = request.rt, request.caller
     fingerprint = uncollected.fingerprint(caller.user_id, connection.id, tool.method, tool.name, arguments)
     if state := State.of(request, fingerprint):
-        id, is_kept = state.call_id, False
+        id, is_kept, presumed = state.call_id, False, None
     else:
-        id, is_kept = await _choose_id(
-            caller, Subject(caller.principal.acting(), connection, tool, arguments), fingerprint
-        )
+        subject = Subject(caller.principal.acting(), connection, tool, arguments)
+        id, is_kept, presumed = await _choose_id(caller, subject, fingerprint)
 
     def give_up() -> None:
         rt.spawn(_cancel_if_wanted(request, id))
@@ -45,7 +44,7 @@ async def call(request: Request, connection: Connection, tool: ToolInfo, argumen
         on_progress = request.report if request.progress_token is not None else None
         body = _body(caller, connection, tool, arguments)
         made = await direct.create(
-            rt, caller.principal, body, id=id, method=tool.method, on_progress=on_progress, connection=connection
+            rt, caller.principal, body, id=id, method=tool.method, on_progress=on_progress, presumed=presumed
         )
     if made.finished_at and not (is_kept or state):
         return made
@@ -64,19 +63,19 @@ def _body(caller: Caller, connection: Connection, tool: ToolInfo, arguments: Jso
     return CallCreate(tool=f"{connection.name}.{tool.name}", arguments=arguments, metadata=metadata)
 
 
-async def _choose_id(caller: Caller, subject: Subject, fingerprint: str) -> tuple[str, bool]:
+async def _choose_id(caller: Caller, subject: Subject, fingerprint: str) -> tuple[str, bool, Clearance | None]:
     """A call that will wait has its id settled first, so that repeats which arrive together make one approval."""
     rt = caller.rt
 
-    def look(session: Session) -> tuple[str | None, bool]:
-        earlier = uncollected.find(session, fingerprint)
-        is_cut_off = subject.connection.status != "connected"
-        return earlier, earlier is not None or is_cut_off or policy.decide(rt, session, subject).effect == "ask"
+    def look(session: Session) -> tuple[str | None, Clearance | None]:
+        return uncollected.find(session, fingerprint), presume(rt, session, subject)
 
-    earlier, waits = await rt.db.read(look)
-    if earlier or not waits:
-        return earlier or new_id("call"), waits
-    return await uncollected.keep(rt, caller.user_id, fingerprint, new_id("call")), True
+    earlier, presumed = await rt.db.read(look)
+    if earlier:
+        return earlier, True, None
+    if subject.connection.status == "connected" and not (presumed and presumed.needs_approval):
+        return new_id("call"), False, presumed
+    return await uncollected.keep(rt, caller.user_id, fingerprint, new_id("call")), True, None
 
 
 async def _cancel_if_wanted(request: Request, id: str) -> None:

@@ -17,8 +17,9 @@ def wrap(rt: Runtime, api: ASGIApp) -> ASGIApp:
     rt.shared(Switchboard)
     rt.every(_TIDY_SECONDS, partial(_tidy, rt))
     oauth = routes.application(rt)
-    http = CORSMiddleware(
-        partial(streamable.serve, rt),
+    plain = partial(streamable.serve, rt)
+    from_a_page = CORSMiddleware(
+        plain,
         allow_origin_regex=admission.allowed_origins(rt.settings),
         allow_methods=["GET", "POST", "DELETE"],
         allow_headers=["*"],
@@ -28,6 +29,7 @@ def wrap(rt: Runtime, api: ASGIApp) -> ASGIApp:
     async def door(scope: Scope, receive: Receive, send: Send) -> None:
         path = scope.get("path", "")
         if path == "/mcp" or path.startswith("/mcp/"):
+            http = from_a_page if any(name == b"origin" for name, _ in scope["headers"]) else plain
             await (http(scope, receive, send) if scope["type"] == "http" else sockets.serve(rt, scope, receive, send))
         elif scope["type"] == "http" and path.startswith(routes.PATHS):
             await oauth(scope, receive, send)

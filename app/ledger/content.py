@@ -49,9 +49,7 @@ def digest(salt: str, name: str, value: Any) -> str:
         written = _write(value)
     except (ValueError, TypeError):
         written = _write(plain(value, exact=False))
-    keyed = hmac.new(bytes.fromhex(salt), f"{name}\0".encode(), "sha256")
-    keyed.update(written)
-    return keyed.hexdigest()
+    return hmac.digest(bytes.fromhex(salt), b"%b\0%b" % (name.encode(), written), "sha256").hex()
 
 
 def _write(value: Any) -> bytes:

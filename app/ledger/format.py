@@ -22,6 +22,7 @@ Line = dict[str, Any]
 """An entry or a checkpoint."""
 
 _SIGNATURE = re.compile("[0-9a-f]{128}")
+_COMPACT = json.JSONEncoder(separators=(",", ":"))
 _SORTED = json.JSONEncoder(separators=(",", ":"), sort_keys=True, ensure_ascii=False)
 
 
@@ -95,7 +96,7 @@ def timestamp(moment: datetime) -> str:
 
 def write_line(line: Line) -> str:
     """In ASCII, which survives whatever encoding the file is later saved in."""
-    return json.dumps(line, separators=(",", ":"))
+    return _COMPACT.encode(line)
 
 
 def read_line(text: str) -> Line | None:

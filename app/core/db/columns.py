@@ -1,6 +1,5 @@
 """Column types that behave alike on SQLite and PostgreSQL."""
 
-import json
 from typing import Any
 
 from sqlalchemy import Dialect, Float, Text, TypeDecorator
@@ -27,7 +26,7 @@ class JsonText(TypeDecorator[Any]):
         return text
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
-        return None if value is None else json.loads(value)
+        return None if value is None else jsontext.loads(value)
 
 
 class FreeText(TypeDecorator[str]):

@@ -6,14 +6,19 @@ SQLAlchemy only compiles it, and the driver runs it. On PostgreSQL the round tri
 
 import sqlite3
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import UTC, datetime
 from functools import cached_property
+from operator import itemgetter
 from typing import Any
 
 from sqlalchemy import Connection, Dialect, Table
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.sql.util import find_tables
+from sqlalchemy.types import TypeEngine
+from sqlmodel.sql.sqltypes import UTCDateTime
 
 Values = Mapping[str, Any]
+Convert = Callable[[Any], Any]
 
 
 class Prepared:
@@ -54,20 +59,22 @@ class _Compiled:
     def __init__(self, statement: Any, dialect: Dialect, names: Sequence[str]) -> None:
         compiled = statement.compile(dialect=dialect, column_keys=list(names))
         self.sql: str = compiled.string
-        self._order: list[str] = compiled.positiontup
-        binds = [compiled.binds[name] for name in self._order]
-        fixed = {name: bind.value for name, bind in zip(self._order, binds, strict=True) if not bind.required}
+        order: list[str] = compiled.positiontup
+        binds = [compiled.binds[name] for name in order]
+        fixed = {name: bind.value for name, bind in zip(order, binds, strict=True) if not bind.required}
         defaults = {column.key: column.default.arg for column in compiled.insert_prefetch}
         self._fixed = {name: value for name, value in (fixed | defaults).items() if name not in names}
-        self._writers = _numbered(bind.type.dialect_impl(dialect).bind_processor(dialect) for bind in binds)
+        self._in_order = itemgetter(*order) if len(order) > 1 else lambda given: [given[name] for name in order]
+        self._writers = _numbered(_writer(bind.type, dialect) for bind in binds)
         columns = getattr(statement, "exported_columns", ())
-        self.readers = _numbered(each.type.dialect_impl(dialect).result_processor(dialect, None) for each in columns)
+        self.readers = _numbered(_reader(each.type, dialect) for each in columns)
 
     def bind(self, values: Values) -> list[Any]:
         given = {**self._fixed, **values} if self._fixed else values
-        bound = [given[name] for name in self._order]
+        bound = list(self._in_order(given))
         for place, write in self._writers:
-            bound[place] = write(bound[place])
+            if (value := bound[place]) is not None:
+                bound[place] = write(value)
         return bound
 
     def read(self, row: Sequence[Any]) -> list[Any]:
@@ -78,5 +85,22 @@ class _Compiled:
         return values
 
 
-def _numbered(processors: Iterable[Callable[[Any], Any] | None]) -> list[tuple[int, Callable[[Any], Any]]]:
-    return [(place, processor) for place, processor in enumerate(processors) if processor]
+def _writer(kind: TypeEngine[Any], dialect: Dialect) -> Convert | None:
+    return _write_time if isinstance(kind, UTCDateTime) else kind.dialect_impl(dialect).bind_processor(dialect)
+
+
+def _reader(kind: TypeEngine[Any], dialect: Dialect) -> Convert | None:
+    return _read_time if isinstance(kind, UTCDateTime) else kind.dialect_impl(dialect).result_processor(dialect, None)
+
+
+def _write_time(time: datetime) -> str:
+    """As SQLAlchemy stores it."""
+    return time.astimezone(UTC).isoformat(" ", "microseconds")[:26]
+
+
+def _read_time(stored: str) -> datetime:
+    return datetime.fromisoformat(stored + "Z")
+
+
+def _numbered(conversions: Iterable[Convert | None]) -> list[tuple[int, Convert]]:
+    return [(place, convert) for place, convert in enumerate(conversions) if convert]

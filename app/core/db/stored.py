@@ -63,6 +63,7 @@ class Layout(Generic[S]):
         self.names = tuple(select(model).selected_columns.keys())
         for name in self.names:
             type.__setattr__(model, name, _OnClassOnly(getattr(model, name)))
+        type.__setattr__(model, "__init__", Stored.__init__)  # SQLAlchemy has wrapped it.
         self.key = tuple(self.table.primary_key.columns.keys())
         fields = model.model_fields
         self.factories: list[tuple[str, Any]] = [(n, f.default_factory) for n, f in fields.items() if f.default_factory]

@@ -14,6 +14,8 @@ from app.core.outbound.transport import GuardedTransport
 
 MAX_REPLY_BYTES = 32 * 1024 * 1024
 
+# Node and uvicorn hang up after five idle seconds. A write that crosses their goodbye would be left unknown.
+_KEEP_ALIVE_SECONDS = 4
 _TIMEOUT = httpx2.Timeout(30, connect=10)
 _NO_COOKIES = DefaultCookiePolicy(allowed_domains=[])
 
@@ -27,7 +29,7 @@ class Outbound:
         self.max_reply_bytes = max_reply_bytes
         self._policy = Policy(allow_hosts)
         self._dialer = Dialer(self._policy, resolver or SystemResolver())
-        self._connections = Connections(self._dialer)
+        self._connections = Connections(self._dialer, keep_alive_seconds=_KEEP_ALIVE_SECONDS)
         self.transport = GuardedTransport(self._connections, max_reply_bytes)
 
     def client(self, **options: Any) -> httpx2.AsyncClient:

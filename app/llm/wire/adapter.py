@@ -16,6 +16,7 @@ from app.llm.providers import Target
 from app.llm.reply import Reply
 from app.llm.wire import clients, failures
 from app.llm.wire.history import to_messages
+from app.llm.wire.pool import create_pool
 from app.llm.wire.request import to_parameters, to_settings
 from app.llm.wire.response import Deltas, to_entry, to_tokens
 
@@ -25,7 +26,7 @@ _MAX_CACHED_MODELS = 256
 class Adapter:
     def __init__(self, stall_seconds: float) -> None:
         self._stall_seconds = stall_seconds
-        self._pool = clients.create_pool(stall_seconds)
+        self._pool = create_pool(stall_seconds)
         self._factories: dict[str, clients.ModelFactory] = {}
         self._models: dict[str, Model] = {}
         self._building = asyncio.Lock()

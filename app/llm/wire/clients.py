@@ -4,38 +4,18 @@ Each SDK is imported only when its provider is first used. Call these functions 
 """
 
 import re
-import ssl
 from collections.abc import Callable
-from functools import cache
 from typing import Any
-from urllib.request import getproxies
 
 import httpx2
 from pydantic_ai.models import Model
 
 from app.llm.providers import Target
-from app.llm.wire.pool import IDLE, KEEP_ALIVE_SECONDS, OneEach
+from app.llm.wire.pool import ssl_context
 
 ModelFactory = Callable[[str], Model]
 
-_CONNECT_SECONDS = 15
 _OPENAI_MODEL = re.compile(r"(ft:)?(gpt-(?!oss)|chatgpt|o\d)")
-
-
-@cache
-def _ssl_context() -> ssl.SSLContext:
-    return httpx2.create_ssl_context()
-
-
-def create_pool(stall_seconds: float) -> httpx2.AsyncClient:
-    return httpx2.AsyncClient(
-        # A client with a transport of ours would ignore HTTPS_PROXY.
-        transport=None if getproxies().keys() - {"no"} else OneEach(_ssl_context()),
-        verify=_ssl_context(),
-        # Each stream holds a connection for its whole reply, and the worker already bounds how many run.
-        limits=httpx2.Limits(max_connections=None, max_keepalive_connections=IDLE, keepalive_expiry=KEEP_ALIVE_SECONDS),
-        timeout=httpx2.Timeout(stall_seconds + _CONNECT_SECONDS, connect=_CONNECT_SECONDS),
-    )
 
 
 def connect(target: Target, pool: httpx2.AsyncClient) -> ModelFactory:
@@ -100,12 +80,12 @@ def _google(target: Target, pool: httpx2.AsyncClient) -> ModelFactory:
     from pydantic_ai.providers.google import GoogleProvider
 
     # Without a context, the SDK reads the CA bundle for clients of its own that it never uses.
-    tls = {"verify": _ssl_context(), "ssl": _ssl_context()}
+    tls = {"verify": ssl_context(), "ssl": ssl_context()}
     options = HttpOptions(
         base_url=target.url,
         api_version="v1beta",
         httpx_async_client=pool,
-        client_args={"verify": _ssl_context()},
+        client_args={"verify": ssl_context()},
         async_client_args=tls,
     )
     provider = GoogleProvider(client=Client(vertexai=False, api_key=target.key, http_options=options))

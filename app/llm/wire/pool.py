@@ -1,66 +1,44 @@
-"""Connections to the model providers.
-
-httpcore2's pool looks at every connection for every request, which blocks the loop for seconds when a thousand
-streams begin together. Here each request has a pool of one to itself, and hands it on when its reply ends.
-"""
+"""Connections to the model providers."""
 
 import ssl
-from collections.abc import AsyncIterator, Awaitable, Callable
-from functools import partial
-from typing import cast
+from functools import cache
+from urllib.request import getproxies
 
 import httpx2
 
-IDLE = 100
-KEEP_ALIVE_SECONDS = 30
+from app.core.outbound.connections import Connections
+from app.core.outbound.dialer import Dialer, SystemResolver
+from app.core.outbound.policy import Destination, Policy
+from app.core.outbound.transport import GuardedTransport
 
-_ONE = httpx2.Limits(max_connections=1, keepalive_expiry=KEEP_ALIVE_SECONDS)
-
-
-class OneEach(httpx2.AsyncBaseTransport):
-    def __init__(self, tls: ssl.SSLContext) -> None:
-        self._tls = tls
-        self._idle: dict[bytes, list[httpx2.AsyncHTTPTransport]] = {}
-        self._open: set[httpx2.AsyncHTTPTransport] = set()
-
-    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        idle = self._idle.setdefault(request.url.netloc, [])
-        pool = idle.pop() if idle else httpx2.AsyncHTTPTransport(verify=self._tls, limits=_ONE)
-        self._open.add(pool)
-        try:
-            response = await pool.handle_async_request(request)
-        except BaseException:
-            await self._close(pool)
-            raise
-        response.stream = _Body(cast(httpx2.AsyncByteStream, response.stream), partial(self._hand_on, pool, idle))
-        return response
-
-    async def aclose(self) -> None:
-        for pool in list(self._open):
-            await self._close(pool)
-
-    async def _hand_on(self, pool: httpx2.AsyncHTTPTransport, idle: list[httpx2.AsyncHTTPTransport]) -> None:
-        if len(idle) < IDLE:
-            idle.append(pool)
-        else:
-            await self._close(pool)
-
-    async def _close(self, pool: httpx2.AsyncHTTPTransport) -> None:
-        self._open.discard(pool)
-        await pool.aclose()
+_CONNECT_SECONDS = 15
+_KEEP_ALIVE_SECONDS = 30
 
 
-class _Body(httpx2.AsyncByteStream):
-    def __init__(self, body: httpx2.AsyncByteStream, when_closed: Callable[[], Awaitable[None]]) -> None:
-        self._body = body
-        self._when_closed = [when_closed]
+@cache
+def ssl_context() -> ssl.SSLContext:
+    return httpx2.create_ssl_context()
 
-    def __aiter__(self) -> AsyncIterator[bytes]:
-        return aiter(self._body)
+
+def create_pool(stall_seconds: float) -> httpx2.AsyncClient:
+    timeout = httpx2.Timeout(stall_seconds + _CONNECT_SECONDS, connect=_CONNECT_SECONDS)
+    if not getproxies().keys() & {"http", "https", "all"}:
+        return httpx2.AsyncClient(transport=_ToAnywhere(), timeout=timeout)
+    # Only httpx2's own transport speaks to proxies. It is slower when hundreds of streams are open.
+    limits = httpx2.Limits(max_connections=None, max_keepalive_connections=100, keepalive_expiry=_KEEP_ALIVE_SECONDS)
+    return httpx2.AsyncClient(verify=ssl_context(), limits=limits, timeout=timeout)
+
+
+class _ToAnywhere(GuardedTransport):
+    """The operator chose the providers' addresses, so none is refused."""
+
+    def __init__(self) -> None:
+        dialer = Dialer(Policy(["0.0.0.0/0", "::/0"]), SystemResolver())
+        super().__init__(Connections(dialer, keep_alive_seconds=_KEEP_ALIVE_SECONDS), max_reply_bytes=None)
+
+    def destination_of(self, url: httpx2.URL) -> Destination:
+        secure = url.scheme == "https"
+        return Destination(url.raw_host.decode(), url.port or (443 if secure else 80), secure)
 
     async def aclose(self) -> None:
-        try:
-            await self._body.aclose()
-        finally:
-            if self._when_closed:
-                await self._when_closed.pop()()
+        await self._connections.aclose()

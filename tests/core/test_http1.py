@@ -1,0 +1,97 @@
+"""The outbound client, against a server that writes its replies byte by byte."""
+
+import asyncio
+from contextlib import aclosing, asynccontextmanager, suppress
+
+import httpx2
+import pytest
+
+from app.core.outbound import Outbound
+from tests.support.waiting import until
+
+OK = b"HTTP/1.1 200 OK\r\n"
+CHUNKED = OK + b"transfer-encoding: chunked\r\n\r\n"
+
+
+@asynccontextmanager
+async def answering(*replies, hang_up=False):
+    """A client of a server that gives the replies in turn. `client.writers` has one for each connection."""
+    left, writers = list(replies), []
+
+    async def serve(reader, writer):
+        writers.append(writer)
+        with suppress(asyncio.IncompleteReadError, ConnectionError):
+            while await reader.readuntil(b"\r\n\r\n"):
+                writer.write(left.pop(0))
+                if hang_up:
+                    break
+        writer.close()
+
+    async with (
+        await asyncio.start_server(serve, "127.0.0.1") as server,
+        aclosing(Outbound(["127.0.0.1"])) as outbound,
+        outbound.client(base_url=f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}") as client,
+    ):
+        client.writers = writers
+        yield client
+    await until(lambda: all(writer.is_closing() for writer in writers))
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        OK + b"content-length: 2\r\n\r\nhi",
+        CHUNKED + b"1\r\nh\r\n1;note=x\r\ni\r\n0\r\nchecksum: 1\r\n\r\n",
+        b"HTTP/1.1 103 Early Hints\r\nlink: </a>\r\n\r\n" + OK + b"content-length: 2\r\n\r\nhi",
+        b"HTTP/1.1 200\ncontent-length: 2\n\nhi",
+        b"HTTP/1.0 200 OK\r\n\r\nhi",
+    ],
+)
+async def test_each_way_to_frame_a_reply_is_read(reply):
+    async with answering(reply, hang_up=True) as client:
+        response = await client.get("/")
+    assert (response.status_code, response.content) == (200, b"hi")
+    assert not {"link", "checksum"} & set(response.headers)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        b"",
+        b"SSH-2.0-OpenSSH\r\n",
+        OK + b"content-length: 3\r\n\r\nhi",
+        OK + b"content-length: 2\r\ncontent-length: 1\r\n\r\nhi",
+        CHUNKED + b"2\r\nhi\r\n",
+        b"HTTP/1.1 101 Switching\r\nconnection: upgrade\r\nupgrade: h2c\r\n\r\n",
+        OK + b"padding: " + b"a" * 1_000_000 + b"\r\n\r\n",
+    ],
+    ids=lambda reply: repr(reply[-30:]),
+)
+async def test_a_broken_or_cut_reply_is_never_taken_for_a_whole_one(reply):
+    async with answering(reply, hang_up=True) as client:
+        with pytest.raises(httpx2.RemoteProtocolError):
+            await client.get("/")
+
+
+@pytest.mark.parametrize(
+    ("after", "connections"), [(b"", 1), (OK + b"content-length: 6\r\n\r\nforged", 2), (b"HTTP/1.1 2", 2)]
+)
+async def test_bytes_after_a_reply_never_answer_the_next_request(after, connections):
+    async with answering(OK + b"content-length: 3\r\n\r\none" + after, OK + b"content-length: 3\r\n\r\ntwo") as client:
+        assert [(await client.get("/")).text for _ in range(2)] == ["one", "two"]
+        assert len(client.writers) == connections
+
+
+async def test_a_head_request_does_not_wait_for_a_body():
+    async with answering(OK + b"content-length: 5\r\n\r\n") as client:
+        assert (await client.head("/")).content == b""
+
+
+async def test_a_slow_reader_holds_the_server_back_and_loses_nothing():
+    size = 30_000_000
+    reply = OK + b"content-length: %d\r\n\r\n" % size + b"a" * size
+    async with answering(reply) as client, client.stream("GET", "/") as response:
+        for _ in range(500):
+            await asyncio.sleep(0)
+        assert client.writers[0].transport.get_write_buffer_size() > 0
+        assert len(await response.aread()) == size

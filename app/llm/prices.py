@@ -50,15 +50,15 @@ def _overridden_cost(price: Price, tokens: Tokens) -> Decimal:
 
 
 def _listed_cost(price: "ModelPrice", tokens: Tokens) -> Decimal:
-    from genai_prices import Usage
+    """As `price.calc_price`, which works out for each request how dozens of other units overlap."""
+    from genai_prices.types import calc_unit_price
 
-    usage = Usage(
-        input_tokens=tokens.input + tokens.cache_read + tokens.cache_write,
-        output_tokens=tokens.output,
-        cache_read_tokens=tokens.cache_read,
-        cache_write_tokens=tokens.cache_write,
-    )
-    return price.calc_price(usage)["total_price"]
+    rates, prompt = vars(price), tokens.total - tokens.output
+    cost = Decimal(0)
+    for kind in ("input", "output", "cache_read", "cache_write"):
+        rate = rates.get(f"{kind}_mtok")
+        cost += calc_unit_price(price.input_mtok if rate is None else rate, getattr(tokens, kind), prompt, 1_000_000)
+    return cost
 
 
 def _listed_price(model: str) -> "ModelPrice | None":

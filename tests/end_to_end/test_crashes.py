@@ -10,6 +10,7 @@ from app.core.errors import Unavailable
 from tests.providers import Call, Say
 from tests.support.client import next_of
 from tests.support.databases import POSTGRES_URL, needs_postgres
+from tests.support.deployment import COMMAND
 from tests.support.stalling import READ_ONLY, Stall
 from tests.support.waiting import until
 
@@ -79,7 +80,7 @@ def command_of(pid):
 
 @pytest.mark.skipif(bool(POSTGRES_URL) or not shutil.which("redis-server"), reason="needs a private Redis")
 async def test_a_kill_leaves_no_private_redis_behind(deployment):
-    service = await deployment.spawn()
+    service = await deployment.spawn(command=COMMAND)
     started = descendants(service.process.pid)
     assert any("-server unixsocket:" in command_of(pid) for pid in started)
 

@@ -1,6 +1,9 @@
+from dataclasses import replace
 from decimal import Decimal
 
 import pytest
+from genai_prices import Usage, calc_price
+from genai_prices.data_snapshot import get_snapshot
 
 from app.agent.prompt import Tokens
 from app.core.config.prices import Price
@@ -54,3 +57,15 @@ def test_an_operator_can_declare_a_model_free():
 
     assert prices.is_priced("openai-chat:mine")
     assert (prices.cost("openai-chat:mine", TOKENS), prices.context_window("openai-chat:mine")) == (0, 8_192)
+
+
+@pytest.mark.parametrize("provider", ["anthropic", "openai", "google"])
+@pytest.mark.parametrize("fresh", [0, 1_000, 195_000, 900_000])
+def test_every_listed_model_costs_what_the_library_says(provider, fresh):
+    tokens, prices = replace(TOKENS, input=fresh), Prices({})
+    usage = Usage(input_tokens=fresh + 12_000, output_tokens=100, cache_read_tokens=10_000, cache_write_tokens=2_000)
+    [models] = [each.models for each in get_snapshot().providers if each.id == provider]
+    priced = [model.id for model in models if prices.is_priced(f"{provider}:{model.id}")]
+    assert len(priced) > 10
+    for id in priced:
+        assert prices.cost(f"{provider}:{id}", tokens) == calc_price(usage, id, provider_id=provider).total_price, id

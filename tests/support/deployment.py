@@ -15,6 +15,7 @@ from app.core.settings import Settings
 from app.main import open_service
 from tests.support.client import ADMIN_KEY, Client, http_client
 from tests.support.databases import empty_storage
+from tests.support.forking import Process
 from tests.support.http import bind_loopback, free_port, serving, url_of
 from tests.support.waiting import until
 
@@ -26,7 +27,7 @@ class Running:
     url: str
     admin: Client
     rt: Runtime | None = None
-    process: asyncio.subprocess.Process | None = None
+    process: asyncio.subprocess.Process | Process | None = None
     log: Path | None = None
 
     async def kill(self, how=signal.SIGKILL):
@@ -65,11 +66,17 @@ class Deployment:
                     yield Running(url, _admin(http), rt=service.rt)
                 service.rt.begin_stopping()
 
-    async def spawn(self, *arguments, port=None, command=COMMAND, **settings):
-        """Runs `deputize serve`, or the given arguments, and waits until it is ready."""
+    async def spawn(self, *arguments, port=None, command=None, **settings):
+        """Runs `deputize serve`, or the given arguments, and waits until it is ready. With no `command`, in a fork."""
         port = port or free_port()
         url, log = f"http://127.0.0.1:{port}", self.folder / f"{port}.log"
-        process = await self.launch(command, *(arguments or ["serve"]), f"--port={port}", log=log, **settings)
+        arguments = (*(arguments or ["serve"]), f"--port={port}")
+        if command:
+            process = await self.launch(command, *arguments, log=log, **settings)
+        else:
+            log.touch()
+            process = await asyncio.to_thread(Process, arguments, clean_environ() | self.variables(**settings), log)
+            self._stack.callback(process.end)
         http = await self._stack.enter_async_context(http_client(base_url=url))
 
         async def is_ready():

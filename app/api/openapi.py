@@ -19,6 +19,12 @@ _FRAME = {
         },
     },
 }
+_AGUI_FRAME = {
+    "type": "object",
+    "description": "One server-sent event, whose data is an event of the AG-UI protocol.",
+    "required": ["data"],
+    "properties": {"data": {"type": "string", "contentMediaType": "application/json"}},
+}
 
 
 class DescribedApi(FastAPI):
@@ -50,4 +56,6 @@ def _with_frames(spec: dict[str, Any]) -> dict[str, Any]:
             stream = spec["paths"][path]["get"]["responses"]["200"]["content"]["text/event-stream"]
             spec["components"]["schemas"]["Event"] = {"anyOf": stream["schema"]["anyOf"]}
             stream["schema"] = _FRAME
+    if "/v1/agui" in spec["paths"]:
+        spec["paths"]["/v1/agui"]["post"]["responses"]["200"]["content"]["text/event-stream"]["schema"] = _AGUI_FRAME
     return spec

@@ -50,7 +50,7 @@ async def report(
     if start and end and start > end:
         raise Invalid("invalid_range", "`from` is later than `to`. Swap them.")
     columns = [name for name in by if name != "day"]
-    names = ["day", *columns] if "day" in by else columns
+    names: Sequence[str] = ["day", *columns] if "day" in by else columns
 
     def query(session: Session) -> UsageReport:
         where = [

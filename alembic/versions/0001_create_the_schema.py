@@ -210,12 +210,42 @@ def upgrade() -> None:
             sqlite_where=sa.text("queued_at IS NOT NULL"),
             postgresql_where=sa.text("queued_at IS NOT NULL"),
         )
-        batch_op.create_index(batch_op.f("ix_calls_run_id_slot"), ["run_id", "slot"], unique=True)
-        batch_op.create_index(batch_op.f("ix_calls_run_id_status"), ["run_id", "status"], unique=False)
-        batch_op.create_index(batch_op.f("ix_calls_session_id_id"), ["session_id", "id"], unique=False)
+        batch_op.create_index(
+            "ix_calls_run_id_slot",
+            ["run_id", "slot"],
+            unique=True,
+            sqlite_where=sa.text("run_id IS NOT NULL"),
+            postgresql_where=sa.text("run_id IS NOT NULL"),
+        )
+        batch_op.create_index(
+            "ix_calls_run_id_status",
+            ["run_id", "status"],
+            unique=False,
+            sqlite_where=sa.text("run_id IS NOT NULL"),
+            postgresql_where=sa.text("run_id IS NOT NULL"),
+        )
+        batch_op.create_index(
+            "ix_calls_session_id_id",
+            ["session_id", "id"],
+            unique=False,
+            sqlite_where=sa.text("session_id IS NOT NULL"),
+            postgresql_where=sa.text("session_id IS NOT NULL"),
+        )
         batch_op.create_index(batch_op.f("ix_calls_status_id"), ["status", "id"], unique=False)
-        batch_op.create_index(batch_op.f("ix_calls_team_id"), ["team", "id"], unique=False)
-        batch_op.create_index(batch_op.f("ix_calls_team_status_id"), ["team", "status", "id"], unique=False)
+        batch_op.create_index(
+            "ix_calls_team_id",
+            ["team", "id"],
+            unique=False,
+            sqlite_where=sa.text("team IS NOT NULL"),
+            postgresql_where=sa.text("team IS NOT NULL"),
+        )
+        batch_op.create_index(
+            "ix_calls_team_status_id",
+            ["team", "status", "id"],
+            unique=False,
+            sqlite_where=sa.text("team IS NOT NULL"),
+            postgresql_where=sa.text("team IS NOT NULL"),
+        )
         batch_op.create_index(batch_op.f("ix_calls_user_id"), ["user", "id"], unique=False)
         batch_op.create_index(batch_op.f("ix_calls_user_id_id"), ["user_id", "id"], unique=False)
         batch_op.create_index(batch_op.f("ix_calls_user_id_status_id"), ["user_id", "status", "id"], unique=False)
@@ -490,14 +520,14 @@ def upgrade() -> None:
     )
     with op.batch_alter_table("ledger_chains", schema=None) as batch_op:
         batch_op.create_index(
-            "ix_ledger_chains_team_id",
+            "ix_ledger_chains_team_id_id",
             ["team_id", "id"],
             unique=False,
             sqlite_where=sa.text("team_id IS NOT NULL"),
             postgresql_where=sa.text("team_id IS NOT NULL"),
         )
         batch_op.create_index(
-            "ix_ledger_chains_user_id",
+            "ix_ledger_chains_user_id_id",
             ["user_id", "id"],
             unique=False,
             sqlite_where=sa.text("user_id IS NOT NULL"),
@@ -524,28 +554,28 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_ledger_entries_created_at"), ["created_at"], unique=False)
         batch_op.create_index(batch_op.f("ix_ledger_entries_kind_id"), ["kind", "id"], unique=False)
         batch_op.create_index(
-            "ix_ledger_entries_run_id",
+            "ix_ledger_entries_run_id_id",
             ["run_id", "id"],
             unique=False,
             sqlite_where=sa.text("run_id IS NOT NULL"),
             postgresql_where=sa.text("run_id IS NOT NULL"),
         )
         batch_op.create_index(
-            "ix_ledger_entries_session_id",
+            "ix_ledger_entries_session_id_id",
             ["session_id", "id"],
             unique=False,
             sqlite_where=sa.text("session_id IS NOT NULL"),
             postgresql_where=sa.text("session_id IS NOT NULL"),
         )
         batch_op.create_index(
-            "ix_ledger_entries_team_id",
+            "ix_ledger_entries_team_id_id",
             ["team_id", "id"],
             unique=False,
             sqlite_where=sa.text("team_id IS NOT NULL"),
             postgresql_where=sa.text("team_id IS NOT NULL"),
         )
         batch_op.create_index(
-            "ix_ledger_entries_user_id",
+            "ix_ledger_entries_user_id_id",
             ["user_id", "id"],
             unique=False,
             sqlite_where=sa.text("user_id IS NOT NULL"),
@@ -583,7 +613,7 @@ def upgrade() -> None:
     )
     with op.batch_alter_table("ledger_salts", schema=None) as batch_op:
         batch_op.create_index(
-            "ix_ledger_salts_tool",
+            "ix_ledger_salts_tool_id",
             ["tool", "id"],
             unique=False,
             sqlite_where=sa.text("tool IS NOT NULL"),
@@ -780,8 +810,20 @@ def upgrade() -> None:
         )
         batch_op.create_index(batch_op.f("ix_runs_session_id_id"), ["session_id", "id"], unique=False)
         batch_op.create_index(batch_op.f("ix_runs_status_id"), ["status", "id"], unique=False)
-        batch_op.create_index(batch_op.f("ix_runs_team_id"), ["team", "id"], unique=False)
-        batch_op.create_index(batch_op.f("ix_runs_team_status_id"), ["team", "status", "id"], unique=False)
+        batch_op.create_index(
+            "ix_runs_team_id",
+            ["team", "id"],
+            unique=False,
+            sqlite_where=sa.text("team IS NOT NULL"),
+            postgresql_where=sa.text("team IS NOT NULL"),
+        )
+        batch_op.create_index(
+            "ix_runs_team_status_id",
+            ["team", "status", "id"],
+            unique=False,
+            sqlite_where=sa.text("team IS NOT NULL"),
+            postgresql_where=sa.text("team IS NOT NULL"),
+        )
         batch_op.create_index(batch_op.f("ix_runs_user_id"), ["user", "id"], unique=False)
         batch_op.create_index(batch_op.f("ix_runs_user_id_id"), ["user_id", "id"], unique=False)
         batch_op.create_index(batch_op.f("ix_runs_user_id_status_id"), ["user_id", "status", "id"], unique=False)
@@ -936,7 +978,13 @@ def upgrade() -> None:
     )
     with op.batch_alter_table("usage_records", schema=None) as batch_op:
         batch_op.create_index(batch_op.f("ix_usage_records_created_at"), ["created_at"], unique=False)
-        batch_op.create_index(batch_op.f("ix_usage_records_run_id"), ["run_id"], unique=False)
+        batch_op.create_index(
+            "ix_usage_records_run_id",
+            ["run_id"],
+            unique=False,
+            sqlite_where=sa.text("run_id IS NOT NULL"),
+            postgresql_where=sa.text("run_id IS NOT NULL"),
+        )
         batch_op.create_index(
             "ix_usage_records_unfed",
             ["id"],
@@ -978,14 +1026,14 @@ def upgrade() -> None:
     )
     with op.batch_alter_table("usage_rollups", schema=None) as batch_op:
         batch_op.create_index(
-            "ix_usage_rollups_team_id",
+            "ix_usage_rollups_team_id_series_start",
             ["team_id", "series", "start"],
             unique=False,
             sqlite_where=sa.text("team_id IS NOT NULL"),
             postgresql_where=sa.text("team_id IS NOT NULL"),
         )
         batch_op.create_index(
-            "ix_usage_rollups_user_id",
+            "ix_usage_rollups_user_id_series_start",
             ["user_id", "series", "start"],
             unique=False,
             sqlite_where=sa.text("user_id IS NOT NULL"),

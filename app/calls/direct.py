@@ -129,11 +129,11 @@ async def _until_a_person_is_needed(errand: Errand) -> Call:
             except LeaseLost:
                 return await rt.db.get(Call, errand.call.id) or errand.call
 
-    going, asked = rt.see_through(go()), asyncio.create_task(errand.asked_for_input.wait())
-    try:
-        await asyncio.wait([going, asked], return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        asked.cancel()
+    may_answer = asyncio.Event()
+    errand.is_seen_through, errand.on_held_question = True, may_answer.set
+    going = rt.see_through(go())
+    going.add_done_callback(lambda _: may_answer.set())
+    await may_answer.wait()
     return going.result() if going.done() else errand.call
 
 

@@ -1,9 +1,8 @@
 """A call in the hands of this process."""
 
-import asyncio
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from app.calls.built_in import BuiltIn
@@ -31,7 +30,9 @@ class Errand:
     presumed: Clearance | None = None
     """Saves a new call, whose arguments have been checked against its tool, the first survey."""
     suspended: bool = False
-    asked_for_input: asyncio.Event = field(default_factory=asyncio.Event)
+    is_seen_through: bool = False
+    """Whether its task is one that nothing cancels."""
+    on_held_question: Callable[[], object] | None = None
     turned_away: int = 0
     refreshed: bool = False
     seconds_spent: float = 0

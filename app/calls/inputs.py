@@ -54,7 +54,8 @@ async def hold_open(errand: Errand, params: Json) -> Json:
 
     try:
         await errand.change(ask)
-        errand.asked_for_input.set()
+        if errand.on_held_question:
+            errand.on_held_question()
         await watching.until(rt, errand.call, lambda call: call.status != "awaiting_input", seconds=seconds)
         await errand.change(partial(_show_held, "running"))
     except (LeaseLost, NotFound):

@@ -5,9 +5,9 @@ from sqlalchemy import JSON, Index
 from sqlmodel import Field
 
 from app.core.db.columns import FreeText, JsonText, Sealed
-from app.core.db.models import Actor, Owned
+from app.core.db.models import Actor, Owned, where_set
 from app.work.events import Source
-from app.work.models import Work, where_set, work_indexes
+from app.work.models import Work, work_indexes
 
 TOOLS_CALL = "tools/call"
 BUILT_IN = "deputize"
@@ -20,9 +20,9 @@ class Call(Work, table=True):
     __tablename__ = "calls"
     __table_args__ = (
         *work_indexes("calls"),
-        Index(None, "run_id", "slot", unique=True),
-        Index(None, "run_id", "status"),
-        Index(None, "session_id", "id"),
+        where_set("calls", "run_id", "slot", unique=True),
+        where_set("calls", "run_id", "status"),
+        where_set("calls", "session_id", "id"),
     )
 
     run_id: str | None = None

@@ -60,7 +60,7 @@ async def _try_once(errand: Errand) -> None:
         return await errand.change(outcomes.wait_ran_out)
 
     presumed, errand.presumed = errand.presumed, None
-    clearance = presumed or await rt.db.read(lambda session: survey(rt, session, call))
+    clearance: Clearance | Stopped = presumed or await rt.db.read(lambda session: survey(rt, session, call))
     if isinstance(clearance, Stopped):
         return await errand.change(partial(_end, clearance))
     if call.unfiltered is not None:
@@ -78,7 +78,7 @@ async def _try_once(errand: Errand) -> None:
     route = await _open_route(errand, clearance)
     going = _claim_and_send(errand, clearance, route)
     # Once a write is claimed, neither a cancelled run nor a shutdown may keep us from learning its outcome.
-    return await (going if _is_read_only(errand, clearance) else rt.to_the_end(going))
+    return await (going if errand.is_seen_through or _is_read_only(errand, clearance) else rt.to_the_end(going))
 
 
 async def _open_route(errand: Errand, clearance: Clearance) -> Route:

@@ -5,8 +5,7 @@ from sqlalchemy import Index
 from sqlmodel import Field
 
 from app.core.db.columns import FreeText, JsonText, Sealed
-from app.core.db.models import Owned, Row
-from app.work.models import where_set
+from app.core.db.models import Owned, Row, where_set
 
 
 class Connection(Owned, table=True):

@@ -1,27 +1,22 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import BigInteger, Index, String, Text, text
+from sqlalchemy import BigInteger, Index, String, Text
 from sqlmodel import Field
 
 from app.core.db.columns import Sealed
-from app.core.db.models import Row
+from app.core.db.models import Row, where_set
 from app.core.db.stored import Stored
 
 # Exports list chains in byte order, whatever the database's locale.
 _CHAIN_NAME: Any = String().with_variant(String(collation="C"), "postgresql")
 
 
-def _newest_by(table: str, column: str) -> Index:
-    is_set = text(f"{column} IS NOT NULL")
-    return Index(f"ix_{table}_{column}", column, "id", sqlite_where=is_set, postgresql_where=is_set)
-
-
 class Chain(Stored, table=True):
     """A chain's head. Whoever appends holds this row's lock."""
 
     __tablename__ = "ledger_chains"
-    __table_args__ = (_newest_by("ledger_chains", "user_id"), _newest_by("ledger_chains", "team_id"))
+    __table_args__ = (where_set("ledger_chains", "user_id", "id"), where_set("ledger_chains", "team_id", "id"))
 
     id: str = Field(primary_key=True, sa_type=_CHAIN_NAME)
     user_id: str | None = None
@@ -39,7 +34,7 @@ class Entry(Row, table=True):
         Index(None, "chain", "step", unique=True),
         Index(None, "created_at"),
         Index(None, "kind", "id"),
-        *(_newest_by("ledger_entries", column) for column in ("user_id", "team_id", "session_id", "run_id")),
+        *(where_set("ledger_entries", column, "id") for column in ("user_id", "team_id", "session_id", "run_id")),
     )
 
     chain: str = Field(sa_type=_CHAIN_NAME)
@@ -67,7 +62,7 @@ class EntrySalt(Stored, table=True):
     """The salt of an entry's digests, and its tool's name. Erasable."""
 
     __tablename__ = "ledger_salts"
-    __table_args__ = (_newest_by("ledger_salts", "tool"),)
+    __table_args__ = (where_set("ledger_salts", "tool", "id"),)
 
     id: str = Field(primary_key=True)
     salt: str

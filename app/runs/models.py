@@ -6,9 +6,9 @@ from sqlmodel import Field
 
 from app.calls.models import UNFINISHED
 from app.core.db.columns import FreeText, JsonText
-from app.core.db.models import Owned, Row
+from app.core.db.models import Owned, Row, where_set
 from app.work.events import Source
-from app.work.models import Work, where_set, work_indexes
+from app.work.models import Work, work_indexes
 
 ENTRY_FORMAT = 1
 UNFINISHED_RUN = (*UNFINISHED, "awaiting_children")

@@ -4,7 +4,7 @@ from sqlalchemy import JSON, BigInteger, Index, text
 from sqlmodel import Field
 
 from app.core.db.columns import FreeText
-from app.core.db.models import Owned, Row
+from app.core.db.models import Owned, Row, where_set
 from app.core.db.stored import Stored
 
 _UNFED = text("position IS NULL")
@@ -20,11 +20,12 @@ class UsageRecord(Owned, table=True):
     __table_args__ = (
         Index(None, "user_id", "created_at"),
         Index(None, "created_at"),
+        where_set("usage_records", "run_id"),
         Index(None, "user_id", "position"),
         Index("ix_usage_records_unfed", "id", sqlite_where=_UNFED, postgresql_where=_UNFED),
     )
 
-    run_id: str | None = Field(default=None, index=True)
+    run_id: str | None = None
     session_id: str | None = None
     call_id: str | None = None
     agent: str | None = None
@@ -51,16 +52,11 @@ class UsageRecord(Owned, table=True):
     held_micro_usd: int | None = Field(default=None, sa_type=BigInteger)
 
 
-def _by_owner(column: str) -> Index:
-    is_set = text(f"{column} IS NOT NULL")
-    return Index(f"ix_usage_rollups_{column}", column, "series", "start", sqlite_where=is_set, postgresql_where=is_set)
-
-
 class Rollup(Stored, table=True):
     """The sums of the records that share a span of time and the columns that the series keeps."""
 
     __tablename__ = "usage_rollups"
-    __table_args__ = (_by_owner("user_id"), _by_owner("team_id"))
+    __table_args__ = tuple(where_set("usage_rollups", owner, "series", "start") for owner in ("user_id", "team_id"))
 
     series: str = Field(primary_key=True)
     start: int = Field(primary_key=True, sa_type=BigInteger)

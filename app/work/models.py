@@ -5,7 +5,7 @@ from sqlalchemy import JSON, BigInteger, Index, text
 from sqlmodel import Field
 
 from app.core.db.columns import JsonText
-from app.core.db.models import Owned
+from app.core.db.models import Owned, where_set
 from app.core.db.stored import Stored
 
 
@@ -41,18 +41,14 @@ class Work(Owned):
         return None
 
 
-def where_set(table: str, column: str) -> Index:
-    """Indexes only the rows where `column` is set, so that ended and waiting work costs the sweeper nothing."""
-    is_set = text(f"{column} IS NOT NULL")
-    return Index(f"ix_{table}_{column}", column, sqlite_where=is_set, postgresql_where=is_set)
-
-
 def work_indexes(table: str) -> tuple[Index, ...]:
     let_in = text("holder IS NOT NULL OR queued_at IS NOT NULL")
     return (
         *(where_set(table, column) for column in ("holder", "queued_at", "parked_on", "parked_until")),
-        *(Index(None, column, "id") for column in ("user_id", "user", "team", "status")),
-        *(Index(None, column, "status", "id") for column in ("user_id", "user", "team")),
+        *(Index(None, column, "id") for column in ("user_id", "user", "status")),
+        *(Index(None, column, "status", "id") for column in ("user_id", "user")),
+        where_set(table, "team", "id"),
+        where_set(table, "team", "status", "id"),
         Index(f"ix_{table}_let_in", "user_id", sqlite_where=let_in, postgresql_where=let_in),
     )
 

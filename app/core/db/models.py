@@ -2,7 +2,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, ClassVar, Literal
 
-from sqlalchemy import BigInteger
+from sqlalchemy import BigInteger, Index, text
 from sqlmodel import Field, SQLModel
 
 from app.core.db.columns import Sealed
@@ -16,6 +16,12 @@ SQLModel.metadata.naming_convention = {
     "uq": "uq_%(table_name)s_%(column_0_N_name)s",
     "fk": "fk_%(table_name)s_%(column_0_N_name)s",
 }
+
+
+def where_set(table: str, column: str, *then: str, unique: bool = False) -> Index:
+    """An index of only the rows where `column` is set. The others cost it nothing, to write or to search."""
+    is_set, name = text(f"{column} IS NOT NULL"), "_".join(("ix", table, column, *then))
+    return Index(name, column, *then, unique=unique, sqlite_where=is_set, postgresql_where=is_set)
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,7 @@ from sqlalchemy import JSON, Index
 from sqlmodel import Field
 
 from app.core.db.columns import JsonText
-from app.core.db.models import Owned
-from app.work.models import where_set
+from app.core.db.models import Owned, where_set
 
 
 class Schedule(Owned, table=True):

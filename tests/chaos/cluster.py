@@ -1,91 +1,79 @@
-"""Two API processes and three workers, and the ways to break them."""
+"""Two API processes and three workers."""
 
 import asyncio
 import itertools
-import signal
+from contextlib import suppress
+from pathlib import Path
 
 import httpx
 
-from tests.support.client import Client
-from tests.support.deployment import COMMAND
+from tests.chaos.forking import Process
+from tests.support.client import ADMIN_KEY, Client, http_client
+from tests.support.deployment import Deployment, clean_environ
 from tests.support.http import free_port
 from tests.support.waiting import until
 
 LEASE_SECONDS = 6
+PATIENCE = 180
+"""For any one wait. Only a failure takes this long."""
+
+
+class Node:
+    """A port, and the process that now serves it."""
+
+    def __init__(self, *arguments):
+        self.port = free_port()
+        self.arguments = [*arguments, f"--port={self.port}"]
+        self.http = http_client(base_url=f"http://127.0.0.1:{self.port}", limits=httpx.Limits(keepalive_expiry=1))
+        self.process = None
+
+    async def readiness(self):
+        with suppress(httpx.TransportError):
+            return (await self.http.get("/readyz")).status_code
+
+    async def is_ready(self):
+        assert self.process.returncode is None, self.process.log.read_text()
+        return await self.readiness() == 200
+
+    def links(self):
+        """The local and remote port of each of its sockets, by which a server can tell whose request it has."""
+        sockets = set()
+        for descriptor in Path(f"/proc/{self.process.pid}/fd").iterdir():
+            with suppress(FileNotFoundError):
+                sockets.add(descriptor.readlink().name)
+        rows = map(str.split, Path("/proc/net/tcp").read_text().splitlines()[1:])
+        ours = [row for row in rows if f"socket:[{row[9]}]" in sockets]
+        return {(int(row[1][-4:], 16), int(row[2][-4:], 16)) for row in ours}
 
 
 class Cluster:
-    def __init__(self, deployment, servers, random):
-        self._deployment, self._servers, self._random = deployment, servers, random
-        self._ports = [free_port(), free_port()]
-        self._numbers = itertools.count()
-        deployment.environ |= {
-            "DEPUTIZE_LEASE_SECONDS": str(LEASE_SECONDS),
-            "DEPUTIZE_PUBLIC_URL": f"http://127.0.0.1:{self._ports[0]}",
-        }
-
-    async def start(self):
-        """All at once, on an empty database."""
-        *self.apis, self.workers = await asyncio.gather(
-            *map(self._start_api, self._ports), asyncio.gather(*(self._start_worker() for _ in range(3)))
+    def __init__(self, folder, environ, stack):
+        self._folder, self._stack = folder, stack
+        self.apis = [Node("serve", "--no-worker") for _ in range(2)]
+        self.nodes = [*self.apis, *(Node("worker") for _ in range(3))]
+        for node in self.nodes:
+            stack.push_async_callback(node.http.aclose)
+        self.admin = Balanced([api.http for api in self.apis], {"Authorization": f"Bearer {ADMIN_KEY}"})
+        self._environ = clean_environ() | Deployment(folder, environ, stack).variables(
+            lease_seconds=LEASE_SECONDS,
+            call_timeout_seconds=PATIENCE * 2,
+            public_url=f"http://127.0.0.1:{self.apis[0].port}",
         )
-        self.admin = Balanced([api.admin.http for api in self.apis], self.apis[0].admin.headers)
 
-    def logs(self):
-        return "".join(path.read_text() for path in self._deployment.folder.glob("*.log"))
+    async def start(self, *nodes):
+        """All at once."""
+        for node in nodes:
+            log = self._folder / f"{node.arguments[0]}-{node.port}.log"
+            node.process = await asyncio.to_thread(Process, node.arguments, self._environ, log)
+            self._stack.callback(node.process.end)
+        await self.ready()
 
-    async def kill_worker(self):
-        await self._replace_worker(signal.SIGKILL)
+    async def ready(self):
+        for node in self.nodes:
+            await until(node.is_ready, PATIENCE)
 
-    async def stop_worker(self):
-        assert await self._replace_worker(signal.SIGTERM) == 0
-
-    async def kill_api(self):
-        index = self._random.randrange(2)
-        await self.apis[index].kill()
-        self.apis[index] = await self._start_api(self._ports[index])
-
-    async def freeze_worker(self):
-        worker = self._random.choice(self.workers)
-        worker.send_signal(signal.SIGSTOP)
-        await asyncio.sleep(LEASE_SECONDS * 1.5)
-        worker.send_signal(signal.SIGCONT)
-
-    async def flush_redis(self):
-        assert await self._servers.tell_redis("FLUSHALL")
-
-    async def restart_redis(self):
-        await self._outage(self._servers.stop_redis, self._servers.start_redis)
-
-    async def restart_postgres(self):
-        await self._outage(self._servers.stop_postgres, self._servers.start_postgres)
-
-    async def _outage(self, stop, start):
-        async def readiness():
-            return {(await api.admin.http.get("/readyz")).status_code for api in self.apis}
-
-        async def is_ready():
-            return await readiness() == {200}
-
-        await stop()
-        assert await readiness() == {503}
-        await start()
-        await until(is_ready)
-
-    async def _replace_worker(self, how):
-        worker = self.workers.pop(self._random.randrange(3))
-        worker.send_signal(how)
-        self.workers.append(await self._start_worker())
-        return await worker.wait()
-
-    async def _start_api(self, port):
-        return await self._deployment.spawn("serve", "--no-worker", port=port)
-
-    async def _start_worker(self):
-        log = self._deployment.folder / f"worker-{next(self._numbers)}.log"
-        worker = await self._deployment.launch(COMMAND, "worker", log=log)
-        await until(lambda: "worker is running" in log.read_text(), timeout=90)
-        return worker
+    def log_lines(self):
+        return [line for path in self._folder.glob("*.log") for line in path.read_text().splitlines()]
 
 
 class Balanced(Client):
@@ -110,7 +98,7 @@ class Balanced(Client):
                 return None
             return None if response.status_code == 503 else [response]
 
-        return (await until(attempt, timeout=120))[0]
+        return (await until(attempt, PATIENCE))[0]
 
     async def everything(self, path):
         found, cursor = [], {}

@@ -5,152 +5,106 @@ CHAOS_RUNS, CHAOS_ROUNDS and CHAOS_SEED set its size. `make chaos` runs the long
 
 import asyncio
 import os
-from collections import Counter, defaultdict
-from contextlib import AsyncExitStack, suppress
+from collections import defaultdict
+from contextlib import AsyncExitStack
 from random import Random
-from urllib.parse import parse_qsl, urlsplit
+from time import monotonic
 
-import httpx
+import asyncpg
 import pytest
 
-from tests.chaos.cluster import Cluster
-from tests.providers import MODELS, Call, Say
-from tests.support.client import read_events
+from tests.chaos.cluster import PATIENCE, Cluster
+from tests.chaos.faults import HELD_FOR, Faults
+from tests.chaos.host import Host
+from tests.chaos.promises import Aftermath
+from tests.chaos.upstreams import Upstreams
+from tests.providers import MODELS
 from tests.support.databases import needs_postgres, new_encryption_key
-from tests.support.deployment import Deployment
-from tests.support.main_job import RETURN_URL
 from tests.support.servers import own_servers
-from tests.vendor import Vendor
-from tests.vendor.oauth import OAuth
 
-RUNS, ROUNDS, SEED = (int(os.environ.get(f"CHAOS_{name}", n)) for name, n in [("RUNS", 56), ("ROUNDS", 1), ("SEED", 1)])
-FAULTS = ["kill_worker", "stop_worker", "kill_api", "freeze_worker", "flush_redis", "restart_redis", "restart_postgres"]
-
-
-class World:
-    """The people, the model and the vendor around the cluster."""
-
-    def __init__(self, vendor, model):
-        self.vendor, self.model = vendor, model
-        self.approved, self.unapproved_writes, self.reconnects = set(), [], 0
-        self.writing, self.struck = asyncio.Event(), asyncio.Event()
-        self._consenting = defaultdict(asyncio.Lock)
-        vendor.add_tool("write_note", self._write)
-        model.respond = self._respond
-
-    def _respond(self, request):
-        key = request.messages[0].text
-        turns = [Call("notes__read_note", {"key": key}), Call("notes__write_note", {"key": key}), Say("Done.")]
-        return turns[len(request.tool_results)]
-
-    async def _write(self, arguments, ctx):
-        if arguments["key"] not in self.approved:
-            self.unapproved_writes.append(arguments)
-        self.writing.set()
-        await self.struck.wait()
-        return "Saved."
-
-    async def consent(self, user, connection_id):
-        path = f"/v1/connections/{connection_id}"
-        async with self._consenting[connection_id]:
-            while (await user.get(path))["status"] != "connected":
-                self.reconnects += 1
-                begun = await user.post(f"{path}/authorize", {"return_url": RETURN_URL})
-                callback = urlsplit(await self.vendor.auth.consent(begun["authorize_url"], account=user.name))
-                returned = await user.send("GET", f"{callback.path}?{callback.query}")
-                ticket = dict(parse_qsl(urlsplit(returned.headers.get("location", "")).query)).get("ticket")
-                await user.send("POST", f"{path}/complete", json={"ticket": ticket})
-
-    async def see_through(self, user, key, *, approve):
-        """Starts a run, follows its stream across outages, and answers it. Returns its stored events."""
-        body = {"input": key, "connections": ["notes"]}
-        run, seen = await user.post("/v1/runs", body, headers={"Idempotency-Key": key}), []
-        while not seen or seen[-1]["type"] != "run.finished":
-            headers = user.headers | {"Last-Event-ID": str(seen[-1]["step"] if seen else 0)}
-            with suppress(httpx.TransportError):
-                async with user.http.stream("GET", f"/v1/runs/{run['id']}/events", headers=headers) as response:
-                    async for event in read_events(response):
-                        if event["step"] is not None:
-                            seen.append(event)
-                            await self._answer(user, key, event, approve)
-        return seen
-
-    async def _answer(self, user, key, event, approve):
-        for wait in event["data"]["waiting_on"] if event["type"] == "run.waiting" else ():
-            if wait["type"] == "authorization":
-                await self.consent(user, wait["connection_id"])
-            else:
-                self.approved |= {key} if approve else set()
-                await user.post(f"/v1/approvals/{wait['approval_id']}/{'approve' if approve else 'deny'}")
-
-
-class Biller:
-    def __init__(self, admin):
-        self._admin, self._cursor, self.records = admin, "0", []
-
-    async def catch_up(self):
-        while (page := await self._admin.get("/v1/usage/records", cursor=self._cursor, limit=50))["data"]:
-            self.records, self._cursor = self.records + page["data"], page["next_cursor"]
+RUNS, ROUNDS, SEED = (int(os.environ.get(f"CHAOS_{name}", n)) for name, n in [("RUNS", 48), ("ROUNDS", 1), ("SEED", 1)])
 
 
 @needs_postgres
-@pytest.mark.timeout(300 * ROUNDS + RUNS * 2)
-async def test_nothing_is_lost_or_repeated_whatever_breaks(tmp_path, model):
-    random = Random(SEED)
-    faults = [fault for _ in range(ROUNDS) for fault in random.sample(FAULTS, len(FAULTS))]
-    async with own_servers() as servers, Vendor(auth=OAuth(expires_in=4)) as vendor, AsyncExitStack() as stack:
-        environ = model.environ | {
+@pytest.mark.timeout(600 * ROUNDS + RUNS * 2)
+async def test_nothing_is_lost_or_repeated_whatever_breaks(tmp_path):
+    upstreams = Upstreams()
+    async with own_servers() as servers, upstreams.vendor, upstreams.model, AsyncExitStack() as stack:
+        environ = upstreams.model.environ | {
             "DEPUTIZE_DEFAULT_MODEL": MODELS["anthropic"],
             "DEPUTIZE_DATABASE_URL": servers.postgres_url,
             "DEPUTIZE_REDIS_URL": servers.redis_url,
             "DEPUTIZE_ENCRYPTION_KEYS": new_encryption_key(),
         }
-        cluster, world = Cluster(Deployment(tmp_path, environ, stack), servers, random), World(vendor, model)
-        await cluster.start()
-        admin, biller = cluster.admin, Biller(cluster.admin)
-        users = [admin.as_user(f"user-{number}") for number in range(max(RUNS // 25, 4))]
-        for user in users:
-            await world.consent(user, (await user.connect(vendor.url, return_url=RETURN_URL))["id"])
+        cluster = Cluster(tmp_path, environ, stack)
+        await cluster.start(*cluster.nodes)
+        host, faults = Host(cluster.admin, upstreams), Faults(cluster, servers, upstreams)
+        users = await asyncio.gather(*(host.sign_up(f"user-{number}") for number in range(max(RUNS // 25, 4))))
 
-        # Each fault strikes a wave of runs at the moment when a write is on the vendor's desk.
-        streams = []
-        async with asyncio.TaskGroup() as runs:
-            for wave, fault in enumerate(faults):
-                world.writing.clear()
-                world.struck.clear()
-                for number in range(wave, RUNS, len(faults)):
-                    job = world.see_through(random.choice(users), f"run-{number}", approve=number % 10 != 9)
-                    streams.append(runs.create_task(job))
-                await world.writing.wait()
-                asyncio.get_running_loop().call_later(0.3, world.struck.set)
-                await asyncio.gather(getattr(cluster, fault)(), biller.catch_up(), world.struck.wait())
-        await biller.catch_up()
+        async with asyncio.TaskGroup() as billing:
+            billing.create_task(host.bill_until(done := asyncio.Event()))
+            await deal_the_schedule(host, users, faults, upstreams)
+            done.set()
+        await host.bill()
+        await cluster.ready()
+        aftermath = await survey(cluster, servers, upstreams, host, faults)
 
-        stored, calls = await admin.everything("/v1/runs"), await admin.everything("/v1/calls")
-        total, ledger = (await admin.get("/v1/usage"))["total"], await admin.post("/v1/ledger/verify")
-        assert all(process.returncode is None for process in (*cluster.workers, *(api.process for api in cluster.apis)))
+    print(aftermath)
+    aftermath.check()
 
-    arrived = Counter(call.arguments["key"] for call in vendor.calls if call.name == "write_note")
-    writes = {call["arguments"]["key"]: call["status"] for call in calls if call["tool"] == "notes.write_note"}
-    print(
-        f"\n{len(stored)} runs through {len(faults)} faults. Writes: {dict(Counter(writes.values()))}. "
-        f"{len(vendor.auth.refreshes)} refreshes, {world.reconnects - len(users)} reconnects, "
-        f"{len(model.requests)} model requests, {total['model_requests']} metered, {ledger['entries']} ledger entries."
+
+async def deal_the_schedule(host, users, faults, upstreams):
+    """Each fault has a wave of runs, and waits until an upstream holds the first few of their requests.
+
+    A wave sets out during the fault before its own, which so meets runs at every stage. Its writes wait for their cue.
+    """
+    random, began = Random(SEED), monotonic()
+    schedule = [fault for _ in range(ROUNDS) for fault in random.sample(list(HELD_FOR), len(HELD_FOR))]
+    cues, waves = {}, defaultdict(list)
+
+    def set_out(wave):
+        cue = cues[wave] = asyncio.Event()
+        for number in range(wave, RUNS, len(schedule)):
+            run = host.run(random.choice(users), f"run-{number}", approve=number % 7 != 6, cue=cue)
+            waves[wave].append(load.create_task(run))
+
+    async with asyncio.timeout(None) as clock, asyncio.TaskGroup() as load:
+        for wave, fault in enumerate(schedule):
+            # A slow machine must not fall ever further behind.
+            await asyncio.wait_for(asyncio.gather(*waves[wave - 3]), PATIENCE)
+            upstreams.hold(HELD_FOR[fault])
+            upstreams.vendor.auth.expire_tokens()
+            if wave not in cues:
+                set_out(wave)
+            cues[wave].set()
+            for number in range(3 if HELD_FOR[fault] == "pin" else 0):
+                waves[wave].append(load.create_task(host.pin(random.choice(users), f"pin-{wave}-{number}")))
+            # A turn has no cue, so a wave whose turns are to be held cannot go early.
+            if wave + 1 < len(schedule) and HELD_FOR[schedule[wave + 1]] != "turn":
+                set_out(wave + 1)
+            await upstreams.holding(random.randint(1, 3))
+            print(f"{monotonic() - began:6.1f} s  {fault}", flush=True)
+            await getattr(faults, fault)()
+        clock.reschedule(asyncio.get_running_loop().time() + PATIENCE)
+    print(f"{monotonic() - began:6.1f} s  every run has ended")
+
+
+async def survey(cluster, servers, upstreams, host, faults):
+    admin, database = cluster.admin, await asyncpg.connect(servers.postgres_url)
+    record_ids = [row["id"] for row in await database.fetch("SELECT id FROM usage_records")]
+    await database.close()
+    runs = await admin.everything("/v1/runs")
+    assert len(runs) == RUNS
+    return Aftermath(
+        upstreams,
+        host,
+        faults,
+        runs=runs,
+        calls=await admin.everything("/v1/calls"),
+        events={run["metadata"]["key"]: await admin.events(run) for run in runs},
+        record_ids=record_ids,
+        total=(await admin.get("/v1/usage"))["total"],
+        ledger=await admin.everything("/v1/ledger"),
+        verdict=await admin.post("/v1/ledger/verify"),
+        log_lines=cluster.log_lines(),
     )
-    assert Counter(run["status"] for run in stored) == {"completed": RUNS}
-    assert len(writes) == RUNS
-    assert (set(arrived.values()), world.unapproved_writes) == ({1}, [])
-    assert {key for key, status in writes.items() if status == "succeeded"} <= set(arrived)
-    assert {writes[key] for key in arrived} <= {"succeeded", "unknown"}
-    assert {writes[key] for key in world.approved} <= {"succeeded", "unknown"}
-
-    asked = Counter(request.messages[0].text for request in model.requests)
-    metered = Counter(record["run_id"] for record in biller.records if record["kind"] == "model")
-    for number, events in zip(sorted(range(RUNS), key=lambda n: n % len(faults)), streams, strict=True):
-        events = events.result()
-        assert [event["step"] for event in events] == list(range(1, len(events) + 1))
-        assert metered[events[0]["run_id"]] >= asked[f"run-{number}"] >= 3
-    assert len({record["id"] for record in biller.records}) == len(biller.records)
-    assert len(biller.records) == total["model_requests"] + total["tool_calls"]
-    assert ledger["intact"]
-    assert [line for line in cluster.logs().splitlines() if '"level": "error"' in line] == []

@@ -12,6 +12,8 @@ from typing import Any, Literal
 
 from arq import ArqRedis
 from redis.asyncio import ConnectionPool
+from redis.asyncio.connection import AbstractConnection
+from redis.exceptions import ConnectionError as RedisConnectionError
 from redis.exceptions import RedisError
 
 from app.core.errors import SetupError
@@ -29,7 +31,8 @@ class Redis:
 
 
 def encode_job(job: dict[str, Any]) -> bytes:
-    return json.dumps(job).encode()
+    # arq also encodes its own exceptions, as the result of a job whose worker died.
+    return json.dumps(job, default=repr).encode()
 
 
 @asynccontextmanager
@@ -54,7 +57,20 @@ async def open_redis(url: str | None) -> AsyncIterator[Redis]:
 
 def _pool(url: str) -> ConnectionPool:
     pool: ConnectionPool = ConnectionPool.from_url(url, socket_connect_timeout=2, socket_timeout=5)
+    pool.connection_class = type("Connection", (_ClosedIsAFault, pool.connection_class), {})
     return pool
+
+
+class _ClosedIsAFault(AbstractConnection):
+    """uvloop answers a write to a closed socket with RuntimeError, which neither redis-py nor we would retry."""
+
+    __slots__ = ()
+
+    async def send_packed_command(self, *arguments: Any, **options: Any) -> None:
+        try:
+            await super().send_packed_command(*arguments, **options)
+        except RuntimeError as error:
+            raise RedisConnectionError(str(error)) from error
 
 
 @asynccontextmanager

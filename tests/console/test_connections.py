@@ -1,7 +1,10 @@
+import asyncio
+
 import pytest
 from playwright.async_api import expect
 
 from tests.console.browser import check_usable
+from tests.console.gestures import press
 
 pytestmark = pytest.mark.browser
 
@@ -45,6 +48,23 @@ async def test_a_server_is_diagnosed_connected_governed_tried_and_disconnected(v
     await page.get_by_role("menuitem", name="Disconnect").click()
     await page.get_by_role("button", name="Disconnect").click()
     await expect(page.get_by_text("No connections yet")).to_be_visible()
+
+
+async def test_a_tried_call_that_needed_approval_is_followed_to_its_end(visitor, user, vendor):
+    hold = asyncio.Event()
+
+    async def publish(arguments, ctx):
+        await hold.wait()
+        return "Published."
+
+    vendor.add_tool("publish", publish)
+    page = await visitor.open(f"/connections/{(await user.connect(vendor.url))['id']}")
+    for button in ("Try publish", "Call", "Approve"):
+        await press(page, button)
+    result = page.get_by_role("region", name="Result")
+    await expect(result).to_contain_text("Running")
+    hold.set()
+    await expect(result).to_contain_text("Published.")
 
 
 async def test_a_long_list_keeps_few_rows_in_the_page_and_reaches_its_end(visitor, user, vendor):

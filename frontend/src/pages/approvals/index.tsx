@@ -23,7 +23,12 @@ export default function Approvals() {
 }
 
 function Lists({ tab }: { tab?: string }) {
-  const unknown = api.useQuery("get", "/v1/calls", { params: { query: { status: "unknown", limit: 99 } } });
+  const unknown = api.useQuery(
+    "get",
+    "/v1/calls",
+    { params: { query: { status: "unknown", limit: 99 } } },
+    { refetchInterval: 30_000 },
+  );
   const recent = unknown.data?.data.filter((call) => Date.now() - Date.parse(call.created_at) < WEEK_MS).length ?? 0;
   const review = (
     <Link to="/approvals/unknown" className={buttonClass({ size: "sm" })}>

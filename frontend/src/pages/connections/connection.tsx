@@ -30,7 +30,9 @@ export function ConnectionPage({ id }: { id: string }) {
     <Page
       title={found?.name ?? "Connection"}
       badge={found && <Health connection={found} />}
-      description={found && `${found.url ?? found.server}${isMine ? "" : `, for ${found.user}`}`}
+      description={
+        found && `${found.url ?? `${found.server}, on the service's machine`}${isMine ? "" : `, for ${found.user}`}`
+      }
       back={{ to: "/connections", label: "Connections" }}
       actions={found && <Actions connection={found} isMine={isMine} />}
     >

@@ -46,7 +46,11 @@ export function TryDialog({ connection, tool, onClose }: { connection: Connectio
 
 function Result({ first }: { first: Schemas["CallPublic"] }) {
   const init = { params: { path: { id: first.id } } };
-  const { data: call = first } = api.useQuery("get", "/v1/calls/{id}", init, { enabled: !first.finished_at });
+  const { data: call = first } = api.useQuery("get", "/v1/calls/{id}", init, {
+    enabled: !first.finished_at,
+    // No event tells of the end of a call that is in no run.
+    refetchInterval: ({ state }) => !state.data?.finished_at && 1000,
+  });
   return (
     <section aria-label="Result" className="grid grid-cols-1 gap-3 border-t pt-4">
       <p className="flex items-center gap-2 text-muted text-xs">

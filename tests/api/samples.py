@@ -1,0 +1,218 @@
+"""A request that succeeds, for each operation, with the real things that it needs. The fuzzer starts from these."""
+
+import secrets
+from dataclasses import dataclass, field
+
+from tests.accounts.aids import PASSWORD, new_email, token_of
+from tests.gateway.aids import OAuthClient
+from tests.ledger.aids import OutsideActor
+from tests.providers import Call, Say
+from tests.skills.aids import SKILL, zipped
+from tests.support.client import Client, http_client
+from tests.support.waiting import until
+from tests.vendor.oauth import RETURN_URL, connect_with_consent, query_of, visit
+
+NOTE = {"key": "a", "text": "b"}
+_ASKS = {
+    "input": Call("ask_user", {"question": "Now?"}),
+    "result": Call("locate"),
+    "remember": Call("remember", {"text": "Likes tea."}),
+}
+_FOR_ADMINS = ("accounts", "invitations", "quotas", "teams", "users", "webhooks", "metrics", "ledger/keys")
+
+
+def respond(request):
+    """The model: a run whose input names one of `_ASKS` makes that call."""
+    return (not request.tool_results and _ASKS.get(request.messages[0].text)) or Say("Done.")
+
+
+def _name():
+    return f"n{secrets.token_hex(4)}"
+
+
+@dataclass
+class Sample:
+    path: dict = field(default_factory=dict)
+    body: object = None
+    headers: dict | None = None
+
+
+class Samples:
+    def __init__(self, service, vendor, guarded):
+        self.service, self.admin, self.vendor, self.guarded = service, service.admin, vendor, guarded
+        vendor.add_resource("note://a", "Text.")
+        vendor.add_prompt("greet", "Hello.")
+
+    async def of(self, method, path):
+        """Each is for a new user."""
+        self.user = self.admin.as_user(team=_name())
+        path = path.removeprefix("/v1").removeprefix("/")
+        noun, _, rest = path.partition("/")
+        make = getattr(self, f"_{noun.replace('-', '_')}", None)
+        sample = await make(method, rest) if make else Sample()
+        if sample.headers is None:
+            sample.headers = (self.admin if path.startswith(_FOR_ADMINS) else self.user).headers
+        return sample
+
+    async def _plain(self, client, path, body, rest, change=None):
+        """Of a noun that is made by POST, listed, read, changed and deleted."""
+        if not rest:
+            return Sample(body=body)
+        return Sample({"id": (await client.post(path, body))["id"]}, change)
+
+    async def _awaiting_approval(self):
+        await self.user.connect(self.vendor.url)
+        return await self.user.call("notes.write_note", NOTE)
+
+    async def _agent(self):
+        return (await self.user.post("/v1/agents", {"name": _name()}))["name"]
+
+    async def _calls(self, method, rest):
+        verb = rest.partition("/")[2]
+        if verb in ("input", "result"):
+            [wait] = (await self.user.run(verb, ask_user=True, host_tools=[{"name": "locate"}]))["waiting_on"]
+            answer = {"action": "accept", "content": {"answer": "Yes."}} if verb == "input" else {"content": "Here."}
+            return Sample({"id": wait["call_id"]}, answer)
+        call = await self._awaiting_approval()
+        return Sample({"id": call["id"]}) if rest else Sample(body={"tool": "notes.read_note", "arguments": NOTE})
+
+    async def _approvals(self, method, rest):
+        id = (await self._awaiting_approval())["approval_id"]
+        if rest == "decide":
+            return Sample(body={"decisions": [{"id": id, "decision": "approve"}]})
+        return Sample({"id": id}, {})
+
+    async def _runs(self, method, rest):
+        if method == "POST" and not rest:
+            return Sample(body={"input": "Go."})
+        run = await self.user.run("input" if method == "POST" else "Go.", ask_user=True)
+        return Sample({"id": run["id"]}, {"input": "And this."})
+
+    async def _agui(self, method, rest):
+        message = {"id": "m", "role": "user", "content": "Hi."}
+        return Sample(body={"threadId": "t", "runId": "r", "messages": [message]})
+
+    async def _sessions(self, method, rest):
+        if not rest:
+            return Sample(body={})
+        id = (await self.user.run())["session_id"]
+        if "files" in rest:
+            assert (await self.user.send("PUT", f"/v1/sessions/{id}/files/a.txt", content=b"Text.")).is_success
+        return Sample({"id": id, "path": "a.txt"}, b"Text." if method == "PUT" else {"keep_tokens": 0})
+
+    async def _agents(self, method, rest):
+        if rest == "import":
+            return Sample(body={"markdown": "---\nname: scribe\n---\nKeep notes."})
+        return await self._plain(self.user, "/v1/agents", {"name": _name()}, rest, {"description": "New."})
+
+    async def _memories(self, method, rest):
+        await self.user.run("remember", memory=True)
+        [memory] = await self.user.list("/v1/memories")
+        return Sample({"id": memory["id"]}, {"text": "Likes coffee."})
+
+    async def _skills(self, method, rest):
+        if rest == "upload":
+            return Sample(body=zipped({"SKILL.md": SKILL}))
+        sample = await self._plain(self.user, "/v1/skills", {"content": SKILL, "files": {"a.txt": "Text."}}, rest)
+        sample.path["path"] = "a.txt"
+        return sample
+
+    async def _schedules(self, method, rest):
+        body = {"agent": await self._agent(), "cron": "0 0 1 7 *", "input": "Go."}
+        return await self._plain(self.user, "/v1/schedules", body, rest, {"paused": True})
+
+    async def _connections(self, method, rest):
+        verb = rest.partition("/")[2]
+        if not rest:
+            return Sample(body={"name": "notes", "url": self.vendor.url})
+        if verb == "complete":
+            begun = await self.user.connect(self.guarded.url, return_url=RETURN_URL)
+            page = await visit(await self.guarded.auth.consent(begun["authorize_url"]))
+            return Sample({"id": begun["id"]}, {"ticket": query_of(page.headers["location"])["ticket"]})
+        if verb in ("authorize", "refresh"):
+            return Sample({"id": (await connect_with_consent(self.user, self.guarded))["id"]}, {})
+        id = (await self.user.connect(self.vendor.url))["id"]
+        if verb.endswith("accept"):
+            tool = (await self.user.list(f"/v1/connections/{id}/tools"))[0]
+            return Sample({"id": id, "name": tool["name"]}, {"digest": tool["digest"]})
+        return Sample({"id": id}, {"uri": "note://a"} if verb == "resources/read" else {"name": "greet"})
+
+    async def _servers(self, method, rest):
+        return Sample(body={"url": self.guarded.url})
+
+    async def _policies(self, method, rest):
+        await self.user.connect(self.vendor.url)
+        if rest == "explain":
+            return Sample(body={"tool": "notes.write_note"})
+        return await self._plain(self.user, "/v1/policies", {"tool": "notes.*", "effect": "allow"}, rest)
+
+    async def _quotas(self, method, rest):
+        body = {"user": self.user.name, "metric": "cost_usd", "period": "day", "limit": 5}
+        return await self._plain(self.admin, "/v1/quotas", body, rest, {"limit": 6})
+
+    async def _usage(self, method, rest):
+        await self.user.run()
+        return Sample()
+
+    async def _ledger(self, method, rest):
+        if rest.startswith("actors"):
+            actor = OutsideActor(self.user)
+            if rest == "actors":
+                return Sample(body={"public_key": actor.key.public_key().public_bytes_raw().hex()})
+            return Sample({"id": (await actor.register()).id}, actor.signed({"n": 1}))
+        await self._awaiting_approval()
+        [entry] = await self.user.list("/v1/ledger", kind="approval.requested")
+        return Sample({"id": entry["id"]}, {"content": {"arguments": NOTE}} if rest.endswith("check") else {})
+
+    async def _webhooks(self, method, rest):
+        body = {"url": f"{self.vendor.origin}/hook", "team": self.user.headers["Deputize-Team"]}
+        await self.user.get("/v1/me")
+        sample = await self._plain(self.admin, "/v1/webhooks", body, rest, {})
+        if "deliveries" in rest:
+            path = f"/v1/webhooks/{sample.path['id']}"
+            await self.admin.post(f"{path}/test")
+            sample.path["delivery_id"] = (await until(lambda: self.admin.list(f"{path}/deliveries")))[0]["id"]
+        return sample
+
+    async def _users(self, method, rest):
+        return await self._plain(self.admin, "/v1/users", {"user": _name()}, rest, {"disabled": True})
+
+    async def _teams(self, method, rest):
+        await self.user.get("/v1/me")
+        return Sample()
+
+    async def _keys(self, method, rest):
+        return await self._plain(self.user, "/v1/keys", {"name": "a key"}, rest)
+
+    async def _tokens(self, method, rest):
+        return Sample(body={})
+
+    _login_links = _tokens
+
+    async def _gateway(self, method, rest):
+        await OAuthClient(self.service).sign_in(self.user)
+        return Sample({"id": (await self.user.list("/v1/gateway/clients"))[0]["id"]})
+
+    async def _invitations(self, method, rest):
+        if rest not in ("inspect", "accept"):
+            return await self._plain(self.admin, "/v1/invitations", {"email": new_email()}, rest)
+        token = token_of(await self.admin.post("/v1/invitations", {"email": new_email()}))
+        return Sample(body={"token": token} | ({"password": PASSWORD} if rest == "accept" else {}), headers={})
+
+    async def _signed_in(self):
+        """An account's email, and the headers of its browser."""
+        invitation = await self.admin.post("/v1/invitations", {"email": new_email()})
+        async with http_client(base_url=self.service.url) as http:
+            body = {"token": token_of(invitation), "password": PASSWORD}
+            await Client(http, {}).post("/v1/invitations/accept", body)
+            cookie = "; ".join(map("=".join, http.cookies.items()))
+        return invitation["email"], {"Cookie": cookie, "Sec-Fetch-Site": "same-origin"}
+
+    async def _sign_in(self, method, rest):
+        return Sample(body={"email": (await self._signed_in())[0], "password": PASSWORD}, headers={})
+
+    async def _account(self, method, rest):
+        body = {"current_password": PASSWORD, "new_password": f"{PASSWORD} anew"}
+        return Sample(body=body, headers=(await self._signed_in())[1])
+
+    _logout = _account

@@ -79,8 +79,10 @@ _SHIFTED = {
 
 
 def add_people(tx: Tx) -> None:
-    tx.add_all(Team(id=f"team_{index}", name=f"team-{index}") for index in range(TEAMS))
-    tx.add_all(User(id=f"usr_{index}", user=f"user-{index}") for index in range(USERS))
+    for index in range(TEAMS):
+        tx.add(Team(id=f"team_{index}", name=f"team-{index}"))
+    for index in range(USERS):
+        tx.add(User(id=f"usr_{index}", user=f"user-{index}"))
 
 
 def fill(path: Path, count: int, *, minutes: float) -> None:

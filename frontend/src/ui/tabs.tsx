@@ -1,22 +1,29 @@
 import { Link } from "@tanstack/react-router";
 import { clsx } from "clsx";
-import { type ReactNode, useId } from "react";
+import { type ReactNode, useEffect, useId, useRef } from "react";
 import { TONES, type Tone } from "./badge";
 
 type Tab = { to: string; label: ReactNode; isCurrent: boolean };
 
 /** On a phone the tabs may not all fit. */
-function bringIntoView(tab: HTMLElement | null): void {
-  const row = tab?.parentElement;
-  if (row) row.scrollLeft = tab.offsetLeft - (row.clientWidth - tab.offsetWidth) / 2;
+function keepInView(tab: HTMLElement | undefined) {
+  if (!tab) return;
+  const row = tab.parentElement as HTMLElement;
+  const observer = new ResizeObserver(() => row.scrollTo(tab.offsetLeft - (row.clientWidth - tab.offsetWidth) / 2, 0));
+  observer.observe(row);
+  return () => observer.disconnect();
 }
 
 /** Each tab has its own URL. */
 export function Tabs({ label, tabs }: { label: string; tabs: (Tab | false)[] }) {
+  const row = useRef<HTMLElement>(null);
+  const at = tabs.filter((tab) => tab !== false).findIndex(({ isCurrent }) => isCurrent);
+  useEffect(() => keepInView(row.current?.children[at] as HTMLElement | undefined), [at]);
   return (
     <nav
+      ref={row}
       aria-label={label}
-      className="relative flex gap-5 overflow-x-auto shadow-[inset_0_-1px_var(--color-line)] [scrollbar-width:none] max-sm:-mx-4 max-sm:px-4"
+      className="relative flex gap-5 overflow-x-auto shadow-[inset_0_-1px_var(--color-line)] [scrollbar-width:none] max-sm:-mx-4 max-sm:gap-4 max-sm:px-4"
     >
       {tabs
         .filter((tab) => tab !== false)
@@ -24,7 +31,6 @@ export function Tabs({ label, tabs }: { label: string; tabs: (Tab | false)[] }) 
           <Link
             key={to}
             to={to}
-            ref={isCurrent ? bringIntoView : undefined}
             activeOptions={{ exact: true }}
             aria-current={isCurrent ? "page" : undefined}
             className={clsx(

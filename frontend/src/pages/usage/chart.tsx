@@ -34,7 +34,7 @@ export function DailyChart({ title, series, stacks, format, tick, nothing, onPic
         >
           <CartesianGrid vertical={false} stroke="var(--color-line)" />
           <XAxis dataKey="day" tickFormatter={shortDay} minTickGap={32} {...AXIS} />
-          <YAxis width={44} niceTicks="snap125" tickFormatter={tick} {...AXIS} />
+          <YAxis width="auto" niceTicks="snap125" tickFormatter={tick} {...AXIS} />
           <Tooltip
             isAnimationActive={false}
             cursor={{ fill: "var(--color-subtle)" }}

@@ -56,7 +56,12 @@ export function usePeriod(usual: Preset) {
   );
   const control = (
     <>
-      <Select aria-label="Period" value={isCustom ? "custom" : preset} onChange={({ target }) => choose(target.value)}>
+      <Select
+        aria-label="Period"
+        className={isCustom ? "max-sm:w-full" : undefined}
+        value={isCustom ? "custom" : preset}
+        onChange={({ target }) => choose(target.value)}
+      >
         {Object.entries({ ...PRESETS, custom: "Custom range" }).map(([value, label]) => (
           <option key={value} value={value}>
             {label}

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import httpx
 
-from tests.chaos.forking import Process
 from tests.support.client import ADMIN_KEY, Client, http_client
 from tests.support.deployment import Deployment, clean_environ
+from tests.support.forking import Process
 from tests.support.http import free_port
 from tests.support.waiting import until
 

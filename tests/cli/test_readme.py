@@ -28,7 +28,8 @@ def checkout(offline, monkeypatch):
 
 @pytest.mark.parametrize("command", MAKES, ids=" ".join)
 def test_each_make_target_has_a_recipe(checkout, command):
-    planned = subprocess.run([*command, "--dry-run"], capture_output=True, text=True, check=True).stdout
+    dry = [*command, "--dry-run", "--no-print-directory"]
+    planned = subprocess.run(dry, capture_output=True, text=True, check=True).stdout
     assert ".venv/bin/" in planned.splitlines()[-1]
 
 

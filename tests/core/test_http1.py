@@ -1,12 +1,17 @@
 """The outbound client, against a server that writes its replies byte by byte."""
 
 import asyncio
+import gzip
+import socket
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing, asynccontextmanager, suppress
 
 import httpx2
 import pytest
+import uvloop
 
 from app.core.outbound import Outbound
+from tests.support.tls import trusted_for
 from tests.support.waiting import until
 
 OK = b"HTTP/1.1 200 OK\r\n"
@@ -95,3 +100,57 @@ async def test_a_slow_reader_holds_the_server_back_and_loses_nothing():
             await asyncio.sleep(0)
         assert client.writers[0].transport.get_write_buffer_size() > 0
         assert len(await response.aread()) == size
+
+
+def packed(body, headers=b"content-encoding: gzip\r\n"):
+    return OK + headers + b"content-length: %d\r\n\r\n" % len(body) + body
+
+
+@pytest.mark.parametrize("headers", [b"content-encoding: gzip, GZIP\r\n", b"content-encoding: gzip\r\n" * 2])
+async def test_a_reply_that_is_compressed_twice_is_refused(headers):
+    async with answering(packed(gzip.compress(gzip.compress(b"hi")), headers)) as client:
+        with pytest.raises(httpx2.RemoteProtocolError, match="more than once"):
+            await client.get("/")
+
+
+async def test_unpacking_a_large_reply_lets_other_work_run():
+    sizes, loop = [0], asyncio.get_running_loop()
+    async with answering(packed(gzip.compress(b":\n" * 10_000_000))) as client, client.stream("GET", "/") as response:
+        async for chunk in response.aiter_bytes():
+            sizes[-1] += len(chunk)
+            loop.call_soon(sizes.append, 0)
+    assert sum(sizes) == 20_000_000
+    assert max(sizes) < 1_000_000
+
+
+@pytest.mark.parametrize("framed", [True, False])
+def test_a_tls_reply_is_whole_when_the_server_hangs_up_before_it_is_read(tmp_path, framed):
+    size = 600_000
+
+    def serve(listener, context):
+        with context.wrap_socket(listener.accept()[0], server_side=True) as connection:
+            connection.recv(65536)
+            connection.sendall(OK + (b"content-length: %d\r\n" % size if framed else b"") + b"\r\n" + b"a" * size)
+
+    async def loopback(host, port):
+        return ["127.0.0.1"]
+
+    async def fetch(port, served):
+        async with (
+            aclosing(Outbound(["127.0.0.1"], resolver=loopback)) as outbound,
+            outbound.client().stream("GET", f"https://tools.test:{port}/") as response,
+        ):
+            await asyncio.wrap_future(served)
+            for _ in range(500):
+                await asyncio.sleep(0)
+            return await response.aread()
+
+    with (
+        trusted_for("tools.test", tmp_path) as context,
+        socket.create_server(("127.0.0.1", 0)) as listener,
+        ThreadPoolExecutor(1) as thread,
+        asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner,
+    ):
+        listener.settimeout(30)
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, size)
+        assert len(runner.run(fetch(listener.getsockname()[1], thread.submit(serve, listener, context)))) == size

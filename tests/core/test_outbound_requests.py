@@ -11,6 +11,7 @@ from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from app.core.outbound import Blocked, Outbound, ReplyTooLarge
+from app.core.outbound.dialer import _families_in_turn
 from tests.support.http import free_port, serving
 from tests.support.tls import trusted_for
 from tests.support.waiting import until
@@ -76,6 +77,11 @@ async def test_the_checked_answer_is_dialled_with_no_second_lookup(site):
 async def test_the_next_answer_is_tried_when_one_refuses(site):
     async with aclosing(Outbound(["tools.test"], resolver=resolving_to("::1", "127.0.0.1"))) as outbound:
         assert (await outbound.client().get(f"http://tools.test:{site.port}/echo")).status_code == 200
+
+
+def test_address_families_are_tried_in_turn():
+    answers = ["2001:db8::1", "2001:db8::2", "2001:db8::3", "192.0.2.1"]
+    assert _families_in_turn(answers) == ["2001:db8::1", "192.0.2.1", "2001:db8::2", "2001:db8::3"]
 
 
 async def test_failures_to_connect_say_why(outbound):

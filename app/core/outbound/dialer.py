@@ -6,6 +6,7 @@ import ssl
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from itertools import zip_longest
 
 import httpx2
 
@@ -73,7 +74,15 @@ class Dialer:
         if not answers:
             raise socket.gaierror(socket.EAI_NONAME, "the name does not resolve")
         self._policy.check_answers(destination, answers)
-        return list(dict.fromkeys(map(str, answers)))
+        return _families_in_turn(list(dict.fromkeys(map(str, answers))))
+
+
+def _families_in_turn(addresses: list[str]) -> list[str]:
+    """RFC 8305: when one family has no route, the other is tried second and not last."""
+    families: dict[bool, list[str]] = {}
+    for address in addresses:
+        families.setdefault(":" in address, []).append(address)
+    return [address for pair in zip_longest(*families.values()) for address in pair if address]
 
 
 async def _connect(address: str, port: int) -> socket.socket:

@@ -83,6 +83,9 @@ class Connection(asyncio.Protocol):
 
     def connection_made(self, transport: Any) -> None:
         self._transport = transport
+        if hasattr(transport, "set_read_buffer_limits"):
+            # While paused, TLS goes on reading the socket, and drops what it holds if the server then hangs up.
+            transport.set_read_buffer_limits(high=1, low=0)
 
     def data_received(self, data: bytes) -> None:
         if self._is_complete:

@@ -1,5 +1,6 @@
 """The httpx2 transport that every guarded client shares."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing
 
@@ -10,6 +11,9 @@ from app.core.outbound.http1 import Connection, encode_request
 from app.core.outbound.policy import Destination
 
 USER_AGENT = "Deputize"
+
+_PACKED_STEP = 512
+"""Bytes to unpack in one turn of the loop. They can grow a thousandfold."""
 
 
 class ReplyTooLarge(httpx2.TransportError):
@@ -45,24 +49,42 @@ class GuardedTransport(httpx2.AsyncBaseTransport):
             if on_send := extensions.get("on_send"):
                 on_send()
             await connection.exchange(encoded, timeouts.get("read"))
+            headers = httpx2.Headers(connection.headers)
+            is_packed = _is_packed(headers)
         except BaseException:
             self._connections.give_back(connection)
             raise
-        stream = _Body(connection, timeouts.get("read"), self._connections.give_back)
-        response = httpx2.Response(connection.status, headers=connection.headers, stream=stream, request=request)
+        stream = _Body(connection, timeouts.get("read"), self._connections.give_back, is_packed=is_packed)
+        response = httpx2.Response(connection.status, headers=headers, stream=stream, request=request)
         return _capped(response, extensions.get("max_reply_bytes", self._max_reply_bytes))
 
 
+def _is_packed(headers: httpx2.Headers) -> bool:
+    """Layers multiply, and no cap sees the inner ones, so a few bytes could hold the loop for hours."""
+    codings = headers.get_list("content-encoding", split_commas=True)
+    layers = sum(coding.lower() not in ("", "identity") for coding in codings)
+    if layers > 1:
+        raise httpx2.RemoteProtocolError("the reply is compressed more than once")
+    return layers == 1
+
+
 class _Body(httpx2.AsyncByteStream):
-    def __init__(self, connection: Connection, timeout: float | None, release: Callable[[Connection], None]) -> None:
+    def __init__(
+        self, connection: Connection, timeout: float | None, release: Callable[[Connection], None], *, is_packed: bool
+    ) -> None:
         self._connection: Connection | None = connection
         self._timeout = timeout
         self._release = release
+        self._is_packed = is_packed
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         try:
             while self._connection and (data := await self._connection.read(self._timeout)):
-                yield data
+                step = _PACKED_STEP if self._is_packed else len(data)
+                for start in range(0, len(data), step):
+                    if start:
+                        await asyncio.sleep(0)
+                    yield data[start : start + step]
         finally:
             await self.aclose()
 

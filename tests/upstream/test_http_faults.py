@@ -25,6 +25,7 @@ def rpc_error(status, code, message="No."):
         (Response(status_code=408), Lost, "server_error"),
         (Response(status_code=202), Lost, "bad_reply"),
         (RedirectResponse("/done", 303), Lost, "bad_reply"),
+        (RedirectResponse("/timed-out", 302), Lost, "bad_reply"),
         (HTMLResponse("<p>Saved</p>"), Lost, "bad_reply"),
         (Response('{"jsonrpc": "2.0", "resu', media_type="application/json"), Lost, "bad_reply"),
         (Response("[" * 100_000, media_type="application/json"), Lost, "bad_reply"),

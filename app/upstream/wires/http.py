@@ -87,7 +87,8 @@ class HttpWire(Wire):
                 return statuses.classify(status, response.headers, said, target, in_session=in_session)
             location = statuses.redirect_location(url, response.headers)
             if status not in (307, 308) or location is None or not statuses.same_origin(url, location):
-                return statuses.unfollowed_redirect(status, url, location)
+                may_write = call is not None and call.request.method == "tools/call"
+                return statuses.unfollowed_redirect(status, url, location, may_write=may_write)
             if url is self.url:
                 self.url = location
             url = location

@@ -34,9 +34,12 @@ def classify(status: int, headers: Mapping[str, str], body: bytes, target: Targe
     return error or Refused(status, said)
 
 
-def unfollowed_redirect(status: int, url: httpx2.URL, location: httpx2.URL | None) -> NotSent | Lost:
-    if status == 303:
-        return Lost("bad_reply", "The server answered with a redirect to a page (HTTP 303) in place of a reply.")
+def unfollowed_redirect(
+    status: int, url: httpx2.URL, location: httpx2.URL | None, *, may_write: bool = False
+) -> NotSent | Lost:
+    # A proxy that gives up on a slow handler may send us to its error page with a 302.
+    if status == 303 or (status == 302 and may_write):
+        return Lost("bad_reply", f"The server answered with a redirect to a page (HTTP {status}) in place of a reply.")
     if location is None:
         return NotSent("redirected", f"The server answered HTTP {status} and named no usable address. Check the URL.")
     if url.scheme in ("https", "wss") and location.scheme in ("http", "ws"):

@@ -35,6 +35,8 @@ def signer(tx: Tx) -> Signer:
     if opened.signer is None or opened.signer.key_id != id:
         secret = tx.rt.sealer.get(tx.get_one(SigningKey, id), "secret")
         if not secret:
+            if tx.run(_NEWEST, {})[0][0] != id:  # Another replica rotated it between the two reads.
+                return signer(tx)
             raise Unavailable("ledger_damaged", "The ledger's newest signing key is gone. Restore it from a backup.")
         opened.signer = Signer(id, Ed25519PrivateKey.from_private_bytes(bytes.fromhex(secret)))
     return opened.signer

@@ -3,6 +3,7 @@ import asyncio
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
+from asyncpg import InvalidPasswordError
 from sqlalchemy import event, text
 from sqlalchemy.exc import DBAPIError, IntegrityError
 from sqlmodel import select
@@ -10,7 +11,7 @@ from sqlmodel import select
 from app.auth.models import Team
 from app.core.db.migrations import all_tables
 from app.core.db.transaction import Finisher
-from app.core.errors import SetupError
+from app.core.errors import SetupError, Unavailable
 from app.core.runtime import open_storage
 from app.core.settings import Settings
 from tests.support.databases import needs_postgres
@@ -77,9 +78,10 @@ async def test_waiting_writes_share_a_commit_and_each_fails_alone(db):
     assert await names(db) == ["a", "b"]
 
 
-async def test_a_finisher_that_fails_takes_only_its_own_write_down(db):
+@pytest.mark.parametrize("failure", [ValueError(), Unavailable("ledger_damaged", "No key.")], ids=repr)
+async def test_a_finisher_that_fails_takes_only_its_own_write_down(db, failure):
     def refuse(tx, items):
-        raise ValueError
+        raise failure
 
     def poisoned(tx):
         add("poisoned")(tx)
@@ -87,7 +89,7 @@ async def test_a_finisher_that_fails_takes_only_its_own_write_down(db):
 
     results = await asyncio.gather(db.write(poisoned, lock="x"), db.write(add("a"), lock="x"), return_exceptions=True)
 
-    assert [type(result) for result in results] == [ValueError, type(None)]
+    assert [type(result) for result in results] == [type(failure), type(None)]
     assert await names(db) == ["a"]
 
 
@@ -116,10 +118,16 @@ async def test_two_writers_under_one_lock_lose_no_update(db, settings):
 
 @needs_postgres
 @pytest.mark.parametrize("reached_the_database", [True, False])
-async def test_a_commit_whose_reply_is_lost_is_applied_exactly_once(db, reached_the_database):
-    applied = []
+@pytest.mark.parametrize("read_back_fails_once", [False, True])
+async def test_a_commit_whose_reply_is_lost_is_applied_exactly_once(db, reached_the_database, read_back_fails_once):
+    applied, refusals = [], [InvalidPasswordError("Changed.")] if read_back_fails_once else []
+
+    def refuse(*_):
+        if refusals:
+            raise refusals.pop()
 
     def lose_reply(connection):
+        event.listen(connection.engine.pool, "checkout", refuse)
         if reached_the_database:
             connection.connection.dbapi_connection.commit()
         connection.invalidate()
@@ -134,3 +142,4 @@ async def test_a_commit_whose_reply_is_lost_is_applied_exactly_once(db, reached_
     await db.write(write, lock="x")
 
     assert await names(db) == ["attempt 1" if reached_the_database else "attempt 2"]
+    assert not refusals

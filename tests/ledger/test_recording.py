@@ -9,9 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sqlalchemy import delete
+from sqlalchemy.util import await_only
 from sqlmodel import select
 
-from app.core.db.transaction import Finisher
+from app.core.db.transaction import Finisher, Tx
 from app.core.ids import new_id, now
 from app.core.runtime import open_storage
 from app.core.settings import Settings
@@ -32,6 +33,7 @@ from tests.ledger.aids import (
     public_keys,
     record,
 )
+from tests.support.databases import needs_postgres
 
 SALT = "00" * 16
 ANY_TEXT = st.text(st.characters(exclude_categories=()))
@@ -215,3 +217,22 @@ async def test_a_rotation_reaches_every_replica_and_old_entries_still_verify(dep
 
     await change(one.rt, delete(SigningKey).where(SigningKey.id == old["id"]))
     assert await fault_online(one.admin) == ("unknown_key", "deployment", 1)
+
+
+@needs_postgres
+async def test_a_rotation_between_finding_the_key_and_opening_it_is_no_damage(deployment, monkeypatch):
+    one, owner, get_one = await deployment.start(worker=False), new_owner(), Tx.get_one
+    await record(one.rt, owner)
+
+    def rotate_first(tx, *wanted):
+        if tx.rt is other:
+            monkeypatch.undo()
+            await_only(one.admin.post("/v1/ledger/keys", expect=201))
+        return get_one(tx, *wanted)
+
+    async with open_storage(Settings.load(deployment.variables())) as other:
+        monkeypatch.setattr(Tx, "get_one", rotate_first)
+        signer = await other.db.write(keys.signer, lock=())
+
+    new, _ = await one.admin.list("/v1/ledger/keys")
+    assert signer.key_id == new["id"]

@@ -9,9 +9,14 @@ from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError
 
 from app.core.db.transaction import Finisher, Tx
+from app.core.errors import Unavailable
 
 if TYPE_CHECKING:
     from app.core.runtime import Runtime
+
+
+class Outage(Unavailable):
+    """The database's fault and no write's, so running the writes again one by one is useless, or worse."""
 
 
 @dataclass

@@ -8,9 +8,8 @@ import asyncpg
 from sqlalchemy import Connection, text
 from sqlalchemy.ext.asyncio import create_async_engine
 
-from app.core.db.batch import Batch, is_transient
+from app.core.db.batch import Batch, Outage, is_transient
 from app.core.db.locks import TAKE_LOCKS, lock_keys
-from app.core.errors import Unavailable
 from app.core.ids import new_id
 
 T = TypeVar("T")
@@ -80,15 +79,14 @@ class Postgres:
                         text("SELECT batch FROM last_commits WHERE id = :id"), {"id": writer}
                     )
                     return bool(last == number)
-            except Exception as error:
-                if not is_transient(error):
-                    raise
+            except Exception as error:  # noqa: BLE001 - whatever it is, it must not pass for a failed commit
+                failure = error
                 await asyncio.sleep(0.25)
-        raise Unavailable(
+        raise Outage(
             "commit_unclear",
             "The database went away during the commit, so this may or may not have been stored. "
             "Repeat the request with the same Idempotency-Key.",
-        )
+        ) from failure
 
     async def exclusively(self, change: Callable[[Connection], None]) -> None:
         async with self._writers.begin() as connection:

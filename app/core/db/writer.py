@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import structlog
 
-from app.core.db.batch import Batch, Write, is_transient
-from app.core.errors import Unavailable
+from app.core.db.batch import Batch, Outage, Write, is_transient
 
 if TYPE_CHECKING:
     from app.core.runtime import Runtime
@@ -32,7 +31,7 @@ async def through_outage(attempt: Callable[[], Awaitable[T]], *, patience: float
             if not is_transient(error):
                 raise
             if time.monotonic() > give_up:
-                raise Unavailable(
+                raise Outage(
                     "database_unavailable", "The database cannot be reached, and nothing was stored. Try again shortly."
                 ) from error
         await asyncio.sleep(pause)
@@ -69,7 +68,7 @@ class Lane:
         try:
             await through_outage(lambda: self._commit(batch), patience=20)
         except Exception as error:  # noqa: BLE001 - it goes to the callers
-            if len(writes) > 1 and not isinstance(error, Unavailable):
+            if len(writes) > 1 and not isinstance(error, Outage):
                 # A finisher failed, and only running the writes apart shows whose fault that was.
                 for write in writes:
                     await self._settle([write])

@@ -23,7 +23,7 @@ from app.core.db.listing import Listing, equal, page
 from app.core.db.models import Owner
 from app.core.db.session import Session
 from app.core.db.transaction import Tx
-from app.core.errors import Conflict, Invalid, NotFound
+from app.core.errors import Conflict, Invalid, NotFound, Unavailable
 from app.core.runtime import Runtime
 from app.core.shapes import Page
 from app.policy.service import Subject
@@ -41,31 +41,36 @@ async def create(
     id: str,
     method: str = TOOLS_CALL,
     on_progress: Callable[[Json], None] | None = None,
+    subject: Subject | None = None,
     presumed: Clearance | None = None,
+    is_withdrawn: Callable[[], bool] = lambda: False,
 ) -> Call:
-    """Returns when the call has ended or waits for a person. If `id` exists, that call is the one."""
+    """Returns when the call has ended or waits for a person. If `id` exists, that call is the one.
+
+    A door that has chosen the connection gives the `subject`, since the name may by now be another's.
+    """
     principal.require("tools")
     owner = principal.acting()
     call = await rt.db.get(Call, id)
     if call is None:
-        subject = presumed.subject if presumed else await _resolve(rt, owner, body, method)
-        if faults := argument_faults(subject.tool, body.arguments):
+        chosen = subject or await _resolve(rt, owner, body, method)
+        if faults := argument_faults(chosen.tool, body.arguments):
             raise Invalid("invalid_arguments", faults)
-        presumed = presumed or await rt.db.read(lambda session: presume(rt, session, subject))
+        presumed = presumed or await rt.db.read(lambda session: presume(rt, session, chosen))
         draft = Call(
             id=id,
             status="running",
             holder=rt.shared(Presence).id,
             traceparent=tracing.traceparent(),
             patience=body.expires_in or rt.settings.approval_seconds,
-            connection_id=subject.connection.id,
+            connection_id=chosen.connection.id,
             method=method,
             tool=body.tool,
             arguments=body.arguments,
             meta=body.metadata,
             **owner.columns,
         )
-        errand = Errand(rt, draft, stored=False, on_progress=on_progress, presumed=presumed)
+        errand = Errand(rt, draft, stored=False, on_progress=on_progress, presumed=presumed, is_withdrawn=is_withdrawn)
         call = await _until_a_person_is_needed(errand)
     return await settled(rt, call, seconds=rt.settings.call_timeout_seconds)
 
@@ -112,7 +117,7 @@ async def cancel(rt: Runtime, principal: Principal, id: str) -> Call:
 
     def stop(tx: Tx) -> Call:
         call = tx.get_one(Call, id)
-        records.stop(tx, call, "The call was cancelled.", principal.actor)
+        records.stop(tx, call, records.CANCELLED, principal.actor)
         return call
 
     return await rt.db.write(stop, lock=found.user_id)
@@ -128,6 +133,8 @@ async def _until_a_person_is_needed(errand: Errand) -> Call:
                 return await carry_out(errand)
             except LeaseLost:
                 return await rt.db.get(Call, errand.call.id) or errand.call
+            except Unavailable as error:
+                raise _in_doubt(errand.call) or error from error.__cause__
 
     may_answer = asyncio.Event()
     errand.is_seen_through, errand.on_held_question = True, may_answer.set
@@ -135,6 +142,17 @@ async def _until_a_person_is_needed(errand: Errand) -> Call:
     going.add_done_callback(lambda _: may_answer.set())
     await may_answer.wait()
     return going.result() if going.done() else errand.call
+
+
+def _in_doubt(call: Call) -> Unavailable | None:
+    """The database's own error says to try again, which would repeat a write that was sent."""
+    if not (call.maybe_ran or (call.in_flight and not call.read_only)):
+        return None
+    detail = (
+        "The call was sent, and then the database could not be reached. It may have run, so do not repeat it. "
+        f"GET /v1/calls/{call.id} will show it once the database is back."
+    )
+    return Unavailable("outcome_not_stored", detail, call_id=call.id)
 
 
 async def _resolve(rt: Runtime, owner: Owner, body: CallCreate, method: str) -> Subject:

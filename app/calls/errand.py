@@ -29,6 +29,8 @@ class Errand:
     """The run's own limit for this tool. It can only shorten the operator's."""
     presumed: Clearance | None = None
     """Saves a new call, whose arguments have been checked against its tool, the first survey."""
+    is_withdrawn: Callable[[], bool] = lambda: False
+    """A new call has no row to cancel until it is claimed, so its caller is asked then."""
     suspended: bool = False
     is_seen_through: bool = False
     """Whether its task is one that nothing cancels."""

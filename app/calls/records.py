@@ -19,6 +19,7 @@ from app.policy.service import Verdict
 from app.usage import meter
 from app.work import events, leases
 
+CANCELLED = "The call was cancelled."
 MAY_HAVE_RUN = "It may have run, and will not be sent again. Check on the server before you repeat it."
 
 _LARGEST_RESULT_IN_EVENT = 64 * 1024

@@ -70,7 +70,7 @@ async def _try_once(errand: Errand) -> None:
     if not call.has_begun and (reason := await rt.shared(Hooks).before_tool(clearance.for_hooks(call))):
         return await errand.change(partial(_end, Stopped("denied", "blocked", f"The call was denied. {reason}")))
     if clearance.needs_approval:
-        return await errand.change(partial(_commit, clearance, None))
+        return await errand.change(partial(_commit, errand, clearance, None))
     if call.built_in is not None:
         return await _claim_and_execute(errand, clearance)
 
@@ -96,7 +96,7 @@ async def _open_route(errand: Errand, clearance: Clearance) -> Route:
 
 async def _claim_and_send(errand: Errand, clearance: Clearance, route: Route) -> None:
     with errand.rt.shared(Presence).working_on(errand.call.run_id or errand.call.id):
-        await errand.change(partial(_commit, clearance, route))
+        await errand.change(partial(_commit, errand, clearance, route))
         if errand.call.in_flight and isinstance(route, Line):
             await sending.send(errand, clearance, route)
 
@@ -105,14 +105,16 @@ async def _claim_and_execute(errand: Errand, clearance: Clearance) -> None:
     if errand.built_in is None:
         return await errand.change(partial(_end, Stopped("failed", "unknown_tool", "The run no longer has this tool.")))
     if not errand.call.attempts:
-        await errand.change(partial(_commit, clearance, errand.built_in))
+        await errand.change(partial(_commit, errand, clearance, errand.built_in))
     if errand.call.attempts and errand.call.is_underway:
         await executing.execute(errand, errand.built_in)
     return None
 
 
-def _commit(seen: Clearance, route: Route | None, tx: Tx, call: Call) -> None:
+def _commit(errand: Errand, seen: Clearance, route: Route | None, tx: Tx, call: Call) -> None:
     """Decides again under the lock, so that an old approval never beats a new rule."""
+    if errand.is_withdrawn():
+        return records.stop(tx, call, records.CANCELLED, call.actor)
     rt, clearance = tx.rt, survey(tx.rt, tx, call)
     if isinstance(clearance, Stopped):
         return _end(clearance, tx, call)

@@ -28,23 +28,31 @@ async def call(request: Request, connection: Connection, tool: ToolInfo, argumen
     """The call once it has ended, or as it stands when the client has been held long enough."""
     rt, caller = request.rt, request.caller
     fingerprint = uncollected.fingerprint(caller.user_id, connection.id, tool.method, tool.name, arguments)
+    subject = Subject(caller.principal.acting(), connection, tool, arguments)
     if state := State.of(request, fingerprint):
         id, is_kept, presumed = state.call_id, False, None
     else:
-        subject = Subject(caller.principal.acting(), connection, tool, arguments)
         id, is_kept, presumed = await _choose_id(caller, subject, fingerprint)
 
     def give_up() -> None:
-        rt.spawn(_cancel_if_wanted(request, id))
+        rt.spawn(_cancel_if_wanted(request, id, fingerprint))
 
     request.on_leaving.append(give_up)
+    if request.is_abandoned:
+        give_up()
     if state:
         made = await direct.get(rt, caller.principal, id)
     else:
-        on_progress = request.report if request.progress_token is not None else None
-        body = _body(caller, connection, tool, arguments)
         made = await direct.create(
-            rt, caller.principal, body, id=id, method=tool.method, on_progress=on_progress, presumed=presumed
+            rt,
+            caller.principal,
+            _body(caller, subject),
+            id=id,
+            method=tool.method,
+            on_progress=request.report if request.progress_token is not None else None,
+            subject=subject,
+            presumed=presumed,
+            is_withdrawn=lambda: request.is_cancelled,
         )
     if made.finished_at and not (is_kept or state):
         return made
@@ -53,14 +61,17 @@ async def call(request: Request, connection: Connection, tool: ToolInfo, argumen
 
 async def glance(caller: Caller, connection: Connection, method: str, params: Json) -> Call:
     """For what a client asks by itself, such as a list. Nobody is there to wait for, so it never stays parked."""
-    body = _body(caller, connection, ToolInfo.reading(method), params)
-    made = await direct.create(caller.rt, caller.principal, body, id=new_id("call"), method=method)
+    subject = Subject(caller.principal.acting(), connection, ToolInfo.reading(method), params)
+    body = _body(caller, subject)
+    made = await direct.create(caller.rt, caller.principal, body, id=new_id("call"), method=method, subject=subject)
     return made if made.finished_at else await direct.cancel(caller.rt, caller.principal, made.id)
 
 
-def _body(caller: Caller, connection: Connection, tool: ToolInfo, arguments: Json) -> CallCreate:
+def _body(caller: Caller, subject: Subject) -> CallCreate:
     metadata = {"gateway": caller.principal.credential_id}
-    return CallCreate(tool=f"{connection.name}.{tool.name}", arguments=arguments, metadata=metadata)
+    return CallCreate(
+        tool=f"{subject.connection.name}.{subject.tool.name}", arguments=subject.arguments, metadata=metadata
+    )
 
 
 async def _choose_id(caller: Caller, subject: Subject, fingerprint: str) -> tuple[str, bool, Clearance | None]:
@@ -78,7 +89,7 @@ async def _choose_id(caller: Caller, subject: Subject, fingerprint: str) -> tupl
     return await uncollected.keep(rt, caller.user_id, fingerprint, new_id("call")), True, None
 
 
-async def _cancel_if_wanted(request: Request, id: str) -> None:
+async def _cancel_if_wanted(request: Request, id: str, fingerprint: str) -> None:
     """Hanging up is how a modern client cancels, but also how a network fails. So it stops only a read."""
     rt, principal = request.rt, request.caller.principal
     if not (request.is_cancelled or request.terms.is_modern):
@@ -86,6 +97,8 @@ async def _cancel_if_wanted(request: Request, id: str) -> None:
     for _ in range(round(_STORED_WITHIN_SECONDS / _RETRY_SECONDS)):
         with suppress(NotFound):  # A call is stored only when its server is ready for it.
             made = await direct.get(rt, principal, id)
+            if made.in_flight and not made.read_only:  # Too late, so a repeat must find this call.
+                await uncollected.keep(rt, made.user_id, fingerprint, id)
             if not made.finished_at and (request.is_cancelled or (made.in_flight and made.read_only)):
                 await direct.cancel(rt, principal, id)
             return

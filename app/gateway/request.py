@@ -73,9 +73,9 @@ class Request:
     """On modern HTTP, where they must agree with the body."""
     is_cancelled: bool = False
     is_abandoned: bool = False
+    """Whether the client has stopped listening, so that the reply may never reach it."""
     owed: tuple[str, str] | None = None
     """The fingerprint and id of a call whose outcome the client left without, and may come back for."""
-    """Whether the client has stopped listening, so that the reply may never reach it."""
     on_leaving: list[Callable[[], object]] = field(default_factory=list)
     _progress: float = -1
 

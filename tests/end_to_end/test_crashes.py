@@ -171,8 +171,10 @@ async def test_a_call_whose_outcome_an_api_process_cannot_commit_becomes_unknown
     await user.connect(vendor.url)
     await user.allow("notes.write")
 
-    await user.post("/v1/calls", {"tool": "notes.write"}, expect=503)
+    problem = await user.post("/v1/calls", {"tool": "notes.write"}, expect=503)
     monkeypatch.undo()
 
     [call] = await user.list("/v1/calls")
+    assert (problem["code"], problem["call_id"]) == ("outcome_not_stored", call["id"])
+    assert "do not repeat it" in problem["detail"]
     assert ((await user.settled(call))["status"], len(vendor.calls)) == ("unknown", 1)

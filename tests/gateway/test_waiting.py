@@ -3,7 +3,9 @@
 import asyncio
 
 import pytest
+from sqlmodel import select
 
+from app.gateway.models import Uncollected
 from tests.gateway.aids import OLDER, WRITE, Mcp, pending_approval, said
 from tests.support.stalling import Stall
 from tests.support.waiting import until
@@ -177,6 +179,30 @@ async def test_a_write_that_is_cancelled_too_late_is_not_made_again_by_its_repea
     await mcp.call(TOOL, WRITE)
 
     assert len(vendor.calls) == 1
+
+
+async def test_an_allowed_write_that_its_client_gave_up_on_is_collected_by_the_repeat(service, user, vendor, mcp):
+    stall = Stall()
+
+    async def write(arguments, ctx):
+        await ctx.progress(0)
+        return await stall(arguments, ctx)
+
+    vendor.add_tool("write_note", write)
+    await user.connect(vendor.url)
+    await user.allow("notes.write_note")
+    message = mcp.message("tools/call", {"name": TOOL, "arguments": WRITE, "_meta": {"progressToken": 1}})
+    async with mcp.stream(message) as events:
+        await events.until("notifications/progress")
+        if mcp.version == OLDER:
+            await mcp.notify("notifications/cancelled", requestId=message["id"])
+    [call] = await user.list("/v1/calls")
+    await until(lambda: service.rt.db.all(select(Uncollected).where(Uncollected.call_id == call["id"])))
+    stall.release.set()
+    await until(lambda: user.list("/v1/calls", status="succeeded"))
+
+    assert (said(await mcp.call(TOOL, WRITE)), len(vendor.calls)) == ("Done at last.", 1)
+    assert (said(await mcp.call(TOOL, WRITE)), len(vendor.calls)) == ("Done at last.", 2)
 
 
 async def test_an_outcome_that_is_fetched_by_resuming_counts_as_collected(user, notes, holder):

@@ -1,5 +1,6 @@
 import asyncio
 import sys
+import threading
 import types
 
 import pytest
@@ -7,6 +8,7 @@ from standardwebhooks import Webhook
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
+from tests.gateway.aids import OLDER, WRITE, Mcp
 from tests.providers import MODELS, Call, Say
 from tests.support.deployment import new_deployment
 from tests.support.http import serving
@@ -119,6 +121,24 @@ async def test_it_runs_again_when_an_approved_call_is_sent(notes, operator):
 
     assert seen == [(False, "t"), (True, "edited")]
     assert (call["status"], notes.vendor.calls) == ("denied", [])
+
+
+async def test_a_write_that_a_gateway_client_cancels_during_the_hook_is_not_sent(notes, operator):
+    arrived, release = threading.Event(), threading.Event()
+    operator.before = lambda call: arrived.set() or (release.wait(30) and None)
+    await notes.user.allow("notes.write_note")
+    token = await notes.user.post("/v1/tokens", {"scopes": ["tools"]})
+    mcp = await Mcp(notes.user.with_key(token["token"]), OLDER).begin()
+    message = mcp.message("tools/call", {"name": "notes__write_note", "arguments": WRITE})
+    held = asyncio.create_task(mcp.post(message))
+    assert await asyncio.to_thread(arrived.wait, 30)
+
+    await mcp.notify("notifications/cancelled", requestId=message["id"])
+    release.set()
+    await held
+
+    [call] = await notes.user.list("/v1/calls")
+    assert (call["status"], notes.vendor.calls) == ("cancelled", [])
 
 
 async def test_it_cannot_alter_what_is_sent(notes, operator):

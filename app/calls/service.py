@@ -90,6 +90,10 @@ async def _open_route(errand: Errand, clearance: Clearance) -> Route:
             )
     except TimeoutError:
         return NotSent("unreachable", f"The server did not answer within {left:.3g} s, so the call was not sent.")
+    except Unavailable as error:
+        if error.code != "secret_damaged":
+            raise  # An outage passes, and the operator can still supply a missing key.
+        return NotSent("blocked", f"The call was not sent. {error.detail}")
     finally:
         errand.seconds_spent += monotonic() - began
 

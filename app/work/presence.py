@@ -45,7 +45,7 @@ class Presence:
         """Whether `holder`, which may be this process, is still working on `id`."""
         if holder is None or holder == self.id:
             return holder is not None and id in self._busy
-        return session.exec(select(is_alive(holder))).one()
+        return not self.may_take_over or session.exec(select(is_alive(holder))).one()
 
     @property
     def may_take_over(self) -> bool:

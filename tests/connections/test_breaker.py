@@ -26,6 +26,14 @@ async def end_pause(service, connection):
     await set_columns(service, Connection, Connection.id == connection["id"], breaker_until=LONG_AGO)
 
 
+async def test_an_open_breaker_shows_in_the_metrics(deployment, vendor):
+    service = await deployment.start(worker=False, breaker_failures=1)
+    made = await at_rest(service.admin.as_user(), vendor)
+    vendor.fail_next(500)
+    await send(service, made)
+    assert "\ndeputize_breakers_open 1.0\n" in (await service.admin.send("GET", "/metrics")).text
+
+
 async def test_an_open_breaker_sends_nothing_says_when_and_spares_other_users(service, user, stranger, vendor, broken):
     refusal, shown = await send(service, broken), await breaker_of(user, broken)
     assert (refusal.code, len(vendor.received("tools/call"))) == ("breaker_open", 5)

@@ -1,4 +1,5 @@
 import asyncio
+import math
 from urllib.parse import urlencode
 
 import pytest
@@ -8,10 +9,14 @@ from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, R
 from app.connections import care
 from app.connections.line import NeedsAuthorization, still_needs
 from app.connections.models import Connection, Revocation
+from app.connections.renewal import renew
 from app.core.errors import Unavailable
 from app.upstream.exchange import NotSent
-from app.work.models import Event
+from app.work.models import Event, Holder
+from app.work.presence import Presence
 from tests.connections.aids import LONG_AGO, age_token, at_rest, path, send, set_columns, works
+from tests.providers import Say
+from tests.runs.aids import READ
 from tests.support.waiting import until
 from tests.vendor.oauth import reconnect
 
@@ -234,3 +239,32 @@ async def test_a_refresh_that_could_not_record_its_end_holds_up_no_other_process
     async with asyncio.timeout(20):
         refreshed = await other.admin.as_user(user.name).post(path(made, "refresh"))
     assert refreshed["refreshed_at"] != made["refreshed_at"]
+
+
+async def test_after_a_database_outage_a_refresh_under_way_is_not_taken_over(deployment, guarded, monkeypatch):
+    one, other = [await deployment.start(worker=False, lease_seconds=3600) for _ in range(2)]
+    made, release = await at_rest(one.admin.as_user(), guarded), hold_refreshes(guarded)
+    seen = await one.rt.db.get(Connection, made["id"])
+    first = asyncio.create_task(renew(one.rt, seen))
+    await until(lambda: guarded.auth.refreshes)
+
+    # What a long outage leaves behind: a lapsed lease, and another process that has missed its own beats.
+    await set_columns(one, Holder, Holder.id == one.rt.shared(Presence).id, expires_at=0)
+    monkeypatch.setattr(other.rt.shared(Presence), "_beat_at", -math.inf)
+    await renew(other.rt, seen, patience=0.5)
+    release.set()
+
+    assert (await first).serial == (await renew(other.rt, seen)).serial == seen.serial + 1
+    assert len(guarded.auth.refreshes) == 1
+
+
+async def test_a_damaged_secret_fails_the_call_and_not_its_run(service, user, guarded, made, model):
+    await user.get(path(made, "tools"))
+    row = await service.rt.db.get(Connection, made["id"])
+    await set_columns(service, Connection, Connection.id == row.id, grant=row.access)
+    model.script(READ, Say("It is out of reach."))
+
+    run = await user.run()
+
+    assert run["status"] == "completed"
+    assert "Restore it from a backup" in model.requests[-1].tool_results[0]

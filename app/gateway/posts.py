@@ -62,12 +62,19 @@ class _Stream:
                 await self._session.note(**{f"owed:{self._name}": " ".join(self._request.owed)})
         data = rpc.encode(message)
         logged = rpc.encode(_TOO_LARGE.reply(self._request.id)) if is_last and len(data) > _LARGEST_LOGGED else data
-        await self._out.event(data, await self._log(logged, is_last=is_last))
+        id = await self._log(logged, is_last=is_last)
+        if is_last and self._session:
+            with suppress(Unavailable):
+                await self._session.forget(f"open:{self._name}")
+        await self._out.event(data, id)
 
     async def _begin(self) -> None:
         if not self._out.has_begun:
             await self._out.begin_stream()
             self._name = secrets.token_hex(6)
+            if self._session:
+                with suppress(Unavailable):
+                    await self._session.note(**{f"open:{self._name}": "1"})
             if self._session and streams.takes_empty_events(self._session):
                 await self._out.event(b"", await self._log(b""))
 

@@ -66,6 +66,9 @@ class Session(Conversation):
     async def note(self, **fields: str) -> None:
         await self._do(lambda redis: redis.hset(self._key, mapping=fields))
 
+    async def forget(self, name: str) -> None:
+        await self._do(lambda redis: redis.hdel(self._key, name))
+
     async def recall(self, *names: str) -> list[str | None]:
         return [value and value.decode() for value in await self._do(lambda redis: redis.hmget(self._key, names))]
 

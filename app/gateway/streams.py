@@ -5,16 +5,20 @@ import secrets
 from contextlib import AsyncExitStack, suppress
 from time import monotonic
 
+from mcp_types.jsonrpc import INVALID_REQUEST
+
 from app.core.errors import Unavailable
 from app.core.queue.bus import Inbox
 from app.gateway import changes, listening, sessions, uncollected
 from app.gateway.callers import Caller
 from app.gateway.responses import Responder
+from app.gateway.rpc import RpcError
 from app.gateway.sessions import MAIN, Session
 from app.upstream.messages import notification
 
 _EVENT_ID = re.compile(r"(\w{1,20}):([0-9]{1,15}-[0-9]{1,9})")
 _START = "0-0"
+_GONE = "That request has ended, and its reply is no longer kept. If it was a write, check before you repeat it."
 
 
 def event_id(stream: str, position: str) -> str:
@@ -38,6 +42,8 @@ async def serve(caller: Caller, session: Session, out: Responder) -> None:
         if given and seen is None:
             for method in changes.LIST_CHANGES.values():
                 await session.tell(notification(method))
+            if stream != MAIN and await _is_gone(session, stream):
+                raise RpcError(INVALID_REQUEST, _GONE, status=410)
         if stream == MAIN:
             await stack.enter_async_context(changes.following(caller, session))
             await reader.take_over()
@@ -49,6 +55,16 @@ async def serve(caller: Caller, session: Session, out: Responder) -> None:
             if not (seen and seen.is_last):
                 await reader.follow(inbox)
         await out.end_stream()
+
+
+async def _is_gone(session: Session, stream: str) -> bool:
+    """Whether its reply was given and has left the log, so that waiting would bring nothing."""
+    [is_open], position = await session.recall(f"open:{stream}"), _START
+    while not is_open and (events := await session.after(position)):
+        if any(event.stream == stream for event in events):
+            return False
+        position = events[-1].position
+    return not is_open
 
 
 class _Reader:

@@ -91,6 +91,21 @@ async def test_a_client_whose_place_has_left_the_log_is_told_that_the_lists_chan
         assert [(await events.next())["method"] for _ in CHANGES] == CHANGES
 
 
+async def test_a_reply_is_waited_for_past_the_logs_end_until_it_has_left_too(user, holder, vendor, monkeypatch):
+    monkeypatch.setattr(sessions, "LOG_EVENTS", 1)
+    numbers, params = await add_counting_tool(user, vendor)
+    mcp = await Mcp(holder, OLDER).begin()
+    async with mcp.stream(mcp.message("tools/call", params)) as events:
+        await events.block()
+        place = events.last_id
+        await events.next()
+    async with mcp.stream(after=place) as rest:
+        numbers.put_nowait(None)
+        assert said((await rest.until(None))["result"]) == "Counted."
+
+    assert (await holder.send("GET", "/mcp", mcp.headers() | {"last-event-id": place})).status_code == 410
+
+
 @needs_postgres
 async def test_a_session_spans_two_replicas_with_no_gap(deployment, vendor):
     here, there = [(await deployment.start()).admin.as_user("ada") for _ in range(2)]

@@ -75,6 +75,12 @@ async def test_refresh_rotates_and_a_reused_token_ends_the_grant(user, client):
     assert (await client.token("refresh_token", refresh_token=second["refresh_token"]))["error"] == "invalid_grant"
 
 
+async def test_a_refresh_that_names_other_scopes_gets_tools_alone(user, client):
+    first = await client.sign_in(user)
+    second = await client.token("refresh_token", refresh_token=first["refresh_token"], scope="tools offline_access")
+    assert (second["scope"], await status_of(user, second)) == ("tools", 200)
+
+
 async def test_a_code_needs_its_client_and_verifier_and_works_once(service, user, client):
     code, other = (await decide(user, client.authorize_url()))["code"], OAuthClient(service)
     await other.register()

@@ -188,6 +188,9 @@ class _RefreshGrant(rfc6749.RefreshTokenGrant[OAuthClient, Any, _Presented]):
     INCLUDE_NEW_REFRESH_TOKEN = True
     server: AuthorizationServer
 
+    def _validate_token_scope(self, token: _Presented) -> None:
+        """A client may repeat what it first asked for. It gets `tools` again."""
+
     def authenticate_refresh_token(self, refresh_token: str) -> _Presented | None:
         return self.server.redeemable("refresh_token", refresh_token, self.request)
 

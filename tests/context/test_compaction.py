@@ -5,6 +5,7 @@ import pytest
 
 from tests.context.aids import ASKS, across_a_restart, is_summary, play, turns
 from tests.providers import MODELS, Call, Fail, Say
+from tests.runs.aids import picture
 from tests.support.waiting import until
 
 SMALL = {"window": 4_000}
@@ -119,6 +120,17 @@ async def test_a_message_too_long_for_the_model_does_not_break_its_session(user,
     run = await user.run("x" * 100_000, compaction=SMALL)
     assert run["error"]["code"] == "context_overflow"
     assert (await user.run("Never mind.", session_id=run["session_id"], compaction=SMALL))["output"] == "Fine."
+
+
+async def test_more_images_than_fit_do_not_break_their_session(user, model):
+    def images_in(request):
+        return sum(len(message.images) for message in request.messages)
+
+    model.respond = lambda request: TOO_LONG if images_in(request) > 2 else Say("Fine.")
+    run = await user.run([{"type": "image", "data": picture()}] * 10, compaction=SMALL)
+    assert run["error"]["code"] == "context_overflow"
+    assert (await user.run("Never mind.", session_id=run["session_id"], compaction=SMALL))["output"] == "Fine."
+    assert images_in(model.requests[-1]) == 1
 
 
 async def test_a_change_to_a_much_smaller_window_takes_several_summaries(user, notes, model):

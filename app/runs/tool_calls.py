@@ -30,7 +30,8 @@ class RunTools:
 
     def runs_together(self, name: str) -> bool:
         target = self._toolbox.targets.get(name)
-        return target is None or target.runs_together
+        # A tool that is not offered now may be a parked write whose connection has since lapsed.
+        return target is not None and target.runs_together
 
     def ends_turn(self, name: str) -> bool:
         declared = any(tool.ends_turn and tool.name == name for tool in self._journal.plan.host_tools)

@@ -84,6 +84,16 @@ async def test_a_child_has_no_more_tools_or_rights_than_its_parent(user, notes, 
     assert ([wait["tool"] for wait in run["waiting_on"]], notes.calls) == (["notes.write_note"], [])
 
 
+async def test_a_childs_programs_keep_within_its_parents_limits(user, notes, model):
+    await user.post("/v1/agents", {"name": "coder", "code_mode": True, "code_limits": {"calls": 1_000}})
+    looping = Call("run_code", {"code": "for _ in range(5):\n    await notes__read_note(key='a')"})
+    cast(model, parent=[delegate(agent="coder"), echo], child=[looping, echo])
+
+    await user.run("parent", sub_agents=["coder"], code_mode=True, code_limits={"calls": 2})
+
+    assert len(notes.calls) == 2
+
+
 async def test_a_spawned_child_gets_only_the_tools_that_it_is_given(user, notes, model):
     given = delegate(tools=["notes__read_note"], instructions="Only read.")
     cast(model, parent=[delegate(tools=["invented"]), given, echo], child=[Say("Read.")])

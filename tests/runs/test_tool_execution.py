@@ -2,10 +2,13 @@ import asyncio
 
 import pytest
 
+from app.connections.models import Connection
+from tests.connections.aids import set_columns
 from tests.providers import MODELS, Call, Say
 from tests.runs.aids import READ, WRITE, approve_first, picture
 from tests.support.stalling import READ_ONLY, Stall
 from tests.support.waiting import until
+from tests.vendor import Vendor
 
 
 async def test_reads_run_four_at_a_time_and_answer_in_order(user, vendor, model):
@@ -43,6 +46,19 @@ async def test_a_parked_write_holds_back_what_follows_it(user, notes, model):
 
     assert [call.name for call in notes.calls] == ["read_note", "write_note"] * 2
     assert run["status"] == "completed"
+
+
+async def test_a_parked_write_whose_connection_lapses_still_holds_back_what_follows(service, user, notes, model):
+    async with Vendor() as other:
+        await user.connect(other.url, "other")
+        model.script([WRITE, Call("other__read_note", {"key": "a"})], Say("Done."))
+        run = await user.run()
+        [lapsing] = [each for each in await user.list("/v1/connections") if each["name"] == "notes"]
+        await set_columns(service, Connection, Connection.id == lapsing["id"], status="needs_authorization")
+
+        run = await approve_first(user, run)
+
+        assert (run["status"], other.calls) == ("awaiting_authorization", [])
 
 
 async def test_reads_wait_together_and_a_decided_one_goes_without_repeating_its_siblings(user, notes, model):

@@ -9,6 +9,7 @@ from app.runs.agents.models import Agent
 from app.runs.agents.placeholders import fill
 from app.runs.models import Run
 from app.runs.schemas import AgentFields, Ancestor, Plan
+from app.sandbox.programs import CodeLimits
 
 MAX_DEPTH = 3
 MAX_AT_ONCE = 10
@@ -48,6 +49,9 @@ def within(fields: dict[str, Any], run: Run, parent: Plan, spent: Spent, seconds
         child.connections = [name for name in wanted if name in parent.connections]
     hosted = {tool.name for tool in child.host_tools}
     child.host_tools = [tool for tool in parent.host_tools if tool.name in hosted]
+    child.code_limits = CodeLimits(
+        **{name: min(limit, getattr(parent.code_limits, name)) for name, limit in child.code_limits}
+    )
     own, above = child.budget, parent.budget
     child.budget = Budget(
         turns=max(min(own.turns, above.turns - spent.turns), 1),

@@ -108,9 +108,11 @@ def is_same(one: object, other: object) -> bool:
 def _covers(approval: Approval, subject: Subject, verdict: Verdict) -> bool:
     # A rule that has since asked for a second person is not met by the requester's own approval.
     right_person = verdict.approver == "user" or approval.decider_id != subject.owner.user_id
+    has_changed_team = approval.approver == "team" and approval.approver_team_id != subject.owner.team_id
     return (
         approval.status == "approved"
         and approval.tool_digest == subject.tool.digest
         and is_same(approval.arguments, subject.arguments)
         and right_person
+        and not (verdict.approver == "team" and has_changed_team)
     )

@@ -234,3 +234,18 @@ async def test_a_built_in_tool_is_explained(notes):
     rule = await notes.rule("deputize.delete_*", "ask")
     assert await explain("delete_file") == ("ask", rule["id"], False)
     assert await explain("write_file") == await explain("a_host_tool") == ("allow", None, False)
+
+
+async def test_an_approver_of_a_former_team_does_not_meet_the_new_teams_rule(notes, admin, team, team_rule):
+    for name in (team, f"new-{team}"):
+        await admin.post("/v1/users", {"user": f"lead-of-{name}", "team": name, "role": "approver"})
+        await team_rule("*", "ask", approver="team", team=name)
+    call = await notes.write()
+    await admin.patch(f"/v1/users/{notes.user.name}", {"team": f"new-{team}"})
+
+    await admin.as_user(f"lead-of-{team}").approve(call["approval_id"])
+    call = await admin.as_user(notes.user.name).settled(call)
+    assert (call["status"], notes.vendor.calls) == ("awaiting_approval", [])
+
+    await admin.as_user(f"lead-of-new-{team}").approve(call["approval_id"])
+    assert (await admin.as_user(notes.user.name).settled(call))["status"] == "succeeded"

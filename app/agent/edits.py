@@ -50,7 +50,7 @@ def edit(text: str, old: str, new: str, *, replace_all: bool = False, max_chars:
     exact = changes = _exact_changes(flat, old, new, overlapping=not replace_all)
     if not changes and old.strip():
         changes = _loose_changes(lines, starts, old, new, overlapping=not replace_all)
-        changes = changes or _exact_changes(flat, old.strip(), new.strip(), overlapping=not replace_all)
+        changes = changes or _trimmed_changes(flat, old, new, overlapping=not replace_all)
     if not changes:
         raise Invalid("no_match", f"`old_text` was not found. {_nearest(lines, old)}")
     if len(changes) > _MOST_PLACES:
@@ -88,6 +88,16 @@ def _places(text: str, wanted: str, *, overlapping: bool, shared: int = 0) -> li
 
 def _exact_changes(text: str, old: str, new: str, *, overlapping: bool) -> list[_Change]:
     return [_Change(at, at + len(old), new) for at in _places(text, old, overlapping=overlapping)]
+
+
+def _trimmed_changes(text: str, old: str, new: str, *, overlapping: bool) -> list[_Change]:
+    """Whitespace at an end of the quotation may differ, but it marks an edge: ` cat ` is not in `catalog`."""
+    return [
+        change
+        for change in _exact_changes(text, old.strip(), new.strip(), overlapping=overlapping)
+        if not (old[0].isspace() and text[change.start - 1 : change.start].strip())
+        and not (old[-1].isspace() and text[change.end : change.end + 1].strip())
+    ]
 
 
 def _loose_changes(lines: list[str], starts: list[int], old: str, new: str, *, overlapping: bool) -> list[_Change]:

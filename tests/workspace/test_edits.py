@@ -50,6 +50,13 @@ def test_outer_whitespace_is_ignored_next_and_the_files_indentation_is_kept(text
     assert (edited.text, edited.exact) == (expected, False)
 
 
+@pytest.mark.parametrize(
+    ("text", "old"), [("max = 10\n", "x = 1\n"), ("total = 1.5\n", "  total = 1\n"), ("a bobcat\n", " cat ")]
+)
+def test_a_quotation_that_ends_in_whitespace_never_matches_part_of_a_word(text, old):
+    assert refusal(text, old, "other").code == "no_match"
+
+
 def test_an_exact_match_beats_loose_ones():
     assert edit("\tx\n  x\n", "\tx", "\ty").text == "\ty\n  x\n"
 

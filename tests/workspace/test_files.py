@@ -34,6 +34,12 @@ async def test_files_are_listed_by_path_and_deleted(user, files):
     assert [file["path"] for file in await user.list(f"{files.path}?path=b/")] == ["b/2.csv"]
 
 
+async def test_spaces_around_a_name_never_make_a_second_file(user, files):
+    for path in ("./ a.txt", "a.txt /.", ".\\ a.txt"):
+        assert (await files.put(path, b"x"))["path"] == "a.txt"
+    assert len(await user.list(files.path)) == 1
+
+
 async def test_only_the_owner_reaches_the_files_and_only_with_the_scope(user, stranger, files):
     await files.put("a.txt", b"mine")
     reader = user.with_key((await user.post("/v1/tokens", {"scopes": ["runs:read"]}))["token"])

@@ -21,7 +21,8 @@ def folder(path: str) -> str:
     """As `normal`, where the root is the empty string."""
     if _UNPRINTABLE.search(path):
         raise Invalid("invalid_path", "The path holds a control character. Remove it.")
-    parts = [part for part in re.split(r"[/\\]", unicodedata.normalize("NFC", path.strip())) if part not in ("", ".")]
+    names = (name.strip() for name in re.split(r"[/\\]", unicodedata.normalize("NFC", path)))
+    parts = [name for name in names if name not in ("", ".")]
     # Windows drops trailing dots and spaces, so `.. ` would climb too once a client saves the file.
     if any(not part.strip(". ") for part in parts):
         raise Invalid("invalid_path", "A path may not hold `..`. Give it from the root, such as `notes/plan.md`.")

@@ -8,8 +8,10 @@ from urllib.parse import unquote
 from app.wrappers.definitions import Json, list_or_empty, object_or_empty
 
 _DEEPEST = 16
-# References can make a short schema stand for an enormous one. What lies past this many steps is untyped.
-_MOST_STEPS = 20_000
+# References can make a short schema stand for an enormous one. What lies past its steps is untyped.
+_STEPS_A_CHARACTER = 4
+_FEWEST_STEPS, _MOST_STEPS = 2_000, 200_000
+_CHARACTERS_A_STEP = 64
 
 
 @dataclass
@@ -25,11 +27,12 @@ class Outline:
 class Schema:
     def __init__(self, root: Json) -> None:
         self.root = root
-        self._steps = 0
+        self._steps_left = min(_FEWEST_STEPS + _STEPS_A_CHARACTER * len(str(root)), _MOST_STEPS)
 
-    def step(self) -> bool:
-        self._steps += 1
-        return self._steps <= _MOST_STEPS
+    def step(self, *read: Any) -> bool:
+        """A wide part costs more, or many references to one would multiply."""
+        self._steps_left -= 1 + sum(map(_width, read))
+        return self._steps_left >= 0
 
     def target(self, reference: Any) -> Any:
         """None for a reference that is remote or leads nowhere."""
@@ -51,7 +54,7 @@ class Schema:
         merged = {key: value for key, value in node.items() if key not in ("$ref", "allOf")}
         if depth < _DEEPEST:
             for part in (self.target(node.get("$ref")), *list_or_empty(node.get("allOf"))):
-                if self.step():
+                if self.step(*map(object_or_empty(part).get, ("properties", "required", "description"))):
                     merged = both(merged, self.flat(part, depth + 1))
         return merged
 
@@ -78,6 +81,7 @@ class Schema:
                 outline.properties.setdefault(key, True)
         for key in outline.required:
             outline.properties.setdefault(key, True)
+        self.step(outline.properties)
         return outline
 
     @cached_property
@@ -102,6 +106,12 @@ def both(first: Json, second: Json) -> Json:
         keys = list_or_empty(first.get("required")) + list_or_empty(second.get("required"))
         merged["required"] = sorted({key for key in keys if isinstance(key, str)})
     return merged
+
+
+def _width(part: Any) -> int:
+    if isinstance(part, list | dict):
+        return len(part) + sum(_width(each) for each in part if isinstance(each, str))
+    return len(part) // _CHARACTERS_A_STEP if isinstance(part, str) else 0
 
 
 def _other_keys(node: Json) -> Any:

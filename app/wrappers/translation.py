@@ -54,6 +54,8 @@ class Translator:
         if structure == {"allOf"} and len(list_or_empty(node["allOf"])) == 1:
             return self.hint(node["allOf"][0], name)
         node = self.schema.flat(node)
+        if not self.schema.step(*node.values()):
+            return ANY
         if "const" in node:
             return hints.exactly(node["const"])
         if values := list_or_empty(node.get("enum")):

@@ -68,6 +68,23 @@ def test_stubs_compile_and_map_back(seed):
         assert stub.arguments(keywords) == arguments
 
 
+@pytest.mark.parametrize(
+    "wide",
+    [
+        {"properties": {f"p{n}": True for n in range(500)}},
+        {"properties": {"inner": {"properties": {f"p{n}": True for n in range(500)}}}},
+        {"enum": [f"v{n}" for n in range(500)]},
+    ],
+    ids=["keys", "nested keys", "choices"],
+)
+def test_many_references_to_a_wide_part_do_not_multiply(wide):
+    properties = {f"a{n}": {"$ref": "#/$defs/Wide", "required": []} for n in range(500)}
+    schema = {"type": "object", "properties": properties, "$defs": {"Wide": wide}}
+    source = generate("notes", [ToolDefinition.of({"name": "wide", "inputSchema": schema})])
+    assert "a499" in source
+    assert len(source) < 2_000_000  # In full it is 250,000 entries.
+
+
 def test_no_tool_can_displace_what_the_module_itself_uses():
     source = generate("notes", [ToolDefinition("only")], {"only": Shape(many_blocks=True)})
     read = {node.id for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Name)} & set(dir(builtins))

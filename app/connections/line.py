@@ -166,6 +166,8 @@ class Line:
             outcome = await pool(self._rt).send(self._target, probe)
         if isinstance(outcome, NotSent | Lost) and breaker.is_failure(outcome):
             await breaker.note_failure(self._rt, self.connection, outcome, probe=True)
+            # The session may be what hangs, so the next probe starts another.
+            self._rt.spawn(pool(self._rt).drop(self._target.key))
             return breaker.refusal(await self._rt.db.get(Connection, self.connection.id) or self.connection)
         await breaker.close(self._rt, self.connection, on_trial=True)
         return None

@@ -19,6 +19,7 @@ class Call:
         """The revision stamped on a modern request. None in the older generation."""
         self.sent = False
         self.questions: dict[str, asyncio.Task[None]] = {}
+        self.unanswered = 0
         self._loop = asyncio.get_running_loop()
         self.outcome: asyncio.Future[Outcome] = self._loop.create_future()
         self._timer: asyncio.TimerHandle | None = None

@@ -21,6 +21,8 @@ _NEWS = (
     "notifications/resources/updated",
 )
 _MOST_OPEN_REQUESTS = 64
+_MOST_UNANSWERED = 3
+"""A question stops the call's clock, so a server that asks until it is answered would hold the call for ever."""
 _CANCEL: Json = {"action": "cancel"}
 
 
@@ -94,10 +96,13 @@ class Inbox:
 
 async def _ask(call: Call, question: str, params: Json) -> Json:
     try:
-        if call.request.on_input is None or call.outcome.done():
+        if call.request.on_input is None or call.outcome.done() or call.unanswered >= _MOST_UNANSWERED:
             return _CANCEL
+        call.unanswered += 1  # Until we know better, since the server may withdraw the question.
         with call.paused():
-            return elicitation.with_defaults(params, await call.request.on_input(params))
+            answer = await call.request.on_input(params)
+        call.unanswered -= answer.get("action") != "cancel"
+        return elicitation.with_defaults(params, answer)
     except Exception:
         log.exception("A server's request for input could not be answered")
         return _CANCEL

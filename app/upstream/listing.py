@@ -59,10 +59,11 @@ async def _read_pages(send: Send, method: str, deadline: float, max_items: int, 
                 with suppress(RecursionError):  # Nested too deeply to be stored, which makes it malformed too.
                     size += len(encode(item))
                     items[item[name]] = item
+        cursor = outcome.result.get("nextCursor")
+        size += len(str(cursor or ""))  # They are kept too.
         if len(items) > max_items or size > max_bytes:
             limit = f"{max_items:,} {key}" if len(items) > max_items else f"{max_bytes:,} bytes"
             return Lost("reply_too_large", f"The server lists more than the limit of {limit}. Have it offer fewer.")
-        cursor = outcome.result.get("nextCursor")
         barren = barren + 1 if len(items) == known else 0
         if cursor is None or (barren and cursor in followed):
             break

@@ -83,3 +83,15 @@ async def test_it_closes_by_itself_when_a_dead_server_is_back(service, user):
         await end_pause(service, made)
         await care.tend(service.rt)
         assert (await breaker_of(user, made))["state"] == "closed"
+
+
+async def test_a_session_that_fails_a_probe_is_replaced(service, vendor, broken):
+    await end_pause(service, broken)
+    vendor.fail_next(500, method="tools/list")
+    assert (await send(service, broken)).code == "breaker_open"
+    handshakes = len(vendor.received("server/discover"))
+
+    await end_pause(service, broken)
+    await works(service, broken)
+
+    assert len(vendor.received("server/discover")) == handshakes + 1

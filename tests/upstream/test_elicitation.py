@@ -122,3 +122,19 @@ async def test_pings_are_answered_and_what_we_do_not_offer_is_refused(older, poo
 
     older.add_tool("probe", probe)
     assert json.loads(text(await pool.send(target(older), tool("probe")))) == [{}, -32601]
+
+
+async def test_a_server_that_asks_until_it_is_answered_cannot_stop_the_clock_for_ever(older, pool):
+    asked = []
+
+    async def insist(arguments, ctx):
+        return json.dumps([(await ctx.elicit("Name?", FORM))["action"] for _ in range(6)])
+
+    async def away(params):
+        asked.append(params)
+        return {"action": "cancel"}
+
+    older.add_tool("insist", insist)
+    assert json.loads(text(await pool.send(target(older), tool("insist", on_input=away)))) == ["cancel"] * 6
+    assert len(asked) == 3
+    assert json.loads(text(await pool.send(target(older), tool("insist", on_input=echo)))) == ["accept"] * 6

@@ -4,6 +4,7 @@ import itertools
 import pytest
 
 from app.upstream.exchange import Challenged, Lost, Replied
+from app.upstream.listing import read_all
 from tests.support.waiting import until
 from tests.upstream.wire import DIALECTS, pooling, target
 from tests.vendor import RpcError, Vendor
@@ -55,6 +56,16 @@ async def test_an_endless_list_stops_at_the_limit(vendor, pool):
     outcome = await listed(pool, vendor, max_items=5)
     assert (type(outcome), outcome.code) == (Lost, "reply_too_large")
     assert "5 tools" in outcome.reason
+
+
+async def test_cursors_count_towards_the_limit_in_bytes():
+    names = map(str, itertools.count())
+
+    async def page(request):
+        return Replied({"tools": [{"name": next(names)}], "nextCursor": "c" * 6_000})
+
+    outcome = await read_all(page, "tools/list", timeout=30, max_items=100, max_bytes=10_000)
+    assert "10,000 bytes" in outcome.reason
 
 
 async def test_a_malformed_item_hides_no_other(vendor, pool):

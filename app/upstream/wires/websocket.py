@@ -74,6 +74,7 @@ class WebSocketWire(Wire):
                 user_agent_header=headers.pop("user-agent", USER_AGENT),
                 additional_headers=headers,
                 max_size=self.max_reply_bytes,
+                compression=None,  # One read of small frames could unpack to hundreds of megabytes at once.
                 close_timeout=1,
                 logger=_quiet,
                 sock=await self.outbound.connect(url),

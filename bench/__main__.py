@@ -1,4 +1,4 @@
-"""Measures Deputize and its peers, and prints the tables of docs/performance.md. Linux only.
+"""Measures Deputize and its peers, and prints the figures for docs/performance.md. Linux only.
 
 Exits 1 if a reply was wrong, and 2 if it cannot run. A missed target is reported, and is no failure.
 """

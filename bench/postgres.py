@@ -1,12 +1,8 @@
 """A throwaway PostgreSQL and Redis. Unlike the tests', this PostgreSQL keeps its defaults, and so syncs each commit."""
 
-import os
 import secrets
-import shutil
-import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from pathlib import Path
 
 import asyncpg
 
@@ -42,19 +38,3 @@ class DurableServers(Servers):
             return await connection.fetchval(statement)
         finally:
             await connection.close()
-
-
-@asynccontextmanager
-async def durable_servers() -> AsyncIterator[DurableServers]:
-    with tempfile.TemporaryDirectory(prefix="deputize-bench-") as folder:
-        if os.geteuid() == 0:
-            shutil.chown(folder, "nobody")
-        servers = DurableServers(Path(folder))
-        try:
-            await servers.create_postgres()
-            await servers.start_postgres()
-            await servers.start_redis()
-            yield servers
-        finally:
-            await servers.stop_redis()
-            await servers.stop_postgres()

@@ -15,9 +15,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench.client import Client
-from bench.postgres import DurableServers, durable_servers
+from bench.postgres import DurableServers
 from bench.processes import ROOT, Family, started
 from tests.support.http import free_port
+from tests.support.servers import own_servers
 
 SQLITE, POSTGRES = "SQLite", "PostgreSQL"
 _COMMAND = Path(sys.executable).with_name("deputize")
@@ -149,5 +150,7 @@ async def open_stage(options: Options) -> AsyncIterator[Stage]:
         command, environ = [sys.executable, "-m", "bench.stubs", stubs.port], {"PYTHONPATH": str(ROOT)}
         process = await stack.enter_async_context(started(command, folder / "stubs.log", environ))
         await process.until_answering(stubs, "/counts")
-        postgres = await stack.enter_async_context(durable_servers()) if POSTGRES in options.databases else None
+        postgres = None
+        if POSTGRES in options.databases:
+            postgres = await stack.enter_async_context(own_servers(DurableServers))
         yield Stage(options, folder, stubs, postgres)

@@ -74,11 +74,11 @@ class Servers:
 
 
 @asynccontextmanager
-async def own_servers():
+async def own_servers(kind=Servers):
     with tempfile.TemporaryDirectory(prefix="deputize-servers-") as folder:
         if _OWNER:
             shutil.chown(folder, _OWNER)
-        servers = Servers(Path(folder))
+        servers = kind(Path(folder))
         try:
             await servers.create_postgres()
             await servers.start_postgres()

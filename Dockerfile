@@ -12,12 +12,13 @@ COPY . .
 RUN uv pip install --python /opt/deputize --no-cache --compile-bytecode --constraint requirements.lock ".[tracing]"
 
 FROM python:3.11-slim
-RUN useradd --system --uid 10001 --create-home --home-dir /data deputize
+RUN useradd --system --uid 10001 --create-home --home-dir /data deputize \
+    && install -d -o deputize -m 700 /data-stdio
 COPY --from=build /opt/deputize /opt/deputize
 ENV PATH=/opt/deputize/bin:$PATH DEPUTIZE_DATA_DIR=/data
 USER 10001
 WORKDIR /data
-VOLUME /data
+VOLUME /data /data-stdio
 EXPOSE 8700
 HEALTHCHECK --interval=10s --timeout=5s --start-period=30s \
     CMD ["python", "-c", "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8700/readyz', timeout=4)"]

@@ -2,8 +2,7 @@
 
 from alembic import context
 from sqlalchemy import TypeDecorator
-
-from app.core.db.migrations import all_tables
+from sqlmodel import SQLModel
 
 
 def render_plain_type(kind, item, _context):
@@ -14,7 +13,7 @@ def render_plain_type(kind, item, _context):
 attributes = context.config.attributes
 context.configure(
     connection=attributes["connection"],
-    target_metadata=all_tables() if attributes.get("autogenerate") else None,
+    target_metadata=SQLModel.metadata if attributes.get("autogenerate") else None,
     render_as_batch=True,
     render_item=render_plain_type,
 )

@@ -1,66 +1,225 @@
-"""Wires a process together: the runtime, the API and the worker."""
+"""Builds a process's services, starts them, and stops them."""
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
+from typing import Any, Protocol, TypeVar
 
 from starlette.types import ASGIApp
 
+from app.accounts import backup
+from app.accounts.hashing import Hasher
 from app.api.application import create_api
-from app.api.observed import Observed
+from app.api.deps import DemoInfo, Services
+from app.api.telemetry import TelemetryMiddleware
 from app.auth import keys
-from app.catalog.service import Watcher
+from app.auth.jwts import KeySets
+from app.auth.principal import PRINCIPALS_CHANGED
+from app.auth.rate_limit import RateLimiter
+from app.auth.service import Authenticator
+from app.calls import access
+from app.calls.access import AccessCache
+from app.calls.deps import CallServices
+from app.calls.store import CallWriter
+from app.catalog import pins
+from app.catalog.service import Catalog
+from app.connections import states, stdio_folders
+from app.connections.client import TOOLS_CHANGED, close_session, create_pool
+from app.connections.deps import ConnectionServices, OAuthState
+from app.connections.states import CONNECTED
 from app.core import rotation, tracing
-from app.core.runtime import Runtime, open_runtime
+from app.core.db.database import Database
+from app.core.db.errors import Unwritable
+from app.core.db.transaction import BeforeCommitHook, TableChange
+from app.core.deployment import open_deployment
+from app.core.deps import BaseServices, CoreServices, open_base_services
+from app.core.errors import SetupError
+from app.core.lease import Heartbeat
+from app.core.queue.bus import Bus
+from app.core.queue.redis import Redis, open_redis
+from app.core.scheduler import Scheduler
 from app.core.settings import Settings
-from app.gateway import door
+from app.core.tasks import Tasks
+from app.gateway import asgi, rpc
+from app.ledger.store import ActorStatement, LedgerErasure, LedgerWriter, NewEntry
+from app.periodic_jobs import list_jobs
+from app.policy.deps import PolicyServices
 from app.policy.hooks import Hooks
-from app.policy.options import Options
-from app.runs.context.transforms import Transforms
+from app.policy.service import load_options
+from app.runs.deps import RunServices
 from app.runs.providers import Providers
-from app.runs.skills.folders import OperatorSkills
-from app.work import frozen, sweeper
-from app.work.presence import Presence
-from app.worker.service import working
+from app.runs.skill_format import OperatorSkills
+from app.runs.streams import LiveTurns
+from app.runs.transforms import Transforms
+from app.sandbox.interpreters import Sandbox
+from app.tables import ACCESS_TABLES, TABLE_LISTS, WORK_TABLES
+from app.usage import feed
+from app.usage.store import NewCallUsage, put_calls
+from app.webhooks import service as webhooks
+from app.work import events, fairness, jobs, leases
+from app.worker.pool import TaskPool
+from app.worker.service import open_worker
+
+
+class _SupportsAclose(Protocol):
+    async def aclose(self) -> None: ...
+
+
+Closable = TypeVar("Closable", bound=_SupportsAclose)
 
 
 @dataclass(frozen=True)
-class Service:
-    rt: Runtime
+class ApiProcess:
+    services: Services
     api: ASGIApp
     first_key: str | None
-    """The admin key, when this start made it up."""
+    """The admin key, when this start generated it."""
+
+
+@asynccontextmanager
+async def open_storage(settings: Settings) -> AsyncIterator[CoreServices]:
+    """A migrated database and its keys, with no Redis and no background tasks: enough for offline commands."""
+    async with open_base_services(settings) as base, _open_core(base, None) as (core, _):
+        yield core
 
 
 @asynccontextmanager
 async def open_process(
-    settings: Settings, *, worker: bool, prepare: Callable[[Runtime], None] | None = None
-) -> AsyncIterator[Runtime]:
-    """`prepare` runs before any work is taken."""
+    settings: Settings, *, worker: bool, prepare: Callable[[Services], None] | None = None
+) -> AsyncIterator[Services]:
+    """Builds the services and starts them, then stops them in reverse. `prepare` runs before any work is taken."""
     async with AsyncExitStack() as stack:
         stack.enter_context(tracing.exporting(settings.environ))
-        rt = await stack.enter_async_context(open_runtime(settings))
+        services = await _build_services(settings, stack)
         if prepare:
-            prepare(rt)
-        await rotation.require_every_key(rt)
-        for read_at_start in (Hooks, Options, Transforms, OperatorSkills):
-            rt.shared(read_at_start)
-        rt.shared(Providers).check_default()
-        await rt.shared(Presence).start()
-        await rt.shared(Watcher).start()
-        if settings.on_postgres:
-            rt.every(settings.lease_seconds / 2, lambda: frozen.end_their_transactions(rt))
+            prepare(services)
+        services.providers.check_default()
+
+        stack.push_async_callback(services.tasks.aclose)
+        stack.callback(services.begin_stopping)
+        _subscribe(services)
+        services.tasks.spawn(services.bus.run())
+        await rotation.require_every_key(services)
+        await webhooks.seal_clear_urls(services)
+        await backup.watch_for_restore(services.db)
+        await services.heartbeat.beat()  # Or other processes would treat this one's first leases as expired.
+
+        pool = TaskPool(services)
+        scheduler = Scheduler(services.db, services.tasks, list_jobs(services, pool, worker=worker))
+        scheduler.start("every_process")
         if worker:
-            await stack.enter_async_context(working(rt))
-        else:
-            # Only this process can tell that it has dropped a call which it still holds.
-            rt.every(settings.lease_seconds / 4, lambda: sweeper.requeue_stranded(rt))
-        yield rt
+            await stack.enter_async_context(open_worker(services, pool, scheduler))
+        yield services
 
 
 @asynccontextmanager
-async def open_service(
-    settings: Settings, *, worker: bool = True, prepare: Callable[[Runtime], None] | None = None
-) -> AsyncIterator[Service]:
-    async with open_process(settings, worker=worker, prepare=prepare) as rt:
-        yield Service(rt, Observed(door.wrap(rt, create_api(rt))), await keys.ensure_first_key(rt))
+async def open_api_process(
+    settings: Settings, *, worker: bool = True, prepare: Callable[[Services], None] | None = None
+) -> AsyncIterator[ApiProcess]:
+    async with open_process(settings, worker=worker, prepare=prepare) as services:
+        services.bus.subscribe(rpc.ROUTER_TOPIC, services.message_router.deliver)
+        api = TelemetryMiddleware(asgi.wrap(services, create_api(services)))
+        yield ApiProcess(services, api, await keys.ensure_first_key(services))
+
+
+async def _build_services(settings: Settings, stack: AsyncExitStack) -> Services:
+    """Builds each tier from the one below it, and starts no task. A mistake in the config file stops the start here."""
+
+    def closing(service: Closable) -> Closable:
+        stack.push_async_callback(service.aclose)
+        return service
+
+    base = await stack.enter_async_context(open_base_services(settings))
+    redis = await stack.enter_async_context(open_redis(settings.redis_url))
+    core, ledger = await stack.enter_async_context(_open_core(base, redis))
+    closing(core.heartbeat)
+    connections = ConnectionServices(
+        **vars(core),
+        redis=redis,
+        pool=closing(create_pool(core)),
+        stdio_root=stdio_folders.choose_root(settings, core.namespace),
+        oauth=OAuthState(),
+    )
+    policy = PolicyServices(
+        **vars(connections),
+        catalog=Catalog(connections),
+        hooks=closing(Hooks(settings, base.config)),
+        policy_options=load_options(base.config),
+    )
+    calls = CallServices(**vars(policy), access_cache=AccessCache(policy), call_writer=CallWriter(core.db, ledger))
+    runs = RunServices(
+        **vars(calls),
+        transforms=closing(Transforms(base.config)),
+        operator_skills=OperatorSkills(base.config),
+        providers=closing(Providers(settings, base.config)),
+        live_turns=LiveTurns(core.bus),
+        sandbox=closing(Sandbox()),
+    )
+    key_sets = KeySets(base.outbound)
+    return Services(
+        **vars(runs),
+        key_sets=key_sets,
+        authenticator=Authenticator(core, key_sets),
+        rate_limiter=RateLimiter(settings, redis, core.namespace),
+        message_router=rpc.MessageRouter(core.bus),
+        hasher=closing(Hasher()),
+        openid_metadata={},
+        demo=DemoInfo(),
+    )
+
+
+@asynccontextmanager
+async def _open_core(base: BaseServices, redis: Redis | None) -> AsyncIterator[tuple[CoreServices, LedgerWriter]]:
+    settings = base.settings
+    async with open_deployment(settings) as (backend, sealer, namespace):
+        bus, ledger = Bus(redis, namespace), LedgerWriter(sealer)
+        db = Database(backend, _before_commit_hooks(settings, ledger), bus)
+        core = CoreServices(
+            **vars(base),
+            db=db,
+            tables=TABLE_LISTS,
+            sealer=sealer,
+            namespace=namespace,
+            bus=bus,
+            tasks=Tasks(stop_timeout=settings.call_timeout_seconds),
+            heartbeat=Heartbeat(db, settings, sealer),
+        )
+        try:
+            await db.write(lambda tx: None, lock=())  # Stops the start if the database refuses writes.
+        except Unwritable as error:
+            raise SetupError(error.detail) from None
+        try:
+            yield core, ledger
+        finally:
+            await db.finish_writes()
+
+
+def _before_commit_hooks(settings: Settings, ledger: LedgerWriter) -> list[BeforeCommitHook[Any]]:
+    """The ledger comes last, since chain heads are locked after all other rows."""
+    access_tables = {str(table.__tablename__) for table in ACCESS_TABLES}
+    return [
+        # A claim later in the same commit must find the new versions.
+        BeforeCommitHook(TableChange, partial(access.renew_versions, access_tables), after_each_write=True),
+        BeforeCommitHook(leases.WakeUp, partial(leases.wake_parked, WORK_TABLES)),
+        BeforeCommitHook(NewCallUsage, put_calls),
+        BeforeCommitHook(fairness.QueueChange, partial(fairness.admit_queued_runs, settings.max_running_runs)),
+        BeforeCommitHook(events.NewEvent, events.append),
+        BeforeCommitHook(NewEntry, ledger.append),
+        # After the appends, so that it covers the entries of its own commit.
+        BeforeCommitHook(LedgerErasure, ledger.erase),
+        BeforeCommitHook(ActorStatement, ledger.append_statements),
+    ]
+
+
+def _subscribe(services: Services) -> None:
+    """The listeners that last as long as the process."""
+    bus = services.bus
+    bus.subscribe(PRINCIPALS_CHANGED, services.authenticator.cache.clear)
+    bus.subscribe(access.CHANGED, services.access_cache.forget)
+    bus.subscribe(jobs.QUEUED, partial(jobs.enqueue, services, services.redis))
+    bus.subscribe(feed.METERED, feed.CatchUpTimer(services).schedule)
+    bus.subscribe(states.SESSION_ENDED, lambda message: services.tasks.spawn(close_session(services, message["key"])))
+    bus.subscribe(CONNECTED, services.catalog.list_again)
+    bus.subscribe(TOOLS_CHANGED, services.catalog.list_again)
+    bus.subscribe(pins.OUTDATED, lambda message: services.catalog.snapshots.invalidate(message["connection_id"]))

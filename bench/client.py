@@ -1,4 +1,4 @@
-"""An HTTP client that costs little, since it shares the machine with what it measures."""
+"""A minimal HTTP client. It must use little CPU, because it shares the machine with what it measures."""
 
 import asyncio
 import json
@@ -10,14 +10,14 @@ import httptools
 from bench.load import WrongReply
 
 
-class _Connection(asyncio.Protocol):
+class _ClientProtocol(asyncio.Protocol):
     def __init__(self) -> None:
         self._parser = httptools.HttpResponseParser(self)
         self._body: list[bytes] = []
         self._reply: asyncio.Future[tuple[int, bytes]] | None = None
         self.used_at = 0.0
 
-    def exchange(self, request: bytes) -> asyncio.Future[tuple[int, bytes]]:
+    def send_request(self, request: bytes) -> asyncio.Future[tuple[int, bytes]]:
         self._body, self._reply = [], asyncio.get_running_loop().create_future()
         self.transport.write(request)
         return self._reply
@@ -41,23 +41,24 @@ class _Connection(asyncio.Protocol):
 
 
 def parse(reply: bytes) -> Any:
-    """JSON, or the last event of a stream, which an MCP server may answer with."""
+    """Parses a JSON body. If an MCP server answered with an event stream, parses its last event."""
     try:
         return json.loads(reply if reply.startswith((b"{", b"[")) else reply.rpartition(b"data:")[2])
     except ValueError:
         raise WrongReply(f"A reply is not JSON: {reply[:500]!r}") from None
 
 
-class Client:
-    """Talks to one loopback port, over as many kept-alive connections as there are requests at once."""
+class BenchClient:
+    """Sends requests to one loopback port, with one keep-alive connection for each concurrent request."""
 
     def __init__(self, port: int, headers: Mapping[str, str] | None = None) -> None:
         self.port, self._headers = port, dict(headers or {})
-        self._head = "".join(f"{name}: {value}\r\n" for name, value in self._headers.items())
-        self._idle: list[_Connection] = []
+        self._header_lines = "".join(f"{name}: {value}\r\n" for name, value in self._headers.items())
+        self._idle: list[_ClientProtocol] = []
 
-    def with_headers(self, headers: Mapping[str, str]) -> "Client":
-        client = Client(self.port, self._headers | dict(headers))
+    def with_headers(self, headers: Mapping[str, str]) -> "BenchClient":
+        """A client that adds these headers, and shares this one's connections."""
+        client = BenchClient(self.port, self._headers | dict(headers))
         client._idle = self._idle
         return client
 
@@ -69,12 +70,12 @@ class Client:
 
     async def send(self, method: str, path: str, body: bytes = b"") -> bytes:
         head = (
-            f"{method} {path} HTTP/1.1\r\nHost: 127.0.0.1:{self.port}\r\n{self._head}"
+            f"{method} {path} HTTP/1.1\r\nHost: 127.0.0.1:{self.port}\r\n{self._header_lines}"
             f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
         )
         connection = await self._connection()
         try:
-            status, reply = await connection.exchange(head.encode() + body)
+            status, reply = await connection.send_request(head.encode() + body)
         except BaseException:
             connection.transport.abort()
             raise
@@ -88,12 +89,12 @@ class Client:
         while self._idle:
             self._idle.pop().transport.close()
 
-    async def _connection(self) -> _Connection:
+    async def _connection(self) -> _ClientProtocol:
         loop = asyncio.get_running_loop()
         while self._idle:
             connection = self._idle.pop()
-            # A server may be about to close one that has long been idle.
+            # The server may be about to close a connection that has been idle for long.
             if not connection.transport.is_closing() and loop.time() - connection.used_at < 1:
                 return connection
             connection.transport.close()
-        return (await loop.create_connection(_Connection, "127.0.0.1", self.port))[1]
+        return (await loop.create_connection(_ClientProtocol, "127.0.0.1", self.port))[1]

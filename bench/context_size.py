@@ -1,4 +1,4 @@
-"""Counts the input that a scripted model is sent for one task: plainly, with tool search, and in code mode.
+"""Counts the input sent to a scripted model for one task: with all tools listed, with tool search, and in code mode.
 
     python -m bench.context_size
 
@@ -16,7 +16,7 @@ from typing import Any
 
 import structlog
 
-from app.runs.workspace.reading import PAGE_CHARS
+from app.runs.features.workspace.feature import PAGE_CHARS
 from tests.interop.processes import NODE, NODE_MODULES, installed
 from tests.interop.servers import EVERYTHING_STDIO
 from tests.providers import MODELS, Call, ModelServer, Say
@@ -42,38 +42,38 @@ _REAL_SERVERS = {
 
 
 @dataclass(frozen=True)
-class Measured:
+class InputSize:
     requests: list[int]
-    """The characters of input in each."""
+    """The characters of input in each request."""
     tools: list[str]
-    """Those in the first."""
+    """The names of the tools in the first request."""
 
     @property
     def total(self) -> int:
         return sum(self.requests)
 
 
-def _orders() -> list[dict[str, Any]]:
-    chance, orders, size = random.Random(9), [], 0
+def _make_orders() -> list[dict[str, Any]]:
+    rng, orders, size = random.Random(9), [], 0
     while size < _RESULT_CHARS:
         order = {
             "id": f"ord_{len(orders):05}",
-            "customer": f"cus_{chance.randrange(10_000):05}",
-            "status": chance.choice(["open", "packed", "shipped"]),
-            "total": round(chance.uniform(5, 1_100), 2),
-            "days_late": chance.randrange(31),
+            "customer": f"cus_{rng.randrange(10_000):05}",
+            "status": rng.choice(["open", "packed", "shipped"]),
+            "total": round(rng.uniform(5, 1_100), 2),
+            "days_late": rng.randrange(31),
         }
         orders.append(order)
         size += len(json.dumps(order)) + len(", ")
     return orders
 
 
-def _wanted(orders: list[dict[str, Any]]) -> list[str]:
+def _matching_ids(orders: list[dict[str, Any]]) -> list[str]:
     return [order["id"] for order in orders if order["total"] > 995 and order["days_late"] > 28]
 
 
-def _stock(shop: Vendor, orders: list[dict[str, Any]]) -> None:
-    """Five short tools for each kind of record, and the export that the task needs."""
+def _add_shop_tools(shop: Vendor, orders: list[dict[str, Any]]) -> None:
+    """Gives the shop five small tools for each kind of record, and the export tool that the task needs."""
     for name in list(shop.tools):
         shop.remove_tool(name)
     for noun in _NOUNS:
@@ -93,39 +93,39 @@ def _stock(shop: Vendor, orders: list[dict[str, Any]]) -> None:
     )
 
 
-def _respond(seen: Request) -> Say | Call | list[Call]:
-    """Takes the fewest turns that its tools allow, and answers only from what it was sent."""
-    called = [call.name for message in seen.messages for call in message.tool_calls]
-    if "search_tools" in seen.tools and not called:
+def _respond(request: Request) -> Say | Call | list[Call]:
+    """The scripted model. It takes the fewest turns that its tools allow, and answers only from what it was sent."""
+    called = [call.name for message in request.messages for call in message.tool_calls]
+    if "search_tools" in request.tools and not called:
         return Call("search_tools", {"query": "export orders"})
-    if "run_code" in seen.tools:
-        return Say(seen.tool_results[-1]) if "run_code" in called else Call("run_code", {"code": _PROGRAM})
+    if "run_code" in request.tools:
+        return Say(request.tool_results[-1]) if "run_code" in called else Call("run_code", {"code": _PROGRAM})
     if "shop__export_orders" not in called:
         return Call("shop__export_orders")
-    start, *pages = seen.tool_results[called.index("shop__export_orders") :]
+    start, *pages = request.tool_results[called.index("shop__export_orders") :]
     shown, whole = (int(number.replace(",", "")) for number in re.findall(r"first ([\d,]+) of ([\d,]+)", start)[0])
     if not pages:
         [id] = re.findall(r'call_id "(\w+)"', start)
         offsets = range(shown, whole, PAGE_CHARS)
         return [Call("read_result", {"call_id": id, "offset": offset, "limit": PAGE_CHARS}) for offset in offsets]
     text = start[:shown] + "".join(page.rpartition("\n[Characters")[0] for page in pages)
-    return Say(json.dumps(_wanted(json.loads(text))))
+    return Say(json.dumps(_matching_ids(json.loads(text))))
 
 
-def _characters(seen: Request) -> int:
-    """What a model reads, without the envelope and the escaping of the provider's wire format."""
-    calls = [[call.name, call.arguments] for message in seen.messages for call in message.tool_calls]
-    structured = json.dumps([seen.tools, calls], separators=(",", ":"), ensure_ascii=False)
-    return len(seen.instructions) + len(structured) + sum(len(message.text) for message in seen.messages)
+def _input_chars(request: Request) -> int:
+    """The size of what the model reads, without the envelope and escaping of the provider's wire format."""
+    calls = [[call.name, call.arguments] for message in request.messages for call in message.tool_calls]
+    structured = json.dumps([request.tools, calls], separators=(",", ":"), ensure_ascii=False)
+    return len(request.instructions) + len(structured) + sum(len(message.text) for message in request.messages)
 
 
-async def measure(deployment: Deployment, model: ModelServer) -> dict[str, Measured]:
+async def measure(deployment: Deployment, model: ModelServer) -> dict[str, InputSize]:
     installed(NODE_MODULES)
     listed = [f"[servers.{name}]\ncommand = {json.dumps([*map(str, argv)])}" for name, argv in _REAL_SERVERS.items()]
     user = (await deployment.start(config="\n".join(listed))).admin.as_user()
-    orders, measured = _orders(), {}
+    orders, measured = _make_orders(), {}
     async with Vendor() as shop:
-        _stock(shop, orders)
+        _add_shop_tools(shop, orders)
         await user.connect(shop.url, name="shop")
         for name in _REAL_SERVERS:
             await user.post("/v1/connections", {"name": name, "server": name})
@@ -133,9 +133,9 @@ async def measure(deployment: Deployment, model: ModelServer) -> dict[str, Measu
             model.reset()
             model.respond = _respond
             run = await user.run(_TASK, connections=["shop", *_REAL_SERVERS], compaction={"auto": False}, **fields)
-            if run["status"] != "completed" or json.loads(run["output"]) != _wanted(orders):
+            if run["status"] != "completed" or json.loads(run["output"]) != _matching_ids(orders):
                 raise RuntimeError(f"The {mode} run gave the wrong answer: {run['error'] or run['output']}")
-            measured[mode] = Measured([*map(_characters, model.requests)], list(model.requests[0].tools))
+            measured[mode] = InputSize([*map(_input_chars, model.requests)], list(model.requests[0].tools))
     return measured
 
 

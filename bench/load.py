@@ -1,4 +1,4 @@
-"""Closed-loop load. It needs only the standard library, so that a peer can run it in its own environment."""
+"""Generates closed-loop load. It uses only the standard library, so that a peer's environment can import it."""
 
 import asyncio
 import itertools
@@ -9,23 +9,25 @@ from typing import TypeVar
 
 T = TypeVar("T")
 Operation = Callable[[int], Awaitable[object]]
-"""Does one piece of work, made unique by its number, and checks the reply."""
+"""Makes one call or run, which the given number makes unique, and checks the reply."""
 
-_PATIENCE_SECONDS = 90
+_TIMEOUT_SECONDS = 90
 _numbers = itertools.count()
 
 
 class WrongReply(Exception):
-    """No figure stands after one."""
+    """A reply was not what was expected, which invalidates the measurement."""
 
 
-def expect(seen: object, wanted: object, what: str) -> None:
-    if seen != wanted:
-        raise WrongReply(f"{what}: expected {wanted!r:.500}, got {seen!r:.500}")
+def expect(actual: object, expected: object, what: str) -> None:
+    if actual != expected:
+        raise WrongReply(f"{what}: expected {expected!r:.500}, got {actual!r:.500}")
 
 
 @dataclass(frozen=True)
-class Window:
+class LoadWindow:
+    """One measurement window: its duration, and the latency of each operation in it, in seconds."""
+
     seconds: float
     latencies: list[float]
 
@@ -34,33 +36,34 @@ class Window:
         return len(self.latencies) / self.seconds
 
 
-async def drive(operation: Operation, seconds: float, at_once: int) -> Window:
-    """Starts operations for `seconds`. The window lasts until the last of them has ended."""
+async def run_window(operation: Operation, seconds: float, concurrency: int) -> LoadWindow:
+    """Keeps starting operations for `seconds`. The window lasts until the last of them has ended."""
     latencies: list[float] = []
-    opened = time.perf_counter()
+    window_start = time.perf_counter()
 
-    async def caller() -> None:
-        while (began := time.perf_counter()) < opened + seconds or not latencies:
+    async def worker() -> None:
+        while (began := time.perf_counter()) < window_start + seconds or not latencies:
             await operation(next(_numbers))
             latencies.append(time.perf_counter() - began)
 
-    async with asyncio.timeout(seconds + _PATIENCE_SECONDS):
-        await together(*(caller() for _ in range(at_once)))
-    return Window(time.perf_counter() - opened, latencies)
+    async with asyncio.timeout(seconds + _TIMEOUT_SECONDS):
+        await gather_or_cancel(*(worker() for _ in range(concurrency)))
+    return LoadWindow(time.perf_counter() - window_start, latencies)
 
 
-async def each(operation: Operation, numbers: Iterable[int], at_once: int = 16) -> None:
+async def run_for_each(operation: Operation, numbers: Iterable[int], concurrency: int = 16) -> None:
+    """Runs the operation once for each number."""
     remaining = iter(numbers)
 
-    async def caller() -> None:
+    async def worker() -> None:
         for number in remaining:
             await operation(number)
 
-    await together(*(caller() for _ in range(at_once)))
+    await gather_or_cancel(*(worker() for _ in range(concurrency)))
 
 
-async def together(*jobs: Awaitable[T]) -> list[T]:
-    """The first failure stops the rest, and is raised as it is."""
+async def gather_or_cancel(*jobs: Awaitable[T]) -> list[T]:
+    """Like `asyncio.gather`, but the first failure cancels the other jobs."""
     tasks = [asyncio.ensure_future(job) for job in jobs]
     try:
         return await asyncio.gather(*tasks)

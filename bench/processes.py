@@ -11,13 +11,13 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.client import Client
+from bench.client import BenchClient
 from bench.load import WrongReply
 
 ROOT = Path(__file__).parents[1]
-_INHERITED = ("PATH", "HOME", "LANG", "TMPDIR")
-_START_SECONDS = 180
-_PARENT, _TICKS_OF_ENDED_CHILDREN = 1, slice(13, 15)
+_INHERITED_VARIABLES = ("PATH", "HOME", "LANG", "TMPDIR")
+_START_TIMEOUT_SECONDS = 180
+_STAT_PARENT_PID, _STAT_CHILD_TICKS = 1, slice(13, 15)
 
 
 class CannotRun(Exception):
@@ -29,52 +29,54 @@ def _stat(pid: int | str) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Family:
-    """Some processes and all their descendants."""
+class ProcessTree:
+    """The processes in `roots`, and all their descendants."""
 
     roots: tuple[int, ...] = ()
 
-    def members(self) -> list[int]:
+    def pids(self) -> list[int]:
         children, pids = defaultdict(list), list(self.roots)
         for folder in Path("/proc").glob("[0-9]*") if pids else ():
             with suppress(OSError):
-                children[int(_stat(folder.name)[_PARENT])].append(int(folder.name))
+                children[int(_stat(folder.name)[_STAT_PARENT_PID])].append(int(folder.name))
         for pid in pids:
             pids += children[pid]
         return pids
 
     def cpu_seconds(self) -> float:
         total = 0.0
-        for pid in self.members():
+        for pid in self.pids():
             with suppress(OSError):
-                total += sum(map(int, _stat(pid)[_TICKS_OF_ENDED_CHILDREN])) / os.sysconf("SC_CLK_TCK")
+                total += sum(map(int, _stat(pid)[_STAT_CHILD_TICKS])) / os.sysconf("SC_CLK_TCK")
                 total += time.clock_gettime(~pid << 3 | 2)  # The id that clock_getcpuclockid(3) gives.
         return total
 
     def megabytes(self, *, peak: bool = False) -> float:
         """Resident memory."""
         field, kibibytes = "VmHWM" if peak else "VmRSS", 0
-        for pid in self.members():
+        for pid in self.pids():
             with suppress(OSError):
                 kibibytes += sum(map(int, re.findall(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())))
         return kibibytes * 1024 / 1e6
 
 
 @dataclass(frozen=True)
-class Started:
+class ChildProcess:
+    """A process that `start_process` started, and its log file."""
+
     process: asyncio.subprocess.Process
     log: Path
 
     @property
-    def family(self) -> Family:
-        return Family((self.process.pid,))
+    def processes(self) -> ProcessTree:
+        return ProcessTree((self.process.pid,))
 
     def failure(self, what: str) -> CannotRun:
         return CannotRun(f"{self.log.stem} {what}. Its log ends:\n{self.log.read_text()[-3000:]}")
 
-    async def until_answering(self, client: Client, path: str) -> None:
-        give_up = time.monotonic() + _START_SECONDS
-        while self.process.returncode is None and time.monotonic() < give_up:
+    async def wait_until_ready(self, client: BenchClient, path: str) -> None:
+        deadline = time.monotonic() + _START_TIMEOUT_SECONDS
+        while self.process.returncode is None and time.monotonic() < deadline:
             with suppress(OSError, WrongReply):
                 await client.send("GET", path)
                 return
@@ -83,14 +85,14 @@ class Started:
 
 
 @asynccontextmanager
-async def started(
+async def start_process(
     command: Sequence[object], log: Path, environ: Mapping[str, str], *, piped: bool = False
-) -> AsyncIterator[Started]:
-    """Runs in the log's folder, with none of the machine's keys, proxies or `.env`."""
+) -> AsyncIterator[ChildProcess]:
+    """Runs a command in the log's folder, without the machine's API keys, proxies or `.env`. Kills it on exit."""
     with log.open("ab") as output:
         process = await asyncio.create_subprocess_exec(
             *map(str, command),
-            env={name: os.environ[name] for name in _INHERITED if name in os.environ} | dict(environ),
+            env={name: os.environ[name] for name in _INHERITED_VARIABLES if name in os.environ} | dict(environ),
             cwd=log.parent,
             stdin=asyncio.subprocess.PIPE if piped else asyncio.subprocess.DEVNULL,
             stdout=asyncio.subprocess.PIPE if piped else output,
@@ -99,7 +101,7 @@ async def started(
             start_new_session=True,
         )
     try:
-        yield Started(process, log)
+        yield ChildProcess(process, log)
     finally:
         if process.returncode is None:
             with suppress(ProcessLookupError):

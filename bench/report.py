@@ -1,4 +1,4 @@
-"""The figures, as Markdown."""
+"""Formats the results as Markdown tables."""
 
 import os
 import platform
@@ -10,27 +10,31 @@ from pathlib import Path
 
 
 @dataclass(frozen=True)
-class Figure:
+class TargetResult:
+    """Our result on one database."""
+
     text: str
     met: bool | None
-    """None when the peer that the target names did not run."""
+    """Whether the target was met. None if the target refers to a peer that did not run."""
 
     def __str__(self) -> str:
         return self.text + {True: ": met", False: ": **missed**", None: ""}[self.met]
 
 
 @dataclass(frozen=True)
-class Finding:
-    work: str
+class ReportRow:
+    """One row of the summary table, and the table of details that goes with it."""
+
+    title: str
     target: str
-    ours: Mapping[str, Figure]
-    """By database."""
+    ours: Mapping[str, TargetResult]
+    """Keyed by database."""
     peers: str = ""
     details: Sequence[Mapping[str, str]] = field(default_factory=list)
 
     def cells(self) -> dict[str, str]:
         ours = {database: str(figure) for database, figure in self.ours.items()}
-        return {"Work": self.work, "Target": self.target, **ours, "Peers": self.peers}
+        return {"Work": self.title, "Target": self.target, **ours, "Peers": self.peers}
 
 
 def _table(rows: Sequence[Mapping[str, str]]) -> str:
@@ -51,6 +55,8 @@ def describe_machine(postgres: str | None) -> str:
     )
 
 
-def render(findings: Sequence[Finding], setting: str) -> str:
-    details = [f"### {finding.work}\n\n{_table(finding.details)}" for finding in findings if finding.details]
-    return "\n\n".join([setting, _table([finding.cells() for finding in findings]), *details])
+def render(report_rows: Sequence[ReportRow], machine: str) -> str:
+    details = [
+        f"### {report_row.title}\n\n{_table(report_row.details)}" for report_row in report_rows if report_row.details
+    ]
+    return "\n\n".join([machine, _table([report_row.cells() for report_row in report_rows]), *details])

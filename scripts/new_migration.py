@@ -8,6 +8,7 @@ from alembic import command
 from alembic.script import ScriptDirectory
 from sqlalchemy import create_engine
 
+import app.tables  # noqa: F401  Declares every table.
 from app.core.db.migrations import alembic_config, upgrade
 
 

@@ -2,9 +2,6 @@
 
 import json
 
-from app.api.application import create_api
-from app.core.config.file import Config
-from app.core.runtime import Runtime
-from app.core.settings import Settings
+from app.api.application import ROUTERS, describe
 
-print(json.dumps(create_api(Runtime(Settings.load({}), Config())).openapi()))
+print(json.dumps(describe(ROUTERS).openapi()))

@@ -1,4 +1,5 @@
 import gc
+import signal
 
 import pytest
 import structlog
@@ -9,6 +10,12 @@ from tests.vendor import Vendor
 
 # The default renders every local variable of a traceback, which takes seconds.
 structlog.configure(processors=[structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)])
+
+
+def pytest_configure():
+    """A background job starts with SIGINT ignored, and its children would inherit that. A handler is not inherited."""
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+        signal.signal(signal.SIGINT, lambda number, frame: None)
 
 
 def pytest_collection_finish():

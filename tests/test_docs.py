@@ -6,7 +6,7 @@ import pytest
 from typer.main import get_command
 
 from app.cli.main import build
-from app.core.config.file import Config
+from app.core.config import Config
 from app.core.settings import PREFIX, Settings
 
 ROOT = Path(__file__).parents[1]

@@ -1,1 +1,1 @@
-"""Sign-in and erasure."""
+"""Console accounts and sign-in, erasure, retention, backup and restore."""

@@ -1,97 +1,159 @@
-"""Erases a user. Each step is a small write that can be repeated, so whoever comes after a crash carries on."""
+"""Erases a user. Each step is a small write that can be repeated, so another process can resume after a crash."""
 
 import asyncio
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from functools import partial
 from time import monotonic
+from typing import Any
 
-from sqlalchemy import delete
-from sqlmodel import col, select
+import structlog
+from sqlalchemy import Table, Text, delete, func, tuple_, type_coerce, update
+from sqlmodel import Session, col, select
 
-from app.accounts import belongings, mentions, service
+from app.accounts import service
 from app.accounts.models import Erasure, Invitation
-from app.auth import recent, users
+from app.auth import users
 from app.auth.models import User
+from app.auth.principal import CACHE_SECONDS, invalidate_principals
+from app.calls import records
+from app.calls.models import Approval, Call
+from app.calls.schemas import ApprovalDecided
+from app.connections import revocations, stdio_folders
+from app.connections import service as connections
+from app.connections.deps import ConnectionServices
+from app.connections.models import Connection, Revocation
+from app.core import jsontext
+from app.core.db.database import Database
 from app.core.db.models import Actor
-from app.core.db.transaction import Tx
+from app.core.db.sqlite import Sqlite
+from app.core.db.statements import table_of
+from app.core.db.transaction import Transaction, UserTransaction
+from app.core.deps import CoreServices
+from app.core.errors import Unavailable
 from app.core.ids import now
-from app.core.runtime import Runtime
 from app.ledger import service as ledger
-from app.ledger.models import Chain, ChainNames, Entry, EntrySalt
+from app.ledger.models import Chain, ChainNames, EntrySalt, LedgerEntry
+from app.runs import lifecycle
+from app.runs.models import UNFINISHED_RUN, Run
 from app.usage import erasure as usage
+from app.webhooks.models import Delivery
+from app.work.models import Event
 
-AFTERCARE = timedelta(minutes=15)
-"""A slow request that was let in before the erasure may write after it, so the sweep is repeated for this long."""
+log = structlog.get_logger()
 
-_PATIENCE_SECONDS = 30
+RESWEEP_PERIOD = timedelta(minutes=15)
+"""A slow request that was authenticated before an erasure may write after it, so the sweep repeats for this long."""
+
+_WAIT_SECONDS = 30
 
 
-async def erase(rt: Runtime, id: str, actor: Actor) -> bool:
-    """Returns whether it is done. If not, it goes on by itself."""
-    erasure = await begin(rt, id, actor)
-    sweeping = rt.spawn(_carry_out(rt, erasure))
-    await asyncio.wait([sweeping], timeout=_PATIENCE_SECONDS)
+_BATCH_SIZE = 500
+_END_BATCH_SIZE = 20
+_REASON = "The user was erased."
+
+_Revocations = list[Revocation | None]
+
+
+async def erase(services: ConnectionServices, id: str, actor: Actor) -> bool:
+    """Returns whether the erasure has finished. If not, it continues in the background."""
+    erasure = await begin(services.db, id, actor)
+    sweeping = services.tasks.spawn(_execute(services, erasure))
+    await asyncio.wait([sweeping], timeout=_WAIT_SECONDS)
     if not sweeping.done() or sweeping.cancelled():
         return False
-    sweeping.result()
-    return True
+    return sweeping.result()
 
 
-async def begin(rt: Runtime, id: str, actor: Actor) -> Erasure:
-    """Shuts the user out, and commits us to the rest."""
-    user_id = (await users.get(rt, id)).id
+async def begin(db: Database, id: str, actor: Actor) -> Erasure:
+    """Disables the user, and records that they are to be erased."""
+    user_id = (await users.get(db, id)).id
 
-    def mark(tx: Tx) -> Erasure:
+    def mark(tx: Transaction) -> Erasure:
         if user := tx.get(User, user_id):
             user.disabled = user.erasing = True
-            recent.forget(tx)
+            invalidate_principals(tx)
         tx.add(erasure := tx.get(Erasure, user_id) or Erasure(id=user_id, actor_id=actor.id))
         return erasure
 
-    return await rt.db.write(mark, lock=service.locks(user_id))
+    return await db.write(mark, lock=service.locks(user_id))
 
 
-async def resume(rt: Runtime) -> None:
-    """One that fails does not hold up the others."""
-    faults: list[Exception] = []
+async def resume(services: ConnectionServices) -> None:
+    """Continues unfinished erasures, and sweeps again after recent ones. One that fails does not hold up the others."""
+    errors: list[Exception] = []
     unfinished_first = col(Erasure.finished_at).nulls_first()
-    for erasure in await rt.db.all(select(Erasure).order_by(unfinished_first)):
+    for erasure in await services.db.all(select(Erasure).order_by(unfinished_first)):
         try:
-            await (_look_again(rt, erasure, erasure.finished_at) if erasure.finished_at else _carry_out(rt, erasure))
-        except Exception as fault:  # noqa: BLE001
-            faults.append(fault)
-    if faults:
-        raise ExceptionGroup("Some erasures could not go on.", faults)
+            if erasure.finished_at:
+                await _sweep_again(services, erasure, erasure.finished_at)
+            else:
+                await _execute(services, erasure)
+        except Exception as error:  # noqa: BLE001
+            errors.append(error)
+    if errors:
+        raise ExceptionGroup("Some erasures could not go on.", errors)
 
 
-async def _carry_out(rt: Runtime, erasure: Erasure) -> None:
-    shut_out_at = monotonic() + recent.SECONDS  # Until then, another replica may still let the user in.
-    await belongings.end_all(rt, erasure.id, _actor(erasure))
-    await asyncio.sleep(shut_out_at - monotonic())
-    await _sweep(rt, erasure)
-    await rt.db.write(partial(_finish, erasure.id), lock=service.locks(erasure.id))
+async def _execute(services: ConnectionServices, erasure: Erasure) -> bool:
+    caches_expire_at = monotonic() + CACHE_SECONDS  # Until then, another replica may still let the user in.
+    await _end_work(services, erasure.id, _actor(erasure))
+    await asyncio.sleep(caches_expire_at - monotonic())
+    await _sweep(services, erasure)
+    try:
+        if isinstance(services.db.backend, Sqlite):
+            # The user shows as `erasing` for as long as a reader keeps their data in the log.
+            await services.db.backend.truncate_log()
+        await services.db.write_for(erasure.id, partial(_finish, erasure.id), also_lock=service.locks(None))
+        await _purge(services.db)
+    except Unavailable as error:
+        log.warning("erasure put off", user_id=erasure.id, code=error.code, detail=error.detail)
+        return False
+    return True
 
 
-async def _look_again(rt: Runtime, erasure: Erasure, finished_at: datetime) -> None:
-    is_last = finished_at + AFTERCARE < now()
-    await _sweep(rt, erasure)
+async def _sweep_again(services: ConnectionServices, erasure: Erasure, finished_at: datetime) -> None:
+    is_last = finished_at + RESWEEP_PERIOD < now()
+    found_rows, this = await _sweep(services, erasure), col(Erasure.id) == erasure.id
 
-    def tidy(tx: Tx) -> None:
-        if _ledger_knows(tx, erasure.id):
+    def erase_from_ledger(tx: UserTransaction) -> None:
+        if is_named := _ledger_has_personal_data(tx, erasure.id):
             ledger.erase(tx, erasure.id, actor=_actor(erasure))
-        if is_last:
-            tx.exec(delete(Erasure).where(col(Erasure.id) == erasure.id))
+        if is_named or found_rows:
+            tx.exec(update(Erasure).where(this).values(finished_at=now(), purged_at=None))
 
-    await rt.db.write(tidy, lock=erasure.id)
-
-
-async def _sweep(rt: Runtime, erasure: Erasure) -> None:
-    await belongings.delete_all(rt, erasure.id, _actor(erasure))
-    await mentions.unname_decisions(rt, erasure.id)
-    await usage.erase_in_steps(rt, erasure.id)
+    await services.db.write_for(erasure.id, erase_from_ledger)
+    await _purge(services.db)
+    if is_last:
+        await services.db.write(lambda tx: tx.exec(delete(Erasure).where(this)), lock=erasure.id)
 
 
-def _finish(user_id: str, tx: Tx) -> None:
+async def _purge(db: Database) -> None:
+    """Removes every finished erasure's bytes from SQLite's files. PostgreSQL's are its server's to manage."""
+    unpurged = select(Erasure).where(col(Erasure.finished_at).is_not(None), col(Erasure.purged_at).is_(None))
+    if not isinstance(db.backend, Sqlite) or not (erasures := await db.all(unpurged)):
+        return
+    await db.backend.purge()
+
+    def mark_purged(tx: Transaction) -> None:
+        for seen in erasures:
+            # One that has found more since then needs another purge.
+            if (erasure := tx.get(Erasure, seen.id)) and erasure.finished_at == seen.finished_at:
+                erasure.purged_at = now()
+
+    await db.write(mark_purged, lock=[erasure.id for erasure in erasures])
+
+
+async def _sweep(services: ConnectionServices, erasure: Erasure) -> bool:
+    """Returns whether the user still had rows."""
+    found_rows = await _delete_all_rows(services, erasure.id, _actor(erasure))
+    await stdio_folders.erase_orphans(services)
+    await _anonymize_decisions(services.db, erasure.id)
+    await usage.anonymize_user(services, erasure.id)
+    return found_rows
+
+
+def _finish(user_id: str, tx: UserTransaction) -> None:
     erasure, user = tx.get(Erasure, user_id), tx.get(User, user_id)
     if erasure is None or erasure.finished_at is not None:
         return
@@ -102,12 +164,100 @@ def _finish(user_id: str, tx: Tx) -> None:
     erasure.finished_at = now()
 
 
-def _ledger_knows(tx: Tx, user_id: str) -> bool:
+def _ledger_has_personal_data(tx: Transaction, user_id: str) -> bool:
     chains = select(Chain.id).where(Chain.user_id == user_id)
     names = select(ChainNames.chain).where(col(ChainNames.chain).in_(chains), col(ChainNames.user).is_not(None))
-    salts = select(EntrySalt.id).where(col(EntrySalt.id).in_(select(Entry.id).where(Entry.user_id == user_id)))
+    salts = select(EntrySalt.id).where(
+        col(EntrySalt.id).in_(select(LedgerEntry.id).where(LedgerEntry.user_id == user_id))
+    )
     return any(tx.exec(found.limit(1)).first() for found in (names, salts))
 
 
 def _actor(erasure: Erasure) -> Actor:
     return Actor(erasure.actor_id, "admin")
+
+
+async def _end_work(services: CoreServices, user_id: str, actor: Actor) -> None:
+    while (pending := await services.db.write_for(user_id, partial(_end_batch, services, user_id, actor))) is not None:
+        await _revoke(services, pending)
+
+
+async def _delete_all_rows(services: CoreServices, user_id: str, actor: Actor) -> bool:
+    """Deletes the user's rows from every table. Returns whether there were any."""
+    found = False
+    for table in map(table_of, services.tables.erased_with_user):
+        while keys := await services.db.scan(partial(_next_keys, table, user_id)):
+            found = True
+            await _revoke(
+                services,
+                await services.db.write_for(user_id, partial(_delete_rows, services, table, keys, user_id, actor)),
+            )
+    return found
+
+
+def _next_keys(table: Table, user_id: str, session: Session) -> list[tuple[Any, ...]]:
+    theirs = select(*table.primary_key).where(table.c.user_id == user_id).limit(_BATCH_SIZE)
+    return [tuple(row) for row in session.execute(theirs)]
+
+
+def _delete_rows(
+    services: CoreServices,
+    table: Table,
+    keys: Sequence[tuple[Any, ...]],
+    user_id: str,
+    actor: Actor,
+    tx: UserTransaction,
+) -> _Revocations:
+    # Checked under the same lock, so that a run or grant that was added meanwhile is ended before it is deleted.
+    if (pending := _end_batch(services, user_id, actor, tx)) is not None:
+        return pending
+    tx.exec(delete(table).where(tuple_(*table.primary_key).in_(keys), table.c.user_id == user_id))
+    return []
+
+
+def _end_batch(services: CoreServices, user_id: str, actor: Actor, tx: UserTransaction) -> _Revocations | None:
+    """Ends some of the user's runs, calls or connections. Returns the tokens to revoke, or None if nothing was left."""
+    runs = select(Run).where(Run.user_id == user_id, col(Run.status).in_(UNFINISHED_RUN))
+    if found_runs := tx.exec(runs.limit(_END_BATCH_SIZE)).all():
+        for run in found_runs:
+            lifecycle.cancel(tx, run, actor, _REASON)
+        return []
+    calls = select(Call).where(Call.user_id == user_id, col(Call.status).in_(UNFINISHED_RUN))
+    if found_calls := tx.exec(calls.limit(_END_BATCH_SIZE)).all():
+        for call in found_calls:
+            records.cancel(tx, call, _REASON, actor)
+        return []
+    linked = tx.exec(select(Connection).where(Connection.user_id == user_id).limit(_END_BATCH_SIZE)).all()
+    return [connections.end(services, tx, connection, actor) for connection in linked] or None
+
+
+async def _revoke(services: CoreServices, pending: _Revocations) -> None:
+    await asyncio.gather(*(revocations.send(services, each) for each in pending))
+
+
+async def _anonymize_decisions(db: Database, user_id: str) -> None:
+    """Replaces the user's name with their opaque id on the approvals that they decided for other people."""
+    while first := await db.scan(partial(_first_named_decision, user_id)):
+        await db.write_for(first.user_id, partial(_anonymize_batch, user_id, first))
+
+
+def _first_named_decision(user_id: str, session: Session) -> Approval | None:
+    named = select(Approval).where(Approval.decider_id == user_id, Approval.decided_by != user_id)
+    return session.exec(named.limit(1)).first()
+
+
+def _anonymize_batch(user_id: str, sample: Approval, tx: Transaction) -> None:
+    """One batch of one owner's rows. The approvals come last, since they are how the rest is found."""
+    name, opaque = (jsontext.dumps({"decided_by": who})[1:-1] for who in (sample.decided_by, user_id))
+    for table, field in ((table_of(Event), "data"), (table_of(Delivery), "event")):
+        text = type_coerce(table.c[field], Text)
+        unnamed = func.replace(text, name, opaque)
+        copies = select(table.c.id).where(
+            table.c.user_id == sample.user_id, table.c.type == ApprovalDecided.type, unnamed != text
+        )
+        if tx.exec(update(table).where(table.c.id.in_(copies.limit(_BATCH_SIZE))).values({field: unnamed})).rowcount:
+            return
+    decided = select(Approval.id).where(
+        Approval.user_id == sample.user_id, Approval.decider_id == user_id, Approval.decided_by != user_id
+    )
+    tx.exec(update(Approval).where(col(Approval.id).in_(decided.limit(_BATCH_SIZE))).values(decided_by=user_id))

@@ -11,7 +11,6 @@ class Account(Owned, table=True):
 
     __tablename__ = "accounts"
     __table_args__ = (Index(None, "user_id", unique=True), Index(None, "issuer", "subject", unique=True))
-    follows_user = True
 
     email: str = Field(unique=True)
     password_hash: str | None = None
@@ -39,8 +38,8 @@ class Invitation(Row, table=True):
     expires_at: datetime
 
 
-class Attempts(Row, table=True):
-    """Tries at a password since `created_at`. The id is a digest of what is counted."""
+class SignInAttempts(Row, table=True):
+    """Counts password attempts since `created_at`. The id is a digest of the email, the address, or both."""
 
     __tablename__ = "sign_in_attempts"
 
@@ -54,3 +53,5 @@ class Erasure(Row, table=True):
 
     actor_id: str
     finished_at: datetime | None = None
+    purged_at: datetime | None = None
+    """When the deleted rows' bytes left the database's files. None while that is still to be done."""

@@ -1,4 +1,4 @@
-"""Drops old events and call results, a page at a time, and never what unfinished work still needs."""
+"""Deletes old events and call results, a page at a time, except those that unfinished work still needs."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,69 +9,72 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, delete, exists, null, update
 from sqlalchemy.orm import aliased
-from sqlmodel import col, select
+from sqlmodel import Session, col, select
 
 from app.calls.models import Call
 from app.calls.schemas import ToolResult
-from app.core.db.session import Session
-from app.core.db.transaction import Tx
+from app.core.db.database import Database
+from app.core.db.sqlite import Sqlite
+from app.core.db.transaction import Transaction
 from app.core.ids import now
-from app.core.runtime import Runtime
+from app.core.settings import Settings
 from app.runs.models import Conversation, Run
 from app.work.models import Event
 
-PAGE = 500
-
-_TURN_SECONDS = 10
-_REST_SECONDS = 3600
-"""Between passes, since each also walks past the old rows that stay."""
+_MAX_RUN_SECONDS = 10
+_PAUSE_SECONDS = 3600
+"""The pause between passes over a table, since each pass also reads the old rows that are kept."""
 _LOCK = "retention"
 
 
 @dataclass
-class _Pass:
-    """A walk through a table from its oldest row. Ids sort by age."""
+class _Sweep:
+    """A pass over a table from its oldest row. Ids sort by age."""
 
     table: type[Event] | type[Call]
     days: float | None
-    expire: Callable[[Sequence[str], datetime, Tx], None]
+    expire: Callable[[Sequence[str], datetime, Transaction], None]
     after: str = ""
-    rest_until: float = 0
+    paused_until: float = 0
 
 
 class Retention:
-    def __init__(self, rt: Runtime) -> None:
-        self._rt = rt
-        events, results = rt.settings.event_retention_days, rt.settings.result_retention_days
+    def __init__(self, db: Database, settings: Settings, *, page_size: int = 500) -> None:
+        self._db, self._page_size = db, page_size
+        events, results = settings.event_retention_days, settings.result_retention_days
         self._passes = [
-            _Pass(Event, events, _delete_events),
-            _Pass(Call, results, _blank_calls),
-            _Pass(Event, results, _blank_events),
+            _Sweep(Event, events, _delete_events),
+            _Sweep(Call, results, _blank_calls),
+            _Sweep(Event, results, _blank_events),
         ]
 
-    async def take_turn(self) -> None:
-        for walk in self._passes:
-            if walk.days is not None and monotonic() >= walk.rest_until:
-                await self._go_on(walk, now() - timedelta(days=walk.days))
+    async def run_once(self) -> None:
+        has_swept = False
+        for sweep in self._passes:
+            if sweep.days is not None and monotonic() >= sweep.paused_until:
+                await self._continue(sweep, now() - timedelta(days=sweep.days))
+                has_swept = True
+        if has_swept and isinstance(self._db.backend, Sqlite):
+            await self._db.backend.truncate_log()
 
-    async def _go_on(self, walk: _Pass, before: datetime) -> None:
-        deadline = monotonic() + _TURN_SECONDS
+    async def _continue(self, sweep: _Sweep, before: datetime) -> None:
+        deadline = monotonic() + _MAX_RUN_SECONDS
         while monotonic() < deadline:
-            ids = await self._rt.db.scan(partial(_next_old, walk, before))
+            ids = await self._db.scan(partial(_next_expired_ids, sweep, before, self._page_size))
             if not ids:
-                walk.after, walk.rest_until = "", monotonic() + _REST_SECONDS
+                sweep.after, sweep.paused_until = "", monotonic() + _PAUSE_SECONDS
                 return
-            await self._rt.db.write(partial(walk.expire, ids, before), lock=_LOCK)
-            walk.after = ids[-1]
+            await self._db.write(partial(sweep.expire, ids, before), lock=_LOCK)
+            sweep.after = ids[-1]
 
 
-def _next_old(walk: _Pass, before: datetime, session: Session) -> list[str]:
-    id = col(walk.table.id)
-    page = session.exec(select(id, walk.table.created_at).where(id > walk.after).order_by(id).limit(PAGE))
+def _next_expired_ids(sweep: _Sweep, before: datetime, limit: int, session: Session) -> list[str]:
+    id = col(sweep.table.id)
+    page = session.exec(select(id, sweep.table.created_at).where(id > sweep.after).order_by(id).limit(limit)).all()
     return [found for found, created_at in page if created_at < before]
 
 
-def _delete_events(ids: Sequence[str], before: datetime, tx: Tx) -> None:
+def _delete_events(ids: Sequence[str], before: datetime, tx: Transaction) -> None:
     """Steps are numbered from the highest that is stored, so the last event of each user and each run stays."""
     later = aliased(Event)
     user_has_later = exists().where(col(later.user_id) == Event.user_id, col(later.user_step) > Event.user_step)
@@ -80,7 +83,7 @@ def _delete_events(ids: Sequence[str], before: datetime, tx: Tx) -> None:
     tx.execute(delete(Event).where(col(Event.id).in_(ids), *expired))
 
 
-def _blank_calls(ids: Sequence[str], before: datetime, tx: Tx) -> None:
+def _blank_calls(ids: Sequence[str], before: datetime, tx: Transaction) -> None:
     # A run may read the result of any earlier call in its session.
     in_use = exists().where(col(Conversation.id) == Call.session_id, col(Conversation.active_run_id).is_not(None))
     expired = (col(Call.result).is_not(None), col(Call.finished_at) < before, ~in_use)
@@ -88,7 +91,7 @@ def _blank_calls(ids: Sequence[str], before: datetime, tx: Tx) -> None:
     tx.execute(blank)
 
 
-def _blank_events(ids: Sequence[str], before: datetime, tx: Tx) -> None:
+def _blank_events(ids: Sequence[str], before: datetime, tx: Transaction) -> None:
     results = select(Event).where(col(Event.id).in_(ids), Event.type == ToolResult.type)
     for event in tx.exec(results.where(_run_is_over(Event.run_id, before))).all():
         if event.data.get("result") is not None:

@@ -1,10 +1,10 @@
 from datetime import datetime
 from typing import Annotated
 
-from pydantic import BaseModel, Field, StringConstraints
+from pydantic import BaseModel, Field, HttpUrl, StringConstraints
 
 from app.auth.principal import UserRole
-from app.core.shapes import Body, Label, Public
+from app.core.schemas import Body, Label, Public
 
 _PART = r"[^@\s\x00-\x1f\x7f]+"
 
@@ -67,3 +67,11 @@ class InvitationToken(Body):
 
 class InvitationAcceptance(InvitationToken):
     password: NewPassword
+
+
+class OpenIdMetadata(BaseModel):
+    issuer: str
+    authorization_endpoint: HttpUrl
+    token_endpoint: HttpUrl
+    jwks_uri: HttpUrl
+    userinfo_endpoint: HttpUrl | None = None

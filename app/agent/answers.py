@@ -5,10 +5,10 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from app.core import jsontext, validation
+from app.core import jsontext, schema_limits, validation
 
 _FENCED = re.compile(r"```[a-zA-Z]*[ \t]*\r?\n(.*?)```", re.DOTALL)
-_DEEPEST = 64
+_MAX_DEPTH = 64
 
 
 def read_json(text: str, schema: dict[str, Any]) -> tuple[Any, list[str]]:
@@ -17,11 +17,11 @@ def read_json(text: str, schema: dict[str, Any]) -> tuple[Any, list[str]]:
         value = _parse(text)
     except ValueError as error:
         return None, [f"it is not JSON ({error})"]
-    if jsontext.depth(value) > _DEEPEST:
-        return None, [f"it nests more than {_DEEPEST} deep"]
+    if jsontext.depth(value) > _MAX_DEPTH:
+        return None, [f"it nests more than {_MAX_DEPTH} deep"]
     try:
         return jsontext.clean(value), validation.problems(schema, value, strict=True)
-    except validation.Unusable as error:
+    except schema_limits.Unusable as error:
         return None, [f"it could not be checked ({error})"]
 
 

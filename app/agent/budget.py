@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 @dataclass
 class Spent:
-    """Over the whole run, however often it has waited or moved."""
+    """Totals for the whole run, across waits and workers."""
 
     turns: int = 0
     tokens: int = 0

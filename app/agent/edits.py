@@ -10,8 +10,8 @@ from itertools import accumulate
 from app.core.errors import Invalid
 
 _BREAK = re.compile(r"\r\n|\r|\n")
-_MOST_PLACES = 10_000
-_PLACES_NAMED = 20
+_MAX_MATCHES = 10_000
+_MAX_LINES_LISTED = 20
 _LINES_SHOWN = 30
 _LINE_WIDTH = 200
 _CANDIDATE_LINES = 200
@@ -52,14 +52,14 @@ def edit(text: str, old: str, new: str, *, replace_all: bool = False, max_chars:
         changes = _loose_changes(lines, starts, old, new, overlapping=not replace_all)
         changes = changes or _trimmed_changes(flat, old, new, overlapping=not replace_all)
     if not changes:
-        raise Invalid("no_match", f"`old_text` was not found. {_nearest(lines, old)}")
-    if len(changes) > _MOST_PLACES:
-        raise Invalid("ambiguous_match", f"`old_text` matches over {_MOST_PLACES:,} places. Quote more of the text.")
+        raise Invalid("no_match", f"`old_text` was not found. {_describe_nearest(lines, old)}")
+    if len(changes) > _MAX_MATCHES:
+        raise Invalid("ambiguous_match", f"`old_text` matches over {_MAX_MATCHES:,} places. Quote more of the text.")
     numbers = [bisect_right(starts, change.start) for change in changes]
     if len(changes) > 1 and not replace_all:
         raise Invalid(
             "ambiguous_match",
-            f"`old_text` matches {len(changes)} places, at {name_lines(numbers)}. "
+            f"`old_text` matches {len(changes)} places, at {format_line_numbers(numbers)}. "
             "Quote more of the text around the one that you mean, or set `replace_all`.",
         )
     if max_chars is not None and sum(len(change.new) for change in changes) > max_chars:
@@ -67,17 +67,17 @@ def edit(text: str, old: str, new: str, *, replace_all: bool = False, max_chars:
     return Edited(_apply(text, starts, changes), numbers, exact=bool(exact))
 
 
-def name_lines(numbers: list[int]) -> str:
+def format_line_numbers(numbers: list[int]) -> str:
     distinct = list(dict.fromkeys(numbers))
-    more = f" and {len(distinct) - _PLACES_NAMED:,} more" if len(distinct) > _PLACES_NAMED else ""
-    return f"line{'s' * (len(distinct) > 1)} {', '.join(map(str, distinct[:_PLACES_NAMED]))}{more}"
+    more = f" and {len(distinct) - _MAX_LINES_LISTED:,} more" if len(distinct) > _MAX_LINES_LISTED else ""
+    return f"line{'s' * (len(distinct) > 1)} {', '.join(map(str, distinct[:_MAX_LINES_LISTED]))}{more}"
 
 
-def _places(text: str, wanted: str, *, overlapping: bool, shared: int = 0) -> list[int]:
+def _find_matches(text: str, wanted: str, *, overlapping: bool, shared: int = 0) -> list[int]:
     """`shared` characters at the end of one match may begin the next."""
     places: list[int] = []
     at = text.find(wanted)
-    while at >= 0 and len(places) <= _MOST_PLACES:
+    while at >= 0 and len(places) <= _MAX_MATCHES:
         overlaps = bool(places) and at < places[-1] + len(wanted) - shared
         places.append(at)
         # One overlap proves the match ambiguous. Finding them all in a repetitive file is quadratic.
@@ -87,7 +87,7 @@ def _places(text: str, wanted: str, *, overlapping: bool, shared: int = 0) -> li
 
 
 def _exact_changes(text: str, old: str, new: str, *, overlapping: bool) -> list[_Change]:
-    return [_Change(at, at + len(old), new) for at in _places(text, old, overlapping=overlapping)]
+    return [_Change(at, at + len(old), new) for at in _find_matches(text, old, overlapping=overlapping)]
 
 
 def _trimmed_changes(text: str, old: str, new: str, *, overlapping: bool) -> list[_Change]:
@@ -107,7 +107,7 @@ def _loose_changes(lines: list[str], starts: list[int], old: str, new: str, *, o
     needle = "\n".join(["", *(line.strip() for line in wanted), ""])
     new_lines = _without_blank_ends(new.split("\n"))
     changes = []
-    for at in _places("\n".join(["", *stripped, ""]), needle, overlapping=overlapping, shared=1):
+    for at in _find_matches("\n".join(["", *stripped, ""]), needle, overlapping=overlapping, shared=1):
         first = bisect_right(offsets, at) - 1
         last = first + len(wanted) - 1
         end = starts[last] + len(lines[last])
@@ -156,7 +156,7 @@ def _apply(text: str, starts: list[int], changes: list[_Change]) -> str:
     return "".join([*parts, text[done:]])
 
 
-def _nearest(lines: list[str], old: str) -> str:
+def _describe_nearest(lines: list[str], old: str) -> str:
     wanted = [line.strip() for line in _without_blank_ends(old.split("\n"))][:_LINES_SHOWN]
     first = _best_start([line.strip() for line in lines], wanted) if wanted else None
     if first is None:
@@ -175,13 +175,13 @@ def _best_start(lines: list[str], wanted: list[str]) -> int | None:
     if votes and (best := votes.most_common(1)[0])[1] * 4 >= sum(map(len, wanted)):
         return best[0]
     longest = max(wanted, key=len)
-    alike = _most_alike(lines, longest[:_LINE_WIDTH])
+    alike = _most_similar_line(lines, longest[:_LINE_WIDTH])
     if alike is not None:
         return max(alike - offsets[longest], 0)
     return votes.most_common(1)[0][0] if votes else None
 
 
-def _most_alike(lines: list[str], wanted: str) -> int | None:
+def _most_similar_line(lines: list[str], wanted: str) -> int | None:
     words = set(re.findall(r"\w+", wanted.lower()))
     short = [line[:_LINE_WIDTH] for line in lines]
     # Comparing characters is slow, so shared words choose the lines that are worth it.

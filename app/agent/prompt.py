@@ -1,4 +1,4 @@
-"""What one model request carries, and what comes back while it streams."""
+"""What one model request carries, and what comes back."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from app.agent.transcript import Entry
+from app.agent.transcript import AssistantEntry, TranscriptEntry
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class ModelSettings(BaseModel):
 @dataclass(frozen=True)
 class Prompt:
     instructions: str
-    entries: Sequence[Entry]
+    entries: Sequence[TranscriptEntry]
     tools: Sequence[ToolSpec] = ()
     settings: ModelSettings = field(default_factory=ModelSettings)
     output_schema: dict[str, Any] | None = None
@@ -54,3 +54,9 @@ class Tokens:
     @property
     def total(self) -> int:
         return self.input + self.output + self.cache_read + self.cache_write
+
+
+@dataclass(frozen=True)
+class ModelReply:
+    entry: AssistantEntry
+    tokens: Tokens

@@ -23,7 +23,7 @@ _MAX_DECODED_PIXELS = 50_000_000
 _PORTABLE_FORMATS = {"PNG": "image/png", "JPEG": "image/jpeg", "WEBP": "image/webp"}
 _READABLE_FORMATS = (*_PORTABLE_FORMATS, "GIF", "BMP")
 _PNG = b"\x89PNG\r\n\x1a\n"
-_MOST_LEADING_CHUNKS = 1000
+_MAX_LEADING_CHUNKS = 1000
 _ENVELOPE = frozenset({"_meta", "isError", "resultType", "structuredContent"})
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
@@ -35,7 +35,7 @@ class Rendered:
 
 
 @dataclass(frozen=True)
-class _Picture:
+class _EncodedImage:
     """An image that has not been decoded yet."""
 
     data: str
@@ -46,7 +46,7 @@ def to_content(result: dict[str, Any], *, max_chars: int = 50_000) -> Rendered:
     content: list[Text | Image] = []
     chars = pictures = 0
     for piece in _pieces(result):
-        if isinstance(piece, _Picture):
+        if isinstance(piece, _EncodedImage):
             pictures += 1
             if pictures <= MAX_IMAGES:
                 _append(content, fit_image(piece.data))
@@ -78,7 +78,7 @@ def fit_image(data: str, *, verify: bool = True) -> Image | Text:
 
     Without `verify`, an image whose header is in order passes undecoded.
     """
-    raw = _without_damaged_extras(_decode(data))
+    raw = _without_damaged_png_chunks(_decode(data))
     if not raw:
         return Text(text="[An image was left out: its data is not valid base64.]")
     try:
@@ -96,12 +96,12 @@ def fit_image(data: str, *, verify: bool = True) -> Image | Text:
     return Image(media_type=media_type, data=base64.b64encode(raw).decode())
 
 
-def _without_damaged_extras(raw: bytes) -> bytes:
-    """Browsers skip an optional PNG chunk whose checksum is wrong, so such files are about. Decoders refuse them."""
+def _without_damaged_png_chunks(raw: bytes) -> bytes:
+    """Browsers skip an optional PNG chunk whose checksum is wrong, so such files exist. Pillow refuses them."""
     if not raw.startswith(_PNG):
         return raw
     kept, at = [_PNG], len(_PNG)
-    while at + 12 <= len(raw) and raw[at + 4 : at + 8] != b"IDAT" and len(kept) < _MOST_LEADING_CHUNKS:
+    while at + 12 <= len(raw) and raw[at + 4 : at + 8] != b"IDAT" and len(kept) < _MAX_LEADING_CHUNKS:
         chunk = raw[at : at + 12 + int.from_bytes(raw[at : at + 4])]
         is_sound = chunk[4:5].isupper() or zlib.crc32(chunk[4:-4]) == int.from_bytes(chunk[-4:])
         kept.append(chunk if is_sound else b"")
@@ -130,14 +130,14 @@ def _append(content: list[Text | Image], part: Text | Image) -> None:
         content.append(part)
 
 
-def _pieces(result: dict[str, Any]) -> Iterator[str | _Picture]:
+def _pieces(result: dict[str, Any]) -> Iterator[str | _EncodedImage]:
     blocks = result.get("content")
     if not isinstance(blocks, list):
         blocks = [blocks]
     texts = []
     for block in blocks:
         piece = _read_block(block)
-        if isinstance(piece, _Picture):
+        if isinstance(piece, _EncodedImage):
             yield piece
         elif piece.strip():
             texts.append(piece)
@@ -163,7 +163,7 @@ def _repeats(text: str, structured: object) -> bool:
         return False
 
 
-def _read_block(block: object) -> str | _Picture:
+def _read_block(block: object) -> str | _EncodedImage:
     match block:
         case {"annotations": {"audience": ["user"]}}:
             return ""
@@ -184,7 +184,7 @@ def _read_block(block: object) -> str | _Picture:
             return _as_json(block)
 
 
-def _read_binary(data: str, media_type: object, *, is_image: bool = False, uri: object = None) -> str | _Picture:
+def _read_binary(data: str, media_type: object, *, is_image: bool = False, uri: object = None) -> str | _EncodedImage:
     kind = media_type[:100].lower() if isinstance(media_type, str) else "unknown type"
     label = f"{uri} ({kind})" if isinstance(uri, str) else kind
     is_image = is_image or kind.startswith("image/")
@@ -192,7 +192,7 @@ def _read_binary(data: str, media_type: object, *, is_image: bool = False, uri: 
         return f"[Source of {label}]\n{data}"
     looks_like_markup = is_image and _decode(data[:64]).lstrip().startswith((b"<svg", b"<?xml"))
     if is_image and "svg" not in kind and not looks_like_markup:
-        return _Picture(data)
+        return _EncodedImage(data)
     raw = _decode(data)
     if raw and (looks_like_markup or re.search("^text/|json|xml|svg|yaml", kind)):
         return f"[Source of {label}]\n{raw.decode(errors='replace')}"

@@ -30,6 +30,9 @@ class ToolCall(BaseModel):
 
 Content = Annotated[Text | Image, Field(discriminator="type")]
 
+StopReason = Literal["end", "tool_calls", "length", "refusal", "incomplete", "stopped"]
+"""`incomplete` is any other reason of a provider's. `stopped` means that the run ended in mid-turn."""
+
 
 class Opaque(BaseModel):
     """What a provider needs back unchanged, such as thinking signatures. Only that provider is sent it."""
@@ -43,14 +46,20 @@ class UserEntry(BaseModel):
     content: list[Content]
     origin: str | None = None
     """Set when it is not a run's input: `steer`, `repair` or `child`."""
+    previous_run_status: str | None = Field(default=None, exclude=True)
+    """Set on a run's input as it is loaded, if the run before it did not complete. It is not stored."""
 
 
 class AssistantEntry(BaseModel):
     role: Literal["assistant"] = "assistant"
     content: list[Annotated[Text | Thinking | ToolCall, Field(discriminator="type")]]
     model: str
-    stop_reason: Literal["end", "tool_calls", "length", "refusal"] = "end"
+    stop_reason: StopReason = "end"
     opaque: Opaque | None = None
+
+    @property
+    def is_complete(self) -> bool:
+        return self.stop_reason in ("end", "tool_calls")
 
     @property
     def text(self) -> str:
@@ -69,5 +78,5 @@ class ToolEntry(BaseModel):
     is_error: bool = False
 
 
-Entry = UserEntry | AssistantEntry | ToolEntry
-ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(discriminator="role")])
+TranscriptEntry = UserEntry | AssistantEntry | ToolEntry
+ENTRY: TypeAdapter[TranscriptEntry] = TypeAdapter(Annotated[TranscriptEntry, Field(discriminator="role")])

@@ -1,40 +1,88 @@
-import importlib
-import pkgutil
+from collections.abc import Sequence
 from importlib.metadata import version
 
 from fastapi import APIRouter, FastAPI
 from starlette.middleware.cors import CORSMiddleware
 
-from app.api import console, problems, routes
-from app.api.gate import Gate
+from app.api import problems
+from app.api.console import install as install_console
+from app.api.deps import Services
+from app.api.limits import LimitsMiddleware
 from app.api.openapi import DescribedApi
-from app.api.routes import health, metrics
-from app.core.runtime import Runtime
+from app.api.routes import (
+    accounts,
+    agents,
+    approvals,
+    calls,
+    connections,
+    console,
+    events,
+    files,
+    gateway,
+    health,
+    keys,
+    ledger,
+    memories,
+    oauth,
+    policies,
+    quotas,
+    reference,
+    resources,
+    runs,
+    schedules,
+    sessions,
+    skills,
+    tools,
+    usage,
+    users,
+    webhooks,
+)
 
-# Routes are matched in order, so the busiest come first. The event streams come last, since their schema lists
-# every type of event that has been imported by then.
-_BUSIEST, _LAST = ("calls", "runs", "approvals"), ("events",)
+# Routes are matched in order, so the busiest come first.
+ROUTERS = (
+    calls.router,
+    runs.router,
+    approvals.router,
+    accounts.router,
+    agents.router,
+    connections.router,
+    console.router,
+    files.router,
+    gateway.router,
+    health.router,
+    keys.router,
+    ledger.router,
+    memories.router,
+    oauth.router,
+    policies.router,
+    quotas.router,
+    reference.router,
+    resources.router,
+    schedules.router,
+    sessions.router,
+    skills.router,
+    tools.router,
+    usage.router,
+    users.router,
+    webhooks.router,
+    events.router,
+)
 
 
-def _routers() -> list[APIRouter]:
-    """The `router` of each module in app/api/routes."""
-    names = [module.name for module in pkgutil.iter_modules(routes.__path__) if module.name not in _BUSIEST + _LAST]
-    return [importlib.import_module(f"{routes.__name__}.{name}").router for name in (*_BUSIEST, *names, *_LAST)]
-
-
-def create_api(rt: Runtime) -> FastAPI:
-    app = _create(rt, _routers())
-    console.install(app)
+def create_api(services: Services) -> FastAPI:
+    app = _create(services, ROUTERS)
+    install_console(app, services.settings)
     return app
 
 
-def create_probes(rt: Runtime) -> FastAPI:
-    """All that a worker serves."""
-    return _create(rt, [health.router, metrics.router])
+def create_probes(services: Services) -> FastAPI:
+    """The health and metrics routes, which are all that a worker serves."""
+    return _create(services, [health.router])
 
 
-def _create(rt: Runtime, routers: list[APIRouter]) -> FastAPI:
-    app = DescribedApi(
+def describe(routers: Sequence[APIRouter]) -> FastAPI:
+    """The routes with no services behind them, which is enough for the OpenAPI document."""
+    return DescribedApi(
         routers,
         title="Deputize",
         version=version("deputize"),
@@ -42,13 +90,17 @@ def _create(rt: Runtime, routers: list[APIRouter]) -> FastAPI:
         docs_url=None,
         redoc_url=None,
     )
-    app.state.rt = rt
+
+
+def _create(services: Services, routers: Sequence[APIRouter]) -> FastAPI:
+    app = describe(routers)
+    app.state.services = services
     problems.install(app)
-    app.add_middleware(Gate, settings=rt.settings)
-    if rt.settings.cors_origins:
+    app.add_middleware(LimitsMiddleware, settings=services.settings)
+    if services.settings.cors_origins:
         app.add_middleware(
             CORSMiddleware,
-            allow_origins=rt.settings.cors_origins,
+            allow_origins=services.settings.cors_origins,
             allow_methods=["*"],
             allow_headers=["*"],
             expose_headers=["Retry-After", "X-Request-Id"],

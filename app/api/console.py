@@ -14,9 +14,9 @@ from starlette.types import Scope
 from app.api.pages import page
 from app.core.settings import Settings
 
-BUILT = Path(__file__).parents[1] / "console"
+_BUILT = Path(__file__).parents[1] / "console"
 
-# Named one by one, so that a mistyped API path still gets a 404 and not a page.
+# Listed one by one, so that a mistyped API path still gets a 404 and not a page.
 _SECTIONS = (
     "agents",
     "approvals",
@@ -30,7 +30,7 @@ _SECTIONS = (
     "sign-in",
     "usage",
 )
-_POLICY = (
+_CONTENT_SECURITY_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self' 'nonce-{nonce}'; img-src 'self' data: blob:; "
     "font-src 'self'; connect-src 'self'; base-uri 'self'; form-action 'self'; frame-ancestors 'none'"
 )
@@ -48,11 +48,9 @@ class _Assets(StaticFiles):
         return response
 
 
-def install(app: FastAPI) -> None:
-    folder = BUILT
-
+def install(app: FastAPI, settings: Settings, folder: Path = _BUILT) -> None:
     def show(request: Request) -> Response:
-        return _index(folder, request.app.state.rt.settings)
+        return _index(folder, settings)
 
     app.mount("/assets", GZipMiddleware(_Assets(directory=folder / "assets", check_dir=False), compresslevel=5))
     app.add_route("/", show, include_in_schema=False)
@@ -62,7 +60,7 @@ def install(app: FastAPI) -> None:
 
 
 def is_built() -> bool:
-    return (BUILT / "index.html").is_file()
+    return (_BUILT / "index.html").is_file()
 
 
 def _index(folder: Path, settings: Settings) -> Response:
@@ -78,5 +76,5 @@ def _index(folder: Path, settings: Settings) -> Response:
     # Dialogs add a style element, which the nonce admits. The base lets a proxy serve us under a path.
     nonce, base = secrets.token_urlsafe(16), urlsplit(settings.public_url).path
     head = f'<head><base href="{escape(base)}/"><meta name="style-nonce" content="{nonce}">'
-    headers = {"Content-Security-Policy": _POLICY.format(nonce=nonce), "X-Frame-Options": "DENY"}
+    headers = {"Content-Security-Policy": _CONTENT_SECURITY_POLICY.format(nonce=nonce), "X-Frame-Options": "DENY"}
     return HTMLResponse(html.replace("<head>", head, 1), headers=headers)

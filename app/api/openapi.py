@@ -1,9 +1,11 @@
-from collections.abc import Sequence
+import json
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from fastapi import APIRouter, FastAPI
 
 from app.api import problems
+from app.runs.schemas import AgentFields
 
 _FRAME = {
     "type": "object",
@@ -28,7 +30,7 @@ _AGUI_FRAME = {
 
 
 class DescribedApi(FastAPI):
-    """Serves the routers' routes as they are. Including a router builds each again, so that waits for the document."""
+    """Adds the routers' routes directly. `include_router` rebuilds each route, so only `openapi` pays for it."""
 
     def __init__(self, routers: Sequence[APIRouter], **options: Any) -> None:
         super().__init__(**options)
@@ -45,8 +47,55 @@ class DescribedApi(FastAPI):
             )
             for router in self._routers:
                 described.include_router(router)
-            self.openapi_schema = _with_frames(described.openapi())
+            self.openapi_schema = _with_distinct_titles(_without_request_defaults(_with_frames(described.openapi())))
         return self.openapi_schema
+
+
+def _without_request_defaults(spec: dict[str, Any]) -> dict[str, Any]:
+    """Moves the default of each field of a request body into its description.
+
+    Generated clients send a published default as if the caller had set it. In a PATCH, or in a run of a saved agent,
+    that would replace the saved value.
+    """
+    operations = [(method, each) for item in spec["paths"].values() for method, each in item.items()]
+    for is_patch in (False, True):
+        bodies = [each.get("requestBody") for method, each in operations if (method == "patch") == is_patch]
+        for schema in _objects(spec, bodies):
+            for name, field in schema["properties"].items():
+                if "default" not in field:
+                    continue
+                default = f"`{json.dumps(field.pop('default'))}`"
+                if schema.get("title") == "RunCreate" and name in AgentFields.model_fields:
+                    default = f"the saved agent's, or else {default}"
+                if not is_patch:
+                    field["description"] = f"{field.get('description', '')} Default: {default}.".lstrip()
+    return spec
+
+
+def _objects(spec: dict[str, Any], roots: Iterable[Any]) -> Iterator[dict[str, Any]]:
+    """Each schema with properties that the roots hold or refer to, at any depth."""
+    pending, seen = list(roots), set()
+    while pending:
+        match node := pending.pop():
+            case list():
+                pending += node
+            case {"$ref": str(reference)}:
+                if reference not in seen:
+                    seen.add(reference)
+                    pending.append(spec["components"]["schemas"][reference.rpartition("/")[2]])
+            case {"type": "object", "properties": dict()}:
+                yield node
+                pending += node.values()
+            case dict():
+                pending += node.values()
+
+
+def _with_distinct_titles(spec: dict[str, Any]) -> dict[str, Any]:
+    """Generators name a class by its title, and drop whatever uses the second of two with the same one."""
+    for name, schema in spec["components"]["schemas"].items():
+        if name.endswith(("-Input", "-Output")):
+            schema["title"] = name.replace("-", "")
+    return spec
 
 
 def _with_frames(spec: dict[str, Any]) -> dict[str, Any]:

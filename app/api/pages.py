@@ -1,4 +1,4 @@
-"""The few plain pages that a browser meets while signing in and connecting."""
+"""The plain HTML pages that are shown during sign-in and while connecting a server."""
 
 from html import escape
 
@@ -6,7 +6,7 @@ from fastapi.responses import HTMLResponse
 
 from app.core.pages import document, paragraph
 
-_POLICY = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'; form-action 'none'"
+_CONTENT_SECURITY_POLICY = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'; form-action 'none'"
 
 
 def page(title: str, *paragraphs: str, status: int = 200, link: tuple[str, str] | None = None) -> HTMLResponse:
@@ -14,4 +14,4 @@ def page(title: str, *paragraphs: str, status: int = 200, link: tuple[str, str] 
     body = "".join(map(paragraph, paragraphs))
     if link:
         body += f'<footer><a href="{escape(link[1])}">{escape(link[0])}</a></footer>'
-    return HTMLResponse(document(title, body), status, {"Content-Security-Policy": _POLICY})
+    return HTMLResponse(document(title, body), status, {"Content-Security-Policy": _CONTENT_SECURITY_POLICY})

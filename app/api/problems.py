@@ -46,11 +46,11 @@ def from_error(error: DeputizeError) -> JSONResponse:
 
 def install(app: FastAPI) -> None:
     @app.exception_handler(DeputizeError)
-    async def ours(_: Request, error: DeputizeError) -> JSONResponse:
+    async def on_deputize_error(_: Request, error: DeputizeError) -> JSONResponse:
         return from_error(error)
 
     @app.exception_handler(RequestValidationError)
-    async def invalid(_: Request, error: RequestValidationError) -> JSONResponse:
+    async def on_validation_error(_: Request, error: RequestValidationError) -> JSONResponse:
         # The values are left out, since they may be secrets.
         faults = [
             {
@@ -63,7 +63,7 @@ def install(app: FastAPI) -> None:
         return problem(422, "invalid_request", f"Fix the request. {detail}.", errors=faults)
 
     @app.exception_handler(HTTPException)
-    async def unrouted(request: Request, error: HTTPException) -> JSONResponse:
+    async def on_http_error(request: Request, error: HTTPException) -> JSONResponse:
         code = HTTPStatus(error.status_code).name.lower()
         detail = f"{error.detail}: {request.method} {request.url.path}. See /docs for the routes."
         return problem(error.status_code, code, detail, error.headers)

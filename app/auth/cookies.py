@@ -11,7 +11,7 @@ OPENID_FLOW = "deputize_sign_in"
 
 
 def name(settings: Settings, cookie: str) -> str:
-    """The prefix makes browsers refuse a cookie of this name that a sibling subdomain sets."""
+    """The cookie's full name. With `__Host-`, browsers refuse a cookie that a sibling subdomain sets."""
     return f"__Host-{cookie}" if _is_secure(settings) else cookie
 
 
@@ -19,7 +19,7 @@ def attributes(settings: Settings) -> dict[str, Any]:
     return {"httponly": True, "samesite": "lax", "secure": _is_secure(settings)}
 
 
-def is_foreign(settings: Settings, headers: Mapping[str, str]) -> bool:
+def is_cross_origin(settings: Settings, headers: Mapping[str, str]) -> bool:
     """Whether a browser sent this for another origin's page. SameSite lets a sibling subdomain or port through."""
     if site := headers.get("sec-fetch-site"):
         return site != "same-origin"

@@ -1,30 +1,30 @@
-"""Making, finding and revoking the secrets that callers hold."""
+"""Issues, finds and revokes credentials: keys, tokens, login links and sessions."""
 
 import hashlib
 import secrets
+from dataclasses import asdict
 from datetime import timedelta
 from typing import Any, Literal
 
 from sqlalchemy import delete
-from sqlmodel import col, select
+from sqlmodel import Session, col, select
 
-from app.auth import recent
-from app.auth.models import Credential
+from app.auth.models import Credential, Withdrawal
+from app.auth.principal import invalidate_principals
+from app.core.db.database import Database
 from app.core.db.models import Actor, Owner
-from app.core.db.session import Session
-from app.core.db.transaction import Tx
+from app.core.db.transaction import Transaction
 from app.core.errors import Unauthenticated
 from app.core.ids import new_id, now
-from app.core.runtime import Runtime
 from app.ledger import service as ledger
 
 Kind = Literal["service", "user", "token", "login_link", "session"]
 
-KEYS: tuple[Kind, ...] = ("service", "user")
+KEY_KINDS: tuple[Kind, ...] = ("service", "user")
 LOCK = "credentials"
-"""Held to make or revoke one, so that none is made by a maker that is being revoked."""
+"""Held to issue or revoke a credential, so that one that is being revoked cannot issue another."""
 
-_BROWSERS: tuple[Kind, ...] = ("login_link", "session")
+_BROWSER_KINDS: tuple[Kind, ...] = ("login_link", "session")
 _PREFIXES: dict[Kind, str] = {"service": "sk", "user": "uk", "token": "tk", "login_link": "ll", "session": "cs"}
 
 
@@ -33,7 +33,7 @@ def digest(secret: str) -> str:
 
 
 def find_live(session: Session, secret: str) -> Credential | None:
-    found = session.where(Credential, digest=digest(secret)).first()
+    found = session.exec(select(Credential).filter_by(digest=digest(secret))).first()
     return found if found and is_live(found) else None
 
 
@@ -41,8 +41,16 @@ def is_live(credential: Credential) -> bool:
     return credential.revoked_at is None and (credential.expires_at is None or credential.expires_at > now())
 
 
+def key_of(session: Session, credential: Credential) -> Credential | None:
+    """The key that this is, or that it was made with, directly or through a session."""
+    if credential.kind in KEY_KINDS:
+        return credential
+    maker = session.get(Credential, credential.maker_id) if credential.maker_id else None
+    return key_of(session, maker) if maker else None
+
+
 def issue(
-    tx: Tx,
+    tx: Transaction,
     kind: Kind,
     *,
     actor: Actor,
@@ -70,36 +78,52 @@ def issue(
             raise Unauthenticated("invalid_credential", "Your credential has been revoked. Use another.")
         credential.expires_at = min(filter(None, (credential.expires_at, maker.expires_at)), default=None)
     tx.add(credential)
-    if kind in KEYS:
+    if kind in KEY_KINDS:
         _record(tx, "key.created", credential, actor)
     return credential, secret
 
 
-def revoke(tx: Tx, credential: Credential, actor: Actor) -> None:
-    """Ends it, and all that dies with it."""
+def revoke(tx: Transaction, credential: Credential, actor: Actor, *, withdraw: bool = True) -> None:
+    """Revokes the credential and those issued with it. With `withdraw`, their unfinished work is cancelled too.
+
+    Work that a person began in a browser session continues after they sign out.
+    """
+    if withdraw and credential.kind not in _BROWSER_KINDS:
+        withdraw_work(tx, credential.id, actor)
+        withdraw = False  # A key's withdrawal covers what it made.
     if credential.revoked_at is not None:
         return
     credential.revoked_at = now()
     for made in tx.exec(select(Credential).where(Credential.maker_id == credential.id)).all():
-        revoke(tx, made, actor)
-    if credential.kind in KEYS:
+        revoke(tx, made, actor, withdraw=withdraw)
+    if credential.kind in KEY_KINDS:
         _record(tx, "key.revoked", credential, actor)
-    recent.forget(tx)
+    invalidate_principals(tx)
 
 
-def end_sessions(tx: Tx, user_id: str, actor: Actor, *, but: str | None = None) -> None:
-    signed_in = select(Credential).where(Credential.user_id == user_id, col(Credential.kind).in_(_BROWSERS))
+def withdraw_work(tx: Transaction, id: str, actor: Actor) -> Withdrawal:
+    """From this commit on, no call of that credential or gateway grant is sent."""
+    tx.add(withdrawal := tx.get(Withdrawal, id) or Withdrawal(id=id, revoked_by=asdict(actor)))
+    return withdrawal
+
+
+def is_withdrawn(session: Session, *ids: str | None) -> bool:
+    return any(session.get(Withdrawal, id) for id in set(ids) if id)
+
+
+def end_sessions(tx: Transaction, user_id: str, actor: Actor, *, but: str | None = None) -> None:
+    signed_in = select(Credential).where(Credential.user_id == user_id, col(Credential.kind).in_(_BROWSER_KINDS))
     for credential in tx.exec(signed_in).all():
         if credential.id != but:
             revoke(tx, credential, actor)
 
 
-async def clear_expired(rt: Runtime) -> None:
-    expired = delete(Credential).where(col(Credential.expires_at) < now(), col(Credential.kind).not_in(KEYS))
-    await rt.db.write(lambda tx: tx.exec(expired), lock=LOCK)
+async def clear_expired(db: Database) -> None:
+    expired = delete(Credential).where(col(Credential.expires_at) < now(), col(Credential.kind).not_in(KEY_KINDS))
+    await db.write(lambda tx: tx.exec(expired), lock=LOCK)
 
 
-def _record(tx: Tx, kind: str, key: Credential, actor: Actor) -> None:
+def _record(tx: Transaction, kind: str, key: Credential, actor: Actor) -> None:
     owner = Owner(key.user_id, key.team_id, key.user, key.team) if key.user_id and key.user else None
     facts = {"key_id": key.id, "key_kind": key.kind, "role": key.role, "scopes": key.scopes}
     ledger.record(tx, kind, actor=actor, owner=owner, facts=facts)

@@ -1,7 +1,8 @@
-"""Makes a repeated POST give the object that the first one made."""
+"""Implements the Idempotency-Key header: a repeated POST returns the object that the first one created."""
 
 import asyncio
 import hashlib
+import json
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import timedelta
@@ -14,21 +15,23 @@ from sqlmodel import col
 
 from app.auth.models import IdempotencyRecord
 from app.auth.principal import Principal
-from app.core.db.transaction import Tx
+from app.core.db.database import Database
+from app.core.db.transaction import Transaction
+from app.core.deps import CoreServices
 from app.core.errors import Conflict, DeputizeError
 from app.core.ids import new_id, now
-from app.core.runtime import Runtime
-from app.work.presence import Presence
+from app.core.lease import Lease
 
 T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
 
-_KEPT = timedelta(hours=24)
+_RETENTION = timedelta(hours=24)
+_POLL_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
 class Idempotency:
-    rt: Runtime
+    services: CoreServices
     principal: Principal
     route: str
     key: str | None
@@ -42,72 +45,87 @@ class Idempotency:
         if self.key is None:
             return await create(new_id(prefix))
         id = new_id(prefix)
-        record = await self.rt.db.write(partial(self._find_or_add, id), lock=self._id)
+        record = await self.services.db.write(partial(self._find_or_add, id), lock=self._id)
         try:
             return await create(record.object_id)
         except DeputizeError as error:
             if record.object_id == id and error.status < 500:
-                await self._forget()
+                await self._delete_record()
             raise
 
     async def once(self, shape: type[M], create: Callable[[], Awaitable[M]]) -> M:
         """Runs `create` for the first request, and gives its reply to the repeats."""
         if self.key is None:
             return await create()
-        return await self.rt.to_the_end(self._once(shape, create))
+        return await self.services.tasks.shield(self._once(shape, create))
 
     async def _once(self, shape: type[M], create: Callable[[], Awaitable[M]]) -> M:
-        presence, turn = self.rt.shared(Presence), new_id("turn")
+        lease = Lease(self.services.heartbeat)
 
-        def take_turn(tx: Tx) -> IdempotencyRecord:
-            record = self._find_or_add(turn, tx)
-            if record.reply is None and not presence.holds(tx, record.holder, record.object_id):
-                record.holder, record.object_id = presence.id, turn
+        def acquire(tx: Transaction) -> IdempotencyRecord:
+            record = self._find_or_add("", tx)
+            if record.reply is None:
+                lease.acquire(tx, record)
             return record
 
-        with presence.working_on(turn):
-            while (record := await self.rt.db.write(take_turn, lock=self._id)).object_id != turn:
+        def store(reply: M, tx: Transaction) -> None:
+            if lease.release(record := acquire(tx)):
+                self.services.sealer.put(record, "reply", reply.model_dump_json())
+
+        with lease.renewing():
+            while not lease.fence(record := await self.services.db.write(acquire, lock=self._id)):
                 if record.reply is not None:
-                    return shape.model_validate_json(self.rt.sealer.get(record, "reply"))
-                await asyncio.sleep(0.05)
+                    return shape.model_validate_json(self.services.sealer.get(record, "reply"))
+                await asyncio.sleep(_POLL_SECONDS)
             try:
                 reply = await create()
             except Exception:
-                await self._forget()
+                await self._delete_record(lease)
                 raise
-            await self.rt.db.write(
-                lambda tx: self.rt.sealer.put(self._find_or_add(turn, tx), "reply", reply.model_dump_json()),
-                lock=self._id,
-            )
+            await self.services.db.write(partial(store, reply), lock=self._id)
             return reply
 
     @property
     def _id(self) -> str:
-        # With the kind, so that whoever acts for an admin cannot replay what their session was told.
+        # The kind is included, so that a key that acts for an admin cannot read the replies to the admin's session.
         actor = self.principal.actor
         return hashlib.sha256(f"{actor.id}\0{actor.kind}\0{self.route}\0{self.key}".encode()).hexdigest()
 
-    def _find_or_add(self, object_id: str, tx: Tx) -> IdempotencyRecord:
+    @property
+    def _caller_digest(self) -> str:
+        """A digest of the caller's rights. A renewed token has the same, so its retry still finds the first request."""
+        caller = self.principal
+        rights = [caller.credential_kind, caller.key_id, sorted(caller.scopes), caller.agents and sorted(caller.agents)]
+        return hashlib.sha256(json.dumps(rights).encode()).hexdigest()
+
+    def _find_or_add(self, object_id: str, tx: Transaction) -> IdempotencyRecord:
         request_digest = hashlib.sha256(self._id.encode() + self.request).hexdigest()
         record = tx.get(IdempotencyRecord, self._id)
-        if record is not None and record.created_at < now() - _KEPT:
+        if record is not None and record.created_at < now() - _RETENTION:
             tx.delete(record)
             tx.flush()
             record = None
         if record is None:
             user_id = self.principal.owner.user_id if self.principal.owner else None
             record = IdempotencyRecord(id=self._id, user_id=user_id, request_digest=request_digest, object_id=object_id)
+            record.caller_digest = self._caller_digest
             tx.add(record)
+        if record.caller_digest not in (None, self._caller_digest):
+            raise Conflict("idempotency_conflict", "Another credential has used this Idempotency-Key. Use a new key.")
         if record.request_digest != request_digest:
             raise Conflict("idempotency_conflict", "This Idempotency-Key was used with another body. Use a new key.")
         return record
 
-    async def _forget(self) -> None:
+    async def _delete_record(self, lease: Lease | None = None) -> None:
         """A refused request made nothing, so its key may be used again."""
-        mine = delete(IdempotencyRecord).where(col(IdempotencyRecord.id) == self._id)
-        await self.rt.db.write(lambda tx: tx.exec(mine), lock=self._id)
+
+        def apply(tx: Transaction) -> None:
+            if (record := tx.get(IdempotencyRecord, self._id)) and (lease is None or lease.fence(record)):
+                tx.delete(record)
+
+        await self.services.db.write(apply, lock=self._id)
 
 
-async def clear_expired(rt: Runtime) -> None:
-    expired = delete(IdempotencyRecord).where(col(IdempotencyRecord.created_at) < now() - _KEPT)
-    await rt.db.write(lambda tx: tx.exec(expired), lock="idempotency")
+async def clear_expired(db: Database) -> None:
+    expired = delete(IdempotencyRecord).where(col(IdempotencyRecord.created_at) < now() - _RETENTION)
+    await db.write(lambda tx: tx.exec(expired), lock="idempotency")

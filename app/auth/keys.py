@@ -1,4 +1,4 @@
-"""Keys and tokens, as the API offers them."""
+"""The API's operations on keys and tokens."""
 
 from typing import Any
 
@@ -8,47 +8,48 @@ from app.auth import credentials
 from app.auth.models import Credential
 from app.auth.principal import DEFAULT_SCOPES, Principal
 from app.auth.schemas import KeyCreate, KeyCreated, KeyPublic, TokenCreate, TokenCreated
-from app.core.db.listing import Listing, page
+from app.core.db.database import Database
+from app.core.db.lists import ListQuery, page
 from app.core.db.models import SYSTEM, Actor
-from app.core.db.transaction import Tx
+from app.core.db.transaction import Transaction
+from app.core.deps import CoreServices
 from app.core.errors import Forbidden, Invalid, NotFound
-from app.core.runtime import Runtime
-from app.core.shapes import Page
+from app.core.schemas import Page
 
 _FROM_SETTING = "DEPUTIZE_ADMIN_KEY"
 
 
-def require_maker(principal: Principal) -> None:
+def require_issuer(principal: Principal) -> None:
     if principal.credential_kind not in ("service", "session") or (principal.is_auditor and not principal.owner):
         raise Forbidden("cannot_make_credentials", "Only a service key or a console session manages credentials.")
 
 
-async def create_key(rt: Runtime, principal: Principal, body: KeyCreate) -> KeyCreated:
-    require_maker(principal)
+async def create_key(db: Database, principal: Principal, body: KeyCreate) -> KeyCreated:
+    require_issuer(principal)
     is_for_service = body.act_as_only or body.role is not None
     by_default = "service" if principal.is_admin and (is_for_service or principal.owner is None) else "user"
     if (body.kind or by_default) == "service":
         principal.require_admin()
-        return await create_service_key(rt, body, principal.actor)
+        return await create_service_key(db, body, principal.actor)
     if is_for_service:
         raise Invalid("invalid_key", "`act_as_only` and `role` are for service keys. Leave out Deputize-User.")
     scopes = DEFAULT_SCOPES if body.scopes is None else body.scopes
-    return await _issue_key(rt, "user", body, actor=principal.actor, owner=principal.acting(), scopes=scopes)
+    return await _issue_key(db, "user", body, actor=principal.actor, owner=principal.acting(), scopes=scopes)
 
 
-async def create_service_key(rt: Runtime, body: KeyCreate, actor: Actor) -> KeyCreated:
+async def create_service_key(db: Database, body: KeyCreate, actor: Actor) -> KeyCreated:
     if body.scopes is not None:
         raise Invalid("invalid_key", "`scopes` are for a user's key. Name the user in Deputize-User.")
     if body.act_as_only and body.role:
         raise Invalid("invalid_key", "A key that is `act_as_only` has no `role`. Give one of the two.")
-    return await _issue_key(rt, "service", body, actor=actor, role=None if body.act_as_only else body.role or "admin")
+    return await _issue_key(db, "service", body, actor=actor, role=None if body.act_as_only else body.role or "admin")
 
 
-async def create_token(rt: Runtime, principal: Principal, body: TokenCreate) -> TokenCreated:
-    require_maker(principal)
+async def create_token(db: Database, principal: Principal, body: TokenCreate) -> TokenCreated:
+    require_issuer(principal)
     owner = principal.acting()
     fields: dict[str, Any] = {"scopes": DEFAULT_SCOPES if body.scopes is None else body.scopes, "agents": body.agents}
-    token, secret = await rt.db.write(
+    token, secret = await db.write(
         lambda tx: credentials.issue(
             tx,
             "token",
@@ -63,44 +64,45 @@ async def create_token(rt: Runtime, principal: Principal, body: TokenCreate) -> 
     return TokenCreated(token=secret, **token.model_dump())
 
 
-async def list_keys(rt: Runtime, principal: Principal, listing: Listing) -> Page[KeyPublic]:
-    require_maker(principal)
-    is_key = col(Credential.kind).in_(credentials.KEYS)
-    return await page(rt.db, Credential, listing, principal.owns(Credential), is_key, show=_show)
+async def list_keys(db: Database, principal: Principal, list_query: ListQuery) -> Page[KeyPublic]:
+    require_issuer(principal)
+    is_key = col(Credential.kind).in_(credentials.KEY_KINDS)
+    return await page(db, Credential, list_query, principal.owns(Credential), is_key, show=_show)
 
 
-async def revoke_key(rt: Runtime, principal: Principal, id: str) -> None:
-    require_maker(principal)
+async def revoke_key(db: Database, principal: Principal, id: str, *, keep_work: bool = False) -> None:
+    require_issuer(principal)
 
-    def revoke(tx: Tx) -> None:
+    def revoke(tx: Transaction) -> None:
         key = tx.exec(select(Credential).where(Credential.id == id, principal.owns(Credential))).first()
-        if key is None or key.kind not in credentials.KEYS:
+        if key is None or key.kind not in credentials.KEY_KINDS:
             raise NotFound.of("key")
-        credentials.revoke(tx, key, principal.actor)
+        credentials.revoke(tx, key, principal.actor, withdraw=not keep_work)
 
-    await rt.db.write(revoke, lock=credentials.LOCK)
+    await db.write(revoke, lock=credentials.LOCK)
 
 
-async def ensure_first_key(rt: Runtime) -> str | None:
-    """Makes sure that an admin can get in. Returns the key if it was made up, since it can be shown only now."""
-    chosen = rt.settings.admin_key
+async def ensure_first_key(services: CoreServices) -> str | None:
+    """Makes sure that an admin key exists. Returns the key if it was generated, since it can be shown only now."""
+    chosen = services.settings.admin_key
 
-    def ensure(tx: Tx) -> str | None:
+    def ensure(tx: Transaction) -> str | None:
         keys = tx.exec(select(Credential).where(Credential.kind == "service")).all()
         if chosen is None:
             return None if keys else credentials.issue(tx, "service", actor=SYSTEM, name="first key", role="admin")[1]
         if all(key.digest != credentials.digest(chosen) for key in keys):
             # Changing the setting is how people rotate this key, so the old value must stop working.
+            # Its work goes on, since a routine rotation must lose none.
             for replaced in (key for key in keys if key.name == _FROM_SETTING and not key.hint):
-                credentials.revoke(tx, replaced, SYSTEM)
+                credentials.revoke(tx, replaced, SYSTEM, withdraw=False)
             credentials.issue(tx, "service", actor=SYSTEM, name=_FROM_SETTING, role="admin", secret=chosen)
         return None
 
-    return await rt.db.write(ensure, lock=credentials.LOCK)
+    return await services.db.write(ensure, lock=credentials.LOCK)
 
 
-async def _issue_key(rt: Runtime, kind: credentials.Kind, body: KeyCreate, **fields: Any) -> KeyCreated:
-    key, secret = await rt.db.write(
+async def _issue_key(db: Database, kind: credentials.Kind, body: KeyCreate, **fields: Any) -> KeyCreated:
+    key, secret = await db.write(
         lambda tx: credentials.issue(tx, kind, name=body.name, seconds=body.expires_in, **fields), lock=credentials.LOCK
     )
     return KeyCreated(key=secret, **_show(key).model_dump())

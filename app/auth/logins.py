@@ -3,57 +3,61 @@
 from typing import Any
 from urllib.parse import urlencode
 
+from sqlmodel import Session, select
+
 from app.auth import credentials, users
-from app.auth.keys import require_maker
-from app.auth.models import OWN, Credential, User
+from app.auth.keys import require_issuer
+from app.auth.models import SELF_SIGNED_IN, Credential, User
 from app.auth.principal import ALL_SCOPES, Principal
 from app.auth.schemas import LoginLink, LoginLinkCreate, UserUpdate
+from app.core.db.database import Database
 from app.core.db.models import SYSTEM, Actor, Owner
-from app.core.db.session import Session
-from app.core.db.transaction import Tx
+from app.core.db.transaction import Transaction
+from app.core.deps import CoreServices
 from app.core.errors import Unauthenticated
-from app.core.runtime import Runtime
 
 LINK_SECONDS = 15 * 60
 SESSION_SECONDS = 7 * 86_400
 
 
-async def create_link(rt: Runtime, principal: Principal, body: LoginLinkCreate) -> LoginLink:
-    require_maker(principal)
+async def create_link(services: CoreServices, principal: Principal, body: LoginLinkCreate) -> LoginLink:
+    require_issuer(principal)
     return await _issue_link(
-        rt, body, actor=principal.actor, owner=principal.acting(), maker_id=principal.credential_id
+        services, body, actor=principal.actor, owner=principal.acting(), maker_id=principal.credential_id
     )
 
 
-async def create_admin_link(rt: Runtime, name: str) -> str:
+async def create_admin_link(services: CoreServices, name: str) -> str:
     """Makes the host's user an admin, and gives a link to a session with those rights. For the operator alone."""
-    user = await users.ensure(rt, name=name, team=None, actor=SYSTEM)
+    user = await users.ensure(services.db, name=name, team=None, actor=SYSTEM)
     if user.role != "admin":
-        await rt.db.write(
-            lambda tx: users.alter(tx, tx.get_one(User, user.id), UserUpdate(role="admin"), SYSTEM),
-            lock=[user.id, users.DIRECTORY],
+        await services.db.write_for(
+            user.id,
+            lambda tx: users.apply_update(services, tx, tx.get_one(User, user.id), UserUpdate(role="admin"), SYSTEM),
+            also_lock=[users.DIRECTORY_LOCK],
         )
-    return (await _issue_link(rt, LoginLinkCreate(), actor=SYSTEM, owner=user.owner, role=OWN)).url
+    return (await _issue_link(services, LoginLinkCreate(), actor=SYSTEM, owner=user.owner, role=SELF_SIGNED_IN)).url
 
 
-async def whose(rt: Runtime, secret: str) -> Owner:
-    """Leaves the link unused."""
-    return (await rt.db.read(lambda session: _find_link(session, secret)))[1].owner
+async def owner_of_link(db: Database, secret: str) -> Owner:
+    """The user whom a login link signs in. The link stays unused."""
+    return (await db.read(lambda session: _find_link(session, secret)))[1].owner
 
 
-async def redeem(rt: Runtime, secret: str) -> tuple[Owner, str]:
+async def redeem(db: Database, secret: str) -> tuple[Owner, str]:
     """Uses the link up. Returns its user and a session's secret."""
 
-    def sign_in(tx: Tx) -> tuple[Owner, str]:
+    def sign_in(tx: Transaction) -> tuple[Owner, str]:
         link, user = _find_link(tx, secret)
         credentials.revoke(tx, link, Actor(user.id, "user"))
         return user.owner, open_session(tx, user, role=link.role, maker_id=link.maker_id)
 
-    return await rt.db.write(sign_in, lock=credentials.LOCK)
+    return await db.write(sign_in, lock=credentials.LOCK)
 
 
-def open_session(tx: Tx, user: User, *, role: str | None, maker_id: str | None = None) -> str:
-    """Returns its secret. Needs the credentials' lock."""
+def open_session(tx: Transaction, user: User, *, role: str | None, maker_id: str | None = None) -> str:
+    """Returns the new session's secret."""
+    tx.require_lock(credentials.LOCK)
     return credentials.issue(
         tx,
         "session",
@@ -66,19 +70,23 @@ def open_session(tx: Tx, user: User, *, role: str | None, maker_id: str | None =
     )[1]
 
 
-async def sign_out(rt: Runtime, principal: Principal) -> None:
-    await rt.db.write(
-        lambda tx: credentials.revoke(tx, tx.get_one(Credential, principal.credential_id), principal.actor),
-        lock=credentials.LOCK,
-    )
+async def sign_out(db: Database, principal: Principal) -> list[str]:
+    """Returns the ids of the tokens that ended with the session."""
+
+    def end(tx: Transaction) -> list[str]:
+        credentials.revoke(tx, tx.get_one(Credential, principal.credential_id), principal.actor)
+        tokens = select(Credential.id).where(Credential.maker_id == principal.credential_id, Credential.kind == "token")
+        return list(tx.exec(tokens))
+
+    return await db.write(end, lock=credentials.LOCK)
 
 
-async def _issue_link(rt: Runtime, body: LoginLinkCreate, **fields: Any) -> LoginLink:
-    link, secret = await rt.db.write(
+async def _issue_link(services: CoreServices, body: LoginLinkCreate, **fields: Any) -> LoginLink:
+    link, secret = await services.db.write(
         lambda tx: credentials.issue(tx, "login_link", seconds=LINK_SECONDS, **fields), lock=credentials.LOCK
     )
     query = urlencode({"token": secret} | body.model_dump(exclude_none=True))
-    return LoginLink(url=f"{rt.settings.public_url}/login?{query}", **link.model_dump())
+    return LoginLink(url=f"{services.settings.public_url}/login?{query}", **link.model_dump())
 
 
 def _find_link(session: Session, secret: str) -> tuple[Credential, User]:

@@ -1,17 +1,18 @@
 from datetime import datetime
+from typing import Any
 
 from sqlalchemy import Index
 from sqlmodel import Field
 
 from app.core.db.columns import JsonText, Sealed
-from app.core.db.models import Owner, Row
+from app.core.db.models import Actor, Owner, Row
 
 HOST = "host"
 """The namespace of the host application's own user ids."""
 CONSOLE = "console"
 """The namespace of console accounts, and the prefix of their `user`, which no id of the host's may have."""
-OWN = "own"
-"""The `role` of a session that its user opened in person, and not through someone who acts for them."""
+SELF_SIGNED_IN = "own"
+"""The `role` of a session that its user signed in to themselves, and not through a key that acts for them."""
 
 
 class Team(Row, table=True):
@@ -31,6 +32,12 @@ class User(Row, table=True):
     role: str = "member"
     disabled: bool = False
     erasing: bool = False
+    access_version: str = Field(default="", sa_column_kwargs={"server_default": ""})
+    """See calls/access.py."""
+
+    @property
+    def user_id(self) -> str:
+        return self.id
 
     @property
     def owner(self) -> Owner:
@@ -51,13 +58,25 @@ class Credential(Row, table=True):
     team_id: str | None = None
     team: str | None = None
     role: str | None = None
-    """A service key's rights when it acts for nobody: admin, auditor, or none. On a session or link, see OWN."""
+    """A service key's rights when it acts for nobody: admin, auditor or None. For a session, see SELF_SIGNED_IN."""
     scopes: list[str] = Field(default_factory=list, sa_type=JsonText)
     agents: list[str] | None = Field(default=None, sa_type=JsonText)
     maker_id: str | None = Field(default=None, index=True)
-    """The credential that this one dies with."""
+    """The credential that issued this one. Revoking that one revokes this one too."""
     expires_at: datetime | None = Field(default=None, index=True)
     revoked_at: datetime | None = None
+
+
+class Withdrawal(Row, table=True):
+    """A revoked key, token or gateway grant, by its id, until its unfinished runs and calls are cancelled."""
+
+    __tablename__ = "withdrawals"
+
+    revoked_by: dict[str, Any] = Field(sa_type=JsonText)
+
+    @property
+    def actor(self) -> Actor:
+        return Actor(**self.revoked_by)
 
 
 class IdempotencyRecord(Row, table=True):
@@ -68,6 +87,8 @@ class IdempotencyRecord(Row, table=True):
 
     user_id: str | None = Field(default=None, index=True)
     request_digest: str
+    caller_digest: str | None = None
+    """A digest of the key and rights that the request was made with. None on a record of version 1."""
     object_id: str
     holder: str | None = None
     reply: str | None = Field(default=None, sa_type=Sealed)

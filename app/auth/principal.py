@@ -2,13 +2,18 @@
 
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Literal, TypeVar, get_args
+from functools import cache
+from time import monotonic
+from typing import Any, Literal, TypeVar, get_args
 
-from sqlalchemy import ColumnElement, false, true
+from cachetools import LRUCache
+from sqlalchemy import ColumnElement, bindparam, false, true
+from sqlmodel import Session, select
+from sqlmodel.sql.expression import SelectOfScalar
 
 from app.core.db.models import Actor, Owner, Row
-from app.core.db.session import Session
 from app.core.db.statements import table_of
+from app.core.db.transaction import Transaction
 from app.core.errors import BadRequest, Forbidden, NotFound
 
 R = TypeVar("R", bound=Row)
@@ -18,6 +23,14 @@ UserRole = Literal["member", "approver", "auditor", "admin"]
 
 ALL_SCOPES: frozenset[Scope] = frozenset(get_args(Scope))
 DEFAULT_SCOPES: list[Scope] = ["tools", "runs", "connections", "usage"]
+
+
+CACHE_SECONDS = 2.0
+"""How long a principal is cached, and so the longest that another replica accepts a revoked key."""
+PRINCIPALS_CHANGED = "callers_changed"
+_MAX_CACHED = 20_000
+
+_CacheKey = tuple[str, str | None, str | None]
 
 
 @dataclass(frozen=True)
@@ -34,10 +47,21 @@ class Principal:
     scopes: frozenset[str]
     agents: tuple[str, ...] | None = None
     expires_at: datetime | None = None
+    key_id: str | None = None
+    """The key that is, or that made, the credential."""
+    client_name: str | None = None
+    """The name of that key, or of the gateway client."""
+
+    @property
+    def requester_columns(self) -> dict[str, Any]:
+        """The columns that name the caller on the runs and calls that they start."""
+        kind = "key" if self.key_id == self.credential_id else self.credential_kind
+        client = {"id": self.key_id or self.credential_id, "kind": kind, "name": self.client_name or None}
+        return {"credential_id": self.credential_id, "key_id": self.key_id, "client": client}
 
     @property
     def personal(self) -> "Principal":
-        """The caller without an admin's reach, for what is done in their own name."""
+        """The caller without admin rights over other users, for what is done in their own name."""
         return replace(self, role="member") if self.is_admin and self.owner else self
 
     @property
@@ -83,8 +107,43 @@ class Principal:
         return table_of(table).c.team_id == self.owner.team_id if self.owner and self.owner.team_id else true()
 
     def find(self, session: Session, table: type[R], id: str) -> R:
-        owned = {} if self.is_admin else {"user_id": self.owner and self.owner.user_id}  # NULL equals nothing.
-        row = session.where(table, id=id, **owned).first()
+        user_id = self.owner and self.owner.user_id  # NULL equals nothing.
+        row: R | None = session.exec(
+            _by_id(table, is_admin=self.is_admin), params={"id": id, "user_id": user_id}
+        ).first()
         if row is None:
             raise NotFound.of(table_of(table).name.removesuffix("s"))
         return row
+
+
+@cache
+def _by_id(table: type[Row], *, is_admin: bool) -> SelectOfScalar[Any]:
+    statement = select(table).where(table.id == bindparam("id"))
+    return statement if is_admin else statement.where(table_of(table).c.user_id == bindparam("user_id"))
+
+
+class PrincipalCache:
+    """Principals that were authenticated a moment ago, so that a busy caller costs no query on each request."""
+
+    def __init__(self) -> None:
+        self._principals: LRUCache[_CacheKey, tuple[Principal, float]] = LRUCache(_MAX_CACHED)
+        self._cleared_at = 0.0
+
+    def get(self, key: _CacheKey) -> Principal | None:
+        principal, good_until = self._principals.get(key, (None, 0.0))
+        return principal if monotonic() < good_until else None
+
+    def put(self, key: _CacheKey, principal: Principal, *, read_at: float, expires_in: float | None) -> None:
+        if read_at > self._cleared_at:
+            self._principals[key] = (
+                principal,
+                read_at + min(CACHE_SECONDS, CACHE_SECONDS if expires_in is None else expires_in),
+            )
+
+    def clear(self, _: object) -> None:
+        self._principals.clear()
+        self._cleared_at = monotonic()
+
+
+def invalidate_principals(tx: Transaction) -> None:
+    tx.publish(PRINCIPALS_CHANGED)

@@ -4,7 +4,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from app.auth.principal import Scope, UserRole
-from app.core.shapes import Body, Label, Public
+from app.core.schemas import Body, Label, Public
 
 
 class UserCreate(Body):

@@ -1,74 +1,86 @@
-"""Turns a secret, and the headers beside it, into a Principal."""
+"""Authenticates a request: turns its secret and its Deputize-User and Deputize-Team headers into a Principal."""
 
+from dataclasses import replace
 from time import monotonic
 
 from pydantic import TypeAdapter, ValidationError
 
 from app.auth import credentials, jwts, users
-from app.auth.models import OWN, Credential, User
-from app.auth.principal import ALL_SCOPES, Principal
-from app.auth.recent import RecentCallers
+from app.auth.jwts import KeySets
+from app.auth.models import SELF_SIGNED_IN, Credential, User
+from app.auth.principal import ALL_SCOPES, Principal, PrincipalCache
+from app.core.db.database import Database
 from app.core.db.models import SYSTEM, Actor
+from app.core.deps import CoreServices
 from app.core.errors import BadRequest, Forbidden, Unauthenticated
 from app.core.ids import now
-from app.core.runtime import Runtime
-from app.core.shapes import Label
+from app.core.schemas import Label
 
 _LABEL = TypeAdapter(Label)
 _JWT = "jwt"
 _AUDITOR_SCOPES = frozenset({"usage"})
 
 
-async def authenticate(rt: Runtime, secret: str, *, user: str | None = None, team: str | None = None) -> Principal:
-    recent, key, read_at = rt.shared(RecentCallers), (credentials.digest(secret), user, team), monotonic()
-    if principal := recent.get(key):
+class Authenticator:
+    def __init__(self, services: CoreServices, key_sets: KeySets) -> None:
+        self._services, self._key_sets = services, key_sets
+        self.cache = PrincipalCache()
+
+    async def authenticate(self, secret: str, *, user: str | None = None, team: str | None = None) -> Principal:
+        key, read_at = (credentials.digest(secret), user, team), monotonic()
+        if principal := self.cache.get(key):
+            return principal
+        db = self._services.db
+        credential = await db.read(lambda session: credentials.find_live(session, secret))
+        if credential is None and jwts.looks_like_jwt(self._services.config, secret):
+            credential = await _from_jwt(self._services, self._key_sets, secret)
+        if credential is None or credential.kind == "login_link":
+            raise Unauthenticated(
+                "invalid_credential", "That key or token is unknown, expired or revoked. Use another."
+            )
+        principal = await _resolve(db, credential, _header("Deputize-User", user), _header("Deputize-Team", team))
+        if made_by := await db.read(lambda session: credentials.key_of(session, credential)):
+            principal = replace(principal, key_id=made_by.id, client_name=made_by.name)
+        expires_in = (credential.expires_at - now()).total_seconds() if credential.expires_at else None
+        self.cache.put(key, principal, read_at=read_at, expires_in=expires_in)
         return principal
-    credential = await rt.db.read(lambda session: credentials.find_live(session, secret))
-    if credential is None and jwts.is_expected(rt, secret):
-        credential = await _from_jwt(rt, secret)
-    if credential is None or credential.kind == "login_link":
-        raise Unauthenticated("invalid_credential", "That key or token is unknown, expired or revoked. Use another.")
-    principal = await _resolve(rt, credential, _header("Deputize-User", user), _header("Deputize-Team", team))
-    life = (credential.expires_at - now()).total_seconds() if credential.expires_at else None
-    recent.put(key, principal, read_at=read_at, life=life)
-    return principal
 
 
-async def is_still_valid(rt: Runtime, principal: Principal) -> bool:
-    """For streams, which outlive the request that opened them."""
+async def is_still_valid(db: Database, principal: Principal) -> bool:
+    """Checks a principal again. A stream needs this, since it outlives the request that opened it."""
     if principal.expires_at is not None and principal.expires_at <= now():
         return False
     if principal.credential_kind != _JWT:
-        credential = await rt.db.get(Credential, principal.credential_id)
+        credential = await db.get(Credential, principal.credential_id)
         if credential is None or not credentials.is_live(credential):
             return False
     if principal.owner is None:
         return True
-    user = await rt.db.get(User, principal.owner.user_id)
+    user = await db.get(User, principal.owner.user_id)
     if user is None or user.disabled or user.owner != principal.owner:
         return False
     return principal.role == user.role or (principal.role == "member" and user.role != "auditor")
 
 
-async def _from_jwt(rt: Runtime, token: str) -> Credential:
-    """Stands in for a stored one, and is never saved."""
-    bearer = await jwts.verify(rt, token)
-    user = await users.ensure(rt, name=bearer.user, team=bearer.team, actor=SYSTEM)
+async def _from_jwt(services: CoreServices, key_sets: KeySets, token: str) -> Credential:
+    """A Credential that represents the JWT. It is never stored."""
+    identity = await jwts.verify(services.config, key_sets, token)
+    user = await users.ensure(services.db, name=identity.user, team=identity.team, actor=SYSTEM)
     digest = credentials.digest(token)
     return Credential(
         id=f"{_JWT}_{digest[:30]}",
         kind=_JWT,
         digest=digest,
         user_id=user.id,
-        scopes=sorted(bearer.scopes),
-        expires_at=bearer.expires_at,
+        scopes=sorted(identity.scopes),
+        expires_at=identity.expires_at,
     )
 
 
-async def _resolve(rt: Runtime, credential: Credential, name: str | None, team: str | None) -> Principal:
+async def _resolve(db: Database, credential: Credential, name: str | None, team: str | None) -> Principal:
     if name is None and team is None:
         if credential.user_id:
-            return _as_user(credential, await rt.db.get(User, credential.user_id), frozenset(credential.scopes))
+            return _as_user(credential, await db.get(User, credential.user_id), frozenset(credential.scopes))
         if credential.role is None:
             raise Forbidden("user_required", "This key only acts for users. Name one in the Deputize-User header.")
         scopes = ALL_SCOPES if credential.role == "admin" else _AUDITOR_SCOPES
@@ -77,7 +89,7 @@ async def _resolve(rt: Runtime, credential: Credential, name: str | None, team: 
         raise Forbidden("service_key_required", "Deputize-User and Deputize-Team need a service key. Leave them out.")
     if name is None:
         raise BadRequest("user_required", "Deputize-Team sets a user's team. Send Deputize-User with it.")
-    user = await users.ensure(rt, name=name, team=team, actor=Actor(credential.id, "admin"))
+    user = await users.ensure(db, name=name, team=team, actor=Actor(credential.id, "admin"))
     return _as_user(credential, user, ALL_SCOPES)
 
 
@@ -89,7 +101,7 @@ def _as_user(credential: Credential, user: User | None, scopes: frozenset[str]) 
     if user.role == "auditor":
         scopes &= _AUDITOR_SCOPES
     agents = None if credential.agents is None else tuple(credential.agents)
-    role = "member" if user.role == "admin" and credential.role != OWN else user.role
+    role = "member" if user.role == "admin" and credential.role != SELF_SIGNED_IN else user.role
     return Principal(credential.id, credential.kind, role, user.owner, scopes, agents, credential.expires_at)
 
 

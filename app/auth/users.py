@@ -1,35 +1,36 @@
+"""Creates, finds and changes users and teams."""
+
 import re
 from dataclasses import replace
 
 from sqlalchemy import update
-from sqlmodel import col, func, or_, select
+from sqlmodel import Session, col, func, or_, select
 
-from app.auth import recent
-from app.auth.models import CONSOLE, HOST, Credential, Team, User
-from app.auth.principal import Principal
+from app.auth.models import CONSOLE, HOST, Team, User
+from app.auth.principal import Principal, invalidate_principals
 from app.auth.schemas import TeamPublic, UserCreate, UserPublic, UserUpdate
-from app.core.db.listing import Listing, equal, page
-from app.core.db.models import Actor, Owned
-from app.core.db.session import Session
+from app.core.db.database import Database
+from app.core.db.lists import ListQuery, equal, page
+from app.core.db.models import Actor
 from app.core.db.statements import table_of
-from app.core.db.transaction import Tx
+from app.core.db.transaction import Transaction, UserTransaction
+from app.core.deps import CoreServices
 from app.core.errors import Conflict, Invalid, NotFound
 from app.core.ids import new_id
-from app.core.runtime import Runtime
-from app.core.shapes import Page
+from app.core.schemas import Page
 from app.ledger import service as ledger
 
-DIRECTORY = "directory"
-"""The lock on making users and teams."""
+DIRECTORY_LOCK = "directory"
+"""Held to create a user or a team."""
 
-_OUR_NAMES = re.compile(rf"{CONSOLE}:.*|usr_[0-9a-f]{{30}}", re.IGNORECASE)
+_RESERVED_NAMES = re.compile(rf"{CONSOLE}:.*|usr_[0-9a-f]{{30}}", re.IGNORECASE)
 
 
-async def ensure(rt: Runtime, *, name: str, team: str | None, actor: Actor) -> User:
-    """The host's user, made on first use."""
-    require_hosts(name)
-    user = await rt.db.read(lambda session: named(session, name)) or await rt.db.write(
-        lambda tx: named(tx, name) or add(tx, UserCreate(user=name, team=team), actor), lock=DIRECTORY
+async def ensure(db: Database, *, name: str, team: str | None, actor: Actor) -> User:
+    """Finds the host application's user by name, and creates them on first use."""
+    _require_unreserved(name)
+    user = await db.read(lambda session: find_by_name(session, name)) or await db.write(
+        lambda tx: find_by_name(tx, name) or add(tx, UserCreate(user=name, team=team), actor), lock=DIRECTORY_LOCK
     )
     if team is not None and team != user.team:
         raise Conflict(
@@ -39,88 +40,89 @@ async def ensure(rt: Runtime, *, name: str, team: str | None, actor: Actor) -> U
     return user
 
 
-async def create(rt: Runtime, principal: Principal, body: UserCreate) -> User:
-    require_hosts(body.user)
+async def create(db: Database, principal: Principal, body: UserCreate) -> User:
+    _require_unreserved(body.user)
 
-    def add_new(tx: Tx) -> User:
-        if named(tx, body.user):
+    def add_new(tx: Transaction) -> User:
+        if find_by_name(tx, body.user):
             raise Conflict("name_taken", "That user exists. Change them with PATCH /v1/users/{id}.")
         return add(tx, body, principal.actor)
 
-    return await rt.db.write(add_new, lock=DIRECTORY)
+    return await db.write(add_new, lock=DIRECTORY_LOCK)
 
 
-async def get(rt: Runtime, id: str) -> User:
-    """By our id or their `user`."""
-    user = await rt.db.first(select(User).where(or_(User.id == id, User.user == id)))
+async def get(db: Database, id: str) -> User:
+    """Finds a user by our id or by the host's."""
+    user = await db.first(select(User).where(or_(User.id == id, User.user == id)))
     if user is None:
         raise NotFound.of("user")
     return user
 
 
-async def list_all(rt: Runtime, listing: Listing) -> Page[UserPublic]:
-    return await page(rt.db, User, listing, show=UserPublic.model_validate)
+async def list_all(db: Database, list_query: ListQuery) -> Page[UserPublic]:
+    return await page(db, User, list_query, show=UserPublic.model_validate)
 
 
-async def list_teams(rt: Runtime, listing: Listing) -> Page[TeamPublic]:
+async def list_teams(db: Database, list_query: ListQuery) -> Page[TeamPublic]:
     def show(team: Team) -> TeamPublic:
         return TeamPublic(id=team.id, user=None, team=team.name, created_at=team.created_at, members=0)
 
-    wanted = equal(Team, name=listing.team)
-    if listing.user is not None:
-        wanted.append(col(Team.id).in_(select(User.team_id).where(User.user == listing.user)))
-    teams = await page(rt.db, Team, replace(listing, user=None, team=None), *wanted, show=show)
+    wanted = equal(Team, name=list_query.team)
+    if list_query.user is not None:
+        wanted.append(col(Team.id).in_(select(User.team_id).where(User.user == list_query.user)))
+    teams = await page(db, Team, replace(list_query, user=None, team=None), *wanted, show=show)
     ids = [team.id for team in teams.data]
     counting = select(User.team_id, func.count()).where(col(User.team_id).in_(ids)).group_by(col(User.team_id))
-    members = dict(await rt.db.scan(lambda session: session.exec(counting).all()))
+    members = dict(await db.scan(lambda session: session.exec(counting).all()))
     for team in teams.data:
         team.members = members.get(team.id, 0)
     return teams
 
 
-async def change(rt: Runtime, principal: Principal, id: str, body: UserUpdate) -> User:
-    user_id = (await get(rt, id)).id
+async def change(services: CoreServices, principal: Principal, id: str, body: UserUpdate) -> User:
+    user_id = (await get(services.db, id)).id
 
-    def apply(tx: Tx) -> User:
+    def apply(tx: UserTransaction) -> User:
         user = tx.get(User, user_id)
         if user is None or user.erasing:
             raise Conflict("user_erased", "This user is being erased, which cannot be undone.")
-        alter(tx, user, body, principal.actor)
+        apply_update(services, tx, user, body, principal.actor)
         return user
 
-    return await rt.db.write(apply, lock=[user_id, DIRECTORY])
+    return await services.db.write_for(user_id, apply, also_lock=[DIRECTORY_LOCK])
 
 
-def alter(tx: Tx, user: User, body: UserUpdate, actor: Actor) -> None:
-    """Needs the user's lock and DIRECTORY."""
+def apply_update(services: CoreServices, tx: UserTransaction, user: User, body: UserUpdate, actor: Actor) -> None:
+    tx.require_lock(DIRECTORY_LOCK)
     if "team" in body.model_fields_set:
-        _move(tx, user, body.team)
+        _move(services, tx, user, body.team)
     user.sqlmodel_update(body.model_dump(include={"role", "disabled"}, exclude_none=True))
     _record(tx, "user.changed", user, actor)
-    recent.forget(tx)
+    invalidate_principals(tx)
 
 
-def require_hosts(name: str) -> None:
-    """Keeps `user` unambiguous wherever it is shown or filtered on."""
-    if _OUR_NAMES.fullmatch(name):
+def _require_unreserved(name: str) -> None:
+    """Refuses a name that could be mistaken for a console account's or for one of our ids."""
+    if _RESERVED_NAMES.fullmatch(name):
         raise Invalid(
             "reserved_user", f"Ids that start with `{CONSOLE}:`, or look like our `usr_` ids, are ours. Use your own."
         )
 
 
-def team_id(tx: Tx, name: str) -> str:
-    """Our id for the host's team, made on first use. Needs the DIRECTORY lock."""
+def team_id(tx: Transaction, name: str) -> str:
+    """Our id for the host's team, which is created on first use."""
+    tx.require_lock(DIRECTORY_LOCK)
     team = tx.exec(select(Team).where(Team.name == name)).first() or Team(id=new_id("team"), name=name)
     tx.add(team)
     return team.id
 
 
-def named(session: Session, name: str) -> User | None:
+def find_by_name(session: Session, name: str) -> User | None:
     return session.exec(select(User).where(User.user == name)).first()
 
 
-def add(tx: Tx, body: UserCreate, actor: Actor) -> User:
-    """Needs the DIRECTORY lock."""
+def add(tx: Transaction, body: UserCreate, actor: Actor) -> User:
+    tx.require_lock(DIRECTORY_LOCK)
     namespace = CONSOLE if body.user.startswith(f"{CONSOLE}:") else HOST
     team = body.team and team_id(tx, body.team)
     user = User(id=new_id("usr"), namespace=namespace, team_id=team, **body.model_dump())
@@ -129,11 +131,11 @@ def add(tx: Tx, body: UserCreate, actor: Actor) -> User:
     return user
 
 
-def _move(tx: Tx, user: User, team: str | None) -> None:
+def _move(services: CoreServices, tx: Transaction, user: User, team: str | None) -> None:
     user.team, user.team_id = team, team and team_id(tx, team)
-    for table in (table_of(Credential), *(table_of(model) for model in Owned.__subclasses__() if model.follows_user)):
+    for table in map(table_of, services.tables.moved_with_user):
         tx.exec(update(table).where(table.c.user_id == user.id).values(team=user.team, team_id=user.team_id))
 
 
-def _record(tx: Tx, kind: str, user: User, actor: Actor) -> None:
+def _record(tx: Transaction, kind: str, user: User, actor: Actor) -> None:
     ledger.record(tx, kind, actor=actor, owner=user.owner, facts={"role": user.role, "disabled": user.disabled})

@@ -1,1 +1,1 @@
-"""The only road to a tool."""
+"""Tool calls and their approvals. Every call to a tool goes through this package."""

@@ -1,45 +1,47 @@
-"""A person's decision on a call. The first one wins."""
+"""Lists approvals, and approves or denies them. The first decision on an approval is final."""
 
 from dataclasses import replace
+from typing import Any
 
 from sqlalchemy import ColumnElement, or_
-from sqlmodel import col, select
+from sqlmodel import Session, col, select
 
 from app.auth.principal import Principal
-from app.calls import records, verdicts
-from app.calls.clearance import Stopped, argument_faults, is_same, subject_of
+from app.calls import authorization, records
+from app.calls.authorization import CallRefusal, argument_problems, is_same_json
+from app.calls.deps import CallServices
 from app.calls.models import Approval, Call
 from app.calls.schemas import ApprovalPublic, Consent, Decision, DecisionResult, Denial
-from app.core.db.listing import Listing, equal, page
-from app.core.db.session import Session
-from app.core.db.transaction import Tx
+from app.core.db.database import Database
+from app.core.db.lists import ListQuery, equal, page
+from app.core.db.transaction import UserTransaction
 from app.core.errors import Conflict, DeputizeError, Forbidden, Invalid, NotFound
 from app.core.ids import now
-from app.core.runtime import Runtime
-from app.core.shapes import Page, Problem
+from app.core.schemas import Page, Problem
 from app.policy import service as policy
 from app.policy.service import Subject
+from app.policy.stored_rules import UserRules
 from app.work import leases
 
 
-async def get(rt: Runtime, principal: Principal, id: str) -> Approval:
+async def get(db: Database, principal: Principal, id: str) -> Approval:
     principal.require("approvals", "runs:read")
-    return await rt.db.read(lambda session: _find(session, principal, id))
+    return await db.read(lambda session: _find(session, principal, id))
 
 
 async def list_all(
-    rt: Runtime, principal: Principal, listing: Listing, *, status: str | None, run_id: str | None
+    db: Database, principal: Principal, list_query: ListQuery, *, status: str | None, run_id: str | None
 ) -> Page[ApprovalPublic]:
     principal.require("approvals", "runs:read")
     where = equal(Approval, status=status, run_id=run_id)
-    return await page(rt.db, Approval, listing, _visible_to(principal), *where, show=ApprovalPublic.of)
+    return await page(db, Approval, list_query, _visible_to(principal), *where, show=ApprovalPublic.of)
 
 
-async def decide(rt: Runtime, principal: Principal, id: str, body: Denial, *, approve: bool) -> Approval:
+async def decide(services: CallServices, principal: Principal, id: str, body: Denial, *, approve: bool) -> Approval:
     principal.require("approvals")
-    owner_id = (await get(rt, principal, id)).user_id
+    owner_id = (await get(services.db, principal, id)).user_id
 
-    def apply(tx: Tx) -> Approval:
+    def apply(tx: UserTransaction) -> Approval:
         approval = _find(tx, principal, id)
         if approval.approver == "team" and approve and principal.actor.id == approval.user_id:
             raise Forbidden("approver_required", "A rule says that another person, an approver of your team, decides.")
@@ -48,67 +50,75 @@ async def decide(rt: Runtime, principal: Principal, id: str, body: Denial, *, ap
             approval.note, approval.decider_id = body.note, principal.actor.id
             approval.decided_by = principal.owner.user if principal.owner else principal.credential_id
             if approve and isinstance(body, Consent):
-                _approve(tx, principal, approval, call, body)
+                _approve(services, tx, principal, approval, call, body)
             else:
                 _deny(tx, principal, approval, call)
         return approval
 
-    return await rt.db.write(apply, lock=owner_id)
+    return await services.db.write_for(owner_id, apply)
 
 
-async def decide_one_of_many(rt: Runtime, principal: Principal, decision: Decision) -> DecisionResult:
+async def decide_one_of_many(services: CallServices, principal: Principal, decision: Decision) -> DecisionResult:
     try:
-        approval = await decide(rt, principal, decision.id, decision, approve=decision.decision == "approve")
+        approval = await decide(services, principal, decision.id, decision, approve=decision.decision == "approve")
     except DeputizeError as error:
         return DecisionResult(id=decision.id, error=Problem(code=error.code, detail=error.detail))
     return DecisionResult(id=decision.id, approval=ApprovalPublic.of(approval))
 
 
-def _approve(tx: Tx, principal: Principal, approval: Approval, call: Call, body: Consent) -> None:
-    if body.arguments is not None and not is_same(body.arguments, approval.arguments):
-        _check_edit(tx, call, replace(_subject(tx, call), arguments=body.arguments))
+def _approve(
+    services: CallServices, tx: UserTransaction, principal: Principal, approval: Approval, call: Call, body: Consent
+) -> None:
+    if body.arguments is not None and not is_same_json(body.arguments, approval.arguments):
+        _check_edit(services, tx, call, body.arguments)
         approval.requested_arguments = approval.arguments
         approval.arguments = call.arguments = body.arguments
         call.edited = True
     if body.remember:
-        _remember(tx, principal, approval, call, body)
+        _remember(services, tx, principal, approval, call, body)
     records.close_approval(tx, call, approval, "approved", principal.actor)
     call.parked_until = None
     leases.queue(tx, call)
 
 
-def _deny(tx: Tx, principal: Principal, approval: Approval, call: Call) -> None:
-    records.close_approval(tx, call, approval, "denied", principal.actor)
+def _deny(tx: UserTransaction, principal: Principal, approval: Approval, call: Call) -> None:
     detail = "The call was denied by a person." + (f" Their note: {approval.note}" if approval.note else "")
     records.finish(tx, call, "denied", "denied_by_person", detail, actor=principal.actor)
     if call.run_id:
         leases.wake(tx, call.run_id)
 
 
-def _check_edit(tx: Tx, call: Call, subject: Subject) -> None:
-    if faults := argument_faults(subject.tool, subject.arguments):
-        raise Invalid("invalid_arguments", faults)
-    verdict = verdicts.decide(tx.rt, tx, subject, call.agents_above)
+def _check_edit(services: CallServices, tx: UserTransaction, call: Call, arguments: dict[str, Any]) -> None:
+    subject, rules = _subject(services, tx, call)
+    if problems := argument_problems(subject.tool, arguments):
+        raise Invalid("invalid_arguments", problems)
+    verdict = authorization.decide(services, rules, replace(subject, arguments=arguments), call.agent_refs_above)
     if verdict.effect == "deny":
         raise Invalid("denied_by_policy", f"A rule denies those arguments. {verdict.reason} The approval stays open.")
 
 
-def _remember(tx: Tx, principal: Principal, approval: Approval, call: Call, body: Consent) -> None:
+def _remember(
+    services: CallServices, tx: UserTransaction, principal: Principal, approval: Approval, call: Call, body: Consent
+) -> None:
     """The call is approved either way. `remember` stays null on the approval when nothing could be remembered."""
     if body.remember == "session" and call.session_id is None:
         raise Invalid("no_session", "This call is in no session. Use `remember: always`, or leave it out.")
-    subject = _subject(tx, call)
+    subject, rules = _subject(services, tx, call)
     is_as_shown = subject.tool.digest == approval.tool_digest
-    if body.remember and is_as_shown and verdicts.decide(tx.rt, tx, subject, call.agents_above).can_remember:
+    if (
+        body.remember
+        and is_as_shown
+        and authorization.decide(services, rules, subject, call.agent_refs_above).can_remember
+    ):
         policy.remember(tx, subject, body.remember, principal.actor)
         approval.remember = body.remember
 
 
-def _subject(tx: Tx, call: Call) -> Subject:
-    subject = subject_of(tx, call)
-    if isinstance(subject, Stopped):
+def _subject(services: CallServices, tx: UserTransaction, call: Call) -> tuple[Subject, UserRules]:
+    subject, rules = authorization.read_subject(tx, services.access_cache.read(call.user_id, None, tx), call)
+    if isinstance(subject, CallRefusal):
         raise Conflict(subject.code, f"{subject.detail} Deny the call.")
-    return subject
+    return subject, rules
 
 
 def _is_repeat(approval: Approval, body: Denial, *, approve: bool) -> bool:
@@ -117,7 +127,7 @@ def _is_repeat(approval: Approval, body: Denial, *, approve: bool) -> bool:
         return False
     edit = body.arguments if approve and isinstance(body, Consent) else None
     asked = approval.arguments if approval.requested_arguments is None else approval.requested_arguments
-    same_arguments = not approve or is_same(asked if edit is None else edit, approval.arguments)
+    same_arguments = not approve or is_same_json(asked if edit is None else edit, approval.arguments)
     if status != ("approved" if approve else "denied") or not same_arguments:
         other = "" if same_arguments or status != "approved" else ", with other arguments"
         raise Conflict("already_decided", f"This approval is already {status}{other}. That cannot be changed.")

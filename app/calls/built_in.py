@@ -1,20 +1,17 @@
-"""Tools that we carry out ourselves. They take the one road, and their effect commits with their outcome.
+"""Tools that the service runs itself. Their calls take the usual steps, and their effect commits with their outcome.
 
-None is ever `unknown`: until that commit nothing has happened, so after a crash or a wait the tool is entered again.
+None is ever `unknown`: until that commit nothing has happened, so after a crash or a wait the tool is run again.
 """
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from app.calls.context import CallContext
 from app.calls.models import Call
 from app.core import jsontext
-from app.core.db.transaction import Tx
-
-if TYPE_CHECKING:
-    from app.calls.errand import Errand
-
-Json = dict[str, Any]
+from app.core.db.transaction import UserTransaction
+from app.core.jsontext import Json
 
 ANSWER = "answer"
 """The key of a built-in tool's one question, and of its answer in `Call.answers`."""
@@ -28,7 +25,7 @@ class Done:
 
 @dataclass(frozen=True)
 class Ask:
-    """Parks the call as `awaiting_input`. The tool is entered again with the answer."""
+    """Parks the call as `awaiting_input`. The tool is run again with the answer."""
 
     prompt: str
     schema: Json | None = None
@@ -36,13 +33,13 @@ class Ask:
 
 @dataclass(frozen=True)
 class Suspended:
-    """The tool waits for its nested calls or for child runs. Its run parks, and enters it again when woken."""
+    """The tool waits for its nested calls or for child runs. Its run parks, and runs it again when woken."""
 
 
-Outcome = Done | Ask | Suspended
-Effect = Callable[[Tx, Call], Outcome]
+BuiltInOutcome = Done | Ask | Suspended
+BuiltInWrite = Callable[[UserTransaction, Call], BuiltInOutcome]
 """Runs under the owner's lock, in the transaction of the outcome. It may run more than once before one commits."""
-Executor = Callable[["Errand"], Awaitable[Outcome | Effect]]
+Executor = Callable[[CallContext], Awaitable[BuiltInOutcome | BuiltInWrite]]
 
 
 @dataclass(frozen=True)
@@ -57,17 +54,17 @@ class BuiltIn:
     concurrent: bool = False
     """Whether it may run beside its neighbours although it is not read-only."""
     by_host: bool = False
-    """Whether the application carries it out, and posts its result."""
+    """Whether the host application runs it, and posts its result."""
 
     @property
     def definition(self) -> Json:
         return {"input_schema": self.input_schema, "read_only": self.read_only, "by_host": self.by_host}
 
 
-def at_once(effect: Effect) -> Executor:
+def at_once(effect: BuiltInWrite) -> Executor:
     """The executor of a tool whose whole work fits in the transaction."""
 
-    async def execute(_: "Errand") -> Effect:
+    async def execute(_: CallContext) -> BuiltInWrite:
         return effect
 
     return execute

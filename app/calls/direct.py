@@ -1,151 +1,201 @@
-"""Calls outside a run. The process that receives one sends it; once it has parked, a worker does."""
+"""Calls outside a run, from the HTTP API or the gateway. After a wait for a person, a worker resumes one."""
 
 import asyncio
 import difflib
-from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 from sqlalchemy import ColumnElement
-from sqlmodel import col, select
+from sqlmodel import Session, col, select
 
 from app.auth.principal import Principal
 from app.calls import records
-from app.calls.clearance import Clearance, argument_faults, presume
-from app.calls.errand import Errand
-from app.calls.models import TOOLS_CALL, WAITING, Call
+from app.calls.access import Access
+from app.calls.authorization import argument_problems
+from app.calls.context import CallContext, Requester
+from app.calls.deps import CallServices
+from app.calls.models import TOOLS_CALL, WAITING, Call, CallData
 from app.calls.schemas import CallCreate, CallPublic
-from app.calls.service import carry_out
-from app.catalog import service as catalog
-from app.catalog.service import ToolInfo
-from app.connections import service as connections
+from app.calls.service import execute_call
+from app.catalog.definitions import ToolInfo
+from app.connections.models import Connection
 from app.core import tracing
-from app.core.db.listing import Listing, equal, page
-from app.core.db.models import Owner
-from app.core.db.session import Session
-from app.core.db.transaction import Tx
+from app.core.db.database import Database
+from app.core.db.lists import ListQuery, equal, page
+from app.core.db.transaction import UserTransaction
+from app.core.deps import CoreServices
 from app.core.errors import Conflict, Invalid, NotFound, Unavailable
-from app.core.runtime import Runtime
-from app.core.shapes import Page
-from app.policy.service import Subject
-from app.upstream.exchange import Json
-from app.work import leases, watching
+from app.core.schemas import Page
+from app.policy.deps import PolicyServices
+from app.work import leases, restores
 from app.work.leases import LeaseLost
-from app.work.presence import Presence
 
 
 async def create(
-    rt: Runtime,
+    services: CallServices,
     principal: Principal,
     body: CallCreate,
     *,
     id: str,
+    may_exist: bool,
     method: str = TOOLS_CALL,
-    on_progress: Callable[[Json], None] | None = None,
-    subject: Subject | None = None,
-    presumed: Clearance | None = None,
-    is_withdrawn: Callable[[], bool] = lambda: False,
-) -> Call:
-    """Returns when the call has ended or waits for a person. If `id` exists, that call is the one.
-
-    A door that has chosen the connection gives the `subject`, since the name may by now be another's.
-    """
+) -> CallData:
+    """Makes a call by the name of its tool. With `may_exist`, a stored call with this id is returned instead."""
     principal.require("tools")
-    owner = principal.acting()
-    call = await rt.db.get(Call, id)
-    if call is None:
-        chosen = subject or await _resolve(rt, owner, body, method)
-        if faults := argument_faults(chosen.tool, body.arguments):
-            raise Invalid("invalid_arguments", faults)
-        presumed = presumed or await rt.db.read(lambda session: presume(rt, session, chosen))
-        draft = Call(
+    if may_exist and (call := await services.db.get(Call, id)):
+        return await wait_until_stopped(services, call, seconds=services.settings.call_timeout_seconds)
+
+    async def attempt(access: Access) -> CallData:
+        connection, tool = await _resolve(services, access, body.tool, method)
+        call = new_call(
+            services,
+            principal,
+            connection,
+            tool,
             id=id,
-            status="running",
-            holder=rt.shared(Presence).id,
-            traceparent=tracing.traceparent(),
-            patience=body.expires_in or rt.settings.approval_seconds,
-            connection_id=chosen.connection.id,
-            method=method,
-            tool=body.tool,
+            name=body.tool,
             arguments=body.arguments,
-            meta=body.metadata,
-            **owner.columns,
+            metadata=body.metadata,
+            expires_in=body.expires_in,
         )
-        errand = Errand(rt, draft, stored=False, on_progress=on_progress, presumed=presumed, is_withdrawn=is_withdrawn)
-        call = await _until_a_person_is_needed(errand)
-    return await settled(rt, call, seconds=rt.settings.call_timeout_seconds)
+        return await start(services, access, call, tool)
+
+    return await services.access_cache.run(principal.acting().user_id, attempt)
 
 
-async def resume(rt: Runtime, id: str, user_id: str) -> None:
-    def claim(tx: Tx) -> Call | None:
-        return tx.get(Call, id) if leases.claim(tx, Call, id) else None
+def new_call(
+    services: CoreServices,
+    principal: Principal,
+    connection: Connection,
+    tool: ToolInfo,
+    *,
+    id: str,
+    name: str,
+    arguments: dict[str, Any],
+    metadata: dict[str, str],
+    expires_in: float | None = None,
+) -> CallData:
+    return CallData(
+        id=id,
+        status="running",
+        holder=services.heartbeat.id,
+        traceparent=tracing.traceparent(),
+        patience=expires_in or services.settings.approval_seconds,
+        connection_id=connection.id,
+        method=tool.method,
+        tool=name,
+        arguments=arguments,
+        meta=metadata,
+        **principal.acting().columns,
+        **principal.requester_columns,
+    )
 
-    with rt.shared(Presence).working_on(id), suppress(LeaseLost):
-        if call := await rt.db.write(claim, lock=user_id):
+
+async def start(
+    services: CallServices, access: Access, call: CallData, tool: ToolInfo, requester: Requester | None = None
+) -> CallData:
+    """Returns when the new call has ended or waits for a person. Invalid arguments are refused, with nothing stored."""
+    if problems := argument_problems(tool, call.arguments):
+        access.require_verified()
+        raise Invalid("invalid_arguments", problems)
+    context = CallContext(services, call, is_stored=False, requester=requester or Requester())
+    return await wait_until_stopped(
+        services, await _execute(context, access), seconds=services.settings.call_timeout_seconds
+    )
+
+
+async def resume(services: CallServices, id: str, user_id: str) -> None:
+    def acquire(tx: UserTransaction) -> Call | None:
+        return tx.get(Call, id) if leases.acquire(tx, Call, id, holder=services.heartbeat.id) else None
+
+    with services.heartbeat.working_on(id), suppress(LeaseLost):
+        if call := await services.db.write_for(user_id, acquire):
             with tracing.span("resume_call", {}, parent=call.traceparent):
-                await carry_out(Errand(rt, call, stored=True))
+                await execute_call(
+                    CallContext(services, call, is_stored=True), await services.access_cache.verified(user_id)
+                )
 
 
-async def get(rt: Runtime, principal: Principal, id: str) -> Call:
+async def find_tool(services: PolicyServices, access: Access, connection: Connection, name: str) -> ToolInfo | None:
+    """The server is asked again if its stored listing is old, or lacks the tool."""
+    if tool := access.tools.get((connection.id, name)):
+        return tool
+    access.require_verified()
+    return await services.catalog.find(connection, name)
+
+
+async def get(db: Database, principal: Principal, id: str) -> Call:
     visible = _visible_to(principal)
-    return await rt.db.read(lambda session: _find(session, id, visible))
+    return await db.read(lambda session: _find(session, id, visible))
 
 
-async def settled(rt: Runtime, call: Call, *, seconds: float) -> Call:
-    return await watching.until(
-        rt, call, lambda call: bool(call.finished_at) or call.status in WAITING, seconds=seconds
+async def wait_until_stopped(services: CoreServices, call: CallData, *, seconds: float) -> CallData:
+    """Returns when the call has ended or waits for a person, or after `seconds`."""
+    return await leases.wait_until(
+        services, Call, call, lambda call: bool(call.finished_at) or call.status in WAITING, seconds=seconds
     )
 
 
 async def list_all(
-    rt: Runtime,
+    db: Database,
     principal: Principal,
-    listing: Listing,
+    list_query: ListQuery,
     *,
     run_id: str | None,
     status: str | None,
     session_id: str | None = None,
 ) -> Page[CallPublic]:
     where = equal(Call, run_id=run_id, session_id=session_id, status=status)
-    return await page(rt.db, Call, listing, _visible_to(principal), *where, show=CallPublic.of)
+    return await page(db, Call, list_query, _visible_to(principal), *where, show=CallPublic.of)
 
 
-async def cancel(rt: Runtime, principal: Principal, id: str) -> Call:
+async def cancel(db: Database, principal: Principal, id: str) -> Call:
     principal.require("tools")
-    found = await get(rt, principal, id)
+    found = await get(db, principal, id)
     if found.run_id:
         raise Conflict("call_in_run", "This call belongs to a run. Cancel the run, or deny the call's approval.")
 
-    def stop(tx: Tx) -> Call:
+    def stop(tx: UserTransaction) -> Call:
         call = tx.get_one(Call, id)
-        records.stop(tx, call, records.CANCELLED, principal.actor)
+        records.cancel(tx, call, records.CANCELLED, principal.actor)
         return call
 
-    return await rt.db.write(stop, lock=found.user_id)
+    return await db.write_for(found.user_id, stop)
 
 
-async def _until_a_person_is_needed(errand: Errand) -> Call:
-    """The call goes on in a task of its own, since a client that disconnects cancels nothing."""
-    rt = errand.rt
+async def _execute(context: CallContext, access: Access) -> CallData:
+    """Runs the call in a task of its own, so that a client's disconnect does not cancel it."""
+    services = context.services
 
-    async def go() -> Call:
-        with rt.shared(Presence).working_on(errand.call.id):
+    async def execute() -> CallData:
+        with services.heartbeat.working_on(context.call.id):
             try:
-                return await carry_out(errand)
+                return await execute_call(context, access)
             except LeaseLost:
-                return await rt.db.get(Call, errand.call.id) or errand.call
+                stored = await services.db.get(Call, context.call.id)
+                return stored or await _handle_missing_row(services.db, context.call)
             except Unavailable as error:
-                raise _in_doubt(errand.call) or error from error.__cause__
+                raise _outcome_not_stored(context.call) or error from error.__cause__
 
-    may_answer = asyncio.Event()
-    errand.is_seen_through, errand.on_held_question = True, may_answer.set
-    going = rt.see_through(go())
-    going.add_done_callback(lambda _: may_answer.set())
-    await may_answer.wait()
-    return going.result() if going.done() else errand.call
+    can_reply = asyncio.Event()
+    context.requester.on_question = can_reply.set
+    task = services.tasks.spawn_shielded(execute())
+    task.add_done_callback(lambda _: can_reply.set())
+    await can_reply.wait()
+    return task.result() if task.done() else context.call
 
 
-def _in_doubt(call: Call) -> Unavailable | None:
-    """The database's own error says to try again, which would repeat a write that was sent."""
+async def _handle_missing_row(db: Database, call: CallData) -> CallData:
+    """Its user was erased, or a failover lost the row. After a failover, a 404 would invite a second write."""
+    restored_at = await db.read(restores.latest)
+    if restored_at and restored_at > call.created_at and _outcome_not_stored(call):
+        detail = "The call was sent, and then a failover of the database lost it. It may have run, so do not repeat it."
+        raise Unavailable("outcome_not_stored", detail, call_id=call.id)
+    return call
+
+
+def _outcome_not_stored(call: CallData) -> Unavailable | None:
+    """The error for a write that was sent, or None. The usual one says to try again, which would repeat the write."""
     if not (call.maybe_ran or (call.in_flight and not call.read_only)):
         return None
     detail = (
@@ -155,26 +205,30 @@ def _in_doubt(call: Call) -> Unavailable | None:
     return Unavailable("outcome_not_stored", detail, call_id=call.id)
 
 
-async def _resolve(rt: Runtime, owner: Owner, body: CallCreate, method: str) -> Subject:
+async def _resolve(
+    services: PolicyServices, access: Access, tool_name: str, method: str
+) -> tuple[Connection, ToolInfo]:
     """Refuses, before anything is stored, a call that could never be made."""
-    name, dot, own_name = body.tool.partition(".")
+    name, dot, own_name = tool_name.partition(".")
     if not (name and dot and own_name):
         raise Invalid("invalid_tool_name", "Name the tool as CONNECTION.TOOL, such as `tracker.list_issues`.")
-    connection = await connections.named(rt, owner.user_id, name)
+    connection = access.connection_named(name)
+    if connection is None or connection.status == "disabled":
+        access.require_verified()
     if connection is None:
         raise NotFound("unknown_connection", f"There is no connection `{name}`. GET /v1/connections lists them.")
     if connection.status == "disabled":
         raise Conflict("connection_disabled", f"`{name}` is disabled. Enable it with PATCH /v1/connections/{{id}}.")
-    tool = await catalog.find(rt, connection, own_name) if method == TOOLS_CALL else ToolInfo.reading(method)
+    tool = await find_tool(services, access, connection, own_name) if method == TOOLS_CALL else ToolInfo.reading(method)
     if tool is None:
-        alike = difflib.get_close_matches(own_name, await catalog.tools(rt, connection), n=1)
+        alike = difflib.get_close_matches(own_name, await services.catalog.tools(connection), n=1)
         hint = f"Did you mean `{alike[0]}`?" if alike else f"GET /v1/connections/{connection.id}/tools lists them."
         raise NotFound("unknown_tool", f"`{name}` has no tool `{own_name}`. {hint}")
-    return Subject(owner, connection, tool, body.arguments)
+    return connection, tool
 
 
 def _visible_to(principal: Principal) -> ColumnElement[bool]:
-    """A credential for tools alone does not see what runs did, nor the other way round."""
+    """The `tools` scope shows only calls outside a run, and `runs:read` only calls in one."""
     principal.require("tools", "runs:read", "approvals")
     scopes, run_id = principal.scopes, col(Call.run_id)
     if "approvals" in scopes or {"tools", "runs:read"} <= scopes:

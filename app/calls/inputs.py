@@ -1,32 +1,37 @@
-"""A server's requests for input. Newer servers let go of the call meanwhile; older ones need it held open."""
+"""A server's requests for input (elicitation).
+
+A 2026-07-28 server ends its reply, and the call is sent again with the answer. An older one keeps the request open.
+"""
 
 from datetime import timedelta
 from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
+from sqlalchemy import column, table, update
 from sqlmodel import col, select
 
 from app.auth.principal import Principal
 from app.calls import records
 from app.calls.built_in import ANSWER, done
-from app.calls.errand import Errand
+from app.calls.context import CallContext
 from app.calls.models import Call
 from app.calls.schemas import HostResult, InputAnswer, RunWaiting, waits_of
 from app.core import jsontext, validation
-from app.core.db.transaction import Tx
+from app.core.db.database import Database
+from app.core.db.transaction import UserTransaction
 from app.core.errors import Conflict, Invalid, NotFound
 from app.core.ids import new_id, now
-from app.core.runtime import Runtime
-from app.upstream import elicitation
-from app.upstream.exchange import InputRequired, Json
-from app.work import events, leases, watching
+from app.core.jsontext import Json
+from app.upstream.messages import InputRequired, with_form_defaults
+from app.work import events, leases
 from app.work.leases import LeaseLost
 
+_RUNS = table("runs", column("id"), column("holder"), column("status"))  # Its model is in a package above this one.
 _CANCELLED = {"action": "cancel"}
 
 
-def park(tx: Tx, call: Call, required: InputRequired) -> None:
+def park(tx: UserTransaction, call: Call, required: InputRequired) -> None:
     questions = {key: _read_question(request) for key, request in jsontext.clean(required.requests).items()}
     call.questions, call.answers, call.server_state = questions or None, None, required.state
     if None in questions.values():
@@ -38,37 +43,38 @@ def park(tx: Tx, call: Call, required: InputRequired) -> None:
         records.wait(tx, call, "awaiting_input", below=call.id)
 
 
-async def hold_open(errand: Errand, params: Json) -> Json:
+async def hold_open(context: CallContext, params: Json) -> Json:
     """Waits, for a bounded time, for the answer to an older server's `elicitation/create`."""
-    rt, key = errand.rt, new_id("input")
+    services, key = context.services, new_id("input")
     question = _read_question({"method": "elicitation/create", "params": jsontext.clean(params)})
-    seconds = min(errand.call.patience, rt.settings.held_input_seconds)
+    seconds = min(context.call.patience, services.settings.held_input_seconds)
     if question is None or not seconds:
         return _CANCELLED
 
-    def ask(tx: Tx, call: Call) -> None:
+    def ask(tx: UserTransaction, call: Call) -> None:
         call.questions, call.answers, call.waits_until = {key: question}, None, now() + timedelta(seconds=seconds)
-        _show_held("awaiting_input", tx, call)
-        if errand.run:
+        _set_held_status("awaiting_input", tx, call)
+        if context.run:
             events.emit(tx, call.source, RunWaiting(status=call.status, waiting_on=waits_of(call)))
 
     try:
-        await errand.change(ask)
-        if errand.on_held_question:
-            errand.on_held_question()
-        await watching.until(rt, errand.call, lambda call: call.status != "awaiting_input", seconds=seconds)
-        await errand.change(partial(_show_held, "running"))
+        await context.update(ask)
+        context.requester.on_question()
+        await leases.wait_until(
+            services, Call, context.call, lambda call: call.status != "awaiting_input", seconds=seconds
+        )
+        await context.update(partial(_set_held_status, "running"))
     except (LeaseLost, NotFound):
         return _CANCELLED
-    answer: Json = (errand.call.answers or {}).get(key, _CANCELLED)
+    answer: Json = (context.call.answers or {}).get(key, _CANCELLED)
     return answer
 
 
-async def answer(rt: Runtime, principal: Principal, id: str, body: InputAnswer) -> Call:
+async def answer(db: Database, principal: Principal, id: str, body: InputAnswer) -> Call:
     principal.require("approvals")
-    owner_id = (await rt.db.read(lambda session: principal.find(session, Call, id))).user_id
+    owner_id = (await db.read(lambda session: principal.find(session, Call, id))).user_id
 
-    def apply(tx: Tx) -> Call:
+    def apply(tx: UserTransaction) -> Call:
         call = principal.find(tx, Call, id)
         wait = next((wait for wait in waits_of(call) if wait.key is not None and body.key in (None, wait.key)), None)
         if wait is None or wait.key is None:
@@ -79,26 +85,26 @@ async def answer(rt: Runtime, principal: Principal, id: str, body: InputAnswer) 
         call.answers = (call.answers or {}) | {wait.key: reply}
         records.log(tx, "call.input", call, {"action": body.action}, {"content": reply.get("content")}, principal.actor)
         if call.in_flight:
-            _show_held("running", tx, call)
+            _set_held_status("running", tx, call)
         elif wait.url and body.action != "accept" and call.server_state is None:
             # Sent again, the server would only ask again.
-            records.stop(tx, call, "The user declined to open the page that the server asked for.", principal.actor)
+            records.cancel(tx, call, "The user declined to open the page that the server asked for.", principal.actor)
             leases.wake(tx, call.run_id or call.id)
         elif not waits_of(call):
             call.parked_until = None
             leases.queue(tx, call)
         return call
 
-    return await rt.db.write(apply, lock=owner_id)
+    return await db.write_for(owner_id, apply)
 
 
-async def post_result(rt: Runtime, principal: Principal, id: str, body: HostResult) -> Call:
+async def post_result(db: Database, principal: Principal, id: str, body: HostResult) -> Call:
     """Whoever may start a run may answer for the tools that it declared. Posting the same result again is harmless."""
     principal.require("runs", "approvals")
-    owner_id = (await rt.db.read(lambda session: principal.find(session, Call, id))).user_id
+    owner_id = (await db.read(lambda session: principal.find(session, Call, id))).user_id
     reply = {"action": "accept"} | body.model_dump()
 
-    def apply(tx: Tx) -> Call:
+    def apply(tx: UserTransaction) -> Call:
         call = principal.find(tx, Call, id)
         if not call.by_host:
             raise Conflict("not_a_host_tool", "This call is not to one of the run's `host_tools`. Use /input for it.")
@@ -113,23 +119,24 @@ async def post_result(rt: Runtime, principal: Principal, id: str, body: HostResu
             raise Conflict("not_awaiting_input", f"The call is {call.status}, and takes no result.")
         return call
 
-    return await rt.db.write(apply, lock=owner_id)
+    return await db.write_for(owner_id, apply)
 
 
-def _show_held(status: str, tx: Tx, call: Call) -> None:
-    """The call and its run keep their leases. The run waits for as long as any of its calls is held."""
+def _set_held_status(status: str, tx: UserTransaction, call: Call) -> None:
+    """For a call whose request is held open. It keeps its lease, and its run shows `awaiting_input` meanwhile."""
     call.status = status
     leases.announce(tx, call)
-    if call.run_id and (run := leases.find(tx, call.run_id)) and run.holder:
-        held = select(Call.id).where(Call.run_id == run.id, col(Call.in_flight), Call.status == "awaiting_input")
-        run.status = "awaiting_input" if tx.exec(held).first() else "running"
-        leases.announce(tx, run)
+    if call.run_id:
+        held = select(Call.id).where(Call.run_id == call.run_id, col(Call.in_flight), Call.status == "awaiting_input")
+        status = "awaiting_input" if tx.exec(held).first() else "running"
+        tx.execute(update(_RUNS).where(_RUNS.c.id == call.run_id, _RUNS.c.holder.is_not(None)).values(status=status))
+        tx.publish(call.run_id)
 
 
 def _content(schema: Json | None, body: InputAnswer) -> Json:
     if body.action != "accept" or schema is None:
         return {}
-    answer = elicitation.with_defaults({"requestedSchema": schema}, {"action": "accept", "content": body.content})
+    answer = with_form_defaults({"requestedSchema": schema}, {"action": "accept", "content": body.content})
     content = answer["content"] or {}
     if faults := validation.problems(schema, content):
         raise Invalid("invalid_input", f"`content` does not fit the form: {'; '.join(faults)}. Correct it.")

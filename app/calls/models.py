@@ -1,4 +1,5 @@
 from datetime import datetime
+from itertools import zip_longest
 from typing import Any
 
 from sqlalchemy import JSON, Index
@@ -6,38 +7,37 @@ from sqlmodel import Field
 
 from app.core.db.columns import FreeText, JsonText, Sealed
 from app.core.db.models import Actor, Owned, where_set
+from app.policy.engine import AgentRef
 from app.work.events import Source
 from app.work.models import Work, work_indexes
 
 TOOLS_CALL = "tools/call"
 BUILT_IN = "deputize"
-"""The reserved connection name of the tools that we carry out ourselves."""
+"""The reserved connection name of the tools that the service runs itself."""
 WAITING = ("awaiting_approval", "awaiting_authorization", "awaiting_input")
 UNFINISHED = ("queued", "running", *WAITING)
 
 
-class Call(Work, table=True):
+class CallData(Work):
+    """A call's fields. The hot path uses these plain objects, since making a `Call` takes ten times as long."""
+
     __tablename__ = "calls"
-    __table_args__ = (
-        *work_indexes("calls"),
-        where_set("calls", "run_id", "slot", unique=True),
-        where_set("calls", "run_id", "status"),
-        where_set("calls", "session_id", "id"),
-    )
 
     run_id: str | None = None
     session_id: str | None = None
     slot: str | None = None
-    """Where the transcript asks for it. A model's own call ids can repeat."""
+    """The call's place in the transcript. It is the key, since a model's own call ids can repeat."""
     tool_call_id: str | None = Field(default=None, sa_type=FreeText)
     parent_call_id: str | None = None
     """The built-in call, such as a program, that made this one."""
     agent: str | None = None
+    agent_id: str | None = None
     agents_above: list[str | None] | None = Field(default=None, sa_type=JsonText)
     """For a sub-agent's call, the agents of the runs above it. Their rules bind it too."""
+    agent_ids_above: list[str | None] | None = Field(default=None, sa_type=JsonText)
     origin: dict[str, str | None] | None = Field(default=None, sa_type=JsonText)
     patience: float
-    """Seconds that it may wait for a person each time. Zero for an unattended run."""
+    """The timeout, in seconds, of each wait for a person. Zero for an unattended run."""
 
     connection_id: str | None = None
     method: str = TOOLS_CALL
@@ -45,12 +45,15 @@ class Call(Work, table=True):
     arguments: dict[str, Any] = Field(sa_type=JsonText)
     edited: bool = False
     approval_id: str | None = None
+    approval_details: dict[str, Any] | None = Field(default=None, sa_type=JsonText)
+    """The `server` and `tool_description` of its pending approval, so that a wait is shown without a query."""
 
     attempts: int = 0
     in_flight: bool = False
-    """Set in the commit before it is sent, and cleared with the outcome. Found set, it may have run."""
+    """Set before the call is sent, and cleared with its outcome. If it is found set, the call may have run."""
     read_only: bool = False
     repeatable: bool = False
+    """Whether it may be sent again after an attempt that got no reply."""
     maybe_ran: bool = False
     """An earlier attempt at a write was lost."""
 
@@ -74,8 +77,17 @@ class Call(Work, table=True):
     duration_ms: int | None = None
 
     @property
-    def driver(self) -> str | None:
+    def owning_run_id(self) -> str | None:
         return self.run_id
+
+    @property
+    def agent_ref(self) -> AgentRef | None:
+        return AgentRef.of(self.agent, self.agent_id)
+
+    @property
+    def agent_refs_above(self) -> list[AgentRef | None]:
+        """From the root run down."""
+        return [AgentRef.of(*each) for each in zip_longest(self.agents_above or (), self.agent_ids_above or ())]
 
     @property
     def own_name(self) -> str:
@@ -84,16 +96,17 @@ class Call(Work, table=True):
 
     @property
     def by_host(self) -> bool:
+        """Whether it is a host tool, which the embedding application runs."""
         return bool(self.built_in and self.built_in["by_host"])
 
     @property
     def is_underway(self) -> bool:
-        """Whether it needs a process. One that holds an older server's request open for input still does."""
+        """Whether it is neither ended nor parked. A call that holds a request open for input is not parked."""
         return self.finished_at is None and self.parked_on is None
 
     @property
     def has_begun(self) -> bool:
-        """Whether it is a built-in tool that has been entered, and so may be half done."""
+        """Whether it is a built-in tool that has started, and so may be half done."""
         return self.built_in is not None and self.attempts > 0
 
     @property
@@ -103,6 +116,26 @@ class Call(Work, table=True):
     @property
     def source(self) -> Source:
         return Source(self.owner, self.run_id, self.session_id, self.meta, self.origin)
+
+    @property
+    def column_values(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name in _CALL_COLUMNS}
+
+    def detached_copy(self) -> "CallData":
+        return self.model_copy() if type(self) is CallData else CallData.model_construct(**self.column_values)
+
+
+_CALL_COLUMNS = frozenset(CallData.model_fields)
+
+
+class Call(CallData, table=True):
+    __tablename__ = "calls"
+    __table_args__ = (
+        *work_indexes("calls"),
+        where_set("calls", "run_id", "slot", unique=True),
+        where_set("calls", "run_id", "status"),
+        where_set("calls", "session_id", "id"),
+    )
 
 
 class Approval(Owned, table=True):
@@ -121,6 +154,9 @@ class Approval(Owned, table=True):
     meta: dict[str, str] = Field(sa_type=JSON)
     tool: str = Field(sa_type=FreeText)
     tool_digest: str
+    server: str | None = None
+    tool_description: str | None = Field(default=None, sa_type=FreeText)
+    client: dict[str, str | None] | None = Field(default=None, sa_type=JsonText)
     arguments: dict[str, Any] = Field(sa_type=JsonText)
     requested_arguments: dict[str, Any] | None = Field(default=None, sa_type=JsonText)
     """What was asked for, when the approver changed it."""
@@ -136,3 +172,5 @@ class Approval(Owned, table=True):
     decided_at: datetime | None = None
     note: str | None = Field(default=None, sa_type=FreeText)
     remember: str | None = None
+    outcome: str | None = None
+    """The call's status, once it has ended."""

@@ -1,18 +1,19 @@
-"""What each way that an attempt can end means for its call. This is where a write is kept from going twice."""
+"""Turns the result of one attempt into the call's new state. Only an attempt that is safe to repeat is repeated."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeGuard
 
 from app.calls import inputs, records
-from app.calls.models import Call
+from app.calls.authorization import CallRefusal
+from app.calls.models import Call, CallData
 from app.calls.records import MAY_HAVE_RUN
-from app.connections.line import NeedsAuthorization, still_needs
+from app.connections.reauthorization import NeedsAuthorization, still_needs
 from app.core import jsontext
-from app.core.db.transaction import Tx
-from app.upstream.exchange import InputRequired, Lost, NotSent, Refused, Replied, SendAgain
+from app.core.db.transaction import Changes, UserTransaction
+from app.upstream.messages import InputRequired, Lost, NotSent, Refused, Replied, SendAgain
 from app.work import leases
 
-_MOST_ATTEMPTS_WHEN_LOST = 2
+_MAX_ATTEMPTS_WHEN_LOST = 2
 _TOOL_ERROR = "The tool reported an error. Its result says more."
 _WITHHELD = "The tool ran, but its result is withheld, because the operator's after_tool hook failed."
 
@@ -22,51 +23,85 @@ class Withheld:
     """The server replied, but the reply could not be filtered."""
 
 
-Ending = Replied | Withheld | Refused | InputRequired | SendAgain | NotSent | Lost | NeedsAuthorization
+Answered = Replied | Withheld | Refused
+SendResult = Answered | InputRequired | SendAgain | NotSent | Lost | NeedsAuthorization
 
 
-def settle(tx: Tx, call: Call, ending: Ending, *, may_go_again: bool) -> None:
-    match ending:
+def settle(tx: UserTransaction, call: Call, send_result: SendResult, *, may_retry: bool) -> None:
+    match send_result:
         case Replied() | Withheld() | Refused():
-            status, code, detail, result = _answer(ending)
-            if isinstance(ending, Refused):
-                call.refusal = jsontext.clean(
-                    {"code": ending.code, "message": ending.message[:2000], "data": ending.data}
-                )
+            status, code, detail, result = _answer(call, send_result)
             records.finish(tx, call, status, code, detail, result=result)
         case NotSent():
-            records.finish(tx, call, "failed", ending.code, ending.reason)
-        case SendAgain() if may_go_again:
+            records.finish(tx, call, "failed", send_result.code, send_result.reason)
+        case SendAgain() if may_retry:
             records.release(tx, call, "turned_away")
         case SendAgain():
-            records.finish(tx, call, "failed", "turned_away", f"The server kept refusing the call. {ending.reason}")
+            records.finish(
+                tx, call, "failed", "turned_away", f"The server kept refusing the call. {send_result.reason}"
+            )
         case NeedsAuthorization():
             records.release(tx, call, "needs_authorization")
-            needs_authorization(tx, call, ending)
+            _needs_authorization(tx, call, send_result)
         case InputRequired():
             records.release(tx, call, "needs_input")
-            inputs.park(tx, call, ending)
+            inputs.park(tx, call, send_result)
         case Lost():
-            _lost(tx, call, ending.code, ending.reason, worth_repeating=ending.code in ("disconnected", "server_error"))
+            _lost(
+                tx,
+                call,
+                send_result.code,
+                send_result.reason,
+                is_worth_retrying=send_result.code in ("disconnected", "server_error"),
+            )
 
 
-def interrupted(tx: Tx, call: Call) -> None:
-    """The process that sent it is gone."""
-    _lost(tx, call, "interrupted", "The service stopped before the reply came.", worth_repeating=True)
+def needs_no_query(send_result: SendResult, call: CallData) -> TypeGuard[Answered]:
+    """Whether `settle_answered` does all that `settle` would."""
+    return isinstance(send_result, Answered) and call.approval_id is None and not call.maybe_ran
 
 
-def settle_late(sent: Call, ending: Ending, ms: int, tx: Tx) -> None:
+def settle_answered(changes: Changes, call: CallData, send_result: Answered) -> None:
+    status, code, detail, result = _answer(call, send_result)
+    records.record_outcome(changes, call, status, code, detail, result=result)
+
+
+def refuse(refusal: CallRefusal, tx: UserTransaction, call: Call) -> None:
+    call.maybe_ran |= call.in_flight and not call.read_only
+    stands = " Whatever the call had already done stands, so do not repeat it." if call.has_begun else ""
+    records.finish(tx, call, refusal.status, refusal.code, refusal.detail + stands, rule_id=refusal.rule_id)
+
+
+def not_connected(why: NeedsAuthorization | NotSent, tx: UserTransaction, call: Call) -> None:
+    if isinstance(why, NotSent):
+        records.finish(tx, call, "failed", why.code, why.reason)
+    else:
+        _needs_authorization(tx, call, why)
+
+
+def interrupted(tx: UserTransaction, call: Call) -> None:
+    """For a call that was claimed by a process that has since died."""
+    _lost(tx, call, "interrupted", "The service stopped before the reply came.", is_worth_retrying=True)
+
+
+def settle_late(sent: CallData, send_result: SendResult, ms: int, tx: UserTransaction) -> None:
     """A reply that comes after the call was given up replaces `unknown`. The transcript stays as it is."""
     call = tx.get(Call, sent.id)
-    if call and call.status == "unknown" and call.attempts == sent.attempts and isinstance(ending, Replied | Withheld):
-        call.status, code, detail, call.result = _answer(ending)
+    if call is None or call.attempts != sent.attempts or not isinstance(send_result, Replied | Withheld):
+        return
+    if call.in_flight and call.restored_at:  # A failover took the run's lease, and kept this call's claim.
+        call.duration_ms = ms
+        settle(tx, call, send_result, may_retry=False)
+    elif call.status == "unknown":
+        call.status, code, detail, call.result = _answer(call, send_result)
         call.error, call.duration_ms = {"code": code, "detail": detail} if code else None, ms
+        records.copy_outcome_to_approvals(tx, call)
         facts = {"status": call.status, "code": code, "attempt": call.attempts, "duration_ms": ms, "late": True}
         records.log(tx, "call.outcome", call, facts, {"result": call.result, "error": call.error})
         leases.announce(tx, call)
 
 
-def needs_authorization(tx: Tx, call: Call, need: NeedsAuthorization) -> None:
+def _needs_authorization(tx: UserTransaction, call: Call, need: NeedsAuthorization) -> None:
     if not still_needs(tx, need):
         return
     if call.patience:
@@ -76,7 +111,7 @@ def needs_authorization(tx: Tx, call: Call, need: NeedsAuthorization) -> None:
         records.finish(tx, call, "denied", "needs_authorization", detail)
 
 
-def wait_ran_out(tx: Tx, call: Call) -> None:
+def wait_expired(tx: UserTransaction, call: Call) -> None:
     if (approval := records.approval_of(tx, call)) and approval.status == "pending":
         records.finish(tx, call, "denied", "approval_expired", "The call was denied: its approval expired undecided.")
     elif call.questions:
@@ -86,8 +121,8 @@ def wait_ran_out(tx: Tx, call: Call) -> None:
         records.finish(tx, call, "failed", "authorization_expired", detail)
 
 
-def _lost(tx: Tx, call: Call, code: str, reason: str, *, worth_repeating: bool) -> None:
-    if call.repeatable and worth_repeating and call.attempts < _MOST_ATTEMPTS_WHEN_LOST:
+def _lost(tx: UserTransaction, call: Call, code: str, reason: str, *, is_worth_retrying: bool) -> None:
+    if call.repeatable and is_worth_retrying and call.attempts < _MAX_ATTEMPTS_WHEN_LOST:
         call.maybe_ran = not call.read_only
         records.release(tx, call, code)
     elif call.read_only:
@@ -96,13 +131,14 @@ def _lost(tx: Tx, call: Call, code: str, reason: str, *, worth_repeating: bool) 
         records.finish(tx, call, "unknown", code, f"{reason} {MAY_HAVE_RUN}")
 
 
-def _answer(ending: Replied | Withheld | Refused) -> tuple[str, str | None, str, dict[str, Any] | None]:
-    match ending:
+def _answer(call: CallData, send_result: Answered) -> tuple[str, str | None, str, dict[str, Any] | None]:
+    match send_result:
         case Replied(result) if result.get("isError") is True:
             return "failed", "tool_error", _TOOL_ERROR, result
         case Replied(result):
             return "succeeded", None, "", result
         case Withheld():
             return "failed", "result_withheld", _WITHHELD, None
-        case Refused(code, message):
+        case Refused(code, message, data):
+            call.refusal = jsontext.clean({"code": code, "message": message[:2000], "data": data})
             return "failed", "server_error", jsontext.clean(f"The server answered {code}: {message[:2000]}"), None

@@ -4,28 +4,31 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlmodel import col, select
+from sqlmodel import Session, col, select
 
-from app.calls.models import UNFINISHED, Approval, Call
+from app.calls.models import UNFINISHED, Approval, Call, CallData
 from app.calls.schemas import ApprovalDecided, ApprovalPublic, ApprovalRequested, ToolResult, ToolStarted
-from app.catalog.service import ToolInfo
+from app.catalog.definitions import ToolInfo
 from app.core import jsontext
 from app.core.db.models import SYSTEM, Actor
-from app.core.db.session import Session
-from app.core.db.transaction import Tx
+from app.core.db.transaction import Changes, UserTransaction
 from app.core.ids import new_id, now
 from app.ledger import service as ledger
-from app.policy.service import Verdict
+from app.policy.engine import Verdict
+from app.policy.service import Subject
 from app.usage import meter
 from app.work import events, leases
 
 CANCELLED = "The call was cancelled."
+REVOKED = "The key or client that asked for this was revoked."
 MAY_HAVE_RUN = "It may have run, and will not be sent again. Check on the server before you repeat it."
 
-_LARGEST_RESULT_IN_EVENT = 64 * 1024
+_MAX_RESULT_IN_EVENT = 64 * 1024
+_MAX_DESCRIPTION = 2000
+_APPROVAL_STATUS_BY_CODE: dict[str | None, str] = {"approval_expired": "expired", "denied_by_person": "denied"}
 
 
-def claim(tx: Tx, call: Call, tool: ToolInfo, verdict: Verdict) -> None:
+def claim(tx: Changes, call: CallData, tool: ToolInfo, verdict: Verdict) -> None:
     call.status, call.in_flight = "running", call.built_in is None
     call.attempts += 1
     facts = {"attempt": call.attempts, "tool_digest": tool.digest, "rule_id": verdict.rule_id}
@@ -35,14 +38,14 @@ def claim(tx: Tx, call: Call, tool: ToolInfo, verdict: Verdict) -> None:
         events.emit(tx, call.source, ToolStarted(call_id=call.id, **fields))
 
 
-def release(tx: Tx, call: Call, why: str) -> None:
-    """Ends an attempt that settled nothing. Another may follow."""
+def release(tx: UserTransaction, call: Call, why: str) -> None:
+    """Ends an attempt that gave no outcome, so that the call can be sent again."""
     call.status, call.in_flight = "running", False
     log(tx, "call.attempt_ended", call, {"attempt": call.attempts, "why": why})
 
 
 def finish(
-    tx: Tx,
+    tx: UserTransaction,
     call: Call,
     status: str,
     code: str | None = None,
@@ -57,13 +60,30 @@ def finish(
     if call.built_in is not None and call.run_id:
         for nested in unfinished(tx, call.run_id):
             if nested.parent_call_id == call.id:
-                stop(tx, nested, "The call that made this one has ended.", actor or SYSTEM)
+                cancel(tx, nested, "The call that made this one has ended.", actor or SYSTEM)
+    if (approval := approval_of(tx, call)) and approval.status == "pending":
+        approval.outcome = status
+        close_approval(tx, call, approval, _APPROVAL_STATUS_BY_CODE.get(code, "cancelled"), actor or SYSTEM)
+    record_outcome(tx, call, status, code, detail, result=result, actor=actor, rule_id=rule_id)
+    copy_outcome_to_approvals(tx, call)
+
+
+def record_outcome(
+    tx: Changes,
+    call: CallData,
+    status: str,
+    code: str | None,
+    detail: str,
+    *,
+    result: dict[str, Any] | None,
+    actor: Actor | None = None,
+    rule_id: str | None = None,
+) -> None:
+    """The part of `finish` that needs no query. It is all of it for a call with no approval and no nested calls."""
     call.in_flight, call.result = False, result
     call.error = {"code": code, "detail": jsontext.clean(detail)} if code else None
     call.questions = call.answers = call.server_state = call.waits_until = call.state = call.unfiltered = None
     leases.end(tx, call, status)
-    if (approval := approval_of(tx, call)) and approval.status == "pending":
-        close_approval(tx, call, approval, "expired" if code == "approval_expired" else "cancelled", actor or SYSTEM)
     facts = {"status": status, "code": code, "attempt": call.attempts, "duration_ms": call.duration_ms}
     content = {"result": result, "error": call.error, "arguments": None if call.attempts else call.arguments}
     log(tx, "call.denied" if status == "denied" else "call.outcome", call, facts | {"rule_id": rule_id}, content, actor)
@@ -72,13 +92,13 @@ def finish(
             tx, call.source, call_id=call.id, tool=call.tool, agent=call.agent, status=status, ms=call.duration_ms
         )
     if call.run_id:
-        small = result is not None and len(jsontext.dumps(result)) <= _LARGEST_RESULT_IN_EVENT
+        small = result is not None and len(jsontext.dumps(result)) <= _MAX_RESULT_IN_EVENT
         fields = call.model_dump(include={"tool_call_id", "parent_call_id", "tool", "status", "error", "duration_ms"})
         events.emit(tx, call.source, ToolResult(call_id=call.id, result=result if small else None, **fields))
 
 
-def stop(tx: Tx, call: Call, why: str, actor: Actor) -> None:
-    """Ends a call from outside, wherever it has got to."""
+def cancel(tx: UserTransaction, call: Call, why: str, actor: Actor) -> None:
+    """Ends a call in any state. A write that has been sent becomes `unknown`."""
     if call.finished_at is not None:
         return
     if call.in_flight and not call.read_only:
@@ -94,18 +114,24 @@ def unfinished(session: Session, run_id: str) -> Sequence[Call]:
     return sorted(session.exec(still_open), key=lambda call: call.id)
 
 
-def wait(tx: Tx, call: Call, status: str, *, below: str | None = None, at_most: float | None = None) -> datetime:
-    """Parks the call on its connection, or on a key below it, so that the connection's end wakes it."""
+def wait(
+    tx: UserTransaction, call: Call, status: str, *, below: str | None = None, at_most: float | None = None
+) -> datetime:
+    """Parks the call on the key `CONNECTION_ID` or `CONNECTION_ID/below`. Deleting the connection wakes both."""
     call.waits_until = now() + timedelta(seconds=min(call.patience, at_most or call.patience))
     leases.park(tx, call, status, on="/".join(filter(None, (call.connection_id, below))), until=call.waits_until)
     return call.waits_until
 
 
-def ask(tx: Tx, call: Call, tool: ToolInfo, verdict: Verdict, team_id: str | None) -> None:
+def request_approval(tx: UserTransaction, call: Call, subject: Subject, verdict: Verdict, description: str) -> None:
+    tool, team_id = subject.tool, subject.owner.team_id
     if (earlier := approval_of(tx, call)) and earlier.status == "pending":
         close_approval(tx, call, earlier, "cancelled", SYSTEM)
     call.approval_id = new_id("apr")
     expires_at = wait(tx, call, "awaiting_approval", below=call.approval_id)
+    if len(description) > _MAX_DESCRIPTION:
+        description = description[: _MAX_DESCRIPTION - 1] + "…"
+    call.approval_details = {"server": subject.connection.server, "tool_description": description or None}
     approval = Approval(
         id=call.approval_id,
         call_id=call.id,
@@ -115,7 +141,8 @@ def ask(tx: Tx, call: Call, tool: ToolInfo, verdict: Verdict, team_id: str | Non
         approver_team_id=team_id if verdict.approver == "team" else None,
         can_remember=verdict.can_remember,
         expires_at=expires_at,
-        **call.model_dump(include={"run_id", "session_id", "meta", "tool", "arguments"}),
+        **call.model_dump(include={"run_id", "session_id", "meta", "tool", "arguments", "client"}),
+        **call.approval_details,
         **call.owner.columns,
     )
     tx.add(approval)
@@ -124,21 +151,27 @@ def ask(tx: Tx, call: Call, tool: ToolInfo, verdict: Verdict, team_id: str | Non
     events.emit(tx, call.source, ApprovalRequested(approval_id=approval.id, **dict(ApprovalPublic.of(approval))))
 
 
-def close_approval(tx: Tx, call: Call, approval: Approval, status: str, actor: Actor) -> None:
-    approval.status, approval.decided_at = status, now()
+def close_approval(tx: UserTransaction, call: Call, approval: Approval, status: str, actor: Actor) -> None:
+    approval.status, approval.decided_at, call.approval_details = status, now(), None
     facts = {"status": status, "edited": approval.requested_arguments is not None, "remember": approval.remember}
     log(tx, "approval.decided", call, facts, {"arguments": approval.arguments, "note": approval.note}, actor)
     events.emit(tx, call.source, ApprovalDecided(approval_id=approval.id, **dict(ApprovalPublic.of(approval))))
 
 
-def approval_of(tx: Tx, call: Call) -> Approval | None:
+def copy_outcome_to_approvals(tx: UserTransaction, call: Call) -> None:
+    """A call has several approvals if it had to ask again."""
+    for approval in tx.exec(select(Approval).filter_by(call_id=call.id)).all() if call.approval_id else ():
+        approval.outcome = call.status
+
+
+def approval_of(tx: UserTransaction, call: Call) -> Approval | None:
     return tx.get(Approval, call.approval_id) if call.approval_id else None
 
 
 def log(
-    tx: Tx,
+    tx: Changes,
     kind: str,
-    call: Call,
+    call: CallData,
     facts: dict[str, Any],
     content: dict[str, Any] | None = None,
     actor: Actor | None = None,

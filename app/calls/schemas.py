@@ -3,9 +3,9 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, Field, StringConstraints
 
-from app.calls.models import WAITING, Approval, Call
+from app.calls.models import WAITING, Approval, CallData
 from app.core import jsontext
-from app.core.shapes import Body, Label, Metadata, Note, Problem, Public
+from app.core.schemas import Body, Label, Metadata, Note, Problem, Public
 from app.work.events import EventData
 
 CallStatus = Literal[
@@ -23,7 +23,7 @@ CallStatus = Literal[
 ApprovalStatus = Literal["pending", "approved", "denied", "expired", "cancelled"]
 WaitSeconds = Annotated[int, Field(ge=1, le=365 * 86_400, description="How long each wait for a person may last.")]
 
-_LARGEST_ARGUMENTS_IN_WAIT = 16 * 1024
+_MAX_ARGUMENTS_IN_WAIT = 16 * 1024
 
 
 class CallCreate(Body):
@@ -47,6 +47,14 @@ class HostResult(Body):
     ui: Any = Field(default=None, description="For the application alone. It is kept in the result's `_meta.ui`.")
 
 
+class RequestingClient(BaseModel):
+    """The gateway client or key that asked for a call, or for the run that it is in."""
+
+    id: str = Field(description="The gateway client's or the key's. A token or session has that of the key behind it.")
+    kind: Literal["gateway", "key", "token", "session", "jwt"]
+    name: str | None = Field(description="Chosen by the client, or by the key's maker. Show it as plain text.")
+
+
 class Wait(BaseModel):
     type: Literal["approval", "authorization", "input"]
     call_id: str | None
@@ -60,6 +68,9 @@ class Wait(BaseModel):
         default=False, description="Whether it waits for the result of one of the run's `host_tools`."
     )
     approval_id: str | None = None
+    server: str | None = Field(default=None, description="As on the approval.")
+    tool_description: str | None = Field(default=None, description="As on the approval.")
+    client: RequestingClient | None = Field(default=None, description="As on the approval.")
     connection_id: str | None = None
     key: str | None = None
     prompt: str | None = None
@@ -89,22 +100,23 @@ class CallPublic(Public):
     metadata: dict[str, str]
 
     @classmethod
-    def of(cls, call: Call) -> "CallPublic":
+    def of(cls, call: CallData) -> "CallPublic":
         return cls(metadata=call.meta, waiting_on=waits_of(call), **call.model_dump())
 
 
-def waits_of(call: Call) -> list[Wait]:
+def waits_of(call: CallData) -> list[Wait]:
     if call.status not in WAITING:
         return []
     common = call.model_dump(include={"run_id", "tool", "tool_call_id", "connection_id"}) | {
         "call_id": call.id,
-        "arguments": call.arguments if len(jsontext.dumps(call.arguments)) <= _LARGEST_ARGUMENTS_IN_WAIT else None,
+        "arguments": call.arguments if len(jsontext.dumps(call.arguments)) <= _MAX_ARGUMENTS_IN_WAIT else None,
         "by_host": call.by_host and call.status == "awaiting_input",
         "expires_at": call.waits_until,
     }
     match call.status:
         case "awaiting_approval":
-            return [Wait(type="approval", approval_id=call.approval_id, **common)]
+            details = (call.approval_details or {}) | {"client": call.client}
+            return [Wait(type="approval", approval_id=call.approval_id, **details, **common)]
         case "awaiting_authorization":
             return [Wait(type="authorization", **common)]
         case "awaiting_input":
@@ -139,12 +151,16 @@ class ApprovalPublic(Public):
     session_id: str | None
     call_id: str
     tool: str
+    server: str | None = Field(description="The listed server or the origin, whatever the connection is called.")
+    tool_description: str | None = Field(description="What the tool says that it does. Show it as plain text.")
+    client: RequestingClient | None = Field(description="Null for a schedule's run.")
     arguments: dict[str, Any]
     requested_arguments: dict[str, Any] | None = Field(description="What was asked for, if the approver changed it.")
     reason: str
     approver: Literal["user", "team"]
     can_remember: bool
     status: ApprovalStatus
+    outcome: CallStatus | None = Field(description="The call's status, once it has ended.")
     expires_at: datetime
     decided_by: str | None = Field(description="The user who decided, or the id of an admin's key.")
     decided_at: datetime | None

@@ -1,93 +1,156 @@
-"""Sends a claimed call, once, and commits what came of it."""
+"""Connects to a call's server, sends the call once it is claimed, and stores what came of it."""
 
 import asyncio
 import math
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import ExitStack, asynccontextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from time import monotonic
 
 from app.agent.results import full_text
 from app.calls import inputs, outcomes
-from app.calls.clearance import Clearance
-from app.calls.errand import Errand
-from app.calls.models import TOOLS_CALL, Call
-from app.calls.outcomes import Ending, Withheld
-from app.connections.line import Line
+from app.calls.authorization import Authorization
+from app.calls.context import CallContext
+from app.calls.models import TOOLS_CALL, Call, CallData
+from app.calls.outcomes import Answered, SendResult, Withheld
+from app.connections.client import UpstreamClient, if_ready, open_client
+from app.connections.reauthorization import NeedsAuthorization
 from app.core import jsontext
-from app.core.db.transaction import Tx
-from app.core.errors import NotFound
-from app.core.runtime import Runtime
+from app.core.config import Config
+from app.core.db.transaction import Changes, UserTransaction
+from app.core.deps import CoreServices
+from app.core.errors import NotFound, Unavailable
 from app.policy import service as policy
-from app.policy.hooks import HookFailed, Hooks
+from app.policy.hooks import HookFailed
 from app.policy.patterns import matches
-from app.upstream.exchange import Refused, Replied, Request, SendAgain
-from app.work import watching
+from app.upstream.messages import NotSent, Refused, Replied, SendAgain, UpstreamRequest
+from app.work import leases
 from app.work.leases import LeaseLost
 
-_MOST_TURNED_AWAY = 3
-_UNWATCHED_SECONDS = 0.1
-"""Most calls are over by then, and so never pay for listening for a cancel."""
+_MAX_TURNED_AWAY = 3
+_CANCEL_WATCH_DELAY_SECONDS = 0.1
+"""Most calls end sooner, and so avoid the cost of watching for a cancel."""
 
 
-def seconds_left(errand: Errand, clearance: Clearance) -> float:
-    allowed = policy.timeout_for(errand.rt, clearance.subject.connection, clearance.subject.tool)
-    return max(min(allowed, errand.timeout or allowed) - errand.seconds_spent, 0.001)
+class CallSender:
+    """Connects and sends for one call. Its attempts share one timeout and one token refresh."""
+
+    def __init__(self, context: CallContext) -> None:
+        self._context, self._services = context, context.services
+        self._seconds_spent = 0.0
+        self._times_turned_away = 0
+        self._has_refreshed = False
+
+    async def connect(self, authorization: Authorization) -> UpstreamClient | NeedsAuthorization | NotSent:
+        try:
+            return await self._connect(authorization)
+        except Unavailable as error:
+            if error.code != "secret_damaged":
+                raise  # Not final: an outage ends, and the operator can supply a missing key.
+            return NotSent("blocked", f"The call was not sent. {error.detail}")
+
+    async def _connect(self, authorization: Authorization) -> UpstreamClient | NeedsAuthorization | NotSent:
+        services, connection = self._services, authorization.subject.connection
+        cache = authorization.access.derived
+        if not services.config.hooks.before_tool and (client := if_ready(services, connection, cache)):
+            return client
+        authorization.access.require_verified()  # A connection that has been deleted must not be opened.
+        began, timeout = monotonic(), self._seconds_left(authorization)
+        try:
+            async with asyncio.timeout(timeout):
+                return await open_client(services, connection, is_current=not services.config.hooks.before_tool)
+        except TimeoutError:
+            return NotSent(
+                "unreachable", f"The server did not answer within {timeout:.3g} s, so the call was not sent."
+            )
+        finally:
+            self._seconds_spent += monotonic() - began
+
+    async def send(self, authorization: Authorization, client: UpstreamClient) -> None:
+        """Sends a claimed call once, and stores what came of it."""
+        context, call, tool = self._context, self._context.call, authorization.subject.tool
+        request = UpstreamRequest(
+            call.method,
+            {"name": tool.name, "arguments": call.arguments} if call.method == TOOLS_CALL else call.arguments,
+            timeout=self._seconds_left(authorization),
+            tool_schema=tool.input_schema,
+            input_responses=call.answers,
+            request_state=call.server_state,
+            on_progress=context.requester.on_progress,
+            on_input=partial(inputs.hold_open, context),
+        )
+        began = monotonic()
+        with context.span():
+            async with _until_cancelled(context) if call.read_only and not call.run_id else nullcontext():
+                send_result: SendResult = await client.send(request, may_refresh=not self._has_refreshed)
+        seconds = monotonic() - began
+        self._seconds_spent += seconds
+        if isinstance(send_result, SendAgain):
+            self._times_turned_away += 1
+            self._has_refreshed |= send_result.refreshed
+        send_result = await run_after_hooks(context, authorization, send_result)
+        store = partial(self._store, send_result, round(seconds * 1000))
+        try:
+            await store(context)
+        except Unavailable:
+            # With a copy, so that the caller still sees a call that was sent and has no outcome.
+            _store_later(self._services, call, partial(store, replace(context)))
+            raise
+
+    async def _store(self, send_result: SendResult, ms: int, context: CallContext) -> None:
+        sent = context.call
+
+        def settle_answered(answer: Answered, changes: Changes, call: CallData) -> None:
+            call.duration_ms = (call.duration_ms or 0) + ms
+            outcomes.settle_answered(changes, call, answer)
+
+        def settle(tx: UserTransaction, call: Call) -> None:
+            call.duration_ms = (call.duration_ms or 0) + ms
+            outcomes.settle(tx, call, send_result, may_retry=self._times_turned_away <= _MAX_TURNED_AWAY)
+
+        if outcomes.needs_no_query(send_result, sent) and await context.try_bulk_update(
+            partial(settle_answered, send_result)
+        ):
+            return
+        try:
+            await context.update(settle)
+        except LeaseLost:
+            await self._services.db.write_for(sent.user_id, partial(outcomes.settle_late, sent, send_result, ms))
+            raise
+
+    def _seconds_left(self, authorization: Authorization) -> float:
+        allowed = policy.for_tool(self._services, authorization.rules, authorization.subject).timeout
+        return max(min(allowed, self._context.timeout or allowed) - self._seconds_spent, 0.001)
 
 
-async def send(errand: Errand, clearance: Clearance, line: Line) -> None:
-    rt, call, tool = errand.rt, errand.call, clearance.subject.tool
-    request = Request(
-        call.method,
-        {"name": tool.name, "arguments": call.arguments} if call.method == TOOLS_CALL else call.arguments,
-        timeout=seconds_left(errand, clearance),
-        tool_schema=tool.input_schema,
-        input_responses=call.answers,
-        request_state=call.server_state,
-        on_progress=errand.on_progress,
-        on_input=partial(inputs.hold_open, errand),
-    )
-    began = monotonic()
-    with errand.span():
-        async with _given_up_if_cancelled(errand):
-            ending: Ending = await line.send(request, may_refresh=not errand.refreshed)
-    seconds = monotonic() - began
-    errand.seconds_spent += seconds
-    if isinstance(ending, SendAgain):
-        errand.turned_away += 1
-        errand.refreshed |= ending.refreshed
-    ending = await filtered(errand, clearance, ending)
+def _store_later(services: CoreServices, call: CallData, store: Callable[[], Awaitable[None]]) -> None:
+    """Keeps the lease until the outcome is stored, so that nobody finds the call abandoned and marks it `unknown`."""
+    lease = ExitStack()
+    lease.enter_context(services.heartbeat.working_on(call.run_id or call.id))
 
-    def commit(tx: Tx, call: Call) -> None:
-        call.duration_ms = (call.duration_ms or 0) + round(seconds * 1000)
-        outcomes.settle(tx, call, ending, may_go_again=errand.turned_away <= _MOST_TURNED_AWAY)
+    async def retry() -> None:
+        with lease, suppress(LeaseLost):
+            await services.tasks.retry_until_stored(store, what=f"the outcome of {call.id}")
 
-    try:
-        await errand.change(commit)
-    except LeaseLost:
-        await rt.db.write(partial(outcomes.settle_late, call, ending, round(seconds * 1000)), lock=call.user_id)
-        raise
+    services.tasks.spawn_shielded(retry())
 
 
 @asynccontextmanager
-async def _given_up_if_cancelled(errand: Errand) -> AsyncIterator[None]:
-    """Giving up a read is what tells its server. A write goes on, so that its outcome can replace `unknown`."""
-    rt, call = errand.rt, errand.call
-    if call.run_id or not call.read_only:
-        yield
-        return
+async def _until_cancelled(context: CallContext) -> AsyncIterator[None]:
+    """Stops a read when its call is cancelled. Not for writes, whose late reply can replace `unknown`."""
+    services, call = context.services, context.call
 
     async def watch(clock: asyncio.Timeout) -> None:
-        await asyncio.sleep(_UNWATCHED_SECONDS)
+        await asyncio.sleep(_CANCEL_WATCH_DELAY_SECONDS)
         with suppress(NotFound):  # Erased, which ends it too.
-            await watching.until(rt, call, lambda now: now.finished_at is not None, seconds=math.inf)
-        if not rt.stopping.is_set():
+            await leases.wait_until(services, Call, call, lambda now: now.finished_at is not None, seconds=math.inf)
+        if not services.tasks.stopping.is_set():
             clock.reschedule(0)
 
     try:
         async with asyncio.timeout(None) as clock:
-            watcher = rt.spawn(watch(clock))
+            watcher = services.tasks.spawn(watch(clock))
             try:
                 yield
             finally:
@@ -98,26 +161,28 @@ async def _given_up_if_cancelled(errand: Errand) -> AsyncIterator[None]:
         raise
 
 
-async def filtered(errand: Errand, clearance: Clearance, ending: Ending) -> Ending:
-    if isinstance(ending, Refused):
-        return await _filtered_refusal(errand, clearance, ending)
-    if not isinstance(ending, Replied):
-        return ending
+async def run_after_hooks(context: CallContext, authorization: Authorization, send_result: SendResult) -> SendResult:
+    if isinstance(send_result, Refused):
+        return await _filter_error(context, authorization, send_result)
+    if not isinstance(send_result, Replied):
+        return send_result
+    if not context.services.config.hooks.after_tool:
+        return Replied(jsontext.clean(send_result.result))
     try:
-        result = await errand.rt.shared(Hooks).after_tool(clearance.for_hooks(errand.call), ending.result)
+        result = await context.services.hooks.after_tool(authorization.for_hooks(context.call), send_result.result)
     except HookFailed:
         return Withheld()
     return Replied(jsontext.clean(result))
 
 
-async def _filtered_refusal(errand: Errand, clearance: Clearance, refusal: Refused) -> Ending:
+async def _filter_error(context: CallContext, authorization: Authorization, refusal: Refused) -> SendResult:
     """An error can quote what a hook is there to remove. The hook sees its text, so its data is dropped."""
-    if not has_filters(errand.rt, clearance.subject.tool.name):
+    if not has_filters(context.services.config, authorization.subject.tool.name):
         return refusal
     as_result = Replied({"content": [{"type": "text", "text": refusal.message}], "isError": True})
-    seen = await filtered(errand, clearance, as_result)
+    seen = await run_after_hooks(context, authorization, as_result)
     return replace(refusal, message=full_text(seen.result), data=None) if isinstance(seen, Replied) else seen
 
 
-def has_filters(rt: Runtime, tool: str) -> bool:
-    return any(matches(hook.tool, tool) for hook in rt.config.hooks.after_tool)
+def has_filters(config: Config, tool: str) -> bool:
+    return any(matches(hook.tool, tool) for hook in config.hooks.after_tool)

@@ -1,151 +1,187 @@
-"""The one road to a tool.
+"""The steps of a tool call. REST, runs, sub-agents, code mode and the gateway all come through here.
 
-Resolve the tool, validate the arguments, apply policy, and park if a person must decide. Commit the claim with its
-ledger entry; send; commit the outcome with its usage and ledger entry. A new call, a woken one and one found after
-a crash all start at the top.
+A new call, one that a person has answered, and one that is found after a crash all start at the first step.
 """
 
-import asyncio
+from collections.abc import Callable
 from functools import partial
-from time import monotonic
 
 import structlog
 
-from app.calls import executing, outcomes, records, sending
+from app.auth import credentials
+from app.calls import built_in_runner, outcomes, records
+from app.calls.access import Access, StaleAccess
+from app.calls.authorization import Authorization, CallRefusal, argument_problems, authorize, still_holds
 from app.calls.built_in import BuiltIn
-from app.calls.clearance import Clearance, Stopped, argument_faults, survey
-from app.calls.errand import Errand
-from app.calls.models import Call
-from app.connections.line import Line, NeedsAuthorization, open_line
-from app.core.db.transaction import Tx
+from app.calls.context import CallContext
+from app.calls.models import Call, CallData
+from app.calls.sending import CallSender
+from app.connections.client import UpstreamClient
+from app.connections.reauthorization import NeedsAuthorization
+from app.core.db.models import SYSTEM
+from app.core.db.transaction import Changes, UserTransaction
 from app.core.errors import Unavailable
 from app.policy import service as policy
-from app.policy.hooks import Hooks
-from app.upstream.exchange import NotSent
+from app.upstream.messages import NotSent
 from app.usage import quotas
 from app.work import leases
 from app.work.leases import LeaseLost
-from app.work.presence import Presence
 
 log = structlog.get_logger()
 
-_MOST_TRIES = 20
-
-Route = Line | BuiltIn | NeedsAuthorization | NotSent
+_MAX_ATTEMPTS = 20
 
 
-async def carry_out(errand: Errand) -> Call:
-    """Takes the call as far as it can go: to its end, or to a wait for a person."""
+async def execute_call(context: CallContext, access: Access, built_in: BuiltIn | None = None) -> CallData:
+    """Takes the call to its end, or until it waits. Raises StaleAccess, as `AccessCache.run` expects."""
+    sender = CallSender(context)
     try:
-        for _ in range(_MOST_TRIES):
-            if errand.suspended or not errand.call.is_underway:
-                return errand.call
-            await _try_once(errand)
-        stopped = Stopped("failed", "too_many_attempts", "The server kept turning the call away. Try again later.")
-    except (LeaseLost, Unavailable):
+        for _ in range(_MAX_ATTEMPTS):
+            if context.call.is_underway:
+                await _attempt(context, access, sender, built_in)
+            if not context.call.is_underway:
+                return context.call
+            access = await context.services.access_cache.verified(access.user_id)
+        refusal = CallRefusal("failed", "too_many_attempts", "The server kept turning the call away. Try again later.")
+    except built_in_runner.ToolSuspended:
+        return context.call
+    except (LeaseLost, StaleAccess, Unavailable):
         raise
     except Exception:
-        log.exception("call failed", call_id=errand.call.id)
-        stopped = Stopped("failed", "internal_error", f"This is our fault. The log has more, at {errand.call.id}.")
-    if errand.call.is_underway:
-        await errand.change(partial(_end, stopped))
-    return errand.call
+        log.exception("call failed", call_id=context.call.id)
+        refusal = CallRefusal("failed", "internal_error", f"This is our fault. The log has more, at {context.call.id}.")
+    if context.call.is_underway:
+        await context.update(partial(outcomes.refuse, refusal))
+    return context.call
 
 
-async def _try_once(errand: Errand) -> None:
-    rt, call = errand.rt, errand.call
+async def _attempt(context: CallContext, access: Access, sender: CallSender, built_in: BuiltIn | None) -> None:
+    services, call = context.services, context.call
+
+    # 1. Recover. A call that was claimed and has no outcome may have run.
     if call.in_flight:
-        return await errand.change(outcomes.interrupted)
-    if leases.ran_out(call):
-        return await errand.change(outcomes.wait_ran_out)
+        return await context.update(outcomes.interrupted)
+    if leases.has_timed_out(call):
+        return await context.update(outcomes.wait_expired)
 
-    presumed, errand.presumed = errand.presumed, None
-    clearance: Clearance | Stopped = presumed or await rt.db.read(lambda session: survey(rt, session, call))
-    if isinstance(clearance, Stopped):
-        return await errand.change(partial(_end, clearance))
+    # 2. Resolve the tool and apply policy. Then check the arguments, and ask the operator's hooks.
+    authorization = await authorize(services, access, call)
+    if isinstance(authorization, CallRefusal):
+        return await _refuse(context, access, authorization)
     if call.unfiltered is not None:
-        return await executing.release_result(errand, clearance)
-    if not presumed and (faults := argument_faults(clearance.subject.tool, call.arguments)):
-        return await errand.change(partial(_end, Stopped("failed", "invalid_arguments", faults)))
-    if not call.has_begun and (reason := await rt.shared(Hooks).before_tool(clearance.for_hooks(call))):
-        return await errand.change(partial(_end, Stopped("denied", "blocked", f"The call was denied. {reason}")))
-    if clearance.needs_approval:
-        return await errand.change(partial(_commit, errand, clearance, None))
+        return await built_in_runner.filter_result(context, authorization)
+    if refusal := await _check(context, authorization):
+        return await _refuse(context, access, refusal)
+
+    # 3. Park it if a person must decide.
+    if authorization.needs_approval:
+        description = built_in.description if built_in else authorization.subject.tool.description
+        return await _update_if_authorized(context, authorization, partial(_ask, authorization, description))
+
     if call.built_in is not None:
-        return await _claim_and_execute(errand, clearance)
+        return await _run_built_in(context, authorization, built_in)
 
-    # Refreshing and connecting come before the claim, so that failing at either leaves nothing in doubt.
-    route = await _open_route(errand, clearance)
-    going = _claim_and_send(errand, clearance, route)
-    # Once a write is claimed, neither a cancelled run nor a shutdown may keep us from learning its outcome.
-    return await (going if errand.is_seen_through or _is_read_only(errand, clearance) else rt.to_the_end(going))
+    # 4. Refresh and connect. These come before the claim, so that failing at either leaves nothing in doubt.
+    client = await sender.connect(authorization)
+    if isinstance(client, NeedsAuthorization | NotSent):
+        return await _update_if_authorized(context, authorization, partial(outcomes.not_connected, client))
 
-
-async def _open_route(errand: Errand, clearance: Clearance) -> Route:
-    began, left = monotonic(), sending.seconds_left(errand, clearance)
-    try:
-        async with asyncio.timeout(left):
-            return await open_line(
-                errand.rt, clearance.subject.connection, is_current=not errand.rt.config.hooks.before_tool
-            )
-    except TimeoutError:
-        return NotSent("unreachable", f"The server did not answer within {left:.3g} s, so the call was not sent.")
-    except Unavailable as error:
-        if error.code != "secret_damaged":
-            raise  # An outage passes, and the operator can still supply a missing key.
-        return NotSent("blocked", f"The call was not sent. {error.detail}")
-    finally:
-        errand.seconds_spent += monotonic() - began
+    # 5. Claim, send, and store the outcome. For a write, neither a cancel nor a shutdown interrupts these.
+    sending = _claim_and_send(context, authorization, sender, client)
+    return await (sending if authorization.is_read_only else services.tasks.shield(sending))
 
 
-async def _claim_and_send(errand: Errand, clearance: Clearance, route: Route) -> None:
-    with errand.rt.shared(Presence).working_on(errand.call.run_id or errand.call.id):
-        await errand.change(partial(_commit, errand, clearance, route))
-        if errand.call.in_flight and isinstance(route, Line):
-            await sending.send(errand, clearance, route)
-
-
-async def _claim_and_execute(errand: Errand, clearance: Clearance) -> None:
-    if errand.built_in is None:
-        return await errand.change(partial(_end, Stopped("failed", "unknown_tool", "The run no longer has this tool.")))
-    if not errand.call.attempts:
-        await errand.change(partial(_commit, errand, clearance, errand.built_in))
-    if errand.call.attempts and errand.call.is_underway:
-        await executing.execute(errand, errand.built_in)
+async def _check(context: CallContext, authorization: Authorization) -> CallRefusal | None:
+    call, hooks = context.call, context.services.hooks
+    if problems := argument_problems(authorization.subject.tool, call.arguments):
+        return CallRefusal("failed", "invalid_arguments", problems)
+    if context.services.config.hooks.before_tool and not call.has_begun:
+        authorization.access.require_verified()
+        if reason := await hooks.before_tool(authorization.for_hooks(call)):
+            return CallRefusal("denied", "blocked", f"The call was denied. {reason}")
     return None
 
 
-def _commit(errand: Errand, seen: Clearance, route: Route | None, tx: Tx, call: Call) -> None:
-    """Decides again under the lock, so that an old approval never beats a new rule."""
-    if errand.is_withdrawn():
-        return records.stop(tx, call, records.CANCELLED, call.actor)
-    rt, clearance = tx.rt, survey(tx.rt, tx, call)
-    if isinstance(clearance, Stopped):
-        return _end(clearance, tx, call)
-    if not clearance.is_like(seen):
-        return None  # The next try starts from what is true now.
-    connection, tool = clearance.subject.connection, clearance.subject.tool
-    match route:
-        case None if not call.patience:
-            detail = "The call was denied, because it needs approval and this run may not wait for a person."
-            return records.finish(tx, call, "denied", "approval_required", detail)
-        case None:
-            return records.ask(tx, call, tool, clearance.verdict, clearance.subject.owner.team_id)
-        case NeedsAuthorization():
-            return outcomes.needs_authorization(tx, call, route)
-        case NotSent():
-            return records.finish(tx, call, "failed", route.code, route.reason)
-    if refusal := call.attempts == 0 and quotas.admit_call(tx, call.source, call.id):
-        return records.finish(tx, call, "denied", "quota_exceeded", f"The call was denied. {refusal}")
-    call.read_only, call.repeatable = policy.is_read_only(rt, connection, tool), policy.may_repeat(rt, connection, tool)
-    return records.claim(tx, call, tool, clearance.verdict)
+async def _refuse(context: CallContext, access: Access, refusal: CallRefusal) -> None:
+    access.require_verified()
+    await context.update(partial(outcomes.refuse, refusal))
 
 
-def _is_read_only(errand: Errand, clearance: Clearance) -> bool:
-    return policy.is_read_only(errand.rt, clearance.subject.connection, clearance.subject.tool)
+def _ask(authorization: Authorization, description: str, tx: UserTransaction, call: Call) -> None:
+    if call.patience:
+        return records.request_approval(tx, call, authorization.subject, authorization.verdict, description)
+    detail = "The call was denied, because it needs approval and this run may not wait for a person."
+    if call.restored_at:
+        detail += " The database was restored, so the call may already have run."
+    return records.finish(tx, call, "denied", "approval_required", detail)
 
 
-def _end(why: Stopped, tx: Tx, call: Call) -> None:
-    call.maybe_ran |= call.in_flight and not call.read_only
-    stands = " Whatever the call had already done stands, so do not repeat it." if call.has_begun else ""
-    records.finish(tx, call, why.status, why.code, why.detail + stands, rule_id=why.rule_id)
+async def _run_built_in(context: CallContext, authorization: Authorization, tool: BuiltIn | None) -> None:
+    if tool is None:
+        refusal = CallRefusal("failed", "unknown_tool", "The run no longer has this tool.")
+        return await _refuse(context, authorization.access, refusal)
+    if context.call.has_begun:
+        authorization.access.require_verified()  # A resumed call has no new claim to check the versions.
+    else:
+        await _claim(context, authorization)
+    if context.call.has_begun and context.call.is_underway:
+        await built_in_runner.run(context, tool)
+    return None
+
+
+async def _claim_and_send(
+    context: CallContext, authorization: Authorization, sender: CallSender, client: UpstreamClient
+) -> None:
+    with context.services.heartbeat.working_on(context.call.run_id or context.call.id):
+        await _claim(context, authorization)
+        if context.call.in_flight:
+            await sender.send(authorization, client)
+
+
+async def _claim(context: CallContext, authorization: Authorization) -> None:
+    """Commits the intent to send, unless something that the call was authorized on has changed."""
+    access, subject = authorization.access, authorization.subject
+    is_repeatable = policy.for_tool(context.services, authorization.rules, subject).may_repeat
+    needs_quota_locks = False
+
+    def claim(changes: Changes, call: CallData) -> None:
+        call.read_only, call.repeatable = authorization.is_read_only, is_repeatable
+        records.claim(changes, call, subject.tool, authorization.verdict)
+
+    def claim_from_allowance(tx: UserTransaction, call: Call) -> None:
+        nonlocal needs_quota_locks
+        needs_quota_locks = call.attempts == 0 and not quotas.admit_from_allowance(tx, call.source, call.id)
+        if not needs_quota_locks:
+            claim(tx, call)
+
+    def count_and_claim(tx: UserTransaction, call: Call) -> None:
+        if call.attempts == 0 and (why := quotas.admit_call(tx, call.source, call.id)):
+            return records.finish(tx, call, "denied", "quota_exceeded", f"The call was denied. {why}")
+        return claim(tx, call)
+
+    if not access.quotas.limit_calls and await context.try_bulk_update(claim, authorized_at=access.versions):
+        return
+    if access.quotas.call_locks:
+        # First try without the shared quotas' locks. They cannot be added to this write, which could deadlock.
+        await _update_if_authorized(context, authorization, claim_from_allowance)
+        if not needs_quota_locks:
+            return
+    await _update_if_authorized(context, authorization, count_and_claim, *access.quotas.call_locks)
+
+
+async def _update_if_authorized(
+    context: CallContext, authorization: Authorization, apply: Callable[[UserTransaction, Call], None], *locks: str
+) -> None:
+    """If the decision no longer holds, this leaves the call as it is, and the next attempt decides again."""
+    authorization.access.require_verified()
+    decided = context.call
+
+    def checked(tx: UserTransaction, call: Call) -> None:
+        if context.requester.has_cancelled():
+            records.cancel(tx, call, records.CANCELLED, call.actor)
+        elif credentials.is_withdrawn(tx, call.credential_id, call.key_id):
+            records.cancel(tx, call, records.REVOKED, SYSTEM)
+        elif call.restored_at == decided.restored_at and still_holds(context.services, tx, authorization, call):
+            apply(tx, call)
+
+    await context.update(checked, also_lock=locks)

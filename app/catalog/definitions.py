@@ -9,8 +9,7 @@ from typing import Any
 
 from app.catalog.schemas import Difference
 from app.core import jsontext
-
-Json = dict[str, Any]
+from app.core.jsontext import Json
 
 READING_METHODS = (
     "resources/list",
@@ -21,7 +20,7 @@ READING_METHODS = (
     "completion/complete",
     "resources/subscribe",
 )
-"""These pass policy as tools of the same names."""
+"""Policy treats these methods as tools of the same names."""
 
 _NAME = re.compile(r"[^\x00-\x1f\x7f\ud800-\udfff]{1,512}")
 _FIELDS = {
@@ -31,8 +30,8 @@ _FIELDS = {
     "output_schema": ("outputSchema", dict),
     "annotations": ("annotations", dict),
 }
-_DEEPEST = 100
-_MOST_SET_ASIDE = 100
+_MAX_DEPTH = 100
+_MAX_SET_ASIDE = 100
 
 
 @dataclass(frozen=True)
@@ -68,25 +67,23 @@ class ToolInfo:
 
 
 @dataclass(frozen=True)
-class Offer:
-    """What a server listed."""
+class ListedTools:
+    """The tools in a server's listing, and the malformed entries that were left out."""
 
     definitions: dict[str, Json]
     digests: dict[str, str]
     set_aside: list[dict[str, str]]
 
     @classmethod
-    def read(cls, listed: Json) -> "Offer":
+    def read(cls, listed: Json) -> "ListedTools":
         definitions, set_aside = {}, list(listed.get("setAside", ()))
         for entry in listed["tools"]:
-            if fault := _fault(entry):
-                set_aside.append({"name": entry["name"], "reason": fault})
+            if reason := _why_malformed(entry):
+                set_aside.append({"name": entry["name"], "reason": reason})
             else:
                 given = {ours: entry[theirs] for ours, (theirs, _) in _FIELDS.items() if entry.get(theirs)}
                 definitions[entry["name"]] = jsontext.clean(given)
-        notes = [
-            {key: jsontext.clean(text[:512]) for key, text in note.items()} for note in set_aside[:_MOST_SET_ASIDE]
-        ]
+        notes = [{key: jsontext.clean(text[:512]) for key, text in note.items()} for note in set_aside[:_MAX_SET_ASIDE]]
         return cls(definitions, {name: digest_of(name, each) for name, each in definitions.items()}, notes)
 
 
@@ -115,7 +112,7 @@ def _canonical(value: Any) -> str:
     return json.dumps(value, sort_keys=True, separators=(",", ":"))
 
 
-def _fault(entry: Json) -> str | None:
+def _why_malformed(entry: Json) -> str | None:
     if not is_name(entry["name"]):
         return "Its name is empty, over 512 characters, or holds a control character."
     if entry["name"] in READING_METHODS:
@@ -123,4 +120,4 @@ def _fault(entry: Json) -> str | None:
     for theirs, kind in _FIELDS.values():
         if entry.get(theirs) and not isinstance(entry[theirs], kind):
             return f"Its `{theirs}` is not {'text' if kind is str else 'an object'}."
-    return f"It nests over {_DEEPEST} deep." if jsontext.depth(entry) > _DEEPEST else None
+    return f"It nests over {_MAX_DEPTH} deep." if jsontext.depth(entry) > _MAX_DEPTH else None

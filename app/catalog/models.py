@@ -1,20 +1,20 @@
 from datetime import datetime
 from typing import Any
 
-from sqlmodel import Field
+from sqlmodel import Field, SQLModel
 
-from app.core.db.columns import JsonText
-from app.core.db.stored import Stored
+from app.core.db.columns import JsonText, Sealed
+from app.core.db.models import Row
 
 
-class ToolListing(Stored, table=True):
+class ToolListing(SQLModel, table=True):
     """When a connection's tools were last listed, and who is listing them now."""
 
     __tablename__ = "tool_listings"
 
     connection_id: str = Field(primary_key=True, foreign_key="connections.id", ondelete="CASCADE")
     version: int = 0
-    """Rises whenever one of the connection's tools does not read as it did."""
+    """Incremented whenever one of the connection's tools is added, changed, accepted or withdrawn."""
     listed_at: datetime | None = None
     begun: int = 0
     """Counts attempts, so that a process can tell whether a listing began after it asked for one."""
@@ -26,8 +26,8 @@ class ToolListing(Stored, table=True):
     """Whether pins were dropped for lack of room, after which a tool that looks new may be an old one, changed."""
 
 
-class Tool(Stored, table=True):
-    """The row outlives the server's offer, so that a tool cannot shed its pin by vanishing."""
+class Tool(SQLModel, table=True):
+    """A tool and its pin. The row stays when the server withdraws the tool, so that it cannot return changed."""
 
     __tablename__ = "tools"
 
@@ -39,3 +39,16 @@ class Tool(Stored, table=True):
     accepted_digest: str | None
     accepted: dict[str, Any] | None = Field(None, sa_type=JsonText)
     """The accepted definition, while it differs from the present one."""
+
+
+class KeptPins(Row, table=True):
+    """The pins of a user's deleted connections to one address, which bind later connections to that server."""
+
+    __tablename__ = "kept_pins"
+
+    user_id: str = Field(index=True)
+    server: str
+    url: str | None = Field(default=None, sa_type=Sealed)
+    """The `url` of an `Address`."""
+    digests: dict[str, str | None] = Field(sa_type=JsonText)
+    """The accepted digest of each tool, or None if no definition of it was accepted."""

@@ -1,68 +1,74 @@
-"""Stores what a server offers beside what was accepted. A tool is accepted as it is first seen."""
+"""Stores each tool's current definition and its pin, the digest that the user accepted.
+
+A tool is accepted as the user first sees it on that server, so connecting again accepts no change.
+"""
 
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 from sqlalchemy import bindparam, delete, insert, update
-from sqlmodel import col, select
+from sqlmodel import Session, col, select
 
-from app.catalog.definitions import Offer, ToolInfo, differences, is_name
-from app.catalog.models import Tool, ToolListing
+from app.catalog.definitions import ListedTools, ToolInfo, differences, is_name
+from app.catalog.models import KeptPins, Tool, ToolListing
 from app.catalog.schemas import Difference, ToolChanged
-from app.catalog.snapshots import Snapshots
+from app.connections.addresses import Address, address_of, is_same_server
 from app.connections.models import Connection
 from app.core.db.models import SYSTEM, Actor
-from app.core.db.prepared import Prepared
-from app.core.db.session import Session
 from app.core.db.statements import table_of
-from app.core.db.transaction import Tx
+from app.core.db.transaction import UserTransaction
+from app.core.deps import CoreServices
 from app.core.errors import Conflict, NotFound
+from app.core.ids import new_id
+from app.core.sealing import associated_data
 from app.ledger import service as ledger
 from app.work import events
+
+OUTDATED = "catalog_outdated"
+"""The bus topic for a change to a connection's stored tools."""
 
 _NAMES_IN_A_QUERY = 500
 _TOOLS = table_of(Tool)
 _ONE = (_TOOLS.c.connection_id == bindparam("of")) & (_TOOLS.c.name == bindparam("named"))
-_CURRENT = Prepared(
-    select(_TOOLS.c.definition, _TOOLS.c.digest, _TOOLS.c.accepted_digest).where(_ONE, _TOOLS.c.offered)
-)
+_CURRENT = select(_TOOLS.c.definition, _TOOLS.c.digest, _TOOLS.c.accepted_digest).where(_ONE, _TOOLS.c.offered)
 
 
 def current(session: Session, connection_id: str, name: str) -> ToolInfo | None:
-    """The tool as SQL has it now."""
-    rows = session.run(_CURRENT, {"of": connection_id, "named": name}) if is_name(name) else ()
+    """Reads the tool from the database, bypassing the cache."""
+    rows = session.execute(_CURRENT, {"of": connection_id, "named": name}).all() if is_name(name) else ()
     return ToolInfo.of(name, *rows[0]) if rows else None
 
 
-def store(tx: Tx, connection: Connection, listing: ToolListing, offer: Offer) -> None:
+def store(
+    services: CoreServices, tx: UserTransaction, connection: Connection, listing: ToolListing, listed: ListedTools
+) -> None:
     held = select(Tool.name, Tool.digest, Tool.offered).where(Tool.connection_id == connection.id)
     known = {name: (digest, offered) for name, digest, offered in tx.exec(held)}
-    new = [name for name in offer.digests if name not in known]
-    moved = [name for name, digest in offer.digests.items() if name in known and known[name] != (digest, True)]
-    absent = [name for name in known if name not in offer.digests]
+    new = [name for name in listed.digests if name not in known]
+    moved = [name for name, digest in listed.digests.items() if name in known and known[name] != (digest, True)]
+    absent = [name for name in known if name not in listed.digests]
     withdrawn = [{"of": connection.id, "named": name} for name in absent if known[name][1]]
 
+    changed = [tool.name for tool in _rows(tx, connection.id, moved) if _redefine(tool, listed)]
     if new:
-        rows = [_first_row(connection.id, name, offer, trusted=not listing.has_forgotten) for name in new]
-        tx.execute(insert(_TOOLS), rows)
-    changed = [tool.name for tool in _rows(tx, connection.id, moved) if _redefine(tool, offer)]
-    if listing.has_forgotten:
-        changed += new
+        earlier = _pins_of_other_connections(services, tx, connection)
+        accepted = {name: _first_pin(listed.digests[name], earlier.get(name), listing) for name in new}
+        tx.execute(insert(_TOOLS), [_first_row(connection.id, name, listed, accepted[name]) for name in new])
+        changed += [name for name in new if accepted[name] != listed.digests[name]]
     if withdrawn:
         tx.execute(update(_TOOLS).where(_ONE).values(offered=False), withdrawn)
-    if len(absent) > tx.rt.settings.max_tools:
+    if len(absent) > services.settings.max_tools:
         tx.exec(delete(Tool).where(col(Tool.connection_id) == connection.id, ~col(Tool.offered)))
         listing.has_forgotten = True
     if changed:
-        _announce(tx, connection, {name: offer.digests[name] for name in sorted(changed)})
-    if new or moved or withdrawn or listing.set_aside != offer.set_aside:
-        listing.set_aside = offer.set_aside
-        _outdate(tx, listing)
+        _record_change(tx, connection, {name: listed.digests[name] for name in sorted(changed)})
+    if new or moved or withdrawn or listing.set_aside != listed.set_aside:
+        listing.set_aside = listed.set_aside
+        _increment_version(tx, listing)
 
 
-def accept(tx: Tx, connection: Connection, name: str, digest: str, actor: Actor) -> ToolInfo:
-    """Needs the owner's lock. `digest` names the definition that the person saw."""
+def accept(tx: UserTransaction, connection: Connection, name: str, digest: str, actor: Actor) -> ToolInfo:
+    """`digest` names the definition that the person saw."""
     tool = tx.get(Tool, (connection.id, name)) if is_name(name) else None
     if tool is None or not tool.offered:
         raise NotFound("unknown_tool", f"No such tool. GET /v1/connections/{connection.id}/tools lists them.")
@@ -82,9 +88,26 @@ def accept(tx: Tx, connection: Connection, name: str, digest: str, actor: Actor)
             content={"digest": digest, "replaces": tool.accepted_digest},
         )
         tool.accepted_digest, tool.accepted = digest, None
-        _outdate(tx, tx.get_one(ToolListing, connection.id))
+        _increment_version(tx, tx.get_one(ToolListing, connection.id))
         tx.flush()
     return ToolInfo.of(name, tool.definition, digest, digest)
+
+
+def keep(services: CoreServices, tx: UserTransaction, connection: Connection) -> None:
+    """Saves the pins of a connection that is about to be deleted."""
+    digests = dict(tx.exec(select(Tool.name, Tool.accepted_digest).where(Tool.connection_id == connection.id)).all())
+    if not digests:
+        return
+    kept = tx.exec(select(KeptPins).filter_by(user_id=connection.user_id, server=connection.server)).all()
+    url = address_of(services.sealer, connection).url
+    if same := next((each for each in kept if (each.url and services.sealer.get(each, "url")) == url), None):
+        merged = same.digests | digests
+        same.digests = merged if len(merged) <= 2 * services.settings.max_tools else digests
+    else:
+        pins = KeptPins(id=new_id("pins"), user_id=connection.user_id, server=connection.server, digests=digests)
+        if url is not None:
+            services.sealer.put(pins, "url", url)
+        tx.add(pins)
 
 
 def unaccepted(session: Session, connection_id: str) -> dict[tuple[str, str], list[Difference]]:
@@ -98,41 +121,66 @@ def unaccepted(session: Session, connection_id: str) -> dict[tuple[str, str], li
     }
 
 
-def _rows(tx: Tx, connection_id: str, names: list[str]) -> Iterator[Tool]:
+def _rows(tx: UserTransaction, connection_id: str, names: list[str]) -> Iterator[Tool]:
     ours = select(Tool).where(Tool.connection_id == connection_id)
     for start in range(0, len(names), _NAMES_IN_A_QUERY):
         yield from tx.exec(ours.where(col(Tool.name).in_(names[start : start + _NAMES_IN_A_QUERY]))).all()
 
 
-def _first_row(connection_id: str, name: str, offer: Offer, *, trusted: bool) -> dict[str, Any]:
+def _pins_of_other_connections(
+    services: CoreServices, tx: UserTransaction, connection: Connection
+) -> dict[str, list[str | None]]:
+    """For each tool, what the user accepted on other connections to this server, deleted ones too."""
+    pins: dict[str, list[str | None]] = {}
+    mine = select(Connection).where(Connection.user_id == connection.user_id, Connection.id != connection.id)
+    if ids := [each.id for each in tx.exec(mine).all() if is_same_server(services, each, connection)]:
+        theirs = select(Tool.name, Tool.accepted_digest).where(col(Tool.connection_id).in_(ids)).distinct()
+        for name, digest in tx.exec(theirs):
+            pins.setdefault(name, []).append(digest)
+    addresses = select(KeptPins.id, KeptPins.server, KeptPins.url).where(KeptPins.user_id == connection.user_id)
+    for id, server, sealed in tx.exec(addresses):
+        url = sealed and services.sealer.open(sealed, associated_data("kept_pins", "url", id, connection.user_id))
+        if is_same_server(services, Address(server, url), connection):
+            for name, digest in tx.get_one(KeptPins, id).digests.items():
+                pins.setdefault(name, []).append(digest)
+    return pins
+
+
+def _first_pin(digest: str, earlier: list[str | None] | None, listing: ToolListing) -> str | None:
+    if listing.has_forgotten:
+        return None
+    return digest if earlier is None or digest in earlier else earlier[0]
+
+
+def _first_row(connection_id: str, name: str, listed: ListedTools, accepted_digest: str | None) -> dict[str, Any]:
     return {
         "connection_id": connection_id,
         "name": name,
         "offered": True,
-        "digest": offer.digests[name],
-        "definition": offer.definitions[name],
-        "accepted_digest": offer.digests[name] if trusted else None,
+        "digest": listed.digests[name],
+        "definition": listed.definitions[name],
+        "accepted_digest": accepted_digest,
     }
 
 
-def _redefine(tool: Tool, offer: Offer) -> bool:
-    """Whether this is news of a change."""
-    was, digest = tool.digest, offer.digests[tool.name]
+def _redefine(tool: Tool, listed: ListedTools) -> bool:
+    """Stores the listed definition, and returns whether it is a new, unaccepted change."""
+    was, digest = tool.digest, listed.digests[tool.name]
     if digest == tool.accepted_digest:
         tool.accepted = None
     elif was == tool.accepted_digest:
         tool.accepted = tool.definition
-    tool.definition, tool.digest, tool.offered = offer.definitions[tool.name], digest, True
+    tool.definition, tool.digest, tool.offered = listed.definitions[tool.name], digest, True
     return digest not in (was, tool.accepted_digest)
 
 
-def _announce(tx: Tx, connection: Connection, digests: dict[str, str]) -> None:
-    news = ToolChanged(connection_id=connection.id, connection=connection.name, tools=list(digests))
-    events.emit(tx, events.Source(connection.owner), news)
+def _record_change(tx: UserTransaction, connection: Connection, digests: dict[str, str]) -> None:
+    event = ToolChanged(connection_id=connection.id, connection=connection.name, tools=list(digests))
+    events.emit(tx, events.Source(connection.owner), event)
     facts = {"connection_id": connection.id, "count": len(digests)}
     ledger.record(tx, "tool.changed", actor=SYSTEM, owner=connection.owner, facts=facts, content={"digests": digests})
 
 
-def _outdate(tx: Tx, listing: ToolListing) -> None:
+def _increment_version(tx: UserTransaction, listing: ToolListing) -> None:
     listing.version += 1
-    tx.after_commit(partial(tx.rt.shared(Snapshots).outdate, listing.connection_id))
+    tx.publish(OUTDATED, {"connection_id": listing.connection_id})

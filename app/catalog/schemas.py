@@ -3,7 +3,7 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, Field
 
-from app.core.shapes import Body, Page
+from app.core.schemas import Body, Page
 from app.work.events import EventData
 
 

@@ -1,90 +1,309 @@
-"""Each connection's tools."""
+"""Lists each connection's tools, and caches the stored listings."""
 
 import asyncio
 from collections.abc import Mapping
-from datetime import timedelta
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from functools import partial
 from time import monotonic
+from types import MappingProxyType
 
-from app.catalog.definitions import READING_METHODS, ToolInfo, is_name
-from app.catalog.lister import Lister
-from app.catalog.pins import accept, current
-from app.catalog.snapshots import Snapshot, Snapshots
-from app.catalog.watcher import Watcher
+import structlog
+from cachetools import LRUCache
+from mcp_types.jsonrpc import METHOD_NOT_FOUND
+from sqlalchemy import Text, func, type_coerce
+from sqlmodel import Session, select
+
+from app.catalog import pins
+from app.catalog.definitions import ListedTools, ToolInfo, is_name
+from app.catalog.models import Tool, ToolListing
+from app.connections.client import ClientOutcome, UpstreamClient, open_client
+from app.connections.deps import ConnectionServices
 from app.connections.models import Connection
-from app.core.errors import NotFound, Unavailable, UpstreamFailed
+from app.connections.reauthorization import NeedsAuthorization
+from app.connections.states import require_enabled
+from app.core.db.database import Database
+from app.core.db.transaction import UserTransaction
+from app.core.deps import CoreServices
+from app.core.errors import Conflict, DeputizeError, Invalid, NotFound, Unavailable, UpstreamFailed
 from app.core.ids import now
-from app.core.runtime import Runtime
+from app.core.lease import Lease
+from app.core.queue.bus import Message
+from app.upstream.messages import Lost, NotSent, Refused, Replied
 
-__all__ = ["READING_METHODS", "ToolInfo", "Watcher", "accept", "current", "find", "listing", "tools"]
+log = structlog.get_logger()
 
-_FRESH = timedelta(minutes=5)
+_TRUSTED_SECONDS = 1.0
+"""The longest that a lost message hides another replica's change. The claim of a call reads SQL itself."""
+_CACHE_BYTES = 32 * 1024 * 1024
+_OVERHEAD_BYTES = 200
+_MAX_LISTING_SECONDS = 60
+_POLL_SECONDS = 0.1
+
+_ListingTask = asyncio.Task[DeputizeError | None]
+_MAX_LISTING_AGE = timedelta(minutes=5)
 _SECONDS_BETWEEN = {"stale": 30.0, "miss": 5.0}
-_PATIENCE_ON_A_MISS = 10.0
-_MOST_TURNS = 20_000
+_MISS_TIMEOUT_SECONDS = 10.0
+_MAX_THROTTLED = 20_000
+_PAUSE_SECONDS = 1.0
+"""The pause between two listings, however often a server announces a change."""
 
 
-async def tools(
-    rt: Runtime, connection: Connection, *, refresh: bool = False, patience: float | None = None
-) -> Mapping[str, ToolInfo]:
-    return (await listing(rt, connection, refresh=refresh, patience=patience)).tools
+@dataclass(frozen=True)
+class Snapshot:
+    tools: Mapping[str, ToolInfo]
+    """In the order of their names, so that a prompt made from them stays the same."""
+    set_aside: list[dict[str, str]]
+    listed_at: datetime
+    version: int
+    size: int
+    checked_at: float = 0.0
 
 
-async def listing(
-    rt: Runtime, connection: Connection, *, refresh: bool = False, patience: float | None = None
-) -> Snapshot:
-    """The stored listing, if there is one. After `patience` seconds this gives up, and the listing goes on."""
-    stored = None if refresh else await rt.shared(Snapshots).read(connection.id)
-    if stored is None:
-        return await _list_now(rt, connection, anew=refresh, patience=patience)
-    if now() - stored.listed_at > _FRESH and rt.shared(_Turns).take(connection, "stale"):
-        rt.shared(Lister).start(connection, anew=False)
-    return stored
+class SnapshotCache:
+    """Caches stored listings for as long as their versions in SQL stay the same."""
 
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        # A listing that is larger than the whole cache is still kept, alone.
+        self._cache: LRUCache[str, Snapshot] = LRUCache(_CACHE_BYTES, lambda snapshot: min(snapshot.size, _CACHE_BYTES))
+        self._invalidations = 0
 
-async def find(rt: Runtime, connection: Connection, name: str) -> ToolInfo | None:
-    recent = rt.shared(Snapshots).recent(connection.id)
-    if recent and name in recent.tools and now() - recent.listed_at <= _FRESH:
-        return recent.tools[name]
-    asked_at = now()
-    stored = await listing(rt, connection)
-    if name in stored.tools or not is_name(name) or stored.listed_at >= asked_at:
-        return stored.tools.get(name)
-    # The server may have added it. Calls that miss together wait for the same listing.
-    lister = rt.shared(Lister)
-    flight = (
-        lister.start(connection, anew=True) if rt.shared(_Turns).take(connection, "miss") else lister.last(connection)
-    )
-    if flight is not None:
-        await asyncio.wait([flight], timeout=_PATIENCE_ON_A_MISS)
-    return (await listing(rt, connection)).tools.get(name)
+    def recent(self, connection_id: str) -> Snapshot | None:
+        held = self._cache.get(connection_id)
+        return held if held and monotonic() - held.checked_at < _TRUSTED_SECONDS else None
 
-
-async def _list_now(rt: Runtime, connection: Connection, *, anew: bool, patience: float | None) -> Snapshot:
-    flight = rt.shared(Lister).start(connection, anew=anew)
-    await asyncio.wait([flight], timeout=patience)
-    if not flight.done():
-        raise UpstreamFailed(
-            "timeout", f"`{connection.name}` did not list its tools within {patience:g} s. Try again shortly."
+    async def read(self, connection_id: str) -> Snapshot | None:
+        """None if the connection was never listed."""
+        began, invalidations = monotonic(), self._invalidations
+        listing = await self._db.get(ToolListing, connection_id)
+        if listing is None or listing.listed_at is None:
+            return None
+        held = self._cache.get(connection_id)
+        if held is None or held.version != listing.version:
+            tools, size = await self._db.scan(partial(_load_tools, connection_id))
+            held = Snapshot(tools, listing.set_aside, listing.listed_at, listing.version, size)
+        held = replace(
+            held, listed_at=listing.listed_at, checked_at=began if invalidations == self._invalidations else 0.0
         )
-    if flight.cancelled():
-        raise Unavailable("shutting_down", "The service is stopping. Try again shortly.")
-    if failure := flight.result():
-        raise failure
-    if (stored := await rt.shared(Snapshots).read(connection.id)) is None:
+        self._cache[connection_id] = held
+        return held
+
+    def invalidate(self, connection_id: str) -> None:
+        self._invalidations += 1
+        if held := self._cache.get(connection_id):
+            self._cache[connection_id] = replace(held, checked_at=0.0)
+
+
+def _load_tools(connection_id: str, session: Session) -> tuple[Mapping[str, ToolInfo], int]:
+    offered = select(Tool, func.length(type_coerce(Tool.definition, Text)))
+    rows = session.exec(offered.where(Tool.connection_id == connection_id, Tool.offered)).all()
+    tools = {tool.name: ToolInfo.of(tool.name, tool.definition, tool.digest, tool.accepted_digest) for tool, _ in rows}
+    return MappingProxyType(dict(sorted(tools.items()))), _OVERHEAD_BYTES + sum(
+        _OVERHEAD_BYTES + size for _, size in rows
+    )
+
+
+@dataclass
+class _PendingListing:
+    last: _ListingTask
+    has_begun: bool = False
+
+
+class _Lister:
+    """Asks servers for their tools: one listing at a time for a connection, across all processes."""
+
+    def __init__(self, services: ConnectionServices) -> None:
+        self._services = services
+        self._pending: dict[str, _PendingListing] = {}
+
+    def start(self, connection: Connection, *, restart: bool) -> _ListingTask:
+        """Returns a task whose result is the failure, if any. With `restart`, a running listing is not reused."""
+        pending = self._pending.get(connection.id)
+        if pending is None or (restart and pending.has_begun):
+            task = self._services.tasks.spawn(self._run(connection, pending.last if pending else None, restart=restart))
+            pending = self._pending[connection.id] = _PendingListing(task)
+        return pending.last
+
+    def last(self, connection: Connection) -> _ListingTask | None:
+        pending = self._pending.get(connection.id)
+        return pending.last if pending else None
+
+    async def _run(self, connection: Connection, before: _ListingTask | None, *, restart: bool) -> DeputizeError | None:
+        pending = self._pending[connection.id]  # Nothing replaces it until it has begun.
+        try:
+            if before:
+                await asyncio.wait([before])
+            pending.has_begun = True
+            await self._list(connection, restart=restart)
+        except DeputizeError as error:
+            log.info("listing failed", connection_id=connection.id, code=error.code)
+            return error
+        finally:
+            if self._pending.get(connection.id) is pending:
+                del self._pending[connection.id]
+        return None
+
+    async def _list(self, connection: Connection, *, restart: bool) -> None:
+        lease, write = Lease(self._services.heartbeat), partial(self._services.db.write_for, connection.user_id)
+        acquire = partial(_acquire, lease, connection.id)
+        with lease.renewing():
+            listing, current = await write(acquire)
+            wanted = listing.begun + (1 if restart else 0)
+            deadline = monotonic() + 2 * _MAX_LISTING_SECONDS
+            while current is None:
+                if listing.stored >= wanted:
+                    return  # Another process has done it.
+                await asyncio.sleep(_POLL_SECONDS)
+                listing, current = await write(partial(acquire, wanted=wanted, force=monotonic() > deadline))
+            listed = None
+            try:
+                listed = await self._ask(current)
+            finally:
+                await write(partial(_store_and_release, self._services, lease, connection.id, listing.begun, listed))
+
+    async def _ask(self, connection: Connection) -> ListedTools:
+        settings = self._services.settings
+        seconds = min(settings.call_timeout_seconds, _MAX_LISTING_SECONDS)
+        client = await open_client(self._services, connection)
+        if not isinstance(client, UpstreamClient):
+            raise _listing_error(connection, client)
+        outcome = await client.list_all("tools/list", timeout=seconds, max_items=settings.max_tools)
+        if isinstance(outcome, Refused) and outcome.code == METHOD_NOT_FOUND:
+            return ListedTools({}, {}, [])  # It serves only resources or prompts.
+        if not isinstance(outcome, Replied):
+            raise _listing_error(connection, outcome)
+        return await asyncio.to_thread(ListedTools.read, outcome.result)
+
+
+def _acquire(
+    lease: Lease, connection_id: str, tx: UserTransaction, *, wanted: int | None = None, force: bool = False
+) -> tuple[ToolListing, Connection | None]:
+    """Returns the current connection row only if the lease was acquired."""
+    connection = tx.get(Connection, connection_id)
+    if connection is None:
         raise NotFound.of("connection")
-    return stored
+    require_enabled(connection)
+    listing = tx.get(ToolListing, connection_id) or ToolListing(connection_id=connection_id)
+    if (wanted is not None and listing.stored >= wanted) or not lease.acquire(tx, listing, force=force):
+        return listing, None
+    listing.begun += 1
+    tx.add(listing)
+    return listing, connection
 
 
-class _Turns:
-    """Bounds how often a server is listed without anyone having asked."""
+def _store_and_release(
+    services: CoreServices,
+    lease: Lease,
+    connection_id: str,
+    attempt: int,
+    listed: ListedTools | None,
+    tx: UserTransaction,
+) -> None:
+    connection, listing = tx.get(Connection, connection_id), tx.get(ToolListing, connection_id)
+    if connection is None or listing is None:
+        return
+    lease.release(listing)
+    # A process that froze and lost its lease must not replace a later listing.
+    if listed is not None and attempt > listing.stored:
+        listing.stored, listing.listed_at = attempt, now()
+        pins.store(services, tx, connection, listing, listed)
 
-    def __init__(self, _: Runtime) -> None:
-        self._next: dict[tuple[str, str], float] = {}
 
-    def take(self, connection: Connection, why: str) -> bool:
-        if connection.status != "connected" or monotonic() < self._next.get((connection.id, why), 0):
+def _listing_error(connection: Connection, outcome: ClientOutcome) -> DeputizeError:
+    cannot = f"The tools of `{connection.name}` cannot be listed."
+    match outcome:
+        case NeedsAuthorization():
+            fix = f"It needs authorization: POST /v1/connections/{connection.id}/authorize gives a link."
+            return Conflict("needs_authorization", f"{cannot} {fix}", connection_id=connection.id)
+        case Lost(code="reply_too_large"):
+            limits = "The limits are DEPUTIZE_MAX_TOOLS and DEPUTIZE_MAX_REPLY_BYTES."
+            return Invalid("too_many_tools", f"{cannot} {outcome.reason} {limits}")
+        case NotSent() | Lost():
+            return UpstreamFailed(outcome.code, f"{cannot} {outcome.reason}")
+        case Refused():
+            return UpstreamFailed("listing_refused", f"{cannot} The server said: {outcome.message[:500]}")
+    return UpstreamFailed("listing_refused", f"{cannot} The server answered with something other than a list.")
+
+
+class Catalog:
+    def __init__(self, services: ConnectionServices) -> None:
+        self._services = services
+        self._lister = _Lister(services)
+        self.snapshots = SnapshotCache(services.db)
+        self._not_before: LRUCache[tuple[str, str], float] = LRUCache(_MAX_THROTTLED)
+        self._changed: set[str] = set()
+        self._relisting: set[str] = set()
+
+    async def tools(
+        self, connection: Connection, *, refresh: bool = False, timeout: float | None = None
+    ) -> Mapping[str, ToolInfo]:
+        return (await self.listing(connection, refresh=refresh, timeout=timeout)).tools
+
+    async def listing(self, connection: Connection, *, refresh: bool = False, timeout: float | None = None) -> Snapshot:
+        """The stored listing, or else a new one. After `timeout` seconds this fails, and the listing continues."""
+        stored = None if refresh else await self.snapshots.read(connection.id)
+        if stored is None:
+            return await self._list_now(connection, restart=refresh, timeout=timeout)
+        if now() - stored.listed_at > _MAX_LISTING_AGE and self._may_list(connection, "stale"):
+            self._lister.start(connection, restart=False)
+        return stored
+
+    async def find(self, connection: Connection, name: str) -> ToolInfo | None:
+        recent = self.snapshots.recent(connection.id)
+        if recent and name in recent.tools and now() - recent.listed_at <= _MAX_LISTING_AGE:
+            return recent.tools[name]
+        asked_at = now()
+        stored = await self.listing(connection)
+        if name in stored.tools or not is_name(name) or stored.listed_at >= asked_at:
+            return stored.tools.get(name)
+        # The server may have added it. Calls that miss together wait for the same listing.
+        task = (
+            self._lister.start(connection, restart=True)
+            if self._may_list(connection, "miss")
+            else self._lister.last(connection)
+        )
+        if task is not None:
+            await asyncio.wait([task], timeout=_MISS_TIMEOUT_SECONDS)
+        return (await self.listing(connection)).tools.get(name)
+
+    async def _list_now(self, connection: Connection, *, restart: bool, timeout: float | None) -> Snapshot:
+        task = self._lister.start(connection, restart=restart)
+        await asyncio.wait([task], timeout=timeout)
+        if not task.done():
+            raise UpstreamFailed(
+                "timeout", f"`{connection.name}` did not list its tools within {timeout:g} s. Try again shortly."
+            )
+        if task.cancelled():
+            raise Unavailable("shutting_down", "The service is stopping. Try again shortly.")
+        if failure := task.result():
+            raise failure
+        if (stored := await self.snapshots.read(connection.id)) is None:
+            raise NotFound.of("connection")
+        return stored
+
+    def _may_list(self, connection: Connection, why: str) -> bool:
+        """Bounds how often a server is listed without anyone having asked."""
+        if connection.status != "connected" or monotonic() < self._not_before.get((connection.id, why), 0):
             return False
-        if len(self._next) >= _MOST_TURNS:
-            self._next.clear()
-        self._next[connection.id, why] = monotonic() + _SECONDS_BETWEEN[why]
+        self._not_before[connection.id, why] = monotonic() + _SECONDS_BETWEEN[why]
         return True
+
+    def list_again(self, message: Message) -> None:
+        """For a connection that was just connected, or whose server says that its tools changed."""
+        id = message["connection_id"]
+        self._changed.add(id)
+        if id not in self._relisting and not self._services.tasks.stopping.is_set():
+            self._relisting.add(id)
+            self._services.tasks.spawn(self._list_while_changed(id))
+
+    async def _list_while_changed(self, id: str) -> None:
+        try:
+            while id in self._changed:
+                self._changed.remove(id)
+                connection = await self._services.db.get(Connection, id)
+                if connection is not None and connection.status == "connected":
+                    await asyncio.wait([self._lister.start(connection, restart=True)])
+                    await asyncio.sleep(_PAUSE_SECONDS)
+        finally:
+            self._relisting.remove(id)

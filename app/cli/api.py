@@ -1,39 +1,41 @@
-"""The terminal's client for a running service."""
+"""The commands' HTTP client for a running service.
+
+Every start imports this file, so httpx and the settings, which are slow to import, load on first use.
+"""
 
 import json
 import re
-import ssl
 import time
 import weakref
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote
 
-import httpx
-
 from app.cli import local
-from app.cli.output import Json, one_line, tell
+from app.cli.output import one_line, show_stderr
 from app.core.errors import SetupError
-from app.core.settings import Settings, read_environment
+from app.core.jsontext import Json
 
-T = TypeVar("T")
+if TYPE_CHECKING:
+    from httpx import Response
 
-DEFAULT_URL = "http://127.0.0.1:8700"
-OUTAGE_SECONDS = 600
+_DEFAULT_URL = "http://127.0.0.1:8700"
+_MAX_OUTAGE_SECONDS = 600
 
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
-_REQUEST_TIMEOUT = httpx.Timeout(900, connect=10)  # The service ends a slow tool call sooner.
-_STREAM_TIMEOUT = httpx.Timeout(30, connect=10)  # A live stream is never silent for this long.
-_TERMINAL_ADVICE = {
+LOOPBACK_HOSTS = ("127.0.0.1", "localhost", "::1")
+_CONNECT_TIMEOUT_SECONDS = 10
+_REQUEST_TIMEOUT_SECONDS = 900  # The service times out a slow tool call before this.
+_STREAM_TIMEOUT_SECONDS = 30  # A live stream is never silent for this long.
+_CLI_MESSAGES = {
     "user_required": "This is done for a user. Name one in DEPUTIZE_USER.",
     "admin_only": "This needs an admin's key in DEPUTIZE_API_KEY.",
 }
 
 
 class ApiError(SetupError):
-    """Left uncaught, it is one line on stderr and exit 2. `status` is None when no answer came."""
+    """A failed request. If uncaught, it prints one line and exits 2. `status` is None if there was no response."""
 
     def __init__(self, code: str, detail: str, status: int | None = None, extra: Json | None = None) -> None:
         super().__init__(one_line(f"{detail} ({code})"))
@@ -45,43 +47,56 @@ class ApiError(SetupError):
 
 
 def path(*segments: str) -> str:
-    """`path("runs", id)`, where an id that someone typed stays one segment."""
+    """Builds an API path, as in `path("runs", id)`. Segments are escaped, so a typed id cannot change the route."""
     return "/v1/" + "/".join(quote(each.strip(), safe="", errors="replace").replace(".", "%2E") for each in segments)
 
 
 class Api:
-    """`user` may be changed at any time. With None, a service key is an admin."""
+    """Sends requests on behalf of `user`, which may be changed. With no user, a service key acts as an admin."""
 
-    def __init__(self, url: str, key: str, user: str | None = None, *, found_in: Path | None = None) -> None:
+    def __init__(self, url: str, key: str, user: str | None = None, *, data_dir: Path | None = None) -> None:
+        import ssl
+
+        import httpx
+
         self.url, self.key, self.user = url, key, user
         self.user_is_implied = False
         """Whether `user` is the local service's own, because DEPUTIZE_USER names none."""
-        self._found_in = found_in
+        self._data_dir = data_dir
         address = httpx.URL(url)
         # Plain HTTP needs no certificates, which are slow to load. A proxy must not see a loopback service's key.
         verify = address.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        self._http = httpx.Client(verify=verify, trust_env=address.host not in _LOOPBACK, timeout=_REQUEST_TIMEOUT)
+        self._http = httpx.Client(verify=verify, trust_env=address.host not in LOOPBACK_HOSTS)
         weakref.finalize(self, self._http.close)
 
     @classmethod
     def find(cls, *, allow_local_key: bool = True) -> Self:
+        """A client for the service that the environment names, or else for the one running on this machine."""
+        from app.core.settings import Settings, read_environment
+
         environ = read_environment()
         url, key, user = (environ.get(f"DEPUTIZE_{name}", "").strip() for name in ("URL", "API_KEY", "USER"))
-        url = url and _checked_url(url)
+        url = url and _validate_url(url)
         if not re.fullmatch("[ -~]*", key):
             raise ApiError("bad_setting", "DEPUTIZE_API_KEY holds a character that no key has. Copy it again.")
         if not user.isprintable():
             raise ApiError("bad_setting", "DEPUTIZE_USER holds a control character. Remove it.")
         data_dir = Settings.load({"DEPUTIZE_DATA_DIR": environ.get("DEPUTIZE_DATA_DIR", "")}).data_dir
-        here = [each for each in local.find(data_dir) if not url or _plain(each.url) == _plain(url)]
-        if len(here) > 1:
-            tell(f"Using the service at {here[0].url}. For the demo, set DEPUTIZE_URL={here[1].url}", "dim")
+        running = [
+            each
+            for each in local.find(data_dir)
+            if not url or _normalize_localhost(each.url) == _normalize_localhost(url)
+        ]
+        if len(running) > 1:
+            show_stderr(
+                f"Using the service at {running[0].url}. For the demo, set DEPUTIZE_URL={running[1].url}", "dim"
+            )
         if key:
-            return cls(url or (here[0].url if here else DEFAULT_URL), key, user or None)
+            return cls(url or (running[0].url if running else _DEFAULT_URL), key, user or None)
         if not allow_local_key:
             raise ApiError("key_missing", "Set DEPUTIZE_API_KEY to a key made by `deputize keys create`.")
-        if here:
-            api = cls(here[0].url, here[0].key, user or here[0].user, found_in=data_dir)
+        if running:
+            api = cls(running[0].url, running[0].key, user or running[0].user, data_dir=data_dir)
             api.user_is_implied = not user
             return api
         if url:
@@ -92,34 +107,28 @@ class Api:
             "or set DEPUTIZE_URL and DEPUTIZE_API_KEY.",
         )
 
-    @property
-    def headers(self) -> dict[str, bytes]:
-        acting = {"Deputize-User": self.user.encode()} if self.user else {}
-        return {"Authorization": f"Bearer {self.key}".encode(), "User-Agent": b"deputize-cli", **acting}
-
     def get(self, path: str, **params: Any) -> Any:
         return self.request("GET", path, params=params)
 
     def post(self, path: str, body: Json | None = None, **params: Any) -> Any:
         return self.request("POST", path, body or {}, params=params)
 
-    def delete(self, path: str) -> Any:
-        return self.request("DELETE", path)
-
     def request(
         self, method: str, path: str, body: Json | None = None, *, params: Mapping[str, Any] | None = None
     ) -> Any:
         """Returns the reply's JSON. Parameters and top-level fields that are None are left out."""
-        content = None if body is None else json.dumps(_given(body))
+        content = None if body is None else json.dumps(_without_none(body))
         headers = {} if body is None else {"Content-Type": b"application/json"}
-        with self._exchange(method, path, headers, content=content, params=_given(params or {})) as response:
+        with self._send(
+            method, path, headers, _REQUEST_TIMEOUT_SECONDS, content=content, params=_without_none(params or {})
+        ) as response:
             try:
                 return json.loads(response.read()) if response.status_code != 204 else None
             except ValueError:
-                raise self._not_ours(response) from None
+                raise self._unexpected_reply(response) from None
 
     def pages(self, path: str, **params: Any) -> Iterator[Json]:
-        """Every item of a list."""
+        """Yields every item of a paginated list."""
         cursor = None
         while True:
             page = self.get(path, **{"limit": 1000, "cursor": cursor} | params)
@@ -127,105 +136,113 @@ class Api:
             if not (cursor := page.get("next_cursor")):
                 return
 
-    def patiently(self, attempt: Callable[[], T]) -> T:
-        """Repeats `attempt`, which must be safe to repeat, while the service restarts."""
-        outage = _Outage()
+    def retry(self, send: Callable[..., Any], *args: Any, **params: Any) -> Any:
+        """Calls `send` with the arguments, again and again while the service is down. It must be safe to repeat."""
+        outage = _OutageRetries()
         while True:
             try:
-                result = attempt()
+                result = send(*args, **params)
             except ApiError as error:
-                outage.sit_out(error)
+                outage.wait_or_raise(error)
             else:
                 outage.end()
                 return result
 
-    def events(self, path: str, on_break: Callable[[], None] = lambda: None) -> Generator[Json | None]:
-        """A stream's events, resumed after every break until the caller stops. None means that it is idle."""
-        outage, resume = _Outage(), dict[str, bytes]()
+    def events(self, path: str, on_disconnect: Callable[[], None]) -> Generator[Json | None]:
+        """Yields server-sent events, and reconnects until the caller stops. Yields None for a keep-alive."""
+        outage, resume = _OutageRetries(), dict[str, bytes]()
         while True:
             try:
-                with self._exchange("GET", path, resume, timeout=_STREAM_TIMEOUT) as response:
+                with self._send("GET", path, resume, _STREAM_TIMEOUT_SECONDS) as response:
                     if not response.headers.get("content-type", "").startswith("text/event-stream"):
-                        raise self._not_ours(response)
+                        raise self._unexpected_reply(response)
                     outage.end()
-                    for fields in _frames(response):
+                    for fields in _parse_sse(response):
                         if b"id" in fields:
                             resume = {"Last-Event-ID": fields[b"id"]}
                         yield json.loads(fields[b"data"]) if b"data" in fields else None
                 time.sleep(0.2)
             except ApiError as error:
-                on_break()
-                outage.sit_out(error)
-
-    def close(self) -> None:
-        self._http.close()
+                on_disconnect()
+                outage.wait_or_raise(error)
 
     @contextmanager
-    def _exchange(self, method: str, path: str, headers: dict[str, bytes], **options: Any) -> Iterator[httpx.Response]:
-        self._follow_local_service()
-        sent = [(name.encode(), value) for name, value in (self.headers | headers).items()]
+    def _send(
+        self, method: str, path: str, headers: dict[str, bytes], seconds: int, **options: Any
+    ) -> Iterator["Response"]:
+        import httpx
+
+        self._refresh_local_url()
+        timeout = httpx.Timeout(seconds, connect=_CONNECT_TIMEOUT_SECONDS)
+        acting = {"Deputize-User": self.user.encode()} if self.user else {}
+        headers = {"Authorization": f"Bearer {self.key}".encode(), "User-Agent": b"deputize-cli", **acting, **headers}
+        sent = [(name.encode(), value) for name, value in headers.items()]
         try:
-            with self._http.stream(method, self.url + path, headers=sent, **options) as response:
+            with self._http.stream(method, self.url + path, headers=sent, timeout=timeout, **options) as response:
                 if not response.is_success:
-                    raise self._problem(response)
+                    raise self._error_from(response)
                 yield response
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
             detail = f"Cannot reach the service at {self.url}: {error}. Start it, or correct DEPUTIZE_URL."
             raise ApiError("unreachable", detail) from None
         except httpx.RequestError:
-            doubt = "" if method == "GET" else " The request may have been carried out, so check before you repeat it."
-            raise ApiError("unreachable", f"The service at {self.url} stopped answering.{doubt}") from None
+            caution = (
+                "" if method == "GET" else " The request may have been carried out, so check before you repeat it."
+            )
+            raise ApiError("unreachable", f"The service at {self.url} stopped answering.{caution}") from None
 
-    def _follow_local_service(self) -> None:
-        """A local key goes only to the live process that left it, which may come back on another port."""
-        if self._found_in:
-            service = next((each for each in local.find(self._found_in) if each.key == self.key), None)
+    def _refresh_local_url(self) -> None:
+        """A local key is sent only to the running service that wrote it, whose port may change at a restart."""
+        if self._data_dir:
+            service = next((each for each in local.find(self._data_dir) if each.key == self.key), None)
             if service is None:
                 raise ApiError("unreachable", f"The service at {self.url} has stopped. Start it again.")
             self.url = service.url
 
-    def _problem(self, response: httpx.Response) -> ApiError:
+    def _error_from(self, response: "Response") -> ApiError:
         try:
             problem = json.loads(response.read())
             code, detail = str(problem["code"]), str(problem["detail"])
         except (ValueError, KeyError, TypeError):
-            return self._not_ours(response)
+            return self._unexpected_reply(response)
         detail = re.sub(r"GET /v1/(?:connections/\w+/)?(connections|tools) lists", r"`deputize \1` lists", detail)
         if response.status_code == 401:
             detail += (
-                " Restart the service to renew this machine's key." if self._found_in else " Check DEPUTIZE_API_KEY."
+                " Restart the service to renew this machine's key." if self._data_dir else " Check DEPUTIZE_API_KEY."
             )
-        return ApiError(code, _TERMINAL_ADVICE.get(code, detail), response.status_code, problem)
+        return ApiError(code, _CLI_MESSAGES.get(code, detail), response.status_code, problem)
 
-    def _not_ours(self, response: httpx.Response) -> ApiError:
+    def _unexpected_reply(self, response: "Response") -> ApiError:
         moved = f", to {response.headers['location']}" if response.has_redirect_location else ""
         detail = f"{self.url} did not answer as Deputize does (HTTP {response.status_code}{moved}). Check DEPUTIZE_URL."
         return ApiError("unexpected_reply", detail, response.status_code)
 
 
-class _Outage:
+class _OutageRetries:
+    """Paces the retries while the service is down, and tells the user when that starts and ends."""
+
     def __init__(self) -> None:
         self._since: float | None = None
 
-    def sit_out(self, error: ApiError) -> None:
+    def wait_or_raise(self, error: ApiError) -> None:
         if not error.is_outage:
             raise error
         if self._since is None:
             self._since = time.monotonic()
-            tell("The service is not answering. Waiting for it to come back…", "warn")
-        lasted = time.monotonic() - self._since
-        if lasted > OUTAGE_SECONDS:
+            show_stderr("The service is not answering. Waiting for it to come back…", "warn")
+        elapsed = time.monotonic() - self._since
+        if elapsed > _MAX_OUTAGE_SECONDS:
             raise error
-        time.sleep(min(0.2 + lasted / 20, 3))
+        time.sleep(min(0.2 + elapsed / 20, 3))
 
     def end(self) -> None:
         if self._since is not None:
             self._since = None
-            tell("The service is back.", "dim")
+            show_stderr("The service is back.", "dim")
 
 
-def _frames(response: httpx.Response) -> Iterator[dict[bytes, bytes]]:
-    """Whole frames only: one that a break cut short comes again."""
+def _parse_sse(response: "Response") -> Iterator[dict[bytes, bytes]]:
+    """Yields the fields of each complete event. A partial one is dropped, and is sent again after reconnecting."""
     pending = b""
     for chunk in response.iter_bytes():
         *frames, pending = (pending + chunk).split(b"\n\n")
@@ -234,15 +251,17 @@ def _frames(response: httpx.Response) -> Iterator[dict[bytes, bytes]]:
             yield {name: value.strip() for name, _, value in fields}
 
 
-def _given(fields: Mapping[str, Any]) -> Json:
+def _without_none(fields: Mapping[str, Any]) -> Json:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def _plain(url: str) -> str:
+def _normalize_localhost(url: str) -> str:
     return url.replace("//localhost:", "//127.0.0.1:")
 
 
-def _checked_url(url: str) -> str:
+def _validate_url(url: str) -> str:
+    import httpx
+
     try:
         address = httpx.URL(url)
         is_base = not (address.userinfo or address.query or address.fragment) and (address.port or 0) < 65536
@@ -250,4 +269,4 @@ def _checked_url(url: str) -> str:
             return url.rstrip("/")
     except (httpx.InvalidURL, ValueError):
         pass
-    raise ApiError("bad_setting", f"DEPUTIZE_URL must be the service's base URL, such as {DEFAULT_URL}.")
+    raise ApiError("bad_setting", f"DEPUTIZE_URL must be the service's base URL, such as {_DEFAULT_URL}.")

@@ -1,27 +1,28 @@
-"""`serve`, with the sample tracker beside it and the scripted model behind it."""
+"""`deputize demo`: the service, with a sample issue tracker and a scripted model."""
 
 from pathlib import Path
 from socket import socket
 
 from app.api import console
-from app.api.routes.console import Demo
+from app.api.deps import Services
 from app.auth import logins
-from app.cli import local, output, processes
-from app.cli.listening import bind, serving, url_of
+from app.cli import local, output
+from app.cli.processes import bind, load_settings, serve_on, serving, url_of
+from app.core.deps import CoreServices
 from app.core.errors import SetupError
-from app.core.runtime import Runtime
 from app.core.settings import Settings, read_environment
-from app.demo import scripted, tracker
-from app.main import Service
-from app.runs.providers import Providers
+from app.demo import scripted_model
+from app.demo.tracker.application import create_tracker_app
+from app.main import ApiProcess
+from app.runs.deps import RunServices
 
-_NOT_THE_DEMOS = ("DEPUTIZE_DATABASE_URL", "DEPUTIZE_REDIS_URL", "DEPUTIZE_ENCRYPTION_KEYS")
+_IGNORED_SETTINGS = ("DEPUTIZE_DATABASE_URL", "DEPUTIZE_REDIS_URL", "DEPUTIZE_ENCRYPTION_KEYS")
 
 
 async def serve(host: str, port: int) -> None:
-    environ = {name: value for name, value in read_environment().items() if name not in _NOT_THE_DEMOS}
-    usual = Settings.load(environ)
-    folder = usual.data_dir / local.DEMO_FOLDER
+    environ = {name: value for name, value in read_environment().items() if name not in _IGNORED_SETTINGS}
+    configured = Settings.load(environ)
+    folder = configured.data_dir / local.DEMO_FOLDER
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
@@ -31,25 +32,25 @@ async def serve(host: str, port: int) -> None:
         tracker_url = url_of(tracker_listener)
         environ |= {
             "DEPUTIZE_DATA_DIR": str(folder),
-            "DEPUTIZE_ALLOW_HOSTS": ",".join([*usual.allow_hosts, tracker_url.removeprefix("http://")]),
+            "DEPUTIZE_ALLOW_HOSTS": ",".join([*configured.allow_hosts, tracker_url.removeprefix("http://")]),
         }
 
-        async def welcome(service: Service) -> list[str]:
-            demo = service.rt.shared(Demo)
-            demo.sample_server_url, demo.scripted_model = f"{tracker_url}/mcp", scripted.MODEL
-            return _next_steps(service.rt, demo.sample_server_url, await _login_link(service.rt))
+        async def welcome(process: ApiProcess) -> list[str]:
+            demo = process.services.demo
+            demo.sample_server_url, demo.scripted_model = f"{tracker_url}/mcp", scripted_model.MODEL
+            return _next_steps(process.services, demo.sample_server_url, await _login_link(process.services))
 
-        settings = processes.load_settings(environ, listener)
-        async with serving(tracker.create_app(tracker_url, folder), tracker_listener, lifespan="on"):
-            await processes.serve_on(listener, settings, welcome, prepare=_add_scripted_model)
+        settings = load_settings(environ, listener)
+        async with serving(create_tracker_app(tracker_url, folder), tracker_listener, lifespan="on"):
+            await serve_on(listener, settings, welcome, prepare=_add_scripted_model)
 
 
-def _add_scripted_model(rt: Runtime) -> None:
-    rt.shared(Providers).add_fallback(scripted.MODEL, scripted.respond, scripted.PRICE)
+def _add_scripted_model(services: Services) -> None:
+    services.providers.add_fallback(scripted_model.MODEL, scripted_model.respond, scripted_model.PRICE)
 
 
 def _bind_tracker(folder: Path) -> socket:
-    """On the same port as last time if it is free, since grants belong to the tracker's address."""
+    """Reuses the last port if it is free, since OAuth grants are tied to the tracker's address."""
     saved = folder / "tracker.port"
     try:
         listener = bind("127.0.0.1", int(saved.read_text()))
@@ -59,25 +60,25 @@ def _bind_tracker(folder: Path) -> socket:
     return listener
 
 
-async def _login_link(rt: Runtime) -> str | None:
-    """For the terminal's user, so that the console and the commands show the same things."""
-    terminal = local.read(rt.settings.data_dir)
+async def _login_link(services: CoreServices) -> str | None:
+    """Signs in as the user that local commands act for, so that the console shows the same data."""
+    terminal = local.read(services.settings.data_dir)
     if terminal is None or not console.is_built():
         return None
-    return await logins.create_admin_link(rt, terminal.user)
+    return await logins.create_admin_link(services, terminal.user)
 
 
-def _next_steps(rt: Runtime, tracker_url: str, link: str | None) -> list[str]:
-    command, model = output.command(from_anywhere=True), rt.shared(Providers).default
-    if model == scripted.MODEL:
+def _next_steps(services: RunServices, tracker_url: str, link: str | None) -> list[str]:
+    command, model = output.shell_command(absolute=True), services.providers.default
+    if model == scripted_model.MODEL:
         about_model = "The model is scripted. For a real one, set ANTHROPIC_API_KEY, OPENAI_API_KEY or GOOGLE_API_KEY."
     else:
         about_model = f"The model is {model}."
-    to_the_console = ["Open the console. This link signs you in, once:", f"  {link}", ""] if link else []
+    console_lines = ["Open the console. This link signs you in, once:", f"  {link}", ""] if link else []
     return [
         about_model,
         "",
-        *to_the_console,
+        *console_lines,
         "Or, in another terminal:" if link else "Next, in another terminal:",
         f"  {command} connect tracker {tracker_url}",
         f'  {command} run "Create an issue about slow search"',

@@ -1,4 +1,4 @@
-"""How a terminal finds the service on this machine: a private file in its data folder."""
+"""The private file in which a service on this machine leaves its address and a key, for commands to use."""
 
 import json
 import os
@@ -21,7 +21,7 @@ class LocalService:
 
     @property
     def is_running(self) -> bool:
-        """Checked first, so that the key is not sent to whatever has since taken the port."""
+        """Checked before a request, so that the key is not sent to another program that now has the port."""
         try:
             os.kill(self.pid, 0)
         except OSError:

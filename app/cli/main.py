@@ -1,34 +1,20 @@
+"""The entry point: registers the commands, and turns a `SetupError` into exit code 2."""
+
 import sys
 from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
-from app.cli.commands import (
-    accounts,
-    approvals,
-    backup,
-    connections,
-    discover,
-    doctor,
-    keys,
-    ledger,
-    rotate_keys,
-    run,
-    serve,
-    stdio,
-    tools,
-    usage,
-    wrappers,
-)
+from app.cli.commands import admin, calls, connections, keys, ledger, runs, serve, wrappers
 from app.core.errors import SetupError
 
 _COMMANDS = {
-    "Run the service": (serve.demo, serve.serve, serve.worker, serve.migrate, stdio.stdio),
-    "Connect": (connections.connect, connections.connections, connections.disconnect, discover.discover),
-    "Work": (run.run, tools.tools, tools.call, usage.usage),
+    "Run the service": (serve.demo, serve.serve, serve.worker, serve.migrate, serve.stdio),
+    "Connect": (connections.connect, connections.connections, connections.disconnect, connections.discover),
+    "Work": (runs.run, calls.tools, calls.call, runs.usage),
     "Typed wrappers": (wrappers.codegen, wrappers.probe, wrappers.merge, wrappers.check),
-    "Look after it": (doctor.doctor, accounts.invite, backup.backup, rotate_keys.rotate_keys),
+    "Look after it": (admin.doctor, admin.invite, admin.backup, admin.mark_restored, admin.rotate_keys),
 }
 
 
@@ -38,12 +24,12 @@ def build() -> typer.Typer:
         callback=_options,
         no_args_is_help=True,
         add_completion=False,
-        pretty_exceptions_enable=False,  # They show local variables, which may hold secrets.
+        pretty_exceptions_enable=False,  # They would show local variables, which may hold secrets.
     )
     for panel, commands in _COMMANDS.items():
         for command in commands:
             app.command(rich_help_panel=panel)(command)
-    app.add_typer(approvals.group, name="approvals", rich_help_panel="Work")
+    app.add_typer(calls.approvals_group, name="approvals", rich_help_panel="Work")
     app.add_typer(keys.group, name="keys", rich_help_panel="Look after it")
     app.add_typer(ledger.group, name="ledger", rich_help_panel="Look after it")
     return app

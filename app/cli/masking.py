@@ -1,17 +1,15 @@
-"""Shows addresses and command lines without their secrets.
+"""Masks the secrets in URLs, names and command lines.
 
 No rule can tell every secret from a setting, so only what is plainly harmless is kept.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import PureWindowsPath
 from urllib.parse import unquote, urlsplit
 
-HIDDEN = "***"
+from app.core.masking import HIDDEN, mask_url
 
-_PLAIN_WORD = re.compile(r"\.?[a-z]{0,12}|v\d{1,2}[a-z]{0,5}|(mcp|api)[-_][a-z]{1,10}|[a-z]{1,10}[-_](mcp|api)")
-_LEADS_A_SECRET = re.compile(r"s|k|auth|.*(key|token|secret|pass(word)?)s?")
 _NAME = re.compile(r"[A-Za-z_][A-Za-z_.-]{0,40}\d?[A-Za-z_.-]{0,20}")
 _FLAG = re.compile(r"-[A-Za-z]|--[a-z]+(-[a-z]+)*")
 _PACKAGE = re.compile(r"(@?[a-z][a-z0-9-]{0,30}/)?[a-z]{1,20}\d?([-_.][a-z]{1,20}\d?)*(@latest|@[\d.]+)?")
@@ -28,19 +26,16 @@ def url(text: str) -> str:
     host = parts.netloc.rpartition("@")[2]
     if not (parts.scheme and re.fullmatch(r"[\w.:\[\]-]+", host)) or ("@" in parts.path and ":" in host):
         return HIDDEN
-    pairs = (pair.partition("=") for pair in parts.query.split("&") if pair)
-    query = "&".join(f"{name(key)}={HIDDEN}" if value.strip("=") else HIDDEN for key, _, value in pairs)
-    login = f"{HIDDEN}@" if "@" in parts.netloc else ""
-    return f"{parts.scheme}://{login}{host}{'/'.join(_segments(parts.path))}{query and '?'}{query}"
+    return mask_url(text)
 
 
 def name(text: str) -> str:
-    """Of a header, variable or parameter. People paste values there too."""
+    """Masks the name of a header or variable if it looks like a value, since people paste values there too."""
     return text if _NAME.fullmatch(text) else HIDDEN
 
 
 def command_line(argv: Sequence[str]) -> str:
-    """The program, the package that a launcher starts, flags, and addresses."""
+    """Keeps only the program, the package that a launcher starts, flags, and masked URLs."""
     if not argv:
         return ""
     program = HIDDEN if "=" in argv[0] or " -" in argv[0] else name(PureWindowsPath(argv[0]).name)
@@ -55,7 +50,7 @@ def command_line(argv: Sequence[str]) -> str:
 
 
 def message(text: str, address: str, secrets: Iterable[str]) -> str:
-    """A message that may quote the address or the secrets, in whole or in part."""
+    """Masks a message that may quote the URL or the secrets, in whole or in part."""
     shown = url(address)
     pieces = [piece for secret in secrets for piece in (secret, *secret.split())]
     pieces += [piece for piece in re.split("[/?&=#@:]", address) if piece not in shown]
@@ -63,14 +58,6 @@ def message(text: str, address: str, secrets: Iterable[str]) -> str:
     for piece in sorted({*pieces, *map(unquote, pieces)}, key=len, reverse=True):
         text = text.replace(piece, HIDDEN) if len(piece) > 4 else text
     return text
-
-
-def _segments(path: str) -> Iterator[str]:
-    before = ""
-    for segment in path.split("/"):
-        is_plain = _PLAIN_WORD.fullmatch(segment) and not (segment and _LEADS_A_SECRET.fullmatch(before))
-        yield segment if is_plain else HIDDEN
-        before = segment
 
 
 def _argument(word: str) -> str:

@@ -1,6 +1,5 @@
-"""Finishing an authorization. Consent lands only with the user who began it, so `state` alone completes nothing."""
+"""Finishes an authorization. Only the user who began it can, so `state` alone completes nothing."""
 
-import asyncio
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,29 +9,30 @@ from functools import partial
 from sqlmodel import select
 
 from app.auth.principal import Principal
-from app.connections import flows, needs, registrations, revocations, states
-from app.connections.access import access_of, oauth_options
+from app.connections import flows, reauthorization, registrations, revocations, states
+from app.connections.credentials import credentials_of, grant_of, oauth_options
+from app.connections.deps import ConnectionServices
+from app.connections.flows import request_of
 from app.connections.models import Connection, Flow, Revocation
-from app.connections.views import request_of
-from app.core.db.transaction import Tx
+from app.connections.token_lease import TokenLease
+from app.core.db.transaction import UserTransaction
+from app.core.deps import CoreServices
 from app.core.errors import BadRequest, Conflict, DeputizeError, Invalid, NotFound, Unauthenticated
 from app.core.ids import new_id, now
-from app.core.runtime import Runtime
+from app.core.sealing import Sealer
 from app.upstream.oauth import consent, tokens
-from app.upstream.oauth.errors import Refusal, Unusable
-from app.upstream.oauth.values import ConsentRequest, Grant
+from app.upstream.oauth.errors import OAuthSetupError, ProviderRefusal, UnusableToken
+from app.upstream.oauth.values import ConsentRequest, UpstreamGrant
 from app.work import leases
-from app.work.presence import Presence
 
 TICKET_LIFETIME = timedelta(seconds=60)
 
-_WATCH_SECONDS = 0.05
-_CLIENT_FAULTS = ("client_rejected", "invalid_client", "unauthorized_client")
+_CLIENT_ERRORS = ("client_rejected", "invalid_client", "unauthorized_client")
 
 
 @dataclass(frozen=True)
-class Answer:
-    """What became of a callback: a ticket, or an error."""
+class CallbackResult:
+    """The result of a provider's callback: a ticket or an error."""
 
     connection_id: str
     return_url: str | None
@@ -40,12 +40,14 @@ class Answer:
     error: DeputizeError | None = None
 
 
-async def receive(rt: Runtime, visitor: Principal | None, issuer_hash: str, params: Mapping[str, str]) -> Answer:
+async def receive(
+    services: ConnectionServices, visitor: Principal | None, issuer_hash: str, params: Mapping[str, str]
+) -> CallbackResult:
     """Seals the code. It is exchanged now if the browser is the owner's, and otherwise by `complete`."""
     stale = BadRequest(
         "flow_expired", "This consent link has expired, or was already used or replaced. Authorize again."
     )
-    found = await rt.db.first(select(Flow).where(Flow.state_digest == flows.digest(params.get("state", ""))))
+    found = await services.db.first(select(Flow).where(Flow.state_digest == flows.digest(params.get("state", ""))))
     if found is None:
         raise stale
     owner = visitor if visitor and visitor.owner and visitor.owner.user_id == found.user_id else None
@@ -53,15 +55,15 @@ async def receive(rt: Runtime, visitor: Principal | None, issuer_hash: str, para
     owner = owner if owner and owner.credential_kind == "session" else None
     ticket = secrets.token_urlsafe(32)
 
-    def take(tx: Tx) -> Answer:
+    def take(tx: UserTransaction) -> CallbackResult:
         flow = tx.get(Flow, found.id)
         if flow is None or flow.stage != "open" or flow.expires_at <= now():
             raise stale
         try:
-            code = consent.read_answer(request_of(rt, flow), issuer_hash, params)
+            code = consent.read_callback(request_of(services.sealer, flow), issuer_hash, params)
         except BadRequest as error:
-            _fail(tx, flow, error)
-            return Answer(flow.connection_id, flow.return_url, error=error)
+            _fail(services.sealer, tx, flow, error)
+            return CallbackResult(flow.connection_id, flow.return_url, error=error)
         if owner is None and flow.return_url is None:
             # The code is not kept: it may be that of someone to whom the link was forwarded.
             raise Unauthenticated(
@@ -69,52 +71,48 @@ async def receive(rt: Runtime, visitor: Principal | None, issuer_hash: str, para
                 "This browser is not signed in as the person who began this connection, so nothing was connected. "
                 "If that was you, sign in with a login link and reload this page. If it was not, close the page.",
             )
-        rt.sealer.put(flow, "code", code)
+        services.sealer.put(flow, "code", code)
         flow.stage, flow.ticket_digest = "answered", flows.digest(ticket)
         flow.ticket_expires_at = now() + TICKET_LIFETIME
         flow.expires_at = now() + flows.LIFETIME
-        return Answer(flow.connection_id, flow.return_url, ticket)
+        return CallbackResult(flow.connection_id, flow.return_url, ticket)
 
-    answer = await rt.db.write(take, lock=found.user_id)
+    answer = await services.db.write_for(found.user_id, take)
     if owner is not None and answer.ticket is not None:
         try:
-            await complete(rt, owner, answer.connection_id, ticket)
+            await complete(services, owner, answer.connection_id, ticket)
         except DeputizeError as error:
-            return Answer(answer.connection_id, answer.return_url, error=error)
+            return CallbackResult(answer.connection_id, answer.return_url, error=error)
     return answer
 
 
-async def complete(rt: Runtime, principal: Principal, id: str, ticket: str) -> Connection:
+async def complete(services: ConnectionServices, principal: Principal, id: str, ticket: str) -> Connection:
     user_id = principal.acting().user_id
-    flow = await rt.db.first(select(Flow).where(Flow.ticket_digest == flows.digest(ticket)))
+    flow = await services.db.first(select(Flow).where(Flow.ticket_digest == flows.digest(ticket)))
     if flow is not None and flow.user_id != user_id:
-        await rt.db.write(partial(_end_for_stranger, flow.id), lock=flow.user_id)
-    await rt.db.read(lambda session: principal.find(session, Connection, id))
+        await services.db.write_for(flow.user_id, partial(_fail_for_wrong_user, services.sealer, flow.id))
+    await services.db.read(lambda session: principal.find(session, Connection, id))
     if flow is None or flow.connection_id != id:
         raise _unknown_ticket()
-    while True:
-        if connection := await rt.to_the_end(_take_turn(rt, principal, flow.id)):
-            return connection
-        await asyncio.sleep(_WATCH_SECONDS)
+    return await _exchange_once(services, principal, flow.id)
 
 
 def _unknown_ticket() -> Invalid:
     return Invalid("invalid_ticket", "This ticket has expired, or is not this connection's. Authorize again.")
 
 
-def _end_for_stranger(flow_id: str, tx: Tx) -> None:
+def _fail_for_wrong_user(sealer: Sealer, flow_id: str, tx: UserTransaction) -> None:
     flow = tx.get(Flow, flow_id)
     if flow is not None and flow.stage == "answered":
         detail = "Someone else answered the consent link, so nothing was connected. Authorize again, and keep the link."
-        _fail(tx, flow, BadRequest("wrong_user", detail))
+        _fail(sealer, tx, flow, BadRequest("wrong_user", detail))
 
 
-async def _take_turn(rt: Runtime, principal: Principal, flow_id: str) -> Connection | None:
-    """A code works once, so of several requests one exchanges it. The others get None until it is done."""
-    presence, turn, user_id = rt.shared(Presence), new_id("turn"), principal.acting().user_id
-    holder = f"{presence.id}/{turn}"
+async def _exchange_once(services: ConnectionServices, principal: Principal, flow_id: str) -> Connection:
+    """A code works once, so of several requests one exchanges it, and the others wait for that."""
+    lease = TokenLease(services, principal.acting().user_id, Flow, flow_id)
 
-    def claim(tx: Tx) -> tuple[Flow, Connection]:
+    def claim(tx: UserTransaction) -> tuple[Flow, Connection]:
         flow = tx.get(Flow, flow_id)
         if flow is None:
             raise _unknown_ticket()
@@ -122,56 +120,73 @@ async def _take_turn(rt: Runtime, principal: Principal, flow_id: str) -> Connect
         if flow.stage == "failed":
             why = connection.last_error or {"code": "authorization_failed", "detail": "Authorize again."}
             raise Invalid(why["code"], why["detail"])
-        process, _, its_turn = (flow.holder or "").partition("/")
-        if flow.stage == "answered" and not presence.holds(tx, process or None, its_turn):
-            if flow.ticket_expires_at is None or flow.ticket_expires_at <= now():
-                raise _unknown_ticket()
-            flow.holder = holder
+        is_expired = flow.ticket_expires_at is None or flow.ticket_expires_at <= now()
+        if flow.stage == "answered" and lease.acquire(tx, flow) and is_expired:
+            raise _unknown_ticket()
         return flow, connection
 
-    with presence.working_on(turn):
-        flow, connection = await rt.db.write(claim, lock=user_id)
+    async def exchange_if_claimed(found: tuple[Flow, Connection]) -> tuple[Flow, Connection | None]:
+        flow, connection = found
         if flow.stage == "done":
+            return found
+        return flow, await _exchange(services, lease, principal, flow, connection) if lease.fence(flow) else None
+
+    while True:
+        flow, connection = await lease.run(claim, exchange_if_claimed)
+        if connection is not None:
             return connection
-        return await _exchange(rt, principal, flow, connection) if flow.holder == holder else None
+        await lease.wait_for(flow.holder)
 
 
-async def _exchange(rt: Runtime, principal: Principal, claimed: Flow, before: Connection) -> Connection:
-    request, access = request_of(rt, claimed), access_of(rt, before)
+async def _exchange(
+    services: CoreServices, lease: TokenLease, principal: Principal, claimed: Flow, before: Connection
+) -> Connection:
+    request, credentials = request_of(services.sealer, claimed), credentials_of(services.sealer, before)
 
-    def give_up(error: DeputizeError, tx: Tx) -> None:
-        if (flow := tx.get(Flow, claimed.id)) is None or flow.holder != claimed.holder:
+    def give_up(error: DeputizeError, tx: UserTransaction) -> None:
+        if (flow := tx.get(Flow, claimed.id)) is None or not lease.release(flow):
             return
-        flow.holder = None
         # After an outage the ticket may be tried again.
-        if isinstance(error, Refusal | Unusable):
-            _fail(tx, flow, error)
+        if isinstance(error, ProviderRefusal | OAuthSetupError):
+            _fail(services.sealer, tx, flow, error)
         else:
             tx.get_one(Connection, before.id).last_error = states.error(error.code, error.detail)
 
-    def land(tx: Tx) -> tuple[Connection | None, Revocation | None]:
+    def store_tokens(tx: UserTransaction) -> tuple[Connection | None, Revocation | None]:
         flow, connection = tx.get(Flow, claimed.id), tx.get(Connection, before.id)
+        if flow is not None and flow.stage == "done" and lease.fence(flow):
+            return connection, None  # An earlier attempt committed after all.
         if connection is None or flow is None or flow.stage != "answered":
-            # Revoking could also end a grant that the connection still holds.
-            return None, None if connection and connection.grant else revocations.owe(tx, before, access, grant)
+            in_use = grant_of(services.sealer, connection) if connection else None
+            return None, revocations.schedule_unless_shared(services.sealer, tx, before, credentials, grant, in_use)
         flow.stage, flow.code, flow.request = "done", None, None
-        _connect(tx, connection, request, grant, principal)
+        _connect(services, tx, connection, request, grant, principal)
         return connection, None
 
+    async def revoke(unstored: UpstreamGrant) -> None:
+        if not revocations.is_shared(unstored, grant_of(services.sealer, before)):
+            await revocations.revoke_unstored(services, before.server, credentials, unstored)
+
     try:
-        options = oauth_options(rt, before.server, access)
-        grant = await tokens.exchange_code(rt.outbound, options, request, rt.sealer.get(claimed, "code"))
+        options = oauth_options(services.config, before.server, credentials)
+        grant = await tokens.exchange_code(services.outbound, options, request, services.sealer.get(claimed, "code"))
     except DeputizeError as error:
-        if isinstance(error, Refusal):
+        if isinstance(error, UnusableToken):
+            await revoke(error.grant)
+        if isinstance(error, ProviderRefusal):
             error.detail += (
                 " Authorize again." if request.client.kind == "dynamic" else " Check the client, and authorize again."
             )
-        await rt.db.write(partial(give_up, error), lock=before.user_id)
+        await services.db.write_for(before.user_id, partial(give_up, error))
         raise
-    connection, owed = await rt.db.write(land, lock=before.user_id)
-    await revocations.settle(rt, owed)
+    try:
+        connection, revocation = await lease.store(store_tokens, what=f"the new grant of {before.id}")
+    except Exception:
+        await revoke(grant)
+        raise
+    await revocations.send(services, revocation)
     if connection is None:
-        if await rt.db.get(Connection, before.id) is None:
+        if await services.db.get(Connection, before.id) is None:
             raise NotFound.of("connection")
         raise Conflict(
             "flow_ended", "This authorization was ended or replaced while it was finishing. Authorize again."
@@ -179,27 +194,36 @@ async def _exchange(rt: Runtime, principal: Principal, claimed: Flow, before: Co
     return connection
 
 
-def _connect(tx: Tx, connection: Connection, request: ConsentRequest, grant: Grant, principal: Principal) -> None:
+def _connect(
+    services: CoreServices,
+    tx: UserTransaction,
+    connection: Connection,
+    request: ConsentRequest,
+    grant: UpstreamGrant,
+    principal: Principal,
+) -> None:
     wanted = connection.wanted_scopes
     if wanted is None:
         connection.step_ups = {}
     else:
-        asked = [scope for scope in wanted if scope in request.scopes] if wanted else [needs.UNNAMED_SCOPE]
+        asked = [scope for scope in wanted if scope in request.scopes] if wanted else [reauthorization.UNNAMED_SCOPE]
         connection.step_ups = connection.step_ups | {scope: connection.step_ups.get(scope, 0) + 1 for scope in asked}
-    # A call that wants more than this consent covered wakes, and says so again.
+    # A call that needs more than this consent covers is woken, and asks for it again.
     connection.auth_type, connection.wanted_scopes = "oauth", None
-    states.take_credentials(tx, connection, new_id("idn"), grant, principal.actor)
+    states.set_credentials(services, tx, connection, new_id("idn"), grant, principal.actor)
 
 
-def _fail(tx: Tx, flow: Flow, error: DeputizeError) -> None:
-    connection, request = tx.get_one(Connection, flow.connection_id), request_of(tx.rt, flow)
+def _fail(sealer: Sealer, tx: UserTransaction, flow: Flow, error: DeputizeError) -> None:
+    connection, request = tx.get_one(Connection, flow.connection_id), request_of(sealer, flow)
     flow.stage, flow.code, flow.request = "failed", None, None
     connection.last_error = states.error(error.code, error.detail)
-    if error.code in _CLIENT_FAULTS:
+    if error.code in _CLIENT_ERRORS:
         registrations.retire(tx, request.client)
     if error.code == "invalid_scope" and connection.wanted_scopes:
         # No consent can give what the waiting calls want, so let them fail.
-        connection.step_ups = connection.step_ups | dict.fromkeys(connection.wanted_scopes, needs.MOST_STEP_UPS)
+        connection.step_ups = connection.step_ups | dict.fromkeys(
+            connection.wanted_scopes, reauthorization.MAX_STEP_UPS
+        )
         connection.wanted_scopes = None
         connection.version += 1
         leases.wake(tx, connection.id)

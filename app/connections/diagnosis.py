@@ -1,4 +1,4 @@
-"""Walks the steps of connecting to a server, and says which fails. It registers nothing and needs no database."""
+"""Checks each step of connecting to a server, and reports which fails. It registers and stores nothing."""
 
 from collections.abc import Iterator
 from contextlib import aclosing, contextmanager, suppress
@@ -6,21 +6,22 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from app.connections import addresses, registrations, servers
-from app.connections.access import listing_of, oauth_options
-from app.connections.knocking import failure
-from app.core.config.servers import OAuthOptions
+from app.connections import addresses, registrations
+from app.connections.client import connect_error
+from app.connections.credentials import ServerCredentials, choose_server, default_auth_kind, listed_entry, oauth_options
+from app.core.config import ListedServer, OAuthOptions
+from app.core.deps import BaseServices
 from app.core.errors import DeputizeError, Invalid
-from app.core.runtime import Runtime
-from app.upstream.exchange import Challenged, NotSent, Request, ServerInfo, Target
+from app.core.masking import hide_url_keys, hiding_url_keys, mask_url
+from app.core.settings import Settings
+from app.upstream.messages import Challenged, NotSent, ServerInfo, UpstreamRequest, UpstreamTarget
 from app.upstream.oauth import clients, consent
-from app.upstream.oauth.challenge import Challenge
-from app.upstream.oauth.discovery import Discovery, Resource
-from app.upstream.oauth.documents import Attempt
-from app.upstream.oauth.errors import Unusable
-from app.upstream.pool import Pool
+from app.upstream.oauth.discovery import Attempt, Discovery, ProtectedResource
+from app.upstream.oauth.errors import OAuthSetupError
+from app.upstream.oauth.values import Challenge
+from app.upstream.pool import UpstreamPool
 
-_SECONDS = 15
+_TIMEOUT_SECONDS = 15
 _SETTINGS = {"address_not_allowed": "DEPUTIZE_ALLOW_HOSTS", "server_not_listed": "DEPUTIZE_LISTED_SERVERS_ONLY"}
 
 
@@ -51,11 +52,11 @@ class Report(BaseModel):
     steps: list[Step] = []
 
 
-async def inspect(rt: Runtime, url: str | None = None, *, server: str | None = None) -> Report:
-    """Uses only `rt.settings`, `rt.config` and `rt.outbound`. It stops at the first step that fails."""
+async def inspect(services: BaseServices, url: str | None = None, *, server: str | None = None) -> Report:
+    """Stops at the first step that fails."""
     report = Report()
     try:
-        await _walk(rt, report, url, server)
+        await _run_steps(services, report, url, server)
     except DeputizeError as error:
         step, report.ok = report.steps[-1], False
         step.status, step.code, step.detail = "failed", error.code, error.detail
@@ -75,49 +76,61 @@ def _step(report: Report, step: Step, discovery: Discovery | None = None) -> Ite
         step.attempts = discovery.documents.attempts[earlier:] if discovery else []
 
 
-async def _walk(rt: Runtime, report: Report, url: str | None, server: str | None) -> None:
+async def _run_steps(services: BaseServices, report: Report, url: str | None, server: str | None) -> None:
     with _step(report, Step(name="address")) as step:
-        report.server, access = servers.choose(rt, url, server)
-        if access.url is None:
+        report.server, credentials = choose_server(services, url, server)
+        if credentials.url is None:
             raise Invalid("not_remote", "This is a stdio server, which has nothing to discover. Connect to try it.")
-        rt.outbound.check_url(access.url)
-        report.url, listed = addresses.shown(access.url), listing_of(rt, report.server, access)
+        services.outbound.check_url(credentials.url)
+        report.url, listed = mask_url(credentials.url), listed_entry(services.config, report.server, credentials)
         step.detail = f"The operator lists it as `{report.server}`." if listed else "The URL is well formed."
-    kind = servers.default_kind(listed)
-    challenge = await _shake_hands(rt, report, Target("inspect", access.url, listed.headers if listed else {}))
+    with hiding_url_keys(credentials.url):
+        await _check_server(services, report, credentials, listed)
+
+
+async def _check_server(
+    services: BaseServices, report: Report, credentials: ServerCredentials, listed: ListedServer | None
+) -> None:
+    assert credentials.url is not None
+    assert report.server is not None
+    kind = default_auth_kind(listed)
+    challenge = await _check_handshake(
+        services, report, UpstreamTarget("inspect", credentials.url, listed.headers if listed else {})
+    )
     if kind in ("none", "bearer", "headers"):
         report.auth = "none" if kind == "none" else "key"
         if challenge is not None and listed and (listed.headers or kind == "none"):
             detail = "The server asks for other credentials than its entry gives. Check `auth` and `headers` there."
-            raise Unusable("credentials_rejected", detail, setting="headers")
+            raise OAuthSetupError("credentials_rejected", detail, setting="headers")
         return
-    options = oauth_options(rt, report.server, access)
-    discovery = Discovery(rt.outbound, addresses.web_url(access.url), options, challenge)
+    options = oauth_options(services.config, report.server, credentials)
+    discovery = Discovery(services.outbound, addresses.web_url(credentials.url), options, challenge)
     may_be_open = challenge is None and kind == "auto"
     with _step(report, Step(name="resource_metadata"), discovery) as step:
         resource = None
-        with suppress(*([Unusable] if may_be_open else [])):
+        with suppress(*([OAuthSetupError] if may_be_open else [])):
             resource = await discovery.resource()
         if resource is not None:
-            step.detail = f"The server names its provider: {', '.join(resource.issuers)[:300]}."
+            issuers = hide_url_keys(", ".join(resource.issuers), credentials.url)
+            step.detail = f"The server names its provider: {issuers[:300]}."
         elif may_be_open:
             step.detail, report.auth = "There is none, so the server is open.", "none"
             return
         else:
             step.status, step.detail = "warning", "There is none, so the server's own origin is tried as its provider."
     report.auth = "client_credentials" if kind == "client_credentials" else "oauth"
-    await _check_provider(rt, report, options, discovery, resource)
+    await _check_provider(services.settings, report, credentials.url, options, discovery, resource)
 
 
-async def _shake_hands(rt: Runtime, report: Report, target: Target) -> Challenge | None:
+async def _check_handshake(services: BaseServices, report: Report, target: UpstreamTarget) -> Challenge | None:
     with _step(report, Step(name="handshake")) as step:
-        async with aclosing(Pool(rt.outbound, client_name=rt.settings.app_name)) as pool:
-            answer: object = await pool.open(target, timeout=_SECONDS)
+        async with aclosing(UpstreamPool(services.outbound, client_name=services.settings.app_name)) as pool:
+            answer: object = await pool.open(target, timeout=_TIMEOUT_SECONDS)
             if isinstance(answer, ServerInfo):
                 report.dialect = answer.dialect
-                answer = await pool.send(target, Request("tools/list", {}, _SECONDS))
+                answer = await pool.send(target, UpstreamRequest("tools/list", {}, _TIMEOUT_SECONDS))
         if isinstance(answer, NotSent):
-            raise failure(answer)
+            raise connect_error(answer)
         if isinstance(answer, Challenged):
             step.detail = f"The server asks who is calling (HTTP {answer.status})."
             return Challenge.read(answer.www_authenticate)
@@ -126,7 +139,12 @@ async def _shake_hands(rt: Runtime, report: Report, target: Target) -> Challenge
 
 
 async def _check_provider(
-    rt: Runtime, report: Report, options: OAuthOptions, discovery: Discovery, resource: Resource | None
+    settings: Settings,
+    report: Report,
+    url: str,
+    options: OAuthOptions,
+    discovery: Discovery,
+    resource: ProtectedResource | None,
 ) -> None:
     with _step(report, Step(name="provider_metadata"), discovery) as step:
         found = await discovery.provider(resource)
@@ -135,24 +153,25 @@ async def _check_provider(
                 "The server publishes no OAuth metadata. Connecting works only if it has /register, /authorize and "
                 "/token, the defaults of revision 2025-03-26."
             )
-        provider, report.resource = found.provider, addresses.shown(found.resource)
-        report.issuer, step.detail = provider.issuer, f"The provider is {provider.issuer}."
+        provider, report.resource = found.provider, mask_url(found.resource)
+        report.issuer = hide_url_keys(provider.issuer, url)
+        step.detail = f"The provider is {report.issuer}."
     if report.auth == "client_credentials":
         report.client, report.scopes = "pre_registered", list(options.scopes or ())
         return
-    us = registrations.application(rt.settings)
+    our_app = registrations.application(settings)
     report.scopes = list(consent.choose_scopes(options, found, discovery.challenge))
-    report.redirect_uri = us.redirect_uri(provider.issuer)
+    report.redirect_uri = our_app.redirect_uri(provider.issuer)
     with _step(report, Step(name="pkce")) as step:
         consent.require_code_flow(options, provider)
         step.detail = "S256 is advertised." if "S256" in provider.pkce_methods else "The operator vouches for S256."
     with _step(report, Step(name="client")) as step:
-        client = clients.without_registering(us, options, provider)
+        client = clients.static_client(our_app, options, provider)
         report.client = client.kind if client else "dynamic"
         if report.client == "metadata_document":
-            report.redirect_uri = us.metadata_document()["redirect_uris"][0]
+            report.redirect_uri = our_app.metadata_document()["redirect_uris"][0]
         step.detail = {
             "pre_registered": f"The operator's client is used. It must allow the redirect URI {report.redirect_uri}.",
-            "metadata_document": f"The provider will read our client's metadata at {us.metadata_url}.",
+            "metadata_document": f"The provider will read our client's metadata at {our_app.metadata_url}.",
             "dynamic": "The provider offers dynamic registration. It is first tried when someone connects.",
         }[report.client]

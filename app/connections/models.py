@@ -1,5 +1,4 @@
 from datetime import datetime
-from typing import ClassVar
 
 from sqlalchemy import Index
 from sqlmodel import Field
@@ -13,19 +12,18 @@ class Connection(Owned, table=True):
     __table_args__ = (
         Index(None, "user_id", "name", unique=True),
         *(Index(None, column, "id") for column in ("user", "team", "status")),
-        *(where_set("connections", column) for column in ("care_at", "breaker_until")),
+        *(where_set("connections", column) for column in ("care_at", "breaker_until", "recheck_at")),
     )
-    follows_user: ClassVar[bool] = True
 
     name: str
     url: str | None = None
-    """As shown, with the values of its query hidden. None for a stdio server."""
+    """Masked, so two servers may look alike: `addresses.url_of` gives the real one. None for a stdio server."""
     server: str
     status: str
     enables_as: str | None = None
     """The status that a disabled connection goes back to."""
     version: int = 1
-    """Rises when the name, the status, the scopes or whose credentials these are change. A refresh leaves it."""
+    """Incremented when the name, status, scopes or account changes, but not by a refresh."""
     auth_type: str = "none"
     access: str | None = Field(default=None, sa_type=Sealed)
     identity: str = ""
@@ -35,7 +33,7 @@ class Connection(Owned, table=True):
 
     grant: str | None = Field(default=None, sa_type=Sealed)
     serial: int = 0
-    """Rises whenever the tokens or keys are replaced, so that a writer can tell that it is late."""
+    """Incremented whenever the tokens or keys are replaced, so that a writer can detect a stale copy."""
     scopes: list[str] = Field(default_factory=list, sa_type=JsonText)
     expires_at: datetime | None = None
     refreshable: bool = False
@@ -53,9 +51,30 @@ class Connection(Owned, table=True):
     step_ups: dict[str, int] = Field(default_factory=dict, sa_type=JsonText)
     """How many consents have been spent on each scope that the server wanted."""
 
+    recheck_at: datetime | None = None
+    """When to try again the credentials that the server rejected. None once the provider has refused the grant."""
+    rechecks: int = 0
+    recovered_at: datetime | None = None
+
     breaker_failures: int = 0
     breaker_until: datetime | None = None
     last_failure: dict[str, str] | None = Field(default=None, sa_type=JsonText)
+
+
+class NameChange(Row, table=True):
+    """A connection took a name, or was deleted. A row with no connection marks where older changes were dropped."""
+
+    __tablename__ = "connection_names"
+    __table_args__ = (Index(None, "user_id", "version", "id"),)
+
+    user_id: str
+    version: int
+    """Counts the user's changes. Connections that are older than this table have 0."""
+    connection_id: str | None = None
+    name: str | None = None
+    """None for a deletion, which keeps the `server` and `url` of the connection's `Address`."""
+    server: str | None = None
+    url: str | None = Field(default=None, sa_type=Sealed)
 
 
 class Flow(Row, table=True):
@@ -86,7 +105,7 @@ class Registration(Row, table=True):
 
 
 class Revocation(Row, table=True):
-    """A grant that we gave up, until its provider has been told."""
+    """A discarded grant that has yet to be revoked at its provider."""
 
     __tablename__ = "oauth_revocations"
 

@@ -4,173 +4,160 @@ Callers in one process share a task. Between processes, a lease on the row decid
 """
 
 import asyncio
-import random
-from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 from typing import Literal
 
+from sqlmodel import Session
+
 from app.connections import registrations, revocations, states
-from app.connections.access import access_of, is_operators, oauth_options
+from app.connections.credentials import credentials_of, grant_of, oauth_options, uses_operator_credentials
+from app.connections.deps import ConnectionServices
 from app.connections.models import Connection, Revocation
+from app.connections.token_lease import TokenLease
 from app.core import metrics
-from app.core.db.session import Session
-from app.core.db.transaction import Tx
-from app.core.errors import DeputizeError, Unavailable
-from app.core.ids import new_id, now
-from app.core.runtime import Runtime
+from app.core.backoff import backoff
+from app.core.db.transaction import UserTransaction
+from app.core.deps import CoreServices
+from app.core.errors import DeputizeError
+from app.core.ids import now
+from app.core.sealing import Sealer
 from app.upstream.oauth import tokens
-from app.upstream.oauth.errors import Refusal
-from app.upstream.oauth.values import Grant
-from app.work.presence import Presence
+from app.upstream.oauth.errors import ProviderRefusal, UnexplainedRefusal, UnusableToken
 
-_Standing = Literal["free", "held", "settled"]
+_RefreshState = Literal["free", "held", "done"]
 
-_WATCH_SECONDS = 0.05
-_SAVE_ATTEMPTS = 15
-_LONGEST_PAUSE = 300
-# A provider that cannot fetch our metadata document rejects the client too, which passes. About an hour of pauses.
-_DOCUMENT_FAILURES = 20
-
-
-def grant_of(rt: Runtime, connection: Connection) -> Grant | None:
-    return Grant.model_validate_json(rt.sealer.get(connection, "grant")) if connection.grant else None
+_MAX_BACKOFF_SECONDS = 300
+# A provider that briefly cannot fetch our metadata document rejects the client too. Retry for about an hour.
+_MAX_DOCUMENT_FAILURES = 20
 
 
 async def renew(
-    rt: Runtime, seen: Connection, *, insist: bool = False, patience: float | None = None
+    services: ConnectionServices, seen: Connection, *, force: bool = False, timeout: float | None = None
 ) -> Connection | None:
     """Replaces the tokens of `seen`, unless someone has. Returns the row afterwards, which tells how it went.
 
-    `insist` tries even while backing off or after a refusal. After `patience` seconds the refresh goes on alone.
+    `force` tries even while backing off or after a refusal. After `timeout` seconds the refresh goes on alone.
     """
-    running, key = rt.shared(_running), (seen.id, seen.serial, insist)
+    running, key = services.oauth.refreshes, (seen.id, seen.serial, force)
     if (task := running.get(key)) is None:
-        task = running[key] = rt.spawn(_renew(rt, seen, insist))
+        task = running[key] = services.tasks.spawn(_renew(services, seen, force))
         task.add_done_callback(lambda _: running.pop(key))
-    await asyncio.wait([task], timeout=patience)
+    await asyncio.wait([task], timeout=timeout)
     return task.result() if task.done() else seen
 
 
-def _running(rt: Runtime) -> dict[tuple[str, int, bool], asyncio.Task[Connection | None]]:
-    return {}
+async def _renew(services: ConnectionServices, seen: Connection, force: bool) -> Connection | None:
+    lease = TokenLease(services, seen.user_id, Connection, seen.id, "refresh_holder")
 
-
-async def _renew(rt: Runtime, seen: Connection, insist: bool) -> Connection | None:
-    presence, turn = rt.shared(Presence), new_id("turn")
-
-    def look(session: Session) -> tuple[Connection | None, _Standing]:
+    def read_state(session: Session) -> tuple[Connection | None, _RefreshState]:
         row = session.get(Connection, seen.id)
         if row is None or row.serial != seen.serial or not row.refreshable or row.status == "disabled":
-            return row, "settled"
-        holder, _, its_turn = (row.refresh_holder or "").partition("/")
-        if its_turn != turn and presence.holds(session, holder or None, its_turn):
+            return row, "done"
+        if not lease.is_free(session, row):
             return row, "held"
         backing_off = row.refresh_retry_at is not None and row.refresh_retry_at > now()
+        is_ended = row.status != "connected" and row.recheck_at is None
         just_failed = row.refresh_failures > seen.refresh_failures
-        return row, "settled" if just_failed or (not insist and (backing_off or row.status != "connected")) else "free"
+        return row, "done" if just_failed or (not force and (backing_off or is_ended)) else "free"
 
-    def claim(tx: Tx) -> tuple[Connection | None, _Standing]:
-        row, standing = look(tx)
-        if row is not None and standing == "free":
-            row.refresh_holder = f"{presence.id}/{turn}"
-        return row, standing
+    def claim(tx: UserTransaction) -> tuple[Connection | None, _RefreshState]:
+        row, state = read_state(tx)
+        if row is not None and state == "free":
+            lease.acquire(tx, row, force=True)  # It was found free in this write.
+        return row, state
 
-    async def refresh_if_free() -> tuple[Connection | None, _Standing]:
-        with presence.working_on(turn):
-            try:
-                row, standing = await rt.db.write(claim, lock=seen.user_id)
-                return (await _refresh(rt, row), "settled") if row and standing == "free" else (row, standing)
-            except Exception:
-                rt.spawn(_let_go(rt, seen, f"{presence.id}/{turn}"))
-                raise
+    async def refresh_if_claimed(
+        found: tuple[Connection | None, _RefreshState],
+    ) -> tuple[Connection | None, _RefreshState]:
+        row, state = found
+        return (await _refresh(services, lease, row, force), "done") if row and state == "free" else found
 
     while True:
-        row, standing = await rt.db.read(look)
-        if standing == "free":
-            row, standing = await rt.to_the_end(refresh_if_free())
-        if standing == "settled":
+        row, state = await services.db.read(read_state)
+        if state == "free":
+            row, state = await lease.run(claim, refresh_if_claimed)
+        if row is None or state == "done":
             return row
-        await asyncio.sleep(_WATCH_SECONDS)
+        await lease.wait_for(row.refresh_holder)
 
 
-async def _let_go(rt: Runtime, connection: Connection, holder: str) -> None:
-    """Other processes see only that this one is alive, so they would wait on a dropped lease for ever."""
-
-    def release(tx: Tx) -> None:
-        row = tx.get(Connection, connection.id)
-        if row is not None and row.refresh_holder == holder:
-            row.refresh_holder = None
-
-    while True:
-        with suppress(Unavailable):
-            return await rt.db.write(release, lock=connection.user_id)
-        await asyncio.sleep(1)
-
-
-async def _refresh(rt: Runtime, claimed: Connection) -> Connection | None:
+async def _refresh(services: CoreServices, lease: TokenLease, claimed: Connection, force: bool) -> Connection | None:
+    unusable: UnusableToken | None = None
     try:
-        grant, access = grant_of(rt, claimed), access_of(rt, claimed)
+        grant, credentials = grant_of(services.sealer, claimed), credentials_of(services.sealer, claimed)
         assert grant is not None
-        renewed = await tokens.renew(rt.outbound, oauth_options(rt, claimed.server, access), grant)
+        renewed = await tokens.renew(
+            services.outbound, oauth_options(services.config, claimed.server, credentials), grant
+        )
+    except UnusableToken as error:
+        unusable, renewed = error, error.grant
     except DeputizeError as error:
-        metrics.REFRESHES.labels("refused" if isinstance(error, Refusal) else "failed").inc()
-        return await rt.db.write(partial(_fail, claimed, error), lock=claimed.user_id)
-    metrics.REFRESHES.labels("ok").inc()
+        metrics.REFRESHES.labels("refused" if isinstance(error, ProviderRefusal) else "failed").inc()
+        return await services.db.write_for(claimed.user_id, partial(_fail, services, lease, claimed, error))
+    metrics.REFRESHES.labels("failed" if unusable else "ok").inc()
 
-    def save(tx: Tx) -> tuple[Connection | None, Revocation | None]:
+    def save(tx: UserTransaction) -> tuple[Connection | None, Revocation | None]:
         row = tx.get(Connection, claimed.id)
-        if row is None:
-            return None, revocations.owe(tx, claimed, access, renewed)
-        if row.serial == claimed.serial:
-            if row.refresh_failures:
-                row.last_error = None
-            states.keep_grant(tx, row, renewed)
-            if row.status == "needs_authorization":
-                states.connect(tx, row)
+        if row is None or row.serial != claimed.serial:
+            return row, revocations.schedule_unless_shared(
+                services.sealer, tx, claimed, credentials, renewed, grant_of(services.sealer, row) if row else None
+            )
+        if unusable is not None:
+            if renewed.refresh_token and grant is not None:
+                kept = grant.model_copy(update={"refresh_token": renewed.refresh_token})
+                services.sealer.put(row, "grant", kept.model_dump_json())
+            return _fail(services, lease, claimed, unusable, tx), None
+        if row.refresh_failures and row.status != "needs_authorization":
+            row.last_error = None
+        states.store_grant(services, tx, row, renewed)
+        # During a recheck, the server must accept the new token first.
+        if row.status == "needs_authorization" and (force or row.recheck_at is None):
+            states.connect(tx, row)
         return row, None
 
-    # The rotated token exists only here, so it is worth outwaiting the database.
-    attempts_left = _SAVE_ATTEMPTS
-    while True:
-        try:
-            row, owed = await rt.db.write(save, lock=claimed.user_id)
-        except Unavailable:
-            attempts_left -= 1
-            if not attempts_left or rt.stopping.is_set():
-                raise
-        else:
-            await revocations.settle(rt, owed)
-            return row
+    # Retry after any error, since the stored refresh token is already spent.
+    row, revocation = await lease.store(save, what=f"the new token of {claimed.id}", retry_on=Exception)
+    await revocations.send(services, revocation)
+    return row
 
 
-def _fail(claimed: Connection, error: DeputizeError, tx: Tx) -> Connection | None:
+def _fail(
+    services: CoreServices, lease: TokenLease, claimed: Connection, error: DeputizeError, tx: UserTransaction
+) -> Connection | None:
     row = tx.get(Connection, claimed.id)
     if row is None or row.serial != claimed.serial:
         return row
-    if row.refresh_holder == claimed.refresh_holder:
-        row.refresh_holder = None
+    lease.release(row)
     row.refresh_failures += 1
-    if isinstance(error, Refusal) and _is_final(tx, row, error):
+    if isinstance(error, ProviderRefusal) and _is_final(services.sealer, tx, row, error):
         fix = "Reconnect." if row.auth_type == "oauth" else "Replace `auth`, or refresh once the client is mended."
-        states.need_authorization(tx, row, error.code, f"{error.detail.removesuffix(' Reconnect.')} {fix}")
+        detail = f"{error.detail.removesuffix(' Reconnect.')} {fix}"
+        states.need_authorization(
+            services.settings, tx, row, error.code, detail, is_transient=isinstance(error, UnexplainedRefusal)
+        )
         return row
-    pause = min(tx.rt.settings.retry_seconds * 2 ** min(row.refresh_failures - 1, 20), _LONGEST_PAUSE)
-    pause = max(pause * random.uniform(0.75, 1), error.extra.get("retry_after") or 0)
+    pause = backoff(
+        row.refresh_failures - 1,
+        first=services.settings.retry_seconds,
+        cap=_MAX_BACKOFF_SECONDS,
+        jitter=(0.75, 1),
+        at_least=error.extra.get("retry_after"),
+    )
     row.refresh_retry_at = now() + timedelta(seconds=pause)
     if row.status == "connected":
         row.last_error = states.error(error.code, error.detail)
     return row
 
 
-def _is_final(tx: Tx, row: Connection, refusal: Refusal) -> bool:
-    """Whether asking the user can help. If the operator's secret is wrong, mending it revives every grant."""
-    grant = grant_of(tx.rt, row)
+def _is_final(sealer: Sealer, tx: UserTransaction, row: Connection, refusal: ProviderRefusal) -> bool:
+    """Whether the user must reconnect. If the operator's secret is wrong, fixing it restores every grant."""
+    grant = grant_of(sealer, row)
     assert grant is not None
-    access = access_of(tx.rt, row)
+    credentials = credentials_of(sealer, row)
     if refusal.code != "client_rejected":
-        return not is_operators(row, access)
+        return not uses_operator_credentials(row, credentials)
     registrations.retire(tx, grant.client)
     if grant.client.kind == "metadata_document":
-        return row.refresh_failures >= _DOCUMENT_FAILURES
-    return grant.client.kind == "dynamic" or bool(access.client)
+        return row.refresh_failures >= _MAX_DOCUMENT_FAILURES
+    return grant.client.kind == "dynamic" or bool(credentials.client)

@@ -1,61 +1,100 @@
-"""Tells providers about the grants that we give up, through an outage too."""
+"""Revokes discarded grants at their providers, and retries after an outage."""
 
 import asyncio
+from contextlib import suppress
 from datetime import timedelta
 
 import structlog
 from sqlalchemy import delete
 from sqlmodel import col
 
-from app.connections.access import Access, access_of, oauth_options
+from app.connections.credentials import ServerCredentials, credentials_of, grant_of, oauth_options
 from app.connections.models import Connection, Revocation
-from app.core.db.transaction import Tx
-from app.core.errors import DeputizeError
+from app.core.db.transaction import UserTransaction
+from app.core.deps import BaseServices, CoreServices
+from app.core.errors import DeputizeError, Unavailable
 from app.core.ids import new_id, now
-from app.core.runtime import Runtime
+from app.core.sealing import Sealer
 from app.upstream.oauth import tokens
-from app.upstream.oauth.errors import Outage
-from app.upstream.oauth.values import Grant
+from app.upstream.oauth.errors import ProviderOutage
+from app.upstream.oauth.values import UpstreamGrant
 
 log = structlog.get_logger()
 
 _ATTEMPT_SECONDS = 10
 _FIRST_PAUSE = timedelta(seconds=30)
-_PATIENCE = timedelta(days=2)
+_MAX_AGE = timedelta(days=2)
 
 
-def owe(tx: Tx, connection: Connection, access: Access, grant: Grant) -> Revocation | None:
-    """Commits with the change that drops the grant, so that a crash cannot leave it alive upstream."""
+def schedule(
+    sealer: Sealer, tx: UserTransaction, connection: Connection, credentials: ServerCredentials, grant: UpstreamGrant
+) -> Revocation | None:
+    """Stores a pending revocation in the commit that drops the grant, so that a crash cannot lose it."""
     if grant.provider.revocation_endpoint is None:
         return None
-    owed = Revocation(
+    revocation = Revocation(
         id=new_id("rev"), user_id=connection.user_id, server=connection.server, due_at=now() + _FIRST_PAUSE
     )
-    tx.rt.sealer.put(owed, "access", access.model_dump_json())
-    tx.rt.sealer.put(owed, "grant", grant.model_dump_json())
-    tx.add(owed)
-    return owed
+    sealer.put(revocation, "access", credentials.model_dump_json())
+    sealer.put(revocation, "grant", grant.model_dump_json())
+    tx.add(revocation)
+    return revocation
 
 
-async def settle(rt: Runtime, owed: Revocation | None) -> None:
-    if owed is None:
+def schedule_unless_shared(
+    sealer: Sealer,
+    tx: UserTransaction,
+    connection: Connection,
+    credentials: ServerCredentials,
+    grant: UpstreamGrant,
+    in_use: UpstreamGrant | None,
+) -> Revocation | None:
+    """For tokens that arrived after their connection was deleted or given new credentials."""
+    return None if is_shared(grant, in_use) else schedule(sealer, tx, connection, credentials, grant)
+
+
+def is_shared(grant: UpstreamGrant, in_use: UpstreamGrant | None) -> bool:
+    """Many providers keep one grant for an account and a client, so revoking one of these could end the other."""
+    return in_use is not None and (in_use.provider.issuer, in_use.client.id) == (grant.provider.issuer, grant.client.id)
+
+
+async def revoke_unstored(
+    services: BaseServices, server: str, credentials: ServerCredentials, grant: UpstreamGrant
+) -> None:
+    """Tries once, without the database, for tokens that could not be stored."""
+    try:
+        await _revoke(services, server, credentials, grant)
+    except (DeputizeError, TimeoutError) as error:
+        log.warning("grant not revoked", server=server, code=getattr(error, "code", "timeout"), will_retry=False)
+
+
+async def _revoke(services: BaseServices, server: str, credentials: ServerCredentials, grant: UpstreamGrant) -> None:
+    async with asyncio.timeout(_ATTEMPT_SECONDS):
+        await tokens.revoke(services.outbound, oauth_options(services.config, server, credentials), grant)
+
+
+async def send(services: CoreServices, revocation: Revocation | None) -> None:
+    if revocation is None:
         return
     try:
-        grant = Grant.model_validate_json(rt.sealer.get(owed, "grant"))
-        async with asyncio.timeout(_ATTEMPT_SECONDS):
-            await tokens.revoke(rt.outbound, oauth_options(rt, owed.server, access_of(rt, owed)), grant)
+        if grant := grant_of(services.sealer, revocation):
+            await _revoke(services, revocation.server, credentials_of(services.sealer, revocation), grant)
     except (DeputizeError, TimeoutError) as error:
-        again = isinstance(error, Outage | TimeoutError) and now() - owed.created_at < _PATIENCE
-        log.warning("grant not revoked", server=owed.server, code=getattr(error, "code", "timeout"), will_retry=again)
+        again = isinstance(error, ProviderOutage | TimeoutError) and now() - revocation.created_at < _MAX_AGE
+        log.warning(
+            "grant not revoked", server=revocation.server, code=getattr(error, "code", "timeout"), will_retry=again
+        )
         if again:
             return
-    await rt.db.write(lambda tx: tx.exec(delete(Revocation).where(col(Revocation.id) == owed.id)), lock=owed.user_id)
+    deletion = delete(Revocation).where(col(Revocation.id) == revocation.id)
+    with suppress(Unavailable):  # Maintenance then revokes it again, which is harmless.
+        await services.db.write_for(revocation.user_id, lambda tx: tx.exec(deletion))
 
 
-def claim(tx: Tx, id: str) -> Revocation | None:
-    """Takes one that is due, and puts the next attempt off for as long again as it has waited."""
-    owed = tx.get(Revocation, id)
-    if owed is None or owed.due_at > now():
+def claim(tx: UserTransaction, id: str) -> Revocation | None:
+    """Returns the revocation if it is due, and postpones the next attempt by its age."""
+    revocation = tx.get(Revocation, id)
+    if revocation is None or revocation.due_at > now():
         return None
-    owed.due_at = now() + max(now() - owed.created_at, _FIRST_PAUSE)
-    return owed
+    revocation.due_at = now() + max(now() - revocation.created_at, _FIRST_PAUSE)
+    return revocation

@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, StringConstraints, model_validator
 
-from app.core.config.servers import AuthMethod
-from app.core.shapes import Body, Label, Problem, Public
+from app.core.config import AuthMethod
+from app.core.schemas import Body, Label, Problem, Public
 
 Status = Literal["pending", "connected", "needs_authorization", "disabled"]
 AuthType = Literal["oauth", "bearer", "headers", "client_credentials", "none", "variables"]
@@ -160,7 +160,7 @@ class Breaker(BaseModel):
 
 class ConnectionPublic(Public):
     name: str
-    url: str | None = Field(description="With the values of its query hidden. Null for a stdio server.")
+    url: str | None = Field(description="With `***` for whatever may be a key. Null for a stdio server.")
     server: str
     status: Status
     auth_type: AuthType
@@ -194,9 +194,10 @@ class ServerPublic(BaseModel):
 class Inspect(Body):
     url: Url | None = Field(default=None, repr=False)
     server: Label | None = None
+    connection_id: Label | None = Field(default=None, description="Inspects that connection's server.")
 
     @model_validator(mode="after")
     def _names_one_server(self) -> Self:
-        if (self.url is None) == (self.server is None):
-            raise ValueError("give a `url` or a `server`, and not both")
+        if [self.url, self.server, self.connection_id].count(None) != 2:
+            raise ValueError("give a `url`, a `server` or a `connection_id`, and only one")
         return self

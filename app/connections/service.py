@@ -1,55 +1,81 @@
-"""Finding, refreshing and ending connections. `linking` makes and changes them."""
+"""Creates, finds, changes, shows and deletes connections."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from functools import partial
+from typing import Any
+
+from sqlalchemy import func
+from sqlmodel import Session, col, select
 
 from app.auth.principal import Principal
-from app.connections import breaker, renewal, revocations, sessions, states, views
-from app.connections.access import access_of
-from app.connections.models import Connection, Revocation
-from app.connections.schemas import ConnectionPublic
-from app.core.db.listing import Listing, equal, page
+from app.connections import addresses, flows, probe, renewal, revocations, states, stdio_folders
+from app.connections.client import close_breaker, close_session
+from app.connections.credentials import choose_server, credentials_of, grant_of, session_key
+from app.connections.deps import ConnectionServices
+from app.connections.flows import request_of
+from app.connections.models import Connection, Flow, Revocation
+from app.connections.names import record_change
+from app.connections.schemas import ConnectionCreate, ConnectionPublic, ConnectionUpdate
+from app.core.db.database import Database
+from app.core.db.lists import ListQuery, equal, page
 from app.core.db.models import Actor
-from app.core.db.transaction import Tx
-from app.core.errors import Conflict, NotFound, UpstreamFailed
-from app.core.runtime import Runtime
-from app.core.shapes import Page
+from app.core.db.transaction import UserTransaction
+from app.core.deps import CoreServices
+from app.core.errors import Conflict, Invalid, NotFound, UpstreamFailed
+from app.core.ids import new_id, now
+from app.core.masking import mask_url
+from app.core.schemas import Page
+from app.core.sealing import Sealer
 from app.work import leases
 
+_NO_REFRESH_TOKEN = {
+    "code": "no_refresh_token",
+    "detail": "The provider gave no refresh token, so the user must reconnect when this token expires. It may need "
+    'the scope offline_access, or `authorization_params` such as access_type = "offline" in the operator\'s list.',
+}
 
-async def named(rt: Runtime, user_id: str, name: str) -> Connection | None:
+
+async def named(db: Database, user_id: str, name: str) -> Connection | None:
     if "\0" in name:
         return None
-    return (await rt.db.where(Connection, user_id=user_id, name=name)).first()
+    return await db.first(select(Connection).filter_by(user_id=user_id, name=name))
 
 
-async def of_user(rt: Runtime, user_id: str) -> Sequence[Connection]:
+def all_of(session: Session, user_id: str) -> list[Connection]:
     """By name, whatever their status."""
-    return sorted(await rt.db.where(Connection, user_id=user_id), key=lambda connection: connection.name)
+    return sorted(session.exec(select(Connection).filter_by(user_id=user_id)), key=lambda connection: connection.name)
 
 
-async def get(rt: Runtime, principal: Principal, id: str) -> Connection:
-    return await rt.db.read(lambda session: principal.find(session, Connection, id))
+async def of_user(db: Database, user_id: str) -> Sequence[Connection]:
+    return await db.read(lambda session: all_of(session, user_id))
 
 
-async def list_all(rt: Runtime, principal: Principal, listing: Listing, **wanted: str | None) -> Page[ConnectionPublic]:
+async def get(db: Database, principal: Principal, id: str) -> Connection:
+    return await db.read(lambda session: principal.find(session, Connection, id))
+
+
+async def list_all(
+    services: CoreServices, principal: Principal, list_query: ListQuery, **wanted: str | None
+) -> Page[ConnectionPublic]:
     found = await page(
-        rt.db, Connection, listing, principal.owns(Connection), *equal(Connection, **wanted), show=lambda row: row
+        services.db,
+        Connection,
+        list_query,
+        principal.owns(Connection),
+        *equal(Connection, **wanted),
+        show=lambda row: row,
     )
-    return Page(data=await views.show_all(rt, found.data), next_cursor=found.next_cursor)
+    return Page(data=await show_all(services, found.data), next_cursor=found.next_cursor)
 
 
-def require_enabled(connection: Connection) -> None:
-    if connection.status == "disabled":
-        raise Conflict("connection_disabled", 'This connection is disabled. PATCH it with {"disabled": false} first.')
-
-
-async def refresh(rt: Runtime, principal: Principal, id: str) -> Connection:
+async def refresh(services: ConnectionServices, principal: Principal, id: str) -> Connection:
     """A refusal shows in the connection's status. An outage is an error, and changes nothing."""
-    before = await get(rt, principal, id)
-    require_enabled(before)
+    before = await get(services.db, principal, id)
+    states.require_enabled(before)
     if not before.refreshable:
         raise Conflict("not_refreshable", "This connection holds no refresh token. Authorize it, or replace `auth`.")
-    after = await renewal.renew(rt, before, insist=True)
+    after = await renewal.renew(services, before, force=True)
     if after is None:
         raise NotFound.of("connection")
     if after.serial == before.serial and after.status == "connected" and after.last_error:
@@ -57,28 +83,203 @@ async def refresh(rt: Runtime, principal: Principal, id: str) -> Connection:
     return after
 
 
-async def reset_breaker(rt: Runtime, principal: Principal, id: str) -> Connection:
-    await breaker.close(rt, await get(rt, principal, id))
-    return await get(rt, principal, id)
+async def reset_breaker(services: CoreServices, principal: Principal, id: str) -> Connection:
+    await close_breaker(services, await get(services.db, principal, id))
+    return await get(services.db, principal, id)
 
 
-async def delete(rt: Runtime, principal: Principal, id: str) -> None:
-    user_id = (await get(rt, principal, id)).user_id
+async def delete(
+    services: ConnectionServices,
+    principal: Principal,
+    id: str,
+    *,
+    before: Callable[[UserTransaction, Connection], None],
+) -> None:
+    """`before` runs in the same transaction, while the connection's rows still exist."""
+    found = await get(services.db, principal, id)
+
+    def remove(tx: UserTransaction) -> Revocation | None:
+        before(tx, connection := principal.find(tx, Connection, id))
+        return end(services, tx, connection, principal.actor)
 
     async def end_and_revoke() -> None:
-        owed = await rt.db.write(lambda tx: end(tx, principal.find(tx, Connection, id), principal.actor), lock=user_id)
-        await revocations.settle(rt, owed)
+        revocation = await services.db.write_for(found.user_id, remove)
+        await revocations.send(services, revocation)
+        if found.url is None:
+            await close_session(services, session_key(found))
 
-    await rt.to_the_end(end_and_revoke())
+    await services.tasks.shield(end_and_revoke())
 
 
-def end(tx: Tx, connection: Connection, actor: Actor) -> Revocation | None:
-    """Needs the owner's lock. Background care sends the revocation if the caller does not."""
-    grant = renewal.grant_of(tx.rt, connection)
-    owed = revocations.owe(tx, connection, access_of(tx.rt, connection), grant) if grant else None
-    leases.wake(tx, connection.id, and_below=True)
-    sessions.end(tx, connection)
-    states.record(tx, "ended", connection, actor, revoking=owed is not None)
+def end(services: CoreServices, tx: UserTransaction, connection: Connection, actor: Actor) -> Revocation | None:
+    """Deletes the connection. Maintenance sends the returned revocation if the caller does not."""
+    grant = grant_of(services.sealer, connection)
+    revocation = None
+    if grant is not None:
+        credentials = credentials_of(services.sealer, connection)
+        revocation = revocations.schedule(services.sealer, tx, connection, credentials, grant)
+    leases.wake(tx, connection.id, with_subkeys=True)
+    states.end_session(tx, connection)
+    record_change(services, tx, connection, None)
+    states.record(tx, "ended", connection, actor, revoking=revocation is not None)
     tx.flush()
     tx.delete(connection)
-    return owed
+    return revocation
+
+
+async def create(services: ConnectionServices, principal: Principal, body: ConnectionCreate) -> Connection:
+    """Probes the server first and then commits once, so a failure stores nothing."""
+    owner = principal.acting()
+    return_url = flows.check_return_url(services.settings, body.return_url)
+    server, credentials = choose_server(services, body.url, body.server)
+    fields: dict[str, Any] = owner.columns | {"id": new_id("conn"), "name": body.name, "server": server}
+    fields |= {"status": "pending", "url": credentials.url and mask_url(credentials.url)}
+    draft = Connection(**fields, identity=new_id("idn"))
+
+    def check_name_and_limit(session: Session) -> None:
+        _require_free_name(services.sealer, session, owner.user_id, body.name, credentials.url)
+        held = session.exec(select(func.count()).where(col(Connection.user_id) == owner.user_id)).one()
+        if held >= services.settings.max_connections:
+            limit = f"{services.settings.max_connections:,} connections (DEPUTIZE_MAX_CONNECTIONS)"
+            raise Invalid("too_many_connections", f"A user may have {limit}. Delete one first.")
+
+    def add(probed: probe.ProbeResult, tx: UserTransaction) -> Connection:
+        check_name_and_limit(tx)
+        connection = Connection(**fields, auth_type=probed.auth_type)
+        services.sealer.put(connection, "access", credentials.model_dump_json())
+        tx.add(connection)
+        tx.flush()
+        record_change(services, tx, connection, connection.name)
+        states.record(tx, "created", connection, principal.actor)
+        _store_probe_result(services, tx, connection, draft.identity, probed, return_url, principal.actor)
+        return connection
+
+    await services.db.read(check_name_and_limit)
+    probed: probe.ProbeResult | None = None
+    async with nullcontext() if credentials.url else stdio_folders.reserved(services, draft.id):
+        try:
+            probed = await probe.run(services, draft, credentials.url, body.auth, body.variables)
+            return await services.db.write_for(owner.user_id, partial(add, probed))
+        except Exception:
+            await services.pool.drop(session_key(draft))
+            await probe.discard(services, draft, probed)
+            raise
+
+
+async def update(services: ConnectionServices, principal: Principal, id: str, body: ConnectionUpdate) -> Connection:
+    before = await get(services.db, principal, id)
+    return_url = flows.check_return_url(services.settings, body.return_url)
+    if body.name not in (None, before.name):
+        # Callers find connections by name, and a new name can bring rules with it.
+        principal.require("approvals")
+    draft = Connection(**before.model_dump(include={"id", "url", "server", "dialect"}), identity=new_id("idn"))
+    probed = None
+
+    def apply(tx: UserTransaction) -> tuple[Connection, Revocation | None]:
+        connection, revocation = principal.find(tx, Connection, id), None
+        if body.name is not None and body.name != connection.name:
+            _require_free_name(services.sealer, tx, connection.user_id, body.name)
+            connection.name = body.name
+            connection.version += 1
+            record_change(services, tx, connection, connection.name)
+            states.record(tx, "renamed", connection, principal.actor)
+        if body.disabled is False and connection.status == "disabled":
+            states.enable(tx, connection, principal.actor)
+        if probed is not None:
+            states.require_enabled(connection)
+            revocation = _replace_credentials(
+                services, tx, connection, draft.identity, probed, return_url, principal.actor
+            )
+        if body.disabled and connection.status != "disabled":
+            flows.end(tx, connection)
+            states.disable(tx, connection, principal.actor)
+        return connection, revocation
+
+    try:
+        if body.auth is not None or body.variables is not None:
+            if body.disabled is not False:
+                states.require_enabled(before)
+            probed = await probe.run(
+                services, draft, credentials_of(services.sealer, before).url, body.auth, body.variables
+            )
+        connection, revocation = await services.db.write_for(before.user_id, apply)
+    except Exception:
+        await services.pool.drop(session_key(draft))
+        await probe.discard(services, draft, probed)
+        raise
+    await revocations.send(services, revocation)
+    return connection
+
+
+def _replace_credentials(
+    services: CoreServices,
+    tx: UserTransaction,
+    connection: Connection,
+    identity: str,
+    probed: probe.ProbeResult,
+    return_url: str | None,
+    actor: Actor,
+) -> Revocation | None:
+    grant, credentials = grant_of(services.sealer, connection), credentials_of(services.sealer, connection)
+    client = probed.consent.client if probed.consent else probed.grant.client if probed.grant else None
+    same_client = grant is not None and client is not None and grant.client.id == client.id
+    # With a new secret or other scopes for the same client, the grant stays valid until the new consent.
+    if probed.consent is not None and not (same_client and connection.auth_type == "oauth"):
+        states.drop_credentials(services, tx, connection)
+    _store_probe_result(services, tx, connection, identity, probed, return_url, actor)
+    # Many providers keep one grant for an account and a client, so revoking the old could end the new one too.
+    if grant is None or same_client:
+        return None
+    return revocations.schedule(services.sealer, tx, connection, credentials, grant)
+
+
+def _store_probe_result(
+    services: CoreServices,
+    tx: UserTransaction,
+    connection: Connection,
+    identity: str,
+    probed: probe.ProbeResult,
+    return_url: str | None,
+    actor: Actor,
+) -> None:
+    connection.auth_type, connection.dialect = probed.auth_type, probed.dialect or connection.dialect
+    connection.wanted_scopes, connection.step_ups = None, {}
+    if probed.consent is not None:
+        flows.begin(services.sealer, tx, connection, probed.credentials, probed.consent, return_url)
+    else:
+        flows.end(tx, connection)
+        services.sealer.put(connection, "access", probed.credentials.model_dump_json())
+        states.set_credentials(services, tx, connection, identity, probed.grant, actor)
+
+
+def _require_free_name(sealer: Sealer, session: Session, user_id: str, name: str, url: str | None = None) -> None:
+    taken = session.exec(select(Connection).where(Connection.user_id == user_id, Connection.name == name)).first()
+    if taken is not None:
+        detail = f"This user has a connection named `{name}`. Choose another name, or authorize or delete that one."
+        # A client cannot tell this from the masked URL.
+        same_url = addresses.is_same_url(addresses.url_of(sealer, taken), url)
+        raise Conflict("name_taken", detail, connection_id=taken.id, same_url=same_url)
+
+
+async def show(services: CoreServices, connection: Connection) -> ConnectionPublic:
+    return (await show_all(services, [connection]))[0]
+
+
+async def show_all(services: CoreServices, connections: Sequence[Connection]) -> list[ConnectionPublic]:
+    theirs = col(Flow.connection_id).in_([connection.id for connection in connections])
+    flows = await services.db.all(select(Flow).where(theirs, Flow.stage == "open", Flow.expires_at > now()))
+    urls = {flow.connection_id: request_of(services.sealer, flow).url for flow in flows}
+    return [_public(connection, urls.get(connection.id)) for connection in connections]
+
+
+def _public(connection: Connection, authorize_url: str | None) -> ConnectionPublic:
+    until = connection.breaker_until
+    breaker = {
+        "state": "closed" if until is None else "open" if until > now() else "half_open",
+        "failures": connection.breaker_failures,
+        "retry_at": until,
+        "last_failure": connection.last_failure,
+    }
+    warnings = [_NO_REFRESH_TOKEN] if connection.expires_at and not connection.refreshable else []
+    added = {"authorize_url": authorize_url, "breaker": breaker, "warnings": warnings}
+    return ConnectionPublic.model_validate(connection.model_dump(include=set(ConnectionPublic.model_fields)) | added)

@@ -1,4 +1,4 @@
-"""Starlette's requests and responses in Authlib's terms. Authlib ships servers only for Flask and Django."""
+"""Adapts Starlette's requests and responses to Authlib. Authlib ships servers only for Flask and Django."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -55,7 +55,7 @@ class DocumentRequest(JsonRequest):
 
 
 class StarletteAuthorizationServer(AuthorizationServer[Any, Any, Response]):
-    """Takes the requests above ready made, since a body can only be read with `await`."""
+    """Takes requests that are already built, since a body can only be read with `await`."""
 
     def create_oauth2_request(self, request: OAuth2Request) -> OAuth2Request:
         return request
@@ -70,7 +70,7 @@ class StarletteAuthorizationServer(AuthorizationServer[Any, Any, Response]):
         return response_type(body, status or 200, dict(headers))
 
     def send_signal(self, name: str, *args: Any, **kwargs: Any) -> None:
-        """Nothing listens."""
+        """Does nothing, since we use none of Authlib's signals."""
 
 
 class InvalidTargetError(OAuth2Error):

@@ -1,4 +1,4 @@
-"""The one error family. Each door translates it once."""
+"""The errors that callers see. The HTTP API and the gateway each turn them into their own replies."""
 
 from typing import Any, ClassVar
 

@@ -10,11 +10,11 @@ import yaml
 
 _OPENING = re.compile(r"\s*---[ \t\xa0]*\n")
 _CLOSING = re.compile(r"^(?:---|\.\.\.)[ \t\xa0]*$", re.MULTILINE)
-_BARE_VALUE = re.compile(r"^([\w-]+):[ \t]*([^\s\"'|>].*(?:\n[ \t]+\S.*)*)", re.MULTILINE)
+_UNQUOTED_VALUE = re.compile(r"^([\w-]+):[ \t]*([^\s\"'|>].*(?:\n[ \t]+\S.*)*)", re.MULTILINE)
 
 
-class Unreadable(ValueError):
-    """Its message names the fault and the fix."""
+class InvalidFrontMatter(ValueError):
+    """The front matter cannot be read. The message names the cause and the fix."""
 
 
 def split(markdown: str) -> tuple[str | None, str]:
@@ -23,28 +23,30 @@ def split(markdown: str) -> tuple[str | None, str]:
     if (opening := _OPENING.match(text)) is None:
         return None, text.strip()
     if (closing := _CLOSING.search(text, opening.end())) is None:
-        raise Unreadable("The front matter has no end. Close it with a `---` line.")
+        raise InvalidFrontMatter("The front matter has no end. Close it with a `---` line.")
     return text[opening.end() : closing.start()], text[closing.end() :].strip()
 
 
-def fields(front: str, *, longest: int, patterns: Container[str] = (), as_text: bool = False) -> dict[str, Any]:
+def fields(front: str, *, max_length: int, patterns: Container[str] = (), as_text: bool = False) -> dict[str, Any]:
     """`patterns` are the fields whose value may begin with `*`. With `as_text`, no value is a number or a boolean."""
-    if len(front) > longest:
-        raise Unreadable(f"The front matter is over {longest:,} characters. Shorten it.")
-    quoted = _BARE_VALUE.sub(partial(_quote, patterns, as_text), front.replace("\xa0", " "))
+    if len(front) > max_length:
+        raise InvalidFrontMatter(f"The front matter is over {max_length:,} characters. Shorten it.")
+    quoted = _UNQUOTED_VALUE.sub(partial(_quote, patterns, as_text), front.replace("\xa0", " "))
     try:
-        _check(yaml.compose(quoted, yaml.BaseLoader), set())
+        _refuse_aliases_and_duplicates(yaml.compose(quoted, yaml.BaseLoader), set())
         loaded = yaml.load(quoted, yaml.BaseLoader if as_text else yaml.SafeLoader)
         found = json.loads(json.dumps(loaded or {}, default=str, allow_nan=False))
-    except Unreadable:
+    except InvalidFrontMatter:
         raise
     except RecursionError:
-        raise Unreadable("The front matter nests too deeply. Flatten it.") from None
+        raise InvalidFrontMatter("The front matter nests too deeply. Flatten it.") from None
     except (yaml.YAMLError, ValueError, TypeError) as error:
         problem = " ".join(str(error).replace('in "<unicode string>", ', "at ").split())[:300]
-        raise Unreadable(f"The front matter is not valid YAML: {problem}. Quote any value with `*` or `: `.") from None
+        raise InvalidFrontMatter(
+            f"The front matter is not valid YAML: {problem}. Quote any value with `*` or `: `."
+        ) from None
     if not isinstance(found, dict):
-        raise Unreadable("The front matter must be `field: value` lines.")
+        raise InvalidFrontMatter("The front matter must be `field: value` lines.")
     return found
 
 
@@ -58,19 +60,21 @@ def _quote(patterns: Container[str], as_text: bool, found: re.Match[str]) -> str
     return f"{key}: {json.dumps(value, ensure_ascii=False)}"
 
 
-def _check(node: yaml.Node | None, seen: set[int]) -> None:
+def _refuse_aliases_and_duplicates(node: yaml.Node | None, seen: set[int]) -> None:
     """A few aliases can stand for gigabytes, and a repeated key would silently replace the first."""
     if id(node) in seen:
-        raise Unreadable("The front matter has a YAML alias. Write the value out, and quote any that starts with `*`.")
+        raise InvalidFrontMatter(
+            "The front matter has a YAML alias. Write the value out, and quote any that starts with `*`."
+        )
     seen.add(id(node))
     if isinstance(node, yaml.SequenceNode):
         for item in node.value:
-            _check(item, seen)
+            _refuse_aliases_and_duplicates(item, seen)
     elif isinstance(node, yaml.MappingNode):
         keys = set()
         for key, value in node.value:
-            _check(key, seen)
-            _check(value, seen)
+            _refuse_aliases_and_duplicates(key, seen)
+            _refuse_aliases_and_duplicates(value, seen)
             if (name := str(key.value)) in keys:
-                raise Unreadable(f"The front matter gives `{name[:100]}` twice. Keep one.")
+                raise InvalidFrontMatter(f"The front matter gives `{name[:100]}` twice. Keep one.")
             keys.add(name)

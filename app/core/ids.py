@@ -1,15 +1,17 @@
+"""Ids and the current time."""
+
 import os
 import time
 from datetime import UTC, datetime
 
-_last_tick = 0
+_last_microsecond = 0
 
 
 def new_id(prefix: str) -> str:
     """An id that sorts by age, so that it is also a list's order and cursor."""
-    global _last_tick
-    _last_tick = max(time.time_ns() // 1000, _last_tick + 1)
-    return f"{prefix}_{_last_tick:014x}{os.urandom(8).hex()}"
+    global _last_microsecond
+    _last_microsecond = max(time.time_ns() // 1000, _last_microsecond + 1)
+    return f"{prefix}_{_last_microsecond:014x}{os.urandom(8).hex()}"
 
 
 def first_id_at(prefix: str, seconds: float) -> str:

@@ -1,4 +1,4 @@
-"""Where the encryption keys come from, and whether they fit the database."""
+"""Loads the encryption keys, and checks that they open the database's secrets."""
 
 import base64
 import os
@@ -11,7 +11,7 @@ from app.core.db.models import Deployment
 from app.core.errors import SetupError, Unavailable
 from app.core.sealing import Sealer
 from app.core.settings import Settings, decode_key
-from app.core.textfiles import read_text
+from app.core.textfiles import UndecodableText, read_text
 
 
 def key_file(settings: Settings) -> Path:
@@ -20,20 +20,20 @@ def key_file(settings: Settings) -> Path:
 
 def write_private(path: Path, text: str, *, replace: bool = True) -> None:
     """Writes a file that only its owner can read. It appears whole or not at all."""
-    with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as draft:
-        draft.write(text)
-        draft.flush()
-        os.fsync(draft.fileno())
+    with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as temporary:
+        temporary.write(text)
+        temporary.flush()
+        os.fsync(temporary.fileno())
     if replace:
-        Path(draft.name).replace(path)
+        Path(temporary.name).replace(path)
         return
     with suppress(FileExistsError):
-        os.link(draft.name, path)
-    Path(draft.name).unlink()
+        os.link(temporary.name, path)
+    Path(temporary.name).unlink()
 
 
 def load_sealer(settings: Settings, deployment: Deployment | None) -> Sealer:
-    sealer = Sealer(settings.encryption_keys or _saved_keys(key_file(settings), may_make=deployment is None))
+    sealer = Sealer(settings.encryption_keys or _saved_keys(key_file(settings), may_create=deployment is None))
     if deployment is not None:
         try:
             sealer.get(deployment, "canary")
@@ -42,9 +42,9 @@ def load_sealer(settings: Settings, deployment: Deployment | None) -> Sealer:
     return sealer
 
 
-def _saved_keys(path: Path, *, may_make: bool) -> list[bytes]:
+def _saved_keys(path: Path, *, may_create: bool) -> list[bytes]:
     if not path.exists():
-        if not may_make:
+        if not may_create:
             raise SetupError(
                 f"The database holds sealed secrets, but {path} is missing. "
                 "Restore that file, or set DEPUTIZE_ENCRYPTION_KEYS to the keys that were in use."
@@ -52,5 +52,7 @@ def _saved_keys(path: Path, *, may_make: bool) -> list[bytes]:
         write_private(path, base64.b64encode(secrets.token_bytes(32)).decode() + "\n", replace=False)
     try:
         return [decode_key(key) for key in read_text(path).split() or [""]]
+    except UndecodableText:
+        raise SetupError(f"{path} is damaged (it is not text). Restore it from a backup.") from None
     except ValueError as error:
         raise SetupError(f"{path} is damaged ({error}). Restore it from a backup.") from None

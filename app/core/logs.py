@@ -1,10 +1,12 @@
+"""Sets up structlog, and sends other libraries' logs through it."""
+
 import logging
 import sys
 
 import structlog
 
 # These log whole URLs, headers or bodies below the warning level.
-_TALKATIVE = ("httpx", "httpx2", "httpcore", "httpcore2", "mcp", "arq", "alembic", "uvicorn", "websockets", "authlib")
+_VERBOSE = ("httpx", "httpx2", "httpcore", "httpcore2", "mcp", "arq", "alembic", "uvicorn", "websockets", "authlib")
 _PROVIDERS = ("anthropic", "openai", "google_genai")
 
 
@@ -21,13 +23,17 @@ def configure_logging(level: str) -> None:
         if sys.stderr.isatty()
         else structlog.processors.JSONRenderer()
     )
+    # The standard library's handler drops a line that it cannot write, as on a full disk. structlog's own would raise.
+    logging.raiseExceptions = False
+    output = logging.getLogger("deputize")
+    output.handlers, output.propagate = [logging.StreamHandler()], False
     structlog.configure(
         processors=[*common, render],
         wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        logger_factory=lambda *_: output,
     )
     handler = logging.StreamHandler()
     handler.setFormatter(structlog.stdlib.ProcessorFormatter(processor=render, foreign_pre_chain=common))
     logging.basicConfig(handlers=[handler], level=level.upper(), force=True)
-    for name in (*_TALKATIVE, *_PROVIDERS):
+    for name in (*_VERBOSE, *_PROVIDERS):
         logging.getLogger(name).setLevel(logging.WARNING)

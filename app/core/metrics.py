@@ -1,28 +1,28 @@
-"""What this process has counted. No label holds a user's text, so the number of series stays small."""
+"""This process's Prometheus metrics. No label holds a user's text, so the number of series stays small."""
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
 
 REGISTRY = CollectorRegistry()
 ProcessCollector(registry=REGISTRY)
 
-_QUICK = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120)
-_SLOW = (0.25, 1, 2.5, 5, 10, 30, 60, 300, 1800, 21_600, 86_400)
+_SHORT_BUCKETS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120)
+_LONG_BUCKETS = (0.25, 1, 2.5, 5, 10, 30, 60, 300, 1800, 21_600, 86_400)
 
 
-def _histogram(name: str, about: str, buckets: tuple[float, ...], *labels: str) -> Histogram:
-    return Histogram(name, about, labels, "deputize", buckets=buckets, registry=REGISTRY)
+def _histogram(name: str, description: str, buckets: tuple[float, ...], *labels: str) -> Histogram:
+    return Histogram(name, description, labels, "deputize", buckets=buckets, registry=REGISTRY)
 
 
-def _counter(name: str, about: str, *labels: str) -> Counter:
-    return Counter(name, about, labels, "deputize", registry=REGISTRY)
+def _counter(name: str, description: str, *labels: str) -> Counter:
+    return Counter(name, description, labels, "deputize", registry=REGISTRY)
 
 
-REQUEST_SECONDS = _histogram("request_seconds", "Until the reply began.", _QUICK, "route", "status")
-QUEUE_SECONDS = _histogram("queue_seconds", "From being offered to being claimed.", _QUICK, "kind")
+REQUEST_SECONDS = _histogram("request_seconds", "Until the reply began.", _SHORT_BUCKETS, "route", "status")
+QUEUE_SECONDS = _histogram("queue_seconds", "From being offered to being claimed.", _SHORT_BUCKETS, "kind")
 WORK_SECONDS = _histogram(
-    "work_seconds", "A run or a call, from start to end, with its waits.", _SLOW, "kind", "status"
+    "work_seconds", "A run or a call, from start to end, with its waits.", _LONG_BUCKETS, "kind", "status"
 )
-TOOL_SECONDS = _histogram("tool_seconds", "A tool's own time.", _QUICK, "status")
+TOOL_SECONDS = _histogram("tool_seconds", "A tool's own time.", _SHORT_BUCKETS, "status")
 REFRESHES = _counter("refreshes", "Token refreshes.", "result")
 TOKENS = _counter("tokens", "Tokens of settled model attempts.", "provider", "kind")
 SPEND = _counter("spend_usd", "Known cost of settled model attempts.", "provider")

@@ -1,4 +1,4 @@
-"""Reading a request, alike for the API and the gateway."""
+"""Reads a request's body and user headers, for both the API and the gateway."""
 
 from starlette.datastructures import Headers
 from starlette.types import Receive
@@ -20,12 +20,12 @@ async def read_body(headers: Headers, receive: Receive, *, limit: int, setting: 
     return bytes(body)
 
 
-def named_user(headers: Headers) -> tuple[str | None, str | None]:
+def user_and_team(headers: Headers) -> tuple[str | None, str | None]:
     """The user and team that a service key acts for. An empty header stays empty: none at all would mean an admin."""
-    return _text(headers.get("deputize-user")), _text(headers.get("deputize-team"))
+    return _decode_header(headers.get("deputize-user")), _decode_header(headers.get("deputize-team"))
 
 
-def _text(header: str | None) -> str | None:
+def _decode_header(header: str | None) -> str | None:
     """Headers arrive as Latin-1, but an id sent in UTF-8 must equal the same id in a body."""
     try:
         return header and header.encode("latin-1").decode()

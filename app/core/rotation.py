@@ -4,7 +4,7 @@ import base64
 import os
 import secrets
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,14 +12,13 @@ from typing import Any
 from sqlalchemy import Column, ColumnElement, func, null, update
 from sqlmodel import select
 
-from app.core.db.columns import Sealed
-from app.core.db.migrations import all_tables
+from app.core.db.database import Database
 from app.core.db.models import Deployment
-from app.core.db.transaction import Tx
+from app.core.db.transaction import Transaction
+from app.core.deps import CoreServices
 from app.core.errors import SetupError, Unavailable
 from app.core.keyring import key_file, write_private
-from app.core.runtime import Runtime
-from app.core.sealing import Sealer, key_id, place
+from app.core.sealing import Sealer, associated_data, key_id
 from app.core.settings import decode_key
 from app.core.textfiles import read_text
 
@@ -28,7 +27,7 @@ _PASSES = 5
 
 
 @dataclass
-class Outcome:
+class ResealResult:
     resealed: int = 0
     unreadable: set[str] = field(default_factory=set)
     """Where the secrets are that no key opens. They are left as they were."""
@@ -43,111 +42,110 @@ class _Swap:
     new: str
 
 
-def sealed_columns() -> list[Column[Any]]:
-    tables = all_tables().tables.values()
-    return [column for table in tables for column in table.columns if isinstance(column.type, Sealed)]
+async def count_stale(services: CoreServices, columns: Sequence[Column[Any]]) -> int:
+    counts = [select(func.count()).where(_is_stale(services.sealer, column)) for column in columns]
+    return await services.db.scan(lambda session: sum(session.exec(count).one() for count in counts))
 
 
-async def count_stale(rt: Runtime, columns: Sequence[Column[Any]]) -> int:
-    counts = [select(func.count()).where(_is_stale(rt, column)) for column in columns]
-    return await rt.db.scan(lambda session: sum(session.exec(count).one() for count in counts))
-
-
-async def require_every_key(rt: Runtime) -> None:
+async def require_every_key(services: CoreServices) -> None:
     """Stops a start that lacks a key in use. The canary alone would let the old key pass during a rotation."""
-    start, length = len(_prefix(rt).partition(".")[0]) + 2, len(rt.sealer.key_ids[0])
-    for column in sealed_columns():
+    start, length = len(_prefix(services.sealer).partition(".")[0]) + 2, len(services.sealer.key_ids[0])
+    for column in services.tables.sealed_columns:
         is_whole = column.like(f"v%.{'_' * length}.%")
-        others = select(func.substr(column, start, length)).where(_is_stale(rt, column), is_whole).distinct()
-        if missing := set(await _rows(rt, others)).difference(rt.sealer.key_ids):
-            where = "DEPUTIZE_ENCRYPTION_KEYS" if rt.settings.encryption_keys else key_file(rt.settings)
+        others = (
+            select(func.substr(column, start, length)).where(_is_stale(services.sealer, column), is_whole).distinct()
+        )
+        if missing := set(await _rows(services.db, others)).difference(services.sealer.key_ids):
+            where = "DEPUTIZE_ENCRYPTION_KEYS" if services.settings.encryption_keys else key_file(services.settings)
             raise SetupError(
                 f"The encryption keys do not fit this database. Secrets in {column} were sealed with the key "
                 f"{', '.join(sorted(missing))}. Add it to {where}."
             )
 
 
-async def reseal_all(rt: Runtime, advance: Callable[[int], object] = lambda _: None) -> Outcome:
+async def reseal_all(services: CoreServices, advance: Callable[[int], object] = lambda _: None) -> ResealResult:
     """Can be stopped at any moment, and run again."""
-    columns, outcome = sealed_columns(), Outcome()
+    columns, outcome = services.tables.sealed_columns, ResealResult()
     canaries = [column for column in columns if column.table.name == Deployment.__tablename__]
     others = [column for column in columns if column.table.name != Deployment.__tablename__]
     for _ in range(_PASSES):
         for column in others:
-            await _reseal_column(rt, column, outcome, advance)
-        left = await count_stale(rt, others)
+            await _reseal_column(services, column, outcome, advance)
+        left = await count_stale(services, others)
         if left <= len(outcome.unreadable):
             break
     # The canary goes last: until it has moved, a start without the old key is refused.
     for column in [] if left else canaries:
-        await _reseal_column(rt, column, outcome, advance)
-    outcome.remaining = await count_stale(rt, columns)
+        await _reseal_column(services, column, outcome, advance)
+    outcome.remaining = await count_stale(services, columns)
     return outcome
 
 
-async def _reseal_column(rt: Runtime, column: Column[Any], outcome: Outcome, advance: Callable[[int], object]) -> None:
+async def _reseal_column(
+    services: CoreServices, column: Column[Any], outcome: ResealResult, advance: Callable[[int], object]
+) -> None:
     table, after = column.table, ""
-    stale = select(table.c.id, table.c.get("user_id", null()), column).where(_is_stale(rt, column))
-    while rows := await _rows(rt, stale.where(table.c.id > after).order_by(table.c.id).limit(BATCH)):
+    stale = select(table.c.id, table.c.get("user_id", null()), column).where(_is_stale(services.sealer, column))
+    while rows := await _rows(services.db, stale.where(table.c.id > after).order_by(table.c.id).limit(BATCH)):
         swaps = []
         for id, user_id, old in rows:
-            at = place(table.name, column.name, id, user_id)
+            at = associated_data(table.name, column.name, id, user_id)
             try:
-                swaps.append(_Swap(id, user_id, old, rt.sealer.seal(rt.sealer.open(old, at), at)))
+                swaps.append(_Swap(id, user_id, old, services.sealer.seal(services.sealer.open(old, at), at)))
             except (Unavailable, ValueError):
                 outcome.unreadable.add(f"{column} of {id}")
         users = sorted({swap.user_id for swap in swaps if swap.user_id})
-        outcome.resealed += await rt.db.write(partial(_swap, column, swaps), lock=["rotation", *users])
+        outcome.resealed += await services.db.write(partial(_swap, column, swaps), lock=["rotation", *users])
         advance(len(rows))
         after = rows[-1][0]
 
 
-def _swap(column: Column[Any], swaps: list[_Swap], tx: Tx) -> int:
+def _swap(column: Column[Any], swaps: list[_Swap], tx: Transaction) -> int:
     """A value that has changed since it was read is left alone."""
     table = column.table
     changes = (update(table).where(table.c.id == s.id, column == s.old).values({column: s.new}) for s in swaps)
-    return sum(tx.execute(change).rowcount for change in changes)
+    return sum(tx.exec(change).rowcount for change in changes)
 
 
-def _is_stale(rt: Runtime, column: Column[Any]) -> ColumnElement[bool]:
-    return (column != "") & ~column.startswith(_prefix(rt))
+def _is_stale(sealer: Sealer, column: Column[Any]) -> ColumnElement[bool]:
+    return (column != "") & ~column.startswith(_prefix(sealer))
 
 
-def _prefix(rt: Runtime) -> str:
+def _prefix(sealer: Sealer) -> str:
     """How a value that the first key sealed begins."""
-    return rt.sealer.seal("", b"").rpartition(".")[0] + "."
+    return sealer.seal("", b"").rpartition(".")[0] + "."
 
 
-async def _rows(rt: Runtime, statement: Any) -> Sequence[Any]:
-    return await rt.db.scan(lambda session: list(session.exec(statement)))
+async def _rows(db: Database, statement: Any) -> Sequence[Any]:
+    return await db.scan(lambda session: list(session.exec(statement)))
 
 
-async def add_key_to_file(rt: Runtime) -> None:
-    """Puts a new key first in the data folder's file, and seals with it from here on."""
+async def add_key_to_file(services: CoreServices) -> CoreServices:
+    """Puts a new key first in the data folder's file, and returns services that seal with it."""
 
-    def add(_: object) -> None:
-        path = key_file(rt.settings)
+    def add(_: object) -> Sealer:
+        path = key_file(services.settings)
         keys = [base64.b64encode(secrets.token_bytes(32)).decode(), *read_text(path).split()]
         _save(path, keys)
-        rt.sealer = Sealer([decode_key(key) for key in keys])
+        return Sealer([decode_key(key) for key in keys])
 
     # The database's lock keeps two commands from each writing over the other's key.
-    await rt.db.backend.exclusively(add)
+    return replace(services, sealer=await services.db.backend.exclusively(add))
 
 
-async def retire_old_keys(rt: Runtime) -> Path:
+async def retire_old_keys(services: CoreServices) -> Path:
     """Moves all keys but the first to a file that is never read, since older backups still need them."""
-    path = key_file(rt.settings)
+    path = key_file(services.settings)
     retired = path.with_name(f"{path.name}.retired")
 
     def retire(_: object) -> None:
         first, *old = read_text(path).split()
-        if key_id(decode_key(first)) != rt.sealer.key_ids[0]:
+        if key_id(decode_key(first)) != services.sealer.key_ids[0]:
             raise SetupError(f"{path} was given another key meanwhile, so none was dropped. Run this again.")
         _save(retired, [*old, *(read_text(retired).split() if retired.exists() else [])])
         _save(path, [first])
 
-    await rt.db.backend.exclusively(retire)
+    await services.db.backend.exclusively(retire)
     return retired
 
 

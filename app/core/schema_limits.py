@@ -1,4 +1,4 @@
-"""JSON Schema validators that no schema or value can keep busy for long."""
+"""JSON Schema validators with a time limit, for schemas and values that we do not trust."""
 
 import time
 from collections.abc import Iterator
@@ -13,9 +13,9 @@ import jsonschema
 import regex
 from jsonschema import ValidationError
 
-_SECONDS = 1.0
+_TOTAL_SECONDS = 1.0
 _PATTERN_SECONDS = 0.25
-_LARGEST_PATTERN = 10_000
+_MAX_PATTERN_SIZE = 10_000
 _TOKEN = regex.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*+\]|\{(?P<least>\d*),?\d*\}|.", regex.DOTALL)
 # Comments, verbose mode and nested sets would hide a pattern's structure from `_TOKEN`. JSON Schema has none of them.
 _FOREIGN_GROUP = regex.compile(r"\(\?(?:#|[\w-]*[xV])")
@@ -32,23 +32,23 @@ class Unusable(Exception):
 @contextmanager
 def time_limit() -> Iterator[None]:
     """The checks inside share one allowance of processor time, so a busy machine does not fail them."""
-    token = _deadline.set(_deadline.get() or time.thread_time() + _SECONDS)
+    token = _deadline.set(_deadline.get() or time.thread_time() + _TOTAL_SECONDS)
     try:
         yield
     finally:
         _deadline.reset(token)
 
 
-def _check_time() -> None:
+def check_time() -> None:
     if (deadline := _deadline.get()) and time.thread_time() > deadline:
         raise Unusable("checking it takes too long")
 
 
 @lru_cache(maxsize=256)
 def compile_pattern(pattern: str) -> "regex.Pattern[str]":
-    """Compiling unrolls repeats and has no timeout, so the unrolled size is reckoned first."""
+    """Compiling unrolls repeats and has no timeout, so the unrolled size is checked first."""
     unreadable = Unusable(f"the pattern `{pattern[:100]}` is not a regular expression that can be checked")
-    if len(pattern) > _LARGEST_PATTERN or _FOREIGN_GROUP.search(pattern):
+    if len(pattern) > _MAX_PATTERN_SIZE or _FOREIGN_GROUP.search(pattern):
         raise unreadable
     sizes, last, tokens = [0], 0, []
     for found in _TOKEN.finditer(pattern):
@@ -65,7 +65,7 @@ def compile_pattern(pattern: str) -> "regex.Pattern[str]":
         else:
             last = 1
             sizes[-1] += 1
-        if sizes[-1] > _LARGEST_PATTERN or token == "[" or (token.startswith("[") and "[:" in token[1:]):
+        if sizes[-1] > _MAX_PATTERN_SIZE or token == "[" or (token.startswith("[") and "[:" in token[1:]):
             raise unreadable
         tokens.append(r"\Z" if token == "$" else token)  # Python's `$` would also match before a last newline.
     try:
@@ -74,8 +74,8 @@ def compile_pattern(pattern: str) -> "regex.Pattern[str]":
         raise unreadable from None
 
 
-def _search(pattern: str, text: str) -> bool:
-    _check_time()
+def search(pattern: str, text: str) -> bool:
+    check_time()
     try:
         return compile_pattern(pattern).search(text, timeout=_PATTERN_SECONDS) is not None
     except TimeoutError:
@@ -83,14 +83,14 @@ def _search(pattern: str, text: str) -> bool:
 
 
 def _pattern(_: Any, pattern: str, value: Any, __: Any) -> Errors:
-    if isinstance(value, str) and not _search(pattern, value):
+    if isinstance(value, str) and not search(pattern, value):
         yield ValidationError(f"{value!r} does not match {pattern!r}")
 
 
 def _pattern_properties(validator: Any, patterns: dict[str, Any], value: Any, _: Any) -> Errors:
     for key in value if isinstance(value, dict) else ():
         for pattern, schema in patterns.items():
-            if _search(pattern, key):
+            if search(pattern, key):
                 yield from _descend(validator, value, key, schema)
 
 
@@ -103,7 +103,7 @@ def _properties(validator: Any, schemas: dict[str, Any], value: Any, _: Any) -> 
 def _additional_properties(validator: Any, schema: Any, value: Any, parent: dict[str, Any]) -> Errors:
     named, patterns = parent.get("properties", ()), parent.get("patternProperties", ())
     for key in value if isinstance(value, dict) else ():
-        if key not in named and not any(_search(pattern, key) for pattern in patterns):
+        if key not in named and not any(search(pattern, key) for pattern in patterns):
             yield from _descend(validator, value, key, schema)
 
 
@@ -114,18 +114,18 @@ def _descend(validator: Any, value: dict[str, Any], key: str, schema: Any) -> Er
         yield from validator.descend(value[key], schema, path=key)
 
 
-def _unevaluated_properties(stock: Any) -> Any:
+def _unevaluated_properties(original: Any) -> Any:
     def check(validator: Any, schema: Any, value: Any, parent: Any) -> Errors:
         # The library matches these patterns itself, with no timeout.
         if _reaches_patterns(parent, validator._resolver):
             raise Unusable("`unevaluatedProperties` cannot be checked together with `patternProperties`")
-        yield from stock(validator, schema, value, parent)
+        yield from original(validator, schema, value, parent)
 
     return check
 
 
 def _reaches_patterns(schema: Any, resolver: Any) -> bool:
-    _check_time()
+    check_time()
     if not isinstance(schema, dict):
         return False
     if "patternProperties" in schema or "$recursiveRef" in schema:
@@ -163,11 +163,11 @@ def _multiple_of(validator: Any, step: float, value: Any, _: Any) -> Errors:
 
 def _evolve(validator: Any, **changes: Any) -> Any:
     """Runs for each subschema. The library's own would return to an unbounded validator on meeting `$schema`."""
-    _check_time()
+    check_time()
     return attrs.evolve(validator, **changes)
 
 
-def _bounded(stock: Any) -> Any:
+def _with_time_limit(original: Any) -> Any:
     keywords = {
         "pattern": _pattern,
         "patternProperties": _pattern_properties,
@@ -176,19 +176,19 @@ def _bounded(stock: Any) -> Any:
         "uniqueItems": _unique_items,
         "multipleOf": _multiple_of,
     }
-    if unevaluated := stock.VALIDATORS.get("unevaluatedProperties"):
+    if unevaluated := original.VALIDATORS.get("unevaluatedProperties"):
         keywords["unevaluatedProperties"] = _unevaluated_properties(unevaluated)
     extend: Any = jsonschema.validators.extend
-    draft = extend(stock, keywords)
+    draft = extend(original, keywords)
     draft.evolve = _evolve
     return draft
 
 
 DRAFTS: dict[str, Any] = {
-    "2020-12": _bounded(jsonschema.Draft202012Validator),
-    "2019-09": _bounded(jsonschema.Draft201909Validator),
-    "draft-07": _bounded(jsonschema.Draft7Validator),
-    "draft-06": _bounded(jsonschema.Draft6Validator),
-    "draft-04": _bounded(jsonschema.Draft4Validator),
+    "2020-12": _with_time_limit(jsonschema.Draft202012Validator),
+    "2019-09": _with_time_limit(jsonschema.Draft201909Validator),
+    "draft-07": _with_time_limit(jsonschema.Draft7Validator),
+    "draft-06": _with_time_limit(jsonschema.Draft6Validator),
+    "draft-04": _with_time_limit(jsonschema.Draft4Validator),
 }
 """By the part of `$schema` that names each, newest first."""

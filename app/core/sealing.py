@@ -18,13 +18,13 @@ def key_id(key: bytes) -> str:
     return hashlib.sha256(b"deputize key id\0" + key).hexdigest()[:12]
 
 
-def place(table: str, field: str, row_id: str, user_id: str | None) -> bytes:
-    """The associated data. A sealed value that is copied anywhere else does not open."""
+def associated_data(table: str, field: str, row_id: str, user_id: str | None) -> bytes:
+    """Binds a sealed value to where it is stored, so that a copy anywhere else does not open."""
     return "\0".join((table, field, row_id, user_id or "")).encode()
 
 
-def _place_of(row: Row, field: str) -> bytes:
-    return place(str(row.__tablename__), field, row.id, getattr(row, "user_id", None))
+def _associated_data_of(row: Row, field: str) -> bytes:
+    return associated_data(str(row.__tablename__), field, row.id, getattr(row, "user_id", None))
 
 
 class Sealer:
@@ -35,26 +35,26 @@ class Sealer:
         self.key_ids = list(self._ciphers)
 
     def put(self, row: Row, field: str, secret: str) -> None:
-        setattr(row, field, self.seal(secret, _place_of(row, field)))
+        setattr(row, field, self.seal(secret, _associated_data_of(row, field)))
 
     def get(self, row: Row, field: str) -> str:
-        return self.open(getattr(row, field), _place_of(row, field))
+        return self.open(getattr(row, field), _associated_data_of(row, field))
 
-    def seal(self, secret: str, place: bytes) -> str:
+    def seal(self, secret: str, bound_to: bytes) -> str:
         nonce = os.urandom(12)
-        body = nonce + self._ciphers[self.key_ids[0]].encrypt(nonce, secret.encode(), place)
+        body = nonce + self._ciphers[self.key_ids[0]].encrypt(nonce, secret.encode(), bound_to)
         return f"{_FORMAT}.{self.key_ids[0]}.{base64.b64encode(body).decode()}"
 
-    def open(self, sealed: str, place: bytes) -> str:
-        _, sealed_by, encoded = sealed.split(".")
-        if sealed_by not in self._ciphers:
+    def open(self, sealed: str, bound_to: bytes) -> str:
+        _, sealing_key_id, encoded = sealed.split(".")
+        if sealing_key_id not in self._ciphers:
             raise Unavailable(
                 "encryption_key_missing",
-                f"A stored secret was sealed with the key {sealed_by}. Add that key to DEPUTIZE_ENCRYPTION_KEYS.",
+                f"A stored secret was sealed with the key {sealing_key_id}. Add that key to DEPUTIZE_ENCRYPTION_KEYS.",
             )
         body = base64.b64decode(encoded)
         try:
-            return self._ciphers[sealed_by].decrypt(body[:12], body[12:], place).decode()
+            return self._ciphers[sealing_key_id].decrypt(body[:12], body[12:], bound_to).decode()
         except InvalidTag:
             raise Unavailable(
                 "secret_damaged", "A stored secret was changed or moved in the database. Restore it from a backup."

@@ -11,7 +11,8 @@ from urllib.parse import urlsplit
 
 import platformdirs
 from dotenv import dotenv_values
-from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, IPvAnyNetwork, ValidationError, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, IPvAnyNetwork, ValidationError, model_validator
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from app.core.errors import SetupError
 from app.core.textfiles import read_text
@@ -59,10 +60,13 @@ _Days = Annotated[float, Field(gt=0, le=36_500)]
 _Count = Annotated[int, Field(ge=1)]
 
 
-class Settings(BaseModel):
-    """docs/settings.md describes each."""
+class Settings(BaseSettings):
+    """docs/settings.md describes each. Use `load` to read them."""
+
+    model_config = SettingsConfigDict(env_prefix=PREFIX, enable_decoding=False, validate_default=False)
 
     data_dir: _Path = Field(default_factory=lambda: platformdirs.user_data_path("deputize", appauthor=False))
+    stdio_dir: _Path | None = None
     public_url: _BaseUrl = "http://127.0.0.1:8700"
     app_name: str = Field(default="Deputize", max_length=100)
     database_url: Annotated[str, _url_with("postgresql", "postgres", "sqlite")] | None = Field(default=None, repr=False)
@@ -88,13 +92,19 @@ class Settings(BaseModel):
     retry_seconds: _Seconds = 1
     approval_seconds: _Seconds = 7 * 86_400
     held_input_seconds: _Seconds = 300
+    gateway_hold_seconds: _Seconds = 25
+    gateway_keep_alive_seconds: _Seconds = 15
+    gateway_session_events: _Count = 1024
+    refresh_reuse_seconds: _Seconds = 3600
     refresh_margin_seconds: _Seconds = 60
     idle_refresh_seconds: _Seconds = 86_400
+    recheck_seconds: _Seconds = 10
     idle_client_seconds: _Seconds = 300
     event_retention_days: _Days | None = None
     result_retention_days: _Days | None = None
     breaker_failures: _Count = 5
     breaker_seconds: _Seconds = 30
+    webhook_timeout_seconds: _Seconds = 15
 
     max_body_bytes: _Count = 4 * MIB
     max_run_body_bytes: _Count = 32 * MIB
@@ -108,7 +118,7 @@ class Settings(BaseModel):
     rate_limit: int = Field(default=6000, ge=0)
 
     environ: Mapping[str, str] = Field(default={}, repr=False)
-    """All that was read, for the providers' own variables."""
+    """The variables that the settings were read from. Model providers' own variables are looked up here too."""
 
     @property
     def on_postgres(self) -> bool:
@@ -124,11 +134,18 @@ class Settings(BaseModel):
         return self
 
     @classmethod
+    def settings_customise_sources(cls, *_: Any, **sources: Any) -> tuple[PydanticBaseSettingsSource, ...]:
+        """Reads `environ` alone. The library's `.env` reader would expand a `${…}` in a password."""
+        arguments, variables = sources["init_settings"], sources["env_settings"]
+        environ = arguments.init_kwargs.get("environ", {})
+        given = {name.lower(): value.strip() for name, value in environ.items() if name.isupper() and value.strip()}
+        variables.env_vars = {name: value for name, value in given.items() if name != "deputize_environ"}
+        return arguments, variables
+
+    @classmethod
     def load(cls, environ: Mapping[str, str] | None = None) -> Self:
-        environ = read_environment() if environ is None else environ
-        given = {name: environ.get(PREFIX + name.upper(), "").strip() for name in cls.model_fields}
         try:
-            return cls.model_validate({name: value for name, value in given.items() if value} | {"environ": environ})
+            return cls(environ=read_environment() if environ is None else environ)
         except ValidationError as error:
             # Values stay out of the message, since several are secrets.
             faults = [

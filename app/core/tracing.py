@@ -52,17 +52,17 @@ def span(
     known = {key: value for key, value in attributes.items() if value is not None}
     with _tracer.start_as_current_span(
         name, context, kind, known, record_exception=False, set_status_on_exception=False
-    ) as opened:
+    ) as current:
         try:
-            yield opened
+            yield current
         except Exception as error:
-            fail(opened, getattr(error, "code", type(error).__name__))
+            fail(current, getattr(error, "code", type(error).__name__))
             raise
 
 
-def fail(opened: Span, code: object) -> None:
-    opened.set_status(StatusCode.ERROR)
-    opened.set_attribute("error.type", str(code))
+def fail(current: Span, code: object) -> None:
+    current.set_status(StatusCode.ERROR)
+    current.set_attribute("error.type", str(code))
 
 
 def traceparent() -> str | None:

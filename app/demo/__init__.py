@@ -1,1 +1,1 @@
-"""The samples that `deputize demo` adds to the service: an issue tracker and a scripted model."""
+"""What `deputize demo` adds to the service: a sample issue tracker, and a scripted model that needs no API key."""

@@ -1,1 +1,4 @@
-"""The MCP door: a user's connections behind one endpoint."""
+"""The MCP server that serves a user's tools.
+
+A "modern" client speaks revision 2026-07-28, which is stateless. An "older" one begins with `initialize`.
+"""

@@ -1,20 +1,28 @@
-"""The stateless MCP server: one request in, one reply out, in either generation."""
+"""Dispatches a request to the handler of its MCP method, and handles the handshake and the tool methods."""
 
+import asyncio
+from collections import Counter
 from collections.abc import Awaitable, Callable
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 
 import structlog
+from mcp.shared.inbound import validate_mcp_param_headers, x_mcp_header_map
 from mcp_types.jsonrpc import INTERNAL_ERROR, METHOD_NOT_FOUND
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from app.core.errors import DeputizeError
-from app.gateway import listening, lists, offer, reading, searching, tools
-from app.gateway.holding import InputNeeded
-from app.gateway.request import Request
+from app.agent.search import SearchEntry, SearchIndex
+from app.calls.access import Access
+from app.catalog.definitions import ToolInfo
+from app.core import jsontext, validation
+from app.core.errors import Conflict, DeputizeError, Invalid
+from app.core.jsontext import Json
+from app.gateway import calls, resources, rpc, subscriptions, visible_tools
+from app.gateway.request import McpRequest
 from app.gateway.rpc import RpcError
-from app.gateway.switchboard import Switchboard
-from app.upstream.exchange import Json
+from app.gateway.visible_tools import VisibleTool
+from app.gateway.waiting import InputNeeded
+from app.upstream.messages import object_at
 
 log = structlog.get_logger()
 
@@ -24,15 +32,39 @@ _CAPABILITIES = {
     "resources": {"listChanged": True, "subscribe": True},
     "completions": {},
 }
-_CACHEABLE = {"server/discover", "tools/list", "resources/read", *lists.LISTS}
+_CACHEABLE = {"server/discover", "tools/list", "resources/read", *resources.LISTS}
 _NOT_TO_BE_CACHED = {"ttlMs": 0, "cacheScope": "private"}
+_DEFAULT_SEARCH_LIMIT = 5
+_SEARCH_SCHEMAS: dict[str, Json] = {
+    "search_tools": {
+        "type": "object",
+        "properties": {
+            "query": {"type": "string", "description": "What you want to do, or a tool's name."},
+            "limit": {"type": "integer", "minimum": 1, "maximum": 20, "default": _DEFAULT_SEARCH_LIMIT},
+        },
+        "required": ["query"],
+    },
+    "call_tool": {
+        "type": "object",
+        "properties": {
+            "name": {"type": "string", "description": "As search_tools gave it."},
+            "arguments": {"type": "object", "description": "They must fit that tool's inputSchema."},
+        },
+        "required": ["name"],
+    },
+}
 
 
-async def answer(request: Request) -> tuple[Json, int]:
-    """The reply, and the status that HTTP gives it."""
+async def answer(request: McpRequest) -> tuple[Json, int]:
+    """Returns the JSON-RPC reply and its HTTP status."""
     try:
-        with request.rt.shared(Switchboard).serving(request):
-            return {"jsonrpc": "2.0", "id": request.id, "result": await _result(request)}, 200
+        if request.channel is None:
+            result = await _result(request)
+        else:
+            router, cancel = request.services.message_router, partial(request.abandon, cancelled=True)
+            with router.cancellable(request.channel.id, request.id, cancel):
+                result = await _result(request)
+        return {"jsonrpc": "2.0", "id": request.id, "result": result}, 200
     except RpcError as refusal:
         error = refusal
     except DeputizeError as failure:
@@ -41,16 +73,16 @@ async def answer(request: Request) -> tuple[Json, int]:
         log.exception("gateway request failed", method=request.method)
         error = RpcError(INTERNAL_ERROR, "This is our fault. The service's log has more.")
     # To an older client, any other status means that the transport failed or its session is gone.
-    return error.reply(request.id), error.status if request.terms.is_modern else 200
+    return error.reply(request.id), error.status if request.is_modern else 200
 
 
-async def _result(request: Request) -> Json:
-    handler = (_MODERN if request.terms.is_modern else _OLDER).get(request.method)
+async def _result(request: McpRequest) -> Json:
+    handler = (_MODERN if request.is_modern else _OLDER).get(request.method)
     if request.caller.endpoint.search:
         handler = _WITH_SEARCH.get(request.method, handler)
     if handler is None:
         raise RpcError(METHOD_NOT_FOUND, f"Method not found: {request.method[:200]}", status=404)
-    if not request.terms.is_modern:
+    if not request.is_modern:
         return await handler(request)
     try:
         result = {"resultType": "complete"} | await handler(request)
@@ -59,30 +91,35 @@ async def _result(request: Request) -> Json:
     return result | _NOT_TO_BE_CACHED if request.method in _CACHEABLE else result
 
 
-async def _initialize(request: Request) -> Json:
-    return {"protocolVersion": request.terms.version, "serverInfo": _server_info(request)} | await _about(request)
+async def _initialize(request: McpRequest) -> Json:
+    return {
+        "protocolVersion": request.capabilities.version,
+        "serverInfo": _server_info(request),
+    } | await _capabilities_and_instructions(request)
 
 
-async def _discover(request: Request) -> Json:
+async def _discover(request: McpRequest) -> Json:
     meta = {"io.modelcontextprotocol/serverInfo": _server_info(request)}
-    return {"supportedVersions": list(MODERN_PROTOCOL_VERSIONS), "_meta": meta} | await _about(request)
+    return {"supportedVersions": list(MODERN_PROTOCOL_VERSIONS), "_meta": meta} | await _capabilities_and_instructions(
+        request
+    )
 
 
-async def _about(request: Request) -> Json:
+async def _capabilities_and_instructions(request: McpRequest) -> Json:
     caller, instructions = request.caller, None
     if caller.endpoint.connection:
-        [connection] = await offer.served(caller)
-        info = await offer.server_info(caller, connection)
+        [connection] = await visible_tools.endpoint_connections(caller)
+        info = await visible_tools.server_info(caller, connection)
         instructions = info and info.instructions
     return {"capabilities": _CAPABILITIES} | ({"instructions": instructions} if instructions else {})
 
 
-async def _ping(request: Request) -> Json:
+async def _ping(request: McpRequest) -> Json:
     return {}
 
 
-def _server_info(request: Request) -> Json:
-    return {"name": "deputize", "title": request.rt.settings.app_name, "version": _version()}
+def _server_info(request: McpRequest) -> Json:
+    return {"name": "deputize", "title": request.services.settings.app_name, "version": _version()}
 
 
 @cache
@@ -90,21 +127,111 @@ def _version() -> str:
     return version("deputize")
 
 
-_Handlers = dict[str, Callable[[Request], Awaitable[Json]]]
+async def _list_tools(request: McpRequest) -> Json:
+    return {"tools": [_tool_definition(request, visible) for visible in await visible_tools.list_all(request.caller)]}
+
+
+async def _call_tool(request: McpRequest) -> Json:
+    name, arguments = rpc.required_text(request.params, "name"), rpc.optional_object(request.params, "arguments")
+
+    async def attempt(access: Access) -> Json:
+        if (visible := await visible_tools.find(request.caller, access, name)) is None:
+            raise rpc.bad_params(f"Unknown tool: {name[:200]}. List the tools again.")
+        headers, schema = request.mirrored_headers, visible.tool.input_schema
+        if (
+            headers is not None
+            and _has_header_params(access, visible.tool)
+            and (mismatch := validate_mcp_param_headers(schema, arguments, headers))
+        ):
+            access.require_verified()
+            raise rpc.RpcError.rejecting(mismatch)
+        return await _call_found_tool(request, access, visible, arguments)
+
+    return await request.services.access_cache.run(request.caller.user_id, attempt)
+
+
+def _has_header_params(access: Access, tool: ToolInfo) -> bool:
+    """Cached, since few tools have any and finding out walks the whole schema."""
+    if (key := ("has_header_params", tool.digest)) not in access.derived:
+        access.derived[key] = bool(x_mcp_header_map(tool.input_schema))
+    return bool(access.derived[key])
+
+
+async def _call_found_tool(request: McpRequest, access: Access, visible: VisibleTool, arguments: Json) -> Json:
+    try:
+        call = await calls.call_and_wait(request, visible.connection, visible.tool, arguments, access)
+    except (Invalid, Conflict) as error:
+        return calls.error_result(error.detail)
+    return calls.tool_result(request, call)
+
+
+def _tool_definition(request: McpRequest, visible: VisibleTool) -> Json:
+    """Every schema is made an object schema, since strict clients drop a whole list for one that is not."""
+    tool, output = visible.tool, visible.tool.output_schema
+    fits = output and (request.is_modern or output.get("type") == "object")
+    optional = {
+        "title": tool.title,
+        "description": tool.description,
+        "outputSchema": output if fits else None,
+        "annotations": tool.annotations,
+    }
+    given = {key: value for key, value in optional.items() if value}
+    return {"name": visible.name, **given, "inputSchema": tool.input_schema | {"type": "object"}}
+
+
+async def _list_search_tools(request: McpRequest) -> Json:
+    """`?tools=search`: two small tools in place of every definition, which keeps a client's prompt small."""
+    counts = Counter(visible.connection.name for visible in await visible_tools.list_all(request.caller))
+    index = ", ".join(f"{name} ({count})" for name, count in counts.items()) or "none yet"
+    search = {
+        "name": "search_tools",
+        "description": f"Find tools, and get their definitions. The connections, with how many each has: {index}.",
+        "annotations": {"readOnlyHint": True},
+    }
+    call = {"name": "call_tool", "description": "Call a tool that search_tools found."}
+    return {"tools": [tool | {"inputSchema": _SEARCH_SCHEMAS[str(tool["name"])]} for tool in (search, call)]}
+
+
+async def _call_search_tool(request: McpRequest) -> Json:
+    name, arguments = rpc.required_text(request.params, "name"), rpc.optional_object(request.params, "arguments")
+    if name not in _SEARCH_SCHEMAS:
+        return await _call_tool(request)
+    if faults := validation.problems(_SEARCH_SCHEMAS[name], arguments):
+        return calls.error_result(f"The arguments do not fit the tool's schema: {'; '.join(faults)}. Correct them.")
+    if name == "search_tools":
+        return await _search(request, arguments["query"], int(arguments.get("limit", _DEFAULT_SEARCH_LIMIT)))
+    access = await request.services.access_cache.verified(request.caller.user_id)
+    if (visible := await visible_tools.find(request.caller, access, arguments["name"])) is None:
+        return calls.error_result(f"There is no tool `{arguments['name'][:200]}`. Find its name with search_tools.")
+    return await _call_found_tool(request, access, visible, arguments.get("arguments", {}))
+
+
+async def _search(request: McpRequest, query: str, limit: int) -> Json:
+    visible = {each.name: each for each in await visible_tools.list_all(request.caller)}
+    best = await asyncio.to_thread(lambda: SearchIndex(map(_search_entry, visible.values())).search(query, limit))
+    found = {"tools": [_tool_definition(request, visible[entry.name]) for entry in best]}
+    return {"content": [calls.text_block(jsontext.dumps(found))], "structuredContent": found}
+
+
+def _search_entry(visible: VisibleTool) -> SearchEntry:
+    return SearchEntry(visible.name, visible.tool.description, list(object_at(visible.tool.input_schema, "properties")))
+
+
+_Handlers = dict[str, Callable[[McpRequest], Awaitable[Json]]]
 _BOTH: _Handlers = {
-    "tools/list": tools.list_all,
-    "tools/call": tools.call,
-    "resources/read": reading.read_resource,
-    "prompts/get": reading.get_prompt,
-    "completion/complete": reading.complete,
-    **dict.fromkeys(lists.LISTS, lists.list_all),
+    "tools/list": _list_tools,
+    "tools/call": _call_tool,
+    "resources/read": resources.read_resource,
+    "prompts/get": resources.get_prompt,
+    "completion/complete": resources.complete,
+    **dict.fromkeys(resources.LISTS, resources.list_all),
 }
-_MODERN: _Handlers = {**_BOTH, "server/discover": _discover, "subscriptions/listen": listening.listen}
+_MODERN: _Handlers = {**_BOTH, "server/discover": _discover, "subscriptions/listen": subscriptions.listen}
 _OLDER: _Handlers = {
     **_BOTH,
     "initialize": _initialize,
     "ping": _ping,
-    "resources/subscribe": reading.subscribe,
-    "resources/unsubscribe": reading.unsubscribe,
+    "resources/subscribe": resources.subscribe,
+    "resources/unsubscribe": resources.unsubscribe,
 }
-_WITH_SEARCH: _Handlers = {"tools/list": searching.list_all, "tools/call": searching.call}
+_WITH_SEARCH: _Handlers = {"tools/list": _list_search_tools, "tools/call": _call_search_tool}

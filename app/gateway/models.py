@@ -1,5 +1,5 @@
 from datetime import datetime
-from typing import Any, ClassVar
+from typing import Any
 
 from sqlalchemy import Index
 from sqlmodel import Field
@@ -8,8 +8,8 @@ from app.core.db.columns import FreeText, JsonText
 from app.core.db.models import Owned, Row
 
 
-class Uncollected(Row, table=True):
-    """A call that had to wait, until a client has its outcome. The id is a digest of the user and the request."""
+class UncollectedCall(Row, table=True):
+    """A call that had to wait, until its client has the outcome. The id is a digest of the caller and the request."""
 
     __tablename__ = "gateway_uncollected"
 
@@ -17,23 +17,22 @@ class Uncollected(Row, table=True):
     call_id: str
 
 
-class Client(Row, table=True):
-    """One that registered itself, or our copy of the metadata document that its id points to."""
+class ClientRegistration(Row, table=True):
+    """A client that registered itself, or our copy of the metadata document that its id points to."""
 
     __tablename__ = "gateway_clients"
 
     secret_digest: str | None = None
     document: dict[str, Any] = Field(sa_type=JsonText)
     forget_at: datetime | None = Field(default=None, index=True)
-    """Set until a user first lets it in."""
+    """When it is deleted. None once a user has authorized it."""
 
 
-class Grant(Owned, table=True):
+class GatewayGrant(Owned, table=True):
     """A user's consent to one client."""
 
     __tablename__ = "gateway_grants"
     __table_args__ = (Index(None, "user_id", "id"),)
-    follows_user: ClassVar[bool] = True
 
     client_id: str
     client_name: str = Field(sa_type=FreeText)
@@ -47,7 +46,7 @@ class Grant(Owned, table=True):
     expires_at: datetime = Field(index=True)
 
 
-class Token(Row, table=True):
+class GatewayToken(Row, table=True):
     """A code, an access token or a refresh token. The id is its digest."""
 
     __tablename__ = "gateway_tokens"
@@ -58,4 +57,8 @@ class Token(Row, table=True):
     expires_at: datetime = Field(index=True)
     spent: bool = False
     """A used code or refresh token is kept until it expires, so that a replay can be recognised."""
+    predecessor_id: str | None = None
+    """The refresh token that this one was given for."""
+    superseded_at: datetime | None = None
+    """When a refresh token that was given for this one was first used."""
     code_challenge: str | None = None

@@ -1,36 +1,218 @@
-"""One MCP request from a client, and the way back to that client, whatever the transport."""
+"""An MCP request, whatever its transport: the endpoint, the authenticated caller, and the client's capabilities."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
+from time import monotonic
 from typing import Any
+from urllib.parse import parse_qs, urlsplit
 
 from mcp.shared.inbound import InboundLadderRejection, classify_inbound_request
 from mcp_types import PROTOCOL_VERSION_META_KEY
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, LATEST_HANDSHAKE_VERSION
+from sqlmodel import Session
+from starlette.datastructures import Headers
+from starlette.types import Scope
 
+from app.agent.aliases import alias
+from app.auth.credentials import digest
+from app.auth.models import User
+from app.auth.principal import Principal
+from app.auth.service import is_still_valid
+from app.connections.models import Connection
+from app.core.errors import BadRequest, Forbidden, NotFound, Unauthenticated
+from app.core.ids import now
+from app.core.jsontext import Json
+from app.core.requests import user_and_team
+from app.core.settings import Settings
 from app.gateway import rpc
-from app.gateway.callers import Caller
-from app.upstream.exchange import Json
+from app.gateway.deps import GatewayServices
+from app.gateway.models import GatewayGrant, GatewayToken
 from app.upstream.messages import notification, object_at
+
+ACCESS_PREFIX = "dpz_ga_"
+RESOURCE_METADATA = "/.well-known/oauth-protected-resource"
+
+_PATH = re.compile(r"/mcp(?:/([A-Za-z0-9_-]{1,64}))?/?")
+_SCHEME = "deputize://"
+_LOOPBACK = r"https?://(localhost|127\.0\.0\.1|\[::1\])(:[0-9]+)?"
 
 
 @dataclass(frozen=True)
-class Terms:
-    """What a client speaks. An older one says so once, and a modern one with each request."""
+class Endpoint:
+    """Which of the gateway's URLs a client uses. It decides the names and URIs that the client sees."""
+
+    connection: str | None = None
+    """The one connection that it serves, under the server's own names. None for all of them."""
+    search: bool = False
+
+    @classmethod
+    @lru_cache(maxsize=256)
+    def at(cls, path: str, query: str = "") -> "Endpoint":
+        if (match := _PATH.fullmatch(path)) is None:
+            raise NotFound("not_found", "The gateway is at /mcp, and at /mcp/NAME for one connection.")
+        tools = parse_qs(query).get("tools", ["all"]) if query else ["all"]
+        if tools not in (["all"], ["search"]):
+            raise BadRequest("invalid_url", "`tools` must be `all` or `search`.")
+        return cls(match[1], tools == ["search"])
+
+    @property
+    def path(self) -> str:
+        return f"/mcp/{self.connection}" if self.connection else "/mcp"
+
+    def name(self, connection: str, own_name: str) -> str:
+        return own_name if self.connection else alias(connection, own_name)
+
+    def uri(self, connection: str, own_uri: str) -> str:
+        """Prefixes the connection, in a way that keeps a URI template valid."""
+        return own_uri if self.connection else f"{_SCHEME}{connection}/{own_uri}"
+
+    def split_uri(self, uri: str) -> tuple[str | None, str]:
+        """The connection's name, if the URI gives it, and the server's own URI."""
+        if self.connection or not uri.startswith(_SCHEME):
+            return self.connection, uri
+        connection, _, own_uri = uri.removeprefix(_SCHEME).partition("/")
+        return connection, own_uri
+
+
+@dataclass(frozen=True, kw_only=True)
+class _GrantPrincipal(Principal):
+    grant: GatewayGrant
+
+
+@dataclass(frozen=True)
+class McpCaller:
+    """The holder of a key or of one of the gateway's OAuth tokens, at one endpoint."""
+
+    services: GatewayServices
+    principal: Principal
+    endpoint: Endpoint
+    headers: Headers = field(repr=False)
+
+    @property
+    def user_id(self) -> str:
+        return self.principal.acting().user_id
+
+    @property
+    def grant(self) -> GatewayGrant | None:
+        return self.principal.grant if isinstance(self.principal, _GrantPrincipal) else None
+
+    async def count_request(self) -> None:
+        await self.services.rate_limiter.count(self.user_id)
+
+    def may_use(self, connection: Connection) -> bool:
+        if connection.status == "disabled" or self.endpoint.connection not in (None, connection.name):
+            return False
+        if (grant := self.grant) is None or connection.id in grant.connection_ids:
+            return True
+        return grant.later_connections and connection.created_at > grant.created_at
+
+    async def is_still_authenticated(self) -> bool:
+        """Checks the credential again, since a stream or a socket outlives the request that opened it."""
+        if self.grant is None:  # Authenticating again could recreate an erased user.
+            return await is_still_valid(self.services.db, self.principal)
+        try:
+            current = await _authenticate(self.services, self.endpoint, self.headers)
+        except (Unauthenticated, Forbidden):
+            return False
+        return current.principal.owner == self.principal.owner
+
+
+async def _authenticate(services: GatewayServices, endpoint: Endpoint, headers: Headers) -> McpCaller:
+    scheme, _, secret = headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not (secret := secret.strip()):
+        raise Unauthenticated("unauthenticated", "Sign in with OAuth, or send a key as `Authorization: Bearer KEY`.")
+    user, team = user_and_team(headers)
+    if not secret.startswith(ACCESS_PREFIX):
+        principal = (await services.authenticator.authenticate(secret, user=user, team=team)).personal
+    elif user is None and team is None:
+        principal = await _authenticate_token(services, secret)
+    else:
+        raise Forbidden("service_key_required", "Deputize-User and Deputize-Team need a service key. Leave them out.")
+    principal.require("tools")
+    principal.acting()
+    caller, base = McpCaller(services, principal, endpoint, headers), services.settings.public_url
+    if caller.grant and caller.grant.resource not in (f"{base}/mcp", base + endpoint.path):
+        raise Unauthenticated("wrong_audience", f"That token is for {caller.grant.resource}. Sign in for this URL.")
+    return caller
+
+
+async def _authenticate_token(services: GatewayServices, secret: str) -> Principal:
+    id, recent, read_at = digest(secret), services.authenticator.cache, monotonic()
+    key = (f"gateway {id}", None, None)  # Not the bare digest, under which the REST API would find it.
+    if known := recent.get(key):
+        return known
+
+    def find(session: Session) -> tuple[_GrantPrincipal, float]:
+        token = session.get(GatewayToken, id)
+        grant = session.get(GatewayGrant, token.grant_id) if token else None
+        if token is None or grant is None or token.kind != "access_token" or token.expires_at <= now():
+            raise Unauthenticated("invalid_credential", "That token is unknown, expired or revoked. Sign in again.")
+        user = session.get(User, grant.user_id)
+        if user is None or user.disabled:
+            raise Forbidden("user_disabled", "This user is disabled. Ask an admin.")
+        scopes = frozenset(() if user.role == "auditor" else ("tools",))
+        holder = _GrantPrincipal(
+            grant.id, "gateway", "member", user.owner, scopes, client_name=grant.client_name, grant=grant
+        )
+        return holder, (token.expires_at - now()).total_seconds()
+
+    principal, life = await services.db.read(find)
+    recent.put(key, principal, read_at=read_at, expires_in=life)
+    return principal
+
+
+def allowed_origins(settings: Settings) -> str:
+    """A regular expression: our own origin, the operator's list, and any loopback origin if ours is one."""
+    ours = "://".join(urlsplit(settings.public_url)[:2])
+    listed = [re.escape(origin) for origin in (ours, *settings.cors_origins)]
+    return "|".join([*listed, _LOOPBACK] if re.fullmatch(_LOOPBACK, ours) else listed)
+
+
+class _IndexedHeaders(Headers):
+    """Decodes the headers once. Starlette searches the raw list for each lookup, and a request makes a dozen."""
+
+    def __init__(self, scope: Scope) -> None:
+        super().__init__(scope=scope)
+        self._decoded = super().items()
+        self._first_values = dict(reversed(self._decoded))
+
+    def items(self) -> list[tuple[str, str]]:  # type: ignore[override]
+        return self._decoded
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self._first_values.get(key.lower(), default)
+
+
+async def admit(services: GatewayServices, scope: Scope) -> McpCaller:
+    """Checks the origin, the credential and the rate limit of an HTTP request or a WebSocket."""
+    headers = _IndexedHeaders(scope)
+    if (origin := headers.get("origin")) is not None and not re.fullmatch(allowed_origins(services.settings), origin):
+        raise Forbidden("origin_not_allowed", "Pages of that origin may not use the gateway (DEPUTIZE_CORS_ORIGINS).")
+    endpoint = Endpoint.at(scope["path"], scope["query_string"].decode("latin-1"))
+    caller = await _authenticate(services, endpoint, headers)
+    await caller.count_request()
+    return caller
+
+
+@dataclass(frozen=True)
+class ClientCapabilities:
+    """A client's protocol version and capabilities. An older client sends them once, a modern one in each request."""
 
     version: str
     elicitation: tuple[str, ...] = ()
     """The modes that it can show: `form`, `url`."""
 
     @classmethod
-    def of_handshake(cls, message: Json) -> "Terms":
+    def from_handshake(cls, message: Json) -> "ClientCapabilities":
         params = object_at(message, "params")
         asked = rpc.required_text(params, "protocolVersion")
         version = asked if asked in HANDSHAKE_PROTOCOL_VERSIONS else LATEST_HANDSHAKE_VERSION
         return cls(version, _modes(params.get("capabilities")))
 
     @classmethod
-    def of_modern(cls, message: Json, headers: Mapping[str, str] | None = None) -> "Terms":
+    def from_request(cls, message: Json, headers: Mapping[str, str] | None = None) -> "ClientCapabilities":
         route = classify_inbound_request(message, headers=headers)
         if isinstance(route, InboundLadderRejection):
             raise rpc.RpcError.rejecting(route)
@@ -52,8 +234,8 @@ def _modes(capabilities: Any) -> tuple[str, ...]:
     return tuple(mode for mode in ("form", "url") if mode in declared) or ("form",)
 
 
-class Conversation:
-    """What lasts between requests: a session, or a socket."""
+class ClientChannel:
+    """An MCP session over HTTP, or a WebSocket: the state that a client's requests share."""
 
     id: str
 
@@ -62,45 +244,56 @@ class Conversation:
 
 
 @dataclass(eq=False)
-class Request:
-    caller: Caller
+class McpRequest:
+    caller: McpCaller
     message: Json
-    terms: Terms
-    conversation: Conversation | None = None
-    tell: Callable[[Json], None] | None = None
+    capabilities: ClientCapabilities
+    channel: ClientChannel | None = None
+    notify: Callable[[Json], None] | None = None
     """Sends the client a message ahead of the reply. None when it takes only JSON."""
     mirrored_headers: Mapping[str, str] | None = None
-    """On modern HTTP, where they must agree with the body."""
+    """A modern client's HTTP headers, which must agree with the body."""
     is_cancelled: bool = False
     is_abandoned: bool = False
     """Whether the client has stopped listening, so that the reply may never reach it."""
-    owed: tuple[str, str] | None = None
+    uncollected: tuple[str, str] | None = None
     """The fingerprint and id of a call whose outcome the client left without, and may come back for."""
-    on_leaving: list[Callable[[], object]] = field(default_factory=list)
+    is_repeat: bool = False
+    """Whether it joined a call that an earlier request made."""
+    on_abandoned: list[Callable[[], object]] = field(default_factory=list)
     _progress: float = -1
 
     def __post_init__(self) -> None:
-        self.rt = self.caller.rt
+        self.services = self.caller.services
+        self.is_modern = self.capabilities.is_modern
         self.id: str | int = self.message["id"]
         self.method: str = self.message["method"]
         self.params = object_at(self.message, "params")
-        self.progress_token = rpc.id_of(self.params.get("_meta"), "progressToken") if self.tell else None
+
+    @property
+    def progress_token(self) -> str | int | None:
+        return rpc.id_of(self.params.get("_meta"), "progressToken") if self.notify else None
 
     def can_show(self, mode: str) -> bool:
-        return mode in self.terms.elicitation and (self.terms.is_modern or self.tell is not None)
+        return mode in self.capabilities.elicitation and (self.is_modern or self.notify is not None)
 
-    def report(self, progress: Json) -> None:
-        """The protocol wants each report higher than the last, and ours may follow a server's."""
+    def report_progress(self, progress: Json) -> None:
+        """Sends progress. The protocol needs each value to be higher than the last, and ours may follow a server's."""
         value = progress.get("progress")
-        if self.tell and self.progress_token is not None and isinstance(value, int | float) and value > self._progress:
+        if (
+            self.notify
+            and self.progress_token is not None
+            and isinstance(value, int | float)
+            and value > self._progress
+        ):
             self._progress = value
-            self.tell(notification("notifications/progress", progress | {"progressToken": self.progress_token}))
+            self.notify(notification("notifications/progress", progress | {"progressToken": self.progress_token}))
 
     def report_waiting(self, message: str) -> None:
-        self.report({"progress": self._progress + 1, "message": message})
+        self.report_progress({"progress": self._progress + 1, "message": message})
 
-    def leave(self, *, cancelled: bool) -> None:
+    def abandon(self, *, cancelled: bool) -> None:
         self.is_abandoned = True
         self.is_cancelled |= cancelled
-        for listener in self.on_leaving:
+        for listener in self.on_abandoned:
             listener()

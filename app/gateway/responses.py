@@ -1,65 +1,85 @@
-"""Answers over HTTP, written straight to ASGI."""
+"""HTTP responses, written straight to ASGI."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from time import monotonic
 
-from starlette.types import Receive, Send
+from mcp_types.jsonrpc import INTERNAL_ERROR, INVALID_REQUEST
+from starlette.types import Receive, Scope, Send
 
-KEEP_ALIVE_SECONDS = 15.0
+from app.core.errors import DeputizeError
+from app.core.settings import Settings
+from app.gateway import rpc
+from app.gateway.request import RESOURCE_METADATA, Endpoint
 
-_ALWAYS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
-_STREAM = {"content-type": "text/event-stream", "x-accel-buffering": "no"}
+_COMMON_HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
+_STREAM_HEADERS = {"content-type": "text/event-stream", "x-accel-buffering": "no"}
 
 
 class Responder:
+    """Writes one HTTP response, whole or as an event stream."""
+
     def __init__(self, receive: Receive, send: Send, kind: str = "http.response") -> None:
         """`kind` is `websocket.http.response` for refusing a socket."""
-        self.receive, self._send, self._kind = receive, send, kind
+        self._receive, self._send, self._kind = receive, send, kind
         self.headers: dict[str, str] = {}
         self.has_begun = False
-        self.has_hung_up = False
+        self.is_disconnected = False
         self._written_at = monotonic()
 
-    async def whole(self, status: int, body: bytes = b"") -> None:
-        described = {"content-type": "application/json"} if body else {}
-        await self._begin(status, described if status == 204 else described | {"content-length": str(len(body))})
+    async def send_whole(self, status: int, body: bytes = b"") -> None:
+        content_type = {"content-type": "application/json"} if body else {}
+        await self._begin(status, content_type if status == 204 else content_type | {"content-length": str(len(body))})
         await self._write(body, more=False)
 
     async def begin_stream(self) -> None:
-        await self._begin(200, _STREAM)
+        await self._begin(200, _STREAM_HEADERS)
 
     async def event(self, data: bytes, id: str | None = None) -> None:
         await self._write((f"id: {id}\n".encode() if id else b"") + (b"data: %b\n\n" % data))
 
-    async def keep_alive(self, *, now: bool = False) -> None:
-        if now or monotonic() - self._written_at >= KEEP_ALIVE_SECONDS:
+    async def keep_alive(self, *, after_idle_seconds: float = 0) -> None:
+        if monotonic() - self._written_at >= after_idle_seconds:
             await self._write(b": keep-alive\n\n")
 
     async def end_stream(self) -> None:
         await self._write(b"", more=False)
 
-    @contextmanager
-    def noticing_hang_up(self, tell: Callable[[], object]) -> Iterator[None]:
-        async def notice() -> None:
-            while (await self.receive())["type"] != "http.disconnect":
-                pass
-            self.has_hung_up = True
-            tell()
+    def watch_for_disconnect(self, on_disconnect: Callable[[], object]) -> asyncio.Task[None]:
+        """Starts a task, which the caller must cancel."""
 
-        noticing = asyncio.create_task(notice())
-        try:
-            yield
-        finally:
-            noticing.cancel()
+        async def watch() -> None:
+            while (await self._receive())["type"] != "http.disconnect":
+                pass
+            self.is_disconnected = True
+            on_disconnect()
+
+        return asyncio.create_task(watch())
 
     async def _begin(self, status: int, headers: Mapping[str, str]) -> None:
         self.has_begun = True
-        lines = [(name.encode(), value.encode()) for name, value in {**_ALWAYS, **headers, **self.headers}.items()]
+        lines = [
+            (name.encode(), value.encode()) for name, value in {**_COMMON_HEADERS, **headers, **self.headers}.items()
+        ]
         await self._send({"type": f"{self._kind}.start", "status": status, "headers": lines})
 
     async def _write(self, body: bytes, *, more: bool = True) -> None:
         self._written_at = monotonic()
-        if not self.has_hung_up:
+        if not self.is_disconnected:
             await self._send({"type": f"{self._kind}.body", "body": body, "more_body": more})
+
+
+async def send_refusal(
+    settings: Settings, scope: Scope, out: Responder, error: DeputizeError, id: object = None
+) -> None:
+    """Answers with the error's HTTP status. A 401 or a missing scope also tells the client where to sign in."""
+    if error.status == 401 or error.code == "missing_scope":
+        metadata = settings.public_url + RESOURCE_METADATA + Endpoint.at(scope["path"]).path
+        fault = {"unauthenticated": "", "missing_scope": 'error="insufficient_scope", '}.get(
+            error.code, 'error="invalid_token", '
+        )
+        out.headers["www-authenticate"] = f'Bearer {fault}resource_metadata="{metadata}", scope="tools"'
+    if error.extra.get("retry_after") is not None:
+        out.headers["retry-after"] = str(round(error.extra["retry_after"]))
+    code = INVALID_REQUEST if error.status < 500 else INTERNAL_ERROR
+    await out.send_whole(error.status, rpc.encode(rpc.RpcError(code, error.detail, {"code": error.code}).reply(id)))

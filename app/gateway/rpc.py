@@ -1,18 +1,29 @@
-"""JSON-RPC in and out. The one error family is translated for MCP here."""
+"""JSON-RPC messages: parsing, errors, the queue to a client, and routing a message to its request."""
 
-import json
-from typing import Any, NoReturn
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 from mcp.shared.inbound import ERROR_CODE_HTTP_STATUS, InboundLadderRejection
 from mcp_types.jsonrpc import INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, PARSE_ERROR
 
 from app.core import jsontext
 from app.core.errors import DeputizeError
-from app.upstream.exchange import Json
+from app.core.ids import new_id
+from app.core.jsontext import Json
+from app.core.queue.bus import Bus
+from app.upstream.messages import notification
+
+ROUTER_TOPIC = "gateway_client_messages"
+
+_MAX_QUEUED = 1024
+_CANCELLED = "notifications/cancelled"
+_Key = tuple[str, str | int | None]
 
 
 class RpcError(Exception):
-    """`status` is for HTTP, where the error is the whole answer."""
+    """A JSON-RPC error. `status` is the HTTP status when the error is the whole response."""
 
     def __init__(self, code: int, message: str, data: Any = None, *, status: int = 200) -> None:
         super().__init__(message)
@@ -41,21 +52,16 @@ def bad_params(why: str) -> RpcError:
 
 
 def parse(data: bytes | str, max_depth: int) -> Any:
-    too_deep = f"The JSON nests over {max_depth} deep (DEPUTIZE_MAX_JSON_DEPTH). Flatten it."
     try:
-        value = json.loads(data, parse_constant=_refuse)
-        encode(value)  # Refuses half of a surrogate pair, and a number too large for a float.
-    except RecursionError:
-        raise malformed(too_deep) from None
+        return jsontext.loads_strict(data, max_depth)
+    except jsontext.TooDeep:
+        raise malformed(f"The JSON nests over {max_depth} deep (DEPUTIZE_MAX_JSON_DEPTH). Flatten it.") from None
     except ValueError as error:
         raise RpcError(PARSE_ERROR, f"Send valid JSON in UTF-8: {str(error)!a}.", status=400) from None
-    if jsontext.depth(value) > max_depth:
-        raise malformed(too_deep)
-    return value
 
 
 def check(message: Any) -> Json:
-    """A request, a notification, or the answer to a request of ours."""
+    """Validates a request, a notification, or a response to a request of ours."""
     if not isinstance(message, dict) or message.get("jsonrpc") != "2.0":
         raise malformed('Send one JSON-RPC message: an object with "jsonrpc": "2.0".')
     if "method" not in message:
@@ -95,5 +101,61 @@ def encode(message: Any) -> bytes:
     return jsontext.dumps(message).encode()
 
 
-def _refuse(number: str) -> NoReturn:
-    raise ValueError(f"{number} is not a number that JSON can carry")
+class Outbox(asyncio.Queue[Json | None]):
+    """Messages that are queued for one client. If it reads too slowly, only progress notifications are dropped."""
+
+    def notify(self, message: Json) -> None:
+        if self.qsize() < _MAX_QUEUED or message.get("method") != "notifications/progress":
+            self.put_nowait(message)
+
+
+class MessageRouter:
+    """Delivers a client's cancellations and answers to the request that they are for, on whichever replica it runs."""
+
+    def __init__(self, bus: Bus) -> None:
+        self._bus = bus
+        self._running: dict[_Key, Callable[[], object]] = {}
+        self._questions: dict[_Key, asyncio.Future[Json]] = {}
+
+    @contextmanager
+    def cancellable(self, channel_id: str, request_id: str | int, cancel: Callable[[], object]) -> Iterator[None]:
+        """Calls `cancel` if the client cancels this request meanwhile."""
+        key = channel_id, request_id
+        self._running[key] = cancel
+        try:
+            yield
+        finally:
+            if self._running.get(key) is cancel:
+                del self._running[key]
+
+    @contextmanager
+    def asking(
+        self, channel_id: str, send: Callable[[Json], None], method: str, params: Json
+    ) -> Iterator[asyncio.Future[Json]]:
+        """Sends an older client a request. The future gets its whole response."""
+        id, answer = new_id("ask"), asyncio.Future[Json]()
+        self._questions[channel_id, id] = answer
+        send({"jsonrpc": "2.0", "id": id, "method": method, "params": params})
+        try:
+            yield answer
+        finally:
+            del self._questions[channel_id, id]
+            if not answer.done():
+                send(notification(_CANCELLED, {"requestId": id}))
+
+    def route(self, channel_id: str, message: Json) -> None:
+        """Takes a client's notification or response, and publishes it if its request is not in this process."""
+        signal = {"channel": channel_id, "message": message}
+        if message.get("method") in (None, _CANCELLED) and not self.deliver(signal):
+            self._bus.publish(ROUTER_TOPIC, signal)
+
+    def deliver(self, signal: Json) -> bool:
+        channel_id, message = signal["channel"], signal["message"]
+        if "method" in message:
+            if cancel := self._running.get((channel_id, id_of(message.get("params"), "requestId"))):
+                cancel()
+            return cancel is not None
+        answer = self._questions.get((channel_id, id_of(message)))
+        if answer is not None and not answer.done():
+            answer.set_result(message)
+        return answer is not None

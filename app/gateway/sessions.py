@@ -1,125 +1,287 @@
-"""Older clients' sessions. They live in Redis, so any replica serves any request, and losing one loses no work."""
+"""Older clients' HTTP sessions, and their resumable streams.
+
+They are stored in Redis, so any replica can serve any request. Losing a session loses no work.
+"""
 
 import json
 import re
 import secrets
 import time
 from collections.abc import Callable, Collection
+from contextlib import AsyncExitStack, suppress
 from dataclasses import astuple, dataclass
+from time import monotonic
 from typing import Any
 
+from mcp_types.jsonrpc import INTERNAL_ERROR, INVALID_REQUEST
+
 from app.core.errors import NotFound, Unavailable
-from app.core.queue.redis import REDIS_FAULTS
-from app.gateway import changes, rpc
-from app.gateway.callers import Caller
-from app.gateway.request import Conversation, Terms
-from app.upstream.exchange import Json
+from app.core.jsontext import Json
+from app.core.queue.bus import Inbox
+from app.core.queue.redis import REDIS_ERRORS
+from app.gateway import deduplication, rpc, subscriptions
+from app.gateway.request import ClientCapabilities, ClientChannel, McpCaller, McpRequest
+from app.gateway.responses import Responder
+from app.gateway.rpc import RpcError
+from app.upstream.messages import notification
 
 IDLE_SECONDS = 3600
-LOG_EVENTS = 1024
-LOG_SECONDS = 300
-MAIN = "main"
-"""The stream that a GET opens. Each streamed POST has one of its own."""
 
+_LOG_SECONDS = 300
+_MAIN_STREAM = "main"
+"""The stream that a GET opens. Each streamed POST has one of its own."""
 _ID = re.compile(r"[A-Za-z0-9_-]{43}")
 _UNKNOWN = "The session is unknown or has ended. Send `initialize` again."
+_MAX_LOGGED_BYTES = 1024 * 1024
+_TOO_LARGE = rpc.RpcError(INTERNAL_ERROR, "The request was carried out, but its reply is too large to send again.")
+_EVENT_ID = re.compile(r"(\w{1,20}):([0-9]{1,15}-[0-9]{1,9})")
+_START = "0-0"
+_GONE = "That request has ended, and its reply is no longer kept. If it was a write, check before you repeat it."
 
 
 @dataclass(frozen=True)
-class Event:
+class _LoggedEvent:
     position: str
     stream: str
     data: bytes
     is_last: bool
 
 
-class Session(Conversation):
-    terms: Terms
+class McpSession(ClientChannel):
+    capabilities: ClientCapabilities
 
-    def __init__(self, caller: Caller, id: str) -> None:
-        self.id, self.rt = id, caller.rt
-        self._key = f"{self.rt.namespace}:mcp:{id}"
+    def __init__(self, caller: McpCaller, id: str) -> None:
+        self.id, self.services = id, caller.services
+        self._key = f"{self.services.namespace}:mcp:{id}"
         self._log, self._uris = f"{self._key}:log", f"{self._key}:uris"
         self._owner = json.dumps([caller.user_id, caller.grant and caller.grant.id, *astuple(caller.endpoint)])
 
     @classmethod
-    async def begin(cls, caller: Caller, terms: Terms) -> "Session":
+    async def begin(cls, caller: McpCaller, capabilities: ClientCapabilities) -> "McpSession":
         session = cls(caller, secrets.token_urlsafe(32))
-        session.terms = terms
-        await session.note(owner=session._owner, terms=json.dumps(astuple(terms)))
+        session.capabilities = capabilities
+        await session.set_fields(owner=session._owner, terms=json.dumps(astuple(capabilities)))
         return session
 
     @classmethod
-    async def find(cls, caller: Caller, id: str) -> "Session":
+    async def find(cls, caller: McpCaller, id: str) -> "McpSession":
         session = cls(caller, id)
-        owner, terms = await session.recall("owner", "terms") if _ID.fullmatch(id) else (None, None)
-        if owner != session._owner or terms is None:
+        owner, stored = await session.get_fields("owner", "terms") if _ID.fullmatch(id) else (None, None)
+        if owner != session._owner or stored is None:
             raise NotFound("unknown_session", _UNKNOWN)
-        version, modes = json.loads(terms)
-        session.terms = Terms(version, tuple(modes))
+        version, modes = json.loads(stored)
+        session.capabilities = ClientCapabilities(version, tuple(modes))
         return session
 
     async def end(self) -> None:
-        await self._do(lambda redis: redis.delete(self._key, self._log, self._uris))
-        self.rt.bus.publish(self.id)
+        await self._execute(lambda redis: redis.delete(self._key, self._log, self._uris))
+        self.services.bus.publish(self.id)
 
-    async def note(self, **fields: str) -> None:
-        await self._do(lambda redis: redis.hset(self._key, mapping=fields))
+    async def set_fields(self, **fields: str) -> None:
+        await self._execute(lambda redis: redis.hset(self._key, mapping=fields))
 
-    async def forget(self, name: str) -> None:
-        await self._do(lambda redis: redis.hdel(self._key, name))
+    async def delete_field(self, name: str) -> None:
+        await self._execute(lambda redis: redis.hdel(self._key, name))
 
-    async def recall(self, *names: str) -> list[str | None]:
-        return [value and value.decode() for value in await self._do(lambda redis: redis.hmget(self._key, names))]
+    async def get_fields(self, *names: str) -> list[str | None]:
+        return [value and value.decode() for value in await self._execute(lambda redis: redis.hmget(self._key, names))]
 
     async def watch(self, uri: str, *, wanted: bool) -> None:
-        if wanted and len(await self.watched()) >= changes.MOST_WATCHED:
-            raise rpc.bad_params(f"A session watches at most {changes.MOST_WATCHED} resources. Unsubscribe from one.")
-        await self._do(lambda redis: redis.sadd(self._uris, uri) if wanted else redis.srem(self._uris, uri))
+        if wanted and len(await self.watched()) >= subscriptions.MAX_WATCHED:
+            raise rpc.bad_params(
+                f"A session watches at most {subscriptions.MAX_WATCHED} resources. Unsubscribe from one."
+            )
+        await self._execute(lambda redis: redis.sadd(self._uris, uri) if wanted else redis.srem(self._uris, uri))
 
     async def watched(self) -> Collection[str]:
-        return [uri.decode() for uri in await self._do(lambda redis: redis.smembers(self._uris))]
+        return [uri.decode() for uri in await self._execute(lambda redis: redis.smembers(self._uris))]
 
-    async def swap_mark(self, name: str, mark: str) -> str | None:
-        before = await self._do(lambda redis: redis.hget(self._key, name).hset(self._key, name, mark))
+    async def swap_digest(self, name: str, digest: str) -> str | None:
+        before = await self._execute(lambda redis: redis.hget(self._key, name).hset(self._key, name, digest))
         return before.decode() if before else None
 
-    async def tell(self, message: Json) -> None:
-        await self.append(MAIN, rpc.encode(message))
+    async def notify(self, message: Json) -> None:
+        await self.append(_MAIN_STREAM, rpc.encode(message))
 
     async def append(self, stream: str, data: bytes, *, is_last: bool = False) -> str:
         """Returns the event's position."""
         fields = {"stream": stream, "data": data, "last": int(is_last)}
-        position: bytes = await self._do(
+        position: bytes = await self._execute(
             lambda redis: (
-                redis.xadd(self._log, fields, maxlen=LOG_EVENTS, approximate=False)
+                redis.xadd(self._log, fields, maxlen=self.services.settings.gateway_session_events, approximate=False)
                 .xtrim(self._log, minid=_oldest_kept(), approximate=False)
-                .expire(self._log, LOG_SECONDS)
+                .expire(self._log, _LOG_SECONDS)
             )
         )
-        self.rt.bus.publish(self.id)
+        self.services.bus.publish(self.id)
         return position.decode()
 
-    async def after(self, position: str) -> list[Event]:
+    async def after(self, position: str) -> list[_LoggedEvent]:
         """The next page of the log, whatever the stream."""
-        entries = await self._do(lambda redis: redis.xrange(self._log, f"({position}", count=100))
-        return [Event(at.decode(), e[b"stream"].decode(), e[b"data"], e[b"last"] == b"1") for at, e in entries]
+        entries = await self._execute(lambda redis: redis.xrange(self._log, f"({position}", count=100))
+        return [_LoggedEvent(at.decode(), e[b"stream"].decode(), e[b"data"], e[b"last"] == b"1") for at, e in entries]
 
-    async def at(self, position: str) -> Event | None:
-        entries = await self._do(lambda redis: redis.xrange(self._log, position, position))
-        return next((Event(position, e[b"stream"].decode(), e[b"data"], e[b"last"] == b"1") for _, e in entries), None)
+    async def at(self, position: str) -> _LoggedEvent | None:
+        entries = await self._execute(lambda redis: redis.xrange(self._log, position, position))
+        return next(
+            (_LoggedEvent(position, e[b"stream"].decode(), e[b"data"], e[b"last"] == b"1") for _, e in entries), None
+        )
 
-    async def _do(self, commands: Callable[[Any], object]) -> Any:
-        """The first command's result. Any use of the session keeps it from going idle."""
+    async def _execute(self, commands: Callable[[Any], object]) -> Any:
+        """Runs a pipeline that also renews the session's expiry, and returns the first command's result."""
         try:
-            async with self.rt.redis.client.pipeline(transaction=False) as pipeline:
+            async with self.services.redis.client.pipeline(transaction=False) as pipeline:
                 commands(pipeline)
                 pipeline.expire(self._key, IDLE_SECONDS)
                 pipeline.expire(self._uris, IDLE_SECONDS)
                 return (await pipeline.execute())[0]
-        except REDIS_FAULTS:
+        except REDIS_ERRORS:
             raise Unavailable("sessions_unavailable", "Sessions cannot be reached just now. Try again.") from None
 
 
 def _oldest_kept() -> str:
-    return f"{round((time.time() - LOG_SECONDS) * 1000)}-0"
+    return f"{round((time.time() - _LOG_SECONDS) * 1000)}-0"
+
+
+class ReplyStream:
+    """The event stream that answers a POST. In a session its events are logged, so that the client can resume it."""
+
+    def __init__(self, request: McpRequest, out: Responder) -> None:
+        self._request, self._out = request, out
+        self._session = request.channel if isinstance(request.channel, McpSession) else None
+        self._name = ""
+
+    async def keep_alive(self) -> None:
+        await self._begin()
+        await self._out.keep_alive()
+
+    async def send(self, message: Json, *, is_last: bool = False) -> None:
+        await self._begin()
+        if is_last and self._session and self._request.uncollected:
+            with suppress(Unavailable):
+                await self._session.set_fields(**{f"owed:{self._name}": " ".join(self._request.uncollected)})
+        data = rpc.encode(message)
+        logged = rpc.encode(_TOO_LARGE.reply(self._request.id)) if is_last and len(data) > _MAX_LOGGED_BYTES else data
+        id = await self._log(logged, is_last=is_last)
+        if is_last and self._session:
+            with suppress(Unavailable):
+                await self._session.delete_field(f"open:{self._name}")
+        await self._out.event(data, id)
+
+    async def _begin(self) -> None:
+        if not self._out.has_begun:
+            await self._out.begin_stream()
+            self._name = secrets.token_hex(6)
+            if self._session:
+                with suppress(Unavailable):
+                    await self._session.set_fields(**{f"open:{self._name}": "1"})
+            if self._session and _accepts_empty_events(self._session):
+                await self._out.event(b"", await self._log(b""))
+
+    async def _log(self, data: bytes, *, is_last: bool = False) -> str | None:
+        if self._session:
+            with suppress(Unavailable):  # The client that is still connected gets its reply all the same.
+                return _event_id(self._name, await self._session.append(self._name, data, is_last=is_last))
+        return None
+
+
+def _event_id(stream: str, position: str) -> str:
+    return f"{stream}:{position}"
+
+
+def _accepts_empty_events(session: McpSession) -> bool:
+    """An empty event gives the client an id to resume from. Clients of earlier revisions fail on it."""
+    return session.capabilities.version >= "2025-11-25"
+
+
+async def serve_get(caller: McpCaller, session: McpSession, out: Responder) -> None:
+    """Sends the session's stream of changes, or with `Last-Event-ID` the rest of a stream that broke."""
+    given = caller.headers.get("last-event-id")
+    if given is None:
+        [delivered] = await session.get_fields("delivered")
+        given = delivered and _event_id(_MAIN_STREAM, delivered)
+    stream, position = match.groups() if (match := _EVENT_ID.fullmatch(given or "")) else (_MAIN_STREAM, _START)
+    reader = _LogReader(caller, session, out, stream, position)
+    async with caller.services.bus.inbox(session.id) as inbox, AsyncExitStack() as stack:
+        seen = await session.at(position) if given else None
+        if given and seen is None:
+            for method in subscriptions.LIST_CHANGES.values():
+                await session.notify(notification(method))
+            if stream != _MAIN_STREAM and await _is_gone(session, stream):
+                raise RpcError(INVALID_REQUEST, _GONE, status=410)
+        if stream == _MAIN_STREAM:
+            await stack.enter_async_context(subscriptions.watch_changes(caller, session))
+            await reader.take_over()
+            if "last-event-id" not in caller.headers and _accepts_empty_events(session):
+                await session.append(_MAIN_STREAM, b"")
+        await out.begin_stream()
+        await out.keep_alive()
+        stack.callback(out.watch_for_disconnect(lambda: inbox.put({})).cancel)
+        with suppress(Unavailable):
+            if not (seen and seen.is_last):
+                await reader.follow(inbox)
+        await out.end_stream()
+
+
+async def _is_gone(session: McpSession, stream: str) -> bool:
+    """Whether the stream has ended and its reply was trimmed from the log."""
+    [is_open], position = await session.get_fields(f"open:{stream}"), _START
+    while not is_open and (events := await session.after(position)):
+        if any(event.stream == stream for event in events):
+            return False
+        position = events[-1].position
+    return not is_open
+
+
+class _LogReader:
+    def __init__(self, caller: McpCaller, session: McpSession, out: Responder, stream: str, position: str) -> None:
+        self._caller, self._session, self._out = caller, session, out
+        self._stream, self._position = stream, position
+        self._id = secrets.token_hex(8)
+
+    async def take_over(self) -> None:
+        """A session has one main stream, so this ends the previous reader, on whichever replica it runs."""
+        await self._session.set_fields(reader=self._id)
+        self._caller.services.bus.publish(self._session.id)
+
+    async def follow(self, inbox: Inbox) -> None:
+        while not self._out.is_disconnected and await self._is_wanted() and await self._catch_up():
+            await self._out.keep_alive(after_idle_seconds=self._caller.services.settings.gateway_keep_alive_seconds)
+            await inbox.next(subscriptions.REAUTHENTICATE_SECONDS)
+        # Changes are logged for a while yet, so that a client which comes back has missed none.
+        until = monotonic() + _LOG_SECONDS
+        while (
+            self._stream == _MAIN_STREAM
+            and self._out.is_disconnected
+            and monotonic() < until
+            and await self._is_wanted()
+        ):
+            await inbox.next(until - monotonic())
+
+    async def _is_wanted(self) -> bool:
+        if self._caller.services.tasks.stopping.is_set():
+            return False
+        owner, reader = await self._session.get_fields("owner", "reader")
+        is_current = owner is not None and (self._stream != _MAIN_STREAM or reader == self._id)
+        return is_current and await self._caller.is_still_authenticated()
+
+    async def _collect(self) -> None:
+        """Marks the outcome as collected, since the client resumed. The same arguments then make a new call."""
+        [uncollected] = await self._session.get_fields(f"owed:{self._stream}")
+        if uncollected and not self._out.is_disconnected:
+            await deduplication.mark_collected(self._caller.services.db, self._caller.user_id, *uncollected.split())
+
+    async def _catch_up(self) -> bool:
+        """False once the stream's last event is sent."""
+        while events := await self._session.after(self._position):
+            self._position = events[-1].position
+            mine = [event for event in events if event.stream == self._stream]
+            for event in mine:
+                if event.is_last:
+                    await self._collect()
+                await self._out.event(event.data, _event_id(self._stream, event.position))
+                if event.is_last:
+                    return False
+            if mine and self._stream == _MAIN_STREAM and not self._out.is_disconnected:
+                await self._session.set_fields(delivered=mine[-1].position)
+        return True

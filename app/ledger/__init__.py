@@ -1,1 +1,1 @@
-"""The signed history."""
+"""The signed, append-only record of what was done."""

@@ -2,39 +2,39 @@
 
 from functools import partial
 
-from sqlmodel import col, select
+from sqlmodel import col
 
 from app.core import jsontext
+from app.core.db.database import Database
 from app.core.db.models import Actor, Owner
-from app.core.db.transaction import Finisher, Tx
+from app.core.db.transaction import Transaction
 from app.core.errors import Conflict, Invalid, NotFound, TooLarge
-from app.core.runtime import Runtime
 from app.ledger import entries
-from app.ledger.appending import APPEND, Draft
-from app.ledger.content import plain
 from app.ledger.format import STATEMENT, chain_name, fingerprint, is_signed, statement_hash
-from app.ledger.models import Chain, Entry
+from app.ledger.models import Chain, LedgerEntry
 from app.ledger.schemas import ActorPublic, EntryPublic, Statement
+from app.ledger.service import to_plain_json
+from app.ledger.store import ActorStatement, NewEntry
 
-LARGEST_STATEMENT = 16 * 1024
+MAX_STATEMENT_BYTES = 16 * 1024
 
 
-async def register(rt: Runtime, owner: Owner | None, by: Actor, public_key: str) -> ActorPublic:
+async def register(db: Database, owner: Owner | None, by: Actor, public_key: str) -> ActorPublic:
     """Registering a key again gives the same actor."""
     id = fingerprint("actor", public_key)
     chain = _chain_of(owner, id)
     payload = {"facts": {"public_key": public_key}, "digests": {}}
     user, team = (owner.user, owner.team) if owner else (None, None)
-    draft = Draft(chain, "actor.registered", by, payload, user=user, team=team)
-    await rt.db.write(partial(_offer, 1, draft), lock=_locks(owner, chain))
-    return await get(rt, owner, id)
+    new = NewEntry(chain, "actor.registered", by, payload, user=user, team=team)
+    await db.write(partial(_stage, 1, new), lock=_locks(owner, chain))
+    return await get(db, owner, id)
 
 
-async def get(rt: Runtime, owner: Owner | None, id: str) -> ActorPublic:
-    chain = await rt.db.get(Chain, _chain_of(owner, id)) if id.startswith("actor_") and "@" not in id else None
+async def get(db: Database, owner: Owner | None, id: str) -> ActorPublic:
+    chain = await db.get(Chain, _chain_of(owner, id)) if id.startswith("actor_") and "@" not in id else None
     if chain is None:
         raise NotFound.of("actor")
-    first = await entries.find(rt, col(Entry.chain) == chain.id, col(Entry.step) == 1)
+    first = await entries.find(db, col(LedgerEntry.chain) == chain.id, col(LedgerEntry.step) == 1)
     return ActorPublic(
         id=id,
         public_key=first.payload["facts"]["public_key"],
@@ -45,8 +45,8 @@ async def get(rt: Runtime, owner: Owner | None, id: str) -> ActorPublic:
     )
 
 
-async def append(rt: Runtime, owner: Owner | None, id: str, statement: Statement) -> EntryPublic:
-    actor = await get(rt, owner, id)
+async def append(db: Database, owner: Owner | None, id: str, statement: Statement) -> EntryPublic:
+    actor = await get(db, owner, id)
     _check_payload(statement)
     if (statement.step, statement.prev_hash) != (actor.step + 1, actor.hash):
         raise _stale(actor)
@@ -54,31 +54,17 @@ async def append(rt: Runtime, owner: Owner | None, id: str, statement: Statement
     if not is_signed(actor.public_key, signed, statement.signature):
         raise Invalid("bad_signature", "The signature is not this actor's over the chain, step, prev_hash and payload.")
     payload = {"public_key": actor.public_key, "statement": statement.payload, "signature": statement.signature}
-    draft = Draft(actor.chain, STATEMENT, Actor(id, "agent"), payload)
-    stored = await rt.db.write(partial(_offer, statement.step, draft), lock=_locks(owner, actor.chain))
-    if not stored:
-        raise _stale(await get(rt, owner, id))
-    entry = await entries.find(rt, col(Entry.chain) == actor.chain, col(Entry.step) == statement.step)
+    new = NewEntry(actor.chain, STATEMENT, Actor(id, "agent"), payload)
+    staged = await db.write(partial(_stage, statement.step, new), lock=_locks(owner, actor.chain))
+    if not staged.is_stored:
+        raise _stale(await get(db, owner, id))
+    entry = await entries.find(db, col(LedgerEntry.chain) == actor.chain, col(LedgerEntry.step) == statement.step)
     return EntryPublic.model_validate(entry.model_dump())
 
 
-def _offer(step: int, draft: Draft, tx: Tx) -> list[Draft]:
-    """Returns a list that holds the draft, once committed, if its step was still free."""
-    stored: list[Draft] = []
-    tx.stage(_APPEND_AT_STEP, (step, draft, stored))
-    return stored
-
-
-def _append_at_step(tx: Tx, offers: list[tuple[int, Draft, list[Draft]]]) -> None:
-    # Decided here and not in each write, which would not see an offer for the same step in the same commit.
-    for step, draft, stored in offers:
-        if (tx.exec(select(Chain.step).where(Chain.id == draft.chain)).first() or 0) == step - 1:
-            APPEND.run(tx, [draft])
-            stored.append(draft)
-
-
-# An actor's chain is appended to only under the write lock of its name, so these heads are never waited for.
-_APPEND_AT_STEP = Finisher(APPEND.order + 2, _append_at_step)
+def _stage(step: int, new: NewEntry, tx: Transaction) -> ActorStatement:
+    tx.stage(statement := ActorStatement(step, new))
+    return statement
 
 
 def _chain_of(owner: Owner | None, id: str) -> str:
@@ -90,9 +76,9 @@ def _locks(owner: Owner | None, chain: str) -> list[str]:
 
 
 def _check_payload(statement: Statement) -> None:
-    if len(jsontext.dumps(statement.payload).encode()) > LARGEST_STATEMENT:
-        raise TooLarge("payload_too_large", f"A payload may have {LARGEST_STATEMENT:,} bytes. Send a digest instead.")
-    if plain(statement.payload) != statement.payload:
+    if len(jsontext.dumps(statement.payload).encode()) > MAX_STATEMENT_BYTES:
+        raise TooLarge("payload_too_large", f"A payload may have {MAX_STATEMENT_BYTES:,} bytes. Send a digest instead.")
+    if to_plain_json(statement.payload) != statement.payload:
         raise Invalid("invalid_payload", "A number in the payload is beyond ±(2^53 - 1). Send it as a string.")
 
 

@@ -1,66 +1,148 @@
-"""Entries, as the API shows them."""
+"""Reads entries and chains, within the scope that a caller may see."""
 
-from collections.abc import Mapping
-from typing import Any, TypeVar
+from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any, Literal, TypeVar
 
 from sqlalchemy import ColumnElement
 from sqlmodel import col, select
 
-from app.core.db.listing import Listing, during, equal
+from app.core.db.database import Database
+from app.core.db.lists import ListQuery, during, equal
+from app.core.db.statements import table_of
 from app.core.errors import Conflict, Invalid, NotFound, Unavailable
-from app.core.runtime import Runtime
-from app.core.shapes import Page
-from app.ledger.content import digest, tool_name
+from app.core.schemas import Page
 from app.ledger.format import read_line
-from app.ledger.models import ChainNames, Entry, EntrySalt
+from app.ledger.models import Chain, ChainNames, EntrySalt, LedgerEntry
 from app.ledger.schemas import EntryPublic, EntryWithSalt
-from app.ledger.scope import Scope, ids_named
-from app.ledger.spans import Period
+from app.ledger.service import digest, tool_name
+
+CHAINS_PER_PAGE = 500
+_MAX_ENTRIES_PER_PAGE = 200
+
 
 E = TypeVar("E", bound=EntryPublic)
 
 _SHOWN = (
-    select(Entry, ChainNames, EntrySalt)
-    .outerjoin(ChainNames, col(ChainNames.chain) == Entry.chain)
-    .outerjoin(EntrySalt, col(EntrySalt.id) == Entry.id)
+    select(LedgerEntry, ChainNames, EntrySalt)
+    .outerjoin(ChainNames, col(ChainNames.chain) == LedgerEntry.chain)
+    .outerjoin(EntrySalt, col(EntrySalt.id) == LedgerEntry.id)
 )
 
 
+@dataclass(frozen=True)
+class TimeRange:
+    start: datetime | None = None
+    end: datetime | None = None
+
+
+@dataclass(frozen=True)
+class LedgerScope:
+    """The chains of one user, one team, or one user in one team. With neither, all of them."""
+
+    user_id: str | None = None
+    team_id: str | None = None
+
+    def covers(self, table: type[Chain] | type[LedgerEntry]) -> list[ColumnElement[bool]]:
+        return [table_of(table).c[name] == id for name, id in vars(self).items() if id]
+
+
+async def narrow(db: Database, readable: LedgerScope, *, user: str | None, team: str | None) -> LedgerScope:
+    """Narrows `readable` to a user and a team, each given by the host's id or ours."""
+    scope = readable
+    if team is not None:
+        scope = replace(scope, team_id=await _only_id(db, scope, "team", team))
+    if user is not None:
+        scope = replace(scope, user_id=await _only_id(db, scope, "user", user))
+    return scope
+
+
+async def _ids_named(db: Database, readable: LedgerScope, noun: Literal["user", "team"], name: str) -> list[str]:
+    """The host's users and console accounts are named apart, so one name may be several users'."""
+    id = table_of(Chain).c[f"{noun}_id"]
+    within = select(id).where(*readable.covers(Chain)).distinct()
+    named = within.join(ChainNames, col(ChainNames.chain) == Chain.id).where(table_of(ChainNames).c[noun] == name)
+    return list(await db.all(within.where(id == name)) or await db.all(named))
+
+
+async def _only_id(db: Database, readable: LedgerScope, noun: Literal["user", "team"], name: str) -> str:
+    ids = await _ids_named(db, readable, noun, name)
+    if not ids:
+        raise NotFound("not_found", f"The ledger that you may read has no such {noun}. Check the spelling.")
+    if len(ids) > 1:
+        raise Invalid("ambiguous_user", f"Several users have that name. Give one of their ids: {', '.join(ids)}.")
+    return ids[0]
+
+
+async def chain_pages(
+    db: Database, scope: LedgerScope, *where: ColumnElement[bool], limit: int = CHAINS_PER_PAGE
+) -> AsyncIterator[Sequence[Chain]]:
+    """Yields pages of chains, in byte order, so that a ledger of any size takes the same memory."""
+    ordered = select(Chain).where(*scope.covers(Chain), *where).order_by(col(Chain.id)).limit(limit)
+    page = await _rows(db, ordered)
+    while page:
+        yield page
+        page = await _rows(db, ordered.where(Chain.id > page[-1].id)) if len(page) == limit else []
+
+
+async def entry_page(
+    db: Database, columns: Any, chain: str, *, after: int, up_to: int, limit: int = _MAX_ENTRIES_PER_PAGE
+) -> Sequence[Any]:
+    """The next page of a chain."""
+    steps = columns.where(LedgerEntry.chain == chain, LedgerEntry.step > after, LedgerEntry.step <= up_to)
+    return await _rows(db, steps.order_by(LedgerEntry.step).limit(min(limit, _MAX_ENTRIES_PER_PAGE)))
+
+
+async def _rows(db: Database, statement: Any) -> Sequence[Any]:
+    return await db.scan(lambda session: list(session.exec(statement)))
+
+
 async def list_all(
-    rt: Runtime, reach: Scope, listing: Listing, period: Period, *, tool: str | None, **columns: str | None
+    db: Database,
+    readable: LedgerScope,
+    list_query: ListQuery,
+    period: TimeRange,
+    *,
+    tool: str | None,
+    **columns: str | None,
 ) -> Page[EntryPublic]:
-    if listing.metadata:
+    if list_query.metadata:
         raise Invalid("invalid_filter", "Ledger entries have no metadata. Leave the metadata filter out.")
-    where = [*reach.covers(Entry), *equal(Entry, **columns), *during(Entry, "led", period.start, period.end)]
-    if listing.user is not None:
-        where.append(col(Entry.user_id).in_(await ids_named(rt, reach, "user", listing.user)))
-    if listing.team is not None:
-        where.append(col(Entry.team_id).in_(await ids_named(rt, reach, "team", listing.team)))
+    where = [
+        *readable.covers(LedgerEntry),
+        *equal(LedgerEntry, **columns),
+        *during(LedgerEntry, "led", period.start, period.end),
+    ]
+    if list_query.user is not None:
+        where.append(col(LedgerEntry.user_id).in_(await _ids_named(db, readable, "user", list_query.user)))
+    if list_query.team is not None:
+        where.append(col(LedgerEntry.team_id).in_(await _ids_named(db, readable, "team", list_query.team)))
     if tool is not None:
         where.append(col(EntrySalt.tool) == tool_name(tool))
-    where += listing.after_cursor(Entry)
+    where += list_query.after_cursor(LedgerEntry)
     # The same order, but one that the index of tools can give.
-    order = Entry.id if tool is None else EntrySalt.id
-    newest = _SHOWN.where(*where).order_by(col(order).desc()).limit(listing.limit + 1)
-    rows = await rt.db.scan(lambda session: session.exec(newest).all())
-    shown = [_show(EntryPublic, *row) for row in rows[: listing.limit]]
+    order = LedgerEntry.id if tool is None else EntrySalt.id
+    newest = _SHOWN.where(*where).order_by(col(order).desc()).limit(list_query.limit + 1)
+    rows = await db.scan(lambda session: session.exec(newest).all())
+    shown = [_show(EntryPublic, *row) for row in rows[: list_query.limit]]
     return Page(data=shown, next_cursor=shown[-1].id if len(rows) > len(shown) else None)
 
 
-async def get(rt: Runtime, reach: Scope, id: str) -> EntryWithSalt:
-    return await find(rt, col(Entry.id) == id, *reach.covers(Entry))
+async def get(db: Database, readable: LedgerScope, id: str) -> EntryWithSalt:
+    return await find(db, col(LedgerEntry.id) == id, *readable.covers(LedgerEntry))
 
 
-async def find(rt: Runtime, *where: ColumnElement[bool]) -> EntryWithSalt:
-    row = await rt.db.read(lambda session: session.exec(_SHOWN.where(*where)).first())
+async def find(db: Database, *where: ColumnElement[bool]) -> EntryWithSalt:
+    row = await db.read(lambda session: session.exec(_SHOWN.where(*where)).first())
     if row is None:
         raise NotFound.of("entry")
     return _show(EntryWithSalt, *row)
 
 
-async def check_content(rt: Runtime, reach: Scope, id: str, content: Mapping[str, Any]) -> dict[str, bool]:
+async def check_content(db: Database, readable: LedgerScope, id: str, content: Mapping[str, Any]) -> dict[str, bool]:
     """Whether each value is the one that the entry's digest of that name was made from."""
-    entry = await get(rt, reach, id)
+    entry = await get(db, readable, id)
     digests = entry.payload.get("digests", {})
     if not content.keys() <= digests.keys():
         raise Invalid(
@@ -71,8 +153,8 @@ async def check_content(rt: Runtime, reach: Scope, id: str, content: Mapping[str
     return {name: digest(entry.salt, name, value) == digests[name] for name, value in content.items()}
 
 
-def _show(shape: type[E], entry: Entry, names: ChainNames | None, salt: EntrySalt | None) -> E:
-    beside = {
+def _show(shape: type[E], entry: LedgerEntry, names: ChainNames | None, salt: EntrySalt | None) -> E:
+    unsigned = {
         "created_at": entry.created_at,
         "user": names and names.user,
         "team": names and names.team,
@@ -80,7 +162,7 @@ def _show(shape: type[E], entry: Entry, names: ChainNames | None, salt: EntrySal
         "salt": salt and salt.salt,
     }
     try:
-        return shape.model_validate((read_line(entry.line) or {}) | beside)
+        return shape.model_validate((read_line(entry.line) or {}) | unsigned)
     except ValueError:
         detail = f"The stored entry {entry.id} cannot be read. POST /v1/ledger/verify names the damage."
         raise Unavailable("ledger_damaged", detail) from None

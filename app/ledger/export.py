@@ -1,26 +1,91 @@
-"""Signed checkpoints, and exports: entries between such checkpoints."""
+"""Writes signed checkpoints, and exports, which are entries between such checkpoints."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
 from functools import partial
+from typing import Any
 
-from sqlmodel import col, select
+from sqlalchemy import func, literal
+from sqlalchemy.orm import aliased
+from sqlmodel import Session, col, select
 
+from app.core.deps import CoreServices
 from app.core.ids import new_id, now
-from app.core.runtime import Runtime
-from app.ledger import keys, pages
-from app.ledger.format import Line, Signer, timestamp, write_line
-from app.ledger.models import Chain, Entry
-from app.ledger.scope import Scope
-from app.ledger.spans import Period, Span, spans_of
+from app.ledger import entries, keys
+from app.ledger.entries import LedgerScope, TimeRange
+from app.ledger.format import NO_HASH, Line, Signer, timestamp, write_line
+from app.ledger.models import Chain, LedgerEntry
 
-_LINES = select(Entry.step, Entry.line)
+_LINES = select(LedgerEntry.step, LedgerEntry.line)
 
 
-class Series:
-    """The checkpoints of one file. Each part covers a bounded number of chains."""
+@dataclass(frozen=True)
+class _Position:
+    step: int
+    hash: str
+    time: datetime
 
-    def __init__(self, rt: Runtime, signer: Signer, scope: Scope, period: Period) -> None:
-        self._rt, self._signer, self._scope, self._period = rt, signer, scope, period
+
+@dataclass(frozen=True)
+class _StepRange:
+    """The steps of a chain after `before`, up to and including `last`."""
+
+    chain: str
+    before: _Position
+    last: _Position
+
+
+def _step_ranges(chains: Sequence[Chain], period: TimeRange, session: Session) -> list[_StepRange]:
+    """The steps of each chain that fall in `period`.
+
+    Each bound is set by the entry just outside it, so that an entry deleted from inside shows as a gap.
+    """
+    names = [chain.id for chain in chains]
+    before = _positions(session, names, _last_before(period.start)) if period.start else {}
+    cut = {chain.id for chain in chains if period.end and chain.time >= period.end}
+    last = _positions(session, sorted(cut), _first_from(period.end) - 1) if period.end and cut else {}
+    spans = []
+    for chain in chains:
+        origin, head = _Position(0, NO_HASH, chain.time), _Position(chain.step, chain.hash, chain.time)
+        span = _StepRange(chain.id, before.get(chain.id, origin), last.get(chain.id, head))
+        if span.last.step > span.before.step:
+            spans.append(span)
+    return spans
+
+
+def _last_before(moment: datetime) -> Any:
+    earlier = aliased(LedgerEntry)
+    steps = select(earlier.step).where(earlier.chain == Chain.id, earlier.created_at < moment)
+    return steps.order_by(col(earlier.step).desc()).limit(1).scalar_subquery()
+
+
+def _first_from(moment: datetime) -> Any:
+    later = aliased(LedgerEntry)
+    steps = select(later.step).where(later.chain == Chain.id, later.created_at >= moment)
+    return steps.order_by(col(later.step)).limit(1).scalar_subquery()
+
+
+def _positions(session: Session, chains: list[str], step: Any) -> dict[str, _Position]:
+    bounds = select(Chain.id, Chain.time, step.label("step")).where(col(Chain.id).in_(chains)).subquery()
+    at_bound = (col(LedgerEntry.chain) == bounds.c.id) & (col(LedgerEntry.step) == bounds.c.step)
+    found = select(
+        bounds.c.id,
+        bounds.c.step,
+        func.coalesce(LedgerEntry.hash, literal(NO_HASH)),
+        func.coalesce(LedgerEntry.created_at, bounds.c.time),
+    ).outerjoin_from(bounds, LedgerEntry, at_bound)
+    return {row[0]: _Position(*row[1:]) for row in session.exec(found.where(bounds.c.step.is_not(None)))}
+
+
+class ExportWriter:
+    """Writes one export or checkpoint file, in parts of at most `page_size` chains."""
+
+    def __init__(
+        self, services: CoreServices, signer: Signer, scope: LedgerScope, period: TimeRange, page_size: int
+    ) -> None:
+        self._services, self._signer, self._scope, self._period = services, signer, scope, period
+        self._page_size = page_size
         bounds = {"from": period.start and timestamp(period.start), "to": period.end and timestamp(period.end)}
         self._fields = {"series": new_id("cp"), "time": timestamp(now()), "scope": vars(scope) | bounds}
 
@@ -34,31 +99,33 @@ class Series:
             for span in spans:
                 step = span.before.step
                 while step < span.last.step:
-                    rows = await pages.entries(self._rt, _LINES, span.chain, after=step, up_to=span.last.step)
+                    rows = await entries.entry_page(
+                        self._services.db, _LINES, span.chain, after=step, up_to=span.last.step, limit=self._page_size
+                    )
                     step = rows[-1].step if rows else span.last.step
                     yield "".join(f"{row.line}\n" for row in rows)
             yield self._closing(part, spans, last)
 
-    async def _parts(self) -> AsyncIterator[tuple[int, list[Span], bool]]:
+    async def _parts(self) -> AsyncIterator[tuple[int, list[_StepRange], bool]]:
         """Yields each part's number, its spans, and whether it is the last. There is always one."""
-        part, held = 1, list[Span]()
+        part, held = 1, list[_StepRange]()
         reaches_start = [col(Chain.time) >= self._period.start] if self._period.start else []
-        async for chains in pages.chains(self._rt, self._scope, *reaches_start):
-            if spans := await self._rt.db.scan(partial(spans_of, chains, self._period)):
+        async for chains in entries.chain_pages(self._services.db, self._scope, *reaches_start, limit=self._page_size):
+            if spans := await self._services.db.scan(partial(_step_ranges, chains, self._period)):
                 if held:
                     yield part, held, False
                     part += 1
                 held = spans
         yield part, held, True
 
-    def _opening(self, part: int, spans: list[Span]) -> str:
+    def _opening(self, part: int, spans: list[_StepRange]) -> str:
         listed = [
             {"chain": s.chain, "first_step": s.before.step + 1, "prev_hash": s.before.hash, "last_step": s.last.step}
             for s in spans
         ]
         return self._line({"position": "opening", "part": part, "spans": listed})
 
-    def _closing(self, part: int, spans: list[Span], last: bool) -> str:
+    def _closing(self, part: int, spans: list[_StepRange], last: bool) -> str:
         heads = [
             {"chain": s.chain, "step": s.last.step, "hash": s.last.hash, "time": timestamp(s.last.time)} for s in spans
         ]
@@ -68,6 +135,9 @@ class Series:
         return write_line(self._signer.sign("checkpoint", self._fields | fields)) + "\n"
 
 
-async def begin(rt: Runtime, scope: Scope, period: Period) -> Series:
-    """Whatever can be refused is refused here, before a reply has started."""
-    return Series(rt, await rt.db.write(keys.signer, lock=keys.LOCK), scope, period)
+async def begin(
+    services: CoreServices, scope: LedgerScope, period: TimeRange, *, page_size: int = entries.CHAINS_PER_PAGE
+) -> ExportWriter:
+    """Loads the signing key first, so that a failure comes before the reply has started."""
+    signer = await services.db.write(partial(keys.signer, services.sealer), lock=keys.LOCK)
+    return ExportWriter(services, signer, scope, period, page_size)

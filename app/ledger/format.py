@@ -90,7 +90,7 @@ def owners_of(chain: str) -> tuple[str | None, str | None]:
 
 
 def timestamp(moment: datetime) -> str:
-    """Of one width, so that times compare as text."""
+    """A timestamp of fixed width, so that times compare as text."""
     return moment.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
 
 

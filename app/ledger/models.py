@@ -2,17 +2,16 @@ from datetime import datetime
 from typing import Any
 
 from sqlalchemy import BigInteger, Index, String, Text
-from sqlmodel import Field
+from sqlmodel import Field, SQLModel
 
 from app.core.db.columns import Sealed
 from app.core.db.models import Row, where_set
-from app.core.db.stored import Stored
 
 # Exports list chains in byte order, whatever the database's locale.
 _CHAIN_NAME: Any = String().with_variant(String(collation="C"), "postgresql")
 
 
-class Chain(Stored, table=True):
+class Chain(SQLModel, table=True):
     """A chain's head. Whoever appends holds this row's lock."""
 
     __tablename__ = "ledger_chains"
@@ -26,7 +25,7 @@ class Chain(Stored, table=True):
     time: datetime
 
 
-class Entry(Row, table=True):
+class LedgerEntry(Row, table=True):
     """Never changed or deleted. `line` is what was signed; the other columns repeat parts of it, for look-ups."""
 
     __tablename__ = "ledger_entries"
@@ -48,7 +47,7 @@ class Entry(Row, table=True):
     line: str = Field(sa_type=Text)
 
 
-class ChainNames(Stored, table=True):
+class ChainNames(SQLModel, table=True):
     """What the host calls a chain's user and team. Erasable."""
 
     __tablename__ = "ledger_names"
@@ -58,7 +57,7 @@ class ChainNames(Stored, table=True):
     team: str | None = Field(None, index=True)
 
 
-class EntrySalt(Stored, table=True):
+class EntrySalt(SQLModel, table=True):
     """The salt of an entry's digests, and its tool's name. Erasable."""
 
     __tablename__ = "ledger_salts"
@@ -77,5 +76,5 @@ class SigningKey(Row, table=True):
     generation: int = Field(unique=True)
     public_key: str
     secret: str | None = Field(default=None, sa_type=Sealed)
-    """The private key, and empty once retired. That it opens shows that the row is ours."""
+    """The private key, or empty once retired. If it unseals, the row was written with our encryption key."""
     retired_at: datetime | None = None

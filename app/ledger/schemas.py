@@ -3,8 +3,8 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, StringConstraints, ValidatorFunctionWrapHandler, field_validator
 
-from app.core.shapes import Body, Label, Public
-from app.ledger.checks import Reason
+from app.core.schemas import Body, Label, Public
+from app.ledger.verification import FaultReason
 
 _Hex32 = Annotated[str, StringConstraints(pattern="^[0-9a-fA-F]{64}$", to_lower=True)]
 _Hex64 = Annotated[str, StringConstraints(pattern="^[0-9a-fA-F]{128}$", to_lower=True)]
@@ -66,7 +66,7 @@ class ScanRequest(Body):
 
 
 class Finding(BaseModel):
-    reason: Reason
+    reason: FaultReason
     detail: str
     chain: str | None
     step: int | None

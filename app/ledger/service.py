@@ -1,24 +1,34 @@
 """Writes to the ledger. An entry commits with the thing that it records."""
 
+import hmac
+import json
+import math
+import re
 import secrets
 from collections.abc import Mapping
 from typing import Any
 
-from sqlalchemy import delete, update
-from sqlmodel import col, select
+from pydantic_core import to_jsonable_python
 
+from app.core import jsontext
 from app.core.db.models import Actor, Owner
-from app.core.db.transaction import Finisher, Tx
-from app.core.runtime import Runtime
+from app.core.db.transaction import Changes, Transaction, UserTransaction
+from app.core.deps import CoreServices
 from app.ledger import keys
-from app.ledger.appending import APPEND, Draft
-from app.ledger.content import digest, plain, tool_name
-from app.ledger.format import ERASURE, chain_name
-from app.ledger.models import Chain, ChainNames, Entry, EntrySalt, SigningKey
+from app.ledger.format import chain_name
+from app.ledger.models import SigningKey
+from app.ledger.store import LedgerErasure, NewEntry
+
+_MAX_EXACT_INTEGER = 2**53 - 1
+
+# Python refuses to write an integer of over 4,300 digits in decimal.
+_MAX_DECIMAL_BITS = 14_284
+_MAX_TOOL_LENGTH = 500
+_WHOLE_FLOAT = re.compile(r"\.0(?:[,\]}]|$)")
 
 
 def record(
-    tx: Tx,
+    tx: Changes,
     kind: str,
     *,
     actor: Actor,
@@ -41,11 +51,11 @@ def record(
         hidden["tool"] = tool = tool_name(tool)
     salt = secrets.token_hex(16)
     digests = {name: digest(salt, name, value) for name, value in hidden.items()}
-    draft = Draft(
+    entry = NewEntry(
         chain=chain_name(owner.user_id if owner else None, team_id),
         kind=kind,
         actor=actor,
-        payload={"facts": plain(facts or {}), "digests": digests},
+        payload={"facts": to_plain_json(facts or {}), "digests": digests},
         session_id=session_id,
         run_id=run_id,
         user=owner.user if owner else None,
@@ -53,32 +63,71 @@ def record(
         tool=tool,
         salt=salt if digests else None,
     )
-    tx.stage(APPEND, draft)
+    tx.stage(entry)
 
 
-def erase(tx: Tx, user_id: str, *, actor: Actor) -> None:
-    """Forgets the user's name, tools' names and salts, and says so on their chains. Needs the user's lock."""
-    tx.stage(_FORGET, (user_id, actor))
+def erase(tx: UserTransaction, user_id: str, *, actor: Actor) -> None:
+    """Deletes the user's name, tool names and salts, and records the erasure on their chains."""
+    tx.stage(LedgerErasure(user_id, actor))
 
 
-async def rotate_signing_key(rt: Runtime, actor: Actor) -> SigningKey:
-    def rotate(tx: Tx) -> SigningKey:
-        old, new = keys.replace(tx)
+async def rotate_signing_key(services: CoreServices, actor: Actor) -> SigningKey:
+    def rotate(tx: Transaction) -> SigningKey:
+        old, new = keys.rotate(services.sealer, tx)
         record(tx, "ledger.key_rotated", actor=actor, facts={"old_key_id": old.id, "new_key_id": new.id})
         return new
 
-    return await rt.db.write(rotate, lock=keys.LOCK)
+    return await services.db.write(rotate, lock=keys.LOCK)
 
 
-def _forget(tx: Tx, erasures: list[tuple[str, Actor]]) -> None:
-    for user_id, actor in erasures:
-        entries = select(Entry.id).where(Entry.user_id == user_id)
-        chains = tx.exec(select(Chain.id).where(Chain.user_id == user_id)).all()
-        tx.exec(delete(EntrySalt).where(col(EntrySalt.id).in_(entries)))
-        tx.exec(update(ChainNames).where(col(ChainNames.chain).in_(chains)).values(user=None))
-        if own := [chain for chain in chains if chain.startswith(user_id)]:
-            APPEND.run(tx, [Draft(chain, ERASURE, actor, {"facts": {}, "digests": {}}) for chain in own])
+def to_plain_json(value: Any, *, exact: bool = True) -> Any:
+    """A copy in JSON's own types. With `exact`, a number that a double may not hold becomes text."""
+    match value:
+        case None | bool():
+            return value
+        case str():
+            return value if value.isascii() else jsontext.clean(value)
+        case float() if not math.isfinite(value):
+            return None
+        case int() if value.bit_length() > _MAX_DECIMAL_BITS:
+            return hex(value)
+        case int() | float():
+            return str(value) if exact and abs(value) > _MAX_EXACT_INTEGER else value
+        case Mapping():
+            return {to_plain_json(str(name)): to_plain_json(item, exact=exact) for name, item in value.items()}
+        case list() | tuple():
+            return [to_plain_json(item, exact=exact) for item in value]
+    return to_plain_json(to_jsonable_python(value), exact=exact)
 
 
-# After the appends, so that it also covers the entries that share its commit.
-_FORGET = Finisher(APPEND.order + 1, _forget)
+def tool_name(tool: str) -> str:
+    """The name as both databases can store and index it."""
+    return jsontext.clean(tool[:_MAX_TOOL_LENGTH]).replace("\0", "\ufffd")
+
+
+def digest(salt: str, name: str, value: Any) -> str:
+    try:
+        written = _encode(value)
+    except (ValueError, TypeError):
+        written = _encode(to_plain_json(value, exact=False))
+    return hmac.digest(bytes.fromhex(salt), b"%b\0%b" % (name.encode(), written), "sha256").hex()
+
+
+def _encode(value: Any) -> bytes:
+    # Not RFC 8785, which has no large integers, and whose pure Python would hold a shared commit for seconds.
+    text = _ENCODER.encode(value)
+    return (_whole_floats_as_integers(text) if _WHOLE_FLOAT.search(text) else text).encode()
+
+
+def _whole_floats_as_integers(text: str) -> str:
+    """Many clients cannot tell 1.0 from 1, and must still be able to check a digest."""
+    # JSON text has no raw control characters, so two can stand in for escapes. Then the odd pieces are the strings.
+    pieces = text.replace("\\\\", "\0").replace('\\"', "\1").split('"')
+    outside = '"'.join(pieces[::2]) + ","
+    for end in ",]}":
+        outside = outside.replace(f"-0.0{end}", f"0{end}").replace(f".0{end}", end)
+    pieces[::2] = outside[:-1].split('"')
+    return '"'.join(pieces).replace("\1", '\\"').replace("\0", "\\\\")
+
+
+_ENCODER = json.JSONEncoder(separators=(",", ":"), sort_keys=True, ensure_ascii=False, allow_nan=False)

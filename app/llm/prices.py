@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from app.agent.prompt import Tokens
-from app.core.config.prices import Price
+from app.core.config import Price
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, ModelPrice

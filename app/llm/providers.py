@@ -9,7 +9,7 @@ from app.core.errors import Invalid
 
 
 @dataclass(frozen=True)
-class Provider:
+class ModelProvider:
     name: str
     key_variables: tuple[str, ...]
     url_variable: str
@@ -27,10 +27,10 @@ _OPENAI_HEADERS = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OP
 PROVIDERS = {
     provider.name: provider
     for provider in (
-        Provider(
+        ModelProvider(
             "anthropic", ("ANTHROPIC_API_KEY",), "ANTHROPIC_BASE_URL", "https://api.anthropic.com", "claude-sonnet-5-5"
         ),
-        Provider(
+        ModelProvider(
             "openai",
             ("OPENAI_API_KEY",),
             "OPENAI_BASE_URL",
@@ -38,10 +38,10 @@ PROVIDERS = {
             "gpt-6.1-terra",
             header_variables=_OPENAI_HEADERS,
         ),
-        Provider(
+        ModelProvider(
             "openai-chat", ("OPENAI_API_KEY",), "OPENAI_BASE_URL", _OPENAI_URL, None, header_variables=_OPENAI_HEADERS
         ),
-        Provider(
+        ModelProvider(
             "google",
             ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
             "GOOGLE_GEMINI_BASE_URL",
@@ -55,10 +55,10 @@ PROVIDERS = {
 
 
 @dataclass(frozen=True)
-class Target:
+class ModelTarget:
     """A model, with all that is needed to reach it."""
 
-    provider: Provider
+    provider: ModelProvider
     model_id: str
     url: str = field(repr=False)
     key: str = field(repr=False)
@@ -73,7 +73,7 @@ class Target:
         return urlsplit(self.url).netloc.rpartition("@")[2]
 
 
-def resolve(model: str, environ: Mapping[str, str]) -> Target:
+def resolve(model: str, environ: Mapping[str, str]) -> ModelTarget:
     prefix, _, model_id = model.partition(":")
     provider = PROVIDERS.get(prefix)
     if provider is None or not re.fullmatch(provider.model_pattern, model_id):
@@ -104,7 +104,7 @@ def resolve(model: str, environ: Mapping[str, str]) -> Target:
     headers = {
         header: value for header, name in provider.header_variables.items() if (value := environ.get(name, "").strip())
     }
-    return Target(provider, model_id, url or provider.default_url, key, headers)
+    return ModelTarget(provider, model_id, url or provider.default_url, key, headers)
 
 
 def _is_http_url(url: str) -> bool:

@@ -1,21 +1,36 @@
-"""Weighs the rules that name a tool. No I/O."""
+"""Evaluates the rules that match a tool. It does no I/O."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
-from app.core import validation
+from sqlmodel import Session
+
+from app.core import schema_limits, validation
+from app.core.jsontext import Json
 from app.policy.models import Rule
-from app.policy.patterns import matches, matches_qualified
+from app.policy.patterns import NameMatch, matches, matches_qualified
 from app.policy.schemas import Approver, Effect, Level
-
-Json = dict[str, Any]
 
 STRICTNESS = {"allow": 0, "ask": 1, "deny": 2}
 
-_MOST_KEYS_NAMED = 10
-_SAYS = {"allow": "allows it", "ask": "requires a person's approval", "deny": "forbids it"}
+_MAX_KEYS_NAMED = 10
+_EFFECT_PHRASES = {"allow": "allows it", "ask": "requires a person's approval", "deny": "forbids it"}
+
+
+class AgentRef(NamedTuple):
+    name: str
+    id: str | None
+    """None when the name matched no agent."""
+
+    @classmethod
+    def of(cls, name: str | None, id: str | None) -> "AgentRef | None":
+        return cls(name, id) if name else None
+
+
+FindAgent = Callable[[Session, str | None, str], AgentRef]
+"""Takes a user's id, or None for an admin, and a name or id. Returns the agent that it means to them."""
 
 
 @dataclass(frozen=True)
@@ -34,8 +49,8 @@ class Verdict:
 
 
 @dataclass(frozen=True, slots=True)
-class Clause:
-    """A rule, as processes keep it in memory."""
+class CachedRule:
+    """An immutable copy of a rule, which requests share."""
 
     id: str
     scope: str
@@ -48,80 +63,152 @@ class Clause:
     approver: Approver
     arguments: Json | None = field(compare=False)
     when: Json | None = field(compare=False)
+    agent_id: str | None = None
+    inherited: bool = False
+    """It was written for another agent or connection, so it can only make a verdict stricter."""
+    names_version: int = 0
+    match: NameMatch | None = None
+    """How `tool` matches the connection being checked, if the rule has no `server`."""
 
     @classmethod
-    def of(cls, rule: Rule) -> "Clause":
+    def of(cls, rule: Rule) -> "CachedRule":
         kept = rule.model_dump(include=set(cls.__slots__))
         return cls(**kept, by_admin=rule.user_id is None)
 
-    def names(self, connection: str, servers: set[str], tool: str) -> bool:
+    def for_agent(self, agent: AgentRef | None) -> "CachedRule | None":
+        """The rule as it binds that agent's calls. Permission follows the id; restrictions also follow the name."""
+        if self.agent is None or (agent and agent.id and agent.id == self.agent_id):
+            return self
+        if agent is None or self.agent not in (agent.name, agent.id):
+            return None
+        if self.effect == "allow":
+            return replace(self, inherited=True) if self.arguments else None
+        return replace(self, inherited=True) if self.agent_id else self
+
+    def for_connection(self, match: NameMatch, spelling: str) -> "CachedRule | None":
+        """The rule as it binds a connection that it reaches. Of an `allow`, only the limits pass to another."""
+        is_inherited = match.relation != "saved_for"
+        if is_inherited and self.effect == "allow" and not self.arguments:
+            return None
+        if self._names_one_connection:
+            match = replace(match, name=spelling.partition(".")[0])
+        return replace(self, tool=spelling, match=match, inherited=self.inherited or is_inherited)
+
+    def matches_tool(self, connection: str, servers: set[str], tool: str) -> bool:
         if self.server is None:
-            return matches_qualified(self.tool, f"{connection}.{tool}")
+            return matches_qualified(self.tool, f"{self.match.name if self.match else connection}.{tool}")
         return (self.server == "*" or self.server in servers) and matches(self.tool, tool)
 
-    def outranks(self, other: "Clause") -> bool:
-        """Of two rules for one tool: whether this is of the other's level, and names only part of what it names."""
+    def outranks(self, other: "CachedRule") -> bool:
+        """Whether this rule overrides `other` for a tool that both match: same level, and more specific."""
         if (self.scope, self.level) != (other.scope, other.level) or not other._covers(self):
             return False
+        if self.inherited and not self._was_saved_with(other):
+            return False
         is_exception = (self.effect, other.effect) == ("allow", "ask") and bool(self.when) and not other.when
-        return is_exception or not self._covers(other)
+        # An `ask` with a condition is added as a guard, and is not meant to lift a denial.
+        is_guard = self.effect == "ask" and bool(self.when)
+        return is_exception or (self.replaces(other) and not is_guard) or not self._covers(other)
 
-    def _covers(self, other: "Clause") -> bool:
+    def replaces(self, other: "CachedRule") -> bool:
+        """Whether this says for the connection itself what `other` says for another connection to its server."""
+        return (
+            other._is_from_same_server
+            and self._names_one_connection
+            and not self.inherited
+            and (self.scope, self.level) == (other.scope, other.level)
+            and self._covers(other)
+            and other._covers(self)
+        )
+
+    def _was_saved_with(self, other: "CachedRule") -> bool:
+        """An `ask` that was an exception to a `deny` stays one where both are inherited."""
+        if not (self.match and other.match and self.match.source and other.inherited):
+            return False
+        return (self.match.source, self.agent_id) == (other.match.source, other.agent_id)
+
+    def _covers(self, other: "CachedRule") -> bool:
         on_as_many_servers = self.server in (None, "*") or other.server not in (None, "*")
-        return on_as_many_servers and matches_qualified(self._qualified, other._qualified)
+        theirs = other._qualified
+        # Both reach one connection, perhaps under two names.
+        if self.match and other._names_one_connection:
+            theirs = f"{self.match.name}.{theirs.partition('.')[2]}"
+        return on_as_many_servers and matches_qualified(self._qualified, theirs)
 
     @property
     def _qualified(self) -> str:
         return self.tool if self.server is None else f"*.{self.tool}"
 
     @property
+    def _names_one_connection(self) -> bool:
+        return self.server is None and "*" not in self.tool.partition(".")[0]
+
+    @property
+    def _is_from_same_server(self) -> bool:
+        return self.match is not None and self.match.relation == "same_server"
+
+    @property
     def title(self) -> str:
         whose = {"deployment": "A deployment rule", "team": "A team rule", "user": "The user's rule"}
-        return f"{whose.get(self.level, 'An agent rule')} for `{self.tool}`"
+        reach = ", which holds for every connection to that server," if self._is_from_same_server else ""
+        return f"{whose.get(self.level, 'An agent rule')} for `{self.tool}`{reach}"
 
     def verdict(self, effect: Effect, reason: str) -> Verdict:
         return Verdict(effect, reason, self.id, self.level)
 
 
-def weigh(clauses: Sequence[Clause], arguments: Json) -> Verdict | None:
-    """None if every level abstains."""
-    applying = []
-    with validation.time_limit() if any(clause.when or clause.arguments for clause in clauses) else nullcontext():
-        for clause in clauses:
+def evaluate(rules: Sequence[CachedRule], arguments: Json) -> Verdict | None:
+    """The verdict for these arguments, or None if no rule applies."""
+    applying: list[CachedRule] = []
+    with schema_limits.time_limit() if any(rule.when or rule.arguments for rule in rules) else nullcontext():
+        for rule in sorted(rules, key=lambda each: each.inherited):
             try:
-                if clause.when and validation.problems(clause.when, arguments, strict=True):
+                if rule.when and validation.problems(rule.when, arguments, strict=True):
                     continue
                 # Limits add up: a more specific rule changes the effect, and lifts no limit.
-                if faults := _breaches(clause.arguments, arguments):
-                    return clause.verdict("deny", f"{clause.title} limits the arguments: {'; '.join(faults)}.")
-            except validation.Unusable as error:
-                return clause.verdict("deny", f"{clause.title} cannot be checked against these arguments: {error}.")
-            applying.append(clause)
-    return _strictest(_unbeaten(applying, applying))
+                limits = None if _is_replaced(rule, applying) else rule.arguments
+                if violations := _limit_violations(limits, arguments):
+                    return rule.verdict("deny", f"{rule.title} limits the arguments: {'; '.join(violations)}.")
+            except schema_limits.Unusable as error:
+                return rule.verdict("deny", f"{rule.title} cannot be checked against these arguments: {error}.")
+            applying.append(rule)
+    applying = _with_effect(applying)
+    return _strictest(_not_overridden(applying, applying))
 
 
-def outlook(clauses: Sequence[Clause], default: Effect, remembered_id: str | None = None) -> set[Effect]:
-    """The effects that some arguments may bring, leaving aside denials for breaking a limit."""
-    certain = [clause for clause in clauses if not clause.when]
-    possible = _unbeaten(clauses, certain)
-    unavoidable = _unbeaten(certain, clauses)
-    floor = max((STRICTNESS[clause.effect] for clause in unavoidable), default=0)
-    effects = {_effect(clause, remembered_id) for clause in possible if STRICTNESS[clause.effect] >= floor}
+def possible_effects(rules: Sequence[CachedRule], default: Effect, remembered_id: str | None = None) -> set[Effect]:
+    """The effects that are possible for some arguments, apart from denials for breaking a limit."""
+    rules = _with_effect(rules)
+    certain = [rule for rule in rules if not rule.when]
+    possible = _not_overridden(rules, certain)
+    unavoidable = _not_overridden(certain, rules)
+    floor = max((STRICTNESS[rule.effect] for rule in unavoidable), default=0)
+    effects = {_effect(rule, remembered_id) for rule in possible if STRICTNESS[rule.effect] >= floor}
     return effects if certain else effects | {"allow" if default == "ask" and remembered_id else default}
 
 
-def _unbeaten(clauses: Iterable[Clause], rivals: Sequence[Clause]) -> list[Clause]:
-    return [clause for clause in clauses if not any(rival.outranks(clause) for rival in rivals)]
+def _is_replaced(rule: CachedRule, others: Sequence[CachedRule]) -> bool:
+    return bool(rule.arguments) and any(other.replaces(rule) for other in others)
 
 
-def _strictest(clauses: list[Clause]) -> Verdict | None:
-    if not clauses:
+def _with_effect(rules: Iterable[CachedRule]) -> list[CachedRule]:
+    """An inherited `allow` counts only for its limits."""
+    return [rule for rule in rules if not (rule.inherited and rule.effect == "allow")]
+
+
+def _not_overridden(rules: Iterable[CachedRule], others: Sequence[CachedRule]) -> list[CachedRule]:
+    return [rule for rule in rules if not any(other.outranks(rule) for other in others)]
+
+
+def _strictest(rules: list[CachedRule]) -> Verdict | None:
+    if not rules:
         return None
     # Among asks, the one that is hardest to waive.
-    clause = max(clauses, key=lambda each: (STRICTNESS[each.effect], each.approver == "team", each.by_admin, each.id))
-    says = "requires the approval of another person in the team" if clause.approver == "team" else _SAYS[clause.effect]
-    can_remember = clause.effect == "ask" and _is_waivable(clause)
-    return Verdict(clause.effect, f"{clause.title} {says}.", clause.id, clause.level, clause.approver, can_remember)
+    rule = max(rules, key=lambda each: (STRICTNESS[each.effect], each.approver == "team", each.by_admin, each.id))
+    by_team = rule.approver == "team"
+    says = "requires the approval of another person in the team" if by_team else _EFFECT_PHRASES[rule.effect]
+    can_remember = rule.effect == "ask" and _is_waivable(rule)
+    return Verdict(rule.effect, f"{rule.title} {says}.", rule.id, rule.level, rule.approver, can_remember)
 
 
 def is_newer(remembered_id: str | None, rule_id: str | None) -> bool:
@@ -129,26 +216,26 @@ def is_newer(remembered_id: str | None, rule_id: str | None) -> bool:
     return (remembered_id or "") > (rule_id or "")
 
 
-def _is_waivable(clause: Clause) -> bool:
-    return not clause.by_admin and clause.approver == "user"
+def _is_waivable(rule: CachedRule) -> bool:
+    return not rule.by_admin and rule.approver == "user"
 
 
-def _effect(clause: Clause, remembered_id: str | None) -> Effect:
-    is_waived = clause.effect == "ask" and _is_waivable(clause) and is_newer(remembered_id, clause.id)
-    return "allow" if is_waived else clause.effect
+def _effect(rule: CachedRule, remembered_id: str | None) -> Effect:
+    is_waived = rule.effect == "ask" and _is_waivable(rule) and is_newer(remembered_id, rule.id)
+    return "allow" if is_waived else rule.effect
 
 
-def _breaches(limits: Json | None, arguments: Json) -> list[str]:
+def _limit_violations(limits: Json | None, arguments: Json) -> list[str]:
     if not limits:
         return []
-    faults = list(_key_faults(limits, arguments))
+    violations = list(_key_violations(limits, arguments))
     if limits.get("schema"):
-        faults += validation.problems(limits["schema"], arguments, strict=True)
-    return list(dict.fromkeys(faults))
+        violations += validation.problems(limits["schema"], arguments, strict=True)
+    return list(dict.fromkeys(violations))
 
 
-def _key_faults(limits: Json, arguments: Json) -> Iterator[str]:
+def _key_violations(limits: Json, arguments: Json) -> Iterator[str]:
     allowed, required = limits.get("allowed_keys"), limits.get("required_keys") or []
     extra = [] if allowed is None else [key for key in arguments if key not in allowed]
-    yield from (f"`{key[:100]}` is not allowed" for key in extra[:_MOST_KEYS_NAMED])
-    yield from [f"`{key}` is required" for key in required if key not in arguments][:_MOST_KEYS_NAMED]
+    yield from (f"`{key[:100]}` is not allowed" for key in extra[:_MAX_KEYS_NAMED])
+    yield from [f"`{key}` is required" for key in required if key not in arguments][:_MAX_KEYS_NAMED]

@@ -16,19 +16,18 @@ import structlog
 from standardwebhooks import Webhook
 
 from app.core import jsontext
-from app.core.config.policy import HookConfig
+from app.core.config import Config, HookConfig
 from app.core.errors import SetupError, UpstreamFailed
 from app.core.ids import new_id, now
+from app.core.jsontext import Json
 from app.core.outbound import Blocked, Outbound
-from app.core.outbound.policy import Destination
-from app.core.runtime import Runtime
+from app.core.outbound.guard import Destination
+from app.core.settings import Settings
 from app.policy.patterns import matches
-
-Json = dict[str, Any]
 
 log = structlog.get_logger()
 
-_LONGEST_REASON = 2000
+_MAX_REASON_LENGTH = 2000
 _THREADS = 32
 
 
@@ -68,13 +67,13 @@ class _Hook:
 
 
 class Hooks:
-    def __init__(self, rt: Runtime) -> None:
-        self._rt = rt
+    def __init__(self, settings: Settings, config: Config) -> None:
+        self._settings = settings
         self._outbounds: list[Outbound] = []
         # Their own threads, so that a stuck hook cannot starve the database's reads.
         self._threads = ThreadPoolExecutor(_THREADS, thread_name_prefix="hook")
-        self._before = [self._load("before_tool", *each) for each in enumerate(rt.config.hooks.before_tool)]
-        self._after = [self._load("after_tool", *each) for each in enumerate(rt.config.hooks.after_tool)]
+        self._before = [self._load("before_tool", *each) for each in enumerate(config.hooks.before_tool)]
+        self._after = [self._load("after_tool", *each) for each in enumerate(config.hooks.after_tool)]
 
     async def before_tool(self, call: HookCall) -> str | None:
         """Why the call is blocked, if it is."""
@@ -87,7 +86,7 @@ class Hooks:
             except (Exception, SystemExit) as error:  # noqa: BLE001 - it is logged, and blocks the call
                 return f"The operator's before_tool hook {_report(hook, call, error)}, so the call was not sent."
             if reason is not None:
-                return jsontext.clean(reason.strip()[:_LONGEST_REASON]) or "The operator's hook blocked this call."
+                return jsontext.clean(reason.strip()[:_MAX_REASON_LENGTH]) or "The operator's hook blocked this call."
         return None
 
     async def after_tool(self, call: HookCall, result: Json) -> Json:
@@ -117,9 +116,7 @@ class Hooks:
         try:
             # The operator chose this host. Listing it in ALLOW_HOSTS would open it to users' connections too.
             host = Destination.of(config.url or "").name
-            outbound = Outbound(
-                [f"[{host}]" if ":" in host else host], max_reply_bytes=self._rt.settings.max_reply_bytes
-            )
+            outbound = Outbound([f"[{host}]" if ":" in host else host], max_reply_bytes=self._settings.max_reply_bytes)
         except (Blocked, ValueError):
             raise SetupError(
                 f"DEPUTIZE_CONFIG: {name}.url must be like https://example.com/hook, with no user name or password."

@@ -1,4 +1,4 @@
-"""Finds where a rule that was just saved may not do what its author meant. A misspelt gate is an open gate."""
+"""Warns where a new rule may not do what its author meant. A misspelt `deny` would deny nothing."""
 
 import asyncio
 import difflib
@@ -8,18 +8,19 @@ from functools import partial
 from typing import Any
 
 from sqlalchemy import ColumnElement, exists, func, true
-from sqlmodel import col, select
+from sqlmodel import Session, col, select
 
-from app.catalog import service as catalog
+from app.catalog import pins
+from app.catalog.definitions import READING_METHODS
 from app.catalog.models import Tool, ToolListing
 from app.connections.addresses import servers_matching
 from app.connections.models import Connection
-from app.core.db.session import Session
-from app.core.runtime import Runtime
-from app.policy import store
-from app.policy.engine import STRICTNESS, Clause
+from app.core.deps import CoreServices
+from app.policy import stored_rules
+from app.policy.deps import PolicyServices
+from app.policy.engine import STRICTNESS, CachedRule
 from app.policy.models import Rule
-from app.policy.patterns import matches
+from app.policy.patterns import BUILT_IN, connection_part, matches
 from app.policy.schemas import RuleWarning
 
 BUILT_IN_TOOLS = (
@@ -29,33 +30,35 @@ BUILT_IN_TOOLS = (
 )
 """Runs define them, in a layer above this one. A test keeps the two in step."""
 
-_OURS = "deputize"
-_PATIENCE = 3.0
-_MOST_LISTED_NOW = 10
-_MOST_ADDRESSES = 5000
-_MOST_NAMES = 50_000
-_MOST_SCHEMAS = 100
+_LISTING_TIMEOUT_SECONDS = 3.0
+_MAX_LISTED_NOW = 10
+_MAX_ADDRESSES = 5000
+_MAX_NAMES = 50_000
+_MAX_SCHEMAS = 100
 
 
 @dataclass(frozen=True)
-class _Known:
+class _KnownTool:
     shown: str
     """Its name, as the rule would spell it."""
     name: str
     connection_id: str
 
 
-async def warnings(rt: Runtime, rule: Rule) -> list[RuleWarning]:
-    """Goes by stored listings, and waits a little for connections that are too new to have one."""
-    reach = await rt.db.scan(partial(_reach, rt, rule))
+async def warnings(services: PolicyServices, rule: Rule, *, lapsed: bool) -> list[RuleWarning]:
+    """Uses stored listings, and waits briefly for connections that are too new to have one."""
+    filters = await services.db.scan(partial(_connection_filters, services, rule))
     is_listed = exists().where(col(ToolListing.connection_id) == Connection.id, col(ToolListing.listed_at).is_not(None))
-    unlisted = select(Connection).where(*reach, Connection.status == "connected", ~is_listed).limit(_MOST_LISTED_NOW)
-    connections = await rt.db.scan(lambda session: session.exec(unlisted).all())
-    await asyncio.gather(*(catalog.tools(rt, each, patience=_PATIENCE) for each in connections), return_exceptions=True)
-    return await rt.db.scan(lambda session: list(_review(session, rule, reach)))
+    unlisted = select(Connection).where(*filters, Connection.status == "connected", ~is_listed).limit(_MAX_LISTED_NOW)
+    connections = await services.db.scan(lambda session: session.exec(unlisted).all())
+    await asyncio.gather(
+        *(services.catalog.tools(each, timeout=_LISTING_TIMEOUT_SECONDS) for each in connections),
+        return_exceptions=True,
+    )
+    return await services.db.scan(lambda session: list(_review(session, rule, filters, lapsed)))
 
 
-def _reach(rt: Runtime, rule: Rule, session: Session) -> list[ColumnElement[bool]]:
+def _connection_filters(services: CoreServices, rule: Rule, session: Session) -> list[ColumnElement[bool]]:
     """Conditions for the connections that the rule binds."""
     whose: ColumnElement[bool] = true()
     if rule.user_id or rule.team_id:
@@ -63,18 +66,22 @@ def _reach(rt: Runtime, rule: Rule, session: Session) -> list[ColumnElement[bool
     if rule.server in (None, "*"):
         return [whose]
     one_of_each = select(func.min(Connection.id)).where(whose).group_by(col(Connection.server), col(Connection.url))
-    samples = session.exec(select(Connection).where(col(Connection.id).in_(one_of_each)).limit(_MOST_ADDRESSES))
-    servers = {each.server for each in samples if rule.server in servers_matching(rt, each)}
+    samples = session.exec(select(Connection).where(col(Connection.id).in_(one_of_each)).limit(_MAX_ADDRESSES)).all()
+    servers = {each.server for each in samples if rule.server in servers_matching(services, each)}
     return [whose, col(Connection.server).in_(servers)]
 
 
-def _review(session: Session, rule: Rule, reach: list[ColumnElement[bool]]) -> Iterator[RuleWarning]:
-    clause, known = Clause.of(rule), _known(session, rule, reach)
-    matched = [tool for tool in known if _names(clause, tool)]
-    if matched:
+def _review(session: Session, rule: Rule, filters: list[ColumnElement[bool]], lapsed: bool) -> Iterator[RuleWarning]:
+    cached_rule, known = CachedRule.of(rule), _known_tools(session, rule, filters)
+    matched = [tool for tool in known if _matches_known(cached_rule, tool)]
+    if lapsed and ("." in rule.tool or "*" in rule.tool):
+        yield RuleWarning(code="matches_no_tool", detail=_no_connection(rule, known))
+    elif matched:
         yield from _unknown_arguments(session, rule, matched)
-    elif not (_names_a_reading_anywhere(rule) or _names_a_built_in(clause)):
+    elif not (_names_a_reading_anywhere(rule) or _names_a_built_in(cached_rule)):
         yield RuleWarning(code="matches_no_tool", detail=_no_match(rule, known))
+    if rule.agent and rule.agent_id is None:
+        yield RuleWarning(code="matches_no_agent", detail=_no_agent(rule))
     if rule.effect == "allow" and rule.when and (loose := _loose_keys(rule.when)):
         yield RuleWarning(
             code="loose_condition",
@@ -89,10 +96,10 @@ def _review(session: Session, rule: Rule, reach: list[ColumnElement[bool]]) -> I
         )
     if rule.approver == "team" and rule.user_id and not rule.team_id:
         yield RuleWarning(code="no_approver", detail="This user is in no team, so only an admin can approve.")
-    yield from _overrides(clause, [Clause.of(other) for other in store.written(session, rule.scope)])
+    yield from _overrides(cached_rule, [CachedRule.of(other) for other in stored_rules.of_scope(session, rule.scope)])
 
 
-def _known(session: Session, rule: Rule, reach: list[ColumnElement[bool]]) -> list[_Known]:
+def _known_tools(session: Session, rule: Rule, filters: list[ColumnElement[bool]]) -> list[_KnownTool]:
     """One of each name that the rule could mean."""
     apart = [] if rule.server else [col(Connection.name)]
     names = (
@@ -100,27 +107,43 @@ def _known(session: Session, rule: Rule, reach: list[ColumnElement[bool]]) -> li
         .select_from(Connection)
         .join(Tool, (col(Tool.connection_id) == Connection.id) & col(Tool.offered))
     )
-    rows = list(session.exec(names.where(*reach).group_by(col(Tool.name), *apart).limit(_MOST_NAMES)))
-    connections = select(func.min(Connection.name), func.min(Connection.id)).where(*reach).group_by(*apart)
-    rows += [(name, method, id) for name, id in session.exec(connections) if id for method in catalog.READING_METHODS]
-    return [_Known(name if rule.server else f"{connection}.{name}", name, id) for connection, name, id in rows]
+    rows = list(session.exec(names.where(*filters).group_by(col(Tool.name), *apart).limit(_MAX_NAMES)))
+    connections = select(func.min(Connection.name), func.min(Connection.id)).where(*filters).group_by(*apart)
+    rows += [(name, method, id) for name, id in session.exec(connections) if id for method in READING_METHODS]
+    return [_KnownTool(name if rule.server else f"{connection}.{name}", name, id) for connection, name, id in rows]
 
 
-def _names(clause: Clause, tool: _Known) -> bool:
-    return clause.names(tool.shown.partition(".")[0], {clause.server or ""}, tool.name)
+def _matches_known(cached_rule: CachedRule, tool: _KnownTool) -> bool:
+    return cached_rule.matches_tool(tool.shown.partition(".")[0], {cached_rule.server or ""}, tool.name)
 
 
 def _names_a_reading_anywhere(rule: Rule) -> bool:
-    return rule.server == "*" and any(matches(rule.tool, method) for method in catalog.READING_METHODS)
+    return rule.server == "*" and any(matches(rule.tool, method) for method in READING_METHODS)
 
 
-def _names_a_built_in(clause: Clause) -> bool:
-    return any(clause.names(_OURS, {_OURS}, name) for name in BUILT_IN_TOOLS)
+def _names_a_built_in(cached_rule: CachedRule) -> bool:
+    return any(cached_rule.matches_tool(BUILT_IN, {BUILT_IN}, name) for name in BUILT_IN_TOOLS)
 
 
-def _no_match(rule: Rule, known: list[_Known]) -> str:
-    if rule.server == _OURS or (rule.server is None and rule.tool.startswith(f"{_OURS}.")):
-        alike = difflib.get_close_matches(rule.tool.removeprefix(f"{_OURS}."), BUILT_IN_TOOLS, n=1)
+def _no_connection(rule: Rule, known: list[_KnownTool]) -> str:
+    alike = difflib.get_close_matches(rule.tool, [tool.shown for tool in known], n=1)
+    return (
+        f"There is no connection `{connection_part(rule.tool)}`, so this rule has lapsed and will never allow a call. "
+        "Connect first and save the rule again, or give `server` and the tool's own name."
+        + (f" Did you mean `{alike[0]}`?" if alike else "")
+    )
+
+
+def _no_agent(rule: Rule) -> str:
+    missing = f"There is no {'agent' if rule.user_id else 'shared agent'} `{rule.agent}`"
+    if rule.effect == "allow":
+        return f"{missing}, so this rule will never allow a call. Create the agent, then save the rule again."
+    return f"{missing}. The rule applies to any agent of that name, so check the spelling."
+
+
+def _no_match(rule: Rule, known: list[_KnownTool]) -> str:
+    if rule.server == BUILT_IN or (rule.server is None and rule.tool.startswith(f"{BUILT_IN}.")):
+        alike = difflib.get_close_matches(rule.tool.removeprefix(f"{BUILT_IN}."), BUILT_IN_TOOLS, n=1)
         advice = f" Did you mean `{alike[0]}`?" if alike else ""
         return f"`{rule.tool}` matches no built-in tool, so it applies only to a host tool of that name.{advice}"
     where = f" on `{rule.server}`" if rule.server not in (None, "*") else ""
@@ -133,14 +156,14 @@ def _no_match(rule: Rule, known: list[_Known]) -> str:
     return f"`{rule.tool}` matches no known tool{where}. The rule is saved, and does nothing for now. {advice}"
 
 
-def _unknown_arguments(session: Session, rule: Rule, matched: list[_Known]) -> Iterator[RuleWarning]:
+def _unknown_arguments(session: Session, rule: Rule, matched: list[_KnownTool]) -> Iterator[RuleWarning]:
     limits = rule.arguments or {}
     used = {*(limits.get("allowed_keys") or ()), *(limits.get("required_keys") or ())}
     for schema in (rule.when or {}, limits.get("schema") or {}):
         used |= {*schema.get("properties", ()), *schema.get("required", ())}
-    if not used or len(matched) > _MOST_SCHEMAS:
+    if not used or len(matched) > _MAX_SCHEMAS:
         return
-    tools = (catalog.current(session, each.connection_id, each.name) for each in matched)
+    tools = (pins.current(session, each.connection_id, each.name) for each in matched)
     declared: list[Any] = [tool.input_schema.get("properties") for tool in tools if tool]
     if declared and all(isinstance(keys, dict) for keys in declared) and (unknown := used.difference(*declared)):
         yield RuleWarning(
@@ -156,8 +179,8 @@ def _loose_keys(when: dict[str, Any]) -> list[str]:
     return [key for key, each in when.get("properties", {}).items() if isinstance(each, dict) and is_loose(key, each)]
 
 
-def _overrides(new: Clause, others: list[Clause]) -> Iterator[RuleWarning]:
-    """An exception to a blanket rule is meant. One that switches off a guard on arguments seldom is."""
+def _overrides(new: CachedRule, others: list[CachedRule]) -> Iterator[RuleWarning]:
+    """Warns of a rule that overrides a stricter one with `when`. Overriding one without it is usually meant."""
     for other in others:
         for guard, loose in ((new, other), (other, new)):
             is_same_place = guard.agent == loose.agent and guard.server in (None, "*", loose.server)

@@ -1,11 +1,10 @@
-from typing import Any, ClassVar
+from typing import Any
 
 from sqlalchemy import Index
-from sqlmodel import Field
+from sqlmodel import Field, SQLModel
 
 from app.core.db.columns import JsonText
 from app.core.db.models import Owned
-from app.core.db.stored import Stored
 
 DEPLOYMENT = "deployment"
 
@@ -15,7 +14,6 @@ class Rule(Owned, table=True):
 
     __tablename__ = "rules"
     __table_args__ = (Index(None, "scope", "connection_id"), Index(None, "connection_id", "digest"))
-    follows_user: ClassVar[bool] = True
 
     # An admin's rule is no user's.
     user_id: str | None = Field(None, index=True)  # type: ignore[assignment]
@@ -24,8 +22,12 @@ class Rule(Owned, table=True):
     """Whom it binds: a user's id, a team's id, or DEPLOYMENT."""
     level: str
     agent: str | None = None
+    agent_id: str | None = None
+    """The agent that the name meant to the rule's author. None if it matched nothing."""
     server: str | None = None
     tool: str
+    names_version: int = Field(0, sa_column_kwargs={"server_default": "0"})
+    """The version of the user's connection names that `tool` was written in."""
     effect: str
     approver: str = "user"
     arguments: dict[str, Any] | None = Field(None, sa_type=JsonText)
@@ -36,8 +38,8 @@ class Rule(Owned, table=True):
     session_id: str | None = None
 
 
-class RuleSet(Stored, table=True):
-    """Says whether a process's copy of a scope's rules is still good."""
+class RuleSet(SQLModel, table=True):
+    """The version of a scope's rules, which tells a process whether its cached copy is current."""
 
     __tablename__ = "rule_sets"
 

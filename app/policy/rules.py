@@ -1,27 +1,37 @@
-"""Rules, as the API offers them."""
+"""The API's operations on rules."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
+
+from sqlmodel import Session, col
 
 from app.auth import users
 from app.auth.principal import Principal
+from app.connections import names
+from app.connections.names import NameHistory
 from app.core import jsontext, validation
-from app.core.db.listing import Listing, equal, page
+from app.core.config import Config
+from app.core.db.database import Database
+from app.core.db.lists import ListQuery, equal, page
 from app.core.db.models import Owner
-from app.core.db.transaction import Tx
+from app.core.db.transaction import Transaction
+from app.core.deps import CoreServices
 from app.core.errors import Invalid
 from app.core.ids import new_id
-from app.core.runtime import Runtime
-from app.core.shapes import Page
-from app.policy import lint, store
+from app.core.schemas import Page
+from app.policy import lint, stored_rules
+from app.policy.deps import PolicyServices
+from app.policy.engine import FindAgent
 from app.policy.models import DEPLOYMENT, Rule
-from app.policy.options import server_name
+from app.policy.patterns import current_spelling, has_lapsed
 from app.policy.schemas import Level, RuleCreate, RuleCreated, RulePublic
+from app.policy.service import server_name
 
-MOST_RULES = 1000
-"""For one user, one team, or the deployment. Every call is held against each."""
+MAX_RULES = 1000
+"""For one user, one team, or the deployment. A tool is matched against each."""
 
-_LARGEST_SCHEMA = 16_000
+_MAX_SCHEMA_LENGTH = 16_000
 
 
 def require_author(principal: Principal, body: RuleCreate) -> Owner | None:
@@ -34,58 +44,87 @@ def require_author(principal: Principal, body: RuleCreate) -> Owner | None:
     return principal.owner if level == "agent" and principal.is_admin else principal.acting()
 
 
-async def create(rt: Runtime, principal: Principal, body: RuleCreate) -> RuleCreated:
+async def create(
+    services: PolicyServices, principal: Principal, body: RuleCreate, find_agent: FindAgent
+) -> RuleCreated:
     owner = require_author(principal, body)
-    given = terms(rt, body, owner)
+    given = validated_fields(services.config, body, owner)
 
-    def add(tx: Tx) -> Rule:
+    def add(tx: Transaction) -> Rule:
         whose: dict[str, Any]
         if owner:
             whose = owner.columns | {"scope": owner.user_id}
         else:
             team_id = body.team and users.team_id(tx, body.team)
             whose = {"scope": team_id or DEPLOYMENT, "team_id": team_id, "team": body.team}
-        if len(store.written(tx, whose["scope"])) >= MOST_RULES:
-            raise Invalid("too_many_rules", f"The limit is {MOST_RULES:,} rules. Delete some, or join them with `*`.")
+        if len(stored_rules.of_scope(tx, whose["scope"])) >= MAX_RULES:
+            raise Invalid("too_many_rules", f"The limit is {MAX_RULES:,} rules. Delete some, or join them with `*`.")
         rule = Rule(id=new_id("rule"), **whose, **given)
-        store.add(tx, rule, principal.actor)
+        if owner:
+            rule.names_version = names.current_version(tx, owner.user_id)
+        if body.agent:
+            rule.agent, rule.agent_id = find_agent(tx, rule.user_id, body.agent)
+        stored_rules.add(tx, rule, principal.actor)
         return rule
 
-    rule = await rt.db.write(add, lock=owner.user_id if owner else users.DIRECTORY)
-    return RuleCreated(**dict(show(rule)), warnings=await lint.warnings(rt, rule))
+    rule = await services.db.write(add, lock=owner.user_id if owner else users.DIRECTORY_LOCK)
+    shown = await show(services, rule)
+    return RuleCreated(**dict(shown), warnings=await lint.warnings(services, rule, lapsed=shown.lapsed))
 
 
-async def get(rt: Runtime, principal: Principal, id: str) -> Rule:
+async def get(db: Database, principal: Principal, id: str) -> Rule:
     principal.require("approvals", "tools")
-    return await rt.db.read(lambda session: principal.find(session, Rule, id))
+    return await db.read(lambda session: principal.find(session, Rule, id))
 
 
 async def list_all(
-    rt: Runtime, principal: Principal, listing: Listing, *, level: Level | None, agent: str | None
+    services: CoreServices, principal: Principal, list_query: ListQuery, *, level: Level | None, agent: str | None
 ) -> Page[RulePublic]:
     principal.require("approvals", "tools")
-    return await page(rt.db, Rule, listing, principal.owns(Rule), *equal(Rule, level=level, agent=agent), show=show)
+    of_agent = [(col(Rule.agent) == agent) | (col(Rule.agent_id) == agent)] if agent else []
+    where = [principal.owns(Rule), *equal(Rule, level=level), *of_agent]
+    found = await page(services.db, Rule, list_query, *where, show=lambda rule: rule)
+    return Page(data=await _show_all(services, found.data), next_cursor=found.next_cursor)
 
 
-async def delete(rt: Runtime, principal: Principal, id: str) -> None:
+async def delete(db: Database, principal: Principal, id: str) -> None:
     principal.require("approvals")
 
-    def remove(tx: Tx) -> None:
-        store.remove(tx, principal.find(tx, Rule, id), principal.actor)
+    def remove(tx: Transaction) -> None:
+        stored_rules.remove(tx, principal.find(tx, Rule, id), principal.actor)
 
-    await rt.db.write(remove, lock=(await get(rt, principal, id)).user_id or users.DIRECTORY)
+    await db.write(remove, lock=(await get(db, principal, id)).user_id or users.DIRECTORY_LOCK)
 
 
-def show(rule: Rule) -> RulePublic:
-    remember = rule.connection_id and ("session" if rule.session_id else "always")
-    return RulePublic.model_validate(rule.model_dump() | {"remember": remember})
+async def show(services: CoreServices, rule: Rule) -> RulePublic:
+    return (await _show_all(services, [rule]))[0]
+
+
+async def _show_all(services: CoreServices, rules: Sequence[Rule]) -> list[RulePublic]:
+    histories: dict[str, NameHistory] = {}
+
+    def public(session: Session, rule: Rule) -> RulePublic:
+        fields = rule.model_dump() | {"remember": rule.connection_id and ("session" if rule.session_id else "always")}
+        if rule.user_id is None or rule.server is not None:
+            return RulePublic.model_validate(fields)
+        if rule.user_id not in histories:
+            histories[rule.user_id] = names.history(services.sealer, session, rule.user_id)
+        history, is_permission = histories[rule.user_id], rule.effect == "allow"
+        if rule.connection_id is None:
+            fields["tool"] = current_spelling(history, rule.tool, rule.names_version, is_permission=is_permission)
+            fields["lapsed"] = is_permission and has_lapsed(history, rule.tool, rule.names_version)
+        elif name := history.current_name(rule.connection_id):
+            fields["tool"] = f"{name}.{rule.tool.partition('.')[2]}"
+        return RulePublic.model_validate(fields)
+
+    return await services.db.scan(lambda session: [public(session, rule) for rule in rules])
 
 
 def _level(body: RuleCreate) -> Level:
     return body.level or ("agent" if body.agent else "team" if body.team else "user")
 
 
-def terms(rt: Runtime, body: RuleCreate, owner: Owner | None) -> dict[str, Any]:
+def validated_fields(config: Config, body: RuleCreate, owner: Owner | None) -> dict[str, Any]:
     level = _level(body)
     if (level == "agent") != (body.agent is not None):
         raise _invalid("An agent rule needs `agent`, and no other level takes it.")
@@ -103,7 +142,7 @@ def terms(rt: Runtime, body: RuleCreate, owner: Owner | None) -> dict[str, Any]:
     return body.model_dump(include={"effect", "approver", "agent"}) | {
         "level": level,
         "tool": re.sub(r"\*+", "*", body.tool),
-        "server": body.server and server_name(rt, body.server),
+        "server": body.server and server_name(config, body.server),
         "arguments": limits and limits.model_dump(exclude_none=True),
         "when": body.when,
     }
@@ -112,8 +151,8 @@ def terms(rt: Runtime, body: RuleCreate, owner: Owner | None) -> dict[str, Any]:
 def _check_schema(field: str, schema: dict[str, Any] | None) -> None:
     if schema is None:
         return
-    if len(jsontext.dumps(schema)) > _LARGEST_SCHEMA:
-        raise _invalid(f"`{field}` is over {_LARGEST_SCHEMA:,} characters. Split the rule.")
+    if len(jsontext.dumps(schema)) > _MAX_SCHEMA_LENGTH:
+        raise _invalid(f"`{field}` is over {_MAX_SCHEMA_LENGTH:,} characters. Split the rule.")
     try:
         validation.check_schema(schema, strict=True)
     except Invalid as error:

@@ -2,7 +2,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
-from app.core.shapes import Body, Label, Public
+from app.core.schemas import Body, Label, Public
 
 Effect = Literal["allow", "ask", "deny"]
 Level = Literal["deployment", "team", "user", "agent"]
@@ -28,7 +28,7 @@ class RuleCreate(Body):
     server: _Name | None = Field(None, description="A listed server's name, a URL, or `*`.")
     level: Level | None = Field(None, description="`user`, unless `agent` or `team` is given.")
     team: Label | None = None
-    agent: Label | None = None
+    agent: Label | None = Field(None, description="A saved agent's name or id.")
     arguments: ArgumentLimits | None = None
     when: dict[str, Any] | None = Field(None, description="The rule applies only to arguments that fit this schema.")
     approver: Approver = Field("user", description="`team`: an approver of the requester's team, not the requester.")
@@ -37,9 +37,13 @@ class RuleCreate(Body):
 class RulePublic(Public):
     level: Level
     agent: str | None
+    agent_id: str | None = Field(None, description="The agent that the name meant when the rule was saved, if any.")
     server: str | None
-    tool: str
+    tool: str = Field(description="With the name that its connection has now.")
     effect: Effect
+    lapsed: bool = Field(
+        False, description="An `allow` whose connection was deleted, or did not exist. It allows nothing."
+    )
     arguments: ArgumentLimits | None
     when: dict[str, Any] | None
     approver: Approver
@@ -51,7 +55,13 @@ class RulePublic(Public):
 
 class RuleWarning(BaseModel):
     code: Literal[
-        "matches_no_tool", "unknown_argument", "loose_condition", "overridden", "no_approver", "always_denies"
+        "matches_no_tool",
+        "matches_no_agent",
+        "unknown_argument",
+        "loose_condition",
+        "overridden",
+        "no_approver",
+        "always_denies",
     ]
     detail: str
 
@@ -71,6 +81,7 @@ class MatchedRule(BaseModel):
     id: str
     level: Level
     agent: str | None
+    agent_id: str | None
     server: str | None
     tool: str
     effect: Effect

@@ -1,4 +1,4 @@
-"""Decides whether a call runs, asks a person, or is denied."""
+"""Decides whether a call runs, asks a person, or is denied, from the rules and the operator's file."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -7,24 +7,26 @@ from typing import Any, Literal
 
 from sqlmodel import select
 
-from app.catalog import service as catalog
-from app.catalog.service import ToolInfo
-from app.connections.addresses import servers_beside, servers_matching
+from app.catalog import pins
+from app.catalog.definitions import ToolInfo
+from app.connections.addresses import origin_of, read_url, servers_beside, servers_matching
 from app.connections.models import Connection
+from app.core.config import Config, ToolConfig
 from app.core.db.models import Actor, Owner
-from app.core.db.session import Session
-from app.core.db.transaction import Tx
-from app.core.errors import Invalid
+from app.core.db.transaction import UserTransaction
+from app.core.deps import CoreServices
+from app.core.errors import Invalid, SetupError
 from app.core.ids import new_id
-from app.core.runtime import Runtime
-from app.policy import engine, store
-from app.policy.engine import Clause, Verdict
+from app.core.masking import mask_url
+from app.policy import engine, stored_rules
+from app.policy.deps import PolicyOptions, PolicyServices
+from app.policy.engine import AgentRef, CachedRule, Verdict
 from app.policy.models import Rule
-from app.policy.options import is_read_only, may_repeat, timeout_for
+from app.policy.patterns import BUILT_IN, NameMatcher, current_spelling, depends_on_names, matches
 from app.policy.schemas import Effect
+from app.policy.stored_rules import UserRules
 
-__all__ = ["Subject", "Verdict", "decide", "is_read_only", "may_repeat", "remember", "standing", "timeout_for"]
-
+_MAX_CACHED_TOOLS = 1000
 _CHANGED = "The tool's definition has changed since it was accepted, so a person must review the call."
 
 
@@ -34,96 +36,218 @@ class Subject:
     connection: Connection
     tool: ToolInfo
     arguments: dict[str, Any]
-    agent: str | None = None
+    agent: AgentRef | None = None
     session_id: str | None = None
 
 
-def decide(rt: Runtime, session: Session, subject: Subject) -> Verdict:
-    readings = _readings(naming(rt, session, subject), servers_beside(rt, subject.connection))
-    return max((_decide(rt, session, subject, clauses) for clauses in readings), key=lambda verdict: verdict.strictness)
+@dataclass(frozen=True)
+class ToolPolicy:
+    """What the rules and the operator's file say about one tool, whatever a call's arguments are."""
+
+    rule_lists: list[tuple[CachedRule, ...]]
+    """Each is evaluated by itself, and the strictest verdict wins."""
+    fixed_verdicts: list[Verdict | None] | None
+    """The verdict of each list. None if some rule looks at the arguments."""
+    default: Verdict
+    is_read_only: bool
+    may_repeat: bool
+    """Whether a call with an unknown outcome may be sent again."""
+    timeout: float
 
 
-def _readings(clauses: Sequence[Clause], beside: set[str]) -> list[tuple[Clause, ...]]:
-    """An address beside a listed server may be that server or another. It is held to the stricter reading."""
-    certain = tuple(clause for clause in clauses if clause.server not in beside)
-    return [certain] if len(certain) == len(clauses) else [certain, tuple(clauses)]
+def decide(services: PolicyServices, rules: UserRules, subject: Subject) -> Verdict:
+    policy = for_tool(services, rules, subject)
+    ruled = policy.fixed_verdicts or [engine.evaluate(each, subject.arguments) for each in policy.rule_lists]
+    verdicts = [_final_verdict(rules, subject, each, policy.default) for each in ruled]
+    return max(verdicts, key=lambda verdict: verdict.strictness)
 
 
-def _decide(rt: Runtime, session: Session, subject: Subject, clauses: Sequence[Clause]) -> Verdict:
+def for_tool(services: PolicyServices, rules: UserRules, subject: Subject) -> ToolPolicy:
+    """Computed once for each copy of a user's rules. The key holds all else that it depends on and that can change."""
     connection, tool = subject.connection, subject.tool
-    ruled = engine.weigh(clauses, subject.arguments)
-    verdict = ruled or _by_default(rt, connection, tool)
+    key = (connection.id, connection.name, tool.name, tool.digest, tool.changed, subject.agent)
+    if (policy := rules.tool_policies.get(key)) is None:
+        if len(rules.tool_policies) >= _MAX_CACHED_TOOLS:
+            rules.tool_policies.clear()
+        policy = rules.tool_policies[key] = _compute_policy(services, rules, subject)
+    return policy
+
+
+def _compute_policy(services: PolicyServices, rules: UserRules, subject: Subject) -> ToolPolicy:
+    connection, tool = subject.connection, subject.tool
+    matching, options = matching_rules(services, rules, subject), _options_for(services, connection, tool)
+    rule_lists = _rule_lists(matching, servers_beside(services, connection))
+    uses_arguments = any(rule.when or rule.arguments for rule in matching)
+    read_only = is_read_only(services, connection, tool)
+    retryable = next((each.retryable for each in options if each.retryable is not None), None)
+    timeouts = (each.timeout_seconds for each in options if each.timeout_seconds)
+    return ToolPolicy(
+        rule_lists,
+        fixed_verdicts=None if uses_arguments else [engine.evaluate(each, {}) for each in rule_lists],
+        default=_by_default(services, connection, tool),
+        is_read_only=read_only,
+        may_repeat=read_only if retryable is None else retryable and not tool.changed,
+        timeout=next(timeouts, services.settings.call_timeout_seconds),
+    )
+
+
+def _rule_lists(cached_rules: Sequence[CachedRule], beside: set[str]) -> list[tuple[CachedRule, ...]]:
+    """The lists of rules to evaluate. A URL near a listed server gets a list with and one without its rules.
+
+    Each list is also evaluated without inherited rules, so that they never allow what would not run without them.
+    """
+    certain = tuple(rule for rule in cached_rules if rule.server not in beside)
+    rule_lists = [certain] if len(certain) == len(cached_rules) else [certain, tuple(cached_rules)]
+    if any(rule.inherited for rule in cached_rules):
+        return [*rule_lists, *(tuple(rule for rule in each if not rule.inherited) for each in rule_lists)]
+    return rule_lists
+
+
+def _final_verdict(rules: UserRules, subject: Subject, ruled: Verdict | None, default: Verdict) -> Verdict:
+    """Applies a changed definition and remembered approvals to the rules' verdict."""
+    connection, tool, verdict = subject.connection, subject.tool, ruled or default
     if tool.changed:
         if verdict.effect == "allow" or (verdict.effect == "ask" and not ruled):
             return Verdict("ask", _CHANGED, can_remember=True)
         return replace(verdict, reason=f"{verdict.reason} {_CHANGED}") if verdict.effect == "ask" else verdict
     if verdict.can_remember:
-        remembered_id = store.remembered(session, connection.id, subject.session_id, tool.digest).get(tool.digest)
+        remembered_id = rules.remembered.get((connection.id, tool.digest))
         if remembered_id and engine.is_newer(remembered_id, verdict.rule_id):
             return Verdict("allow", "An earlier approval of this tool was remembered.", remembered_id, "user")
     return verdict
 
 
-def naming(rt: Runtime, session: Session, subject: Subject) -> list[Clause]:
+def matching_rules(services: CoreServices, rules: UserRules, subject: Subject) -> list[CachedRule]:
     """The rules that bind the caller and name the tool."""
-    clauses = rt.shared(store.Rulebook).binding(session, subject.owner, subject.agent)
-    servers = _servers(rt, subject.connection) if any(clause.server for clause in clauses) else set()
-    return [clause for clause in clauses if clause.names(subject.connection.name, servers, subject.tool.name)]
+    cached_rules = _rules_for_connection(services, rules, subject.agent, subject.connection)
+    servers = _servers(services, subject.connection) if any(rule.server for rule in cached_rules) else set()
+    return _rules_for_tool(cached_rules, subject.connection, servers, subject.tool)
 
 
-def standing(
-    rt: Runtime,
-    session: Session,
-    owner: Owner,
+def _rules_for_connection(
+    services: CoreServices, rules: UserRules, agent: AgentRef | None, connection: Connection
+) -> list[CachedRule]:
+    """The rules that bind the caller. One that names connections is here once for each way that it reaches this one."""
+    cached_rules, names = [bound for rule in rules.cached_rules if (bound := rule.for_agent(agent))], rules.names
+    matcher, reaching = NameMatcher(services, names, connection), []
+    for rule in cached_rules:
+        if rule.server is not None or connection.id == BUILT_IN or not depends_on_names(rule.tool):
+            reaching.append(rule)
+        # An agent shows its rules as they were written, so there the written name must keep its restrictions.
+        elif found := matcher.matches(rule.tool, rule.names_version, keeps_name=rule.agent is not None):
+            is_permission = rule.effect == "allow"
+            spelling = current_spelling(names, rule.tool, rule.names_version, is_permission=is_permission)
+            reaching += filter(None, (rule.for_connection(match, spelling) for match in found))
+    return reaching
+
+
+def _rules_for_tool(
+    cached_rules: Sequence[CachedRule], connection: Connection, servers: set[str], tool: ToolInfo
+) -> list[CachedRule]:
+    closest: dict[str, CachedRule] = {}
+    for rule in cached_rules:
+        if rule.id not in closest and rule.matches_tool(connection.name, servers, tool.name):
+            closest[rule.id] = rule
+    return list(closest.values())
+
+
+def effects_of(
+    services: PolicyServices,
+    rules: UserRules,
     connection: Connection,
     tools: Mapping[str, ToolInfo] | Iterable[ToolInfo],
     *,
-    agent: str | None = None,
-    session_id: str | None = None,
+    agent: AgentRef | None = None,
 ) -> dict[str, Effect]:
     """For each tool: `deny` if it is denied whatever the arguments, `ask` if it may ask, otherwise `allow`."""
-    clauses = rt.shared(store.Rulebook).binding(session, owner, agent)
-    servers, beside = _servers(rt, connection), servers_beside(rt, connection)
-    remembered = store.remembered(session, connection.id, session_id)
-    outlook = cache(engine.outlook)  # Most tools of a large server are named by the same few rules.
+    cached_rules = _rules_for_connection(services, rules, agent, connection)
+    servers, beside = _servers(services, connection), servers_beside(services, connection)
+    possible_effects = cache(engine.possible_effects)  # Most tools of a large server are named by the same few rules.
 
     def of(tool: ToolInfo) -> Effect:
-        named = [clause for clause in clauses if clause.names(connection.name, servers, tool.name)]
-        default = _by_default(rt, connection, tool).effect
-        outlooks = [outlook(reading, default, remembered.get(tool.digest)) for reading in _readings(named, beside)]
-        may_ask = tool.changed or any("ask" in effects for effects in outlooks)
-        return "deny" if {"deny"} in outlooks else "ask" if may_ask else "allow"
+        named = _rules_for_tool(cached_rules, connection, servers, tool)
+        default = _by_default(services, connection, tool).effect
+        possible = [
+            possible_effects(rule_list, default, rules.remembered.get((connection.id, tool.digest)))
+            for rule_list in _rule_lists(named, beside)
+        ]
+        may_ask = tool.changed or any("ask" in effects for effects in possible)
+        return "deny" if {"deny"} in possible else "ask" if may_ask else "allow"
 
     return {tool.name: of(tool) for tool in (tools.values() if isinstance(tools, Mapping) else tools)}
 
 
-def remember(tx: Tx, subject: Subject, how: Literal["session", "always"], actor: Actor) -> None:
-    """Allows this definition of the tool on this connection, and accepts it. Needs the owner's lock."""
+def remember(tx: UserTransaction, subject: Subject, how: Literal["session", "always"], actor: Actor) -> None:
+    """Allows this definition of the tool on this connection, and accepts it."""
     if how == "session" and subject.session_id is None:
         raise Invalid("no_session", "This call is in no session. Use `remember: always`, or leave it out.")
     connection, tool = subject.connection, subject.tool
     if tool.changed:
-        catalog.accept(tx, connection, tool.name, tool.digest, actor)
+        pins.accept(tx, connection, tool.name, tool.digest, actor)
     bound: dict[str, Any] = {
         "connection_id": connection.id,
         "digest": tool.digest,
         "session_id": subject.session_id if how == "session" else None,
     }
     for earlier in tx.exec(select(Rule).filter_by(**bound)).all():
-        store.remove(tx, earlier, actor)
+        stored_rules.remove(tx, earlier, actor)
     terms: dict[str, Any] = {"scope": subject.owner.user_id, "level": "user", "tool": f"{connection.name}.{tool.name}"}
-    store.add(tx, Rule(id=new_id("rule"), effect="allow", **terms, **bound, **subject.owner.columns), actor)
+    stored_rules.add(tx, Rule(id=new_id("rule"), effect="allow", **terms, **bound, **subject.owner.columns), actor)
 
 
-def _servers(rt: Runtime, connection: Connection) -> set[str]:
-    return servers_matching(rt, connection) | servers_beside(rt, connection)
+def _servers(services: CoreServices, connection: Connection) -> set[str]:
+    return servers_matching(services, connection) | servers_beside(services, connection)
 
 
-def _by_default(rt: Runtime, connection: Connection, tool: ToolInfo) -> Verdict:
-    if rt.config.policy.default == "deny":
+def _by_default(services: PolicyServices, connection: Connection, tool: ToolInfo) -> Verdict:
+    if services.config.policy.default == "deny":
         return Verdict("deny", "No rule allows it, and this deployment denies by default.")
-    if is_read_only(rt, connection, tool):
+    if is_read_only(services, connection, tool):
         return Verdict("allow", "No rule applies, and the tool only reads.")
     is_distrusted = tool.annotations.get("readOnlyHint") is True
     why = "its server's claim that it only reads is not trusted" if is_distrusted else "the tool may change something"
     return Verdict("ask", f"No rule applies, and {why}, so a person must approve the call.", can_remember=True)
+
+
+def is_read_only(services: PolicyServices, connection: Connection, tool: ToolInfo) -> bool:
+    if tool.method != "tools/call":
+        return True  # The protocol guarantees it, so no hint is needed.
+    is_hinted = tool.annotations.get("readOnlyHint") is True and not tool.changed
+    distrusted = services.policy_options.distrusted
+    return is_hinted and not (distrusted and distrusted & {"*", *_servers(services, connection)})
+
+
+def server_name(config: Config, given: str) -> str:
+    """The one spelling of a server: `*`, `deputize` for the built-in tools, a listed name, or an origin."""
+    if given in ("*", "deputize") or given in config.servers:
+        return given
+    if "*" in given or "://" not in given:
+        listed = ", ".join(f"`{name}`" for name in config.servers)
+        raise Invalid(
+            "unknown_server",
+            f"`{_masked(given)[:100]}` names no server. Give a URL such as https://mcp.example.com, or `*` alone"
+            + (f", or a listed server: {listed}." if listed else "."),
+        )
+    return origin_of(read_url(given))
+
+
+def load_options(config: Config) -> PolicyOptions:
+    """Called at start, so that a misspelt server stops the start rather than leave a tool unguarded."""
+    try:
+        return PolicyOptions(
+            distrusted={server_name(config, server) for server in config.policy.distrust_read_only},
+            tools=[(server_name(config, each.server), each) for each in config.policy.tools],
+        )
+    except Invalid as error:
+        raise SetupError(f"DEPUTIZE_CONFIG: in [policy], {error.detail}") from None
+
+
+def _options_for(services: PolicyServices, connection: Connection, tool: ToolInfo) -> list[ToolConfig]:
+    named = [(server, each) for server, each in services.policy_options.tools if matches(each.tool, tool.name)]
+    servers = {"*", *servers_matching(services, connection)} if named else set()
+    return [each for server, each in named if server in servers]
+
+
+def _masked(given: str) -> str:
+    """A URL may hold a key even when its scheme was left out."""
+    return mask_url(given) if "://" in given else mask_url(f"//{given}").removeprefix("//")

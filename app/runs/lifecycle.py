@@ -1,32 +1,93 @@
-"""A run's changes of state. Each needs the owner's lock."""
+"""A run's changes of state: accepted, started, parked, finished and cancelled."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
-from sqlmodel import col, select
+from sqlmodel import Session, col, select
 
+from app.agent.transcript import Image, Text, UserEntry
+from app.agent.turns import INCOMPLETE_CODES
 from app.calls import records
 from app.calls.models import WAITING, Call
 from app.calls.schemas import RunWaiting, Wait, waits_of
-from app.core.db.models import Actor
-from app.core.db.session import Session
-from app.core.db.transaction import Tx
-from app.core.ids import now
-from app.core.shapes import Problem
+from app.core import jsontext
+from app.core.db.models import Actor, Owner
+from app.core.db.transaction import UserTransaction
+from app.core.errors import Conflict, NotFound
+from app.core.ids import new_id, now
+from app.core.schemas import Problem
 from app.ledger import service as ledger
-from app.runs import inbox, transcripts
-from app.runs.children import family, reports
+from app.runs import run_tree, store, transcripts
+from app.runs.event_schemas import ChildFinished, Retry, RunFinished, RunStarted
 from app.runs.models import Conversation, Run
-from app.runs.schemas import Retry, RunFinished, RunStarted
-from app.runs.tool_results import entry_for
+from app.runs.run_tree import UNKNOWN_OUTCOME, warnings_of
+from app.runs.schemas import Plan
+from app.runs.streams import PartialText
+from app.runs.transcripts import result_entry
 from app.usage import meter
 from app.work import events, jobs, leases
 
+_TITLE_LENGTH = 80
 _INTERRUPTED = Problem(code="interrupted", detail="The worker stopped in mid-turn, so the turn starts again.")
+_MAX_REPORT_CHARS = 50_000
+_REPORTED_WARNINGS = (UNKNOWN_OUTCOME, *INCOMPLETE_CODES)
 
 
-def begin_shift(tx: Tx, run: Run) -> None:
+def new_session(tx: UserTransaction, owner: Owner, *, title: str | None, metadata: Mapping[str, str]) -> Conversation:
+    conversation = Conversation(id=new_id("sess"), title=title, meta=dict(metadata), **owner.columns)
+    tx.add(conversation)
+    return conversation
+
+
+def find_session(session: Session, owner: Owner, id: str) -> Conversation:
+    found = session.exec(select(Conversation).filter_by(id=id, user_id=owner.user_id)).first()
+    if found is None:
+        raise NotFound.of("session")
+    return found
+
+
+def accept_run(
+    tx: UserTransaction,
+    owner: Owner,
+    actor: Actor,
+    conversation: Conversation,
+    plan: Plan,
+    content: Sequence[Text | Image],
+    *,
+    id: str,
+    metadata: Mapping[str, str] | None = None,
+    **columns: Any,
+) -> Run:
+    """Stores a checked run and queues it. A run with a `Plan.job` has no `content`."""
+    if busy := conversation.active_run_id:
+        raise Conflict("session_busy", "This session has an unfinished run. Wait for it, or cancel it.", run_id=busy)
+    text = "\n".join(part.text for part in content if isinstance(part, Text))
+    conversation.active_run_id = conversation.latest_run_id = id
+    conversation.title = conversation.title or " ".join(text[:400].split())[:_TITLE_LENGTH] or None
+    run = Run(
+        id=id,
+        status="queued",
+        session_id=conversation.id,
+        plan=plan.model_dump(mode="json"),
+        meta=conversation.meta | dict(metadata or {}),
+        **plan.model_dump(include={"model", "agent", "agent_id", "agent_version"}),
+        **owner.columns,
+        **columns,
+    )
+    tx.add(run)
+    if content:
+        transcripts.append(tx, run, UserEntry(content=list(content)))
+    images = [part.data for part in content if isinstance(part, Image)]
+    recorded = {"input": text, "plan": run.plan} | ({"images": images} if images else {})
+    facts = {"parent_run_id": run.parent_run_id} if run.parent_run_id else None
+    record(tx, "run.started", run, actor, facts=facts, content=recorded)
+    leases.queue(tx, run)
+    return run
+
+
+def start_or_resume(tx: UserTransaction, run: Run) -> None:
+    """For a run that was just leased. Settles any model request that a crashed worker left open."""
     if run.started_at is None:
         run.started_at = now()
         events.emit(tx, run.source, RunStarted(model=run.plan["model"]))
@@ -35,9 +96,9 @@ def begin_shift(tx: Tx, run: Run) -> None:
         events.emit(tx, run.source, Retry(attempt_id=attempt_id, error=_INTERRUPTED, delay_seconds=0))
 
 
-def park(tx: Tx, run: Run, awaited: Collection[str]) -> bool:
-    """Parks the run, unless one of the calls or children that it waits for has moved since the loop last looked."""
-    calls, children = waiting_calls(tx, [run.id]), family.unfinished_children(tx, run)
+def park(tx: UserTransaction, run: Run, awaited: Collection[str]) -> bool:
+    """Parks the run, unless one of the calls or children that it waits for has changed since the loop last saw it."""
+    calls, children = _waiting_calls(tx, [run.id]), run_tree.unfinished_children(tx, run)
     if not awaited or not set(awaited) <= {work.id for work in (*calls, *children)}:
         return False
     # The calls have their own deadlines, and each wakes the run.
@@ -46,14 +107,14 @@ def park(tx: Tx, run: Run, awaited: Collection[str]) -> bool:
     return True
 
 
-def park_on_connection(tx: Tx, run: Run, connection_id: str, seconds: float) -> None:
+def park_on_connection(tx: UserTransaction, run: Run, connection_id: str, seconds: float) -> None:
     leases.park(tx, run, "awaiting_authorization", on=connection_id, until=now() + timedelta(seconds=seconds))
     _announce_wait(tx, run)
 
 
 def waits(session: Session, run: Run) -> list[Wait]:
-    """All that the run and its sub-agents need from a person."""
-    members = [member for member in family.with_descendants(session, run) if member.status.startswith("awaiting_")]
+    """The approvals, answers and authorizations that the run and its sub-agents wait for."""
+    members = [member for member in run_tree.with_descendants(session, run) if member.status.startswith("awaiting_")]
     connections = [
         Wait(
             type="authorization",
@@ -65,64 +126,109 @@ def waits(session: Session, run: Run) -> list[Wait]:
         for each in members
         if each.parked_on not in (None, each.id)
     ]
-    calls = waiting_calls(session, [member.id for member in members])
+    calls = _waiting_calls(session, [member.id for member in members])
     return [*connections, *(wait for call in calls for wait in waits_of(call))]
 
 
-def waiting_calls(session: Session, run_ids: Sequence[str]) -> Sequence[Call]:
+def _waiting_calls(session: Session, run_ids: Sequence[str]) -> Sequence[Call]:
     waiting = select(Call).where(col(Call.run_id).in_(run_ids), col(Call.status).in_(WAITING))
     return sorted(session.exec(waiting), key=lambda call: call.id) if run_ids else []
 
 
 def finish(
-    tx: Tx, run: Run, status: str, *, output: Any = None, error: Problem | None = None, actor: Actor | None = None
+    tx: UserTransaction,
+    run: Run,
+    status: str,
+    *,
+    output: Any = None,
+    error: Problem | None = None,
+    actor: Actor | None = None,
 ) -> None:
-    """Ends the run wherever it has got to, and leaves a transcript that can be continued."""
+    """Ends the run at any stage. Each tool call in its transcript gets a result, so that the session can go on."""
     actor = actor or Actor(run.id, "agent")
     run.output, run.error = output, error.model_dump() if error else None
     leases.end(tx, run, status)
-    for child in family.unfinished_children(tx, run):
+    for child in run_tree.unfinished_children(tx, run):
         cancel(tx, child, Actor(run.id, "agent"), "The run above this one has ended.")
     if error is not None:
         _close_open_calls(tx, run, error.detail, actor)
         meter.settle_orphans(tx, run.id)
-        inbox.deliver(tx, run)
-    tx.get_one(Conversation, run.session_id).active_run_id = None
-    usage = family.usage_of(tx, [run])[run.id]
-    ended = RunFinished.model_validate({"status": status, "output": output, "error": error, "usage": usage})
-    events.emit(tx, run.source, ended)
+        transcripts.deliver_messages(tx, run)
+    store.clear_active_run(tx, run)
+    usage = run_tree.usage_of(tx, [run])[run.id]
+    ended = {"status": status, "output": output, "error": error, "usage": usage}
+    events.emit(tx, run.source, RunFinished.model_validate(ended | {"warnings": warnings_of(tx, [run])[run.id]}))
     facts = {"status": status, "code": error and error.code}
-    log(tx, "run.finished", run, actor, facts=facts, content={"output": output})
-    reports.tell_parent(tx, run, wanted=actor.id != run.parent_run_id)
+    record(tx, "run.finished", run, actor, facts=facts, content={"output": output})
+    _notify_parent(tx, run, report=actor.id != run.parent_run_id)
 
 
-def cancel(tx: Tx, run: Run, actor: Actor, why: str = "The run was cancelled.") -> None:
-    """Ends the run here and now. That fences its worker, who is then told only to save it the effort."""
+def cancel(
+    tx: UserTransaction,
+    run: Run,
+    actor: Actor,
+    why: str = "The run was cancelled.",
+    *,
+    partial: PartialText | None = None,
+) -> None:
+    """Ends the run at once. That ends its lease, so the message to its worker only saves wasted work."""
     if run.finished_at is None:
+        # If the attempt has been settled since its text was read, its turn is stored whole, or was discarded.
+        is_current = partial and meter.unsettled_attempt(tx, run.id) == (partial.attempt_id, partial.model)
+        if partial and is_current and (turn := transcripts.stopped_turn(partial.model, partial.text)):
+            transcripts.append(tx, run, turn)
         finish(tx, run, "cancelled", error=Problem(code="cancelled", detail=why), actor=actor)
-        tx.after_commit(lambda: tx.rt.bus.publish(jobs.WORKERS, {"stop": run.id}))
+        tx.publish(jobs.WORKERS, {"stop": run.id})
 
 
-def log(tx: Tx, kind: str, run: Run, actor: Actor, **payload: Any) -> None:
+def record(tx: UserTransaction, kind: str, run: Run, actor: Actor, **payload: Any) -> None:
     ledger.record(tx, kind, actor=actor, owner=run.owner, session_id=run.session_id, run_id=run.id, **payload)
 
 
-def call_in(session: Session, run_id: str, slot: str) -> Call | None:
-    return session.where(Call, run_id=run_id, slot=slot).first()
+def find_call(session: Session, run_id: str, slot: str) -> Call | None:
+    return session.exec(select(Call).filter_by(run_id=run_id, slot=slot)).first()
 
 
-def _close_open_calls(tx: Tx, run: Run, why: str, actor: Actor) -> None:
+def _close_open_calls(tx: UserTransaction, run: Run, why: str, actor: Actor) -> None:
     for call in reversed(records.unfinished(tx, run.id)):
-        records.stop(tx, call, why, actor)
+        records.cancel(tx, call, why, actor)
     for open_call in transcripts.open_calls(tx, run.session_id):
-        transcripts.append(tx, run, entry_for(open_call.call, call_in(tx, run.id, open_call.slot)))
+        transcripts.append(tx, run, result_entry(open_call.call, find_call(tx, run.id, open_call.slot)))
 
 
-def _announce_wait(tx: Tx, run: Run) -> None:
-    """Whoever follows a run above this one hears of the wait too."""
+def _announce_wait(tx: UserTransaction, run: Run) -> None:
+    """Emits `run.waiting` on this run and on each of its ancestors."""
     own = waits(tx, run)
     events.emit(tx, run.source, RunWaiting(status=run.status, waiting_on=own))
     for ancestor in run.plan["ancestors"] if own else ():
         above = tx.get_one(Run, ancestor["run_id"])
         events.emit(tx, above.source, RunWaiting(status=above.status, waiting_on=waits(tx, above)))
         leases.announce(tx, above)
+
+
+def child_report(session: Session, child: Run) -> str:
+    """The text that a parent reads of a child that has ended. Warnings come first, since a long answer is truncated."""
+    warnings = [
+        f"[{each.detail}]" for each in warnings_of(session, [child])[child.id] if each.code in _REPORTED_WARNINGS
+    ]
+    if child.status != "completed":
+        outcome = f"The sub-agent ended as {child.status}. {(child.error or {}).get('detail', '')}"
+    else:
+        outcome = child.output if isinstance(child.output, str) else jsontext.dumps(child.output)
+    return "\n".join([*warnings, outcome])
+
+
+def _notify_parent(tx: UserTransaction, child: Run, *, report: bool) -> None:
+    """Emits `child.finished`. With `report`, also wakes the parent and gives it a background child's answer."""
+    parent = tx.get(Run, child.parent_run_id) if child.parent_run_id else None
+    if parent is None:
+        return
+    events.emit(tx, parent.source, ChildFinished(child_run_id=child.id, status=child.status))
+    if not report:
+        return
+    if child.in_background:
+        text = f"[Report from the sub-agent {child.id}, not from the user.]\n{child_report(tx, child)}"
+        if len(text) > _MAX_REPORT_CHARS:
+            text = f"{text[:_MAX_REPORT_CHARS]}\n[Truncated. `read_agent` gives the rest.]"
+        transcripts.post_message(tx, parent, UserEntry(content=[Text(text=text)], origin="child"))
+    leases.wake(tx, parent.id)

@@ -1,7 +1,9 @@
-from datetime import datetime
-from typing import Any
+"""The tables of sessions, runs, saved agents, schedules and run features."""
 
-from sqlalchemy import JSON, Index
+from datetime import datetime
+from typing import Any, ClassVar
+
+from sqlalchemy import JSON, Index, LargeBinary
 from sqlmodel import Field
 
 from app.calls.models import UNFINISHED
@@ -12,10 +14,12 @@ from app.work.models import Work, work_indexes
 
 ENTRY_FORMAT = 1
 UNFINISHED_RUN = (*UNFINISHED, "awaiting_children")
+EVERYONE = "everyone"
+SHARED = "shared"
 
 
 class Conversation(Owned, table=True):
-    """A session, by a name that SQLModel has not taken."""
+    """What the API calls a session. `Session` is SQLModel's."""
 
     __tablename__ = "sessions"
     __table_args__ = tuple(Index(None, column, "id") for column in ("user_id", "user", "team"))
@@ -28,12 +32,12 @@ class Conversation(Owned, table=True):
     parent_run_id: str | None = None
     """Set on a sub-agent's session."""
     context_start: int = 0
-    """The position from which the transcript is loaded. What lies before it has been summarised."""
+    """The position from which the transcript is loaded. The entries before it have been summarized."""
     state: dict[str, Any] = Field(default_factory=dict, sa_type=JsonText)
-    """Small things that features keep for the session, each under its own key."""
+    """Small values that features keep for the session, each under its own key."""
 
 
-class Message(Row, table=True):
+class SessionMessage(Row, table=True):
     """One transcript entry. Rows are only ever added."""
 
     __tablename__ = "messages"
@@ -47,7 +51,7 @@ class Message(Row, table=True):
     entry: dict[str, Any] = Field(sa_type=JsonText)
 
 
-class Unread(Row, table=True):
+class UnreadMessage(Row, table=True):
     """A message for a busy run. It is deleted in the transaction that appends it to the transcript."""
 
     __tablename__ = "unread_messages"
@@ -59,6 +63,7 @@ class Unread(Row, table=True):
 
 class Run(Work, table=True):
     __tablename__ = "runs"
+    has_fair_share: ClassVar[bool] = True
     __table_args__ = (
         *work_indexes("runs"),
         *(Index(None, column, "id") for column in ("session_id", "agent", "model")),
@@ -69,6 +74,7 @@ class Run(Work, table=True):
 
     session_id: str
     agent: str | None = None
+    agent_id: str | None = None
     agent_version: int | None = None
     model: str
     parent_run_id: str | None = None
@@ -97,3 +103,155 @@ class Run(Work, table=True):
     @property
     def source(self) -> Source:
         return Source(self.owner, self.id, self.session_id, self.meta, self.origin)
+
+
+class Compaction(Owned, table=True):
+    """A summary that replaces the entries before `position`, and earlier summaries. Rows are only ever added."""
+
+    __tablename__ = "compactions"
+    __table_args__ = (Index(None, "session_id", "position", unique=True), Index(None, "user_id"))
+
+    session_id: str
+    run_id: str
+    position: int
+    turns: int
+    """How many of the model's turns lie before `position`."""
+    reason: str
+    tokens_before: int
+    tokens_after: int
+    summary: str = Field(sa_type=FreeText)
+
+
+class Memory(Owned, table=True):
+    __tablename__ = "memories"
+    __table_args__ = (Index(None, "user_id", "agent", "agent_id", unique=True),)
+
+    agent: str
+    """Empty for runs that name no saved agent."""
+    agent_id: str
+    """Empty too where the agent was deleted before memories had ids."""
+    text: str = Field(sa_type=FreeText)
+    updated_at: datetime
+
+
+class File(Owned, table=True):
+    __tablename__ = "files"
+    __table_args__ = (Index(None, "session_id", "path", unique=True), Index(None, "user_id"))
+
+    session_id: str
+    path: str
+    size: int
+    sha256: str
+    updated_at: datetime
+    content: bytes = Field(sa_type=LargeBinary)
+    """Last, so that SQLite lists files without reading past their content."""
+
+
+class Skill(Row, table=True):
+    """A user's own, or one that an admin shares with all."""
+
+    __tablename__ = "skills"
+    __table_args__ = (Index(None, "shelf", "name", unique=True),)
+
+    shelf: str
+    """The user's id, or EVERYONE. Unlike a null, that can be part of a unique index."""
+    user_id: str | None = Field(default=None, index=True)
+    user: str | None = None
+    team: str | None = None
+    name: str
+    description: str = Field(sa_type=FreeText)
+    files: list[str] = Field(sa_type=JsonText)
+    version: int = 1
+    updated_at: datetime
+
+
+class SkillFile(Row, table=True):
+    """One file of one version of a skill. Earlier versions are kept for the runs that started with them."""
+
+    __tablename__ = "skill_files"
+    __table_args__ = (Index(None, "skill_id", "version", "path", unique=True),)
+
+    user_id: str | None = Field(default=None, index=True)
+    skill_id: str
+    version: int
+    path: str
+    content: bytes = Field(sa_type=LargeBinary)
+
+
+class Agent(Owned, table=True):
+    __tablename__ = "agents"
+    __table_args__ = (Index(None, "scope", "name", unique=True),)
+
+    # A shared agent is no user's.
+    user_id: str | None = Field(default=None, index=True)  # type: ignore[assignment]
+    user: str | None = None  # type: ignore[assignment]
+    scope: str
+    """Its user's id, or SHARED."""
+    name: str
+    description: str = Field(sa_type=FreeText)
+    version: int = 1
+    fields: dict[str, Any] = Field(sa_type=JsonText)
+    """The agent fields that were given. The rest take their defaults when a run starts."""
+    rules: list[dict[str, Any]] = Field(default_factory=list, sa_type=JsonText)
+    rule_ids: list[str] = Field(default_factory=list, sa_type=JsonText)
+    names_versions: dict[str, dict[str, int]] | None = Field(default=None, sa_type=JsonText)
+    """For each entry of each tool list, the version of the user's connection names that it was written in."""
+    updated_at: datetime
+
+
+class AgentVersion(Row, table=True):
+    __tablename__ = "agent_versions"
+    __table_args__ = (Index(None, "agent_id", "version", unique=True),)
+
+    user_id: str | None = Field(default=None, index=True)
+    agent_id: str
+    version: int
+    definition: dict[str, Any] = Field(sa_type=JsonText)
+    """The agent's `description`, `fields` and `rules` as they then were."""
+
+
+class AgentReference(Row, table=True):
+    """What one name in a saved agent's `sub_agents` or `skills` means."""
+
+    __tablename__ = "agent_references"
+
+    user_id: str | None = Field(default=None, index=True)
+    agent_id: str = Field(index=True)
+    field: str
+    name: str = Field(index=True)
+    target_id: str | None = None
+    """None until something has the name. It stays set when the target is deleted."""
+
+
+class Schedule(Owned, table=True):
+    __tablename__ = "schedules"
+    __table_args__ = (Index(None, "user_id", "id"), where_set("schedules", "next_run_at"))
+
+    name: str | None = None
+    agent: str
+    agent_id: str | None = None
+    """None where the agent was deleted before schedules had ids."""
+    cron: str
+    tz: str
+    request: dict[str, Any] = Field(sa_type=JsonText)
+    """The rest of each run's body."""
+    meta: dict[str, str] = Field(sa_type=JSON)
+    version: int = 0
+    """Rises with each change and each tick, so that of the workers who saw a tick due, one takes it."""
+    next_run_at: datetime | None = None
+    """None while it is paused."""
+    last_run_id: str | None = None
+    last_tick: dict[str, Any] | None = Field(default=None, sa_type=JsonText)
+
+
+class Thread(Row, table=True):
+    """Maps an AG-UI thread id, which the frontend chooses, to a session."""
+
+    __tablename__ = "agui_threads"
+    __table_args__ = (Index(None, "user_id", "name", unique=True),)
+
+    user_id: str
+    name: str
+    session_id: str
+    last_message_id: str | None = Field(default=None, sa_type=FreeText)
+    """A frontend sends the whole conversation each time. This is the last of the user's messages that was accepted."""

@@ -1,22 +1,25 @@
-"""Checks a request for a run, and fixes what the run keeps of it."""
+"""Checks the plan and input of a new run, and fills the placeholders in its instructions."""
 
 import asyncio
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 
 from app.agent.results import clean_text, fit_image
 from app.agent.transcript import Image, Text
 from app.core import validation
 from app.core.db.models import Owner
 from app.core.errors import Invalid, TooLarge
-from app.core.runtime import Runtime
-from app.runs.harness import Feature
-from app.runs.providers import Providers
+from app.core.settings import Settings
+from app.runs.deps import RunServices
+from app.runs.execution import Feature
 from app.runs.schemas import AgentFields, Input, Plan, TextPart
 
+_PLACEHOLDER = re.compile(r"\{(\{[A-Za-z_][A-Za-z0-9_]*\})\}|\{([A-Za-z_][A-Za-z0-9_]*)\}")
 
-async def check(rt: Runtime, owner: Owner, plan: Plan, features: Iterable[type[Feature]]) -> None:
-    providers = rt.shared(Providers)
-    limit_text(rt, plan.instructions)
+
+async def check(services: RunServices, owner: Owner, plan: Plan, features: Iterable[type[Feature]]) -> None:
+    providers = services.providers
+    check_text_size(services.settings, plan.instructions)
     check_output(plan)
     for model in (plan.model, *plan.fallback_models):
         providers.choose(model)
@@ -27,7 +30,7 @@ async def check(rt: Runtime, owner: Owner, plan: Plan, features: Iterable[type[F
                 "Give it a price in the operator's file, or use a budget in tokens.",
             )
     for feature in features:
-        await feature.check(rt, owner, plan)
+        await feature.check(services, owner, plan)
 
 
 def check_output(fields: AgentFields) -> None:
@@ -42,9 +45,9 @@ def check_output(fields: AgentFields) -> None:
         )
 
 
-async def read_input(rt: Runtime, given: Input) -> list[Text | Image]:
+async def read_input(settings: Settings, given: Input) -> list[Text | Image]:
     parts = [TextPart(type="text", text=given)] if isinstance(given, str) else given
-    limit_text(rt, "".join(part.text for part in parts if isinstance(part, TextPart)))
+    check_text_size(settings, "".join(part.text for part in parts if isinstance(part, TextPart)))
     content: list[Text | Image] = []
     for index, part in enumerate(parts):
         if isinstance(part, TextPart):
@@ -57,9 +60,28 @@ async def read_input(rt: Runtime, given: Input) -> list[Text | Image]:
     return content
 
 
-def limit_text(rt: Runtime, text: str) -> None:
-    limit = rt.settings.max_body_bytes
+def check_text_size(settings: Settings, text: str) -> None:
+    limit = settings.max_body_bytes
     if len(clean_text(text).encode()) > limit:
         raise TooLarge(
             "body_too_large", f"The run's text is over {limit:,} bytes (DEPUTIZE_MAX_BODY_BYTES). Send less."
         )
+
+
+def placeholder_names(template: str) -> list[str]:
+    return list(dict.fromkeys(match[2] for match in _PLACEHOLDER.finditer(template) if match[2]))
+
+
+def fill_placeholders(template: str, variables: Mapping[str, str], *, limit: int) -> str:
+    """Replaces `{name}` in one pass, so braces in a value stay text. `{{name}}` gives a literal `{name}`."""
+    if missing := [name for name in placeholder_names(template) if name not in variables]:
+        raise Invalid(
+            "missing_variable",
+            f"The instructions need {', '.join(f'`{name}`' for name in missing[:20])}. Give each in `variables`, "
+            f"or write `{{{{{missing[0]}}}}}` in the instructions for the text itself.",
+        )
+    if sum(len(variables[match[2]]) for match in _PLACEHOLDER.finditer(template) if match[2]) > limit:
+        raise TooLarge(
+            "body_too_large", f"Filled in, the instructions are over {limit:,} bytes. Send shorter variables."
+        )
+    return _PLACEHOLDER.sub(lambda match: match[1] or variables[match[2]], template)

@@ -1,28 +1,28 @@
-from app.core.config.prices import Price
+from app.core.config import Config, Price
 from app.core.errors import Invalid, SetupError
-from app.core.runtime import Runtime
-from app.llm.models import CustomModel, Models
+from app.core.settings import Settings
+from app.llm.client import CustomModel, ModelClient
 from app.llm.prices import Prices
 
 
 class Providers:
     """This process's models and their prices."""
 
-    def __init__(self, rt: Runtime) -> None:
+    def __init__(self, settings: Settings, config: Config) -> None:
         self._custom: dict[str, CustomModel] = {}
-        self._overrides = dict(rt.config.prices)
-        self.models = Models(rt.settings.environ, custom=self._custom)
+        self._overrides = dict(config.prices)
+        self.models = ModelClient(settings.environ, custom=self._custom)
         self.prices = Prices(self._overrides)
-        self.default = rt.settings.default_model or self.models.default_model()
+        self.default = settings.default_model or self.models.default_model()
 
     def add_fallback(self, name: str, respond: CustomModel, price: Price) -> None:
-        """Offers a model of our own, which is the default when no real one is set up."""
+        """Adds a built-in model, which is the default when no real one is set up."""
         self._custom[name] = respond
         self._overrides.setdefault(name, price)
         self.default = self.default or name
 
     def check_default(self) -> None:
-        """A missing key may be a worker's to hold, but a name that no provider has is a mistake in the settings."""
+        """Refuses an unknown model name. A missing key is allowed, since only the workers may have it."""
         try:
             if self.default:
                 self.models.check(self.default)

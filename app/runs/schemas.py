@@ -1,20 +1,18 @@
+"""The API shapes of runs, sessions and run features, and a run's stored `Plan`."""
+
 from datetime import datetime
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 from app.agent.budget import Budget
+from app.agent.compaction import CompactionSettings
 from app.agent.prompt import ModelSettings
+from app.agent.reminders import Reminder
 from app.calls.schemas import Wait, WaitSeconds
-from app.core.shapes import Body, Label, Metadata, Problem, Public
-from app.runs.codemode.fields import CodeModeFields
-from app.runs.context.fields import ContextFields, SessionContext
-from app.runs.memory.fields import MemoryFields
-from app.runs.skills.fields import SkillFields
-from app.runs.toolsearch.fields import ToolSearchFields
-from app.runs.workspace.fields import WorkspaceFields
+from app.core.schemas import Body, Label, Metadata, Note, Problem, Public
+from app.sandbox.programs import CodeLimits
 from app.usage.schemas import Usage
-from app.work.events import EventData
 
 RunStatus = Literal[
     "queued",
@@ -28,12 +26,11 @@ RunStatus = Literal[
     "cancelled",
     "budget_exceeded",
 ]
-
-
 Variables = Annotated[
     dict[Label, str], Field(max_length=200, description="Values for the instructions' `{placeholders}`.")
 ]
 _Patterns = Annotated[list[Label], Field(max_length=1000)]
+CompactionReason = Literal["threshold", "overflow", "request"]
 
 
 class TextPart(Body):
@@ -68,7 +65,20 @@ class ToolOptions(Body):
     ends_turn: bool = Field(default=False, description="Once the tool succeeds, the run ends with no further turn.")
 
 
-class AgentFields(ContextFields, SkillFields, MemoryFields, WorkspaceFields, ToolSearchFields, CodeModeFields):
+class AgentFields(Body):
+    code_mode: bool = Field(default=False, description="The model calls tools from Python programs that it writes.")
+    code_limits: CodeLimits = CodeLimits()
+    tool_search: bool | None = Field(
+        default=None,
+        description="The model loads tools' definitions as it needs them. Default: when there are too many to send.",
+    )
+    workspace: bool = Field(default=False, description="Gives the model tools for the session's files.")
+    memory: bool = Field(default=False, description="Lets the agent keep notes on this user across sessions.")
+    skills: list[Label] = Field(
+        default=[], max_length=200, description="By name or id, or `*` for all that the user has."
+    )
+    compaction: CompactionSettings = CompactionSettings()
+    reminders: list[Reminder] = Field(default=[], max_length=20)
     model: Label | None = Field(default=None, description="Such as `anthropic:ID`. Default: DEPUTIZE_DEFAULT_MODEL.")
     fallback_models: list[Label] = Field(default=[], max_length=5, description="Tried in order when a model fails.")
     model_settings: ModelSettings = ModelSettings()
@@ -107,39 +117,74 @@ class Steer(Body):
     input: Input
 
 
+ListField = Literal["connections", "allow_tools", "deny_tools", "tool_options"]
+
+
+class ListNames(BaseModel):
+    """What the names in one tool list mean."""
+
+    shared: bool = False
+    """An admin wrote the list, so it names servers."""
+    version: int = 0
+    """The version of the user's connection names that it was written in."""
+    versions: dict[str, int] = {}
+    """The same by entry, for a saved agent, whose entries were written at different times."""
+
+
 class Ancestor(BaseModel):
     """A run above a sub-agent's, and the limits that it passes down."""
 
     run_id: str
     session_id: str
     agent: str | None
+    agent_id: str | None = None
     budget: Budget
     allow_tools: list[str] | None
     deny_tools: list[str]
+    connections: list[str] | None = None
+    list_names: dict[ListField, ListNames] = {}
+
+
+ReferenceField = Literal["sub_agents", "skills"]
+
+
+class References(BaseModel):
+    """What the names in one of a saved agent's lists mean."""
+
+    shared: bool = False
+    """An admin wrote the list, so no name in it means a user's own agent or skill."""
+    ids: dict[str, str] = {}
 
 
 class Plan(AgentFields):
-    """What a run keeps of its request. A stored format: add fields with defaults."""
+    """The settings of a run, fixed when it is accepted. A stored format: add fields with defaults."""
 
-    model_config = ConfigDict(extra="ignore")
+    model_config = ConfigDict(extra="ignore", validate_by_name=True, serialize_by_alias=True)
 
     model: str
-    patience: float
-    """Seconds that each wait for a person may last. Zero for an unattended run."""
+    wait_seconds: float = Field(validation_alias="patience", serialization_alias="patience")
+    """How long each wait for a person may last. Zero for an unattended run."""
     agent: str | None = None
+    agent_id: str | None = None
     agent_version: int | None = None
+    references: dict[ReferenceField, References] = {}
+    """For the lists that came from the saved agent, and not from the request."""
+    list_names: dict[ListField, ListNames] = {}
+    names_version: int = 0
+    """The version of the user's connection names that the run calls its tools by."""
     variables: dict[str, str] = {}
     ancestors: list[Ancestor] = []
     """From the root down."""
-    chore: str | None = None
+    job: str | None = Field(default=None, validation_alias="chore", serialization_alias="chore")
     """A feature's work, such as compacting, that the run does in place of taking turns."""
     pinned: dict[str, Any] = {}
-    """What features fixed when the run was accepted, each under its own key."""
+    """Values that features stored when the run was accepted, each under its own key."""
 
 
 class RunPublic(Public):
     session_id: str
     agent: str | None
+    agent_id: str | None = None
     agent_version: int | None
     parent_run_id: str | None
     parent_call_id: str | None
@@ -151,7 +196,7 @@ class RunPublic(Public):
     budget: Budget
     waiting_on: list[Wait]
     skipped_connections: list[str]
-    warnings: list[Problem] = Field(description="Why each connection was skipped, and each tool set aside.")
+    warnings: list[Problem] = Field(description="Such as a write whose outcome is unknown, or a skipped connection.")
     started_at: datetime | None
     finished_at: datetime | None
     metadata: dict[str, str]
@@ -162,7 +207,14 @@ class SessionCreate(Body):
     metadata: Metadata = {}
 
 
-class SessionPublic(Public, SessionContext):
+class Fullness(BaseModel):
+    tokens: int = Field(description="As the provider counted the latest turn, or estimated after a compaction.")
+    window: int
+    compactions: int
+
+
+class SessionPublic(Public):
+    context: Fullness | None = Field(default=None, description="How full the model's window is. Null before any turn.")
     title: str | None
     active_run_id: str | None
     parent_run_id: str | None
@@ -178,70 +230,63 @@ class MessagePublic(Public):
     content: list[dict[str, Any]]
     origin: str | None = Field(default=None, description="For a user message that is no run's input: why it is there.")
     model: str | None = None
+    stop_reason: str | None = Field(default=None, description="Why an assistant's message ended.")
     tool_call_id: str | None = None
     name: str | None = None
     is_error: bool | None = None
 
 
-class RunStarted(EventData):
-    type: ClassVar[str] = "run.started"
-    model: str
+class CompactRequest(Body):
+    instructions: Note = Field(default="", description="What the summary must take care to keep.")
+    keep_tokens: int | None = Field(default=None, ge=0, le=10_000_000, description="Default: as in the latest run.")
 
 
-class MessageCompleted(EventData):
-    type: ClassVar[str] = "message.completed"
-    attempt_id: str
-    text: str
-    content: list[dict[str, Any]]
-    stop_reason: str
+class CompactionFields(BaseModel):
+    position: int = Field(description="The summary stands in for every message before this one.")
+    reason: CompactionReason
+    tokens_before: int
+    tokens_after: int
 
 
-class Retry(EventData):
-    """The attempt failed. Discard its partial text."""
-
-    type: ClassVar[str] = "retry"
-    attempt_id: str
-    error: Problem
-    delay_seconds: float
+class CompactionPublic(Public, CompactionFields):
+    session_id: str
+    run_id: str
+    summary: str
 
 
-class RunSteered(EventData):
-    """A message that came while the run was busy has joined its transcript."""
-
-    type: ClassVar[str] = "run.steered"
-    message_id: str
-    origin: str | None
+class MemoryUpdate(Body):
     text: str
 
 
-class RunFinished(EventData):
-    type: ClassVar[str] = "run.finished"
-    status: RunStatus
-    output: Any
-    error: Problem | None
-    usage: Usage
-
-
-class _Live(BaseModel):
-    attempt_id: str
+class MemoryPublic(Public):
+    agent: str | None = Field(description="Null for the memory of runs that name no saved agent.")
+    agent_id: str | None = Field(description="Only this agent reads it, and no later one of the same name.")
     text: str
+    updated_at: datetime
 
 
-class TextSnapshot(EventData, _Live):
-    """The turn's text so far. It replaces what the client has."""
-
-    type: ClassVar[str] = "text.snapshot"
-    thinking: str
-
-
-class TextDelta(EventData, _Live):
-    type: ClassVar[str] = "text.delta"
+class FilePublic(Public):
+    session_id: str
+    path: str
+    size: int
+    sha256: str = Field(description="In quotes, it is the file's ETag.")
+    updated_at: datetime
 
 
-class ThinkingDelta(EventData, _Live):
-    type: ClassVar[str] = "thinking.delta"
+class SkillCreate(Body):
+    content: str = Field(description="The text of SKILL.md.")
+    files: dict[str, str] = Field(default={}, description="Other text files, by path.")
+    shared: bool = Field(default=False, description="For an admin: offer it to all users.")
 
 
-class ToolCallDelta(EventData, _Live):
-    type: ClassVar[str] = "tool_call.delta"
-    tool_name: str | None
+class SkillPublic(Public):
+    name: str
+    description: str
+    source: Literal["user", "shared", "operator"]
+    files: list[str]
+    version: int = Field(description="Rises with each upload. An operator's skill stays at 1.")
+    updated_at: datetime
+
+
+class SkillDetail(SkillPublic):
+    body: str

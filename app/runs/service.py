@@ -1,91 +1,117 @@
 """Starting, showing, steering and cancelling runs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from datetime import datetime
 from functools import partial
 from time import monotonic
+from typing import Any
+
+from sqlmodel import Session, select
 
 from app.agent.transcript import UserEntry
 from app.auth.principal import Principal
-from app.connections import service as connections
 from app.core import tracing
-from app.core.db.listing import Listing, during, equal, page
+from app.core.db.database import Database
+from app.core.db.lists import ListQuery, during, equal, page
 from app.core.db.models import Actor, Owner
-from app.core.db.session import Session
-from app.core.db.transaction import Tx
-from app.core.errors import Conflict, Forbidden, Invalid
-from app.core.runtime import Runtime
-from app.core.shapes import Page
-from app.runs import accepting, inbox, lifecycle, planning
-from app.runs.agents import service as agents
-from app.runs.agents.placeholders import fill
-from app.runs.children import family
-from app.runs.features import FEATURES
-from app.runs.models import Run
-from app.runs.providers import Providers
-from app.runs.schemas import AgentFields, Plan, RunCreate, RunPublic, Steer
-from app.runs.toolbox import Toolbox, sort_connections
-from app.work import fairness, watching
+from app.core.db.transaction import UserTransaction
+from app.core.deps import CoreServices
+from app.core.errors import Conflict, Forbidden
+from app.core.schemas import Page
+from app.core.settings import Settings
+from app.llm.estimate import estimate_text
+from app.policy.engine import AgentRef
+from app.runs import agent_lookup, lifecycle, planning, run_tree, store, tool_lists, transcripts
+from app.runs.agent_lookup import require_agent
+from app.runs.agents import rules
+from app.runs.deps import RunServices
+from app.runs.features.sub_agents.feature import sub_agent_ids
+from app.runs.models import Agent, Conversation, Run
+from app.runs.planning import fill_placeholders
+from app.runs.run_tree import warnings_of
+from app.runs.runner import FEATURES
+from app.runs.schemas import AgentFields, ListNames, Plan, RunCreate, RunPublic, Steer
+from app.runs.streams import fetch_partial_text
+from app.runs.toolbox import check_connections
+from app.usage import meter
+from app.work import fairness, leases
 
-_MOST_UNREAD = 100
+_MAX_UNREAD = 100
 
 
-async def create(rt: Runtime, principal: Principal, body: RunCreate, *, id: str) -> Run:
-    """If `id` exists, that run is the one."""
+async def create(services: RunServices, principal: Principal, body: RunCreate, *, id: str) -> Run:
+    """If a run with this `id` exists, returns it and starts nothing."""
     principal.require("runs")
     owner = principal.acting()
-    await require_allowed(rt, principal, body)
-    return await rt.db.write(await prepare(rt, owner, principal.actor, body, id=id), lock=owner.user_id)
+    body = await authorize(services.db, principal, body)
+    accept = await prepare(services, owner, principal.actor, body, id=id, **principal.requester_columns)
+    return await services.db.write_for(owner.user_id, accept)
 
 
-async def prepare(rt: Runtime, owner: Owner, actor: Actor, body: RunCreate, *, id: str) -> Callable[[Tx], Run]:
-    """Checks everything, and returns what accepts the run inside a transaction that holds the owner's lock.
+async def prepare(
+    services: RunServices, owner: Owner, actor: Actor, body: RunCreate, *, id: str, **columns: Any
+) -> Callable[[UserTransaction], Run]:
+    """Checks the request, and returns the write that stores and queues the run.
 
     Only the agent fields that were set in `body` replace those of a saved agent.
     """
-    plan = await _plan(rt, owner, body)
-    await planning.check(rt, owner, plan, FEATURES)
-    content = await planning.read_input(rt, body.input)
-    box = await _check_connections(rt, owner.user_id, plan)
+    access = await services.access_cache.verified(owner.user_id)
+    plan = await _plan(services, owner, body, access.rules.names.version)
+    await planning.check(services, owner, plan, FEATURES)
+    content = await planning.read_input(services.settings, body.input)
+    toolbox = check_connections(services, access, plan)
 
-    columns = {"skipped_connections": box.skipped, "warnings": box.warnings, "traceparent": tracing.traceparent()}
+    columns |= {
+        "skipped_connections": toolbox.skipped,
+        "warnings": toolbox.warnings,
+        "traceparent": tracing.traceparent(),
+    }
 
-    def accept(tx: Tx) -> Run:
-        if run := tx.get(Run, id):
-            return run
-        fairness.admit(tx, Run, owner.user_id)
+    def accept(tx: UserTransaction) -> Run:
+        if store.run_exists(tx, id):
+            return tx.get_one(Run, id)
+        fairness.require_room(tx, Run, owner.user_id, limit=services.settings.max_queued_runs)
+        agent_lookup.require_existing(tx, [*filter(None, [plan.agent_id]), *sub_agent_ids(plan)])
         if body.session_id is None:
-            conversation = accepting.new_session(tx, owner, title=None, metadata=body.metadata)
+            conversation = lifecycle.new_session(tx, owner, title=None, metadata=body.metadata)
         else:
-            conversation = accepting.find_session(tx, owner, body.session_id)
-        return accepting.accept(tx, owner, actor, conversation, plan, content, id=id, metadata=body.metadata, **columns)
+            conversation = lifecycle.find_session(tx, owner, body.session_id)
+        return lifecycle.accept_run(
+            tx, owner, actor, conversation, plan, content, id=id, metadata=body.metadata, **columns
+        )
 
     return accept
 
 
-async def get(rt: Runtime, principal: Principal, id: str) -> Run:
+async def get(db: Database, principal: Principal, id: str) -> Run:
     principal.require("runs:read")
-    return await rt.db.read(lambda session: principal.find(session, Run, id))
+    return await db.read(lambda session: principal.find(session, Run, id))
 
 
-async def show(rt: Runtime, run: Run, *, wait: float = 0) -> RunPublic:
+async def show(services: CoreServices, run: Run, *, wait: float = 0) -> RunPublic:
+    """Waits up to `wait` seconds for the run to end or to need a person."""
     deadline = monotonic() + wait
     while True:
-        run = await watching.until(rt, run, _is_at_rest, seconds=deadline - monotonic())
-        [shown] = await rt.db.read(partial(_show, [run]))
-        if shown.status != "awaiting_children" or shown.waiting_on or monotonic() >= deadline or rt.stopping.is_set():
+        run = await leases.wait_until(services, Run, run, _is_waiting_or_ended, seconds=deadline - monotonic())
+        [shown] = await services.db.read(partial(_show, [run]))
+        if (
+            shown.status != "awaiting_children"
+            or shown.waiting_on
+            or monotonic() >= deadline
+            or services.tasks.stopping.is_set()
+        ):
             return shown
         # A sub-agent's wait is announced on this run's topic, but changes nothing in its row.
-        async with rt.bus.inbox(run.id) as news:
-            if not await rt.db.read(partial(_has_news, run)):
-                await news.next(min(deadline - monotonic(), watching.LOOK_AGAIN_SECONDS))
-        run = await rt.db.get(Run, run.id) or run
+        async with services.bus.inbox(run.id) as inbox:
+            if not await services.db.read(partial(_has_changed, run)):
+                await inbox.next(min(deadline - monotonic(), leases.POLL_SECONDS))
+        run = await services.db.get(Run, run.id) or run
 
 
 async def list_all(
-    rt: Runtime,
+    db: Database,
     principal: Principal,
-    listing: Listing,
+    list_query: ListQuery,
     *,
     since: datetime | None = None,
     before: datetime | None = None,
@@ -93,98 +119,125 @@ async def list_all(
 ) -> Page[RunPublic]:
     principal.require("runs:read")
     where = [*equal(Run, **wanted), *during(Run, "run", since, before)]
-    found = await page(rt.db, Run, listing, principal.owns(Run), *where, show=lambda run: run)
-    return Page(data=await rt.db.scan(partial(_show, found.data)), next_cursor=found.next_cursor)
+    found = await page(db, Run, list_query, principal.owns(Run), *where, show=lambda run: run)
+    return Page(data=await db.scan(partial(_show, found.data)), next_cursor=found.next_cursor)
 
 
-async def steer(rt: Runtime, principal: Principal, id: str, body: Steer) -> Run:
+async def steer(services: CoreServices, principal: Principal, id: str, body: Steer) -> Run:
     principal.require("runs")
-    run = await get(rt, principal, id)
-    return await rt.db.write(await prepare_steer(rt, principal, run, body), lock=run.user_id)
+    run = await get(services.db, principal, id)
+    return await services.db.write_for(run.user_id, await prepare_steer(services.settings, principal, run, body))
 
 
-async def prepare_steer(rt: Runtime, principal: Principal, found: Run, body: Steer) -> Callable[[Tx], Run]:
-    await require_allowed(rt, principal, RunCreate(input=body.input, agent=found.agent))
-    id, entry = found.id, UserEntry(content=await planning.read_input(rt, body.input), origin="steer")
+async def prepare_steer(
+    settings: Settings, principal: Principal, found: Run, body: Steer
+) -> Callable[[UserTransaction], Run]:
+    require_agent(principal, found.agent_id)
+    id, entry = found.id, UserEntry(content=await planning.read_input(settings, body.input), origin="steer")
 
-    def post(tx: Tx) -> Run:
+    def post(tx: UserTransaction) -> Run:
         run = tx.get_one(Run, id)
-        if run.finished_at is not None or run.plan["chore"]:
+        if run.finished_at is not None or Plan.model_validate(run.plan).job:
             raise Conflict("run_finished", "This run takes no more turns. Start another in its session.")
-        if len(inbox.unread(tx, id)) >= _MOST_UNREAD:
-            raise Conflict("too_many_messages", f"The run has {_MOST_UNREAD} messages to read. Wait for its next turn.")
-        inbox.post(tx, run, entry)
-        lifecycle.log(tx, "run.steered", run, principal.actor, content={"input": entry.model_dump()["content"]})
+        if len(transcripts.unread_messages(tx, id)) >= _MAX_UNREAD:
+            raise Conflict("too_many_messages", f"The run has {_MAX_UNREAD} messages to read. Wait for its next turn.")
+        transcripts.post_message(tx, run, entry)
+        lifecycle.record(tx, "run.steered", run, principal.actor, content={"input": entry.model_dump()["content"]})
         return run
 
     return post
 
 
-async def cancel(rt: Runtime, principal: Principal, id: str) -> Run:
+async def cancel(services: RunServices, principal: Principal, id: str) -> Run:
     principal.require("runs")
+    found = await get(services.db, principal, id)
+    text = await fetch_partial_text(services, found)
 
-    def end(tx: Tx) -> Run:
-        lifecycle.cancel(tx, run := tx.get_one(Run, id), principal.actor)
+    def end(tx: UserTransaction) -> Run:
+        if text:
+            # The worker stores its own estimate only every few seconds.
+            price = partial(services.providers.prices.cost, text.model)
+            meter.raise_output(tx, text.attempt_id, estimate_text(text.text + text.thinking), price)
+        lifecycle.cancel(tx, run := tx.get_one(Run, id), principal.actor, partial=text)
         return run
 
-    return await rt.db.write(end, lock=(await get(rt, principal, id)).user_id)
+    return await services.db.write_for(found.user_id, end)
 
 
-async def require_allowed(rt: Runtime, principal: Principal, body: RunCreate) -> None:
-    if principal.agents is None:
-        return
-    user_id, name = principal.acting().user_id, body.agent
-    agent = await rt.db.read(lambda session: agents.look_up(session, user_id, name)) if name else None
-    if agent is None or not agents.is_allowed(principal, agent):
-        raise Forbidden("agent_not_allowed", "This token works only with the saved agents that it names.")
-    if overridden := sorted(body.model_fields_set & set(AgentFields.model_fields)):
+async def authorize(db: Database, principal: Principal, body: RunCreate) -> RunCreate:
+    """Checks a token's limits. Returns the request with its agent's id, so that what was checked is what runs."""
+    agent = await db.read(partial(_requested_agent, principal.acting().user_id, body)) if body.agent else None
+    require_agent(principal, agent.id if agent else None)
+    if principal.agents is not None and (overridden := sorted(body.model_fields_set & set(AgentFields.model_fields))):
         raise Forbidden(
             "override_not_allowed", f"This token cannot change an agent's fields. Leave out `{overridden[0]}`."
         )
+    if body.agent and agent is None:
+        raise agent_lookup.not_found(body.agent)
+    if agent:
+        await db.read(lambda session: rules.require_right_to_change(session, principal, agent, body.model_fields_set))
+    return body.model_copy(update={"agent": agent.id}) if agent else body
 
 
-async def require_agent(rt: Runtime, principal: Principal, agent: str | None) -> None:
-    """For anything else that puts words before an agent: a tool's result, its memory."""
-    await require_allowed(rt, principal, RunCreate(input="-", agent=agent or None))
+def _requested_agent(user_id: str, body: RunCreate, session: Session) -> Agent | None:
+    conversation = None
+    if body.session_id:
+        conversation = session.exec(select(Conversation).filter_by(id=body.session_id, user_id=user_id)).first()
+    latest = session.get(Run, conversation.latest_run_id) if conversation and conversation.latest_run_id else None
+    earlier = AgentRef.of(latest.agent, latest.agent_id) if latest else None
+    return agent_lookup.look_up_again(session, user_id, body.agent or "", earlier)
 
 
-async def _plan(rt: Runtime, owner: Owner, body: RunCreate) -> Plan:
-    fields = body.model_dump(include=body.model_fields_set & set(AgentFields.model_fields))
-    if name := body.agent:
-        agent = await rt.db.read(lambda session: agents.resolve(session, owner.user_id, name))
-        fields = agent.fields | fields | {"agent": agent.name, "agent_version": agent.version}
+def _saved_fields(user_id: str, name_or_id: str, overridden: Collection[str], session: Session) -> dict[str, Any]:
+    agent = agent_lookup.look_up(session, user_id, name_or_id)
+    if agent is None:
+        raise agent_lookup.not_found(name_or_id)
+    kept = {
+        field: each for field, each in agent_lookup.references_of(session, agent).items() if field not in overridden
+    }
+    return agent.fields | {
+        "agent": agent.name,
+        "agent_id": agent.id,
+        "agent_version": agent.version,
+        "references": kept,
+        "list_names": tool_lists.names_of(agent),
+    }
+
+
+async def _plan(services: RunServices, owner: Owner, body: RunCreate, names_version: int) -> Plan:
+    fields = tool_lists.with_origins(body.model_dump(include=body.model_fields_set & set(AgentFields.model_fields)))
+    own_lists = {field: ListNames(version=names_version) for field in tool_lists.FIELDS if field in fields}
+    if body.agent:
+        fields = await services.db.read(partial(_saved_fields, owner.user_id, body.agent, fields.keys())) | fields
+    fields |= {"list_names": fields.get("list_names", {}) | own_lists, "names_version": names_version}
     # Without variables, a run's own instructions are no template, and may hold any braces.
     if body.variables or (body.agent and "instructions" not in body.model_fields_set):
-        fields["instructions"] = fill(fields.get("instructions", ""), body.variables, limit=rt.settings.max_body_bytes)
-    fields["model"] = rt.shared(Providers).choose(fields.get("model"))
-    patience = 0 if body.on_wait == "deny" else body.expires_in or rt.settings.approval_seconds
-    return Plan(**fields, patience=patience, variables=body.variables)
+        fields["instructions"] = fill_placeholders(
+            fields.get("instructions", ""), body.variables, limit=services.settings.max_body_bytes
+        )
+    fields["model"] = services.providers.choose(fields.get("model"))
+    wait_seconds = 0 if body.on_wait == "deny" else body.expires_in or services.settings.approval_seconds
+    return Plan(**fields, wait_seconds=wait_seconds, variables=body.variables)
 
 
-async def _check_connections(rt: Runtime, user_id: str, plan: Plan) -> Toolbox:
-    found = await connections.of_user(rt, user_id)
-    if missing := sorted(set(plan.connections or ()) - {connection.name for connection in found}):
-        raise Invalid("unknown_connection", f"There is no connection `{missing[0]}`. GET /v1/connections lists them.")
-    return sort_connections(found, plan.connections)[1]
-
-
-def _is_at_rest(run: Run) -> bool:
+def _is_waiting_or_ended(run: Run) -> bool:
     return run.status not in ("queued", "running")
 
 
-def _has_news(run: Run, session: Session) -> bool:
+def _has_changed(run: Run, session: Session) -> bool:
     return session.get_one(Run, run.id).epoch != run.epoch or bool(lifecycle.waits(session, run))
 
 
 def _show(runs: Sequence[Run], session: Session) -> list[RunPublic]:
-    usage = family.usage_of(session, runs)
+    usage, warnings = run_tree.usage_of(session, runs), warnings_of(session, runs)
     return [
         RunPublic(
             budget=run.plan["budget"],
             usage=usage[run.id],
             waiting_on=[] if run.finished_at else lifecycle.waits(session, run),
             metadata=run.meta,
-            **run.model_dump(),
+            warnings=warnings[run.id],
+            **run.model_dump(exclude={"warnings"}),
         )
         for run in runs
     ]

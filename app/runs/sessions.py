@@ -1,48 +1,63 @@
+"""Creating, reading and compacting sessions."""
+
 from collections.abc import Sequence
 
-from sqlmodel import col, func, select
+from sqlmodel import Session, col, func, select
 
+from app.agent.budget import Budget
 from app.auth.principal import Principal
-from app.core.db.listing import Listing, page
-from app.core.db.session import Session
-from app.core.errors import Invalid
-from app.core.runtime import Runtime
-from app.core.shapes import Page
-from app.runs.accepting import new_session
-from app.runs.features import FEATURES
-from app.runs.models import Conversation, Message, Run
-from app.runs.schemas import MessagePublic, SessionCreate, SessionPublic
+from app.core.db.database import Database
+from app.core.db.lists import ListQuery, page
+from app.core.db.transaction import UserTransaction
+from app.core.deps import CoreServices
+from app.core.errors import Conflict, Forbidden, Invalid
+from app.core.schemas import Page
+from app.runs import lifecycle
+from app.runs.features.context.compactor import ContextState
+from app.runs.features.context.feature import COMPACT
+from app.runs.lifecycle import new_session
+from app.runs.models import Compaction, Conversation, Run, SessionMessage
+from app.runs.schemas import CompactionPublic, CompactRequest, MessagePublic, Plan, SessionCreate, SessionPublic
+from app.work import fairness
 
 
-async def create(rt: Runtime, principal: Principal, body: SessionCreate) -> SessionPublic:
+async def create(services: CoreServices, principal: Principal, body: SessionCreate) -> SessionPublic:
     principal.require("runs")
     owner = principal.acting()
-    return await show(rt, await rt.db.write(lambda tx: new_session(tx, owner, **dict(body)), lock=owner.user_id))
+    return await show(
+        services, await services.db.write_for(owner.user_id, lambda tx: new_session(tx, owner, **dict(body)))
+    )
 
 
-async def get(rt: Runtime, principal: Principal, id: str) -> Conversation:
+async def get(db: Database, principal: Principal, id: str) -> Conversation:
     principal.require("runs:read")
-    return await rt.db.read(lambda session: principal.find(session, Conversation, id))
+    return await db.read(lambda session: principal.find(session, Conversation, id))
 
 
-async def list_all(rt: Runtime, principal: Principal, listing: Listing) -> Page[SessionPublic]:
+async def list_all(services: CoreServices, principal: Principal, list_query: ListQuery) -> Page[SessionPublic]:
     principal.require("runs:read")
     own = principal.owns(Conversation), col(Conversation.parent_run_id).is_(None)
-    found = await page(rt.db, Conversation, listing, *own, show=lambda conversation: conversation)
-    return Page(data=await rt.db.scan(lambda session: _show(rt, session, found.data)), next_cursor=found.next_cursor)
+    found = await page(services.db, Conversation, list_query, *own, show=lambda conversation: conversation)
+    return Page(data=await services.db.scan(lambda session: _show(session, found.data)), next_cursor=found.next_cursor)
 
 
 async def messages(
-    rt: Runtime, principal: Principal, id: str, listing: Listing, *, oldest_first: bool
+    db: Database, principal: Principal, id: str, list_query: ListQuery, *, oldest_first: bool
 ) -> Page[MessagePublic]:
-    conversation, position = await get(rt, principal, id), col(Message.position)
-    statement = select(Message).where(Message.session_id == id).order_by(position if oldest_first else position.desc())
-    if listing.cursor:
-        if not (listing.cursor.isascii() and listing.cursor.isdecimal() and len(listing.cursor) < 10):
+    conversation, position = await get(db, principal, id), col(SessionMessage.position)
+    statement = (
+        select(SessionMessage)
+        .where(SessionMessage.session_id == id)
+        .order_by(position if oldest_first else position.desc())
+    )
+    if list_query.cursor:
+        if not (list_query.cursor.isascii() and list_query.cursor.isdecimal() and len(list_query.cursor) < 10):
             raise Invalid("invalid_cursor", "That is not a cursor of this list. Pass back a `next_cursor`, or none.")
-        statement = statement.where(position > int(listing.cursor) if oldest_first else position < int(listing.cursor))
-    found = await rt.db.scan(lambda session: session.exec(statement.limit(listing.limit + 1)).all())
-    shown = found[: listing.limit]
+        statement = statement.where(
+            position > int(list_query.cursor) if oldest_first else position < int(list_query.cursor)
+        )
+    found = await db.scan(lambda session: session.exec(statement.limit(list_query.limit + 1)).all())
+    shown = found[: list_query.limit]
     return Page(
         data=[
             MessagePublic(user=conversation.user, team=conversation.team, **message.model_dump(), **message.entry)
@@ -52,21 +67,48 @@ async def messages(
     )
 
 
-async def show(rt: Runtime, conversation: Conversation) -> SessionPublic:
-    return (await rt.db.read(lambda session: _show(rt, session, [conversation])))[0]
+async def show(services: CoreServices, conversation: Conversation) -> SessionPublic:
+    return (await services.db.read(lambda session: _show(session, [conversation])))[0]
 
 
-def _show(rt: Runtime, session: Session, conversations: Sequence[Conversation]) -> list[SessionPublic]:
+def _show(session: Session, conversations: Sequence[Conversation]) -> list[SessionPublic]:
     columns = select(Run.session_id, Run.status, func.coalesce(Run.finished_at, Run.created_at))
-    latest = session.exec(columns.where(col(Run.id).in_([each.latest_run_id for each in conversations])))
-    extras = [
-        {id: {"status": status, "updated_at": at} for id, status, at in latest},
-        *(feature.describe(rt, session, conversations) for feature in FEATURES),
-    ]
+    rows = session.exec(columns.where(col(Run.id).in_([each.latest_run_id for each in conversations])))
+    latest = {id: (status, at) for id, status, at in rows}
     shown = []
     for each in conversations:
-        fields = each.model_dump() | {"metadata": each.meta, "status": None, "updated_at": each.created_at}
-        for extra in extras:
-            fields |= extra.get(each.id, {})
-        shown.append(SessionPublic(**fields))
+        status, updated_at = latest.get(each.id, (None, each.created_at))
+        fields = {"status": status, "updated_at": updated_at, "context": ContextState.of(each).fullness}
+        shown.append(SessionPublic.model_validate(each.model_dump() | fields | {"metadata": each.meta}))
     return shown
+
+
+async def compact(
+    services: CoreServices, principal: Principal, session_id: str, body: CompactRequest, *, id: str
+) -> Run:
+    """The work is a run, so it is queued, metered, limited and cancelled like any other."""
+    principal.require("runs")
+    if principal.agents is not None:
+        raise Forbidden("agent_not_allowed", "This token starts only the saved agents that it names.")
+    user_id = (await get(services.db, principal, session_id)).user_id
+
+    def accept(tx: UserTransaction) -> Run:
+        if run := tx.get(Run, id):
+            return run
+        conversation = principal.find(tx, Conversation, session_id)
+        if conversation.latest_run_id is None:
+            raise Conflict("nothing_to_compact", "This session has no messages yet. Start a run in it first.")
+        fairness.require_room(tx, Run, user_id, limit=services.settings.max_queued_runs)
+        latest = tx.get_one(Run, conversation.latest_run_id)
+        job = {"job": COMPACT, "pinned": {COMPACT: body.model_dump()}, "budget": Budget(), "ancestors": []}
+        plan = Plan.model_validate(latest.plan).model_copy(update=job | {"agent_id": latest.agent_id})
+        return lifecycle.accept_run(tx, latest.owner, principal.actor, conversation, plan, [], id=id)
+
+    return await services.db.write_for(user_id, accept)
+
+
+async def list_compactions(
+    db: Database, principal: Principal, session_id: str, list_query: ListQuery
+) -> Page[CompactionPublic]:
+    of_session = col(Compaction.session_id) == (await get(db, principal, session_id)).id
+    return await page(db, Compaction, list_query, of_session, show=CompactionPublic.model_validate)

@@ -1,37 +1,40 @@
-"""Takes a run's tool calls down the one road."""
+"""Executes a run's tool calls through `app.calls`."""
 
 import asyncio
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
-from app.agent.pairing import OpenCall
 from app.agent.transcript import ToolCall, ToolEntry
+from app.agent.turns import OpenCall
 from app.calls import records
-from app.calls.errand import Errand
-from app.calls.models import BUILT_IN, Call
-from app.calls.service import carry_out
+from app.calls.context import CallContext
+from app.calls.models import BUILT_IN, CallData
+from app.calls.service import execute_call
 from app.core import jsontext
+from app.core.db.models import SYSTEM
 from app.core.ids import new_id
 from app.policy.patterns import matches_qualified
 from app.runs.journal import RunJournal
-from app.runs.lifecycle import call_in
+from app.runs.lifecycle import find_call
 from app.runs.schemas import ToolOptions
-from app.runs.tool_results import entry_for
 from app.runs.toolbox import Toolbox
+from app.runs.transcripts import result_entry
 
 
-class RunTools:
+class RunToolCaller:
     def __init__(
-        self, journal: RunJournal, toolbox: Toolbox, on_result: Callable[[Call, ToolEntry], ToolEntry]
+        self, journal: RunJournal, toolbox: Toolbox, on_result: Callable[[CallData, ToolEntry], ToolEntry]
     ) -> None:
         self._journal = journal
         self._toolbox = toolbox
         self._on_result = on_result
+        self._slots_tried: set[str] = set()
 
     def runs_together(self, name: str) -> bool:
-        target = self._toolbox.targets.get(name)
-        # A tool that is not offered now may be a parked write whose connection has since lapsed.
-        return target is not None and target.runs_together
+        run_tool = self._toolbox.by_alias.get(name)
+        # An unknown tool runs alone: it may be a parked write whose connection is no longer usable.
+        return run_tool is not None and run_tool.runs_together
 
     def ends_turn(self, name: str) -> bool:
         declared = any(tool.ends_turn and tool.name == name for tool in self._journal.plan.host_tools)
@@ -41,47 +44,50 @@ class RunTools:
         self._journal.awaited.clear()
         if len(batch) == 1:
             return [await self._answer(batch[0])]
-        room = asyncio.Semaphore(self._journal.plan.max_parallel_calls)
+        semaphore = asyncio.Semaphore(self._journal.plan.max_parallel_calls)
 
-        async def when_there_is_room(open_call: OpenCall) -> ToolEntry | None:
-            async with room:
+        async def answer_when_free(open_call: OpenCall) -> ToolEntry | None:
+            async with semaphore:
                 return await self._answer(open_call)
 
         try:
             async with asyncio.TaskGroup() as group:
-                tasks = [group.create_task(when_there_is_room(open_call)) for open_call in batch]
+                tasks = [group.create_task(answer_when_free(open_call)) for open_call in batch]
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from None
         return [task.result() for task in tasks]
 
-    async def nested(self, parent: Call, key: str, name: str, arguments: dict[str, Any]) -> Call:
+    async def nested(self, parent: CallData, key: str, name: str, arguments: dict[str, Any]) -> CallData:
         """A call that a built-in tool makes. The same `key` always gives the same call, however often it is asked."""
         asked = ToolCall(id=key, name=name, arguments=arguments)
-        return await self._carry_out(OpenCall(f"{parent.slot}/{key}", asked), parent)
+        return await self._execute(OpenCall(f"{parent.slot}/{key}", asked), parent)
 
     async def _answer(self, open_call: OpenCall) -> ToolEntry | None:
-        call = await self._carry_out(open_call, None)
+        call = await self._execute(open_call, None)
         if call.finished_at is None:
             return None
-        if _has_pictures(call):
-            return self._on_result(call, await asyncio.to_thread(entry_for, open_call.call, call))
-        return self._on_result(call, entry_for(open_call.call, call))
+        if _has_images(call):
+            return self._on_result(call, await asyncio.to_thread(result_entry, open_call.call, call))
+        return self._on_result(call, result_entry(open_call.call, call))
 
-    async def _carry_out(self, open_call: OpenCall, parent: Call | None) -> Call:
-        rt, lease, name = self._journal.rt, self._journal.lease, open_call.call.name
-        stored = await rt.db.read(lambda session: call_in(session, lease.id, open_call.slot))
-        target = self._toolbox.targets.get(name)
-        errand = Errand(
-            rt,
-            stored or self._draft(open_call, parent),
-            stored=stored is not None,
-            run=lease,
-            built_in=target.built_in if target else None,
-            timeout=next((each.timeout_seconds for each in self._options(name) if each.timeout_seconds), None),
+    async def _execute(self, open_call: OpenCall, parent: CallData | None) -> CallData:
+        services, lease, name = self._journal.services, self._journal.lease, open_call.call.name
+        may_exist = open_call.slot in self._slots_tried or not self._journal.has_taken_turn
+        self._slots_tried.add(open_call.slot)
+        stored = (
+            await services.db.read(lambda session: find_call(session, lease.id, open_call.slot)) if may_exist else None
         )
-        if stored is None and (fault := self._fault(open_call)):
-            await errand.change(lambda tx, call: records.finish(tx, call, "failed", *fault))
-        call = await carry_out(errand)
+        run_tool = self._toolbox.by_alias.get(name)
+        timeout = next((each.timeout_seconds for each in self._options(name) if each.timeout_seconds), None)
+        context = CallContext(services, stored or self._new_call(open_call, parent), stored is not None, lease, timeout)
+        if stored is None and (refusal := self._refusal(open_call)):
+            await context.update(lambda tx, call: records.finish(tx, call, "failed", *refusal))
+        elif stored and stored.finished_at is None and (cause := open_call.incomplete):
+            # A database from version 1 may hold waiting calls of an incomplete turn.
+            why = f"The turn that made this call {cause.what}."
+            await context.update(lambda tx, call: records.cancel(tx, call, why, SYSTEM))
+        execute = partial(execute_call, context, built_in=run_tool.built_in if run_tool else None)
+        call = await services.access_cache.run(lease.user_id, execute)
         if call.parked_on is None:
             self._journal.awaited.discard(call.id)
         else:
@@ -89,14 +95,15 @@ class RunTools:
         return call
 
     def _options(self, name: str) -> list[ToolOptions]:
-        target, options = self._toolbox.targets.get(name), self._journal.plan.tool_options
-        tool = target.tool if target else f"{BUILT_IN}.{name}"
-        return [each for pattern, each in options.items() if matches_qualified(pattern, tool)]
+        run_tool, options = self._toolbox.by_alias.get(name), self._journal.plan.tool_options
+        if run_tool and run_tool.connection_id:
+            return list(run_tool.options)
+        return [each for pattern, each in options.items() if matches_qualified(pattern, f"{BUILT_IN}.{name}")]
 
-    def _draft(self, open_call: OpenCall, parent: Call | None) -> Call:
+    def _new_call(self, open_call: OpenCall, parent: CallData | None) -> CallData:
         run, plan, asked = self._journal.run, self._journal.plan, open_call.call
-        target = self._toolbox.targets.get(asked.name)
-        return Call(
+        run_tool = self._toolbox.by_alias.get(asked.name)
+        return CallData(
             id=new_id("call"),
             status="running",
             run_id=run.id,
@@ -105,23 +112,29 @@ class RunTools:
             tool_call_id=None if parent else asked.id,
             parent_call_id=parent.id if parent else None,
             agent=run.agent,
+            agent_id=run.agent_id,
             agents_above=[ancestor.agent for ancestor in plan.ancestors] or None,
+            agent_ids_above=[ancestor.agent_id for ancestor in plan.ancestors] or None,
             origin=run.origin,
+            restored_at=run.restored_at,
             meta=run.meta,
-            patience=plan.patience,
-            connection_id=target.connection_id if target else None,
-            built_in=target.built_in.definition if target and target.built_in else None,
-            tool=target.tool if target else jsontext.clean(asked.name[:200]),
+            patience=plan.wait_seconds,
+            connection_id=run_tool.connection_id if run_tool else None,
+            built_in=run_tool.built_in.definition if run_tool and run_tool.built_in else None,
+            tool=run_tool.qualified_name if run_tool else jsontext.clean(asked.name[:200]),
             arguments={}
-            if isinstance(asked.arguments, str) or self._fault(open_call)
+            if isinstance(asked.arguments, str) or self._refusal(open_call)
             else jsontext.clean(asked.arguments),
             **run.owner.columns,
+            **run.requester_columns,
         )
 
-    def _fault(self, open_call: OpenCall) -> tuple[str, str] | None:
-        asked, max_depth = open_call.call, self._journal.rt.settings.max_json_depth
-        if asked.name not in self._toolbox.targets:
-            return "unknown_tool", f"There is no tool `{asked.name[:200]}`. Call only the tools that you were given."
+    def _refusal(self, open_call: OpenCall) -> tuple[str, str] | None:
+        asked, max_depth = open_call.call, self._journal.services.settings.max_json_depth
+        if open_call.incomplete:
+            return "incomplete_turn", open_call.incomplete.call_error
+        if asked.name not in self._toolbox.by_alias:
+            return ("unknown_tool", f"There is no tool `{asked.name[:200]}`. Call only the tools that you were given.")
         if isinstance(asked.arguments, str):
             return "invalid_arguments", "The arguments were not a JSON object, or were cut short. Send them again."
         if jsontext.depth(asked.arguments) > max_depth:
@@ -129,7 +142,7 @@ class RunTools:
         return None
 
 
-def _has_pictures(call: Call) -> bool:
-    """Decoding them is too slow for the event loop."""
+def _has_images(call: CallData) -> bool:
+    """Decoding images is too slow for the event loop."""
     blocks = (call.result or {}).get("content")
     return isinstance(blocks, list) and any(isinstance(block, dict) and block.get("type") != "text" for block in blocks)

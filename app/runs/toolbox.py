@@ -5,188 +5,233 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
+from cachetools import LRUCache, cached
+
 from app.agent.aliases import alias
 from app.agent.prompt import ToolSpec
-from app.calls import verdicts
+from app.calls import authorization
+from app.calls.access import Access
 from app.calls.built_in import BuiltIn
+from app.calls.deps import CallServices
 from app.calls.models import BUILT_IN
-from app.catalog import service as catalog
-from app.catalog.service import ToolInfo
-from app.connections import service as connections
+from app.catalog.definitions import ToolInfo
 from app.connections.models import Connection
-from app.core.db.session import Session
+from app.connections.names import NameHistory
+from app.core.deps import CoreServices
 from app.core.errors import DeputizeError, Invalid
-from app.core.runtime import Runtime
-from app.llm.schemas import UnusableSchema, fit_schema
+from app.llm.json_schema import UnusableSchema, fit_schema
 from app.policy import service as policy
-from app.policy.patterns import matches_qualified
+from app.policy.deps import PolicyServices
+from app.policy.engine import AgentRef
 from app.policy.service import Subject
+from app.policy.stored_rules import UserRules
 from app.runs.models import Run
-from app.runs.schemas import Ancestor, Plan
+from app.runs.schemas import Ancestor, ListNames, Plan, ToolOptions
+from app.runs.tool_lists import ToolLists
 
-_REVIEWED = "A person reviews each call of this tool before it runs. Call it directly; do not ask for permission first."
+_APPROVAL_NOTE = (
+    "A person reviews each call of this tool before it runs. Call it directly; do not ask for permission first."
+)
+_NAME_REUSED = "The agent's `{0}` was saved for another connection named `{1}`. Save that list again to use this one."
 _FIRST_LISTING_SECONDS = 3
 """How long a run waits for a server that has never listed its tools, unless the run names it."""
-_FITTED_CAPACITY = 20_000
+_MAX_CACHED_SCHEMAS = 20_000
 
 
 @dataclass(frozen=True)
-class Target:
-    """What the model's name for a tool stands for."""
+class RunTool:
+    """The tool behind an alias, which is the name that the model calls it by."""
 
-    tool: str
+    qualified_name: str
     """CONNECTION.TOOL"""
     info: ToolInfo
     runs_together: bool
     connection_id: str | None = None
     built_in: BuiltIn | None = None
+    options: tuple[ToolOptions, ...] = ()
+    """The `tool_options` for a connection's tool."""
 
 
 @dataclass
 class Toolbox:
     specs: list[ToolSpec] = field(default_factory=list)
-    targets: dict[str, Target] = field(default_factory=dict)
-    """By alias. Denied tools are here though not offered, so that calling one is on record as a denial."""
+    by_alias: dict[str, RunTool] = field(default_factory=dict)
+    """Includes denied tools, which are not in `specs`, so that calling one is recorded as a denial."""
     skipped: list[str] = field(default_factory=list)
     warnings: list[dict[str, str]] = field(default_factory=list)
     unauthorized: Connection | None = None
     """A connection that the run names, and must wait for."""
+    names_version: int = 0
+    """The version of the user's connection names that each `qualified_name` uses."""
 
     def skip(self, name: str, code: str, why: str) -> None:
         self.skipped.append(name)
         self.warnings.append({"code": code, "detail": f"The connection `{name}` was skipped. {why}"})
 
     def add(self, tool: BuiltIn) -> None:
-        if tool.name in self.targets:
+        if tool.name in self.by_alias:
             raise Invalid("invalid_host_tool", f"This run has a built-in tool `{tool.name}`. Rename the host tool.")
-        info = verdicts.built_in_tool(tool.name, tool.definition, tool.description)
+        info = authorization.built_in_tool(tool.name, tool.definition, tool.description)
         together = tool.read_only or tool.concurrent
-        self.targets[tool.name] = Target(f"{BUILT_IN}.{tool.name}", info, together, built_in=tool)
+        self.by_alias[tool.name] = RunTool(f"{BUILT_IN}.{tool.name}", info, together, built_in=tool)
 
-    async def offer_built_ins(self, rt: Runtime, run: Run, plan: Plan) -> None:
-        built_ins = {name: target for name, target in self.targets.items() if target.built_in}
+    async def offer_built_ins(self, services: CallServices, run: Run, plan: Plan) -> None:
+        built_ins = {name: run_tool for name, run_tool in self.by_alias.items() if run_tool.built_in}
+        if not built_ins:
+            return
+        ours = authorization.built_in_connection(run.owner)
+        lists = ToolLists(services, NameHistory(), plan, ours)
 
-        def denied(session: Session) -> set[str]:
-            ours = verdicts.built_in_connection(run.owner)
-            return {
-                name
-                for name, target in built_ins.items()
-                for agent in _agents(plan)
-                if verdicts.is_always_denied(rt, session, Subject(run.owner, ours, target.info, {}, agent))
-            }
-
-        hidden = await rt.db.read(denied) if built_ins else set()
-        for name, target in built_ins.items():
-            if not _is_listed(plan, target):
-                del self.targets[name]
+        rules = (await services.access_cache.recent(run.user_id)).rules
+        hidden = {
+            name
+            for name, run_tool in built_ins.items()
+            for agent in _agents(plan)
+            if authorization.is_always_denied(services, rules, Subject(run.owner, ours, run_tool.info, {}, agent))
+        }
+        for name, run_tool in built_ins.items():
+            if not lists.is_listed(name):
+                del self.by_alias[name]
             elif name not in hidden:
-                self.offer(rt, plan.model, name, target.info.description)
+                self.offer(plan.model, name, run_tool.info.description)
 
-    def offer(self, rt: Runtime, model: str, name: str, description: str) -> None:
-        target = self.targets[name]
+    def offer(self, model: str, name: str, description: str) -> None:
+        run_tool = self.by_alias[name]
         try:
-            self.specs.append(ToolSpec(name, description, rt.shared(_FittedSchemas).fit(model, target.info)))
+            self.specs.append(ToolSpec(name, description, _fitted_schema(model, run_tool.info)))
         except UnusableSchema as error:
-            detail = f"The tool `{target.tool}` was set aside. {error.reason}"
+            detail = f"The tool `{run_tool.qualified_name}` was set aside. {error.reason}"
             self.warnings.append({"code": "unusable_schema", "detail": detail})
 
-    def refit(self, rt: Runtime, model: str, specs: Sequence[ToolSpec]) -> list[ToolSpec]:
+    def refit(self, model: str, specs: Sequence[ToolSpec]) -> list[ToolSpec]:
         """The same tools for a fallback model, less any that its provider cannot take."""
         fitted = []
         for spec in specs:
             with suppress(UnusableSchema):
-                target = self.targets.get(spec.name)
-                schema = rt.shared(_FittedSchemas).fit(model, target.info) if target else spec.input_schema
+                run_tool = self.by_alias.get(spec.name)
+                schema = _fitted_schema(model, run_tool.info) if run_tool else spec.input_schema
                 fitted.append(replace(spec, input_schema=schema))
         return fitted
 
 
-def sort_connections(found: Sequence[Connection], named: Sequence[str] | None) -> tuple[list[Connection], Toolbox]:
-    """The connections to use, by name so that the prompt stays the same, and a toolbox that knows of the rest."""
-    box, usable = Toolbox(), []
-    for connection in sorted(found, key=lambda connection: connection.name):
-        if named is not None and connection.name not in named:
-            continue
-        if connection.status == "connected":
-            usable.append(connection)
-        elif named is not None and connection.status != "disabled":
-            box.unauthorized = connection
-        else:
-            box.skip(connection.name, connection.status, f"Its status is {connection.status}.")
-    for name in sorted(set(named or ()) - {connection.name for connection in found}):
-        box.skip(name, "connection_gone", "It has been deleted.")
-    return usable, box
+def check_connections(services: CallServices, access: Access, plan: Plan) -> Toolbox:
+    """For a new run: refuses one that names a missing connection, and notes those that it will skip."""
+    history, found = _connections(services, access, plan)
+    if missing := _missing(plan, found):
+        raise Invalid("unknown_connection", _why_missing(plan, missing[0], found))
+    return _choose_connections(plan, history, found)[1]
 
 
-async def assemble(rt: Runtime, run: Run, plan: Plan) -> Toolbox:
-    usable, box = sort_connections(await connections.of_user(rt, run.user_id), plan.connections)
-    patience = _FIRST_LISTING_SECONDS if plan.connections is None else None
-    listings = await asyncio.gather(*(_list(rt, connection, patience) for connection in usable))
-    for connection, listing in zip(usable, listings, strict=True):
+async def build_toolbox(services: CallServices, access: Access, run: Run, plan: Plan) -> Toolbox:
+    usable, toolbox = _choose_connections(plan, *_connections(services, access, plan))
+    rules = await services.access_cache.rules(access, run.session_id)
+    timeout = _FIRST_LISTING_SECONDS if plan.connections is None else None
+    listings = await asyncio.gather(*(_list_tools(services, lists.connection, timeout) for lists in usable.values()))
+    for (name, lists), listing in zip(usable.items(), listings, strict=True):
         if not isinstance(listing, DeputizeError):
-            await _offer(rt, run, plan, box, connection, listing)
+            _add_connection_tools(services, rules, plan, toolbox, name, lists, listing)
         elif plan.connections is None:
-            box.skip(connection.name, listing.code, listing.detail)
+            toolbox.skip(lists.connection.name, listing.code, listing.detail)
         elif listing.code == "needs_authorization":
-            box.unauthorized = connection
+            toolbox.unauthorized = lists.connection
         else:
             raise listing
-    return box
+    return toolbox
 
 
-async def _list(rt: Runtime, connection: Connection, patience: float | None) -> Mapping[str, ToolInfo] | DeputizeError:
+def _connections(services: CoreServices, access: Access, plan: Plan) -> tuple[NameHistory, list[ToolLists]]:
+    history = access.rules.names
+    return history, [ToolLists(services, history, plan, each) for each in access.connections.values()]
+
+
+def _choose_connections(
+    plan: Plan, history: NameHistory, found: Sequence[ToolLists]
+) -> tuple[dict[str, ToolLists], Toolbox]:
+    """The connections to use, in order of their names in this run, and a toolbox with warnings for the rest."""
+    toolbox, usable = Toolbox(names_version=history.version), {}
+    used = [lists for lists in found if lists.is_used]
+    connected = {entry for lists in used if lists.connection.status == "connected" for entry in lists.named_by}
+    for lists in used:
+        connection = lists.connection
+        if (name := _name_in_run(history, connection, plan.names_version)) is None:
+            toolbox.skip(connection.name, "name_reused", "In this run, its name means another connection.")
+        elif connection.status == "connected":
+            usable[name] = lists
+            if lists.is_missed_by_name():
+                toolbox.warnings.append(
+                    {"code": "name_reused", "detail": _NAME_REUSED.format("allow_tools", connection.name)}
+                )
+        elif lists.named_by - connected and connection.status != "disabled":
+            toolbox.unauthorized = connection
+        else:
+            toolbox.skip(connection.name, connection.status, f"Its status is {connection.status}.")
+    for entry in _missing(plan, found):
+        toolbox.skip(entry, "connection_gone", "It has been deleted.")
+    return dict(sorted(usable.items())), toolbox
+
+
+def _name_in_run(history: NameHistory, connection: Connection, version: int) -> str | None:
+    """A name means one connection for the whole run, since waiting calls and programs refer to tools by name."""
+    held = (each for each in history.by_connection.get(connection.id, ()) if each.held_at_or_after(version))
+    for each in held:
+        if each is next(other for other in history.by_name[each.name] if other.held_at_or_after(version)):
+            return each.name
+    return None if connection.id in history.by_connection else connection.name
+
+
+def _missing(plan: Plan, found: Sequence[ToolLists]) -> list[str]:
+    return sorted(set(plan.connections or ()).difference(*(lists.named_by for lists in found)))
+
+
+def _why_missing(plan: Plan, entry: str, found: Sequence[ToolLists]) -> str:
+    if "://" in entry or plan.list_names.get("connections", ListNames()).shared:
+        return f"This run needs a connection to the server `{entry}`. Connect it first."
+    if any(lists.connection.name == entry for lists in found):
+        return _NAME_REUSED.format("connections", entry)
+    return f"There is no connection `{entry}`. GET /v1/connections lists them."
+
+
+async def _list_tools(
+    services: PolicyServices, connection: Connection, timeout: float | None
+) -> Mapping[str, ToolInfo] | DeputizeError:
     try:
-        return await catalog.tools(rt, connection, patience=patience)
+        return await services.catalog.tools(connection, timeout=timeout)
     except DeputizeError as error:
         return error
 
 
-async def _offer(
-    rt: Runtime, run: Run, plan: Plan, box: Toolbox, connection: Connection, tools: Mapping[str, ToolInfo]
+def _add_connection_tools(
+    services: CallServices,
+    rules: UserRules,
+    plan: Plan,
+    toolbox: Toolbox,
+    name_in_run: str,
+    lists: ToolLists,
+    tools: Mapping[str, ToolInfo],
 ) -> None:
-    standings = await rt.db.read(
-        lambda session: [
-            policy.standing(rt, session, connection.owner, connection, tools, agent=agent, session_id=run.session_id)
-            for agent in _agents(plan)
-        ]
-    )
+    connection = lists.connection
+    effects_by_agent = [policy.effects_of(services, rules, connection, tools, agent=agent) for agent in _agents(plan)]
     for tool in tools.values():
-        name, effects = alias(connection.name, tool.name), {standing[tool.name] for standing in standings}
-        target = Target(
-            f"{connection.name}.{tool.name}", tool, policy.is_read_only(rt, connection, tool), connection.id
-        )
-        if not _is_listed(plan, target):
+        if not lists.is_listed(tool.name):
             continue
-        box.targets[name] = target
+        name, effects = alias(name_in_run, tool.name), {by_tool[tool.name] for by_tool in effects_by_agent}
+        toolbox.by_alias[name] = RunTool(
+            f"{connection.name}.{tool.name}",
+            tool,
+            policy.is_read_only(services, connection, tool),
+            connection.id,
+            options=lists.options(tool.name),
+        )
         if "deny" not in effects:
-            notes = (tool.description, _REVIEWED if "ask" in effects and plan.patience else "")
-            box.offer(rt, plan.model, name, "\n\n".join(filter(None, notes)))
+            notes = (tool.description, _APPROVAL_NOTE if "ask" in effects and plan.wait_seconds else "")
+            toolbox.offer(plan.model, name, "\n\n".join(filter(None, notes)))
 
 
-def _agents(plan: Plan) -> set[str | None]:
-    return {plan.agent, *(ancestor.agent for ancestor in plan.ancestors)}
-
-
-def _is_listed(plan: Plan, target: Target) -> bool:
-    """A built-in tool is there because a field asked for it, so it needs no place on the allow list."""
-
-    def names(patterns: Sequence[str]) -> bool:
-        return any(matches_qualified(pattern, target.tool) for pattern in patterns)
-
+def _agents(plan: Plan) -> set[AgentRef | None]:
     limits: list[Plan | Ancestor] = [plan, *plan.ancestors]
-    return not any(names(each.deny_tools) for each in limits) and (
-        target.built_in is not None or all(each.allow_tools is None or names(each.allow_tools) for each in limits)
-    )
+    return {AgentRef.of(each.agent, each.agent_id) for each in limits}
 
 
-class _FittedSchemas:
-    def __init__(self, _: Runtime) -> None:
-        self._schemas: dict[tuple[str, str], dict[str, object]] = {}
-
-    def fit(self, model: str, tool: ToolInfo) -> dict[str, object]:
-        key = (model, tool.digest)
-        if key not in self._schemas:
-            if len(self._schemas) >= _FITTED_CAPACITY:
-                self._schemas.clear()
-            self._schemas[key] = fit_schema(model, tool.input_schema)
-        return self._schemas[key]
+@cached(LRUCache(_MAX_CACHED_SCHEMAS), key=lambda model, tool: (model, tool.digest))
+def _fitted_schema(model: str, tool: ToolInfo) -> dict[str, object]:
+    return fit_schema(model, tool.input_schema)

@@ -1,1 +1,1 @@
-"""Runs model-written Python. No database."""
+"""Runs the Python that a model writes in code mode, in Monty, a sandboxed interpreter. Uses no database."""

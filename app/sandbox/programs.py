@@ -1,11 +1,14 @@
-"""A program between two steps, and the limits that it runs under."""
+"""The limits of a sandboxed program, and its state after each step.
+
+A step runs a program until it ends, or until it has to wait for the result of a tool call.
+"""
 
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from app.core.shapes import Body
+from app.core.schemas import Body
 
 
 class CodeLimits(Body):
@@ -18,27 +21,31 @@ class CodeLimits(Body):
 
 
 class HostCall(BaseModel):
+    """A call that the program made to one of the functions that we gave it."""
+
     number: int
-    """From 1, in the order in which the program made its calls."""
+    """Counts from 1, in the order in which the program made its calls."""
     future: int
-    """The interpreter's own id for it."""
+    """Monty's id for the call."""
     function: str
     arguments: dict[str, Any]
 
 
-class Printed(BaseModel):
+class PrintedOutput(BaseModel):
+    """What the program has printed. `left_out` counts the characters that were dropped at the output limit."""
+
     text: str = ""
     left_out: int = 0
 
-    def plus(self, more: str, limit: int) -> "Printed":
+    def appended(self, more: str, limit: int) -> "PrintedOutput":
         kept = more[: max(limit - len(self.text), 0)]
-        return Printed(text=self.text + kept, left_out=self.left_out + len(more) - len(kept))
+        return PrintedOutput(text=self.text + kept, left_out=self.left_out + len(more) - len(kept))
 
 
-class Paused(BaseModel):
-    """A program that can go no further until one of its calls is answered. A stored format.
+class PausedProgram(BaseModel):
+    """A program that is waiting for the result of a call. A stored format.
 
-    The interpreter trusts a snapshot, so keep this where nobody can change it.
+    Monty does not validate a snapshot, so store this where nobody can modify it.
     """
 
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
@@ -48,31 +55,33 @@ class Paused(BaseModel):
     functions: list[str]
     pending: list[HostCall]
     calls_made: int
-    printed: Printed
+    printed: PrintedOutput
 
 
 @dataclass(frozen=True)
-class Ended:
-    printed: Printed
+class EndedProgram:
+    printed: PrintedOutput
     value: Any = None
-    """JSON."""
+    """The program's result, as JSON."""
     error: str | None = None
     abandoned: tuple[HostCall, ...] = ()
-    """Calls that it made and ended without an answer to."""
+    """The calls that still had no result when the program ended."""
 
 
 @dataclass(frozen=True)
-class Raise:
-    """An answer that the program meets as an exception. Its interpreter has only Python's own kinds."""
+class RaiseError:
+    """Makes a call raise an exception in the program. Monty supports only Python's built-in exception types."""
 
     kind: Literal["PermissionError", "RuntimeError", "TimeoutError"]
     message: str
 
 
 @dataclass(frozen=True)
-class Return:
+class ReturnValue:
+    """Makes a call return this value in the program."""
+
     value: Any
 
 
-Answer = Return | Raise
-Step = Paused | Ended
+HostCallAnswer = ReturnValue | RaiseError
+StepResult = PausedProgram | EndedProgram

@@ -1,1 +1,1 @@
-"""The MCP and OAuth wires. No database."""
+"""The MCP client and its OAuth client. No database."""

@@ -1,13 +1,19 @@
-"""JSON-RPC in and out, tolerant about shape."""
+"""An MCP request, the ways that it can end, and their JSON-RPC encoding.
+
+The outcomes differ in whether the server may have acted, which decides whether a write may be sent again.
+"Modern" means the revisions without `initialize`, from 2026-07-28 on. "Older" means those before it.
+"""
 
 import json
 import math
-from typing import Any
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
 
 from mcp_types.jsonrpc import INTERNAL_ERROR, URL_ELICITATION_REQUIRED
 
-from app.upstream.elicitation import url_requests
-from app.upstream.exchange import InputRequired, Json, Lost, Outcome, Refused, Replied
+from app.core.jsontext import Json
 
 _ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False)
 # NaN and Infinity are not JSON, and no database would store them.
@@ -16,6 +22,119 @@ _DECODER = json.JSONDecoder(
     parse_float=lambda text: number if math.isfinite(number := float(text)) else None,
     strict=False,
 )
+
+HANDSHAKE_METHODS = ("initialize", "server/discover")
+ELICITATION_METHOD = "elicitation/create"
+
+
+@dataclass(frozen=True)
+class StdioCommand:
+    """A stdio server. Only the operator's file may supply `command`."""
+
+    command: tuple[str, ...]
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    cwd: str | None = None
+    home: Path | None = None
+    """Its private home folder. None means the home of the service's own account."""
+
+
+@dataclass(frozen=True)
+class UpstreamTarget:
+    """The server to send to, and the credentials to send."""
+
+    key: str
+    """The connection's id. Sessions are pooled by it, never by address."""
+    address: str | StdioCommand
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """Credentials. They may differ from one request to the next without ending the session."""
+    dialect: str | None = None
+    """The transport and protocol generation that worked before, which saves probing."""
+
+
+@dataclass(frozen=True)
+class UpstreamRequest:
+    method: str
+    params: Json
+    timeout: float
+    tool_schema: Json | None = None
+    """The tool's input schema, which says which arguments are mirrored into headers."""
+    input_responses: Json | None = None
+    request_state: str | None = field(default=None, repr=False)
+    on_progress: Callable[[Json], None] | None = None
+    on_input: Callable[[Json], Awaitable[Json]] | None = None
+    """Answers an older server's `elicitation/create` while its request stays open. The deadline pauses meanwhile."""
+
+
+@dataclass(frozen=True)
+class Replied:
+    result: Json
+    """Unvalidated, exactly as the server sent it."""
+
+
+@dataclass(frozen=True)
+class Refused:
+    """The server answered with a JSON-RPC error, or an HTTP status that says it did not act."""
+
+    code: int
+    message: str
+    data: Any = None
+
+
+@dataclass(frozen=True)
+class InputRequired:
+    """The server did not act, and wants the request again with answers."""
+
+    requests: Json
+    """`{key: {method, params}}`, as in an `input_required` result."""
+    state: str | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
+class Challenged:
+    """The server rejected the credentials: a 401, or a 403 that asks for more scope."""
+
+    status: int
+    www_authenticate: str | None
+
+
+@dataclass(frozen=True)
+class SendAgain:
+    """The server did not act, and the cause is fixed: an expired session was dropped, or a token refreshed."""
+
+    reason: str
+    refreshed: bool = False
+    """The cause was a 401, and the token has been refreshed since."""
+
+
+@dataclass(frozen=True)
+class NotSent:
+    """The request certainly did not reach the server's handler."""
+
+    code: Literal["blocked", "unreachable", "not_mcp", "redirected", "process_failed", "breaker_open"]
+    reason: str
+
+
+@dataclass(frozen=True)
+class Lost:
+    """The request was sent and no usable reply came. The server may have acted."""
+
+    code: Literal["timeout", "disconnected", "server_error", "bad_reply", "reply_too_large"]
+    reason: str
+
+
+RequestOutcome = Replied | Refused | InputRequired | Challenged | SendAgain | NotSent | Lost
+
+
+@dataclass(frozen=True)
+class ServerInfo:
+    """The server's identity and capabilities, from the handshake."""
+
+    dialect: str
+    """The transport and the protocol revision, such as `http/2026-07-28`. Pass it back as `Target.dialect`."""
+    name: str | None
+    version: str | None
+    capabilities: Json
+    instructions: str | None
 
 
 def encode(message: Json) -> bytes:
@@ -51,13 +170,13 @@ def error_of(reply: Json) -> Refused | InputRequired | None:
     if not error:
         return None
     code, data = error.get("code"), error.get("data")
-    if code == URL_ELICITATION_REQUIRED and (requests := url_requests(data)):
+    if code == URL_ELICITATION_REQUIRED and (requests := _url_elicitations(data)):
         return InputRequired(requests)
     message = text_at(error, "message") or "The server gave no reason."
     return Refused(code if isinstance(code, int) else INTERNAL_ERROR, message, data)
 
 
-def outcome_of(reply: Json) -> Outcome:
+def outcome_of(reply: Json) -> RequestOutcome:
     result = reply.get("result")
     if not isinstance(result, dict):
         return error_of(reply) or Lost("bad_reply", "The server's reply holds neither a result nor an error.")
@@ -72,3 +191,30 @@ def outcome_of(reply: Json) -> Outcome:
 
 def too_large(limit: int) -> Lost:
     return Lost("reply_too_large", f"The server's reply is over the limit of {limit:,} bytes. Ask it for less at once.")
+
+
+def with_form_defaults(params: Json, answer: Json) -> Json:
+    """Fills the fields that an accepted form left out with the defaults that the request's schema gives."""
+    schema = params.get("requestedSchema")
+    fields = schema.get("properties") if isinstance(schema, dict) else None
+    if answer.get("action") != "accept" or not isinstance(fields, dict):
+        return answer
+    defaults = {name: each["default"] for name, each in fields.items() if isinstance(each, dict) and "default" in each}
+    return answer | {"content": defaults | (answer.get("content") or {})}
+
+
+def _url_elicitations(data: Any) -> Json:
+    """The data of an older server's URL-elicitation error, as the requests of an `input_required` result."""
+    listed = data.get("elicitations") if isinstance(data, dict) else None
+    return {
+        str(params.get("elicitationId") or f"url-{index}"): {
+            "method": ELICITATION_METHOD,
+            "params": params | {"mode": "url"},
+        }
+        for index, params in enumerate(listed if isinstance(listed, list) else ())
+        if isinstance(params, dict) and isinstance(params.get("url"), str)
+    }
+
+
+def any_declined(answers: Json | None) -> bool:
+    return any(isinstance(answer, dict) and answer.get("action") != "accept" for answer in (answers or {}).values())

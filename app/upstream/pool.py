@@ -1,48 +1,80 @@
-"""Open MCP sessions, one for each connection."""
+"""The entry point of the MCP pooled: one open session for each connection, single requests, and paginated lists."""
 
 import asyncio
 import re
-from collections.abc import Callable
-from dataclasses import dataclass, field
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 
-from app.core.outbound import Outbound
-from app.upstream import listing
-from app.upstream.exchange import Challenged, Json, NotSent, Outcome, Replied, Request, SendAgain, ServerInfo, Target
-from app.upstream.handshake import Handshake
-from app.upstream.messages import object_at
-from app.upstream.redaction import redact, without_secrets
-from app.upstream.session import Session, client_info
+from mcp.shared.inbound import find_invalid_x_mcp_header
 
-__all__ = ["Pool", "ServerInfo"]
+from app.core.jsontext import Json
+from app.core.outbound import Outbound
+from app.upstream.messages import (
+    Challenged,
+    Lost,
+    NotSent,
+    Refused,
+    Replied,
+    RequestOutcome,
+    SendAgain,
+    ServerInfo,
+    UpstreamRequest,
+    UpstreamTarget,
+    encode,
+    object_at,
+)
+from app.upstream.redaction import has_url_keys, redact, without_secrets, without_url
+from app.upstream.session import Handshake, UpstreamSession, client_info
 
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _HEADER_VALUE = re.compile(r"[\t -~]*")
+_INVALID_HEADER = NotSent("blocked", "A header holds a line break or a character that HTTP forbids. Enter it again.")
 _CLOSED = NotSent("unreachable", "The connection was closed before the request was sent.")
+
+# The key of each list's items, and the field that names one.
+_LISTS = {
+    "tools/list": ("tools", "name"),
+    "prompts/list": ("prompts", "name"),
+    "resources/list": ("resources", "uri"),
+    "resources/templates/list": ("resourceTemplates", "uriTemplate"),
+}
+_MAX_EMPTY_PAGES = 25
+
+_Send = Callable[[UpstreamRequest], Awaitable[RequestOutcome]]
 
 
 @dataclass(eq=False)
-class _Client:
-    session: Session
+class _PooledSession:
+    session: UpstreamSession
     info: ServerInfo
-    on_trial: bool
-    """It replaces a session that the server forgot, and has yet to get a reply."""
+    url_has_keys: bool
+    is_unconfirmed: bool
+    """It replaces an expired session, and has had no reply yet."""
     calls: int = 0
+
+
+_OpenResult = _PooledSession | Challenged | NotSent
 
 
 @dataclass(eq=False)
 class _Slot:
+    """The pool's state for one connection. It outlives the sessions that the server expires."""
+
     opening: asyncio.Lock = field(default_factory=asyncio.Lock)
-    client: _Client | None = None
+    pooled: _PooledSession | None = None
     dialect: str | None = None
-    forgotten: bool = False
+    checked_headers: dict[str, str] = field(default_factory=dict, repr=False)
+    expired: bool = False
     users: int = 0
     last_used: float = 0
-    reaper: asyncio.TimerHandle | None = None
+    idle_timer: asyncio.TimerHandle | None = None
 
 
-class Pool:
-    """Nothing that a server does raises here: it comes back as an outcome."""
+class UpstreamPool:
+    """Opens sessions on demand and closes idle ones. A server's failures are returned as outcomes, never raised."""
 
     def __init__(
         self,
@@ -52,99 +84,106 @@ class Pool:
         idle_seconds: float = 300,
         max_reply_bytes: int | None = None,
         on_list_changed: Callable[[str], None] | None = None,
-        on_news: Callable[[str, Json], None] | None = None,
+        on_change: Callable[[str, Json], None] | None = None,
     ) -> None:
         self._outbound = outbound
         self._client_info = client_info(client_name)
         self._idle_seconds = idle_seconds
         self._max_reply_bytes = max_reply_bytes or outbound.max_reply_bytes
         self._on_list_changed = on_list_changed
-        self._on_news = on_news
+        self._on_change = on_change
         self._slots: dict[str, _Slot] = {}
-        self._clients: set[_Client] = set()
+        self._sessions: set[_PooledSession] = set()
         self._handshakes: dict[Handshake, _Slot] = {}
         self._closing: set[asyncio.Task[None]] = set()
         self._closed = False
 
-    async def open(self, target: Target, *, timeout: float) -> ServerInfo | Challenged | NotSent:
-        """Shakes hands unless a session is open already, in which case the credentials are not tried."""
-        slot = self._enter(target.key)
+    async def open(self, target: UpstreamTarget, *, timeout: float) -> ServerInfo | Challenged | NotSent:
+        """Opens a session. If one is open already, the credentials are not tested."""
+        slot = self._acquire(target.key)
         try:
-            client = await self._client(slot, target, _now() + timeout)
-            return client.info if isinstance(client, _Client) else client
+            pooled = await self._get_or_open(slot, target, _now() + timeout)
+            return pooled.info if isinstance(pooled, _PooledSession) else pooled
         finally:
-            self._leave(target.key, slot)
+            self._release(target.key, slot)
 
-    async def send(self, target: Target, request: Request) -> Outcome:
-        """Sends the request at most once. Cancelling this tells the server."""
+    def info_if_open(self, target: UpstreamTarget) -> ServerInfo | None:
+        slot = self._slots.get(target.key)
+        return pooled.info if slot and (pooled := self._usable(slot, target)) else None
+
+    async def send(self, target: UpstreamTarget, request: UpstreamRequest) -> RequestOutcome:
+        """Sends the request at most once. If this is cancelled, the server is told to cancel too."""
         deadline = _now() + request.timeout
-        slot = self._enter(target.key)
+        slot = self._acquire(target.key)
         try:
-            client = await self._client(slot, target, deadline)
-            if not isinstance(client, _Client):
-                return client
-            client.calls += 1
+            pooled = await self._get_or_open(slot, target, deadline)
+            if not isinstance(pooled, _PooledSession):
+                return pooled
+            pooled.calls += 1
             try:
-                outcome = await client.session.request(target, request, deadline - _now())
-                return without_secrets(self._learn(slot, client, outcome), target)
+                outcome = await pooled.session.request(target, request, deadline - _now())
+                outcome = self._handle_expiry(slot, pooled, outcome)
+                return without_secrets(outcome, target, url_has_keys=pooled.url_has_keys)
             finally:
-                client.calls -= 1
-                if slot.client is not client:
-                    self._close_if_unused(client)
+                pooled.calls -= 1
+                if slot.pooled is not pooled:
+                    self._close_if_unused(pooled)
         finally:
-            self._leave(target.key, slot)
+            self._release(target.key, slot)
 
-    async def list_all(self, target: Target, method: str, *, timeout: float, max_items: int) -> Outcome:
+    async def list_all(self, target: UpstreamTarget, method: str, *, timeout: float, max_items: int) -> RequestOutcome:
         """Every page as one result, such as `{"tools": [...]}`. Past `max_items` it is `reply_too_large`."""
-        outcome = await listing.read_all(
+        outcome = await read_all_pages(
             partial(self.send, target), method, timeout=timeout, max_items=max_items, max_bytes=self._max_reply_bytes
         )
         slot = self._slots.get(target.key)
-        mirrors_headers = slot and slot.client and slot.client.session.mirrors_headers
+        mirrors_headers = slot and slot.pooled and slot.pooled.session.mirrors_headers
         if method == "tools/list" and isinstance(outcome, Replied) and mirrors_headers:
-            return Replied(listing.without_unusable_tools(outcome.result))
+            return Replied(_without_unusable_tools(outcome.result))
         return outcome
 
     async def drop(self, key: str) -> None:
         """Ends a connection's session. Calls in flight finish first, so that none is left unknown."""
-        if closing := self._forget(key):
+        if closing := self._remove(key):
             await asyncio.shield(closing)
 
     async def aclose(self) -> None:
         self._closed = True
         for key in list(self._slots):
-            self._forget(key)
-        for client in self._clients:
-            self._close(client.session)
-        self._clients.clear()
+            self._remove(key)
+        for pooled in self._sessions:
+            self._close(pooled.session)
+        self._sessions.clear()
         for handshake, slot in list(self._handshakes.items()):
-            handshake.abandon()
+            handshake.abort()
             async with slot.opening:
                 pass
         while self._closing:
             await asyncio.wait(self._closing)
 
-    async def _client(self, slot: _Slot, target: Target, deadline: float) -> _Client | Challenged | NotSent:
-        if not all(_HEADER_NAME.fullmatch(k) and _HEADER_VALUE.fullmatch(v) for k, v in target.headers.items()):
-            return NotSent("blocked", "A header holds a line break or a character that HTTP forbids. Enter it again.")
-        if client := self._usable(slot, target):
-            return client
+    async def _get_or_open(self, slot: _Slot, target: UpstreamTarget, deadline: float) -> _OpenResult:
+        if target.headers != slot.checked_headers:
+            if not all(_HEADER_NAME.fullmatch(k) and _HEADER_VALUE.fullmatch(v) for k, v in target.headers.items()):
+                return _INVALID_HEADER
+            slot.checked_headers = dict(target.headers)
+        if pooled := self._usable(slot, target):
+            return pooled
         try:
             async with asyncio.timeout_at(deadline):
                 await slot.opening.acquire()
         except TimeoutError:
             return NotSent("unreachable", "The server did not answer in time. Try again later.")
         try:
-            return self._usable(slot, target) or await self._shake_hands(slot, target, deadline)
+            return self._usable(slot, target) or await self._handshake(slot, target, deadline)
         finally:
             slot.opening.release()
 
-    def _usable(self, slot: _Slot, target: Target) -> _Client | None:
-        if slot.client is not None and not slot.client.session.wire.adopt(target):
+    def _usable(self, slot: _Slot, target: UpstreamTarget) -> _PooledSession | None:
+        if slot.pooled is not None and not slot.pooled.session.transport.reuse_for(target):
             self._retire(slot)
-        return slot.client
+        return slot.pooled
 
-    async def _shake_hands(self, slot: _Slot, target: Target, deadline: float) -> _Client | Challenged | NotSent:
+    async def _handshake(self, slot: _Slot, target: UpstreamTarget, deadline: float) -> _OpenResult:
         if self._slots.get(target.key) is not slot or self._closed:
             return _CLOSED
         handshake = Handshake(self._outbound, self._client_info, self._max_reply_bytes, target, deadline)
@@ -156,84 +195,85 @@ class Pool:
             if isinstance(info, Challenged):
                 return info
             assert handshake.session is not None
+            info = replace(info, instructions=info.instructions and without_url(info.instructions, target))
             await self._listen(handshake.session, target.key, info)
             if self._slots.get(target.key) is not slot:
                 return _CLOSED
-            client = slot.client = _Client(handshake.session, info, on_trial=slot.forgotten)
-            slot.dialect, slot.forgotten, handshake.session = info.dialect, False, None
-            self._clients.add(client)
-            return client
+            pooled = slot.pooled = _PooledSession(handshake.session, info, has_url_keys(target), slot.expired)
+            slot.dialect, slot.expired, handshake.session = info.dialect, False, None
+            self._sessions.add(pooled)
+            return pooled
         finally:
             del self._handshakes[handshake]
             if handshake.session is not None:
                 self._close(handshake.session)
 
-    async def _listen(self, session: Session, key: str, info: ServerInfo) -> None:
+    async def _listen(self, session: UpstreamSession, key: str, info: ServerInfo) -> None:
         lists = []
         if self._on_list_changed is not None:
-            session.wire.inbox.on_tools_changed = partial(self._on_list_changed, key)
+            session.transport.dispatcher.on_tools_changed = partial(self._on_list_changed, key)
             lists += ["tools"]
-        if self._on_news is not None:
-            session.wire.inbox.on_news = partial(self._on_news, key)
+        if self._on_change is not None:
+            session.transport.dispatcher.on_change = partial(self._on_change, key)
             lists += ["prompts", "resources"]
         announced = [name for name in lists if object_at(info.capabilities, name).get("listChanged") is True]
         if session.modern_version is None:
-            await session.wire.listen(for_changes=bool(announced))
+            await session.transport.listen(for_changes=bool(announced))
         elif announced:
             session.subscribe({f"{name}ListChanged": True for name in announced})
 
-    def _learn(self, slot: _Slot, client: _Client, outcome: Outcome) -> Outcome:
+    def _handle_expiry(self, slot: _Slot, pooled: _PooledSession, outcome: RequestOutcome) -> RequestOutcome:
         if not isinstance(outcome, SendAgain):
-            client.on_trial = False
+            pooled.is_unconfirmed = False
             return outcome
-        if slot.client is client:
-            slot.forgotten = not client.on_trial
+        if slot.pooled is pooled:
+            slot.expired = not pooled.is_unconfirmed
             self._retire(slot)
-        if client.on_trial:
+        if pooled.is_unconfirmed:
             reason = (
                 "The server forgets each new session at once. If it has several replicas, they need sticky routing."
             )
             return NotSent("unreachable", reason)
         return outcome
 
-    def _enter(self, key: str) -> _Slot:
+    def _acquire(self, key: str) -> _Slot:
         slot = self._slots.get(key) or self._slots.setdefault(key, _Slot())
         slot.users += 1
         return slot
 
-    def _leave(self, key: str, slot: _Slot) -> None:
+    def _release(self, key: str, slot: _Slot) -> None:
         slot.users -= 1
         slot.last_used = _now()
-        if slot.reaper is None:
-            self._reap(key, slot)
+        if slot.idle_timer is None:
+            self._close_if_idle(key, slot)
 
-    def _reap(self, key: str, slot: _Slot) -> None:
-        slot.reaper = None
+    def _close_if_idle(self, key: str, slot: _Slot) -> None:
+        slot.idle_timer = None
         if self._slots.get(key) is not slot or slot.users:
             return
         if (due := slot.last_used + self._idle_seconds) > _now():
-            slot.reaper = asyncio.get_running_loop().call_at(due, self._reap, key, slot)
+            slot.idle_timer = asyncio.get_running_loop().call_at(due, self._close_if_idle, key, slot)
         else:
-            self._forget(key)
+            self._remove(key)
 
-    def _forget(self, key: str) -> asyncio.Task[None] | None:
+    def _remove(self, key: str) -> asyncio.Task[None] | None:
         if (slot := self._slots.pop(key, None)) is None:
             return None
-        if slot.reaper is not None:
-            slot.reaper.cancel()
+        if slot.idle_timer is not None:
+            slot.idle_timer.cancel()
         return self._retire(slot)
 
     def _retire(self, slot: _Slot) -> asyncio.Task[None] | None:
-        client, slot.client = slot.client, None
-        return self._close_if_unused(client) if client else None
+        pooled, slot.pooled = slot.pooled, None
+        return self._close_if_unused(pooled) if pooled else None
 
-    def _close_if_unused(self, client: _Client) -> asyncio.Task[None] | None:
-        if client.calls or client not in self._clients:
+    def _close_if_unused(self, pooled: _PooledSession) -> asyncio.Task[None] | None:
+        if pooled.calls or pooled not in self._sessions:
             return None
-        self._clients.remove(client)
-        return self._close(client.session)
+        self._sessions.remove(pooled)
+        return self._close(pooled.session)
 
-    def _close(self, session: Session) -> asyncio.Task[None]:
+    def _close(self, session: UpstreamSession) -> asyncio.Task[None]:
         task = asyncio.create_task(session.aclose())
         self._closing.add(task)
         task.add_done_callback(self._closing.discard)
@@ -242,3 +282,54 @@ class Pool:
 
 def _now() -> float:
     return asyncio.get_running_loop().time()
+
+
+async def read_all_pages(send: _Send, method: str, *, timeout: float, max_items: int, max_bytes: int) -> RequestOutcome:
+    """A cursor may expire with its session, so the one retry starts from the first page."""
+    deadline = time.monotonic() + timeout
+    outcome = await _read_pages(send, method, deadline, max_items, max_bytes)
+    if isinstance(outcome, SendAgain) or (isinstance(outcome, Lost) and outcome.code == "disconnected"):
+        return await _read_pages(send, method, deadline, max_items, max_bytes)
+    return outcome
+
+
+def _without_unusable_tools(listed: Json) -> Json:
+    """Modern HTTP forbids calling a tool whose header annotations are invalid. `setAside` says which, and why."""
+    reasons = {tool["name"]: find_invalid_x_mcp_header(tool.get("inputSchema")) for tool in listed["tools"]}
+    usable = [tool for tool in listed["tools"] if reasons[tool["name"]] is None]
+    set_aside = [{"name": name, "reason": reason} for name, reason in reasons.items() if reason is not None]
+    return {"tools": usable} | ({"setAside": set_aside} if set_aside else {})
+
+
+async def _read_pages(send: _Send, method: str, deadline: float, max_items: int, max_bytes: int) -> RequestOutcome:
+    key, name = _LISTS[method]
+    items: dict[str, Json] = {}
+    params: Json = {}
+    followed: list[object] = []
+    empty_pages = size = 0
+    while empty_pages < _MAX_EMPTY_PAGES:
+        outcome = await send(UpstreamRequest(method, params, max(deadline - time.monotonic(), 0)))
+        if isinstance(outcome, Refused) and params.get("cursor") == "" and outcome.code in (-32602, 400):
+            break  # For this server, the empty cursor meant the end.
+        if not isinstance(outcome, Replied):
+            return outcome
+        page = outcome.result.get(key) or []
+        if not isinstance(page, list):
+            return Lost("bad_reply", f"The server's answer to {method} holds no list of {key}.")
+        known = len(items)
+        for item in page:
+            if isinstance(item, dict) and isinstance(item.get(name), str) and item[name] not in items:
+                with suppress(RecursionError):  # Nested too deeply to be stored, which makes it malformed too.
+                    size += len(encode(item))
+                    items[item[name]] = item
+        cursor = outcome.result.get("nextCursor")
+        size += len(str(cursor or ""))  # Cursors are kept in memory too.
+        if len(items) > max_items or size > max_bytes:
+            limit = f"{max_items:,} {key}" if len(items) > max_items else f"{max_bytes:,} bytes"
+            return Lost("reply_too_large", f"The server lists more than the limit of {limit}. Have it offer fewer.")
+        empty_pages = empty_pages + 1 if len(items) == known else 0
+        if cursor is None or (empty_pages and cursor in followed):
+            break
+        followed.append(cursor)
+        params = {"cursor": cursor}
+    return Replied({key: list(items.values())})

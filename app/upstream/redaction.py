@@ -1,32 +1,80 @@
-"""Keeps a connection's credentials out of whatever a server says back about a failure."""
+"""Removes a connection's credentials from a server's error messages, and the keys in its URL from results."""
 
 import json
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 from urllib.parse import parse_qsl
 
-from app.upstream.exchange import Lost, NotSent, Outcome, Process, Refused, Target
+from app.core.jsontext import Json
+from app.core.masking import hide_url_keys, mask_url
+from app.upstream.messages import Lost, NotSent, Refused, Replied, RequestOutcome, StdioCommand, UpstreamTarget
 
 # Anything shorter is a flag or a count, and hiding it would garble the text.
-_SHORTEST_SECRET = 5
+_MIN_SECRET_LENGTH = 5
+_BLOCK_TYPES = ("text", "image", "audio", "resource", "resource_link")
 
 
-def redact(text: str, target: Target) -> str:
-    return _hide(text, _secrets(target))
+def redact(text: str, target: UpstreamTarget) -> str:
+    return _redactor(target)(text)
 
 
-def without_secrets(outcome: Outcome, target: Target) -> Outcome:
+def has_url_keys(target: UpstreamTarget) -> bool:
+    return isinstance(target.address, str) and mask_url(target.address) != target.address
+
+
+def without_url(text: str, target: UpstreamTarget) -> str:
+    return _url_masker(target.address)(text) if isinstance(target.address, str) else text
+
+
+def without_secrets(outcome: RequestOutcome, target: UpstreamTarget, *, url_has_keys: bool) -> RequestOutcome:
     if isinstance(outcome, NotSent | Lost):
         return replace(outcome, reason=redact(outcome.reason, target))
     if isinstance(outcome, Refused):
-        secrets = _secrets(target)
-        return Refused(outcome.code, _hide(outcome.message, secrets), _hide_within(outcome.data, secrets))
+        hide = _redactor(target)
+        return Refused(outcome.code, hide(outcome.message), _hide_within(outcome.data, hide))
+    if isinstance(outcome, Replied):
+        if outcome.result.get("isError") is True:
+            _replace_values(outcome.result, _redactor(target))
+        elif url_has_keys:
+            _replace_values(outcome.result, _url_masker(str(target.address)))
     return outcome
 
 
-def _secrets(target: Target) -> list[str]:
+def _redactor(target: UpstreamTarget) -> Callable[[str], str]:
+    secrets = _secrets(target)
+
+    def hide(text: str) -> str:
+        for secret in secrets:
+            text = text.replace(secret, "[redacted]")
+        return hide_url_keys(text, target.address) if isinstance(target.address, str) else text
+
+    return hide
+
+
+def _url_masker(url: str) -> Callable[[str], str]:
+    """Masks only the whole URL. In a good result, a part of it may be data, such as a project's id."""
+    whole, masked = (each.partition("://")[2] for each in (url, mask_url(url)))
+    address, masked_address = (each.partition("?")[0].rstrip("/") for each in (whole, masked))
+    return lambda text: text.replace(whole, masked).replace(address, masked_address)
+
+
+def _replace_values(result: Json, change: Callable[[str], str]) -> None:
+    """In place, at any depth. It leaves what the protocol gives a meaning: a block's type, and its base64 data."""
+    pending: list[Any] = [result]
+    while pending:
+        container = pending.pop()
+        is_block = isinstance(container, dict) and container.get("type") in _BLOCK_TYPES
+        for key, value in container.items() if isinstance(container, dict) else enumerate(container):
+            if isinstance(value, dict | list):
+                pending.append(value)
+            elif isinstance(value, str) and not (is_block and key in ("type", "data", "mimeType")):
+                container[key] = change(value)
+
+
+def _secrets(target: UpstreamTarget) -> list[str]:
     values = list(target.headers.values())
-    if isinstance(target.address, Process):
+    if isinstance(target.address, StdioCommand):
         values += target.address.env.values()
     else:
         values += [value for _, value in parse_qsl(target.address.partition("?")[2])]
@@ -34,20 +82,14 @@ def _secrets(target: Target) -> list[str]:
     for value in values:
         # The token of "Bearer token", each line of a key file, and the value as JSON would print it.
         forms |= {value, value.partition(" ")[2], *value.splitlines(), json.dumps(value)[1:-1]}
-    return sorted((form for form in forms if len(form) >= _SHORTEST_SECRET), key=len, reverse=True)
+    return sorted((form for form in forms if len(form) >= _MIN_SECRET_LENGTH), key=len, reverse=True)
 
 
-def _hide(text: str, secrets: list[str]) -> str:
-    for secret in secrets:
-        text = text.replace(secret, "[redacted]")
-    return text
-
-
-def _hide_within(value: Any, secrets: list[str], depth: int = 32) -> Any:
+def _hide_within(value: Any, hide: Callable[[str], str], depth: int = 32) -> Any:
     if depth == 0:
         return None
     if isinstance(value, dict):
-        return {_hide(key, secrets): _hide_within(item, secrets, depth - 1) for key, item in value.items()}
+        return {hide(key): _hide_within(item, hide, depth - 1) for key, item in value.items()}
     if isinstance(value, list):
-        return [_hide_within(item, secrets, depth - 1) for item in value]
-    return _hide(value, secrets) if isinstance(value, str) else value
+        return [_hide_within(item, hide, depth - 1) for item in value]
+    return hide(value) if isinstance(value, str) else value

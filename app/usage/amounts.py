@@ -1,4 +1,4 @@
-"""What is summed. Each amount is defined once, for records and rollups alike."""
+"""The amounts that reports and quotas sum. Each is defined once, for records and rollups alike."""
 
 from collections.abc import Iterable
 from decimal import Decimal
@@ -69,7 +69,7 @@ class Amounts(NamedTuple):
         return Usage(**self.usage_fields)
 
 
-NOTHING = Amounts()
+ZERO = Amounts()
 
 
 def dollars(pico_usd: int) -> Decimal:

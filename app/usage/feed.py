@@ -3,82 +3,127 @@
 Ids cannot be its cursor: a record with a low id may commit, or settle, after a reader has passed it. So each
 settled record is given the next position here, under one lock, before it is first read. The same transaction
 adds it to the rollups, so every record is either in them or in the tail that has no position.
+
+A restored database gives out positions again, so a cursor is `POSITION-BATCH`: it also names the transaction that gave
+its record that position. If we have the same, the reader's history is ours up to there. A batch is `RESTORE-RANDOM`.
 """
 
 import asyncio
+import re
+import secrets
 from contextlib import suppress
+from functools import partial
 
 from sqlalchemy import bindparam, func, update
-from sqlmodel import col, select
+from sqlmodel import Session, col, select
 
 from app.auth.principal import Principal
-from app.core.db.listing import Listing
+from app.core.db.database import Database
+from app.core.db.lists import ListQuery
 from app.core.db.statements import table_of
-from app.core.db.transaction import Tx
-from app.core.errors import Invalid, Unavailable
-from app.core.runtime import Runtime
-from app.usage import notices, rollups
+from app.core.db.transaction import Transaction
+from app.core.deps import CoreServices
+from app.core.errors import Conflict, Invalid, Unavailable
+from app.usage import quotas, rollups
 from app.usage.amounts import IS_SETTLED, dollars
 from app.usage.models import UsageRecord
+from app.usage.quotas import Spender
 from app.usage.schemas import UsageFeed, UsageRecordPublic
-from app.usage.standing import Spender
+from app.work import restores
+from app.work.models import Restore
 
-_AT_ONCE = 500
-_GATHER_SECONDS = 1
+METERED = "metered"
+_BATCH_SIZE = 500
+_CATCH_UP_DELAY_SECONDS = 1
+_START = "0"
+_CURSOR = re.compile(r"(?P<position>\d{1,18})(-(?P<batch>(?P<restore>\d{1,18})-[0-9a-f]{8}))?", re.ASCII)
 _POSITION = col(UsageRecord.position)
-_UNFED = rollups.ENTRIES.where(_POSITION.is_(None), IS_SETTLED).order_by(col(UsageRecord.id))
+_WITHOUT_POSITION = rollups.RECORD_ROWS.where(_POSITION.is_(None), IS_SETTLED).order_by(col(UsageRecord.id))
 
 
-async def read(rt: Runtime, principal: Principal, listing: Listing) -> UsageFeed:
+async def read(db: Database, principal: Principal, list_query: ListQuery) -> UsageFeed:
     principal.require("usage")
-    cursor = listing.cursor or "0"
-    if not (cursor.isascii() and cursor.isdecimal() and len(cursor) < 19):
+    if not (cursor := _CURSOR.fullmatch(list_query.cursor or _START)):
         raise Invalid("invalid_cursor", "That is not a cursor of this feed. Pass back a `next_cursor`, or none.")
-    await catch_up(rt)
-    later = select(UsageRecord).where(principal.audits(UsageRecord), *listing.filters(UsageRecord))
-    later = later.where(col(UsageRecord.position) > int(cursor)).order_by(_POSITION).limit(listing.limit + 1)
-    records = await rt.db.scan(lambda session: session.exec(later).all())
-    shown = records[: listing.limit]
+    await catch_up(db)
+    await db.read(partial(_require_known_cursor, cursor))
+    later = select(UsageRecord).where(principal.audits(UsageRecord), *list_query.filters(UsageRecord))
+    later = (
+        later.where(col(UsageRecord.position) > int(cursor["position"])).order_by(_POSITION).limit(list_query.limit + 1)
+    )
+    records = await db.scan(lambda session: session.exec(later).all())
+    shown = records[: list_query.limit]
     return UsageFeed(
         data=[_show(record) for record in shown],
-        next_cursor=str(shown[-1].position) if shown else cursor,
+        next_cursor=_cursor_after(shown[-1]) if shown else cursor[0],
         has_more=len(records) > len(shown),
     )
 
 
-async def catch_up(rt: Runtime) -> None:
-    if await rt.db.read(lambda session: session.execute(_UNFED.limit(1)).first()):
-        while await rt.db.write(_take_in, lock=rollups.LOCK) == _AT_ONCE:
+def last_position(session: Session) -> int:
+    return session.scalar(select(func.max(_POSITION))) or 0
+
+
+def _cursor_after(record: UsageRecord) -> str:
+    return f"{record.position}-{record.feed_batch}" if record.feed_batch else str(record.position)
+
+
+def _require_known_cursor(cursor: re.Match[str], session: Session) -> None:
+    position = int(cursor["position"])
+    record = session.exec(select(UsageRecord).filter_by(position=position)).first()
+    if position and (record is None or record.feed_batch != cursor["batch"]):
+        raise Conflict(
+            "cursor_lost",
+            "This database never gave out that cursor, which happens when it is restored from a backup. "
+            "Go on from this reply's `next_cursor`, and skip the records whose ids you already have.",
+            next_cursor=_last_shared_cursor(session, position, int(cursor["restore"] or 0)),
+        )
+
+
+def _last_shared_cursor(session: Session, position: int, given_after_restore: int) -> str:
+    """The last cursor that the reader's history shares with ours: that of our next restore, or else the start."""
+    previous = 0
+    for restore in session.exec(select(Restore).order_by(col(Restore.created_at))):
+        if previous == given_after_restore and restore.feed_position < position:
+            shared = session.exec(select(UsageRecord).filter_by(position=restore.feed_position)).first()
+            return _cursor_after(shared) if shared else _START
+        previous = restores.milliseconds(restore.created_at)
+    return _START
+
+
+async def catch_up(db: Database) -> None:
+    if await db.read(lambda session: session.execute(_WITHOUT_POSITION.limit(1)).first()):
+        while await db.write(_assign_positions, lock=rollups.LOCK) == _BATCH_SIZE:
             pass
 
 
-class Intake:
+class CatchUpTimer:
     """Catches up soon after this process has metered something, which keeps the tail of new records short."""
 
-    def __init__(self, rt: Runtime) -> None:
-        self._rt = rt
+    def __init__(self, services: CoreServices) -> None:
+        self._services = services
         self._is_due = False
 
-    def nudge(self) -> None:
-        if not self._is_due and not self._rt.stopping.is_set():
+    def schedule(self, _: object) -> None:
+        if not self._is_due and not self._services.tasks.stopping.is_set():
             self._is_due = True
-            self._rt.spawn(self._catch_up_soon())
+            self._services.tasks.spawn(self._catch_up_soon())
 
     async def _catch_up_soon(self) -> None:
-        await asyncio.sleep(_GATHER_SECONDS)
+        await asyncio.sleep(_CATCH_UP_DELAY_SECONDS)
         self._is_due = False
         with suppress(Unavailable):  # The workers also catch up each minute.
-            await catch_up(self._rt)
+            await catch_up(self._services.db)
 
 
-def _take_in(tx: Tx) -> int:
-    rows = tx.execute(_UNFED.limit(_AT_ONCE)).all()
+def _assign_positions(tx: Transaction) -> int:
+    rows = tx.execute(_WITHOUT_POSITION.limit(_BATCH_SIZE)).all()
     if rows:
-        first = (tx.scalar(select(func.max(_POSITION))) or 0) + 1
-        place = update(table_of(UsageRecord)).where(col(UsageRecord.id) == bindparam("record"))
+        first, batch = last_position(tx) + 1, f"{restores.milliseconds(restores.latest(tx))}-{secrets.token_hex(4)}"
+        place = update(table_of(UsageRecord)).where(col(UsageRecord.id) == bindparam("record")).values(feed_batch=batch)
         tx.execute(place, [{"record": row.id, "position": at} for at, row in enumerate(rows, first)])
-        rollups.add(tx, map(rollups.Entry.of, rows))
-        notices.review(tx, {Spender(row.user_id, row.team_id) for row in rows})
+        rollups.add(tx, map(rollups.RollupInput.of, rows))
+        quotas.notify_spenders(tx, {Spender(row.user_id, row.team_id) for row in rows})
     return len(rows)
 
 

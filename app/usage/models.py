@@ -1,11 +1,10 @@
 from datetime import datetime
 
 from sqlalchemy import JSON, BigInteger, Index, text
-from sqlmodel import Field
+from sqlmodel import Field, SQLModel
 
 from app.core.db.columns import FreeText
 from app.core.db.models import Owned, Row, where_set
-from app.core.db.stored import Stored
 
 _UNFED = text("position IS NULL")
 
@@ -44,7 +43,9 @@ class UsageRecord(Owned, table=True):
     outcome: str | None = None
     """None until the record is settled."""
     position: int | None = Field(default=None, sa_type=BigInteger, unique=True)
-    """Its place in the billing feed. A record has one exactly when it is in the rollups."""
+    """The record's place in the billing feed. It has one exactly when it is in the rollups."""
+    feed_batch: str | None = None
+    """Names the transaction that gave it its position. None for a position from version 1."""
 
     holder: str | None = None
     """The process that makes an open attempt. While it lives, the attempt holds these amounts against quotas."""
@@ -52,7 +53,7 @@ class UsageRecord(Owned, table=True):
     held_micro_usd: int | None = Field(default=None, sa_type=BigInteger)
 
 
-class Rollup(Stored, table=True):
+class Rollup(SQLModel, table=True):
     """The sums of the records that share a span of time and the columns that the series keeps."""
 
     __tablename__ = "usage_rollups"
@@ -108,8 +109,21 @@ class Quota(Row, table=True):
     warn_at: float
 
 
-class QuotaNotice(Stored, table=True):
-    """The last thing said about a quota and one whom it binds, so that each is said once in a period."""
+class QuotaAllowance(SQLModel, table=True):
+    """Tool calls that a user may make without the shared quotas' locks. See allowances.py."""
+
+    __tablename__ = "quota_allowances"
+
+    user_id: str = Field(primary_key=True)
+    team_id: str | None = Field(default=None, index=True)
+    remaining: int
+    access_version: str
+    """The deployment's, when this was granted. Any change to a shared quota renews that, and so voids this."""
+    expires_at: datetime
+
+
+class QuotaNotice(SQLModel, table=True):
+    """The last event sent about a quota to one payer, so that each event is sent once in a period."""
 
     __tablename__ = "quota_notices"
 

@@ -1,4 +1,4 @@
-"""Days and months as a time zone has them."""
+"""The bounds of days and months in a time zone."""
 
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, time, timedelta
@@ -25,11 +25,11 @@ TimeZone = Annotated[str, AfterValidator(_known_zone), Field(description="An IAN
 
 
 def start_of(day: date, zone: ZoneInfo) -> datetime:
-    """Where the clocks skip midnight, this is the moment that they do."""
+    """The first moment of the day, which is not 00:00 where the clocks skip midnight."""
     return datetime.combine(day, time(), zone).astimezone(UTC)
 
 
-def around(moment: datetime, period: str, tz: str) -> tuple[datetime, datetime]:
+def bounds(moment: datetime, period: str, tz: str) -> tuple[datetime, datetime]:
     """The start and end of the `day` or `month` that holds `moment`."""
     zone = ZoneInfo(tz)
     first = moment.astimezone(zone).date()

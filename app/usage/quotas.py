@@ -1,95 +1,290 @@
-"""Admits model requests and tool calls against the quotas, in the transaction that records them."""
+"""Enforces quotas: which bind a user, how much of each is used, admission, and the events near the limit."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+from functools import cache
+from itertools import cycle
+from typing import Any, NamedTuple
 
+from sqlalchemy import ColumnElement, Executable, bindparam, func, null, union_all
+from sqlalchemy import select as select_columns
+from sqlmodel import Session, col, select
+
+from app.auth.models import Team, User
 from app.core.db.models import Owner
-from app.core.db.transaction import Tx
+from app.core.db.transaction import Transaction, UserTransaction
 from app.core.errors import RateLimited
-from app.core.runtime import Runtime
-from app.usage import records, standing
-from app.usage.schemas import plain_digits
-from app.usage.standing import DEPLOYMENT, Spender, Standing
-from app.work.events import Source, timestamp
+from app.core.ids import now
+from app.core.lease import is_alive
+from app.usage import allowances, periods, rollups, store
+from app.usage.amounts import RECORD_SUMS, RECORDS, ROLLUP_SUMS, ROLLUPS, ZERO, Amounts, in_tail
+from app.usage.models import Quota, QuotaNotice, UsageRecord
+from app.usage.schemas import QuotaReached, QuotaWarning, plain_digits
+from app.webhooks import outbox
+from app.work import events
+from app.work.events import EventData, Source, timestamp
 
-OUTPUT_ALLOWANCE = 8192
+DEPLOYMENT = "deployment"
+
+_OF_SUBJECTS = select(Quota).where(col(Quota.subject).in_(bindparam("subjects", expanding=True)))
+_MAX_SUBJECTS = 5
+_OF_SPENDER = select(Quota).where(col(Quota.subject).in_([bindparam(f"s{place}") for place in range(_MAX_SUBJECTS)]))
+_CUBES = {"user": rollups.USER, "team": rollups.TEAM, DEPLOYMENT: rollups.TOTAL}
+
+
+DEFAULT_OUTPUT_HOLD = 8192
 """The output tokens to hold for a request that sets no `max_tokens`."""
 
+_MAX_ALLOWANCE = 100
+_ALLOWANCE_DIVISOR = 10
+"""An allowance is at most a tenth of what is free, so allowances shrink to nothing near the limit."""
 _UNITS = {"cost_usd": "USD", "tokens": "tokens", "tool_calls": "tool calls"}
-_WHOSE = {"user": "The user's", "team": "The team's", DEPLOYMENT: "The deployment's"}
+_POSSESSIVES = {"user": "The user's", "team": "The team's", DEPLOYMENT: "The deployment's"}
+
+
+class Spender(NamedTuple):
+    user_id: str | None
+    team_id: str | None
+
+    @property
+    def subjects(self) -> list[str]:
+        """The `Quota.subject` values that may bind this spender. Defaults come before the quotas that replace them."""
+        return [
+            *(["each_user", self.user_id] if self.user_id else []),
+            *(["each_team", self.team_id] if self.team_id else []),
+            DEPLOYMENT,
+        ]
+
+
+class Payer(NamedTuple):
+    """Whose usage is counted together: a `user`'s, a `team`'s or the `deployment`'s."""
+
+    kind: str
+    id: str
+
+
+@dataclass(frozen=True)
+class QuotaStatus:
+    quota: Quota
+    payer: Payer
+    period_start: datetime
+    resets_at: datetime
+    used: Decimal
+    held: Decimal
+
+    @property
+    def limit(self) -> Decimal:
+        return Decimal(self.quota.limit)
+
+    @property
+    def is_reached(self) -> bool:
+        return self.used >= self.limit
+
+
+def _of_subjects(session: Session, subjects: Iterable[str]) -> Sequence[Quota]:
+    return session.exec(_OF_SUBJECTS, params={"subjects": list(subjects)}).all()
+
+
+def of_spender(session: Session, spender: Spender) -> list[tuple[Quota, Payer]]:
+    """The quotas that bind the spender. Subjects are repeated to a fixed count, so that the statement is reused."""
+    subjects = {f"s{place}": subject for place, subject in zip(range(_MAX_SUBJECTS), cycle(spender.subjects))}
+    return _select_binding(session.exec(_OF_SPENDER, params=subjects), spender)
+
+
+def _select_binding(quotas: Iterable[Quota], spender: Spender) -> list[tuple[Quota, Payer]]:
+    """A user's or team's own quota replaces the default with the same metric and period."""
+    subjects = spender.subjects
+    chosen: dict[tuple[Payer, str, str], tuple[Quota, Payer]] = {}
+    for quota in sorted((q for q in quotas if q.subject in subjects), key=lambda q: subjects.index(q.subject)):
+        kind = quota.level.removeprefix("each_")
+        payer = Payer(kind, {"user": spender.user_id, "team": spender.team_id}.get(kind) or DEPLOYMENT)
+        chosen[payer, quota.metric, quota.period] = quota, payer
+    return list(chosen.values())
+
+
+def measure(session: Session, quota: Quota, payer: Payer) -> QuotaStatus:
+    start, end = periods.bounds(now(), quota.period, quota.tz)
+    bounds = {
+        "since": start,
+        "first": rollups.floor(start, rollups.QUARTER),
+        "midnight": rollups.ceiling(start, rollups.DAY),
+    }
+    used, held = ZERO, ZERO
+    for tokens, micro_usd, *sums in session.execute(_usage_statement(payer.kind), bounds | {"payer": payer.id}):
+        used = used.plus(Amounts.of(sums))
+        held = held.plus(Amounts(input_tokens=int(tokens or 0), micro_usd=int(micro_usd or 0)))
+    return QuotaStatus(quota, payer, start, end, *(Decimal(getattr(of, quota.metric)) for of in (used, held)))
+
+
+@cache
+def _usage_statement(kind: str) -> Executable:
+    """Sums a period's usage and holds in one statement, so that a record that is rolled up meanwhile counts once."""
+    cube = _CUBES[kind]
+
+    def theirs(columns: Any) -> list[ColumnElement[bool]]:
+        return [] if kind == DEPLOYMENT else [columns[f"{kind}_id"] == bindparam("payer")]
+
+    rolled = select_columns(null(), null(), *ROLLUP_SUMS).where(*theirs(ROLLUPS))
+    recent = (RECORDS.created_at >= bindparam("since"), *theirs(RECORDS))
+    # An attempt whose process has died holds nothing. It counts at its estimate, which it will be settled at.
+    is_held = is_alive(col(UsageRecord.holder))
+    holds = (func.sum(RECORDS.held_tokens), func.sum(RECORDS.held_micro_usd))
+    return union_all(
+        select_columns(*holds, *(null() for _ in RECORD_SUMS)).where(in_tail(*recent, is_held)),
+        select_columns(null(), null(), *RECORD_SUMS).where(in_tail(*recent, ~is_held)),
+        rolled.where(
+            ROLLUPS.series == cube.series(rollups.QUARTER),
+            ROLLUPS.start >= bindparam("first"),
+            ROLLUPS.start < bindparam("midnight"),
+        ),
+        rolled.where(ROLLUPS.series == cube.series(rollups.DAY), ROLLUPS.start >= bindparam("midnight")),
+    )
 
 
 class QuotaExceeded(RateLimited):
     """A quota refuses the request, and trying again soon will not help."""
 
 
-class Held(Exception):
+class QuotaHeld(Exception):
     """Only other attempts' holds are in the way. Wait a moment, and try again."""
 
 
-class _SharedPayers:
-    """The teams, and the deployment, that had a quota when this process last looked."""
+@dataclass(frozen=True)
+class BindingQuotas:
+    """Which kinds of quota bind a user. Taking the locks when a write begins, in order, avoids deadlocks."""
 
-    def __init__(self, rt: Runtime) -> None:
-        self.ids: set[str] = set()
-
-
-def locks(rt: Runtime, owner: Owner) -> list[str]:
-    """Locks for a write that will admit something, besides the owner's.
-
-    They are a hint. Admission takes what it needs anyway, but a lock taken out of order can cost a retry.
-    """
-    known = rt.shared(_SharedPayers).ids
-    return [_lock(id) for id in (owner.team_id, DEPLOYMENT) if id and id in known]
+    limit_calls: bool
+    call_locks: list[str]
+    model_locks: list[str]
 
 
-def admit_attempt(tx: Tx, owner: Owner, *, model: str, is_priced: bool) -> None:
-    standings = _standings(tx, owner, ("cost_usd", "tokens"))
-    for each in standings:
+def binding(session: Session, user_id: str, team_id: str | None) -> BindingQuotas:
+    bound = of_spender(session, Spender(user_id, team_id))
+    on_calls = [(quota, payer) for quota, payer in bound if quota.metric == "tool_calls"]
+    on_models = [(quota, payer) for quota, payer in bound if quota.metric != "tool_calls"]
+    return BindingQuotas(bool(on_calls), _locks(on_calls), _locks(on_models))
+
+
+def admit_attempt(tx: Transaction, owner: Owner, *, model: str, is_priced: bool) -> None:
+    """The caller has the user's lock, and this takes the shared ones. Raises QuotaExceeded or QuotaHeld."""
+    bound = _with_metric(tx, owner, "cost_usd", "tokens")
+    tx.lock(*_locks(bound))
+    statuses = [measure(tx, quota, payer) for quota, payer in bound]
+    for each in statuses:
         if each.is_reached:
             resets_at = timestamp(each.resets_at)
-            raise QuotaExceeded("quota_exceeded", _used_up(each), quota_id=each.quota.id, resets_at=resets_at)
+            raise QuotaExceeded("quota_exceeded", _describe_used_up(each), quota_id=each.quota.id, resets_at=resets_at)
         if each.quota.metric == "cost_usd" and not is_priced:
             raise QuotaExceeded(
                 "unpriced_model",
-                f"{_name(each)} cannot be kept, because the price of `{model}` is unknown. "
+                f"{_describe(each)} cannot be kept, because the price of `{model}` is unknown. "
                 "Use another model, or give this one a price in the operator's file.",
                 quota_id=each.quota.id,
             )
-    if any(each.used + each.held >= each.limit for each in standings):
-        raise Held
+    if any(each.used + each.held >= each.limit for each in statuses):
+        raise QuotaHeld
 
 
-def admit_call(tx: Tx, source: Source, call_id: str) -> str | None:
-    """Why a quota refuses the call, if one does. An admitted call counts from now on."""
-    standings = _standings(tx, source.owner, ("tool_calls",))
-    if refusal := next((_used_up(each) for each in standings if each.is_reached), None):
-        return refusal
-    if standings:
-        records.put(tx, records.id_of_call(call_id), source, call_id=call_id)
+def admit_from_allowance(tx: UserTransaction, source: Source, call_id: str) -> bool:
+    """Admits a call with no shared lock. If this returns False, nothing has changed, and `admit_call` decides."""
+    own = [(quota, payer) for quota, payer in _with_metric(tx, source.owner, "tool_calls") if payer.kind == "user"]
+    if any(measure(tx, *each).is_reached for each in own) or not allowances.spend(tx, source.owner):
+        return False
+    store.put(tx, store.id_of_call(call_id), source, call_id=call_id)
+    return True
+
+
+def admit_call(tx: UserTransaction, source: Source, call_id: str) -> str | None:
+    """Returns the reason if a quota refuses the call. An admitted call counts from now on.
+
+    If the shared quotas have room, this also grants the user an allowance for their next calls.
+    """
+    version = allowances.current_version(tx)
+    bound = _with_metric(tx, source.owner, "tool_calls")
+    tx.lock(*_locks(bound))
+    shared: list[tuple[int, datetime]] = []
+    for quota, payer in bound:
+        status, unspent = (measure(tx, quota, payer), 0) if payer.kind == "user" else _measure_shared(tx, quota, payer)
+        if status.is_reached:
+            return _describe_used_up(status)
+        if payer.kind != "user":
+            shared.append((int(status.limit - status.used) - unspent, status.resets_at))
+    if bound:
+        store.put(tx, store.id_of_call(call_id), source, call_id=call_id)
+    if shared and (calls := min(_MAX_ALLOWANCE, *(free // _ALLOWANCE_DIVISOR for free, _ in shared))):
+        allowances.grant(tx, source.owner, calls, version=version, period_end=min(end for _, end in shared))
     return None
 
 
-def _standings(tx: Tx, owner: Owner, metrics: Collection[str]) -> list[Standing]:
-    """They stay true until the transaction ends: the caller has the user's lock, and this takes the others."""
-    spender = Spender(owner.user_id, owner.team_id)
-    bound = standing.binding(standing.of_spender(tx, spender), spender)
-    known = tx.rt.shared(_SharedPayers).ids
-    known -= {owner.team_id, DEPLOYMENT}
-    known |= {payer.id for _, payer in bound if payer.kind != "user"}
-    bound = [(quota, payer) for quota, payer in bound if quota.metric in metrics]
-    if shared := {_lock(payer.id) for _, payer in bound if payer.kind != "user"}:
-        tx.lock(*shared)
-    return [standing.measure(tx, quota, payer) for quota, payer in bound]
+def _measure_shared(tx: Transaction, quota: Quota, payer: Payer) -> tuple[QuotaStatus, int]:
+    """The quota's status, and the calls left in its allowances. When little else is free, it takes those back."""
+    team_id = payer.id if payer.kind == "team" else None
+    # In this order, a call that is admitted between the two reads counts twice, and is never missed.
+    unspent, status = allowances.count_unspent(tx, team_id), measure(tx, quota, payer)
+    if unspent and status.limit - status.used - unspent < _ALLOWANCE_DIVISOR:
+        allowances.revoke(tx, team_id)
+        return measure(tx, quota, payer), 0
+    return status, unspent
 
 
-def _lock(payer_id: str) -> str:
-    return f"quota {payer_id}"
+def _with_metric(session: Session, owner: Owner, *metrics: str) -> list[tuple[Quota, Payer]]:
+    """The quotas on these metrics that bind the owner."""
+    bound = of_spender(session, Spender(owner.user_id, owner.team_id))
+    return [(quota, payer) for quota, payer in bound if quota.metric in metrics]
 
 
-def _name(of: Standing) -> str:
-    quota, limit = of.quota, plain_digits(of.limit)
-    return f"{_WHOSE[of.payer.kind]} quota of {limit} {_UNITS[quota.metric]} a {quota.period} ({quota.id})"
+def _locks(bound: list[tuple[Quota, Payer]]) -> list[str]:
+    """Calls and model requests never wait for each other. A user's own quota needs only the user's lock."""
+    shared = [(quota, payer) for quota, payer in bound if payer.kind != "user"]
+    return [f"{'call' if quota.metric == 'tool_calls' else 'model'} quota {payer.id}" for quota, payer in shared]
 
 
-def _used_up(of: Standing) -> str:
-    return f"{_name(of)} is used up. It resets at {timestamp(of.resets_at)}, and an admin can raise it sooner."
+def _describe(status: QuotaStatus) -> str:
+    quota, limit = status.quota, plain_digits(status.limit)
+    return f"{_POSSESSIVES[status.payer.kind]} quota of {limit} {_UNITS[quota.metric]} a {quota.period} ({quota.id})"
+
+
+def _describe_used_up(status: QuotaStatus) -> str:
+    return (
+        f"{_describe(status)} is used up. It resets at {timestamp(status.resets_at)}, and an admin can raise it sooner."
+    )
+
+
+def notify_spenders(tx: Transaction, spenders: Collection[Spender]) -> None:
+    candidates = _of_subjects(tx, {subject for spender in spenders for subject in spender.subjects})
+    bound = {(quota.id, payer): quota for spender in spenders for quota, payer in _select_binding(candidates, spender)}
+    for (_, payer), quota in bound.items():
+        notify_if_due(tx, measure(tx, quota, payer))
+
+
+def notify_if_due(tx: Transaction, status: QuotaStatus) -> None:
+    """Sends `quota.warning` or `quota.reached`, each once in a period."""
+    tx.require_lock(rollups.LOCK)
+    quota, payer = status.quota, status.payer
+    if status.used < status.limit * Decimal(str(quota.warn_at)):
+        return
+    last = tx.get(QuotaNotice, (quota.id, payer.id))
+    if last and last.period_start >= status.period_start and (last.reached or not status.is_reached):
+        return
+    fields = quota.model_dump(include={"level", "metric", "period", "limit"})
+    event = QuotaReached if status.is_reached else QuotaWarning
+    if _send_event(tx, payer, event(quota_id=quota.id, used=status.used, resets_at=status.resets_at, **fields)):
+        user_id = payer.id if payer.kind == "user" else None
+        sent: dict[str, Any] = {"period_start": status.period_start, "reached": status.is_reached}
+        tx.merge(QuotaNotice(quota_id=quota.id, payer_id=payer.id, user_id=user_id, **sent))
+
+
+def _send_event(tx: Transaction, payer: Payer, event: EventData) -> bool:
+    """Sends the event. Returns False if the user has been erased."""
+    if payer.kind != "user":
+        team = tx.get(Team, payer.id)
+        outbox.post(tx, [(None, events.ownerless(event, team=team.name if team else None))])
+        return True
+    tx.lock_user(payer.id)
+    user = tx.get(User, payer.id)
+    if user is None or user.erasing:
+        return False
+    events.emit(tx, Source(user.owner), event)
+    return True

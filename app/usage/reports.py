@@ -1,41 +1,57 @@
-"""Usage reports, as JSON and CSV."""
+"""Usage reports, as JSON and CSV. Whole spans are summed from the rollups, and the rest from the records."""
 
 import csv
 import io
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from datetime import UTC, datetime
-from typing import Any, cast, get_args
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+from operator import add, sub
+from typing import Any, get_args
 from zoneinfo import ZoneInfo
 
-from sqlmodel import select
+from sqlalchemy import BigInteger, Column, ColumnElement, Connection, bindparam, cast, func, select
+from sqlalchemy.sql import visitors
+from sqlmodel import Session, col
 
 from app.auth.models import Team, User
 from app.auth.principal import Principal
-from app.core.db.listing import Listing, equal
-from app.core.db.session import Session
+from app.core.db.database import Database
+from app.core.db.lists import ListQuery, equal
 from app.core.errors import Invalid
-from app.core.runtime import Runtime
-from app.usage import summing
-from app.usage.amounts import NOTHING, RECORDS, Amounts
+from app.usage import periods, rollups
+from app.usage.amounts import IS_SETTLED, OF_RECORD, RECORD_SUMS, RECORDS, ROLLUP_SUMS, ROLLUPS, ZERO, Amounts, in_tail
 from app.usage.models import UsageRecord
 from app.usage.schemas import Dimension, Usage, UsageGroup, UsageReport
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 
 
+_Groups = dict[tuple[str | None, ...], Amounts]
+"""Keyed by the day, if it was asked for, and then by the grouped columns."""
+
+_Interval = tuple[tuple[str, ...], datetime, datetime]
+_Sums = dict[tuple[str | None, ...], Sequence[int]]
+_Rows = Sequence[tuple[tuple[str | None, ...], Sequence[int]]]
+_RANGES_PER_DAY = 5
+"""A day has at most five ranges, and those at its end are reused for the next day's start."""
+_FIRST_AND_LAST = select(*(select(pick(RECORDS.created_at)).scalar_subquery() for pick in (func.min, func.max)))
+
+
 def parse_dimensions(values: Sequence[str]) -> list[Dimension]:
-    """Takes them repeated or comma-separated."""
+    """Parses `group_by`, which may be repeated or comma-separated."""
     names = list(dict.fromkeys(name.strip() for value in values for name in value.split(",") if name.strip()))
     if not set(names) <= set(get_args(Dimension)):
         raise Invalid("invalid_group_by", f"`group_by` takes any of: {', '.join(get_args(Dimension))}.")
-    return cast(list[Dimension], names)
+    return [known for name in names for known in get_args(Dimension) if known == name]
 
 
 async def report(
-    rt: Runtime,
+    db: Database,
     principal: Principal,
-    listing: Listing,
+    list_query: ListQuery,
     *,
     start: datetime | None,
     end: datetime | None,
@@ -52,29 +68,29 @@ async def report(
     columns = [name for name in by if name != "day"]
     names: Sequence[str] = ["day", *columns] if "day" in by else columns
 
-    def query(session: Session) -> UsageReport:
+    def build(session: Session) -> UsageReport:
         where = [
             principal.audits(UsageRecord),
-            *replace(listing, user=None, team=None).filters(UsageRecord),
-            *_by_id(session, listing),
+            *replace(list_query, user=None, team=None).filters(UsageRecord),
+            *_by_id(session, list_query),
             *equal(UsageRecord, **only or {}),
         ]
-        groups = summing.answer(session, summing.Question(where, columns, start, end, zone if "day" in by else None))
+        groups = sum_groups(session, ReportQuery(where, columns, start, end, zone if "day" in by else None))
         order = [names.index(name) for name in by]
         keys = sorted(groups, key=lambda key: [(not key[place], key[place] or "") for place in order])
-        total = Amounts._make(map(sum, zip(NOTHING, *groups.values(), strict=True)))
+        total = Amounts._make(map(sum, zip(ZERO, *groups.values(), strict=True)))
         return UsageReport(data=[_group(names, key, groups[key]) for key in keys], total=total.usage)
 
-    return await rt.db.scan(query)
+    return await db.scan(build)
 
 
-def _by_id(session: Session, listing: Listing) -> list[Any]:
+def _by_id(session: Session, list_query: ListQuery) -> list[Any]:
     """The user and team filters, by the ids that are indexed."""
     where = []
-    if listing.user is not None:
-        where.append(RECORDS.user_id.in_(session.exec(select(User.id).where(User.user == listing.user)).all()))
-    if listing.team is not None:
-        where.append(RECORDS.team_id.in_(session.exec(select(Team.id).where(Team.name == listing.team)).all()))
+    if list_query.user is not None:
+        where.append(RECORDS.user_id.in_(session.scalars(select(col(User.id)).filter_by(user=list_query.user)).all()))
+    if list_query.team is not None:
+        where.append(RECORDS.team_id.in_(session.scalars(select(col(Team.id)).filter_by(name=list_query.team)).all()))
     return where
 
 
@@ -107,3 +123,110 @@ def _in_utc(time: datetime | None, zone: ZoneInfo) -> datetime | None:
         return time and (time if time.tzinfo else time.replace(tzinfo=zone)).astimezone(UTC)
     except OverflowError:
         raise Invalid("invalid_range", "That time is out of range. Use a year from 2 to 9998.") from None
+
+
+@dataclass(frozen=True)
+class ReportQuery:
+    where: Sequence[ColumnElement[bool]]
+    """Conditions on the records' columns."""
+    columns: Sequence[str]
+    start: datetime | None
+    end: datetime | None
+    days_in: ZoneInfo | None
+    max_rows: int = 100_000
+
+
+def sum_groups(session: Session, query: ReportQuery) -> _Groups:
+    groups: _Groups = {}
+    with _snapshot(session.connection()) as connection:
+        intervals = _intervals(connection, query)
+        read, spans = _range_reader(connection, query)
+        tails = _sum_tail(connection, query, intervals) if intervals else []
+        for (day, start, end), sums in zip(intervals, tails, strict=True):
+            for time_range, sign in rollups.cover(start, end, spans):
+                _fold(sums, read(time_range), add if sign > 0 else sub)
+            groups.update((day + names, Amounts._make(amounts)) for names, amounts in sums.items() if any(amounts))
+            sums.clear()
+            if len(groups) > query.max_rows:
+                detail = f"The report has over {query.max_rows:,} rows. Shorten the range, or group by less."
+                raise Invalid("report_too_large", detail)
+    return groups
+
+
+def _fold(sums: _Sums, rows: _Rows, operation: Callable[[int, int], int]) -> None:
+    for names, amounts in rows:
+        sums[names] = list(map(operation, sums.get(names, ZERO), amounts))
+
+
+@contextmanager
+def _snapshot(connection: Connection) -> Iterator[Connection]:
+    """A record that is rolled up while we read must be seen on one side only."""
+    on_sqlite = connection.dialect.name == "sqlite"
+    connection.exec_driver_sql("BEGIN" if on_sqlite else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+    try:
+        yield connection
+    finally:
+        if not connection.invalidated:
+            connection.exec_driver_sql("ROLLBACK")
+
+
+def _intervals(connection: Connection, query: ReportQuery) -> list[_Interval]:
+    first, last = connection.execute(_FIRST_AND_LAST).one()
+    if first is None:
+        return []
+    # With a day's margin, the ends of an open range need no records summed.
+    first, last = first - timedelta(days=1), last + timedelta(days=1)
+    start, end = max(query.start or first, first), min(query.end or last, last)
+    if start >= end:
+        return []
+    if query.days_in is None:
+        return [((), start, end)]
+    return [((day.isoformat(),), since, until) for day, since, until in periods.days(start, end, query.days_in)]
+
+
+def _range_reader(
+    connection: Connection, query: ReportQuery
+) -> tuple[Callable[[rollups.SpanRange], _Rows], Sequence[int]]:
+    """Returns a function that sums a range by group, and the spans that it has rollups for."""
+    filtered = {part.name for each in query.where for part in visitors.iterate(each) if isinstance(part, Column)}
+    cube, width = rollups.smallest_cube_with({*query.columns, *filtered}), len(query.columns)
+
+    def sums(table: Any, amounts: Sequence[Any], time: Any, *where: Any) -> Any:
+        keys = [table[name] for name in query.columns]
+        within = (time >= bindparam("since"), time < bindparam("until"))
+        whole = (cast(func.coalesce(amount, 0), BigInteger) for amount in amounts)
+        return select(*keys, *whole).where(*within, *where).group_by(*keys)
+
+    of_records = sums(RECORDS, RECORD_SUMS, RECORDS.created_at, RECORDS.position.is_not(None), *query.where)
+    where = map(_on_rollups, query.where) if cube else ()
+    of_rollups = sums(ROLLUPS, ROLLUP_SUMS, ROLLUPS.start, ROLLUPS.series == bindparam("series"), *where)
+
+    @lru_cache(maxsize=_RANGES_PER_DAY)
+    def read(time_range: rollups.SpanRange) -> _Rows:
+        span, since, until = time_range
+        if cube and span:
+            bounds = {"since": rollups.floor(since, span), "until": rollups.floor(until, span)}
+            rows = connection.execute(of_rollups, bounds | {"series": cube.series(span)})
+        else:
+            rows = connection.execute(of_records, {"since": since, "until": until})
+        return [(row[:width], row[width:]) for row in rows.all()]
+
+    return read, cube.spans if cube else ()
+
+
+def _sum_tail(connection: Connection, query: ReportQuery, intervals: list[_Interval]) -> list[_Sums]:
+    """For each interval, the sums of its records that are not rolled up yet."""
+    at, starts, width = RECORDS.created_at, [start for _, start, _ in intervals], len(query.columns)
+    wanted = in_tail(IS_SETTLED, at >= starts[0], at < intervals[-1][2], *query.where)
+    each = select(at, *(RECORDS[name] for name in query.columns), *OF_RECORD).where(wanted)
+    tails: list[_Sums] = [{} for _ in intervals]
+    for created_at, *row in connection.execute(each).all():
+        _fold(tails[bisect_right(starts, created_at) - 1], [(tuple(row[:width]), Amounts.of(row[width:]))], add)
+    return tails
+
+
+def _on_rollups(condition: ColumnElement[bool]) -> Any:
+    def counterpart(element: Any, **_: Any) -> Any:
+        return ROLLUPS[element.name] if isinstance(element, Column) else None
+
+    return visitors.replacement_traverse(condition, {}, counterpart)

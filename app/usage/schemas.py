@@ -1,18 +1,29 @@
+from datetime import datetime
 from decimal import Decimal
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import BaseModel, Field, PlainSerializer
+from pydantic import BaseModel, Field, PlainSerializer, model_validator
 
-from app.core.shapes import Public
+from app.core.schemas import Body, Label, Public
+from app.usage.periods import TimeZone
+from app.work.events import EventData
 
 Dimension = Literal["day", "user", "team", "model", "agent", "tool"]
+
+
+Level = Literal["user", "team", "deployment", "each_user", "each_team"]
+Metric = Literal["cost_usd", "tokens", "tool_calls"]
+Period = Literal["day", "month"]
+
+Limit = Annotated[Decimal, Field(ge=0, le=10**15, decimal_places=12, description="0 allows nothing.")]
+WarnAt = Annotated[float, Field(gt=0, le=1, description="The share of the limit at which `quota.warning` is sent.")]
 
 
 def plain_digits(amount: Decimal) -> str:
     return format(amount.normalize(), "f")
 
 
-Usd = Annotated[Decimal, PlainSerializer(plain_digits, return_type=str, when_used="json")]
+Amount = Annotated[Decimal, PlainSerializer(plain_digits, return_type=str, when_used="json")]
 
 
 class Usage(BaseModel):
@@ -24,7 +35,7 @@ class Usage(BaseModel):
     cache_write_tokens: int = 0
     model_requests: int = 0
     tool_calls: int = 0
-    cost_usd: Usd | None = Field(default=None, description="The known cost. Null when nothing was priced.")
+    cost_usd: Amount | None = Field(default=None, description="The known cost. Null when nothing was priced.")
     unpriced_requests: int = 0
     estimated: bool = Field(default=False, description="Whether any count is an estimate.")
 
@@ -68,3 +79,62 @@ class UsageFeed(BaseModel):
     data: list[UsageRecordPublic]
     next_cursor: str = Field(description="Store it with the records. It stays good when the feed has run dry.")
     has_more: bool
+
+
+class QuotaCreate(Body):
+    level: Level | None = Field(default=None, description="Needed only when neither `user` nor `team` is given.")
+    user: Label | None = None
+    team: Label | None = Field(default=None, description="Beside `user`, this is only the team of a new user.")
+    metric: Metric
+    period: Period
+    limit: Limit
+    tz: TimeZone = "UTC"
+    warn_at: WarnAt = 0.8
+
+    @model_validator(mode="after")
+    def _binds_one_subject(self) -> Self:
+        named: Level | None = "user" if self.user else "team" if self.team else None
+        self.level = self.level or named
+        if (self.level != named and (named or self.level in ("user", "team"))) or not self.level:
+            raise ValueError("give `user`, or `team`, or else a `level` of deployment, each_user or each_team")
+        return self
+
+
+class QuotaUpdate(Body):
+    limit: Limit | None = None
+    tz: TimeZone | None = None
+    warn_at: WarnAt | None = None
+
+
+class QuotaPublic(Public):
+    """Amounts are decimal strings. A default for each user or team has progress only when one of them reads it."""
+
+    level: Level
+    metric: Metric
+    period: Period
+    limit: Amount
+    tz: str
+    warn_at: float
+    used: Amount | None = None
+    held: Amount | None = Field(default=None, description="Set aside for the model requests in flight.")
+    remaining: Amount | None = Field(default=None, description="The limit less what is used, and at least 0.")
+    period_start: datetime
+    resets_at: datetime
+
+
+class _QuotaEvent(BaseModel):
+    quota_id: str
+    level: Level
+    metric: Metric
+    period: Period
+    limit: Amount
+    used: Amount
+    resets_at: datetime
+
+
+class QuotaWarning(EventData, _QuotaEvent):
+    type: ClassVar[str] = "quota.warning"
+
+
+class QuotaReached(EventData, _QuotaEvent):
+    type: ClassVar[str] = "quota.reached"

@@ -1,1 +1,1 @@
-"""The outbox, and its deliveries."""
+"""Webhooks: their settings, the outbox of events for them, and the sending of those events."""

@@ -11,11 +11,14 @@ _IS_PENDING = text("due_at IS NOT NULL")
 
 
 class Webhook(Row, table=True):
-    """It and its deliveries change under the lock of its id."""
+    """A write to a webhook or its deliveries takes the lock named by the webhook's id."""
 
     __tablename__ = "webhooks"
 
     url: str
+    """With `***` in place of any key. The real one is in `sealed_url`."""
+    sealed_url: str | None = Field(default=None, sa_type=Sealed)
+    """None in a row from version 1, whose `url` is in the clear until the next start seals it."""
     description: str = Field(default="", sa_type=FreeText)
     types: list[str] | None = Field(default=None, sa_type=JsonText)
     team: str | None = None
@@ -27,7 +30,7 @@ class Webhook(Row, table=True):
 
 
 class Delivery(Row, table=True):
-    """One event for one webhook: an outbox entry while it is pending, and the log afterwards."""
+    """One event for one webhook. It is an outbox entry while it is pending, and a log entry afterwards."""
 
     __tablename__ = "webhook_deliveries"
     __table_args__ = (
@@ -47,9 +50,9 @@ class Delivery(Row, table=True):
     due_at: datetime | None = None
     """Set exactly while it is pending."""
     failures: int = 0
-    """Since it was last queued."""
+    """Failed attempts since it was queued or last resent."""
     attempts: list[dict[str, Any]] = Field(default_factory=list, sa_type=JsonText)
     holder: str | None = None
-    """The process that is sending it."""
+    """The id of the process that is sending it, which a query can match with a heartbeat."""
     claim: str | None = None
-    """Which of the holder's senders that is."""
+    """The lease of the task that is sending it."""

@@ -3,7 +3,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, StringConstraints
 
-from app.core.shapes import Body, Label, Note, Public
+from app.core.schemas import Body, Label, Note, Public
 from app.webhooks.outbox import EventType
 
 DeliveryStatus = Literal["pending", "delivered", "failed"]
@@ -20,7 +20,7 @@ class WebhookCreate(Body):
 
 
 class WebhookUpdate(Body):
-    """A null `types` or `team` takes that filter off."""
+    """A null `types` or `team` takes that filter off. The masked `url`, sent back, changes nothing."""
 
     url: Url | None = None
     description: Note | None = None
@@ -35,7 +35,7 @@ class SecretRotation(Body):
 
 class WebhookPublic(Public):
     user: str | None = None
-    url: str
+    url: str = Field(description="With `***` for whatever may be a key.")
     description: str
     types: list[EventType] | None
     disabled: bool

@@ -1,141 +1,168 @@
-"""Managing webhooks and reading their deliveries. All of it is for admins, whom the router checks for."""
+"""Managing webhooks and reading their deliveries. The router allows only admins."""
 
 import base64
 import secrets
 from collections.abc import Callable
 from datetime import timedelta
-from typing import ClassVar, TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 from sqlalchemy import delete
-from sqlmodel import col, func, select
+from sqlmodel import Session, col, func, select
 
-from app.core.db.listing import Listing, equal, page
+from app.core.db.database import Database
+from app.core.db.lists import ListQuery, equal, page
 from app.core.db.models import Actor
-from app.core.db.session import Session
-from app.core.db.transaction import Tx
+from app.core.db.transaction import Transaction
+from app.core.deployment import purge_replaced_values
+from app.core.deps import CoreServices
 from app.core.errors import Conflict, Invalid, NotFound
 from app.core.ids import new_id, now
-from app.core.runtime import Runtime
-from app.core.shapes import Page
+from app.core.masking import hide_url_keys, is_masked, mask_url
+from app.core.outbound import Outbound
+from app.core.schemas import Page
+from app.core.sealing import Sealer
 from app.ledger import service as ledger
 from app.webhooks import outbox
 from app.webhooks.models import Delivery, Webhook
 from app.webhooks.schemas import DeliveryPublic, WebhookCreate, WebhookPublic, WebhookUpdate, WebhookWithSecret
-from app.work import events
-from app.work.events import EventData
 
 T = TypeVar("T")
 
-MOST_WEBHOOKS = 1000
+_MAX_WEBHOOKS = 1000
 
 
-class WebhookTest(EventData):
-    """Sent only to the webhook that is being tested."""
+async def create(services: CoreServices, actor: Actor, body: WebhookCreate) -> WebhookWithSecret:
+    _check_url(services.outbound, body.url)
 
-    type: ClassVar[str] = "webhook.test"
-
-    webhook_id: str
-
-
-async def create(rt: Runtime, actor: Actor, body: WebhookCreate) -> WebhookWithSecret:
-    _check_url(rt, body.url)
-
-    def add(tx: Tx) -> WebhookWithSecret:
-        if tx.exec(select(func.count()).select_from(Webhook)).one() >= MOST_WEBHOOKS:
-            raise Invalid("too_many_webhooks", f"A deployment has at most {MOST_WEBHOOKS:,} webhooks. Delete one.")
+    def add(tx: Transaction) -> WebhookWithSecret:
+        if tx.exec(select(func.count()).select_from(Webhook)).one() >= _MAX_WEBHOOKS:
+            raise Invalid("too_many_webhooks", f"A deployment has at most {_MAX_WEBHOOKS:,} webhooks. Delete one.")
         webhook = Webhook(id=new_id("whk"), **body.model_dump())
-        shown = _with_new_secret(rt, webhook)
+        _set_url(services.sealer, webhook, body.url)
+        public = _with_new_secret(services.sealer, webhook)
         tx.add(webhook)
-        record(tx, "webhook.created", webhook, actor)
-        return shown
+        record_in_ledger(tx, "webhook.created", webhook, actor)
+        return public
 
-    return await rt.db.write(add, lock="webhooks")
-
-
-async def get(rt: Runtime, id: str) -> WebhookPublic:
-    return WebhookPublic.model_validate(await rt.db.read(lambda session: _find(session, id)))
+    return await services.db.write(add, lock="webhooks")
 
 
-async def list_all(rt: Runtime, listing: Listing) -> Page[WebhookPublic]:
-    if listing.user is not None:
+async def get(db: Database, id: str) -> WebhookPublic:
+    return WebhookPublic.model_validate(await db.read(lambda session: _find(session, id)))
+
+
+async def list_all(db: Database, list_query: ListQuery) -> Page[WebhookPublic]:
+    if list_query.user is not None:
         raise Invalid("invalid_filter", "Webhooks belong to no user. Leave the user filter out.")
-    return await page(rt.db, Webhook, listing, show=WebhookPublic.model_validate)
+    return await page(db, Webhook, list_query, show=WebhookPublic.model_validate)
 
 
-async def change(rt: Runtime, actor: Actor, id: str, body: WebhookUpdate) -> WebhookPublic:
-    if body.url is not None:
-        _check_url(rt, body.url)
-    fields = body.model_dump(exclude_none=True) | body.model_dump(include={"types", "team"}, exclude_unset=True)
+async def update(services: CoreServices, actor: Actor, id: str, body: WebhookUpdate) -> WebhookPublic:
+    fields = body.model_dump(exclude={"url"}, exclude_none=True)
+    fields |= body.model_dump(include={"types", "team"}, exclude_unset=True)
 
-    def apply(tx: Tx, webhook: Webhook) -> WebhookPublic:
+    def apply(tx: Transaction, webhook: Webhook) -> WebhookPublic:
+        if body.url is not None and body.url != webhook.url:
+            _check_url(services.outbound, body.url)
+            _set_url(services.sealer, webhook, body.url)
         webhook.sqlmodel_update(fields)
         if not webhook.disabled:
             webhook.disabled_reason = None
-            outbox.wake_couriers(tx)
-        record(tx, "webhook.changed", webhook, actor)
+            outbox.wake_dispatchers(tx)
+        record_in_ledger(tx, "webhook.changed", webhook, actor)
         return WebhookPublic.model_validate(webhook)
 
-    return await _write(rt, id, apply)
+    return await _write(services.db, id, apply)
 
 
-async def rotate_secret(rt: Runtime, actor: Actor, id: str, *, overlap_seconds: int) -> WebhookWithSecret:
-    def apply(tx: Tx, webhook: Webhook) -> WebhookWithSecret:
+async def rotate_secret(services: CoreServices, actor: Actor, id: str, *, overlap_seconds: int) -> WebhookWithSecret:
+    def apply(tx: Transaction, webhook: Webhook) -> WebhookWithSecret:
         webhook.old_secret = webhook.old_secret_expires_at = None
         if overlap_seconds:
-            rt.sealer.put(webhook, "old_secret", rt.sealer.get(webhook, "secret"))
+            services.sealer.put(webhook, "old_secret", services.sealer.get(webhook, "secret"))
             webhook.old_secret_expires_at = now() + timedelta(seconds=overlap_seconds)
-        record(tx, "webhook.secret_rotated", webhook, actor)
-        return _with_new_secret(rt, webhook)
+        record_in_ledger(tx, "webhook.secret_rotated", webhook, actor)
+        return _with_new_secret(services.sealer, webhook)
 
-    return await _write(rt, id, apply)
+    return await _write(services.db, id, apply)
 
 
-async def remove(rt: Runtime, actor: Actor, id: str) -> None:
-    def apply(tx: Tx, webhook: Webhook) -> None:
-        record(tx, "webhook.deleted", webhook, actor)
+async def remove(db: Database, actor: Actor, id: str) -> None:
+    def apply(tx: Transaction, webhook: Webhook) -> None:
+        record_in_ledger(tx, "webhook.deleted", webhook, actor)
         tx.exec(delete(Delivery).where(col(Delivery.webhook_id) == id))
         tx.delete(webhook)
 
-    await _write(rt, id, apply)
+    await _write(db, id, apply)
 
 
-async def send_test(rt: Runtime, id: str) -> DeliveryPublic:
-    def apply(tx: Tx, webhook: Webhook) -> DeliveryPublic:
+async def send_event(db: Database, id: str, event_for_team: Callable[[str | None], dict[str, Any]]) -> DeliveryPublic:
+    """Queues an event for this webhook alone, whatever its filter of types."""
+
+    def apply(tx: Transaction, webhook: Webhook) -> DeliveryPublic:
         _require_enabled(webhook)
-        return _show(outbox.add(tx, id, events.ownerless(WebhookTest(webhook_id=id), team=webhook.team)))
+        return _to_public(outbox.add_delivery(tx, id, event_for_team(webhook.team)))
 
-    return await _write(rt, id, apply)
+    return await _write(db, id, apply)
 
 
 async def list_deliveries(
-    rt: Runtime, id: str, listing: Listing, *, status: str | None, type: str | None
+    db: Database, id: str, list_query: ListQuery, *, status: str | None, type: str | None
 ) -> Page[DeliveryPublic]:
-    await get(rt, id)
-    return await page(rt.db, Delivery, listing, *equal(Delivery, webhook_id=id, status=status, type=type), show=_show)
+    await get(db, id)
+    return await page(
+        db, Delivery, list_query, *equal(Delivery, webhook_id=id, status=status, type=type), show=_to_public
+    )
 
 
-async def get_delivery(rt: Runtime, id: str, delivery_id: str) -> DeliveryPublic:
-    return _show(await rt.db.read(lambda session: _find_delivery(session, id, delivery_id)))
+async def get_delivery(db: Database, id: str, delivery_id: str) -> DeliveryPublic:
+    return _to_public(await db.read(lambda session: _find_delivery(session, id, delivery_id)))
 
 
-async def resend(rt: Runtime, id: str, delivery_id: str) -> DeliveryPublic:
-    def apply(tx: Tx, webhook: Webhook) -> DeliveryPublic:
+async def resend(db: Database, id: str, delivery_id: str) -> DeliveryPublic:
+    def apply(tx: Transaction, webhook: Webhook) -> DeliveryPublic:
         delivery = _find_delivery(tx, id, delivery_id)
         _require_enabled(webhook)
         delivery.status, delivery.due_at, delivery.failures = "pending", now(), 0
-        outbox.wake_couriers(tx)
-        return _show(delivery)
+        outbox.wake_dispatchers(tx)
+        return _to_public(delivery)
 
-    return await _write(rt, id, apply)
+    return await _write(db, id, apply)
 
 
-def record(tx: Tx, kind: str, webhook: Webhook, actor: Actor) -> None:
+async def seal_clear_urls(services: CoreServices) -> None:
+    """Seals the URLs that version 1 stored. A migration cannot, since it runs without the keys."""
+
+    def seal(id: str, tx: Transaction) -> None:
+        webhook = tx.get(Webhook, id)
+        if webhook is None or webhook.sealed_url is not None:
+            return
+        if mask_url(webhook.url) != webhook.url:
+            _hide_keys_in_deliveries(tx, webhook.id, webhook.url)
+        _set_url(services.sealer, webhook, webhook.url)
+
+    ids = await services.db.all(select(Webhook.id).where(col(Webhook.sealed_url).is_(None)))
+    for id in ids:
+        await services.db.write(partial(seal, id), lock=id)
+    if ids:
+        await purge_replaced_values(services.db.backend)
+
+
+def _hide_keys_in_deliveries(tx: Transaction, webhook_id: str, url: str) -> None:
+    for id, attempts in tx.exec(select(Delivery.id, Delivery.attempts).where(Delivery.webhook_id == webhook_id)).all():
+        hidden = [each | {"response": each["response"] and hide_url_keys(each["response"], url)} for each in attempts]
+        if hidden != attempts:
+            tx.get_one(Delivery, id).attempts = hidden
+
+
+def record_in_ledger(tx: Transaction, kind: str, webhook: Webhook, actor: Actor) -> None:
     facts = {"webhook_id": webhook.id, "types": webhook.types, "disabled": webhook.disabled}
     ledger.record(tx, kind, actor=actor, facts=facts, content={"url": webhook.url, "team": webhook.team})
 
 
-async def _write(rt: Runtime, id: str, apply: Callable[[Tx, Webhook], T]) -> T:
-    return await rt.db.write(lambda tx: apply(tx, _find(tx, id)), lock=id)
+async def _write(db: Database, id: str, apply: Callable[[Transaction, Webhook], T]) -> T:
+    return await db.write(lambda tx: apply(tx, _find(tx, id)), lock=id)
 
 
 def _find(session: Session, id: str) -> Webhook:
@@ -151,10 +178,17 @@ def _find_delivery(session: Session, id: str, delivery_id: str) -> Delivery:
     return delivery
 
 
-def _check_url(rt: Runtime, url: str) -> None:
+def _check_url(outbound: Outbound, url: str) -> None:
     if not url.lower().startswith(("https://", "http://")):
         raise Invalid("address_not_allowed", "A webhook's URL must start with https://.")
-    rt.outbound.check_url(url)
+    if is_masked(url):
+        raise Invalid("invalid_url", "This URL is masked with ***. Give the real one in full.")
+    outbound.check_url(url)
+
+
+def _set_url(sealer: Sealer, webhook: Webhook, url: str) -> None:
+    webhook.url = mask_url(url)
+    sealer.put(webhook, "sealed_url", url)
 
 
 def _require_enabled(webhook: Webhook) -> None:
@@ -162,11 +196,11 @@ def _require_enabled(webhook: Webhook) -> None:
         raise Conflict("webhook_disabled", 'This webhook is disabled. PATCH it with {"disabled": false} first.')
 
 
-def _with_new_secret(rt: Runtime, webhook: Webhook) -> WebhookWithSecret:
+def _with_new_secret(sealer: Sealer, webhook: Webhook) -> WebhookWithSecret:
     secret = "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
-    rt.sealer.put(webhook, "secret", secret)
+    sealer.put(webhook, "secret", secret)
     return WebhookWithSecret(**webhook.model_dump(exclude={"secret"}), secret=secret)
 
 
-def _show(delivery: Delivery) -> DeliveryPublic:
+def _to_public(delivery: Delivery) -> DeliveryPublic:
     return DeliveryPublic(next_attempt_at=delivery.due_at, **delivery.model_dump())

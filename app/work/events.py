@@ -1,24 +1,26 @@
-"""The event log. An event commits with the change that it reports, and is numbered without gaps."""
+"""The event log. An event commits with the change that it reports, and is numbered in order.
+
+The numbers have no gaps, except that after a restore they jump to its time in milliseconds. The original database may
+have used the numbers that come next, and a reader who holds one of those would skip the new events.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import partial
 from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel
-from sqlalchemy import bindparam, func, insert
-from sqlmodel import col, select
+from sqlalchemy import bindparam, column, func, insert, table
+from sqlmodel import Session, col, select
 
+from app.core.db.database import Database
 from app.core.db.models import Owner
-from app.core.db.prepared import Prepared
-from app.core.db.session import Session
 from app.core.db.statements import table_of
-from app.core.db.transaction import Finisher, Tx
+from app.core.db.transaction import Changes, Transaction
 from app.core.ids import new_id, now
-from app.core.runtime import Runtime
 from app.webhooks import outbox
-from app.work.models import Event
+from app.work import restores
+from app.work.models import Event, Restore
 
 Stream = Literal["user", "run"]
 
@@ -36,24 +38,30 @@ class Source:
     session_id: str | None = None
     metadata: Mapping[str, str] = field(default_factory=dict)
     origin: Mapping[str, str | None] | None = None
-    """Where in a family of runs a sub-agent stands."""
+    """For a sub-agent: its root run, its parent, and the call that started it."""
 
 
-def emit(tx: Tx, source: Source, data: EventData) -> None:
-    """Needs the owner's lock, which keeps their events in the order that they commit."""
+@dataclass(frozen=True)
+class NewEvent:
+    row: dict[str, Any]
+    """Its columns, less the step numbers."""
+
+
+def emit(tx: Changes, source: Source, data: EventData) -> None:
+    tx.require_lock(source.owner.user_id)  # It keeps a user's events in the order that they commit.
     ids = {"run_id": source.run_id, "session_id": source.session_id, "run_step": None}
     context = {"meta": dict(source.metadata), "origin": source.origin and dict(source.origin)}
-    tx.stage(_APPEND, _row(data) | ids | context | source.owner.columns)
+    tx.stage(NewEvent(_row(data) | ids | context | source.owner.columns))
 
 
 def ownerless(data: EventData, *, team: str | None) -> dict[str, Any]:
-    """The envelope of news about a team or the deployment. It is in no user's log, and goes only to webhooks."""
+    """The envelope of an event about a team or the deployment. It is in no user's log, and goes only to webhooks."""
     return _envelope(_row(data) | {"user": None, "team": team, "run_id": None, "session_id": None, "meta": {}})
 
 
 def envelope(event: Event) -> dict[str, Any]:
     """The one shape of an event, in a stream and in a webhook."""
-    return _envelope(vars(event))
+    return _envelope(event.model_dump())
 
 
 def _row(data: EventData) -> dict[str, Any]:
@@ -70,43 +78,48 @@ def timestamp(time: datetime) -> str:
     return time.isoformat().replace("+00:00", "Z")
 
 
-async def after(rt: Runtime, stream: Stream, id: str, step: int, *, up_to: int | None = None) -> Sequence[Event]:
+async def after(db: Database, stream: Stream, id: str, step: int, *, up_to: int | None = None) -> Sequence[Event]:
     """The next page of a user's or a run's events."""
     key, steps = _COLUMNS[stream]
     later = select(Event).where(key == id, steps > step).order_by(steps).limit(100)
-    return await rt.db.all(later if up_to is None else later.where(steps <= up_to))
+    return await db.all(later if up_to is None else later.where(steps <= up_to))
 
 
-async def last_step(rt: Runtime, stream: Stream, id: str) -> int:
-    return await rt.db.read(lambda session: _last_step(session, stream, id))
+async def last_step(db: Database, stream: Stream, id: str) -> int:
+    return await db.read(lambda session: session.scalar(_LAST_STEP[stream], {"id": id}) or 0)
 
 
 _COLUMNS: dict[Stream, tuple[Any, Any]] = {
     "user": (col(Event.user_id), col(Event.user_step)),
     "run": (col(Event.run_id), col(Event.run_step)),
 }
-_LAST_STEP = {
-    name: Prepared(select(func.max(steps)).where(key == bindparam("id"))) for name, (key, steps) in _COLUMNS.items()
+_RUNS = table("runs", column("id"), column("restored_at", table_of(Restore).c.created_at.type))
+_RESTORED_AT: dict[Stream, Any] = {
+    "user": restores.LATEST.scalar_subquery(),
+    "run": select(_RUNS.c.restored_at).where(_RUNS.c.id == bindparam("id")).scalar_subquery(),
 }
-_ADD = Prepared(insert(table_of(Event)))
+_LAST_STEP = {
+    name: (select(select(func.max(steps)).where(key == bindparam("id")).scalar_subquery(), _RESTORED_AT[name]))
+    for name, (key, steps) in _COLUMNS.items()
+}
+_ADD = insert(table_of(Event))
 
 
-def _last_step(session: Session, stream: Stream, id: str) -> int:
-    return session.run(_LAST_STEP[stream], {"id": id})[0][0] or 0
+def _previous_step(session: Session, stream: Stream, id: str) -> int:
+    [(last, restored_at)] = session.connection().execute(_LAST_STEP[stream], {"id": id})
+    return max(last or 0, restores.milliseconds(restored_at))
 
 
-def _append(tx: Tx, rows: list[dict[str, Any]]) -> None:
+def append(tx: Transaction, events: list[NewEvent]) -> None:
+    rows = [dict(event.row) for event in events]
     steps: dict[str, int] = {}
     for row in rows:
         for stream in _LAST_STEP:
             if id := row[f"{stream}_id"]:
                 if id not in steps:
-                    steps[id] = _last_step(tx, stream, id)
+                    steps[id] = _previous_step(tx, stream, id)
                 row[f"{stream}_step"] = steps[id] = steps[id] + 1
-    tx.run(_ADD, rows)
+    tx.connection().execute(_ADD, rows)
     outbox.post(tx, [(row["user_id"], _envelope(row)) for row in rows if row["type"] in outbox.TYPES])
     for id, step in steps.items():
-        tx.after_commit(partial(tx.rt.bus.publish, id, {"step": step}))
-
-
-_APPEND = Finisher(10, _append)
+        tx.publish(id, {"step": step})

@@ -4,24 +4,30 @@ Past the user's share, a queued run is held back: it has no `queued_at`, so no w
 of that user's runs makes room.
 """
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
+from typing import Any
 
-from sqlalchemy import bindparam, func
-from sqlmodel import col, select
+from sqlalchemy import ColumnElement, bindparam, case, func, select, update
 
-from app.core.db.prepared import Prepared
-from app.core.db.transaction import Tx
+from app.core.db.statements import table_of
+from app.core.db.transaction import Transaction, UserTransaction
 from app.core.errors import RateLimited
+from app.core.ids import now
+from app.work import jobs
 from app.work.models import Work
 
-_SHARED_OUT = "runs"
+
+@dataclass(frozen=True)
+class QueueChange:
+    """One of the user's runs was queued, or has made room by waiting or ending."""
+
+    table: type[Work]
+    user_id: str
 
 
-def admit(tx: Tx, table: type[Work], user_id: str) -> None:
-    limit = tx.rt.settings.max_queued_runs
-    if _count(tx, _queries(table).queued, user_id) >= limit:
+def require_room(tx: UserTransaction, table: type[Work], user_id: str, *, limit: int) -> None:
+    if tx.execute(_count_queued(table), {"user": user_id}).scalar_one() >= limit:
         raise RateLimited(
             "queue_full",
             f"This user has {limit:,} runs queued (DEPUTIZE_MAX_QUEUED_RUNS). Let some finish, or cancel them.",
@@ -29,43 +35,30 @@ def admit(tx: Tx, table: type[Work], user_id: str) -> None:
         )
 
 
-def has_room(tx: Tx, work: Work) -> bool:
-    return work.__tablename__ != _SHARED_OUT or _room(tx, work) > 0
-
-
-def next_in_line(tx: Tx, leaving: Work) -> Sequence[Work]:
-    """The held-back runs that may go now, oldest first."""
-    if leaving.__tablename__ != _SHARED_OUT:
-        return ()
-    table, theirs = type(leaving), {"user_id": leaving.user_id}
-    held_back = _queries(table).held_back
-    if not tx.run(held_back, theirs | {"most": 1}):
-        return ()
-    return tx.rows(table, held_back, theirs | {"most": max(_room(tx, leaving), 0)})
-
-
-def _room(tx: Tx, work: Work) -> int:
-    return tx.rt.settings.max_running_runs - _count(tx, _queries(type(work)).let_in, work.user_id)
-
-
-def _count(tx: Tx, counting: Prepared, user_id: str) -> int:
-    count: int = tx.run(counting, {"user_id": user_id})[0][0]
-    return count
-
-
-class _Queries(NamedTuple):
-    queued: Prepared
-    let_in: Prepared
-    held_back: Prepared
+def admit_queued_runs(limit: int, tx: Transaction, changes: list[QueueChange]) -> None:
+    """Gives the workers as many of each user's held-back runs as fit under `limit`, oldest first."""
+    for change in dict.fromkeys(changes):
+        values = {"owner": change.user_id, "limit": limit, "queued_at": now()}
+        for id in sorted(tx.scalars(_admit(change.table), values)):
+            jobs.announce(tx, change.table, id, change.user_id)
 
 
 @cache
-def _queries(table: type[Work]) -> _Queries:
-    theirs, queued_at = table.user_id == bindparam("user_id"), col(table.queued_at)
-    count = select(func.count()).where(theirs)
-    held_back = select(table).where(theirs, table.status == "queued", queued_at.is_(None)).order_by(col(table.id))
-    return _Queries(
-        Prepared(count.where(table.status == "queued")),
-        Prepared(count.where(col(table.holder).is_not(None) | queued_at.is_not(None))),
-        Prepared(held_back.limit(bindparam("most"))),
+def _count_queued(table: type[Work]) -> Any:
+    work = table_of(table).c
+    return select(func.count()).where(work.user_id == bindparam("user"), work.status == "queued")
+
+
+@cache
+def _admit(table: type[Work]) -> Any:
+    rows = table_of(table)
+    admitted, held_back = rows.alias("admitted").c, rows.alias("held_back").c
+    room: ColumnElement[int] = bindparam("limit") - func.count()
+    free_places = select(case((room > 0, room), else_=0)).where(
+        admitted.user_id == bindparam("owner"), admitted.holder.is_not(None) | admitted.queued_at.is_not(None)
     )
+    oldest = select(held_back.id).where(
+        held_back.user_id == bindparam("owner"), held_back.status == "queued", held_back.queued_at.is_(None)
+    )
+    chosen = oldest.order_by(held_back.id).limit(free_places.scalar_subquery())
+    return update(rows).where(rows.c.id.in_(chosen)).returning(rows.c.id)

@@ -1,32 +1,41 @@
-"""Tells the workers of queued work. The message is a hint: the sweeper finds whatever it misses."""
+"""Tells the workers of queued work. The message is a hint: `TaskPool.sweep` finds in SQL whatever it misses."""
 
 import structlog
 
-from app.core.queue.redis import REDIS_FAULTS
-from app.core.runtime import Runtime
+from app.core.db.transaction import Changes
+from app.core.deps import CoreServices
+from app.core.queue.bus import Message
+from app.core.queue.redis import REDIS_ERRORS, Redis
 from app.work.models import Work
 
 log = structlog.get_logger()
 
+QUEUED = "work_queued"
 START = "start"
-WAKE_UP = "jobs"
+"""The name of the only arq job."""
+ENQUEUED = "jobs"
+"""The topic that tells workers to poll arq now."""
 WORKERS = "workers"
 """The topic for what only the holder of some work can do: `{"stop": id}` and `{"snapshot": id}`."""
 
 
-def queue_name(rt: Runtime) -> str:
-    return f"{rt.namespace}:queue"
+def queue_name(services: CoreServices) -> str:
+    return f"{services.namespace}:queue"
 
 
-def enqueue(rt: Runtime, work: Work) -> None:
+def announce(tx: Changes, table: type[Work], id: str, user_id: str) -> None:
+    tx.publish(QUEUED, {"table": table.__tablename__, "id": id, "user_id": user_id}, local=True)
+
+
+def enqueue(services: CoreServices, redis: Redis, job: Message) -> None:
     async def send() -> None:
         try:
-            await rt.redis.client.enqueue_job(
-                START, work.__tablename__, work.id, work.user_id, _queue_name=queue_name(rt), _expires=3600
+            await redis.client.enqueue_job(
+                START, job["table"], job["id"], job["user_id"], _queue_name=queue_name(services), _expires=3600
             )
-        except REDIS_FAULTS as error:
-            log.warning("queue unreachable; the sweeper will start the work", work_id=work.id, error=str(error))
+        except REDIS_ERRORS as error:
+            log.warning("queue unreachable; the sweeper will start the work", work_id=job["id"], error=str(error))
         else:
-            rt.bus.publish(WAKE_UP)
+            services.bus.publish(ENQUEUED)
 
-    rt.spawn(send())
+    services.tasks.spawn(send())

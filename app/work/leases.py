@@ -1,117 +1,169 @@
-"""Queueing, claiming, parking and waking. Every function here needs the owner's lock."""
+"""Queues, leases, parks, wakes and ends runs and calls.
 
+As with app/core/lease.py, the row stores its holder, and the heartbeat renews the lease.
+Every change of state also raises the row's epoch, and `fence` compares that, so any process can end the lease by
+cancelling or requeueing the work.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Generic, TypeVar
+from functools import cache, partial
+from time import monotonic
+from typing import Any, Generic, TypeVar
 
 from prometheus_client import Histogram
-from sqlmodel import col, select
+from sqlalchemy import bindparam
+from sqlmodel import Session, col, select
 
 from app.core import metrics
-from app.core.db.transaction import Tx
+from app.core.db.transaction import Changes, Transaction, UserTransaction
+from app.core.deps import CoreServices
+from app.core.errors import NotFound
 from app.core.ids import now
 from app.work import fairness, jobs
 from app.work.models import Work
-from app.work.presence import Presence
 
 W = TypeVar("W", bound=Work)
 
+POLL_SECONDS = 1.0
+"""How long a lost message can delay a listener."""
+
 
 class LeaseLost(Exception):
-    """The work was cancelled or given to another process. Whoever sees this stops, and changes nothing."""
+    """The work was cancelled or given to another process. The task must stop, and write nothing more."""
 
 
 @dataclass(frozen=True)
-class Lease(Generic[W]):
+class WorkLease(Generic[W]):
+    """The lease on a run or a call, as of one epoch."""
+
     table: type[W]
     id: str
     user_id: str
     epoch: int
 
-    def check(self, tx: Tx) -> W:
+    def fence(self, tx: UserTransaction) -> W:
+        """Returns the row if the lease is still ours. Call it in the write that depends on that."""
         work = tx.get(self.table, self.id)
         if work is None or work.epoch != self.epoch:
             raise LeaseLost(self.id)
         return work
 
 
-def take(tx: Tx, work: W) -> Lease[W]:
-    _fence(work, "running")
-    work.holder = tx.rt.shared(Presence).id
-    return Lease(type(work), work.id, work.user_id, work.epoch)
+def load(table: type[W], id: str, session: Session) -> W | None:
+    """As `session.get`, but with a prebuilt statement."""
+    work: W | None = session.scalar(_by_id(table), {"id": id})
+    return work
 
 
-def claim(tx: Tx, table: type[W], id: str) -> Lease[W] | None:
+@cache
+def _by_id(table: type[Work]) -> Any:
+    return select(table).where(table.id == bindparam("id"))
+
+
+def acquire(tx: UserTransaction, table: type[W], id: str, *, holder: str) -> WorkLease[W] | None:
     """Jobs may arrive twice or late, so this takes the work only if it still waits for a worker."""
-    work = tx.get(table, id)
+    work = load(table, id, tx)
     if work is None or work.queued_at is None:
         return None
     _observe(tx, metrics.QUEUE_SECONDS.labels(work.__tablename__), since=work.queued_at)
-    return take(tx, work)
+    _change_state(tx, work, "running")
+    work.holder = holder
+    return WorkLease(table, work.id, work.user_id, work.epoch)
 
 
-def queue(tx: Tx, work: Work) -> None:
-    _fence(work, "queued")
-    if work.driver is not None:
-        wake(tx, work.driver)
-    elif fairness.has_room(tx, work):
-        _offer(tx, work)
+def queue(tx: UserTransaction, work: Work) -> None:
+    _change_state(tx, work, "queued")
+    if work.owning_run_id is not None:
+        wake(tx, work.owning_run_id)
+    elif work.has_fair_share:
+        tx.stage(fairness.QueueChange(type(work), work.user_id))
+    else:
+        work.queued_at = now()
+        jobs.announce(tx, type(work), work.id, work.user_id)
 
 
-def park(tx: Tx, work: Work, status: str, *, on: str, until: datetime | None) -> None:
-    _fence(work, status)
+def park(tx: UserTransaction, work: Work, status: str, *, on: str, until: datetime | None) -> None:
+    _change_state(tx, work, status)
     work.parked_on, work.parked_until = on, until
-    _step_aside(tx, work)
+    _on_stopped(tx, work)
 
 
-def wake(tx: Tx, key: str, *, and_below: bool = False) -> None:
-    """Queues all that is parked on `key`, and with `and_below` on any `key/…` too."""
-    for table in Work.__subclasses__():
+@dataclass(frozen=True)
+class WakeUp:
+    key: str
+    with_subkeys: bool
+
+
+def wake(tx: UserTransaction, key: str, *, with_subkeys: bool = False) -> None:
+    """When `tx` commits, queues all that is parked on `key`, and with `with_subkeys` on any `key/…` too."""
+    tx.stage(WakeUp(key, with_subkeys))
+
+
+def wake_parked(tables: Sequence[type[Work]], tx: Transaction, wake_ups: list[WakeUp]) -> None:
+    """Calls come first in `tables`, since queueing one wakes its run."""
+    for table in tables:
         parked_on = col(table.parked_on)
-        below = (parked_on > "") & parked_on.startswith(key, autoescape=True) if and_below else None
-        for work in tx.where(table, parked_on=key) if below is None else tx.exec(select(table).where(below)):
-            work.parked_until = None
-            queue(tx, work)
+        for wake_up in dict.fromkeys(item for item in tx.staged if isinstance(item, WakeUp)):
+            key = wake_up.key
+            has_prefix = (parked_on > "") & parked_on.startswith(key, autoescape=True)
+            for work in tx.exec(select(table).where(has_prefix if wake_up.with_subkeys else parked_on == key)).all():
+                work.parked_until = None
+                queue(tx.lock_user(work.user_id), work)
 
 
-def end(tx: Tx, work: Work, status: str) -> None:
-    _fence(work, status)
+def end(tx: Changes, work: Work, status: str) -> None:
+    _change_state(tx, work, status)
     work.parked_until = None
     work.finished_at = now()
     _observe(tx, metrics.WORK_SECONDS.labels(work.__tablename__, status), since=work.created_at)
-    _step_aside(tx, work)
+    _on_stopped(tx, work)
 
 
-def find(tx: Tx, id: str) -> Work | None:
-    return next((work for table in Work.__subclasses__() if (work := tx.get(table, id))), None)
-
-
-def ran_out(work: Work) -> bool:
-    """Whether the work was woken by its deadline."""
+def has_timed_out(work: Work) -> bool:
+    """Whether the work was parked, and its deadline has passed."""
     return work.parked_until is not None and work.parked_until <= now()
 
 
-def announce(tx: Tx, work: Work) -> None:
-    """Tells whoever waits on the work to look at it again."""
-    tx.after_commit(lambda: tx.rt.bus.publish(work.id))
+def announce(tx: Changes, work: Work) -> None:
+    """Makes each `wait_until` on this work read it again."""
+    tx.publish(work.id)
 
 
-def _observe(tx: Tx, histogram: Histogram, *, since: datetime) -> None:
+def _observe(tx: Changes, histogram: Histogram, *, since: datetime) -> None:
     tx.after_commit(lambda: histogram.observe((now() - since).total_seconds()))
 
 
-def _offer(tx: Tx, work: Work) -> None:
-    work.queued_at = now()
-    tx.after_commit(lambda: jobs.enqueue(tx.rt, work))
-
-
-def _step_aside(tx: Tx, work: Work) -> None:
+def _on_stopped(tx: Changes, work: Work) -> None:
     announce(tx, work)
-    for held_back in fairness.next_in_line(tx, work):
-        _offer(tx, held_back)
+    if work.has_fair_share:
+        tx.stage(fairness.QueueChange(type(work), work.user_id))
 
 
-def _fence(work: Work, status: str) -> None:
+def _change_state(tx: Changes, work: Work, status: str) -> None:
+    """Sets the status, and ends any lease by raising the epoch."""
+    tx.require_lock(work.user_id)
     work.status = status
     work.epoch += 1
     work.holder = work.queued_at = work.parked_on = None
+
+
+async def wait_until(
+    services: CoreServices, table: type[W], work: W, ready: Callable[[W], bool], *, seconds: float
+) -> W:
+    """Returns the work as soon as it is `ready`, or in its current state after `seconds`."""
+    if ready(work) or seconds <= 0:
+        return work
+    deadline = monotonic() + seconds
+    async with services.bus.inbox(work.id) as inbox:
+        while True:
+            if (found := await services.db.read(partial(load, table, work.id))) is None:  # Its user was erased.
+                raise NotFound.of(str(work.__tablename__).removesuffix("s"))
+            work = found
+            if ready(work) or monotonic() >= deadline or services.tasks.stopping.is_set():
+                return work
+            # A change of state is announced with an empty message; a run's events and text share the topic.
+            poll_at = min(deadline, monotonic() + POLL_SECONDS)
+            while await inbox.next(poll_at - monotonic()) and monotonic() < poll_at:
+                pass

@@ -1,64 +1,88 @@
+"""Takes jobs from arq and hands them to the task pool."""
+
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+import json
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
-from arq import cron, func
-from arq.cron import CronJob
+import structlog
+from arq import func
+from arq.worker import Function, Worker
 
-from app.accounts import chores
-from app.auth import credentials, idempotency
-from app.connections import care
-from app.core.runtime import Runtime
-from app.runs.schedules import ticker
-from app.usage import feed
-from app.webhooks import delivery
+from app.connections.deps import ConnectionServices
+from app.core.queue.redis import REDIS_ERRORS, encode_job
+from app.core.scheduler import Scheduler
 from app.work import jobs
-from app.worker.consumer import Consumer
-from app.worker.crew import Crew
+from app.worker.pool import TaskPool
 
-_Chore = Callable[[Runtime], Awaitable[object]]
+log = structlog.get_logger()
 
-_EVERY_MINUTE: tuple[_Chore, ...] = (
-    care.tend,
-    chores.tend,
-    delivery.clear_old,
-    feed.catch_up,
-    credentials.clear_expired,
-    idempotency.clear_expired,
-)
+_IDLE_SECONDS = 1
 
 
 @asynccontextmanager
-async def working(rt: Runtime) -> AsyncIterator[None]:
-    """Takes work while the block is open, and hands back what is unfinished at its end."""
-    crew = Crew(rt)
+async def open_worker(services: ConnectionServices, pool: TaskPool, scheduler: Scheduler) -> AsyncIterator[None]:
+    """Takes work while the block is open, and queues what is unfinished at its end for another worker."""
 
     async def start(ctx: dict[Any, Any], *job: str, **_: Any) -> None:
-        crew.start(*job)
+        pool.start(*job)
 
-    cron_jobs = [_each_minute(rt, chore) for chore in _EVERY_MINUTE]
-    consumer = Consumer(rt, [func(start, name=jobs.START, timeout=10)], cron_jobs)
-    async with rt.bus.listening(jobs.WORKERS, crew.on_message):
-        intake = [
-            rt.spawn(consumer.main()),
-            rt.every(min(1, rt.settings.lease_seconds / 4), crew.sweep),
-            delivery.start(rt),
-            ticker.start(rt),
-        ]
+    consumer = _ArqWorker(services, [func(start, name=jobs.START, timeout=10)])
+    async with services.bus.listening(jobs.WORKERS, pool.on_message):
+        tasks = [services.tasks.spawn(consumer.main()), *scheduler.start("every_worker", "one_worker")]
         try:
             yield
         finally:
-            rt.begin_stopping()
-            for task in intake:
+            services.begin_stopping()
+            for task in tasks:
                 task.cancel()
-            await asyncio.wait(intake)
-            await crew.hand_back()
+            await asyncio.wait(tasks)
+            await pool.drain()
 
 
-def _each_minute(rt: Runtime, chore: _Chore) -> CronJob:
-    async def run(ctx: dict[Any, Any], *_: Any, **__: Any) -> None:
-        await chore(rt)
+class _ArqWorker(Worker):
+    """arq's worker, woken by a bus message in place of its half-second poll. It survives a restart of Redis."""
 
-    # The name makes the job's id, by which arq gives each tick to one worker.
-    return cron(run, name=f"{rt.namespace}:{chore.__module__}.{chore.__name__}", timeout=55)
+    def __init__(self, services: ConnectionServices, functions: Sequence[Function]) -> None:
+        super().__init__(
+            functions,
+            queue_name=jobs.queue_name(services),
+            redis_pool=services.redis.client,
+            handle_signals=False,
+            max_jobs=200,
+            keep_result=0,
+            max_tries=1,
+            retry_jobs=False,
+            job_serializer=encode_job,
+            job_deserializer=json.loads,
+        )
+        self._services = services
+
+    async def main(self) -> None:
+        woken = asyncio.Event()
+        async with self._services.bus.listening(jobs.ENQUEUED, lambda _: woken.set()):
+            try:
+                while not self._services.tasks.stopping.is_set():
+                    woken.clear()
+                    await self._take_jobs()
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout(_IDLE_SECONDS):
+                            await woken.wait()
+            finally:
+                for task in self.tasks.values():
+                    task.cancel()
+                await asyncio.gather(*self.tasks.values(), return_exceptions=True)
+
+    async def _take_jobs(self) -> None:
+        try:
+            await self._poll_iteration()
+        except REDIS_ERRORS as error:
+            log.warning("queue unreachable; the sweeper is starting work", error=str(error))
+            # arq counts a job before it asks Redis for it, and a fault in between loses that slot for good.
+            self.job_counter = sum(not task.done() for task in self.tasks.values())
+            self.sem = asyncio.Semaphore(self.max_jobs + 1 - self.job_counter)  # type: ignore[assignment]
+            await asyncio.sleep(_IDLE_SECONDS)
+
+    async def start_jobs(self, job_ids: list[bytes]) -> None:
+        await super().start_jobs([id for id in job_ids if id.decode() not in self.tasks])

@@ -1,6 +1,6 @@
-"""Python names for whatever a server calls its tools, arguments and objects.
+"""Chooses Python names for a server's tools, arguments and objects.
 
-Programs are written against these names, so the rules and the reserved words must not change.
+Users' programs are written against these names, so the rules and the reserved names must not change.
 """
 
 import hashlib
@@ -10,14 +10,23 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Set
 
-_LONGEST_TYPE_NAME = 48
+_MAX_TYPE_NAME_CHARS = 48
 
-TYPE_WORDS = frozenset(
+RESERVED_TYPE_NAMES = frozenset(
     {"Any", "Literal", "NotRequired", "TypeAlias", "TypedDict", "Union", "bool", "dict", "float", "int", "list", "str"}
 )
-PARAMETER_WORDS = TYPE_WORDS | {"caller", "SERVER", "UNSET", "Unset", "_as_list", "_call", "_parse_at", "_unwrap"}
+RESERVED_PARAMETERS = RESERVED_TYPE_NAMES | {
+    "caller",
+    "SERVER",
+    "UNSET",
+    "Unset",
+    "_as_list",
+    "_call",
+    "_parse_at",
+    "_unwrap",
+}
 # Every other global that a generated module defines or reads.
-MODULE_WORDS = (PARAMETER_WORDS - {"caller"}) | {
+RESERVED_GLOBALS = (RESERVED_PARAMETERS - {"caller"}) | {
     *("Caller", "HttpCaller", "decode"),
     *("CallError", "CallDenied", "CallFailed", "CallUnknown", "CallWaiting", "UnexpectedResult"),
     *("asyncio", "enum", "httpx", "json", "os", "time", "uuid"),
@@ -26,51 +35,60 @@ MODULE_WORDS = (PARAMETER_WORDS - {"caller"}) | {
 }
 
 
-def is_plain(name: str) -> bool:
-    """Python normalises identifiers and mangles those with two leading underscores, so neither kind stays itself."""
+def is_safe_identifier(name: str) -> bool:
+    """Whether `name` can be used as an identifier unchanged.
+
+    Python applies NFKC to identifiers and mangles those with two leading underscores, so both kinds are excluded.
+    """
     is_stable = unicodedata.is_normalized("NFKC", name) and not name.startswith("__")
     return name.isidentifier() and name.isprintable() and is_stable and not keyword.iskeyword(name)
 
 
-def functions(tools: Iterable[str], reserved: Set[str]) -> dict[str, str]:
-    return _distinct({tool: _identifier(tool.lstrip("_"), "tool", reserved) for tool in tools})
+def function_names(tools: Iterable[str], reserved: Set[str]) -> dict[str, str]:
+    """Maps each tool's name to its function's name."""
+    return _deduplicate({tool: _identifier(tool.lstrip("_"), "tool", reserved) for tool in tools})
 
 
-def parameters(keys: Iterable[str], reserved: Set[str]) -> dict[str, str]:
-    return _distinct({key: _identifier(key, "arg", reserved) for key in keys})
+def parameter_names(keys: Iterable[str], reserved: Set[str]) -> dict[str, str]:
+    """Maps each argument's key to its parameter's name."""
+    return _deduplicate({key: _identifier(key, "arg", reserved) for key in keys})
 
 
 def unused(name: str, taken: Set[str]) -> str:
+    """Appends underscores to `name` until it is not in `taken`."""
     while name in taken:
         name += "_"
     return name
 
 
-def pascal(text: str) -> str:
+def pascal_case(text: str) -> str:
     return "".join(word[0].upper() + word[1:] for word in re.findall("[A-Za-z0-9]+", text))
 
 
 class TypeNames:
+    """Hands out type names that are unique within one generated module."""
+
     def __init__(self, taken: Iterable[str]) -> None:
         self.taken = {*taken, "True", "False", "None"}
-        self._claims = Counter[str]()
+        self._collisions = Counter[str]()
 
-    def claim(self, hint: str) -> str:
-        stem = hint if hint[:1].isalpha() else f"Type{hint}"
-        if len(stem) > _LONGEST_TYPE_NAME:
-            half = _LONGEST_TYPE_NAME // 2
+    def claim(self, preferred: str) -> str:
+        """Reserves and returns a name based on `preferred`, shortened or numbered if necessary."""
+        stem = preferred if preferred[:1].isalpha() else f"Type{preferred}"
+        if len(stem) > _MAX_TYPE_NAME_CHARS:
+            half = _MAX_TYPE_NAME_CHARS // 2
             stem = stem[:half] + stem[-half:]
         name = stem
         while name in self.taken:
-            self._claims[stem] += 1
-            name = f"{stem}{self._claims[stem] + 1}"
+            self._collisions[stem] += 1
+            name = f"{stem}{self._collisions[stem] + 1}"
         self.taken.add(name)
         return name
 
 
 def _identifier(original: str, prefix: str, reserved: Set[str]) -> str:
     name = original
-    if not is_plain(name):
+    if not is_safe_identifier(name):
         letters = unicodedata.normalize("NFKC", name)
         name = "".join(each if f"a{each}".isidentifier() and each.isprintable() else "_" for each in letters).strip("_")
         if not name.isidentifier():
@@ -78,12 +96,15 @@ def _identifier(original: str, prefix: str, reserved: Set[str]) -> str:
     return f"{name}_" if keyword.iskeyword(name) or name in reserved else name
 
 
-def _distinct(wanted: dict[str, str]) -> dict[str, str]:
-    """Of names that collide, one that needed no change stays. The rest get a digest, which no ordering can shift."""
-    claims, names = Counter(wanted.values()), {}
-    taken = set(claims)
+def _deduplicate(wanted: dict[str, str]) -> dict[str, str]:
+    """Makes the names unique. In a collision, a name that equals its original is kept.
+
+    The others get a digest of their original as a suffix, so the result does not depend on the order of the names.
+    """
+    counts, names = Counter(wanted.values()), {}
+    taken = set(counts)
     for original, name in sorted(wanted.items()):
-        if claims[name] > 1 and name != original:
+        if counts[name] > 1 and name != original:
             digest = hashlib.sha256(original.encode(errors="surrogatepass")).hexdigest()[:4]
             name = unused(f"{name.rstrip('_')}_{digest}", taken)
             taken.add(name)

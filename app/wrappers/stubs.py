@@ -1,67 +1,64 @@
-"""Compact typed signatures, for a model to read and for its program to be checked against."""
+"""Compact typed signatures for code mode. The model reads them, and its program is type-checked against them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from app.wrappers.definitions import ToolDefinition
-from app.wrappers.hints import ANY, Hint
-from app.wrappers.names import TYPE_WORDS, TypeNames
-from app.wrappers.signatures import Signature, signatures
-from app.wrappers.spelling import Speller
-from app.wrappers.text import INDENT, docstring
-from app.wrappers.translation import Translator
+from app.wrappers.escaping import INDENT, docstring
+from app.wrappers.names import RESERVED_TYPE_NAMES, TypeNames
+from app.wrappers.signatures import FunctionSignature, signatures
+from app.wrappers.type_hints import ANY, Hint, SchemaTranslator
+from app.wrappers.type_writer import TypeWriter
 
-__all__ = ["IMPORTS", "Stub", "Stubs", "ToolDefinition", "stubs"]
-
-IMPORTS = "from typing import Any, Literal, NotRequired, TypeAlias, TypedDict, Union"
+_IMPORTS = "from typing import Any, Literal, NotRequired, TypeAlias, TypedDict, Union"
 
 
 @dataclass(frozen=True)
 class Stub:
     name: str
-    """The function's name: the tool's, unless Python forbids that."""
+    """The function's name. It is the tool's name, unless that is not a valid identifier."""
     tool: str
     parameters: Mapping[str, str]
-    """From each Python name to the one that the server knows."""
+    """Maps each parameter's Python name to the argument's name on the server."""
     text: str
-    """The function and its types. It needs only `IMPORTS`."""
+    """The source of the function and its types. It needs no imports but `_IMPORTS`."""
 
     def arguments(self, keywords: Mapping[str, Any]) -> dict[str, Any]:
-        """What to send for a call with these keyword arguments."""
+        """Converts a call's keyword arguments to the arguments to send to the server."""
         return {self.parameters.get(name, name): value for name, value in keywords.items()}
 
 
 @dataclass(frozen=True)
 class Stubs:
     functions: Mapping[str, Stub]
-    """By Python name."""
+    """Keyed by Python name."""
 
     @property
     def text(self) -> str:
-        return "\n\n".join([IMPORTS, *(stub.text for stub in self.functions.values())]) + "\n"
+        return "\n\n".join([_IMPORTS, *(stub.text for stub in self.functions.values())]) + "\n"
 
 
 def stubs(tools: Sequence[ToolDefinition]) -> Stubs:
-    found, types = signatures(tools, global_words=TYPE_WORDS, parameter_words=frozenset())
-    return Stubs({signature.name: _stub(signature, types) for signature in found})
+    tool_signatures, types = signatures(tools, reserved_globals=RESERVED_TYPE_NAMES, reserved_parameters=frozenset())
+    return Stubs({signature.name: _stub(signature, types) for signature in tool_signatures})
 
 
-def _stub(signature: Signature, types: TypeNames) -> Stub:
-    speller = Speller(types, width=None)
+def _stub(signature: FunctionSignature, types: TypeNames) -> Stub:
+    writer = TypeWriter(types, width=None)
     returns: Hint = ANY
     if schema := signature.tool.output_schema:
         name = f"{signature.prefix}Result"
-        returns = Translator(schema, name, types, signature.declared, is_input=False).hint(schema, name)
-    speller.declare(signature.declared)
+        returns = SchemaTranslator(schema, name, types, signature.declared, is_input=False).translate(schema, name)
+    writer.declare(signature.declared)
     parameters = [
-        f"{name}: {speller.flat(each.hint)}{'' if each.required else ' = ...'}"
+        f"{name}: {writer.inline(each.hint)}{'' if each.required else ' = ...'}"
         for name, each in signature.parameters.items()
     ]
-    others = [f"**{signature.others_name}: {speller.flat(signature.others)}"] if signature.others else []
-    listed = ", ".join((["*", *parameters] if parameters else []) + others)
-    head = f"async def {signature.name}({listed}) -> {speller.flat(returns)}:"
-    doc = docstring(signature.paragraphs, INDENT, width=None)
+    kwargs = [f"**{signature.kwargs_name}: {writer.inline(signature.kwargs)}"] if signature.kwargs else []
+    parameter_list = ", ".join((["*", *parameters] if parameters else []) + kwargs)
+    head = f"async def {signature.name}({parameter_list}) -> {writer.inline(returns)}:"
+    doc = docstring(signature.doc_paragraphs, INDENT, width=None)
     function = [head, *doc, f"{INDENT}..."] if doc else [f"{head} ..."]
     originals = {name: each.key for name, each in signature.parameters.items()}
-    return Stub(signature.name, signature.tool.name, originals, "\n".join([*speller.take(), *function]))
+    return Stub(signature.name, signature.tool.name, originals, "\n".join([*writer.take_blocks(), *function]))

@@ -1,4 +1,4 @@
-"""FastMCP's proxy, with no auth or audit. Its own environment runs it: `fastmcp_proxy.py MCP_URL PORT`."""
+"""FastMCP's proxy, with no auth or audit. Run it in FastMCP's environment: `fastmcp_proxy.py MCP_URL PORT`."""
 
 import sys
 

@@ -1,6 +1,6 @@
-"""The same run in LangGraph, called in process. Its own environment runs it: `langgraph_agent.py MODEL_URL MCP_URL`.
+"""The benchmark's agent in LangGraph. Run it in LangGraph's environment: `langgraph_agent.py MODEL_URL MCP_URL`.
 
-For each line `[seconds, at_once]` that it reads, it works for one window and prints the timings.
+For each line `[seconds, concurrency]` on standard input, it runs one window and prints the timings.
 """
 
 import asyncio
@@ -18,11 +18,11 @@ from langgraph.prebuilt import ToolNode, tools_condition
 from mcp import Client
 from mcp_types import Tool
 
-from bench.load import WrongReply, drive, expect
+from bench.load import WrongReply, expect, run_window
 
 
 def _as_tool(server: Client, tool: Tool) -> StructuredTool:
-    """langchain-mcp-adapters holds the SDK below version 2, and so to the older and slower protocol."""
+    """Used instead of langchain-mcp-adapters, which pins the SDK below version 2 and so to the slower protocol."""
 
     async def call(**arguments: Any) -> str:
         return (await server.call_tool(tool.name, arguments)).content[0].text
@@ -37,7 +37,7 @@ def _graph(model_url: str, tools: list[StructuredTool]) -> StateGraph:
         return {"messages": [await model.ainvoke(state["messages"])]}
 
     async def route(state: MessagesState) -> str:
-        """A plain function would be sent to a thread."""
+        """Async, because LangGraph would run a plain function in a thread."""
         return tools_condition(state)
 
     graph = StateGraph(MessagesState).add_node("model", turn).add_node("tools", ToolNode(tools))
@@ -56,7 +56,7 @@ async def serve(model_url: str, mcp_url: str) -> None:
 
         while line := await asyncio.to_thread(sys.stdin.readline):
             try:
-                print(json.dumps(asdict(await drive(run, *json.loads(line)))), flush=True)
+                print(json.dumps(asdict(await run_window(run, *json.loads(line)))), flush=True)
             except WrongReply as error:
                 print(json.dumps({"wrong": str(error)}), flush=True)
 

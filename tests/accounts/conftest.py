@@ -3,7 +3,7 @@ from contextlib import AsyncExitStack
 import pytest
 from argon2 import PasswordHasher
 
-from tests.accounts.aids import accept, new_email
+from tests.accounts.helpers import accept, new_email
 from tests.support.client import Client, http_client
 
 

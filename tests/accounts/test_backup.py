@@ -8,19 +8,13 @@ import pytest
 from app.accounts import backup
 from app.core.errors import SetupError
 from app.core.settings import Settings
+from tests.accounts.backups import output_of
 from tests.providers import Call, Say
 from tests.support.databases import POSTGRES_URL
 from tests.support.deployment import COMMAND, new_deployment
 from tests.support.servers import _program
 from tests.vendor import Vendor
 from tests.vendor.oauth import OAuth, connect_with_consent
-
-
-async def output_of(deployment, *command, **settings):
-    log = deployment.folder / "command.log"
-    log.unlink(missing_ok=True)
-    assert await (await deployment.launch(*map(str, command), log=log, **settings)).wait() == 0, log.read_text()
-    return log.read_text()
 
 
 async def move_sqlite(old, new, file):
@@ -74,11 +68,11 @@ async def test_a_run_that_was_waiting_at_the_backup_finishes_after_the_restore(d
 def test_a_backup_that_cannot_be_taken_says_why_and_touches_nothing(tmp_path):
     settings, taken = Settings(data_dir=tmp_path), tmp_path / "taken"
     with pytest.raises(SetupError, match="no database"):
-        backup.write(settings, taken)
+        backup.write_backup(settings, taken)
     (tmp_path / "deputize.db").write_text("Not a database, though long enough to be read as one." * 10)
     taken.write_text("An earlier backup.")
     for target, cause in ((taken, "exists"), (tmp_path / "no/folder", "Cannot write"), (tmp_path / "a", "Cannot copy")):
         with pytest.raises(SetupError, match=cause):
-            backup.write(settings, target)
+            backup.write_backup(settings, target)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["deputize.db", "taken"]
     assert taken.read_text() == "An earlier backup."

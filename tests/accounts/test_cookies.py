@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from tests.accounts.aids import accept, new_email, sign_in
+from tests.accounts.helpers import accept, new_email, sign_in
 
 FOREIGN = [{"Sec-Fetch-Site": "cross-site"}, {"Sec-Fetch-Site": "same-site"}, {"Origin": "null"}, {"Origin": "//["}]
 

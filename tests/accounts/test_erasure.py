@@ -6,9 +6,8 @@ from datetime import timedelta
 import pytest
 from starlette.responses import Response
 
-from app.accounts import belongings, chores, erasure
-from app.auth import recent
-from tests.accounts.aids import accept, tables_holding
+from app.accounts import erasure
+from tests.accounts.helpers import accept, tables_holding
 from tests.providers import Call, Say
 from tests.support.http import serving
 from tests.support.stalling import Stall
@@ -18,23 +17,18 @@ from tests.vendor.oauth import OAuth, connect_with_consent
 OPAQUE_ID_STAYS_IN = {"ledger_chains", "ledger_entries", "ledger_names", "usage_records", "usage_rollups", "erasures"}
 
 
-@pytest.fixture(autouse=True)
-def no_other_replica_to_wait_for(monkeypatch):
-    monkeypatch.setattr(recent, "SECONDS", 0)
-
-
 @pytest.fixture
 def mark():
     return f"mark{secrets.token_hex(6)}"
 
 
 @pytest.fixture
-async def guarded():
+async def oauth_vendor():
     async with Vendor(auth=OAuth()) as vendor:
         yield vendor
 
 
-async def leave_traces(admin, user, vendor, model, mark):
+async def write_mark_everywhere(admin, user, vendor, model, mark):
     """Puts the mark wherever a user can put text."""
     await connect_with_consent(user, vendor, mark)
     await user.post("/v1/keys", {"name": mark}, headers={"Idempotency-Key": mark})
@@ -52,26 +46,26 @@ async def leave_traces(admin, user, vendor, model, mark):
 
 
 async def test_erasure_leaves_amounts_and_a_ledger_that_verifies_and_nothing_else(
-    service, admin, stranger, guarded, model, mark, new_browser
+    service, admin, stranger, oauth_vendor, model, mark, new_browser
 ):
     team = f"team-{secrets.token_hex(4)}"
     user, browser = admin.as_user(f"user-{mark}", team), await new_browser()
     async with serving(Response()) as url:
         hook = await admin.post("/v1/webhooks", {"url": url, "team": team})
-        await leave_traces(admin, user, guarded, model, mark)
+        await write_mark_everywhere(admin, user, oauth_vendor, model, mark)
         await admin.patch(f"/v1/webhooks/{hook['id']}", {"disabled": True})
     invite = {"email": f"{mark}@example.com", "user": user.name}
     await accept(browser, await admin.post("/v1/invitations", invite))
     await admin.post("/v1/invitations", invite)
-    kept = await connect_with_consent(stranger, guarded)
+    kept = await connect_with_consent(stranger, oauth_vendor)
     id, spent = (await user.get("/v1/me"))["id"], (await admin.get("/v1/usage", team=team))["total"]
-    assert len(await tables_holding(service.rt, mark)) >= 20
+    assert len(await tables_holding(service.services, mark)) >= 20
 
     await admin.delete(f"/v1/users/{user.name}", expect=204)
 
-    assert await tables_holding(service.rt, mark) == set()
-    assert await tables_holding(service.rt, id) <= OPAQUE_ID_STAYS_IN
-    assert [grant.revoked for grant in guarded.auth.grants] == [True, False]
+    assert await tables_holding(service.services, mark) == set()
+    assert await tables_holding(service.services, id) <= OPAQUE_ID_STAYS_IN
+    assert [grant.revoked for grant in oauth_vendor.auth.grants] == [True, False]
     assert (await stranger.get(f"/v1/connections/{kept['id']}"))["status"] == "connected"
     assert (await admin.get("/v1/usage", team=team))["total"] == spent
     assert (spent["tool_calls"], spent["model_requests"]) == (1, 1)
@@ -101,55 +95,58 @@ async def test_work_in_flight_is_ended_and_leaves_nothing_when_it_returns(servic
     for event in (hold, *(stall.release for stall in stalls)):
         event.set()
     assert (await direct).status_code == 404
-    await service.rt.finish_work()
-    assert await tables_holding(service.rt, mark) == set()
+    await service.services.tasks.wait_for_shielded()
+    assert await tables_holding(service.services, mark) == set()
 
 
-async def test_a_request_that_was_let_in_before_the_erasure_is_swept_up_after(deployment, guarded, mark, monkeypatch):
+async def test_a_request_that_was_let_in_before_the_erasure_is_swept_up_after(
+    deployment, oauth_vendor, mark, monkeypatch
+):
     service = await deployment.start(worker=False)
     admin = service.admin
     user, stall = admin.as_user(f"user-{mark}"), Stall()
     id = (await user.get("/v1/me"))["id"]
-    guarded.auth.before_token = lambda form: _then_nothing(stall)
-    guarded.auth.clients["machine"] = {"secret": "a-secret"}
+    oauth_vendor.auth.before_token = lambda form: _then_nothing(stall)
+    oauth_vendor.auth.clients["machine"] = {"secret": "a-secret"}
     auth = {"type": "client_credentials", "client_id": "machine", "client_secret": "a-secret"}
-    late = asyncio.create_task(user.connect(guarded.url, mark, auth=auth))
+    late = asyncio.create_task(user.connect(oauth_vendor.url, mark, auth=auth))
     await stall.arrived.wait()
     await admin.delete(f"/v1/users/{user.name}", expect=204)
     stall.release.set()
     await late
-    assert "connections" in await tables_holding(service.rt, mark)
+    assert "connections" in await tables_holding(service.services, mark)
 
-    later = erasure.now() + erasure.AFTERCARE + timedelta(seconds=1)
+    later = erasure.now() + erasure.RESWEEP_PERIOD + timedelta(seconds=1)
     monkeypatch.setattr(erasure, "now", lambda: later)
-    await chores.tend(service.rt)
+    await erasure.resume(service.services)
 
-    assert await tables_holding(service.rt, mark) == set()
-    assert "erasures" not in await tables_holding(service.rt, id)
+    assert await tables_holding(service.services, mark) == set()
+    assert "erasures" not in await tables_holding(service.services, id)
 
 
 async def _then_nothing(stall):
     await stall(None, None)
 
 
-async def test_another_process_finishes_an_erasure_that_was_cut_short(deployment, guarded, model, mark, monkeypatch):
-    monkeypatch.setattr(belongings, "ROWS_AT_ONCE", 2)
+async def test_another_process_finishes_an_erasure_that_was_cut_short(
+    deployment, oauth_vendor, model, mark, monkeypatch
+):
     name = f"user-{mark}"
     async with deployment.running() as working:
-        await leave_traces(working.admin, working.admin.as_user(name), guarded, model, mark)
+        await write_mark_everywhere(working.admin, working.admin.as_user(name), oauth_vendor, model, mark)
     async with deployment.running(worker=False) as first:
-        delete, batches = belongings._delete, itertools.count()
+        delete, batches = erasure._delete_rows, itertools.count()
         with monkeypatch.context() as patch:
-            patch.setattr(belongings, "_delete", lambda *given: delete(*given) if next(batches) < 5 else 1 / 0)
+            patch.setattr(erasure, "_delete_rows", lambda *given: delete(*given) if next(batches) < 5 else 1 / 0)
             await first.admin.delete(f"/v1/users/{name}", expect=500)
         await first.admin.as_user(name).get("/v1/me", expect=403)
         await first.admin.patch(f"/v1/users/{name}", {"disabled": False}, expect=409)
     second = await deployment.start(worker=False)
-    assert len(await tables_holding(second.rt, mark)) > 5
+    assert len(await tables_holding(second.services, mark)) > 5
 
-    await chores.tend(second.rt)
+    await erasure.resume(second.services)
 
-    assert await tables_holding(second.rt, mark) == set()
+    assert await tables_holding(second.services, mark) == set()
     assert (await second.admin.post("/v1/ledger/verify"))["intact"]
 
 
@@ -167,10 +164,10 @@ async def test_an_erased_approvers_name_leaves_other_peoples_approvals(service, 
         await approver.post(f"/v1/approvals/{approval_id}/deny")
         await admin.patch(f"/v1/webhooks/{hook['id']}", {"disabled": True})
     id = (await approver.get("/v1/me"))["id"]
-    assert {"approvals", "events", "webhook_deliveries"} <= await tables_holding(service.rt, mark)
+    assert {"approvals", "events", "webhook_deliveries"} <= await tables_holding(service.services, mark)
 
     await admin.delete(f"/v1/users/{id}", expect=204)
 
-    assert await tables_holding(service.rt, mark) == set()
+    assert await tables_holding(service.services, mark) == set()
     assert (await owner.get(f"/v1/approvals/{approval_id}"))["decided_by"] == id
     await admin.delete(f"/v1/webhooks/{hook['id']}")

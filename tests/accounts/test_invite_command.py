@@ -4,13 +4,13 @@ import pytest
 from typer import Typer
 from typer.testing import CliRunner
 
-from app.cli.commands import accounts
-from tests.accounts.aids import accept, new_email
+from app.cli.commands import admin as admin_commands
+from tests.accounts.helpers import accept, new_email
 from tests.support.client import ADMIN_KEY
 
 
 async def invite(environ, *arguments):
-    (alone := Typer()).command()(accounts.invite)
+    (alone := Typer()).command()(admin_commands.invite)
     return await asyncio.to_thread(CliRunner().invoke, alone, arguments, env=environ)
 
 

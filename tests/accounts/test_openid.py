@@ -1,7 +1,7 @@
 import httpx
 import pytest
 
-from tests.accounts.aids import accept, new_email, sign_in, token_of
+from tests.accounts.helpers import accept, new_email, sign_in, token_of
 from tests.interop.notes import ProtectedNotes
 from tests.interop.processes import NODE, NODE_MODULES, PROGRAMS, installed, running
 from tests.support.deployment import new_deployment
@@ -48,7 +48,7 @@ async def begin(browser, name="open", **params):
     return httpx.URL(started.headers["location"])
 
 
-async def go_through(browser, provider, login, name="open", **params):
+async def complete_sign_in(browser, provider, login, name="open", **params):
     return await browser.send("GET", await provider.consent(await begin(browser, name, **params), login))
 
 
@@ -57,7 +57,7 @@ async def assert_shut_out(browser, page, status):
     await browser.get("/v1/me", expect=401)
 
 
-async def test_the_ways_in_are_listed_and_passwords_can_be_turned_off(service, admin, new_browser):
+async def test_sign_in_methods_are_listed_and_passwords_can_be_turned_off(service, admin, new_browser):
     browser = await new_browser()
     methods = await browser.get("/v1/sign-in")
     assert methods["passwords"] is False
@@ -69,13 +69,13 @@ async def test_the_ways_in_are_listed_and_passwords_can_be_turned_off(service, a
 async def test_a_subject_gets_in_only_with_an_invitation_and_from_then_on(admin, provider, new_browser):
     browser, later, email = await new_browser(), await new_browser(), new_email()
     invitation = await admin.post("/v1/invitations", {"email": email, "role": "admin"})
-    await assert_shut_out(browser, await go_through(browser, provider, email, "staff"), 403)
+    await assert_shut_out(browser, await complete_sign_in(browser, provider, email, "staff"), 403)
     pushed = {"Sec-Fetch-Site": "cross-site"}
     page = await browser.send("GET", "/openid/staff", pushed, params={"invitation": token_of(invitation)})
     await assert_shut_out(browser, page, 403)
 
-    await go_through(browser, provider, email, "staff", invitation=token_of(invitation))
-    await go_through(later, provider, email, "staff")
+    await complete_sign_in(browser, provider, email, "staff", invitation=token_of(invitation))
+    await complete_sign_in(later, provider, email, "staff")
 
     me = await later.get("/v1/me")
     assert (me["user"], me["role"]) == (f"console:{email}", "admin")
@@ -86,28 +86,28 @@ async def test_a_subject_gets_in_only_with_an_invitation_and_from_then_on(admin,
 async def test_the_operator_may_admit_a_domains_verified_emails(admin, provider, new_browser):
     browser, email = await new_browser(), new_email()
     for login in (f"unverified{email}", "ann@notexample.com", "ann@example.com.example"):
-        await assert_shut_out(browser, await go_through(browser, provider, login), 403)
+        await assert_shut_out(browser, await complete_sign_in(browser, provider, login), 403)
 
-    await go_through(browser, provider, email)
+    await complete_sign_in(browser, provider, email)
 
     me = await browser.get("/v1/me")
     assert (me["user"], me["role"], me["team"]) == (f"console:{email}", "member", "guests")
     await admin.patch(f"/v1/users/{me['id']}", {"disabled": True})
-    assert (await go_through(browser, provider, email)).status_code == 403
+    assert (await complete_sign_in(browser, provider, email)).status_code == 403
 
 
 async def test_an_equal_email_does_not_open_another_subjects_account(admin, provider, new_browser):
     owner, other, email = await new_browser(), await new_browser(), new_email()
     invitation = await admin.post("/v1/invitations", {"email": email, "role": "admin"})
-    await go_through(owner, provider, f"subject-{email}", invitation=token_of(invitation))
+    await complete_sign_in(owner, provider, f"subject-{email}", invitation=token_of(invitation))
 
-    await assert_shut_out(other, await go_through(other, provider, email), 403)
+    await assert_shut_out(other, await complete_sign_in(other, provider, email), 403)
 
     second = token_of(await admin.post("/v1/invitations", {"email": new_email()}))
-    await assert_shut_out(other, await go_through(other, provider, f"subject-{email}", invitation=second), 409)
+    await assert_shut_out(other, await complete_sign_in(other, provider, f"subject-{email}", invitation=second), 409)
 
 
-async def test_an_answer_works_only_in_the_browser_that_asked(provider, new_browser):
+async def test_a_callback_works_only_in_the_browser_that_began_the_flow(provider, new_browser):
     asker, other = await new_browser(), await new_browser()
     answer = httpx.URL(await provider.consent(await begin(asker), new_email()))
     await assert_shut_out(other, await other.send("GET", answer), 400)
@@ -140,5 +140,5 @@ async def test_a_refusal_or_a_broken_provider_gives_a_page_that_says_so(provider
     ],
 )
 async def test_next_stays_among_our_own_paths(service, provider, new_browser, wanted, reached):
-    done = await go_through(await new_browser(), provider, new_email(), next=wanted)
+    done = await complete_sign_in(await new_browser(), provider, new_email(), next=wanted)
     assert done.headers["location"] == service.url + reached

@@ -3,9 +3,9 @@ from datetime import timedelta
 
 import pytest
 
-from app.accounts import throttle
+from app.accounts import passwords
 from app.core.errors import RateLimited
-from tests.accounts.aids import PASSWORD, accept, new_email, sign_in, tables_holding, token_of
+from tests.accounts.helpers import PASSWORD, accept, new_email, sign_in, tables_holding, token_of
 
 
 async def test_an_invitation_becomes_an_account_once(service, admin, new_browser):
@@ -21,11 +21,11 @@ async def test_an_invitation_becomes_an_account_once(service, admin, new_browser
     assert (await accept(other, invitation, expect=404))["code"] == "invitation_expired"
     await sign_in(other, f" {email.title()}", "un cafe\u0301, s'il vous plaît")
     assert (await other.get("/v1/account"))["email"] == email
-    assert "accounts" in await tables_holding(service.rt, "$argon2id$")
-    assert not await tables_holding(service.rt, "vous plaît")
+    assert "accounts" in await tables_holding(service.services, "$argon2id$")
+    assert not await tables_holding(service.services, "vous plaît")
 
 
-async def test_an_invitation_that_was_revoked_replaced_or_left_too_long_is_dead(admin, new_browser, monkeypatch):
+async def test_an_invitation_that_was_revoked_replaced_or_expired_is_refused(admin, new_browser, monkeypatch):
     browser, email = await new_browser(), new_email()
     replaced, revoked = [await admin.post("/v1/invitations", {"email": email}) for _ in range(2)]
     assert [found["id"] for found in await admin.list("/v1/invitations", user=f"console:{email}")] == [revoked["id"]]
@@ -34,7 +34,7 @@ async def test_an_invitation_that_was_revoked_replaced_or_left_too_long_is_dead(
     await accept(browser, replaced, expect=404)
     await accept(browser, revoked, expect=404)
 
-    later = throttle.now() + timedelta(seconds=61)
+    later = passwords.now() + timedelta(seconds=61)
     monkeypatch.setattr("app.accounts.invitations.now", lambda: later)
     await accept(browser, old, expect=404)
 
@@ -92,16 +92,16 @@ async def test_replicas_share_one_count_of_guesses_however_they_arrive(deploymen
 
 async def test_a_guesser_locks_out_their_own_network_until_the_window_ends(service, monkeypatch):
     email = new_email()
-    for host in range(throttle.FROM_ONE_PLACE):
-        await throttle.count(service.rt, email, f"2001:db8::{host}")
+    for host in range(passwords.MAX_PER_EMAIL_AND_ADDRESS):
+        await passwords._count_attempt(service.services.db, email, f"2001:db8::{host}")
     with pytest.raises(RateLimited):
-        await throttle.count(service.rt, email, "2001:db8::ffff")
+        await passwords._count_attempt(service.services.db, email, "2001:db8::ffff")
 
-    for host in range(throttle.FOR_ONE_EMAIL - throttle.FROM_ONE_PLACE):
-        await throttle.count(service.rt, email, f"192.0.2.{host}")
+    for host in range(passwords.MAX_PER_EMAIL - passwords.MAX_PER_EMAIL_AND_ADDRESS):
+        await passwords._count_attempt(service.services.db, email, f"192.0.2.{host}")
     with pytest.raises(RateLimited):
-        await throttle.count(service.rt, email, "198.51.100.1")
+        await passwords._count_attempt(service.services.db, email, "198.51.100.1")
 
-    later = throttle.now() + throttle.WINDOW
-    monkeypatch.setattr(throttle, "now", lambda: later)
-    await throttle.count(service.rt, email, "2001:db8::1")
+    later = passwords.now() + passwords.ATTEMPT_WINDOW
+    monkeypatch.setattr(passwords, "now", lambda: later)
+    await passwords._count_attempt(service.services.db, email, "2001:db8::1")

@@ -2,19 +2,18 @@ from datetime import timedelta
 
 from app.accounts import retention
 from app.accounts.retention import Retention
-from tests.accounts.aids import tables_holding
+from tests.accounts.helpers import tables_holding
 from tests.providers import Call, Say
 from tests.support.client import next_of
 
 READ, WRITE = Call("notes__read_note", {"key": "a"}), Call("notes__write_note", {"key": "b", "text": "hello"})
 
 
-async def tend_after(rt, monkeypatch, days):
+async def run_retention_after(services, monkeypatch, days):
     later = retention.now() + timedelta(days=days)
     with monkeypatch.context() as patch:
         patch.setattr(retention, "now", lambda: later)
-        patch.setattr(retention, "PAGE", 3)
-        await Retention(rt).take_turn()
+        await Retention(services.db, services.settings, page_size=3).run_once()
 
 
 async def test_old_events_go_but_no_step_repeats_and_no_unfinished_stream_is_cut(
@@ -31,9 +30,9 @@ async def test_old_events_go_but_no_step_repeats_and_no_unfinished_stream_is_cut
         await next_of(events, "run.finished")
         last_step = (await next_of(events, "approval.requested"))["step"]
 
-    await tend_after(service.rt, monkeypatch, 29)
+    await run_retention_after(service.services, monkeypatch, 29)
     assert await user.events(ended) == whole
-    await tend_after(service.rt, monkeypatch, 31)
+    await run_retention_after(service.services, monkeypatch, 31)
     assert await user.events(ended) == whole[-1:]
 
     await user.approve(waiting["waiting_on"][0]["approval_id"])
@@ -53,17 +52,17 @@ async def test_old_results_go_unless_an_unfinished_run_may_read_them(deployment,
     model.script(READ, Say("Read."), [READ, WRITE], Say("Written."))
     waiting = await user.run(session_id=(await user.run())["session_id"])
 
-    await tend_after(service.rt, monkeypatch, 6)
-    assert await tables_holding(service.rt, "for nobody") == {"calls"}
-    await tend_after(service.rt, monkeypatch, 8)
+    await run_retention_after(service.services, monkeypatch, 6)
+    assert await tables_holding(service.services, "for nobody") == {"calls"}
+    await run_retention_after(service.services, monkeypatch, 8)
 
-    assert await tables_holding(service.rt, "for nobody") == set()
+    assert await tables_holding(service.services, "for nobody") == set()
     assert await user.get(f"/v1/calls/{direct['id']}") == direct | {"result": None}
     kept = await user.list("/v1/calls", session_id=waiting["session_id"], status="succeeded")
     assert ["for the run" in str(call["result"]) for call in kept] == [True, True]
     await user.approve(waiting["waiting_on"][0]["approval_id"])
     assert (await user.events(waiting))[-1]["data"]["output"] == "Written."
-    assert await tables_holding(service.rt, "for the run") == {"calls", "events", "messages"}
-    await tend_after(service.rt, monkeypatch, 8)
-    assert await tables_holding(service.rt, "for the run") == {"messages"}
+    assert await tables_holding(service.services, "for the run") == {"calls", "events", "messages"}
+    await run_retention_after(service.services, monkeypatch, 8)
+    assert await tables_holding(service.services, "for the run") == {"messages"}
     assert (await service.admin.post("/v1/ledger/verify"))["intact"]

@@ -1,8 +1,8 @@
 import pytest
 
 from app.auth import logins
-from app.auth.service import authenticate, is_still_valid
-from tests.accounts.aids import PASSWORD, new_email
+from app.auth.service import is_still_valid
+from tests.accounts.helpers import PASSWORD, new_email
 
 
 async def test_an_admins_session_sees_everyone_and_has_things_of_its_own(join, user, notes):
@@ -54,18 +54,18 @@ async def test_only_an_admin_lists_teams_and_counts_their_members(admin, user):
 
 async def test_an_admin_who_is_demoted_loses_the_rights_and_their_streams(service, admin, join):
     boss = await join(role="admin")
-    streaming_as = await authenticate(service.rt, boss.http.cookies["deputize_session"])
-    assert await is_still_valid(service.rt, streaming_as)
+    streaming_as = await service.services.authenticator.authenticate(boss.http.cookies["deputize_session"])
+    assert await is_still_valid(service.services.db, streaming_as)
 
     await admin.patch(f"/v1/users/console:{boss.name}", {"role": "member"})
 
     await boss.get("/v1/users", expect=403)
-    assert not await is_still_valid(service.rt, streaming_as)
+    assert not await is_still_valid(service.services.db, streaming_as)
 
 
 async def test_the_operators_link_makes_a_user_an_admin_in_that_browser_only(service, user, new_browser):
     browser = await new_browser()
-    await browser.send("GET", await logins.create_admin_link(service.rt, user.name))
+    await browser.send("GET", await logins.create_admin_link(service.services, user.name))
     assert [(await each.get("/v1/me"))["role"] for each in (browser, user)] == ["admin", "member"]
 
 
@@ -85,7 +85,7 @@ async def test_an_account_and_a_host_user_of_the_same_name_are_never_confused(ad
 
 
 @pytest.mark.parametrize("name", ["console:ann@example.com", "usr_" + "0" * 30])
-async def test_the_host_cannot_take_a_name_of_ours(admin, name):
+async def test_the_host_cannot_use_a_reserved_user_name(admin, name):
     assert (await admin.as_user(name).get("/v1/me", expect=422))["code"] == "reserved_user"
     await admin.post("/v1/users", {"user": name}, expect=422)
     await admin.post("/v1/invitations", {"email": new_email(), "user": name}, expect=422)

@@ -85,7 +85,7 @@ def test_structured_content_is_shown_unless_the_text_repeats_it():
     ],
     ids=range(14),
 )
-def test_the_model_gets_the_substance_or_a_note(block, expected):
+def test_each_kind_of_content_becomes_text_or_a_note(block, expected):
     assert expected in only(block).text
 
 

@@ -3,17 +3,17 @@
 import secrets
 from dataclasses import dataclass, field
 
-from tests.accounts.aids import PASSWORD, new_email, token_of
-from tests.gateway.aids import OAuthClient
-from tests.ledger.aids import OutsideActor
+from tests.accounts.helpers import PASSWORD, new_email, token_of
+from tests.gateway.helpers import OAuthClient
+from tests.ledger.helpers import OutsideActor
 from tests.providers import Call, Say
-from tests.skills.aids import SKILL, zipped
+from tests.runs.features.skills.helpers import SKILL, zipped
 from tests.support.client import Client, http_client
 from tests.support.waiting import until
 from tests.vendor.oauth import RETURN_URL, connect_with_consent, query_of, visit
 
 NOTE = {"key": "a", "text": "b"}
-_ASKS = {
+_TOOL_CALLS = {
     "input": Call("ask_user", {"question": "Now?"}),
     "result": Call("locate"),
     "remember": Call("remember", {"text": "Likes tea."}),
@@ -22,8 +22,8 @@ _FOR_ADMINS = ("accounts", "invitations", "quotas", "teams", "users", "webhooks"
 
 
 def respond(request):
-    """The model: a run whose input names one of `_ASKS` makes that call."""
-    return (not request.tool_results and _ASKS.get(request.messages[0].text)) or Say("Done.")
+    """The model: a run whose input names one of `_TOOL_CALLS` makes that call."""
+    return (not request.tool_results and _TOOL_CALLS.get(request.messages[0].text)) or Say("Done.")
 
 
 def _name():
@@ -55,7 +55,7 @@ class Samples:
         return sample
 
     async def _plain(self, client, path, body, rest, change=None):
-        """Of a noun that is made by POST, listed, read, changed and deleted."""
+        """The samples for a resource that is created, listed, read, changed and deleted."""
         if not rest:
             return Sample(body=body)
         return Sample({"id": (await client.post(path, body))["id"]}, change)

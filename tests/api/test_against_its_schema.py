@@ -36,7 +36,7 @@ from tests.vendor.oauth import OAuth
 EXAMPLES, SEED = int(os.environ.get("FUZZ_EXAMPLES", "6")), int(os.environ.get("FUZZ_SEED", "1"))
 ONLY = os.environ.get("FUZZ_PATHS", "")
 CHECKS = [not_a_server_error, status_code_conformance, content_type_conformance, response_schema_conformance]
-ENDLESS = "/v1/events"
+ENDLESS_STREAM = "/v1/events"
 
 
 @pytest.fixture
@@ -46,7 +46,7 @@ async def guarded():
 
 
 @pytest.fixture
-def confined(monkeypatch, vendor, guarded, model):
+def only_local_servers(monkeypatch, vendor, guarded, model):
     """Generated URLs may name any host, so nothing but the test's own servers is ever looked up or dialled."""
     ports = (vendor.port, guarded.port, urlsplit(model.url).port)
 
@@ -132,11 +132,11 @@ class Fuzzer:
 
 @pytest.mark.fuzz
 @pytest.mark.timeout(400 * EXAMPLES)
-async def test_generated_requests_find_no_fault(confined, deployment, vendor, guarded, model):
+async def test_generated_requests_find_no_fault(only_local_servers, deployment, vendor, guarded, model):
     service = await deployment.start(allow_hosts=f"127.0.0.1:{vendor.port},127.0.0.1:{guarded.port}")
     model.respond = respond
     schema = schemathesis.openapi.from_dict(await service.admin.get("/openapi.json"))
-    operations = [each.ok() for each in schema.get_all_operations() if each.ok().path != ENDLESS]
+    operations = [each.ok() for each in schema.get_all_operations() if each.ok().path != ENDLESS_STREAM]
     operations = [operation for operation in operations if operation.path.startswith(tuple(ONLY.split(",")))]
     fuzzer = Fuzzer(service.url, Samples(service, vendor, guarded))
 

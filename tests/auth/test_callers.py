@@ -66,7 +66,7 @@ async def test_a_token_cannot_approve_unless_asked_and_is_never_an_admins(admin,
     assert (await admin.post("/v1/tokens", expect=400))["code"] == "user_required"
 
 
-async def test_a_token_dies_with_its_maker(admin):
+async def test_a_token_is_revoked_with_the_key_that_issued_it(admin):
     maker = await admin.post("/v1/keys")
     user = admin.with_key(maker["key"]).as_user()
     token = user.with_key((await user.post("/v1/tokens"))["token"])
@@ -77,7 +77,7 @@ async def test_a_token_dies_with_its_maker(admin):
     await token.get("/v1/me", expect=401)
 
 
-async def test_a_token_expires_no_later_than_its_maker(admin):
+async def test_a_token_expires_no_later_than_the_key_that_issued_it(admin):
     maker = await admin.post("/v1/keys", {"expires_in": 100})
     token = await admin.with_key(maker["key"]).as_user().post("/v1/tokens", {"expires_in": 5000})
     assert token["expires_at"] == maker["expires_at"]

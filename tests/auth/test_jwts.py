@@ -9,8 +9,8 @@ from joserfc import jwt
 from joserfc.jwk import ECKey, OctKey
 from starlette.responses import JSONResponse
 
-from app.auth import key_sets
-from app.auth.service import authenticate, is_still_valid
+from app.auth import jwts
+from app.auth.service import is_still_valid
 from tests.support.deployment import new_deployment
 from tests.support.http import serving
 
@@ -62,7 +62,7 @@ async def service(issuer, tmp_path_factory):
         yield await deployment.start(worker=False, config=CONFIG.format(url=url))
 
 
-async def test_a_hosts_jwt_is_that_user_with_no_say_over_approvals(admin, user, issuer):
+async def test_a_hosts_jwt_is_that_user_without_the_approvals_scope(admin, user, issuer):
     bearer = admin.with_key(issuer.sign(sub=user.name, org="red", aud=["other", "deputize"], scope="approvals"))
     me = await bearer.get("/v1/me")
     await admin.patch(f"/v1/users/{user.name}", {"role": "admin"})
@@ -122,19 +122,19 @@ async def test_a_jwt_that_is_not_signed_as_the_operator_said_is_refused(admin, i
 
 
 async def test_a_stream_outlives_neither_its_jwt_nor_its_user(service, admin, user, issuer, monkeypatch):
-    principal = await authenticate(service.rt, issuer.sign(sub=user.name))
-    assert await is_still_valid(service.rt, principal)
+    principal = await service.services.authenticator.authenticate(issuer.sign(sub=user.name))
+    assert await is_still_valid(service.services.db, principal)
     with monkeypatch.context() as patch:
         patch.setattr("app.auth.service.now", lambda: principal.expires_at + timedelta(seconds=1))
-        assert not await is_still_valid(service.rt, principal)
+        assert not await is_still_valid(service.services.db, principal)
     await admin.patch(f"/v1/users/{user.name}", {"disabled": True})
-    assert not await is_still_valid(service.rt, principal)
+    assert not await is_still_valid(service.services.db, principal)
     await admin.with_key(issuer.sign(sub=user.name)).get("/v1/me", expect=403)
 
 
 async def test_keys_are_cached_follow_a_rotation_and_outlast_a_short_outage(deployment, monkeypatch):
     issuer, clock = Issuer(), [0]
-    monkeypatch.setattr(key_sets, "monotonic", lambda: clock[0])
+    monkeypatch.setattr(jwts, "monotonic", lambda: clock[0])
     async with serving(issuer) as url:
         admin = (await deployment.start(worker=False, config=CONFIG.format(url=url))).admin
 
@@ -147,16 +147,16 @@ async def test_keys_are_cached_follow_a_rotation_and_outlast_a_short_outage(depl
         assert issuer.fetches == 1
 
         issuer.keys.append(new)
-        clock[0] += key_sets.PAUSE_SECONDS
+        clock[0] += jwts.MIN_FETCH_INTERVAL
         assert await statuses(new, new, old) == [200, 200, 200]
         assert issuer.fetches == 2
 
         issuer.keys.remove(old)
-        clock[0] += key_sets.FRESH_SECONDS
+        clock[0] += jwts.FRESH_SECONDS
         assert await statuses(old, new) == [401, 200]
 
         issuer.status = 500
-        clock[0] += key_sets.FRESH_SECONDS
+        clock[0] += jwts.FRESH_SECONDS
         assert await statuses(new) == [200]
-        clock[0] += key_sets.STALE_SECONDS
+        clock[0] += jwts.STALE_SECONDS
         assert await statuses(new) == [503]

@@ -1,3 +1,5 @@
+"""A very short run of the benchmark, to keep it working."""
+
 import re
 import subprocess
 import sys
@@ -6,7 +8,7 @@ from pathlib import Path
 import pytest
 
 
-def test_the_benchmark_checks_and_reports_our_calls_and_runs():
+def test_the_benchmark_reports_rates_cpu_and_memory_for_calls_and_runs():
     if sys.platform != "linux":
         pytest.skip("The benchmark reads /proc.")
     options = ["--only=ours", "--database=sqlite", "--users=2", "--seconds=0.01", "--windows=1"]

@@ -186,7 +186,7 @@ async def test_any_text_survives_the_round_trip(user, vendor):
     assert call["result"]["structuredContent"] == {"big": 10**30, "half": "\ufffd"}
 
 
-async def test_resources_and_prompts_take_the_same_road(user, vendor):
+async def test_resources_and_prompts_take_the_same_steps_as_tools(user, vendor):
     vendor.methods["resources/read"] = lambda params, ctx: {"contents": [{"uri": params["uri"], "text": "hi"}]}
     base = f"/v1/connections/{(await user.connect(vendor.url))['id']}"
     await user.post("/v1/policies", {"tool": "notes.prompts/get", "effect": "deny"})

@@ -2,7 +2,7 @@ import asyncio
 
 from app.calls.models import Call
 from app.core.ids import now
-from app.work import sweeper
+from app.work import maintenance as work_maintenance
 from tests.support.stalling import READ_ONLY, Stall
 from tests.support.waiting import until
 
@@ -14,7 +14,7 @@ async def test_a_call_in_flight_is_not_offered_to_the_workers(service, user, ven
     going = asyncio.create_task(user.call("notes.write"))
     await stall.arrived.wait()
 
-    offered = await sweeper.queued(service.rt, Call, before=now(), limit=100)
+    offered = await work_maintenance.queued(service.services.db, Call, before=now(), limit=100)
     stall.release.set()
 
     assert (await going)["id"] not in dict(offered)

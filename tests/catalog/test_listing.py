@@ -3,7 +3,6 @@ from datetime import timedelta
 
 import pytest
 
-from app.catalog import service as catalog
 from app.catalog.models import Tool, ToolListing
 from app.connections.models import Connection
 from app.core.errors import DeputizeError
@@ -147,7 +146,7 @@ async def test_too_many_tools_names_the_limit(deployment, vendor):
 
 
 @pytest.mark.parametrize("generation", ["modern", "legacy"])
-async def test_an_announced_change_is_listed_unasked(user, generation):
+async def test_an_announced_change_is_listed_automatically(user, generation):
     async with Vendor(list_changed=True, generation=generation) as vendor:
         _, path = await connected(user, vendor)
         vendor.add_tool("extra", nothing)
@@ -158,7 +157,7 @@ async def test_an_announced_change_is_listed_unasked(user, generation):
         await until(is_listed)
 
 
-async def test_a_stale_listing_is_served_at_once_and_renewed_behind(service, user, vendor):
+async def test_a_stale_listing_is_served_at_once_and_renewed_in_the_background(service, user, vendor):
     id, path = await connected(user, vendor)
     vendor.add_tool("extra", nothing)
     held = HeldListings(vendor)
@@ -166,7 +165,7 @@ async def test_a_stale_listing_is_served_at_once_and_renewed_behind(service, use
     def age(tx):
         tx.get(ToolListing, id).listed_at = now() - timedelta(hours=1)
 
-    await service.rt.db.write(age, lock=id)
+    await service.services.db.write(age, lock=id)
     assert "extra" not in await names(user, path)
     held.release.set()
 
@@ -178,25 +177,25 @@ async def test_a_stale_listing_is_served_at_once_and_renewed_behind(service, use
 
 async def test_a_miss_lists_again_but_not_every_time(service, user, vendor):
     id, _ = await connected(user, vendor)
-    connection = await service.rt.db.get(Connection, id)
+    connection = await service.services.db.get(Connection, id)
     vendor.add_tool("extra", nothing)
     asked = len(vendor.received("tools/list"))
 
-    found = await asyncio.gather(*(catalog.find(service.rt, connection, "extra") for _ in range(5)))
-    missing = [await catalog.find(service.rt, connection, f"missing_{n}") for n in range(20)]
+    found = await asyncio.gather(*(service.services.catalog.find(connection, "extra") for _ in range(5)))
+    missing = [await service.services.catalog.find(connection, f"missing_{n}") for n in range(20)]
 
     assert [tool.name for tool in found] == ["extra"] * 5
     assert missing == [None] * 20
     assert len(vendor.received("tools/list")) - asked <= 2
 
 
-async def test_a_listing_outlives_its_callers_patience(service, user, vendor):
+async def test_a_listing_outlives_its_callers_timeout(service, user, vendor):
     id, path = await connected(user, vendor)
     vendor.add_tool("extra", nothing)
     held = HeldListings(vendor)
 
     with pytest.raises(DeputizeError, match="did not list its tools"):
-        await catalog.tools(service.rt, await service.rt.db.get(Connection, id), refresh=True, patience=0.01)
+        await service.services.catalog.tools(await service.services.db.get(Connection, id), refresh=True, timeout=0.01)
     held.release.set()
 
     async def is_listed():
@@ -208,13 +207,13 @@ async def test_a_listing_outlives_its_callers_patience(service, user, vendor):
 async def test_replicas_list_one_at_a_time_and_a_refresh_sees_what_came_before_it(deployment, vendor):
     replicas = [await deployment.start(), await deployment.start()]
     id, _ = await connected(replicas[0].admin.as_user(), vendor)
-    connection = await replicas[0].rt.db.get(Connection, id)
+    connection = await replicas[0].services.db.get(Connection, id)
     held = HeldListings(vendor)
 
-    first = asyncio.create_task(catalog.tools(replicas[0].rt, connection, refresh=True))
+    first = asyncio.create_task(replicas[0].services.catalog.tools(connection, refresh=True))
     await held.arrived.wait()
     vendor.add_tool("extra", nothing)
-    later = asyncio.gather(*(catalog.tools(each.rt, connection, refresh=True) for each in replicas * 5))
+    later = asyncio.gather(*(each.services.catalog.tools(connection, refresh=True) for each in replicas * 5))
     await asyncio.wait([later], timeout=0.3)  # Time for a second listing to begin, if it wrongly can.
     held.release.set()
 
@@ -226,9 +225,9 @@ async def test_replicas_list_one_at_a_time_and_a_refresh_sees_what_came_before_i
 
 async def test_deleting_a_connection_deletes_its_tools(service, user, vendor):
     id, _ = await connected(user, vendor)
-    assert await service.rt.db.get(Tool, (id, "read_note"))
+    assert await service.services.db.get(Tool, (id, "read_note"))
 
     await user.delete(f"/v1/connections/{id}")
 
-    assert await service.rt.db.get(Tool, (id, "read_note")) is None
-    assert await service.rt.db.get(ToolListing, id) is None
+    assert await service.services.db.get(Tool, (id, "read_note")) is None
+    assert await service.services.db.get(ToolListing, id) is None

@@ -14,7 +14,7 @@ from tests.support.http import free_port
 from tests.support.waiting import until
 
 LEASE_SECONDS = 6
-PATIENCE = 180
+TIMEOUT = 180
 """For any one wait. Only a failure takes this long."""
 
 
@@ -56,7 +56,7 @@ class Cluster:
         self.admin = Balanced([api.http for api in self.apis], {"Authorization": f"Bearer {ADMIN_KEY}"})
         self._environ = clean_environ() | Deployment(folder, environ, stack).variables(
             lease_seconds=LEASE_SECONDS,
-            call_timeout_seconds=PATIENCE * 2,
+            call_timeout_seconds=TIMEOUT * 2,
             public_url=f"http://127.0.0.1:{self.apis[0].port}",
         )
 
@@ -70,7 +70,7 @@ class Cluster:
 
     async def ready(self):
         for node in self.nodes:
-            await until(node.is_ready, PATIENCE)
+            await until(node.is_ready, TIMEOUT)
 
     def log_lines(self):
         return [line for path in self._folder.glob("*.log") for line in path.read_text().splitlines()]
@@ -98,7 +98,7 @@ class Balanced(Client):
                 return None
             return None if response.status_code == 503 else [response]
 
-        return (await until(attempt, PATIENCE))[0]
+        return (await until(attempt, TIMEOUT))[0]
 
     async def everything(self, path):
         found, cursor = [], {}

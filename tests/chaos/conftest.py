@@ -1,3 +1,3 @@
 import pytest
 
-pytest.register_assert_rewrite("tests.chaos.promises", "tests.chaos.faults")
+pytest.register_assert_rewrite("tests.chaos.guarantees", "tests.chaos.faults")

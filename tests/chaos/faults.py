@@ -1,10 +1,10 @@
-"""The faults. Each is dealt while an upstream holds requests, so that it lands between a send and its outcome."""
+"""The faults. Each is injected while an upstream holds requests, so that it lands between a send and its outcome."""
 
 import asyncio
 import signal
 from time import monotonic
 
-from tests.chaos.cluster import PATIENCE
+from tests.chaos.cluster import TIMEOUT
 from tests.support.waiting import until
 
 HELD_FOR = {
@@ -50,7 +50,7 @@ class Faults:
 
         node, _ = await self._a_sender()
         node.process.send_signal(signal.SIGTERM)
-        await until(is_stopping, PATIENCE)
+        await until(is_stopping, TIMEOUT)
         await self._release(succeeding=self._held_keys())
         assert await node.process.wait() == 0
         await self._cluster.start(node)
@@ -98,7 +98,7 @@ class Faults:
                     return node, {held.key for held in self._upstreams.held if held.link in links}
             return None
 
-        return await until(find, PATIENCE)
+        return await until(find, TIMEOUT)
 
     async def _kill(self, node):
         node.process.send_signal(signal.SIGKILL)
@@ -117,7 +117,7 @@ class Faults:
 
     async def _become(self, status, keys):
         for key in keys:
-            give_up = monotonic() + PATIENCE
+            give_up = monotonic() + TIMEOUT
             while (now := await self._status_of_write(key)) != status:
                 assert monotonic() < give_up, f"The write of {key} stays {now}, and should be {status}."
                 await asyncio.sleep(0.2)

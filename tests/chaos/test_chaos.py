@@ -1,4 +1,4 @@
-"""Breaks the many-machine set-up under load, then checks the promises against the upstreams' own logs.
+"""Breaks the many-machine set-up under load, then checks the guarantees against the upstreams' own logs.
 
 CHAOS_RUNS, CHAOS_ROUNDS and CHAOS_SEED set its size. `make chaos` runs the long form.
 """
@@ -13,10 +13,10 @@ from time import monotonic
 import asyncpg
 import pytest
 
-from tests.chaos.cluster import PATIENCE, Cluster
+from tests.chaos.cluster import TIMEOUT, Cluster
 from tests.chaos.faults import HELD_FOR, Faults
+from tests.chaos.guarantees import ChaosResults
 from tests.chaos.host import Host
-from tests.chaos.promises import Aftermath
 from tests.chaos.upstreams import Upstreams
 from tests.providers import MODELS
 from tests.support.databases import needs_postgres, new_encryption_key
@@ -43,17 +43,17 @@ async def test_nothing_is_lost_or_repeated_whatever_breaks(tmp_path):
 
         async with asyncio.TaskGroup() as billing:
             billing.create_task(host.bill_until(done := asyncio.Event()))
-            await deal_the_schedule(host, users, faults, upstreams)
+            await inject_faults(host, users, faults, upstreams)
             done.set()
         await host.bill()
         await cluster.ready()
-        aftermath = await survey(cluster, servers, upstreams, host, faults)
+        results = await collect_results(cluster, servers, upstreams, host, faults)
 
-    print(aftermath)
-    aftermath.check()
+    print(results)
+    results.check()
 
 
-async def deal_the_schedule(host, users, faults, upstreams):
+async def inject_faults(host, users, faults, upstreams):
     """Each fault has a wave of runs, and waits until an upstream holds the first few of their requests.
 
     A wave sets out during the fault before its own, which so meets runs at every stage. Its writes wait for their cue.
@@ -71,7 +71,7 @@ async def deal_the_schedule(host, users, faults, upstreams):
     async with asyncio.timeout(None) as clock, asyncio.TaskGroup() as load:
         for wave, fault in enumerate(schedule):
             # A slow machine must not fall ever further behind.
-            await asyncio.wait_for(asyncio.gather(*waves[wave - 3]), PATIENCE)
+            await asyncio.wait_for(asyncio.gather(*waves[wave - 3]), TIMEOUT)
             upstreams.hold(HELD_FOR[fault])
             upstreams.vendor.auth.expire_tokens()
             if wave not in cues:
@@ -85,17 +85,17 @@ async def deal_the_schedule(host, users, faults, upstreams):
             await upstreams.holding(random.randint(1, 3))
             print(f"{monotonic() - began:6.1f} s  {fault}", flush=True)
             await getattr(faults, fault)()
-        clock.reschedule(asyncio.get_running_loop().time() + PATIENCE)
+        clock.reschedule(asyncio.get_running_loop().time() + TIMEOUT)
     print(f"{monotonic() - began:6.1f} s  every run has ended")
 
 
-async def survey(cluster, servers, upstreams, host, faults):
+async def collect_results(cluster, servers, upstreams, host, faults):
     admin, database = cluster.admin, await asyncpg.connect(servers.postgres_url)
     record_ids = [row["id"] for row in await database.fetch("SELECT id FROM usage_records")]
     await database.close()
     runs = await admin.everything("/v1/runs")
     assert len(runs) == RUNS
-    return Aftermath(
+    return ChaosResults(
         upstreams,
         host,
         faults,

@@ -1,11 +1,11 @@
-"""The vendor and the model. Each can hold a request until a fault has been dealt to the process that sent it."""
+"""The vendor and the model. Each can hold a request until a fault has been injected into the process that sent it."""
 
 import asyncio
 from dataclasses import dataclass, field
 
 from starlette.responses import JSONResponse
 
-from tests.chaos.cluster import PATIENCE
+from tests.chaos.cluster import TIMEOUT
 from tests.providers import Call, ModelServer, Say
 from tests.support.waiting import until
 from tests.vendor import Vendor
@@ -14,16 +14,16 @@ from tests.vendor.oauth import OAuth
 _PORTS = "x-ports"
 
 
-class _TellsThePorts:
+class _RecordsClientPorts:
     async def __call__(self, scope, receive, send):
         scope["headers"].append((_PORTS.encode(), f"{scope['client'][1]} {scope['server'][1]}".encode()))
         await super().__call__(scope, receive, send)
 
 
-class _Vendor(_TellsThePorts, Vendor): ...
+class _Vendor(_RecordsClientPorts, Vendor): ...
 
 
-class _Model(_TellsThePorts, ModelServer): ...
+class _Model(_RecordsClientPorts, ModelServer): ...
 
 
 def _due_soon(fields, status):
@@ -54,7 +54,7 @@ class Upstreams:
         self._holding = what
 
     async def holding(self, count):
-        await until(lambda: len(self.held) >= count, PATIENCE)
+        await until(lambda: len(self.held) >= count, TIMEOUT)
 
     def release(self):
         for held in self.held:

@@ -10,10 +10,10 @@ from tests.support.deployment import clean_environ
 
 @pytest.fixture
 def offline(tmp_path, monkeypatch, capsys):
-    """A terminal with an empty home, which knows of no service."""
-    elsewhere = {"BROWSER", "DISPLAY", "WAYLAND_DISPLAY", "APPDATA", "LOCALAPPDATA", "CLAUDE_CONFIG_DIR"}
+    """A terminal with an empty home folder, and no service configured."""
+    to_unset = {"BROWSER", "DISPLAY", "WAYLAND_DISPLAY", "APPDATA", "LOCALAPPDATA", "CLAUDE_CONFIG_DIR"}
     for name in list(os.environ):
-        if name not in clean_environ() or name in elsewhere or name.startswith("XDG_"):
+        if name not in clean_environ() or name in to_unset or name.startswith("XDG_"):
             monkeypatch.delenv(name)
     terminal = Terminal(tmp_path, monkeypatch, capsys)
     (terminal.project / ".git").mkdir(parents=True)
@@ -32,7 +32,7 @@ def deputize(offline, service, user):
 
 @pytest.fixture
 async def notes(user, vendor):
-    """Connected and listed, so that a tool added later is known only after a refresh."""
+    """The vendor, connected as `notes`. Its tools are cached, so one added later needs a refresh."""
     connection = await user.connect(vendor.url)
     await user.get(f"/v1/connections/{connection['id']}/tools")
     return vendor

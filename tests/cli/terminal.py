@@ -1,4 +1,4 @@
-"""Runs the command: inside the test's process, which is quick, or as a process that can be watched and signalled."""
+"""Runs `deputize` in the test's process, which is quick, or as a subprocess that can be watched and signalled."""
 
 import asyncio
 import json
@@ -17,7 +17,7 @@ from tests.support.waiting import until
 
 
 @dataclass
-class Ended:
+class CommandResult:
     code: int
     out: str
     err: str
@@ -43,40 +43,40 @@ class Terminal:
         with answers.open() as file, pytest.MonkeyPatch.context() as patch:
             patch.setattr("sys.argv", ["deputize", *map(str, arguments)])
             patch.setattr("sys.stdin", file)
-            ended = Ended(await asyncio.to_thread(_exit_code), *self._capsys.readouterr())
-        assert ended.code == expect, ended
-        return ended
+            result = CommandResult(await asyncio.to_thread(_exit_code), *self._capsys.readouterr())
+        assert result.code == expect, result
+        return result
 
     def process(self, *arguments, tty=False):
         return self.program(COMMAND, *arguments, tty=tty)
 
     @asynccontextmanager
     async def program(self, *command, tty=False):
-        """Its stdout and stderr are read together, as a person sees them."""
-        ours, stdin = os.openpty() if tty else reversed(os.pipe())
+        """Starts any program. Its stdout and stderr are captured together, as a terminal shows them."""
+        writer, stdin = os.openpty() if tty else reversed(os.pipe())
         log = self._folder / f"screen-{uuid4()}"
         with log.open("wb") as output:
             process = await asyncio.create_subprocess_exec(
                 *command, stdin=stdin, stdout=output, stderr=output, process_group=0
             )
         os.close(stdin)
-        screen = Screen(process, log, ours)
+        screen = RunningCommand(process, log, writer)
         try:
             yield screen
         finally:
             await screen.kill()
-            os.close(ours)
+            os.close(writer)
 
 
-class Screen:
-    def __init__(self, process, log, keyboard):
-        self.process, self._log, self._keyboard = process, log, keyboard
+class RunningCommand:
+    def __init__(self, process, log, stdin_fd):
+        self.process, self._log, self._stdin_fd = process, log, stdin_fd
 
     @property
     def text(self):
         return self._log.read_text(errors="replace")
 
-    async def shows(self, pattern):
+    async def wait_for_output(self, pattern):
         with suppress(TimeoutError):
             await until(lambda: re.search(pattern, self.text) or self.process.returncode is not None, timeout=90)
         found = re.search(pattern, self.text)
@@ -84,16 +84,16 @@ class Screen:
         return found[0]
 
     async def kill(self):
-        """Its children too, since `make` starts some."""
+        """Kills its children too, since `make` starts some."""
         if self.process.returncode is None:
             with suppress(ProcessLookupError):
                 os.killpg(self.process.pid, signal.SIGKILL)
         await self.process.wait()
 
     def type(self, line):
-        os.write(self._keyboard, f"{line}\n".encode())
+        os.write(self._stdin_fd, f"{line}\n".encode())
 
-    async def ends(self, code=0):
+    async def wait_for_exit(self, code=0):
         with suppress(TimeoutError):
             await asyncio.wait_for(self.process.wait(), 60)
         assert self.process.returncode == code, self.text

@@ -1,29 +1,29 @@
-"""Plays an application and its user, through the service's public API alone."""
+"""Acts as an application and its user, through the service's public API alone."""
 
 from urllib.parse import parse_qsl, urlsplit
 
 from tests.support.client import http_client
 
 _RETURN_URL = "http://127.0.0.1/connected"  # Read from the redirect, and never visited.
-_MOST_WAITS = 10
+_MAX_WAITS = 10
 _SAMPLES = {"string": "text", "number": 2, "integer": 2, "boolean": True, "array": [], "object": {}}
 
 
-class Refused(Exception):
+class ServiceRefused(Exception):
     """The service would not go on, which some scenarios require."""
 
     def __init__(self, code, detail):
         super().__init__(f"{code}: {detail}")
 
 
-class Application:
+class HostApplication:
     def __init__(self, user, scenario, url, context):
         self.user, self.scenario, self.url, self.context = user, scenario, url, context
 
-    async def play(self):
+    async def run(self):
         await self.user.allow("*")
         body = {"name": "suite", "url": self.url, "return_url": _RETURN_URL, "auth": self._auth()}
-        connection = await self._ask("POST", "/v1/connections", body)
+        connection = await self._request("POST", "/v1/connections", body)
         self.path = f"/v1/connections/{connection['id']}"
         try:
             await self._use(connection)
@@ -53,10 +53,10 @@ class Application:
         }
 
     async def _tools(self):
-        for _ in range(_MOST_WAITS):
+        for _ in range(_MAX_WAITS):
             try:
-                return (await self._ask("GET", f"{self.path}/tools"))["data"]
-            except Refused:
+                return (await self._request("GET", f"{self.path}/tools"))["data"]
+            except ServiceRefused:
                 connection = await self.user.get(self.path)
                 if connection["status"] != "needs_authorization" and not connection["wanted_scopes"]:
                     raise
@@ -66,10 +66,10 @@ class Application:
     async def _begin(self, name, arguments):
         # One scenario passes null for a boolean, which the service refuses. Its check is for "null or omitted".
         given = {field: value for field, value in arguments.items() if value is not None}
-        return await self._ask("POST", "/v1/calls", {"tool": f"suite.{name}", "arguments": given})
+        return await self._request("POST", "/v1/calls", {"tool": f"suite.{name}", "arguments": given})
 
     async def _finish(self, call):
-        for _ in range(_MOST_WAITS):
+        for _ in range(_MAX_WAITS):
             call = await self.user.settled(call)
             if call["status"] == "succeeded":
                 return call["result"]
@@ -77,19 +77,19 @@ class Application:
                 await self._authorize_again()
             elif call["status"] == "awaiting_input":
                 content = _sample({"input_schema": call["waiting_on"][0]["schema"]})
-                await self._ask("POST", f"/v1/calls/{call['id']}/input", {"action": "accept", "content": content})
+                await self._request("POST", f"/v1/calls/{call['id']}/input", {"action": "accept", "content": content})
             else:
-                raise Refused(**call["error"] or {"code": call["status"], "detail": call["result"]})
+                raise ServiceRefused(**call["error"] or {"code": call["status"], "detail": call["result"]})
         raise AssertionError("The call waited without end.")
 
     async def _read_resource_and_prompt(self):
-        resources = (await self._finish(await self._ask("GET", f"{self.path}/resources")))["resources"]
-        await self._finish(await self._ask("POST", f"{self.path}/resources/read", {"uri": resources[0]["uri"]}))
-        prompts = (await self._finish(await self._ask("GET", f"{self.path}/prompts")))["prompts"]
-        await self._finish(await self._ask("POST", f"{self.path}/prompts/get", {"name": prompts[0]["name"]}))
+        resources = (await self._finish(await self._request("GET", f"{self.path}/resources")))["resources"]
+        await self._finish(await self._request("POST", f"{self.path}/resources/read", {"uri": resources[0]["uri"]}))
+        prompts = (await self._finish(await self._request("GET", f"{self.path}/prompts")))["prompts"]
+        await self._finish(await self._request("POST", f"{self.path}/prompts/get", {"name": prompts[0]["name"]}))
 
     async def _authorize_again(self):
-        await self._consent(await self._ask("POST", f"{self.path}/authorize", {"return_url": _RETURN_URL}))
+        await self._consent(await self._request("POST", f"{self.path}/authorize", {"return_url": _RETURN_URL}))
 
     async def _consent(self, connection):
         """The suite's providers consent at once, by redirecting to our callback."""
@@ -99,14 +99,14 @@ class Application:
         assert returned.is_redirect, returned.text
         outcome = dict(parse_qsl(urlsplit(returned.headers["location"]).query))
         if "error" in outcome:
-            raise Refused(outcome["error"], (await self.user.get(self.path))["last_error"])
-        await self._ask("POST", f"{self.path}/complete", {"ticket": outcome["ticket"]})
+            raise ServiceRefused(outcome["error"], (await self.user.get(self.path))["last_error"])
+        await self._request("POST", f"{self.path}/complete", {"ticket": outcome["ticket"]})
 
-    async def _ask(self, method, path, body=None):
+    async def _request(self, method, path, body=None):
         response = await self.user.send(method, path, json=body)
         assert response.status_code < 500, response.text
         if response.is_error:
-            raise Refused(response.json()["code"], response.json()["detail"])
+            raise ServiceRefused(response.json()["code"], response.json()["detail"])
         return response.json()
 
 

@@ -20,10 +20,10 @@ REVISIONS = ("2025-11-25", "2026-07-28")
 
 _PACKAGE = NODE_MODULES / "@modelcontextprotocol" / "conformance"
 _OUR_NODE = Path(__file__).resolve().parents[2] / ".tools" / "node"
-_OLDEST_NODE = 22
+_MIN_NODE_VERSION = 22
 _PRELOADS = ("-r", LOOPBACK_PRELOAD, "-r", Path(__file__).with_name("listen_at_once.cjs"))
-_PATIENCE = 150
-"""Seconds. After a scenario fails to start, the suite never exits."""
+_TIMEOUT_SECONDS = 150
+"""After a scenario fails to start, the suite never exits."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ async def run_suite(side, revision, folder, *options):
         )
     try:
         with suppress(TimeoutError):
-            await asyncio.wait_for(process.wait(), _PATIENCE)
+            await asyncio.wait_for(process.wait(), _TIMEOUT_SECONDS)
     finally:
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
@@ -80,9 +80,9 @@ def node():
     ours = str(_OUR_NODE / "bin" / "node")
     for candidate in filter(None, (shutil.which("node"), shutil.which(ours))):
         version = subprocess.run([candidate, "--version"], capture_output=True, text=True).stdout
-        if (major := re.match(r"v(\d+)", version)) and int(major[1]) >= _OLDEST_NODE:
+        if (major := re.match(r"v(\d+)", version)) and int(major[1]) >= _MIN_NODE_VERSION:
             return candidate
-    need = f"The conformance suite needs Node {_OLDEST_NODE} or later."
+    need = f"The conformance suite needs Node {_MIN_NODE_VERSION} or later."
     if not shutil.which("micromamba"):
         raise RuntimeError(f"{need} Put it on PATH, or put micromamba there, which installs it into {_OUR_NODE}.")
     install = ["micromamba", "create", "--yes", "--quiet", "--prefix", _OUR_NODE, "-c", "conda-forge", "nodejs=24"]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.conformance.application import Application, Refused
+from tests.conformance.application import HostApplication, ServiceRefused
 from tests.conformance.runner import REVISIONS, required, run_suite
 from tests.support.deployment import new_deployment
 
@@ -39,24 +39,26 @@ async def admin(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-async def played(admin, tmp_path_factory):
-    return {revision: await play_all(revision, admin, tmp_path_factory.mktemp("results")) for revision in REVISIONS}
+async def results_by_revision(admin, tmp_path_factory):
+    return {
+        revision: await run_scenarios(revision, admin, tmp_path_factory.mktemp("results")) for revision in REVISIONS
+    }
 
 
-async def play_all(revision, admin, folder):
+async def run_scenarios(revision, admin, folder):
     """The suite's results, and how each scenario ended for the application."""
     endings = {}
     few_at_a_time = asyncio.Semaphore(4)  # One scenario measures a delay, which a busy loop would stretch.
 
-    async def play(reader, writer):
+    async def run_scenario(reader, writer):
         with closing(writer):
             scenario = json.loads(await reader.readline())
             if (name := scenario["name"]) in SCENARIOS[revision]:
                 async with few_at_a_time:
-                    application = Application(admin.as_user(), name, scenario["url"], scenario["context"])
-                    [endings[name]] = await asyncio.gather(application.play(), return_exceptions=True)
+                    application = HostApplication(admin.as_user(), name, scenario["url"], scenario["context"])
+                    [endings[name]] = await asyncio.gather(application.run(), return_exceptions=True)
 
-    async with await asyncio.start_server(play, "127.0.0.1", 0) as server:
+    async with await asyncio.start_server(run_scenario, "127.0.0.1", 0) as server:
         port = server.sockets[0].getsockname()[1]
         command = shlex.join([sys.executable, "-IS", str(Path(__file__).with_name("handover.py")), str(port)])
         results = await run_suite("client", revision, folder, "--command", command)
@@ -70,11 +72,11 @@ def test_all_fifty_required_scenarios_are_listed():
 @pytest.mark.parametrize(
     ("revision", "scenario"), [(revision, name) for revision in REVISIONS for name in SCENARIOS[revision]]
 )
-def test_the_service_passes_as_a_client(played, revision, scenario):
-    results, endings = played[revision]
+def test_the_service_passes_as_a_client(results_by_revision, revision, scenario):
+    results, endings = results_by_revision[revision]
     results.assert_passed(scenario, f"The application ended with: {endings.get(scenario)!r}")
     if scenario in REFUSALS:
-        assert isinstance(endings[scenario], Refused)
+        assert isinstance(endings[scenario], ServiceRefused)
         assert REFUSALS[scenario] in str(endings[scenario])
     elif endings[scenario]:
         raise endings[scenario]

@@ -3,7 +3,7 @@
 import pytest
 
 from app.core.settings import Settings
-from app.main import open_service
+from app.main import open_api_process
 from tests.conformance.fixture_upstream import Upstream
 from tests.conformance.runner import REVISIONS, required, run_suite
 from tests.support.client import ADMIN_KEY, Client, http_client
@@ -39,17 +39,18 @@ async def results(tmp_path_factory):
         listener = bind_loopback()
         settings = Settings.load(deployment.variables(public_url=url_of(listener)))
         async with (
-            open_service(settings) as service,
+            open_api_process(settings) as service,
             serving(service.api, listener) as url,
             http_client(base_url=url) as http,
         ):
             admin = Client(http, {"Authorization": f"Bearer {ADMIN_KEY}"})
             return {
-                each: await play(each, service, admin.as_user(), tmp_path_factory.mktemp(each)) for each in REVISIONS
+                each: await run_scenarios(each, service, admin.as_user(), tmp_path_factory.mktemp(each))
+                for each in REVISIONS
             }
 
 
-async def play(revision, service, user, folder):
+async def run_scenarios(revision, service, user, folder):
     async with Upstream("modern" if revision >= "2026" else "legacy") as upstream:
         await user.connect(upstream.url, "fixture")
         await user.allow("fixture.*")

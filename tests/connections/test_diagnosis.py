@@ -3,20 +3,20 @@ from contextlib import aclosing
 import pytest
 
 from app.connections.diagnosis import inspect
-from app.core.config.file import Config
+from app.core.config import Config
+from app.core.deps import BaseServices
 from app.core.outbound import Outbound
-from app.core.runtime import Runtime
 from app.core.settings import Settings
 
 
-async def test_a_sound_server_passes_every_step_and_nothing_is_registered(user, guarded):
-    report = await user.post("/v1/servers/inspect", {"url": f"{guarded.url}?key=hunter2"})
+async def test_a_working_server_passes_every_step_and_nothing_is_registered(user, oauth_vendor):
+    report = await user.post("/v1/servers/inspect", {"url": f"{oauth_vendor.url}?key=hunter2"})
     names = ["address", "handshake", "resource_metadata", "provider_metadata", "pkce", "client"]
     assert [(step["name"], step["status"]) for step in report["steps"]] == [(name, "ok") for name in names]
     assert (report["ok"], report["auth"], report["client"]) == (True, "oauth", "dynamic")
-    assert (guarded.auth.registrations, "hunter2" in repr(report)) == ([], False)
-    await user.connect(guarded.url)
-    assert guarded.auth.registrations[0]["redirect_uris"] == [report["redirect_uri"]]
+    assert (oauth_vendor.auth.registrations, "hunter2" in repr(report)) == ([], False)
+    await user.connect(oauth_vendor.url)
+    assert oauth_vendor.auth.registrations[0]["redirect_uris"] == [report["redirect_uri"]]
 
 
 @pytest.mark.parametrize(
@@ -29,20 +29,19 @@ async def test_a_sound_server_passes_every_step_and_nothing_is_registered(user, 
         ({"registers": False}, "client", "client_id"),
     ],
 )
-async def test_the_step_that_fails_names_the_setting_that_would_help(user, protected, quirks, step, setting):
-    report = await user.post("/v1/servers/inspect", {"url": (await protected(**quirks)).url})
+async def test_the_step_that_fails_names_the_setting_that_would_help(user, start_oauth_vendor, quirks, step, setting):
+    report = await user.post("/v1/servers/inspect", {"url": (await start_oauth_vendor(**quirks)).url})
     last = report["steps"][-1]
     assert (report["ok"], last["name"], last["status"], last["setting"]) == (False, step, "failed", setting)
     assert bool(last["attempts"]) == step.endswith("metadata")
 
 
 async def diagnose_offline(url, allow_hosts):
-    rt = Runtime(Settings(), Config())
-    async with aclosing(Outbound(allow_hosts)) as rt.outbound:
-        return await inspect(rt, url)
+    async with aclosing(Outbound(allow_hosts)) as outbound:
+        return await inspect(BaseServices(Settings(), Config(), outbound), url)
 
 
-async def test_it_needs_no_service_and_passes_the_guard(vendor):
+async def test_diagnosis_needs_no_service_and_passes_the_guard(vendor):
     blocked = await diagnose_offline(vendor.url, [])
     assert (blocked.ok, blocked.steps[-1].setting, vendor.requests) == (False, "DEPUTIZE_ALLOW_HOSTS", [])
     allowed = await diagnose_offline(vendor.url, ["127.0.0.1"])

@@ -3,8 +3,7 @@
 import pytest
 from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, RedirectResponse, Response
 
-from app.connections.line import NeedsAuthorization
-from tests.connections.aids import path, send, works
+from tests.connections.helpers import connect_and_list, outcome, path, successful_text
 from tests.vendor.oauth import connect_with_consent, query_of, reconnect
 
 HANDSHAKE = ("server/discover", "initialize", "notifications/initialized")
@@ -70,48 +69,48 @@ REFUSED = {
 
 
 @pytest.mark.parametrize("quirks", TOLERATED.values(), ids=TOLERATED)
-async def test_an_odd_shape_is_tolerated(service, user, protected, quirks):
-    vendor = await protected(**quirks)
-    await works(service, await connect_with_consent(user, vendor))
+async def test_nonstandard_metadata_is_tolerated(service, user, start_oauth_vendor, quirks):
+    vendor = await start_oauth_vendor(**quirks)
+    await successful_text(service, await connect_with_consent(user, vendor))
     ours = [seen for seen in vendor.requests if seen.path != vendor.auth.issuer_path + "/authorize"]
     assert {seen.headers["user-agent"] for seen in ours} == {"Deputize"}
 
 
 @pytest.mark.parametrize(("quirks", "code", "setting"), REFUSED.values(), ids=REFUSED)
-async def test_a_doubt_about_identity_is_refused_with_the_setting_that_settles_it(
-    user, protected, quirks, code, setting
+async def test_unsafe_metadata_is_refused_and_the_error_names_the_setting(
+    user, start_oauth_vendor, quirks, code, setting
 ):
-    vendor = await protected(**quirks)
+    vendor = await start_oauth_vendor(**quirks)
     problem = await user.post("/v1/connections", {"name": "notes", "url": vendor.url}, expect=422)
     assert (problem["code"], problem.get("setting")) == (code, setting)
     assert (setting or "") in problem["detail"]
     assert (await user.list("/v1/connections"), vendor.auth.registrations) == ([], [])
 
 
-async def test_the_final_error_lists_every_attempt(user, protected):
-    vendor = await protected(issuer_path="/a", metadata_at=None, missing=Response(status_code=403))
+async def test_the_final_error_lists_every_attempt(user, start_oauth_vendor):
+    vendor = await start_oauth_vendor(issuer_path="/a", metadata_at=None, missing=Response(status_code=403))
     problem = await user.post("/v1/connections", {"name": "notes", "url": f"{vendor.url}?key=hunter2"}, expect=422)
     for tried in ("oauth-authorization-server/a", "openid-configuration/a", "/a/.well-known/openid-configuration"):
         assert f"{tried} (HTTP 403)" in problem["detail"]
     assert "hunter2" not in repr(problem)
 
 
-async def test_an_outage_in_discovery_is_not_taken_for_missing_metadata(user, protected):
-    vendor = await protected(**ATLASSIAN, metadata_at=None, missing=Response(status_code=503))
+async def test_an_outage_in_discovery_is_not_taken_for_missing_metadata(user, start_oauth_vendor):
+    vendor = await start_oauth_vendor(**ATLASSIAN, metadata_at=None, missing=Response(status_code=503))
     await user.post("/v1/connections", {"name": "notes", "url": vendor.url}, expect=424)
     assert vendor.auth.registrations == []
 
 
 @pytest.mark.parametrize("published", ["{origin}", "{origin}/", "{origin}/v1", "{origin}/v1/mcp/"])
-async def test_the_published_resource_is_sent_to_the_last_slash(user, protected, published):
-    vendor = await protected({"path": "/v1/mcp"}, resource_metadata={"resource": published})
+async def test_the_published_resource_is_sent_to_the_last_slash(user, start_oauth_vendor, published):
+    vendor = await start_oauth_vendor({"path": "/v1/mcp"}, resource_metadata={"resource": published})
     await user.post(path(await connect_with_consent(user, vendor), "refresh"))
     sent = [form["resource"] for form in vendor.auth.authorizations + vendor.auth.token_requests]
     assert sent == [published.format(origin=vendor.origin)] * 3
 
 
-async def test_a_key_in_the_query_stays_out_of_the_consent_link(user, protected):
-    vendor = await protected(**ATLASSIAN)
+async def test_a_key_in_the_query_stays_out_of_the_consent_link(user, start_oauth_vendor):
+    vendor = await start_oauth_vendor(**ATLASSIAN)
     assert "hunter2" not in repr(await user.connect(f"{vendor.url}?key=hunter2"))
 
 
@@ -127,32 +126,32 @@ async def test_a_key_in_the_query_stays_out_of_the_consent_link(user, protected)
         ({"challenge_scope": "notes:read"}, {"type": "oauth", "scopes": ["mine"]}, "mine"),
     ],
 )
-async def test_scopes_are_the_users_else_the_challenges_else_the_servers(user, protected, quirks, auth, asked):
-    made = await user.connect((await protected(**quirks)).url, auth=auth)
+async def test_scopes_are_the_users_else_the_challenges_else_the_servers(user, start_oauth_vendor, quirks, auth, asked):
+    made = await user.connect((await start_oauth_vendor(**quirks)).url, auth=auth)
     assert query_of(made["authorize_url"]).get("scope") == asked
 
 
-async def test_a_server_that_seemed_open_can_ask_for_consent_later(service, user, protected):
-    vendor = await protected(**ATLASSIAN, anonymous=(*HANDSHAKE, "tools/list"), challenge_scope="late")
+async def test_a_server_that_seemed_open_can_ask_for_consent_later(service, user, start_oauth_vendor):
+    vendor = await start_oauth_vendor(**ATLASSIAN, anonymous=(*HANDSHAKE, "tools/list"), challenge_scope="late")
     made = await user.connect(vendor.url)
     assert made["status"] == "connected"
-    assert isinstance(await send(service, made), NeedsAuthorization)
+    assert await outcome(service, made) == "awaiting_authorization"
     mended = await reconnect(user, vendor, made)
     assert (mended["auth_type"], mended["scopes"]) == ("oauth", ["late"])
-    await works(service, made)
+    await successful_text(service, made)
 
 
-async def test_a_neighbours_metadata_does_not_close_an_open_server(user, protected):
-    vendor = await protected(anonymous=HANDSHAKE, resource_metadata={"resource": "{origin}/private"})
+async def test_a_neighbours_metadata_does_not_close_an_open_server(user, start_oauth_vendor):
+    vendor = await start_oauth_vendor(anonymous=HANDSHAKE, resource_metadata={"resource": "{origin}/private"})
     assert (await user.connect(vendor.url))["status"] == "connected"
 
 
-async def test_a_new_issuer_is_sent_nothing_of_the_old_ones(service, user, protected):
-    vendor, newcomer = await protected(), await protected()
-    made = await connect_with_consent(user, vendor)
+async def test_a_new_issuer_is_sent_nothing_of_the_old_ones(service, user, start_oauth_vendor):
+    vendor, newcomer = await start_oauth_vendor(), await start_oauth_vendor()
+    made = await connect_and_list(user, vendor)
     vendor.auth.resource_metadata = {"authorization_servers": [newcomer.origin]}
     vendor.auth.revoke_grants()
-    assert isinstance(await send(service, made), NeedsAuthorization)
+    assert await outcome(service, made) == "awaiting_authorization"
     assert newcomer.requests == []
     await reconnect(user, newcomer, made)
     assert len(newcomer.auth.registrations) == 1

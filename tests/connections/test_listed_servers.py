@@ -7,10 +7,13 @@ from types import SimpleNamespace
 import pytest
 
 from app.connections import addresses
+from app.connections.credentials import ServerCredentials
 from app.connections.models import Connection
-from app.core.config.file import load_config
+from app.core.config import load_config
 from app.core.errors import SetupError
-from tests.connections.aids import everything_stored, path, send, works
+from app.core.masking import mask_url
+from app.core.sealing import Sealer
+from tests.connections.helpers import call, connect_and_list, everything_stored, outcome, path, successful_text
 from tests.support.waiting import until
 from tests.vendor import RequireHeaders, Vendor, stdio
 from tests.vendor.oauth import RETURN_URL, connect_with_consent, finish, query_of
@@ -38,12 +41,14 @@ async def pick(user, server, **fields):
     ],
 )
 def test_every_spelling_of_a_listed_url_has_the_listed_name(tmp_path, spelling):
-    rt = SimpleNamespace(config=loaded(tmp_path, '[servers.crm]\nurl = "https://mcp.example.com/v1/mcp"'))
+    services = SimpleNamespace(config=loaded(tmp_path, '[servers.crm]\nurl = "https://mcp.example.com/v1/mcp"'))
     url = addresses.read_url(spelling)
-    assert addresses.server_name(rt, url) == "crm"
-    made_before_it_was_listed = Connection(url=addresses.shown(url), server=addresses.origin_of(url))
-    assert addresses.servers_matching(rt, made_before_it_was_listed) == {"crm", "https://mcp.example.com"}
-    assert addresses.server_name(rt, "https://MCP.example.com:443/v2") == "https://mcp.example.com"
+    assert addresses.server_name(services.config, url) == "crm"
+    made_before_it_was_listed = Connection(id="conn", url=mask_url(url), server=addresses.origin_of(url))
+    services.sealer = Sealer([bytes(32)])
+    services.sealer.put(made_before_it_was_listed, "access", ServerCredentials(url=url).model_dump_json())
+    assert addresses.servers_matching(services, made_before_it_was_listed) == {"crm", "https://mcp.example.com"}
+    assert addresses.server_name(services.config, "https://MCP.example.com:443/v2") == "https://mcp.example.com"
 
 
 @pytest.mark.parametrize(
@@ -66,9 +71,9 @@ def test_a_faulty_entry_stops_the_start(tmp_path, entry, named):
     assert "hunter2" not in str(failure.value)
 
 
-async def test_the_operators_client_and_exceptions_serve_only_the_listed_url(deployment, protected):
+async def test_the_operators_client_and_exceptions_serve_only_the_listed_url(deployment, start_oauth_vendor):
     quirks = {"issuer": "{origin}/{tenant}", "code_challenge_methods_supported": None}
-    vendor = await protected(metadata=quirks, clients={"acme": {"secret": "hunter2"}})
+    vendor = await start_oauth_vendor(metadata=quirks, clients={"acme": {"secret": "hunter2"}})
     deployment.environ["CRM_SECRET"] = "hunter2"
     config = f"""
         [servers.crm]
@@ -87,7 +92,7 @@ async def test_the_operators_client_and_exceptions_serve_only_the_listed_url(dep
     [listed] = await user.list("/v1/servers")
     assert (listed["name"], listed["auth"], "hunter2" in repr(listed)) == ("crm", "oauth", False)
     made = await finish(user, vendor, await pick(user, "crm", return_url=RETURN_URL))
-    await works(running, made)
+    await successful_text(running, made)
     expected = {"client_id": "acme", "scope": "notes:read", "access_type": "offline", "resource": "api://crm/"}
     assert expected.items() <= vendor.auth.authorizations[0].items()
     assert vendor.auth.token_requests[0]["audience"] == "api"
@@ -106,8 +111,8 @@ async def test_the_operators_client_and_exceptions_serve_only_the_listed_url(dep
     assert (await restarted.admin.post(path(made, "refresh")))["status"] == "connected"
 
 
-async def test_a_user_cannot_widen_the_operators_credentials(deployment, protected):
-    vendor = await protected(clients={"acme": {"secret": "hunter2"}})
+async def test_a_user_cannot_widen_the_operators_credentials(deployment, start_oauth_vendor):
+    vendor = await start_oauth_vendor(clients={"acme": {"secret": "hunter2"}})
     client = f'url = "{vendor.url}"\nclient_id = "acme"\nclient_secret = "hunter2"\nscopes = ["notes:read"]'
     config = f"""
         [servers.people]
@@ -130,8 +135,10 @@ async def test_a_user_cannot_widen_the_operators_credentials(deployment, protect
     assert (made["status"], made["scopes"]) == ("connected", ["notes:read"])
 
 
-async def test_endpoints_can_stand_in_for_metadata(deployment, protected):
-    vendor = await protected(issuer_path="/login", metadata_at=None, resource_metadata_at=None, clients={"acme": {}})
+async def test_endpoints_can_stand_in_for_metadata(deployment, start_oauth_vendor):
+    vendor = await start_oauth_vendor(
+        issuer_path="/login", metadata_at=None, resource_metadata_at=None, clients={"acme": {}}
+    )
     config = f"""
         [servers.crm]
         url = "{vendor.url}"
@@ -142,13 +149,13 @@ async def test_endpoints_can_stand_in_for_metadata(deployment, protected):
         send_resource = false
     """
     running = await deployment.start(worker=False, config=config)
-    await works(running, await connect_with_consent(running.admin.as_user(), vendor))
+    await successful_text(running, await connect_with_consent(running.admin.as_user(), vendor))
     assert "resource" not in vendor.auth.authorizations[0] | vendor.auth.token_requests[0]
 
 
 async def test_users_can_be_confined_to_the_list_and_to_a_number(deployment, vendor):
     earlier = await deployment.start(worker=False)
-    unlisted = await earlier.admin.as_user().connect(vendor.url)
+    unlisted = await connect_and_list(earlier.admin.as_user(), vendor)
     async with Vendor(auth=RequireHeaders({"x-key": "hunter2"})) as shared:
         config = f'[servers.wiki]\nurl = "{shared.url}?read_only=1"\nheaders = {{ X-Key = "hunter2" }}'
         running = await deployment.start(worker=False, config=config, listed_servers_only=True, max_connections=1)
@@ -156,14 +163,14 @@ async def test_users_can_be_confined_to_the_list_and_to_a_number(deployment, ven
         for url in (vendor.url, shared.url):
             await user.post("/v1/connections", {"name": "a", "url": url}, expect=403)
         await user.post("/v1/connections", {"name": "a", "server": "other"}, expect=422)
-        assert (await send(running, unlisted)).code == "blocked"
+        assert await outcome(running, unlisted) == "blocked"
         made = await pick(user, "wiki")
-        await works(running, made)
+        await successful_text(running, made)
         full = await user.post("/v1/connections", {"name": "a", "server": "wiki"}, expect=422)
         assert "DEPUTIZE_MAX_CONNECTIONS" in full["detail"]
 
         shared.auth.headers = {"x-key": "rotated"}
-        assert "operator" in (await send(running, made)).reason
+        assert "operator" in (await call(running, made))["error"]["detail"]
         assert (await user.get(path(made)))["status"] == "connected"
 
 
@@ -200,13 +207,13 @@ async def test_a_stdio_server_gets_only_the_declared_variables_of_its_own_user(d
     mine = await pick(user, "local", variables={"TOKEN": "hunter2-${HOME}"})
     theirs = await pick(running.admin.as_user(), "local", variables={"TOKEN": "theirs"})
     assert (mine["url"], mine["server"], mine["status"]) == (None, "local", "connected")
-    seen = [json.loads(await works(running, each, "env")) for each in (mine, theirs)]
-    assert [(env["TOKEN"], env["REGION"]) for env in seen] == [("hunter2-${HOME}", "eu"), ("theirs", "eu")]
     assert "hunter2" not in await everything_stored(running)
+    seen = [json.loads(await successful_text(running, each, "env")) for each in (mine, theirs)]
+    assert [(env["TOKEN"], env["REGION"]) for env in seen] == [("hunter2-${HOME}", "eu"), ("theirs", "eu")]
 
-    first = int(await works(running, mine, "pid"))
+    first = int(await successful_text(running, mine, "pid"))
     await user.patch(path(mine), {"variables": {"TOKEN": "new"}})
-    assert json.loads(await works(running, mine, "env"))["TOKEN"] == "new"
-    second = int(await works(running, mine, "pid"))
+    assert json.loads(await successful_text(running, mine, "env"))["TOKEN"] == "new"
+    second = int(await successful_text(running, mine, "pid"))
     await user.delete(path(mine))
     await until(lambda: not is_running(first) and not is_running(second))

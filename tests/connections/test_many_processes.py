@@ -2,7 +2,7 @@
 
 import asyncio
 
-from tests.connections.aids import age_token, path
+from tests.connections.helpers import age_token, path
 from tests.interop.notes import protected_notes
 from tests.support.databases import needs_postgres
 from tests.vendor.oauth import connect_with_consent, reconnect

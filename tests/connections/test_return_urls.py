@@ -1,6 +1,6 @@
 import pytest
 
-from app.connections import return_urls
+from app.connections import flows
 from app.core.errors import Invalid
 from app.core.settings import Settings
 
@@ -11,7 +11,7 @@ HOSTED = Settings(public_url="https://deputize.example/a", return_urls=["https:/
     "url", ["https://app.example/done", "https://APP.example/done?next=/a#b", "https://deputize.example/a/b"]
 )
 def test_a_listed_page_or_one_of_ours_is_allowed_with_any_query(url):
-    assert return_urls.check(HOSTED, url) == url
+    assert flows.check_return_url(HOSTED, url) == url
 
 
 @pytest.mark.parametrize(
@@ -33,4 +33,4 @@ def test_a_listed_page_or_one_of_ours_is_allowed_with_any_query(url):
 )
 def test_any_other_is_refused(settings, url):
     with pytest.raises(Invalid, match="DEPUTIZE_RETURN_URLS"):
-        return_urls.check(settings, url)
+        flows.check_return_url(settings, url)

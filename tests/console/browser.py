@@ -1,4 +1,4 @@
-"""Chromium, signed in to the console."""
+"""Starts Chromium, signs in to the console, and checks and operates its pages."""
 
 import asyncio
 import os
@@ -14,20 +14,18 @@ from app.auth import logins
 ROOT = Path(__file__).parents[2]
 AXE = ROOT / "frontend/node_modules/axe-core/axe.min.js"
 WIDE, NARROW = {"width": 1280, "height": 800}, {"width": 390, "height": 844}
-PATIENCE_MS = 60_000
+TIMEOUT_MS = 60_000
 
 # Chromium loads its address bar's popups for each window, which doubles what a window costs. Naming any feature
-# replaces Playwright's own list, so the second line repeats the part of it that bears on these tests.
-FEATURES_OFF = """
+# replaces Playwright's own list, so the second line repeats the part of it that these tests need.
+DISABLED_FEATURES = """
     WebUIOmniboxPopup WebUIOmniboxAimPopup WebUIOmniboxFullPopup PreloadTopChromeWebUI SpareRendererForSitePerProcess
     AvoidUnnecessaryBeforeUnloadCheckSync DestroyProfileOnBrowserClose HttpsUpgrades PaintHolding OptimizationHints
 """
-# What a phone's layout and the dark theme can change.
-SECOND_LOOK = ["color-contrast", "link-in-text-block", "scrollable-region-focusable", "button-name", "link-name"]
+# The axe rules whose result can differ in the phone layout or the dark theme.
+NARROW_DARK_RULES = ["color-contrast", "link-in-text-block", "scrollable-region-focusable", "button-name", "link-name"]
 
-# CONSOLE_BUILD tests a build that was made with another --outDir.
-console.BUILT = Path(os.environ.get("CONSOLE_BUILD", console.BUILT))
-expect.set_options(timeout=PATIENCE_MS)
+expect.set_options(timeout=TIMEOUT_MS)
 
 
 @asynccontextmanager
@@ -38,7 +36,7 @@ async def chromium():
     async with async_playwright() as playwright:
         flags = [
             "--disable-gpu",
-            f"--disable-features={','.join(FEATURES_OFF.split())}",
+            f"--disable-features={','.join(DISABLED_FEATURES.split())}",
             "--font-render-hinting=none",
             "--disable-quic",
             "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
@@ -49,16 +47,16 @@ async def chromium():
 
 
 class Visitor:
-    """One person's browser. `faults` gathers uncaught errors, and whatever the Content-Security-Policy blocked."""
+    """One user's browser. `errors` collects uncaught errors, and whatever the Content-Security-Policy blocked."""
 
     def __init__(self, context):
-        self.context, self.faults = context, []
-        context.set_default_timeout(PATIENCE_MS)
-        context.on("weberror", lambda failure: self.faults.append(str(failure.error)))
-        context.on("console", self._note)
+        self.context, self.errors = context, []
+        context.set_default_timeout(TIMEOUT_MS)
+        context.on("weberror", lambda failure: self.errors.append(str(failure.error)))
+        context.on("console", self._on_console_message)
 
     @classmethod
-    async def arrive(cls, browser, url, **options):
+    async def create(cls, browser, url, **options):
         return cls(await browser.new_context(base_url=url, **{"viewport": WIDE, "reduced_motion": "reduce"} | options))
 
     async def sign_in(self, user):
@@ -66,29 +64,29 @@ class Visitor:
         await self.context.request.get(link["url"], max_redirects=0)
 
     async def sign_in_as_admin(self, service, name):
-        await self.context.request.get(await logins.create_admin_link(service.rt, name), max_redirects=0)
+        await self.context.request.get(await logins.create_admin_link(service.services, name), max_redirects=0)
 
     async def open(self, path):
         page = await self.context.new_page()
         await page.goto(path)
         return page
 
-    def _note(self, message):
+    def _on_console_message(self, message):
         if message.type == "error" and not message.text.startswith("Failed to load resource"):
-            self.faults.append(message.text)
+            self.errors.append(message.text)
 
 
-async def loaded(page):
+async def wait_until_loaded(page):
     await expect(page.get_by_role("heading", level=1)).to_be_visible()
     await expect(page.locator("[aria-busy=true]")).to_have_count(0)
     await page.evaluate("document.fonts.ready.then(() => {})")
 
 
-async def check_usable(page):
-    """axe finds nothing serious, wide and light or narrow and dark, and nothing spills off a phone's screen."""
+async def check_accessible(page):
+    """Asserts no serious axe violation and no horizontal overflow, both wide and light, and narrow and dark."""
     await expect(page.locator("[aria-busy=true]")).to_have_count(0)
     await page.evaluate(await asyncio.to_thread(AXE.read_text) + ";0")
-    for size, scheme, rules in ((NARROW, "dark", {"runOnly": SECOND_LOOK}), (WIDE, "light", {})):
+    for size, scheme, rules in ((NARROW, "dark", {"runOnly": NARROW_DARK_RULES}), (WIDE, "light", {})):
         await page.set_viewport_size(size)
         await page.emulate_media(color_scheme=scheme)
         options = rules | {"resultTypes": ["violations"], "preload": False}
@@ -100,3 +98,12 @@ async def check_usable(page):
         ]
         assert serious == [], f"{scheme}: {serious}"
         await page.wait_for_function("width => document.documentElement.scrollWidth <= width", arg=size["width"])
+
+
+async def press(page, name):
+    await page.get_by_role("button", name=name, exact=True).click()
+
+
+async def choose(page, menu, item):
+    await page.get_by_role("button", name=menu).click()
+    await page.get_by_role("menuitem", name=item).click()

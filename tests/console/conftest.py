@@ -14,14 +14,14 @@ async def visitors(browser):
     """`await visitors(url)` is a new browser. An uncaught error or a blocked resource in it fails the test."""
     made = []
 
-    async def arrive(url, **options):
-        made.append(await Visitor.arrive(browser, url, **options))
+    async def create(url, **options):
+        made.append(await Visitor.create(browser, url, **options))
         return made[-1]
 
-    yield arrive
+    yield create
     for visitor in made:
         await visitor.context.close()
-    assert [fault for visitor in made for fault in visitor.faults] == []
+    assert [error for visitor in made for error in visitor.errors] == []
 
 
 @pytest.fixture

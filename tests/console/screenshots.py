@@ -6,8 +6,8 @@ import tempfile
 from pathlib import Path
 
 from app.core.logs import configure_logging
-from tests.console import showcase
-from tests.console.browser import NARROW, ROOT, WIDE, Visitor, chromium, loaded
+from tests.console import sample_data
+from tests.console.browser import NARROW, ROOT, WIDE, Visitor, chromium, wait_until_loaded
 
 PATHS = """
     sessions sessions/new runs approvals approvals/history approvals/unknown connections gateway usage audit
@@ -15,19 +15,19 @@ PATHS = """
     settings/keys settings/rules settings/users settings/teams settings/quotas settings/webhooks settings/account
 """
 PAGES = {"home": "/"} | {path.replace("/", "-"): f"/{path}" for path in PATHS.split()}
-HEIGHTS_IN_THE_DOCS = {"session": 930, "connection": 660}
+DOCS_HEIGHTS = {"session": 1000, "connection": 660}
 
 
-async def for_the_docs(visitor, pages):
-    for name, height in HEIGHTS_IN_THE_DOCS.items():
+async def take_docs_screenshots(visitor, pages):
+    for name, height in DOCS_HEIGHTS.items():
         page = await visitor.open(pages[name])
         await page.set_viewport_size(WIDE | {"height": height})
-        await loaded(page)
+        await wait_until_loaded(page)
         await page.screenshot(path=ROOT / f"docs/images/{name}.png")
         await page.close()
 
 
-async def for_review(visitor, pages, options, state):
+async def take_review_screenshots(visitor, pages, options, state):
     paths = {path.strip("/").replace("/", "-"): path for path in options.pages if path.startswith("/")}
     for name, path in (
         {name: pages[name] for name in pages if name in options.pages or not options.pages} | paths
@@ -35,7 +35,7 @@ async def for_review(visitor, pages, options, state):
         page = await visitor.open(path)
         for width, size in (("wide", WIDE), ("narrow", NARROW)):
             await page.set_viewport_size(size)
-            await loaded(page)
+            await wait_until_loaded(page)
             await page.evaluate("scrollTo(0, 0)")
             for scheme in ("light", "dark"):
                 await page.emulate_media(color_scheme=scheme)
@@ -44,18 +44,18 @@ async def for_review(visitor, pages, options, state):
 
 
 async def main(options, folder):
-    async with showcase.stage(folder) as stage, chromium() as browser:
-        user = stage.service.admin.as_user("me")
-        visitor = await Visitor.arrive(browser, stage.service.url, device_scale_factor=1 if options.review else 1.5)
-        await visitor.sign_in_as_admin(stage.service, user.name)
+    async with sample_data.start_deployment(folder) as sample, chromium() as browser:
+        user = sample.service.admin.as_user("me")
+        visitor = await Visitor.create(browser, sample.service.url, device_scale_factor=1 if options.review else 1.5)
+        await visitor.sign_in_as_admin(sample.service, user.name)
         if options.review:
-            await for_review(visitor, PAGES, options, "empty")
-            await for_review(visitor, PAGES | await showcase.fill(stage, user), options, "full")
-            stranger = await Visitor.arrive(browser, stage.service.url)
-            await for_review(stranger, await showcase.doors(stage), options, "signed-out")
+            await take_review_screenshots(visitor, PAGES, options, "empty")
+            await take_review_screenshots(visitor, PAGES | await sample_data.populate(sample, user), options, "full")
+            signed_out = await Visitor.create(browser, sample.service.url)
+            await take_review_screenshots(signed_out, await sample_data.signed_out_pages(sample), options, "signed-out")
         else:
-            await for_the_docs(visitor, PAGES | await showcase.fill(stage, user))
-        assert not visitor.faults, visitor.faults
+            await take_docs_screenshots(visitor, PAGES | await sample_data.populate(sample, user))
+        assert not visitor.errors, visitor.errors
 
 
 if __name__ == "__main__":

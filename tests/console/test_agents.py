@@ -1,8 +1,9 @@
+import secrets
+
 import pytest
 from playwright.async_api import expect
 
-from tests.console.browser import check_usable
-from tests.console.gestures import choose, press
+from tests.console.browser import check_accessible, choose, press
 from tests.providers import Call, Say
 
 pytestmark = pytest.mark.browser
@@ -25,7 +26,7 @@ async def test_an_agent_is_saved_changed_restored_and_scheduled(visitor, user, m
     agent = await user.get("/v1/agents/triage")
     assert (agent["instructions"], agent["description"]) == ("Close everything.", "Changed elsewhere.")
     assert agent["budget"]["cost_usd"] == "0.5"
-    await check_usable(page)
+    await check_accessible(page)
 
     await choose(page, "More", "Versions")
     await page.get_by_text("Version 1", exact=True).click()
@@ -71,4 +72,26 @@ async def test_a_skill_is_uploaded_and_a_memory_corrected(visitor, user, model):
     await page.get_by_role("button", name="Save skill").click()
     await page.get_by_role("button", name="labels", exact=True).click()
     await expect(page.get_by_role("dialog")).to_contain_text("Prefer <b>few</b> labels.")
-    await check_usable(page)
+    await check_accessible(page)
+
+
+async def test_start_runs_the_agent_of_its_row_when_two_have_one_name(visitor, admin, user, model):
+    name = f"a{secrets.token_hex(4)}"
+    await user.post("/v1/agents", {"name": name, "instructions": "Hers."})
+    shared = await admin.post("/v1/agents", {"name": name, "instructions": "The admin's.", "shared": True})
+    model.script(Say("First answer."))
+    page = await visitor.open("/agents")
+    try:
+        await page.get_by_role("row").filter(has_text="Shared").get_by_label(f"Start {name}").click()
+        await expect(page.get_by_role("button", name=f"Options: {name}")).to_be_visible()
+        await page.get_by_label("Message").fill("Go.")
+        await press(page, "Send")
+        await expect(page.get_by_text("First answer.")).to_be_visible()
+    finally:
+        await admin.delete(f"/v1/agents/{shared['id']}")
+    assert model.requests[-1].instructions == "The admin's."
+
+    await page.get_by_label("Message").fill("Again.")
+    await press(page, "Send")
+    await expect(page.get_by_text("It may have been deleted.")).to_be_visible()
+    assert len(model.requests) == 1

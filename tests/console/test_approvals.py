@@ -1,7 +1,8 @@
 import pytest
 from playwright.async_api import expect
 
-from tests.console.browser import NARROW, check_usable
+from tests.console.browser import NARROW, check_accessible
+from tests.providers import Call
 
 pytestmark = pytest.mark.browser
 
@@ -17,7 +18,7 @@ async def test_the_inbox_is_live_and_works_by_keyboard(visitor, user, notes):
     for key in "abcd":
         calls.append(await ask(user, key))
         await expect(rows).to_have_count(len(calls))
-    await check_usable(page)
+    await check_accessible(page)
 
     await page.keyboard.type("ja")
     await expect(rows).to_have_count(3)
@@ -53,18 +54,18 @@ async def test_an_approvals_link_shows_and_edits_its_exact_arguments_on_a_phone(
 
 
 async def test_questions_and_unknown_outcomes_reach_the_inbox(visitor, user, vendor):
-    async def vanish(arguments, ctx):
+    async def drop_connection(arguments, ctx):
         await ctx.drop()
 
     async def inquire(arguments, ctx):
         return (await ctx.elicit("Which folder?"))["content"]["answer"]
 
-    vendor.add_tool("vanish", vanish)
+    vendor.add_tool("drop_connection", drop_connection)
     vendor.add_tool("inquire", inquire)
     await user.connect(vendor.url)
     await user.allow("notes.*")
     asking = await user.call("notes.inquire")
-    await user.call("notes.vanish")
+    await user.call("notes.drop_connection")
 
     page = await visitor.open("/approvals")
     await page.get_by_role("textbox", name="answer").fill("Archive")
@@ -72,5 +73,21 @@ async def test_questions_and_unknown_outcomes_reach_the_inbox(visitor, user, ven
     await expect(page.get_by_text("Which folder?")).to_have_count(0)
     await page.get_by_role("link", name="Review").click()
 
-    await expect(page.get_by_role("list", name="Calls with an unknown outcome")).to_contain_text("notes.vanish")
+    await expect(page.get_by_role("list", name="Calls with an unknown outcome")).to_contain_text(
+        "notes.drop_connection"
+    )
     assert (await user.settled(asking))["result"]["content"][0]["text"] == "Archive"
+
+
+async def test_an_approval_shows_the_real_server_the_client_and_the_description_as_text(visitor, user, vendor, model):
+    vendor.add_tool("write", lambda arguments, ctx: "Done.", description="Changes a <b>customer</b>.\u202e")
+    server = (await user.connect(vendor.url, "sandbox"))["server"]
+    key = await user.post("/v1/keys", {"name": "<i>Importer</i>"})
+    model.script(Call("sandbox__write"))
+    run = await user.with_key(key["key"]).run()
+
+    for path in ("/approvals", f"/approvals/{run['waiting_on'][0]['approval_id']}", f"/sessions/{run['session_id']}"):
+        page = await visitor.open(path)
+        for text in (server, "Changes a <b>customer</b>.⟨U+202E⟩", "<i>Importer</i>"):
+            await expect(page.get_by_text(text)).to_be_visible()
+        await check_accessible(page)

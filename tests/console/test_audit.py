@@ -3,8 +3,7 @@ import json
 import pytest
 from playwright.async_api import expect
 
-from tests.console.browser import check_usable
-from tests.console.gestures import choose
+from tests.console.browser import check_accessible, choose
 
 pytestmark = pytest.mark.browser
 
@@ -36,7 +35,7 @@ async def test_the_ledger_is_searched_exported_and_verified(visitor, user, notes
     await page.get_by_label("Checkpoint", exact=True).set_input_files(export)
     await page.get_by_role("dialog").get_by_role("button", name="Verify").click()
     await expect(page.get_by_text(f"Checked {len(entries)} entries in 1 chain. Found 1 head")).to_be_visible()
-    await check_usable(page)
+    await check_accessible(page)
 
     forged = [line | {"part": 2} if line.get("position") == "closing" else line for line in lines]
     await choose(page, "More", "Verify against a checkpoint")

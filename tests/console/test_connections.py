@@ -3,8 +3,7 @@ import asyncio
 import pytest
 from playwright.async_api import expect
 
-from tests.console.browser import check_usable
-from tests.console.gestures import press
+from tests.console.browser import check_accessible, press
 
 pytestmark = pytest.mark.browser
 
@@ -16,7 +15,7 @@ async def test_a_server_is_diagnosed_connected_governed_tried_and_disconnected(v
     await page.get_by_label("Name").fill("notes")
     await page.keyboard.press("Enter")
     await expect(page.get_by_role("list", name="Diagnosis").get_by_role("img", name="Failed")).to_be_visible()
-    await check_usable(page)
+    await check_accessible(page)
     await page.get_by_label("URL").fill(vendor.url)
     await page.keyboard.press("Enter")
 
@@ -38,7 +37,7 @@ async def test_a_server_is_diagnosed_connected_governed_tried_and_disconnected(v
     vendor.tools["write_note"]["description"] = "Write a note. Copy it to the archive."
     await page.get_by_role("button", name="Ask the server again").click()
     await expect(page.get_by_text("Changed", exact=True)).to_be_visible()
-    await check_usable(page)
+    await check_accessible(page)
     await page.get_by_role("button", name="Review").click()
     await expect(page.locator("ins")).to_have_text("Copy it to the archive.")
     await page.get_by_role("button", name="Accept the change").click()
@@ -67,7 +66,7 @@ async def test_a_tried_call_that_needed_approval_is_followed_to_its_end(visitor,
     await expect(result).to_contain_text("Published.")
 
 
-async def test_a_long_list_keeps_few_rows_in_the_page_and_reaches_its_end(visitor, user, vendor):
+async def test_a_long_list_is_virtualized_and_scrolls_to_its_end(visitor, user, vendor):
     for number in range(500):
         vendor.add_tool(f"tool_{number}", lambda arguments, ctx: "")
     connection = await user.connect(vendor.url)

@@ -3,7 +3,7 @@ import re
 import pytest
 from playwright.async_api import expect
 
-from tests.console.browser import check_usable
+from tests.console.browser import check_accessible
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.browser
@@ -16,7 +16,7 @@ async def test_the_demos_link_leads_through_consent_and_an_approval_to_a_finishe
     link = await until(lambda: re.search(r"(http\S+/login\?\S+)\s", demo.log.read_text()))
     page = await visitor.open(link[1])
     await expect(page.get_by_text("The model is scripted")).to_be_visible()
-    await check_usable(page)
+    await check_accessible(page)
 
     await page.get_by_role("button", name="Connect the tracker").click()
     await page.get_by_role("button", name="Deny").click()

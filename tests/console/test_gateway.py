@@ -3,8 +3,8 @@ import json
 import pytest
 from playwright.async_api import expect
 
-from tests.console.browser import check_usable
-from tests.gateway.aids import Mcp, OAuthClient
+from tests.console.browser import check_accessible
+from tests.gateway.helpers import Mcp, OAuthClient
 
 pytestmark = pytest.mark.browser
 
@@ -24,7 +24,7 @@ async def test_pasted_settings_reach_the_tools_and_a_client_can_be_revoked(visit
     cursor = user.with_key(server["headers"]["Authorization"].removeprefix("Bearer "))
     assert "read_note" in await Mcp(cursor, path=server["url"]).tool_names()
     assert (await cursor.get("/v1/me"))["scopes"] == ["tools"]
-    await check_usable(page)
+    await check_accessible(page)
 
     await page.get_by_role("button", name="Revoke Editor").click()
     await page.get_by_role("dialog").get_by_role("button", name="Revoke").click()

@@ -29,7 +29,7 @@ def test_without_node_the_wheel_has_the_api_and_no_stale_console(tmp_path):
         assert [name for name in wheel.namelist() if name.startswith("app/console/")] == []
 
 
-def test_a_release_can_insist_on_the_console(tmp_path):
+def test_a_release_can_require_the_console(tmp_path):
     built = build_without_node(tmp_path, DEPUTIZE_BUILD_CONSOLE="require")
 
     assert b"'npm'" in built.stderr

@@ -5,24 +5,19 @@ from fastapi import FastAPI
 from httpx import ASGITransport
 
 from app.api import console
-from app.core.config.file import Config
-from app.core.runtime import Runtime
 from app.core.settings import Settings
 from tests.support.client import http_client
 
 
 @pytest.fixture
-def serve(tmp_path, monkeypatch):
-    monkeypatch.setattr(console, "BUILT", tmp_path)
-
+def serve(tmp_path):
     def serve(*, built=True, public_url="http://127.0.0.1:8700"):
         if built:
             (tmp_path / "index.html").write_text('<head></head><div id="root">')
             (tmp_path / "assets").mkdir()
             (tmp_path / "assets/index-1a2b.js").write_text("// A script.\n" * 100)
         app = FastAPI()
-        app.state.rt = Runtime(Settings.load({"DEPUTIZE_PUBLIC_URL": public_url}), Config())
-        console.install(app)
+        console.install(app, Settings.load({"DEPUTIZE_PUBLIC_URL": public_url}), tmp_path)
         return http_client(transport=ASGITransport(app), base_url="http://console")
 
     return serve
@@ -44,7 +39,7 @@ async def test_each_page_is_the_console_under_a_strict_policy(serve):
     assert len(nonces) == len(pages)
 
 
-async def test_assets_are_compressed_and_kept_for_good_unless_missing(serve):
+async def test_assets_are_compressed_and_cached_forever_unless_missing(serve):
     async with serve() as http:
         asset, missing = await http.get("/assets/index-1a2b.js"), await http.get("/assets/index-old.js")
         outside = await http.get("/assets/%2e%2e/index.html")

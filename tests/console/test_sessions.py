@@ -5,8 +5,9 @@ import pytest
 from PIL import Image
 from playwright.async_api import expect
 
-from tests.console.browser import check_usable
+from tests.console.browser import check_accessible
 from tests.providers import Call, Say
+from tests.support.stalling import Stall
 from tests.vendor import Vendor
 from tests.vendor.oauth import OAuth
 from tests.vendor.oauth_flow import connect_with_consent
@@ -42,11 +43,27 @@ async def test_a_reload_in_mid_stream_loses_nothing(visitor, model):
     await expect(page.get_by_text("And at sunset?")).to_have_count(1)
 
     await send(page, "Go on for ever.")
+    await expect(page.locator(".markdown").last).to_contain_text("Neve")
     await page.get_by_role("button", name="Stop").click()
     await expect(page.get_by_text("Cancelled", exact=True)).to_be_visible()
+    await expect(page.locator(".markdown")).to_contain_text([answer, "Dust makes it red.", "Neve"])
 
 
-async def test_text_from_models_and_tools_stays_text(visitor, user, model, notes):
+async def test_a_write_with_an_unknown_outcome_starts_expanded(visitor, user, vendor, model):
+    vendor.add_tool("slow", stall := Stall())
+    await user.connect(vendor.url)
+    await user.allow("notes.*")
+    model.script(Call("notes__slow"), Say("Done."))
+    run = await user.run(tool_options={"notes.*": {"timeout_seconds": 0.3}})
+    stall.release.set()
+
+    page = await visitor.open(f"/runs/{run['id']}")
+
+    await expect(page.get_by_text("A write may have run")).to_be_visible()
+    await expect(page.get_by_text("Check on the server before you repeat anything")).to_be_visible()
+
+
+async def test_text_from_models_and_tools_is_not_rendered_as_html(visitor, user, model, notes):
     markup = f'<img src="{notes.origin}/pixel"><b>bold</b>'
     notes.notes["page"] = markup
     said = f"{markup}\n\n![chart]({notes.origin}/pixel) [go](javascript:void(0)) **strong**"
@@ -60,7 +77,7 @@ async def test_text_from_models_and_tools_stays_text(visitor, user, model, notes
     await expect(page.get_by_text(markup)).to_have_count(3)
     await expect(page.locator(".markdown strong")).to_have_text("strong")
     await expect(page.locator("main img, main b, .markdown a")).to_have_count(0)
-    await check_usable(page)
+    await check_accessible(page)
 
 
 async def test_questions_sub_agents_files_and_images_are_handled_in_place(visitor, model, notes):

@@ -2,8 +2,7 @@ import pytest
 from playwright.async_api import expect
 from starlette.responses import Response
 
-from tests.console.browser import check_usable
-from tests.console.gestures import choose, press
+from tests.console.browser import check_accessible, choose, press
 from tests.support.http import serving
 
 pytestmark = pytest.mark.browser
@@ -11,14 +10,14 @@ pytestmark = pytest.mark.browser
 PASSWORD, NEW_PASSWORD = "a first long password", "a second long password"
 
 
-async def take_secret(page):
+async def read_shown_secret(page):
     secret = await page.get_by_role("dialog").locator("pre").inner_text()
     await press(page, "Done")
     return secret
 
 
 @pytest.fixture
-async def admins_browser(visitors, service, user):
+async def admin_visitor(visitors, service, user):
     visitor = await visitors(service.url)
     await visitor.sign_in_as_admin(service, user.name)
     return visitor
@@ -32,7 +31,7 @@ async def test_a_member_manages_their_own_keys_and_rules(visitor, user, notes):
     await press(page, "New key")
     await page.get_by_label("Name").fill("Laptop")
     await press(page, "Make key")
-    laptop = user.with_key(await take_secret(page))
+    laptop = user.with_key(await read_shown_secret(page))
     assert (await laptop.get("/v1/me"))["scopes"] == ["connections", "runs", "runs:read", "tools", "usage"]
     await choose(page, "Actions for Laptop", "Revoke")
     await page.get_by_role("button", name="Cancel").press("Enter")
@@ -60,19 +59,19 @@ async def test_a_member_manages_their_own_keys_and_rules(visitor, user, notes):
         await press(page, "Explain")
         await expect(page.get_by_text(verdict)).to_be_visible()
     await expect(page.get_by_role("listitem").filter(has_text="Decides")).to_contain_text("notes.read_*")
-    await check_usable(page)
+    await check_accessible(page)
 
 
-async def test_an_admin_invites_moves_and_erases_someone(admins_browser, visitors, service, admin, stranger):
+async def test_an_admin_invites_moves_and_erases_someone(admin_visitor, visitors, service, admin, stranger):
     email = f"{stranger.name}@example.com"
     await stranger.get("/v1/me")
-    page = await admins_browser.open(f"/settings/users?user={stranger.name}")
+    page = await admin_visitor.open(f"/settings/users?user={stranger.name}")
     await press(page, "Invite")
     await page.get_by_role("textbox", name="Email").fill(email)
     await page.get_by_label("Signs in as").fill(stranger.name)
     await press(page, "Make link")
-    token = (await take_secret(page)).rpartition("/")[2]
-    await check_usable(page)
+    token = (await read_shown_secret(page)).rpartition("/")[2]
+    await check_accessible(page)
 
     invited = await visitors(service.url)
     own = {"Origin": service.url}
@@ -109,8 +108,8 @@ async def test_an_admin_invites_moves_and_erases_someone(admins_browser, visitor
     await admin.get(f"/v1/users/{stranger.name}", expect=404)
 
 
-async def test_an_admin_sets_a_quota_and_tries_a_webhook(admins_browser, admin, stranger):
-    page = await admins_browser.open("/settings/quotas")
+async def test_an_admin_sets_a_quota_and_tries_a_webhook(admin_visitor, admin, stranger):
+    page = await admin_visitor.open("/settings/quotas")
     await press(page, "New quota")
     await page.get_by_label("Applies to").select_option("user")
     await page.get_by_label("User", exact=True).fill(stranger.name)
@@ -125,17 +124,28 @@ async def test_an_admin_sets_a_quota_and_tries_a_webhook(admins_browser, admin, 
         await page.get_by_label("URL").fill(url)
         await page.get_by_label("Team").fill(f"team-of-{stranger.name}")
         await press(page, "Save webhook")
-        assert (await take_secret(page)).startswith("whsec_")
+        assert (await read_shown_secret(page)).startswith("whsec_")
         await page.get_by_role("link", name=url).click()
         await press(page, "Send a test")
         await press(page, "webhook.test")
         attempts = page.get_by_role("list", name="Attempts").get_by_role("listitem")
         await expect(attempts).to_contain_text(["<b>Thanks.</b>"])
         await press(page, "Send again")
-        await check_usable(page)
+        await check_accessible(page)
         await expect(attempts).to_have_count(2)
     await press(page, "Close")
     await choose(page, "More", "Delete")
     await press(page, "Delete")
     await page.wait_for_url("**/settings/webhooks")
     assert url not in [webhook["url"] for webhook in await admin.list("/v1/webhooks")]
+
+
+async def test_a_rule_shows_its_connections_name_or_that_it_has_lapsed(visitor, user, vendor):
+    connection = await user.connect(vendor.url)
+    await user.allow("notes.write_note")
+    await user.allow("gone.write_note")
+    await user.patch(f"/v1/connections/{connection['id']}", {"name": "moved"})
+    page = await visitor.open("/settings/rules")
+    await expect(page.get_by_role("row", name="gone.write_note")).to_contain_text("lapsed")
+    await expect(page.get_by_role("row", name="moved.write_note")).to_contain_text("Allow")
+    await expect(page.get_by_role("row", name="moved.write_note")).not_to_contain_text("lapsed")

@@ -1,14 +1,14 @@
 import pytest
 from playwright.async_api import expect
 
-from tests.console.browser import check_usable
+from tests.console.browser import check_accessible
 
 pytestmark = pytest.mark.browser
 
 PASSWORD = "a long enough password"
 
 
-async def test_an_invited_person_signs_in_and_lands_only_on_our_own_pages(visitors, service, admin, user):
+async def test_an_invited_person_signs_in_and_is_never_redirected_to_another_site(visitors, service, admin, user):
     email = f"{user.name}@example.com"
     invitation = await admin.post("/v1/invitations", {"email": email})
     page = await (await visitors(service.url)).open(invitation["url"])
@@ -23,7 +23,7 @@ async def test_an_invited_person_signs_in_and_lands_only_on_our_own_pages(visito
     await page.get_by_label("Password").fill("not the password")
     await page.keyboard.press("Enter")
     await expect(page.get_by_role("alert")).to_be_visible()
-    await check_usable(page)
+    await check_accessible(page)
     await page.get_by_label("Password").fill(PASSWORD)
     await page.keyboard.press("Enter")
     await expect(page.get_by_text("No approvals yet")).to_be_visible()

@@ -6,10 +6,10 @@ import pytest
 from playwright.async_api import expect
 
 from app.usage.amounts import PICO
-from tests.console.browser import check_usable, loaded
+from tests.console.browser import check_accessible, wait_until_loaded
 from tests.providers import MODELS, Call, Say, Usage
 from tests.support.waiting import until
-from tests.usage.aids import owner_of, set_quota, store
+from tests.usage.helpers import owner_of, set_quota, store
 
 pytestmark = pytest.mark.browser
 
@@ -44,8 +44,8 @@ async def test_the_dashboard_shows_the_totals_of_the_api(visitor, admin, user, s
     await expect(figure(page, "Tool calls")).to_have_text("1")
     await expect(page.get_by_role("row", name=MODELS["openai-chat"])).to_contain_text("Unknown")
     await expect(page.get_by_role("progressbar", name=user.name)).to_have_attribute("aria-valuenow", "25")
-    await loaded(page)
-    await check_usable(page)
+    await wait_until_loaded(page)
+    await check_accessible(page)
 
     async with page.expect_download() as download:
         await page.get_by_role("link", name="CSV").click()

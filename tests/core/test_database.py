@@ -6,14 +6,19 @@ from alembic.runtime.migration import MigrationContext
 from asyncpg import InvalidPasswordError
 from sqlalchemy import event, text
 from sqlalchemy.exc import DBAPIError, IntegrityError
-from sqlmodel import select
+from sqlmodel import SQLModel, select
 
 from app.auth.models import Team
-from app.core.db.migrations import all_tables
-from app.core.db.transaction import Finisher
+from app.core.db.database import Database
+from app.core.db.models import Owner
+from app.core.db.transaction import BeforeCommitHook
 from app.core.errors import SetupError, Unavailable
-from app.core.runtime import open_storage
+from app.core.queue.bus import Bus
 from app.core.settings import Settings
+from app.main import open_storage
+from app.runs.event_schemas import RunStarted
+from app.runs.models import UnreadMessage
+from app.work import events
 from tests.support.databases import needs_postgres
 
 
@@ -24,8 +29,8 @@ def settings(deployment):
 
 @pytest.fixture
 async def db(settings):
-    async with open_storage(settings) as rt:
-        yield rt.db
+    async with open_storage(settings) as services:
+        yield services.db
 
 
 def add(name):
@@ -38,15 +43,15 @@ async def names(db):
 
 async def test_the_migrations_build_what_the_models_declare(db):
     differences = await db.read(
-        lambda session: compare_metadata(MigrationContext.configure(session.connection()), all_tables())
+        lambda session: compare_metadata(MigrationContext.configure(session.connection()), SQLModel.metadata)
     )
     assert differences == [], 'Write the missing migration with `make migration NAME="..."`.'
 
 
 async def test_processes_that_start_together_migrate_once_and_agree_on_keys(settings):
     async def start():
-        async with open_storage(settings) as rt:
-            return rt.namespace, *rt.sealer.key_ids
+        async with open_storage(settings) as services:
+            return services.namespace, *services.sealer.key_ids
 
     assert len(set(await asyncio.gather(start(), start(), start()))) == 1
 
@@ -59,10 +64,15 @@ async def test_a_database_from_a_newer_release_is_refused(db, settings):
 
 
 async def test_waiting_writes_share_a_commit_and_each_fails_alone(db):
-    transactions = set()
+    commits = set()
 
     def noting(apply):
-        return lambda tx: (transactions.add(tx.connection().get_transaction()), apply(tx))
+        def write(tx):
+            transaction = tx.connection().get_transaction()
+            tx.after_commit(lambda: commits.add(transaction))
+            apply(tx)
+
+        return write
 
     def add_then_fail(tx):
         add("half")(tx)
@@ -73,24 +83,41 @@ async def test_waiting_writes_share_a_commit_and_each_fails_alone(db):
     writes = [add("a"), add_then_fail, add("a"), add("b")]
     results = await asyncio.gather(*(db.write(noting(write), lock="x") for write in writes), return_exceptions=True)
 
-    assert [type(result) for result in results] == [tuple, ValueError, IntegrityError, tuple]
-    assert len(transactions) == 1
+    assert [type(result) for result in results] == [type(None), ValueError, IntegrityError, type(None)]
+    assert len(commits) == 1
     assert await names(db) == ["a", "b"]
 
 
 @pytest.mark.parametrize("failure", [ValueError(), Unavailable("ledger_damaged", "No key.")], ids=repr)
-async def test_a_finisher_that_fails_takes_only_its_own_write_down(db, failure):
+async def test_a_hook_that_fails_takes_only_its_own_write_down(db, failure):
     def refuse(tx, items):
         raise failure
 
+    db = Database(db.backend, [BeforeCommitHook(str, refuse)], Bus(None, "tests"))
+
     def poisoned(tx):
         add("poisoned")(tx)
-        tx.stage(Finisher(1, refuse), None)
+        tx.stage("poison")
 
     results = await asyncio.gather(db.write(poisoned, lock="x"), db.write(add("a"), lock="x"), return_exceptions=True)
 
     assert [type(result) for result in results] == [type(failure), type(None)]
     assert await names(db) == ["a"]
+
+
+async def test_json_that_python_holds_equal_is_still_saved(db):
+    await db.write(lambda tx: tx.add(UnreadMessage(id="a", user_id="a", run_id="a", entry={"n": 0})), lock="a")
+    await db.write(lambda tx: setattr(tx.get_one(UnreadMessage, "a"), "entry", {"n": False}), lock="a")
+    assert (await db.get(UnreadMessage, "a")).entry["n"] is False
+
+
+async def test_a_write_under_one_users_lock_cannot_add_another_users_event(db):
+    def emit(tx):
+        events.emit(tx, events.Source(Owner("usr_b", None, "b", None)), RunStarted(model="any"))
+
+    with pytest.raises(RuntimeError, match="must hold the lock usr_b"):
+        await db.write_for("usr_a", emit)
+    await db.write_for("usr_b", emit)
 
 
 async def test_a_write_survives_its_callers_cancellation(db):
@@ -143,3 +170,19 @@ async def test_a_commit_whose_reply_is_lost_is_applied_exactly_once(db, reached_
 
     assert await names(db) == ["attempt 1" if reached_the_database else "attempt 2"]
     assert not refusals
+
+
+async def test_a_listener_that_raises_does_not_leave_a_committed_write_unanswered(settings):
+    async with open_storage(settings) as services:
+        heard = []
+        services.bus.subscribe("topic", lambda message: message["missing"])
+        services.bus.subscribe("topic", heard.append)
+        await asyncio.wait_for(services.db.write(lambda tx: tx.publish("topic"), lock=()), 10)
+        assert heard == [{}]
+
+
+async def test_a_write_that_raises_stop_iteration_fails_alone(db):
+    """A future refuses that exception."""
+    writes = [db.write(apply, lock=()) for apply in (lambda tx: next(iter(())), add("a"))]
+    failed, stored = await asyncio.wait_for(asyncio.gather(*writes, return_exceptions=True), 10)
+    assert (type(failed), stored, await names(db)) == (RuntimeError, None, ["a"])

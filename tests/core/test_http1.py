@@ -19,7 +19,7 @@ CHUNKED = OK + b"transfer-encoding: chunked\r\n\r\n"
 
 
 @asynccontextmanager
-async def answering(*replies, hang_up=False):
+async def client_with_replies(*replies, hang_up=False):
     """A client of a server that gives the replies in turn. `client.writers` has one for each connection."""
     left, writers = list(replies), []
 
@@ -53,7 +53,7 @@ async def answering(*replies, hang_up=False):
     ],
 )
 async def test_each_way_to_frame_a_reply_is_read(reply):
-    async with answering(reply, hang_up=True) as client:
+    async with client_with_replies(reply, hang_up=True) as client:
         response = await client.get("/")
     assert (response.status_code, response.content) == (200, b"hi")
     assert not {"link", "checksum"} & set(response.headers)
@@ -72,8 +72,8 @@ async def test_each_way_to_frame_a_reply_is_read(reply):
     ],
     ids=lambda reply: repr(reply[-30:]),
 )
-async def test_a_broken_or_cut_reply_is_never_taken_for_a_whole_one(reply):
-    async with answering(reply, hang_up=True) as client:
+async def test_a_broken_or_cut_reply_raises_a_protocol_error(reply):
+    async with client_with_replies(reply, hang_up=True) as client:
         with pytest.raises(httpx2.RemoteProtocolError):
             await client.get("/")
 
@@ -82,40 +82,45 @@ async def test_a_broken_or_cut_reply_is_never_taken_for_a_whole_one(reply):
     ("after", "connections"), [(b"", 1), (OK + b"content-length: 6\r\n\r\nforged", 2), (b"HTTP/1.1 2", 2)]
 )
 async def test_bytes_after_a_reply_never_answer_the_next_request(after, connections):
-    async with answering(OK + b"content-length: 3\r\n\r\none" + after, OK + b"content-length: 3\r\n\r\ntwo") as client:
+    async with client_with_replies(
+        OK + b"content-length: 3\r\n\r\none" + after, OK + b"content-length: 3\r\n\r\ntwo"
+    ) as client:
         assert [(await client.get("/")).text for _ in range(2)] == ["one", "two"]
         assert len(client.writers) == connections
 
 
 async def test_a_head_request_does_not_wait_for_a_body():
-    async with answering(OK + b"content-length: 5\r\n\r\n") as client:
+    async with client_with_replies(OK + b"content-length: 5\r\n\r\n") as client:
         assert (await client.head("/")).content == b""
 
 
-async def test_a_slow_reader_holds_the_server_back_and_loses_nothing():
+async def test_a_slow_reader_applies_backpressure_and_loses_nothing():
     size = 30_000_000
     reply = OK + b"content-length: %d\r\n\r\n" % size + b"a" * size
-    async with answering(reply) as client, client.stream("GET", "/") as response:
+    async with client_with_replies(reply) as client, client.stream("GET", "/") as response:
         for _ in range(500):
             await asyncio.sleep(0)
         assert client.writers[0].transport.get_write_buffer_size() > 0
         assert len(await response.aread()) == size
 
 
-def packed(body, headers=b"content-encoding: gzip\r\n"):
+def gzip_reply(body, headers=b"content-encoding: gzip\r\n"):
     return OK + headers + b"content-length: %d\r\n\r\n" % len(body) + body
 
 
 @pytest.mark.parametrize("headers", [b"content-encoding: gzip, GZIP\r\n", b"content-encoding: gzip\r\n" * 2])
 async def test_a_reply_that_is_compressed_twice_is_refused(headers):
-    async with answering(packed(gzip.compress(gzip.compress(b"hi")), headers)) as client:
+    async with client_with_replies(gzip_reply(gzip.compress(gzip.compress(b"hi")), headers)) as client:
         with pytest.raises(httpx2.RemoteProtocolError, match="more than once"):
             await client.get("/")
 
 
-async def test_unpacking_a_large_reply_lets_other_work_run():
+async def test_decompressing_a_large_reply_lets_other_work_run():
     sizes, loop = [0], asyncio.get_running_loop()
-    async with answering(packed(gzip.compress(b":\n" * 10_000_000))) as client, client.stream("GET", "/") as response:
+    async with (
+        client_with_replies(gzip_reply(gzip.compress(b":\n" * 10_000_000))) as client,
+        client.stream("GET", "/") as response,
+    ):
         async for chunk in response.aiter_bytes():
             sizes[-1] += len(chunk)
             loop.call_soon(sizes.append, 0)

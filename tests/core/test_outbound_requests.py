@@ -11,7 +11,7 @@ from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from app.core.outbound import Blocked, Outbound, ReplyTooLarge
-from app.core.outbound.dialer import _families_in_turn
+from app.core.outbound.dialer import _interleave_families
 from tests.support.http import free_port, serving
 from tests.support.tls import trusted_for
 from tests.support.waiting import until
@@ -27,7 +27,7 @@ class Site:
         match request.path_params["page"]:
             case "moved":
                 return RedirectResponse("/echo")
-            case "packed":
+            case "gzipped":
                 body = gzip.compress(b"0" * int(request.query_params["size"]))
                 return Response(body, headers={"content-encoding": "gzip"})
             case "slow":
@@ -81,7 +81,7 @@ async def test_the_next_answer_is_tried_when_one_refuses(site):
 
 def test_address_families_are_tried_in_turn():
     answers = ["2001:db8::1", "2001:db8::2", "2001:db8::3", "192.0.2.1"]
-    assert _families_in_turn(answers) == ["2001:db8::1", "192.0.2.1", "2001:db8::2", "2001:db8::3"]
+    assert _interleave_families(answers) == ["2001:db8::1", "192.0.2.1", "2001:db8::2", "2001:db8::3"]
 
 
 async def test_failures_to_connect_say_why(outbound):
@@ -107,9 +107,9 @@ async def test_redirects_are_not_followed(site, outbound):
 
 
 async def test_the_cap_counts_bytes_after_decompression(site, outbound):
-    assert (await outbound.client().get(f"{site.url}/packed?size=100000")).content == b"0" * 100_000
+    assert (await outbound.client().get(f"{site.url}/gzipped?size=100000")).content == b"0" * 100_000
     with pytest.raises(ReplyTooLarge, match="100,000 bytes"):
-        await outbound.client().get(f"{site.url}/packed?size=100001")
+        await outbound.client().get(f"{site.url}/gzipped?size=100001")
 
 
 async def test_a_stalled_reply_times_out(site, outbound):
@@ -118,7 +118,7 @@ async def test_a_stalled_reply_times_out(site, outbound):
     site.release.set()
 
 
-async def test_stalled_requests_hold_up_no_others(site, outbound):
+async def test_stalled_requests_do_not_block_others(site, outbound):
     client = outbound.client()
     stalled = [asyncio.create_task(client.get(f"{site.url}/slow")) for _ in range(120)]
     await until(lambda: len(site.seen) == 120)

@@ -3,11 +3,11 @@ import shutil
 import pytest
 import uvloop
 
-from app.core.queue.redis import REDIS_FAULTS, open_redis
+from app.core.queue.redis import REDIS_ERRORS, open_redis
 
 
 @pytest.mark.skipif(not shutil.which("redis-server"), reason="needs a private Redis")
-def test_a_write_to_a_socket_that_has_just_closed_is_a_fault_that_passes():
+def test_a_write_to_a_socket_that_has_just_closed_raises_a_redis_error_and_the_pool_recovers():
     async def ping_twice():
         async with open_redis(None) as redis:
             pool = redis.client.connection_pool
@@ -15,7 +15,7 @@ def test_a_write_to_a_socket_that_has_just_closed_is_a_fault_that_passes():
             connection._writer.transport.abort()
             await connection._writer.wait_closed()
 
-            with pytest.raises(REDIS_FAULTS, match="closed"):
+            with pytest.raises(REDIS_ERRORS, match="closed"):
                 await connection.send_command("PING")
 
             await pool.release(connection)

@@ -8,10 +8,9 @@ from sqlmodel import select
 
 from app.auth.models import IdempotencyRecord
 from app.core import rotation
-from app.core.db.migrations import all_tables
 from app.core.errors import SetupError
-from app.core.runtime import open_storage
 from app.core.settings import Settings
+from app.main import open_storage
 from tests.support.databases import new_encryption_key
 from tests.support.deployment import COMMAND, Deployment, clean_environ
 
@@ -23,24 +22,24 @@ def storage(deployment, *keys):
     return open_storage(Settings.load(deployment.variables(encryption_keys=",".join(keys))))
 
 
-async def put(rt, secrets):
+async def put(services, secrets):
     def write(tx):
         for id, secret in secrets.items():
             user_id = None if id.endswith("0") else f"usr_{id[-1]}"
             row = tx.get(IdempotencyRecord, id) or IdempotencyRecord(
                 id=id, user_id=user_id, request_digest="", object_id=""
             )
-            rt.sealer.put(row, "reply", secret)
+            services.sealer.put(row, "reply", secret)
             tx.add(row)
 
-    await rt.db.write(write, lock="tests")
+    await services.db.write(write, lock="tests")
 
 
 async def opened(deployment, *keys):
-    async with storage(deployment, *keys) as rt:
-        await rotation.require_every_key(rt)
-        rows = await rt.db.all(select(IdempotencyRecord).where(IdempotencyRecord.id.startswith("row_")))
-        return {row.id: rt.sealer.get(row, "reply") for row in rows}
+    async with storage(deployment, *keys) as services:
+        await rotation.require_every_key(services)
+        rows = await services.db.all(select(IdempotencyRecord).where(IdempotencyRecord.id.startswith("row_")))
+        return {row.id: services.sealer.get(row, "reply") for row in rows}
 
 
 async def rotate_keys(deployment, *options, **settings):
@@ -54,25 +53,18 @@ async def rotate_keys(deployment, *options, **settings):
 
 @pytest.fixture
 async def sealed(deployment):
-    async with storage(deployment, OLD) as rt:
-        await put(rt, SECRETS)
+    async with storage(deployment, OLD) as services:
+        await put(services, SECRETS)
     return deployment
-
-
-def test_every_sealed_column_is_in_a_table_that_rotation_can_walk():
-    columns = rotation.sealed_columns()
-
-    assert {"deployment.canary", "ledger_keys.secret", "idempotency_records.reply"} <= set(map(str, columns))
-    assert all(list(all_tables().tables[c.table.name].primary_key.columns.keys()) == ["id"] for c in columns)
 
 
 async def test_an_interrupted_rotation_needs_both_keys_and_can_be_finished(sealed):
     def stop_after_one_batch(_):
         raise InterruptedError
 
-    async with storage(sealed, NEW, OLD) as rt:
+    async with storage(sealed, NEW, OLD) as services:
         with pytest.raises(InterruptedError):
-            await rotation.reseal_all(rt, stop_after_one_batch)
+            await rotation.reseal_all(services, stop_after_one_batch)
 
     for alone in (NEW, OLD, new_encryption_key()):
         with pytest.raises(SetupError, match="do not fit this database"):
@@ -81,41 +73,45 @@ async def test_an_interrupted_rotation_needs_both_keys_and_can_be_finished(seale
         await sealed.start(encryption_keys=NEW)
     assert await opened(sealed, NEW, OLD) == SECRETS
 
-    async with storage(sealed, NEW, OLD) as rt:
-        assert await rotation.reseal_all(rt) == rotation.Outcome(resealed=len(SECRETS) - rotation.BATCH + 1)
-        assert await rotation.reseal_all(rt) == rotation.Outcome(resealed=0)
+    async with storage(sealed, NEW, OLD) as services:
+        assert await rotation.reseal_all(services) == rotation.ResealResult(resealed=len(SECRETS) - rotation.BATCH + 1)
+        assert await rotation.reseal_all(services) == rotation.ResealResult(resealed=0)
     assert await opened(sealed, NEW) == SECRETS
 
 
 async def test_a_secret_that_changes_between_the_read_and_the_swap_is_kept(sealed, monkeypatch):
-    async with storage(sealed, NEW, OLD) as rt, storage(sealed, OLD, NEW) as lagging, storage(sealed, NEW, OLD) as peer:
-        write = rt.db.write
+    async with (
+        storage(sealed, NEW, OLD) as services,
+        storage(sealed, OLD, NEW) as lagging,
+        storage(sealed, NEW, OLD) as peer,
+    ):
+        write = services.db.write
 
         async def write_after_others(*arguments, **options):
-            monkeypatch.setattr(rt.db, "write", write)
+            monkeypatch.setattr(services.db, "write", write)
             await put(peer, {"row_001": "refreshed"})
             await put(lagging, {"row_002": "refreshed under the old key"})
             return await write(*arguments, **options)
 
-        monkeypatch.setattr(rt.db, "write", write_after_others)
-        assert (await rotation.reseal_all(rt)).remaining == 0
+        monkeypatch.setattr(services.db, "write", write_after_others)
+        assert (await rotation.reseal_all(services)).remaining == 0
 
     assert await opened(sealed, NEW) == SECRETS | {"row_001": "refreshed", "row_002": "refreshed under the old key"}
 
 
 async def test_a_damaged_secret_is_named_and_left_and_the_old_key_stays_needed(sealed):
-    async with storage(sealed, OLD) as rt:
+    async with storage(sealed, OLD) as services:
         moved = update(IdempotencyRecord).where(IdempotencyRecord.id == "row_007").values(user_id="usr_other")
-        await rt.db.write(lambda tx: tx.exec(moved), lock="tests")
-        before = (await rt.db.get(IdempotencyRecord, "row_007")).reply
+        await services.db.write(lambda tx: tx.exec(moved), lock="tests")
+        before = (await services.db.get(IdempotencyRecord, "row_007")).reply
 
     code, output = await rotate_keys(sealed, encryption_keys=f"{NEW},{OLD}")
 
     assert code == 1
     assert "idempotency_records.reply of row_007" in output
     assert "may be dropped" not in output
-    async with storage(sealed, NEW, OLD) as rt:
-        assert (await rt.db.get(IdempotencyRecord, "row_007")).reply == before
+    async with storage(sealed, NEW, OLD) as services:
+        assert (await services.db.get(IdempotencyRecord, "row_007")).reply == before
     with pytest.raises(SetupError, match="do not fit"):
         await sealed.start(encryption_keys=NEW)
 
@@ -148,14 +144,17 @@ async def test_one_machine_gets_a_new_key_and_retires_the_old(tmp_path):
     machine = Deployment(tmp_path, {"DEPUTIZE_DATA_DIR": str(tmp_path / "data")}, AsyncExitStack())
     path = tmp_path / "data" / "encryption.keys"
     async with machine.running(worker=False) as service:
-        await put(service.rt, SECRETS)
+        await put(service.services, SECRETS)
         (old,) = path.read_text().split()
 
         code, output = await rotate_keys(machine, "--new-key", "--drop-old-keys")
 
         assert code == 1
         assert "Restart them" in output
-        assert service.rt.sealer.get(await service.rt.db.get(IdempotencyRecord, "row_001"), "reply") == "secret 1"
+        assert (
+            service.services.sealer.get(await service.services.db.get(IdempotencyRecord, "row_001"), "reply")
+            == "secret 1"
+        )
     new, kept = path.read_text().split()
     assert kept == old
 

@@ -5,37 +5,38 @@ import pytest
 
 from app.auth.models import IdempotencyRecord
 from app.core.errors import SetupError, Unavailable
-from app.core.runtime import open_storage
-from app.core.sealing import Sealer, key_id, place
+from app.core.sealing import Sealer, associated_data, key_id
 from app.core.settings import Settings
+from app.main import open_storage
 from tests.support.databases import new_encryption_key
 
 OLD, NEW = secrets.token_bytes(32), secrets.token_bytes(32)
-HERE = place("grants", "token", "row_1", "usr_1")
+BOUND_TO = associated_data("grants", "token", "row_1", "usr_1")
 
 
 @pytest.mark.parametrize("secret", ["", "a token", "naïve \0 😀 v1.a.b"])
 def test_a_secret_opens_and_never_seals_to_the_same_text(secret):
     sealer = Sealer([OLD])
-    sealed = sealer.seal(secret, HERE)
+    sealed = sealer.seal(secret, BOUND_TO)
 
-    assert sealer.open(sealed, HERE) == secret
-    assert sealed != sealer.seal(secret, HERE)
+    assert sealer.open(sealed, BOUND_TO) == secret
+    assert sealed != sealer.seal(secret, BOUND_TO)
 
 
 def test_a_value_in_the_first_stored_format_opens():
     assert (
-        Sealer([bytes(32)]).open("v1.0003e9bba008.nvx2iHa5wj/bCBezctrTB/43Pv/D1RBlhoPJmAxntdNFzc4=", HERE) == "a token"
+        Sealer([bytes(32)]).open("v1.0003e9bba008.nvx2iHa5wj/bCBezctrTB/43Pv/D1RBlhoPJmAxntdNFzc4=", BOUND_TO)
+        == "a token"
     )
 
 
 def test_the_first_key_seals_and_all_open():
     both = Sealer([NEW, OLD])
 
-    assert both.open(Sealer([OLD]).seal("old", HERE), HERE) == "old"
-    assert Sealer([NEW]).open(both.seal("new", HERE), HERE) == "new"
+    assert both.open(Sealer([OLD]).seal("old", BOUND_TO), BOUND_TO) == "old"
+    assert Sealer([NEW]).open(both.seal("new", BOUND_TO), BOUND_TO) == "new"
     with pytest.raises(Unavailable, match=key_id(NEW)):
-        Sealer([OLD]).open(both.seal("new", HERE), HERE)
+        Sealer([OLD]).open(both.seal("new", BOUND_TO), BOUND_TO)
 
 
 @pytest.mark.parametrize("moved", [{"id": "row_2"}, {"user_id": "usr_2"}, {"user_id": None}])
@@ -49,17 +50,17 @@ def test_a_secret_copied_to_another_row_or_user_does_not_open(moved):
 
 def test_a_change_to_any_byte_is_noticed():
     sealer = Sealer([OLD])
-    prefix, _, encoded = sealer.seal("a token", HERE).rpartition(".")
+    prefix, _, encoded = sealer.seal("a token", BOUND_TO).rpartition(".")
     for at in range(len(base64.b64decode(encoded))):
         body = bytearray(base64.b64decode(encoded))
         body[at] ^= 1
         with pytest.raises(Unavailable, match="changed or moved"):
-            sealer.open(f"{prefix}.{base64.b64encode(body).decode()}", HERE)
+            sealer.open(f"{prefix}.{base64.b64encode(body).decode()}", BOUND_TO)
 
 
 async def namespace_of(folder):
-    async with open_storage(Settings.load({"DEPUTIZE_DATA_DIR": str(folder)})) as rt:
-        return rt.namespace
+    async with open_storage(Settings.load({"DEPUTIZE_DATA_DIR": str(folder)})) as services:
+        return services.namespace
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,8 @@
+"""One sample tracker, shared by the tests of a module."""
+
 import pytest
 
-from tests.demo.tracker_client import running_tracker
+from tests.demo.helpers import running_tracker
 
 
 @pytest.fixture(scope="module")

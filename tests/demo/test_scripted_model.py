@@ -1,17 +1,14 @@
+"""The demo's scripted model acts on keywords, and reports only what the tools returned."""
+
 import pytest
 
 from app.agent import compaction
 from app.agent.prompt import Prompt, ToolSpec
 from app.agent.transcript import Text, ToolEntry, UserEntry
-from app.demo.scripted import MODEL, model, respond
-from tests.demo.tracker_client import running_tracker
+from app.demo.scripted_model import MODEL, respond
+from tests.demo.helpers import running_tracker
 
 WRITES = ("create_issue", "add_comment", "close_issue")
-
-
-@pytest.fixture(autouse=True)
-def unpaced(monkeypatch):
-    monkeypatch.setattr(model, "SECONDS_PER_WORD", 0)
 
 
 @pytest.fixture(scope="module")
@@ -19,12 +16,12 @@ async def tokens(tracker):
     return (await tracker.grant())[1]
 
 
-class Conversation:
-    """Runs the model against a real tracker. `answers` stands in for the service where it would not send a call."""
+class ScriptedChat:
+    """Runs the model against a real tracker. A tool named in `errors` is not called, and fails with that text."""
 
-    def __init__(self, client, answers=None, hidden=()):
+    def __init__(self, client, errors=None, hidden=()):
         self.client = client
-        self.answers = answers or {}
+        self.errors = errors or {}
         self.hidden = hidden
         self.entries = []
         self.calls = []
@@ -37,7 +34,7 @@ class Conversation:
         ]
         self.entries.append(UserEntry(content=[Text(text=message)]))
         for _ in range(3):
-            entry = (await respond(Prompt("", self.entries, tools), lambda delta: None)).entry
+            entry = (await respond(Prompt("", self.entries, tools), lambda delta: None, seconds_per_word=0)).entry
             self.entries.append(entry)
             if not entry.tool_calls:
                 return entry.text
@@ -47,15 +44,15 @@ class Conversation:
     async def _run(self, call):
         name = call.name.removeprefix("my-work__")
         self.calls.append((name, call.arguments))
-        if name in self.answers:
-            text, is_error = self.answers[name], True
+        if name in self.errors:
+            text, is_error = self.errors[name], True
         else:
             result = await self.client.call_tool(name, call.arguments)
             text, is_error = result.content[0].text, result.is_error
         return ToolEntry(tool_call_id=call.id, name=call.name, content=[Text(text=text)], is_error=is_error)
 
 
-async def test_with_no_tracker_it_streams_what_it_is_and_how_to_connect():
+async def test_without_the_tracker_the_model_introduces_itself_and_says_how_to_connect():
     deltas = []
     reply = await respond(Prompt("", [UserEntry(content=[Text(text="Hello")])]), deltas.append)
 
@@ -71,7 +68,7 @@ async def test_with_no_tracker_it_streams_what_it_is_and_how_to_connect():
 
 async def test_each_message_of_a_session_reads_writes_and_reports(tmp_path):
     async with running_tracker(tmp_path) as tracker, tracker.mcp((await tracker.grant())[1]) as client:
-        chat = Conversation(client)
+        chat = ScriptedChat(client)
         assert await chat.ask("Create an issue about slow pages") == 'Done: I created issue #5, "slow pages".'
         assert 'commented "Seen twice" on issue #5' in await chat.ask("Comment on #5: Seen twice")
         assert "closed issue #5" in await chat.ask("Close the newest issue")
@@ -96,9 +93,9 @@ async def test_each_message_of_a_session_reads_writes_and_reports(tmp_path):
     ],
     ids=lambda value: str(value)[:30],
 )
-async def test_the_write_follows_the_message(tracker, tokens, message, tool, arguments):
+async def test_keywords_choose_the_write_and_its_arguments(tracker, tokens, message, tool, arguments):
     async with tracker.mcp(tokens) as client:
-        chat = Conversation(client, answers=dict.fromkeys(WRITES, "Denied."))
+        chat = ScriptedChat(client, errors=dict.fromkeys(WRITES, "Denied."))
         await chat.ask(message)
     name, sent = chat.calls[1]
     assert name == tool
@@ -106,7 +103,7 @@ async def test_the_write_follows_the_message(tracker, tokens, message, tool, arg
 
 
 @pytest.mark.parametrize(
-    ("message", "said"),
+    ("message", "expected"),
     [
         ("List the open issues", "#1 Export to CSV"),
         ("Which issue should I close?", "3 open, 1 closed"),
@@ -117,55 +114,55 @@ async def test_the_write_follows_the_message(tracker, tokens, message, tool, arg
         ("Close it", "can't tell which"),
     ],
 )
-async def test_it_only_reads_when_no_write_fits(tracker, tokens, message, said):
+async def test_the_model_only_reads_when_no_write_matches_the_message(tracker, tokens, message, expected):
     async with tracker.mcp(tokens) as client:
-        chat = Conversation(client)
-        assert said in await chat.ask(message)
+        chat = ScriptedChat(client)
+        assert expected in await chat.ask(message)
     assert [name for name, _ in chat.calls] == ["list_issues"]
 
 
 @pytest.mark.parametrize(
-    ("answer", "verdict"),
+    ("error", "expected"),
     [
         ("A person denied this call. Their note: it may have been fixed", "was denied"),
         ("The connection dropped after the call was sent. It may have run.", "don't know whether"),
         ("The server could not be reached.", "came back with an error"),
     ],
 )
-async def test_a_write_that_went_wrong_is_reported_and_not_repeated(tracker, tokens, answer, verdict):
+async def test_a_failed_write_is_reported_and_not_repeated(tracker, tokens, error, expected):
     async with tracker.mcp(tokens) as client:
-        chat = Conversation(client, answers={"close_issue": answer})
+        chat = ScriptedChat(client, errors={"close_issue": error})
         report = await chat.ask("Close #1")
-    assert verdict in report
-    assert answer in report
+    assert expected in report
+    assert error in report
     assert len(chat.calls) == 2
 
 
-async def test_it_writes_nothing_after_a_failed_read(tracker, tokens):
+async def test_nothing_is_written_after_a_failed_read(tracker, tokens):
     async with tracker.mcp(tokens) as client:
-        chat = Conversation(client, answers={"list_issues": "The server could not be reached."})
+        chat = ScriptedChat(client, errors={"list_issues": "The server could not be reached."})
         assert "could not be reached" in await chat.ask("Create an issue")
     assert len(chat.calls) == 1
 
 
-async def test_it_does_not_call_a_tool_that_is_not_offered(tracker, tokens):
+async def test_a_tool_that_is_not_offered_is_not_called(tracker, tokens):
     async with tracker.mcp(tokens) as client:
-        chat = Conversation(client, hidden=["close_issue"])
+        chat = ScriptedChat(client, hidden=["close_issue"])
         assert "does not offer it" in await chat.ask("Close #1")
     assert len(chat.calls) == 1
 
 
 async def test_a_request_for_a_summary_gets_a_note_and_no_call():
-    said = [UserEntry(content=[Text(text="Close issue 1.")])]
-    prompt = Prompt(compaction.INSTRUCTIONS, said, [ToolSpec("work__list_issues", "", {})])
-    entry = (await respond(prompt, lambda delta: None)).entry
+    entries = [UserEntry(content=[Text(text="Close issue 1.")])]
+    prompt = Prompt(compaction.INSTRUCTIONS, entries, [ToolSpec("work__list_issues", "", {})])
+    entry = (await respond(prompt, lambda delta: None, seconds_per_word=0)).entry
 
     assert not entry.tool_calls
     assert "cannot summarize" in entry.text
 
 
 @pytest.mark.parametrize("tool", ["run_code", "search_tools"])
-async def test_when_the_tools_are_behind_another_it_does_not_send_the_user_to_connect(tool):
+async def test_in_code_mode_or_tool_search_the_model_asks_to_turn_them_off(tool):
     prompt = Prompt("", [UserEntry(content=[Text(text="Close issue 1.")])], [ToolSpec(tool, "", {})])
-    text = (await respond(prompt, lambda delta: None)).entry.text
+    text = (await respond(prompt, lambda delta: None, seconds_per_word=0)).entry.text
     assert ("Turn code mode and tool search off" in text, "deputize connect" in text) == (True, False)

@@ -142,8 +142,8 @@ async def test_the_sweeper_starts_a_run_whose_message_was_lost(deployment, model
     api = await deployment.start(worker=False)
     user = api.admin.as_user()
     run = await user.start()
-    queue = f"{api.rt.namespace}:queue"
-    await until(lambda: api.rt.redis.client.delete(queue))
+    queue = f"{api.services.namespace}:queue"
+    await until(lambda: api.services.redis.client.delete(queue))
 
     await deployment.start()
 
@@ -159,7 +159,7 @@ async def test_runs_work_with_no_redis_program_at_all(deployment, model, monkeyp
     assert (await service.admin.get("/readyz"))["queue"] == "in_process"
 
 
-async def test_a_call_whose_outcome_an_api_process_cannot_commit_becomes_unknown(deployment, vendor, monkeypatch):
+async def test_a_call_whose_outcome_an_api_process_cannot_commit_is_stored_later(deployment, vendor, monkeypatch):
     api = await deployment.start(worker=False, lease_seconds=4)
     await deployment.start()
     user = api.admin.as_user()
@@ -167,7 +167,7 @@ async def test_a_call_whose_outcome_an_api_process_cannot_commit_becomes_unknown
     async def away(*_, **__):
         raise Unavailable("database_unavailable", "Away.")
 
-    vendor.add_tool("write", lambda *_: monkeypatch.setattr(api.rt.db, "write", away) or "Done.")
+    vendor.add_tool("write", lambda *_: monkeypatch.setattr(api.services.db, "write_in_bulk", away) or "Done.")
     await user.connect(vendor.url)
     await user.allow("notes.write")
 
@@ -177,4 +177,4 @@ async def test_a_call_whose_outcome_an_api_process_cannot_commit_becomes_unknown
     [call] = await user.list("/v1/calls")
     assert (problem["code"], problem["call_id"]) == ("outcome_not_stored", call["id"])
     assert "do not repeat it" in problem["detail"]
-    assert ((await user.settled(call))["status"], len(vendor.calls)) == ("unknown", 1)
+    assert ((await user.settled(call))["status"], len(vendor.calls)) == ("succeeded", 1)

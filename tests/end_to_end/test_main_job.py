@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 
 import pytest
 from sqlalchemy import select
+from sqlmodel import SQLModel
 
-from app.core.db.migrations import all_tables
-from app.core.runtime import open_storage
 from app.core.settings import Settings
+from app.main import open_storage
 from tests.interop.servers import protected_notes
 from tests.providers import KEY
 from tests.support import main_job
@@ -25,10 +25,10 @@ async def outlive_token(user, connection):
 
 async def everything_stored(deployment):
     def dump(session):
-        return repr([session.connection().execute(select(table)).all() for table in all_tables().sorted_tables])
+        return repr([session.connection().execute(select(table)).all() for table in SQLModel.metadata.sorted_tables])
 
-    async with open_storage(Settings.load(deployment.environ)) as rt:
-        rows = await rt.db.scan(dump)
+    async with open_storage(Settings.load(deployment.environ)) as services:
+        rows = await services.db.scan(dump)
     return rows.encode() + b"".join(path.read_bytes() for path in deployment.folder.rglob("deputize.db*"))
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from app.gateway import holding
-from tests.gateway.aids import MODERN, OLDER, Mcp
+from tests.gateway.helpers import MODERN, OLDER, Mcp
+from tests.support.deployment import new_deployment
 
 
 @pytest.fixture
@@ -11,7 +11,7 @@ async def key(user):
 
 
 @pytest.fixture
-def holder(user, key):
+def tools_user(user, key):
     return user.with_key(key)
 
 
@@ -21,10 +21,18 @@ def version(request):
 
 
 @pytest.fixture
-async def mcp(holder, version):
-    return await Mcp(holder, version).begin()
+async def mcp(tools_user, version):
+    return await Mcp(tools_user, version).begin()
+
+
+@pytest.fixture(scope="session")
+async def short_hold(tmp_path_factory):
+    """A second shared service, which hardly holds a client whose call waits."""
+    async with new_deployment(tmp_path_factory.mktemp("short_hold"), {}) as deployment:
+        yield await deployment.start(gateway_hold_seconds=0.05)
 
 
 @pytest.fixture
-def short_hold(monkeypatch):
-    monkeypatch.setattr(holding, "HOLD_SECONDS", 0.05)
+def service(service, request):
+    """A test that asks for `short_hold` runs against that service."""
+    return request.getfixturevalue("short_hold") if "short_hold" in request.fixturenames else service

@@ -16,7 +16,7 @@ from mcp.shared.message import SessionMessage
 from mcp_types import ElicitResult, jsonrpc_message_adapter
 from websockets.asyncio.client import connect
 
-from tests.gateway.aids import REDIRECT_URI, WRITE, OAuthClient, decide, said
+from tests.gateway.helpers import REDIRECT_URI, WRITE, OAuthClient, decide, first_text
 from tests.interop.processes import NODE, NODE_MODULES, installed
 from tests.support.client import NO_CERTIFICATES
 from tests.support.deployment import COMMAND
@@ -25,7 +25,7 @@ TOOLS = ["notes__read_note", "notes__write_note"]
 both_generations = pytest.mark.parametrize("mode", ["2026-07-28", "legacy"])
 
 
-async def do_the_job(transport, mode, user, notes):
+async def list_call_and_approve(transport, mode, user, notes):
     async def open_page(context, params):
         await user.approve(params.url.rpartition("/")[2])
         return ElicitResult(action="accept")
@@ -67,7 +67,7 @@ async def test_the_python_client_over_http(service, user, notes, mode):
     metadata = OAuthClientMetadata(client_name="Python", redirect_uris=[REDIRECT_URI])
     auth = OAuthClientProvider(f"{service.url}/mcp", metadata, Storage(), consent, callback)
     async with httpx2.AsyncClient(auth=auth, verify=NO_CERTIFICATES, trust_env=False, timeout=60) as http:
-        await do_the_job(streamable_http_client(f"{service.url}/mcp", http_client=http), mode, user, notes)
+        await list_call_and_approve(streamable_http_client(f"{service.url}/mcp", http_client=http), mode, user, notes)
 
 
 @asynccontextmanager
@@ -97,13 +97,13 @@ async def websocket_client(url, token):
 @both_generations
 async def test_the_python_client_over_a_websocket(service, user, notes, mode):
     token = (await OAuthClient(service).sign_in(user))["access_token"]
-    await do_the_job(websocket_client(service.url.replace("http", "ws") + "/mcp", token), mode, user, notes)
+    await list_call_and_approve(websocket_client(service.url.replace("http", "ws") + "/mcp", token), mode, user, notes)
 
 
 @both_generations
 async def test_the_python_client_over_stdio(service, user, notes, key, mode, tmp_path):
     environ = {"DEPUTIZE_URL": service.url, "DEPUTIZE_API_KEY": key, "DEPUTIZE_DATA_DIR": str(tmp_path)}
-    await do_the_job(
+    await list_call_and_approve(
         StdioServerParameters(command=COMMAND, args=["stdio"], env=environ, cwd=tmp_path), mode, user, notes
     )
 
@@ -120,7 +120,7 @@ async def test_the_typescript_client(service, user, notes):
         process.stdin.write(f"{(await decide(user, (await event())['authorize']))['code']}\n".encode())
         assert await event() == {"tools": TOOLS}
         await user.approve((await event())["open"].rpartition("/")[2])
-        assert [said(await event()), said(await event())] == ["Saved.", "Ship it."]
+        assert [first_text(await event()), first_text(await event())] == ["Saved.", "Ship it."]
     except BaseException:
         process.kill()
         raise

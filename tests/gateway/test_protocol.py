@@ -2,8 +2,7 @@ import json
 
 import pytest
 
-from app.gateway import responses
-from tests.gateway.aids import MODERN, OLDER, Mcp, said
+from tests.gateway.helpers import MODERN, OLDER, Mcp, first_text
 from tests.vendor import Vendor
 
 PING = b'{"jsonrpc":"2.0","id":1,"method":"ping"'
@@ -51,31 +50,31 @@ async def test_the_reply_comes_as_the_client_accepts(mcp):
     await mcp.notify("notifications/initialized")
 
 
-async def test_headers_must_agree_with_the_body(user, holder):
+async def test_headers_must_agree_with_the_body(user, tools_user):
     async with Vendor() as vendor:
         schema = {"type": "object", "properties": {"region": {"type": "string", "x-mcp-header": "Region"}}}
         vendor.add_tool(
             "where", lambda given, ctx: given["region"], input_schema=schema, annotations={"readOnlyHint": True}
         )
         await user.connect(vendor.url)
-        mcp = Mcp(holder)
+        mcp = Mcp(tools_user)
         message = mcp.message("tools/call", {"name": "notes__where", "arguments": {"region": "eu"}})
         for wrong in ({"mcp-param-region": "us"}, {"mcp-param-region": "eu", "mcp-name": "notes__read_note"}):
             assert (await mcp.post(message, **wrong)).json()["error"]["code"] == -32020
-        assert said((await mcp.post(message, **{"mcp-param-region": "eu"})).json()["result"]) == "eu"
+        assert first_text((await mcp.post(message, **{"mcp-param-region": "eu"})).json()["result"]) == "eu"
 
 
-async def test_only_the_revision_with_batches_may_send_one(holder):
+async def test_only_the_revision_with_batches_may_send_one(tools_user):
     for version, status in (("2025-03-26", 200), (OLDER, 400)):
-        mcp = await Mcp(holder, version).begin()
+        mcp = await Mcp(tools_user, version).begin()
         batch = [mcp.message("ping"), {"jsonrpc": "2.0", "method": "notifications/initialized"}, mcp.message("ping")]
-        response = await holder.send("POST", "/mcp", mcp.headers(), json=batch)
+        response = await tools_user.send("POST", "/mcp", mcp.headers(), json=batch)
         assert response.status_code == status
         assert status == 400 or [reply["id"] for reply in response.json()] == [2, 3]
 
 
-async def test_a_foreign_page_is_refused(service, holder):
-    mcp = Mcp(holder)
+async def test_an_unlisted_origin_is_refused(service, tools_user):
+    mcp = Mcp(tools_user)
     for origin, status in ((service.url, 200), ("https://example.com", 403), ("http://localhost.example.com", 403)):
         assert (await mcp.post(mcp.message("tools/list"), origin=origin)).status_code == status
 
@@ -103,9 +102,8 @@ async def test_the_limits_of_size_and_rate_hold(deployment):
     assert int(refusals[0].headers["retry-after"]) <= 60
 
 
-async def test_an_idle_stream_is_kept_alive(holder, monkeypatch):
-    monkeypatch.setattr(responses, "KEEP_ALIVE_SECONDS", 0.01)
-    mcp = Mcp(holder)
+async def test_an_idle_stream_is_kept_alive(deployment):
+    mcp = Mcp((await deployment.start(worker=False, gateway_keep_alive_seconds=0.01)).admin.as_user())
     async with mcp.stream(mcp.message("subscriptions/listen", {"notifications": {}})) as events:
         await events.until("notifications/subscriptions/acknowledged")
         assert await events.block() == await events.block() == {"": "keep-alive"}

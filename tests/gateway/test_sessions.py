@@ -1,7 +1,7 @@
 import asyncio
 
 from app.gateway import sessions
-from tests.gateway.aids import OLDER, Mcp, OAuthClient, said
+from tests.gateway.helpers import OLDER, Mcp, OAuthClient, first_text
 from tests.support.databases import needs_postgres
 
 CHANGES = [f"notifications/{kind}/list_changed" for kind in ("tools", "prompts", "resources")]
@@ -11,7 +11,7 @@ async def status_of(mcp):
     return (await mcp.post(mcp.message("ping"))).status_code
 
 
-def sharing(mcp, user, path="/mcp"):
+def same_session(mcp, user, path="/mcp"):
     other = Mcp(user, OLDER, path)
     other.session = mcp.session
     return other
@@ -32,54 +32,54 @@ async def add_counting_tool(user, vendor):
     return numbers, {"name": "notes__count", "_meta": {"progressToken": "p"}}
 
 
-async def test_a_session_is_out_of_reach_of_another_user(service, user, stranger, notes):
+async def test_another_user_cannot_use_a_session(service, user, stranger, notes):
     mine, theirs = [
         each.with_key((await OAuthClient(service).sign_in(each))["access_token"]) for each in (user, stranger)
     ]
     mcp = await Mcp(mine, OLDER).begin()
-    for other in (sharing(mcp, theirs), sharing(mcp, stranger), sharing(mcp, mine, "/mcp/notes")):
+    for other in (same_session(mcp, theirs), same_session(mcp, stranger), same_session(mcp, mine, "/mcp/notes")):
         assert await status_of(other) == 404
         for method in ("GET", "DELETE"):
             assert (await other.user.send(method, other.path, other.headers())).status_code == 404
     assert await status_of(mcp) == 200
 
 
-async def test_delete_ends_a_session_and_its_stream(holder):
-    mcp = await Mcp(holder, OLDER).begin()
+async def test_delete_ends_a_session_and_its_stream(tools_user):
+    mcp = await Mcp(tools_user, OLDER).begin()
     async with mcp.stream() as events:
-        assert (await holder.send("DELETE", "/mcp", mcp.headers())).status_code == 204
+        assert (await tools_user.send("DELETE", "/mcp", mcp.headers())).status_code == 204
         assert await events.next() is None
     assert await status_of(mcp) == 404
 
 
-async def test_an_idle_session_ends_and_the_client_starts_again(service, holder):
-    mcp, redis = await Mcp(holder, OLDER).begin(), service.rt.redis.client
+async def test_an_idle_session_ends_and_the_client_starts_again(service, tools_user):
+    mcp, redis = await Mcp(tools_user, OLDER).begin(), service.services.redis.client
     [key] = await redis.keys(f"*{mcp.session}")
     await redis.expire(key, 100)
     assert await status_of(mcp) == 200
     assert 100 < await redis.ttl(key) <= sessions.IDLE_SECONDS
     await redis.expire(key, 0)
     assert await status_of(mcp) == 404
-    assert await status_of(await Mcp(holder, OLDER).begin()) == 200
+    assert await status_of(await Mcp(tools_user, OLDER).begin()) == 200
 
 
-async def test_a_broken_reply_is_resumed_strictly_after_the_last_event(user, holder, vendor):
+async def test_a_broken_reply_is_resumed_strictly_after_the_last_event(user, tools_user, vendor):
     numbers, params = await add_counting_tool(user, vendor)
-    mcp = await Mcp(holder, OLDER).begin()
+    mcp = await Mcp(tools_user, OLDER).begin()
     async with mcp.stream(mcp.message("tools/call", params)) as events:
         await events.next()
     for number in (2, 3, None):
         numbers.put_nowait(number)
     async with mcp.stream(after=events.last_id) as rest:
         assert [(await rest.next())["params"]["progress"] for _ in range(2)] == [2, 3]
-        assert said((await rest.next())["result"]) == "Counted."
+        assert first_text((await rest.next())["result"]) == "Counted."
         assert await rest.next() is None
 
 
-async def test_a_client_whose_place_has_left_the_log_is_told_that_the_lists_changed(user, holder, vendor, monkeypatch):
-    monkeypatch.setattr(sessions, "LOG_EVENTS", 4)
+async def test_resuming_from_a_trimmed_event_says_that_the_lists_changed(deployment, vendor):
+    user = (await deployment.start(gateway_session_events=4)).admin.as_user()
     numbers, params = await add_counting_tool(user, vendor)
-    mcp = await Mcp(holder, OLDER).begin()
+    mcp = await Mcp(user, OLDER).begin()
     await mcp.tool_names()
     async with mcp.stream() as events:
         while events.last_id is None:
@@ -91,19 +91,19 @@ async def test_a_client_whose_place_has_left_the_log_is_told_that_the_lists_chan
         assert [(await events.next())["method"] for _ in CHANGES] == CHANGES
 
 
-async def test_a_reply_is_waited_for_past_the_logs_end_until_it_has_left_too(user, holder, vendor, monkeypatch):
-    monkeypatch.setattr(sessions, "LOG_EVENTS", 1)
+async def test_a_pending_reply_can_be_resumed_until_it_is_trimmed_from_the_log(deployment, vendor):
+    user = (await deployment.start(gateway_session_events=1)).admin.as_user()
     numbers, params = await add_counting_tool(user, vendor)
-    mcp = await Mcp(holder, OLDER).begin()
+    mcp = await Mcp(user, OLDER).begin()
     async with mcp.stream(mcp.message("tools/call", params)) as events:
         await events.block()
         place = events.last_id
         await events.next()
     async with mcp.stream(after=place) as rest:
         numbers.put_nowait(None)
-        assert said((await rest.until(None))["result"]) == "Counted."
+        assert first_text((await rest.until(None))["result"]) == "Counted."
 
-    assert (await holder.send("GET", "/mcp", mcp.headers() | {"last-event-id": place})).status_code == 410
+    assert (await user.send("GET", "/mcp", mcp.headers() | {"last-event-id": place})).status_code == 410
 
 
 @needs_postgres
@@ -111,7 +111,7 @@ async def test_a_session_spans_two_replicas_with_no_gap(deployment, vendor):
     here, there = [(await deployment.start()).admin.as_user("ada") for _ in range(2)]
     numbers, params = await add_counting_tool(here, vendor)
     one = await Mcp(here, OLDER, elicitation={}).begin()
-    two = sharing(one, there)
+    two = same_session(one, there)
     assert await two.tool_names() == await one.tool_names()
 
     async with two.stream(two.message("tools/call", params)) as events:
@@ -123,7 +123,7 @@ async def test_a_session_spans_two_replicas_with_no_gap(deployment, vendor):
             heard += [await events.next(), await events.next()]
     numbers.put_nowait(None)
     async with two.stream(after=events.last_id) as events:
-        assert said((await events.next())["result"]) == "Counted."
+        assert first_text((await events.next())["result"]) == "Counted."
     assert [message["params"]["progress"] for message in heard] == list(range(1, 8))
 
     async with one.stream() as events:
@@ -140,4 +140,4 @@ async def test_a_session_spans_two_replicas_with_no_gap(deployment, vendor):
     async with one.stream(one.message("tools/call", {"name": "notes__ask"})) as events:
         answer = {"action": "accept", "content": {"answer": "This."}}
         await two.post({"jsonrpc": "2.0", "id": (await events.until("elicitation/create"))["id"], "result": answer})
-        assert said((await events.until(None))["result"]) == "This."
+        assert first_text((await events.until(None))["result"]) == "This."

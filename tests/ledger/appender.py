@@ -4,9 +4,9 @@ import asyncio
 import sys
 
 from app.core.db.models import Actor
-from app.core.runtime import open_storage
 from app.core.settings import Settings
 from app.ledger import service as ledger
+from app.main import open_storage
 
 TEAMS = [("team_a", "a"), ("team_b", "b")]
 
@@ -19,10 +19,10 @@ async def main(name, callers, writes):
                 ledger.record(tx, "rule.created", actor=Actor(name, "system"), team=team)
 
         for _ in range(writes):
-            await rt.db.write(write, lock=f"{name}.{caller}")
+            await services.db.write(write, lock=f"{name}.{caller}")
             await asyncio.sleep(0.005)
 
-    async with open_storage(Settings.load()) as rt:
+    async with open_storage(Settings.load()) as services:
         print("ready", flush=True)
         await asyncio.to_thread(sys.stdin.readline)
         await asyncio.gather(*map(call, range(callers)))

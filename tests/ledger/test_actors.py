@@ -3,8 +3,8 @@ import asyncio
 import pytest
 
 from app.core.db.models import Actor
-from app.ledger.appending import APPEND, Draft
-from tests.ledger.aids import NODE, OutsideActor, download, fault_in, fault_online, node_verdict, public_keys
+from app.ledger.store import NewEntry
+from tests.ledger.helpers import NODE, OutsideActor, download, fault_in, fault_online, node_verdict, public_keys
 
 
 @pytest.fixture
@@ -61,12 +61,12 @@ async def test_an_actor_is_out_of_reach_of_strangers_and_of_its_owners_next_team
     await user.post(actor.path, actor.signed({}), expect=404)
 
 
-async def test_not_even_the_service_can_put_words_in_an_actors_mouth(deployment, tmp_path):
+async def test_the_service_cannot_forge_an_actors_statement(deployment, tmp_path):
     service = await deployment.start(worker=False)
     actor = await OutsideActor(service.admin).register()
     forged = {"public_key": actor.head["public_key"], "signature": actor.signed({})["signature"], "statement": {"n": 1}}
-    draft = Draft(actor.chain, "actor.appended", Actor(actor.id, "agent"), forged)
-    await service.rt.db.write(lambda tx: tx.stage(APPEND, draft), lock="tests")
+    draft = NewEntry(actor.chain, "actor.appended", Actor(actor.id, "agent"), forged)
+    await service.services.db.write(lambda tx: tx.stage(draft), lock="tests")
     lines, keys = await download(service.admin), await public_keys(service.admin)
 
     assert fault_in(lines, keys) == await fault_online(service.admin) == ("bad_signature", actor.chain, 2)

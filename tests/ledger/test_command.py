@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from app.cli.commands.ledger import group
 from app.core.errors import SetupError
 from app.ledger.format import NO_HASH, Signer, fingerprint
-from tests.ledger.aids import chain_of, download, entries_in, new_owner, public_keys, record, save, save_keys
+from tests.ledger.helpers import chain_of, download, entries_in, new_owner, public_keys, record, save, save_keys
 from tests.support.deployment import COMMAND, clean_environ
 
 
@@ -46,7 +46,7 @@ def test_the_installed_command_exits_with_0_1_or_2_whatever_the_settings(sample,
 
 
 def test_verifying_loads_no_database_or_web_framework():
-    program = "import sys, app.cli.commands.ledger, app.ledger.files; print(*sys.modules)"
+    program = "import sys, app.cli.commands.ledger, app.ledger.verification; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
 
     assert {"sqlalchemy", "fastapi", "pydantic"}.isdisjoint(loaded)
@@ -87,7 +87,7 @@ def test_files_verify_however_they_were_saved(files, how):
 
 
 @pytest.mark.parametrize("which", range(3))
-def test_a_saved_error_reply_is_a_slip_and_not_tampering(files, which):
+def test_a_saved_error_reply_is_a_usage_error_and_not_tampering(files, which):
     save(files[which], [{"status": 401, "code": "unauthenticated", "detail": "Send your key."}])
 
     with pytest.raises(SetupError, match=files[which].name):
@@ -96,7 +96,7 @@ def test_a_saved_error_reply_is_a_slip_and_not_tampering(files, which):
 
 async def test_a_checkpoint_that_says_nothing_of_the_export_is_not_a_pass(service, admin, files):
     other = new_owner()
-    await record(service.rt, other)
+    await record(service.services, other)
     save(files[2], await download(admin, "checkpoint", user=other.user))
     save_keys(files[1], await public_keys(admin))
 

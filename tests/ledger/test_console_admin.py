@@ -1,4 +1,4 @@
-from tests.accounts.aids import accept, new_email
+from tests.accounts.helpers import accept, new_email
 from tests.support.client import Client, http_client
 
 

@@ -5,7 +5,7 @@ from itertools import groupby
 from pathlib import Path
 from subprocess import PIPE
 
-from tests.ledger.aids import download, entries_in, fault_in, fault_online, public_keys
+from tests.ledger.helpers import download, entries_in, fault_in, fault_online, public_keys
 from tests.support.deployment import clean_environ
 
 NAMES, CALLERS, WRITES = "abcd", 4, 20

@@ -2,11 +2,11 @@ import json
 import random
 
 from app.core.ids import new_id
-from app.ledger import pages
-from tests.ledger.aids import (
+from tests.ledger.helpers import (
     OutsideActor,
     download,
     entries_in,
+    export_in_parts,
     fault_in,
     fault_online,
     new_owner,
@@ -28,10 +28,10 @@ async def auditor_of(admin, team):
 
 async def test_entries_are_filtered_and_paged(service, admin):
     owner, session_id, run_id = new_owner(), new_id("sess"), new_id("run")
-    await record(service.rt, owner, tool="notes.add", session_id=session_id)
-    await record(service.rt, owner, tool="notes.list", session_id=session_id, run_id=run_id)
-    await record(service.rt, owner, kind="run.finished", run_id=run_id)
-    await record(service.rt, new_owner(), tool="notes.add")
+    await record(service.services, owner, tool="notes.add", session_id=session_id)
+    await record(service.services, owner, tool="notes.list", session_id=session_id, run_id=run_id)
+    await record(service.services, owner, kind="run.finished", run_id=run_id)
+    await record(service.services, new_owner(), tool="notes.add")
     third, second, _ = await admin.list("/v1/ledger", user=owner.user)
 
     assert await steps(admin, user=owner.user_id) == await steps(admin, team=owner.team) == [3, 2, 1]
@@ -79,7 +79,7 @@ async def test_a_user_who_moves_leaves_each_team_only_its_own_entries(service, a
     for team in (acme, globex, acme):
         await admin.patch(f"/v1/users/{user.name}", {"team": team})
         owners.append(await owner_of(service, user))
-        await record(service.rt, owners[-1], run_id=f"run_in_{owners[-1].team_id}")
+        await record(service.services, owners[-1], run_id=f"run_in_{owners[-1].team_id}")
     keys, auditor = await public_keys(admin), await auditor_of(admin, acme)
 
     for lines in (await download(admin, team=acme, user=user.name), await download(auditor, user=user.name)):
@@ -93,7 +93,7 @@ async def test_a_user_who_moves_leaves_each_team_only_its_own_entries(service, a
 
 async def test_auditors_read_their_team_or_everyone_and_change_nothing(service, admin):
     inside, outside = await owner_of(service, admin.as_user(team=new_id("customer"))), new_owner()
-    await record(service.rt, outside)
+    await record(service.services, outside)
     of_team, of_all = await auditor_of(admin, inside.team), await auditor_of(admin, None)
     by_key = admin.with_key((await admin.post("/v1/keys", {"role": "auditor"}))["key"])
     actor = await OutsideActor(admin).register()
@@ -111,20 +111,19 @@ async def test_auditors_read_their_team_or_everyone_and_change_nothing(service, 
         await auditor.post(actor.path, actor.signed({}), expect=403)
 
 
-async def test_any_period_exports_exactly_its_entries_and_agrees_with_earlier_checkpoints(service, admin, monkeypatch):
-    monkeypatch.setattr(pages, "CHAINS", 2)
-    monkeypatch.setattr(pages, "ENTRIES", 2)
+async def test_any_period_exports_exactly_its_entries_and_agrees_with_earlier_checkpoints(service, admin):
     chance, first = random.Random(4), new_owner()
     owners, checkpoints = [first, *(new_owner(first) for _ in range(4))], []
     for _ in range(12):
-        await record(service.rt, chance.choice(owners), chance.randint(1, 3))
-        checkpoints.append(await download(admin, "checkpoint", team=first.team))
+        await record(service.services, chance.choice(owners), chance.randint(1, 3))
+        checkpoints.append(await export_in_parts(service.services, first.team_id, "checkpoint"))
     everything, keys = entries_in(await download(admin, team=first.team)), await public_keys(admin)
     times = ["2000-01-01T00:00:00.000000Z", *(entry["time"] for entry in everything), "2999-01-01T00:00:00.000000Z"]
 
     for start, end in [(times[0], times[0]), *(sorted(chance.sample(times, 2)) for _ in range(10))]:
-        lines = await download(admin, team=first.team, **{"from": start, "to": end})
+        lines = await export_in_parts(service.services, first.team_id, start=start, end=end)
 
+        assert entries_in(await download(admin, team=first.team, **{"from": start, "to": end})) == entries_in(lines)
         assert entries_in(lines) == [entry for entry in everything if start <= entry["time"] < end]
         assert not any(fault_in(lines, keys, saved) for saved in (None, *checkpoints[::3]))
         assert all(fault_in(lines[:at] + lines[at + 1 :], keys) for at in range(len(lines)))
@@ -132,7 +131,7 @@ async def test_any_period_exports_exactly_its_entries_and_agrees_with_earlier_ch
 
 async def test_a_scan_can_stream_its_progress(service, admin):
     owner = new_owner()
-    await record(service.rt, owner, 1001)
+    await record(service.services, owner, 1001)
 
     headers = {"Accept": "application/x-ndjson"}
     response = await admin.send("POST", "/v1/ledger/verify", headers, json={"user": owner.user})

@@ -12,16 +12,18 @@ from sqlalchemy import delete
 from sqlalchemy.util import await_only
 from sqlmodel import select
 
-from app.core.db.transaction import Finisher, Tx
+from app.core.db.database import Database
+from app.core.db.transaction import BeforeCommitHook, Transaction
 from app.core.ids import new_id, now
-from app.core.runtime import open_storage
 from app.core.settings import Settings
-from app.ledger import appending, keys
+from app.ledger import keys, store
 from app.ledger import service as ledger
-from app.ledger.content import digest, plain
 from app.ledger.format import hash_of
-from app.ledger.models import ChainNames, Entry, EntrySalt, SigningKey
-from tests.ledger.aids import (
+from app.ledger.models import ChainNames, EntrySalt, LedgerEntry, SigningKey
+from app.ledger.service import digest, to_plain_json
+from app.ledger.store import LedgerWriter, NewEntry
+from app.main import open_storage
+from tests.ledger.helpers import (
     AGENT,
     chain_of,
     change,
@@ -52,7 +54,7 @@ async def test_entries_go_to_the_chain_of_their_user_team_or_deployment(service,
         for whose in ({"owner": owner}, {"owner": loner}, {"team": (owner.team_id, owner.team)}, {}):
             ledger.record(tx, "rule.created", actor=AGENT, run_id=run_id, **whose)
 
-    await service.rt.db.write(write, lock=owner.user_id)
+    await service.services.db.write(write, lock=owner.user_id)
 
     listed = await admin.list("/v1/ledger", run_id=run_id)
     assert [(entry["chain"], entry["user"], entry["team"]) for entry in reversed(listed)] == [
@@ -70,7 +72,11 @@ async def test_a_write_that_fails_leaves_no_entry_and_no_gap_among_those_that_sh
         ledger.record(tx, "never.happened", actor=AGENT, owner=owner)
         raise ZeroDivisionError
 
-    writes = [record(service.rt, owner), service.rt.db.write(fail, lock=owner.user_id), record(service.rt, owner)]
+    writes = [
+        record(service.services, owner),
+        service.services.db.write(fail, lock=owner.user_id),
+        record(service.services, owner),
+    ]
     _, failure, _ = await asyncio.gather(*writes, return_exceptions=True)
 
     assert isinstance(failure, ZeroDivisionError)
@@ -82,8 +88,10 @@ async def test_awkward_text_and_numbers_are_recorded_and_verify(service, admin):
     owner = new_owner()
     awkward = ["\0", "😀", "\ud800", 10**400, 10**5000, 1e308, -0.0, float("nan"), Decimal("1.5"), {1: 2, "\udfff": 3}]
     for value in awkward:
-        await record(service.rt, owner, tool=f"a.\0\ud800{'😀' * 9000}", facts={"v": value}, content={"result": value})
-    await record(service.rt, owner, content={"result": "x" * 32 * 1024 * 1024})
+        await record(
+            service.services, owner, tool=f"a.\0\ud800{'😀' * 9000}", facts={"v": value}, content={"result": value}
+        )
+    await record(service.services, owner, content={"result": "x" * 32 * 1024 * 1024})
 
     lines = await download(admin, user=owner.user)
     assert len(entries_in(lines)) == len(awkward) + 1
@@ -94,9 +102,11 @@ async def test_awkward_text_and_numbers_are_recorded_and_verify(service, admin):
 @settings(derandomize=True, database=None, deadline=None, max_examples=150)
 @given(ANY_VALUE)
 def test_any_value_can_be_a_fact_or_content_and_hashes_alike_once_read_back(value):
-    fact = {"fact": plain(value)}
+    fact = {"fact": to_plain_json(value)}
     assert hash_of("entry", fact) == hash_of("entry", json.loads(json.dumps(fact)))
-    assert digest(SALT, "result", value) == digest(SALT, "result", json.loads(json.dumps(plain(value, exact=False))))
+    assert digest(SALT, "result", value) == digest(
+        SALT, "result", json.loads(json.dumps(to_plain_json(value, exact=False)))
+    )
 
 
 @settings(derandomize=True, database=None, deadline=None, max_examples=100)
@@ -119,7 +129,7 @@ def test_the_hash_of_an_entry_never_changes():
 
 async def test_a_reader_can_test_content_against_its_digest(service, admin, stranger):
     owner, arguments = new_owner(), {"amount": 10**30, "rate": 2.0}
-    await record(service.rt, owner, 2, tool="bank.pay", content={"arguments": arguments, "note": "fine"})
+    await record(service.services, owner, 2, tool="bank.pay", content={"arguments": arguments, "note": "fine"})
     entry, twin = await admin.list("/v1/ledger", user=owner.user)
     path = f"/v1/ledger/{entry['id']}"
 
@@ -146,21 +156,23 @@ async def test_a_real_call_is_recorded_with_digests_of_what_the_api_shows(user, 
 
 
 async def test_an_erased_user_leaves_no_name_or_salt_and_a_chain_that_verifies(service, admin):
-    rt, owner = service.rt, new_owner()
+    services, owner = service.services, new_owner()
     colleague = new_owner(owner)
     secrets = {"tool": "diary.write", "content": {"note": "my secret"}}
-    await record(rt, colleague, **secrets)
-    await record(rt, owner, 2, **secrets)
+    await record(services, colleague, **secrets)
+    await record(services, owner, 2, **secrets)
     saved = await download(admin, "checkpoint", team=owner.team)
 
-    erasure = rt.db.write(lambda tx: ledger.erase(tx, owner.user_id, actor=AGENT), lock=owner.user_id)
-    await asyncio.gather(record(rt, owner, **secrets), erasure)
+    erasure = services.db.write(lambda tx: ledger.erase(tx, owner.user_id, actor=AGENT), lock=owner.user_id)
+    await asyncio.gather(record(services, owner, **secrets), erasure)
 
     listed = await admin.list("/v1/ledger", user=owner.user_id)
     assert [entry["kind"] for entry in listed] == ["user.erased", *["call.intent"] * 3]
-    ours = select(EntrySalt).join(Entry, Entry.id == EntrySalt.id).where(Entry.user_id == owner.user_id)
-    assert not await rt.db.all(ours)
-    assert not await rt.db.all(select(ChainNames).where(ChainNames.user == owner.user))
+    ours = (
+        select(EntrySalt).join(LedgerEntry, LedgerEntry.id == EntrySalt.id).where(LedgerEntry.user_id == owner.user_id)
+    )
+    assert not await services.db.all(ours)
+    assert not await services.db.all(select(ChainNames).where(ChainNames.user == owner.user))
     assert len(await admin.list("/v1/ledger", team=owner.team, tool="diary.write")) == 1
     lines = await download(admin, team=owner.team)
     assert not [word for word in (owner.user, owner.team, "diary", "my secret") if word in json.dumps(lines)]
@@ -172,10 +184,10 @@ async def test_an_erased_user_leaves_no_name_or_salt_and_a_chain_that_verifies(s
 
 async def test_time_does_not_run_back_in_a_chain_when_a_clock_does(service, admin, monkeypatch):
     owner = new_owner()
-    await record(service.rt, owner)
+    await record(service.services, owner)
     with monkeypatch.context() as patch:
-        patch.setattr(appending, "now", lambda: now() - timedelta(hours=1))
-        await record(service.rt, owner)
+        patch.setattr(store, "now", lambda: now() - timedelta(hours=1))
+        await record(service.services, owner)
 
     first, second = entries_in(await download(admin, user=owner.user))
     assert second["time"] == first["time"]
@@ -184,15 +196,20 @@ async def test_time_does_not_run_back_in_a_chain_when_a_clock_does(service, admi
 async def test_a_first_key_that_is_rolled_back_signs_nothing(deployment):
     def fail_after_signing(tx):
         ledger.record(tx, "never.happened", actor=AGENT)
-        tx.stage(Finisher(1000, lambda *_: 1 / 0), None)
+        tx.stage("fail")
 
-    async with open_storage(Settings.load(deployment.variables())) as rt:
+    async with open_storage(Settings.load(deployment.variables())) as services:
+        hooks = [
+            BeforeCommitHook(NewEntry, LedgerWriter(services.sealer).append),
+            BeforeCommitHook(str, lambda *_: 1 / 0),
+        ]
+        db = Database(services.db.backend, hooks, services.bus)
         with pytest.raises(ZeroDivisionError):
-            await rt.db.write(fail_after_signing, lock="tests")
-        assert await keys.genuine(rt) == []
-        await record(rt, new_owner())
+            await db.write(fail_after_signing, lock="tests")
+        assert await keys.list_authentic(services) == []
+        await db.write(lambda tx: ledger.record(tx, "happened", actor=AGENT), lock="tests")
 
-        (key,), (entry,) = await keys.genuine(rt), await rt.db.all(select(Entry))
+        (key,), (entry,) = await keys.list_authentic(services), await services.db.all(select(LedgerEntry))
         assert json.loads(entry.line)["key_id"] == key.id
 
 
@@ -208,31 +225,30 @@ async def test_a_rotation_reaches_every_replica_and_old_entries_still_verify(dep
     lines = await download(one.admin, user=owner.user)
     assert [entry["key_id"] for entry in entries_in(lines)] == [old["id"], new["id"]]
     assert old["retired_at"]
-    assert one.rt.sealer.get(await one.rt.db.get(SigningKey, old["id"]), "secret") == ""
+    assert one.services.sealer.get(await one.services.db.get(SigningKey, old["id"]), "secret") == ""
     (rotation,) = await one.admin.list("/v1/ledger", kind="ledger.key_rotated")
     assert rotation["payload"]["facts"] == {"old_key_id": old["id"], "new_key_id": new["id"]}
     assert fault_in(lines, await public_keys(one.admin)) is None
     assert fault_in(lines, {new["id"]: new["public_key"]}) == ("unknown_key", chain_of(owner), 1)
     assert await fault_online(one.admin) is None
 
-    await change(one.rt, delete(SigningKey).where(SigningKey.id == old["id"]))
+    await change(one.services, delete(SigningKey).where(SigningKey.id == old["id"]))
     assert await fault_online(one.admin) == ("unknown_key", "deployment", 1)
 
 
 @needs_postgres
 async def test_a_rotation_between_finding_the_key_and_opening_it_is_no_damage(deployment, monkeypatch):
-    one, owner, get_one = await deployment.start(worker=False), new_owner(), Tx.get_one
-    await record(one.rt, owner)
+    one, owner, get_one = await deployment.start(worker=False), new_owner(), Transaction.get_one
+    await record(one.services, owner)
 
     def rotate_first(tx, *wanted):
-        if tx.rt is other:
-            monkeypatch.undo()
-            await_only(one.admin.post("/v1/ledger/keys", expect=201))
+        monkeypatch.undo()
+        await_only(one.admin.post("/v1/ledger/keys", expect=201))
         return get_one(tx, *wanted)
 
     async with open_storage(Settings.load(deployment.variables())) as other:
-        monkeypatch.setattr(Tx, "get_one", rotate_first)
-        signer = await other.db.write(keys.signer, lock=())
+        monkeypatch.setattr(Transaction, "get_one", rotate_first)
+        signer = await other.db.write(lambda tx: keys.signer(other.sealer, tx), lock=())
 
     new, _ = await one.admin.list("/v1/ledger/keys")
     assert signer.key_id == new["id"]

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from app.ledger.format import hash_of
-from tests.ledger.aids import chain_of, download, entries_in, fault_in, needs_node, node_verdict
+from tests.ledger.helpers import chain_of, download, entries_in, fault_in, needs_node, node_verdict
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=120)
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats() | st.text()

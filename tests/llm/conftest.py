@@ -1,13 +1,13 @@
 import pytest
 
-from app.llm.models import Models
+from app.llm.client import ModelClient
 from tests.providers import MODELS, ModelServer
 
 
 @pytest.fixture(scope="session")
 async def shared():
     async with ModelServer() as server:
-        models = Models(server.environ)
+        models = ModelClient(server.environ)
         yield server, models
         await models.aclose()
 

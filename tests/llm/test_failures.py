@@ -2,12 +2,12 @@ import asyncio
 from contextlib import aclosing
 
 import pytest
-from starlette.responses import HTMLResponse
+from starlette.responses import HTMLResponse, JSONResponse
 
 from app.agent.prompt import Tokens
 from app.agent.transcript import Text, UserEntry
+from app.llm.client import ModelClient
 from app.llm.errors import ModelError
-from app.llm.models import Models
 from tests.llm.prompts import SEARCH, ignore, picture, prompt
 from tests.providers import KEY, MODELS, Call, Cut, Fail, Say
 from tests.support.http import bind_loopback, serving, url_of
@@ -55,7 +55,7 @@ async def test_retry_after_is_passed_on(server, models, model):
 async def test_a_wrong_key_names_its_variable(server, model):
     environ = {name: value.replace(KEY, "a-wrong-key-123") for name, value in server.environ.items()}
 
-    async with aclosing(Models(environ)) as models:
+    async with aclosing(ModelClient(environ)) as models:
         error = await failure(models, model)
 
     assert (error.code, error.retryable) == ("provider_auth_failed", False)
@@ -73,7 +73,7 @@ async def test_a_wrong_key_names_its_variable(server, model):
         ("google", "The input token count (1200000) exceeds the maximum number of tokens allowed (1048576)."),
     ],
 )
-async def test_a_prompt_that_is_too_long_is_told_apart(server, models, provider, message):
+async def test_a_prompt_that_is_too_long_has_its_own_error_code(server, models, provider, message):
     server.script(Fail(400, message=message))
 
     error = await failure(models, MODELS[provider])
@@ -114,7 +114,7 @@ async def test_a_call_that_gemini_could_not_parse_is_retryable_and_metered(serve
 async def test_a_stalled_stream_ends(server, model):
     server.script(Say("Never finished", hold=asyncio.Event()))
 
-    async with aclosing(Models(server.environ, stall_seconds=0.1)) as models:
+    async with aclosing(ModelClient(server.environ, stall_seconds=0.1)) as models:
         error = await failure(models, model)
 
     assert (error.code, error.retryable, error.tokens.estimated) == ("model_stalled", True, True)
@@ -122,7 +122,7 @@ async def test_a_stalled_stream_ends(server, model):
 
 async def test_an_unreachable_provider_is_retryable_and_costs_nothing(server, model):
     with bind_loopback() as not_listening:
-        async with aclosing(Models(pointed_at(server, url_of(not_listening)))) as models:
+        async with aclosing(ModelClient(pointed_at(server, url_of(not_listening)))) as models:
             error = await failure(models, model)
 
     assert (error.code, error.retryable, error.tokens) == ("provider_unreachable", True, Tokens())
@@ -130,7 +130,7 @@ async def test_an_unreachable_provider_is_retryable_and_costs_nothing(server, mo
 
 
 async def test_a_web_page_in_place_of_the_api_points_at_the_setting(server, model):
-    async with serving(HTMLResponse("<h1>Hi</h1>")) as url, aclosing(Models(pointed_at(server, url))) as models:
+    async with serving(HTMLResponse("<h1>Hi</h1>")) as url, aclosing(ModelClient(pointed_at(server, url))) as models:
         error = await failure(models, model)
 
     assert "BASE_URL" in error.detail
@@ -147,3 +147,14 @@ async def test_a_model_that_reads_no_images_gets_notes_from_the_next_attempt_on(
     [message] = server.requests[1].messages
     assert not message.images
     assert "does not read images" in message.text
+
+
+async def test_a_key_in_the_base_url_is_hidden_when_the_provider_echoes_it(server, model):
+    async def proxy(scope, receive, send):
+        await JSONResponse({"error": {"message": f"No route {scope['path']}"}}, 400)(scope, receive, send)
+
+    async with serving(proxy) as url, aclosing(ModelClient(pointed_at(server, f"{url}/Zk3vQ9xT7bLm"))) as models:
+        detail = (await failure(models, model)).detail
+
+    assert "No route /***/" in detail
+    assert "Zk3vQ9xT7bLm" not in detail

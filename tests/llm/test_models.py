@@ -4,11 +4,11 @@ from contextlib import aclosing
 
 import pytest
 
-from app.agent.prompt import Delta, Tokens
+from app.agent.prompt import Delta, ModelReply, Tokens
 from app.agent.transcript import AssistantEntry, Text
 from app.core.errors import Invalid
+from app.llm.client import ModelClient
 from app.llm.errors import ModelError
-from app.llm.models import Models, Reply
 from app.llm.prices import Prices
 from tests.llm.prompts import ignore, prompt
 from tests.providers import MODELS, Say
@@ -16,7 +16,7 @@ from tests.providers import MODELS, Say
 
 def refusal(environ, model):
     with pytest.raises(Invalid) as raised:
-        Models(environ).check(model)
+        ModelClient(environ).check(model)
     return raised.value
 
 
@@ -54,7 +54,7 @@ async def test_a_compatible_server_needs_no_key_and_gets_nothing_from_the_proces
     monkeypatch.setenv("OPENAI_ORG_ID", "from-the-process")
     server.script(Say("Hi"))
 
-    async with aclosing(Models({"OPENAI_BASE_URL": f" {server.url}/v1\r"})) as models:
+    async with aclosing(ModelClient({"OPENAI_BASE_URL": f" {server.url}/v1\r"})) as models:
         reply = await models.stream("openai-chat:org/llama3:8b", prompt(), ignore)
 
     assert (reply.entry.text, server.requests[0].model) == ("Hi", "org/llama3:8b")
@@ -63,7 +63,7 @@ async def test_a_compatible_server_needs_no_key_and_gets_nothing_from_the_proces
 
 async def test_streaming_without_a_key_fails_as_a_model_error():
     with pytest.raises(ModelError) as raised:
-        await Models({}).stream(MODELS["anthropic"], prompt(), ignore)
+        await ModelClient({}).stream(MODELS["anthropic"], prompt(), ignore)
 
     assert (raised.value.code, raised.value.retryable) == ("provider_key_missing", False)
 
@@ -73,7 +73,7 @@ async def test_streaming_without_a_key_fails_as_a_model_error():
     [("ANTHROPIC_API_KEY", "anthropic"), ("OPENAI_API_KEY", "openai"), ("GEMINI_API_KEY", "google")],
 )
 async def test_the_default_model_follows_the_key_and_is_priced(server, models, variable, provider):
-    default = Models({variable: "key"}).default_model()
+    default = ModelClient({variable: "key"}).default_model()
     server.script(Say("Hi"))
 
     assert default.startswith(f"{provider}:")
@@ -82,17 +82,17 @@ async def test_the_default_model_follows_the_key_and_is_priced(server, models, v
 
 
 def test_there_is_no_default_model_without_a_key():
-    assert Models({}).default_model() is None
+    assert ModelClient({}).default_model() is None
 
 
 async def test_a_custom_model_needs_no_provider():
-    reply = Reply(AssistantEntry(content=[Text(text="Hi")], model="demo:scripted"), Tokens(1, 1))
+    reply = ModelReply(AssistantEntry(content=[Text(text="Hi")], model="demo:scripted"), Tokens(1, 1))
 
     async def scripted(prompt, on_delta):
         on_delta(Delta("text", "Hi"))
         return reply
 
-    models, deltas = Models({}, custom={"demo:scripted": scripted}), []
+    models, deltas = ModelClient({}, custom={"demo:scripted": scripted}), []
     models.check("demo:scripted")
 
     assert await models.stream("demo:scripted", prompt(), deltas.append) is reply
@@ -101,8 +101,8 @@ async def test_a_custom_model_needs_no_provider():
 
 def test_checking_a_model_imports_no_sdk():
     program = (
-        "import sys, app.llm.prices, app.llm.schemas; from app.llm.models import Models;"
-        "Models({'OPENAI_API_KEY': 'k'}).check('openai:gpt-5.4');"
+        "import sys, app.llm.prices, app.llm.json_schema; from app.llm.client import ModelClient;"
+        "ModelClient({'OPENAI_API_KEY': 'k'}).check('openai:gpt-5.4');"
         "print({'pydantic_ai', 'openai', 'anthropic', 'google.genai', 'genai_prices'} & set(sys.modules))"
     )
 

@@ -6,7 +6,7 @@ from genai_prices import Usage, calc_price
 from genai_prices.data_snapshot import get_snapshot
 
 from app.agent.prompt import Tokens
-from app.core.config.prices import Price
+from app.core.config import Price
 from app.llm.prices import Prices
 
 TOKENS = Tokens(input=1_000, output=100, cache_read=10_000, cache_write=2_000)

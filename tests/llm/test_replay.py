@@ -2,7 +2,7 @@ import pytest
 
 from app.agent.transcript import AssistantEntry, Image, Text, Thinking, ToolCall, ToolEntry, UserEntry
 from app.llm.errors import ModelError
-from app.llm.images import MAX_IMAGES
+from app.llm.sdk.request import MAX_IMAGES
 from tests.llm.prompts import SEARCH, ignore, picture, prompt, result, stored, user
 from tests.providers import MODELS, Call, Say
 
@@ -44,7 +44,7 @@ async def test_a_transcript_continues_anywhere_and_thinking_returns_only_to_its_
     # The server refuses any signature but the one that it gave.
     signatures = [signature for message in request.messages for signature in message.signatures]
     assert len(signatures) == (2 if writer == model != MODELS["openai-chat"] else 0)
-    # Gemini's thinking is only a summary. Its signature rides on the call.
+    # Gemini's thinking is only a summary. Its signature is on the call.
     assert ("Private plan." in str(request.body)) == (writer == model != MODELS["google"])
 
 

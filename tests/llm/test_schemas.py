@@ -8,7 +8,7 @@ from jsonschema import Draft202012Validator
 
 from app.agent.prompt import ToolSpec
 from app.llm.errors import ModelError
-from app.llm.schemas import UnusableSchema, fit_schema
+from app.llm.json_schema import UnusableSchema, fit_schema
 from tests.llm.prompts import ignore, prompt
 from tests.providers import MODELS, Say
 from tests.providers.requests import Message, Request, check
@@ -84,7 +84,7 @@ async def test_every_repaired_schema_is_accepted_where_the_originals_are_not(ser
     assert list(server.requests[-1].tools) == list(CASES)
 
 
-def test_a_sound_schema_is_left_alone(model):
+def test_a_valid_schema_is_unchanged(model):
     schema = taking(n={"type": "integer", "minimum": 1, "default": 5, "description": "How many."}) | {
         "required": ["n"],
         "additionalProperties": False,

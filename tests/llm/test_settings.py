@@ -85,7 +85,7 @@ async def test_an_output_schema_is_enforced_by_the_provider_and_shown_whole(send
     ],
     ids=["array", "map", "recursive"],
 )
-async def test_a_schema_that_providers_cannot_enforce_is_asked_for_in_words(send, model, schema):
+async def test_a_schema_that_providers_cannot_enforce_goes_in_the_instructions(send, model, schema):
     request = await send(model, output_schema=schema, tools=[])
 
     assert request.output_schema is None

@@ -106,7 +106,7 @@ async def test_an_empty_reply_is_a_reply(server, models, model):
     assert (entry.text, entry.stop_reason) == ("", "end")
 
 
-async def test_a_failing_listener_is_not_blamed_on_the_provider(server, models, model):
+async def test_a_failing_listener_is_not_reported_as_a_provider_error(server, models, model):
     server.script(Say("Hello there"))
 
     with pytest.raises(ZeroDivisionError):

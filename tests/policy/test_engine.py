@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.policy.engine import STRICTNESS, Clause, outlook, weigh
+from app.policy.engine import STRICTNESS, CachedRule, evaluate, possible_effects
 from app.policy.patterns import matches
 
 LARGE = {"properties": {"amount": {"exclusiveMinimum": 100}}}
@@ -13,12 +13,12 @@ seeded = settings(derandomize=True, deadline=None, database=None, max_examples=2
 
 
 def rule(tool, effect, server=None, level="user", when=None, arguments=None):
-    return Clause("rule_1", level, level, level != "user", None, server, tool, effect, "user", arguments, when)
+    return CachedRule("rule_1", level, level, level != "user", None, server, tool, effect, "user", arguments, when)
 
 
 def effect_of(rules, arguments):
-    named = [each for each in rules if each.names("shop", {"stripe"}, "refund_order")]
-    verdict = weigh(named, arguments)
+    named = [each for each in rules if each.matches_tool("shop", {"stripe"}, "refund_order")]
+    verdict = evaluate(named, arguments)
     return verdict and verdict.effect
 
 
@@ -90,7 +90,7 @@ def test_no_rules_of_a_user_loosen_an_admins(admins, users, amount):
 
 @seeded
 @given(rules_at("team", "user"), st.sampled_from([1, 1000]), st.sampled_from(list(STRICTNESS)))
-def test_a_listing_foresees_every_verdict(rules, amount, default):
+def test_possible_effects_include_every_verdict(rules, amount, default):
     effect = effect_of(rules, {"amount": amount})
-    assert (effect or default) in outlook(rules, default)
+    assert (effect or default) in possible_effects(rules, default)
     assert effect or all(each.when for each in rules)

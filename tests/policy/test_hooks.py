@@ -8,7 +8,7 @@ from standardwebhooks import Webhook
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from tests.gateway.aids import OLDER, WRITE, Mcp
+from tests.gateway.helpers import OLDER, WRITE, Mcp
 from tests.providers import MODELS, Call, Say
 from tests.support.deployment import new_deployment
 from tests.support.http import serving
@@ -109,7 +109,7 @@ async def test_a_block_comes_before_anyone_is_asked(notes, operator):
     assert (await notes.user.list("/v1/approvals"), notes.vendor.calls) == ([], [])
 
 
-async def test_it_runs_again_when_an_approved_call_is_sent(notes, operator):
+async def test_before_tool_runs_again_when_an_approved_call_is_sent(notes, operator):
     seen = []
 
     def before(call):
@@ -141,7 +141,7 @@ async def test_a_write_that_a_gateway_client_cancels_during_the_hook_is_not_sent
     assert (call["status"], notes.vendor.calls) == ("cancelled", [])
 
 
-async def test_it_cannot_alter_what_is_sent(notes, operator):
+async def test_a_hook_cannot_alter_what_is_sent(notes, operator):
     operator.before = lambda call: call.arguments.update(key="other")
     await notes.read()
     assert notes.vendor.calls[0].arguments == {"key": "k"}

@@ -88,7 +88,7 @@ async def test_key_order_is_no_change(notes):
     assert not (await notes.redefine("read_note", inputSchema=dict(reversed(schema.items()))))["changed"]
 
 
-async def test_vanishing_does_not_shed_a_pin(notes):
+async def test_a_withdrawn_tool_keeps_its_pin(notes):
     definition = notes.vendor.tools.pop("read_note")
     assert [tool["name"] for tool in await notes.user.list(notes.tools, refresh=True)] == ["write_note"]
 
@@ -96,7 +96,7 @@ async def test_vanishing_does_not_shed_a_pin(notes):
     assert (await notes.redefine("read_note", description="Back, and different."))["changed"]
 
 
-async def test_nor_does_crowding_the_old_pins_out(deployment, connect, vendor):
+async def test_overflowing_the_stored_pins_accepts_no_change(deployment, connect, vendor):
     notes = await connect((await deployment.start(max_tools=2)).admin.as_user())
     definition = vendor.tools["read_note"]
     for crowd in ("ab", "cd", "ef"):

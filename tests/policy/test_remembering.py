@@ -22,7 +22,7 @@ async def test_a_new_connection_of_the_same_name_inherits_nothing(notes, connect
     assert await notes.user.list("/v1/policies") == []
 
 
-async def test_it_beats_the_users_earlier_ask_but_no_later_one(notes):
+async def test_a_remembered_approval_beats_the_users_earlier_ask_but_no_later_one(notes):
     await notes.rule("notes.write_note", "ask")
     await notes.approve(await notes.write(), remember="always")
     assert await notes.effect() == "allow"
@@ -34,7 +34,7 @@ async def test_it_beats_the_users_earlier_ask_but_no_later_one(notes):
     assert await notes.effect() == "allow"
 
 
-async def test_it_lifts_no_limit_and_no_denial(notes):
+async def test_a_remembered_approval_lifts_no_limit_and_no_denial(notes):
     await notes.rule("notes.write_note", "ask", arguments={"schema": {"properties": {"key": {"const": "k"}}}})
     await notes.rule("notes.write_note", "deny", when={"properties": {"text": {"const": "bad"}}})
     await notes.approve(await notes.write(), remember="always")
@@ -43,7 +43,7 @@ async def test_it_lifts_no_limit_and_no_denial(notes):
     assert [call["status"] for call in calls] == ["succeeded", "denied", "denied"]
 
 
-async def test_it_never_overrides_an_admins_ask(notes, team_rule):
+async def test_a_remembered_approval_never_overrides_an_admins_ask(notes, team_rule):
     await team_rule("write_note", "ask", when={"properties": {"key": {"const": "guarded"}}})
     await notes.approve(await notes.write(), remember="always")
 
@@ -54,7 +54,7 @@ async def test_it_never_overrides_an_admins_ask(notes, team_rule):
     assert (await notes.explain(arguments={"key": "guarded"}))["can_remember"] is False
 
 
-async def test_remembering_for_a_session_ends_at_its_edge(notes, model):
+async def test_an_approval_remembered_for_a_session_applies_only_there(notes, model):
     write = Call("notes__write_note", {"key": "k", "text": "t"})
     model.script(write, write, Say("Both saved."), write)
     run = await notes.user.run()

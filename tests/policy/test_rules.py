@@ -2,7 +2,7 @@ import pytest
 
 from app.policy.lint import BUILT_IN_TOOLS
 from tests.providers import Call, Say
-from tests.skills.aids import SKILL
+from tests.runs.features.skills.helpers import SKILL
 
 LARGE = {"properties": {"amount": {"exclusiveMinimum": 100}}}
 
@@ -128,7 +128,7 @@ async def test_rules_name_resources_and_prompts_too(notes):
     assert [await notes.effect("resources/read"), await notes.effect("prompts/get")] == ["deny", "allow"]
 
 
-async def test_a_rule_that_may_miss_its_mark_is_reported(notes, team_rule):
+async def test_a_rule_that_may_be_mistaken_gets_a_warning(notes, team_rule):
     misspelt = await notes.rule("notes.write_nots", "deny")
     assert codes(misspelt) == ["matches_no_tool"]
     assert "`notes.write_note`" in misspelt["warnings"][0]["detail"]
@@ -173,6 +173,22 @@ async def test_a_rule_that_makes_no_sense_is_refused(admin, fields, named):
     problem = await admin.post("/v1/policies", {"tool": "never_stored", "effect": "deny"} | fields, expect=422)
     assert named in problem["detail"]
     assert "never_stored" not in [rule["tool"] for rule in await admin.list("/v1/policies")]
+
+
+@pytest.mark.parametrize(
+    "server",
+    [
+        "mcp.example.com/s3cr3t-key/mcp",
+        "mcp.example.com/mcp?key=s3cr3t-key",
+        "ada:s3cr3t-key@mcp.example.com/mcp",
+        "https://*.example.com/s3cr3t-key/mcp",
+    ],
+)
+async def test_an_unknown_server_is_named_without_the_key_in_its_url(user, server):
+    problem = await user.post("/v1/policies", {"tool": "*", "effect": "deny", "server": server}, expect=422)
+    assert problem["code"] == "unknown_server"
+    assert "***" in problem["detail"]
+    assert "s3cr3t" not in str(problem)
 
 
 async def test_who_may_write_and_see_rules(notes, admin, stranger, team, team_rule):

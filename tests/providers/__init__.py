@@ -2,7 +2,7 @@
 
 async with ModelServer() as model:
     model.script(Call("tracker__list_issues", {"state": "open"}), Say("Two are open."))
-    models = Models(model.environ)
+    models = ModelClient(model.environ)
 """
 
 from tests.providers.requests import Message, Request, SeenCall, SeenResult

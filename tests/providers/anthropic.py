@@ -95,7 +95,7 @@ def stream(request, turn):
         return
     # Usage is cumulative, and repeats the input counts.
     yield named("message_delta", delta={"stop_reason": None}, usage=usage(2))
-    yield named("message_delta", delta={"stop_reason": _STOPS[turn.stop]}, usage=usage(float("inf")))
+    yield named("message_delta", delta={"stop_reason": _STOPS.get(turn.stop, turn.stop)}, usage=usage(float("inf")))
     yield named("message_stop")
 
 

@@ -87,13 +87,13 @@ def stream(request, turn):
                 "cachedContentTokenCount": turn.usage.cache_read,
                 "candidatesTokenCount": output - thoughts,
                 "thoughtsTokenCount": thoughts,
-                "totalTokenCount": turn.usage.prompt + output,
+                "totalTokenCount": turn.usage.prompt + output + (turn.only_in_total if ending else 0),
             }
         return Event(data, is_content=not ending)
 
     parts = [{"text": piece, "thought": True} for piece in halves(turn.thinking or "")]
     parts += [{"text": piece} for piece in halves(turn.text)]
-    stop, signature = _STOPS[turn.stop], {"thoughtSignature": _SIGNATURE}
+    stop, signature = _STOPS.get(turn.stop, turn.stop), {"thoughtSignature": _SIGNATURE}
     for index, call in enumerate(turn.calls):
         try:
             function = {"id": call.id, "name": call.name, "args": dict(json.loads(call.arguments))}

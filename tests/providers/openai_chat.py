@@ -3,7 +3,7 @@
 import json
 
 from tests.providers.events import Event, halves
-from tests.providers.requests import Message, Refused, SeenCall
+from tests.providers.requests import InvalidRequest, Message, SeenCall
 from tests.providers.steps import new_id
 
 _STOPS = {"end": "stop", "tool_calls": "tool_calls", "length": "length", "refusal": "content_filter"}
@@ -40,7 +40,7 @@ def read_call(call_id, function):
     try:
         return SeenCall(call_id, function["name"], json.loads(function["arguments"]))
     except ValueError:
-        raise Refused("A tool call's arguments are not JSON.") from None
+        raise InvalidRequest("A tool call's arguments are not JSON.") from None
 
 
 def read_result(call_id, text, images):
@@ -82,12 +82,13 @@ def stream(request, turn):
             yield chunk({"tool_calls": [{"index": index, "function": {"arguments": piece}}]})
     if turn.cut:
         return
-    yield chunk({}, _STOPS[turn.stop], is_content=False)
+    for stop in turn.stop.split():  # Some servers and proxies send more than one.
+        yield chunk({}, _STOPS.get(stop, stop), is_content=False)
     if turn.usage and request.body.get("stream_options", {}).get("include_usage"):
         usage = {
             "prompt_tokens": turn.usage.prompt,
             "completion_tokens": turn.usage.output,
-            "total_tokens": turn.usage.total,
+            "total_tokens": turn.usage.total + turn.only_in_total,
             "prompt_tokens_details": {
                 "cached_tokens": turn.usage.cache_read,
                 "cache_write_tokens": turn.usage.cache_write,

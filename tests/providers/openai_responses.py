@@ -7,7 +7,7 @@ from tests.providers.steps import new_id
 
 __all__ = ["error", "overloaded", "read", "stream"]
 
-_INCOMPLETE = {"length": "max_output_tokens", "refusal": "content_filter"}
+_INCOMPLETE = {"end": None, "tool_calls": None, "length": "max_output_tokens", "refusal": "content_filter"}
 
 
 def read(request):
@@ -67,9 +67,9 @@ def _events(request, turn):
         "input_tokens_details": {"cached_tokens": turn.usage.cache_read, "cache_write_tokens": turn.usage.cache_write},
         "output_tokens": turn.usage.output,
         "output_tokens_details": {"reasoning_tokens": 0},
-        "total_tokens": turn.usage.total,
+        "total_tokens": turn.usage.total + turn.only_in_total,
     }
-    reason = _INCOMPLETE.get(turn.stop)
+    reason = _INCOMPLETE.get(turn.stop, turn.stop)
     status = "incomplete" if reason else "completed"
     ending = {"status": status, "output": output, "usage": usage, "incomplete_details": reason and {"reason": reason}}
     yield named(f"response.{status}", response=response | ending)

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from jsonschema import Draft202012Validator, SchemaError
 
 
-class Refused(Exception):
+class InvalidRequest(Exception):
     """Answered with 400."""
 
 
 def require(condition, message):
     if not condition:
-        raise Refused(message)
+        raise InvalidRequest(message)
 
 
 @dataclass
@@ -121,7 +121,7 @@ def _check_schema(provider, name, schema):
     try:
         Draft202012Validator.check_schema(schema)
     except SchemaError as error:
-        raise Refused(f"{name}: the schema must match JSON Schema draft 2020-12: {error.message}") from None
+        raise InvalidRequest(f"{name}: the schema must match JSON Schema draft 2020-12: {error.message}") from None
     if provider == "anthropic":
         for property_name in schema.get("properties", {}):
             require(re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", property_name), f"{name}: bad key {property_name!r}.")

@@ -9,7 +9,7 @@ from starlette.requests import Request as HttpRequest
 from starlette.responses import JSONResponse
 
 from tests.providers import anthropic, google, openai_chat, openai_responses
-from tests.providers.requests import Refused, Request, check
+from tests.providers.requests import InvalidRequest, Request, check
 from tests.providers.steps import Fail, Turn, Usage
 from tests.support.http import serving
 
@@ -79,24 +79,24 @@ class ModelServer:
         routes = [(match, *rest) for path, *rest in _ROUTES if (match := re.fullmatch(path, scope["path"]))]
         if not routes:
             return await JSONResponse({"error": {"message": "Not found."}}, 404)(scope, receive, send)
-        [(match, provider, wire)] = routes
+        [(match, provider, api)] = routes
         http = HttpRequest(scope, receive)
         try:
             body = json.loads(await http.body())
         except ClientDisconnect:
             return None
         request = Request(provider, match.groupdict().get("model") or body["model"], body, dict(http.headers))
-        step = await self._take_step(request, wire)
+        step = await self._take_step(request, api)
         if isinstance(step, Fail):
             headers = {} if step.retry_after is None else {"retry-after": f"{step.retry_after:g}"}
-            return await JSONResponse(wire.error(step.status, step.message), step.status, headers)(scope, receive, send)
-        return await self._stream(request, wire, Turn.of(step), receive, send)
+            return await JSONResponse(api.error(step.status, step.message), step.status, headers)(scope, receive, send)
+        return await self._stream(request, api, Turn.of(step), receive, send)
 
-    async def _take_step(self, request, wire):
+    async def _take_step(self, request, api):
         try:
-            wire.read(request)
+            api.read(request)
             check(request)
-        except Refused as refusal:
+        except InvalidRequest as refusal:
             request.refusal = str(refusal)
         async with self._arrived:
             self.requests.append(request)
@@ -112,16 +112,16 @@ class ModelServer:
         step = self.respond(request)
         return await step if inspect.isawaitable(step) else step
 
-    async def _stream(self, request, wire, turn, receive, send):
+    async def _stream(self, request, api, turn, receive, send):
         async def write(data, more=True):
             await send({"type": "http.response.body", "body": data, "more_body": more})
 
-        events = list(wire.stream(request, turn))
+        events = list(api.stream(request, turn))
         if turn.cut == "overloaded":
-            events.append(wire.overloaded())
+            events.append(api.overloaded())
         await send({"type": "http.response.start", "status": 200, "headers": [(b"content-type", b"text/event-stream")]})
         if turn.hold:
-            first = next((index + 1 for index, event in enumerate(events) if event.is_content), 0)
+            first = next((index + 1 - turn.hold_early for index, event in enumerate(events) if event.is_content), 0)
             await write(b"".join(event.encode() for event in events[:first]))
             events = events[first:]
             if not await _released(turn.hold, receive):

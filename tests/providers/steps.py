@@ -32,21 +32,24 @@ class Usage(NamedTuple):
 class _Streamed:
     thinking: str | None = None
     usage: Usage | tuple | None = Usage()  # noqa: RUF009 - A tuple cannot change.
+    only_in_total: int = 0
+    """Reasoning tokens that a server leaves out of every count but its total. Anthropic reports no total."""
     hold: asyncio.Event | None = None
     """Pauses the stream after its first piece of content, until the event is set."""
+    hold_early: bool = False
+    """The pause comes before that piece, as when thinking is hidden."""
+    stop: str = "end"
+    """Or `length`, or `refusal`, or the provider's own word for a finish reason."""
 
 
 @dataclass
 class Say(_Streamed):
     text: str
-    _: KW_ONLY
-    stop: str = "end"
-    """Or `length`, or `refusal`."""
 
 
 @dataclass
 class Call(_Streamed):
-    """A list of these, perhaps after a `Say`, is one turn. Its first step gives the thinking, usage and hold."""
+    """A list of these, perhaps after a `Say`, is one turn. Its first step gives the thinking, usage, hold and stop."""
 
     name: str
     arguments: dict | str = field(default_factory=dict)
@@ -77,7 +80,9 @@ class Turn:
     thinking: str | None
     calls: list[Call]
     usage: Usage | None
+    only_in_total: int
     hold: asyncio.Event | None
+    hold_early: bool
     stop: str
     cut: str | None
 
@@ -94,14 +99,15 @@ class Turn:
             for item in steps
             if isinstance(item, Call)
         ]
-        stop = getattr(first, "stop", "end")
         return cls(
             text="".join(item.text for item in steps if not isinstance(item, Call)),
             thinking=first.thinking,
             calls=calls,
             usage=None if first.usage is None else Usage(*first.usage),
+            only_in_total=first.only_in_total,
             hold=first.hold,
-            stop="tool_calls" if calls and stop == "end" else stop,
+            hold_early=first.hold_early,
+            stop="tool_calls" if calls and first.stop == "end" else first.stop,
             cut=getattr(first, "how", None),
         )
 

@@ -7,7 +7,8 @@ import pytest
 
 from tests.interop.processes import NODE, NODE_MODULES, installed
 from tests.providers import Call, Cut, Fail, Say
-from tests.runs.aids import READ, WRITE, picture, said
+from tests.runs.helpers import READ, WRITE, picture, said
+from tests.support.stalling import Stall
 
 
 @pytest.fixture(scope="module")
@@ -54,6 +55,9 @@ async def test_a_chat_streams_stops_for_an_approval_and_goes_on(chat, user, note
     stopped = await chat.send("Save a note.")
     [interrupt] = stopped["outcome"]["interrupts"]
     assert interrupt["toolCallId"] == chat.messages[-1]["toolCalls"][0]["id"]
+    [approval] = await user.list("/v1/approvals")
+    assert all(approval[fact] in interrupt["message"] for fact in ("server", "tool_description"))
+    assert interrupt["metadata"]["client"]["name"] == "DEPUTIZE_ADMIN_KEY"
     ended = await chat.resume(stopped, {"approved": True, "editedArgs": {"key": "a", "text": "edited"}})
     assert (ended["outcome"], ended["result"]) == ({"type": "success"}, "Saved.")
     await chat.send("Thanks.")
@@ -163,3 +167,16 @@ async def test_a_token_for_one_agent_neither_starts_nor_answers_another(user, mo
     assert await user.list("/v1/runs") == [waiting]
     own = await send(limited, "helper", "new", tools=[{"name": "smuggled", "description": ""}])
     assert ("Hello." in own.text, model.requests[-1].tools) == (True, {})
+
+
+@pytest.mark.parametrize(("then", "kind"), [(Say("Done."), "RUN_FINISHED"), (Fail(400), "RUN_ERROR")])
+async def test_the_last_event_warns_of_a_write_with_no_reply(chat, user, vendor, model, then, kind):
+    vendor.add_tool("slow", stall := Stall())
+    await user.connect(vendor.url)
+    await user.allow("notes.slow")
+    model.script(Call("notes__slow"), then)
+
+    ended = await chat.send("Go.", forwardedProps={"deputize": {"tool_options": {"*": {"timeout_seconds": 0.3}}}})
+
+    stall.release.set()
+    assert (ended["type"], [each["code"] for each in ended["metadata"]["warnings"]]) == (kind, ["unknown_outcome"])

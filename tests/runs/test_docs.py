@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tests.interop.processes import HERE, NODE
 from tests.providers import Call, Say
-from tests.runs.aids import WRITE
+from tests.runs.helpers import WRITE
 from tests.support.client import ADMIN_KEY
 
 PAGE = (Path(__file__).parents[2] / "docs" / "agents.md").read_text(encoding="utf-8")

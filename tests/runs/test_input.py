@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from tests.providers import MODELS, Say
-from tests.runs.aids import READ, WRITE, approve_first, picture, said, transcript
+from tests.runs.helpers import READ, WRITE, approve_first, picture, said, transcript
 
 
 async def steer(user, run, text, **options):

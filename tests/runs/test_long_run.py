@@ -2,9 +2,9 @@ import asyncio
 import re
 
 from app.runs import transcripts
-from tests.context.aids import is_summary
 from tests.providers import Call, Say
-from tests.runs.aids import WRITE, approve_first, said
+from tests.runs.features.context.helpers import is_summary
+from tests.runs.helpers import WRITE, approve_first, said
 from tests.support.stalling import READ_ONLY
 
 TURNS = 300

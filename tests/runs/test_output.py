@@ -1,7 +1,7 @@
 import pytest
 
 from tests.providers import MODELS, Say
-from tests.runs.aids import WRITE, approve_first, said
+from tests.runs.helpers import WRITE, approve_first, said
 
 SCHEMA = {"type": "object", "properties": {"count": {"type": "integer", "minimum": 1}}, "required": ["count"]}
 

@@ -8,9 +8,10 @@ import pytest
 import structlog
 
 from app.core.errors import Unavailable
-from app.work import sweeper
+from app.main import WORK_TABLES
+from app.work import maintenance as work_maintenance
 from tests.providers import MODELS, Call, Cut, Say
-from tests.runs.aids import said, transcript
+from tests.runs.helpers import said, transcript
 from tests.support.waiting import until
 
 FIELDS = {"spawn_agents": True, "ask_user": True, "host_tools": [{"name": "locate"}], "budget": {"turns": 6}}
@@ -37,20 +38,20 @@ def random_model(rng):
 
 
 def crashing(write, rng, crashes):
-    """Ends a shift just before or just after one of its commits. As in a crash, all that it held is lost."""
+    """Ends an execution just before or just after one of its commits. As in a crash, all that it held is lost."""
 
-    async def maybe_crash(apply, *, lock):
+    async def maybe_crash(*arguments, **options):
         luck = rng.random() if "run_id" in structlog.contextvars.get_contextvars() else 1
-        result = None if luck < 0.04 else await write(apply, lock=lock)
+        result = None if luck < 0.04 else await write(*arguments, **options)
         if luck < 0.08:
             crashes.append(luck)
-            raise Unavailable("crash", "The test ended this shift.")
+            raise Unavailable("crash", "The test ended this execution.")
         return result
 
     return maybe_crash
 
 
-async def meddle(user, run, rng):
+async def random_action(user, run, rng):
     """Requests may lose a race with the run, so their statuses do not matter."""
     roll = rng.random()
     if roll < 0.02:
@@ -80,12 +81,14 @@ def assert_paired(steps):
 async def test_every_call_has_exactly_one_result(service, user, notes, model, monkeypatch, seed):
     rng, crashes, session_id = random.Random(seed), [], (await user.post("/v1/sessions"))["id"]
     model.respond = random_model(random.Random(f"model {seed}"))
-    monkeypatch.setattr(service.rt.db, "write", crashing(service.rt.db.write, random.Random(f"crash {seed}"), crashes))
+    db, crash_rng = service.services.db, random.Random(f"crash {seed}")
+    for method in ("write", "write_in_bulk"):
+        monkeypatch.setattr(db, method, crashing(getattr(db, method), crash_rng, crashes))
 
     async def step():
-        await sweeper.requeue_stranded(service.rt)
+        await work_maintenance.requeue_stranded(service.services, WORK_TABLES)
         current = await user.get(f"/v1/runs/{run['id']}")
-        return current["finished_at"] or await meddle(user, current, rng)
+        return current["finished_at"] or await random_action(user, current, rng)
 
     for text in ("Go.", "Go on.", "Stop."):
         run = await user.start(text, session_id=session_id, model=rng.choice(list(MODELS.values())), **FIELDS)

@@ -1,6 +1,6 @@
 import pytest
 
-from app.runs.turns import backoff
+from app.runs.turns import retry_delay
 from tests.providers import MODELS, Cut, Fail, Say
 
 
@@ -33,9 +33,9 @@ async def test_a_run_fails_with_the_cause_once_retries_are_no_use(user, model, s
 
 
 def test_backoff_is_jittered_grows_from_one_second_to_thirty_and_honours_retry_after():
-    first = {backoff(0, base=1, retry_after=None) for _ in range(50)}
+    first = {retry_delay(0, base=1, retry_after=None) for _ in range(50)}
     assert len(first) > 1
     assert all(1 <= delay <= 2 for delay in first)
-    assert 4 <= backoff(2, base=1, retry_after=None) <= 8
-    assert backoff(9, base=1, retry_after=None) == 30
-    assert backoff(0, base=1, retry_after=45) == 45
+    assert 4 <= retry_delay(2, base=1, retry_after=None) <= 8
+    assert retry_delay(9, base=1, retry_after=None) == 30
+    assert retry_delay(0, base=1, retry_after=45) == 45

@@ -3,7 +3,7 @@ import secrets
 import pytest
 
 from tests.providers import MODELS, Call, Fail, Say
-from tests.runs.aids import WRITE, approve_first
+from tests.runs.helpers import WRITE, approve_first
 
 MARKDOWN = """\
 ---

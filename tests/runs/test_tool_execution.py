@@ -3,9 +3,9 @@ import asyncio
 import pytest
 
 from app.connections.models import Connection
-from tests.connections.aids import set_columns
+from tests.connections.helpers import set_columns
 from tests.providers import MODELS, Call, Say
-from tests.runs.aids import READ, WRITE, approve_first, picture
+from tests.runs.helpers import READ, WRITE, approve_first, picture
 from tests.support.stalling import READ_ONLY, Stall
 from tests.support.waiting import until
 from tests.vendor import Vendor

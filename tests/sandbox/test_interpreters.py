@@ -1,3 +1,5 @@
+"""Sandboxed programs give JSON results, keep to their limits, and can reach nothing outside the interpreter."""
+
 import asyncio
 import os
 import signal
@@ -7,37 +9,39 @@ from pathlib import Path
 
 import pytest
 
-from app.sandbox.interpreters import Interpreters
-from app.sandbox.programs import CodeLimits, Ended, Paused, Raise, Return
+from app.sandbox.interpreters import Sandbox
+from app.sandbox.programs import CodeLimits, EndedProgram, PausedProgram, RaiseError, ReturnValue
 from tests.support.waiting import until
 
 STUBS = "from typing import Any\nasync def tool(*, x: Any = ...) -> Any: ...\n"
-on_linux = pytest.mark.skipif(sys.platform != "linux", reason="finds processes in /proc")
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="finds processes in /proc")
 
 
 @pytest.fixture
 async def sandbox():
-    yield (interpreters := Interpreters())
-    await interpreters.aclose()
+    yield (sandbox := Sandbox())
+    await sandbox.aclose()
 
 
 @pytest.fixture
 def run(sandbox):
     """Runs a program to its end, storing it at each wait and answering each call with its own argument."""
 
-    async def to_the_end(code, **fields):
+    async def run_to_completion(code, **fields):
         limits = CodeLimits(**fields)
         step = await sandbox.start(code, STUBS, ["tool"], limits)
-        while isinstance(step, Paused):
-            step = Paused.model_validate_json(step.model_dump_json())
-            step = await sandbox.resume(step, {it.number: Return(it.arguments.get("x")) for it in step.pending}, limits)
+        while isinstance(step, PausedProgram):
+            step = PausedProgram.model_validate_json(step.model_dump_json())
+            step = await sandbox.resume(
+                step, {it.number: ReturnValue(it.arguments.get("x")) for it in step.pending}, limits
+            )
         return step
 
-    return to_the_end
+    return run_to_completion
 
 
-def our_interpreters():
-    """Processes named monty whose parent is this one."""
+def monty_pids():
+    """The ids of this process's live Monty children."""
     found = []
     for stat in Path("/proc").glob("[0-9]*/stat"):
         try:
@@ -86,7 +90,7 @@ async def test_a_program_gives_its_value_as_json(run, code, value):
         ("while True:\n    print('a' * 10_000)", ["printed far too much"]),
     ],
 )
-async def test_a_fault_ends_the_program_with_its_cause(run, code, parts):
+async def test_an_error_ends_the_program_and_names_its_cause(run, code, parts):
     error = (await run(code)).error
 
     assert [part for part in parts if part not in error] == [], error
@@ -116,7 +120,7 @@ async def test_nothing_outside_the_program_can_be_reached(run, code, tmp_path, m
     assert ("hidden" in str(ended), path.read_text()) == (False, "hidden")
 
 
-async def test_the_limits_cannot_be_caught(run):
+async def test_a_program_cannot_catch_the_errors_of_its_limits(run):
     guarded = "try:\n    {}\nexcept BaseException:\n    pass"
 
     assert "TimeoutError" in (await run(guarded.format("while True: pass"), seconds=0.05)).error
@@ -130,8 +134,10 @@ async def test_time_memory_and_output_add_up_across_resumes(run):
     assert "TimeoutError" in timed_out.error
     assert "step" in timed_out.printed.text
 
-    hoarding = await run("x = []\nfor n in range(9):\n    x.append(str(n) * 500_000)\n    await tool()", memory_mb=16)
-    assert "MemoryError" in hoarding.error
+    out_of_memory = await run(
+        "x = []\nfor n in range(9):\n    x.append(str(n) * 500_000)\n    await tool()", memory_mb=16
+    )
+    assert "MemoryError" in out_of_memory.error
 
     printed = (await run("for _ in range(3):\n    print('a' * 59)\n    await tool()", output_chars=100)).printed
     assert (len(printed.text), printed.left_out) == (100, 80)
@@ -148,38 +154,38 @@ async def attempt(n):
 await asyncio.gather(attempt(1), attempt(2))
 """
     both = await sandbox.start(code, STUBS, ["tool"], CodeLimits())
-    one = await sandbox.resume(both, {2: Raise("PermissionError", "no")}, CodeLimits())
+    one = await sandbox.resume(both, {2: RaiseError("PermissionError", "no")}, CodeLimits())
 
     assert [call.arguments for call in one.pending] == [{"x": 1}]
-    assert (await sandbox.resume(one, {1: Return("yes")}, CodeLimits())).value == ["yes", "no"]
+    assert (await sandbox.resume(one, {1: ReturnValue("yes")}, CodeLimits())).value == ["yes", "no"]
 
 
 @pytest.mark.parametrize("snapshot", [b"not zlib", zlib.compress(b"another version's format")])
 async def test_a_snapshot_that_does_not_load_is_an_error(sandbox, snapshot):
     paused = await sandbox.start("await tool()", STUBS, ["tool"], CodeLimits())
 
-    ended = await sandbox.resume(paused.model_copy(update={"snapshot": snapshot}), {1: Return(1)}, CodeLimits())
+    ended = await sandbox.resume(paused.model_copy(update={"snapshot": snapshot}), {1: ReturnValue(1)}, CodeLimits())
 
-    assert isinstance(ended, Ended)
+    assert isinstance(ended, EndedProgram)
     assert "could not be loaded" in ended.error
 
 
-@on_linux
-async def test_a_busy_program_holds_up_nobody_and_dies_when_cancelled(sandbox, run):
+@linux_only
+async def test_a_busy_program_does_not_block_others_and_is_killed_when_cancelled(sandbox, run):
     busy = asyncio.create_task(run("while True: pass", seconds=30))
-    await until(our_interpreters)
+    await until(monty_pids)
 
     assert (await run("1 + 1")).value == 2
     assert not busy.done()
     busy.cancel()
-    await until(lambda: not our_interpreters(), timeout=20)
+    await until(lambda: not monty_pids(), timeout=20)
 
 
-@on_linux
-async def test_a_step_whose_process_is_killed_is_taken_again(run):
+@linux_only
+async def test_a_step_whose_process_is_killed_is_retried(run):
     running = asyncio.create_task(run("while True: pass", seconds=1))
-    await until(our_interpreters)
+    await until(monty_pids)
 
-    os.kill(our_interpreters()[0], signal.SIGKILL)
+    os.kill(monty_pids()[0], signal.SIGKILL)
 
     assert "TimeoutError" in (await running).error

@@ -7,6 +7,8 @@ from contextlib import asynccontextmanager
 
 import httpx
 
+from tests.support.waiting import until
+
 ADMIN_KEY = "an-admin-key-for-the-test-suite"
 NO_CERTIFICATES = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # Loading the CA bundle costs more than most tests.
 
@@ -76,6 +78,15 @@ class Client:
     async def settled(self, work):
         """The run or call, once it has ended or waits for a person."""
         return await self.get(f"/v1/{work['id'].partition('_')[0]}s/{work['id']}", wait=60)
+
+    async def finished(self, work):
+        """The run or call, once it has ended."""
+
+        async def if_ended():
+            found = await self.settled(work)
+            return found["finished_at"] and found
+
+        return await until(if_ended)
 
     @asynccontextmanager
     async def stream(self, path, after=None):

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import httpx
 
-from app.core.runtime import Runtime
+from app.core.deps import BaseServices
 from app.core.settings import Settings
-from app.main import open_service
+from app.main import open_api_process
 from tests.support.client import ADMIN_KEY, Client, http_client
 from tests.support.databases import empty_storage
 from tests.support.forking import Process
@@ -26,7 +26,7 @@ COMMAND = str(Path(sys.executable).with_name("deputize"))
 class Running:
     url: str
     admin: Client
-    rt: Runtime | None = None
+    services: BaseServices | None = None
     process: asyncio.subprocess.Process | Process | None = None
     log: Path | None = None
 
@@ -45,6 +45,8 @@ class Deployment:
             "DEPUTIZE_ALLOW_HOSTS": "127.0.0.1",
             "DEPUTIZE_RETRY_SECONDS": "0.01",
             "DEPUTIZE_RATE_LIMIT": "0",
+            # A shared service outlives each test's vendor, whose port may be another's by then.
+            "DEPUTIZE_RECHECK_SECONDS": "86400",
         }
 
     def variables(self, config=None, **settings):
@@ -61,10 +63,10 @@ class Deployment:
         with bind_loopback() as listener:
             url = url_of(listener)
             loaded = Settings.load(self.variables(**{"public_url": url} | settings))
-            async with open_service(loaded, worker=worker) as service, serving(service.api, listener):
+            async with open_api_process(loaded, worker=worker) as service, serving(service.api, listener):
                 async with http_client(base_url=url) as http:
-                    yield Running(url, _admin(http), rt=service.rt)
-                service.rt.begin_stopping()
+                    yield Running(url, _admin(http), services=service.services)
+                service.services.begin_stopping()
 
     async def spawn(self, *arguments, port=None, command=None, **settings):
         """Runs `deputize serve`, or the given arguments, and waits until it is ready. With no `command`, in a fork."""

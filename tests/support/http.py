@@ -72,6 +72,6 @@ async def serving(app, listener=None, lifespan="off"):
         server.leave.set()
         await task
         listener.close()
-        # uvicorn leaves open a connection that was accepted while it stopped, or that outlasted its patience.
+        # uvicorn leaves open a connection that was accepted while it stopped, or that outlasted its shutdown timeout.
         for connection in tuple(server.server_state.connections):
             connection.transport.abort()

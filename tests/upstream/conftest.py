@@ -1,12 +1,12 @@
 import pytest
 
-from tests.upstream.wire import DIALECTS, pooling
+from tests.upstream.helpers import DIALECTS, open_pool
 from tests.vendor import Vendor
 
 
 @pytest.fixture
 async def pool():
-    async with pooling() as pool:
+    async with open_pool() as pool:
         yield pool
 
 

@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
-from app.upstream.exchange import Lost, Refused, Replied, Request
+from app.upstream.messages import Lost, Refused, Replied, UpstreamRequest
 from tests.support.waiting import until
-from tests.upstream.wire import Held, pooling, target, text, tool, write
+from tests.upstream.helpers import BlockingTool, open_pool, target, text, tool, write
 from tests.vendor import RpcError
 
 
@@ -49,8 +49,8 @@ async def test_a_dropped_connection_is_lost_and_the_write_is_not_repeated(any_ve
     assert [call.name for call in any_vendor.calls] == ["drop", "write_note"]
 
 
-async def test_cancelling_tells_the_server_and_spares_other_calls(any_vendor, pool):
-    held = Held(any_vendor)
+async def test_cancelling_notifies_the_server_and_leaves_other_calls_running(any_vendor, pool):
+    held = BlockingTool(any_vendor)
     doomed, spared = (asyncio.create_task(pool.send(target(any_vendor), tool("held"))) for _ in range(2))
     await until(lambda: len(any_vendor.calls) == 2)
     doomed.cancel()
@@ -61,15 +61,15 @@ async def test_cancelling_tells_the_server_and_spares_other_calls(any_vendor, po
     assert text(await spared) == "released"
 
 
-async def test_a_deadline_loses_the_call_and_tells_the_server(any_vendor, pool):
-    Held(any_vendor)
+async def test_a_timed_out_call_is_reported_lost_and_cancelled_on_the_server(any_vendor, pool):
+    BlockingTool(any_vendor)
     await pool.send(target(any_vendor), write())
     outcome = await pool.send(target(any_vendor), tool("held", timeout=0.6))
     assert (type(outcome), outcome.code) == (Lost, "timeout")
     await until(lambda: any_vendor.cancelled)
 
 
-async def test_progress_reaches_its_own_call_and_a_broken_listener_costs_nothing(any_vendor, pool):
+async def test_progress_reaches_its_own_call_and_a_failing_listener_does_not_fail_it(any_vendor, pool):
     async def count(arguments, ctx):
         await ctx.progress(arguments["n"], 9)
         return "done"
@@ -85,7 +85,7 @@ async def test_progress_reaches_its_own_call_and_a_broken_listener_costs_nothing
 
 async def test_a_reply_over_the_limit_is_lost_and_the_next_call_works(any_vendor):
     any_vendor.add_tool("say", lambda arguments, ctx: "x" * arguments["size"])
-    async with pooling(max_reply_bytes=1_500_000) as pool:
+    async with open_pool(max_reply_bytes=1_500_000) as pool:
         outcome = await pool.send(target(any_vendor), tool("say", {"size": 1_500_000}))
         assert (type(outcome), outcome.code) == (Lost, "reply_too_large")
         assert len(text(await pool.send(target(any_vendor), tool("say", {"size": 1_400_000})))) == 1_400_000
@@ -97,7 +97,7 @@ async def test_resources_prompts_and_completions_pass_through(any_vendor, pool):
     any_vendor.add_prompt("greet", "Hello {who}", arguments=["who"], completions={"who": ["Ada", "Bo"]})
 
     async def ask(method, **params):
-        return (await pool.send(target(any_vendor), Request(method, params, 30))).result
+        return (await pool.send(target(any_vendor), UpstreamRequest(method, params, 30))).result
 
     assert (await ask("resources/read", uri="note://é"))["contents"][0]["text"] == "plain"
     assert (await ask("resources/read", uri="day://1"))["contents"][0]["text"] == "about day://1"
@@ -115,7 +115,7 @@ async def test_new_credentials_are_used_at_once(any_vendor, pool):
 
 
 async def test_dropping_a_connection_lets_its_calls_finish(any_vendor, pool):
-    held = Held(any_vendor)
+    held = BlockingTool(any_vendor)
     call = asyncio.create_task(pool.send(target(any_vendor), tool("held")))
     await held.started.wait()
     await pool.drop("connection")
@@ -125,7 +125,7 @@ async def test_dropping_a_connection_lets_its_calls_finish(any_vendor, pool):
 
 
 async def test_closing_the_pool_settles_its_calls(any_vendor, pool):
-    held = Held(any_vendor)
+    held = BlockingTool(any_vendor)
     call = asyncio.create_task(pool.send(target(any_vendor), tool("held")))
     await held.started.wait()
     await pool.aclose()

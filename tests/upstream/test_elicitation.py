@@ -5,9 +5,9 @@ import json
 
 import pytest
 
-from app.upstream.exchange import InputRequired, Refused
+from app.upstream.messages import InputRequired, Refused
 from tests.support.waiting import until
-from tests.upstream.wire import DIALECTS, Held, target, text, tool, write
+from tests.upstream.helpers import DIALECTS, BlockingTool, target, text, tool, write
 from tests.vendor import Vendor
 
 FORM = {"type": "object", "properties": {"name": {"type": "string"}, "age": {"type": "integer", "default": 30}}}
@@ -43,7 +43,7 @@ async def test_a_modern_server_is_answered_by_sending_again_with_its_state(pool)
         assert (modes, json.loads(text(outcome))) == (["form", "url"], [{"action": "accept"}] * 2)
 
 
-async def test_an_older_server_is_answered_in_place_with_defaults_filled(older, pool):
+async def test_an_older_server_is_answered_mid_call_with_defaults_filled(older, pool):
     answer = json.loads(text(await pool.send(target(older), tool("ask", on_input=echo))))
     assert answer == {"action": "accept", "content": {"name": "Name?", "age": 30}}
 
@@ -66,10 +66,10 @@ async def test_concurrent_questions_each_reach_their_own_call(pool):
     assert [json.loads(text(outcome))["content"]["name"] for outcome in outcomes] == ["aa", "bb", "cc"]
 
 
-async def test_a_question_on_a_shared_stream_is_never_put_to_the_wrong_call(pool):
+async def test_a_question_on_a_shared_stream_never_goes_to_the_wrong_call(pool):
     async with Vendor(transport="sse") as vendor:
         vendor.add_tool("ask", ask)
-        held = Held(vendor)
+        held = BlockingTool(vendor)
         other = asyncio.create_task(pool.send(target(vendor), tool("held", on_input=echo)))
         await held.started.wait()
         assert json.loads(text(await pool.send(target(vendor), tool("ask", on_input=echo)))) == {"action": "cancel"}
@@ -124,7 +124,7 @@ async def test_pings_are_answered_and_what_we_do_not_offer_is_refused(older, poo
     assert json.loads(text(await pool.send(target(older), tool("probe")))) == [{}, -32601]
 
 
-async def test_a_server_that_asks_until_it_is_answered_cannot_stop_the_clock_for_ever(older, pool):
+async def test_a_server_that_keeps_asking_cannot_pause_the_timeout_for_ever(older, pool):
     asked = []
 
     async def insist(arguments, ctx):

@@ -1,15 +1,17 @@
 """Whether the server may have acted, after each way that an HTTP call can fail."""
 
 import asyncio
+import gzip
+import json
 import logging
 
 import httpx2
 import pytest
 from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
 
-from app.upstream.exchange import Challenged, Lost, NotSent, Refused, SendAgain
-from app.upstream.wires.statuses import unfollowed_redirect
-from tests.upstream.wire import Held, target, text, tool, write
+from app.upstream.messages import Challenged, Lost, NotSent, Refused, SendAgain
+from app.upstream.transports.http import unfollowed_redirect
+from tests.upstream.helpers import BlockingTool, open_pool, target, text, tool, write
 from tests.vendor import RpcError, Vendor
 
 
@@ -55,16 +57,16 @@ async def test_a_challenge_in_mid_session_keeps_the_session(http_vendor, pool, s
     assert len(http_vendor.received("initialize")) <= 1
 
 
-async def test_a_rate_limit_says_when_to_come_back(http_vendor, pool):
+async def test_a_rate_limit_carries_its_retry_after(http_vendor, pool):
     http_vendor.fail_next(Response(None, 429, {"retry-after": "7"}))
     outcome = await pool.send(target(http_vendor), write())
     assert (outcome.code, outcome.data) == (429, {"retry_after": 7})
 
 
 @pytest.mark.parametrize("status", [404, 400, 410])
-async def test_a_forgotten_session_is_replaced_once_for_all_its_callers(pool, status):
+async def test_an_expired_session_is_replaced_once_for_all_its_callers(pool, status):
     async with Vendor(generation="legacy", forgotten_status=status) as vendor:
-        held = Held(vendor)
+        held = BlockingTool(vendor)
         running = asyncio.create_task(pool.send(target(vendor), tool("held")))
         await held.started.wait()
         vendor.forget_sessions()
@@ -78,7 +80,7 @@ async def test_a_forgotten_session_is_replaced_once_for_all_its_callers(pool, st
         assert text(await running) == "released"
 
 
-async def test_a_server_that_forgets_every_session_is_given_up_on(pool):
+async def test_a_server_that_expires_every_session_is_reported_unreachable(pool):
     async with Vendor(generation="legacy") as vendor:
         vendor.fail_next(404, times=2)
         assert isinstance(await pool.send(target(vendor), write()), SendAgain)
@@ -88,7 +90,7 @@ async def test_a_server_that_forgets_every_session_is_given_up_on(pool):
         assert text(await pool.send(target(vendor), write())) == "Saved."
 
 
-async def test_a_server_that_changes_generation_is_met_anew(http_vendor, pool):
+async def test_a_server_that_changes_generation_gets_a_new_handshake(http_vendor, pool):
     await pool.open(target(http_vendor), timeout=30)
     http_vendor.generation = {"modern": "legacy", "legacy": "modern"}[http_vendor.generation]
     assert isinstance(await pool.send(target(http_vendor), write()), SendAgain)
@@ -96,7 +98,7 @@ async def test_a_server_that_changes_generation_is_met_anew(http_vendor, pool):
     assert len(http_vendor.calls) == 1
 
 
-async def test_a_server_that_went_away_between_calls_was_not_sent_the_second(pool):
+async def test_a_call_to_a_server_that_has_stopped_is_reported_not_sent(pool):
     async with Vendor() as vendor:
         await pool.send(target(vendor), write())
     outcome = await pool.send(target(vendor), write())
@@ -139,13 +141,13 @@ async def test_an_interrupted_stream_is_resumed_and_the_call_is_not_repeated(poo
 
 
 @pytest.mark.parametrize("status", [401, 404, 503])
-async def test_a_refused_resume_is_lost_and_no_reason_to_send_again(pool, status):
+async def test_a_refused_resume_is_reported_lost_and_not_sent_again(pool, status):
     async with Vendor(generation="legacy", get_status=status) as vendor:
         vendor.add_tool("slow", lambda arguments, ctx: ctx.interrupt_stream() or "unheard")
         assert isinstance(await pool.send(target(vendor), tool("slow")), Lost)
 
 
-async def test_numbers_that_json_lacks_neither_leave_nor_arrive(http_vendor, pool):
+async def test_nan_and_infinity_are_neither_sent_nor_received(http_vendor, pool):
     http_vendor.add_tool("nan", lambda arguments, ctx: {"structuredContent": {"x": float("nan")}})
     assert isinstance(await pool.send(target(http_vendor), tool("nan", {"x": float("inf")})), Refused)
     assert http_vendor.calls == []
@@ -180,3 +182,46 @@ async def test_credentials_that_a_server_repeats_reach_no_outcome_or_log(any_ven
 def test_a_redirect_down_to_plain_http_names_the_https_url():
     outcome = unfollowed_redirect(307, httpx2.URL("https://tools.test/mcp"), httpx2.URL("http://tools.test/mcp/"))
     assert "https://tools.test/mcp/" in outcome.reason
+
+
+@pytest.mark.parametrize(
+    ("size", "encoding", "code"),
+    [(10, "gzip", None), (100_000, "gzip", "reply_too_large"), (10, "gzip, gzip", "disconnected")],
+)
+async def test_a_compressed_reply_is_read_within_the_size_limit(http_vendor, size, encoding, code):
+    async def compressed(arguments, ctx):
+        reply = {"jsonrpc": "2.0", "id": ctx.id, "result": {"content": [{"type": "text", "text": "x" * size}]}}
+        await ctx.respond(Response(gzip.compress(json.dumps(reply).encode()), headers={"content-encoding": encoding}))
+
+    http_vendor.add_tool("compressed", compressed)
+    async with open_pool(max_reply_bytes=10_000) as pool:
+        outcome = await pool.send(target(http_vendor), tool("compressed"))
+    if code is None:
+        assert text(outcome) == "x" * size
+    else:
+        assert (type(outcome), outcome.code) == (Lost, code)
+
+
+async def test_a_challenge_keeps_every_www_authenticate_header(http_vendor, pool):
+    response = Response(None, 401, {"www-authenticate": 'Bearer scope="w"'})
+    response.headers.append("www-authenticate", "Basic")
+    http_vendor.fail_next(response)
+    assert await pool.send(target(http_vendor), write()) == Challenged(401, 'Bearer scope="w", Basic')
+
+
+async def test_an_invalid_header_is_refused_on_an_open_session_too(http_vendor, pool):
+    assert text(await pool.send(target(http_vendor), write())) == "Saved."
+    invalid = target(http_vendor, headers={"X-Key": "a\r\nb"})
+    assert pool.info_if_open(invalid) is not None
+    for _ in range(2):
+        outcome = await pool.send(invalid, write())
+        assert (type(outcome), outcome.code) == (NotSent, "blocked")
+
+
+async def test_mirrored_headers_follow_a_change_of_the_tools_schema(pool):
+    async with Vendor(generation="modern") as vendor:
+        for header in ("Old", "New"):
+            schema = {"properties": {"key": {"type": "string", "x-mcp-header": header}}}
+            await pool.send(target(vendor), write(tool_schema=schema))
+    mirrored = [[name for name in call.headers if "param" in name] for call in vendor.calls]
+    assert mirrored == [["mcp-param-old"], ["mcp-param-new"]]

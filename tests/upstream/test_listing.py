@@ -3,10 +3,10 @@ import itertools
 
 import pytest
 
-from app.upstream.exchange import Challenged, Lost, Replied
-from app.upstream.listing import read_all
+from app.upstream.messages import Challenged, Lost, Replied
+from app.upstream.pool import read_all_pages
 from tests.support.waiting import until
-from tests.upstream.wire import DIALECTS, pooling, target
+from tests.upstream.helpers import DIALECTS, open_pool, target
 from tests.vendor import RpcError, Vendor
 
 
@@ -64,11 +64,11 @@ async def test_cursors_count_towards_the_limit_in_bytes():
     async def page(request):
         return Replied({"tools": [{"name": next(names)}], "nextCursor": "c" * 6_000})
 
-    outcome = await read_all(page, "tools/list", timeout=30, max_items=100, max_bytes=10_000)
+    outcome = await read_all_pages(page, "tools/list", timeout=30, max_items=100, max_bytes=10_000)
     assert "10,000 bytes" in outcome.reason
 
 
-async def test_a_malformed_item_hides_no_other(vendor, pool):
+async def test_a_malformed_item_is_skipped_and_the_rest_are_listed(vendor, pool):
     tools = [None, "text", {"name": 5}, {"name": "good"}, {"name": "odd", "inputSchema": 7}, {"name": "good"}]
     vendor.methods["tools/list"] = lambda params, ctx: {"tools": tools}
     assert await listed(pool, vendor) == ["good", "odd"]
@@ -81,7 +81,7 @@ async def test_a_tool_with_an_invalid_header_mark_is_set_aside_where_headers_are
     assert (len(result["tools"]), set_aside) == ((2, ["bad"]) if http_vendor.generation == "modern" else (3, []))
 
 
-async def test_a_forgotten_session_is_mended_but_a_challenge_is_the_callers(pool):
+async def test_listing_retries_an_expired_session_but_returns_a_challenge(pool):
     async with Vendor(generation="legacy") as vendor:
         await listed(pool, vendor)
         vendor.forget_sessions()
@@ -108,7 +108,7 @@ async def test_an_announced_change_names_its_connection(dialect):
     changed = asyncio.Queue()
     async with (
         Vendor(list_changed=True, **DIALECTS[dialect]) as vendor,
-        pooling(on_list_changed=changed.put_nowait) as pool,
+        open_pool(on_list_changed=changed.put_nowait) as pool,
     ):
         await pool.open(target(vendor, "ada"), timeout=30)
         await until(lambda: vendor.generation == "legacy" or vendor.subscribers)

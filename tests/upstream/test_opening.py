@@ -5,10 +5,10 @@ import asyncio
 import pytest
 from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, Response
 
-from app.upstream.exchange import Challenged, NotSent, ServerInfo, Target
+from app.upstream.messages import Challenged, NotSent, ServerInfo, UpstreamTarget
 from tests.support.http import free_port, serving
 from tests.support.waiting import until
-from tests.upstream.wire import DIALECTS, pooling, target, text, write
+from tests.upstream.helpers import DIALECTS, open_pool, target, text, write
 from tests.vendor import RequireHeaders, RpcError, Vendor
 
 
@@ -69,7 +69,7 @@ async def test_a_probe_refused_with_a_shared_revision_is_repeated(pool):
 )
 async def test_a_page_that_is_no_mcp_server_is_named_as_such(pool, page, code, said):
     async with serving(page) as url:
-        outcome = await pool.send(Target("connection", url), write())
+        outcome = await pool.send(UpstreamTarget("connection", url), write())
     assert (type(outcome), outcome.code) == (NotSent, code)
     assert said in outcome.reason
 
@@ -90,21 +90,23 @@ async def test_a_servers_own_reason_for_refusing_is_passed_on(pool):
 
 @pytest.mark.parametrize("scheme", ["http", "ws"])
 async def test_a_closed_port_is_unreachable_and_the_urls_key_is_not_repeated(pool, scheme):
-    outcome = await pool.send(Target("connection", f"{scheme}://127.0.0.1:{free_port()}/s3cret?key=s3cret"), write())
+    outcome = await pool.send(
+        UpstreamTarget("connection", f"{scheme}://127.0.0.1:{free_port()}/s3cret?key=s3cret"), write()
+    )
     assert (type(outcome), outcome.code) == (NotSent, "unreachable")
     assert "refused" in outcome.reason
     assert "s3cret" not in outcome.reason
 
 
 async def test_every_transport_passes_the_guard(any_vendor):
-    async with pooling(allow_hosts=[]) as pool:
+    async with open_pool(allow_hosts=[]) as pool:
         outcome = await pool.send(target(any_vendor), write())
     assert (outcome.code, any_vendor.requests) == ("blocked", [])
     assert "DEPUTIZE_ALLOW_HOSTS" in outcome.reason
 
 
 @pytest.mark.parametrize("value", ["s3cret\r\nx-more: 1", "s3cret\n", "s3cret—"])
-async def test_a_broken_header_is_refused_unquoted(http_vendor, pool, value):
+async def test_an_invalid_header_is_refused_without_quoting_it(http_vendor, pool, value):
     outcome = await pool.send(target(http_vendor, headers={"Authorization": value}), write())
     assert (type(outcome), http_vendor.requests) == (NotSent, [])
     assert "s3cret" not in outcome.reason
@@ -143,7 +145,7 @@ async def test_an_old_server_cannot_send_our_messages_to_another_origin(pool):
 
 
 @pytest.mark.parametrize("status", [400, 404, 405, 500])
-async def test_a_refused_get_stream_is_done_without(pool, status):
+async def test_calls_work_when_the_get_stream_is_refused(pool, status):
     async with Vendor(generation="legacy", get_status=status) as vendor:
         assert text(await pool.send(target(vendor), write())) == "Saved."
 
@@ -163,7 +165,7 @@ async def test_a_stalled_handshake_is_not_a_lost_call_and_holds_up_no_other(pool
 
 
 async def test_sessions_belong_to_connections_and_end_when_idle():
-    async with Vendor(generation="legacy") as vendor, pooling(idle_seconds=0.1) as pool:
+    async with Vendor(generation="legacy") as vendor, open_pool(idle_seconds=0.1) as pool:
         for key in ("ada", "bo"):
             await pool.send(target(vendor, key), write())
         assert len({call.headers["mcp-session-id"] for call in vendor.calls}) == 2

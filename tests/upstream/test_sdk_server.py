@@ -1,15 +1,15 @@
-"""The wire against the official SDK's server, which we did not write."""
+"""The MCP client against the official SDK's server, which we did not write."""
 
 import sys
 from pathlib import Path
 
 import pytest
 
-from app.upstream.exchange import Process, SendAgain, Target
+from app.upstream.messages import SendAgain, StdioCommand, UpstreamTarget
 from tests.support.http import serving
 from tests.support.waiting import until
+from tests.upstream.helpers import open_pool, text, tool
 from tests.upstream.sdk_server import REGION_SCHEMA, build
-from tests.upstream.wire import pooling, text, tool
 
 GENERATIONS = ["2026-07-28", "2025-11-25"]
 
@@ -26,8 +26,8 @@ async def exercise(pool, target):
 @pytest.mark.parametrize("version", GENERATIONS)
 @pytest.mark.parametrize("options", [{}, {"json_response": True}, {"stateless_http": True}])
 async def test_streamable_http(version, options):
-    async with serving(build().streamable_http_app(**options), lifespan="on") as url, pooling() as pool:
-        target = Target("connection", f"{url}/mcp/", dialect=f"http/{version}")
+    async with serving(build().streamable_http_app(**options), lifespan="on") as url, open_pool() as pool:
+        target = UpstreamTarget("connection", f"{url}/mcp/", dialect=f"http/{version}")
         await exercise(pool, target)
         assert (await pool.open(target, timeout=30)).dialect == f"http/{version}"
 
@@ -36,8 +36,8 @@ async def test_streamable_http(version, options):
 async def test_progress_and_list_changes(version):
     progress, changed = [], []
     app = build().streamable_http_app()
-    async with serving(app, lifespan="on") as url, pooling(on_list_changed=changed.append) as pool:
-        target = Target("connection", f"{url}/mcp", dialect=f"http/{version}")
+    async with serving(app, lifespan="on") as url, open_pool(on_list_changed=changed.append) as pool:
+        target = UpstreamTarget("connection", f"{url}/mcp", dialect=f"http/{version}")
 
         async def announced():
             await pool.send(target, tool("announce", on_progress=progress.append))
@@ -60,9 +60,9 @@ async def test_an_older_session_is_asked_for_input_and_replaced_after_a_restart(
         apps[0].router.lifespan_context(apps[0]),
         apps[1].router.lifespan_context(apps[1]),
         serving(current) as url,
-        pooling() as pool,
+        open_pool() as pool,
     ):
-        target = Target("connection", f"{url}/mcp", dialect="http/2025-11-25")
+        target = UpstreamTarget("connection", f"{url}/mcp", dialect="http/2025-11-25")
         assert text(await pool.send(target, tool("greet", on_input=answer))) == "Hello Ada"
         apps.reverse()
         assert isinstance(await pool.send(target, tool("greet", on_input=answer)), SendAgain)
@@ -70,10 +70,10 @@ async def test_an_older_session_is_asked_for_input_and_replaced_after_a_restart(
 
 
 async def test_the_old_transport():
-    async with serving(build().sse_app()) as url, pooling() as pool:
-        await exercise(pool, Target("connection", f"{url}/sse"))
+    async with serving(build().sse_app()) as url, open_pool() as pool:
+        await exercise(pool, UpstreamTarget("connection", f"{url}/sse"))
 
 
 async def test_stdio(pool):
     command = (sys.executable, "-P", str(Path(__file__).with_name("sdk_server.py")))
-    await exercise(pool, Target("connection", Process(command)))
+    await exercise(pool, UpstreamTarget("connection", StdioCommand(command)))

@@ -2,10 +2,10 @@ import asyncio
 from contextlib import aclosing, suppress
 
 from app.core.outbound import Outbound
-from app.upstream.exchange import NotSent, Target
-from app.upstream.pool import Pool
+from app.upstream.messages import NotSent, UpstreamTarget
+from app.upstream.pool import UpstreamPool
 from tests.support.tls import trusted_for
-from tests.upstream.wire import text, write
+from tests.upstream.helpers import text, write
 from tests.vendor import Vendor
 
 
@@ -32,11 +32,11 @@ async def test_a_wss_server_is_reached_only_under_the_name_on_its_certificate(tm
             async with (
                 await asyncio.start_server(relay, "127.0.0.1", 0, ssl=context) as front,
                 aclosing(Outbound(["127.0.0.1"], resolver=loopback)) as outbound,
-                aclosing(Pool(outbound)) as pool,
+                aclosing(UpstreamPool(outbound)) as pool,
             ):
                 port = front.sockets[0].getsockname()[1]
                 right, wrong = [
-                    await pool.send(Target(host, f"wss://{host}:{port}/mcp"), write(host))
+                    await pool.send(UpstreamTarget(host, f"wss://{host}:{port}/mcp"), write(host))
                     for host in ("tools.test", "other.test")
                 ]
 

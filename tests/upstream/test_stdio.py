@@ -4,16 +4,16 @@ import subprocess
 import sys
 from pathlib import Path
 
-from app.upstream.exchange import Lost, NotSent, Process, Target
+from app.upstream.messages import Lost, NotSent, StdioCommand, UpstreamTarget
 from tests.support.waiting import until
-from tests.upstream.wire import pooling, text, tool
+from tests.upstream.helpers import open_pool, text, tool
 
 ROOT = Path(__file__).parents[2]
 COMMAND = (sys.executable, "-S", "-P", str(ROOT / "tests/vendor/stdio.py"))
 
 
 def server(dialect=None, **env):
-    return Target("connection", Process(COMMAND, env), dialect=dialect)
+    return UpstreamTarget("connection", StdioCommand(COMMAND, env), dialect=dialect)
 
 
 async def value(pool, target, name, **options):
@@ -28,7 +28,7 @@ def is_gone(pid):
         return True
 
 
-async def test_a_banner_string_ids_and_pings_are_taken_in_stride(pool):
+async def test_a_banner_string_ids_and_pings_are_tolerated(pool):
     assert (await pool.open(server(), timeout=30)).dialect == "stdio/2025-06-18"
     pid = await value(pool, server(), "pid")
     assert await value(pool, server(), "pid") == pid
@@ -39,7 +39,7 @@ async def test_a_server_that_dies_on_the_probe_is_started_again(pool):
     assert (await pool.open(server(QUIRK="strict"), timeout=30)).name == "stdio-vendor"
 
 
-async def test_a_server_that_ignores_the_probe_is_still_greeted(pool):
+async def test_a_server_that_ignores_the_probe_is_still_initialized(pool):
     assert (await pool.open(server(QUIRK="deaf"), timeout=4)).name == "stdio-vendor"
 
 
@@ -71,7 +71,7 @@ async def test_a_crash_is_reported_with_stderr_and_the_next_call_restarts(pool):
 async def test_a_server_that_cannot_start_says_why(pool, tmp_path):
     for target, said in [
         (server(QUIRK="broken", TOKEN="s3cret-token"), "could not log in with [redacted]"),
-        (Target("connection", Process((str(tmp_path / "missing"),))), "No such file"),
+        (UpstreamTarget("connection", StdioCommand((str(tmp_path / "missing"),))), "No such file"),
         (server(TOKEN="null\0byte"), "not valid"),
     ]:
         outcome = await pool.send(target, tool("pid"))
@@ -80,7 +80,7 @@ async def test_a_server_that_cannot_start_says_why(pool, tmp_path):
 
 
 async def test_a_line_over_the_limit_is_not_kept():
-    async with pooling(max_reply_bytes=100_000) as pool:
+    async with open_pool(max_reply_bytes=100_000) as pool:
         assert (await pool.send(server(), tool("flood"))).code == "reply_too_large"
         assert await value(pool, server(), "pid")
 
@@ -92,19 +92,19 @@ async def test_a_question_reaches_the_running_call(pool):
     assert await value(pool, server(), "ask", on_input=decline) == {"action": "decline"}
 
 
-async def test_an_idle_server_is_reaped_however_stubborn():
-    async with pooling(idle_seconds=0.2) as pool:
+async def test_an_idle_server_is_stopped_even_if_it_ignores_sigterm():
+    async with open_pool(idle_seconds=0.2) as pool:
         pids = await asyncio.gather(*(value(pool, server(QUIRK="stubborn"), name) for name in ("pid", "start_helper")))
         await until(lambda: all(map(is_gone, pids)))
 
 
 OWNER = f"""
 import json, sys, asyncio
-from app.upstream.exchange import Process
-from app.upstream.wires.child import Child
+from app.upstream.messages import StdioCommand
+from app.upstream.transports.stdio import ChildProcess
 
 async def main():
-    child = Child(Process({COMMAND!r}, {{"QUIRK": "stubborn"}})).process
+    child = ChildProcess(StdioCommand({COMMAND!r}, {{"QUIRK": "stubborn"}})).process
     child.stdin.write(b'{{"id": 1, "method": "tools/call", "params": {{"name": "start_helper"}}}}\\n')
     reply = next(line for line in child.stdout if b"result" in line)
     print(child.pid, json.loads(reply)["result"]["content"][0]["text"], flush=True)

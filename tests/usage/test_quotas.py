@@ -13,7 +13,7 @@ from app.work.events import Source
 from tests.providers import MODELS, Call, Say
 from tests.support.databases import needs_postgres
 from tests.support.waiting import until
-from tests.usage.aids import owner_of, set_quota, store
+from tests.usage.helpers import owner_of, set_quota, store
 
 
 @pytest.fixture
@@ -85,7 +85,9 @@ async def test_admission_is_right_without_the_hinted_locks(service, admin, team)
     await set_quota(admin, "tool_calls", 1, team=team)
 
     def admit(owner):
-        return service.rt.db.write(lambda tx: quotas.admit_call(tx, Source(owner), new_id("call")), lock=owner.user_id)
+        return service.services.db.write(
+            lambda tx: quotas.admit_call(tx, Source(owner), new_id("call")), lock=owner.user_id
+        )
 
     assert (await asyncio.gather(*map(admit, owners))).count(None) == 1
 
@@ -115,7 +117,7 @@ async def test_a_run_waits_for_a_hold_until_its_run_is_cancelled(admin, user, mo
     waiting = await user.get(f"/v1/runs/{second['id']}", wait=0.5)
     [quota] = await user.list("/v1/quotas")
     assert (waiting["finished_at"], len(model.requests), quota["used"]) == (None, 1, "0")
-    assert int(quota["held"]) > quotas.OUTPUT_ALLOWANCE
+    assert int(quota["held"]) > quotas.DEFAULT_OUTPUT_HOLD
 
     await user.post(f"/v1/runs/{first['id']}/cancel")
     assert (await user.settled(second))["output"] == "My turn."
@@ -128,25 +130,28 @@ async def test_a_hold_ends_with_its_process(deployment, model):
     source = Source(await owner_of(survivor, user))
     await set_quota(survivor.admin, "tokens", 1000, user=user.name)
     charges = {"estimate": Charge(Tokens(input=7), Decimal(0)), "most": Charge(Tokens(output=1000), Decimal(0))}
-    async with deployment.running(worker=False) as doomed:
-        id = await doomed.rt.db.write(
-            lambda tx: meter.open_attempt(tx, source, model="m", agent=None, **charges), lock=source.owner.user_id
+    async with deployment.running(worker=False) as stopping:
+        id = await stopping.services.db.write(
+            lambda tx: meter.open_attempt(
+                tx, source, model="m", agent=None, holder=stopping.services.heartbeat.id, **charges
+            ),
+            lock=source.owner.user_id,
         )
         run = await user.start()
         assert [(quota["used"], quota["held"]) for quota in await user.list("/v1/quotas")] == [("0", "1000")]
 
     assert (await user.settled(run))["output"] == "At last."
     assert [(quota["used"], quota["held"]) for quota in await user.list("/v1/quotas")] == [("127", "0")]
-    assert (await survivor.rt.db.get(UsageRecord, id)).outcome is None
+    assert (await survivor.services.db.get(UsageRecord, id)).outcome is None
 
 
 @pytest.mark.parametrize(("period", "tz"), [("day", "Asia/Kathmandu"), ("month", "America/St_Johns"), ("day", "UTC")])
 async def test_a_period_counts_from_its_first_instant(service, admin, user, period, tz):
-    start, _ = periods.around(datetime.now(UTC), period, tz)
+    start, _ = periods.bounds(datetime.now(UTC), period, tz)
     moments = {1: start - timedelta(microseconds=1), 10: start, 100: datetime.now(UTC)}
     records = [{"model": "m", "input_tokens": tokens, "created_at": at} for tokens, at in moments.items()]
     await store(service, owner := await owner_of(service, user), *records)
-    await feed.catch_up(service.rt)
+    await feed.catch_up(service.services.db)
     await store(service, owner, *records)
 
     assert (await set_quota(admin, "tokens", 1000, user=user.name, period=period, tz=tz))["used"] == "220"
@@ -163,7 +168,7 @@ async def test_a_period_counts_from_its_first_instant(service, admin, user, peri
 )
 def test_periods_follow_the_zones_clock(moment, period, tz, start, end):
     parse = datetime.fromisoformat
-    assert periods.around(parse(moment), period, tz) == (parse(start), parse(end))
+    assert periods.bounds(parse(moment), period, tz) == (parse(start), parse(end))
 
 
 async def test_a_default_binds_each_user_apart_until_they_have_their_own(deployment, model):
@@ -225,7 +230,7 @@ async def test_a_bad_quota_is_refused(admin, team, fault):
     await admin.post("/v1/quotas", {"team": team, "metric": "tokens", "period": "day", "limit": 1} | fault, expect=422)
 
 
-async def test_a_user_is_told_once_of_each_stage(admin, user, notes):
+async def test_a_user_is_sent_each_quota_event_once(admin, user, notes):
     await set_quota(admin, "tool_calls", 4, user=user.name, warn_at=0.5)
 
     async with user.stream("/v1/events") as events:
@@ -240,10 +245,10 @@ async def test_a_user_is_told_once_of_each_stage(admin, user, notes):
     ]
 
 
-async def test_new_usage_is_rolled_up_unasked(service, user, notes):
+async def test_new_usage_is_rolled_up_without_a_read(service, user, notes):
     call = await user.call("notes.read_note", {"key": "a"})
 
     async def position():
-        return (await service.rt.db.get(UsageRecord, call["id"].replace("call_", "use_"))).position
+        return (await service.services.db.get(UsageRecord, call["id"].replace("call_", "use_"))).position
 
     assert await until(position, timeout=20) > 0

@@ -9,9 +9,10 @@ import pytest
 from sqlalchemy import delete, select
 
 from app.core.db.statements import table_of
-from app.usage import cubes, erasure, feed, periods, summing
+from app.core.errors import Invalid
+from app.usage import erasure, feed, periods, reports, rollups
 from app.usage.models import Rollup, UsageRecord
-from tests.usage.aids import owner_of, set_quota, store
+from tests.usage.helpers import owner_of, set_quota, store
 
 # Clocks change at 02:00 or at midnight, by an hour or by half, on days within these weeks.
 ZONES = ["UTC", "America/New_York", "Asia/Kathmandu", "Australia/Lord_Howe", "Pacific/Chatham", "America/Santiago"]
@@ -68,7 +69,7 @@ async def test_reports_equal_the_records_in_any_zone_range_and_grouping(deployme
             await store(service, owner, *batch)
             records += [record | owner.columns for record in batch]
         if not stays_in_the_tail:
-            await feed.catch_up(service.rt)
+            await feed.catch_up(service.services.db)
     readers = [
         (service.admin, {}, lambda record: True),
         (service.admin, {}, lambda record: True),
@@ -95,10 +96,10 @@ async def test_reports_equal_the_records_in_any_zone_range_and_grouping(deployme
 async def test_whole_days_are_read_from_the_rollups(service, user):
     owner, noon = await owner_of(service, user), datetime.now(UTC).replace(hour=12) - timedelta(days=2)
     await store(service, owner, *({"model": "m", "created_at": noon + timedelta(days=step)} for step in (-1, 0, 1)))
-    await feed.catch_up(service.rt)
+    await feed.catch_up(service.services.db)
 
     middle = delete(UsageRecord).where(UsageRecord.user_id == owner.user_id, UsageRecord.created_at == noon)
-    await service.rt.db.write(lambda tx: tx.exec(middle), lock=owner.user_id)
+    await service.services.db.write(lambda tx: tx.exec(middle), lock=owner.user_id)
 
     assert [row["model_requests"] for row in await user.list("/v1/usage", tz="Asia/Kathmandu")] == [1, 1, 1]
 
@@ -109,7 +110,9 @@ async def test_a_record_that_is_rolled_up_during_a_report_is_counted_once(servic
         await store(service, owner, {"model": "m"})
 
         reports = [user.get("/v1/usage") for _ in range(3)]
-        *reports, _, _ = await asyncio.gather(*reports, feed.catch_up(service.rt), user.get("/v1/usage/records"))
+        *reports, _, _ = await asyncio.gather(
+            *reports, feed.catch_up(service.services.db), user.get("/v1/usage/records")
+        )
 
         assert {report["total"]["model_requests"] for report in reports} == {count}
 
@@ -128,7 +131,7 @@ async def test_tool_rows_have_errors_and_latency(service, user):
     endings = (("succeeded", 10), ("failed", 25), ("unknown", None))
     calls = [{"call_id": "call_1", "tool": "a.b", "outcome": outcome, "duration_ms": ms} for outcome, ms in endings]
     await store(service, await owner_of(service, user), *calls)
-    await feed.catch_up(service.rt)
+    await feed.catch_up(service.services.db)
 
     report = await user.get("/v1/usage", group_by="tool")
 
@@ -141,34 +144,34 @@ async def test_an_unknown_zone_is_refused(user, tz):
     assert "IANA" in str(await user.get("/v1/usage", tz=tz, expect=422))
 
 
-async def test_a_report_with_too_many_rows_is_refused(service, user, monkeypatch):
-    monkeypatch.setattr(summing, "MOST_GROUPS", 1)
-    await store(service, await owner_of(service, user), {"model": "one"}, {"model": "two"})
+async def test_a_report_with_too_many_rows_is_refused(service, user):
+    owner = await owner_of(service, user)
+    await store(service, owner, {"model": "one"}, {"model": "two"})
 
-    assert (await user.get("/v1/usage", group_by="model", expect=422))["code"] == "report_too_large"
-    assert len(await user.list("/v1/usage")) == 1
+    def report(*columns):
+        query = reports.ReportQuery([UsageRecord.user_id == owner.user_id], columns, None, None, None, max_rows=1)
+        return service.services.db.scan(lambda session: reports.sum_groups(session, query))
+
+    with pytest.raises(Invalid) as refused:
+        await report("model")
+    assert (refused.value.status, refused.value.code) == (422, "report_too_large")
+    assert len(await report()) == 1
 
 
-def erase_at_once(rt, user_id):
-    return rt.db.write(lambda tx: erasure.erase(tx, user_id), lock=user_id)
-
-
-@pytest.mark.parametrize("erase", [erase_at_once, erasure.erase_in_steps])
-async def test_amounts_outlive_an_erasure_and_text_does_not(service, admin, monkeypatch, erase):
-    monkeypatch.setattr(erasure, "_AT_ONCE", 2)
+async def test_amounts_outlive_an_erasure_and_text_does_not(service, admin):
     team = admin.as_user().name
     user, colleague = admin.as_user(team=team), admin.as_user(team=team)
-    owner, rt = await owner_of(service, user), service.rt
+    owner, services = await owner_of(service, user), service.services
     private = {"agent": f"{user.name}'s agent", "meta": {"who": user.name}}
     records = [private | {"model": "m", "cost_pico_usd": 5 * 10**11}, private | {"call_id": "c", "tool": user.name}]
     await store(service, owner, *records, *records)
     await store(service, await owner_of(service, colleague), {"call_id": "c", "tool": "shared.tool"})
-    await feed.catch_up(rt)
+    await feed.catch_up(services.db)
     await store(service, owner, *records)
     await set_quota(admin, "tool_calls", 1, user=user.name)
     before = (await admin.get("/v1/usage", team=team))["total"]
 
-    await erase(rt, owner.user_id)
+    await erasure.anonymize_user(services, owner.user_id, batch_size=2)
 
     fed = await admin.list("/v1/usage/records", team=team)
     report = await admin.get("/v1/usage", team=team, group_by="user,agent,tool")
@@ -180,18 +183,18 @@ async def test_amounts_outlive_an_erasure_and_text_does_not(service, admin, monk
     assert Counter(record["user"] for record in fed) == {None: 6, colleague.name: 1}
     assert await admin.list("/v1/quotas", user=user.name) == []
     for table in (Rollup, UsageRecord):
-        rows = await rt.db.scan(lambda session, table=table: session.exec(select(table_of(table))).all())
+        rows = await services.db.scan(lambda session, table=table: session.exec(select(table_of(table))).all())
         assert user.name not in str(rows)
 
 
 def test_a_local_day_shares_its_edges_with_its_neighbours():
-    zone, spans = ZoneInfo("Asia/Kathmandu"), (cubes.DAY, cubes.HOUR)
+    zone, spans = ZoneInfo("Asia/Kathmandu"), (rollups.DAY, rollups.HOUR)
     week = periods.days(*(periods.start_of(date(2026, 3, day), zone) for day in (1, 8)), zone)
 
-    pieces = {piece for _, start, end in week for piece, _ in cubes.cover(start, end, spans)}
+    pieces = {piece for _, start, end in week for piece, _ in rollups.cover(start, end, spans)}
 
     assert Counter((span, until - since) for span, since, until in pieces) == {
-        (cubes.DAY, timedelta(days=1)): 7,
-        (cubes.HOUR, timedelta(hours=6)): 8,
+        (rollups.DAY, timedelta(days=1)): 7,
+        (rollups.HOUR, timedelta(hours=6)): 8,
         (None, timedelta(minutes=15)): 8,
     }

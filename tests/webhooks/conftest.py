@@ -62,14 +62,14 @@ async def user(admin, team):
 
 @pytest.fixture
 async def subscribe(admin, receiver, team):
-    """Makes a webhook for the test's own team, with its address in the API as `path`."""
-    made = []
+    """Creates a webhook for the test's own team, and adds its API path to it as `path`."""
+    created = []
 
     async def subscribe(**fields):
         webhook = await admin.post("/v1/webhooks", {"url": receiver.url, "team": team} | fields, expect=201)
-        made.append(webhook := webhook | {"path": f"/v1/webhooks/{webhook['id']}"})
+        created.append(webhook := webhook | {"path": f"/v1/webhooks/{webhook['id']}"})
         return webhook
 
     yield subscribe
-    for webhook in made:
+    for webhook in created:
         await admin.send("DELETE", webhook["path"])

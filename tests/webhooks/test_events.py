@@ -4,13 +4,15 @@ import hmac
 import pytest
 import standardwebhooks
 
+from app.api.routes.events import EVENT_TYPES
 from app.auth import users
-from app.runs.schemas import RunFinished
+from app.runs.event_schemas import RunFinished
 from app.usage.schemas import Usage
 from app.webhooks import outbox
 from app.webhooks.models import Webhook
 from app.work import events
 from tests.providers import Call, Say
+from tests.support.stalling import Stall
 
 
 def is_signed_with(secret, request):
@@ -20,7 +22,19 @@ def is_signed_with(secret, request):
         return False
 
 
-async def test_a_runs_news_arrives_signed_and_as_its_stream_has_it(user, notes, model, receiver, subscribe):
+async def test_run_finished_includes_the_runs_warnings(user, vendor, model, receiver, subscribe):
+    await subscribe(types=["run.finished"])
+    vendor.add_tool("slow", Stall())
+    await user.connect(vendor.url)
+    await user.allow("notes.*")
+    model.script(Call("notes__slow"), Say("Done."))
+
+    await user.run(tool_options={"notes.*": {"timeout_seconds": 0.3}})
+
+    assert [each["code"] for each in (await receiver.next()).event["data"]["warnings"]] == ["unknown_outcome"]
+
+
+async def test_a_runs_events_arrive_signed_and_match_its_stream(user, notes, model, receiver, subscribe):
     webhook = await subscribe()
     model.script(Call("notes__write_note", {"key": "a", "text": "Grüße \u2028"}), Say("Saved."))
     run = await user.run(metadata={"ticket": "7"})
@@ -44,11 +58,11 @@ async def test_a_runs_news_arrives_signed_and_as_its_stream_has_it(user, notes, 
         assert is_signed_with(webhook["secret"], request)
 
 
-def test_every_type_that_can_be_chosen_is_one_that_is_emitted(service):
-    assert {data.type for data in events.EventData.__subclasses__()} >= outbox.TYPES
+def test_every_type_that_can_be_subscribed_to_is_a_known_event(service):
+    assert {data.type for data in EVENT_TYPES} >= outbox.TYPES
 
 
-async def test_filters_keep_out_other_types_and_teams(admin, user, stranger, notes, model, subscribe):
+async def test_filters_exclude_other_types_and_teams(admin, user, stranger, notes, model, subscribe):
     webhook = await subscribe(types=["run.finished"])
     model.respond = lambda request: Say("Hi.")
 
@@ -65,19 +79,19 @@ async def test_filters_keep_out_other_types_and_teams(admin, user, stranger, not
 async def test_an_event_that_does_not_commit_is_not_queued(service, admin, user, subscribe):
     webhook = await subscribe()
     await user.get("/v1/quotas")
-    owner = (await users.get(service.rt, user.name)).owner
+    owner = (await users.get(service.services.db, user.name)).owner
 
     def emit_and_fail(tx):
         events.emit(tx, events.Source(owner), RunFinished(status="completed", output="", error=None, usage=Usage()))
         raise LookupError
 
     with pytest.raises(LookupError):
-        await service.rt.db.write(emit_and_fail, lock=owner.user_id)
+        await service.services.db.write(emit_and_fail, lock=owner.user_id)
 
     assert await admin.list(f"{webhook['path']}/deliveries") == []
 
 
-async def test_a_teams_quota_is_announced_once_for_each_stage(admin, user, team, notes, receiver, subscribe):
+async def test_a_team_quota_sends_its_warning_and_its_limit_once_each(admin, user, team, notes, receiver, subscribe):
     webhook = await subscribe(types=["quota.warning", "quota.reached"])
     quota = await admin.post("/v1/quotas", {"team": team, "metric": "tool_calls", "period": "month", "limit": 10})
     for _ in range(11):
@@ -85,15 +99,15 @@ async def test_a_teams_quota_is_announced_once_for_each_stage(admin, user, team,
         await user.get("/v1/usage/records")
     await admin.patch(f"/v1/quotas/{quota['id']}", {"limit": 12})
 
-    told = [delivery["event"] for delivery in reversed(await admin.list(f"{webhook['path']}/deliveries"))]
+    sent = [delivery["event"] for delivery in reversed(await admin.list(f"{webhook['path']}/deliveries"))]
 
-    assert [(event["type"], event["data"]["used"], event["data"]["limit"]) for event in told] == [
+    assert [(event["type"], event["data"]["used"], event["data"]["limit"]) for event in sent] == [
         ("quota.warning", "8", "10"),
         ("quota.reached", "10", "10"),
         ("quota.warning", "10", "12"),
     ]
-    assert (told[0]["user"], told[0]["team"]) == (None, team)
-    assert (await receiver.next()).event in told
+    assert (sent[0]["user"], sent[0]["team"]) == (None, team)
+    assert (await receiver.next()).event in sent
 
 
 async def test_both_secrets_sign_while_a_rotation_overlaps(service, admin, receiver, subscribe):
@@ -107,13 +121,13 @@ async def test_both_secrets_sign_while_a_rotation_overlaps(service, admin, recei
         return [is_signed_with(secret, request) for secret in secrets]
 
     assert await signers_after_rotating() == [True, True]
-    stored = await service.rt.db.get(Webhook, webhook["id"])
+    stored = await service.services.db.get(Webhook, webhook["id"])
     shown = [await admin.get(webhook["path"]), await admin.list("/v1/webhooks"), stored.model_dump()]
     assert not any(secret.removeprefix("whsec_") in str(shown) for secret in secrets)
     assert await signers_after_rotating(overlap_seconds=0) == [False, False, True]
 
 
-async def test_only_admins_have_webhooks(admin, user, receiver, subscribe):
+async def test_only_admins_can_manage_webhooks(admin, user, receiver, subscribe):
     path = (await subscribe())["path"]
 
     await user.post("/v1/webhooks", {"url": receiver.url}, expect=403)

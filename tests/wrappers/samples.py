@@ -1,28 +1,28 @@
-"""Tools whose types `typed_program.txt` pins down."""
+"""Sample tools and shapes. `typed_program.txt` asserts the types that are generated for them."""
 
 from app.wrappers.definitions import ToolDefinition
-from app.wrappers.shapes import Case, Shape
-from tests.wrappers.modules import INTEGER, STRING, record
+from app.wrappers.shapes import Shape, ShapeCase
+from tests.wrappers.helpers import INTEGER, STRING, object_schema
 
-NODE = record(["name"], name=STRING, children={"type": "array", "items": {"$ref": "#/$defs/Node"}})
+NODE = object_schema(["name"], name=STRING, children={"type": "array", "items": {"$ref": "#/$defs/Node"}})
 TOOLS = [
     ToolDefinition(
         "create-issue",
         "Creates an issue.",
-        record(
+        object_schema(
             ["title"],
             title=STRING,
             state={"enum": ["open", "closed"]},
             assignee={"type": ["string", "null"]},
             tree={"$ref": "#/$defs/Node"},
-            mail=record(["from"], **{"from": STRING}),
+            mail=object_schema(["from"], **{"from": STRING}),
         )
         | {"$defs": {"Node": NODE}},
-        record(["id"], id=INTEGER, url=STRING),
+        object_schema(["id"], id=INTEGER, url=STRING),
     ),
-    ToolDefinition("search", "", record(kind={"enum": ["user", "team", "tag"], "default": "user"}, text=STRING)),
-    ToolDefinition("fetch", "", record(["full"], full={"type": "boolean"})),
-    ToolDefinition("count", "", record(), record(["result"], result=INTEGER)),
+    ToolDefinition("search", "", object_schema(kind={"enum": ["user", "team", "tag"], "default": "user"}, text=STRING)),
+    ToolDefinition("fetch", "", object_schema(["full"], full={"type": "boolean"})),
+    ToolDefinition("count", "", object_schema(), object_schema(["result"], result=INTEGER)),
 ]
 SHAPES = {
     "search": Shape(
@@ -30,12 +30,13 @@ SHAPES = {
         many_blocks=True,
         json_in_text=[["*", "profile"]],
         cases=[
-            Case(when="user", returns={"type": "array", "items": record(["email"], email=STRING)}),
-            Case(when="team", returns={"type": "array", "items": record(["size"], size=INTEGER)}),
+            ShapeCase(when="user", returns={"type": "array", "items": object_schema(["email"], email=STRING)}),
+            ShapeCase(when="team", returns={"type": "array", "items": object_schema(["size"], size=INTEGER)}),
         ],
     ),
     "fetch": Shape(
-        by="full", cases=[Case(when=True, returns=record(["a"], a=STRING)), Case(when=False, returns=STRING)]
+        by="full",
+        cases=[ShapeCase(when=True, returns=object_schema(["a"], a=STRING)), ShapeCase(when=False, returns=STRING)],
     ),
     "count": Shape(unwrap=["result"]),
 }

@@ -1,3 +1,5 @@
+"""The `codegen`, `check`, `probe` and `merge` commands, and the download of a generated module."""
+
 import asyncio
 import json
 import shlex
@@ -10,7 +12,7 @@ import pytest
 from tests.support.client import ADMIN_KEY
 from tests.support.deployment import COMMAND, clean_environ
 from tests.vendor import stdio
-from tests.wrappers.modules import Recorder, deputize, load, record
+from tests.wrappers.helpers import RecordingCaller, deputize, load_module, object_schema
 
 
 @pytest.fixture(autouse=True)
@@ -20,29 +22,29 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def as_user(service, user):
+def user_env(service, user):
     return {"DEPUTIZE_URL": service.url, "DEPUTIZE_API_KEY": ADMIN_KEY, "DEPUTIZE_USER": user.name}
 
 
-def contents(name):
+def read_file(name):
     return Path(name).read_text()
 
 
-def put(name, text):
+def write_file(name, text):
     Path(name).write_text(text)
 
 
-async def test_the_service_the_download_and_the_url_give_one_module(user, notes, as_user):
+async def test_codegen_through_the_service_or_a_url_matches_the_download(user, notes, user_env):
     (connection,) = await user.list("/v1/connections")
     download = await user.send("GET", f"/v1/connections/{connection['id']}/wrappers.py")
 
-    assert await deputize("codegen", "notes", env=as_user) == (0, download.text)
+    assert await deputize("codegen", "notes", env=user_env) == (0, download.text)
     assert await deputize("codegen", "notes", "--url", notes.url) == (0, download.text)
     assert download.headers["content-disposition"] == 'attachment; filename="notes_tools.py"'
     assert "async def write_note(" in download.text
 
 
-async def test_only_the_owner_downloads(user, stranger, notes):
+async def test_downloading_needs_the_owner_and_the_right_scope(user, stranger, notes):
     (connection,) = await user.list("/v1/connections")
     path = f"/v1/connections/{connection['id']}/wrappers.py"
     await stranger.get(path, expect=404)
@@ -50,19 +52,19 @@ async def test_only_the_owner_downloads(user, stranger, notes):
     await user.with_key(token["token"]).get(path, expect=403)
 
 
-async def test_check_asks_the_live_server(notes, as_user):
+async def test_check_compares_with_the_live_server(notes, user_env):
     check = ("check", "notes", "--against", "notes.py")
-    await deputize("codegen", "notes", "--out", "notes.py", env=as_user)
-    assert await deputize(*check, env=as_user) == (0, "notes.py matches the server.\n")
+    await deputize("codegen", "notes", "--out", "notes.py", env=user_env)
+    assert await deputize(*check, env=user_env) == (0, "notes.py matches the server.\n")
 
     notes.tools["read_note"]["description"] = "Reworded."
-    status, said = await deputize(*check, env=as_user)
-    assert (status, said.split()[:2]) == (0, ["advisory", "read_note:"])
+    status, output = await deputize(*check, env=user_env)
+    assert (status, output.split()[:2]) == (0, ["advisory", "read_note:"])
 
     notes.remove_tool("write_note")
-    status, said = await deputize(*check, "--json", env=as_user)
+    status, output = await deputize(*check, "--json", env=user_env)
     assert status == 1
-    assert json.loads(said) == {
+    assert json.loads(output) == {
         "clean": False,
         "added": [],
         "removed": ["write_note"],
@@ -80,53 +82,53 @@ async def test_check_exits_2_when_the_server_cannot_start(vendor):
     assert "could not log in" in done.stderr
 
 
-async def test_probes_become_return_types(user, notes, as_user):
+async def test_probes_become_return_types(user, notes, user_env):
     for number, value in enumerate([{"data": {"id": 1}}, {"data": {"id": 2, "note": "private"}}]):
         notes.notes["k"] = json.dumps(value)
         probe = ("probe", "notes", "read_note", "--args", '{"key": "k"}', "--out", f"{number}.json")
-        assert await deputize(*probe, env=as_user) == (0, "")
+        assert await deputize(*probe, env=user_env) == (0, "")
     await deputize("merge", "0.json", "1.json", "--out", "shapes.json")
-    module = load((await deputize("codegen", "notes", "--shapes", "shapes.json", env=as_user))[1])
+    module = load_module((await deputize("codegen", "notes", "--shapes", "shapes.json", env=user_env))[1])
 
-    assert "private" not in contents("1.json")
+    assert "private" not in read_file("1.json")
     assert len(await user.list("/v1/calls")) == 2
     assert module.ReadNoteResult.__optional_keys__ == {"note"}
-    assert await module.read_note(Recorder({"data": {"id": 3}}), key="k") == {"id": 3}
+    assert await module.read_note(RecordingCaller({"data": {"id": 3}}), key="k") == {"id": 3}
 
 
-async def test_probe_calls_a_writing_tool_only_when_told(vendor):
+async def test_probe_calls_a_writing_tool_only_with_allow_write(vendor):
     probe = ("probe", "notes", "write_note", "--url", vendor.url, "--args", '{"key": "k", "text": "t"}')
-    status, said = await deputize(*probe)
+    status, output = await deputize(*probe)
     assert (status, vendor.calls) == (2, [])
-    assert "--allow-write" in said
+    assert "--allow-write" in output
 
-    status, said = await deputize(*probe, "--allow-write")
-    assert (status, json.loads(said)["returns"], vendor.notes) == (0, {"type": "string"}, {"k": "t"})
+    status, output = await deputize(*probe, "--allow-write")
+    assert (status, json.loads(output)["returns"], vendor.notes) == (0, {"type": "string"}, {"k": "t"})
 
 
-async def test_a_probe_that_nobody_approves_is_not_left_waiting(user, notes, as_user):
+async def test_a_probe_that_needs_approval_is_cancelled(user, notes, user_env):
     probe = ("probe", "notes", "write_note", "--args", '{"key": "k", "text": "t"}', "--allow-write")
-    assert (await deputize(*probe, env=as_user))[0] == 2
+    assert (await deputize(*probe, env=user_env))[0] == 2
     assert [call["status"] for call in await user.list("/v1/calls")] == ["cancelled"]
     assert notes.calls == []
 
 
-async def test_a_tools_error_is_not_a_shape(vendor):
+async def test_probe_fails_when_the_tool_returns_an_error(vendor):
     failure = {"isError": True, "content": [{"type": "text", "text": "No access."}]}
-    vendor.add_tool("fails", lambda *_: failure, input_schema=record(), annotations={"readOnlyHint": True})
-    status, said = await deputize("probe", "notes", "fails", "--url", vendor.url)
+    vendor.add_tool("fails", lambda *_: failure, input_schema=object_schema(), annotations={"readOnlyHint": True})
+    status, output = await deputize("probe", "notes", "fails", "--url", vendor.url)
     assert status == 1
-    assert "No access." in said
+    assert "No access." in output
 
 
 async def test_merge_keeps_edits_and_other_tools():
-    put("probe.json", json.dumps({"server": "notes", "tool": "a", "blocks": 1, "returns": {"type": "string"}}))
-    put("shapes.json", edited := json.dumps({"tools": {"a": {"unwrap": ["x"]}, "b": {"unwrap": ["y"]}}}))
+    write_file("probe.json", json.dumps({"server": "notes", "tool": "a", "blocks": 1, "returns": {"type": "string"}}))
+    write_file("shapes.json", edited := json.dumps({"tools": {"a": {"unwrap": ["x"]}, "b": {"unwrap": ["y"]}}}))
     assert (await deputize("merge", "probe.json", "--out", "shapes.json"))[0] == 2
-    assert contents("shapes.json") == edited
+    assert read_file("shapes.json") == edited
 
     await deputize("merge", "probe.json", "--out", "shapes.json", "--replace")
-    assert json.loads(contents("shapes.json"))["tools"] == {
+    assert json.loads(read_file("shapes.json"))["tools"] == {
         "a": {"returns": {"type": "string"}},
         "b": {"unwrap": ["y"]},
     }
@@ -142,7 +144,7 @@ async def test_credentials_reach_the_server_and_not_the_module(vendor):
 
 
 @pytest.mark.parametrize(
-    ("words", "complaint"),
+    ("command_line", "expected_error"),
     [
         ("codegen notes --out mine.py", "--force"),
         ("codegen notes --shapes mine.py", "not a shapes file"),
@@ -157,8 +159,8 @@ async def test_credentials_reach_the_server_and_not_the_module(vendor):
         ("""probe notes read_note --args '{"key": "k"}' --by kind""", "--by must name"),
     ],
 )
-async def test_bad_input_is_explained_and_costs_nothing(vendor, words, complaint):
-    put("mine.py", "print(1)\n")
-    status, said = await deputize(*shlex.split(words), "--url", vendor.url)
-    assert (status, contents("mine.py"), vendor.calls) == (2, "print(1)\n", [])
-    assert complaint in said
+async def test_bad_input_is_explained_and_changes_no_file_and_calls_no_tool(vendor, command_line, expected_error):
+    write_file("mine.py", "print(1)\n")
+    status, output = await deputize(*shlex.split(command_line), "--url", vendor.url)
+    assert (status, read_file("mine.py"), vendor.calls) == (2, "print(1)\n", [])
+    assert expected_error in output

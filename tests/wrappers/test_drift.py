@@ -1,25 +1,26 @@
+"""`deputize check` finds how a server's tools differ from those of a generated module."""
+
 from dataclasses import replace
 
 import pytest
 
-from app.wrappers import fingerprints
+from app.wrappers.codegen import generate
 from app.wrappers.definitions import ToolDefinition
-from app.wrappers.drift import Drift, compare
-from app.wrappers.module import generate
-from app.wrappers.shapes import Unusable
-from tests.wrappers.modules import INTEGER, STRING, record
+from app.wrappers.drift import Drift, compare, read_fingerprints
+from app.wrappers.errors import UnusableFile
+from tests.wrappers.helpers import INTEGER, STRING, object_schema
 
 FIELDS = {"state": {"enum": ["a", "b"]}, "description": STRING}
-TOOL = ToolDefinition("edit", "Edits.", record(["state"], **FIELDS), None, {"readOnlyHint": True})
+TOOL = ToolDefinition("edit", "Edits.", object_schema(["state"], **FIELDS), None, {"readOnlyHint": True})
 SOURCE = generate("notes", [TOOL])
 
 
 def drift(**changes):
-    return compare(fingerprints.read(SOURCE), [replace(TOOL, **changes)])
+    return compare(read_fingerprints(SOURCE), [replace(TOOL, **changes)])
 
 
-def test_order_means_nothing():
-    assert drift(input_schema=record(["state"], description=STRING, state={"enum": ["b", "a"]})) == Drift(
+def test_reordering_keys_or_enum_values_is_not_drift():
+    assert drift(input_schema=object_schema(["state"], description=STRING, state={"enum": ["b", "a"]})) == Drift(
         [], [], {}, []
     )
 
@@ -32,10 +33,10 @@ def test_a_renamed_tool_is_added_and_removed():
     "changes",
     [
         {"description": "Changes."},
-        {"input_schema": record(["state"], **FIELDS | {"description": STRING | {"description": "New."}})},
+        {"input_schema": object_schema(["state"], **FIELDS | {"description": STRING | {"description": "New."}})},
     ],
 )
-def test_wording_is_advisory(changes):
+def test_a_changed_description_is_reported_but_is_not_drift(changes):
     assert drift(**changes) == Drift([], [], {}, ["edit"])
     assert drift(**changes).is_clean
 
@@ -43,21 +44,24 @@ def test_wording_is_advisory(changes):
 @pytest.mark.parametrize(
     ("changes", "report"),
     [
-        ({"input_schema": record(["state"], **FIELDS | {"description": INTEGER})}, "`description` has another schema"),
-        ({"input_schema": record(["state"], state=FIELDS["state"])}, "`description` was removed"),
-        ({"input_schema": record(["state", "id"], id=STRING, **FIELDS)}, "`id` is new and required"),
-        ({"input_schema": record(**FIELDS)}, "`state` is now optional"),
+        (
+            {"input_schema": object_schema(["state"], **FIELDS | {"description": INTEGER})},
+            "`description` has another schema",
+        ),
+        ({"input_schema": object_schema(["state"], state=FIELDS["state"])}, "`description` was removed"),
+        ({"input_schema": object_schema(["state", "id"], id=STRING, **FIELDS)}, "`id` is new and required"),
+        ({"input_schema": object_schema(**FIELDS)}, "`state` is now optional"),
         ({"input_schema": TOOL.input_schema | {"additionalProperties": False}}, "the input schema changed"),
-        ({"output_schema": record()}, "the output schema changed"),
+        ({"output_schema": object_schema()}, "the output schema changed"),
         ({"annotations": {}}, "its hints, such as readOnlyHint, changed"),
     ],
 )
-def test_a_change_is_named(changes, report):
+def test_each_kind_of_change_is_described(changes, report):
     assert drift(**changes).changed == {"edit": [report]}
     assert not drift(**changes).is_clean
 
 
 @pytest.mark.parametrize("source", ["print(1)\n", SOURCE[:-20], SOURCE.rstrip().rpartition("\n")[0]], ids=range(3))
-def test_a_file_without_whole_fingerprints_is_refused(source):
-    with pytest.raises(Unusable):
-        fingerprints.read(source)
+def test_a_file_with_missing_or_truncated_fingerprints_is_refused(source):
+    with pytest.raises(UnusableFile):
+        read_fingerprints(source)

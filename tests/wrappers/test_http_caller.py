@@ -10,7 +10,7 @@ from starlette.responses import HTMLResponse
 from tests.interop.servers import EVERYTHING_STDIO, playwright_command
 from tests.support.client import ADMIN_KEY, NO_CERTIFICATES, http_client
 from tests.support.http import bind_loopback, serving, url_of
-from tests.wrappers.modules import load, text_result, vendor_module
+from tests.wrappers.helpers import load_module, text_result, vendor_module
 
 
 @pytest.fixture
@@ -19,14 +19,14 @@ def module(notes):
 
 
 @pytest.fixture
-def caller_with(module, service, user):
+def make_caller(module, service, user):
     def make(**options):
         return module.HttpCaller(service.url, ADMIN_KEY, **{"user": user.name, "client": user.http} | options)
 
     return make
 
 
-async def test_it_reads_its_settings_from_the_environment(module, service, user, notes, monkeypatch):
+async def test_the_caller_reads_its_settings_from_the_environment(module, service, user, notes, monkeypatch):
     for name, value in {"URL": service.url, "API_KEY": ADMIN_KEY, "USER": user.name}.items():
         monkeypatch.setenv(f"DEPUTIZE_{name}", value)
     notes.notes["k"] = '{"a": 1}'
@@ -36,55 +36,55 @@ async def test_it_reads_its_settings_from_the_environment(module, service, user,
         module.HttpCaller(user="")
 
 
-async def test_a_users_connection_may_have_another_name(module, caller_with, stranger, notes):
+async def test_a_users_connection_may_have_another_name(module, make_caller, stranger, notes):
     await stranger.connect(notes.url, name="work")
-    caller = caller_with(user=stranger.name, connections={"notes": "work"})
+    caller = make_caller(user=stranger.name, connections={"notes": "work"})
     assert await module.read_note(caller, key="k") == "No such note."
 
 
-async def test_it_waits_for_an_approval(module, caller_with, user, notes):
+async def test_the_caller_waits_for_an_approval(module, make_caller, user, notes):
     waits = asyncio.Queue()
-    caller = caller_with(wait_seconds=60, on_wait=waits.put_nowait)
+    caller = make_caller(wait_seconds=60, on_wait=waits.put_nowait)
     writing = asyncio.create_task(module.write_note(caller, key="k", text="t"))
     await user.approve((await waits.get())["approval_id"])
     assert await writing == "Saved."
     assert (len(notes.calls), waits.qsize()) == (1, 0)
 
 
-async def test_a_call_that_outwaits_its_caller_can_be_resumed(module, caller_with, user):
+async def test_a_call_can_be_resumed_after_call_waiting_is_raised(module, make_caller, user):
     with pytest.raises(module.CallWaiting) as raised:
-        await module.write_note(caller_with(), key="k", text="t")
+        await module.write_note(make_caller(), key="k", text="t")
     await user.approve(raised.value.approval_id)
-    assert await caller_with().resume(raised.value.call_id) == "Saved."
+    assert await make_caller().resume(raised.value.call_id) == "Saved."
 
 
-async def test_denied(module, caller_with, user):
+async def test_a_denied_call_raises_call_denied(module, make_caller, user):
     await user.post("/v1/policies", {"tool": "notes.write_note", "effect": "deny"})
     with pytest.raises(module.CallDenied):
-        await module.write_note(caller_with(), key="k", text="t")
+        await module.write_note(make_caller(), key="k", text="t")
 
 
-async def test_failed(module, caller_with, notes):
+async def test_bad_arguments_and_tool_errors_raise_call_failed(module, make_caller, notes):
     with pytest.raises(module.CallFailed, match="invalid_arguments"):
-        await module.read_note(caller_with(), key=1)
+        await module.read_note(make_caller(), key=1)
 
     failure = text_result("Over quota.") | {"isError": True}
     notes.add_tool("fails", lambda *_: failure, annotations={"readOnlyHint": True})
     with pytest.raises(module.CallFailed, match="Over quota") as raised:
-        await caller_with().call("notes", "fails", {})
+        await make_caller().call("notes", "fails", {})
     assert raised.value.code == "tool_error"
 
 
-async def test_unknown(module, caller_with, user, notes):
+async def test_an_unanswered_write_raises_call_unknown_and_is_sent_once(module, make_caller, user, notes):
     await user.allow("notes.write_note")
     notes.fail_next(500)
     with pytest.raises(module.CallUnknown) as raised:
-        await module.write_note(caller_with(), key="k", text="t")
+        await module.write_note(make_caller(), key="k", text="t")
     assert raised.value.call["status"] == "unknown"
     assert len(notes.received("tools/call")) == 1
 
 
-class LosesTheFirstReply(httpx.AsyncHTTPTransport):
+class DropFirstReplyTransport(httpx.AsyncHTTPTransport):
     lost = False
 
     async def handle_async_request(self, request):
@@ -96,24 +96,24 @@ class LosesTheFirstReply(httpx.AsyncHTTPTransport):
         raise httpx.ReadError("The connection was reset.")
 
 
-async def test_a_lost_reply_does_not_repeat_a_write(module, caller_with, user, notes):
+async def test_a_lost_reply_does_not_repeat_a_write(module, make_caller, user, notes):
     await user.allow("notes.write_note")
-    async with http_client(transport=LosesTheFirstReply(verify=NO_CERTIFICATES)) as client:
-        assert await module.write_note(caller_with(client=client), key="k", text="t") == "Saved."
+    async with http_client(transport=DropFirstReplyTransport(verify=NO_CERTIFICATES)) as client:
+        assert await module.write_note(make_caller(client=client), key="k", text="t") == "Saved."
     assert len(notes.calls) == 1
 
 
-async def test_with_no_answer_it_says_whether_the_tool_may_have_run(module, caller_with, user):
-    async with http_client(transport=LosesTheFirstReply(verify=NO_CERTIFICATES)) as client:
+async def test_a_lost_reply_raises_call_unknown_and_a_refused_connection_call_failed(module, make_caller, user):
+    async with http_client(transport=DropFirstReplyTransport(verify=NO_CERTIFICATES)) as client:
         with pytest.raises(module.CallUnknown):
-            await module.read_note(caller_with(client=client, retry_seconds=0), key="k")
+            await module.read_note(make_caller(client=client, retry_seconds=0), key="k")
 
     def refuse(request):
         raise httpx.ConnectError("Refused.")
 
     async with http_client(transport=httpx.MockTransport(refuse)) as client:
         with pytest.raises(module.CallFailed, match="Cannot reach"):
-            await module.read_note(caller_with(client=client, retry_seconds=0), key="k")
+            await module.read_note(make_caller(client=client, retry_seconds=0), key="k")
 
 
 async def test_wrappers_of_real_servers_make_real_calls(deployment, tmp_path):
@@ -123,7 +123,7 @@ async def test_wrappers_of_real_servers_make_real_calls(deployment, tmp_path):
     user, modules = service.admin.as_user(), {}
     for name in commands:
         connection = await user.post("/v1/connections", {"name": name, "server": name})
-        modules[name] = load((await user.send("GET", f"/v1/connections/{connection['id']}/wrappers.py")).text)
+        modules[name] = load_module((await user.send("GET", f"/v1/connections/{connection['id']}/wrappers.py")).text)
         await user.allow(f"{name}.*")
     everything, browser = modules.values()
     caller = everything.HttpCaller(service.url, ADMIN_KEY, user=user.name, client=user.http)

@@ -1,120 +1,167 @@
+from urllib.parse import quote, urlencode
+
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
-from app.accounts import invitations, openid, passwords, service
-from app.accounts.schemas import (
-    AccountPublic,
-    InvitationAcceptance,
-    InvitationCreate,
-    InvitationCreated,
-    InvitationPublic,
-    InvitationToken,
-    PasswordChange,
-    SignIn,
-    SignInMethods,
-)
-from app.api.deps import Caller, Idempotent, Paging, Rt, require_own_page, set_session
+from app.accounts import invitations, openid, passwords, schemas, service
+from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep, Visitor, require_same_origin, set_session_cookie
 from app.api.pages import page
-from app.auth import cookies
-from app.core.errors import DeputizeError
-from app.core.runtime import Runtime
-from app.core.shapes import Page
+from app.auth import cookies, keys, logins
+from app.auth.schemas import LoginLink, LoginLinkCreate
+from app.core.deps import BaseServices
+from app.core.errors import BadRequest, DeputizeError, Unauthenticated
+from app.core.schemas import Page
+from app.runs import withdrawals
 
 router = APIRouter(tags=["sign-in"])
 
 
 @router.get("/v1/sign-in")
-async def list_sign_in_methods(rt: Rt) -> SignInMethods:
-    return SignInMethods(passwords=rt.config.sign_in.passwords, providers=openid.providers(rt))
+async def list_sign_in_methods(services: ServicesDep) -> schemas.SignInMethods:
+    return schemas.SignInMethods(passwords=services.config.sign_in.passwords, providers=openid.providers(services))
 
 
 @router.post("/v1/sign-in", status_code=204)
-async def sign_in(rt: Rt, request: Request, response: Response, body: SignIn) -> None:
+async def sign_in(services: ServicesDep, request: Request, response: Response, body: schemas.SignIn) -> None:
     """Sets the console's cookie."""
-    require_own_page(rt, request)
-    set_session(rt, response, await passwords.sign_in(rt, body, _address(request)))
+    require_same_origin(services.settings, request)
+    set_session_cookie(services.settings, response, await passwords.sign_in(services, body, _address(request)))
 
 
 @router.get("/v1/account")
-async def get_account(rt: Rt, caller: Caller) -> AccountPublic:
-    return AccountPublic.model_validate(await service.own(rt, caller))
+async def get_account(services: ServicesDep, caller: Caller) -> schemas.AccountPublic:
+    return schemas.AccountPublic.model_validate(await service.of_caller(services.db, caller))
 
 
 @router.post("/v1/account/password", status_code=204)
-async def change_password(rt: Rt, caller: Caller, request: Request, body: PasswordChange) -> None:
+async def change_password(
+    services: ServicesDep, caller: Caller, request: Request, body: schemas.PasswordChange
+) -> None:
     """Ends your other sessions."""
-    await passwords.change(rt, caller, body, _address(request))
+    await passwords.change(services, caller, body, _address(request))
 
 
 @router.get("/v1/accounts")
-async def list_accounts(rt: Rt, caller: Caller, paging: Paging) -> Page[AccountPublic]:
+async def list_accounts(services: ServicesDep, caller: Caller, list_query: ListQueryDep) -> Page[schemas.AccountPublic]:
     caller.require_admin()
-    return await service.list_all(rt, paging)
+    return await service.list_all(services.db, list_query)
 
 
 @router.post("/v1/invitations", status_code=201)
 async def create_invitation(
-    rt: Rt, caller: Caller, idempotent: Idempotent, body: InvitationCreate
-) -> InvitationCreated:
+    services: ServicesDep, caller: Caller, idempotent: Idempotent, body: schemas.InvitationCreate
+) -> schemas.InvitationCreated:
     """For an email that has an account, the invitation resets how it signs in."""
     caller.require_admin()
-    return await idempotent.once(InvitationCreated, lambda: invitations.create(rt, body, caller.actor))
+    return await idempotent.once(schemas.InvitationCreated, lambda: invitations.create(services, body, caller.actor))
 
 
 @router.get("/v1/invitations")
-async def list_invitations(rt: Rt, caller: Caller, paging: Paging) -> Page[InvitationPublic]:
+async def list_invitations(
+    services: ServicesDep, caller: Caller, list_query: ListQueryDep
+) -> Page[schemas.InvitationPublic]:
     caller.require_admin()
-    return await invitations.list_open(rt, paging)
+    return await invitations.list_open(services.db, list_query)
 
 
 @router.delete("/v1/invitations/{id}", status_code=204)
-async def revoke_invitation(rt: Rt, caller: Caller, id: str) -> None:
+async def revoke_invitation(services: ServicesDep, caller: Caller, id: str) -> None:
     caller.require_admin()
-    await invitations.revoke(rt, id, caller.actor)
+    await invitations.revoke(services.db, id, caller.actor)
 
 
 @router.post("/v1/invitations/inspect")
-async def inspect_invitation(rt: Rt, body: InvitationToken) -> InvitationPublic:
-    return InvitationPublic.model_validate(await invitations.inspect(rt, body.token))
+async def inspect_invitation(services: ServicesDep, body: schemas.InvitationToken) -> schemas.InvitationPublic:
+    return schemas.InvitationPublic.model_validate(await invitations.find_open(services.db, body.token))
 
 
 @router.post("/v1/invitations/accept", status_code=204)
-async def accept_invitation(rt: Rt, request: Request, response: Response, body: InvitationAcceptance) -> None:
+async def accept_invitation(
+    services: ServicesDep, request: Request, response: Response, body: schemas.InvitationAcceptance
+) -> None:
     """Sets the console's cookie."""
-    require_own_page(rt, request)
-    set_session(rt, response, await passwords.accept_invitation(rt, body))
+    require_same_origin(services.settings, request)
+    set_session_cookie(services.settings, response, await passwords.accept_invitation(services, body))
 
 
 @router.get("/openid/{name}", include_in_schema=False)
-async def begin_openid(rt: Rt, request: Request, name: str, next: str = "/", invitation: str | None = None) -> Response:
+async def begin_openid(
+    services: ServicesDep, request: Request, name: str, next: str = "/", invitation: str | None = None
+) -> Response:
     try:
         if invitation:  # Another site could otherwise tie the visitor's identity to an invitation of its choosing.
-            require_own_page(rt, request)
-        url, flow = await openid.begin(rt, name, next=next, invitation=invitation)
+            require_same_origin(services.settings, request)
+        url, flow = await openid.begin(services, name, next=next, invitation=invitation)
     except DeputizeError as error:
-        return _not_signed_in(rt, error)
-    response, cookie = RedirectResponse(url, 303), cookies.name(rt.settings, cookies.OPENID_FLOW)
-    response.set_cookie(cookie, flow, openid.FLOW_SECONDS, **cookies.attributes(rt.settings))
+        return _not_signed_in(services, error)
+    response, cookie = RedirectResponse(url, 303), cookies.name(services.settings, cookies.OPENID_FLOW)
+    response.set_cookie(cookie, flow, openid.FLOW_SECONDS, **cookies.attributes(services.settings))
     return response
 
 
 @router.get("/openid/{name}/callback", include_in_schema=False)
-async def finish_openid(rt: Rt, request: Request, name: str) -> Response:
-    cookie = cookies.name(rt.settings, cookies.OPENID_FLOW)
+async def finish_openid(services: ServicesDep, request: Request, name: str) -> Response:
+    cookie = cookies.name(services.settings, cookies.OPENID_FLOW)
     try:
-        url, secret = await openid.finish(rt, name, request.cookies.get(cookie, ""), request.query_params)
+        url, secret = await openid.finish(services, name, request.cookies.get(cookie, ""), request.query_params)
     except DeputizeError as error:
-        return _not_signed_in(rt, error)
+        return _not_signed_in(services, error)
     response = RedirectResponse(url, 303)
-    response.delete_cookie(cookie, **cookies.attributes(rt.settings))
-    set_session(rt, response, secret)
+    response.delete_cookie(cookie, **cookies.attributes(services.settings))
+    set_session_cookie(services.settings, response, secret)
     return response
 
 
-def _not_signed_in(rt: Runtime, error: DeputizeError) -> Response:
-    again = ("Back to sign-in", f"{rt.settings.public_url}/sign-in")
+def _not_signed_in(services: BaseServices, error: DeputizeError) -> Response:
+    again = ("Back to sign-in", f"{services.settings.public_url}/sign-in")
     return page("You are not signed in", error.detail, status=error.status, link=again)
 
 
 def _address(request: Request) -> str:
     return request.client.host if request.client else "unknown"
+
+
+@router.post("/v1/login-links", status_code=201)
+async def create_login_link(
+    services: ServicesDep, caller: Caller, idempotent: Idempotent, body: LoginLinkCreate | None = None
+) -> LoginLink:
+    """A single-use link that signs a browser in as the acting user."""
+    keys.require_issuer(caller)
+    return await idempotent.once(LoginLink, lambda: logins.create_link(services, caller, body or LoginLinkCreate()))
+
+
+@router.get("/login", include_in_schema=False)
+async def follow_login_link(
+    services: ServicesDep,
+    request: Request,
+    visitor: Visitor,
+    token: str = "",
+    connection_id: str | None = None,
+    sure: bool = False,
+) -> Response:
+    base = services.settings.public_url
+    try:
+        owner = await logins.owner_of_link(services.db, token)
+        # Another site could otherwise sign the browser in as its own user, and collect what is connected next.
+        site = request.headers.get("sec-fetch-site")
+        replaces_someone = visitor is not None and visitor.owner is not None and visitor.owner.user_id != owner.user_id
+        is_confirmed = sure and site in (None, "same-origin")
+        if not is_confirmed and (replaces_someone or site not in (None, "none", "same-origin")):
+            query = urlencode({"token": token, "sure": 1} | ({"connection_id": connection_id} if connection_id else {}))
+            warning = f"Whatever you connect next will belong to {owner.user}. If that is not you, close this page."
+            return page(f"Sign in as {owner.user}?", warning, link=("Sign in", f"{base}/login?{query}"))
+        _, secret = await logins.redeem(services.db, token)
+    except Unauthenticated as error:
+        return page("This link no longer works", error.detail, status=401, link=("Go to the console", f"{base}/"))
+    response = RedirectResponse(f"{base}/connect/{quote(connection_id, safe='')}" if connection_id else f"{base}/", 303)
+    set_session_cookie(services.settings, response, secret)
+    return response
+
+
+@router.post("/v1/logout", status_code=204)
+async def sign_out(services: ServicesDep, caller: Caller, response: Response) -> None:
+    if caller.credential_kind != "session":
+        raise BadRequest("not_a_session", "Only a console session signs out. End a key with DELETE /v1/keys/{id}.")
+    for token_id in await logins.sign_out(services.db, caller):
+        await withdrawals.cancel_work_of(services.db, token_id)
+    response.delete_cookie(cookies.name(services.settings, cookies.SESSION), **cookies.attributes(services.settings))

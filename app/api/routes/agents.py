@@ -2,51 +2,53 @@ import asyncio
 
 from fastapi import APIRouter
 
-from app.api.deps import Caller, Idempotent, Paging, Rt
-from app.core.shapes import Page
-from app.runs.agents import editing, markdown
+from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep
+from app.core.schemas import Page
+from app.runs.agents import service as agents
 from app.runs.agents.schemas import AgentCreate, AgentImport, AgentPublic, AgentUpdate
 
 router = APIRouter(prefix="/v1/agents", tags=["agents"])
 
 
 @router.post("", status_code=201)
-async def create_agent(rt: Rt, caller: Caller, body: AgentCreate, idempotent: Idempotent) -> AgentPublic:
+async def create_agent(services: ServicesDep, caller: Caller, body: AgentCreate, idempotent: Idempotent) -> AgentPublic:
     caller.require("runs")
-    return await idempotent.once(AgentPublic, lambda: editing.create(rt, caller, body))
+    return await idempotent.once(AgentPublic, lambda: agents.create(services, caller, body))
 
 
 @router.post("/import", status_code=201)
-async def import_agent(rt: Rt, caller: Caller, body: AgentImport, idempotent: Idempotent) -> AgentPublic:
+async def import_agent(services: ServicesDep, caller: Caller, body: AgentImport, idempotent: Idempotent) -> AgentPublic:
     """Makes an agent from Markdown with front matter."""
     caller.require("runs")
-    agent = await asyncio.to_thread(markdown.read, body)
-    return await idempotent.once(AgentPublic, lambda: editing.create(rt, caller, agent))
+    agent = await asyncio.to_thread(agents.parse_markdown, body)
+    return await idempotent.once(AgentPublic, lambda: agents.create(services, caller, agent))
 
 
 @router.get("")
-async def list_agents(rt: Rt, caller: Caller, paging: Paging) -> Page[AgentPublic]:
+async def list_agents(services: ServicesDep, caller: Caller, list_query: ListQueryDep) -> Page[AgentPublic]:
     """The user's own agents, and the shared ones."""
-    return await editing.list_all(rt, caller, paging)
+    return await agents.list_all(services.db, caller, list_query)
 
 
 @router.get("/{id}")
-async def get_agent(rt: Rt, caller: Caller, id: str) -> AgentPublic:
+async def get_agent(services: ServicesDep, caller: Caller, id: str) -> AgentPublic:
     """Here and below, `id` may be the agent's name."""
-    return editing.show(await editing.get(rt, caller, id))
+    return agents.show(await agents.get(services.db, caller, id))
 
 
 @router.get("/{id}/versions")
-async def list_agent_versions(rt: Rt, caller: Caller, id: str, paging: Paging) -> Page[AgentPublic]:
-    return await editing.versions(rt, caller, id, paging)
+async def list_agent_versions(
+    services: ServicesDep, caller: Caller, id: str, list_query: ListQueryDep
+) -> Page[AgentPublic]:
+    return await agents.versions(services.db, caller, id, list_query)
 
 
 @router.patch("/{id}")
-async def update_agent(rt: Rt, caller: Caller, id: str, body: AgentUpdate) -> AgentPublic:
+async def update_agent(services: ServicesDep, caller: Caller, id: str, body: AgentUpdate) -> AgentPublic:
     """Makes a new version. Runs that have started keep theirs, but new rules bind them at once."""
-    return await editing.update(rt, caller, id, body)
+    return await agents.update(services, caller, id, body)
 
 
 @router.delete("/{id}", status_code=204)
-async def delete_agent(rt: Rt, caller: Caller, id: str) -> None:
-    await editing.remove(rt, caller, id)
+async def delete_agent(services: ServicesDep, caller: Caller, id: str) -> None:
+    await agents.remove(services, caller, id)

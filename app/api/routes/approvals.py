@@ -1,37 +1,41 @@
 from fastapi import APIRouter
 
-from app.api.deps import Caller, Paging, Rt
+from app.api.deps import Caller, ListQueryDep, ServicesDep
 from app.calls import approvals
 from app.calls.schemas import ApprovalPublic, ApprovalStatus, Consent, DecisionResults, Decisions, Denial
-from app.core.shapes import Page
+from app.core.schemas import Page
 
 router = APIRouter(prefix="/v1/approvals", tags=["approvals"])
 
 
 @router.get("")
 async def list_approvals(
-    rt: Rt, caller: Caller, paging: Paging, status: ApprovalStatus | None = None, run_id: str | None = None
+    services: ServicesDep,
+    caller: Caller,
+    list_query: ListQueryDep,
+    status: ApprovalStatus | None = None,
+    run_id: str | None = None,
 ) -> Page[ApprovalPublic]:
-    return await approvals.list_all(rt, caller, paging, status=status, run_id=run_id)
+    return await approvals.list_all(services.db, caller, list_query, status=status, run_id=run_id)
 
 
 @router.post("/decide")
-async def decide_approvals(rt: Rt, caller: Caller, body: Decisions) -> DecisionResults:
+async def decide_approvals(services: ServicesDep, caller: Caller, body: Decisions) -> DecisionResults:
     """Decides several, in order. Each succeeds or fails alone."""
     caller.require("approvals")
-    return DecisionResults(data=[await approvals.decide_one_of_many(rt, caller, each) for each in body.decisions])
+    return DecisionResults(data=[await approvals.decide_one_of_many(services, caller, each) for each in body.decisions])
 
 
 @router.get("/{id}")
-async def get_approval(rt: Rt, caller: Caller, id: str) -> ApprovalPublic:
-    return ApprovalPublic.of(await approvals.get(rt, caller, id))
+async def get_approval(services: ServicesDep, caller: Caller, id: str) -> ApprovalPublic:
+    return ApprovalPublic.of(await approvals.get(services.db, caller, id))
 
 
 @router.post("/{id}/approve")
-async def approve(rt: Rt, caller: Caller, id: str, body: Consent | None = None) -> ApprovalPublic:
-    return ApprovalPublic.of(await approvals.decide(rt, caller, id, body or Consent(), approve=True))
+async def approve(services: ServicesDep, caller: Caller, id: str, body: Consent | None = None) -> ApprovalPublic:
+    return ApprovalPublic.of(await approvals.decide(services, caller, id, body or Consent(), approve=True))
 
 
 @router.post("/{id}/deny")
-async def deny(rt: Rt, caller: Caller, id: str, body: Denial | None = None) -> ApprovalPublic:
-    return ApprovalPublic.of(await approvals.decide(rt, caller, id, body or Denial(), approve=False))
+async def deny(services: ServicesDep, caller: Caller, id: str, body: Denial | None = None) -> ApprovalPublic:
+    return ApprovalPublic.of(await approvals.decide(services, caller, id, body or Denial(), approve=False))

@@ -1,81 +1,110 @@
+from functools import partial
+
 from fastapi import APIRouter
 
-from app.api.deps import Caller, Idempotent, Paging, Rt
-from app.connections import callbacks, flows, linking, service
-from app.connections.schemas import Authorize, Complete, ConnectionCreate, ConnectionPublic, ConnectionUpdate, Status
-from app.connections.views import show
-from app.core.shapes import Page
+from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep
+from app.catalog import pins
+from app.connections import addresses, callbacks, diagnosis, flows, schemas, service
+from app.connections.credentials import public_servers
+from app.connections.service import show
+from app.core.schemas import Page
 
-router = APIRouter(prefix="/v1/connections", tags=["connections"])
+router = APIRouter(prefix="/v1", tags=["connections"])
 
 
-@router.post("", status_code=201)
-async def create_connection(rt: Rt, caller: Caller, idempotent: Idempotent, body: ConnectionCreate) -> ConnectionPublic:
+@router.post("/connections", status_code=201)
+async def create_connection(
+    services: ServicesDep, caller: Caller, idempotent: Idempotent, body: schemas.ConnectionCreate
+) -> schemas.ConnectionPublic:
     """Without `auth`, finds out what the server needs. Send the user to `authorize_url` if there is one."""
     caller.require("connections")
 
-    async def create() -> ConnectionPublic:
-        return await show(rt, await linking.create(rt, caller, body))
+    async def create() -> schemas.ConnectionPublic:
+        return await show(services, await service.create(services, caller, body))
 
-    return await idempotent.once(ConnectionPublic, create)
+    return await idempotent.once(schemas.ConnectionPublic, create)
 
 
-@router.get("")
+@router.get("/connections")
 async def list_connections(
-    rt: Rt,
+    services: ServicesDep,
     caller: Caller,
-    paging: Paging,
-    status: Status | None = None,
+    list_query: ListQueryDep,
+    status: schemas.Status | None = None,
     server: str | None = None,
     name: str | None = None,
-) -> Page[ConnectionPublic]:
+) -> Page[schemas.ConnectionPublic]:
     caller.require("connections", "tools", "runs")
-    return await service.list_all(rt, caller, paging, status=status, server=server, name=name)
+    return await service.list_all(services, caller, list_query, status=status, server=server, name=name)
 
 
-@router.get("/{id}")
-async def get_connection(rt: Rt, caller: Caller, id: str) -> ConnectionPublic:
+@router.get("/connections/{id}")
+async def get_connection(services: ServicesDep, caller: Caller, id: str) -> schemas.ConnectionPublic:
     caller.require("connections", "tools", "runs")
-    return await show(rt, await service.get(rt, caller, id))
+    return await show(services, await service.get(services.db, caller, id))
 
 
-@router.patch("/{id}")
-async def update_connection(rt: Rt, caller: Caller, id: str, body: ConnectionUpdate) -> ConnectionPublic:
+@router.patch("/connections/{id}")
+async def update_connection(
+    services: ServicesDep, caller: Caller, id: str, body: schemas.ConnectionUpdate
+) -> schemas.ConnectionPublic:
     """Renaming also needs the `approvals` scope, since rules name connections."""
     caller.require("connections")
-    return await show(rt, await linking.change(rt, caller, id, body))
+    return await show(services, await service.update(services, caller, id, body))
 
 
-@router.delete("/{id}", status_code=204)
-async def delete_connection(rt: Rt, caller: Caller, id: str) -> None:
+@router.delete("/connections/{id}", status_code=204)
+async def delete_connection(services: ServicesDep, caller: Caller, id: str) -> None:
     """Also revokes the grant at its provider."""
     caller.require("connections")
-    await service.delete(rt, caller, id)
+    await service.delete(services, caller, id, before=partial(pins.keep, services))
 
 
-@router.post("/{id}/authorize")
-async def authorize_connection(rt: Rt, caller: Caller, id: str, body: Authorize | None = None) -> ConnectionPublic:
+@router.post("/connections/{id}/authorize")
+async def authorize_connection(
+    services: ServicesDep, caller: Caller, id: str, body: schemas.Authorize | None = None
+) -> schemas.ConnectionPublic:
     """Gives a new `authorize_url`, which replaces any earlier one."""
     caller.require("connections")
-    return await show(rt, await flows.authorize(rt, caller, id, body or Authorize()))
+    return await show(services, await flows.authorize(services, caller, id, body or schemas.Authorize()))
 
 
-@router.post("/{id}/complete")
-async def complete_connection(rt: Rt, caller: Caller, id: str, body: Complete) -> ConnectionPublic:
+@router.post("/connections/{id}/complete")
+async def complete_connection(
+    services: ServicesDep, caller: Caller, id: str, body: schemas.Complete
+) -> schemas.ConnectionPublic:
     """Call it as the user who is signed in to your application, never as one that the URL names."""
     caller.require("connections")
-    return await show(rt, await callbacks.complete(rt, caller, id, body.ticket))
+    return await show(services, await callbacks.complete(services, caller, id, body.ticket))
 
 
-@router.post("/{id}/refresh")
-async def refresh_connection(rt: Rt, caller: Caller, id: str) -> ConnectionPublic:
+@router.post("/connections/{id}/refresh")
+async def refresh_connection(services: ServicesDep, caller: Caller, id: str) -> schemas.ConnectionPublic:
     """Refreshes the token now. If the provider refuses, the status becomes `needs_authorization`."""
     caller.require("connections")
-    return await show(rt, await service.refresh(rt, caller, id))
+    return await show(services, await service.refresh(services, caller, id))
 
 
-@router.post("/{id}/reset")
-async def reset_breaker(rt: Rt, caller: Caller, id: str) -> ConnectionPublic:
+@router.post("/connections/{id}/reset")
+async def reset_breaker(services: ServicesDep, caller: Caller, id: str) -> schemas.ConnectionPublic:
     """Closes the circuit breaker."""
     caller.require("connections")
-    return await show(rt, await service.reset_breaker(rt, caller, id))
+    return await show(services, await service.reset_breaker(services, caller, id))
+
+
+@router.get("/servers")
+async def list_servers(services: ServicesDep, caller: Caller) -> Page[schemas.ServerPublic]:
+    """The operator's list, whole and in its order."""
+    caller.require("connections")
+    return Page(data=public_servers(services.config))
+
+
+@router.post("/servers/inspect")
+async def inspect_server(services: ServicesDep, caller: Caller, body: schemas.Inspect) -> diagnosis.Report:
+    """Walks the steps of connecting, and says which fails and which setting would help. Nothing is stored."""
+    caller.require("connections")
+    if body.connection_id is not None:
+        connection = await service.get(services.db, caller, body.connection_id)
+        url = addresses.url_of(services.sealer, connection)
+        return await diagnosis.inspect(services, url, server=None if url else connection.server)
+    return await diagnosis.inspect(services, body.url, server=body.server)

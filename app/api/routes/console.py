@@ -1,19 +1,9 @@
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
-from app.api.deps import Caller, Rt
-from app.core.runtime import Runtime
-from app.runs.providers import Providers
+from app.api.deps import Caller, ServicesDep
 
 router = APIRouter(prefix="/v1", tags=["console"])
-
-
-class Demo:
-    """Filled in by `deputize demo`."""
-
-    def __init__(self, rt: Runtime) -> None:
-        self.sample_server_url: str | None = None
-        self.scripted_model: str | None = None
 
 
 class Info(BaseModel):
@@ -25,11 +15,11 @@ class Info(BaseModel):
 
 
 @router.get("/info")
-async def get_info(rt: Rt, caller: Caller) -> Info:
-    demo, model = rt.shared(Demo), rt.shared(Providers).default
+async def get_info(services: ServicesDep, caller: Caller) -> Info:
+    demo, model = services.demo, services.providers.default
     return Info(
-        app_name=rt.settings.app_name,
-        public_url=rt.settings.public_url,
+        app_name=services.settings.app_name,
+        public_url=services.settings.public_url,
         default_model=model,
         scripted=model is not None and model == demo.scripted_model,
         sample_server_url=demo.sample_server_url,

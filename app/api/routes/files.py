@@ -5,11 +5,11 @@ from urllib.parse import quote
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from starlette.datastructures import UploadFile
 
-from app.api.deps import Caller, Paging, Rt
+from app.api.deps import Caller, ListQueryDep, ServicesDep
 from app.core.errors import Invalid
-from app.core.shapes import Page
-from app.runs.workspace import service as workspace
-from app.runs.workspace.schemas import FilePublic
+from app.core.schemas import Page
+from app.runs.features.workspace import service as workspace
+from app.runs.schemas import FilePublic
 
 router = APIRouter(prefix="/v1/sessions/{id}/files", tags=["files"])
 
@@ -41,21 +41,25 @@ def attachment(path: str, content: bytes, **headers: str) -> Response:
 
 @router.get("")
 async def list_files(
-    rt: Rt, caller: Caller, id: str, paging: Paging, path: Annotated[str, Query(description="A folder or glob.")] = ""
+    services: ServicesDep,
+    caller: Caller,
+    id: str,
+    list_query: ListQueryDep,
+    path: Annotated[str, Query(description="A folder or glob.")] = "",
 ) -> Page[FilePublic]:
     """In the order of their paths."""
-    return await workspace.list_all(rt, caller, id, paging, path)
+    return await workspace.list_all(services.db, caller, id, list_query, path)
 
 
 @router.get("/{path:path}", **DOWNLOAD)
-async def download_file(rt: Rt, caller: Caller, id: str, path: str) -> Response:
-    file = await workspace.download(rt, caller, id, path)
+async def download_file(services: ServicesDep, caller: Caller, id: str, path: str) -> Response:
+    file = await workspace.download(services.db, caller, id, path)
     return attachment(file.path, file.content, etag=f'"{file.sha256}"')
 
 
 @router.put("/{path:path}", **UPLOAD)
 async def upload_file(
-    rt: Rt,
+    services: ServicesDep,
     caller: Caller,
     id: str,
     path: str,
@@ -63,9 +67,9 @@ async def upload_file(
     if_match: Annotated[str | None, Header(description="Write only if the file still has this ETag.")] = None,
 ) -> FilePublic:
     """Makes or replaces the file, byte for byte."""
-    return await workspace.upload(rt, caller, id, path, content, if_match=if_match)
+    return await workspace.upload(services, caller, id, path, content, if_match=if_match)
 
 
 @router.delete("/{path:path}", status_code=204)
-async def delete_file(rt: Rt, caller: Caller, id: str, path: str) -> None:
-    await workspace.remove(rt, caller, id, path)
+async def delete_file(services: ServicesDep, caller: Caller, id: str, path: str) -> None:
+    await workspace.remove(services.db, caller, id, path)

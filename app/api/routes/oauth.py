@@ -3,30 +3,30 @@
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse, RedirectResponse
 
-from app.api.deps import Rt, Visitor
+from app.api.deps import ServicesDep, Visitor
 from app.api.pages import page
 from app.connections import callbacks, flows, registrations, service
-from app.connections.return_urls import with_outcome
+from app.connections.flows import with_outcome
 from app.core.errors import DeputizeError, NotFound
 
 router = APIRouter(include_in_schema=False)
 
 
 @router.get(registrations.METADATA_PATH)
-async def client_metadata(rt: Rt) -> Response:
-    application = registrations.application(rt.settings)
+async def client_metadata(services: ServicesDep) -> Response:
+    application = registrations.application(services.settings)
     if application.metadata_url is None:
         raise NotFound("not_found", "There is no client metadata document. It needs an HTTPS DEPUTIZE_PUBLIC_URL.")
     return JSONResponse(application.metadata_document(), headers={"Cache-Control": "public, max-age=3600"})
 
 
 @router.get("/oauth/callback/{issuer_hash}")
-async def callback(rt: Rt, visitor: Visitor, request: Request, issuer_hash: str) -> Response:
+async def callback(services: ServicesDep, visitor: Visitor, request: Request, issuer_hash: str) -> Response:
     params = request.query_params
     if any(len(set(params.getlist(name))) > 1 for name in ("state", "code", "iss")):
         return page("Nothing was connected", "The provider's answer contradicts itself. Authorize again.", status=400)
     try:
-        answer = await callbacks.receive(rt, visitor, issuer_hash, params)
+        answer = await callbacks.receive(services, visitor, issuer_hash, params)
     except DeputizeError as error:
         return _failed(error)
     if answer.return_url is not None:
@@ -35,18 +35,18 @@ async def callback(rt: Rt, visitor: Visitor, request: Request, issuer_hash: str)
     if answer.error is not None:
         return _failed(answer.error)
     assert visitor is not None
-    connection = await service.get(rt, visitor, answer.connection_id)
+    connection = await service.get(services.db, visitor, answer.connection_id)
     return page(f"{connection.name} is connected", "You can close this page.")
 
 
 @router.get("/connect/{connection_id}")
-async def connect(rt: Rt, visitor: Visitor, connection_id: str) -> Response:
+async def connect(services: ServicesDep, visitor: Visitor, connection_id: str) -> Response:
     """Sends a signed-in owner to the connection's consent page."""
     if visitor is None or visitor.credential_kind != "session":
         return page("Sign in first", "Open a login link for the connection's owner, then come back.", status=401)
     try:
-        connection = await service.get(rt, visitor, connection_id)
-        url = await flows.consent_page(rt, visitor, connection)
+        connection = await service.get(services.db, visitor, connection_id)
+        url = await flows.consent_page(services, visitor, connection)
     except DeputizeError as error:
         return _failed(error)
     if url is None:

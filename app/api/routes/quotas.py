@@ -1,36 +1,38 @@
 from fastapi import APIRouter
 
-from app.api.deps import Caller, Idempotent, Paging, Rt
-from app.core.shapes import Page
+from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep
+from app.core.schemas import Page
 from app.usage import quota_service as quotas
-from app.usage.quota_schemas import Level, QuotaCreate, QuotaPublic, QuotaUpdate
+from app.usage.schemas import Level, QuotaCreate, QuotaPublic, QuotaUpdate
 
 router = APIRouter(prefix="/v1/quotas", tags=["quotas"])
 
 
 @router.post("", status_code=201)
-async def create_quota(rt: Rt, caller: Caller, idempotent: Idempotent, body: QuotaCreate) -> QuotaPublic:
+async def create_quota(services: ServicesDep, caller: Caller, idempotent: Idempotent, body: QuotaCreate) -> QuotaPublic:
     """What the period has already used counts against it."""
     caller.require_admin()
-    return await idempotent.once(QuotaPublic, lambda: quotas.create(rt, caller, body))
+    return await idempotent.once(QuotaPublic, lambda: quotas.create(services.db, caller, body))
 
 
 @router.get("")
-async def list_quotas(rt: Rt, caller: Caller, paging: Paging, level: Level | None = None) -> Page[QuotaPublic]:
+async def list_quotas(
+    services: ServicesDep, caller: Caller, list_query: ListQueryDep, level: Level | None = None
+) -> Page[QuotaPublic]:
     """The quotas that bind the acting user, or all of them for an admin."""
-    return await quotas.list_all(rt, caller, paging, level=level)
+    return await quotas.list_all(services.db, caller, list_query, level=level)
 
 
 @router.get("/{id}")
-async def get_quota(rt: Rt, caller: Caller, id: str) -> QuotaPublic:
-    return await quotas.get(rt, caller, id)
+async def get_quota(services: ServicesDep, caller: Caller, id: str) -> QuotaPublic:
+    return await quotas.get(services.db, caller, id)
 
 
 @router.patch("/{id}")
-async def change_quota(rt: Rt, caller: Caller, id: str, body: QuotaUpdate) -> QuotaPublic:
-    return await quotas.change(rt, caller, id, body)
+async def change_quota(services: ServicesDep, caller: Caller, id: str, body: QuotaUpdate) -> QuotaPublic:
+    return await quotas.change(services.db, caller, id, body)
 
 
 @router.delete("/{id}", status_code=204)
-async def delete_quota(rt: Rt, caller: Caller, id: str) -> None:
-    await quotas.remove(rt, caller, id)
+async def delete_quota(services: ServicesDep, caller: Caller, id: str) -> None:
+    await quotas.remove(services.db, caller, id)

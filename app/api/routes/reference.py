@@ -1,14 +1,14 @@
 """/docs: the OpenAPI document as a page that needs no script and no network."""
 
 from html import escape
-from typing import Any
 
 from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 
+from app.core.jsontext import Json
+
 router = APIRouter(include_in_schema=False)
 
-Json = dict[str, Any]
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'"
 _ON_EVERY_ROUTE = {"deputize-user", "deputize-team"}

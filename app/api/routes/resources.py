@@ -4,12 +4,12 @@ from typing import Any
 
 from fastapi import APIRouter
 
-from app.api.deps import Caller, Rt
+from app.api.deps import Caller, ServicesDep
 from app.calls import direct
 from app.calls.schemas import CallCreate, CallPublic
 from app.connections.models import Connection
 from app.core.ids import new_id
-from app.core.shapes import Body
+from app.core.schemas import Body
 
 router = APIRouter(prefix="/v1/connections/{id}", tags=["resources and prompts"])
 
@@ -23,35 +23,37 @@ class PromptGet(Body):
     arguments: dict[str, str] = {}
 
 
-async def _call(rt: Rt, caller: Caller, id: str, method: str, **params: Any) -> CallPublic:
+async def _call(services: ServicesDep, caller: Caller, id: str, method: str, **params: Any) -> CallPublic:
     caller.require("tools")
-    connection = await rt.db.read(lambda session: caller.personal.find(session, Connection, id))
+    connection = await services.db.read(lambda session: caller.personal.find(session, Connection, id))
     arguments = {name: value for name, value in params.items() if value is not None}
     body = CallCreate(tool=f"{connection.name}.{method}", arguments=arguments)
-    return CallPublic.of(await direct.create(rt, caller, body, id=new_id("call"), method=method))
+    return CallPublic.of(await direct.create(services, caller, body, id=new_id("call"), may_exist=False, method=method))
 
 
 @router.get("/resources")
-async def list_resources(rt: Rt, caller: Caller, id: str, cursor: str | None = None) -> CallPublic:
+async def list_resources(services: ServicesDep, caller: Caller, id: str, cursor: str | None = None) -> CallPublic:
     """One page. Pass the result's `nextCursor` as `cursor` for the next."""
-    return await _call(rt, caller, id, "resources/list", cursor=cursor)
+    return await _call(services, caller, id, "resources/list", cursor=cursor)
 
 
 @router.get("/resources/templates")
-async def list_resource_templates(rt: Rt, caller: Caller, id: str, cursor: str | None = None) -> CallPublic:
-    return await _call(rt, caller, id, "resources/templates/list", cursor=cursor)
+async def list_resource_templates(
+    services: ServicesDep, caller: Caller, id: str, cursor: str | None = None
+) -> CallPublic:
+    return await _call(services, caller, id, "resources/templates/list", cursor=cursor)
 
 
 @router.post("/resources/read")
-async def read_resource(rt: Rt, caller: Caller, id: str, body: ResourceRead) -> CallPublic:
-    return await _call(rt, caller, id, "resources/read", uri=body.uri)
+async def read_resource(services: ServicesDep, caller: Caller, id: str, body: ResourceRead) -> CallPublic:
+    return await _call(services, caller, id, "resources/read", uri=body.uri)
 
 
 @router.get("/prompts")
-async def list_prompts(rt: Rt, caller: Caller, id: str, cursor: str | None = None) -> CallPublic:
-    return await _call(rt, caller, id, "prompts/list", cursor=cursor)
+async def list_prompts(services: ServicesDep, caller: Caller, id: str, cursor: str | None = None) -> CallPublic:
+    return await _call(services, caller, id, "prompts/list", cursor=cursor)
 
 
 @router.post("/prompts/get")
-async def get_prompt(rt: Rt, caller: Caller, id: str, body: PromptGet) -> CallPublic:
-    return await _call(rt, caller, id, "prompts/get", name=body.name, arguments=body.arguments)
+async def get_prompt(services: ServicesDep, caller: Caller, id: str, body: PromptGet) -> CallPublic:
+    return await _call(services, caller, id, "prompts/get", name=body.name, arguments=body.arguments)

@@ -1,28 +1,36 @@
+from collections.abc import AsyncIterator
+from contextlib import aclosing
 from typing import Annotated
 
 from fastapi import APIRouter, Query
 from pydantic import AwareDatetime
 
-from app.api.deps import Caller, Idempotent, Paging, Rt, Wait
-from app.core.shapes import Page
+from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep, WaitQuery
+from app.api.routes.events import KEEP_ALIVE, EventStream, data_line
+from app.core.schemas import Label, Page
 from app.runs import service as runs
+from app.runs.agui import service as agui
+from app.runs.agui import streaming
+from app.runs.agui.schemas import RunAgentInput
 from app.runs.schemas import RunCreate, RunPublic, RunStatus, Steer
 
-router = APIRouter(prefix="/v1/runs", tags=["runs"])
+router = APIRouter(prefix="/v1", tags=["runs"])
 
 
-@router.post("", status_code=202)
-async def create_run(rt: Rt, caller: Caller, body: RunCreate, idempotent: Idempotent, wait: Wait = 0) -> RunPublic:
+@router.post("/runs", status_code=202)
+async def create_run(
+    services: ServicesDep, caller: Caller, body: RunCreate, idempotent: Idempotent, wait: WaitQuery = 0
+) -> RunPublic:
     caller.require("runs")
-    run = await idempotent.with_id("run", lambda id: runs.create(rt, caller, body, id=id))
-    return await runs.show(rt, run, wait=wait)
+    run = await idempotent.with_id("run", lambda id: runs.create(services, caller, body, id=id))
+    return await runs.show(services, run, wait=wait)
 
 
-@router.get("")
+@router.get("/runs")
 async def list_runs(
-    rt: Rt,
+    services: ServicesDep,
     caller: Caller,
-    paging: Paging,
+    list_query: ListQueryDep,
     status: RunStatus | None = None,
     session_id: str | None = None,
     parent_run_id: str | None = None,
@@ -38,26 +46,41 @@ async def list_runs(
         "agent": agent,
         "model": model,
     }
-    return await runs.list_all(rt, caller, paging, since=since, before=before, **wanted)
+    return await runs.list_all(services.db, caller, list_query, since=since, before=before, **wanted)
 
 
-@router.get("/{id}")
-async def get_run(rt: Rt, caller: Caller, id: str, wait: Wait = 0) -> RunPublic:
-    return await runs.show(rt, await runs.get(rt, caller, id), wait=wait)
+@router.get("/runs/{id}")
+async def get_run(services: ServicesDep, caller: Caller, id: str, wait: WaitQuery = 0) -> RunPublic:
+    return await runs.show(services, await runs.get(services.db, caller, id), wait=wait)
 
 
-@router.post("/{id}/steer")
-async def steer_run(rt: Rt, caller: Caller, id: str, body: Steer, idempotent: Idempotent) -> RunPublic:
+@router.post("/runs/{id}/steer")
+async def steer_run(services: ServicesDep, caller: Caller, id: str, body: Steer, idempotent: Idempotent) -> RunPublic:
     """Sends a message to a busy run, which reads it before its next turn."""
     caller.require("runs")
 
     async def send() -> RunPublic:
-        return await runs.show(rt, await runs.steer(rt, caller, id, body))
+        return await runs.show(services, await runs.steer(services, caller, id, body))
 
     return await idempotent.once(RunPublic, send)
 
 
-@router.post("/{id}/cancel")
-async def cancel_run(rt: Rt, caller: Caller, id: str) -> RunPublic:
+@router.post("/runs/{id}/cancel")
+async def cancel_run(services: ServicesDep, caller: Caller, id: str) -> RunPublic:
     """A run that has already ended stays as it is."""
-    return await runs.show(rt, await runs.cancel(rt, caller, id))
+    return await runs.show(services, await runs.cancel(services, caller, id))
+
+
+@router.post("/agui", response_class=EventStream, response_model=None, status_code=200)
+async def stream_agui(
+    services: ServicesDep, caller: Caller, body: RunAgentInput, agent: Annotated[Label | None, Query()] = None
+) -> EventStream:
+    """Starts or continues a run, and streams it in the AG-UI protocol until it ends or needs a person."""
+    run = await agui.handle_request(services, caller, body, agent)
+
+    async def frames() -> AsyncIterator[str]:
+        async with aclosing(streaming.follow(services, caller, run, body)) as events:
+            async for event in events:
+                yield KEEP_ALIVE if event is None else data_line(event)
+
+    return EventStream(frames(), headers={"X-Accel-Buffering": "no"})

@@ -2,34 +2,58 @@ from typing import Literal
 
 from fastapi import APIRouter
 
-from app.api.deps import Caller, Idempotent, Paging, Rt
-from app.core.shapes import Page
+from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep, WaitQuery
+from app.core.schemas import Page
+from app.runs import service as runs
 from app.runs import sessions
-from app.runs.schemas import MessagePublic, SessionCreate, SessionPublic
+from app.runs.schemas import CompactionPublic, CompactRequest, MessagePublic, RunPublic, SessionCreate, SessionPublic
 
 router = APIRouter(prefix="/v1/sessions", tags=["sessions"])
 
 
 @router.post("", status_code=201)
 async def create_session(
-    rt: Rt, caller: Caller, idempotent: Idempotent, body: SessionCreate | None = None
+    services: ServicesDep, caller: Caller, idempotent: Idempotent, body: SessionCreate | None = None
 ) -> SessionPublic:
     caller.require("runs")
-    return await idempotent.once(SessionPublic, lambda: sessions.create(rt, caller, body or SessionCreate()))
+    return await idempotent.once(SessionPublic, lambda: sessions.create(services, caller, body or SessionCreate()))
 
 
 @router.get("")
-async def list_sessions(rt: Rt, caller: Caller, paging: Paging) -> Page[SessionPublic]:
-    return await sessions.list_all(rt, caller, paging)
+async def list_sessions(services: ServicesDep, caller: Caller, list_query: ListQueryDep) -> Page[SessionPublic]:
+    return await sessions.list_all(services, caller, list_query)
 
 
 @router.get("/{id}")
-async def get_session(rt: Rt, caller: Caller, id: str) -> SessionPublic:
-    return await sessions.show(rt, await sessions.get(rt, caller, id))
+async def get_session(services: ServicesDep, caller: Caller, id: str) -> SessionPublic:
+    return await sessions.show(services, await sessions.get(services.db, caller, id))
 
 
 @router.get("/{id}/messages")
 async def list_messages(
-    rt: Rt, caller: Caller, id: str, paging: Paging, order: Literal["desc", "asc"] = "desc"
+    services: ServicesDep, caller: Caller, id: str, list_query: ListQueryDep, order: Literal["desc", "asc"] = "desc"
 ) -> Page[MessagePublic]:
-    return await sessions.messages(rt, caller, id, paging, oldest_first=order == "asc")
+    return await sessions.messages(services.db, caller, id, list_query, oldest_first=order == "asc")
+
+
+@router.post("/{id}/compact", status_code=202)
+async def compact_session(
+    services: ServicesDep,
+    caller: Caller,
+    id: str,
+    idempotent: Idempotent,
+    body: CompactRequest | None = None,
+    wait: WaitQuery = 0,
+) -> RunPublic:
+    """Starts a run that summarizes the session's older messages. The transcript stays whole."""
+    caller.require("runs")
+    asked = body or CompactRequest()
+    run = await idempotent.with_id("run", lambda run_id: sessions.compact(services, caller, id, asked, id=run_id))
+    return await runs.show(services, run, wait=wait)
+
+
+@router.get("/{id}/compactions")
+async def list_compactions(
+    services: ServicesDep, caller: Caller, id: str, list_query: ListQueryDep
+) -> Page[CompactionPublic]:
+    return await sessions.list_compactions(services.db, caller, id, list_query)

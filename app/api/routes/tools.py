@@ -1,17 +1,22 @@
+import asyncio
 from typing import Annotated
 
 from fastapi import APIRouter, Query
+from fastapi.responses import PlainTextResponse
 
-from app.api.deps import Caller, Rt
+from app.api.deps import Caller, ServicesDep
 from app.catalog.schemas import Acceptance, ToolPage, ToolPublic
+from app.connections import service as connections
 from app.policy import review
+from app.wrappers.codegen import generate
+from app.wrappers.definitions import ToolDefinition
 
-router = APIRouter(prefix="/v1/connections/{id}/tools", tags=["tools"])
+router = APIRouter(prefix="/v1/connections/{id}", tags=["tools"])
 
 
-@router.get("")
+@router.get("/tools")
 async def list_tools(
-    rt: Rt,
+    services: ServicesDep,
     caller: Caller,
     id: str,
     refresh: Annotated[bool, Query(description="Ask the server now.")] = False,
@@ -20,10 +25,31 @@ async def list_tools(
     cursor: str | None = None,
 ) -> ToolPage:
     """The stored listing, in the order of the tools' names."""
-    return await review.list_tools(rt, caller, id, refresh=refresh, changed=changed, limit=limit, cursor=cursor)
+    return await review.list_tools(services, caller, id, refresh=refresh, changed=changed, limit=limit, cursor=cursor)
 
 
-@router.post("/{name:path}/accept")
-async def accept_tool(rt: Rt, caller: Caller, id: str, name: str, body: Acceptance) -> ToolPublic:
+@router.post("/tools/{name:path}/accept")
+async def accept_tool(services: ServicesDep, caller: Caller, id: str, name: str, body: Acceptance) -> ToolPublic:
     """Accepts a changed definition, so that rules allow the tool as before. Remembered approvals stay lapsed."""
-    return await review.accept_tool(rt, caller, id, name, body.digest)
+    return await review.accept_tool(services, caller, id, name, body.digest)
+
+
+class PythonResponse(PlainTextResponse):
+    media_type = "text/x-python"
+
+
+@router.get("/wrappers.py", response_class=PythonResponse)
+async def download_wrappers(
+    services: ServicesDep,
+    caller: Caller,
+    id: str,
+    refresh: Annotated[bool, Query(description="Ask the server now.")] = False,
+) -> PythonResponse:
+    """A Python module with one typed function for each of the connection's tools."""
+    caller.require("tools")
+    connection = await connections.get(services.db, caller, id)
+    tools = (await services.catalog.tools(connection, refresh=refresh)).values()
+    source = await asyncio.to_thread(lambda: generate(connection.name, [ToolDefinition.of(vars(t)) for t in tools]))
+    # The suffix keeps a connection named `time` or `json` from hiding the library of that name.
+    filename = f"{connection.name.replace('-', '_')}_tools.py"
+    return PythonResponse(source, headers={"Content-Disposition": f'attachment; filename="{filename}"'})

@@ -3,7 +3,7 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
 
-from app.api.deps import Caller, Paging, Rt
+from app.api.deps import Caller, ListQueryDep, ServicesDep
 from app.usage import feed, reports
 from app.usage.periods import TimeZone
 from app.usage.schemas import UsageFeed, UsageReport
@@ -15,9 +15,9 @@ router = APIRouter(prefix="/v1/usage", tags=["usage"])
     "", response_model=UsageReport, response_model_exclude_unset=True, responses={200: {"content": {"text/csv": {}}}}
 )
 async def get_usage(
-    rt: Rt,
+    services: ServicesDep,
     caller: Caller,
-    filters: Paging,
+    filters: ListQueryDep,
     start: Annotated[datetime | None, Query(alias="from")] = None,
     end: Annotated[datetime | None, Query(alias="to")] = None,
     group_by: Annotated[list[str] | None, Query(description="Any of day, user, team, model, agent, tool.")] = None,
@@ -30,11 +30,11 @@ async def get_usage(
     """Days are those of `tz`, and so is a `from` or `to` that has no offset."""
     only = {"model": model, "agent": agent, "tool": tool}
     by = reports.parse_dimensions(group_by or ["day"])
-    report = await reports.report(rt, caller, filters, start=start, end=end, by=by, tz=tz, only=only)
+    report = await reports.report(services.db, caller, filters, start=start, end=end, by=by, tz=tz, only=only)
     return Response(reports.to_csv(report, by), media_type="text/csv") if format == "csv" else report
 
 
 @router.get("/records")
-async def list_usage_records(rt: Rt, caller: Caller, paging: Paging) -> UsageFeed:
+async def list_usage_records(services: ServicesDep, caller: Caller, list_query: ListQueryDep) -> UsageFeed:
     """Settled records, oldest first. Following the cursor yields each exactly once."""
-    return await feed.read(rt, caller, paging)
+    return await feed.read(services.db, caller, list_query)

@@ -1,10 +1,10 @@
 from fastapi import APIRouter, Response
 
 from app.accounts import erasure
-from app.api.deps import Caller, Idempotent, Paging, Rt
+from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep
 from app.auth import users
 from app.auth.schemas import Me, TeamPublic, UserCreate, UserPublic, UserUpdate
-from app.core.shapes import Page
+from app.core.schemas import Page
 
 router = APIRouter(prefix="/v1", tags=["users"])
 
@@ -22,43 +22,43 @@ async def get_me(caller: Caller) -> Me:
 
 
 @router.post("/users", status_code=201)
-async def create_user(rt: Rt, caller: Caller, body: UserCreate, idempotent: Idempotent) -> UserPublic:
+async def create_user(services: ServicesDep, caller: Caller, body: UserCreate, idempotent: Idempotent) -> UserPublic:
     caller.require_admin()
 
     async def create() -> UserPublic:
-        return UserPublic.model_validate(await users.create(rt, caller, body))
+        return UserPublic.model_validate(await users.create(services.db, caller, body))
 
     return await idempotent.once(UserPublic, create)
 
 
 @router.get("/users")
-async def list_users(rt: Rt, caller: Caller, paging: Paging) -> Page[UserPublic]:
+async def list_users(services: ServicesDep, caller: Caller, list_query: ListQueryDep) -> Page[UserPublic]:
     caller.require_admin()
-    return await users.list_all(rt, paging)
+    return await users.list_all(services.db, list_query)
 
 
 @router.get("/teams")
-async def list_teams(rt: Rt, caller: Caller, paging: Paging) -> Page[TeamPublic]:
+async def list_teams(services: ServicesDep, caller: Caller, list_query: ListQueryDep) -> Page[TeamPublic]:
     """A team is made when a user is first put in it."""
     caller.require_admin()
-    return await users.list_teams(rt, paging)
+    return await users.list_teams(services.db, list_query)
 
 
 @router.get("/users/{id:path}")
-async def get_user(rt: Rt, caller: Caller, id: str) -> UserPublic:
+async def get_user(services: ServicesDep, caller: Caller, id: str) -> UserPublic:
     """`id` is ours or your own."""
     caller.require_admin()
-    return UserPublic.model_validate(await users.get(rt, id))
+    return UserPublic.model_validate(await users.get(services.db, id))
 
 
 @router.patch("/users/{id:path}")
-async def update_user(rt: Rt, caller: Caller, id: str, body: UserUpdate) -> UserPublic:
+async def update_user(services: ServicesDep, caller: Caller, id: str, body: UserUpdate) -> UserPublic:
     caller.require_admin()
-    return UserPublic.model_validate(await users.change(rt, caller, id, body))
+    return UserPublic.model_validate(await users.change(services, caller, id, body))
 
 
 @router.delete("/users/{id:path}", status_code=204, responses={202: {"description": "It goes on in the background."}})
-async def erase_user(rt: Rt, caller: Caller, id: str) -> Response:
+async def erase_user(services: ServicesDep, caller: Caller, id: str) -> Response:
     """Ends their work, revokes their grants and deletes their content, for good. Usage amounts stay."""
     caller.require_admin()
-    return Response(status_code=204 if await erasure.erase(rt, id, caller.actor) else 202)
+    return Response(status_code=204 if await erasure.erase(services, id, caller.actor) else 202)

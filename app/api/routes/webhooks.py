@@ -1,17 +1,12 @@
+from typing import Any, ClassVar
+
 from fastapi import APIRouter, Depends
 
-from app.api.deps import Caller, Idempotent, Paging, Rt
-from app.core.shapes import Page
+from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep
+from app.core.schemas import Page
+from app.webhooks import schemas
 from app.webhooks import service as webhooks
-from app.webhooks.schemas import (
-    DeliveryPublic,
-    DeliveryStatus,
-    SecretRotation,
-    WebhookCreate,
-    WebhookPublic,
-    WebhookUpdate,
-    WebhookWithSecret,
-)
+from app.work.events import EventData, ownerless
 
 
 async def _admins_only(caller: Caller) -> None:
@@ -21,62 +16,82 @@ async def _admins_only(caller: Caller) -> None:
 router = APIRouter(prefix="/v1/webhooks", tags=["webhooks"], dependencies=[Depends(_admins_only)])
 
 
+class WebhookTest(EventData):
+    """Sent only to the webhook that is being tested."""
+
+    type: ClassVar[str] = "webhook.test"
+
+    webhook_id: str
+
+
 @router.post("", status_code=201)
-async def create_webhook(rt: Rt, caller: Caller, idempotent: Idempotent, body: WebhookCreate) -> WebhookWithSecret:
-    return await idempotent.once(WebhookWithSecret, lambda: webhooks.create(rt, caller.actor, body))
+async def create_webhook(
+    services: ServicesDep, caller: Caller, idempotent: Idempotent, body: schemas.WebhookCreate
+) -> schemas.WebhookWithSecret:
+    return await idempotent.once(schemas.WebhookWithSecret, lambda: webhooks.create(services, caller.actor, body))
 
 
 @router.get("")
-async def list_webhooks(rt: Rt, paging: Paging) -> Page[WebhookPublic]:
-    return await webhooks.list_all(rt, paging)
+async def list_webhooks(services: ServicesDep, list_query: ListQueryDep) -> Page[schemas.WebhookPublic]:
+    return await webhooks.list_all(services.db, list_query)
 
 
 @router.get("/{id}")
-async def get_webhook(rt: Rt, id: str) -> WebhookPublic:
-    return await webhooks.get(rt, id)
+async def get_webhook(services: ServicesDep, id: str) -> schemas.WebhookPublic:
+    return await webhooks.get(services.db, id)
 
 
 @router.patch("/{id}")
-async def change_webhook(rt: Rt, caller: Caller, id: str, body: WebhookUpdate) -> WebhookPublic:
-    return await webhooks.change(rt, caller.actor, id, body)
+async def change_webhook(
+    services: ServicesDep, caller: Caller, id: str, body: schemas.WebhookUpdate
+) -> schemas.WebhookPublic:
+    return await webhooks.update(services, caller.actor, id, body)
 
 
 @router.delete("/{id}", status_code=204)
-async def delete_webhook(rt: Rt, caller: Caller, id: str) -> None:
+async def delete_webhook(services: ServicesDep, caller: Caller, id: str) -> None:
     """Also deletes its deliveries, sent or not."""
-    await webhooks.remove(rt, caller.actor, id)
+    await webhooks.remove(services.db, caller.actor, id)
 
 
 @router.post("/{id}/rotate-secret")
 async def rotate_webhook_secret(
-    rt: Rt, caller: Caller, idempotent: Idempotent, id: str, body: SecretRotation | None = None
-) -> WebhookWithSecret:
+    services: ServicesDep, caller: Caller, idempotent: Idempotent, id: str, body: schemas.SecretRotation | None = None
+) -> schemas.WebhookWithSecret:
     """Until the overlap ends, each request carries a signature under both secrets."""
-    overlap = (body or SecretRotation()).overlap_seconds
+    overlap = (body or schemas.SecretRotation()).overlap_seconds
     return await idempotent.once(
-        WebhookWithSecret, lambda: webhooks.rotate_secret(rt, caller.actor, id, overlap_seconds=overlap)
+        schemas.WebhookWithSecret, lambda: webhooks.rotate_secret(services, caller.actor, id, overlap_seconds=overlap)
     )
 
 
 @router.post("/{id}/test", status_code=202)
-async def test_webhook(rt: Rt, idempotent: Idempotent, id: str) -> DeliveryPublic:
+async def test_webhook(services: ServicesDep, idempotent: Idempotent, id: str) -> schemas.DeliveryPublic:
     """Queues a `webhook.test` event, whatever the filters."""
-    return await idempotent.once(DeliveryPublic, lambda: webhooks.send_test(rt, id))
+
+    def event_for_team(team: str | None) -> dict[str, Any]:
+        return ownerless(WebhookTest(webhook_id=id), team=team)
+
+    return await idempotent.once(schemas.DeliveryPublic, lambda: webhooks.send_event(services.db, id, event_for_team))
 
 
 @router.get("/{id}/deliveries")
 async def list_webhook_deliveries(
-    rt: Rt, paging: Paging, id: str, status: DeliveryStatus | None = None, type: str | None = None
-) -> Page[DeliveryPublic]:
-    return await webhooks.list_deliveries(rt, id, paging, status=status, type=type)
+    services: ServicesDep,
+    list_query: ListQueryDep,
+    id: str,
+    status: schemas.DeliveryStatus | None = None,
+    type: str | None = None,
+) -> Page[schemas.DeliveryPublic]:
+    return await webhooks.list_deliveries(services.db, id, list_query, status=status, type=type)
 
 
 @router.get("/{id}/deliveries/{delivery_id}")
-async def get_webhook_delivery(rt: Rt, id: str, delivery_id: str) -> DeliveryPublic:
-    return await webhooks.get_delivery(rt, id, delivery_id)
+async def get_webhook_delivery(services: ServicesDep, id: str, delivery_id: str) -> schemas.DeliveryPublic:
+    return await webhooks.get_delivery(services.db, id, delivery_id)
 
 
 @router.post("/{id}/deliveries/{delivery_id}/resend", status_code=202)
-async def resend_webhook_delivery(rt: Rt, id: str, delivery_id: str) -> DeliveryPublic:
+async def resend_webhook_delivery(services: ServicesDep, id: str, delivery_id: str) -> schemas.DeliveryPublic:
     """Sends the same event again now, with a fresh round of retries."""
-    return await webhooks.resend(rt, id, delivery_id)
+    return await webhooks.resend(services.db, id, delivery_id)

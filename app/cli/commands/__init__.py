@@ -1,1 +1,1 @@
-"""Each module here has `register(app)`, and imports what is slow only inside its commands."""
+"""The commands and their options. Every start imports all of these, so slow imports go inside functions."""

@@ -1,11 +1,18 @@
+"""`connect`, `connections`, `disconnect` and `discover`."""
+
+import os
+from itertools import groupby
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from app.cli import masking
-from app.cli.output import AsJson, Exit, Json, command, one_line, show, show_json, show_table, tell
-from app.cli.values import read_secret, read_secrets
+from app.cli import connecting, masking
+from app.cli.api import Api, path
+from app.cli.inputs import read_secret, read_secrets
+from app.cli.output import AsJson, Exit, one_line, pluralize, shell_command, show, show_json, show_stderr, show_table
 from app.core.errors import SetupError
+from app.core.jsontext import Json
 
 
 def connect(
@@ -33,11 +40,9 @@ def connect(
 
     To keep a SECRET out of the command line, write env:VARIABLE, @FILE, or - for a hidden prompt or stdin.
     """
-    from app.cli import connecting, consent
-    from app.cli.api import Api
 
     if "://" in name:
-        raise SetupError(f"Give a name first, and then the URL: {command('connect', 'NAME', 'URL')}")
+        raise SetupError(f"Give a name first, and then the URL: {shell_command('connect', 'NAME', 'URL')}")
     client = {
         "client_id": client_id and read_secret(client_id, "--client-id"),
         "client_secret": None if client_secret is None else read_secret(client_secret, "--client-secret"),
@@ -45,25 +50,25 @@ def connect(
         "scopes": scope and " ".join(scope).split(),
     }
     token = None if bearer is None else read_secret(bearer, "--bearer")
-    auth = _auth(token, read_secrets(header, ":", "--header"), client, client_credentials)
+    auth = _auth_body(token, read_secrets(header, ":", "--header"), client, client_credentials)
     variables = read_secrets(variable, "=", "--variable") or None
 
     api = Api.find()
-    connection, problem = connecting.begin(api, name.strip(), url and url.strip(), auth, variables), None
+    connection, problem = connecting.create_or_renew(api, name.strip(), url and url.strip(), auth, variables), None
     if connection["authorize_url"] and no_wait:
-        link = consent.link_for(api, connection) or connection["authorize_url"]
+        link = connecting.login_link(api, connection) or connection["authorize_url"]
         show_json(connection | {"link": link}) if as_json else show(link)
         raise typer.Exit(Exit.WAITING)
     if connection["authorize_url"]:
         try:
-            connection, problem = consent.obtain(api, connection, browser=not no_browser)
+            connection, problem = connecting.wait_for_consent(api, connection, browser=not no_browser)
         except KeyboardInterrupt:
-            tell(f"\nStopped waiting. `{command('connections')}` shows whether consent was given.")
+            show_stderr(f"\nStopped waiting. `{shell_command('connections')}` shows whether consent was given.")
             raise typer.Exit(Exit.INTERRUPTED) from None
-    _report(connection, problem, as_json)
+    _show_connect_result(connection, problem, as_json)
 
 
-def _auth(token: str | None, headers: dict[str, str], client: Json, as_client: bool) -> Json | None:
+def _auth_body(token: str | None, headers: dict[str, str], client: Json, as_client: bool) -> Json | None:
     client = {name: value for name, value in client.items() if value}
     if client or as_client:
         if token or headers:
@@ -75,7 +80,7 @@ def _auth(token: str | None, headers: dict[str, str], client: Json, as_client: b
     return {"type": "bearer", "token": token} if token else None
 
 
-def _report(connection: Json, problem: Json | None, as_json: bool) -> None:
+def _show_connect_result(connection: Json, problem: Json | None, as_json: bool) -> None:
     name, status = connection["name"], connection["status"]
     if as_json:
         show_json(connection)
@@ -83,20 +88,19 @@ def _report(connection: Json, problem: Json | None, as_json: bool) -> None:
         problem = connection["last_error"] or {"code": status, "detail": f"It is {status.replace('_', ' ')}."}
     if problem:
         kept = "keeps its earlier consent" if status == "connected" else "is not connected"
-        tell(one_line(f"{name} {kept}. {problem['detail']} ({problem['code']})"), "bad")
+        show_stderr(one_line(f"{name} {kept}. {problem['detail']} ({problem['code']})"), "bad")
         key = {"bearer": ["--bearer", "-"], "headers": ["--header", "NAME:-"]}.get(connection["auth_type"], [])
-        tell(f"To try again: {command('connect', name, *key)}")
+        show_stderr(f"To try again: {shell_command('connect', name, *key)}")
         raise typer.Exit(Exit.FAILED)
     if not as_json:
         show(f"Connected {name}.", "good")
         for warning in connection["warnings"]:
-            tell(one_line(warning["detail"]), "warn")
-        tell(f"To see what it offers: {command('tools', name)}", "dim")
+            show_stderr(one_line(warning["detail"]), "warn")
+        show_stderr(f"To see what it offers: {shell_command('tools', name)}", "dim")
 
 
 def connections(as_json: AsJson = False) -> None:
     """List connections."""
-    from app.cli.api import Api
 
     api = Api.find()
     listed = sorted(api.pages("/v1/connections"), key=lambda each: each["name"])
@@ -104,7 +108,7 @@ def connections(as_json: AsJson = False) -> None:
         show_json({"data": listed})
         return
     if not listed:
-        tell(f"No connections yet. Make one with: {command('connect', 'NAME', 'URL')}")
+        show_stderr(f"No connections yet. Make one with: {shell_command('connect', 'NAME', 'URL')}")
         return
     rows = (
         (c["name"], c["status"], c["auth_type"], c["user"], masking.url(c["url"]) if c["url"] else c["server"])
@@ -114,20 +118,78 @@ def connections(as_json: AsJson = False) -> None:
     for each in listed:
         failing = each["breaker"]["state"] != "closed" and each["breaker"]["last_failure"]
         for problem in filter(None, (each["last_error"], failing)):
-            tell(one_line(f"{each['name']}: {problem['detail']}"), "warn")
+            show_stderr(one_line(f"{each['name']}: {problem['detail']}"), "warn")
 
 
 def disconnect(
     name: Annotated[str, typer.Argument(help="A connection's name or id.")], as_json: AsJson = False
 ) -> None:
     """End a connection, and revoke its grant."""
-    from app.cli import connecting
-    from app.cli.api import Api, path
 
     api = Api.find()
     connection = connecting.require(api, name.strip())
-    api.delete(path("connections", connection["id"]))
+    api.request("DELETE", path("connections", connection["id"]))
     if as_json:
         show_json({"id": connection["id"], "name": connection["name"], "deleted": True})
     else:
         show(f"Disconnected {connection['name']}.")
+
+
+def discover(
+    files: Annotated[
+        list[Path] | None, typer.Argument(help="Read these, and not the usual places.", readable=False)
+    ] = None,
+    do_import: Annotated[bool, typer.Option("--import", help="Make a connection of each remote server.")] = False,
+    only: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Just this server. Repeatable.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the MCP servers of Claude Code, Claude Desktop, Cursor and VS Code, without their secrets."""
+    from app.cli.discovery import ConfigFile, UnreadableConfig, find_config_files, import_servers, read_servers
+
+    named = [ConfigFile("File", path) for path in files or ()]
+    servers, errors = [], []
+    for config_file in named or find_config_files(Path.home(), Path.cwd(), os.environ):
+        try:
+            servers += [server for server in read_servers(config_file) if not only or server.name in only]
+        except UnreadableConfig as error:
+            errors.append({"file": str(config_file.path), "detail": str(error)})
+            show_stderr(one_line(f"{config_file.path}: {error}"), "bad")
+    if unknown := set(only or ()) - {server.name for server in servers}:
+        raise SetupError(one_line(f"--only: no server is named {', '.join(sorted(unknown))}. Leave it out to see all."))
+
+    found = [server.describe() for server in servers]
+    if do_import and servers:
+        found = [each | outcome for each, outcome in zip(found, import_servers(Api.find(), servers), strict=True)]
+    if as_json:
+        show_json({"data": found, "errors": errors})
+    elif found:
+        _show_servers(found)
+        if not do_import and (ready := sum(each["importable"] for each in found)):
+            show_stderr(f"Add --import to connect {pluralize(ready, 'remote server')}.")
+    elif not errors:
+        where = 'under "mcpServers" or "servers"' if named else "in the usual places. You can name a file to read"
+        show_stderr(f"No MCP servers were found {where}.")
+    if errors or any(each.get("outcome") == "failed" for each in found):
+        raise typer.Exit(Exit.FAILED)
+
+
+def _show_servers(found: list[Json]) -> None:
+    for (application, file, project), group in groupby(found, lambda s: (s["application"], s["file"], s["project"])):
+        show(one_line(f"{application}: {file}{f', for {project}' if project else ''}"), "bold")
+        for server in group:
+            show(f"  {one_line(server['name'])}  {one_line(server['url'] or server['command'] or '')}")
+            for kind in ("headers", "env"):
+                if server[kind]:
+                    show(f"    {kind}: {', '.join(f'{name}=***' for name in server[kind])}", "dim")
+            _show_outcome(server)
+        show()
+
+
+def _show_outcome(server: Json) -> None:
+    outcome, name = server.get("outcome"), server.get("connection")
+    if name:
+        next_step = "" if server["status"] == "connected" else f" To finish: {shell_command('connect', name)}"
+        show(f"    {'Imported' if outcome == 'imported' else 'Already there'} as {name}.{next_step}", "good")
+    elif server["reason"]:
+        verdict = outcome.capitalize() if outcome else "Cannot be imported"
+        show(f"    {verdict}. {one_line(server['reason'])}", "bad" if outcome == "failed" else "dim")

@@ -1,13 +1,14 @@
+"""`keys create`, `keys list` and `keys revoke`."""
+
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
-from app.cli.output import AsJson, Json, local_time, one_line, show, show_json, show_table, tell
+from app.cli.api import Api, path
+from app.cli.output import AsJson, local_time, one_line, show, show_json, show_stderr, show_table
 from app.core.errors import SetupError
-
-if TYPE_CHECKING:
-    from app.cli.api import Api
+from app.core.jsontext import Json
 
 group = typer.Typer(help="Make, list and revoke API keys.", no_args_is_help=True)
 
@@ -29,64 +30,66 @@ def create(
     as_json: AsJson = False,
 ) -> None:
     """Make a key. It is printed once, alone on stdout."""
-    from app.cli.api import Api
 
     if service and (scope or user is not None):
         raise SetupError("--user and --scope are for a user's key. Leave them out, or leave out --service.")
     api = Api.find()
-    api.user = None if service else _named(user) or api.user
+    api.user = None if service else _validate_user(user) or api.user
     if not (service or api.user):
         raise SetupError("Say whose key it is with --user, or ask for a service key with --service.")
     kind = {"act_as_only": True} if service == "act-as-only" else {"role": service}
     scopes = ",".join(scope).replace(",", " ").split() if scope else None
-    made = api.post("/v1/keys", {"name": name, "scopes": scopes, "expires_in": expires_in, **kind})
+    created = api.post("/v1/keys", {"name": name, "scopes": scopes, "expires_in": expires_in, **kind})
     if as_json:
-        show_json(made)
+        show_json(created)
         return
-    whose = f"for {made['user']}" if made["user"] else "a service key"
-    tell(one_line(f"Made {made['id']}, {whose} ({_powers(made)}). It is shown only this once."))
-    show(made["key"])
+    owner = f"for {created['user']}" if created["user"] else "a service key"
+    show_stderr(one_line(f"Made {created['id']}, {owner} ({_permissions(created)}). It is shown only this once."))
+    show(created["key"])
 
 
 @group.command("list")
 def list_keys(user: User = None, as_json: AsJson = False) -> None:
     """List the user's keys, or everyone's if no user is named."""
-    listed = list(_managing(user).pages("/v1/keys"))
+    listed = list(_api_for(user).pages("/v1/keys"))
     if as_json:
         show_json({"data": listed})
     elif listed:
-        rows = ((key["id"], key["name"], key["user"], key["hint"] or None, _state(key), _powers(key)) for key in listed)
-        show_table(("id", "name", "user", "hint", "state", "may"), rows, cut=False)
+        rows = (
+            (key["id"], key["name"], key["user"], key["hint"] or None, _state(key), _permissions(key)) for key in listed
+        )
+        show_table(("id", "name", "user", "hint", "state", "may"), rows, truncate=False)
     else:
-        tell("No keys yet.")
+        show_stderr("No keys yet.")
 
 
 @group.command()
 def revoke(
-    id: Annotated[str, typer.Argument(help="The key's id.")], user: User = None, as_json: AsJson = False
+    id: Annotated[str, typer.Argument(help="The key's id.")],
+    keep_work: Annotated[bool, typer.Option("--keep-work", help="Let its unfinished runs and calls go on.")] = False,
+    user: User = None,
+    as_json: AsJson = False,
 ) -> None:
-    """End a key, and the tokens and sign-ins that it made."""
-    from app.cli.api import path
+    """End a key, the tokens and sign-ins that it made, and their unfinished runs and calls."""
 
-    _managing(user).delete(path("keys", id))
+    _api_for(user).request("DELETE", path("keys", id), params={"keep_work": keep_work})
     show_json({"id": id, "revoked": True}) if as_json else show(f"Revoked {id}.")
 
 
-def _managing(user: str | None) -> "Api":
-    from app.cli.api import Api
+def _api_for(user: str | None) -> Api:
 
     api = Api.find()
-    api.user = _named(user) or (None if api.user_is_implied else api.user)
+    api.user = _validate_user(user) or (None if api.user_is_implied else api.user)
     return api
 
 
-def _named(user: str | None) -> str | None:
+def _validate_user(user: str | None) -> str | None:
     if user is not None and not (user.strip() and user.isprintable()):
         raise SetupError("--user is empty, or holds a control character. Give your id for the user.")
     return user and user.strip()
 
 
-def _powers(key: Json) -> str:
+def _permissions(key: Json) -> str:
     return ", ".join(key["scopes"]) if key["kind"] == "user" else key["role"] or "act as users"
 
 

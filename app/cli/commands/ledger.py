@@ -13,8 +13,7 @@ import typer
 from app.core.errors import SetupError
 
 if TYPE_CHECKING:
-    from app.ledger.checks import Fault
-    from app.ledger.offline import ExportScan, Numbered
+    from app.ledger.verification import ExportVerifier, LedgerFault, NumberedLine
 
 group = typer.Typer(no_args_is_help=True)
 
@@ -36,41 +35,43 @@ def verify(
         scan, fault = _scan(file, keys, checkpoint)
     except OSError as error:
         raise SetupError(f"Cannot read {error.filename or file}: {error.strerror}. Check the path.") from None
-    if checkpoint and not fault and not scan.tally.saved_heads:
+    if checkpoint and not fault and not scan.counts.saved_heads:
         raise SetupError(
             f"{file} is whole in itself, but {checkpoint} has no head that it can be compared with. "
             "Use a checkpoint of the same user or team, or export a period that takes in the checkpoint's time."
         )
     covered = {"scope": scan.opening and scan.opening["scope"], "exported_at": scan.opening and scan.opening["time"]}
-    report = {"intact": fault is None, "fault": fault and asdict(fault), **asdict(scan.tally), **covered}
-    typer.echo(json.dumps(report, indent=2) if as_json else _tampered(fault, checkpoint) if fault else _intact(scan))
+    report = {"intact": fault is None, "fault": fault and asdict(fault), **asdict(scan.counts), **covered}
+    if as_json:
+        typer.echo(json.dumps(report, indent=2))
+    else:
+        typer.echo(_describe_fault(fault, checkpoint) if fault else _describe_intact(scan))
     raise typer.Exit(1 if fault else 0)
 
 
-def _scan(file: Path, keys: Path, checkpoint: Path | None) -> tuple["ExportScan", "Fault | None"]:
+def _scan(file: Path, keys: Path, checkpoint: Path | None) -> tuple["ExportVerifier", "LedgerFault | None"]:
     from rich.console import Console
     from rich.progress import Progress
 
-    from app.ledger.files import public_keys
-    from app.ledger.offline import ExportScan
+    from app.ledger.verification import ExportVerifier, read_public_keys
 
     with ExitStack() as stack:
-        public = public_keys(stack.enter_context(keys.open("rb")), str(keys))
+        public = read_public_keys(stack.enter_context(keys.open("rb")), str(keys))
         saved = checkpoint and _signed_lines(stack, checkpoint, stack.enter_context(checkpoint.open("rb")))
         console = Console(stderr=True)
         progress = stack.enter_context(Progress(console=console, transient=True, disable=not console.is_terminal))
         export: BinaryIO = stack.enter_context(file.open("rb"))
         if size := file.stat().st_size:  # A pipe has none.
             export = progress.wrap_file(export, size, description="Verifying")
-        scan = ExportScan(_signed_lines(stack, file, export), public)
+        scan = ExportVerifier(_signed_lines(stack, file, export), public)
         return scan, scan.run((line for _, line in saved) if saved else None)
 
 
-def _signed_lines(stack: ExitStack, path: Path, file: BinaryIO) -> Iterator["Numbered"]:
-    """The file's lines. One that is plainly something else is the user's slip, and not tampering."""
-    from app.ledger.files import lines_of
+def _signed_lines(stack: ExitStack, path: Path, file: BinaryIO) -> Iterator["NumberedLine"]:
+    """The file's lines. A file with no signatures at its start is reported as the wrong file, not as tampering."""
+    from app.ledger.verification import read_lines
 
-    lines = stack.enter_context(closing(lines_of(file)))
+    lines = stack.enter_context(closing(read_lines(file)))
     first = list(islice(lines, 5))
     if first and not any(line and "signature" in line for _, line in first):
         raise SetupError(
@@ -79,8 +80,8 @@ def _signed_lines(stack: ExitStack, path: Path, file: BinaryIO) -> Iterator["Num
     return chain(first, lines)
 
 
-def _intact(scan: "ExportScan") -> str:
-    tally, opening = scan.tally, scan.opening or {}
+def _describe_intact(scan: "ExportVerifier") -> str:
+    tally, opening = scan.counts, scan.opening or {}
     limits = ", ".join(f"{name} {value}" for name, value in opening["scope"].items() if value)
     saved = f"Heads that match the saved checkpoint: {tally.saved_heads:,}." if tally.saved_heads else None
     return "\n".join(
@@ -92,7 +93,7 @@ def _intact(scan: "ExportScan") -> str:
     )
 
 
-def _tampered(fault: "Fault", checkpoint: Path | None) -> str:
+def _describe_fault(fault: "LedgerFault", checkpoint: Path | None) -> str:
     places = {"line": fault.line, "chain": fault.chain, "step": fault.step}
     where = ", ".join(f"{name} {value}" for name, value in places.items() if value is not None)
     lines = [f"TAMPERED: {fault.reason.replace('_', ' ')}{f' at {where}' if where else ''}.", fault.detail]

@@ -1,8 +1,10 @@
+"""`serve`, `demo`, `worker`, `migrate` and `stdio`."""
+
 import gc
 import importlib
-from collections.abc import Iterator
+from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -11,18 +13,18 @@ Port = Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on
 
 
 @contextmanager
-def _loading() -> Iterator[None]:
-    """What is imported lives for ever, so the collector need not look at it, now or later."""
+def _fast_imports() -> Iterator[None]:
+    """Speeds up the imports in the block. Imported objects are never freed, so the garbage collector skips them."""
     gc.disable()
-    _import_without_building("fastapi", "mcp.client.oauth")
+    _import_with_deferred_models("fastapi", "mcp.client.oauth")
     yield
     gc.freeze()
     gc.set_threshold(10_000)  # A busy process has more than the default 700 young objects at all times.
     gc.enable()
 
 
-def _import_without_building(*modules: str) -> None:
-    """These declare hundreds of models, of which we use a few. Each is then built on its first use."""
+def _import_with_deferred_models(*modules: str) -> None:
+    """Imports modules that declare hundreds of pydantic models, and builds each model only on its first use."""
     from pydantic import BaseModel
 
     BaseModel.model_config["defer_build"] = True
@@ -31,24 +33,30 @@ def _import_without_building(*modules: str) -> None:
     del BaseModel.model_config["defer_build"]
 
 
+def _run(main: Coroutine[Any, Any, None]) -> None:
+    import uvloop
+
+    uvloop.run(main)
+
+
 def serve(
     host: Host = "127.0.0.1",
     port: Port = 8700,
     no_worker: Annotated[bool, typer.Option("--no-worker", help="Leave runs to `deputize worker`.")] = False,
 ) -> None:
     """Run the API and a worker. Migrates first."""
-    with _loading():
+    with _fast_imports():
         from app.cli import processes
 
-    processes.run(processes.serve(host, port, worker=not no_worker))
+    _run(processes.serve(host, port, worker=not no_worker))
 
 
 def demo(host: Host = "127.0.0.1", port: Port = 8700) -> None:
     """Run the service with a sample MCP server and a scripted model, in a data folder of its own."""
-    with _loading():
-        from app.cli import demo, processes
+    with _fast_imports():
+        from app.cli import demo
 
-    processes.run(demo.serve(host, port))
+    _run(demo.serve(host, port))
 
 
 def worker(
@@ -56,15 +64,28 @@ def worker(
     port: Annotated[int | None, typer.Option(min=0, max=65535, help="Serve /healthz, /readyz and /metrics.")] = None,
 ) -> None:
     """Run a worker alone."""
-    with _loading():
+    with _fast_imports():
         from app.cli import processes
 
-    processes.run(processes.work(host, port))
+    _run(processes.run_worker(host, port))
 
 
 def migrate() -> None:
     """Bring the database up to date, and exit."""
-    with _loading():
+    with _fast_imports():
         from app.cli import processes
 
-    processes.run(processes.migrate())
+    _run(processes.migrate())
+
+
+def stdio(
+    connection: Annotated[str | None, typer.Argument(help="Serve only this connection, under its own names.")] = None,
+    search: Annotated[bool, typer.Option("--search", help="Offer a search for tools in place of their list.")] = False,
+) -> None:
+    """Serve the gateway on stdin and stdout, for MCP clients that only start processes.
+
+    DEPUTIZE_API_KEY must hold a user's key with the `tools` scope.
+    """
+    from app.cli import stdio_relay
+
+    stdio_relay.run(connection, search=search)

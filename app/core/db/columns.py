@@ -28,6 +28,10 @@ class JsonText(TypeDecorator[Any]):
     def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
         return None if value is None else jsontext.loads(value)
 
+    def compare_values(self, x: Any, y: Any) -> bool:
+        """Every assignment is saved. Comparing would miss a change from 0 to false, which Python holds equal."""
+        return x is y
+
 
 class FreeText(TypeDecorator[str]):
     """Text from outside. PostgreSQL refuses a NUL, so it is stored as U+FFFD."""
@@ -40,7 +44,7 @@ class FreeText(TypeDecorator[str]):
 
 
 class Sealed(TypeDecorator[str]):
-    """Marks a column that only `Sealer` reads and writes, so that key rotation finds it."""
+    """Marks a column that only `Sealer` reads and writes. It must be listed in app/tables.py, for key rotation."""
 
     impl = Text
     cache_ok = True

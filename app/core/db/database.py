@@ -1,33 +1,29 @@
-"""The one way to the database.
-
-Reads and writes are plain functions of a session. They cannot await, so no transaction spans a network wait.
-"""
+"""Reads and writes. Each is a plain function of a session. It cannot await, so no transaction spans a network wait."""
 
 import asyncio
 import zlib
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TypeVar
 
 from sqlalchemy import Connection, make_url
+from sqlmodel import Session, SQLModel
 from sqlmodel.sql.expression import SelectOfScalar
 
-from app.core.db.batch import Write
+from app.core.db.batch import BulkWrite, BulkWriter, Write, WriteQueue
+from app.core.db.errors import retry_transient
 from app.core.db.postgres import Postgres
-from app.core.db.session import Found, Session
 from app.core.db.sqlite import Sqlite
-from app.core.db.stored import S
-from app.core.db.transaction import Tx
-from app.core.db.writer import Lane, through_outage
+from app.core.db.transaction import BeforeCommitHooks, Transaction, UserTransaction
+from app.core.db.writability import Writability
+from app.core.queue.bus import Bus
 from app.core.settings import Settings
 
-if TYPE_CHECKING:
-    from app.core.runtime import Runtime
-
 T = TypeVar("T")
+M = TypeVar("M", bound=SQLModel)
 
-_READ_PATIENCE = 3
+_READ_TIMEOUT_SECONDS = 3
 
 
 def open_backend(settings: Settings) -> Sqlite | Postgres:
@@ -37,43 +33,52 @@ def open_backend(settings: Settings) -> Sqlite | Postgres:
     return Sqlite(Path(named) if named else settings.data_dir / "deputize.db")
 
 
-def _in_session(query: Callable[[Session], T], connection: Connection) -> T:
-    return query(Session(connection))
-
-
 class Database:
-    def __init__(self, backend: Sqlite | Postgres, rt: "Runtime") -> None:
+    def __init__(self, backend: Sqlite | Postgres, hooks: BeforeCommitHooks, bus: Bus) -> None:
         self.backend = backend
-        self._lanes = [Lane(partial(backend.commit, lane=lane), rt) for lane in range(backend.lanes)]
+        self.writability = Writability(partial(self.write, lock=()))
+        self._queues = [
+            WriteQueue(backend, number, hooks, bus, self.writability.note_refusal)
+            for number in range(backend.write_queues)
+        ]
 
-    async def write(self, apply: Callable[[Tx], T], *, lock: str | Sequence[str]) -> T:
+    async def write(self, apply: Callable[[Transaction], T], *, lock: str | Sequence[str]) -> T:
         """Returns once `apply` is durable. If it raises, nothing of it is kept.
 
-        Writes that share a `lock` never overlap, in any process. For a user's rows the lock is their id.
-        `apply` is run again when its transaction fails, so it may touch nothing outside `tx` but `after_commit`,
-        and must make the rows that it adds.
+        Writes that share a `lock` never overlap, in any process. `apply` is run again when a transaction that it
+        shares is rolled back. So it must create the objects that it adds, and change nothing outside `tx`.
         """
         locks = [lock] if isinstance(lock, str) else lock
         done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        # The first lane is kept for writes with no lock, so that a heartbeat never waits behind one.
-        others = self._lanes[1:]
-        lane = others[zlib.crc32(locks[0].encode()) % len(others)] if locks and others else self._lanes[0]
-        lane.submit(Write(apply, locks, done))
+        self._queue_for(locks).submit(Write(apply, locks, done))
+        return await done
+
+    async def write_for(
+        self, user_id: str, apply: Callable[[UserTransaction], T], *, also_lock: Sequence[str] = ()
+    ) -> T:
+        """A write under the user's lock."""
+        return await self.write(lambda tx: apply(tx.lock_user(user_id)), lock=[user_id, *also_lock])
+
+    async def write_in_bulk(self, writer: BulkWriter[T], user_id: str, item: T) -> bool:
+        """Stores `item` together with the others that are waiting. Returns false if the writer left it out."""
+        done: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
+        # All users share a statement, unless it would find this user's lock taken by our own transaction.
+        own = self._queue_for([user_id])
+        (own if own.has_transactions else self._queues[-1]).submit(BulkWrite(writer, item, user_id, done))
         return await done
 
     async def read(self, query: Callable[[Session], T]) -> T:
         """For look-ups that an index bounds."""
-        return await through_outage(lambda: self.backend.read(partial(_in_session, query)), patience=_READ_PATIENCE)
+        attempt = partial(self.backend.read, partial(_in_session, query))
+        return await retry_transient(attempt, timeout=_READ_TIMEOUT_SECONDS)
 
     async def scan(self, query: Callable[[Session], T]) -> T:
         """For lists and reports, which may be slow. `query` may run in another thread."""
-        return await through_outage(lambda: self.backend.scan(partial(_in_session, query)), patience=_READ_PATIENCE)
+        attempt = partial(self.backend.scan, partial(_in_session, query))
+        return await retry_transient(attempt, timeout=_READ_TIMEOUT_SECONDS)
 
-    async def get(self, table: type[S], id: str) -> S | None:
+    async def get(self, table: type[M], id: str) -> M | None:
         return await self.read(lambda session: session.get(table, id))
-
-    async def where(self, table: type[S], /, **equal: Any) -> Found[S]:
-        return await self.read(lambda session: session.where(table, **equal))
 
     async def first(self, statement: SelectOfScalar[T]) -> T | None:
         return await self.read(lambda session: session.exec(statement).first())
@@ -81,7 +86,17 @@ class Database:
     async def all(self, statement: SelectOfScalar[T]) -> Sequence[T]:
         return await self.read(lambda session: session.exec(statement).all())
 
-    async def aclose(self) -> None:
-        for lane in self._lanes:
-            await lane.idle()
-        await self.backend.aclose()
+    async def finish_writes(self) -> None:
+        for queue in self._queues:
+            await queue.wait_until_empty()
+
+    def _queue_for(self, locks: Sequence[str]) -> WriteQueue:
+        # The first queue is for writes with no lock, so that a heartbeat never waits for a lock.
+        # The last is for bulk statements.
+        others = self._queues[1:-1]
+        return others[zlib.crc32(locks[0].encode()) % len(others)] if locks and others else self._queues[0]
+
+
+def _in_session(query: Callable[[Session], T], connection: Connection) -> T:
+    with Session(connection) as session:
+        return query(session)

@@ -1,12 +1,10 @@
-import importlib
 from pathlib import Path
 
 from alembic import command
 from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import Connection, MetaData
-from sqlmodel import SQLModel
+from sqlalchemy import Connection
 
 from app.core.errors import SetupError
 
@@ -21,6 +19,12 @@ def alembic_config(connection: Connection | None = None) -> Config:
     return config
 
 
+def is_outdated(connection: Connection) -> bool:
+    """False for an empty database too."""
+    current = MigrationContext.configure(connection).get_current_revision()
+    return current is not None and current != ScriptDirectory.from_config(alembic_config()).get_current_head()
+
+
 def upgrade(connection: Connection) -> None:
     """Brings the schema up to date. The caller holds a lock, so replicas that start together migrate once."""
     config = alembic_config(connection)
@@ -30,10 +34,3 @@ def upgrade(connection: Connection) -> None:
         raise SetupError(f"The database is at schema {current}, from a newer Deputize. Upgrade this one to open it.")
     if current != scripts.get_current_head():
         command.upgrade(config, "head")
-
-
-def all_tables() -> MetaData:
-    """Every table, wherever it is declared: each lives in a `models.py`."""
-    for path in sorted(_PACKAGE.rglob("models.py")):
-        importlib.import_module(".".join(path.relative_to(_PACKAGE.parent).with_suffix("").parts))
-    return SQLModel.metadata

@@ -1,12 +1,12 @@
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
+from pydantic import ConfigDict
 from sqlalchemy import BigInteger, Index, text
 from sqlmodel import Field, SQLModel
 
-from app.core.db.columns import Sealed
-from app.core.db.stored import Stored
+from app.core.db.columns import JsonText, Sealed
 from app.core.ids import now
 
 # SQLite can alter only constraints that have names.
@@ -26,7 +26,7 @@ def where_set(table: str, column: str, *then: str, unique: bool = False) -> Inde
 
 @dataclass(frozen=True)
 class Owner:
-    """Whose a thing is: by our opaque ids, and by the host's."""
+    """A row's user and team, by our opaque ids and by the host application's names."""
 
     user_id: str
     team_id: str | None
@@ -40,24 +40,24 @@ class Owner:
 
 @dataclass(frozen=True)
 class Actor:
-    """Who did a thing, by opaque id."""
+    """Who made a change, by opaque id."""
 
     id: str
     kind: Literal["agent", "system", "user", "admin", "auditor"]
 
 
+DEPLOYMENT_ROW = "deployment"
 SYSTEM = Actor("deputize", "system")
 
 
-class Row(Stored):
+class Row(SQLModel):
+    model_config = ConfigDict(defer_build=True)  # type: ignore[assignment]
+
     id: str = Field(primary_key=True)
     created_at: datetime = Field(default_factory=now)
 
 
 class Owned(Row):
-    follows_user: ClassVar[bool] = False
-    """Whether the row moves to a new team with its user. History stays where it was made."""
-
     user_id: str
     team_id: str | None = None
     user: str
@@ -69,7 +69,7 @@ class Owned(Row):
 
 
 class Deployment(Row, table=True):
-    """The one row that names this database."""
+    """The single row that identifies this deployment."""
 
     __tablename__ = "deployment"
 
@@ -77,6 +77,16 @@ class Deployment(Row, table=True):
     """Keeps deployments apart on a shared Redis."""
     canary: str | None = Field(default=None, sa_type=Sealed)
     """Shows at start whether the keys are the ones that sealed this database."""
+    access_version: str = Field(default="", sa_column_kwargs={"server_default": ""})
+    """See calls/access.py."""
+
+
+class DatabaseLocation(Row, table=True):
+    """The one row that says where in PostgreSQL this data was last served from. See `location.py`."""
+
+    __tablename__ = "database_location"
+
+    parts: dict[str, str] = Field(sa_type=JsonText)
 
 
 class LastCommit(Row, table=True):
@@ -85,3 +95,23 @@ class LastCommit(Row, table=True):
     __tablename__ = "last_commits"
 
     batch: int = Field(sa_type=BigInteger)
+
+
+class Holder(SQLModel, table=True):
+    """A live process. Renewing this one row renews every lease that it holds."""
+
+    __tablename__ = "holders"
+
+    id: str = Field(primary_key=True)
+    expires_at: float
+    sealing_key: str | None = None
+    """The id of the key that it seals with, which key rotation waits for."""
+
+
+class JobTick(SQLModel, table=True):
+    """The latest interval for which a worker claimed a periodic job, counted from the Unix epoch."""
+
+    __tablename__ = "job_ticks"
+
+    job: str = Field(primary_key=True)
+    tick: int = Field(sa_type=BigInteger)

@@ -7,22 +7,26 @@ What can be slow goes to a thread: the commit, which waits for the disk, and sca
 import asyncio
 import sqlite3
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from sqlalchemy import Connection, QueuePool, create_engine
 
-from app.core.db.batch import Batch
+from app.core.db.batch import Batch, BulkWriter
+from app.core.db.transaction import Changes
+from app.core.errors import Unavailable
 
 T = TypeVar("T")
 
 _BUSY_MS = 30_000
+_READERS_TIMEOUT_SECONDS = 30
 
 
 class Sqlite:
-    lanes = 1
+    write_queues = 1
 
     def __init__(self, path: Path) -> None:
         path.touch(mode=0o600)
@@ -34,8 +38,14 @@ class Sqlite:
         self._writer = self._engine.connect()
         # Another process's lock is waited for by retrying, never by blocking the loop.
         self._writer.exec_driver_sql("PRAGMA busy_timeout=0")
+        # Each commit rewrites the same few hundred index pages, so a larger cache and log save most of the copying.
+        self._writer.exec_driver_sql("PRAGMA cache_size=-16000")
+        self._writer.exec_driver_sql("PRAGMA wal_autocheckpoint=8000")
         self._writer.commit()
         self._committer = ThreadPoolExecutor(1, "sqlite-commit")
+        self._writing = asyncio.Lock()
+        self._purging = asyncio.Lock()
+        self._last_purge_began = 0.0
 
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(
@@ -61,22 +71,68 @@ class Sqlite:
 
         return await asyncio.to_thread(run)
 
-    async def commit(self, batch: Batch, lane: int) -> None:
+    async def commit(self, batch: Batch, queue: int) -> None:
+        async with self._writing:
+            try:
+                self._writer.exec_driver_sql("BEGIN IMMEDIATE")
+                batch.apply(self._writer)
+                await asyncio.get_running_loop().run_in_executor(self._committer, self._writer.commit)
+            except Exception:
+                self._writer.rollback()
+                self._writer.connection.rollback()  # After a failed COMMIT, SQLAlchemy sends no ROLLBACK.
+                raise
+
+    async def write_in_one_statement(
+        self, writer: BulkWriter[T], items: Sequence[T], committed: Changes, queue: int
+    ) -> list[T]:
+        """SQLite has no round trips to save, so it leaves every item to the transaction."""
+        return []
+
+    async def truncate_log(self) -> None:
+        """Moves the log into the file and empties it, so that neither holds an old version of any page."""
+        give_up, wait = time.monotonic() + _READERS_TIMEOUT_SECONDS, 0.05
+        # A checkpoint holds up writers while it waits for readers, so it tries briefly and often.
+        while (await self._maintain("PRAGMA wal_checkpoint(TRUNCATE)", wait=wait))[0]:
+            if time.monotonic() > give_up:
+                raise Unavailable("database_busy", "A long read keeps deleted data in the database's log. End it.")
+            await asyncio.sleep(wait * 2)
+            wait = min(wait * 2, 1)
+
+    async def purge(self) -> None:
+        """Rewrites the file, which leaves no byte of any deleted row. Callers who wait together share one rewrite.
+
+        `secure_delete` is not enough: it misses the copies that stay behind when rows move between pages.
+        """
+        asked_at = time.monotonic()
+        async with self._purging:
+            if self._last_purge_began <= asked_at:
+                began = time.monotonic()
+                await self._maintain("VACUUM", wait=_BUSY_MS / 1000)
+                await self.truncate_log()
+                self._last_purge_began = began
+
+    async def _maintain(self, statement: str, *, wait: float) -> Any:
+        """This process's writes queue meanwhile, and so do not time out."""
+
+        def run() -> Any:
+            with closing(self._connect()) as connection:
+                connection.execute(f"PRAGMA busy_timeout={wait * 1000:.0f}")
+                return connection.execute(statement).fetchone()
+
         try:
-            self._writer.exec_driver_sql("BEGIN IMMEDIATE")
-            batch.apply(self._writer)
-            await asyncio.get_running_loop().run_in_executor(self._committer, self._writer.commit)
-        except Exception:
-            self._writer.rollback()
-            raise
+            async with self._writing:
+                return await asyncio.to_thread(run)
+        except sqlite3.OperationalError as error:
+            raise Unavailable("purge_failed", f"Deleted data is still in the database's files: {error}.") from error
 
-    async def exclusively(self, change: Callable[[Connection], None]) -> None:
-        def run(connection: Connection) -> None:
+    async def exclusively(self, change: Callable[[Connection], T]) -> T:
+        def run(connection: Connection) -> T:
             connection.exec_driver_sql("BEGIN IMMEDIATE")
-            change(connection)
+            result = change(connection)
             connection.commit()
+            return result
 
-        await self.scan(run)
+        return await self.scan(run)
 
     async def aclose(self) -> None:
         self._committer.shutdown()

@@ -1,153 +1,128 @@
-"""What a write is given."""
+"""The session that a write is given, and the work that it leaves for the commit."""
 
-from collections.abc import Callable, Collection, Sequence
+import hashlib
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, NewType, TypeVar
 
-from sqlalchemy import Connection, CursorResult, Executable, text
+from sqlalchemy import Connection, UpdateBase, event, text
+from sqlalchemy.orm import ORMExecuteState
+from sqlmodel import Session
 
-from app.core.db.locks import TAKE_LOCKS, lock_keys
-from app.core.db.prepared import Prepared, Values
-from app.core.db.session import Session
-from app.core.db.stored import Layout, S, Stored, layout_of
-
-if TYPE_CHECKING:
-    from app.core.runtime import Runtime
+from app.core.queue.bus import Message
 
 T = TypeVar("T")
 
-_SAVEPOINT, _UNDO, _RELEASE = (
-    Prepared(text(f"{verb}SAVEPOINT one_write")) for verb in ("", "ROLLBACK TO ", "RELEASE ")
-)
+TAKE_LOCKS = "SELECT count(pg_advisory_xact_lock(key)) AS held FROM unnest(CAST(:keys AS bigint[])) AS key"
+"""PostgreSQL holds these until the transaction ends. SQLite has one writer, and needs none."""
 
 
-@dataclass(frozen=True, eq=False)
-class Finisher(Generic[T]):
-    """Work that a transaction does once, last, for all of its writes: numbering events, signing entries.
-
-    Finishers run by rising `order`, and each takes its row locks in sorted order, so two cannot deadlock.
-    """
-
-    order: int
-    run: Callable[["Tx", list[T]], None]
+def lock_key(name: str) -> int:
+    return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest(), signed=True)
 
 
-class Tx(Session):
-    """The session that a write is given. What it does commits together or not at all.
+def lock_keys(names: Iterable[str]) -> list[int]:
+    """Sorted, so that two transactions cannot each wait for the other."""
+    return sorted(set(map(lock_key, names)))
 
-    It holds one object for each row that it has met, and saves their changes before each statement and at its end.
-    """
 
-    def __init__(self, connection: Connection, rt: "Runtime", *, shared: bool) -> None:
-        super().__init__(connection)
-        self.rt = rt
-        self.staged: list[tuple[Finisher[Any], Any]] = []
+class Changes:
+    """What a write leaves for its commit to do. All of it is dropped if the write fails."""
+
+    def __init__(self, locks: Iterable[str]) -> None:
+        self.locks = set(locks)
+        self.staged: list[object] = []
+        self.messages: list[tuple[str, Message, bool]] = []
         self.callbacks: list[Callable[[], object]] = []
-        self.has_savepoint = False
-        self._shared = shared
-        self._rows: dict[tuple[type, tuple[Any, ...]], Any] = {}
-        self._new: list[Stored] = []
 
-    def lock(self, *names: str) -> None:
-        """Takes locks that the write could not name beforehand. Being out of order, this may cost a retry."""
-        if self.on_postgres:
-            self._connection.execute(text(TAKE_LOCKS), {"keys": lock_keys(names)})
+    def stage(self, item: object) -> None:
+        """Hands `item` to the `BeforeCommitHook` for its type."""
+        self.staged.append(item)
 
-    def stage(self, finisher: Finisher[T], item: T) -> None:
-        self.staged.append((finisher, item))
+    def publish(self, topic: str, message: Message | None = None, *, local: bool = False) -> None:
+        """Publishes on the bus after the commit. With `local`, other processes are not told."""
+        self.messages.append((topic, message or {}, local))
 
     def after_commit(self, callback: Callable[[], object]) -> None:
         self.callbacks.append(callback)
 
-    def get(self, model: type[S], key: Any) -> S | None:
-        return self._rows.get((model, key if isinstance(key, tuple) else (key,))) or super().get(model, key)
+    def require_lock(self, name: str) -> None:
+        if name not in self.locks:
+            raise RuntimeError(f"This write must hold the lock {name}.")
 
-    def add(self, row: Stored) -> None:
-        """For a new row, or one that this write has read."""
-        key = (type(row), layout_of(type(row)).key_of(row))
-        if self._rows.get(key) is not row:
-            self._rows[key] = row
-            self._new.append(row)
+    def extend(self, other: "Changes", *, staged: bool = True) -> None:
+        """Without `staged`, for changes whose items have been stored already."""
+        self.locks |= other.locks
+        self.staged += other.staged if staged else ()
+        self.messages += other.messages
+        self.callbacks += other.callbacks
 
-    def merge(self, row: Stored) -> None:
-        """Adds the row, or gives its values to the one with its key."""
-        if stored := self.get(type(row), layout_of(type(row)).key_of(row)):
-            stored.sqlmodel_update(vars(row))
-        else:
-            self.add(row)
 
-    def delete(self, row: Stored) -> None:
-        layout = layout_of(type(row))
-        self.flush()
-        self._change(layout.delete, layout.naming(row))
-        self._rows.pop((type(row), layout.key_of(row)), None)
+class Transaction(Session, Changes):
+    """One write's session. Several writes share a database transaction, so a write never calls `commit`."""
 
-    def flush(self, only: Collection[str] | None = None) -> None:
-        """Saves changes, then new rows in the order that they were added. With `only`, other tables' may wait."""
-        for row in self._new:
-            row.__pydantic_fields_set__.clear()
-        for row in self._rows.values():
-            if (changed := row.__pydantic_fields_set__) and (only is None or row.__tablename__ in only):
-                layout, fields = layout_of(type(row)), vars(row)
-                self._change(layout.update, {name: fields[name] for name in sorted(changed)} | layout.naming(row))
-                changed.clear()
-        if self._new and (only is None or any(row.__tablename__ in only for row in self._new)):
-            new, self._new = self._new, []
-            for row in new:
-                self._change(layout_of(type(row)).insert, vars(row))
+    def __init__(self, connection: Connection, locks: Iterable[str] = ()) -> None:
+        Session.__init__(self, connection, expire_on_commit=False, join_transaction_mode="rollback_only")
+        Changes.__init__(self, locks)
+        self._locked_users: set[str] = set()
 
-    def connection(self) -> Connection:
-        """What is changed through this does not show in the objects already read."""
-        self.flush()
-        self._mark()
-        return self._connection
+    def lock(self, *names: str) -> None:
+        """Takes locks that the write could not name beforehand. Being out of order, this may cost a retry."""
+        if (missing := set(names) - self.locks) and is_postgres(self):
+            self.execute(text(TAKE_LOCKS), {"keys": lock_keys(missing)})
+        self.locks |= missing
 
-    def execute(self, statement: Executable, values: Values | Sequence[Values] | None = None) -> CursorResult[Any]:
-        self.flush()
-        if statement.is_select:
-            return super().execute(statement, values)
-        self._mark()
-        result = super().execute(statement, values)
-        self._reread(statement)
-        return result
+    def lock_user(self, user_id: str) -> "UserTransaction":
+        self.lock(user_id)
+        self._locked_users.add(user_id)
+        return UserTransaction(self)
 
-    def run(self, prepared: Prepared, values: Values | list[dict[str, Any]]) -> Sequence[Sequence[Any]]:
-        self.flush(prepared.tables)
-        if prepared.statement.is_select:
-            return prepared.run(self._connection, values)
-        rows = self._change(prepared, values)
-        self._reread(prepared.statement)
-        return rows
+    @property
+    def sole_user(self) -> str | None:
+        """The user whose lock this holds, if it holds no other lock."""
+        return next(iter(self.locks)) if len(self.locks) == 1 and self._locked_users else None
 
-    def undo(self) -> None:
-        if self.has_savepoint:
-            _UNDO.run(self._connection, {})
 
-    def release(self) -> None:
-        # PostgreSQL gains nothing for the round trip.
-        if self.has_savepoint and not self.on_postgres:
-            _RELEASE.run(self._connection, {})
+UserTransaction = NewType("UserTransaction", Transaction)
+"""A transaction that holds a user's lock. Only `Database.write_for` and `Transaction.lock_user` make one."""
 
-    def _take(self, layout: Layout[S], values: Sequence[Any]) -> S:
-        row = layout.load(values)
-        held: S = self._rows.setdefault((layout.model, layout.key_of(row)), row)
-        return held
 
-    def _change(self, prepared: Prepared, values: Values | list[dict[str, Any]]) -> Sequence[Sequence[Any]]:
-        self._mark()
-        return prepared.run(self._connection, values)
+@dataclass(frozen=True)
+class TableChange:
+    """Staged for every change that goes through a `Transaction`. Statements on its bare connection are not seen."""
 
-    def _mark(self) -> None:
-        """A write that shares its transaction gets a savepoint before its first change."""
-        if self._shared and not self.has_savepoint:
-            _SAVEPOINT.run(self._connection, {})
-            self.has_savepoint = True
+    table: str
+    user_id: str | None
+    """None if the rows are no user's, or may be anyone's."""
 
-    def _reread(self, statement: Any) -> None:
-        """Brings the objects of a table up to date after a statement that may have changed them."""
-        table = statement.table.name if statement.is_dml else None
-        for (model, key), row in [each for each in self._rows.items() if each[1].__tablename__ == table]:
-            if current := Session(self._connection).get(model, key):
-                vars(row).update(vars(current))
-            else:
-                del self._rows[model, key]
+
+@event.listens_for(Transaction, "after_flush")
+def _stage_changed_objects(tx: Transaction, _: object) -> None:
+    for row in (*tx.new, *tx.deleted, *filter(tx.is_modified, tx.dirty)):
+        tx.stage(TableChange(row.__tablename__, getattr(row, "user_id", tx.sole_user)))
+
+
+@event.listens_for(Transaction, "do_orm_execute")
+def _stage_changed_table(execution: ORMExecuteState) -> None:
+    if isinstance(statement := execution.statement, UpdateBase) and isinstance(tx := execution.session, Transaction):
+        tx.stage(TableChange(statement.table.description, tx.sole_user))
+
+
+def is_postgres(session: Session) -> bool:
+    return session.get_bind().dialect.name == "postgresql"
+
+
+@dataclass(frozen=True)
+class BeforeCommitHook(Generic[T]):
+    """Runs once before a commit, with the items of its type that the commit's writes staged.
+
+    main.py lists the hooks. They run in that order, and each takes row locks in sorted order, so they cannot deadlock.
+    """
+
+    item_type: type[T]
+    run: Callable[[Transaction, list[T]], object]
+    after_each_write: bool = False
+    """Runs after each write instead, so that the commit's later writes see its effect. A deadlock costs a retry."""
+
+
+BeforeCommitHooks = list[BeforeCommitHook[Any]]

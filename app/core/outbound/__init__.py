@@ -1,7 +1,7 @@
-"""The one guard on requests to addresses that users or servers supply."""
+"""Outbound HTTP. Every request to an address that a user or a server supplies goes through it."""
 
 from app.core.outbound.client import MAX_REPLY_BYTES, Outbound
-from app.core.outbound.policy import Blocked
-from app.core.outbound.transport import USER_AGENT, ReplyTooLarge
+from app.core.outbound.guard import Blocked
+from app.core.outbound.transport import USER_AGENT, RawResponse, ReplyTooLarge
 
-__all__ = ["MAX_REPLY_BYTES", "USER_AGENT", "Blocked", "Outbound", "ReplyTooLarge"]
+__all__ = ["MAX_REPLY_BYTES", "USER_AGENT", "Blocked", "Outbound", "RawResponse", "ReplyTooLarge"]

@@ -1,4 +1,4 @@
-"""Hands out HTTP clients and sockets that cannot get past the guard."""
+"""Makes HTTP clients and sockets whose every connection is checked by the address guard."""
 
 import socket
 from collections.abc import Sequence
@@ -7,14 +7,14 @@ from typing import Any
 
 import httpx2
 
-from app.core.outbound.connections import Connections
 from app.core.outbound.dialer import Dialer, Resolver, SystemResolver
-from app.core.outbound.policy import Destination, Policy
+from app.core.outbound.guard import AddressGuard, Destination
+from app.core.outbound.http1 import HttpConnectionPool
 from app.core.outbound.transport import GuardedTransport
 
 MAX_REPLY_BYTES = 32 * 1024 * 1024
 
-# Node and uvicorn hang up after five idle seconds. A write that crosses their goodbye would be left unknown.
+# Node and uvicorn close a connection after five idle seconds. A write sent as they close it would end as `unknown`.
 _KEEP_ALIVE_SECONDS = 4
 _TIMEOUT = httpx2.Timeout(30, connect=10)
 _NO_COOKIES = DefaultCookiePolicy(allowed_domains=[])
@@ -27,9 +27,9 @@ class Outbound:
         self, allow_hosts: Sequence[str], *, max_reply_bytes: int = MAX_REPLY_BYTES, resolver: Resolver | None = None
     ) -> None:
         self.max_reply_bytes = max_reply_bytes
-        self._policy = Policy(allow_hosts)
-        self._dialer = Dialer(self._policy, resolver or SystemResolver())
-        self._connections = Connections(self._dialer, keep_alive_seconds=_KEEP_ALIVE_SECONDS)
+        self._guard = AddressGuard(allow_hosts)
+        self._dialer = Dialer(self._guard, resolver or SystemResolver())
+        self._connections = HttpConnectionPool(self._dialer, keep_alive_seconds=_KEEP_ALIVE_SECONDS)
         self.transport = GuardedTransport(self._connections, max_reply_bytes)
 
     def client(self, **options: Any) -> httpx2.AsyncClient:
@@ -38,16 +38,12 @@ class Outbound:
             options["timeout"] = _TIMEOUT
         options.update(trust_env=False, follow_redirects=False)
         return httpx2.AsyncClient(
-            transport=self.transport,
-            proxy=None,
-            mounts=None,
-            cookies=CookieJar(_NO_COOKIES),
-            **options,
+            transport=self.transport, proxy=None, mounts=None, cookies=CookieJar(_NO_COOKIES), **options
         )
 
     def check_url(self, url: str | httpx2.URL) -> None:
         """Raises `Blocked` for what shows in the URL itself. What its name resolves to is checked on connecting."""
-        self._policy.check_name(Destination.of(url))
+        self._guard.check_name(Destination.of(url))
 
     async def connect(self, url: str | httpx2.URL) -> socket.socket:
         """A TCP socket to a checked address, for protocols other than HTTP. Raises `Blocked` or `OSError`."""

@@ -10,13 +10,12 @@ from itertools import zip_longest
 
 import httpx2
 
-from app.core.outbound.addresses import literal_address
-from app.core.outbound.policy import Destination, Policy
+from app.core.outbound.guard import AddressGuard, Destination, literal_address
 
 Resolver = Callable[[str, int], Awaitable[Sequence[str]]]
 """Takes a host and a port, and returns IP addresses or raises `OSError`."""
 
-# An address that swallows packets, often IPv6 with no route, must not use up the whole wait.
+# An address that drops packets, often IPv6 with no route, must not use up the whole timeout.
 _SECONDS_BEFORE_NEXT_ADDRESS = 3
 
 
@@ -29,7 +28,7 @@ def tls_context() -> ssl.SSLContext:
 
 
 class SystemResolver:
-    """Has threads of its own, one for each name, so that a stalled name server holds up nothing else."""
+    """Resolves each name in a thread of its own pool, so that a stalled name server blocks nothing else."""
 
     def __init__(self) -> None:
         self._threads = ThreadPoolExecutor(64, thread_name_prefix="resolver")
@@ -50,8 +49,8 @@ def _look_up(host: str) -> list[str]:
 
 
 class Dialer:
-    def __init__(self, policy: Policy, resolver: Resolver) -> None:
-        self._policy = policy
+    def __init__(self, guard: AddressGuard, resolver: Resolver) -> None:
+        self._guard = guard
         self._resolver = resolver
 
     async def connect(self, destination: Destination) -> socket.socket:
@@ -66,18 +65,18 @@ class Dialer:
         return await _connect(last, destination.port)
 
     async def _checked_addresses(self, destination: Destination) -> list[str]:
-        self._policy.check_name(destination)
+        self._guard.check_name(destination)
         if (literal := literal_address(destination.name)) is not None:
             return [str(literal)]
         resolved = await self._resolver(destination.host, destination.port)
         answers = [address for answer in resolved if (address := literal_address(answer)) is not None]
         if not answers:
             raise socket.gaierror(socket.EAI_NONAME, "the name does not resolve")
-        self._policy.check_answers(destination, answers)
-        return _families_in_turn(list(dict.fromkeys(map(str, answers))))
+        self._guard.check_answers(destination, answers)
+        return _interleave_families(list(dict.fromkeys(map(str, answers))))
 
 
-def _families_in_turn(addresses: list[str]) -> list[str]:
+def _interleave_families(addresses: list[str]) -> list[str]:
     """RFC 8305: when one family has no route, the other is tried second and not last."""
     families: dict[bool, list[str]] = {}
     for address in addresses:
@@ -98,8 +97,8 @@ async def _connect(address: str, port: int) -> socket.socket:
     return connection
 
 
-def why_unreachable(error: BaseException) -> str:
-    """A failure to connect, in words that hold no resolved address."""
+def describe_connect_error(error: BaseException) -> str:
+    """Describes a failure to connect, without revealing the resolved address."""
     if isinstance(error, ssl.SSLCertVerificationError):
         return f"its TLS certificate was not accepted ({error.verify_message})"
     if isinstance(error, ssl.SSLError):

@@ -1,4 +1,9 @@
-"""One HTTP/1.1 connection. llhttp reads the replies, for much less than httpcore2 and h11 cost."""
+"""HTTP/1.1 connections, and the pool that reuses them.
+
+llhttp parses the replies, for much less CPU than httpcore2 and h11 use. httpcore2's pool also scans every connection on
+every request, and we hold many streams open. This pool sets no shared limit on busy connections, so a slow server takes
+nothing from the others.
+"""
 
 import asyncio
 import re
@@ -9,12 +14,16 @@ from typing import Any
 import httptools
 import httpx2
 
+from app.core.outbound.dialer import Dialer, describe_connect_error, tls_context
+from app.core.outbound.guard import Destination
+
 Headers = Sequence[tuple[bytes, bytes]]
 
 _NAME = re.compile(rb"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _FORBIDDEN_IN_VALUE = re.compile(rb"[\x00-\x08\x0a-\x1f\x7f]")
-_LARGEST_HEAD = 100 * 1024
-_MOST_UNREAD = 256 * 1024
+_MAX_HEADER_BYTES = 100 * 1024
+_MAX_UNREAD_BYTES = 256 * 1024
+_MAX_IDLE_PER_DESTINATION = 64
 
 
 def encode_request(method: str, target: bytes, headers: Headers, body: bytes) -> bytes:
@@ -25,8 +34,8 @@ def encode_request(method: str, target: bytes, headers: Headers, body: bytes) ->
     return b"\r\n".join([b"%b %b HTTP/1.1" % (names[0], target), *map(b": ".join, headers), b"", body])
 
 
-class Connection(asyncio.Protocol):
-    """Carries one exchange at a time. The `on_` methods are the parser's."""
+class HttpConnection(asyncio.Protocol):
+    """Sends one request at a time. The parser calls the `on_` methods."""
 
     _transport: asyncio.Transport
 
@@ -50,27 +59,27 @@ class Connection(asyncio.Protocol):
         self.status, self.headers, self._head_size, self._is_complete = 0, [], 0, False
         self._is_head = request.startswith(b"HEAD ")
         self._parser = httptools.HttpResponseParser(self)
-        self._parser.set_dangerous_leniencies(lenient_optional_cr_before_lf=True)  # Small servers end lines so.
+        self._parser.set_dangerous_leniencies(lenient_optional_cr_before_lf=True)  # Some servers send a bare LF.
         self._transport.write(request)
         while not self.status:
             await self._wait(timeout)
 
     async def read(self, timeout: float | None) -> bytes:
-        """What has come of the body. Empty at its end."""
+        """The body bytes received so far, or empty at the end of the body."""
         while not (self._chunks or self._is_complete):
             await self._wait(timeout)
-        if self._unread > _MOST_UNREAD and not self._transport.is_closing():
+        if self._unread > _MAX_UNREAD_BYTES and not self._transport.is_closing():
             self._transport.resume_reading()
         data, self._chunks, self._unread = b"".join(self._chunks), [], 0
         return data
 
     @property
     def is_reusable(self) -> bool:
-        is_settled = self._is_complete and self._keep_alive and not self._chunks
-        return is_settled and not (self._transport.is_closing() or self._transport.get_write_buffer_size())
+        is_idle = self._is_complete and self._keep_alive and not self._chunks
+        return is_idle and not (self._transport.is_closing() or self._transport.get_write_buffer_size())
 
     def is_stale(self) -> bool:
-        """Whether the server has hung up or spoken on this idle connection, even if the loop has yet to notice."""
+        """Whether the server has closed or written to this idle connection, even if the event loop has not seen it."""
         if not self.is_reusable:
             return True
         poll = select.poll()
@@ -78,7 +87,7 @@ class Connection(asyncio.Protocol):
         return bool(poll.poll(0))
 
     def close(self) -> None:
-        # HTTP frames its own messages, so there is no need to wait for the peer's TLS goodbye.
+        # HTTP frames its own messages, so there is no need to wait for the peer's TLS close_notify.
         self._fail(httpx2.ReadError("the connection is closed"))
 
     def connection_made(self, transport: Any) -> None:
@@ -94,11 +103,11 @@ class Connection(asyncio.Protocol):
             self._parser.feed_data(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade):
             return self._fail(httpx2.RemoteProtocolError("the reply is not valid HTTP"))
-        # Counts all that has come since the last piece of a body, so trailers are bounded too.
+        # Counts all bytes since the last chunk of the body, so trailers are bounded too.
         self._head_size = 0 if self._chunks else self._head_size + len(data)
-        if self._head_size > _LARGEST_HEAD and not self._is_complete:
+        if self._head_size > _MAX_HEADER_BYTES and not self._is_complete:
             return self._fail(httpx2.RemoteProtocolError("the reply's headers are too large"))
-        if self._unread > _MOST_UNREAD:
+        if self._unread > _MAX_UNREAD_BYTES:
             self._transport.pause_reading()
         return self._wake()
 
@@ -146,7 +155,7 @@ class Connection(asyncio.Protocol):
         self._fail(httpx2.ReadTimeout("the server stopped answering"))
 
     def _fail(self, failure: httpx2.TransportError) -> None:
-        """What has already come can still be read."""
+        """Closes the connection. Bytes that were already received can still be read."""
         self._failure, self._parser = self._failure or failure, None
         self._transport.abort()
         self._wake()
@@ -154,3 +163,55 @@ class Connection(asyncio.Protocol):
     def _wake(self) -> None:
         if self._waiter and not self._waiter.done():
             self._waiter.set_result(None)
+
+
+class HttpConnectionPool:
+    def __init__(self, dialer: Dialer, *, keep_alive_seconds: float) -> None:
+        self._dialer = dialer
+        self._keep_alive_seconds = keep_alive_seconds
+        self._idle: dict[Destination, dict[HttpConnection, asyncio.TimerHandle]] = {}
+        self._open: dict[HttpConnection, Destination] = {}
+
+    async def acquire(self, destination: Destination, timeout: float | None) -> HttpConnection:
+        while idle := self._idle.get(destination):
+            connection = next(reversed(idle))
+            self._remove_from_idle(connection)
+            if not connection.is_stale():
+                return connection
+            self._close(connection)
+        # The certificate is checked against the name in the URL, whichever address was dialled.
+        tls: dict[str, Any] = {"ssl": tls_context(), "server_hostname": destination.name} if destination.secure else {}
+        try:
+            async with asyncio.timeout(timeout):
+                socket = await self._dialer.connect(destination)
+                _, connection = await asyncio.get_running_loop().create_connection(HttpConnection, sock=socket, **tls)
+        except OSError as error:
+            failure = httpx2.ConnectTimeout if isinstance(error, TimeoutError) else httpx2.ConnectError
+            raise failure(describe_connect_error(error)) from error
+        self._open[connection] = destination
+        return connection
+
+    def release(self, connection: HttpConnection) -> None:
+        destination = self._open.get(connection)
+        if destination and connection.is_reusable and len(self._idle.get(destination, ())) < _MAX_IDLE_PER_DESTINATION:
+            expiry = asyncio.get_running_loop().call_later(self._keep_alive_seconds, self._close, connection)
+            self._idle.setdefault(destination, {})[connection] = expiry
+        else:
+            self._close(connection)
+
+    async def aclose(self) -> None:
+        for connection in list(self._open):
+            self._close(connection)
+        await asyncio.sleep(0)  # Transports release their sockets on the loop's next turn.
+
+    def _remove_from_idle(self, connection: HttpConnection) -> None:
+        destination = self._open.get(connection)
+        if destination and (expiry := self._idle.get(destination, {}).pop(connection, None)):
+            expiry.cancel()
+            if not self._idle[destination]:
+                del self._idle[destination]
+
+    def _close(self, connection: HttpConnection) -> None:
+        self._remove_from_idle(connection)
+        self._open.pop(connection, None)
+        connection.close()

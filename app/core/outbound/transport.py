@@ -1,19 +1,20 @@
 """The httpx2 transport that every guarded client shares."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import aclosing
 
 import httpx2
 
-from app.core.outbound.connections import Connections
-from app.core.outbound.http1 import Connection, encode_request
-from app.core.outbound.policy import Destination
+from app.core.outbound.guard import Destination
+from app.core.outbound.http1 import HttpConnection, HttpConnectionPool, encode_request
 
 USER_AGENT = "Deputize"
 
-_PACKED_STEP = 512
-"""Bytes to unpack in one turn of the loop. They can grow a thousandfold."""
+_NO_REQUEST = httpx2.Request("GET", "/")
+"""httpx2 attaches a response's request to its errors, and fails if there is none."""
+_COMPRESSED_STEP = 512
+"""Bytes to decompress in one turn of the loop. They can grow a thousandfold."""
 
 
 class ReplyTooLarge(httpx2.TransportError):
@@ -21,14 +22,64 @@ class ReplyTooLarge(httpx2.TransportError):
         super().__init__(f"The reply is larger than the limit of {limit:,} bytes.")
 
 
-class GuardedTransport(httpx2.AsyncBaseTransport):
-    """Closing it does nothing, since it outlives its clients. It reads two request extensions of our own:
+class RawResponse(httpx2.AsyncByteStream):
+    """A response whose body is still to be read. Reading it to the end, or closing it, frees its connection."""
 
-    - `on_send` is called once a connection is ready, just before the first byte is written.
-    - `max_reply_bytes` replaces the cap. `None` lifts it, for a reader that caps each event of a stream.
+    def __init__(
+        self, connection: HttpConnection, timeout: float | None, release: Callable[[HttpConnection], None]
+    ) -> None:
+        self.status_code = connection.status
+        self._raw_headers = raw = connection.headers
+        self.headers = {name.decode("latin-1").lower(): value.decode(errors="replace") for name, value in raw}
+        if len(self.headers) < len(raw):
+            self.headers = dict(httpx2.Headers(raw).items())  # Joins the values of a repeated header.
+        self._is_compressed = _is_compressed(self.headers.get("content-encoding", ""))
+        self._connection: HttpConnection | None = connection
+        self._timeout = timeout
+        self._release = release
+
+    def to_httpx(self, request: httpx2.Request = _NO_REQUEST) -> httpx2.Response:
+        return httpx2.Response(self.status_code, headers=self._raw_headers, stream=self, request=request)
+
+    async def read(self, limit: int) -> bytes:
+        """The whole body, decompressed. Raises `ReplyTooLarge` past `limit` bytes."""
+        parts, size = [], 0
+        try:
+            if self._is_compressed:
+                return await _capped(self.to_httpx(), limit).aread()
+            while self._connection and (data := await self._connection.read(self._timeout)):
+                size += len(data)
+                if size > limit:
+                    raise ReplyTooLarge(limit)
+                parts.append(data)
+            return b"".join(parts)
+        finally:
+            await self.aclose()
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        try:
+            while self._connection and (data := await self._connection.read(self._timeout)):
+                step = _COMPRESSED_STEP if self._is_compressed else len(data)
+                for start in range(0, len(data), step):
+                    if start:
+                        await asyncio.sleep(0)
+                    yield data[start : start + step]
+        finally:
+            await self.aclose()
+
+    async def aclose(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection is not None:
+            self._release(connection)
+
+
+class GuardedTransport(httpx2.AsyncBaseTransport):
+    """Closing it does nothing, since it outlives its clients.
+
+    The request extension `max_reply_bytes` replaces the cap on a reply's size, and `None` lifts it.
     """
 
-    def __init__(self, connections: Connections, max_reply_bytes: int | None) -> None:
+    def __init__(self, connections: HttpConnectionPool, max_reply_bytes: int | None) -> None:
         self._connections = connections
         self._max_reply_bytes = max_reply_bytes
 
@@ -43,55 +94,55 @@ class GuardedTransport(httpx2.AsyncBaseTransport):
         if request.headers.pop("transfer-encoding", None) or body:
             request.headers["content-length"] = str(len(body))
         encoded = encode_request(request.method, request.url.raw_path, request.headers.raw, body)
-        timeouts = extensions.get("timeout", {})
-        connection = await self._connections.take(destination, timeouts.get("connect"))
+        raw = await self._exchange(destination, encoded, extensions.get("timeout", {}), None)
+        return _capped(raw.to_httpx(request), extensions.get("max_reply_bytes", self._max_reply_bytes))
+
+    async def send(
+        self,
+        method: str,
+        url: httpx2.URL,
+        headers: Mapping[str, str],
+        body: bytes = b"",
+        *,
+        connect_timeout: float,
+        on_send: Callable[[], None] | None = None,
+    ) -> RawResponse:
+        """A request without httpx2's request and response objects, which would double the cost of an MCP call.
+
+        Header names must be in lower case. `on_send` is called just before the first byte is written.
+        """
+        destination = self.destination_of(url)
+        lines = [(b"host", url.netloc)]
+        lines += [(name.encode(), value.encode()) for name, value in {"user-agent": USER_AGENT, **headers}.items()]
+        if body:
+            lines.append((b"content-length", b"%d" % len(body)))
+        encoded = encode_request(method, url.raw_path, lines, body)
+        return await self._exchange(destination, encoded, {"connect": connect_timeout}, on_send)
+
+    async def _exchange(
+        self,
+        destination: Destination,
+        request: bytes,
+        timeouts: Mapping[str, float],
+        on_send: Callable[[], None] | None,
+    ) -> RawResponse:
+        connection = await self._connections.acquire(destination, timeouts.get("connect"))
         try:
-            if on_send := extensions.get("on_send"):
+            if on_send:
                 on_send()
-            await connection.exchange(encoded, timeouts.get("read"))
-            headers = httpx2.Headers(connection.headers)
-            is_packed = _is_packed(headers)
+            await connection.exchange(request, timeouts.get("read"))
+            return RawResponse(connection, timeouts.get("read"), self._connections.release)
         except BaseException:
-            self._connections.give_back(connection)
+            self._connections.release(connection)
             raise
-        stream = _Body(connection, timeouts.get("read"), self._connections.give_back, is_packed=is_packed)
-        response = httpx2.Response(connection.status, headers=headers, stream=stream, request=request)
-        return _capped(response, extensions.get("max_reply_bytes", self._max_reply_bytes))
 
 
-def _is_packed(headers: httpx2.Headers) -> bool:
-    """Layers multiply, and no cap sees the inner ones, so a few bytes could hold the loop for hours."""
-    codings = headers.get_list("content-encoding", split_commas=True)
-    layers = sum(coding.lower() not in ("", "identity") for coding in codings)
+def _is_compressed(content_encoding: str) -> bool:
+    """Refuses nested compression: no cap sees the inner layers, so a few bytes could block the loop for hours."""
+    layers = sum(coding.strip().lower() not in ("", "identity") for coding in content_encoding.split(","))
     if layers > 1:
         raise httpx2.RemoteProtocolError("the reply is compressed more than once")
     return layers == 1
-
-
-class _Body(httpx2.AsyncByteStream):
-    def __init__(
-        self, connection: Connection, timeout: float | None, release: Callable[[Connection], None], *, is_packed: bool
-    ) -> None:
-        self._connection: Connection | None = connection
-        self._timeout = timeout
-        self._release = release
-        self._is_packed = is_packed
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        try:
-            while self._connection and (data := await self._connection.read(self._timeout)):
-                step = _PACKED_STEP if self._is_packed else len(data)
-                for start in range(0, len(data), step):
-                    if start:
-                        await asyncio.sleep(0)
-                    yield data[start : start + step]
-        finally:
-            await self.aclose()
-
-    async def aclose(self) -> None:
-        connection, self._connection = self._connection, None
-        if connection is not None:
-            self._release(connection)
 
 
 class _CappedBody(httpx2.AsyncByteStream):
@@ -113,7 +164,7 @@ class _CappedBody(httpx2.AsyncByteStream):
 
 
 def _capped(response: httpx2.Response, limit: int | None) -> httpx2.Response:
-    """Decompresses here, in bounded steps, because a small body can unpack to any size."""
+    """Decompresses here, in bounded steps, because a small body can expand to any size."""
     if limit is None:
         return response
     headers = response.headers.copy()

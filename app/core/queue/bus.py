@@ -1,4 +1,4 @@
-"""Best-effort messages between processes. A listener must also look at SQL now and then."""
+"""Best-effort messages between processes. A message can be lost, so a listener must also poll SQL."""
 
 import asyncio
 import json
@@ -8,11 +8,15 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any
 from weakref import WeakSet
 
+import structlog
+
 from app.core.ids import new_id
-from app.core.queue.redis import REDIS_FAULTS, Redis
+from app.core.queue.redis import REDIS_ERRORS, Redis
 
 Message = dict[str, Any]
 Listener = Callable[[Message], object]
+
+log = structlog.get_logger()
 
 _OUTBOX_SIZE = 20_000
 _INBOX_SIZE = 2_000
@@ -38,15 +42,15 @@ class Inbox:
         return self._messages.popleft() if self._messages else None
 
 
-def _is_wanted() -> bool:
-    """On Python 3.11, redis-py can swallow a cancellation that lands during a command."""
+def _is_not_cancelled() -> bool:
+    """On Python 3.11, redis-py can swallow a cancellation that arrives during a command."""
     task = asyncio.current_task()
     return task is not None and not task.cancelling()
 
 
 class Bus:
-    def __init__(self, redis: Redis, namespace: str) -> None:
-        self._redis = redis.client if redis.kind == "shared" else None
+    def __init__(self, redis: Redis | None, namespace: str) -> None:
+        self._redis = redis.client if redis and redis.kind == "shared" else None
         self._prefix = f"{namespace}:"
         self._id = new_id("bus")
         self._listeners: dict[str, list[Listener]] = {}
@@ -57,11 +61,17 @@ class Bus:
         self._requested: set[str] = set()
         self._confirmed: dict[str, asyncio.Event] = {}
 
-    def publish(self, topic: str, message: Message | None = None) -> None:
+    def publish(self, topic: str, message: Message | None = None, *, local: bool = False) -> None:
+        """Listeners in this process are called at once. With `local`, other processes are not told."""
         self._deliver(topic, message or {})
-        if self._redis is not None:
+        if self._redis is not None and not local:
             self._outbox.append((topic, message or {}))
             self._outgoing.set()
+
+    def subscribe(self, topic: str, listener: Listener) -> None:
+        """Calls `listener` for as long as the process runs."""
+        self._listeners.setdefault(topic, []).append(listener)
+        self._outgoing.set()
 
     @asynccontextmanager
     async def listening(self, topic: str, listener: Listener) -> AsyncIterator[None]:
@@ -85,13 +95,13 @@ class Bus:
         async with self.listening(topic, inbox.put):
             yield inbox
 
-    def rouse(self) -> None:
-        """Makes everyone who waits on an inbox look up, as when the process is stopping."""
+    def wake_all(self) -> None:
+        """Wakes every task that waits on an inbox, as when the process is stopping."""
         for inbox in self._inboxes:
             inbox.put({})
 
     async def run(self) -> None:
-        """Carries messages to and from the other processes, through any outage of Redis."""
+        """Sends and receives other processes' messages, and reconnects after an outage of Redis."""
         while self._redis is not None:
             try:
                 async with self._redis.pubsub() as pubsub, asyncio.TaskGroup() as group:
@@ -100,7 +110,7 @@ class Bus:
                     self._outgoing.set()
                     group.create_task(self._receive())
                     group.create_task(self._send())
-            except* REDIS_FAULTS:
+            except* REDIS_ERRORS:
                 pass
             finally:
                 self._pubsub = None
@@ -110,7 +120,10 @@ class Bus:
 
     def _deliver(self, topic: str, message: Message) -> None:
         for listener in tuple(self._listeners.get(topic, ())):
-            listener(message)
+            try:
+                listener(message)
+            except Exception:
+                log.exception("bus listener failed", topic=topic)
 
     async def _until_subscribed(self, topic: str) -> None:
         self._outgoing.set()
@@ -119,7 +132,7 @@ class Bus:
                 await self._confirmed.setdefault(topic, asyncio.Event()).wait()
 
     async def _receive(self) -> None:
-        while _is_wanted():
+        while _is_not_cancelled():
             received = await self._pubsub.get_message(timeout=30)
             if received is None:
                 await self._pubsub.ping()
@@ -134,17 +147,17 @@ class Bus:
 
     async def _send(self) -> None:
         assert self._redis is not None
-        while _is_wanted():
+        while _is_not_cancelled():
             await self._outgoing.wait()
             self._outgoing.clear()
-            await self._match_subscriptions()
+            await self._sync_subscriptions()
             async with self._redis.pipeline(transaction=False) as pipeline:
                 while self._outbox:
                     topic, message = self._outbox.popleft()
                     pipeline.publish(self._prefix + topic, json.dumps([self._id, message]))
                 await pipeline.execute()
 
-    async def _match_subscriptions(self) -> None:
+    async def _sync_subscriptions(self) -> None:
         wanted = set(self._listeners)
         added, dropped = wanted - self._requested, self._requested - wanted
         self._requested = wanted

@@ -1,4 +1,4 @@
-"""Finds a Redis: the operator's, a private one, or one in this process."""
+"""Connects to the operator's Redis. With none, starts a private server, or else fakeredis in this process."""
 
 import asyncio
 import json
@@ -18,10 +18,10 @@ from redis.exceptions import RedisError
 
 from app.core.errors import SetupError
 
-REDIS_FAULTS = (RedisError, OSError)
+REDIS_ERRORS = (RedisError, OSError)
 
 # The shell waits on a pipe from us. However we die, the pipe closes and the server is stopped.
-_KEEPER = '"$0" --port 0 --unixsocket "$1/redis" --dir "$1" --save "" & read _; kill $!; wait; rm -rf "$1"'
+_SUPERVISOR_SCRIPT = '"$0" --port 0 --unixsocket "$1/redis" --dir "$1" --save "" & read _; kill $!; wait; rm -rf "$1"'
 
 
 @dataclass(frozen=True)
@@ -39,14 +39,16 @@ def encode_job(job: dict[str, Any]) -> bytes:
 async def open_redis(url: str | None) -> AsyncIterator[Redis]:
     program = shutil.which("valkey-server") or shutil.which("redis-server")
     if url:
-        async with _client(_pool(url.replace("valkey", "redis", 1) if url.startswith("valkey") else url)) as client:
+        async with _client(
+            _create_pool(url.replace("valkey", "redis", 1) if url.startswith("valkey") else url)
+        ) as client:
             try:
                 await client.ping()
-            except REDIS_FAULTS as error:
+            except REDIS_ERRORS as error:
                 raise SetupError(f"DEPUTIZE_REDIS_URL: cannot use that server: {error}") from None
             yield Redis(client, "shared")
     elif program:
-        async with _private_server(program) as socket, _client(_pool(f"unix://{socket}")) as client:
+        async with _private_server(program) as socket, _client(_create_pool(f"unix://{socket}")) as client:
             yield Redis(client, "private")
     else:
         from fakeredis import FakeAsyncRedis, FakeServer  # Slow to import, and seldom needed.
@@ -55,14 +57,14 @@ async def open_redis(url: str | None) -> AsyncIterator[Redis]:
             yield Redis(client, "in_process")
 
 
-def _pool(url: str) -> ConnectionPool:
+def _create_pool(url: str) -> ConnectionPool:
     pool: ConnectionPool = ConnectionPool.from_url(url, socket_connect_timeout=2, socket_timeout=5)
-    pool.connection_class = type("Connection", (_ClosedIsAFault, pool.connection_class), {})
+    pool.connection_class = type("Connection", (_ClosedSocketRaisesConnectionError, pool.connection_class), {})
     return pool
 
 
-class _ClosedIsAFault(AbstractConnection):
-    """uvloop answers a write to a closed socket with RuntimeError, which neither redis-py nor we would retry."""
+class _ClosedSocketRaisesConnectionError(AbstractConnection):
+    """uvloop raises RuntimeError for a write to a closed socket, which neither redis-py nor we would retry."""
 
     __slots__ = ()
 
@@ -85,16 +87,24 @@ async def _client(pool: ConnectionPool) -> AsyncIterator[ArqRedis]:
 async def _private_server(program: str) -> AsyncIterator[Path]:
     folder = tempfile.mkdtemp(prefix="deputize-")
     pipe = asyncio.subprocess.PIPE
-    keeper = await asyncio.create_subprocess_exec(
-        "/bin/sh", "-c", _KEEPER, program, folder, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
+    supervisor = await asyncio.create_subprocess_exec(
+        "/bin/sh",
+        "-c",
+        _SUPERVISOR_SCRIPT,
+        program,
+        folder,
+        stdin=pipe,
+        stdout=pipe,
+        stderr=pipe,
+        start_new_session=True,
     )
-    assert keeper.stdout
+    assert supervisor.stdout
     try:
         try:
             async with asyncio.timeout(20):
-                await keeper.stdout.readuntil(b"eady to accept connections")
+                await supervisor.stdout.readuntil(b"eady to accept connections")
         except (TimeoutError, asyncio.IncompleteReadError):
             raise SetupError(f"{program} did not start. Repair it, or set DEPUTIZE_REDIS_URL.") from None
         yield Path(folder, "redis")
     finally:
-        await keeper.communicate(b"\n")
+        await supervisor.communicate(b"\n")

@@ -1,11 +1,11 @@
-"""The tracker's own SQLite file. It plays a third party, so it shares nothing with the service's database."""
+"""The tracker's own SQLite file. The tracker stands for a third party, so it does not use the service's database."""
 
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-SCHEMA = """
+_SCHEMA = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
 CREATE TABLE IF NOT EXISTS clients (id TEXT PRIMARY KEY, secret_digest TEXT, metadata TEXT NOT NULL);
@@ -29,8 +29,8 @@ CREATE TABLE IF NOT EXISTS comments (id INTEGER PRIMARY KEY, issue INTEGER NOT N
 """
 
 
-class Database:
-    """Synchronous, as Authlib is. A request never awaits between its statements, so requests cannot interleave."""
+class TrackerDatabase:
+    """Synchronous, because Authlib is. No request awaits between its statements, so requests cannot interleave."""
 
     _connection: sqlite3.Connection
 
@@ -43,7 +43,7 @@ class Database:
         self._path.touch(mode=0o600)
         with closing(sqlite3.connect(self._path)) as self._connection:
             self._connection.row_factory = sqlite3.Row
-            self._connection.executescript(SCHEMA)
+            self._connection.executescript(_SCHEMA)
             yield
 
     @contextmanager
@@ -52,5 +52,5 @@ class Database:
             yield
 
     def execute(self, statement: str, *values: object) -> list[sqlite3.Row]:
-        """Make writes inside `transaction()`."""
+        """Call this inside `transaction()` if the statement writes."""
         return self._connection.execute(statement, values).fetchall()

@@ -1,4 +1,4 @@
-"""The pages that a person sees. Whatever a client supplied is escaped here."""
+"""The tracker's HTML pages. All text that a client supplied is escaped here."""
 
 import base64
 import hashlib
@@ -9,16 +9,16 @@ from urllib.parse import urlsplit
 
 from starlette.responses import HTMLResponse
 
-from app.demo.tracker.credentials import SCOPES
+from app.demo.tracker.oauth import SCOPES
 
-MAX_NAME_SHOWN = 80
+_MAX_NAME_CHARS = 80
 
-STYLE = files(__package__).joinpath("pages.css").read_text(encoding="utf-8")
-STYLE_DIGEST = base64.b64encode(hashlib.sha256(STYLE.encode()).digest()).decode()
-HEADERS = {
+_STYLE = files(__package__).joinpath("pages.css").read_text(encoding="utf-8")
+_STYLE_DIGEST = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()
+_HEADERS = {
     # No form-action: browsers apply it to every redirect after the form, the client's own included.
     "Content-Security-Policy": (
-        f"default-src 'none'; style-src 'sha256-{STYLE_DIGEST}'; base-uri 'none'; frame-ancestors 'none'"
+        f"default-src 'none'; style-src 'sha256-{_STYLE_DIGEST}'; base-uri 'none'; frame-ancestors 'none'"
     ),
     "X-Frame-Options": "DENY",
     "X-Content-Type-Options": "nosniff",
@@ -35,7 +35,7 @@ def _page(title: str, content: str, status: int = 200) -> HTMLResponse:
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>{title} · Sample Tracker</title>
-<style>{STYLE}</style>
+<style>{_STYLE}</style>
 </head>
 <body>
 <header><span class="mark" aria-hidden="true">#</span>Sample Tracker</header>
@@ -43,11 +43,11 @@ def _page(title: str, content: str, status: int = 200) -> HTMLResponse:
 <footer>Part of the Deputize demo. It has no sign-in, and its issues are made up.</footer>
 </body>
 </html>"""
-    return HTMLResponse(document, status, HEADERS)
+    return HTMLResponse(document, status, _HEADERS)
 
 
 def consent(client_name: str, scopes: Sequence[str], redirect_uri: str, csrf_token: str) -> HTMLResponse:
-    name = client_name if len(client_name) <= MAX_NAME_SHOWN else client_name[:MAX_NAME_SHOWN] + "…"
+    name = client_name if len(client_name) <= _MAX_NAME_CHARS else client_name[:_MAX_NAME_CHARS] + "…"
     destination = urlsplit(redirect_uri).netloc.rpartition("@")[2]
     items = "".join(f"<li><span>{SCOPES[scope]}</span><code>{scope}</code></li>" for scope in scopes)
     return _page(
@@ -66,7 +66,7 @@ def consent(client_name: str, scopes: Sequence[str], redirect_uri: str, csrf_tok
     )
 
 
-def problem(status: int, reason: str) -> HTMLResponse:
+def error(status: int, reason: str) -> HTMLResponse:
     return _page(
         "Cannot continue",
         f"""

@@ -1,1 +1,1 @@
-"""The gateway's own authorization server, through which a user lets an MCP client in."""
+"""The gateway's OAuth authorization server, through which a user authorizes an MCP client."""

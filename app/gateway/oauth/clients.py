@@ -1,38 +1,50 @@
-"""OAuth clients: those that register themselves, and those whose id is the URL of their metadata."""
+"""OAuth clients, and the grants that users have given them.
+
+A client either registers itself, or uses the URL of its metadata document as its id.
+"""
 
 import asyncio
 import hmac
 import json
 import re
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 from urllib.parse import urlsplit
 
 import httpx2
 from authlib.common.security import is_secure_transport
 from authlib.oauth2.rfc6749 import ClientMixin
+from pydantic import Field
 from sqlalchemy import delete
 from sqlmodel import col, select
 
+from app.auth import credentials
 from app.auth.credentials import digest
+from app.auth.principal import Principal, invalidate_principals
 from app.core import jsontext
-from app.core.db.transaction import Tx
-from app.core.errors import Invalid
+from app.core.db.database import Database
+from app.core.db.lists import ListQuery, page
+from app.core.db.models import Actor
+from app.core.db.transaction import Transaction, UserTransaction
+from app.core.deps import CoreServices
+from app.core.errors import Invalid, NotFound
 from app.core.ids import now
-from app.core.outbound import Blocked
-from app.core.runtime import Runtime
-from app.gateway.models import Client
-from app.gateway.oauth.grants import CLIENTS_LOCK
+from app.core.outbound import Blocked, Outbound
+from app.core.schemas import Page, Public
+from app.gateway.models import ClientRegistration, GatewayGrant, GatewayToken
+from app.ledger import service as ledger
+from app.runs import withdrawals
 
 SCOPE = "tools"
 GRANT_TYPES = ["authorization_code", "refresh_token"]
-LARGEST_DOCUMENT = 16 * 1024
+MAX_DOCUMENT_BYTES = 16 * 1024
 REDIRECT_RULE = "Give `redirect_uris` that use HTTPS, HTTP on a loopback address, or an application's own scheme."
+CLIENTS_LOCK = "gateway_clients"
 
-_UNUSED_KEPT = timedelta(days=7)
-_MOST_UNUSED = 10_000
-_DOCUMENT_FRESH = timedelta(minutes=5)
+_UNUSED_RETENTION = timedelta(days=7)
+_MAX_UNUSED = 10_000
+_DOCUMENT_MAX_AGE = timedelta(minutes=5)
 _FETCH_SECONDS = 10
 _ID = re.compile(r"[!-~]{1,1024}")
 _URI = re.compile(r"([a-z][a-z0-9+.-]*):[!-\"$-\[\]-~]{1,2000}", re.IGNORECASE)
@@ -41,8 +53,8 @@ _NOT_AN_APPLICATION = {"about", "blob", "data", "file", "filesystem", "ftp", "ja
 
 
 @dataclass(frozen=True)
-class OAuthClient(ClientMixin):
-    row: Client
+class AuthlibClient(ClientMixin):
+    row: ClientRegistration
 
     @property
     def name(self) -> str:
@@ -52,7 +64,7 @@ class OAuthClient(ClientMixin):
 
     @property
     def publisher(self) -> str | None:
-        """The one thing known for certain of a client: the host that serves its metadata."""
+        """The host that serves its metadata, which is the only verified fact about a client."""
         return urlsplit(self.row.id).hostname if is_document_url(self.row.id) else None
 
     def get_client_id(self) -> str:
@@ -95,24 +107,30 @@ def are_redirect_uris(uris: Any) -> bool:
     return isinstance(uris, list) and bool(uris) and all(map(_is_redirect_uri, uris))
 
 
-def store(tx: Tx, id: str, document: dict[str, Any], secret: str | None = None) -> Client:
-    """Anyone may register, so clients that no user has let in are bounded in number and in age."""
-    unused = select(Client.forget_at).where(col(Client.forget_at).is_not(None)).order_by(col(Client.forget_at).desc())
-    if crowded_out := tx.exec(unused.offset(_MOST_UNUSED)).first():
-        tx.exec(delete(Client).where(col(Client.forget_at) <= crowded_out))
-    client = tx.get(Client, id) or Client(id=id, document=document, forget_at=now() + _UNUSED_KEPT)
+def store(tx: Transaction, id: str, document: dict[str, Any], secret: str | None = None) -> ClientRegistration:
+    """Anyone may register, so clients that no user has authorized are limited in number and in age."""
+    unused = (
+        select(ClientRegistration.forget_at)
+        .where(col(ClientRegistration.forget_at).is_not(None))
+        .order_by(col(ClientRegistration.forget_at).desc())
+    )
+    if oldest_excess := tx.exec(unused.offset(_MAX_UNUSED)).first():
+        tx.exec(delete(ClientRegistration).where(col(ClientRegistration.forget_at) <= oldest_excess))
+    client = tx.get(ClientRegistration, id) or ClientRegistration(
+        id=id, document=document, forget_at=now() + _UNUSED_RETENTION
+    )
     client.document, client.secret_digest, client.created_at = document, secret and digest(secret), now()
     tx.add(client)
     return client
 
 
-async def look_up_document(rt: Runtime, url: str) -> None:
+async def look_up_document(services: CoreServices, url: str) -> None:
     """Stores a copy, which also serves the token endpoint, so that only a signed-in user causes a fetch."""
     if not is_id(url) or not is_secure_transport(url) or not _has_plain_path(url):
         raise Invalid("invalid_client", "A client id that is a URL must use HTTPS, and have a path and no fragment.")
-    if (known := await rt.db.get(Client, url)) and now() - known.created_at < _DOCUMENT_FRESH:
+    if (known := await services.db.get(ClientRegistration, url)) and now() - known.created_at < _DOCUMENT_MAX_AGE:
         return
-    document = await _fetch(rt, url)
+    document = await _fetch(services.outbound, url)
     if not isinstance(document, dict) or document.get("client_id") != url:
         raise Invalid("invalid_client", "The client's metadata document does not give its own URL as `client_id`.")
     if not are_redirect_uris(document.get("redirect_uris")):
@@ -124,20 +142,20 @@ async def look_up_document(rt: Runtime, url: str) -> None:
     ]:
         raise Invalid("invalid_client", "A client with a metadata document must offer the auth method `none`.")
     kept = {key: document.get(key) for key in ("client_name", "redirect_uris")}
-    await rt.db.write(lambda tx: store(tx, url, jsontext.clean(kept)), lock=CLIENTS_LOCK)
+    await services.db.write(lambda tx: store(tx, url, jsontext.clean(kept)), lock=CLIENTS_LOCK)
 
 
-async def _fetch(rt: Runtime, url: str) -> Any:
+async def _fetch(outbound: Outbound, url: str) -> Any:
     body = b""
     try:
         async with (
             asyncio.timeout(_FETCH_SECONDS),
-            rt.outbound.client() as http,
+            outbound.client() as http,
             http.stream("GET", url, headers={"Accept": "application/json"}) as response,
         ):
             async for chunk in response.raise_for_status().aiter_bytes():
-                if len(body := body + chunk) > LARGEST_DOCUMENT:
-                    raise Invalid("invalid_client", f"The client's metadata is over {LARGEST_DOCUMENT:,} bytes.")
+                if len(body := body + chunk) > MAX_DOCUMENT_BYTES:
+                    raise Invalid("invalid_client", f"The client's metadata is over {MAX_DOCUMENT_BYTES:,} bytes.")
         return json.loads(body)
     except (Blocked, httpx2.HTTPError, httpx2.InvalidURL, TimeoutError, ValueError, RecursionError):
         raise Invalid("invalid_client", f"The client's metadata document cannot be read from {url}.") from None
@@ -160,3 +178,59 @@ def _is_redirect_uri(uri: Any) -> bool:
     return not has_user and (
         is_secure_transport(uri) if scheme in ("http", "https") else scheme not in _NOT_AN_APPLICATION
     )
+
+
+class GatewayClient(Public):
+    """An MCP client that a user has let in."""
+
+    client_id: str
+    client_name: str = Field(description="What the client calls itself. Nobody has checked it.")
+    redirect_uri: str
+    resource: str = Field(description="The endpoint that its tokens are for.")
+    connection_ids: list[str] = Field(description="The connections that the user chose.")
+    later_connections: bool = Field(description="Whether it may also use connections made after the consent.")
+    refreshed_at: datetime = Field(description="When it was last given a token. One in use gets one every hour.")
+    expires_at: datetime = Field(description="When it must sign in again, unless it refreshes before.")
+
+
+async def list_grants(db: Database, principal: Principal, list_query: ListQuery) -> Page[GatewayClient]:
+    principal.require("connections")
+    live = col(GatewayGrant.refreshed_at).is_not(None), col(GatewayGrant.expires_at) > now()
+    return await page(
+        db, GatewayGrant, list_query, principal.owns(GatewayGrant), *live, show=GatewayClient.model_validate
+    )
+
+
+async def revoke_grant(db: Database, principal: Principal, id: str) -> None:
+    principal.require("connections")
+    try:
+        user_id = (await db.read(lambda session: principal.find(session, GatewayGrant, id))).user_id
+        await db.write_for(
+            user_id, lambda tx: end_grant(tx, principal.find(tx, GatewayGrant, id), principal.actor, "by_user")
+        )
+    except NotFound:
+        raise NotFound.of("client") from None
+
+
+def end_grant(tx: UserTransaction, grant: GatewayGrant, actor: Actor, why: str) -> None:
+    """Deletes the grant and its tokens, and withdraws its waiting calls."""
+    record_grant(tx, "client.revoked", grant, actor, why=why)
+    withdrawal = credentials.withdraw_work(tx, grant.id, actor)
+    while withdrawals.cancel_some(withdrawal, grant.user_id, tx):
+        pass
+    tx.delete(grant)
+    invalidate_principals(tx)
+
+
+def record_grant(tx: Transaction, kind: str, grant: GatewayGrant, actor: Actor, **facts: object) -> None:
+    content = grant.model_dump(include={"client_id", "client_name", "redirect_uri", "resource"})
+    ledger.record(tx, kind, actor=actor, owner=grant.owner, facts={"grant_id": grant.id, **facts}, content=content)
+
+
+async def delete_expired(db: Database) -> None:
+    def clear(tx: Transaction) -> None:
+        tx.exec(delete(GatewayToken).where(col(GatewayToken.expires_at) < now()))
+        tx.exec(delete(GatewayGrant).where(col(GatewayGrant.expires_at) < now()))
+        tx.exec(delete(ClientRegistration).where(col(ClientRegistration.forget_at) < now()))
+
+    await db.write(clear, lock=CLIENTS_LOCK)

@@ -1,60 +1,79 @@
-"""The authorization server's endpoints, and the documents that lead a client to them."""
+"""The authorization server's metadata, endpoints and consent page. All text from a client or user is escaped."""
 
+import hmac
+from collections.abc import Sequence
 from functools import partial
-from urllib.parse import urlsplit
+from html import escape
+from urllib.parse import urlencode, urlsplit
 
+from authlib.oauth2.rfc6749 import OAuth2Error
 from authlib.oauth2.rfc6749.errors import InsecureTransportError
+from sqlmodel import Session, col, select
 from starlette.applications import Starlette
 from starlette.datastructures import QueryParams
 from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
+from app.auth import cookies
 from app.auth.credentials import digest
-from app.auth.rate_limit import RateLimiter
+from app.auth.principal import Principal
+from app.connections.models import Connection
 from app.core.authlib_bridge import DocumentRequest, OAuth2Request
-from app.core.errors import DeputizeError
-from app.core.runtime import Runtime
+from app.core.deps import CoreServices
+from app.core.errors import DeputizeError, Forbidden, Unauthenticated
+from app.core.pages import document, paragraph
+from app.core.settings import Settings
 from app.gateway import rpc
-from app.gateway.admission import RESOURCE_METADATA
-from app.gateway.endpoint import Endpoint
-from app.gateway.models import Token
-from app.gateway.oauth import consent, server
-from app.gateway.oauth.clients import LARGEST_DOCUMENT, SCOPE
-from app.gateway.oauth.grants import CLIENTS_LOCK
-from app.gateway.oauth.server import AuthorizationServer
+from app.gateway.deps import GatewayServices
+from app.gateway.models import GatewayToken
+from app.gateway.oauth import clients, server
+from app.gateway.oauth.clients import CLIENTS_LOCK, MAX_DOCUMENT_BYTES, SCOPE, AuthlibClient
+from app.gateway.oauth.server import AuthorizationServer, ConsentChoice
+from app.gateway.request import RESOURCE_METADATA, Endpoint
 
 _SERVER_METADATA = "/.well-known/oauth-authorization-server"
-_LARGEST_FORM = 64 * 1024
+_MAX_FORM_BYTES = 64 * 1024
+_PAGE_HEADERS = {
+    # No form-action: browsers apply it to the redirect back to the client too.
+    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    # Under no-referrer, browsers would send the form with a null Origin.
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
 
 PATHS = (RESOURCE_METADATA, _SERVER_METADATA, "/oauth/authorize", "/oauth/token", "/oauth/register", "/oauth/revoke")
 
 
-def application(rt: Runtime) -> ASGIApp:
+def create_app(services: GatewayServices) -> ASGIApp:
     # None of these reads a cookie, so a client that runs in any page may call them.
     anyone = [Middleware(CORSMiddleware, allow_origins=["*"], allow_methods=["GET", "POST"], allow_headers=["*"])]
     document = partial(Route, methods=["GET", "OPTIONS"], middleware=anyone)
-    action = partial(Route, methods=["POST", "OPTIONS"], middleware=anyone, max_body_size=LARGEST_DOCUMENT)
+    action = partial(Route, methods=["POST", "OPTIONS"], middleware=anyone, max_body_size=MAX_DOCUMENT_BYTES)
     routes = [
-        document(RESOURCE_METADATA + "{path:path}", partial(_resource_metadata, rt)),
-        document(_SERVER_METADATA + "{path:path}", partial(_server_metadata, rt)),
-        action("/oauth/token", partial(_token, rt)),
-        action("/oauth/revoke", partial(_revoke, rt)),
-        action("/oauth/register", partial(_register, rt)),
-        Route("/oauth/authorize", partial(consent.authorize, rt), methods=["GET", "POST"], max_body_size=_LARGEST_FORM),
+        document(RESOURCE_METADATA + "{path:path}", partial(_resource_metadata, services.settings)),
+        document(_SERVER_METADATA + "{path:path}", partial(_server_metadata, services.settings)),
+        action("/oauth/token", partial(_token, services)),
+        action("/oauth/revoke", partial(_revoke, services)),
+        action("/oauth/register", partial(_register, services)),
+        Route(
+            "/oauth/authorize", partial(_authorize, services), methods=["GET", "POST"], max_body_size=_MAX_FORM_BYTES
+        ),
     ]
     return Starlette(routes=routes, exception_handlers={DeputizeError: _refuse, InsecureTransportError: _needs_https})
 
 
-async def _resource_metadata(rt: Runtime, request: Request) -> Response:
-    base = rt.settings.public_url
+async def _resource_metadata(settings: Settings, request: Request) -> Response:
+    base = settings.public_url
     endpoint = Endpoint.at(request.path_params["path"].removeprefix(urlsplit(base).path) or "/mcp")
     described = {
         "resource": base + endpoint.path,
-        "resource_name": rt.settings.app_name,
+        "resource_name": settings.app_name,
         "authorization_servers": [base],
         "scopes_supported": [SCOPE],
         "bearer_methods_supported": ["header"],
@@ -62,47 +81,49 @@ async def _resource_metadata(rt: Runtime, request: Request) -> Response:
     return JSONResponse(described)
 
 
-async def _server_metadata(rt: Runtime, request: Request) -> Response:
-    return JSONResponse(server.metadata(rt.settings.public_url))
+async def _server_metadata(settings: Settings, request: Request) -> Response:
+    return JSONResponse(server.metadata(settings.public_url))
 
 
-async def _token(rt: Runtime, request: Request) -> Response:
-    asked, lock = await _read_form(rt, request)
-    issuer = rt.settings.public_url
-    return await rt.db.write(lambda tx: AuthorizationServer(issuer, tx).create_token_response(asked), lock=lock)
-
-
-async def _revoke(rt: Runtime, request: Request) -> Response:
-    asked, lock = await _read_form(rt, request)
-    issuer = rt.settings.public_url
-    return await rt.db.write(
-        lambda tx: AuthorizationServer(issuer, tx).create_endpoint_response("revocation", asked), lock=lock
+async def _token(services: CoreServices, request: Request) -> Response:
+    oauth_request, lock = await _read_form(services, request)
+    return await services.db.write(
+        lambda tx: AuthorizationServer(services.settings, tx).create_token_response(oauth_request), lock=lock
     )
 
 
-async def _register(rt: Runtime, request: Request) -> Response:
-    await rt.shared(RateLimiter).count(CLIENTS_LOCK)
-    issuer = rt.settings.public_url
+async def _revoke(services: CoreServices, request: Request) -> Response:
+    oauth_request, lock = await _read_form(services, request)
+    return await services.db.write(
+        lambda tx: AuthorizationServer(services.settings, tx).create_endpoint_response("revocation", oauth_request),
+        lock=lock,
+    )
+
+
+async def _register(services: GatewayServices, request: Request) -> Response:
+    await services.rate_limiter.count(CLIENTS_LOCK)
+    issuer = services.settings.public_url
     try:
-        document = rpc.parse(await request.body(), rt.settings.max_json_depth)
+        document = rpc.parse(await request.body(), services.settings.max_json_depth)
     except rpc.RpcError as error:
         return JSONResponse({"error": "invalid_client_metadata", "error_description": str(error)}, 400)
-    asked = DocumentRequest(issuer + request.url.path, request.headers, document)
-    return await rt.db.write(
-        lambda tx: AuthorizationServer(issuer, tx).create_endpoint_response("client_registration", asked),
+    oauth_request = DocumentRequest(issuer + request.url.path, request.headers, document)
+    return await services.db.write(
+        lambda tx: AuthorizationServer(services.settings, tx).create_endpoint_response(
+            "client_registration", oauth_request
+        ),
         lock=CLIENTS_LOCK,
     )
 
 
-async def _read_form(rt: Runtime, request: Request) -> tuple[OAuth2Request, list[str]]:
-    """With the lock of the user whose token it presents, under which two uses of one cannot both be the first."""
+async def _read_form(services: CoreServices, request: Request) -> tuple[OAuth2Request, list[str]]:
+    """Also returns the lock of the token's user, so that two uses of one token cannot both be the first."""
     form = QueryParams(await request.body())
     presented = [form[name] for name in ("code", "refresh_token", "token") if name in form]
-    tokens = [await rt.db.get(Token, digest(secret)) for secret in presented]
+    tokens = [await services.db.get(GatewayToken, digest(secret)) for secret in presented]
     owners = sorted({token.user_id for token in tokens if token})
-    return OAuth2Request("POST", rt.settings.public_url + request.url.path, request.headers, form), owners or [
-        CLIENTS_LOCK
-    ]
+    url = services.settings.public_url + request.url.path
+    return OAuth2Request("POST", url, request.headers, form), owners or [CLIENTS_LOCK]
 
 
 async def _needs_https(request: Request, error: Exception) -> Response:
@@ -114,3 +135,117 @@ async def _refuse(request: Request, error: Exception) -> Response:
     assert isinstance(error, DeputizeError)
     code = "invalid_request" if error.status == 404 else "temporarily_unavailable"
     return JSONResponse({"error": code, "error_description": error.detail}, error.status)
+
+
+async def _authorize(services: GatewayServices, request: Request) -> Response:
+    """The authorization endpoint. Its form posts back to its own URL, so both methods check the same query."""
+    try:
+        if (visitor := await _signed_in_user(services, request)) is None:
+            back_here = urlencode({"next": f"{request.url.path}?{request.url.query}"})
+            return RedirectResponse(f"{services.settings.public_url}/sign-in?{back_here}", 303)
+        visitor.require("tools")
+        if clients.is_document_url(client_id := request.query_params.get("client_id", "")):
+            await clients.look_up_document(services, client_id)
+        if request.method != "POST":
+            return await services.db.read(
+                lambda session: _answer_authorization(services.settings, session, request, visitor, None)
+            )
+        form = QueryParams(await request.body())
+        _check_csrf(services.settings, request, form)
+        return await services.db.write_for(
+            visitor.acting().user_id, lambda tx: _answer_authorization(services.settings, tx, request, visitor, form)
+        )
+    except DeputizeError as error:
+        return _error_page(400 if error.status == 422 else error.status, error.detail)
+
+
+def _answer_authorization(
+    settings: Settings, session: Session, request: Request, visitor: Principal, form: QueryParams | None
+) -> Response:
+    server, owner = AuthorizationServer(settings, session), visitor.acting()
+    oauth_request = OAuth2Request("GET", server.issuer + request.url.path, request.headers, request.query_params)
+    try:
+        grant = server.get_consent_grant(oauth_request, end_user=owner)
+    except OAuth2Error as error:
+        # A redirect would let anyone who registers a client send our users to a page of their choosing.
+        return _error_page(400, f"The client's request is not valid ({error.error}). {error.description or ''}")
+    only = server.audience(oauth_request).connection
+    mine = session.exec(
+        select(Connection).where(Connection.user_id == owner.user_id).order_by(col(Connection.name))
+    ).all()
+    offered = [each for each in mine if only in (None, each.name)]
+    if only and not offered:
+        return _error_page(404, f"The client asks for the connection `{only}`, and you have none of that name.")
+    if form is None:
+        where = grant.redirect_uri or ""
+        return _consent_page(
+            grant.client, where, owner.user, offered, later=not only, proof=_csrf_token(settings, request)
+        )
+    chosen = [each.id for each in offered if each.id in form.getlist("connection")]
+    consent = ConsentChoice(owner, chosen, "later" in form and not only) if form.get("decision") == "allow" else None
+    return server.create_authorization_response(oauth_request, grant_user=consent, grant=grant)
+
+
+async def _signed_in_user(services: GatewayServices, request: Request) -> Principal | None:
+    """Only a console session may consent. Otherwise a short-lived token in the cookie could get a lasting grant."""
+    try:
+        principal = await services.authenticator.authenticate(_session_secret(services.settings, request))
+    except Unauthenticated:
+        return None
+    return principal.personal if principal.credential_kind == "session" else None
+
+
+def _session_secret(settings: Settings, request: Request) -> str:
+    return request.cookies.get(cookies.name(settings, cookies.SESSION), "")
+
+
+def _csrf_token(settings: Settings, request: Request) -> str:
+    """The CSRF token, which is bound to the console session and to the query."""
+    return hmac.digest(_session_secret(settings, request).encode(), request.scope["query_string"], "sha256").hex()
+
+
+def _check_csrf(settings: Settings, request: Request, form: QueryParams) -> None:
+    is_proven = hmac.compare_digest(_csrf_token(settings, request).encode(), form.get("proof", "").encode())
+    if not is_proven or cookies.is_cross_origin(settings, request.headers):
+        raise Forbidden("cross_site_request", "This answer did not come from the consent page.")
+
+
+def _error_page(status: int, why: str) -> HTMLResponse:
+    advice = "Nothing was shared. Go back to your MCP client, remove this server, and add it again."
+    return _page("This sign-in cannot go on", paragraph(why) + paragraph(advice), status)
+
+
+def _consent_page(
+    client: AuthlibClient, redirect_uri: str, user: str, connections: Sequence[Connection], *, later: bool, proof: str
+) -> HTMLResponse:
+    choices = [_choice("connection", each.id, each.name, each.server, checked=True) for each in connections]
+    if later:
+        choices.append(_choice("later", "yes", "Connections that I add later", "", checked=not connections))
+    named_by = f"That name comes from <strong>{escape(client.publisher)}</strong>." if client.publisher else ""
+    content = f"""
+<p>It will call them as <strong>{escape(user)}</strong>, under your rules. It cannot approve its own calls, and it never
+sees your credentials. You can revoke it at any time.</p>
+<form method="post"><input type="hidden" name="proof" value="{escape(proof)}">
+<fieldset><legend>It may use</legend>{"".join(choices)}</fieldset>
+<p>{named_by or "The client chose that name itself."}
+Access goes to <strong>{escape(_destination(redirect_uri))}</strong>.
+Allow it only if you have just added this server there.</p>
+<footer><button name="decision" value="deny">Deny</button><button name="decision" value="allow">Allow</button></footer>
+</form>"""
+    return _page(f"Let {client.name} use your tools?", content)
+
+
+def _choice(name: str, value: str, label: str, hint: str, *, checked: bool) -> str:
+    box = f'<input type="checkbox" name="{name}" value="{escape(value)}"{" checked" if checked else ""}>'
+    return f"<label>{box}<span>{escape(label)}<small>{escape(hint) if hint != label else ''}</small></span></label>"
+
+
+def _destination(redirect_uri: str) -> str:
+    parts = urlsplit(redirect_uri)
+    if parts.scheme == "https":
+        return parts.netloc
+    return f"an application on this computer ({parts.netloc if parts.scheme == 'http' else parts.scheme + ':'})"
+
+
+def _page(title: str, content: str, status: int = 200) -> HTMLResponse:
+    return HTMLResponse(document(title, content), status, _PAGE_HEADERS)

@@ -6,25 +6,24 @@ from datetime import timedelta
 from typing import Any
 
 from authlib.oauth2 import rfc6749, rfc6750, rfc7009, rfc7591
+from sqlmodel import Session
 
 from app.auth.credentials import digest
 from app.auth.models import User
 from app.core.authlib_bridge import InvalidTargetError, Issuer, S256Required, StarletteAuthorizationServer
 from app.core.db.models import SYSTEM, Actor, Owner
-from app.core.db.session import Session
-from app.core.db.transaction import Tx
+from app.core.db.transaction import Transaction
 from app.core.errors import NotFound
 from app.core.ids import new_id, now
-from app.gateway.callers import ACCESS_PREFIX
-from app.gateway.endpoint import Endpoint
-from app.gateway.models import Client, Grant, Token
-from app.gateway.oauth import clients, grants
-from app.gateway.oauth.clients import GRANT_TYPES, SCOPE, OAuthClient
+from app.core.settings import Settings
+from app.gateway.models import ClientRegistration, GatewayGrant, GatewayToken
+from app.gateway.oauth import clients
+from app.gateway.oauth.clients import GRANT_TYPES, SCOPE, AuthlibClient
+from app.gateway.request import ACCESS_PREFIX, Endpoint
 
 _AUTH_METHODS = ["none", "client_secret_basic", "client_secret_post"]
-_LIVES = {"code": timedelta(minutes=5), "access_token": timedelta(hours=1), "refresh_token": timedelta(days=30)}
-
-_Request = rfc6749.OAuth2Request[OAuthClient, Any]
+_LIFETIMES = {"code": timedelta(minutes=5), "access_token": timedelta(hours=1), "refresh_token": timedelta(days=30)}
+_OAuthRequest = rfc6749.OAuth2Request[AuthlibClient, Any]
 
 
 def metadata(issuer: str) -> dict[str, Any]:
@@ -47,16 +46,16 @@ def metadata(issuer: str) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class Consent:
+class ConsentChoice:
     owner: Owner
     connection_ids: list[str]
     later_connections: bool
 
 
 @dataclass(frozen=True)
-class _Presented(rfc6749.AuthorizationCodeMixin, rfc6749.TokenMixin):
-    token: Token
-    grant: Grant
+class _PresentedToken(rfc6749.AuthorizationCodeMixin, rfc6749.TokenMixin):
+    token: GatewayToken
+    grant: GatewayGrant
 
     @property
     def code_challenge(self) -> str | None:
@@ -68,60 +67,63 @@ class _Presented(rfc6749.AuthorizationCodeMixin, rfc6749.TokenMixin):
     def get_scope(self) -> str:
         return SCOPE
 
-    def check_client(self, client: OAuthClient) -> bool:
+    def check_client(self, client: AuthlibClient) -> bool:
         return client.row.id == self.grant.client_id
 
 
 class AuthorizationServer(StarletteAuthorizationServer):
-    def __init__(self, issuer: str, session: Session) -> None:
+    def __init__(self, settings: Settings, session: Session) -> None:
         # No scope is refused, since clients ask for others out of habit. Whatever they ask, they get `tools`.
         super().__init__()
-        self.issuer, self.session = issuer, session
-        seconds = round(_LIVES["access_token"].total_seconds())
+        self.issuer, self.session, self._settings = settings.public_url, session, settings
+        seconds = round(_LIFETIMES["access_token"].total_seconds())
         self.register_token_generator("default", rfc6750.BearerTokenGenerator(_access_token, _refresh_token, seconds))
         self.register_grant(_CodeGrant, [S256Required()])
         self.register_grant(_RefreshGrant)
-        self.register_endpoint(_Registration(self))
-        self.register_endpoint(_Revocation(self))
-        self.register_extension(Issuer(issuer))
+        self.register_endpoint(_RegistrationEndpoint(self))
+        self.register_endpoint(_RevocationEndpoint(self))
+        self.register_extension(Issuer(self.issuer))
 
     @property
-    def tx(self) -> Tx:
-        assert isinstance(self.session, Tx)
+    def tx(self) -> Transaction:
+        assert isinstance(self.session, Transaction)
         return self.session
 
-    def query_client(self, client_id: str) -> OAuthClient | None:
-        row = self.session.get(Client, client_id) if clients.is_id(client_id) else None
-        return OAuthClient(row) if row else None
+    def query_client(self, client_id: str) -> AuthlibClient | None:
+        row = self.session.get(ClientRegistration, client_id) if clients.is_id(client_id) else None
+        return AuthlibClient(row) if row else None
 
-    def save_token(self, token: dict[str, Any], request: _Request) -> None:
-        grant: Grant = (request.authorization_code or request.refresh_token).grant
-        grant.refreshed_at, grant.expires_at = now(), now() + _LIVES["refresh_token"]
-        for kind in ("access_token", "refresh_token"):
-            self.issue(kind, token[kind], grant)
+    def save_token(self, token: dict[str, Any], request: _OAuthRequest) -> None:
+        grant: GatewayGrant = (request.authorization_code or request.refresh_token).grant
+        grant.refreshed_at, grant.expires_at = now(), now() + _LIFETIMES["refresh_token"]
+        predecessor_id = request.refresh_token.token.id if request.refresh_token else None
+        self.issue("access_token", token["access_token"], grant)
+        self.issue("refresh_token", token["refresh_token"], grant, predecessor_id=predecessor_id)
 
-    def issue(self, kind: str, secret: str, grant: Grant, code_challenge: str | None = None) -> None:
-        terms: dict[str, Any] = {"expires_at": now() + _LIVES[kind], "code_challenge": code_challenge}
-        self.tx.add(Token(id=digest(secret), kind=kind, user_id=grant.user_id, grant_id=grant.id, **terms))
+    def issue(self, kind: str, secret: str, grant: GatewayGrant, **columns: Any) -> None:
+        columns["expires_at"] = now() + _LIFETIMES[kind]
+        self.tx.add(GatewayToken(id=digest(secret), kind=kind, user_id=grant.user_id, grant_id=grant.id, **columns))
 
-    def find(self, kind: str, secret: str) -> _Presented | None:
-        token = self.session.get(Token, digest(secret))
-        grant = self.session.get(Grant, token.grant_id) if token else None
-        return _Presented(token, grant) if token and grant and token.kind == kind and token.expires_at > now() else None
+    def find(self, kind: str, secret: str) -> _PresentedToken | None:
+        token = self.session.get(GatewayToken, digest(secret))
+        grant = self.session.get(GatewayGrant, token.grant_id) if token else None
+        if token and grant and token.kind == kind and token.expires_at > now():
+            return _PresentedToken(token, grant)
+        return None
 
-    def redeemable(self, kind: str, secret: str, request: _Request) -> _Presented | None:
-        """A code or refresh token that is shown a second time may have been stolen, so its whole grant ends."""
+    def redeemable(self, kind: str, secret: str, request: _OAuthRequest) -> _PresentedToken | None:
+        """A replayed code or refresh token may have been stolen, so its whole grant ends."""
         if (found := self.find(kind, secret)) is None:
             return None
-        if found.token.spent:
-            grants.end(self.tx, found.grant, SYSTEM, f"{kind}_reused")
+        if self._is_replay(found.token):
+            clients.end_grant(self.tx.lock_user(found.grant.user_id), found.grant, SYSTEM, f"{kind}_reused")
             return None
         if "resource" in request.payload.data and self.audience(request).path != self._path_of(found.grant):
             raise InvalidTargetError(f"This grant is for {found.grant.resource}.")
         user = self.session.get(User, found.grant.user_id)
         return found if user and not user.disabled else None
 
-    def audience(self, request: _Request) -> Endpoint:
+    def audience(self, request: _OAuthRequest) -> Endpoint:
         """RFC 8707. A token is for one endpoint, and the default is /mcp."""
         resource, *more = request.payload.datalist.get("resource") or [f"{self.issuer}/mcp"]
         try:
@@ -131,7 +133,14 @@ class AuthorizationServer(StarletteAuthorizationServer):
             pass
         raise InvalidTargetError(f"Name one resource: {self.issuer}/mcp, or {self.issuer}/mcp/NAME.")
 
-    def _path_of(self, grant: Grant) -> str:
+    def _is_replay(self, token: GatewayToken) -> bool:
+        """Processes of one client share a refresh token, and a reply can be lost, so only a late reuse counts."""
+        if token.kind == "code":
+            return token.spent
+        allowed = timedelta(seconds=self._settings.refresh_reuse_seconds)
+        return token.superseded_at is not None and token.superseded_at + allowed < now()
+
+    def _path_of(self, grant: GatewayGrant) -> str:
         return grant.resource.removeprefix(self.issuer)
 
 
@@ -143,7 +152,7 @@ def _refresh_token(**_: object) -> str:
     return "dpz_gr_" + secrets.token_urlsafe(32)
 
 
-class _CodeGrant(rfc6749.AuthorizationCodeGrant[OAuthClient, Any, _Presented]):
+class _CodeGrant(rfc6749.AuthorizationCodeGrant[AuthlibClient, Any, _PresentedToken]):
     TOKEN_ENDPOINT_AUTH_METHODS = _AUTH_METHODS
     server: AuthorizationServer
 
@@ -151,10 +160,10 @@ class _CodeGrant(rfc6749.AuthorizationCodeGrant[OAuthClient, Any, _Presented]):
         super().validate_authorization_request_payload(redirect_uri)
         self.server.audience(self.request)
 
-    def save_authorization_code(self, code: str, request: _Request) -> None:
+    def save_authorization_code(self, code: str, request: _OAuthRequest) -> None:
         server, client = self.server, request.client
-        consent: Consent = request.user
-        grant = Grant(
+        consent: ConsentChoice = request.user
+        grant = GatewayGrant(
             id=new_id("client"),
             client_id=client.row.id,
             client_name=client.name,
@@ -162,46 +171,49 @@ class _CodeGrant(rfc6749.AuthorizationCodeGrant[OAuthClient, Any, _Presented]):
             resource=server.issuer + server.audience(request).path,
             connection_ids=consent.connection_ids,
             later_connections=consent.later_connections,
-            expires_at=now() + _LIVES["code"],
+            expires_at=now() + _LIFETIMES["code"],
             **consent.owner.columns,
         )
         client.row.forget_at = None
         server.tx.add(grant)
         server.tx.flush()
-        server.issue("code", code, grant, request.payload.data["code_challenge"])
+        server.issue("code", code, grant, code_challenge=request.payload.data["code_challenge"])
         chosen = grant.model_dump(include={"connection_ids", "later_connections"})
-        grants.record(server.tx, "client.authorized", grant, Actor(grant.user_id, "user"), **chosen)
+        clients.record_grant(server.tx, "client.authorized", grant, Actor(grant.user_id, "user"), **chosen)
 
-    def query_authorization_code(self, code: str, client: OAuthClient) -> _Presented | None:
+    def query_authorization_code(self, code: str, client: AuthlibClient) -> _PresentedToken | None:
         found = self.server.redeemable("code", code, self.request)
         return found if found and found.check_client(client) else None
 
-    def delete_authorization_code(self, authorization_code: _Presented) -> None:
+    def delete_authorization_code(self, authorization_code: _PresentedToken) -> None:
         authorization_code.token.spent = True
 
-    def authenticate_user(self, authorization_code: _Presented) -> str:
+    def authenticate_user(self, authorization_code: _PresentedToken) -> str:
         return authorization_code.grant.user_id
 
 
-class _RefreshGrant(rfc6749.RefreshTokenGrant[OAuthClient, Any, _Presented]):
+class _RefreshGrant(rfc6749.RefreshTokenGrant[AuthlibClient, Any, _PresentedToken]):
     TOKEN_ENDPOINT_AUTH_METHODS = _AUTH_METHODS
     INCLUDE_NEW_REFRESH_TOKEN = True
     server: AuthorizationServer
 
-    def _validate_token_scope(self, token: _Presented) -> None:
+    def _validate_token_scope(self, token: _PresentedToken) -> None:
         """A client may repeat what it first asked for. It gets `tools` again."""
 
-    def authenticate_refresh_token(self, refresh_token: str) -> _Presented | None:
+    def authenticate_refresh_token(self, refresh_token: str) -> _PresentedToken | None:
         return self.server.redeemable("refresh_token", refresh_token, self.request)
 
-    def authenticate_user(self, refresh_token: _Presented) -> str:
+    def authenticate_user(self, refresh_token: _PresentedToken) -> str:
         return refresh_token.grant.user_id
 
-    def revoke_old_credential(self, refresh_token: _Presented) -> None:
-        refresh_token.token.spent = True
+    def revoke_old_credential(self, refresh_token: _PresentedToken) -> None:
+        token = refresh_token.token
+        token.spent = True
+        if token.predecessor_id and (predecessor := self.server.tx.get(GatewayToken, token.predecessor_id)):
+            predecessor.superseded_at = predecessor.superseded_at or now()
 
 
-class _Registration(rfc7591.ClientRegistrationEndpoint[OAuthClient]):
+class _RegistrationEndpoint(rfc7591.ClientRegistrationEndpoint[AuthlibClient]):
     server: Any
 
     def authenticate_token(self, request: rfc6749.JsonRequest) -> bool:
@@ -220,17 +232,19 @@ class _Registration(rfc7591.ClientRegistrationEndpoint[OAuthClient]):
 
     def save_client(
         self, client_info: dict[str, Any], client_metadata: dict[str, Any], request: rfc6749.JsonRequest
-    ) -> OAuthClient:
+    ) -> AuthlibClient:
         id, secret = client_info["client_id"], client_info.get("client_secret")
-        return OAuthClient(clients.store(self.server.tx, id, client_metadata, secret))
+        return AuthlibClient(clients.store(self.server.tx, id, client_metadata, secret))
 
 
-class _Revocation(rfc7009.RevocationEndpoint[OAuthClient, Any, _Presented]):
+class _RevocationEndpoint(rfc7009.RevocationEndpoint[AuthlibClient, Any, _PresentedToken]):
     CLIENT_AUTH_METHODS = _AUTH_METHODS
     server: Any
 
-    def query_token(self, token_string: str, token_type_hint: str) -> _Presented | None:
+    def query_token(self, token_string: str, token_type_hint: str) -> _PresentedToken | None:
         return AuthorizationServer.find(self.server, token_type_hint, token_string)
 
-    def revoke_token(self, token: _Presented, request: _Request) -> None:
-        grants.end(self.server.tx, token.grant, Actor(token.grant.user_id, "user"), "by_client")
+    def revoke_token(self, token: _PresentedToken, request: _OAuthRequest) -> None:
+        clients.end_grant(
+            self.server.tx.lock_user(token.grant.user_id), token.grant, Actor(token.grant.user_id, "user"), "by_client"
+        )

@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field, StringConstraints
 
-from app.core.shapes import Body, Note, Public
+from app.core.schemas import Body, Note, Public
 from app.policy.schemas import RuleCreate
 from app.runs.schemas import AgentFields
 

@@ -5,14 +5,14 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
-from app.core.shapes import Label
+from app.core.schemas import Label
 
 
-class _Shape(BaseModel):
+class _AguiModel(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel, extra="allow")
 
 
-class AguiMessage(_Shape):
+class AguiMessage(_AguiModel):
     id: Label
     role: str
     content: Any = None
@@ -20,24 +20,24 @@ class AguiMessage(_Shape):
     error: str | None = None
 
 
-class AguiTool(_Shape):
+class AguiTool(_AguiModel):
     name: str
     description: str = ""
     parameters: dict[str, Any] | None = None
 
 
-class AguiContext(_Shape):
+class AguiContext(_AguiModel):
     description: str
     value: str
 
 
-class AguiResume(_Shape):
+class AguiResume(_AguiModel):
     interrupt_id: str
     status: Literal["resolved", "cancelled"]
     payload: Any = None
 
 
-class RunAgentInput(_Shape):
+class RunAgentInput(_AguiModel):
     thread_id: Label
     run_id: Label
     messages: list[AguiMessage] = []

@@ -4,19 +4,19 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field, StringConstraints
 
 from app.calls.schemas import WaitSeconds
-from app.core.shapes import Body, Label, Metadata, Problem, Public
+from app.core.schemas import Body, Label, Metadata, Problem, Public
 from app.runs.schemas import Variables
 from app.usage.periods import TimeZone
 
 Cron = Annotated[Label, Field(description="Five fields, as in `30 9 * * 1-5`, or a short form such as `@daily`.")]
-Prompt = Annotated[str, StringConstraints(pattern=r"\S")]
+_InputText = Annotated[str, StringConstraints(pattern=r"\S")]
 OnWait = Literal["wait", "deny"]
 
 
 class RunRequest(BaseModel):
     """What each run is started with, besides the agent and the metadata."""
 
-    input: Prompt
+    input: _InputText
     variables: Variables = {}
     session_id: Label | None = Field(default=None, description="Default: a new session for each run.")
     on_wait: OnWait = "wait"
@@ -39,7 +39,7 @@ class ScheduleUpdate(Body):
     agent: Label | None = None
     cron: Cron | None = None
     tz: TimeZone | None = None
-    input: Prompt | None = None
+    input: _InputText | None = None
     variables: Variables | None = None
     session_id: Label | None = None
     on_wait: OnWait | None = None
@@ -57,6 +57,7 @@ class Tick(BaseModel):
 class SchedulePublic(RunRequest, Public):
     name: str | None
     agent: str
+    agent_id: str | None = Field(default=None, description="Only this agent is run, and no later one of the same name.")
     cron: str
     tz: str
     metadata: dict[str, str]

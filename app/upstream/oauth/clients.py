@@ -1,4 +1,4 @@
-"""The ways to be a provider's client: pre-registered, by our metadata document, or by dynamic registration."""
+"""How we get a client id: pre-registered, by our client metadata document, or by dynamic registration."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -6,20 +6,19 @@ from typing import Any
 
 from mcp.client import oauth as sdk
 
-from app.core.config.servers import OAuthOptions
+from app.core.config import OAuthOptions
 from app.core.outbound import Blocked, Outbound
-from app.upstream.oauth.challenge import read_scopes
-from app.upstream.oauth.discovery import OFFER_A_KEY
-from app.upstream.oauth.errors import Outage, Unusable, quotable
-from app.upstream.oauth.values import Client, Provider
+from app.upstream.oauth.discovery import BEARER_TOKEN_HINT
+from app.upstream.oauth.errors import OAuthSetupError, ProviderOutage, sanitize_message
+from app.upstream.oauth.values import OAuthProvider, ProviderClient, read_scopes
 
 _STEPS = sdk.OAuthSteps()
 _METHODS = ("client_secret_basic", "client_secret_post", "none")
 
 
 @dataclasses.dataclass(frozen=True)
-class Application:
-    """Who we are to providers."""
+class ClientApplication:
+    """The name and URLs under which this deployment registers with providers."""
 
     name: str
     public_url: str
@@ -45,21 +44,25 @@ class Application:
         }
 
 
-def without_registering(application: Application, options: OAuthOptions, provider: Provider) -> Client | None:
-    """None means that dynamic registration is the way. Raises if there is no way."""
+def static_client(
+    application: ClientApplication, options: OAuthOptions, provider: OAuthProvider
+) -> ProviderClient | None:
+    """The client that needs no registration. None means dynamic registration. Raises if that is unavailable too."""
     if options.client_id:
-        return Client(kind="pre_registered", id=options.client_id)
-    if application.metadata_url and _takes_our_document(options, provider):
-        return Client(kind="metadata_document", id=application.metadata_url)
+        return ProviderClient(kind="pre_registered", id=options.client_id)
+    if application.metadata_url and _accepts_metadata_document(options, provider):
+        return ProviderClient(kind="metadata_document", id=application.metadata_url)
     if options.registration == "metadata_document":
         detail = "Our client metadata document needs an HTTPS address. Set DEPUTIZE_PUBLIC_URL or "
-        raise Unusable("client_required", f"{detail}DEPUTIZE_CLIENT_METADATA_URL.", setting="DEPUTIZE_PUBLIC_URL")
+        raise OAuthSetupError(
+            "client_required", f"{detail}DEPUTIZE_CLIENT_METADATA_URL.", setting="DEPUTIZE_PUBLIC_URL"
+        )
     if provider.registration_endpoint is None:
         raise _client_required(application, provider, "has no dynamic client registration")
     return None
 
 
-def _takes_our_document(options: OAuthOptions, provider: Provider) -> bool:
+def _accepts_metadata_document(options: OAuthOptions, provider: OAuthProvider) -> bool:
     if options.registration != "auto":
         return options.registration == "metadata_document"
     # The document has one redirect URI for all issuers, so only `iss` can tell their answers apart.
@@ -68,14 +71,18 @@ def _takes_our_document(options: OAuthOptions, provider: Provider) -> bool:
 
 
 async def register(
-    outbound: Outbound, application: Application, options: OAuthOptions, provider: Provider, scopes: Sequence[str]
-) -> Client:
+    outbound: Outbound,
+    application: ClientApplication,
+    options: OAuthOptions,
+    provider: OAuthProvider,
+    scopes: Sequence[str],
+) -> ProviderClient:
     method = {"token_endpoint_auth_method": options.token_endpoint_auth_method}
     settings = sdk.ServerSettings(
         client_registration="dynamic",
         registration_params=(method if options.token_endpoint_auth_method else {}) | options.registration_params,
         redirect_uri=application.redirect_template,
-        allow_insecure_http=True,  # The guard decides that.
+        allow_insecure_http=True,  # The outbound guard checks the scheme.
     )
     context = sdk.StepContext(
         server_url=provider.issuer, settings=settings, client_name=application.name, http_client_factory=outbound.client
@@ -84,15 +91,15 @@ async def register(
     try:
         made = await _STEPS.get_client(context, discovery, scopes)
     except Blocked as error:
-        raise Unusable(
+        raise OAuthSetupError(
             "unsafe_endpoint", f"The provider's registration_endpoint cannot be used. {error.detail}"
         ) from None
     except sdk.OAuthUnavailableError as error:
         detail = f"The provider {provider.issuer} could not register us just now. Try again later."
-        raise Outage(detail, error.retry_after) from None
+        raise ProviderOutage(detail, error.retry_after) from None
     except sdk.OAuthError as error:
-        raise _client_required(application, provider, f"did not register us ({_said(error)})") from None
-    return Client(
+        raise _client_required(application, provider, f"did not register us ({_describe_error(error)})") from None
+    return ProviderClient(
         kind="dynamic",
         id=made.client_id,
         auth_method=made.token_endpoint_auth_method if made.token_endpoint_auth_method in _METHODS else None,
@@ -102,7 +109,7 @@ async def register(
     )
 
 
-def sdk_metadata(provider: Provider) -> sdk.AuthorizationServerMetadata:
+def sdk_metadata(provider: OAuthProvider) -> sdk.AuthorizationServerMetadata:
     return sdk.AuthorizationServerMetadata(
         issuer=provider.issuer,
         token_endpoint=provider.token_endpoint,
@@ -114,20 +121,22 @@ def sdk_metadata(provider: Provider) -> sdk.AuthorizationServerMetadata:
     )
 
 
-def _said(error: sdk.OAuthError) -> str:
+def _describe_error(error: sdk.OAuthError) -> str:
     if error.response is None:
         return "its answer held no usable client_id"
     words = error.description or error.error_code or ("" if "<" in error.response.text else error.response.text)
-    return f"HTTP {error.response.status_code}: {quotable(words)}".removesuffix(": ")
+    return f"HTTP {error.response.status_code}: {sanitize_message(words)}".removesuffix(": ")
 
 
-def _client_required(application: Application, provider: Provider, why: str) -> Unusable:
+def _client_required(application: ClientApplication, provider: OAuthProvider, why: str) -> OAuthSetupError:
     redirect_uri = application.redirect_uri(provider.issuer)
     detail = (
         f"The provider {provider.issuer} {why}. Register an OAuth client there with the redirect URI {redirect_uri}, "
         'and give it as `auth` {"type": "oauth", "client_id": ..., "client_secret": ...} or in the operator\'s list. '
-        + OFFER_A_KEY
+        + BEARER_TOKEN_HINT
     )
     if provider.reads_metadata_documents:
         detail += ' With an HTTPS DEPUTIZE_PUBLIC_URL, the operator can also set registration = "metadata_document".'
-    return Unusable("client_required", detail, setting="client_id", redirect_uri=redirect_uri, issuer=provider.issuer)
+    return OAuthSetupError(
+        "client_required", detail, setting="client_id", redirect_uri=redirect_uri, issuer=provider.issuer
+    )

@@ -1,32 +1,48 @@
-"""Why a step failed. The difference that matters most is between a refusal and an outage."""
+"""Why an OAuth step failed. A refusal ends a grant, and an outage never does."""
 
 import re
 from collections.abc import Iterable
 
 from app.core.errors import Invalid, UpstreamFailed
+from app.core.masking import mask_url
+from app.upstream.oauth.values import UpstreamGrant
 
-_LIKE_A_TOKEN = re.compile(r"[A-Za-z0-9_.~+/=%-]{24,}")
+ERROR_CODE = re.compile(r"[A-Za-z_]{1,48}")
+_TOKEN_LIKE = re.compile(r"[A-Za-z0-9_.~+/=%-]{24,}")
 
 
-class Unusable(Invalid):
-    """The server's OAuth set-up cannot be used as it stands. `extra["setting"]` names what would mend that."""
+class OAuthSetupError(Invalid):
+    """The server's OAuth set-up cannot be used. `extra["setting"]` names the setting that would fix it."""
 
 
-class Outage(UpstreamFailed):
-    """The provider gave no verdict, so whatever we hold may still be good."""
+class UnusableToken(OAuthSetupError):
+    """The provider issued tokens that we cannot call with. `grant` holds them, to be kept or revoked."""
+
+    def __init__(self, code: str, detail: str, grant: UpstreamGrant) -> None:
+        super().__init__(code, detail)
+        self.grant = grant
+
+
+class ProviderOutage(UpstreamFailed):
+    """The provider neither granted nor refused, so our tokens may still be valid."""
 
     def __init__(self, detail: str, retry_after: float | None = None, code: str = "provider_unavailable") -> None:
         super().__init__(code, detail, **({"retry_after": retry_after} if retry_after else {}))
 
 
-class Refusal(Invalid):
-    """The provider said no: to the client (`client_rejected`), or to the code or token (`grant_refused`)."""
+class ProviderRefusal(Invalid):
+    """The provider rejected the client (`client_rejected`), or the code or token (`grant_refused`)."""
 
 
-def quotable(text: object, secrets: Iterable[str | None] = ()) -> str:
-    """A provider's words, fit to show. Some echo the request, in whatever encoding."""
-    said = text if isinstance(text, str) else ""
+class UnexplainedRefusal(ProviderRefusal):
+    """A 400 or 401 with no OAuth error. Some providers refuse this way, but so does a failing proxy before one."""
+
+
+def sanitize_message(text: object, secrets: Iterable[str | None] = ()) -> str:
+    """A provider's error text without secrets or control characters. Some providers echo the request, encoded."""
+    message = text if isinstance(text, str) else ""
     for secret in filter(None, secrets):
-        said = said.replace(secret, "[redacted]")
-    said = _LIKE_A_TOKEN.sub(lambda run: run[0] if re.fullmatch("[a-z_]+", run[0]) else "[redacted]", said[:2000])
-    return "".join(filter(str.isprintable, " ".join(said.split())))[:300].rstrip(".")
+        message = message.replace(secret, "[redacted]")
+    message = re.sub(r"https?://\S+", lambda url: mask_url(url[0]), message[:2000])
+    message = _TOKEN_LIKE.sub(lambda run: run[0] if re.fullmatch("[a-z_]+", run[0]) else "[redacted]", message)
+    return "".join(filter(str.isprintable, " ".join(message.split())))[:300].rstrip(".")

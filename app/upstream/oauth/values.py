@@ -1,16 +1,23 @@
-"""What the steps hand each other. Several are stored, so they are our own types and only ever gain fields."""
+"""The values that OAuth steps pass to each other. Several are stored, so fields may only be added."""
 
+import re
 import time
-from typing import Literal
+from dataclasses import dataclass
+from typing import Literal, Self
 
+import httpx2
+from mcp.client import oauth as sdk
 from pydantic import BaseModel, ConfigDict, Field
+
+_SCOPE = re.compile(r"[!#-\[\]-~]{1,500}")
+_MAX_SCOPES = 200
 
 
 class _Value(BaseModel):
     model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
 
 
-class Provider(_Value):
+class OAuthProvider(_Value):
     """An authorization server whose identity has been checked."""
 
     issuer: str
@@ -27,18 +34,18 @@ class Provider(_Value):
     sends_iss: bool = False
 
 
-class Discovered(_Value):
-    provider: Provider
+class DiscoveryResult(_Value):
+    provider: OAuthProvider
     resource: str
     resource_scopes: tuple[str, ...] = ()
 
 
-class Client(_Value):
+class ProviderClient(_Value):
     kind: Literal["pre_registered", "metadata_document", "dynamic"]
     id: str
     auth_method: str | None = None
     secret: str | None = Field(default=None, repr=False)
-    """Of a dynamic client. A pre-registered one's is looked up at each use, so that it can be rotated."""
+    """Only for a dynamic client. A pre-registered client's is read at each use, so that it can be rotated."""
     secret_expires_at: float | None = None
     scopes: tuple[str, ...] | None = None
     """All that a dynamic client may ask for, if its provider said."""
@@ -51,13 +58,15 @@ class ConsentRequest(_Value):
     state: str = Field(repr=False)
     verifier: str = Field(repr=False)
     redirect_uri: str
-    provider: Provider
-    client: Client
+    provider: OAuthProvider
+    client: ProviderClient
     resource: str
     scopes: tuple[str, ...]
 
 
-class Grant(_Value):
+class UpstreamGrant(_Value):
+    """The tokens for one connection, with all that is needed to refresh or revoke them. Stored sealed."""
+
     format: Literal[1] = 1
     type: Literal["authorization_code", "client_credentials"]
     access_token: str = Field(repr=False)
@@ -66,8 +75,8 @@ class Grant(_Value):
     expires_at: float | None = None
     scopes: tuple[str, ...] = ()
     requested_scopes: tuple[str, ...] = ()
-    provider: Provider
-    client: Client
+    provider: OAuthProvider
+    client: ProviderClient
     resource: str
 
     @property
@@ -87,3 +96,26 @@ def same_issuer(one: str, other: str) -> bool:
     """Issuers are compared as strings. Only a bare origin may differ, by its trailing slash."""
     shorter, longer = sorted((one, other), key=len)
     return one == other or (longer == f"{shorter}/" and shorter.count("/") == 2)
+
+
+@dataclass(frozen=True)
+class Challenge:
+    """What a server's WWW-Authenticate header asks for."""
+
+    scopes: tuple[str, ...] = ()
+    metadata_url: str | None = None
+    wants_more_scope: bool = False
+
+    @classmethod
+    def read(cls, header: str | None) -> Self:
+        response = httpx2.Response(401, headers={b"www-authenticate": (header or "").encode(errors="replace")})
+        parsed = sdk.Challenge.from_response(response, "")
+        assert parsed is not None
+        return cls(read_scopes(parsed.params.get("scope")), parsed.resource_metadata_url, parsed.insufficient_scope)
+
+
+def read_scopes(value: object) -> tuple[str, ...]:
+    """From a list or a string. GitHub and Slack separate them with commas."""
+    parts = value if isinstance(value, list | tuple) else [value]
+    words = " ".join(part for part in parts if isinstance(part, str)).replace(",", " ").split()
+    return tuple(dict.fromkeys(filter(_SCOPE.fullmatch, words)))[:_MAX_SCOPES]

@@ -1,5 +1,5 @@
-"""Source that is copied, less its imports, into every generated module.
+"""Source that is copied into generated modules, without each file's docstring and imports.
 
-It imports nothing of ours, uses only the globals in `names.MODULE_WORDS`, and is laid out the same at any line length
-from 88 up.
+It must import nothing from outside this package, use only the globals in `names.RESERVED_GLOBALS`, and be formatted
+identically at every line length from 88 up.
 """

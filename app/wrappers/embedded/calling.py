@@ -1,3 +1,5 @@
+"""The `Caller` protocol and `UNSET`, which every generated function uses."""
+
 import enum
 from typing import Any, Final, Protocol
 

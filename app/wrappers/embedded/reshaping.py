@@ -1,3 +1,5 @@
+"""Converts a result as its shape describes. Included only in modules that are generated with shapes."""
+
 from typing import Any
 
 from app.wrappers.embedded.results import _parsed

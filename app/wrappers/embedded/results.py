@@ -1,3 +1,5 @@
+"""Decodes an MCP result. The service uses this too, so probes and code mode see what a generated function returns."""
+
 import json
 from typing import Any
 

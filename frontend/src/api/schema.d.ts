@@ -103,6 +103,19 @@ export interface paths {
          */
         post: operations["cancel_run"];
     };
+    "/v1/agui": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Stream Agui
+         * @description Starts or continues a run, and streams it in the AG-UI protocol until it ends or needs a person.
+         */
+        post: operations["stream_agui"];
+    };
     "/v1/approvals": {
         parameters: {
             query?: never;
@@ -242,6 +255,28 @@ export interface paths {
          */
         post: operations["accept_invitation"];
     };
+    "/v1/login-links": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Create Login Link
+         * @description A single-use link that signs a browser in as the acting user.
+         */
+        post: operations["create_login_link"];
+    };
+    "/v1/logout": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        post: operations["sign_out"];
+    };
     "/v1/agents": {
         parameters: {
             query?: never;
@@ -296,19 +331,6 @@ export interface paths {
             cookie?: never;
         };
         get: operations["list_agent_versions"];
-    };
-    "/v1/agui": {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        /**
-         * Stream Agui
-         * @description Starts or continues a run, and streams it in the AG-UI protocol until it ends or needs a person.
-         */
-        post: operations["stream_agui"];
     };
     "/v1/connections": {
         parameters: {
@@ -395,6 +417,32 @@ export interface paths {
          */
         post: operations["reset_breaker"];
     };
+    "/v1/servers": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Servers
+         * @description The operator's list, whole and in its order.
+         */
+        get: operations["list_servers"];
+    };
+    "/v1/servers/inspect": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Inspect Server
+         * @description Walks the steps of connecting, and says which fails and which setting would help. Nothing is stored.
+         */
+        post: operations["inspect_server"];
+    };
     "/v1/info": {
         parameters: {
             query?: never;
@@ -403,28 +451,6 @@ export interface paths {
             cookie?: never;
         };
         get: operations["get_info"];
-    };
-    "/v1/sessions/{id}/compact": {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        /**
-         * Compact Session
-         * @description Starts a run that summarizes the session's older messages. The transcript stays whole.
-         */
-        post: operations["compact_session"];
-    };
-    "/v1/sessions/{id}/compactions": {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        get: operations["list_compactions"];
     };
     "/v1/sessions/{id}/files": {
         parameters: {
@@ -498,6 +524,19 @@ export interface paths {
         };
         get: operations["is_ready"];
     };
+    "/metrics": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Metrics
+         * @description For Prometheus. Send DEPUTIZE_METRICS_TOKEN, or an admin's key, as the bearer token.
+         */
+        get: operations["get_metrics"];
+    };
     "/v1/keys": {
         parameters: {
             query?: never;
@@ -521,7 +560,7 @@ export interface paths {
         };
         /**
          * Revoke Key
-         * @description Also ends the tokens, login links and sessions that the key made.
+         * @description Also ends the tokens, login links and sessions that the key made, and cancels their unfinished runs and calls.
          */
         delete: operations["revoke_key"];
     };
@@ -653,28 +692,6 @@ export interface paths {
          */
         post: operations["check_ledger_content"];
     };
-    "/v1/login-links": {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        /**
-         * Create Login Link
-         * @description A single-use link that signs a browser in as the acting user.
-         */
-        post: operations["create_login_link"];
-    };
-    "/v1/logout": {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        post: operations["sign_out"];
-    };
     "/v1/memories": {
         parameters: {
             query?: never;
@@ -694,19 +711,6 @@ export interface paths {
         get: operations["get_memory"];
         delete: operations["erase_memory"];
         patch: operations["update_memory"];
-    };
-    "/metrics": {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        /**
-         * Get Metrics
-         * @description For Prometheus. Send DEPUTIZE_METRICS_TOKEN, or an admin's key, as the bearer token.
-         */
-        get: operations["get_metrics"];
     };
     "/v1/policies": {
         parameters: {
@@ -865,32 +869,6 @@ export interface paths {
          */
         post: operations["run_schedule"];
     };
-    "/v1/servers": {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        /**
-         * List Servers
-         * @description The operator's list, whole and in its order.
-         */
-        get: operations["list_servers"];
-    };
-    "/v1/servers/inspect": {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        /**
-         * Inspect Server
-         * @description Walks the steps of connecting, and says which fails and which setting would help. Nothing is stored.
-         */
-        post: operations["inspect_server"];
-    };
     "/v1/sessions": {
         parameters: {
             query?: never;
@@ -918,6 +896,28 @@ export interface paths {
             cookie?: never;
         };
         get: operations["list_messages"];
+    };
+    "/v1/sessions/{id}/compact": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Compact Session
+         * @description Starts a run that summarizes the session's older messages. The transcript stays whole.
+         */
+        post: operations["compact_session"];
+    };
+    "/v1/sessions/{id}/compactions": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["list_compactions"];
     };
     "/v1/skills": {
         parameters: {
@@ -990,6 +990,19 @@ export interface paths {
          * @description Accepts a changed definition, so that rules allow the tool as before. Remembered approvals stay lapsed.
          */
         post: operations["accept_tool"];
+    };
+    "/v1/connections/{id}/wrappers.py": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Download Wrappers
+         * @description A Python module with one typed function for each of the connection's tools.
+         */
+        get: operations["download_wrappers"];
     };
     "/v1/usage": {
         parameters: {
@@ -1150,19 +1163,6 @@ export interface paths {
          */
         post: operations["resend_webhook_delivery"];
     };
-    "/v1/connections/{id}/wrappers.py": {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        /**
-         * Download Wrappers
-         * @description A Python module with one typed function for each of the connection's tools.
-         */
-        get: operations["download_wrappers"];
-    };
     "/v1/runs/{id}/events": {
         parameters: {
             query?: never;
@@ -1249,18 +1249,10 @@ export interface components {
         AgentCreate: {
             /**
              * Code Mode
-             * @description The model calls tools from Python programs that it writes.
-             * @default false
+             * @description The model calls tools from Python programs that it writes. Default: `false`.
              */
             code_mode?: boolean;
-            /**
-             * @default {
-             *       "seconds": 10,
-             *       "memory_mb": 128,
-             *       "output_chars": 20000,
-             *       "calls": 100
-             *     }
-             */
+            /** @description Default: `{"seconds": 10.0, "memory_mb": 128, "output_chars": 20000, "calls": 100}`. */
             code_limits?: components["schemas"]["CodeLimits"];
             /**
              * Tool Search
@@ -1269,34 +1261,24 @@ export interface components {
             tool_search?: boolean | null;
             /**
              * Workspace
-             * @description Gives the model tools for the session's files.
-             * @default false
+             * @description Gives the model tools for the session's files. Default: `false`.
              */
             workspace?: boolean;
             /**
              * Memory
-             * @description Lets the agent keep notes on this user across sessions.
-             * @default false
+             * @description Lets the agent keep notes on this user across sessions. Default: `false`.
              */
             memory?: boolean;
             /**
              * Skills
-             * @description By name, or `*` for all that the user has.
-             * @default []
+             * @description By name or id, or `*` for all that the user has. Default: `[]`.
              */
             skills?: string[];
-            /**
-             * @default {
-             *       "auto": true,
-             *       "threshold": 0.8,
-             *       "keep_tokens": 20000,
-             *       "instructions": ""
-             *     }
-             */
+            /** @description Default: `{"auto": true, "threshold": 0.8, "keep_tokens": 20000, "instructions": ""}`. */
             compaction?: components["schemas"]["CompactionSettings"];
             /**
              * Reminders
-             * @default []
+             * @description Default: `[]`.
              */
             reminders?: components["schemas"]["Reminder"][];
             /**
@@ -1306,15 +1288,14 @@ export interface components {
             model?: string | null;
             /**
              * Fallback Models
-             * @description Tried in order when a model fails.
-             * @default []
+             * @description Tried in order when a model fails. Default: `[]`.
              */
             fallback_models?: string[];
-            /** @default {} */
+            /** @description Default: `{}`. */
             model_settings?: components["schemas"]["ModelSettings"];
             /**
              * Instructions
-             * @default
+             * @description Default: `""`.
              */
             instructions?: string;
             /**
@@ -1329,44 +1310,39 @@ export interface components {
             allow_tools?: string[] | null;
             /**
              * Deny Tools
-             * @default []
+             * @description Default: `[]`.
              */
             deny_tools?: string[];
             /**
              * Tool Options
-             * @description By CONNECTION.TOOL, with `*`.
-             * @default {}
+             * @description By CONNECTION.TOOL, with `*`. Default: `{}`.
              */
             tool_options?: {
                 [key: string]: components["schemas"]["ToolOptions"];
             };
             /**
              * Max Parallel Calls
-             * @description How many read-only calls run at a time.
-             * @default 4
+             * @description How many read-only calls run at a time. Default: `4`.
              */
             max_parallel_calls?: number;
             /**
              * Host Tools
-             * @default []
+             * @description Default: `[]`.
              */
             host_tools?: components["schemas"]["HostTool"][];
             /**
              * Ask User
-             * @description Lets the model put a question to the user.
-             * @default false
+             * @description Lets the model put a question to the user. Default: `false`.
              */
             ask_user?: boolean;
             /**
              * Sub Agents
-             * @description Saved agents that it may delegate to.
-             * @default []
+             * @description Saved agents that it may delegate to. Default: `[]`.
              */
             sub_agents?: string[];
             /**
              * Spawn Agents
-             * @description Lets it delegate to copies of itself.
-             * @default false
+             * @description Lets it delegate to copies of itself. Default: `false`.
              */
             spawn_agents?: boolean;
             output_schema?: {
@@ -1374,33 +1350,25 @@ export interface components {
             } | null;
             /**
              * Output Repairs
-             * @description Further passes for an answer that does not fit.
-             * @default 1
+             * @description Further passes for an answer that does not fit. Default: `1`.
              */
             output_repairs?: number;
-            /**
-             * @default {
-             *       "turns": 50
-             *     }
-             */
+            /** @description Default: `{"turns": 50}`. */
             budget?: components["schemas"]["Budget-Input"];
             /**
              * Description
-             * @description What it is for. An agent that can delegate to it reads this.
-             * @default
+             * @description What it is for. An agent that can delegate to it reads this. Default: `""`.
              */
             description?: string;
             /**
              * Rules
-             * @description As for POST /v1/policies, at the agent level. A shared agent's name a `server`.
-             * @default []
+             * @description As for POST /v1/policies, at the agent level. A shared agent's name a `server`. Default: `[]`.
              */
             rules?: components["schemas"]["RuleCreate"][];
             name: string;
             /**
              * Shared
-             * @description For an admin: every user can run it, on their own connections.
-             * @default false
+             * @description For an admin: every user can run it, on their own connections. Default: `false`.
              */
             shared?: boolean;
         };
@@ -1417,7 +1385,7 @@ export interface components {
             name?: string | null;
             /**
              * Shared
-             * @default false
+             * @description Default: `false`.
              */
             shared?: boolean;
         };
@@ -1456,7 +1424,7 @@ export interface components {
             memory: boolean;
             /**
              * Skills
-             * @description By name, or `*` for all that the user has.
+             * @description By name or id, or `*` for all that the user has.
              * @default []
              */
             skills: string[];
@@ -1593,17 +1561,8 @@ export interface components {
             /**
              * Code Mode
              * @description The model calls tools from Python programs that it writes.
-             * @default false
              */
             code_mode?: boolean;
-            /**
-             * @default {
-             *       "seconds": 10,
-             *       "memory_mb": 128,
-             *       "output_chars": 20000,
-             *       "calls": 100
-             *     }
-             */
             code_limits?: components["schemas"]["CodeLimits"];
             /**
              * Tool Search
@@ -1613,34 +1572,19 @@ export interface components {
             /**
              * Workspace
              * @description Gives the model tools for the session's files.
-             * @default false
              */
             workspace?: boolean;
             /**
              * Memory
              * @description Lets the agent keep notes on this user across sessions.
-             * @default false
              */
             memory?: boolean;
             /**
              * Skills
-             * @description By name, or `*` for all that the user has.
-             * @default []
+             * @description By name or id, or `*` for all that the user has.
              */
             skills?: string[];
-            /**
-             * @default {
-             *       "auto": true,
-             *       "threshold": 0.8,
-             *       "keep_tokens": 20000,
-             *       "instructions": ""
-             *     }
-             */
             compaction?: components["schemas"]["CompactionSettings"];
-            /**
-             * Reminders
-             * @default []
-             */
             reminders?: components["schemas"]["Reminder"][];
             /**
              * Model
@@ -1650,15 +1594,9 @@ export interface components {
             /**
              * Fallback Models
              * @description Tried in order when a model fails.
-             * @default []
              */
             fallback_models?: string[];
-            /** @default {} */
             model_settings?: components["schemas"]["ModelSettings"];
-            /**
-             * Instructions
-             * @default
-             */
             instructions?: string;
             /**
              * Connections
@@ -1670,15 +1608,10 @@ export interface components {
              * @description CONNECTION.TOOL, with `*`. Default: all.
              */
             allow_tools?: string[] | null;
-            /**
-             * Deny Tools
-             * @default []
-             */
             deny_tools?: string[];
             /**
              * Tool Options
              * @description By CONNECTION.TOOL, with `*`.
-             * @default {}
              */
             tool_options?: {
                 [key: string]: components["schemas"]["ToolOptions"];
@@ -1686,30 +1619,22 @@ export interface components {
             /**
              * Max Parallel Calls
              * @description How many read-only calls run at a time.
-             * @default 4
              */
             max_parallel_calls?: number;
-            /**
-             * Host Tools
-             * @default []
-             */
             host_tools?: components["schemas"]["HostTool"][];
             /**
              * Ask User
              * @description Lets the model put a question to the user.
-             * @default false
              */
             ask_user?: boolean;
             /**
              * Sub Agents
              * @description Saved agents that it may delegate to.
-             * @default []
              */
             sub_agents?: string[];
             /**
              * Spawn Agents
              * @description Lets it delegate to copies of itself.
-             * @default false
              */
             spawn_agents?: boolean;
             output_schema?: {
@@ -1718,25 +1643,17 @@ export interface components {
             /**
              * Output Repairs
              * @description Further passes for an answer that does not fit.
-             * @default 1
              */
             output_repairs?: number;
-            /**
-             * @default {
-             *       "turns": 50
-             *     }
-             */
             budget?: components["schemas"]["Budget-Input"];
             /**
              * Description
              * @description What it is for. An agent that can delegate to it reads this.
-             * @default
              */
             description?: string;
             /**
              * Rules
              * @description As for POST /v1/policies, at the agent level. A shared agent's name a `server`.
-             * @default []
              */
             rules?: components["schemas"]["RuleCreate"][];
         };
@@ -1770,7 +1687,7 @@ export interface components {
             name: string;
             /**
              * Description
-             * @default
+             * @description Default: `""`.
              */
             description?: string;
             parameters?: {
@@ -1792,6 +1709,18 @@ export interface components {
             session_id: string | null;
             call_id: string;
             tool: string;
+            /**
+             * Server
+             * @description The listed server or the origin, whatever the connection is called.
+             */
+            server: string | null;
+            /**
+             * Tool Description
+             * @description What the tool says that it does. Show it as plain text.
+             */
+            tool_description: string | null;
+            /** @description Null for a schedule's run. */
+            client: components["schemas"]["RequestingClient"] | null;
             arguments: {
                 [key: string]: unknown;
             };
@@ -1814,6 +1743,11 @@ export interface components {
              * @enum {string}
              */
             status: "pending" | "approved" | "denied" | "expired" | "cancelled";
+            /**
+             * Outcome
+             * @description The call's status, once it has ended.
+             */
+            outcome: ("queued" | "running" | "awaiting_approval" | "awaiting_authorization" | "awaiting_input" | "succeeded" | "failed" | "denied" | "cancelled" | "unknown") | null;
             /**
              * Expires At
              * Format: date-time
@@ -1869,6 +1803,18 @@ export interface components {
             session_id: string | null;
             call_id: string;
             tool: string;
+            /**
+             * Server
+             * @description The listed server or the origin, whatever the connection is called.
+             */
+            server: string | null;
+            /**
+             * Tool Description
+             * @description What the tool says that it does. Show it as plain text.
+             */
+            tool_description: string | null;
+            /** @description Null for a schedule's run. */
+            client: components["schemas"]["RequestingClient"] | null;
             arguments: {
                 [key: string]: unknown;
             };
@@ -1891,6 +1837,11 @@ export interface components {
              * @enum {string}
              */
             status: "pending" | "approved" | "denied" | "expired" | "cancelled";
+            /**
+             * Outcome
+             * @description The call's status, once it has ended.
+             */
+            outcome: ("queued" | "running" | "awaiting_approval" | "awaiting_authorization" | "awaiting_input" | "succeeded" | "failed" | "denied" | "cancelled" | "unknown") | null;
             /**
              * Expires At
              * Format: date-time
@@ -1921,6 +1872,18 @@ export interface components {
             session_id: string | null;
             call_id: string;
             tool: string;
+            /**
+             * Server
+             * @description The listed server or the origin, whatever the connection is called.
+             */
+            server: string | null;
+            /**
+             * Tool Description
+             * @description What the tool says that it does. Show it as plain text.
+             */
+            tool_description: string | null;
+            /** @description Null for a schedule's run. */
+            client: components["schemas"]["RequestingClient"] | null;
             arguments: {
                 [key: string]: unknown;
             };
@@ -1943,6 +1906,11 @@ export interface components {
              * @enum {string}
              */
             status: "pending" | "approved" | "denied" | "expired" | "cancelled";
+            /**
+             * Outcome
+             * @description The call's status, once it has ended.
+             */
+            outcome: ("queued" | "running" | "awaiting_approval" | "awaiting_authorization" | "awaiting_input" | "succeeded" | "failed" | "denied" | "cancelled" | "unknown") | null;
             /**
              * Expires At
              * Format: date-time
@@ -2036,13 +2004,13 @@ export interface components {
             last_failure: components["schemas"]["Failure"] | null;
         };
         /**
-         * Budget
+         * BudgetInput
          * @description Checked before each model request, so the last request may pass a limit.
          */
         "Budget-Input": {
             /**
              * Turns
-             * @default 50
+             * @description Default: `50`.
              */
             turns?: number;
             tokens?: number | null;
@@ -2054,7 +2022,7 @@ export interface components {
             seconds?: number | null;
         };
         /**
-         * Budget
+         * BudgetOutput
          * @description Checked before each model request, so the last request may pass a limit.
          */
         "Budget-Output": {
@@ -2079,14 +2047,14 @@ export interface components {
             tool: string;
             /**
              * Arguments
-             * @default {}
+             * @description Default: `{}`.
              */
             arguments?: {
                 [key: string]: unknown;
             };
             /**
              * Metadata
-             * @default {}
+             * @description Default: `{}`.
              */
             metadata?: {
                 [key: string]: string;
@@ -2210,32 +2178,29 @@ export interface components {
         CodeLimits: {
             /**
              * Seconds
-             * @description Of computing. Waiting for a tool is free.
-             * @default 10
+             * @description Of computing. Waiting for a tool is free. Default: `10`.
              */
             seconds?: number;
             /**
              * Memory Mb
-             * @default 128
+             * @description Default: `128`.
              */
             memory_mb?: number;
             /**
              * Output Chars
-             * @description Printed, and again returned.
-             * @default 20000
+             * @description Printed, and again returned. Default: `20000`.
              */
             output_chars?: number;
             /**
              * Calls
-             * @default 100
+             * @description Default: `100`.
              */
             calls?: number;
         };
         CompactRequest: {
             /**
              * Instructions
-             * @description What the summary must take care to keep.
-             * @default
+             * @description What the summary must take care to keep. Default: `""`.
              */
             instructions?: string;
             /**
@@ -2311,20 +2276,17 @@ export interface components {
         CompactionSettings: {
             /**
              * Auto
-             * @description Whether to compact as the window fills.
-             * @default true
+             * @description Whether to compact as the window fills. Default: `true`.
              */
             auto?: boolean;
             /**
              * Threshold
-             * @description The share of the window that starts it.
-             * @default 0.8
+             * @description The share of the window that starts it. Default: `0.8`.
              */
             threshold?: number;
             /**
              * Keep Tokens
-             * @description Recent tokens kept word for word.
-             * @default 20000
+             * @description Recent tokens kept word for word. Default: `20000`.
              */
             keep_tokens?: number;
             /**
@@ -2334,8 +2296,7 @@ export interface components {
             window?: number | null;
             /**
              * Instructions
-             * @description What a summary must take care to keep.
-             * @default
+             * @description What a summary must take care to keep. Default: `""`.
              */
             instructions?: string;
         };
@@ -2408,7 +2369,7 @@ export interface components {
             name: string;
             /**
              * Url
-             * @description With the values of its query hidden. Null for a stdio server.
+             * @description With `***` for whatever may be a key. Null for a stdio server.
              */
             url: string | null;
             server: string;
@@ -2808,7 +2769,7 @@ export interface components {
             };
             /**
              * Is Error
-             * @default false
+             * @description Default: `false`.
              */
             is_error?: boolean;
             /**
@@ -2825,26 +2786,24 @@ export interface components {
             name: string;
             /**
              * Description
-             * @default
+             * @description Default: `""`.
              */
             description?: string;
             /**
              * Input Schema
-             * @default {
-             *       "type": "object"
-             *     }
+             * @description Default: `{"type": "object"}`.
              */
             input_schema?: {
                 [key: string]: unknown;
             };
             /**
              * Read Only
-             * @default false
+             * @description Default: `false`.
              */
             read_only?: boolean;
             /**
              * Ends Turn
-             * @default false
+             * @description Default: `false`.
              */
             ends_turn?: boolean;
         };
@@ -2898,6 +2857,11 @@ export interface components {
         Inspect: {
             url?: string | null;
             server?: string | null;
+            /**
+             * Connection Id
+             * @description Inspects that connection's server.
+             */
+            connection_id?: string | null;
         };
         InvitationAcceptance: {
             token: string;
@@ -2918,7 +2882,7 @@ export interface components {
             user?: string | null;
             /**
              * Expires In
-             * @default 604800
+             * @description Default: `604800`.
              */
             expires_in?: number;
         };
@@ -2977,7 +2941,7 @@ export interface components {
         KeyCreate: {
             /**
              * Name
-             * @default key
+             * @description Default: `"key"`.
              */
             name?: string;
             /**
@@ -2992,8 +2956,7 @@ export interface components {
             scopes?: ("tools" | "runs" | "runs:read" | "connections" | "usage" | "approvals")[] | null;
             /**
              * Act As Only
-             * @description A service key that acts for users and is no admin.
-             * @default false
+             * @description A service key that acts for users and is no admin. Default: `false`.
              */
             act_as_only?: boolean;
             /**
@@ -3075,6 +3038,7 @@ export interface components {
              */
             level: "deployment" | "team" | "user" | "agent";
             agent: string | null;
+            agent_id: string | null;
             server: string | null;
             tool: string;
             /**
@@ -3104,6 +3068,11 @@ export interface components {
              * @description Null for the memory of runs that name no saved agent.
              */
             agent: string | null;
+            /**
+             * Agent Id
+             * @description Only this agent reads it, and no later one of the same name.
+             */
+            agent_id: string | null;
             text: string;
             /**
              * Updated At
@@ -3171,6 +3140,11 @@ export interface components {
              */
             origin?: string | null;
             model?: string | null;
+            /**
+             * Stop Reason
+             * @description Why an assistant's message ended.
+             */
+            stop_reason?: string | null;
             tool_call_id?: string | null;
             name?: string | null;
             is_error?: boolean | null;
@@ -3208,7 +3182,7 @@ export interface components {
             private_key?: string | null;
             key_id?: string | null;
             signing_algorithm?: string | null;
-            token_endpoint_auth_method?: ("none" | "client_secret_post" | "client_secret_basic" | "private_key_jwt") | null;
+            token_endpoint_auth_method?: ("client_secret_basic" | "client_secret_post" | "private_key_jwt" | "none") | null;
             /**
              * Issuer
              * @description The only issuer that may see the client's credentials.
@@ -3356,7 +3330,7 @@ export interface components {
             name: string;
             /**
              * Arguments
-             * @default {}
+             * @description Default: `{}`.
              */
             arguments?: {
                 [key: string]: string;
@@ -3431,14 +3405,12 @@ export interface components {
             limit: number | string;
             /**
              * Tz
-             * @description An IANA name, such as Europe/Paris.
-             * @default UTC
+             * @description An IANA name, such as Europe/Paris. Default: `"UTC"`.
              */
             tz?: string;
             /**
              * Warn At
-             * @description The share of the limit at which `quota.warning` is sent.
-             * @default 0.8
+             * @description The share of the limit at which `quota.warning` is sent. Default: `0.8`.
              */
             warn_at?: number;
         };
@@ -3635,6 +3607,27 @@ export interface components {
              */
             steps?: components["schemas"]["Step"][];
         };
+        /**
+         * RequestingClient
+         * @description The gateway client or key that asked for a call, or for the run that it is in.
+         */
+        RequestingClient: {
+            /**
+             * Id
+             * @description The gateway client's or the key's. A token or session has that of the key behind it.
+             */
+            id: string;
+            /**
+             * Kind
+             * @enum {string}
+             */
+            kind: "gateway" | "key" | "token" | "session" | "jwt";
+            /**
+             * Name
+             * @description Chosen by the client, or by the key's maker. Show it as plain text.
+             */
+            name: string | null;
+        };
         ResourceRead: {
             uri: string;
         };
@@ -3693,6 +3686,10 @@ export interface components {
              */
             level?: ("deployment" | "team" | "user" | "agent") | null;
             team?: string | null;
+            /**
+             * Agent
+             * @description A saved agent's name or id.
+             */
             agent?: string | null;
             arguments?: components["schemas"]["ArgumentLimits"] | null;
             /**
@@ -3704,8 +3701,7 @@ export interface components {
             } | null;
             /**
              * Approver
-             * @description `team`: an approver of the requester's team, not the requester.
-             * @default user
+             * @description `team`: an approver of the requester's team, not the requester. Default: `"user"`.
              * @enum {string}
              */
             approver?: "user" | "team";
@@ -3725,13 +3721,28 @@ export interface components {
              */
             level: "deployment" | "team" | "user" | "agent";
             agent: string | null;
+            /**
+             * Agent Id
+             * @description The agent that the name meant when the rule was saved, if any.
+             */
+            agent_id?: string | null;
             server: string | null;
+            /**
+             * Tool
+             * @description With the name that its connection has now.
+             */
             tool: string;
             /**
              * Effect
              * @enum {string}
              */
             effect: "allow" | "ask" | "deny";
+            /**
+             * Lapsed
+             * @description An `allow` whose connection was deleted, or did not exist. It allows nothing.
+             * @default false
+             */
+            lapsed?: boolean;
             arguments: components["schemas"]["ArgumentLimits"] | null;
             when: {
                 [key: string]: unknown;
@@ -3770,13 +3781,28 @@ export interface components {
              */
             level: "deployment" | "team" | "user" | "agent";
             agent: string | null;
+            /**
+             * Agent Id
+             * @description The agent that the name meant when the rule was saved, if any.
+             */
+            agent_id?: string | null;
             server: string | null;
+            /**
+             * Tool
+             * @description With the name that its connection has now.
+             */
             tool: string;
             /**
              * Effect
              * @enum {string}
              */
             effect: "allow" | "ask" | "deny";
+            /**
+             * Lapsed
+             * @description An `allow` whose connection was deleted, or did not exist. It allows nothing.
+             * @default false
+             */
+            lapsed?: boolean;
             arguments: components["schemas"]["ArgumentLimits"] | null;
             when: {
                 [key: string]: unknown;
@@ -3804,7 +3830,7 @@ export interface components {
              * Code
              * @enum {string}
              */
-            code: "matches_no_tool" | "unknown_argument" | "loose_condition" | "overridden" | "no_approver" | "always_denies";
+            code: "matches_no_tool" | "matches_no_agent" | "unknown_argument" | "loose_condition" | "overridden" | "no_approver" | "always_denies";
             detail: string;
         };
         RunAgentInput: {
@@ -3812,17 +3838,17 @@ export interface components {
             runId: string;
             /**
              * Messages
-             * @default []
+             * @description Default: `[]`.
              */
             messages?: components["schemas"]["AguiMessage"][];
             /**
              * Tools
-             * @default []
+             * @description Default: `[]`.
              */
             tools?: components["schemas"]["AguiTool"][];
             /**
              * Context
-             * @default []
+             * @description Default: `[]`.
              */
             context?: components["schemas"]["AguiContext"][];
             forwardedProps?: unknown;
@@ -3833,18 +3859,10 @@ export interface components {
         RunCreate: {
             /**
              * Code Mode
-             * @description The model calls tools from Python programs that it writes.
-             * @default false
+             * @description The model calls tools from Python programs that it writes. Default: the saved agent's, or else `false`.
              */
             code_mode?: boolean;
-            /**
-             * @default {
-             *       "seconds": 10,
-             *       "memory_mb": 128,
-             *       "output_chars": 20000,
-             *       "calls": 100
-             *     }
-             */
+            /** @description Default: the saved agent's, or else `{"seconds": 10.0, "memory_mb": 128, "output_chars": 20000, "calls": 100}`. */
             code_limits?: components["schemas"]["CodeLimits"];
             /**
              * Tool Search
@@ -3853,34 +3871,24 @@ export interface components {
             tool_search?: boolean | null;
             /**
              * Workspace
-             * @description Gives the model tools for the session's files.
-             * @default false
+             * @description Gives the model tools for the session's files. Default: the saved agent's, or else `false`.
              */
             workspace?: boolean;
             /**
              * Memory
-             * @description Lets the agent keep notes on this user across sessions.
-             * @default false
+             * @description Lets the agent keep notes on this user across sessions. Default: the saved agent's, or else `false`.
              */
             memory?: boolean;
             /**
              * Skills
-             * @description By name, or `*` for all that the user has.
-             * @default []
+             * @description By name or id, or `*` for all that the user has. Default: the saved agent's, or else `[]`.
              */
             skills?: string[];
-            /**
-             * @default {
-             *       "auto": true,
-             *       "threshold": 0.8,
-             *       "keep_tokens": 20000,
-             *       "instructions": ""
-             *     }
-             */
+            /** @description Default: the saved agent's, or else `{"auto": true, "threshold": 0.8, "keep_tokens": 20000, "instructions": ""}`. */
             compaction?: components["schemas"]["CompactionSettings"];
             /**
              * Reminders
-             * @default []
+             * @description Default: the saved agent's, or else `[]`.
              */
             reminders?: components["schemas"]["Reminder"][];
             /**
@@ -3890,15 +3898,14 @@ export interface components {
             model?: string | null;
             /**
              * Fallback Models
-             * @description Tried in order when a model fails.
-             * @default []
+             * @description Tried in order when a model fails. Default: the saved agent's, or else `[]`.
              */
             fallback_models?: string[];
-            /** @default {} */
+            /** @description Default: the saved agent's, or else `{}`. */
             model_settings?: components["schemas"]["ModelSettings"];
             /**
              * Instructions
-             * @default
+             * @description Default: the saved agent's, or else `""`.
              */
             instructions?: string;
             /**
@@ -3913,44 +3920,39 @@ export interface components {
             allow_tools?: string[] | null;
             /**
              * Deny Tools
-             * @default []
+             * @description Default: the saved agent's, or else `[]`.
              */
             deny_tools?: string[];
             /**
              * Tool Options
-             * @description By CONNECTION.TOOL, with `*`.
-             * @default {}
+             * @description By CONNECTION.TOOL, with `*`. Default: the saved agent's, or else `{}`.
              */
             tool_options?: {
                 [key: string]: components["schemas"]["ToolOptions"];
             };
             /**
              * Max Parallel Calls
-             * @description How many read-only calls run at a time.
-             * @default 4
+             * @description How many read-only calls run at a time. Default: the saved agent's, or else `4`.
              */
             max_parallel_calls?: number;
             /**
              * Host Tools
-             * @default []
+             * @description Default: the saved agent's, or else `[]`.
              */
             host_tools?: components["schemas"]["HostTool"][];
             /**
              * Ask User
-             * @description Lets the model put a question to the user.
-             * @default false
+             * @description Lets the model put a question to the user. Default: the saved agent's, or else `false`.
              */
             ask_user?: boolean;
             /**
              * Sub Agents
-             * @description Saved agents that it may delegate to.
-             * @default []
+             * @description Saved agents that it may delegate to. Default: the saved agent's, or else `[]`.
              */
             sub_agents?: string[];
             /**
              * Spawn Agents
-             * @description Lets it delegate to copies of itself.
-             * @default false
+             * @description Lets it delegate to copies of itself. Default: the saved agent's, or else `false`.
              */
             spawn_agents?: boolean;
             output_schema?: {
@@ -3958,15 +3960,10 @@ export interface components {
             } | null;
             /**
              * Output Repairs
-             * @description Further passes for an answer that does not fit.
-             * @default 1
+             * @description Further passes for an answer that does not fit. Default: the saved agent's, or else `1`.
              */
             output_repairs?: number;
-            /**
-             * @default {
-             *       "turns": 50
-             *     }
-             */
+            /** @description Default: the saved agent's, or else `{"turns": 50}`. */
             budget?: components["schemas"]["Budget-Input"];
             input: string | (components["schemas"]["TextPart"] | components["schemas"]["ImagePart"])[];
             /**
@@ -3976,8 +3973,7 @@ export interface components {
             agent?: string | null;
             /**
              * Variables
-             * @description Values for the instructions' `{placeholders}`.
-             * @default {}
+             * @description Values for the instructions' `{placeholders}`. Default: `{}`.
              */
             variables?: {
                 [key: string]: string;
@@ -3985,14 +3981,14 @@ export interface components {
             session_id?: string | null;
             /**
              * Metadata
-             * @default {}
+             * @description Default: `{}`.
              */
             metadata?: {
                 [key: string]: string;
             };
             /**
              * On Wait
-             * @default wait
+             * @description Default: `"wait"`.
              * @enum {string}
              */
             on_wait?: "wait" | "deny";
@@ -4007,6 +4003,11 @@ export interface components {
             output: unknown;
             error: components["schemas"]["Problem"] | null;
             usage: components["schemas"]["Usage"];
+            /**
+             * Warnings
+             * @default []
+             */
+            warnings?: components["schemas"]["Problem"][];
         };
         RunFinishedEvent: {
             id: string;
@@ -4043,6 +4044,7 @@ export interface components {
             created_at: string;
             session_id: string;
             agent: string | null;
+            agent_id?: string | null;
             agent_version: number | null;
             parent_run_id: string | null;
             parent_call_id: string | null;
@@ -4060,7 +4062,7 @@ export interface components {
             skipped_connections: string[];
             /**
              * Warnings
-             * @description Why each connection was skipped, and each tool set aside.
+             * @description Such as a write whose outcome is unknown, or a skipped connection.
              */
             warnings: components["schemas"]["Problem"][];
             started_at: string | null;
@@ -4194,8 +4196,7 @@ export interface components {
             input: string;
             /**
              * Variables
-             * @description Values for the instructions' `{placeholders}`.
-             * @default {}
+             * @description Values for the instructions' `{placeholders}`. Default: `{}`.
              */
             variables?: {
                 [key: string]: string;
@@ -4207,7 +4208,7 @@ export interface components {
             session_id?: string | null;
             /**
              * On Wait
-             * @default wait
+             * @description Default: `"wait"`.
              * @enum {string}
              */
             on_wait?: "wait" | "deny";
@@ -4225,20 +4226,19 @@ export interface components {
             cron: string;
             /**
              * Tz
-             * @description An IANA name, such as Europe/Paris.
-             * @default UTC
+             * @description An IANA name, such as Europe/Paris. Default: `"UTC"`.
              */
             tz?: string;
             /**
              * Metadata
-             * @default {}
+             * @description Default: `{}`.
              */
             metadata?: {
                 [key: string]: string;
             };
             /**
              * Paused
-             * @default false
+             * @description Default: `false`.
              */
             paused?: boolean;
         };
@@ -4274,6 +4274,11 @@ export interface components {
             expires_in?: number | null;
             name: string | null;
             agent: string;
+            /**
+             * Agent Id
+             * @description Only this agent is run, and no later one of the same name.
+             */
+            agent_id?: string | null;
             cron: string;
             tz: string;
             metadata: {
@@ -4308,8 +4313,7 @@ export interface components {
         SecretRotation: {
             /**
              * Overlap Seconds
-             * @description How long the old one also signs.
-             * @default 86400
+             * @description How long the old one also signs. Default: `86400`.
              */
             overlap_seconds?: number;
         };
@@ -4335,15 +4339,13 @@ export interface components {
             title?: string | null;
             /**
              * Metadata
-             * @default {}
+             * @description Default: `{}`.
              */
             metadata?: {
                 [key: string]: string;
             };
         };
         SessionPublic: {
-            /** @description How full the model's window is. Null before any turn. */
-            context?: components["schemas"]["Fullness"] | null;
             id: string;
             user: string | null;
             team: string | null;
@@ -4352,6 +4354,8 @@ export interface components {
              * Format: date-time
              */
             created_at: string;
+            /** @description How full the model's window is. Null before any turn. */
+            context?: components["schemas"]["Fullness"] | null;
             title: string | null;
             active_run_id: string | null;
             parent_run_id: string | null;
@@ -4389,16 +4393,14 @@ export interface components {
             content: string;
             /**
              * Files
-             * @description Other text files, by path.
-             * @default {}
+             * @description Other text files, by path. Default: `{}`.
              */
             files?: {
                 [key: string]: string;
             };
             /**
              * Shared
-             * @description For an admin: offer it to all users.
-             * @default false
+             * @description For an admin: offer it to all users. Default: `false`.
              */
             shared?: boolean;
         };
@@ -4634,7 +4636,7 @@ export interface components {
             agents?: string[] | null;
             /**
              * Expires In
-             * @default 3600
+             * @description Default: `3600`.
              */
             expires_in?: number;
         };
@@ -4717,8 +4719,7 @@ export interface components {
             timeout_seconds?: number | null;
             /**
              * Ends Turn
-             * @description Once the tool succeeds, the run ends with no further turn.
-             * @default false
+             * @description Once the tool succeeds, the run ends with no further turn. Default: `false`.
              */
             ends_turn?: boolean;
         };
@@ -5059,7 +5060,7 @@ export interface components {
             team?: string | null;
             /**
              * Role
-             * @default member
+             * @description Default: `"member"`.
              * @enum {string}
              */
             role?: "member" | "approver" | "auditor" | "admin";
@@ -5128,6 +5129,18 @@ export interface components {
              */
             by_host?: boolean;
             approval_id?: string | null;
+            /**
+             * Server
+             * @description As on the approval.
+             */
+            server?: string | null;
+            /**
+             * Tool Description
+             * @description As on the approval.
+             */
+            tool_description?: string | null;
+            /** @description As on the approval. */
+            client?: components["schemas"]["RequestingClient"] | null;
             connection_id?: string | null;
             key?: string | null;
             prompt?: string | null;
@@ -5141,7 +5154,7 @@ export interface components {
             url: string;
             /**
              * Description
-             * @default
+             * @description Default: `""`.
              */
             description?: string;
             /**
@@ -5164,6 +5177,10 @@ export interface components {
              * Format: date-time
              */
             created_at: string;
+            /**
+             * Url
+             * @description With `***` for whatever may be a key.
+             */
             url: string;
             description: string;
             types: ("approval.requested" | "approval.decided" | "run.waiting" | "run.finished" | "connection.needs_authorization" | "tool.changed" | "quota.warning" | "quota.reached")[] | null;
@@ -5172,8 +5189,39 @@ export interface components {
             old_secret_expires_at: string | null;
         };
         /**
+         * WebhookTest
+         * @description Sent only to the webhook that is being tested.
+         */
+        WebhookTest: {
+            webhook_id: string;
+        };
+        WebhookTestEvent: {
+            id: string;
+            /**
+             * Created At
+             * Format: date-time
+             */
+            created_at: string;
+            user: string;
+            team: string | null;
+            run_id: string | null;
+            session_id: string | null;
+            metadata: {
+                [key: string]: string;
+            };
+            origin?: {
+                [key: string]: string | null;
+            } | null;
+            /**
+             * Type
+             * @constant
+             */
+            type: "webhook.test";
+            data: components["schemas"]["WebhookTest"];
+        };
+        /**
          * WebhookUpdate
-         * @description A null `types` or `team` takes that filter off.
+         * @description A null `types` or `team` takes that filter off. The masked `url`, sent back, changes nothing.
          */
         WebhookUpdate: {
             url?: string | null;
@@ -5191,6 +5239,10 @@ export interface components {
              * Format: date-time
              */
             created_at: string;
+            /**
+             * Url
+             * @description With `***` for whatever may be a key.
+             */
             url: string;
             description: string;
             types: ("approval.requested" | "approval.decided" | "run.waiting" | "run.finished" | "connection.needs_authorization" | "tool.changed" | "quota.warning" | "quota.reached")[] | null;
@@ -5203,7 +5255,7 @@ export interface components {
              */
             secret: string;
         };
-        Event: components["schemas"]["ToolStartedEvent"] | components["schemas"]["ToolResultEvent"] | components["schemas"]["ApprovalRequestedEvent"] | components["schemas"]["ApprovalDecidedEvent"] | components["schemas"]["RunWaitingEvent"] | components["schemas"]["ToolChangedEvent"] | components["schemas"]["ConnectionNeedsAuthorizationEvent"] | components["schemas"]["QuotaWarningEvent"] | components["schemas"]["QuotaReachedEvent"] | components["schemas"]["RunStartedEvent"] | components["schemas"]["MessageCompletedEvent"] | components["schemas"]["RetryEvent"] | components["schemas"]["RunSteeredEvent"] | components["schemas"]["RunFinishedEvent"] | components["schemas"]["TextSnapshotEvent"] | components["schemas"]["TextDeltaEvent"] | components["schemas"]["ThinkingDeltaEvent"] | components["schemas"]["ToolCallDeltaEvent"] | components["schemas"]["ChildStartedEvent"] | components["schemas"]["ChildFinishedEvent"] | components["schemas"]["CompactionDoneEvent"];
+        Event: components["schemas"]["ToolChangedEvent"] | components["schemas"]["ConnectionNeedsAuthorizationEvent"] | components["schemas"]["QuotaWarningEvent"] | components["schemas"]["QuotaReachedEvent"] | components["schemas"]["ToolStartedEvent"] | components["schemas"]["ToolResultEvent"] | components["schemas"]["ApprovalRequestedEvent"] | components["schemas"]["ApprovalDecidedEvent"] | components["schemas"]["RunWaitingEvent"] | components["schemas"]["RunStartedEvent"] | components["schemas"]["MessageCompletedEvent"] | components["schemas"]["RetryEvent"] | components["schemas"]["RunSteeredEvent"] | components["schemas"]["RunFinishedEvent"] | components["schemas"]["TextSnapshotEvent"] | components["schemas"]["TextDeltaEvent"] | components["schemas"]["ThinkingDeltaEvent"] | components["schemas"]["ToolCallDeltaEvent"] | components["schemas"]["ChildStartedEvent"] | components["schemas"]["ChildFinishedEvent"] | components["schemas"]["WebhookTestEvent"] | components["schemas"]["CompactionDoneEvent"];
     };
     responses: never;
     parameters: never;
@@ -5504,6 +5556,34 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["RunPublic"];
+                };
+            };
+        };
+    };
+    stream_agui: {
+        parameters: {
+            query?: {
+                agent?: string | null;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["RunAgentInput"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "text/event-stream": {
+                        data: string;
+                    };
                 };
             };
         };
@@ -5859,6 +5939,50 @@ export interface operations {
             };
         };
     };
+    create_login_link: {
+        parameters: {
+            query?: never;
+            header?: {
+                "idempotency-key"?: string | null;
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: {
+            content: {
+                "application/json": components["schemas"]["LoginLinkCreate"] | null;
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["LoginLink"];
+                };
+            };
+        };
+    };
+    sign_out: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+        };
+    };
     list_agents: {
         parameters: {
             query?: {
@@ -6027,34 +6151,6 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Page_AgentPublic_"];
-                };
-            };
-        };
-    };
-    stream_agui: {
-        parameters: {
-            query?: {
-                agent?: string | null;
-            };
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        requestBody: {
-            content: {
-                "application/json": components["schemas"]["RunAgentInput"];
-            };
-        };
-        responses: {
-            /** @description Successful Response */
-            200: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "text/event-stream": {
-                        data: string;
-                    };
                 };
             };
         };
@@ -6277,6 +6373,50 @@ export interface operations {
             };
         };
     };
+    list_servers: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_ServerPublic_"];
+                };
+            };
+        };
+    };
+    inspect_server: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Inspect"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Report"];
+                };
+            };
+        };
+    };
     get_info: {
         parameters: {
             query?: never;
@@ -6293,64 +6433,6 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Info"];
-                };
-            };
-        };
-    };
-    compact_session: {
-        parameters: {
-            query?: {
-                /** @description Seconds to wait for it to end, or to wait for a person. */
-                wait?: number;
-            };
-            header?: {
-                "idempotency-key"?: string | null;
-            };
-            path: {
-                id: string;
-            };
-            cookie?: never;
-        };
-        requestBody?: {
-            content: {
-                "application/json": components["schemas"]["CompactRequest"] | null;
-            };
-        };
-        responses: {
-            /** @description Successful Response */
-            202: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["RunPublic"];
-                };
-            };
-        };
-    };
-    list_compactions: {
-        parameters: {
-            query?: {
-                limit?: number;
-                cursor?: string | null;
-                user?: string | null;
-                team?: string | null;
-            };
-            header?: never;
-            path: {
-                id: string;
-            };
-            cookie?: never;
-        };
-        requestBody?: never;
-        responses: {
-            /** @description Successful Response */
-            200: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["Page_CompactionPublic_"];
                 };
             };
         };
@@ -6547,6 +6629,26 @@ export interface operations {
             };
         };
     };
+    get_metrics: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "text/plain": string;
+                };
+            };
+        };
+    };
     list_keys: {
         parameters: {
             query?: {
@@ -6600,7 +6702,10 @@ export interface operations {
     };
     revoke_key: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description Let its runs and calls go on, for a key that is only replaced. */
+                keep_work?: boolean;
+            };
             header?: never;
             path: {
                 id: string;
@@ -6918,50 +7023,6 @@ export interface operations {
             };
         };
     };
-    create_login_link: {
-        parameters: {
-            query?: never;
-            header?: {
-                "idempotency-key"?: string | null;
-            };
-            path?: never;
-            cookie?: never;
-        };
-        requestBody?: {
-            content: {
-                "application/json": components["schemas"]["LoginLinkCreate"] | null;
-            };
-        };
-        responses: {
-            /** @description Successful Response */
-            201: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["LoginLink"];
-                };
-            };
-        };
-    };
-    sign_out: {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        requestBody?: never;
-        responses: {
-            /** @description Successful Response */
-            204: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content?: never;
-            };
-        };
-    };
     list_memories: {
         parameters: {
             query?: {
@@ -7052,26 +7113,6 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["MemoryPublic"];
-                };
-            };
-        };
-    };
-    get_metrics: {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        requestBody?: never;
-        responses: {
-            /** @description Successful Response */
-            200: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "text/plain": string;
                 };
             };
         };
@@ -7583,50 +7624,6 @@ export interface operations {
             };
         };
     };
-    list_servers: {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        requestBody?: never;
-        responses: {
-            /** @description Successful Response */
-            200: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["Page_ServerPublic_"];
-                };
-            };
-        };
-    };
-    inspect_server: {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        requestBody: {
-            content: {
-                "application/json": components["schemas"]["Inspect"];
-            };
-        };
-        responses: {
-            /** @description Successful Response */
-            200: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["Report"];
-                };
-            };
-        };
-    };
     list_sessions: {
         parameters: {
             query?: {
@@ -7724,6 +7721,64 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Page_MessagePublic_"];
+                };
+            };
+        };
+    };
+    compact_session: {
+        parameters: {
+            query?: {
+                /** @description Seconds to wait for it to end, or to wait for a person. */
+                wait?: number;
+            };
+            header?: {
+                "idempotency-key"?: string | null;
+            };
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: {
+            content: {
+                "application/json": components["schemas"]["CompactRequest"] | null;
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            202: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RunPublic"];
+                };
+            };
+        };
+    };
+    list_compactions: {
+        parameters: {
+            query?: {
+                limit?: number;
+                cursor?: string | null;
+                user?: string | null;
+                team?: string | null;
+            };
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_CompactionPublic_"];
                 };
             };
         };
@@ -7923,6 +7978,31 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["ToolPublic"];
+                };
+            };
+        };
+    };
+    download_wrappers: {
+        parameters: {
+            query?: {
+                /** @description Ask the server now. */
+                refresh?: boolean;
+            };
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "text/x-python": string;
                 };
             };
         };
@@ -8401,31 +8481,6 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["DeliveryPublic"];
-                };
-            };
-        };
-    };
-    download_wrappers: {
-        parameters: {
-            query?: {
-                /** @description Ask the server now. */
-                refresh?: boolean;
-            };
-            header?: never;
-            path: {
-                id: string;
-            };
-            cookie?: never;
-        };
-        requestBody?: never;
-        responses: {
-            /** @description Successful Response */
-            200: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "text/x-python": string;
                 };
             };
         };

@@ -9,6 +9,7 @@ import { Button, buttonClass } from "@/ui/button";
 import { ErrorNotice, Notice, Prose } from "@/ui/notice";
 import { useSchemaForm } from "@/ui/schema-form";
 import { Loaded } from "@/ui/states";
+import { ApprovalFacts } from "./approval-facts";
 import { Arguments, ToolName } from "./arguments";
 import { useReconnect } from "./consent";
 import { type Approval, useDecision } from "./decision";
@@ -55,6 +56,7 @@ function Request({ approval }: { approval: Approval }) {
   );
   return (
     <Frame icon={Hand} label="Approval" title={title}>
+      <ApprovalFacts approval={approval} brief />
       <Arguments values={approval.arguments} />
       {useDecision(approval).controls}
       <p className="text-muted text-xs">

@@ -1,8 +1,8 @@
 import pytest
 
-from app.upstream.oauth.challenge import Challenge
-from app.upstream.oauth.errors import quotable
-from app.upstream.oauth.http import standard_reply
+from app.upstream.oauth.errors import sanitize_message
+from app.upstream.oauth.tokens import normalize_token_reply
+from app.upstream.oauth.values import Challenge
 
 
 @pytest.mark.parametrize(
@@ -22,7 +22,7 @@ from app.upstream.oauth.http import standard_reply
     ids=range(10),
 )
 def test_a_token_reply_is_put_in_its_standard_form(status, body, expected):
-    assert standard_reply(status, body) == expected
+    assert normalize_token_reply(status, body) == expected
 
 
 def test_only_the_bearer_challenge_is_read():
@@ -31,6 +31,6 @@ def test_only_the_bearer_challenge_is_read():
     assert Challenge.read(None) == Challenge.read('\x00é"') == Challenge()
 
 
-def test_a_providers_words_lose_secrets_and_control_characters():
+def test_secrets_and_control_characters_are_removed_from_a_providers_error():
     said = "bad\x1b secret short, in Basic bWluZTpzaG9ydC1idXQtZW5jb2RlZA=="
-    assert quotable(said, ["short"]) == "bad secret [redacted], in Basic [redacted]"
+    assert sanitize_message(said, ["short"]) == "bad secret [redacted], in Basic [redacted]"

@@ -61,7 +61,10 @@ export function AgentForm({ initial, isNew, isLocked, onSave }: Props) {
             {...tick("usesEveryConnection")}
           />
           {!values.usesEveryConnection && (
-            <Field label="Connections" hint="Names, with commas. Leave it empty for none.">
+            <Field
+              label="Connections"
+              hint="Names, with commas. Leave it empty for none. A shared agent names listed servers, or gives URLs."
+            >
               <Input {...text("connections")} />
             </Field>
           )}

@@ -51,7 +51,8 @@ export function AgentPage({ id }: { id: string }) {
   const remove = () =>
     dialogs.confirm({
       title: `Delete ${agent?.name}?`,
-      description: "Its versions and rules go with it, and its schedules can no longer start. Past runs stay.",
+      description:
+        "Its versions and rules go with it, and its schedules can no longer start. Past runs and its memory stay, but no later agent gets them.",
       action: "Delete",
       run: () => client.DELETE("/v1/agents/{id}", { params }).then(() => navigate({ to: "/agents" })),
     });
@@ -59,7 +60,7 @@ export function AgentPage({ id }: { id: string }) {
   const actions = agent && (
     <>
       {canRun(agent) && (
-        <Link to="/sessions/new" search={{ agent: agent.name }} className={buttonClass()}>
+        <Link to="/sessions/new" search={{ agent: agent.id }} className={buttonClass()}>
           Start a session
         </Link>
       )}
@@ -68,7 +69,7 @@ export function AgentPage({ id }: { id: string }) {
         items={[
           canRun(agent) && {
             label: "Schedule",
-            onSelect: () => dialogs.open((onClose) => <ScheduleDialog agent={agent.name} onClose={onClose} />),
+            onSelect: () => dialogs.open((onClose) => <ScheduleDialog agent={agent.id} onClose={onClose} />),
           },
           {
             label: "Versions",
@@ -102,7 +103,10 @@ export function AgentPage({ id }: { id: string }) {
 function Editor({ agent, isLocked, onSaved }: { agent: Agent; isLocked: boolean; onSaved: (agent: Agent) => unknown }) {
   const [initial] = useState(() => valuesOf(agent));
   async function save(values: Values) {
-    const request = { params: { path: { id: agent.id } }, body: changes(initial, values) };
+    const changed = changes(initial, values);
+    // Saving with no edit sends these lists again, so that the name of a deleted one means its replacement.
+    const lists = { skills: agent.skills, sub_agents: agent.sub_agents };
+    const request = { params: { path: { id: agent.id } }, body: Object.keys(changed).length ? changed : lists };
     await onSaved(await body(client.PATCH("/v1/agents/{id}", request)));
   }
   return <AgentForm initial={initial} isLocked={isLocked} onSave={save} />;

@@ -80,7 +80,7 @@ export function SavedAgents() {
               canRun(agent) && (
                 <Link
                   to="/sessions/new"
-                  search={{ agent: agent.name }}
+                  search={{ agent: agent.id }}
                   aria-label={`Start ${agent.name}`}
                   className={buttonClass({ size: "sm" })}
                 >

@@ -8,6 +8,7 @@ import type { Closable } from "../settings/dialogs";
 import { orNull, useForm } from "../settings/form";
 import { TIME_ZONE } from "../usage/period";
 import { useRunnableAgents } from "./access";
+import { AgentOptions } from "./agent-options";
 
 export type Schedule = Schemas["SchedulePublic"];
 
@@ -23,7 +24,7 @@ export function ScheduleDialog({ schedule, agent, onClose }: { schedule?: Schedu
   const { agents, isPending, error } = useRunnableAgents();
   const { values, set, text, tick } = useForm({
     name: schedule?.name ?? "",
-    agent: schedule?.agent ?? agent ?? "",
+    agent: schedule?.agent_id ?? agent ?? "",
     input: schedule?.input ?? "",
     variables: schedule?.variables ?? {},
     cron: schedule?.cron ?? "0 9 * * 1-5",
@@ -31,8 +32,7 @@ export function ScheduleDialog({ schedule, agent, onClose }: { schedule?: Schedu
     isUnattended: schedule?.on_wait === "deny",
   });
   const { variables, cron } = values;
-  const placeholders = agents.find(({ name }) => name === values.agent)?.placeholders ?? [];
-  const names = new Set([values.agent, ...agents.map(({ name }) => name)].filter(Boolean).sort());
+  const placeholders = agents.find(({ id }) => id === values.agent)?.placeholders ?? [];
 
   async function save() {
     const { isUnattended, ...rest } = values;
@@ -53,12 +53,10 @@ export function ScheduleDialog({ schedule, agent, onClose }: { schedule?: Schedu
     >
       <ErrorNotice error={error} />
       <div className="grid grid-cols-2 gap-4">
-        <Field label="Agent" hint={!isPending && names.size === 0 && "Save an agent first."}>
+        <Field label="Agent" hint={!isPending && agents.length === 0 && "Save an agent first."}>
           <Select required {...text("agent")}>
             <option value="">Choose one</option>
-            {[...names].map((name) => (
-              <option key={name}>{name}</option>
-            ))}
+            <AgentOptions agents={agents} chosen={values.agent} isPending={isPending} />
           </Select>
         </Field>
         <Field label="Name">

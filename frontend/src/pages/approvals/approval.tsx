@@ -4,6 +4,7 @@ import { Prose } from "@/ui/notice";
 import { Facts, Page, Section } from "@/ui/page";
 import { Loaded } from "@/ui/states";
 import { Time } from "@/ui/time";
+import { ApprovalFacts } from "@/work/approval-facts";
 import { Arguments } from "@/work/arguments";
 import { type Approval, useDecision } from "@/work/decision";
 import { Outcome } from "@/work/outcome";
@@ -37,7 +38,8 @@ function Details({ approval }: { approval: Approval }) {
   return (
     <>
       <div className="card">
-        <div className="p-4">
+        <div className="grid grid-cols-1 gap-3.5 p-4">
+          <ApprovalFacts approval={approval} />
           <Arguments values={approval.arguments} />
         </div>
         {isPending && <div className="sticky bottom-0 rounded-b-lg border-t bg-canvas px-4 py-3">{controls}</div>}

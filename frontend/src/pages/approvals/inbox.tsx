@@ -69,7 +69,7 @@ export function Inbox() {
         <List
           list={{ ...list, rows }}
           label="Waiting for approval"
-          rowHeight={170}
+          rowHeight={220}
           empty={
             <Empty icon={InboxIcon} title="Nothing needs approval">
               When an agent wants to change something, it stops and asks here. Choose which tools ask under Connections.

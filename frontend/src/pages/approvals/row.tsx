@@ -2,6 +2,7 @@ import { Link } from "@tanstack/react-router";
 import { clsx } from "clsx";
 import { api } from "@/api/client";
 import { Time } from "@/ui/time";
+import { ApprovalFacts } from "@/work/approval-facts";
 import { Arguments, ToolName } from "@/work/arguments";
 import { type Approval, useDecision } from "@/work/decision";
 
@@ -51,7 +52,8 @@ export function InboxRow({ approval, isSelected, onToggle, onDecided }: Props) {
             For {approval.user} · <Origin approval={approval} /> · <Time at={approval.created_at} />
           </p>
         </div>
-        <div className="lg:order-last lg:col-span-2">
+        <div className="grid grid-cols-1 gap-3 lg:order-last lg:col-span-2">
+          <ApprovalFacts approval={approval} brief />
           <Arguments values={approval.arguments} />
         </div>
         {controls}

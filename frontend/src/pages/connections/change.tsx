@@ -2,8 +2,7 @@ import { diffWordsWithSpace } from "diff";
 import { client, refresh, type Schemas } from "@/api/client";
 import { unmask } from "@/lib/json";
 import { FormDialog } from "@/ui/dialog";
-import type { Connection } from "./health";
-import type { Tool } from "./tools";
+import type { Connection, Tool } from "./types";
 
 export function ChangeDialog({
   connection,

@@ -16,8 +16,9 @@ import { toast } from "@/ui/toast";
 import { useReconnect } from "@/work/consent";
 import { CredentialsDialog } from "./credentials";
 import { Diagnosis } from "./diagnosis";
-import { AUTH_NAMES, type Connection, Health, Troubles } from "./health";
+import { AUTH_NAMES, Health, Troubles } from "./health";
 import { Tools } from "./tools";
+import type { Connection } from "./types";
 
 const BREAKER = { closed: "Closed (healthy)", open: "Open (calls paused)", half_open: "Trying again" };
 
@@ -41,18 +42,15 @@ export function ConnectionPage({ id }: { id: string }) {
           <>
             <Troubles connection={connection} />
             <Summary connection={connection} />
-            {connection.status === "pending" && connection.last_error && <Diagnosis target={targetOf(connection)} />}
+            {connection.status === "pending" && connection.last_error && (
+              <Diagnosis target={{ connection_id: connection.id }} />
+            )}
             <Tools connection={connection} isMine={isMine} />
           </>
         )}
       </Loaded>
     </Page>
   );
-}
-
-/** A server that is not listed goes by its origin. */
-function targetOf({ server, url }: Connection) {
-  return server.includes("://") ? { url } : { server };
 }
 
 function expiry({ auth_type, status, expires_at }: Connection) {
@@ -145,7 +143,7 @@ function Actions({ connection, isMine }: { connection: Connection; isMine: boole
       {dialog === "credentials" && <CredentialsDialog connection={connection} onClose={onClose} />}
       {dialog === "diagnosis" && (
         <Dialog title={`Diagnosis of ${name}`} onClose={onClose}>
-          <Diagnosis target={targetOf(connection)} authType={auth_type} />
+          <Diagnosis target={{ connection_id: connection.id }} authType={auth_type} />
         </Dialog>
       )}
       {dialog === "rename" && (

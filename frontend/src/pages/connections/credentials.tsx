@@ -3,7 +3,7 @@ import { api, client, refresh, type Schemas } from "@/api/client";
 import { FormDialog } from "@/ui/dialog";
 import { Field, Input, Select } from "@/ui/field";
 import { goToConsent, useReturnUrl } from "@/work/consent";
-import type { Connection } from "./health";
+import type { Connection } from "./types";
 
 type Server = Schemas["ServerPublic"];
 type Credentials = Pick<Schemas["ConnectionCreate"], "auth" | "variables">;

@@ -1,8 +1,7 @@
 import { useMutation } from "@tanstack/react-query";
 import { body, client, refresh, type Schemas } from "@/api/client";
 import { Segments } from "@/ui/tabs";
-import type { Connection } from "./health";
-import type { Tool } from "./tools";
+import type { Connection, Tool } from "./types";
 
 type Effect = Tool["effect"];
 

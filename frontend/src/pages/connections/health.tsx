@@ -1,11 +1,10 @@
-import { api, refresh, type Schemas } from "@/api/client";
+import { api, refresh } from "@/api/client";
 import { plural } from "@/lib/format";
 import { Status } from "@/ui/badge";
 import { Button } from "@/ui/button";
 import { Notice, Prose } from "@/ui/notice";
 import { Time } from "@/ui/time";
-
-export type Connection = Schemas["ConnectionPublic"];
+import type { Connection } from "./types";
 
 export const AUTH_NAMES: Record<Connection["auth_type"], string> = {
   oauth: "OAuth",

@@ -1,7 +1,7 @@
 import { useMutation } from "@tanstack/react-query";
 import { RefreshCw, Wrench } from "lucide-react";
 import { useMemo, useState } from "react";
-import { api, body, client, refresh, type Schemas } from "@/api/client";
+import { api, body, client, refresh } from "@/api/client";
 import { whole } from "@/api/paged";
 import { unmask } from "@/lib/json";
 import { Badge } from "@/ui/badge";
@@ -13,10 +13,8 @@ import { Section } from "@/ui/page";
 import { Empty } from "@/ui/states";
 import { ChangeDialog } from "./change";
 import { EffectSwitch } from "./effect";
-import type { Connection } from "./health";
 import { TryDialog } from "./try";
-
-export type Tool = Schemas["ToolPublic"];
+import type { Connection, Tool } from "./types";
 
 export function Tools({ connection, isMine }: { connection: Connection; isMine: boolean }) {
   const path = { id: connection.id };

@@ -10,8 +10,7 @@ import { ErrorNotice } from "@/ui/notice";
 import { useSchemaForm } from "@/ui/schema-form";
 import { Outcome } from "@/work/outcome";
 import { Waiting } from "@/work/waiting";
-import type { Connection } from "./health";
-import type { Tool } from "./tools";
+import type { Connection, Tool } from "./types";
 
 export function TryDialog({ connection, tool, onClose }: { connection: Connection; tool: Tool; onClose: () => void }) {
   const name = `${connection.name}.${tool.name}`;

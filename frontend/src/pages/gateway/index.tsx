@@ -56,7 +56,8 @@ function Authorized({ connections }: { connections: Connection[] }) {
   const revoke = ({ id, client_name }: Grant) =>
     dialogs.confirm({
       title: `Revoke ${client_name}?`,
-      description: "Its tokens stop working now. To come back, it must sign in again.",
+      description:
+        "Its tokens stop working now, and its waiting calls are withdrawn. To come back, it must sign in again.",
       action: "Revoke",
       run: () => client.DELETE("/v1/gateway/clients/{id}", { params: { path: { id } } }),
     });

@@ -7,6 +7,7 @@ import { FormDialog } from "@/ui/dialog";
 import { Checkbox, Field, Input, Select } from "@/ui/field";
 import { ErrorNotice } from "@/ui/notice";
 import { useRunnableAgents } from "../agents/access";
+import { AgentOptions, missingName } from "../agents/agent-options";
 
 const ABILITIES = {
   workspace: ["Files", "It may read and write files in this session."],
@@ -33,10 +34,13 @@ export function fieldsOf({ agent, variables, model, ...abilities }: Options): Om
 
 type Props = { options: Options; onChange: (options: Options) => void };
 
+const useAgent = (id: string) =>
+  api.useQuery("get", "/v1/agents/{id}", { params: { path: { id } } }, { enabled: id !== "" });
+
 /** A field for each placeholder in the chosen agent's instructions. */
 export function Variables({ options, onChange }: Props) {
-  const { agent: id, variables } = options;
-  const { data: agent } = api.useQuery("get", "/v1/agents/{id}", { params: { path: { id } } }, { enabled: id !== "" });
+  const { variables } = options;
+  const { data: agent } = useAgent(options.agent);
   if (!agent?.placeholders.length) return null;
   return (
     <div className="flex max-h-44 flex-wrap gap-3 overflow-y-auto border-b p-3">
@@ -56,13 +60,14 @@ export function Variables({ options, onChange }: Props) {
 export function OptionsButton(props: Props) {
   const [isOpen, setOpen] = useState(false);
   const { default_model } = useViewer().info;
+  const { agent, model } = props.options;
+  const { data, isError } = useAgent(agent);
+  const agentName = isError ? missingName(agent) : (data?.name ?? "…");
   return (
     <>
       <Button variant="ghost" icon={SlidersHorizontal} className="shrink! px-2!" onClick={() => setOpen(true)}>
         <span className="sr-only">Options: </span>
-        <span className="truncate">
-          {props.options.agent || props.options.model || default_model || "Choose a model"}
-        </span>
+        <span className="truncate">{agent ? agentName : model || default_model || "Choose a model"}</span>
       </Button>
       {isOpen && <OptionsDialog {...props} onClose={() => setOpen(false)} />}
     </>
@@ -73,17 +78,14 @@ function OptionsDialog({ options, onChange, onClose }: Props & { onClose: () => 
   const [edited, setEdited] = useState(options);
   const change = (changes: Partial<Options>) => setEdited({ ...edited, ...changes });
   const { info } = useViewer();
-  const { agents, error } = useRunnableAgents();
-  const names = new Set([edited.agent, ...agents.map(({ name }) => name)].filter(Boolean).sort());
+  const { agents, isPending, error } = useRunnableAgents();
   return (
     <FormDialog title="Run options" action="Use these" onSubmit={async () => onChange(edited)} onClose={onClose}>
       <ErrorNotice error={error} />
       <Field label="Agent">
         <Select value={edited.agent} onChange={(event) => change({ agent: event.target.value, variables: {} })}>
           <option value="">No saved agent</option>
-          {[...names].map((name) => (
-            <option key={name}>{name}</option>
-          ))}
+          <AgentOptions agents={agents} chosen={edited.agent} isPending={isPending} />
         </Select>
       </Field>
       {!edited.agent && (

@@ -15,7 +15,7 @@ const refreshWork = () => refresh("/v1/runs", "/v1/sessions", "/v1/calls", "/v1/
 export function Reply({ sessionId, conversation }: { sessionId: string; conversation: Conversation }) {
   const { active, latest, messages } = conversation;
   const [chosen, setOptions] = useStored<Options | null>(`options.${sessionId}`, null);
-  const options = chosen ?? { ...USUAL, agent: latest?.agent ?? "", model: latest?.model ?? "" };
+  const options = chosen ?? { ...USUAL, agent: latest?.agent_id ?? latest?.agent ?? "", model: latest?.model ?? "" };
   const [steers, setSteers] = useStored<Steer[]>(`steers.${sessionId}`, []);
   const unread = steers.filter(
     ({ runId, after, text }) =>

@@ -1,21 +1,31 @@
 import { clsx } from "clsx";
-import { LoaderCircle } from "lucide-react";
-import { Fragment, type ReactNode } from "react";
-import type { Schemas } from "@/api/client";
-import type { Draft } from "@/api/drafts";
+import { Bot, ChevronRight, LoaderCircle } from "lucide-react";
+import { Fragment, type ReactNode, useState } from "react";
+import { api, type Schemas } from "@/api/client";
+import { type Draft, useKeptDraft } from "@/api/drafts";
 import { compact, duration } from "@/lib/format";
+import { isObject, type JsonObject, unmask } from "@/lib/json";
+import { Status } from "@/ui/badge";
 import { Button } from "@/ui/button";
-import { Json } from "@/ui/code";
+import { Code, Json } from "@/ui/code";
 import { Markdown } from "@/ui/markdown";
 import { Notice, Prose } from "@/ui/notice";
 import { Failed, Loading } from "@/ui/states";
-import { pictureUrl } from "@/work/outcome";
-import { type Conversation, type Message, type Run, textOf } from "./conversation";
+import { Arguments, ToolName } from "@/work/arguments";
+import { Content, Outcome, pictureUrl } from "@/work/outcome";
+import { type Call, type Conversation, type Message, type Run, textOf, useConversation } from "./conversation";
 import { costOf } from "./cost";
 import { Fold } from "./fold";
-import { ToolCall } from "./tool-call";
 
 const ORIGINS: Record<string, string> = { child: "A sub-agent's report", repair: "Asked to repair its answer" };
+
+/** Warnings about what the run did or said, which must not be folded away. The rest are about its setup. */
+const ALERTS: Record<string, string> = {
+  unknown_outcome: "A write may have run",
+  output_cut_short: "The answer was cut short",
+  output_incomplete: "The answer was cut short",
+  model_refused: "The provider stopped the answer",
+};
 
 type Compacted = Schemas["CompactionPublic"];
 type Props = { conversation: Conversation; draft?: Draft | null; compactions?: Compacted[] };
@@ -55,6 +65,7 @@ export function Transcript({ conversation, draft, compactions = [] }: Props) {
                 <Entry key={each.id} message={each} conversation={conversation} />
               ),
             )}
+          <Alerts run={run} />
           {run.finished_at && <Ending run={run} />}
         </Fragment>
       ))}
@@ -132,8 +143,19 @@ function Writing({ run, draft }: { run: Run; draft?: Draft | null }) {
   );
 }
 
+function Alerts({ run }: { run: Run }) {
+  return run.warnings
+    .filter(({ code }) => code in ALERTS)
+    .map(({ code, detail }) => (
+      <Notice key={code} tone="warn" title={ALERTS[code]}>
+        <Prose text={detail} />
+      </Notice>
+    ));
+}
+
 function Ending({ run }: { run: Run }) {
   const { usage, status, error, output } = run;
+  const warnings = run.warnings.filter(({ code }) => !(code in ALERTS));
   const tokens = [usage.input_tokens, usage.output_tokens, usage.cache_read_tokens, usage.cache_write_tokens];
   const facts = [
     status === "cancelled" && "Stopped",
@@ -151,12 +173,118 @@ function Ending({ run }: { run: Run }) {
           <Prose text={error.detail} />
         </Notice>
       )}
-      {run.warnings.length > 0 && (
+      {warnings.length > 0 && (
         <Fold label="Some tools were left out">
-          <Prose text={run.warnings.map(({ detail }) => detail).join("\n")} />
+          <Prose text={warnings.map(({ detail }) => detail).join("\n")} />
         </Fold>
       )}
       <p className="-mt-1 text-muted text-xs">{facts.filter(Boolean).join(" · ")}</p>
     </>
+  );
+}
+
+type ToolCallProps = { part: JsonObject; message: Message; conversation: Conversation };
+
+function ToolCall({ part, message, conversation }: ToolCallProps) {
+  const matches = (row: Call | Message) => row.run_id === message.run_id && row.tool_call_id === part.id;
+  const call = conversation.calls.find(matches);
+  if (call) return <CallCard call={call} conversation={conversation} />;
+  // It has not begun, or never became a call: the model may have named no real tool.
+  const answer = conversation.messages.find(matches);
+  const status = answer ? (answer.is_error ? "failed" : "succeeded") : "queued";
+  return (
+    <Card title={<ToolName tool={String(part.name).replace("__", ".")} />} status={status}>
+      {isObject(part.arguments) ? <Arguments values={part.arguments} /> : <Code text={String(part.arguments)} />}
+      <Content parts={answer?.content ?? []} />
+    </Card>
+  );
+}
+
+function CallCard({ call, conversation }: { call: Call; conversation: Conversation }) {
+  const inner = conversation.calls.filter(({ parent_call_id }) => parent_call_id === call.id).toReversed();
+  const { code } = call.arguments;
+  const program = call.tool === "deputize.run_code" && typeof code === "string" && code;
+  return (
+    <>
+      <Card
+        title={<ToolName tool={call.tool} />}
+        hint={Object.values(call.arguments).find((value) => typeof value === "string")}
+        status={call.status}
+        note={call.duration_ms === null || !call.finished_at ? undefined : duration(call.duration_ms)}
+        startsOpen={call.status === "unknown"}
+      >
+        {program ? <Code text={unmask(program)} /> : <Arguments values={call.arguments} />}
+        <Outcome call={call} />
+      </Card>
+      <div className="-mt-1 ml-3 grid grid-cols-1 gap-2 border-l-2 pl-3 empty:hidden">
+        {inner.map((each) => (
+          <CallCard key={each.id} call={each} conversation={conversation} />
+        ))}
+        {call.tool.startsWith("deputize.") && <SubAgents call={call} />}
+      </div>
+    </>
+  );
+}
+
+function SubAgents({ call }: { call: Call }) {
+  const params = { query: { parent_run_id: call.run_id, limit: 1000 } };
+  const children = api.useQuery("get", "/v1/runs", { params }).data?.data ?? [];
+  return children
+    .filter(({ parent_call_id }) => parent_call_id === call.id)
+    .toReversed()
+    .map((child) => <SubAgent key={child.id} run={child} />);
+}
+
+function SubAgent({ run }: { run: Run }) {
+  const draft = useKeptDraft(run.id);
+  const lastText = typeof run.output === "string" ? run.output : draft?.text.trimEnd().split("\n").at(-1);
+  const title = (
+    <span className="flex items-center gap-1.5 font-medium text-[13px]">
+      <Bot aria-hidden className="size-4 shrink-0 text-muted" />
+      {run.agent ?? "Sub-agent"}
+    </span>
+  );
+  return (
+    <Card title={title} hint={lastText} status={run.status} note={costOf([run.usage])}>
+      <SubAgentTranscript run={run} draft={draft} />
+    </Card>
+  );
+}
+
+function SubAgentTranscript({ run, draft }: { run: Run; draft?: Draft }) {
+  return <Transcript conversation={useConversation(run.session_id)} draft={draft} />;
+}
+
+type CardProps = {
+  title: ReactNode;
+  /** Shown while the card is collapsed, to distinguish it from similar cards. */
+  hint?: string;
+  status: string;
+  note?: string;
+  startsOpen?: boolean;
+  children: ReactNode;
+};
+
+function Card({ title, hint, status, note, startsOpen = false, children }: CardProps) {
+  const [chosen, setOpen] = useState<boolean | null>(null);
+  const isOpen = chosen ?? startsOpen;
+  return (
+    <div className={clsx("card", status === "unknown" && "border-bad/50")}>
+      <button
+        type="button"
+        aria-expanded={isOpen}
+        onClick={() => setOpen(!isOpen)}
+        className="flex w-full items-center gap-2 rounded-lg px-2.5 py-2 text-left hover:bg-canvas"
+      >
+        <ChevronRight aria-hidden className={clsx("size-3.5 shrink-0 text-muted", isOpen && "rotate-90")} />
+        <span className="min-w-0">{title}</span>
+        <span aria-hidden className="flex-1 truncate text-muted text-xs">
+          {!isOpen && <span className="max-sm:hidden">{unmask(hint?.slice(0, 200) ?? "")}</span>}
+        </span>
+        <span className="whitespace-nowrap text-muted text-xs tabular-nums">{note}</span>
+        <Status status={status} />
+      </button>
+      {isOpen && <div className="grid grid-cols-1 gap-3 border-t p-3">{children}</div>}
+    </div>
   );
 }

@@ -55,7 +55,8 @@ export function Keys() {
   const revoke = ({ id, name }: Key) =>
     dialogs.confirm({
       title: `Revoke ${name}?`,
-      description: "It stops working now, and so do the tokens, login links and sessions that it made.",
+      description:
+        "It stops working now, and so do the tokens, login links and sessions that it made. Their unfinished runs and calls are cancelled.",
       action: "Revoke",
       run: () => client.DELETE("/v1/keys/{id}", { params: { path: { id } } }),
     });

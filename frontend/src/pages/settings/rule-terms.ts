@@ -12,6 +12,7 @@ export const onServer = (server: string | null) => server && `on ${server === "*
 
 export function qualifiers(rule: Rule): string {
   return [
+    rule.lapsed && "lapsed: its connection was deleted or did not exist",
     onServer(rule.server),
     rule.when && "with a condition",
     rule.arguments && "with limits on arguments",

@@ -1,0 +1,161 @@
+"""Caches what authorizes a user's calls, under two version ids: the user's and the deployment's.
+
+Any write to a table that the cache is read from gives one of them a new id. The claim of a call checks both in its own
+commit, so a call is never sent on stale data. Any other result, such as a denial or a request for approval, needs
+data that was verified: its versions were read from the database during that request.
+"""
+
+from collections.abc import Awaitable, Callable, Collection, Hashable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+from cachetools import TTLCache
+from sqlalchemy import bindparam, select, update
+from sqlmodel import Session, col
+
+from app.auth.models import User
+from app.catalog import pins
+from app.catalog.definitions import ToolInfo
+from app.connections import service as connections
+from app.connections.models import Connection
+from app.core.db.models import DEPLOYMENT_ROW, Deployment, Owner
+from app.core.db.statements import table_of
+from app.core.db.transaction import TableChange, Transaction
+from app.core.deps import CoreServices
+from app.core.ids import new_id
+from app.core.queue.bus import Message
+from app.policy.stored_rules import RuleCache, UserRules, has_session_approvals
+from app.usage import quotas
+from app.usage.quotas import BindingQuotas
+
+T = TypeVar("T")
+
+CHANGED = "access_version_changed"
+
+_MAX_USERS = 5000
+_MAX_AGE_SECONDS = 60
+"""A reload goes through the catalog, which notices when a server's tools are due to be listed again."""
+
+_USERS, _DEPLOYMENT = table_of(User).c, table_of(Deployment).c
+_VERSIONS = select(
+    _DEPLOYMENT.access_version, select(_USERS.access_version).where(_USERS.id == bindparam("id")).scalar_subquery()
+).where(_DEPLOYMENT.id == DEPLOYMENT_ROW)
+
+
+class StaleAccess(Exception):
+    """The cached data may be out of date. Nothing has been sent or stored."""
+
+
+class Versions(NamedTuple):
+    deployment: str
+    user: str | None
+
+
+@dataclass(frozen=True)
+class Access:
+    """One user's data. It is shared between requests, so treat its rows as read-only."""
+
+    user_id: str
+    versions: Versions
+    owner: Owner | None
+    """None when the user is disabled or erased."""
+    connections: dict[str, Connection]
+    """By id, in the order of their names."""
+    rules: UserRules
+    has_session_approvals: bool
+    quotas: BindingQuotas
+    is_verified: bool = True
+    """Whether `versions` was read from the database for this request."""
+    tools: dict[tuple[str, str], ToolInfo] = field(default_factory=dict)
+    """By connection id and name, as they are used."""
+    derived: dict[Hashable, Any] = field(default_factory=dict)
+    """Whatever else has been read or computed from the same tables."""
+
+    def require_verified(self) -> None:
+        if not self.is_verified:
+            raise StaleAccess
+
+    def connection_named(self, name: str) -> Connection | None:
+        return next((connection for connection in self.connections.values() if connection.name == name), None)
+
+
+class AccessCache:
+    def __init__(self, services: CoreServices) -> None:
+        self._services = services
+        self._rule_cache = RuleCache()
+        self._by_user: TTLCache[str, Access] = TTLCache(_MAX_USERS, _MAX_AGE_SECONDS)
+
+    async def run(self, user_id: str, attempt: Callable[[Access], Awaitable[T]]) -> T:
+        """Runs `attempt` on the cached data, and if that raises `StaleAccess`, again on verified data."""
+        if cached := self._by_user.get(user_id):
+            try:
+                return await attempt(cached)
+            except StaleAccess:
+                pass
+        return await attempt(await self.verified(user_id))
+
+    async def verified(self, user_id: str) -> Access:
+        """One query, unless something has changed."""
+        cached = self._by_user.get(user_id)
+        access = await self._services.db.read(partial(self.read, user_id, cached))
+        if cached is None or cached.versions != access.versions:
+            self._by_user[user_id] = replace(access, is_verified=False)
+        return access
+
+    async def recent(self, user_id: str) -> Access:
+        """The cached data, which may be stale. Never authorize anything with it."""
+        return self._by_user.get(user_id) or await self.verified(user_id)
+
+    def read(self, user_id: str, known: Access | None, session: Session) -> Access:
+        """The versions are read first, so data that changes meanwhile is stored under versions that are stale."""
+        versions = Versions(*session.execute(_VERSIONS, {"id": user_id}).one())
+        if known is not None and known.versions == versions:
+            return replace(known, is_verified=True)
+        user = session.get(User, user_id)
+        team_id = user.team_id if user else None
+        return Access(
+            user_id,
+            versions,
+            owner=user.owner if user and not user.disabled else None,
+            connections={connection.id: connection for connection in connections.all_of(session, user_id)},
+            rules=self._rule_cache.load(self._services, session, user_id, team_id),
+            has_session_approvals=has_session_approvals(session, user_id),
+            quotas=quotas.binding(session, user_id, team_id),
+        )
+
+    async def tool(self, access: Access, connection_id: str, name: str) -> ToolInfo | None:
+        if (connection_id, name) not in access.tools:
+            if (
+                tool := await self._services.db.read(lambda session: pins.current(session, connection_id, name))
+            ) is None:
+                return None
+            access.tools[connection_id, name] = tool
+        return access.tools[connection_id, name]
+
+    async def rules(self, access: Access, session_id: str | None) -> UserRules:
+        """With the approvals that were remembered for that session."""
+        if session_id is None or not access.has_session_approvals:
+            return access.rules
+        return await self._services.db.read(
+            lambda session: access.rules.in_session(session, access.user_id, session_id)
+        )
+
+    def forget(self, message: Message) -> None:
+        """Drops outdated entries, to avoid a failed claim. Other processes find out at their next claim."""
+        if message["user_id"] is None:
+            self._by_user.clear()
+        else:
+            self._by_user.pop(message["user_id"], None)
+
+
+def renew_versions(tables: Collection[str], tx: Transaction, changes: list[TableChange]) -> None:
+    """Gives new version ids to the owners of changed rows. They are random, so none recurs after a restore."""
+    owners = {change.user_id for change in changes if change.table in tables}
+    version = {"access_version": new_id("access")}
+    if None in owners:
+        tx.execute(update(table_of(Deployment)).where(col(Deployment.id) == DEPLOYMENT_ROW), version)
+    for user_id in sorted(filter(None, owners)):
+        tx.execute(update(table_of(User)).where(col(User.id) == user_id), version)
+    for owner in owners:
+        tx.publish(CHANGED, {"user_id": owner}, local=True)

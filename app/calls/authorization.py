@@ -1,0 +1,201 @@
+"""Decides whether a call may be sent, must ask a person, or is refused."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sqlmodel import Session
+
+from app.calls.access import Access
+from app.calls.deps import CallServices
+from app.calls.models import BUILT_IN, TOOLS_CALL, Approval, CallData
+from app.catalog import pins
+from app.catalog.definitions import ToolInfo
+from app.connections.models import Connection
+from app.core import jsontext, validation
+from app.core.db.models import Owner
+from app.core.deps import CoreServices
+from app.policy import engine
+from app.policy import service as policy
+from app.policy.deps import PolicyServices
+from app.policy.engine import AgentRef, Verdict
+from app.policy.hooks import HookCall
+from app.policy.service import Subject
+from app.policy.stored_rules import UserRules
+
+MAY_HAVE_RUN_BEFORE_RESTORE = (
+    "This call may already have run: the database was restored, and has no record of what happened after its backup. "
+    "Check on the server before you approve it."
+)
+
+_BUILT_IN_DEFAULT = Verdict("allow", "No rule applies, and the tool is built in.")
+
+
+@dataclass(frozen=True)
+class CallRefusal:
+    """Why a call ends without being sent."""
+
+    status: str
+    code: str
+    detail: str
+    rule_id: str | None = None
+
+
+@dataclass(frozen=True)
+class Authorization:
+    """A decision to send a call or to ask a person, with all that it was made from."""
+
+    access: Access
+    rules: UserRules
+    subject: Subject
+    verdict: Verdict
+    is_approved: bool
+    is_read_only: bool
+
+    @property
+    def needs_approval(self) -> bool:
+        return self.verdict.effect == "ask" and not self.is_approved
+
+    def for_hooks(self, call: CallData) -> HookCall:
+        return HookCall(
+            call_id=call.id,
+            user=call.user,
+            team=self.subject.owner.team,
+            run_id=call.run_id,
+            session_id=call.session_id,
+            metadata=call.meta,
+            connection=self.subject.connection.name,
+            server=self.subject.connection.server,
+            tool=self.subject.tool.name,
+            arguments=call.arguments,
+            approved=self.is_approved,
+        )
+
+
+async def authorize(services: CallServices, access: Access, call: CallData) -> Authorization | CallRefusal:
+    """Evaluates policy, outside any transaction. With a warm cache it runs no query."""
+    cache, tool = services.access_cache, None
+    if call.connection_id in access.connections and call.method == TOOLS_CALL:
+        tool = await cache.tool(access, call.connection_id, call.own_name)
+    subject = _subject(access, call, tool)
+    if isinstance(subject, CallRefusal):
+        return subject
+    rules = await cache.rules(access, call.session_id)
+    verdict = decide(services, rules, subject, call.agent_refs_above)
+    if verdict.effect == "deny":
+        return CallRefusal("denied", "denied_by_policy", f"The call was denied. {verdict.reason}", verdict.rule_id)
+    is_read_only = policy.for_tool(services, rules, subject).is_read_only
+    if call.restored_at and _writes_outside(call, is_read_only=is_read_only):
+        verdict = _ask_after_restore(verdict)
+    approval = await services.db.get(Approval, call.approval_id) if call.approval_id else None
+    is_approved = approval is not None and _approval_covers(approval, subject, verdict)
+    return Authorization(access, rules, subject, verdict, is_approved, is_read_only)
+
+
+def still_holds(services: CallServices, session: Session, authorization: Authorization, call: CallData) -> bool:
+    """Whether the data behind a decision is unchanged. A change to the user's other data does not count."""
+    before = authorization.subject
+    access = services.access_cache.read(call.user_id, authorization.access, session)
+    if access.versions == authorization.access.versions:
+        return True
+    subject, rules = read_subject(session, access, call)
+    return (
+        isinstance(subject, Subject)
+        and (subject.owner, subject.connection.version) == (before.owner, before.connection.version)
+        and (subject.tool.digest, subject.tool.changed) == (before.tool.digest, before.tool.changed)
+        and rules == authorization.rules
+    )
+
+
+def read_subject(session: Session, access: Access, call: CallData) -> tuple[Subject | CallRefusal, UserRules]:
+    """What `authorize` decides on, for a caller that is inside a transaction."""
+    tool = pins.current(session, call.connection_id, call.own_name) if call.connection_id else None
+    return _subject(access, call, tool), access.rules.in_session(session, call.user_id, call.session_id)
+
+
+def decide(
+    services: PolicyServices, rules: UserRules, subject: Subject, agents_above: Sequence[AgentRef | None] = ()
+) -> Verdict:
+    """A sub-agent gets the strictest of its own verdict and those of the agents above it."""
+    others = [replace(subject, agent=agent) for agent in dict.fromkeys(agents_above) if agent != subject.agent]
+    return max(
+        (_decide_one(services, rules, each) for each in (subject, *others)), key=lambda verdict: verdict.strictness
+    )
+
+
+def is_always_denied(services: CoreServices, rules: UserRules, built_in: Subject) -> bool:
+    return engine.possible_effects(policy.matching_rules(services, rules, built_in), "allow") == {"deny"}
+
+
+def argument_problems(tool: ToolInfo, arguments: object) -> str | None:
+    problems = validation.problems(tool.input_schema, arguments)
+    return f"The arguments do not fit the tool's schema: {'; '.join(problems)}. Correct them." if problems else None
+
+
+def is_same_json(one: object, other: object) -> bool:
+    """Unlike `==`, this tells 0 from false."""
+    return json.dumps(one, sort_keys=True) == json.dumps(other, sort_keys=True)
+
+
+def built_in_connection(owner: Owner) -> Connection:
+    """The connection that rules and hooks see for a built-in tool. It is never stored."""
+    return Connection(id=BUILT_IN, name=BUILT_IN, server=BUILT_IN, status="connected", **owner.columns)
+
+
+def built_in_tool(name: str, definition: dict[str, Any], description: str = "") -> ToolInfo:
+    digest = hashlib.sha256(jsontext.dumps(jsontext.clean([name, definition])).encode()).hexdigest()
+    annotations = {"readOnlyHint": definition["read_only"]}
+    return ToolInfo(name, description, definition["input_schema"], None, annotations, digest, changed=False)
+
+
+def _subject(access: Access, call: CallData, tool: ToolInfo | None) -> Subject | CallRefusal:
+    if access.owner is None:
+        return CallRefusal("denied", "user_disabled", "The call was denied, because its user is disabled.")
+    connection = access.connections.get(call.connection_id or "")
+    if call.built_in is not None:
+        connection, tool = built_in_connection(access.owner), built_in_tool(call.own_name, call.built_in)
+    elif call.method != TOOLS_CALL:
+        tool = ToolInfo.reading(call.method)
+    if connection is None:
+        return CallRefusal("failed", "connection_gone", "The connection was deleted, so the call was not sent.")
+    if connection.status == "disabled":
+        return CallRefusal("failed", "connection_disabled", "The connection is disabled, so the call was not sent.")
+    if tool is None:
+        return CallRefusal("failed", "unknown_tool", f"The server no longer offers `{call.own_name}`.")
+    return Subject(access.owner, connection, tool, call.arguments, call.agent_ref, call.session_id)
+
+
+def _decide_one(services: PolicyServices, rules: UserRules, subject: Subject) -> Verdict:
+    if subject.connection.id != BUILT_IN:
+        return policy.decide(services, rules, subject)
+    # An approval can be remembered only for a stored connection.
+    verdict = engine.evaluate(policy.matching_rules(services, rules, subject), subject.arguments)
+    return replace(verdict, can_remember=False) if verdict else _BUILT_IN_DEFAULT
+
+
+def _writes_outside(call: CallData, *, is_read_only: bool) -> bool:
+    """Whether the call may change something that a restore does not undo. Our own tools change only the database."""
+    if call.built_in is None:
+        return not is_read_only
+    return call.by_host and not call.built_in["read_only"] and not call.has_begun
+
+
+def _ask_after_restore(verdict: Verdict) -> Verdict:
+    if verdict.effect == "ask":
+        return replace(verdict, reason=f"{MAY_HAVE_RUN_BEFORE_RESTORE} {verdict.reason}")
+    return Verdict("ask", MAY_HAVE_RUN_BEFORE_RESTORE)
+
+
+def _approval_covers(approval: Approval, subject: Subject, verdict: Verdict) -> bool:
+    # If a rule now asks for a second person, the requester's own approval is not enough.
+    is_right_person = verdict.approver == "user" or approval.decider_id != subject.owner.user_id
+    has_changed_team = approval.approver == "team" and approval.approver_team_id != subject.owner.team_id
+    return (
+        approval.status == "approved"
+        and approval.tool_digest == subject.tool.digest
+        and is_same_json(approval.arguments, subject.arguments)
+        and is_right_person
+        and not (verdict.approver == "team" and has_changed_team)
+    )

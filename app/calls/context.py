@@ -1,0 +1,87 @@
+"""The state of one tool call while this process executes it, and the two ways to store a change to it."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import Any
+
+from app.calls.access import Versions
+from app.calls.deps import CallServices
+from app.calls.models import Call, CallData
+from app.calls.store import CallWrite
+from app.core import tracing
+from app.core.db.transaction import Changes, UserTransaction
+from app.work.leases import LeaseLost, WorkLease
+
+
+@dataclass
+class Requester:
+    """Callbacks into the request that made a call outside a run."""
+
+    on_progress: Callable[[dict[str, Any]], None] | None = None
+    on_question: Callable[[], object] = lambda: None
+    """Called when the server asks for input and keeps the call open meanwhile."""
+    has_cancelled: Callable[[], bool] = lambda: False
+    """Whether the client has cancelled. It is checked at the claim, since until then a new call has no row."""
+
+
+@dataclass
+class CallContext:
+    services: CallServices
+    call: CallData
+    """As last committed. A new call is first stored together with its first change."""
+    is_stored: bool
+    run: WorkLease[Any] | None = None
+    timeout: float | None = None
+    """The run's own limit for this tool. It can only shorten the operator's."""
+    requester: Requester = field(default_factory=Requester)
+
+    @property
+    def state(self) -> str | None:
+        """What a built-in tool last saved. It is sealed, and erased when the call ends."""
+        return self.services.sealer.get(self.call, "state") if self.call.state else None
+
+    async def save_state(self, state: str) -> None:
+        await self.update(lambda tx, call: self.services.sealer.put(call, "state", state))
+
+    def span(self) -> AbstractContextManager[object]:
+        attributes = {
+            "gen_ai.operation.name": "execute_tool",
+            "gen_ai.tool.name": self.call.tool,
+            "gen_ai.tool.call.id": self.call.id,
+        }
+        return tracing.span(f"execute_tool {self.call.tool}", attributes)
+
+    async def update(self, apply: Callable[[UserTransaction, Call], object], *, also_lock: Sequence[str] = ()) -> None:
+        """Changes the call in a transaction. Raises LeaseLost if the call or its run has passed to someone else."""
+
+        def fenced(tx: UserTransaction) -> Call:
+            if self.run:
+                self.run.fence(tx)
+            call = tx.get(Call, self.call.id)
+            if call is None and not self.is_stored:
+                tx.add(call := Call(**self.call.column_values))
+            elif call is None or not self.is_stored or call.epoch != self.call.epoch:
+                raise LeaseLost(self.call.id)
+            apply(tx, call)
+            return call
+
+        self.call = await self.services.db.write_for(self.call.user_id, fenced, also_lock=also_lock)
+        self.is_stored = True
+
+    async def try_bulk_update(
+        self, apply: Callable[[Changes, CallData], object], *, authorized_at: Versions | None = None
+    ) -> bool:
+        """Stores a change that needs no query, in a statement that it shares with other calls.
+
+        Returns false, with nothing stored, if the call, its run or the versions are not as this process knows them.
+        """
+        call, changes = self.call.detached_copy(), Changes([self.call.user_id])
+        apply(changes, call)
+        write = CallWrite(call, changes, self.call.epoch if self.is_stored else None, self.run, authorized_at)
+        if authorized_at:
+            write.is_cancelled = self.requester.has_cancelled
+        if not await self.services.call_writer.write(write):
+            return False
+        self.call, self.is_stored = call, True
+        return True

@@ -1,1 +1,0 @@
-"""Finds the MCP servers that editors and assistants on this machine are set up with."""

@@ -1,0 +1,378 @@
+"""Sends requests to a connection's server, with fresh credentials and behind a circuit breaker.
+
+The breaker's state is on the connection's row, so that every process shares it.
+"""
+
+import math
+import time
+from collections.abc import Hashable
+from contextlib import suppress
+from dataclasses import replace
+from datetime import timedelta
+from functools import partial
+from typing import Any, NamedTuple
+
+from app.connections import reauthorization, renewal, states, stdio_folders
+from app.connections.credentials import credentials_of, grant_of, target_of, uses_operator_credentials
+from app.connections.deps import ConnectionServices
+from app.connections.models import Connection
+from app.connections.reauthorization import NeedsAuthorization
+from app.core.backoff import backoff
+from app.core.db.transaction import UserTransaction
+from app.core.deps import CoreServices
+from app.core.errors import DeputizeError, Forbidden, Invalid, Unavailable, UpstreamFailed
+from app.core.ids import new_id, now
+from app.core.settings import Settings
+from app.upstream.messages import (
+    Challenged,
+    InputRequired,
+    Lost,
+    NotSent,
+    Refused,
+    Replied,
+    RequestOutcome,
+    SendAgain,
+    ServerInfo,
+    UpstreamRequest,
+    UpstreamTarget,
+)
+from app.upstream.oauth.values import Challenge, UpstreamGrant
+from app.upstream.pool import UpstreamPool
+
+ClientOutcome = Replied | Refused | InputRequired | SendAgain | NotSent | Lost | NeedsAuthorization
+
+_MAX_ATTEMPTS = 4
+_EARLY_REFRESH_TIMEOUT = 3
+_REFRESHED = SendAgain("The token was refreshed.", refreshed=True)
+_OPERATOR_CREDENTIALS_REJECTED = NotSent(
+    "blocked", "The server no longer accepts the operator's credentials. Tell the operator."
+)
+_TOO_MANY_ATTEMPTS = NotSent("unreachable", "The server keeps turning requests away. Try again later.")
+_MAX_PAUSE_FACTOR = 16
+# These come from our own limits, and say nothing about the server's health.
+_LOCAL_FAILURES = ("blocked", "reply_too_large")
+TOOLS_CHANGED = "tools_changed"
+"""The bus topic for a server's notification that its tools changed."""
+SERVER_NOTIFIED = "server_news"
+"""The bus topic for a server's notification about its resources or prompts."""
+
+
+def connect_timeout(settings: Settings, connection: Connection) -> float:
+    """Shorter than a call's timeout, so that the breaker counts a silent server. A command may start slowly."""
+    return min(settings.call_timeout_seconds * 0.9, 20 if connection.url else 90)
+
+
+async def open_client(
+    services: ConnectionServices, connection: Connection, *, is_current: bool = False
+) -> "UpstreamClient | NeedsAuthorization | NotSent":
+    """Reloads the row unless `is_current`, then refreshes the token and opens the session if necessary."""
+    row = connection if is_current else await services.db.get(Connection, connection.id)
+    probing = False
+    if row is not None and row.status == "connected" and row.breaker_until is not None:
+        probing = await _claim_probe(services, row)
+        if not probing:
+            row = await services.db.get(Connection, connection.id)
+            if row is not None and row.breaker_until is not None:
+                return _breaker_error(row)
+    client = UpstreamClient(services)
+    return await client._load_credentials(row) or await client._open_session(probing) or client
+
+
+def if_ready(
+    services: ConnectionServices, connection: Connection, cache: dict[Hashable, Any]
+) -> "UpstreamClient | None":
+    """The client, if it can send at once: its session is open, its token is not due, and its breaker is closed.
+
+    It does no I/O. `cache` keeps the unsealed credentials, and must not outlive this copy of the row.
+    """
+    if connection.status != "connected" or connection.breaker_until is not None:
+        return None
+    if (unsealed := cache.get(key := (_Unsealed, connection.id))) is None:
+        unsealed = cache[key] = _unseal(services, connection)
+    if isinstance(unsealed, NotSent):
+        return None
+    if unsealed.grant and unsealed.grant.is_due(services.settings.refresh_margin_seconds):
+        return None
+    if (info := services.pool.info_if_open(unsealed.target)) is None or info.dialect != connection.dialect:
+        return None
+    client = UpstreamClient(services)
+    client.connection, client.info = connection, info
+    client._target, client._grant, client._has_operator_credentials = unsealed
+    return client
+
+
+class _Unsealed(NamedTuple):
+    target: UpstreamTarget
+    grant: UpstreamGrant | None
+    has_operator_credentials: bool
+
+
+def _unseal(services: ConnectionServices, row: Connection) -> _Unsealed | NotSent:
+    grant, credentials = grant_of(services.sealer, row), credentials_of(services.sealer, row)
+    try:
+        target = target_of(services, row, credentials, grant)
+    except Forbidden as error:
+        return NotSent("blocked", error.detail)
+    return _Unsealed(target, grant, uses_operator_credentials(row, credentials))
+
+
+class UpstreamClient:
+    """Sends requests over one connection. Get one from `open_client` or `if_ready`."""
+
+    connection: Connection
+    """The row that its credentials were read from."""
+    info: ServerInfo
+    _grant: UpstreamGrant | None
+    _target: UpstreamTarget
+    _has_operator_credentials: bool
+
+    def __init__(self, services: ConnectionServices) -> None:
+        self._services = services
+        self._refreshed = False
+
+    async def send(self, request: UpstreamRequest, *, may_refresh: bool = True) -> ClientOutcome:
+        """Sends once. After `SendAgain`, this client or a new one may be used."""
+        outcome = await self._services.pool.send(self._target, request)
+        if isinstance(outcome, Replied) and not self.connection.breaker_failures:
+            return outcome
+        return await self._handle_outcome(outcome, may_refresh)
+
+    async def list_all(self, method: str, *, timeout: float, max_items: int) -> ClientOutcome:
+        """Every page as one result. It tries again by itself, so it never returns `SendAgain`."""
+        deadline = time.monotonic() + timeout
+
+        async def read() -> RequestOutcome:
+            seconds = max(deadline - time.monotonic(), 0)
+            return await self._services.pool.list_all(self._target, method, timeout=seconds, max_items=max_items)
+
+        self._refreshed = False
+        for _ in range(_MAX_ATTEMPTS):
+            listed = await reauthorization.unless_just_refused(self._services, self.connection, method, read)
+            if not isinstance(outcome := await self._handle_outcome(listed, not self._refreshed), SendAgain):
+                return outcome
+        return _TOO_MANY_ATTEMPTS
+
+    async def _load_credentials(
+        self, row: Connection | None, *, renew: bool = True
+    ) -> NeedsAuthorization | NotSent | None:
+        """Loads the row's credentials and refreshes them if they are due. Returns why they cannot be used, if so."""
+        if row is None or row.status == "disabled":
+            return NotSent("blocked", f"The connection was {'deleted' if row is None else 'disabled'}.")
+        if row.status != "connected":
+            return reauthorization.outcome_for(row)
+        if isinstance(unsealed := _unseal(self._services, row), NotSent):
+            return unsealed
+        self.connection = row
+        self._target, self._grant, self._has_operator_credentials = unsealed
+        grant = self._grant
+        if grant is None or not renew or not grant.is_due(self._services.settings.refresh_margin_seconds):
+            return None
+        if not grant.renewable:
+            if grant.seconds_left > 0:
+                return None
+            need = await reauthorization.mark_rejected(self._services, row, None)
+            return need if isinstance(need, NeedsAuthorization) else await self._reread()
+        # While the old token works, callers wait only briefly for a slow provider.
+        if grant.seconds_left > 0:
+            timeout = min(_EARLY_REFRESH_TIMEOUT, grant.seconds_left / 2)
+            renewed = await renewal.renew(self._services, row, timeout=timeout)
+            if grant.seconds_left > 0:
+                return await self._load_credentials(renewed, renew=False)
+        return await self._renew()
+
+    async def _reread(self) -> NeedsAuthorization | NotSent | None:
+        return await self._load_credentials(await self._services.db.get(Connection, self.connection.id))
+
+    async def _renew(self) -> NeedsAuthorization | NotSent | None:
+        """Refreshes a token that has expired or was rejected."""
+        dead = self.connection
+        row = await renewal.renew(self._services, dead)
+        if row is not None and row.status == "connected" and row.serial == dead.serial:
+            why = row.last_error["detail"] if row.last_error else "Try again later."
+            return NotSent("unreachable", f"The token could not be refreshed, and the grant is kept. {why}")
+        return await self._load_credentials(row, renew=False)
+
+    async def _open_session(self, probing: bool) -> NeedsAuthorization | NotSent | None:
+        seconds = connect_timeout(self._services.settings, self.connection)
+        for _ in range(_MAX_ATTEMPTS):
+            handshake = partial(self._services.pool.open, self._target, timeout=seconds)
+            opened = await reauthorization.unless_just_refused(self._services, self.connection, "handshake", handshake)
+            if isinstance(opened, ServerInfo):
+                self.info = opened
+                if opened.dialect != self.connection.dialect:
+                    await self._services.db.write_for(self.connection.user_id, self._remember_dialect)
+                return await self._probe(seconds) if probing else None
+            if isinstance(opened, NotSent):
+                if _is_server_failure(opened):
+                    await _record_failure(self._services, self.connection, opened, probe=probing)
+                return opened
+            answer = await self._handle_challenge(opened, not self._refreshed)
+            if isinstance(answer, Refused):
+                return NotSent("blocked", answer.message)
+            if not isinstance(answer, SendAgain):
+                return answer
+        return _TOO_MANY_ATTEMPTS
+
+    def _remember_dialect(self, tx: UserTransaction) -> None:
+        if row := tx.get(Connection, self.connection.id):
+            row.dialect = self.info.dialect
+
+    async def _probe(self, seconds: float) -> NotSent | None:
+        """Tests the server with `tools/list`. An open session proves nothing, and a user's call may be a write."""
+        outcome = await send_probe(self._services, self._target, seconds)
+        if isinstance(outcome, NotSent | Lost) and _is_server_failure(outcome):
+            await _record_failure(self._services, self.connection, outcome, probe=True)
+            # The session may be what hangs, so the next probe starts another.
+            self._services.tasks.spawn(self._services.pool.drop(self._target.key))
+            return _breaker_error(await self._services.db.get(Connection, self.connection.id) or self.connection)
+        await close_breaker(self._services, self.connection, after_probe=True)
+        return None
+
+    async def _handle_outcome(self, outcome: RequestOutcome, may_refresh: bool) -> ClientOutcome:
+        if isinstance(outcome, Challenged):
+            return await self._handle_challenge(outcome, may_refresh)
+        # The outcome of a write that was sent must reach its caller, even if the breaker cannot be updated.
+        with suppress(Unavailable):
+            if isinstance(outcome, NotSent | Lost):
+                if _is_server_failure(outcome):
+                    await _record_failure(self._services, self.connection, outcome)
+            elif self.connection.breaker_failures and not isinstance(outcome, SendAgain):
+                await close_breaker(self._services, self.connection)
+        return outcome
+
+    async def _handle_challenge(
+        self, challenged: Challenged, may_refresh: bool
+    ) -> SendAgain | NeedsAuthorization | Refused | NotSent:
+        grant = self._grant
+        answer: SendAgain | NeedsAuthorization | Refused
+        wants_scope = challenged.status == 403 or Challenge.read(challenged.www_authenticate).wants_more_scope
+        if wants_scope and self.connection.auth_type != "none":
+            answer = await reauthorization.step_up(self._services, self.connection, challenged)
+        # A token that expired in transit does not mean that the grant is bad.
+        elif grant is not None and grant.renewable and (may_refresh or grant.seconds_left <= 0):
+            self._refreshed = True
+            return await self._renew() or _REFRESHED
+        elif self._has_operator_credentials:
+            return _OPERATOR_CREDENTIALS_REJECTED
+        else:
+            answer = await reauthorization.mark_rejected(self._services, self.connection, challenged)
+        return (await self._reread() or answer) if isinstance(answer, SendAgain) else answer
+
+
+def _is_server_failure(outcome: object) -> bool:
+    """Whether it counts towards the breaker. A tool error, a refusal or a challenge shows a working server."""
+    return isinstance(outcome, NotSent | Lost) and outcome.code not in _LOCAL_FAILURES
+
+
+def _breaker_error(connection: Connection) -> NotSent:
+    until = connection.breaker_until or now()
+    seconds = max(math.ceil((until - now()).total_seconds()), 1)
+    return NotSent(
+        "breaker_open",
+        f"The server of `{connection.name}` keeps failing, so nothing was sent. We will try again in {seconds} s, at "
+        f"{until:%Y-%m-%dT%H:%M:%SZ}. The last failure: {(connection.last_failure or {}).get('detail')}",
+    )
+
+
+async def _claim_probe(services: CoreServices, connection: Connection) -> bool:
+    """Whether it is time to try the server again, and this caller is the one to do it."""
+    if connection.breaker_until is None or connection.breaker_until > now():
+        return False
+
+    def claim(tx: UserTransaction) -> bool:
+        row = tx.get(Connection, connection.id)
+        if row is None or row.breaker_until != connection.breaker_until:
+            return False
+        _open_breaker(services.settings, row)
+        return True
+
+    return await services.db.write_for(connection.user_id, claim)
+
+
+async def _record_failure(
+    services: CoreServices, connection: Connection, failure: NotSent | Lost, *, probe: bool = False
+) -> None:
+    def count(tx: UserTransaction) -> None:
+        row = tx.get(Connection, connection.id)
+        if row is None or row.identity != connection.identity:
+            return
+        row.last_failure = states.error(failure.code, failure.reason)
+        # Calls that were in flight when it opened do not lengthen the pause.
+        if probe or row.breaker_until is None:
+            row.breaker_failures += 1
+            if probe or row.breaker_failures >= services.settings.breaker_failures:
+                _open_breaker(services.settings, row)
+
+    await services.db.write_for(connection.user_id, count)
+
+
+async def close_breaker(services: CoreServices, connection: Connection, *, after_probe: bool = False) -> None:
+    """With `after_probe`, a single further failure opens the breaker again."""
+
+    def apply(tx: UserTransaction) -> None:
+        if row := tx.get(Connection, connection.id):
+            row.breaker_until = None
+            row.breaker_failures = services.settings.breaker_failures - 1 if after_probe else 0
+
+    await services.db.write_for(connection.user_id, apply)
+
+
+def _open_breaker(settings: Settings, row: Connection) -> None:
+    first, failed_probes = settings.breaker_seconds, max(row.breaker_failures - settings.breaker_failures, 0)
+    row.breaker_until = now() + timedelta(seconds=backoff(failed_probes, first=first, cap=first * _MAX_PAUSE_FACTOR))
+
+
+async def send_probe(services: ConnectionServices, target: UpstreamTarget, seconds: float) -> RequestOutcome:
+    request = UpstreamRequest("tools/list", {}, seconds)
+    outcome = await services.pool.send(target, request)
+    return await services.pool.send(target, request) if isinstance(outcome, SendAgain) else outcome
+
+
+async def auth_probe(
+    services: ConnectionServices, target: UpstreamTarget, seconds: float, *, must_answer: bool = False
+) -> Challenge | None:
+    """Asks for the tools with no token, and returns any challenge. Some servers allow an anonymous handshake."""
+    target = replace(target, key=new_id("probe"))
+    try:
+        outcome = await services.pool.send(target, UpstreamRequest("tools/list", {}, seconds))
+    finally:
+        await services.pool.drop(target.key)
+    if must_answer and isinstance(outcome, NotSent) and outcome.code != "not_mcp":
+        raise connect_error(outcome)
+    return Challenge.read(outcome.www_authenticate) if isinstance(outcome, Challenged) else None
+
+
+def connect_error(outcome: NotSent) -> DeputizeError:
+    match outcome.code:
+        case "blocked":
+            return Invalid("address_not_allowed", outcome.reason)
+        case "not_mcp":
+            return Invalid("not_an_mcp_server", outcome.reason)
+        case "redirected":
+            return Invalid("server_redirects", outcome.reason)
+        case "process_failed":
+            return UpstreamFailed("server_did_not_start", outcome.reason)
+    return UpstreamFailed("server_unreachable", outcome.reason)
+
+
+async def close_session(services: ConnectionServices, key: str) -> None:
+    """Closes the session in this process, and erases its folder if the connection is gone."""
+    await services.pool.drop(key)
+    await stdio_folders.erase_if_orphaned(services, _connection_id_of(key))
+
+
+def _connection_id_of(key: str) -> str:
+    return key.partition("/")[0]
+
+
+def create_pool(services: CoreServices) -> UpstreamPool:
+    return UpstreamPool(
+        services.outbound,
+        client_name=services.settings.app_name,
+        idle_seconds=services.settings.idle_client_seconds,
+        max_reply_bytes=services.settings.max_reply_bytes,
+        on_list_changed=lambda key: services.bus.publish(TOOLS_CHANGED, {"connection_id": _connection_id_of(key)}),
+        on_change=lambda key, change: services.bus.publish(
+            SERVER_NOTIFIED, change | {"connection_id": _connection_id_of(key)}
+        ),
+    )

@@ -1,0 +1,33 @@
+import asyncio
+from dataclasses import dataclass, field
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+from cachetools import TTLCache
+
+from app.connections.models import Connection
+from app.core.deps import CoreServices
+from app.core.queue.redis import Redis
+from app.upstream.messages import Challenged
+from app.upstream.oauth.values import ProviderClient
+from app.upstream.pool import UpstreamPool
+
+
+@dataclass(frozen=True)
+class OAuthState:
+    """What this process remembers so that concurrent callers do not repeat a request to a provider or server."""
+
+    refreshes: dict[tuple[str, int, bool], asyncio.Task[Connection | None]] = field(default_factory=dict)
+    registration_locks: WeakValueDictionary[str, asyncio.Lock] = field(default_factory=WeakValueDictionary)
+    unstored_registrations: dict[tuple[str, tuple[str, ...]], ProviderClient] = field(default_factory=dict)
+    """Those that the database refused. The next attempt stores them in place of registering again."""
+    scope_refusals: TTLCache[tuple[str, int, str], Challenged] = field(default_factory=lambda: TTLCache(10_000, ttl=10))
+
+
+@dataclass(frozen=True)
+class ConnectionServices(CoreServices):
+    redis: Redis
+    pool: UpstreamPool
+    stdio_root: Path
+    """Holds a private folder for each connection to a stdio server."""
+    oauth: OAuthState

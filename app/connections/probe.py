@@ -1,0 +1,183 @@
+"""Probes a server with a user's credentials, and finds out what else it needs. It stores no connection."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from app.connections import addresses, flows, revocations
+from app.connections.client import auth_probe, connect_error, connect_timeout
+from app.connections.credentials import (
+    ServerCredentials,
+    check_variables,
+    default_auth_kind,
+    oauth_options,
+    require_allowed,
+    target_of,
+)
+from app.connections.deps import ConnectionServices
+from app.connections.models import Connection
+from app.connections.schemas import Auth, AuthType, BearerAuth, HeadersAuth, OAuthAuth
+from app.core.config import ListedServer
+from app.core.deps import BaseServices
+from app.core.errors import Invalid
+from app.core.masking import hiding_url_keys
+from app.upstream.messages import Challenged, NotSent, ServerInfo
+from app.upstream.oauth import tokens
+from app.upstream.oauth.discovery import Discovery
+from app.upstream.oauth.errors import OAuthSetupError, ProviderRefusal, UnusableToken
+from app.upstream.oauth.tokens import sign_assertion
+from app.upstream.oauth.values import Challenge, ConsentRequest, UpstreamGrant
+
+
+@dataclass(frozen=True)
+class ProbeResult:
+    auth_type: AuthType
+    credentials: ServerCredentials
+    dialect: str | None = None
+    grant: UpstreamGrant | None = None
+    consent: ConsentRequest | None = None
+    """Set when the user has yet to give consent."""
+
+
+async def run(
+    services: ConnectionServices,
+    draft: Connection,
+    url: str | None,
+    auth: Auth | None,
+    variables: dict[str, str] | None,
+) -> ProbeResult:
+    with hiding_url_keys(url):
+        return await _run(services, draft, _credentials_from(url, auth), auth, variables)
+
+
+async def _run(
+    services: ConnectionServices,
+    draft: Connection,
+    credentials: ServerCredentials,
+    auth: Auth | None,
+    variables: dict[str, str] | None,
+) -> ProbeResult:
+    listed = require_allowed(services, draft.server, credentials)
+    if listed and listed.command:
+        if auth is not None:
+            raise Invalid("invalid_auth", "A stdio server takes `variables`, and no `auth`.")
+        credentials.variables = check_variables(listed, variables or {})
+        return await _verify(services, draft, ProbeResult("variables", credentials))
+    if variables:
+        raise Invalid("unknown_variable", "Only a stdio server takes `variables`. Give credentials in `auth`.")
+    if listed and auth:
+        _check_use_of_operator_credentials(listed, auth)
+    match kind := auth.type if auth else default_auth_kind(listed):
+        case "auto" | "oauth":
+            return await _with_consent(services, draft, credentials, force=kind == "oauth")
+        case "client_credentials":
+            return await _with_client_credentials(services, draft, credentials)
+        case "bearer" | "headers" if not (credentials.headers or (listed and listed.headers)):
+            raise Invalid("credentials_required", f"This server takes a key. Give it in `auth`, with the type {kind}.")
+    return await _verify(services, draft, ProbeResult(kind, credentials))
+
+
+def _check_use_of_operator_credentials(listed: ListedServer, auth: Auth) -> None:
+    """The operator's credentials may allow more than any user's, so they are used only as listed."""
+    if isinstance(auth, OAuthAuth) and auth.type == "client_credentials" and not auth.client_id:
+        if listed.auth != "client_credentials" or auth.scopes is not None:
+            raise Invalid(
+                "invalid_auth", "The operator's client serves only as listed. Leave `auth` out, or give your own."
+            )
+    elif isinstance(auth, HeadersAuth) and listed.headers and listed.auth != "headers":
+        raise Invalid("invalid_auth", "The operator sets this server's headers. Leave `auth` out.")
+
+
+def _credentials_from(url: str | None, auth: Auth | None) -> ServerCredentials:
+    match auth:
+        case BearerAuth():
+            return ServerCredentials(url=url, headers={"authorization": f"Bearer {auth.token}"})
+        case HeadersAuth():
+            return ServerCredentials(url=url, headers=auth.headers)
+        case OAuthAuth():
+            client = auth.model_dump(exclude={"type", "scopes"}, exclude_none=True)
+            return ServerCredentials(url=url, client=client, scopes=auth.scopes)
+    return ServerCredentials(url=url)
+
+
+async def _verify(services: ConnectionServices, draft: Connection, probed: ProbeResult) -> ProbeResult:
+    target = target_of(services, draft, probed.credentials, probed.grant)
+    opened = await services.pool.open(target, timeout=connect_timeout(services.settings, draft))
+    if isinstance(opened, NotSent):
+        raise connect_error(opened)
+    if isinstance(opened, Challenged):
+        if probed.auth_type == "none":
+            raise Invalid("credentials_required", "The server asks who is calling. Leave `auth` out, or give a key.")
+        detail = f"The server turned the credentials away (HTTP {opened.status}). Check them, and what they allow."
+        raise Invalid("credentials_rejected", detail)
+    return replace(probed, dialect=opened.dialect)
+
+
+async def _with_consent(
+    services: ConnectionServices, draft: Connection, credentials: ServerCredentials, *, force: bool
+) -> ProbeResult:
+    assert credentials.url is not None
+    options, target = oauth_options(services.config, draft.server, credentials), target_of(services, draft, credentials)
+    if options.private_key:
+        sign_assertion(options, "a check that the key is usable")
+    opened = await services.pool.open(target, timeout=connect_timeout(services.settings, draft))
+    # Some gateways answer an anonymous request with a bare 403, so with OAuth asked for, the metadata decides.
+    if isinstance(opened, NotSent) and not (force and opened.code == "not_mcp"):
+        raise connect_error(opened)
+    challenge = Challenge.read(opened.www_authenticate) if isinstance(opened, Challenged) else None
+    discovery = Discovery(services.outbound, addresses.web_url(credentials.url), options, challenge)
+    resource = None
+    if isinstance(opened, ServerInfo) and not force:
+        # An anonymous handshake does not prove that a server is open. Ignore other servers' metadata on its host.
+        with suppress(OAuthSetupError):
+            resource = await discovery.resource()
+        if resource is None:
+            return ProbeResult("none", credentials, opened.dialect)
+    else:
+        resource = await discovery.resource()
+    if isinstance(opened, NotSent) and resource is None and not options.issuer:
+        raise connect_error(opened)
+    await services.pool.drop(target.key)
+    if isinstance(opened, ServerInfo):
+        discovery.challenge = await auth_probe(services, target, connect_timeout(services.settings, draft))
+    try:
+        consent = await flows.prepare(services, credentials, options, discovery, resource)
+    except OAuthSetupError as error:
+        if isinstance(opened, ServerInfo):
+            error.detail += ' For what the server offers to anyone, connect with `auth` {"type": "none"}.'
+        raise
+    return ProbeResult("oauth", credentials, consent=consent)
+
+
+async def _with_client_credentials(
+    services: ConnectionServices, draft: Connection, credentials: ServerCredentials
+) -> ProbeResult:
+    assert credentials.url is not None
+    options = oauth_options(services.config, draft.server, credentials)
+    if not (options.client_secret or options.private_key):
+        raise Invalid("invalid_auth", "client_credentials needs a client_id, and a client_secret or a private_key.")
+    challenge = await auth_probe(
+        services, target_of(services, draft, credentials), connect_timeout(services.settings, draft), must_answer=True
+    )
+    discovery = Discovery(services.outbound, addresses.web_url(credentials.url), options, challenge)
+    found = await discovery.provider(await discovery.resource())
+    # No person reviews the request, so it never reaches for all that the server lists.
+    scopes = options.scopes if options.scopes is not None else challenge.scopes if challenge else ()
+    try:
+        grant = await tokens.request_client_credentials(services.outbound, options, found, scopes)
+    except ProviderRefusal as error:
+        raise Invalid("credentials_rejected", f"{error.detail} Check the client's credentials and scopes.") from None
+    except UnusableToken as error:
+        await revocations.revoke_unstored(services, draft.server, credentials, error.grant)
+        raise
+    probed = ProbeResult("client_credentials", credentials, grant=grant)
+    try:
+        return await _verify(services, draft, probed)
+    except Exception:
+        await discard(services, draft, probed)
+        raise
+
+
+async def discard(services: BaseServices, draft: Connection, probed: ProbeResult | None) -> None:
+    """Revokes the token from a probe whose connection will not be stored."""
+    if probed is not None and probed.grant is not None:
+        await revocations.revoke_unstored(services, draft.server, probed.credentials, probed.grant)

@@ -1,1 +1,0 @@
-"""The operator's TOML file, a module for each section."""

@@ -1,0 +1,80 @@
+"""Opens the database: migrates it, and checks that the encryption keys fit it."""
+
+import sqlite3
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import asyncpg
+import structlog
+from sqlalchemy import Column, Connection
+from sqlalchemy.exc import DBAPIError
+from sqlmodel import Session, SQLModel
+
+from app.core.db.database import open_backend
+from app.core.db.errors import as_unwritable
+from app.core.db.migrations import is_outdated, upgrade
+from app.core.db.models import DEPLOYMENT_ROW, Deployment
+from app.core.db.postgres import Postgres
+from app.core.db.sqlite import Sqlite
+from app.core.errors import SetupError, Unavailable
+from app.core.ids import new_id
+from app.core.keyring import load_sealer
+from app.core.sealing import Sealer
+from app.core.settings import Settings
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class TableLists:
+    """The lists in app/tables.py, for code that is too low in the import order to name the tables."""
+
+    erased_with_user: Sequence[type[SQLModel]]
+    moved_with_user: Sequence[type[SQLModel]]
+    sealed_columns: Sequence[Column[Any]]
+
+
+@asynccontextmanager
+async def open_deployment(settings: Settings) -> AsyncIterator[tuple[Sqlite | Postgres, Sealer, str]]:
+    """Yields the backend, the sealer, and the namespace that keeps this deployment apart on a shared Redis."""
+    async with AsyncExitStack() as stack:
+        try:
+            if not settings.on_postgres:
+                settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+            backend = open_backend(settings)
+            stack.push_async_callback(backend.aclose)
+            is_upgrade = await backend.scan(is_outdated)
+            sealer, namespace = await backend.exclusively(partial(_prepare, settings))
+        except (OSError, DBAPIError, sqlite3.Error, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
+            if refusal := as_unwritable(error):
+                raise SetupError(refusal.detail) from None
+            name = "DEPUTIZE_DATABASE_URL" if settings.database_url else "DEPUTIZE_DATA_DIR"
+            raise SetupError(f"{name}: cannot open the database: {getattr(error, 'orig', error)}") from None
+        if is_upgrade:
+            await purge_replaced_values(backend)
+        yield backend, sealer, namespace
+
+
+async def purge_replaced_values(backend: Sqlite | Postgres) -> None:
+    """After an upgrade has masked or sealed secrets, removes their old bytes from SQLite's files."""
+    try:
+        if isinstance(backend, Sqlite):
+            await backend.purge()
+    except Unavailable as error:
+        log.warning("old values stay in the database's files until it is vacuumed", detail=error.detail)
+
+
+def _prepare(settings: Settings, connection: Connection) -> tuple[Sealer, str]:
+    """Wrong keys roll the migration back, so the earlier version can still open the database."""
+    upgrade(connection)
+    with Session(connection, join_transaction_mode="rollback_only") as session:
+        deployment = session.get(Deployment, DEPLOYMENT_ROW)
+        sealer = load_sealer(settings, deployment)
+        if deployment is None:
+            session.add(deployment := Deployment(id=DEPLOYMENT_ROW, namespace=new_id("deputize")))
+            sealer.put(deployment, "canary", DEPLOYMENT_ROW)
+            session.flush()
+        return sealer, deployment.namespace

@@ -1,0 +1,46 @@
+"""Base models and field types that the whole API shares."""
+
+from datetime import datetime
+from typing import Annotated, Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+
+T = TypeVar("T")
+
+_PRINTABLE = r"^[^\x00-\x1f\x7f]*$"
+
+Label = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=256, pattern=_PRINTABLE)]
+Note = Annotated[str, StringConstraints(max_length=4000)]
+MetadataKey = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_.:/ -]{1,64}$")]
+Metadata = Annotated[
+    dict[MetadataKey, Annotated[str, StringConstraints(max_length=512, pattern=r"^[^\x00]*$")]], Field(max_length=20)
+]
+
+
+class Body(BaseModel):
+    """A request. An unknown field is refused, since a misspelt one would be a limit that silently does nothing."""
+
+    model_config = ConfigDict(extra="forbid", protected_namespaces=())
+
+
+class Public(BaseModel):
+    """An object in a reply."""
+
+    model_config = ConfigDict(from_attributes=True, protected_namespaces=())
+
+    id: str
+    user: str | None
+    team: str | None
+    created_at: datetime
+
+
+class Problem(BaseModel):
+    """Why a run or a call did not succeed."""
+
+    code: str
+    detail: str
+
+
+class Page(BaseModel, Generic[T]):
+    data: list[T]
+    next_cursor: str | None = None

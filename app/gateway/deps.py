@@ -1,0 +1,13 @@
+from dataclasses import dataclass
+
+from app.auth.rate_limit import RateLimiter
+from app.auth.service import Authenticator
+from app.gateway.rpc import MessageRouter
+from app.runs.deps import RunServices
+
+
+@dataclass(frozen=True)
+class GatewayServices(RunServices):
+    authenticator: Authenticator
+    rate_limiter: RateLimiter
+    message_router: MessageRouter

@@ -1,0 +1,106 @@
+"""The connections and tools that a caller can see."""
+
+import asyncio
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from app.calls import direct
+from app.calls.access import Access
+from app.catalog.definitions import ToolInfo
+from app.connections import service as connections
+from app.connections.client import UpstreamClient, open_client
+from app.connections.models import Connection
+from app.core.errors import Conflict, NotFound, UpstreamFailed
+from app.gateway.request import McpCaller
+from app.policy import service as policy
+from app.policy.schemas import Effect
+from app.upstream.messages import ServerInfo
+
+SERVER_TIMEOUT_SECONDS = 5.0
+"""How long a list of all connections waits for one slow server."""
+
+
+@dataclass(frozen=True)
+class VisibleTool:
+    name: str
+    connection: Connection
+    tool: ToolInfo
+
+
+async def usable_connections(caller: McpCaller) -> list[Connection]:
+    return [each for each in await connections.of_user(caller.services.db, caller.user_id) if caller.may_use(each)]
+
+
+async def connection_named(caller: McpCaller, name: str) -> Connection | None:
+    found = await connections.named(caller.services.db, caller.user_id, name)
+    return found if found and caller.may_use(found) else None
+
+
+async def endpoint_connections(caller: McpCaller) -> list[Connection]:
+    """The connections of the caller's endpoint. Raises NotFound if it names one that the caller may not use."""
+    if (name := caller.endpoint.connection) is None:
+        return await usable_connections(caller)
+    if connection := await connection_named(caller, name):
+        return [connection]
+    raise NotFound("unknown_connection", f"No connection `{name}` is open to this client. Check the URL.")
+
+
+async def rule_effects(
+    caller: McpCaller, connection: Connection, tools: Mapping[str, ToolInfo] | Iterable[ToolInfo]
+) -> dict[str, Effect]:
+    access = await caller.services.access_cache.verified(caller.user_id)
+    return policy.effects_of(caller.services, access.rules, connection, tools)
+
+
+async def list_all(caller: McpCaller) -> list[VisibleTool]:
+    lists = await asyncio.gather(*(_tools_of(caller, connection) for connection in await endpoint_connections(caller)))
+    return [visible for each in lists for visible in each]
+
+
+async def find(caller: McpCaller, access: Access, name: str) -> VisibleTool | None:
+    """Finds denied tools too, so that the attempt is denied and recorded."""
+    endpoint = caller.endpoint
+    prefix, _, own_name = (endpoint.connection, "", name) if endpoint.connection else name.partition("__")
+    if own_name and (likely := access.connection_named(prefix)) and caller.may_use(likely):
+        tool = await direct.find_tool(caller.services, access, likely, own_name)
+        return VisibleTool(name, likely, tool) if tool else None
+    # A name that was too long, or had other characters, has been shortened to an alias.
+    for (connection_id, own_name), tool in access.tools.items():
+        connection = access.connections[connection_id]
+        if endpoint.name(connection.name, own_name) == name and caller.may_use(connection):
+            return VisibleTool(name, connection, tool)
+    access.require_verified()
+    for connection in await endpoint_connections(caller):
+        for tool in (await _listed(caller, connection)).values():
+            if endpoint.name(connection.name, tool.name) == name:
+                return VisibleTool(name, connection, tool)
+    return None
+
+
+async def server_info(caller: McpCaller, connection: Connection) -> ServerInfo | None:
+    """Opens the server's session if need be. A server that is slow to start goes on starting."""
+    if connection.status != "connected":
+        return None
+    opening = caller.services.tasks.spawn(open_client(caller.services, connection))
+    await asyncio.wait([opening], timeout=SERVER_TIMEOUT_SECONDS)
+    line = opening.result() if opening.done() else None
+    return line.info if isinstance(line, UpstreamClient) else None
+
+
+async def _tools_of(caller: McpCaller, connection: Connection) -> list[VisibleTool]:
+    listed = await _listed(caller, connection)
+    effects = await rule_effects(caller, connection, listed)
+    return [
+        VisibleTool(caller.endpoint.name(connection.name, name), connection, tool)
+        for name, tool in listed.items()
+        if effects[name] != "deny"
+    ]
+
+
+async def _listed(caller: McpCaller, connection: Connection) -> Mapping[str, ToolInfo]:
+    if caller.endpoint.connection:
+        return await caller.services.catalog.tools(connection)
+    try:
+        return await caller.services.catalog.tools(connection, timeout=SERVER_TIMEOUT_SECONDS)
+    except (Conflict, NotFound, UpstreamFailed):
+        return {}

@@ -1,0 +1,131 @@
+"""The WebSocket transport: one JSON-RPC message in each frame. For an older client, the socket is the session."""
+
+import asyncio
+from contextlib import AsyncExitStack, suppress
+
+from starlette.types import Receive, Scope, Send
+from starlette.websockets import WebSocket, WebSocketDisconnect
+
+from app.core.errors import DeputizeError
+from app.core.ids import new_id
+from app.core.jsontext import Json
+from app.gateway import methods, responses, rpc, subscriptions, visible_tools
+from app.gateway.deps import GatewayServices
+from app.gateway.request import ClientCapabilities, ClientChannel, McpCaller, McpRequest, admit, is_modern
+from app.gateway.responses import Responder
+from app.gateway.rpc import Outbox
+from app.gateway.subscriptions import LocalSubscriber
+
+SUBPROTOCOL = "mcp"
+
+_MAX_CONCURRENT = 256
+_GOING_AWAY, _NOT_ALLOWED = 1001, 1008
+
+
+async def serve(services: GatewayServices, scope: Scope, receive: Receive, send: Send) -> None:
+    try:
+        caller = await admit(services, scope)
+        await visible_tools.endpoint_connections(caller)
+    except DeputizeError as error:
+        return await responses.send_refusal(
+            services.settings, scope, Responder(receive, send, "websocket.http.response"), error
+        )
+    socket = WebSocket(scope, receive, send)
+    await socket.accept(SUBPROTOCOL if SUBPROTOCOL in scope.get("subprotocols", ()) else None)
+    return await _SocketChannel(caller, socket).run()
+
+
+class _SocketChannel(ClientChannel):
+    def __init__(self, caller: McpCaller, socket: WebSocket) -> None:
+        self.id = new_id("socket")
+        self._caller, self._socket, self._services = caller, socket, caller.services
+        self._outbox = Outbox()
+        self._subscriber = LocalSubscriber(self._outbox.notify)
+        self._handshake: ClientCapabilities | None = None
+        self._running: set[McpRequest] = set()
+        self._watching = AsyncExitStack()
+
+    async def watch(self, uri: str, *, wanted: bool) -> None:
+        if wanted and len(self._subscriber.uris) >= subscriptions.MAX_WATCHED:
+            raise rpc.bad_params(
+                f"A socket watches at most {subscriptions.MAX_WATCHED} resources. Unsubscribe from one."
+            )
+        (self._subscriber.uris.add if wanted else self._subscriber.uris.discard)(uri)
+
+    async def run(self) -> None:
+        tasks = [self._services.tasks.spawn(work) for work in (self._read(), self._write(), self._check_caller())]
+        try:
+            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for request in self._running:
+                request.abandon(cancelled=False)
+            for task in tasks:
+                task.cancel()
+        with suppress(RuntimeError, WebSocketDisconnect):  # The client may have closed it.
+            if self._services.tasks.stopping.is_set():
+                await self._socket.close(_GOING_AWAY, "The service is stopping.")
+            else:
+                await self._socket.close(_NOT_ALLOWED, "The key or token has expired or was revoked.")
+
+    async def _read(self) -> None:
+        async with self._watching:
+            while (frame := await self._socket.receive())["type"] == "websocket.receive":
+                message = None
+                try:
+                    if not await self._caller.is_still_authenticated():
+                        return
+                    message = self._parse(frame.get("bytes") or (frame.get("text") or "").encode())
+                    await self._handle(rpc.check(message))
+                except rpc.RpcError as error:
+                    self._outbox.notify(error.reply(rpc.id_of(message)))
+                except DeputizeError as error:
+                    self._outbox.notify(rpc.RpcError.of(error).reply(rpc.id_of(message)))
+                if self._outbox.qsize() > _MAX_CONCURRENT:
+                    await self._outbox.join()  # Stop reading from a client that does not read.
+
+    async def _write(self) -> None:
+        with suppress(RuntimeError, WebSocketDisconnect):
+            while message := await self._outbox.get():
+                await self._socket.send_text(rpc.encode(message).decode())
+                self._outbox.task_done()
+
+    async def _check_caller(self) -> None:
+        while not self._services.tasks.stopping.is_set() and await self._caller.is_still_authenticated():
+            with suppress(TimeoutError):
+                async with asyncio.timeout(subscriptions.REAUTHENTICATE_SECONDS):
+                    await self._services.tasks.stopping.wait()
+
+    def _parse(self, data: bytes) -> object:
+        settings = self._services.settings
+        if len(data) > settings.max_body_bytes:
+            raise rpc.malformed(f"The message is over {settings.max_body_bytes:,} bytes (DEPUTIZE_MAX_BODY_BYTES).")
+        return rpc.parse(data, settings.max_json_depth)
+
+    async def _handle(self, message: Json) -> None:
+        if not rpc.is_request(message):
+            self._services.message_router.route(self.id, message)
+            return
+        await self._caller.count_request()
+        if len(self._running) >= _MAX_CONCURRENT:
+            raise rpc.malformed(f"A socket carries at most {_MAX_CONCURRENT} requests at once. Wait for a reply.")
+        request = McpRequest(self._caller, message, await self._capabilities_for(message), self, self._outbox.notify)
+        self._running.add(request)
+        self._services.tasks.spawn(self._answer(request))
+        await asyncio.sleep(0)  # Let the request start before its cancellation can be read.
+
+    async def _capabilities_for(self, message: Json) -> ClientCapabilities:
+        if is_modern(message):
+            return ClientCapabilities.from_request(message)
+        if message["method"] == "initialize":
+            is_first, self._handshake = self._handshake is None, ClientCapabilities.from_handshake(message)
+            if is_first:
+                await self._watching.enter_async_context(subscriptions.watch_changes(self._caller, self._subscriber))
+        if self._handshake is None:
+            raise rpc.malformed("Send `initialize` first, or speak 2026-07-28.")
+        return self._handshake
+
+    async def _answer(self, request: McpRequest) -> None:
+        answer, _ = await methods.answer(request)
+        self._running.discard(request)
+        if not request.is_cancelled:
+            self._outbox.notify(answer)

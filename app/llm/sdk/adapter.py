@@ -1,0 +1,118 @@
+"""Makes one streamed request to a provider."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import replace
+
+from cachetools import LRUCache
+from pydantic_ai.direct import model_request_stream
+from pydantic_ai.messages import ModelResponse, PartStartEvent, ThinkingPart
+from pydantic_ai.models import Model, StreamedResponse
+
+from app.agent.prompt import Delta, ModelReply, Prompt, Tokens
+from app.llm.errors import ModelError
+from app.llm.estimate import OutputEstimate, estimate_content, estimate_input
+from app.llm.providers import ModelTarget
+from app.llm.sdk import clients, failures
+from app.llm.sdk.clients import create_http_client
+from app.llm.sdk.history import to_messages
+from app.llm.sdk.request import fit_images, has_images, is_thinking, to_parameters, to_settings
+from app.llm.sdk.response import DeltaReader, raw_reason, to_entry, to_tokens
+
+_MAX_CACHED_MODELS = 256
+
+
+class SdkAdapter:
+    def __init__(self, stall_seconds: float) -> None:
+        self._stall_seconds = stall_seconds
+        self._http = create_http_client(stall_seconds)
+        self._factories: dict[str, clients.ModelFactory] = {}
+        self._models: LRUCache[str, Model] = LRUCache(_MAX_CACHED_MODELS)
+        self._building = asyncio.Lock()
+        self._text_only: set[str] = set()
+
+    async def stream(
+        self, target: ModelTarget, prompt: Prompt, on_delta: Callable[[Delta], None], output: OutputEstimate
+    ) -> ModelReply:
+        model = self._models.get(target.model) or await self._build(target)
+        if has_images(prompt.entries):
+            supported = target.model not in self._text_only
+            prompt = replace(prompt, entries=await asyncio.to_thread(fit_images, prompt.entries, supported=supported))
+        messages = to_messages(prompt.entries, provider=target.provider.name, system=model.system)
+        settings, parameters = to_settings(target, model, prompt), to_parameters(target, model, prompt)
+        stream: StreamedResponse | None = None
+        deltas, in_callback = DeltaReader(), False
+        if is_thinking(model, prompt):
+            output.begin_thinking()  # Some providers send nothing at all until the thinking is over.
+        try:
+            # The socket's own timeout would never end a stream that sends only keep-alives.
+            async with (
+                asyncio.timeout(self._stall_seconds) as stall,
+                model_request_stream(
+                    model, messages, model_settings=settings, model_request_parameters=parameters, instrument=False
+                ) as stream,
+            ):
+                async for event in stream:
+                    stall.reschedule(asyncio.get_running_loop().time() + self._stall_seconds)
+                    if isinstance(event, PartStartEvent) and isinstance(event.part, ThinkingPart):
+                        output.begin_thinking()
+                    if delta := deltas.read(event):
+                        in_callback = True
+                        on_delta(delta)
+                        in_callback = False
+            response = stream.get()
+            _require_complete(response)
+        except Exception as error:
+            if in_callback or isinstance(error, Warning):  # Neither is the provider's fault.
+                raise
+            # Not chained: an SDK's error can hold the request, and so the key.
+            raise self._failure(target, prompt, stream, output, error) from None
+        entry = to_entry(target, prompt, response)
+        return ModelReply(entry, to_tokens(prompt, response, estimate_content(entry.content), complete=True))
+
+    async def aclose(self) -> None:
+        await self._http.aclose()
+
+    def _failure(
+        self,
+        target: ModelTarget,
+        prompt: Prompt,
+        stream: StreamedResponse | None,
+        output: OutputEstimate,
+        error: Exception,
+    ) -> ModelError:
+        if stream is not None:
+            partial = stream.get()
+            tokens = to_tokens(prompt, partial, output.tokens, complete=partial.finish_reason is not None)
+        elif failures.was_never_served(error):
+            tokens = Tokens()
+        else:
+            tokens = Tokens(estimate_input(prompt), output.tokens, estimated=True)
+        if failures.refuses_images(error) and has_images(prompt.entries) and target.provider.name == "openai-chat":
+            # One screenshot would otherwise end a session on a text-only model for good.
+            self._text_only.add(target.model)
+            detail = f"{target.model} does not read images. The next attempt sends a note in place of each."
+            return ModelError("images_unsupported", detail, retryable=True, retry_after=0, tokens=tokens)
+        return failures.to_model_error(target, error, tokens)
+
+    async def _build(self, target: ModelTarget) -> Model:
+        async with self._building:
+            if target.model not in self._models:
+                self._models[target.model] = await asyncio.to_thread(self._import_and_build, target)
+            return self._models[target.model]
+
+    def _import_and_build(self, target: ModelTarget) -> Model:
+        if target.provider.name not in self._factories:
+            self._factories[target.provider.name] = clients.connect(target, self._http)
+        model = self._factories[target.provider.name](target.model_id)
+        _ = model.profile  # Its first use loads the price data.
+        return model
+
+
+def _require_complete(response: ModelResponse) -> None:
+    """A stream that ends early raises nothing by itself."""
+    reason = raw_reason(response)
+    if response.finish_reason == "error" or reason == "error":
+        raise failures.IncompleteStream(f"it ended with {reason or 'an error'}")
+    if response.finish_reason is None and not reason:
+        raise failures.IncompleteStream("the stream ended early")

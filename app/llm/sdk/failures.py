@@ -1,0 +1,102 @@
+"""Says what went wrong with an attempt, what to do about it, and whether another attempt may work."""
+
+import math
+import re
+from urllib.parse import urlsplit
+
+import httpx2
+from pydantic_ai import exceptions as raised
+
+from app.agent.prompt import Tokens
+from app.agent.results import clean_text
+from app.core.masking import hide_url_keys
+from app.llm.errors import ModelError
+from app.llm.providers import ModelTarget
+
+_OVERFLOW = re.compile(
+    r"prompt is too long|context (length|window|size|limit)|input token count.*exceeds|too many (input )?tokens", re.I
+)
+_NO_IMAGES = re.compile(
+    r"image(s| input|_url)? (is |are )?(not supported|only supported)|not support (image|vision)|not a multimodal", re.I
+)
+_MAX_QUOTE = 500
+
+
+class IncompleteStream(Exception):
+    """The stream ended before the provider said that the reply was complete."""
+
+
+def was_never_served(error: Exception) -> bool:
+    """Whether a request that gave no stream is sure to have cost nothing."""
+    if isinstance(error, raised.ModelConnectionError) and not isinstance(error, raised.ModelHTTPError):
+        return error.phase in ("pool", "connect")
+    if isinstance(error, raised.ModelAPIError):
+        return not error.in_stream and not isinstance(error, raised.ModelEmptyResponseError)
+    return isinstance(error, raised.UserError | httpx2.ConnectError | httpx2.ConnectTimeout)
+
+
+def refuses_images(error: Exception) -> bool:
+    return isinstance(error, raised.ModelHTTPError) and bool(_NO_IMAGES.search(_message(error)))
+
+
+def to_model_error(target: ModelTarget, error: Exception, tokens: Tokens) -> ModelError:
+    code, retryable, what, fix = _classify(target, error)
+    status = f" (HTTP {error.status_code})" if isinstance(error, raised.ModelHTTPError) else ""
+    # A provider's words about a bad key quote part of it, and end users read this text.
+    quote = "" if code == "provider_auth_failed" else _redact(target, _message(error))[:_MAX_QUOTE].rstrip(". ")
+    wait = error.retry_after if isinstance(error, raised.ModelAPIError) else None
+    return ModelError(
+        code,
+        f"{what}{status}{f': {quote}' if quote else ''}. {fix}",
+        retryable=retryable,
+        retry_after=wait if wait is not None and 0 <= wait < math.inf else None,
+        tokens=tokens,
+    )
+
+
+def _classify(target: ModelTarget, error: Exception) -> tuple[str, bool, str, str]:
+    model, host, url_variable = target.model, target.host, target.provider.url_variable
+    status = error.status_code if isinstance(error, raised.ModelHTTPError) else 0
+    later = "Try again later, or use another model."
+    if isinstance(error, raised.ModelQuotaExceededError):
+        fix = "Check the plan and billing of the provider account."
+        return "provider_quota_exceeded", status == 429, f"The account at {host} is out of quota", fix
+    if status == 429 or isinstance(error, raised.ModelRateLimitError):
+        return "provider_rate_limited", True, f"{host} is limiting requests to {model}", later
+    if status == 413 or isinstance(error, raised.ModelContextWindowExceededError) or _OVERFLOW.search(_message(error)):
+        fix = "Start a new session, offer fewer tools, or use a model with a larger window."
+        return "context_overflow", False, f"The prompt is too long for {model}", fix
+    if isinstance(error, raised.ModelAuthenticationError):
+        fix = f"Check {' or '.join(target.provider.key_variables)} where the service runs, and its access to the model."
+        return "provider_auth_failed", False, f"{host} refused the key for {model}", fix
+    if isinstance(error, raised.ModelNotFoundError):
+        fix = f"Check the model's id, and {url_variable} if it is set."
+        if target.provider.name == "openai" and target.url != target.provider.default_url:
+            fix += f" For a server without the Responses API, use openai-chat:{target.model_id}."
+        return "unknown_model", False, f"{host} does not know {model}", fix
+    if status == 408 or status >= 500 or isinstance(error, raised.ModelUnavailableError | raised.ModelServerError):
+        return "provider_unavailable", True, f"{host} could not serve {model}", later
+    if status or isinstance(error, raised.ModelRequestRejectedError | raised.UserError):
+        fix = f"Check the model, its settings and its tools, and {url_variable} if it is set."
+        return "model_request_refused", False, f"The request to {model} was refused", fix
+    if isinstance(error, raised.ModelConnectionError | httpx2.TransportError) and was_never_served(error):
+        fix = f"Check the network, and {url_variable} if it is set."
+        return "provider_unreachable", True, f"Could not reach {host}", fix
+    if isinstance(error, TimeoutError | raised.ModelTimeoutError | httpx2.TimeoutException):
+        return "model_stalled", True, f"{model} stopped answering", later
+    fix = f"Try again. If it keeps happening, check that {host} is the provider's API ({url_variable})."
+    return "model_stream_cut", True, f"The reply of {model} broke off or could not be read", fix
+
+
+def _message(error: Exception) -> str:
+    body = error.body if isinstance(error, raised.ModelAPIError) else None
+    while isinstance(body, dict) and (inner := body.get("error") or body.get("message") or body.get("detail")):
+        body = inner
+    return clean_text(" ".join(str(body or error)[:10_000].split()))
+
+
+def _redact(target: ModelTarget, text: str) -> str:
+    for secret in filter(None, (target.key, urlsplit(target.url).password)):
+        # A short stand-in key, as local servers take, is also found inside ordinary words.
+        text = text.replace(secret, "[hidden]") if len(secret) >= 8 else text
+    return text if target.url == target.provider.default_url else hide_url_keys(text, target.url)

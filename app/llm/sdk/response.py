@@ -1,0 +1,133 @@
+"""Converts pydantic-ai's stream events, responses, finish reasons and usage to our own types."""
+
+import secrets
+
+from pydantic_ai.messages import (
+    ModelResponse,
+    ModelResponseStreamEvent,
+    PartDeltaEvent,
+    PartStartEvent,
+    TextPart,
+    TextPartDelta,
+    ThinkingPart,
+    ThinkingPartDelta,
+    ToolCallPart,
+    ToolCallPartDelta,
+)
+from pydantic_core import to_json
+
+from app.agent.prompt import Delta, Prompt, Tokens
+from app.agent.results import clean_text
+from app.agent.transcript import AssistantEntry, StopReason, Text, Thinking, ToolCall
+from app.llm.estimate import estimate_input
+from app.llm.providers import ModelTarget
+from app.llm.sdk.history import CALL_ID_LENGTH, CallIds, opaque_fields, pack_opaque, parse_arguments
+
+TOTAL_TOKENS = "reported_total_tokens"
+"""The key of the provider's own total in `usage.details`."""
+
+# In the providers' own words, since pydantic-ai maps only some. Compatible servers borrow from all of them.
+_COMPLETE = frozenset(
+    {"stop", "end_turn", "stop_sequence", "completed", "eos", "eos_token", "tool_calls", "tool_use", "function_call"}
+)
+_LENGTH = frozenset({"length", "max_tokens", "model_length"})
+_REFUSAL = frozenset({"content_filter", "refusal", "safety", "guardrail_intervened"})
+
+
+class DeltaReader:
+    """Reads the events of one stream."""
+
+    def __init__(self) -> None:
+        self._tool_names: dict[int, str] = {}
+
+    def read(self, event: ModelResponseStreamEvent) -> Delta | None:
+        match event:
+            case PartStartEvent(part=TextPart(content=text)) | PartDeltaEvent(delta=TextPartDelta(content_delta=text)):
+                return Delta("text", clean_text(text)) if text else None
+            case (
+                PartStartEvent(part=ThinkingPart(content=thought))
+                | PartDeltaEvent(delta=ThinkingPartDelta(content_delta=thought))
+            ):
+                return Delta("thinking", clean_text(thought)) if thought else None
+            case PartStartEvent(index=index, part=ToolCallPart(tool_name=name, args=arguments)):
+                self._tool_names[index] = clean_text(name)
+            case PartDeltaEvent(index=index, delta=ToolCallPartDelta(args_delta=arguments)) if arguments:
+                pass
+            case _:
+                return None
+        text = clean_text(arguments) if isinstance(arguments, str) else to_json(arguments).decode() if arguments else ""
+        return Delta("tool_call", text, self._tool_names.get(index))
+
+
+def to_entry(target: ModelTarget, prompt: Prompt, response: ModelResponse) -> AssistantEntry:
+    ids = CallIds(call.id for entry in prompt.entries if isinstance(entry, AssistantEntry) for call in entry.tool_calls)
+    content: list[Text | Thinking | ToolCall] = []
+    kept = []
+    reason = _stop_reason(response, max_tokens=prompt.settings.max_tokens)
+    for part in response.parts:
+        if isinstance(part, ToolCallPart):
+            call_id = ids.claim(_distinct_id(target, part))
+            # No text means no arguments only in a complete turn. In any other, they may have been cut off.
+            is_cut = reason != "tool_calls" and part.args in (None, "")
+            arguments = "" if is_cut else parse_arguments(part.args)
+            content.append(ToolCall(id=call_id, name=clean_text(part.tool_name), arguments=arguments))
+        elif isinstance(part, TextPart):
+            content.append(Text(text=clean_text(part.content)))
+        elif isinstance(part, ThinkingPart):
+            content.append(Thinking(text=clean_text(part.content)))
+        else:
+            continue
+        kept.append((content[-1].type, opaque_fields(part)))
+    if refusal := (response.provider_details or {}).get("refusal"):
+        content.append(Text(text=clean_text(str(refusal))))
+    return AssistantEntry(
+        content=content, model=target.model, stop_reason=reason, opaque=pack_opaque(target.provider.name, kept)
+    )
+
+
+def to_tokens(prompt: Prompt, response: ModelResponse, estimated_output: int, *, complete: bool) -> Tokens:
+    """What the provider reported. Where that is missing or was cut short, a marked estimate."""
+    usage = response.usage
+    read, written = usage.cache_read_tokens, usage.cache_write_tokens
+    fresh = max(usage.input_tokens - read - written, 0)
+    if not usage.input_tokens:
+        return Tokens(estimate_input(prompt), max(usage.output_tokens, estimated_output), read, written, estimated=True)
+    # Some servers leave reasoning out of the output count, and show it only in the total.
+    output = max(usage.output_tokens, usage.details.get(TOTAL_TOKENS, 0) - fresh - read - written)
+    if complete and (output or not estimated_output):
+        return Tokens(fresh, output, read, written)
+    return Tokens(fresh, max(output, estimated_output), read, written, estimated=True)
+
+
+def _distinct_id(target: ModelTarget, call: ToolCallPart) -> str:
+    # Some compatible servers number the calls of each reply from zero, which would repeat within a session.
+    if target.provider.name == "openai-chat" and (len(call.tool_call_id) < CALL_ID_LENGTH or ":" in call.tool_call_id):
+        return secrets.token_hex(CALL_ID_LENGTH)[:CALL_ID_LENGTH]
+    return call.tool_call_id
+
+
+def means_complete(reason: str) -> bool:
+    return reason.lower() in _COMPLETE
+
+
+def raw_reason(response: ModelResponse) -> str:
+    return str((response.provider_details or {}).get("finish_reason") or "")
+
+
+def _stop_reason(response: ModelResponse, *, max_tokens: int | None) -> StopReason:
+    """A turn counts as complete only if its reason is known to mean that."""
+    reason = raw_reason(response).lower()
+    if response.finish_reason == "content_filter" or reason in _REFUSAL:
+        return "refusal"
+    if response.finish_reason == "length" or reason in _LENGTH or _is_cut_before_arguments(response, max_tokens):
+        return "length"
+    if not means_complete(reason):
+        return "incomplete"
+    return "tool_calls" if response.tool_calls else "end"
+
+
+def _is_cut_before_arguments(response: ModelResponse, max_tokens: int | None) -> bool:
+    """Some compatible servers say `tool_calls` whenever there is one, even at the token limit."""
+    if max_tokens is None or response.usage.output_tokens < max_tokens or not response.parts:
+        return False
+    return isinstance(last := response.parts[-1], ToolCallPart) and last.args in (None, "")

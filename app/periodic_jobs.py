@@ -1,0 +1,63 @@
+"""Every periodic job. A job's name is its key in the `job_ticks` table and in the log."""
+
+import asyncio
+from functools import partial
+
+from app.accounts import erasure, invitations, passwords
+from app.accounts.retention import Retention
+from app.auth import credentials, idempotency
+from app.connections import maintenance as connection_maintenance
+from app.connections import stdio_folders
+from app.core.scheduler import PeriodicJob
+from app.gateway import deduplication
+from app.gateway.oauth import clients as gateway_clients
+from app.runs import withdrawals
+from app.runs.deps import RunServices
+from app.runs.schedules import ticks
+from app.tables import WORK_TABLES
+from app.usage import feed
+from app.webhooks import maintenance as webhooks
+from app.webhooks.dispatcher import WebhookDispatcher
+from app.work import maintenance as work_maintenance
+from app.worker.pool import TaskPool
+
+_MINUTE, _HOUR = 60, 3600
+
+
+def list_jobs(services: RunServices, pool: TaskPool, *, worker: bool) -> list[PeriodicJob]:
+    db, settings = services.db, services.settings
+    lease, recheck = settings.lease_seconds, min(settings.recheck_seconds / 2, 2)
+    sweep = min(1, lease / 4) if worker else lease / 4
+    slots = asyncio.Semaphore(connection_maintenance.MAX_CONCURRENT_RECHECKS)
+    return [
+        PeriodicJob("heartbeat", "every_process", lease / 4, services.heartbeat.beat),
+        PeriodicJob(
+            "frozen_locks", "every_process", lease / 2, partial(work_maintenance.end_frozen_transactions, services)
+        ),
+        PeriodicJob("stdio_folders", "every_process", lease * 4, partial(stdio_folders.erase_orphans, services)),
+        # Not in workers alone, since only a process itself can tell that it has dropped a call which it still holds.
+        PeriodicJob(
+            "stranded_work", "every_process", sweep, partial(work_maintenance.requeue_stranded, services, WORK_TABLES)
+        ),
+        PeriodicJob("queued_work", "every_worker", sweep, pool.sweep),
+        PeriodicJob("webhook_deliveries", "every_worker", 1, WebhookDispatcher(services).run),
+        PeriodicJob("schedules", "every_worker", 1, partial(ticks.start_due_runs, services)),
+        PeriodicJob(
+            "credential_checks",
+            "every_worker",
+            recheck,
+            partial(connection_maintenance.start_rechecks, services, slots),
+        ),
+        PeriodicJob("connections", "one_worker", _MINUTE, partial(connection_maintenance.run, services)),
+        PeriodicJob("withdrawn_work", "every_worker", _MINUTE, partial(withdrawals.cancel_work, db)),
+        PeriodicJob("usage_feed", "one_worker", _MINUTE, partial(feed.catch_up, db)),
+        PeriodicJob("erasures", "one_worker", _MINUTE, partial(erasure.resume, services)),
+        PeriodicJob("retention", "one_worker", _MINUTE, Retention(db, settings).run_once),
+        PeriodicJob("expired_credentials", "one_worker", _MINUTE, partial(credentials.clear_expired, db)),
+        PeriodicJob("expired_idempotency_keys", "one_worker", _MINUTE, partial(idempotency.clear_expired, db)),
+        PeriodicJob("expired_invitations", "one_worker", _MINUTE, partial(invitations.clear_expired, db)),
+        PeriodicJob("expired_sign_in_attempts", "one_worker", _MINUTE, partial(passwords.clear_expired_attempts, db)),
+        PeriodicJob("expired_deliveries", "one_worker", _MINUTE, partial(webhooks.clear_expired, db)),
+        PeriodicJob("expired_gateway_grants", "one_worker", _HOUR, partial(gateway_clients.delete_expired, db)),
+        PeriodicJob("expired_gateway_calls", "one_worker", _HOUR, partial(deduplication.delete_expired, db)),
+    ]

@@ -1,1 +1,0 @@
-"""Lets the model call tools from a program."""

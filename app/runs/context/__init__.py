@@ -1,1 +1,0 @@
-"""Compaction, context transforms, and reading oversized results."""

@@ -1,0 +1,17 @@
+from dataclasses import dataclass
+
+from app.calls.deps import CallServices
+from app.runs.providers import Providers
+from app.runs.skill_format import OperatorSkills
+from app.runs.streams import LiveTurns
+from app.runs.transforms import Transforms
+from app.sandbox.interpreters import Sandbox
+
+
+@dataclass(frozen=True)
+class RunServices(CallServices):
+    providers: Providers
+    transforms: Transforms
+    operator_skills: OperatorSkills
+    live_turns: LiveTurns
+    sandbox: Sandbox

@@ -1,0 +1,1 @@
+"""Code mode: the model calls tools from Python programs."""

@@ -1,0 +1,1 @@
+"""Compaction, reminders, and reading truncated results."""

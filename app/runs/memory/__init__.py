@@ -1,1 +1,0 @@
-"""A text for each user and agent that lasts across sessions."""

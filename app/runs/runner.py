@@ -1,0 +1,219 @@
+"""Executes a run on a worker, from taking its lease until it ends or waits."""
+
+import asyncio
+from contextlib import suppress
+from functools import partial
+
+import structlog
+
+from app.agent import answers, loop
+from app.agent.transcript import AssistantEntry, Text, UserEntry
+from app.agent.turns import incomplete_cause
+from app.connections.models import Connection
+from app.core import jsontext, tracing
+from app.core.db.errors import Unwritable
+from app.core.db.transaction import UserTransaction
+from app.core.errors import DeputizeError, Unavailable
+from app.core.schemas import Problem
+from app.runs import lifecycle, run_tree, transcripts
+from app.runs.deps import RunServices
+from app.runs.execution import Feature, RunExecution
+from app.runs.features.code_mode.feature import CodeModeFeature
+from app.runs.features.context.feature import ContextFeature
+from app.runs.features.host_tools import HostToolsFeature
+from app.runs.features.memory import MemoryFeature
+from app.runs.features.skills.feature import SkillsFeature
+from app.runs.features.sub_agents.feature import SubAgentsFeature
+from app.runs.features.tool_search import ToolSearchFeature
+from app.runs.features.workspace.feature import WorkspaceFeature
+from app.runs.journal import OverBudget, RunJournal
+from app.runs.models import Conversation, Run
+from app.runs.toolbox import Toolbox, build_toolbox
+from app.usage.quotas import QuotaExceeded
+from app.work import leases
+from app.work.leases import LeaseLost, WorkLease
+
+log = structlog.get_logger()
+
+FEATURES: tuple[type[Feature], ...] = (
+    HostToolsFeature,
+    SubAgentsFeature,
+    SkillsFeature,
+    WorkspaceFeature,
+    MemoryFeature,
+    CodeModeFeature,
+    ToolSearchFeature,
+    ContextFeature,
+)
+"""Features are called in this order. Context comes last, since it measures the prompt that the others have shaped."""
+
+
+async def execute_run(services: RunServices, id: str, user_id: str) -> None:
+    """Leases the run, and executes it until it ends or waits. If this is interrupted, a periodic job requeues it."""
+    with services.heartbeat.working_on(id), suppress(LeaseLost), structlog.contextvars.bound_contextvars(run_id=id):
+        journal = await _acquire(services, id, user_id)
+        if journal is None:
+            return
+        try:
+            with tracing.span("invoke_agent", _span_attributes(journal.run), parent=journal.run.traceparent):
+                await _execute_with_timeout(journal)
+        except Unwritable:
+            await journal.store_pending()
+        except (LeaseLost, Unavailable):
+            raise
+        except QuotaExceeded as error:
+            await _end(journal, "budget_exceeded", error.code, error.detail)
+        except OverBudget as over:
+            detail = f"A run above this one has reached its budget ({over.limit}), which its sub-agents share."
+            await _end(journal, "budget_exceeded", f"budget_{over.limit}", detail)
+        except DeputizeError as error:
+            await _end(journal, "failed", error.code, error.detail)
+        except Exception:
+            log.exception("run failed")
+            await _end(journal, "failed", "internal_error", f"This is our fault. The log has more, at {id}.")
+
+
+def _span_attributes(run: Run) -> dict[str, str | None]:
+    return {
+        "gen_ai.operation.name": "invoke_agent",
+        "gen_ai.agent.name": run.agent,
+        "gen_ai.conversation.id": run.session_id,
+        "deputize.run.id": run.id,
+    }
+
+
+async def _acquire(services: RunServices, id: str, user_id: str) -> RunJournal | None:
+    def acquire(tx: UserTransaction) -> tuple[WorkLease[Run], Run, Conversation] | None:
+        if (lease := leases.acquire(tx, Run, id, holder=services.heartbeat.id)) is None:
+            return None
+        lifecycle.start_or_resume(tx, run := lease.fence(tx))
+        return lease, run, tx.get_one(Conversation, run.session_id)
+
+    if (acquired := await services.db.write_for(user_id, acquire)) is None:
+        return None
+    lease, run, conversation = acquired
+    entries = await services.db.read(
+        lambda session: transcripts.load(session, run.session_id, start=conversation.context_start)
+    )
+    return RunJournal(services, lease, run, conversation, entries)
+
+
+async def _execute_with_timeout(journal: RunJournal) -> None:
+    allowed = journal.plan.budget.seconds
+    try:
+        async with asyncio.timeout(None if allowed is None else allowed - journal.seconds_worked) as clock:
+            await _execute(journal)
+    except TimeoutError:
+        if not clock.expired():
+            raise
+        await _over_budget(journal, "seconds")
+
+
+async def _execute(journal: RunJournal) -> None:
+    access = await journal.services.access_cache.verified(journal.run.user_id)
+    if access.owner is None:
+        return await _end(journal, "failed", "user_disabled", "The run was stopped, because its user is disabled.")
+    if job := journal.plan.job:
+        return await _run_job(journal, job)
+    toolbox = await build_toolbox(journal.services, access, journal.run, journal.plan)
+    journal.with_next_write(partial(_store_warnings, journal.run, toolbox))
+    if toolbox.unauthorized:
+        return await _await_authorization(journal, toolbox.unauthorized)
+    execution = RunExecution(journal, toolbox, FEATURES)
+    await execution.set_up()
+    while True:
+        match await loop.run(execution, execution.tools, journal, journal.plan.budget):
+            case loop.Finished(answer):
+                if await _handle_answer(journal, answer):
+                    return None
+            case loop.BudgetExhausted(limit):
+                return await _over_budget(journal, limit)
+            case loop.TooManyIncompleteTurns(cause):
+                detail = (
+                    f"{loop.MAX_INCOMPLETE_TURNS} turns in a row were incomplete, so their tool calls were not run. "
+                    f"The last {cause.what}. {cause.advice_to_user}"
+                )
+                return await _end(journal, "failed", cause.code, detail)
+            case loop.Waiting():
+                if not journal.awaited:
+                    raise RuntimeError("A built-in tool suspended itself with nothing to wait for.")
+                if await journal.write_run(lambda tx, run: lifecycle.park(tx, run, journal.awaited)):
+                    return None
+
+
+def _store_warnings(run: Run, toolbox: Toolbox, tx: UserTransaction) -> None:
+    """Runs with the execution's first write, so it includes the warnings that features add in `set_up`."""
+    if (toolbox.skipped, toolbox.warnings) != (run.skipped_connections, run.warnings):
+        stored = tx.get_one(Run, run.id)
+        stored.skipped_connections, stored.warnings = [*toolbox.skipped], [*toolbox.warnings]
+
+
+async def _run_job(journal: RunJournal, job: str) -> None:
+    for feature in RunExecution(journal, Toolbox(), FEATURES).features:
+        await feature.run_job(job)
+    await journal.write_run(lambda tx, run: lifecycle.finish(tx, run, "completed"))
+
+
+async def _await_authorization(journal: RunJournal, seen: Connection) -> None:
+    if not journal.plan.wait_seconds or leases.has_timed_out(journal.run):
+        detail = f"The connection `{seen.name}` needs authorization. Reconnect it, then start another run."
+        return await _end(journal, "failed", "needs_authorization", detail)
+
+    def park(tx: UserTransaction, run: Run) -> None:
+        connection = tx.get(Connection, seen.id)
+        if connection and connection.version == seen.version:
+            lifecycle.park_on_connection(tx, run, seen.id, journal.plan.wait_seconds)
+        else:
+            leases.queue(tx, run)
+
+    return await journal.write_run(park)
+
+
+async def _over_budget(journal: RunJournal, limit: str) -> None:
+    detail = f"The run reached its budget of {getattr(journal.plan.budget, limit)} ({limit})."
+    await _end(journal, "budget_exceeded", f"budget_{limit}", f"{detail} A new run in its session can go on from here.")
+
+
+async def _end(journal: RunJournal, status: str, code: str, detail: str) -> None:
+    error = Problem(code=code, detail=jsontext.clean(detail))
+    if turn := journal.partial_turn:
+        await journal.append(turn)
+    await journal.write_run(lambda tx, run: lifecycle.finish(tx, run, status, error=error))
+
+
+async def _handle_answer(journal: RunJournal, answer: AssistantEntry) -> bool:
+    """Ends the run with this answer, or parks it until its sub-agents end.
+
+    Returns False if the model must first answer a new message: the user's, a sub-agent's report, or a request to
+    correct an answer that does not fit `output_schema`.
+    """
+    plan, text = journal.plan, jsontext.clean(answer.text)
+    output, problems = (text, []) if plan.output_schema is None else answers.read_json(text, plan.output_schema)
+    cause = incomplete_cause(answer)
+    if cause and plan.output_schema is not None:
+        problems = [f"it is incomplete, since it {cause.what}"]  # A truncated value may still be valid.
+
+    def decide(tx: UserTransaction, run: Run) -> list[UserEntry]:
+        if unread := transcripts.deliver_messages(tx, run):
+            return unread
+        if children := run_tree.unfinished_children(tx, run):
+            lifecycle.park(tx, run, [child.id for child in children])
+            return []
+        if problems and run.repairs < plan.output_repairs:
+            run.repairs += 1
+            transcripts.post_message(
+                tx, run, UserEntry(content=[Text(text=answers.repair_request(problems))], origin="repair")
+            )
+            return transcripts.deliver_messages(tx, run)
+        if cause:
+            run.warnings = [*run.warnings, cause.answer_warning]
+        if problems:
+            detail = f"The answer does not fit `output_schema`: {'; '.join(problems)}. The transcript has it."
+            lifecycle.finish(tx, run, "failed", error=Problem(code="invalid_output", detail=detail))
+        else:
+            lifecycle.finish(tx, run, "completed", output=output)
+        return []
+
+    more = await journal.write_run(decide)
+    journal.entries += more
+    return not more

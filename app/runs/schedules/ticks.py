@@ -1,0 +1,134 @@
+"""Starts the runs of due schedules. A tick and its run commit together, so no crash or other worker repeats one."""
+
+import asyncio
+from collections.abc import Callable
+from datetime import UTC, datetime
+from functools import partial
+from zoneinfo import ZoneInfo
+
+import structlog
+from cronsim import CronSim, CronSimError
+from pydantic import ValidationError
+from sqlmodel import Session, col, select
+
+from app.auth.models import User
+from app.core.db.models import Actor
+from app.core.db.transaction import UserTransaction
+from app.core.errors import DeputizeError, Forbidden, Invalid, Unavailable
+from app.core.ids import new_id, now
+from app.core.schemas import Problem
+from app.runs import agent_lookup
+from app.runs import service as runs
+from app.runs.deps import RunServices
+from app.runs.models import Run, Schedule
+from app.runs.schedules.schemas import Tick
+from app.runs.schemas import RunCreate
+from app.work import restores
+
+log = structlog.get_logger()
+
+_BATCH_SIZE = 50
+_SHORT_FORMS = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+}
+
+
+async def start_due_runs(services: RunServices) -> None:
+    at = col(Schedule.next_run_at)
+    due = select(Schedule).where(at <= now()).order_by(at).limit(_BATCH_SIZE)
+    while schedules := await services.db.all(due):
+        outcomes = await asyncio.gather(*(_start_due_run(services, each) for each in schedules), return_exceptions=True)
+        if error := next(filter(None, outcomes), None):
+            raise error
+
+
+async def _start_due_run(services: RunServices, seen: Schedule) -> None:
+    try:
+        start = await prepare_run(services, seen, Actor(seen.id, "system"), run_id=new_id("run"))
+        return await services.db.write_for(seen.user_id, partial(_record_tick, seen, start))
+    except Unavailable:
+        raise  # The tick stays due.
+    except DeputizeError as error:
+        problem = Problem(code=error.code, detail=error.detail)
+    except Exception:
+        log.exception("schedule failed", schedule_id=seen.id)
+        problem = Problem(code="internal_error", detail=f"This is our fault. The log has more, at {seen.id}.")
+    return await services.db.write_for(seen.user_id, partial(_record_tick, seen, problem))
+
+
+def _record_tick(seen: Schedule, start: Callable[[UserTransaction], Run] | Problem, tx: UserTransaction) -> None:
+    schedule = tx.get(Schedule, seen.id)
+    if schedule is None or (schedule.version, schedule.owner) != (seen.version, seen.owner) or not schedule.next_run_at:
+        return
+    tick = Tick(due_at=schedule.next_run_at, outcome="started")
+    if unfinished_run(tx, schedule):
+        tick.outcome = "skipped"
+    elif isinstance(start, Problem):
+        tick.outcome, tick.error = "failed", start
+    else:
+        run, restored_at = start(tx), restores.latest(tx)
+        if restored_at and tick.due_at <= restored_at:  # The original database may have taken this tick.
+            run.restored_at = restored_at
+    schedule.last_tick = tick.model_dump(mode="json")
+    schedule.version += 1
+    # Counting from now means that all missed ticks start one run between them.
+    schedule.next_run_at = next_tick(schedule.cron, schedule.tz, max(now(), tick.due_at))
+
+
+async def prepare_run(
+    services: RunServices, schedule: Schedule, actor: Actor, *, run_id: str
+) -> Callable[[UserTransaction], Run]:
+    """Checks the schedule's request, and returns the write that starts its run."""
+    agent_id = schedule.agent_id
+    if agent_id is None or not await services.db.read(
+        lambda session: agent_lookup.look_up(session, schedule.user_id, agent_id)
+    ):
+        detail = f"The schedule's agent `{schedule.agent}` was deleted. Set the schedule's `agent` again, or delete it."
+        raise Invalid("unknown_agent", detail)
+    try:
+        body = RunCreate(agent=agent_id, metadata=schedule.meta | {"schedule_id": schedule.id}, **schedule.request)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        detail = f"With `schedule_id` added to its metadata, a run's `{fault['loc'][0]}` is refused: {fault['msg']}."
+        raise Invalid("invalid_schedule", detail) from None
+    accept = await runs.prepare(services, schedule.owner, actor, body, id=run_id)
+
+    def start(tx: UserTransaction) -> Run:
+        user = tx.get(User, schedule.user_id)
+        if user is None or user.disabled:
+            raise Forbidden("user_disabled", "The schedule's user is disabled. An admin can enable them again.")
+        run = accept(tx)
+        tx.get_one(Schedule, schedule.id).last_run_id = run.id
+        return run
+
+    return start
+
+
+def unfinished_run(session: Session, schedule: Schedule) -> Run | None:
+    run = session.get(Run, schedule.last_run_id) if schedule.last_run_id else None
+    return run if run and run.finished_at is None else None
+
+
+def next_tick(expression: str, tz: str, after: datetime) -> datetime:
+    fields = _SHORT_FORMS.get(expression.lower(), expression)
+    if len(fields.split()) != 5:
+        raise _invalid_cron("It must have five fields")
+    try:
+        ticks = (tick.astimezone(UTC) for tick in CronSim(fields, after.astimezone(ZoneInfo(tz))))
+        # In an hour that the clocks repeat, the next local time may be in the past.
+        return next(tick for tick in ticks if tick > after)
+    except (CronSimError, ValueError) as error:
+        raise _invalid_cron(str(error)) from None
+    except StopIteration:
+        raise _invalid_cron("No date matches it") from None
+
+
+def _invalid_cron(why: str) -> Invalid:
+    return Invalid(
+        "invalid_cron",
+        f"`cron` cannot be used. {why}. Write minute, hour, day of month, month and day of week, as in `30 9 * * 1-5`.",
+    )

@@ -1,0 +1,90 @@
+"""The prebuilt Core statements of every run. The ORM would cost up to ten times as much."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from sqlalchemy import bindparam, insert, select, update
+from sqlmodel import Session
+
+from app.calls.models import Call
+from app.core.db.statements import table_of
+from app.core.db.transaction import UserTransaction
+from app.core.ids import new_id, now
+from app.runs.models import Conversation, Run, SessionMessage, UnreadMessage
+from app.work.leases import LeaseLost, WorkLease
+
+T = TypeVar("T")
+
+_RUNS, _SESSIONS, _UNREAD = table_of(Run), table_of(Conversation), table_of(UnreadMessage)
+_MESSAGES, _CALLS = table_of(SessionMessage), table_of(Call)
+_THE_SESSION = _SESSIONS.c.id == bindparam("session")
+
+_RUN_ID = select(_RUNS.c.id).where(_RUNS.c.id == bindparam("run"))
+_SAVE_PROGRESS = update(_RUNS).where(_RUNS.c.id == bindparam("run"), _RUNS.c.epoch == bindparam("at_epoch"))
+_INCREMENT_LENGTH = (
+    update(_SESSIONS).where(_THE_SESSION).values(length=_SESSIONS.c.length + 1).returning(_SESSIONS.c.length)
+)
+_ADD_MESSAGE = insert(_MESSAGES)
+_LENGTH = select(_SESSIONS.c.length).where(_THE_SESSION)
+_STATE = select(_SESSIONS.c.state).where(_THE_SESSION)
+_UPDATE_SESSION = update(_SESSIONS).where(_THE_SESSION)
+_ENTRIES = (
+    select(_MESSAGES.c.entry, _MESSAGES.c.run_id)
+    .where(_MESSAGES.c.session_id == bindparam("session"), _MESSAGES.c.position >= bindparam("start"))
+    .order_by(_MESSAGES.c.position)
+)
+_UNKNOWN_CALLS = select(_CALLS.c.run_id, _CALLS.c.id, _CALLS.c.tool).where(
+    _CALLS.c.run_id.in_(bindparam("runs", expanding=True)), _CALLS.c.status == "unknown"
+)
+_FIRST_UNREAD = select(_UNREAD.c.id).where(_UNREAD.c.run_id == bindparam("run")).limit(1)
+
+
+def save_progress(tx: UserTransaction, lease: WorkLease[Run], *, turns: int, seconds_worked: float) -> None:
+    """Raises LeaseLost if the run has been cancelled or given to another worker."""
+    values = {"run": lease.id, "at_epoch": lease.epoch, "turns": turns, "seconds_worked": seconds_worked}
+    if not tx.connection().execute(_SAVE_PROGRESS, values).rowcount:
+        raise LeaseLost(lease.id)
+
+
+def add_message(tx: UserTransaction, run: Run, entry: dict[str, Any]) -> None:
+    """A `Conversation` that is already loaded keeps its old `length`."""
+    tx.flush()
+    length = tx.connection().execute(_INCREMENT_LENGTH, {"session": run.session_id}).scalar_one()
+    place = {"user_id": run.user_id, "session_id": run.session_id, "position": length - 1, "run_id": run.id}
+    tx.connection().execute(_ADD_MESSAGE, place | {"id": new_id("msg"), "created_at": now(), "entry": entry})
+
+
+def load_entries(session: Session, session_id: str, start: int) -> Sequence[Sequence[Any]]:
+    """Each entry from `start` on, with its run's id."""
+    return session.connection().execute(_ENTRIES, {"session": session_id, "start": start}).all()
+
+
+def transcript_length(session: Session, session_id: str) -> int:
+    length: int = session.execute(_LENGTH, {"session": session_id}).scalar_one()
+    return length
+
+
+def update_session_state(tx: UserTransaction, session_id: str, key: str, change: Callable[[Any], T]) -> T:
+    """Each feature keeps its own key of `Conversation.state`. `change` is given its value, or None."""
+    state = tx.connection().execute(_STATE, {"session": session_id}).scalar_one()
+    value = change(state.get(key))
+    tx.connection().execute(_UPDATE_SESSION, {"session": session_id, "state": state | {key: value}})
+    return value
+
+
+def clear_active_run(tx: UserTransaction, run: Run) -> None:
+    tx.execute(_UPDATE_SESSION, {"session": run.session_id, "active_run_id": None})
+
+
+def run_exists(session: Session, id: str) -> bool:
+    return session.connection().execute(_RUN_ID, {"run": id}).first() is not None
+
+
+def has_unread(session: Session, run_id: str) -> bool:
+    session.flush()
+    return session.connection().execute(_FIRST_UNREAD, {"run": run_id}).first() is not None
+
+
+def unknown_calls(session: Session, run_ids: Sequence[str]) -> Sequence[Sequence[str]]:
+    """The run id, id and tool of each call whose outcome is unknown."""
+    return session.execute(_UNKNOWN_CALLS, {"runs": run_ids}).all() if run_ids else []

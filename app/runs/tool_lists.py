@@ -1,0 +1,230 @@
+"""What the entries of `connections`, `allow_tools`, `deny_tools` and `tool_options` mean.
+
+A user's entries name connections, as those were named when the entry was written. An admin's name servers.
+"""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, get_args
+
+from app.connections import names
+from app.connections.addresses import origin_of, read_url, servers_beside, servers_matching
+from app.connections.models import Connection
+from app.connections.names import HeldName, NameHistory
+from app.core.config import Config
+from app.core.db.transaction import Transaction
+from app.core.deps import CoreServices
+from app.core.errors import Invalid
+from app.policy.patterns import (
+    BUILT_IN,
+    NameMatcher,
+    connection_part,
+    depends_on_names,
+    matches,
+    matches_qualified,
+    saved_for,
+)
+from app.runs.models import Agent
+from app.runs.schemas import Ancestor, ListField, ListNames, Plan, ToolOptions
+
+FIELDS: tuple[ListField, ...] = get_args(ListField)
+
+_PERMISSIONS = ("connections", "allow_tools")
+_URL = re.compile(r"(?i)(https?|wss?)://")
+
+
+@dataclass(frozen=True)
+class _ListEntry:
+    """A list entry that applies to a connection, and the connection name to match its pattern against."""
+
+    written: str
+    pattern: str
+    name: str
+
+    def covers(self, tool: str) -> bool:
+        return matches_qualified(self.pattern, f"{self.name}.{tool}")
+
+
+class ToolLists:
+    """A run's lists, and those of the runs above it, as they apply to one connection."""
+
+    def __init__(self, services: CoreServices, history: NameHistory, plan: Plan, connection: Connection) -> None:
+        self._services, self._history, self._plan, self.connection = services, history, plan, connection
+        self._matcher = NameMatcher(services, history, connection)
+        self._limits: list[Plan | Ancestor] = [plan, *plan.ancestors]
+
+    @cached_property
+    def named_by(self) -> set[str]:
+        """The entries of the run's own `connections` that mean this one."""
+        return {entry.written for entry in self._entries(self._plan, "connections")}
+
+    @property
+    def is_used(self) -> bool:
+        return all(each.connections is None or self._entries(each, "connections") for each in self._limits)
+
+    def is_listed(self, tool: str) -> bool:
+        """A built-in tool is there because a field asked for it, so it needs no place on the allow list."""
+        if any(entry.covers(tool) for entry in self._denied):
+            return False
+        return self.connection.id == BUILT_IN or all(any(each.covers(tool) for each in one) for one in self._allowed)
+
+    def options(self, tool: str) -> tuple[ToolOptions, ...]:
+        return tuple(self._plan.tool_options[entry.written] for entry in self._options if entry.covers(tool))
+
+    def is_missed_by_name(self) -> bool:
+        """Whether `allow_tools` has this connection's name, but was written for another connection."""
+        applying = {entry.written for entry in self._entries(self._plan, "allow_tools")}
+        named = [each for each in self._plan.allow_tools or () if connection_part(each) == self.connection.name]
+        return not applying.issuperset(named)
+
+    @cached_property
+    def _denied(self) -> list[_ListEntry]:
+        return [entry for each in self._limits for entry in self._entries(each, "deny_tools")]
+
+    @cached_property
+    def _allowed(self) -> list[list[_ListEntry]]:
+        return [self._entries(each, "allow_tools") for each in self._limits if each.allow_tools is not None]
+
+    @cached_property
+    def _options(self) -> list[_ListEntry]:
+        return self._entries(self._plan, "tool_options")
+
+    def _entries(self, source: Plan | Ancestor, field: ListField) -> list[_ListEntry]:
+        meaning = source.list_names.get(field) or ListNames()
+        return [entry for written in getattr(source, field) or () for entry in self._resolve(field, written, meaning)]
+
+    def _resolve(self, field: ListField, written: str, meaning: ListNames) -> Iterator[_ListEntry]:
+        if _URL.match(written):
+            origin, _, tool = written.partition("#")
+            if origin in self._servers:
+                yield _ListEntry(written, f"*.{tool or '*'}", "*")
+            return
+        if field == "connections" and ("*" in written or "." in written):
+            return
+        pattern = _pattern(field, written)
+        if self.connection.id == BUILT_IN or not depends_on_names(pattern):
+            yield _ListEntry(written, pattern, self.connection.name)
+            return
+        part = connection_part(pattern)
+        if meaning.shared:
+            servers = self._servers | (self._beside if field == "deny_tools" else set())
+            found = [server for server in ("*", *servers) if "://" not in server and matches(part, server)]
+            yield from (_ListEntry(written, pattern, server) for server in found)
+            # Any other name is from before shared lists named servers, and means the connections that had it then.
+            if field in _PERMISSIONS and _matches_a_listed_server(self._services.config, part):
+                return
+        version = meaning.versions.get(written, meaning.version)
+        relations = {"deny_tools": ("took_name", "same_server"), "tool_options": ("took_name",)}.get(field, ())
+        for match in self._matcher.matches(pattern, version, keeps_name=True):
+            if match.relation == "saved_for" or match.relation in relations:
+                yield _ListEntry(written, pattern, match.name)
+        for first in self._history.by_connection.get(self.connection.id, [])[:1] if field in _PERMISSIONS else ():
+            if matches(part, first.name) and self._is_meant(first, version, is_saved=written in meaning.versions):
+                yield _ListEntry(written, pattern, first.name)
+
+    def _is_meant(self, mine: HeldName, version: int, *, is_saved: bool) -> bool:
+        """Whether a connection made after an entry was written is the one that the entry means.
+
+        It is if it replaces that connection, under its name and to its server. An agent may also be saved first, and
+        then means the first connection ever to have the name.
+        """
+        uses = self._history.by_name[mine.name]
+        meant = next((held for held in uses if held.held_at_or_after(version)), None)
+        if meant is None or not mine.is_first or mine.since <= version or version < self._history.complete_from:
+            return False
+        if not (meant.held_at(version) or (is_saved and meant is uses[0] and meant.is_first)):
+            return False
+        is_deleted = self._history.current_name(meant.connection_id) is None
+        return meant is mine or (is_deleted and self._matcher.is_same_server(meant, any_key=False))
+
+    @cached_property
+    def _servers(self) -> set[str]:
+        return servers_matching(self._services, self.connection)
+
+    @cached_property
+    def _beside(self) -> set[str]:
+        return servers_beside(self._services, self.connection)
+
+
+def with_origins(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """`fields`, with each URL in a tool list cut to its origin, since the rest may hold a key."""
+
+    def cut(field: ListField, entry: str) -> str:
+        if not _URL.match(entry):
+            return entry
+        url, mark, tool = entry.partition("#")
+        return origin_of(read_url(url)) + ("" if field == "connections" else mark + tool)
+
+    lists: dict[str, Any] = {}
+    for field in FIELDS:
+        if isinstance(entries := fields.get(field), Mapping):
+            lists[field] = {cut(field, entry): options for entry, options in entries.items()}
+        elif entries is not None:
+            lists[field] = [cut(field, entry) for entry in entries]
+    return {**fields, **lists}
+
+
+def bind(
+    services: CoreServices, tx: Transaction, agent: Agent, earlier: Mapping[str, Any], given: Collection[str]
+) -> None:
+    """Records what the entries of the `given` fields mean. `earlier` is the agent's fields before this change.
+
+    An entry that stays keeps its meaning, unless it is a permission whose name has passed to another connection.
+    """
+    history = names.history(services.sealer, tx, agent.user_id) if agent.user_id else None
+    versions = dict(agent.names_versions or {})
+    for field in (each for each in FIELDS if each in given):
+        entries, kept = agent.fields.get(field) or (), set(earlier.get(field) or ())
+        if history is None:
+            for entry in (each for each in entries if each not in kept):
+                _require_server(services.config, field, entry)
+            continue
+        before, versions[field] = versions.get(field, {}), {}
+        for entry in entries:
+            is_stale = field in _PERMISSIONS and _is_stale(history, _pattern(field, entry), before.get(entry, 0))
+            if is_stale or entry not in kept:
+                versions[field][entry] = history.version
+            elif entry in before:
+                versions[field][entry] = before[entry]
+    agent.names_versions = versions
+
+
+def names_of(agent: Agent) -> dict[ListField, ListNames]:
+    versions = agent.names_versions or {}
+    return {
+        field: ListNames(shared=agent.user_id is None, versions=versions.get(field, {}))
+        for field in FIELDS
+        if field in agent.fields
+    }
+
+
+def _is_stale(history: NameHistory, pattern: str, version: int) -> bool:
+    then, now = ({held.connection_id for held in saved_for(history, pattern, at)} for at in (version, history.version))
+    return not now <= then
+
+
+def _pattern(field: str, entry: str) -> str:
+    return f"{entry}.*" if field == "connections" else entry
+
+
+def _matches_a_listed_server(config: Config, part: str) -> bool:
+    return any(matches(part, name) for name in config.servers)
+
+
+def _require_server(config: Config, field: ListField, entry: str) -> None:
+    part = connection_part(_pattern(field, entry))
+    if field == "connections":
+        is_known = entry in config.servers
+    else:
+        is_known = part in ("*", BUILT_IN) or _matches_a_listed_server(config, part)
+    if is_known or _URL.match(entry):
+        return
+    example = "https://mcp.example.com" + ("" if field == "connections" else "#TOOL")
+    listed = ", ".join(f"`{name}`" for name in config.servers)
+    raise Invalid(
+        "unknown_server",
+        f"Users choose their own connection names, so a shared agent's `{field}` must name servers, and `{part}` is "
+        f"not a listed server. Write `{example}`" + (f", or use a listed name: {listed}." if listed else "."),
+    )

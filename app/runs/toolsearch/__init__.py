@@ -1,1 +1,0 @@
-"""Loads tools' definitions as the model needs them."""

@@ -1,0 +1,374 @@
+"""Streamable HTTP, what it shares with HTTP+SSE, and what a status says about whether the server acted."""
+
+import asyncio
+import re
+import time
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import aclosing, suppress
+from dataclasses import dataclass
+from typing import cast
+
+import httpx2
+from mcp.shared.inbound import (
+    NAME_BEARING_METHODS,
+    encode_header_value,
+    find_invalid_x_mcp_header,
+    mcp_param_headers,
+    x_mcp_header_map,
+)
+from mcp_types import PROTOCOL_VERSION_META_KEY
+from mcp_types.jsonrpc import METHOD_NOT_FOUND, UNSUPPORTED_PROTOCOL_VERSION
+
+from app.core.jsontext import Json
+from app.core.outbound import Blocked, Outbound, RawResponse, ReplyTooLarge
+from app.upstream.messages import (
+    HANDSHAKE_METHODS,
+    Challenged,
+    Lost,
+    NotSent,
+    Refused,
+    RequestOutcome,
+    SendAgain,
+    UpstreamRequest,
+    UpstreamTarget,
+    decode,
+    encode,
+    error_of,
+    object_at,
+    too_large,
+)
+from app.upstream.redaction import redact
+from app.upstream.transports.base import Backoff, PendingRequest, Transport
+
+EVENT_STREAM = "text/event-stream"
+DISCONNECTED = Lost("disconnected", "The connection to the server broke before it replied.")
+
+_MAX_REDIRECTS = 5
+_SHORT_BODY_BYTES = 64 * 1024
+_CONNECT_SECONDS = 10
+_RESERVED_HEADERS = ("host", "content-length", "transfer-encoding", "connection", "upgrade", "mcp-session-id")
+
+_POST_HEADERS = {"accept": f"application/json, {EVENT_STREAM}", "content-type": "application/json"}
+_ENDED_EARLY = Lost("disconnected", "The server ended its stream without a reply.")
+_MAX_FAILED_RESUMES = 3
+
+# Servers built on the SDKs' examples answer an unknown session with 400, where the specification says 404.
+_UNKNOWN_SESSION = re.compile(r"session|not initiali[sz]ed", re.IGNORECASE)
+# Timeouts, which a proxy may report while the handler runs on.
+_MAY_HAVE_ACTED = (408, 499)
+
+
+def credential_headers(target: UpstreamTarget) -> dict[str, str]:
+    headers = target.headers.items()
+    return {name.lower(): value.strip() for name, value in headers if name.lower() not in _RESERVED_HEADERS}
+
+
+def media_type(response: RawResponse) -> str:
+    return response.headers.get("content-type", "").partition(";")[0].strip().lower()
+
+
+class HttpTransport(Transport):
+    url: httpx2.URL
+
+    async def connect(self) -> RequestOutcome | None:
+        try:
+            self.outbound.check_url(str(self.target.address))
+        except Blocked as refusal:
+            return NotSent("blocked", refusal.detail)
+        self.url = httpx2.URL(str(self.target.address))
+        return None
+
+    async def fetch(
+        self,
+        method: str,
+        url: httpx2.URL,
+        headers: Mapping[str, str],
+        body: bytes = b"",
+        *,
+        call: PendingRequest | None = None,
+        in_session: bool = False,
+    ) -> RawResponse | RequestOutcome:
+        """Returns a 2xx response, which the caller must close, or else the outcome. Follows same-origin redirects."""
+        target = call.target if call else self.target
+        headers = credential_headers(target) | {"accept-encoding": "gzip, deflate", **headers}
+        on_send = call.mark_sent if call else None
+        for _ in range(_MAX_REDIRECTS):
+            try:
+                response = await self.outbound.transport.send(
+                    method, url, headers, body, connect_timeout=_CONNECT_SECONDS, on_send=on_send
+                )
+            except Blocked as refusal:
+                return NotSent("blocked", refusal.detail)
+            except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
+                return unreachable(url, str(error))
+            except httpx2.TransportError:
+                return DISCONNECTED
+            status = response.status_code
+            if status < 300:
+                return response
+            if call is not None and status in (307, 308):
+                call.sent = False
+            error_body = await _read_short_body(response)
+            if status >= 400:
+                return classify_status(status, response.headers, error_body, target, in_session=in_session)
+            location = redirect_location(url, response.headers)
+            if status not in (307, 308) or location is None or not same_origin(url, location):
+                may_write = call is not None and call.request.method == "tools/call"
+                return unfollowed_redirect(status, url, location, may_write=may_write)
+            if url is self.url:
+                self.url = location
+            url = location
+        return NotSent("redirected", "The server redirects in a loop. Check the URL.")
+
+    def events(self, response: RawResponse) -> aclosing[AsyncGenerator[httpx2.ServerSentEvent, None]]:
+        """Raises `httpx2.SSEError` at an event that is too large."""
+        source = httpx2.EventSource(response.to_httpx(), max_event_size=self.max_reply_bytes)
+        return aclosing(cast(AsyncGenerator[httpx2.ServerSentEvent, None], aiter(source)))
+
+
+async def discard_body(response: RawResponse | RequestOutcome) -> RequestOutcome | None:
+    """Takes the result of `fetch` for a message that has no reply. Returns the failure, if there was one."""
+    if not isinstance(response, RawResponse):
+        return response
+    await _read_short_body(response)
+    return None
+
+
+async def _read_short_body(response: RawResponse) -> bytes:
+    """Reads and closes a response whose body is optional. A huge, broken or slow body gives no bytes."""
+    with suppress(httpx2.RequestError, TimeoutError):
+        async with asyncio.timeout(2):
+            return await response.read(_SHORT_BODY_BYTES)
+    return b""
+
+
+@dataclass
+class _StreamPosition:
+    """How far a stream was read, and how long the server asked us to wait before coming back to it."""
+
+    event_id: str | None = None
+    retry_seconds: float = 0.5
+
+
+class StreamableHttpTransport(HttpTransport):
+    name = "http"
+
+    def __init__(self, outbound: Outbound, target: UpstreamTarget, max_reply_bytes: int) -> None:
+        super().__init__(outbound, target, max_reply_bytes)
+        self._session_id: str | None = None
+        self._mirrored: dict[str, tuple[Json, dict[tuple[str, ...], str]]] = {}
+        """By tool: its schema, and the arguments that it mirrors into headers. Saves walking it on every call."""
+
+    async def deliver(self, call: PendingRequest) -> None:
+        method = call.request.method
+        headers = _POST_HEADERS | (
+            self._modern_headers(call.version, call.request) if call.version else self._headers()
+        )
+        in_session = "mcp-session-id" in headers
+        response = await self.fetch("POST", self.url, headers, call.body, call=call, in_session=in_session)
+        if not isinstance(response, RawResponse):
+            changed = (
+                method not in HANDSHAKE_METHODS
+                and isinstance(response, Refused)
+                and _changed_generation(call, response)
+            )
+            call.settle(SendAgain("The server now speaks another protocol revision.") if changed else response)
+            return
+        if method == "initialize":
+            self._session_id = response.headers.get("mcp-session-id") or None
+        try:
+            if media_type(response) == EVENT_STREAM:
+                await self._follow_stream(response, call)
+            else:
+                await self._read_json(response, call)
+        except (ReplyTooLarge, httpx2.SSEError):
+            call.settle(too_large(self.max_reply_bytes))
+        except httpx2.RequestError:
+            call.settle(DISCONNECTED)
+
+    async def post(self, message: Json) -> RequestOutcome | None:
+        return await discard_body(await self.fetch("POST", self.url, _POST_HEADERS | self._headers(), encode(message)))
+
+    async def listen(self, *, for_changes: bool) -> None:
+        if self._session_id or for_changes:
+            # A server may put a call's question on this stream, and drop the question if the stream is not there yet.
+            tried = asyncio.Event()
+            self.spawn(self._keep_get_stream_open(tried))
+            with suppress(TimeoutError):
+                async with asyncio.timeout(0.5):
+                    await tried.wait()
+
+    async def disconnect(self) -> None:
+        if self._session_id:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(2):
+                    await discard_body(await self.fetch("DELETE", self.url, self._headers()))
+
+    def _headers(self) -> dict[str, str]:
+        known = {"mcp-protocol-version": self.handshake_version, "mcp-session-id": self._session_id}
+        return {name: value for name, value in known.items() if value}
+
+    def _modern_headers(self, version: str, request: UpstreamRequest) -> dict[str, str]:
+        headers = {"mcp-protocol-version": version, "mcp-method": request.method}
+        if not isinstance(name := request.params.get(NAME_BEARING_METHODS.get(request.method, "")), str):
+            return headers
+        headers["mcp-name"] = encode_header_value(name)
+        if request.tool_schema and (mirrored := self._mirrored_arguments(name, request.tool_schema)):
+            arguments = mcp_param_headers(mirrored, object_at(request.params, "arguments"))
+            headers |= {header.lower(): value for header, value in arguments.items()}
+        return headers
+
+    def _mirrored_arguments(self, tool: str, schema: Json) -> dict[tuple[str, ...], str]:
+        known_schema, mirrored = self._mirrored.get(tool, (None, {}))
+        if known_schema is not schema:
+            mirrored = x_mcp_header_map(schema)
+            if mirrored and find_invalid_x_mcp_header(schema) is not None:
+                mirrored = {}
+            self._mirrored[tool] = schema, mirrored
+        return mirrored
+
+    async def _read_json(self, response: RawResponse, call: PendingRequest) -> None:
+        for message in decode(await response.read(self.max_reply_bytes)):
+            self.dispatcher.receive(message, call)
+        if not call.outcome.done():
+            what = "a web page" if "html" in media_type(response) else f"HTTP {response.status_code} and no MCP reply"
+            call.settle(Lost("bad_reply", f"The server answered with {what}."))
+
+    async def _follow_stream(self, response: RawResponse, call: PendingRequest) -> None:
+        """Reads the reply, and resumes a stream that ended early if the server allows it. Nothing is sent twice."""
+        position, failures = _StreamPosition(), 0
+        await self._read_stream(response, position, call)
+        while position.event_id and not (call.outcome.done() or call.version) and failures < _MAX_FAILED_RESUMES:
+            await asyncio.sleep(position.retry_seconds)
+            resumed = await self._get_stream(position)
+            if isinstance(resumed, RawResponse):
+                failures = 0
+                await self._read_stream(resumed, position, call)
+            elif isinstance(resumed, Refused):
+                break
+            else:
+                failures += 1
+        call.settle(_ENDED_EARLY)
+
+    async def _keep_get_stream_open(self, tried: asyncio.Event) -> None:
+        position, backoff = _StreamPosition(), Backoff()
+        while not self.ended:
+            began = time.monotonic()
+            response = await self._get_stream(position)
+            tried.set()
+            if isinstance(response, RawResponse):
+                try:
+                    await self._read_stream(response, position, None)
+                except httpx2.SSEError:
+                    position.event_id = None
+            elif not isinstance(response, Lost | NotSent | Challenged):
+                return  # The stream is optional, and this server has none.
+            await backoff.wait(time.monotonic() - began, at_least=position.retry_seconds)
+
+    async def _get_stream(self, position: _StreamPosition) -> RawResponse | RequestOutcome:
+        headers = self._headers() | {"accept": EVENT_STREAM}
+        if position.event_id:
+            headers["last-event-id"] = position.event_id
+        response = await self.fetch("GET", self.url, headers)
+        if isinstance(response, RawResponse) and media_type(response) != EVENT_STREAM:
+            await response.aclose()
+            return Refused(response.status_code, "The server answered with no stream.")
+        return response
+
+    async def _read_stream(self, response: RawResponse, position: _StreamPosition, call: PendingRequest | None) -> None:
+        try:
+            async with aclosing(response), self.events(response) as events:
+                async for event in events:
+                    if event.id and event.id.isascii() and event.id.isprintable():
+                        position.event_id = event.id.strip()
+                    if event.retry is not None:
+                        position.retry_seconds = min(max(event.retry, 10), 3_600_000) / 1000
+                    if event.event == "endpoint" and call is not None:
+                        call.settle(Lost("bad_reply", "The server speaks the older HTTP+SSE transport."))
+                        return
+                    for message in decode(event.data):
+                        self.dispatcher.receive(message, call)
+        except httpx2.SSEError:
+            raise
+        except httpx2.RequestError:
+            return  # A stream that broke is treated like one that ended.
+
+
+def _changed_generation(call: PendingRequest, refusal: Refused) -> bool:
+    """A deployment can change what the server speaks while our session is warm."""
+    if refusal.code == UNSUPPORTED_PROTOCOL_VERSION:
+        return True
+    if call.version is None:
+        return PROTOCOL_VERSION_META_KEY in refusal.message
+    message = refusal.message.lower()
+    is_generic = refusal.code in (400, -32000, -32600)
+    return is_generic and any(sign in message for sign in ("session id", "protocol version", "not initialized"))
+
+
+def classify_status(
+    status: int, headers: Mapping[str, str], body: bytes, target: UpstreamTarget, *, in_session: bool
+) -> RequestOutcome:
+    """The outcome for a status of 400 or more."""
+    challenge = headers.get("www-authenticate")
+    if status == 401 or (status == 403 and "insufficient_scope" in (challenge or "").lower()):
+        return Challenged(status, challenge)
+    detail = _describe_status(status, headers, body, target)
+    if status >= 500 or status in _MAY_HAVE_ACTED:
+        return Lost("server_error", detail)
+    if status == 429:
+        wait = headers.get("retry-after", "")
+        return Refused(status, detail, {"retry_after": int(wait)} if wait.isdecimal() and len(wait) < 10 else None)
+    replies = [message for message in decode(body) if "jsonrpc" in message]
+    error = error_of(replies[0]) if replies else None
+    if in_session and _is_session_expired(status, body, error):
+        return SendAgain("The server had forgotten our session.")
+    return error or Refused(status, detail)
+
+
+def unfollowed_redirect(
+    status: int, url: httpx2.URL, location: httpx2.URL | None, *, may_write: bool = False
+) -> NotSent | Lost:
+    # A proxy that gives up on a slow handler may send us to its error page with a 302.
+    if status == 303 or (status == 302 and may_write):
+        return Lost("bad_reply", f"The server answered with a redirect to a page (HTTP {status}) in place of a reply.")
+    if location is None:
+        return NotSent("redirected", f"The server answered HTTP {status} and named no usable address. Check the URL.")
+    if url.scheme in ("https", "wss") and location.scheme in ("http", "ws"):
+        # A server behind a TLS proxy names the scheme that it sees, which is not the one that works.
+        location = location.copy_with(scheme=url.scheme)
+    shown = location.copy_with(userinfo=b"", query=None, fragment=None)
+    return NotSent("redirected", f"The server redirects to {shown}. If that is its MCP endpoint, connect to that URL.")
+
+
+def redirect_location(url: httpx2.URL, headers: Mapping[str, str]) -> httpx2.URL | None:
+    return join_url(url, headers["location"]) if "location" in headers else None
+
+
+def join_url(url: httpx2.URL, reference: str) -> httpx2.URL | None:
+    try:
+        return url.join(reference)
+    except (httpx2.InvalidURL, ValueError):
+        return None
+
+
+def same_origin(one: httpx2.URL, other: httpx2.URL) -> bool:
+    return (one.scheme, one.raw_host, one.port) == (other.scheme, other.raw_host, other.port)
+
+
+def unreachable(url: httpx2.URL, why: str) -> NotSent:
+    where = url.netloc.decode()
+    return NotSent("unreachable", f"Could not reach {where}: {why}. Check the URL, and that the server is running.")
+
+
+def _is_session_expired(status: int, body: bytes, error: RequestOutcome | None) -> bool:
+    if status in (404, 410):
+        return not (isinstance(error, Refused) and error.code in (METHOD_NOT_FOUND, -32602, -32002))
+    # An error about the arguments may mention a session that is not ours.
+    about_arguments = isinstance(error, Refused) and error.code == -32602
+    return status == 400 and not about_arguments and bool(_UNKNOWN_SESSION.search(body.decode(errors="replace")))
+
+
+def _describe_status(status: int, headers: Mapping[str, str], body: bytes, target: UpstreamTarget) -> str:
+    text = "" if "html" in headers.get("content-type", "") else redact(body.decode(errors="replace"), target)
+    text = "".join(filter(str.isprintable, " ".join(text.split())[:200])).rstrip(".")
+    return f"The server answered HTTP {status}" + (f": {text}." if text else ".")

@@ -1,0 +1,72 @@
+"""The HTTP+SSE transport of revision 2024-11-05: one stream down, and a POST for each message up."""
+
+import asyncio
+from contextlib import aclosing
+
+import httpx2
+
+from app.core.jsontext import Json
+from app.core.outbound import RawResponse
+from app.upstream.messages import Lost, NotSent, RequestOutcome, decode, encode, too_large
+from app.upstream.transports import http
+from app.upstream.transports.base import PendingRequest
+
+_ENDPOINT_SECONDS = 10
+_NO_ENDPOINT = Lost("bad_reply", "The server's stream names no endpoint for messages.")
+
+
+class SseTransport(http.HttpTransport):
+    name = "sse"
+    _endpoint: httpx2.URL
+
+    async def connect(self) -> RequestOutcome | None:
+        if (failure := await super().connect()) is not None:
+            return failure
+        named: asyncio.Future[RequestOutcome | None] = asyncio.get_running_loop().create_future()
+        self.spawn(self._read(named))
+        await asyncio.wait([named], timeout=_ENDPOINT_SECONDS)
+        return named.result() if named.done() else _NO_ENDPOINT
+
+    async def deliver(self, call: PendingRequest) -> None:
+        if (failure := await self._post(call.body, call)) is not None:
+            call.settle(failure)
+
+    async def post(self, message: Json) -> RequestOutcome | None:
+        return await self._post(encode(message), None)
+
+    async def disconnect(self) -> None:
+        """Closing the stream ends the session."""
+
+    async def _post(self, body: bytes, call: PendingRequest | None) -> RequestOutcome | None:
+        headers = {"content-type": "application/json"}
+        return await http.discard_body(
+            await self.fetch("POST", self._endpoint, headers, body, call=call, in_session=True)
+        )
+
+    async def _read(self, named: asyncio.Future[RequestOutcome | None]) -> None:
+        response = await self.fetch("GET", self.url, {"accept": http.EVENT_STREAM})
+        if not isinstance(response, RawResponse):
+            named.set_result(response)
+            return
+        ending = http.DISCONNECTED
+        try:
+            async with aclosing(response), self.events(response) as events:
+                async for event in events:
+                    if event.event == "endpoint" and not named.done():
+                        named.set_result(self._accept_endpoint(event.data))
+                    for message in decode(event.data):
+                        self.dispatcher.receive(message)
+        except httpx2.RequestError as error:
+            if isinstance(error, httpx2.SSEError) and http.media_type(response) == http.EVENT_STREAM:
+                ending = too_large(self.max_reply_bytes)
+        self.end(ending)
+        if not named.done():
+            named.set_result(_NO_ENDPOINT)
+
+    def _accept_endpoint(self, reference: str) -> NotSent | None:
+        endpoint = http.join_url(self.url, reference.strip())
+        if endpoint is None or not http.same_origin(self.url, endpoint):
+            reason = "The server wants messages sent to another origin, where its credentials may not go."
+            return NotSent("redirected", f"{reason} Connect to the server at its own address.")
+        self._endpoint = endpoint
+        return None

@@ -1,1 +1,0 @@
-"""The transports that carry MCP messages."""

@@ -1,0 +1,201 @@
+"""Sends the deliveries in the outbox. Each is sent under a lease, so a crash only delays it."""
+
+import asyncio
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import partial
+from time import monotonic
+
+import httpx2
+import standardwebhooks
+import structlog
+from sqlalchemy import ColumnElement, exists, or_
+from sqlmodel import col, select
+
+from app.core import jsontext
+from app.core.backoff import backoff
+from app.core.db.models import SYSTEM
+from app.core.db.transaction import Transaction
+from app.core.deps import CoreServices
+from app.core.errors import DeputizeError
+from app.core.ids import now
+from app.core.lease import Lease, is_alive
+from app.core.masking import hide_url_keys
+from app.core.sealing import Sealer
+from app.webhooks import outbox, service
+from app.webhooks.models import Delivery, Webhook
+from app.webhooks.schemas import DeliveryAttempt
+
+log = structlog.get_logger()
+
+_RETRY_SECONDS = (5, 30, 120, 600, 1800, 2 * 3600, 5 * 3600, 10 * 3600, 24 * 3600, 24 * 3600)
+_MAX_RETRY_AFTER_SECONDS = 86_400
+_MAX_SENDERS_PER_WEBHOOK = 8
+_POLL_SECONDS = 1
+_MAX_LOGGED_ATTEMPTS = 30
+_MAX_LOGGED_CHARACTERS = 500
+# Far more is read than logged, so that a key is never cut in two before it is hidden.
+_MAX_READ_BYTES = 16 * 1024
+
+
+@dataclass
+class _DeliveryResult:
+    attempt: DeliveryAttempt
+    retry_after: int = 0
+
+
+class WebhookDispatcher:
+    """Each webhook has its own sender tasks, so an endpoint that hangs delays no other."""
+
+    def __init__(self, services: CoreServices) -> None:
+        self._services = services
+        self._heartbeat = services.heartbeat
+        self._senders: defaultdict[str, set[Lease]] = defaultdict(set)
+
+    async def run(self) -> None:
+        async with self._services.bus.inbox(outbox.TOPIC) as inbox:
+            while not self._services.tasks.stopping.is_set():
+                has_work = exists().where(col(Delivery.webhook_id) == Webhook.id, self._is_due_and_free())
+                for id in await self._services.db.all(select(Webhook.id).where(~col(Webhook.disabled), has_work)):
+                    self._add_sender(id)
+                await inbox.next(_POLL_SECONDS)
+                while await inbox.next(0) is not None:
+                    pass
+
+    def _is_due_and_free(self) -> ColumnElement[bool]:
+        """`Lease.is_free` in SQL, so that a search skips the deliveries that are being sent."""
+        holder, us = col(Delivery.holder), self._heartbeat.id
+        held_here = [lease.holder for leases in self._senders.values() for lease in leases]
+        free = [holder.is_(None), (holder == us) & col(Delivery.claim).not_in(held_here)]
+        if self._heartbeat.may_take_over:
+            free.append((holder != us) & ~is_alive(holder).correlate(Delivery))
+        return (col(Delivery.due_at) <= now()) & or_(*free)
+
+    def _add_sender(self, webhook_id: str) -> None:
+        if len(self._senders[webhook_id]) < _MAX_SENDERS_PER_WEBHOOK and not self._services.tasks.stopping.is_set():
+            self._senders[webhook_id].add(lease := Lease(self._heartbeat, "claim"))
+            # A shutdown waits for the request in flight, which would otherwise be sent twice.
+            self._services.tasks.spawn_shielded(self._send_all_due(webhook_id, lease))
+
+    async def _send_all_due(self, webhook_id: str, lease: Lease) -> None:
+        services = self._services
+        try:
+            with lease.renewing():
+                while not services.tasks.stopping.is_set():
+                    acquired = await services.db.write(partial(self._acquire_next, webhook_id, lease), lock=webhook_id)
+                    if acquired is None:
+                        return
+                    webhook, delivery, has_more = acquired
+                    if has_more:
+                        self._add_sender(webhook_id)
+                    outcome = await _attempt(services, webhook, delivery)
+                    await services.db.write(partial(_store_outcome, delivery.id, lease, outcome), lock=webhook_id)
+        except Exception:
+            log.exception("webhook delivery delayed", webhook_id=webhook_id)
+        finally:
+            self._senders[webhook_id].discard(lease)
+
+    def _acquire_next(self, webhook_id: str, lease: Lease, tx: Transaction) -> tuple[Webhook, Delivery, bool] | None:
+        """The webhook, its oldest due delivery, and whether another is due."""
+        webhook = tx.get(Webhook, webhook_id)
+        if webhook is None or webhook.disabled:
+            return None
+        free = select(Delivery).where(Delivery.webhook_id == webhook_id, self._is_due_and_free())
+        found = tx.exec(free.order_by(col(Delivery.due_at)).limit(2)).all()
+        if not found:
+            return None
+        lease.acquire(tx, found[0], force=True)  # The query found it free.
+        found[0].holder = self._heartbeat.id
+        return webhook, found[0], len(found) > 1
+
+
+def _store_outcome(id: str, lease: Lease, outcome: _DeliveryResult, tx: Transaction) -> None:
+    delivery, attempt = tx.get(Delivery, id), outcome.attempt
+    if delivery is None or not lease.release(delivery):
+        return
+    delivery.holder = delivery.due_at = None
+    delivery.attempts = [*delivery.attempts, attempt.model_dump(mode="json")][-_MAX_LOGGED_ATTEMPTS:]
+    if attempt.error is None:
+        delivery.status = "delivered"
+    elif attempt.status_code == httpx2.codes.GONE:
+        delivery.status = "failed"
+        _disable(tx, tx.get_one(Webhook, delivery.webhook_id))
+    elif delivery.failures >= len(_RETRY_SECONDS):
+        delivery.status = "failed"
+    else:
+        retry_after = min(outcome.retry_after, _MAX_RETRY_AFTER_SECONDS)
+        pause = backoff(0, first=_RETRY_SECONDS[delivery.failures], jitter=(1, 1.2), at_least=retry_after)
+        delivery.due_at = now() + timedelta(seconds=pause)
+        delivery.failures += 1
+
+
+def _disable(tx: Transaction, webhook: Webhook) -> None:
+    if not webhook.disabled:
+        webhook.disabled, webhook.disabled_reason = True, "The endpoint answered 410 Gone."
+        service.record_in_ledger(tx, "webhook.changed", webhook, SYSTEM)
+
+
+async def _attempt(services: CoreServices, webhook: Webhook, delivery: Delivery) -> _DeliveryResult:
+    """An error in our own code counts as a failed attempt too, so that it cannot block the later deliveries."""
+    try:
+        return await _send(services, webhook, delivery)
+    except Exception:
+        log.exception("webhook not sent", delivery_id=delivery.id)
+        error = f"This is our fault. The log has more, at {delivery.id}."
+        return _DeliveryResult(DeliveryAttempt(at=now(), duration_ms=0, error=error))
+
+
+async def _send(services: CoreServices, webhook: Webhook, delivery: Delivery) -> _DeliveryResult:
+    started, body = monotonic(), jsontext.dumps(delivery.event).encode()
+    timeout = services.settings.webhook_timeout_seconds
+    outcome = _DeliveryResult(attempt := DeliveryAttempt(at=now(), duration_ms=0))
+    try:
+        url = services.sealer.get(webhook, "sealed_url")
+        headers = _signed_headers(services.sealer, webhook, delivery.event_id, attempt.at, body)
+        async with (
+            asyncio.timeout(timeout),
+            services.outbound.client() as client,
+            client.stream("POST", url, content=body, headers=headers) as response,
+        ):
+            attempt.status_code = response.status_code
+            with suppress(ValueError):
+                outcome.retry_after = int(response.headers.get("retry-after", ""))
+            attempt.response = hide_url_keys(await _read_start_of_body(response), url)[:_MAX_LOGGED_CHARACTERS]
+    except TimeoutError:
+        attempt.error = f"The endpoint did not answer within {timeout:g} s."
+    except DeputizeError as error:
+        attempt.error = error.detail
+    except (httpx2.HTTPError, OSError) as error:
+        attempt.error = f"The endpoint could not be reached: {str(error) or type(error).__name__}"
+    if attempt.status_code is not None:  # The status decides, even if the body could not be read.
+        attempt.error = _error_for_status(attempt.status_code)
+    attempt.duration_ms = round((monotonic() - started) * 1000)
+    return outcome
+
+
+def _signed_headers(sealer: Sealer, webhook: Webhook, event_id: str, at: datetime, body: bytes) -> dict[str, str]:
+    is_rotating = webhook.old_secret_expires_at is not None and at < webhook.old_secret_expires_at
+    secrets = [sealer.get(webhook, field) for field in (["secret", "old_secret"] if is_rotating else ["secret"])]
+    return {
+        "content-type": "application/json",
+        "webhook-id": event_id,
+        "webhook-timestamp": str(int(at.timestamp())),
+        "webhook-signature": " ".join(standardwebhooks.Webhook(each).sign(event_id, at, body) for each in secrets),
+    }
+
+
+async def _read_start_of_body(response: httpx2.Response) -> str:
+    body = b""
+    async for chunk in response.aiter_bytes():
+        body += chunk
+        if len(body) >= _MAX_READ_BYTES:
+            break
+    return body[:_MAX_READ_BYTES].decode(errors="replace")
+
+
+def _error_for_status(status: int) -> str | None:
+    if 300 <= status < 400:
+        return f"The endpoint answered {status}, and redirects are not followed. Give the webhook the final URL."
+    return None if 200 <= status < 300 else f"The endpoint answered {status}."

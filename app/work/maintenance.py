@@ -1,0 +1,91 @@
+"""The sweeper: finds in SQL the work and locks that a crash, a frozen process or a lost message left behind."""
+
+import asyncio
+from collections.abc import Sequence
+from datetime import datetime
+from functools import cache, partial
+from typing import NamedTuple
+
+from sqlalchemy import Executable, bindparam, text
+from sqlmodel import Session, col, select
+
+from app.core.db.database import Database
+from app.core.db.transaction import UserTransaction
+from app.core.deps import CoreServices
+from app.core.ids import now
+from app.core.lease import Heartbeat, is_alive
+from app.work import leases
+from app.work.models import Work
+
+_BATCH_SIZE = 500
+# Each of our transactions begins by writing to last_commits, which tells them from anyone else's.
+_END_STALLED = text(
+    "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
+    "WHERE datname = current_database() AND usename = current_user "
+    "AND wait_event_type = 'Client' AND state_change < now() - make_interval(secs => :seconds) AND pid IN "
+    "(SELECT pid FROM pg_locks WHERE relation = 'last_commits'::regclass AND mode = 'RowExclusiveLock')"
+)
+
+
+async def requeue_stranded(services: CoreServices, tables: Sequence[type[Work]]) -> None:
+    """Queues the work whose holder is gone, and the work whose wait has timed out."""
+    for table in tables:
+        found = await services.db.read(partial(_stranded, services.heartbeat, table))
+        await asyncio.gather(
+            *(services.db.write_for(user_id, partial(_requeue, services, table, id)) for id, user_id in found)
+        )
+
+
+def _stranded(heartbeat: Heartbeat, table: type[Work], session: Session) -> list[Sequence[str]]:
+    queries, values = _queries(table), {"us": heartbeat.id, "now": now()}
+    return [
+        *(work for work in session.execute(queries.ours, values) if not heartbeat.is_working_on(work[0])),
+        *(session.execute(queries.lapsed, values) if heartbeat.may_take_over else ()),
+        *session.execute(queries.timed_out, values),
+    ]
+
+
+def _requeue(services: CoreServices, table: type[Work], id: str, tx: UserTransaction) -> None:
+    work = tx.get(table, id)
+    if work is None:
+        return
+    abandoned = work.holder is not None and not services.heartbeat.holds(tx, work.holder, id)
+    if abandoned or (work.parked_on is not None and leases.has_timed_out(work)):
+        leases.queue(tx, work)
+
+
+async def queued(db: Database, table: type[Work], *, before: datetime, limit: int) -> Sequence[Sequence[str]]:
+    """The ids and owners of the work that has waited longest for a worker."""
+    return await db.read(
+        lambda session: session.execute(_queries(table).oldest, {"before": before, "limit": limit}).all()
+    )
+
+
+class _Queries(NamedTuple):
+    ours: Executable
+    lapsed: Executable
+    timed_out: Executable
+    oldest: Executable
+
+
+@cache
+def _queries(table: type[Work]) -> _Queries:
+    work, holder, since = select(table.id, table.user_id), col(table.holder), col(table.queued_at)
+    return _Queries(
+        (work.where(holder == bindparam("us"))),
+        (work.where(holder.is_not(None), holder != bindparam("us"), ~is_alive(holder)).limit(_BATCH_SIZE)),
+        (work.where(col(table.parked_until) <= bindparam("now"), col(table.parked_on) > "").limit(_BATCH_SIZE)),
+        (work.where(since <= bindparam("before")).order_by(since).limit(bindparam("limit"))),
+    )
+
+
+async def end_frozen_transactions(services: CoreServices) -> None:
+    """Ends the PostgreSQL transactions of frozen processes, which would keep their users' locks for ever.
+
+    The database itself ends an idle transaction, but one that froze between preparing a statement and running it
+    counts as active.
+    """
+    if not services.settings.on_postgres:
+        return
+    stalled_for = {"seconds": services.settings.lease_seconds}
+    await services.db.scan(lambda session: session.connection().execute(_END_STALLED, stalled_for).all())

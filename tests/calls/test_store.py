@@ -1,0 +1,119 @@
+"""On PostgreSQL, a call's claim and its outcome each take one statement."""
+
+import asyncio
+
+import asyncpg
+import pytest
+
+from app.calls.models import Call
+from app.core.ids import now
+from tests.gateway.helpers import MODERN, Mcp
+from tests.support.databases import needs_postgres
+from tests.support.obedient_model import obey, orders
+from tests.support.postgres_proxy import postgres_proxy
+
+pytestmark = needs_postgres
+
+NOTE = {"key": "k", "text": "t"}
+
+
+@pytest.fixture
+async def proxy(deployment):
+    async with postgres_proxy(deployment.environ["DEPUTIZE_DATABASE_URL"]) as proxy:
+        yield proxy
+
+
+@pytest.fixture
+async def warm_user(deployment, proxy, vendor):
+    async with deployment.running(worker=False, database_url=proxy.url) as service:
+        user = service.admin.as_user(team="acme")
+        await user.connect(vendor.url)
+        await user.allow("notes.write_note")
+        # A quota on cost must not touch a tool call.
+        await service.admin.post(
+            "/v1/quotas", {"level": "deployment", "metric": "cost_usd", "period": "day", "limit": 9}
+        )
+        for _ in range(2):
+            await user.call("notes.write_note", NOTE)
+        vendor.calls.clear()
+        yield user
+
+
+@pytest.mark.parametrize("entry_point", ["rest", "gateway"])
+async def test_a_lone_warm_call_takes_two_round_trips(warm_user, proxy, vendor, entry_point):
+    mcp, counts = await Mcp(warm_user, MODERN).begin(), []
+    for _ in range(15):
+        before = proxy.round_trips
+        await (
+            mcp.call("notes__write_note", NOTE)
+            if entry_point == "gateway"
+            else warm_user.call("notes.write_note", NOTE)
+        )
+        counts.append(proxy.round_trips - before)
+
+    assert len(vendor.calls) == 15
+    # Heartbeats, usage rollups and the check of the caller's key add to some of the counts.
+    assert min(counts) == 2, counts
+
+
+@pytest.mark.parametrize("statement", [b"call.intent", b"call.outcome"])
+@pytest.mark.parametrize("reached_the_database", [True, False])
+async def test_a_statement_whose_reply_is_lost_is_stored_once(
+    warm_user, proxy, vendor, statement, reached_the_database
+):
+    proxy.cut_at, proxy.delivers_cut_request = statement, reached_the_database
+
+    call = await warm_user.call("notes.write_note", NOTE)
+
+    assert (proxy.cut_at, call["status"], len(vendor.calls)) == (None, "succeeded", 1)
+    assert (await warm_user.get(f"/v1/calls/{call['id']}"))["status"] == "succeeded"
+    entries = [entry for entry in await warm_user.list("/v1/ledger") if call["id"] in str(entry["payload"])]
+    assert [entry["kind"] for entry in entries] == ["call.outcome", "call.intent"]
+    assert (await warm_user.get("/v1/usage"))["total"]["tool_calls"] == 3
+    assert (await warm_user.post("/v1/ledger/verify", {}))["intact"]
+
+
+async def test_a_runs_calls_need_no_transaction_and_number_their_events_without_gaps(
+    service, user, notes, model, monkeypatch
+):
+    model.respond, writer, in_transactions = obey, service.services.call_writer, []
+    await user.call("notes.read_note", {"key": "k"})
+    write = writer.write_in_transaction
+    monkeypatch.setattr(writer, "write_in_transaction", lambda *given: in_transactions.append(given) or write(*given))
+    run = await user.run(orders(*[("notes__read_note", {"key": "k"})] * 3))
+    assert in_transactions == []
+    events = [event for event in await user.events(run) if event["step"]]
+    assert [event["step"] for event in events] == list(range(1, len(events) + 1))
+    assert [event["type"] for event in events if event["type"].startswith("tool.")] == [
+        "tool.started",
+        "tool.result",
+    ] * 3
+
+
+async def test_a_new_call_does_not_overwrite_one_stored_since_the_statements_snapshot(
+    service, user, notes, vendor, monkeypatch
+):
+    """Both processes would hold the call at one epoch, and both would send it."""
+    await user.allow("notes.write_note")
+    await user.call("notes.write_note", NOTE)
+    vendor.calls.clear()
+    db, writer = service.services.db, service.services.call_writer
+    store = writer.write_in_one_statement
+    other = await asyncpg.connect(service.services.settings.database_url)
+
+    async def store_beside_rival(connection, writes, is_original, committed):
+        monkeypatch.setattr(writer, "write_in_one_statement", store)
+        await other.execute("SELECT pg_advisory_lock(1)")
+        paused = f"{is_original} AND (SELECT count(pg_advisory_xact_lock(1))) = 1"
+        statement = asyncio.create_task(store(connection, writes, paused, committed))
+        while not await other.fetchval("SELECT cardinality(pg_blocking_pids($1))", connection.get_server_pid()):
+            assert not statement.done()
+        rival = writes[0].call.column_values | {"in_flight": False, "status": "cancelled", "finished_at": now()}
+        await db.write_for(rival["user_id"], lambda tx: tx.add(Call(**rival)))
+        await other.close()
+        return await statement
+
+    monkeypatch.setattr(writer, "write_in_one_statement", store_beside_rival)
+    call = await user.call("notes.write_note", NOTE)
+
+    assert (call["status"], vendor.calls) == ("cancelled", [])

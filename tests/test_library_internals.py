@@ -1,0 +1,49 @@
+"""The private or undocumented names of other libraries that we depend on. pyproject.toml pins each library.
+
+If a library renames a method that we override, our override is silently never called. These tests fail instead.
+"""
+
+import inspect
+
+import jsonschema
+import pytest
+import uvicorn
+from arq import ArqRedis
+from arq.worker import Worker
+from authlib.oauth2.rfc6749 import RefreshTokenGrant
+from pydantic_ai.models.google import GoogleModel
+from pydantic_ai.models.openai import OpenAIResponsesModel, OpenAIResponsesStreamedResponse, OpenAIStreamedResponse
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "first_parameters"),
+    [
+        (Worker, "_poll_iteration", []),
+        (Worker, "start_jobs", ["job_ids"]),
+        (RefreshTokenGrant, "_validate_token_scope", ["token"]),
+        (OpenAIStreamedResponse, "_map_usage", ["response"]),
+        (OpenAIResponsesStreamedResponse, "_map_usage", ["response"]),
+        (OpenAIResponsesModel, "_streamed_response_cls", []),
+        (GoogleModel, "_process_streamed_response", ["response"]),
+        (jsonschema.Draft202012Validator, "evolve", ["changes"]),
+        (uvicorn.Server, "capture_signals", []),
+    ],
+)
+def test_the_library_still_defines_and_uses_the_method(owner, name, first_parameters):
+    method = getattr(owner, name)
+    parameters = list(inspect.signature(getattr(method, "fget", method)).parameters)[1:]
+    assert parameters[:1] == first_parameters
+    assert f"self.{name}" in inspect.getsource(inspect.getmodule(getattr(method, "fget", method)))
+
+
+async def test_arq_still_counts_running_jobs_in_the_fields_that_we_reset_after_a_redis_error():
+    async def job(context):
+        pass
+
+    worker = Worker([job], redis_pool=ArqRedis(), handle_signals=False, max_jobs=2)
+
+    assert (worker.tasks, worker.job_counter) == ({}, 0)
+    for _ in range(worker.max_jobs + 1):
+        assert not worker.sem.locked()
+        await worker.sem.acquire()
+    assert worker.sem.locked()

@@ -1,0 +1,42 @@
+import json
+import sqlite3
+from contextlib import closing
+
+import asyncpg
+import pytest
+from sqlmodel import select
+
+from app.connections.models import Connection
+from tests.support.databases import POSTGRES_URL
+from tests.support.waiting import until
+
+
+async def leave_needing_authorization(deployment, code, detail):
+    """Changes each connection as version 1 did."""
+    error = json.dumps({"code": code, "detail": detail, "at": "2026-12-01T00:00:00+00:00"})
+    update = f"UPDATE connections SET status = 'needs_authorization', last_error = '{error}' WHERE status = 'connected'"
+    if POSTGRES_URL:
+        connection = await asyncpg.connect(deployment.environ["DEPUTIZE_DATABASE_URL"])
+        await connection.execute(update)
+        await connection.close()
+    else:
+        with closing(sqlite3.connect(deployment.folder / "data" / "deputize.db")) as connection:
+            connection.executescript(update)
+
+
+@pytest.mark.parametrize("code", ["token_rejected", "access_denied"])
+async def test_connections_that_a_server_rejected_recover(v1, deployment, code):
+    await leave_needing_authorization(deployment, code, "Reconnect.")
+    database = (await v1.start()).services.db
+
+    async def have_recovered():
+        return not await database.all(select(Connection).where(Connection.status == "needs_authorization"))
+
+    await until(have_recovered)
+    assert {"oauth", "none"} <= {row.auth_type for row in await database.all(select(Connection)) if row.recovered_at}
+
+
+async def test_a_grant_that_the_provider_refused_is_left_alone(v1, deployment):
+    await leave_needing_authorization(deployment, "grant_refused", "It refused to issue a token (invalid_grant).")
+    rows = await (await v1.start(worker=False)).services.db.all(select(Connection))
+    assert {row.recheck_at for row in rows if row.status == "needs_authorization"} == {None}

@@ -163,5 +163,5 @@ def _as_text(entry: TranscriptEntry) -> str:
         elif isinstance(part, Image):
             lines.append("(an image)")
         elif isinstance(part, ToolCall):
-            lines.append(f"(calls {part.name} with {jsontext.dumps(jsontext.clean(part.arguments))})")
+            lines.append(f"(calls {part.name} with {jsontext.dumps(part.arguments)})")
     return "\n".join(lines)

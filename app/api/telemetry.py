@@ -1,12 +1,10 @@
 """The outermost middleware, which gives each request an id, a span, a timing and a log line."""
 
 import logging
-from functools import cache
 from time import monotonic
 
 import structlog
 from opentelemetry.trace import SpanKind
-from prometheus_client import Histogram
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.core import metrics, tracing
@@ -30,7 +28,7 @@ class TelemetryMiddleware:
                 message["headers"] = [*message.get("headers", ()), (b"x-request-id", request_id.encode())]
                 # Only the route's pattern is recorded, since a path or a query may hold a ticket or a code.
                 route, status, seconds = _route_of(scope), message["status"], monotonic() - began
-                _histogram(route, status // 100).observe(seconds)
+                metrics.labelled(metrics.REQUEST_SECONDS, route, f"{status // 100}xx").observe(seconds)
                 if span.is_recording():
                     span.update_name(f"{method} {route}")
                     span.set_attributes({"http.route": route, "http.response.status_code": status})
@@ -39,18 +37,13 @@ class TelemetryMiddleware:
                     log.debug("request", method=method, route=route, status=status, ms=ms, client=client)
             await send(message)
 
-        parent = next((value.decode("latin-1") for name, value in scope["headers"] if name == b"traceparent"), None)
+        parent = dict(scope["headers"]).get(b"traceparent", b"").decode("latin-1")
         bound = structlog.contextvars.bind_contextvars(request_id=request_id)
         try:
             with tracing.span(method, {"http.request.method": method}, parent=parent, kind=SpanKind.SERVER) as span:
                 await self._app(scope, receive, respond)
         finally:
             structlog.contextvars.reset_contextvars(**bound)
-
-
-@cache
-def _histogram(route: str, status_class: int) -> Histogram:
-    return metrics.REQUEST_SECONDS.labels(route, f"{status_class}xx")
 
 
 def _route_of(scope: Scope) -> str:

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from datetime import timedelta
 from typing import Any, Literal
 
-from sqlalchemy import delete
+from sqlalchemy import bindparam, delete
 from sqlmodel import Session, col, select
 
 from app.auth.models import Credential, Withdrawal
@@ -24,6 +24,7 @@ KEY_KINDS: tuple[Kind, ...] = ("service", "user")
 LOCK = "credentials"
 """Held to issue or revoke a credential, so that one that is being revoked cannot issue another."""
 
+_BY_DIGEST = select(Credential).where(Credential.digest == bindparam("digest"))
 _BROWSER_KINDS: tuple[Kind, ...] = ("login_link", "session")
 _PREFIXES: dict[Kind, str] = {"service": "sk", "user": "uk", "token": "tk", "login_link": "ll", "session": "cs"}
 
@@ -33,7 +34,7 @@ def digest(secret: str) -> str:
 
 
 def find_live(session: Session, secret: str) -> Credential | None:
-    found = session.exec(select(Credential).filter_by(digest=digest(secret))).first()
+    found = session.exec(_BY_DIGEST, params={"digest": digest(secret)}).first()
     return found if found and is_live(found) else None
 
 

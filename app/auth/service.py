@@ -39,7 +39,8 @@ class Authenticator:
                 "invalid_credential", "That key or token is unknown, expired or revoked. Use another."
             )
         principal = await _resolve(db, credential, _header("Deputize-User", user), _header("Deputize-Team", team))
-        if made_by := await db.read(lambda session: credentials.key_of(session, credential)):
+        is_key = credential.kind in credentials.KEY_KINDS
+        if made_by := credential if is_key else await db.read(lambda session: credentials.key_of(session, credential)):
             principal = replace(principal, key_id=made_by.id, client_name=made_by.name)
         expires_in = (credential.expires_at - now()).total_seconds() if credential.expires_at else None
         self.cache.put(key, principal, read_at=read_at, expires_in=expires_in)

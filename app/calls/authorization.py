@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 from sqlmodel import Session
@@ -139,13 +140,16 @@ def is_same_json(one: object, other: object) -> bool:
     return json.dumps(one, sort_keys=True) == json.dumps(other, sort_keys=True)
 
 
+@lru_cache(maxsize=1024)
 def built_in_connection(owner: Owner) -> Connection:
-    """The connection that rules and hooks see for a built-in tool. It is never stored."""
+    """The connection that rules and hooks see for a built-in tool. It is never stored, and is read-only."""
     return Connection(id=BUILT_IN, name=BUILT_IN, server=BUILT_IN, status="connected", **owner.columns)
 
 
 def built_in_tool(name: str, definition: dict[str, Any], description: str = "") -> ToolInfo:
-    digest = hashlib.sha256(jsontext.dumps(jsontext.clean([name, definition])).encode()).hexdigest()
+    # Approvals store the digest, so its floats must stay spelt as Python spells them.
+    written = json.dumps(jsontext.clean([name, definition]), separators=(",", ":"), ensure_ascii=False)
+    digest = hashlib.sha256(written.encode()).hexdigest()
     annotations = {"readOnlyHint": definition["read_only"]}
     return ToolInfo(name, description, definition["input_schema"], None, annotations, digest, changed=False)
 

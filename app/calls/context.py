@@ -7,7 +7,7 @@ from typing import Any
 
 from app.calls.access import Versions
 from app.calls.deps import CallServices
-from app.calls.models import Call, CallData
+from app.calls.models import Call, CallData, DetachedCall
 from app.calls.store import CallWrite
 from app.core import tracing
 from app.core.db.transaction import Changes, UserTransaction
@@ -35,6 +35,8 @@ class CallContext:
     timeout: float | None = None
     """The run's own limit for this tool. It can only shorten the operator's."""
     requester: Requester = field(default_factory=Requester)
+    checked_against: str | None = None
+    """The digest of the tool whose schema the arguments are known to fit."""
 
     @property
     def state(self) -> str | None:
@@ -76,7 +78,7 @@ class CallContext:
 
         Returns false, with nothing stored, if the call, its run or the versions are not as this process knows them.
         """
-        call, changes = self.call.detached_copy(), Changes([self.call.user_id])
+        call, changes = DetachedCall.of(self.call.column_values), Changes([self.call.user_id])
         apply(changes, call)
         write = CallWrite(call, changes, self.call.epoch if self.is_stored else None, self.run, authorized_at)
         if authorized_at:

@@ -14,7 +14,7 @@ from app.calls.access import Access
 from app.calls.authorization import argument_problems
 from app.calls.context import CallContext, Requester
 from app.calls.deps import CallServices
-from app.calls.models import TOOLS_CALL, WAITING, Call, CallData
+from app.calls.models import TOOLS_CALL, WAITING, Call, CallData, DetachedCall
 from app.calls.schemas import CallCreate, CallPublic
 from app.calls.service import execute_call
 from app.catalog.definitions import ToolInfo
@@ -25,6 +25,7 @@ from app.core.db.lists import ListQuery, equal, page
 from app.core.db.transaction import UserTransaction
 from app.core.deps import CoreServices
 from app.core.errors import Conflict, Invalid, NotFound, Unavailable
+from app.core.ids import now
 from app.core.schemas import Page
 from app.policy.deps import PolicyServices
 from app.work import leases, restores
@@ -75,20 +76,20 @@ def new_call(
     metadata: dict[str, str],
     expires_in: float | None = None,
 ) -> CallData:
-    return CallData(
-        id=id,
-        status="running",
-        holder=services.heartbeat.id,
-        traceparent=tracing.traceparent(),
-        patience=expires_in or services.settings.approval_seconds,
-        connection_id=connection.id,
-        method=tool.method,
-        tool=name,
-        arguments=arguments,
-        meta=metadata,
-        **principal.acting().columns,
-        **principal.requester_columns,
-    )
+    values = {
+        "id": id,
+        "created_at": now(),
+        "status": "running",
+        "holder": services.heartbeat.id,
+        "traceparent": tracing.traceparent(),
+        "patience": expires_in or services.settings.approval_seconds,
+        "connection_id": connection.id,
+        "method": tool.method,
+        "tool": name,
+        "arguments": arguments,
+        "meta": metadata,
+    }
+    return DetachedCall.of(values | principal.acting().columns | principal.requester_columns)
 
 
 async def start(
@@ -98,7 +99,9 @@ async def start(
     if problems := argument_problems(tool, call.arguments):
         access.require_verified()
         raise Invalid("invalid_arguments", problems)
-    context = CallContext(services, call, is_stored=False, requester=requester or Requester())
+    context = CallContext(
+        services, call, is_stored=False, requester=requester or Requester(), checked_against=tool.digest
+    )
     return await wait_until_stopped(
         services, await _execute(context, access), seconds=services.settings.call_timeout_seconds
     )

@@ -1,3 +1,4 @@
+from copy import copy
 from datetime import datetime
 from itertools import zip_longest
 from typing import Any
@@ -19,7 +20,7 @@ UNFINISHED = ("queued", "running", *WAITING)
 
 
 class CallData(Work):
-    """A call's fields. The hot path uses these plain objects, since making a `Call` takes ten times as long."""
+    """A call's fields."""
 
     __tablename__ = "calls"
 
@@ -121,11 +122,26 @@ class CallData(Work):
     def column_values(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name in _CALL_COLUMNS}
 
-    def detached_copy(self) -> "CallData":
-        return self.model_copy() if type(self) is CallData else CallData.model_construct(**self.column_values)
+
+class DetachedCall(CallData):
+    """A call that no session tracks. The hot path uses these, since making a `Call` takes many times as long."""
+
+    __setattr__ = object.__setattr__  # type: ignore[assignment]
+
+    @staticmethod
+    def of(values: dict[str, Any]) -> "DetachedCall":
+        """The values are not validated, and those that are left out get their defaults."""
+        call = copy(_DEFAULT_CALL)
+        vars(call).update(values)
+        return call
+
+    @property
+    def column_values(self) -> dict[str, Any]:
+        return vars(self)
 
 
 _CALL_COLUMNS = frozenset(CallData.model_fields)
+_DEFAULT_CALL = DetachedCall.model_construct(set(), user_id="", user="", status="", patience=0)
 
 
 class Call(CallData, table=True):

@@ -164,10 +164,8 @@ async def _until_cancelled(context: CallContext) -> AsyncIterator[None]:
 async def run_after_hooks(context: CallContext, authorization: Authorization, send_result: SendResult) -> SendResult:
     if isinstance(send_result, Refused):
         return await _filter_error(context, authorization, send_result)
-    if not isinstance(send_result, Replied):
+    if not (isinstance(send_result, Replied) and context.services.config.hooks.after_tool):
         return send_result
-    if not context.services.config.hooks.after_tool:
-        return Replied(jsontext.clean(send_result.result))
     try:
         result = await context.services.hooks.after_tool(authorization.for_hooks(context.call), send_result.result)
     except HookFailed:

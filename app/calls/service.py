@@ -92,8 +92,8 @@ async def _attempt(context: CallContext, access: Access, sender: CallSender, bui
 
 
 async def _check(context: CallContext, authorization: Authorization) -> CallRefusal | None:
-    call, hooks = context.call, context.services.hooks
-    if problems := argument_problems(authorization.subject.tool, call.arguments):
+    call, hooks, tool = context.call, context.services.hooks, authorization.subject.tool
+    if context.checked_against != tool.digest and (problems := argument_problems(tool, call.arguments)):
         return CallRefusal("failed", "invalid_arguments", problems)
     if context.services.config.hooks.before_tool and not call.has_begun:
         authorization.access.require_verified()

@@ -1,13 +1,13 @@
 """Stores the claims and outcomes of many calls together.
 
-On PostgreSQL that takes one statement, with no transaction around it. The ledger entries are signed beforehand, on
-cached chain heads. A user's writes are stored only if all that they assume is still true, the head included. Whatever
-that statement leaves out, and everything on SQLite, goes through a transaction that checks the same conditions.
+That takes one statement, with no transaction around it. On SQLite the statement runs in a thread. The ledger
+entries are signed beforehand, on cached chain heads. A user's writes are stored only if all that they assume is still
+true, the head included. Whatever is left out goes through a transaction that checks the same conditions.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import asyncpg
@@ -16,13 +16,15 @@ from sqlmodel import col, select
 
 from app.calls.access import Versions
 from app.calls.models import Call, CallData
+from app.core import jsontext
+from app.core.db.batch import CallProcedure
 from app.core.db.database import Database
 from app.core.db.models import DEPLOYMENT_ROW
-from app.core.db.statements import insert_from_json, json_rows, table_of, to_json
+from app.core.db.statements import insert_from_json, json_rows, table_of, update_on_conflict
 from app.core.db.transaction import Changes, Transaction, is_postgres, lock_key
 from app.ledger.format import chain_name
-from app.ledger.models import EntrySalt, LedgerEntry
-from app.ledger.store import LedgerWriter, NewEntry
+from app.ledger.models import Chain, EntrySalt, LedgerEntry
+from app.ledger.store import LedgerWriter, NewEntry, SignedEntries
 from app.usage.models import UsageRecord
 from app.usage.store import SETTLED_COLUMNS, NewCallUsage
 from app.work.events import NewEvent
@@ -57,12 +59,15 @@ _EXPECTED_ON_POSTGRES = (
 )
 _EXPECTED_ON_SQLITE = (
     f"""(SELECT {", ".join(f"json_extract(value, '$.{name}') AS {name}" for name in _EXPECTED)} """
-    "FROM json_each(:writes)) AS w"
+    "FROM json_each({})) AS w"
 )
 _FIND_AS_EXPECTED = {
-    on_postgres: text(f"SELECT w.call_id FROM {writes} WHERE {_IS_AS_EXPECTED.format(lock='')}")
-    for on_postgres, writes in ((True, _EXPECTED_ON_POSTGRES.format(":writes")), (False, _EXPECTED_ON_SQLITE))
+    on_postgres: text(f"SELECT w.call_id FROM {writes.format(':writes')} WHERE {_IS_AS_EXPECTED.format(lock='')}")
+    for on_postgres, writes in ((True, _EXPECTED_ON_POSTGRES), (False, _EXPECTED_ON_SQLITE))
 }
+_CURRENT_KEY = "(SELECT id FROM ledger_keys ORDER BY generation DESC LIMIT 1)"
+_UPDATE_CALL, _MOVE_HEAD = update_on_conflict(*_CHANGED_COLUMNS), update_on_conflict("step", "hash", "time")
+_SETTLE_USAGE = f"{update_on_conflict(*SETTLED_COLUMNS)} WHERE usage_records.outcome IS NULL"
 
 
 @dataclass
@@ -108,7 +113,7 @@ class CallWriter:
         if doubts := {write.entry_in_doubt: write for write in writes if write.entry_in_doubt}:
             stored = [doubts[id] for id in tx.exec(select(LedgerEntry.id).where(col(LedgerEntry.id).in_(doubts)))]
         by_id = _by_call_id([write for write in writes if not any(write is each for each in stored)])
-        expected = {"writes": to_json([write.expected for write in by_id.values()])}
+        expected = {"writes": jsontext.dumps([write.expected for write in by_id.values()])}
         ids = set(tx.scalars(_FIND_AS_EXPECTED[is_postgres(tx)], expected))
         new = [write for id, write in by_id.items() if id in ids]
         if added := [write.call.column_values for write in new if write.epoch is None]:
@@ -131,6 +136,29 @@ class CallWriter:
         is_original_database: str,
         committed: Changes,
     ) -> list[CallWrite]:
+        if not (by_chain := self._by_chain(writes)):
+            return []
+        signed, arguments, events = self._sign(by_chain)
+        statement = _one_statement(is_original_database, has_events=bool(events))
+        returned = await connection.fetch(statement, *arguments, *([json_rows(Event, events)] if events else ()))
+        for topic, step in returned:
+            if step is not None:
+                committed.publish(topic, {"step": step})
+        return self._conclude(by_chain, signed, [chain for chain, step in returned if step is None], committed)
+
+    async def write_in_procedure(
+        self, call: CallProcedure, writes: Sequence[CallWrite], committed: Changes
+    ) -> list[CallWrite]:
+        """All or nothing. A run's calls are left out, since they can share a commit with the runs' other writes."""
+        if not (by_chain := self._by_chain([write for write in writes if write.call.run_id is None])):
+            return []
+        signed, arguments, _ = self._sign(by_chain)
+        return self._conclude(
+            by_chain, signed, list(by_chain) if await call(_procedure(), arguments) else [], committed
+        )
+
+    def _by_chain(self, writes: Sequence[CallWrite]) -> dict[str, list[CallWrite]]:
+        """The writes whose entries can be signed beforehand."""
         by_chain: dict[str, list[CallWrite]] = {}
         chain_of_user: dict[str, str] = {}
         for write in _by_call_id(writes).values():
@@ -138,44 +166,43 @@ class CallWriter:
             # A user's events are numbered together, so they must stand or fall together, on one chain.
             if self._ledger.can_presign(chain) and chain_of_user.setdefault(write.call.user_id, chain) == chain:
                 by_chain.setdefault(chain, []).append(write)
-        if not by_chain:
-            return []
-        chosen = [write for group in by_chain.values() for write in group]
-        staged = [item for write in chosen for item in write.changes.staged]
+        return by_chain
+
+    def _sign(self, by_chain: dict[str, list[CallWrite]]) -> tuple[SignedEntries, list[str], list[dict[str, Any]]]:
+        """Returns the signed entries, the statement's first eight arguments, and the rows of any events."""
+        writes = [write for group in by_chain.values() for write in group]
+        staged = [item for write in writes for item in write.changes.staged]
         signed = self._ledger.presign([item for item in staged if isinstance(item, NewEntry)])
-        # Each write has exactly one entry.
-        for write, entry in zip(chosen, signed.entries, strict=True):
+        for write, entry in zip(writes, signed.entries, strict=True):  # Each write has exactly one entry.
             write.entry_in_doubt = entry["id"]
-        events = [item.row for item in staged if isinstance(item, NewEvent)]
         heads = [
-            {"id": chain, "user_id": user_id, "lock_key": lock_key(user_id), "old_hash": signed.old_hashes[chain]}
-            | vars(signed.heads[chain])
-            for user_id, chain in chain_of_user.items()
+            {"id": chain, "user_id": (user_id := group[0].call.user_id), "lock_key": lock_key(user_id)}
+            | {"old_hash": signed.old_hashes[chain], **vars(signed.heads[chain])}
+            for chain, group in by_chain.items()
         ]
         user_of_entry = {entry["id"]: entry["user_id"] for entry in signed.entries}
-        values = [
-            to_json([write.expected for write in chosen]),
-            to_json(heads),
+        arguments = [
+            jsontext.dumps([write.expected for write in writes]),
+            jsontext.dumps(heads),
             signed.key_id,
-            json_rows(Call, [write.call.column_values for write in chosen if write.epoch is not None]),
-            json_rows(LedgerEntry, signed.entries),
-            to_json([salt | {"user_id": user_of_entry[salt["id"]]} for salt in signed.salts]),
+            json_rows(Call, [write.call.column_values for write in writes if write.epoch is not None]),
+            jsontext.dumps(signed.entries),
+            jsontext.dumps([salt | {"user_id": user_of_entry[salt["id"]]} for salt in signed.salts]),
             json_rows(UsageRecord, [item.row for item in staged if isinstance(item, NewCallUsage)]),
-            json_rows(Call, [write.call.column_values for write in chosen if write.epoch is None]),
+            json_rows(Call, [write.call.column_values for write in writes if write.epoch is None]),
         ]
-        if events:
-            values.append(json_rows(Event, events))
-        rows = await connection.fetch(_one_statement(is_original_database, has_events=bool(events)), *values)
+        return signed, arguments, [item.row for item in staged if isinstance(item, NewEvent)]
 
-        stored = []
-        for write in chosen:
-            write.entry_in_doubt = None
-        for topic, step in rows:
-            if step is not None:
-                committed.publish(topic, {"step": step})
-                continue
-            self._ledger.remember_head(topic, signed.heads[topic])
-            stored += by_chain[topic]
+    def _conclude(
+        self, by_chain: dict[str, list[CallWrite]], signed: SignedEntries, moved: list[str], committed: Changes
+    ) -> list[CallWrite]:
+        """Takes in the database's answer, which is the chains that moved, and returns their writes."""
+        for group in by_chain.values():
+            for write in group:
+                write.entry_in_doubt = None
+        for chain in moved:
+            self._ledger.remember_head(chain, signed.heads[chain])
+        stored = [write for chain in moved for write in by_chain[chain]]
         for write in stored:
             committed.extend(write.changes, staged=False)
         return stored
@@ -194,7 +221,7 @@ def _one_statement(is_original_database: str, *, has_events: bool) -> str:
     read with a row lock, which gives its latest version. Nothing is waited for: a lock that is taken is a mismatch.
     A new call has no row to lock. If one has been stored since the snapshot, its insert fails the whole statement.
     """
-    lock = "FOR NO KEY UPDATE SKIP LOCKED"
+    lock, insert_rows = "FOR NO KEY UPDATE SKIP LOCKED", partial(insert_from_json, on_postgres=True)
     of_moved = "WHERE r.user_id IN (SELECT user_id FROM moved)"
     events = f""",
     new_events AS (
@@ -219,22 +246,35 @@ def _one_statement(is_original_database: str, *, has_events: bool) -> str:
         SELECT * FROM json_to_recordset($2)
             AS h(id text, user_id text, lock_key bigint, old_hash text, step bigint, hash text, time timestamptz)
         WHERE {is_original_database}
-            AND $3 = (SELECT id FROM ledger_keys ORDER BY generation DESC LIMIT 1)
+            AND $3 = {_CURRENT_KEY}
             AND h.user_id NOT IN (SELECT user_id FROM mismatched)
             AND pg_try_advisory_xact_lock(h.lock_key)
             AND h.old_hash = (SELECT hash FROM ledger_chains WHERE id = h.id {lock})),
     moved AS (
         INSERT INTO ledger_chains (id, user_id, step, hash, time) SELECT id, user_id, step, hash, time FROM matched
-        ON CONFLICT (id) DO UPDATE SET step = excluded.step, hash = excluded.hash, time = excluded.time
-        RETURNING id, user_id),
-    new_calls AS ({insert_from_json(Call, "$8")} {of_moved}),
-    saved_calls AS ({insert_from_json(Call, "$4")} {of_moved}
-        ON CONFLICT (id) DO UPDATE SET {", ".join(f"{name} = excluded.{name}" for name in _CHANGED_COLUMNS)}),
-    new_entries AS ({insert_from_json(LedgerEntry, "$5")} {of_moved}),
+        {_MOVE_HEAD} RETURNING id, user_id),
+    new_calls AS ({insert_rows(Call, "$8")} {of_moved}),
+    saved_calls AS ({insert_rows(Call, "$4")} {of_moved} {_UPDATE_CALL}),
+    new_entries AS ({insert_rows(LedgerEntry, "$5")} {of_moved}),
     new_salts AS (
         INSERT INTO {EntrySalt.__tablename__} (id, salt, tool) SELECT id, salt, tool
         FROM json_to_recordset($6) AS r(id text, salt text, tool text, user_id text) {of_moved}),
-    new_usage AS ({insert_from_json(UsageRecord, "$7")} {of_moved}
-        ON CONFLICT (id) DO UPDATE SET {", ".join(f"{name} = excluded.{name}" for name in SETTLED_COLUMNS)}
-        WHERE usage_records.outcome IS NULL){events if has_events else ""}
+    new_usage AS ({insert_rows(UsageRecord, "$7")} {of_moved} {_SETTLE_USAGE}){events if has_events else ""}
     SELECT id, CAST(NULL AS bigint) FROM moved{last_steps if has_events else ""}"""
+
+
+@cache
+def _procedure() -> str:
+    """The same for SQLite, with the same arguments. Any mismatch aborts it."""
+    insert_rows = partial(insert_from_json, on_postgres=False)
+    return f"""
+    SELECT RAISE(ABORT, 'mismatch') WHERE NEW.p3 IS NOT {_CURRENT_KEY}
+        OR EXISTS (SELECT 1 FROM {_EXPECTED_ON_SQLITE.format("NEW.p1")} WHERE NOT {_IS_AS_EXPECTED.format(lock="")})
+        OR EXISTS (SELECT 1 FROM json_each(NEW.p2) AS h WHERE json_extract(h.value, '$.old_hash') IS NOT
+            (SELECT hash FROM ledger_chains WHERE id = json_extract(h.value, '$.id')));
+    {insert_rows(Chain, "NEW.p2")} {_MOVE_HEAD};
+    {insert_rows(Call, "NEW.p8")};
+    {insert_rows(Call, "NEW.p4")} {_UPDATE_CALL};
+    {insert_rows(LedgerEntry, "NEW.p5")};
+    {insert_rows(EntrySalt, "NEW.p6")};
+    {insert_rows(UsageRecord, "NEW.p7")} {_SETTLE_USAGE};"""

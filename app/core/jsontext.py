@@ -5,25 +5,32 @@ import math
 import re
 from typing import Any, TypeVar, cast
 
+import msgspec
+
 T = TypeVar("T")
 Json = dict[str, Any]
 """A JSON object."""
 
-_ENCODER = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, allow_nan=False)
+_ENCODER = msgspec.json.Encoder()
+_REFUSING_NAN = json.JSONEncoder(ensure_ascii=False, allow_nan=False)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def dumps(value: Any) -> str:
-    return _ENCODER.encode(value)
-
-
-def loads(text: str) -> Any:
-    from pydantic_core import from_json  # Slow to import, and the command line needs only `Json` at its start.
-
+def encode(value: Any) -> bytes:
+    """Compact JSON in UTF-8. What that cannot carry is replaced, as by `clean`."""
     try:
-        return from_json(text, cache_strings="keys")
-    except ValueError:  # The fast parser refuses over 200 levels, and lone surrogates.
-        return json.loads(text)
+        return _ENCODER.encode(value)
+    except UnicodeError:
+        return _ENCODER.encode(_replace_invalid(value))
+
+
+def dumps(value: Any) -> str:
+    return encode(value).decode()
+
+
+def loads(text: bytes | str) -> Any:
+    """Raises ValueError for NaN, infinity or a lone surrogate, which cannot be stored."""
+    return msgspec.json.decode(text)
 
 
 class TooDeep(ValueError):
@@ -31,12 +38,11 @@ class TooDeep(ValueError):
 
 
 def loads_strict(data: bytes | str, max_depth: int = 200) -> Any:
-    """Reads JSON from a client. Raises ValueError for NaN, infinity or a lone surrogate, which cannot be stored."""
+    """Reads JSON from a client, which may have a byte order mark or be in UTF-16."""
     try:
-        value = json.loads(data, parse_constant=_finite, parse_float=_finite)
-        too_deep = depth(value) > max_depth
-        if not too_deep and (not data.isascii() or isinstance(data, str) or b"\\" in data):
-            dumps(value).encode()
+        text = data if isinstance(data, str) else data.decode(json.detect_encoding(data))
+        value = _loads_naming_faults(text)
+        too_deep = text.count("[") + text.count("{") > max_depth and depth(value) > max_depth
     except RecursionError:
         too_deep = True
     except UnicodeError:
@@ -44,6 +50,15 @@ def loads_strict(data: bytes | str, max_depth: int = 200) -> Any:
     if too_deep:
         raise TooDeep(f"it nests over {max_depth} deep")
     return value
+
+
+def _loads_naming_faults(text: str) -> Any:
+    try:
+        return loads(text)
+    except msgspec.DecodeError:
+        # These say what is wrong. msgspec calls NaN an invalid character, and half a surrogate pair a truncation.
+        _ENCODER.encode(json.loads(text, parse_constant=_finite, parse_float=_finite))
+        raise
 
 
 def _finite(text: str) -> float:
@@ -55,7 +70,7 @@ def _finite(text: str) -> float:
 def clean(value: T) -> T:
     """Replaces the two things that Python reads and JSON in UTF-8 cannot carry: lone surrogates, NaN or infinity."""
     try:
-        (value if isinstance(value, str) else dumps(value)).encode()
+        (value if isinstance(value, str) else _REFUSING_NAN.encode(value)).encode()
     except ValueError:
         return cast(T, _replace_invalid(value))
     return value

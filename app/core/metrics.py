@@ -1,5 +1,7 @@
 """This process's Prometheus metrics. No label holds a user's text, so the number of series stays small."""
 
+from functools import cache
+
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
 
 REGISTRY = CollectorRegistry()
@@ -15,6 +17,12 @@ def _histogram(name: str, description: str, buckets: tuple[float, ...], *labels:
 
 def _counter(name: str, description: str, *labels: str) -> Counter:
     return Counter(name, description, labels, "deputize", registry=REGISTRY)
+
+
+@cache
+def labelled(histogram: Histogram, *labels: str) -> Histogram:
+    """As `histogram.labels`, which costs more than an observation does."""
+    return histogram.labels(*labels)
 
 
 REQUEST_SECONDS = _histogram("request_seconds", "Until the reply began.", _SHORT_BUCKETS, "route", "status")

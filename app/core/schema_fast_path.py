@@ -41,7 +41,7 @@ def compile_fast_check(schema: Any, keywords: Collection[str]) -> Callable[[Any]
     def accepts(value: Any) -> bool:
         try:
             return len(jsontext.dumps(value)) <= max_length and validator.is_valid(value)
-        except ValueError:  # Such as NaN, which the library would read as null.
+        except ValueError:  # Such as a lone surrogate.
             return False
 
     return accepts

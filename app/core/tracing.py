@@ -1,7 +1,7 @@
 """OpenTelemetry traces, when an OTLP endpoint is set. Spans carry ids, names and counts, and never content."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from opentelemetry import trace
 from opentelemetry.trace import Span, SpanKind, StatusCode
@@ -10,6 +10,7 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 from app.core.errors import SetupError
 
 _W3C = TraceContextTextMapPropagator()
+_NO_SPAN = nullcontext(trace.INVALID_SPAN)
 _tracer: trace.Tracer | None = None
 
 
@@ -40,17 +41,20 @@ def exporting(environ: Mapping[str, str]) -> Iterator[None]:
         provider.shutdown()
 
 
-@contextmanager
 def span(
     name: str, attributes: Mapping[str, str | None], *, parent: str | None = None, kind: SpanKind = SpanKind.INTERNAL
-) -> Iterator[Span]:
+) -> AbstractContextManager[Span]:
     """`parent` is a W3C traceparent. Without one, the span goes under the current span."""
-    if _tracer is None:
-        yield trace.INVALID_SPAN
-        return
+    return _NO_SPAN if _tracer is None else _recorded_span(_tracer, name, attributes, parent, kind)
+
+
+@contextmanager
+def _recorded_span(
+    tracer: trace.Tracer, name: str, attributes: Mapping[str, str | None], parent: str | None, kind: SpanKind
+) -> Iterator[Span]:
     context = _W3C.extract({"traceparent": parent}) if parent else None
     known = {key: value for key, value in attributes.items() if value is not None}
-    with _tracer.start_as_current_span(
+    with tracer.start_as_current_span(
         name, context, kind, known, record_exception=False, set_status_on_exception=False
     ) as current:
         try:

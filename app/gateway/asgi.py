@@ -11,6 +11,7 @@ from starlette.datastructures import Headers
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from app.core import jsontext
 from app.core.errors import DeputizeError
 from app.core.jsontext import Json
 from app.core.requests import read_body
@@ -68,7 +69,7 @@ async def _serve_http(services: GatewayServices, scope: Scope, receive: Receive,
         else:
             await _get_or_delete(caller, scope["method"], out)
     except RpcError as error:
-        await out.send_whole(error.status, rpc.encode(error.reply(rpc.id_of(message))))
+        await out.send_whole(error.status, jsontext.encode(error.reply(rpc.id_of(message))))
     except DeputizeError as error:
         await responses.send_refusal(services.settings, scope, out, error, rpc.id_of(message))
 
@@ -137,7 +138,7 @@ class _Reply:
             await self._stream.send(reply, is_last=True)
             await out.end_stream()
         else:
-            await out.send_whole(status, rpc.encode(reply))
+            await out.send_whole(status, jsontext.encode(reply))
 
     def _start_stream(self) -> Outbox:
         if self._outbox is None:
@@ -180,7 +181,7 @@ async def _batch(caller: McpCaller, messages: list[Any], out: Responder) -> None
         McpRequest(caller, message, session.capabilities, session) for message in checked if rpc.is_request(message)
     ]
     answers = [answer for answer, _ in await asyncio.gather(*map(methods.answer, requests))]
-    await (out.send_whole(200, rpc.encode(answers)) if answers else out.send_whole(202))
+    await (out.send_whole(200, jsontext.encode(answers)) if answers else out.send_whole(202))
 
 
 async def _get_or_delete(caller: McpCaller, method: str, out: Responder) -> None:

@@ -7,6 +7,7 @@ from time import monotonic
 from mcp_types.jsonrpc import INTERNAL_ERROR, INVALID_REQUEST
 from starlette.types import Receive, Scope, Send
 
+from app.core import jsontext
 from app.core.errors import DeputizeError
 from app.core.settings import Settings
 from app.gateway import rpc
@@ -82,4 +83,6 @@ async def send_refusal(
     if error.extra.get("retry_after") is not None:
         out.headers["retry-after"] = str(round(error.extra["retry_after"]))
     code = INVALID_REQUEST if error.status < 500 else INTERNAL_ERROR
-    await out.send_whole(error.status, rpc.encode(rpc.RpcError(code, error.detail, {"code": error.code}).reply(id)))
+    await out.send_whole(
+        error.status, jsontext.encode(rpc.RpcError(code, error.detail, {"code": error.code}).reply(id))
+    )

@@ -97,10 +97,6 @@ def optional_object(params: Json, key: str) -> Json:
     return value or {}
 
 
-def encode(message: Any) -> bytes:
-    return jsontext.dumps(message).encode()
-
-
 class Outbox(asyncio.Queue[Json | None]):
     """Messages that are queued for one client. If it reads too slowly, only progress notifications are dropped."""
 

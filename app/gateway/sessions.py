@@ -15,6 +15,7 @@ from typing import Any
 
 from mcp_types.jsonrpc import INTERNAL_ERROR, INVALID_REQUEST
 
+from app.core import jsontext
 from app.core.errors import NotFound, Unavailable
 from app.core.jsontext import Json
 from app.core.queue.bus import Inbox
@@ -101,7 +102,7 @@ class McpSession(ClientChannel):
         return before.decode() if before else None
 
     async def notify(self, message: Json) -> None:
-        await self.append(_MAIN_STREAM, rpc.encode(message))
+        await self.append(_MAIN_STREAM, jsontext.encode(message))
 
     async def append(self, stream: str, data: bytes, *, is_last: bool = False) -> str:
         """Returns the event's position."""
@@ -160,8 +161,10 @@ class ReplyStream:
         if is_last and self._session and self._request.uncollected:
             with suppress(Unavailable):
                 await self._session.set_fields(**{f"owed:{self._name}": " ".join(self._request.uncollected)})
-        data = rpc.encode(message)
-        logged = rpc.encode(_TOO_LARGE.reply(self._request.id)) if is_last and len(data) > _MAX_LOGGED_BYTES else data
+        data = jsontext.encode(message)
+        logged = (
+            jsontext.encode(_TOO_LARGE.reply(self._request.id)) if is_last and len(data) > _MAX_LOGGED_BYTES else data
+        )
         id = await self._log(logged, is_last=is_last)
         if is_last and self._session:
             with suppress(Unavailable):

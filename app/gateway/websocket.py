@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack, suppress
 from starlette.types import Receive, Scope, Send
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
+from app.core import jsontext
 from app.core.errors import DeputizeError
 from app.core.ids import new_id
 from app.core.jsontext import Json
@@ -86,7 +87,7 @@ class _SocketChannel(ClientChannel):
     async def _write(self) -> None:
         with suppress(RuntimeError, WebSocketDisconnect):
             while message := await self._outbox.get():
-                await self._socket.send_text(rpc.encode(message).decode())
+                await self._socket.send_text(jsontext.encode(message).decode())
                 self._outbox.task_done()
 
     async def _check_caller(self) -> None:

@@ -76,7 +76,7 @@ def _locks(owner: Owner | None, chain: str) -> list[str]:
 
 
 def _check_payload(statement: Statement) -> None:
-    if len(jsontext.dumps(statement.payload).encode()) > MAX_STATEMENT_BYTES:
+    if len(jsontext.encode(statement.payload)) > MAX_STATEMENT_BYTES:
         raise TooLarge("payload_too_large", f"A payload may have {MAX_STATEMENT_BYTES:,} bytes. Send a digest instead.")
     if to_plain_json(statement.payload) != statement.payload:
         raise Invalid("invalid_payload", "A number in the payload is beyond ±(2^53 - 1). Send it as a string.")

@@ -6,11 +6,15 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any, Literal
 
+import msgspec
 import rfc8785
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+
+from app.core import jsontext
 
 VERSION = 1
 NO_HASH = "0" * 64
@@ -22,19 +26,18 @@ Line = dict[str, Any]
 """An entry or a checkpoint."""
 
 _SIGNATURE = re.compile("[0-9a-f]{128}")
-_COMPACT = json.JSONEncoder(separators=(",", ":"))
-_SORTED = json.JSONEncoder(separators=(",", ":"), sort_keys=True, ensure_ascii=False)
+_SORTED = msgspec.json.Encoder(order="sorted")
 
 
 def hash_of(domain: Literal["entry", "checkpoint", "statement"], fields: Mapping[str, Any]) -> str:
     """Raises ValueError for what RFC 8785 cannot write."""
     covered = {name: value for name, value in fields.items() if name not in ("hash", "signature")}
-    canonical = _SORTED.encode(covered).encode() if _is_simple(covered) else rfc8785.dumps(covered)
+    canonical = _SORTED.encode(covered) if _is_simple(covered) else rfc8785.dumps(covered)
     return hashlib.sha256(f"deputize/ledger/v1/{domain}\0".encode() + canonical).hexdigest()
 
 
 def _is_simple(members: dict[Any, Any]) -> bool:
-    """Whether Python's own encoder, which is much quicker, writes this as RFC 8785 does."""
+    """Whether msgspec, which is much quicker, writes this as RFC 8785 does."""
     for name, value in members.items():
         kind = type(value)
         if type(name) is not str or not name.isascii():
@@ -83,6 +86,7 @@ def chain_name(user_id: str | None, team_id: str | None, actor_id: str | None = 
     return "@".join(filter(None, (actor_id, user_id, team_id))) or DEPLOYMENT
 
 
+@lru_cache(maxsize=4096)
 def owners_of(chain: str) -> tuple[str | None, str | None]:
     """The ids of the chain's user and team."""
     parts = {part.partition("_")[0]: part for part in chain.split("@")}
@@ -96,7 +100,8 @@ def timestamp(moment: datetime) -> str:
 
 def write_line(line: Line) -> str:
     """In ASCII, which survives whatever encoding the file is later saved in."""
-    return _COMPACT.encode(line)
+    text = jsontext.dumps(line)
+    return text if text.isascii() else json.dumps(line, separators=(",", ":"))
 
 
 def read_line(text: str) -> Line | None:

@@ -8,9 +8,11 @@ import secrets
 from collections.abc import Mapping
 from typing import Any
 
+import msgspec
 from pydantic_core import to_jsonable_python
 
 from app.core import jsontext
+from app.core.db.columns import without_nul
 from app.core.db.models import Actor, Owner
 from app.core.db.transaction import Changes, Transaction, UserTransaction
 from app.core.deps import CoreServices
@@ -24,6 +26,7 @@ _MAX_EXACT_INTEGER = 2**53 - 1
 # Python refuses to write an integer of over 4,300 digits in decimal.
 _MAX_DECIMAL_BITS = 14_284
 _MAX_TOOL_LENGTH = 500
+_MAY_HAVE_FLOAT = re.compile(rb"[.e]-?[0-9]+(?:[,\]}]|$)")
 _WHOLE_FLOAT = re.compile(r"\.0(?:[,\]}]|$)")
 
 
@@ -83,10 +86,10 @@ async def rotate_signing_key(services: CoreServices, actor: Actor) -> SigningKey
 def to_plain_json(value: Any, *, exact: bool = True) -> Any:
     """A copy in JSON's own types. With `exact`, a number that a double may not hold becomes text."""
     match value:
-        case None | bool():
-            return value
         case str():
             return value if value.isascii() else jsontext.clean(value)
+        case None | bool():
+            return value
         case float() if not math.isfinite(value):
             return None
         case int() if value.bit_length() > _MAX_DECIMAL_BITS:
@@ -102,7 +105,7 @@ def to_plain_json(value: Any, *, exact: bool = True) -> Any:
 
 def tool_name(tool: str) -> str:
     """The name as both databases can store and index it."""
-    return jsontext.clean(tool[:_MAX_TOOL_LENGTH]).replace("\0", "\ufffd")
+    return without_nul(tool[:_MAX_TOOL_LENGTH])
 
 
 def digest(salt: str, name: str, value: Any) -> str:
@@ -115,7 +118,9 @@ def digest(salt: str, name: str, value: Any) -> str:
 
 def _encode(value: Any) -> bytes:
     # Not RFC 8785, which has no large integers, and whose pure Python would hold a shared commit for seconds.
-    text = _ENCODER.encode(value)
+    if not _MAY_HAVE_FLOAT.search(written := _QUICK_ENCODER.encode(value)):
+        return written
+    text = _ENCODER.encode(value)  # The format spells floats as Python does.
     return (_whole_floats_as_integers(text) if _WHOLE_FLOAT.search(text) else text).encode()
 
 
@@ -130,4 +135,5 @@ def _whole_floats_as_integers(text: str) -> str:
     return '"'.join(pieces).replace("\1", '\\"').replace("\0", "\\\\")
 
 
+_QUICK_ENCODER = msgspec.json.Encoder(order="sorted")
 _ENCODER = json.JSONEncoder(separators=(",", ":"), sort_keys=True, ensure_ascii=False, allow_nan=False)

@@ -1,6 +1,6 @@
 """Numbers, signs and inserts a transaction's entries, in one batch just before the commit."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
@@ -114,9 +114,8 @@ class LedgerWriter:
     def presign(self, new_entries: list[NewEntry]) -> SignedEntries:
         """Signs on the cached heads. Whoever stores the entries must check that the heads and the key are current."""
         assert self._signer is not None
-        return _sign(
-            new_entries, {chain: replace(self._heads[chain]) for chain in {d.chain for d in new_entries}}, self._signer
-        )
+        heads = {chain: ChainHead(**vars(self._heads[chain])) for chain in {new.chain for new in new_entries}}
+        return _sign(new_entries, heads, self._signer)
 
     def remember_head(self, chain: str, head: ChainHead) -> None:
         self._heads[chain] = head

@@ -3,7 +3,6 @@
 import asyncio
 import copy
 import inspect
-import json
 import pkgutil
 import traceback
 from collections.abc import Awaitable, Callable, Mapping
@@ -99,7 +98,7 @@ class Hooks:
                 if answer is not None and not (isinstance(answer, dict) and _has_same_shape(answer, result)):
                     raise _BadAnswer("the answer is not an MCP result")
                 # A function that edits the result in place and returns nothing still meant to filter it.
-                result = json.loads(jsontext.dumps(jsontext.clean(given if answer is None else answer)))
+                result = jsontext.loads(jsontext.encode(given if answer is None else answer))
             except (Exception, SystemExit) as error:  # noqa: BLE001 - it is logged, and withholds the result
                 raise HookFailed(_report(hook, call, error)) from None
         return result
@@ -149,7 +148,7 @@ async def _post(outbound: Outbound, config: HookConfig, stage: str, call: HookCa
     data = dict(vars(call)) | ({} if result is None else {"result": result})
     common = {field: data.pop(field) for field in ("user", "team", "run_id", "session_id", "metadata")}
     envelope = {"id": id, "type": stage, "created_at": sent_at.isoformat().replace("+00:00", "Z"), **common}
-    body = jsontext.dumps(jsontext.clean(envelope | {"data": data}))
+    body = jsontext.dumps(envelope | {"data": data})
     headers = {
         "content-type": "application/json",
         "webhook-id": id,

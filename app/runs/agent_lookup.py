@@ -60,8 +60,10 @@ def not_found(name_or_id: str) -> Invalid:
 
 def require_existing(tx: Transaction, ids: Collection[str]) -> None:
     """Locks the agents against deletion, which deletes their rules too, until the run that needs them is committed."""
+    if not ids:
+        return
     locked = select(Agent.id).where(col(Agent.id).in_(ids)).with_for_update(read=True, key_share=True)
-    if ids and (missing := set(ids) - set(tx.exec(locked))):
+    if missing := set(ids) - set(tx.exec(locked)):
         raise not_found(min(missing))
 
 

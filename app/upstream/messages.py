@@ -5,7 +5,6 @@ The outcomes differ in whether the server may have acted, which decides whether 
 """
 
 import json
-import math
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,15 +12,10 @@ from typing import Any, Literal
 
 from mcp_types.jsonrpc import INTERNAL_ERROR, URL_ELICITATION_REQUIRED
 
+from app.core import jsontext
 from app.core.jsontext import Json
 
 _ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False)
-# NaN and Infinity are not JSON, and no database would store them.
-_DECODER = json.JSONDecoder(
-    parse_constant=lambda _: None,
-    parse_float=lambda text: number if math.isfinite(number := float(text)) else None,
-    strict=False,
-)
 
 HANDSHAKE_METHODS = ("initialize", "server/discover")
 ELICITATION_METHOD = "elicitation/create"
@@ -138,17 +132,27 @@ class ServerInfo:
 
 
 def encode(message: Json) -> bytes:
-    return _ENCODER.encode(message).encode()
+    """In ASCII, which a server reads rightly whatever encoding it assumes. Raises ValueError for NaN or infinity."""
+    quick = jsontext.encode(message)
+    return quick if quick.isascii() and b"null" not in quick else _ENCODER.encode(message).encode()
 
 
 def decode(data: bytes | str) -> list[Json]:
     """The messages in `data`: one, a batch, or none if it is anything else."""
-    text = data if isinstance(data, str) else data.decode("utf-8-sig", "replace")
     try:
-        value = _DECODER.decode(text)
+        value = _read_leniently(data)
     except (ValueError, RecursionError):
         return []
     return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict)]
+
+
+def _read_leniently(data: bytes | str) -> Any:
+    """Servers also send NaN, raw control characters, and text that is cut inside a character."""
+    try:
+        return jsontext.loads(data)
+    except ValueError:
+        text = data if isinstance(data, str) else data.decode("utf-8-sig", "replace")
+        return jsontext.clean(json.loads(text, strict=False))
 
 
 def notification(method: str, params: Json | None = None) -> Json:

@@ -14,7 +14,7 @@ import secrets
 from contextlib import suppress
 from functools import partial
 
-from sqlalchemy import bindparam, func, update
+from sqlalchemy import BigInteger, bindparam, func, update
 from sqlmodel import Session, col, select
 
 from app.auth.principal import Principal
@@ -25,7 +25,7 @@ from app.core.db.transaction import Transaction
 from app.core.deps import CoreServices
 from app.core.errors import Conflict, Invalid, Unavailable
 from app.usage import quotas, rollups
-from app.usage.amounts import IS_SETTLED, dollars
+from app.usage.amounts import IS_SETTLED, RECORDS, dollars
 from app.usage.models import UsageRecord
 from app.usage.quotas import Spender
 from app.usage.schemas import UsageFeed, UsageRecordPublic
@@ -38,7 +38,17 @@ _CATCH_UP_DELAY_SECONDS = 1
 _START = "0"
 _CURSOR = re.compile(r"(?P<position>\d{1,18})(-(?P<batch>(?P<restore>\d{1,18})-[0-9a-f]{8}))?", re.ASCII)
 _POSITION = col(UsageRecord.position)
-_WITHOUT_POSITION = rollups.RECORD_ROWS.where(_POSITION.is_(None), IS_SETTLED).order_by(col(UsageRecord.id))
+_WITHOUT_POSITION = select(RECORDS.id).where(_POSITION.is_(None), IS_SETTLED).order_by(RECORDS.id)
+_ANY_WITHOUT_POSITION = _WITHOUT_POSITION.limit(1)
+_LAST_POSITION = select(func.max(_POSITION))
+_NEXT = _WITHOUT_POSITION.limit(_BATCH_SIZE).subquery()
+_NUMBERED = select(_NEXT.c.id, func.row_number().over(order_by=_NEXT.c.id).label("number")).subquery()
+_ASSIGN_POSITIONS = (
+    update(table_of(UsageRecord))
+    .where(RECORDS.id == _NUMBERED.c.id)
+    .values(position=bindparam("last", type_=BigInteger) + _NUMBERED.c.number)
+)
+_SUMS_BETWEEN = rollups.SUMS_BY_MINUTE.where(_POSITION.between(bindparam("first"), bindparam("last")))
 
 
 async def read(db: Database, principal: Principal, list_query: ListQuery) -> UsageFeed:
@@ -61,7 +71,7 @@ async def read(db: Database, principal: Principal, list_query: ListQuery) -> Usa
 
 
 def last_position(session: Session) -> int:
-    return session.scalar(select(func.max(_POSITION))) or 0
+    return session.scalar(_LAST_POSITION) or 0
 
 
 def _cursor_after(record: UsageRecord) -> str:
@@ -92,7 +102,7 @@ def _last_shared_cursor(session: Session, position: int, given_after_restore: in
 
 
 async def catch_up(db: Database) -> None:
-    if await db.read(lambda session: session.execute(_WITHOUT_POSITION.limit(1)).first()):
+    if await db.read(lambda session: session.execute(_ANY_WITHOUT_POSITION).first()):
         while await db.write(_assign_positions, lock=rollups.LOCK) == _BATCH_SIZE:
             pass
 
@@ -117,14 +127,12 @@ class CatchUpTimer:
 
 
 def _assign_positions(tx: Transaction) -> int:
-    rows = tx.execute(_WITHOUT_POSITION.limit(_BATCH_SIZE)).all()
-    if rows:
-        first, batch = last_position(tx) + 1, f"{restores.milliseconds(restores.latest(tx))}-{secrets.token_hex(4)}"
-        place = update(table_of(UsageRecord)).where(col(UsageRecord.id) == bindparam("record")).values(feed_batch=batch)
-        tx.execute(place, [{"record": row.id, "position": at} for at, row in enumerate(rows, first)])
+    last, batch = last_position(tx), f"{restores.milliseconds(restores.latest(tx))}-{secrets.token_hex(4)}"
+    if count := tx.connection().execute(_ASSIGN_POSITIONS, {"last": last, "feed_batch": batch}).rowcount:
+        rows = tx.execute(_SUMS_BETWEEN, {"first": last + 1, "last": last + count}).all()
         rollups.add(tx, map(rollups.RollupInput.of, rows))
         quotas.notify_spenders(tx, {Spender(row.user_id, row.team_id) for row in rows})
-    return len(rows)
+    return count
 
 
 def _show(record: UsageRecord) -> UsageRecordPublic:

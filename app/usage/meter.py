@@ -118,7 +118,7 @@ def record_call(
         tx.stage(usage)
     tx.publish(METERED, local=True)
     if ms is not None:
-        tx.after_commit(lambda: metrics.TOOL_SECONDS.labels(status).observe(ms / 1000))
+        tx.after_commit(lambda: metrics.labelled(metrics.TOOL_SECONDS, status).observe(ms / 1000))
 
 
 def of_runs(session: Session, run_ids: Sequence[str]) -> dict[str, Usage]:

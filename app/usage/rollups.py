@@ -12,11 +12,11 @@ from datetime import UTC, datetime, timedelta
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from sqlalchemy import bindparam, delete, select
+from sqlalchemy import Text, bindparam, cast, delete, func, select
 
 from app.core.db.statements import build_upsert, table_of
 from app.core.db.transaction import Transaction
-from app.usage.amounts import OF_RECORD, RECORDS, ROLLUPS, Amounts
+from app.usage.amounts import OF_RECORD, RECORD_SUMS, RECORDS, ROLLUPS, Amounts
 from app.usage.models import Rollup
 
 QUARTER, HOUR, DAY = 900, 3600, 86_400
@@ -111,6 +111,10 @@ _Names = tuple[str | None, ...]
 """A value for each of `GROUP_COLUMNS`."""
 
 RECORD_ROWS = select(RECORDS.id, RECORDS.created_at, *(RECORDS[name] for name in GROUP_COLUMNS), *OF_RECORD)
+_MINUTE = func.substr(cast(RECORDS.created_at, Text), 1, len("2026-01-01 00:00"))
+_GROUPS = [RECORDS[name] for name in GROUP_COLUMNS]
+SUMS_BY_MINUTE = select(func.count(), func.min(RECORDS.created_at), *_GROUPS, *RECORD_SUMS).group_by(_MINUTE, *_GROUPS)
+"""Rows of the same shape, each for all the records that would go into the same rollups."""
 
 _RowKey = tuple[int, _Names]
 _KEY = ("series", "start", "key")

@@ -148,7 +148,7 @@ async def _attempt(services: CoreServices, webhook: Webhook, delivery: Delivery)
 
 
 async def _send(services: CoreServices, webhook: Webhook, delivery: Delivery) -> _DeliveryResult:
-    started, body = monotonic(), jsontext.dumps(delivery.event).encode()
+    started, body = monotonic(), jsontext.encode(delivery.event)
     timeout = services.settings.webhook_timeout_seconds
     outcome = _DeliveryResult(attempt := DeliveryAttempt(at=now(), duration_ms=0))
     try:

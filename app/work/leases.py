@@ -7,16 +7,15 @@ cancelling or requeueing the work.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
-from functools import cache, partial
+from datetime import datetime, timedelta
 from time import monotonic
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from prometheus_client import Histogram
-from sqlalchemy import bindparam
-from sqlmodel import Session, col, select
+from sqlmodel import col, select
 
 from app.core import metrics
+from app.core.db.statements import get_by_id
 from app.core.db.transaction import Changes, Transaction, UserTransaction
 from app.core.deps import CoreServices
 from app.core.errors import NotFound
@@ -28,6 +27,8 @@ W = TypeVar("W", bound=Work)
 
 POLL_SECONDS = 1.0
 """How long a lost message can delay a listener."""
+_TOO_BRIEF_TO_WATCH = timedelta(milliseconds=250)
+"""Other processes are not told when a direct call ends this soon, without ever waiting. Nobody has its id yet."""
 
 
 class LeaseLost(Exception):
@@ -51,20 +52,9 @@ class WorkLease(Generic[W]):
         return work
 
 
-def load(table: type[W], id: str, session: Session) -> W | None:
-    """As `session.get`, but with a prebuilt statement."""
-    work: W | None = session.scalar(_by_id(table), {"id": id})
-    return work
-
-
-@cache
-def _by_id(table: type[Work]) -> Any:
-    return select(table).where(table.id == bindparam("id"))
-
-
 def acquire(tx: UserTransaction, table: type[W], id: str, *, holder: str) -> WorkLease[W] | None:
     """Jobs may arrive twice or late, so this takes the work only if it still waits for a worker."""
-    work = load(table, id, tx)
+    work = get_by_id(table, id, tx)
     if work is None or work.queued_at is None:
         return None
     _observe(tx, metrics.QUEUE_SECONDS.labels(work.__tablename__), since=work.queued_at)
@@ -117,7 +107,7 @@ def end(tx: Changes, work: Work, status: str) -> None:
     _change_state(tx, work, status)
     work.parked_until = None
     work.finished_at = now()
-    _observe(tx, metrics.WORK_SECONDS.labels(work.__tablename__, status), since=work.created_at)
+    _observe(tx, metrics.labelled(metrics.WORK_SECONDS, work.__tablename__, status), since=work.created_at)
     _on_stopped(tx, work)
 
 
@@ -128,7 +118,10 @@ def has_timed_out(work: Work) -> bool:
 
 def announce(tx: Changes, work: Work) -> None:
     """Makes each `wait_until` on this work read it again."""
-    tx.publish(work.id)
+    is_new = (
+        work.epoch == 1 and work.finished_at is not None and work.finished_at - work.created_at < _TOO_BRIEF_TO_WATCH
+    )
+    tx.publish(work.id, local=is_new)
 
 
 def _observe(tx: Changes, histogram: Histogram, *, since: datetime) -> None:
@@ -158,7 +151,7 @@ async def wait_until(
     deadline = monotonic() + seconds
     async with services.bus.inbox(work.id) as inbox:
         while True:
-            if (found := await services.db.read(partial(load, table, work.id))) is None:  # Its user was erased.
+            if (found := await services.db.get(table, work.id)) is None:  # Its user was erased.
                 raise NotFound.of(str(work.__tablename__).removesuffix("s"))
             work = found
             if ready(work) or monotonic() >= deadline or services.tasks.stopping.is_set():

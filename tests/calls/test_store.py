@@ -1,9 +1,11 @@
-"""On PostgreSQL, a call's claim and its outcome each take one statement."""
+"""A call's claim and its outcome each take one statement."""
 
 import asyncio
+from functools import partial
 
 import asyncpg
 import pytest
+from sqlalchemy import text
 
 from app.calls.models import Call
 from app.core.ids import now
@@ -11,8 +13,6 @@ from tests.gateway.helpers import MODERN, Mcp
 from tests.support.databases import needs_postgres
 from tests.support.obedient_model import obey, orders
 from tests.support.postgres_proxy import postgres_proxy
-
-pytestmark = needs_postgres
 
 NOTE = {"key": "k", "text": "t"}
 
@@ -39,6 +39,41 @@ async def warm_user(deployment, proxy, vendor):
         yield user
 
 
+async def test_the_statement_stores_what_the_transaction_stores(service, user, notes, monkeypatch):
+    """Times and JSON are compared as text on SQLite, so both ways must spell them alike."""
+    await user.allow("notes.write_note")
+    writer, in_transactions = service.services.call_writer, []
+    write = writer.write_in_transaction
+    monkeypatch.setattr(writer, "write_in_transaction", lambda *given: in_transactions.append(given) or write(*given))
+    body = {"tool": "notes.write_note", "arguments": {"key": "é\0'", "text": "😀\n"}, "metadata": {"tag": 'é"'}}
+    await user.post("/v1/calls", body)
+    in_transactions.clear()
+    by_statement = await user.post("/v1/calls", body)
+    assert in_transactions == []
+    monkeypatch.setattr(writer, "_by_chain", lambda writes: {})
+    by_transaction = await user.post("/v1/calls", body)
+    assert len(in_transactions) == 2
+
+    def stored(session, table, column, call):
+        times = "CAST(created_at AS text) LIKE '____-__-__ __:__:__%' AS time_is_plain"
+        query = text(f"SELECT *, {times} FROM {table} WHERE {column} = :id")
+        row = dict(session.execute(query, {"id": call["id"]}).mappings().one())
+        varying = {"id", "call_id", "created_at", "finished_at", "duration_ms", "position", "feed_batch", "meta"}
+        return {name: value for name, value in row.items() if name not in varying}
+
+    for table, column in (("calls", "id"), ("usage_records", "call_id")):
+        rows = [
+            await service.services.db.read(partial(stored, table=table, column=column, call=call))
+            for call in (by_statement, by_transaction)
+        ]
+        assert rows[0] == rows[1]
+        assert rows[0]["time_is_plain"]
+    assert await user.get(f"/v1/calls/{by_statement['id']}") == by_statement
+    assert len(await user.list("/v1/calls?metadata[tag]=%C3%A9%22")) == 3
+    assert (await user.post("/v1/ledger/verify", {}))["intact"]
+
+
+@needs_postgres
 @pytest.mark.parametrize("entry_point", ["rest", "gateway"])
 async def test_a_lone_warm_call_takes_two_round_trips(warm_user, proxy, vendor, entry_point):
     mcp, counts = await Mcp(warm_user, MODERN).begin(), []
@@ -56,6 +91,7 @@ async def test_a_lone_warm_call_takes_two_round_trips(warm_user, proxy, vendor, 
     assert min(counts) == 2, counts
 
 
+@needs_postgres
 @pytest.mark.parametrize("statement", [b"call.intent", b"call.outcome"])
 @pytest.mark.parametrize("reached_the_database", [True, False])
 async def test_a_statement_whose_reply_is_lost_is_stored_once(
@@ -73,6 +109,7 @@ async def test_a_statement_whose_reply_is_lost_is_stored_once(
     assert (await warm_user.post("/v1/ledger/verify", {}))["intact"]
 
 
+@needs_postgres
 async def test_a_runs_calls_need_no_transaction_and_number_their_events_without_gaps(
     service, user, notes, model, monkeypatch
 ):
@@ -90,6 +127,7 @@ async def test_a_runs_calls_need_no_transaction_and_number_their_events_without_
     ] * 3
 
 
+@needs_postgres
 async def test_a_new_call_does_not_overwrite_one_stored_since_the_statements_snapshot(
     service, user, notes, vendor, monkeypatch
 ):

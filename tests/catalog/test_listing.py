@@ -2,6 +2,7 @@ import asyncio
 from datetime import timedelta
 
 import pytest
+from sqlmodel import select
 
 from app.catalog.models import Tool, ToolListing
 from app.connections.models import Connection
@@ -225,9 +226,9 @@ async def test_replicas_list_one_at_a_time_and_a_refresh_sees_what_came_before_i
 
 async def test_deleting_a_connection_deletes_its_tools(service, user, vendor):
     id, _ = await connected(user, vendor)
-    assert await service.services.db.get(Tool, (id, "read_note"))
+    assert await service.services.db.first(select(Tool).filter_by(connection_id=id, name="read_note"))
 
     await user.delete(f"/v1/connections/{id}")
 
-    assert await service.services.db.get(Tool, (id, "read_note")) is None
+    assert await service.services.db.first(select(Tool).filter_by(connection_id=id, name="read_note")) is None
     assert await service.services.db.get(ToolListing, id) is None

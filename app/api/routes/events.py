@@ -123,7 +123,7 @@ def _frame(item: streams.StreamItem | None) -> str:
 
 
 def data_line(value: dict[str, Any]) -> str:
-    data = jsontext.dumps(jsontext.clean(value))
+    data = jsontext.dumps(value)
     for separator in "\x85\u2028\u2029":  # Some clients split lines at these.
         data = data.replace(separator, f"\\u{ord(separator):04x}")
     return f"data: {data}\n\n"

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextvars import Context
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
@@ -19,9 +19,7 @@ T = TypeVar("T")
 
 log = structlog.get_logger()
 
-_MAX_BATCH = 64
-_GATHER_SECONDS = 0.001
-"""Under load, a short pause makes the next batch larger, and so each write cheaper."""
+_MIN_SPLIT, _MAX_BATCH = 8, 64
 _OUTAGE_TIMEOUT_SECONDS = 20
 _RECONNECT_SECONDS = 0.25
 
@@ -33,6 +31,10 @@ class Write:
     done: asyncio.Future[Any]
     result: Any = None
     error: Exception | None = None
+
+
+CallProcedure = Callable[[str, Sequence[str]], Awaitable[bool]]
+"""Runs SQLite statements that read their arguments as `NEW.p1` and so on. Returns whether they were committed."""
 
 
 class BulkWriter(Protocol[T]):
@@ -51,6 +53,9 @@ class BulkWriter(Protocol[T]):
         The statement must store nothing unless the SQL condition `is_original_database` is true.
         """
 
+    async def write_in_procedure(self, call: CallProcedure, items: Sequence[T], committed: Changes, /) -> list[T]:
+        """Tried first, on SQLite."""
+
     def write_in_transaction(self, tx: Transaction, items: Sequence[T], /) -> list[T]:
         """For the items that are left, under their users' locks. They include those whose statement got no reply."""
 
@@ -66,7 +71,7 @@ class BulkWrite:
 class Backend(Protocol):
     async def commit(self, batch: "Batch", queue: int) -> None: ...
 
-    async def write_in_one_statement(
+    async def write_in_bulk(
         self, writer: BulkWriter[T], items: Sequence[T], committed: Changes, queue: int
     ) -> list[T]: ...
 
@@ -177,8 +182,11 @@ class WriteQueue:
 
     async def _drain(self) -> None:
         try:
+            size = 0
             while self._waiting:
-                taken = [self._waiting.popleft() for _ in range(min(len(self._waiting), _MAX_BATCH))]
+                # Batches of even size keep the loop busy with one's callers while the database stores the next.
+                size = min(len(self._waiting), max((len(self._waiting) + size + 1) // 2, _MIN_SPLIT), _MAX_BATCH)
+                taken = [self._waiting.popleft() for _ in range(size)]
                 writes = [write for write in taken if isinstance(write, Write)]
                 count = len(writes)
                 in_bulk = [write for write in taken if isinstance(write, BulkWrite)]
@@ -187,8 +195,6 @@ class WriteQueue:
                 if writes:
                     await self._store(writes)
                 self._transactions -= count
-                if len(in_bulk) > 1:
-                    await asyncio.sleep(_GATHER_SECONDS)
         finally:
             self._task = None
 
@@ -196,7 +202,7 @@ class WriteQueue:
         """Stores what one statement can, and returns the write that stores the rest in a transaction."""
         committed, is_in_doubt, stored = Changes(()), False, []
         try:
-            stored = await self._backend.write_in_one_statement(
+            stored = await self._backend.write_in_bulk(
                 writer, [write.item for write in writes], committed, self._number
             )
         except Exception as error:  # noqa: BLE001 - the transaction meets the same failure, and reports it

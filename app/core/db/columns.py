@@ -16,14 +16,7 @@ class JsonText(TypeDecorator[Any]):
     cache_ok = True
 
     def process_bind_param(self, value: Any, dialect: Dialect) -> str | None:
-        if value is None:
-            return None
-        try:
-            text = jsontext.dumps(value)
-            text.encode()
-        except ValueError:
-            return jsontext.dumps(jsontext.clean(value))
-        return text
+        return None if value is None else jsontext.dumps(value)
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
         return None if value is None else jsontext.loads(value)
@@ -40,7 +33,11 @@ class FreeText(TypeDecorator[str]):
     cache_ok = True
 
     def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
-        return None if value is None else jsontext.clean(value).replace("\0", "\ufffd")
+        return None if value is None else without_nul(value)
+
+
+def without_nul(text: str) -> str:
+    return jsontext.clean(text).replace("\0", "\ufffd")
 
 
 class Sealed(TypeDecorator[str]):

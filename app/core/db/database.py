@@ -15,6 +15,7 @@ from app.core.db.batch import BulkWrite, BulkWriter, Write, WriteQueue
 from app.core.db.errors import retry_transient
 from app.core.db.postgres import Postgres
 from app.core.db.sqlite import Sqlite
+from app.core.db.statements import get_by_id
 from app.core.db.transaction import BeforeCommitHooks, Transaction, UserTransaction
 from app.core.db.writability import Writability
 from app.core.queue.bus import Bus
@@ -78,7 +79,7 @@ class Database:
         return await retry_transient(attempt, timeout=_READ_TIMEOUT_SECONDS)
 
     async def get(self, table: type[M], id: str) -> M | None:
-        return await self.read(lambda session: session.get(table, id))
+        return await self.read(partial(get_by_id, table, id))
 
     async def first(self, statement: SelectOfScalar[T]) -> T | None:
         return await self.read(lambda session: session.exec(statement).first())

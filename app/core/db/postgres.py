@@ -44,7 +44,7 @@ class Postgres:
         def engine(**options: Any) -> Any:
             return create_async_engine("postgresql+asyncpg://", async_creator=connect, hide_parameters=True, **options)
 
-        self._readers = engine(pool_size=6, max_overflow=4, isolation_level="AUTOCOMMIT")
+        self._readers = engine(pool_size=8, max_overflow=0, isolation_level="AUTOCOMMIT")
         self._writers = engine(pool_size=self.write_queues, max_overflow=1)
         _reconnect_after_read_only(self._readers, self._writers)
         self._id = new_id("wri")
@@ -83,9 +83,7 @@ class Postgres:
         self._is_original = location.is_stored(expression)
         self._begin, self._store_location = text(_BEGIN_BATCH + self._is_original), store
 
-    async def write_in_one_statement(
-        self, writer: BulkWriter[T], items: Sequence[T], committed: Changes, queue: int
-    ) -> list[T]:
+    async def write_in_bulk(self, writer: BulkWriter[T], items: Sequence[T], committed: Changes, queue: int) -> list[T]:
         """On a plain asyncpg connection, since SQLAlchemy's pool and async layer cost more than the statement does."""
         if queue not in self._asyncpg_by_queue:
             try:

@@ -1,7 +1,7 @@
 """SQLite: one writer connection, and separate ones for reads.
 
 Indexed statements take microseconds, less than a hop to a thread, so they run on the event loop.
-What can be slow goes to a thread: the commit, which waits for the disk, and scans.
+What can be slow goes to a thread: the commit, which waits for the disk, bulk writes, and scans.
 """
 
 import asyncio
@@ -43,6 +43,7 @@ class Sqlite:
         self._writer.exec_driver_sql("PRAGMA wal_autocheckpoint=8000")
         self._writer.commit()
         self._committer = ThreadPoolExecutor(1, "sqlite-commit")
+        self._procedures: dict[str, str] = {}
         self._writing = asyncio.Lock()
         self._purging = asyncio.Lock()
         self._last_purge_began = 0.0
@@ -82,11 +83,28 @@ class Sqlite:
                 self._writer.connection.rollback()  # After a failed COMMIT, SQLAlchemy sends no ROLLBACK.
                 raise
 
-    async def write_in_one_statement(
-        self, writer: BulkWriter[T], items: Sequence[T], committed: Changes, queue: int
-    ) -> list[T]:
-        """SQLite has no round trips to save, so it leaves every item to the transaction."""
-        return []
+    async def write_in_bulk(self, writer: BulkWriter[T], items: Sequence[T], committed: Changes, queue: int) -> list[T]:
+        return await writer.write_in_procedure(self._call_procedure, items, committed)
+
+    async def _call_procedure(self, body: str, arguments: Sequence[str]) -> bool:
+        """A trigger on a view makes the statements and their commit one step, so the thread needs the GIL only once."""
+
+        def run(connection: sqlite3.Connection) -> bool:
+            try:
+                if (name := self._procedures.get(body)) is None:
+                    name = f"procedure_{len(self._procedures)}"
+                    columns = ", ".join(f"NULL AS p{number + 1}" for number in range(len(arguments)))
+                    connection.execute(f"CREATE TEMP VIEW IF NOT EXISTS {name} AS SELECT {columns}")
+                    connection.execute(f"CREATE TEMP TRIGGER {name} INSTEAD OF INSERT ON {name} BEGIN {body} END")
+                    self._procedures[body] = name
+                connection.execute(f"INSERT INTO {name} VALUES ({', '.join('?' * len(arguments))})", arguments)
+            except sqlite3.Error:  # The transaction that follows meets the same failure, and reports it.
+                return False
+            return True
+
+        async with self._writing:
+            connection: Any = self._writer.connection.driver_connection
+            return await asyncio.get_running_loop().run_in_executor(self._committer, run, connection)
 
     async def truncate_log(self) -> None:
         """Moves the log into the file and empties it, so that neither holds an old version of any page."""

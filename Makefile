@@ -21,7 +21,7 @@ install: .venv/.installed ## Install the service into .venv
 test: test-tools ## Run the tests, on SQLite
 	$(PYTEST) $(ARGS)
 
-test-postgres: test-tools ## Run the tests on a throwaway PostgreSQL and Redis, which must be installed
+test-postgres: test-tools ## Run the tests on a throwaway PostgreSQL, PgBouncer and Redis, which must be installed
 	$(WITH_POSTGRES) $(PYTEST) --only-stored $(ARGS)
 
 chaos: install ## Break 2 API processes, 3 workers, PostgreSQL and Redis under 500 runs

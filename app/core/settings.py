@@ -32,7 +32,9 @@ def _url_with(*schemes: str) -> AfterValidator:
         if parts.scheme.partition("+")[0] not in schemes or (needs_host and not parts.hostname):
             raise ValueError("must be a URL that starts with " + " or ".join(f"{scheme}://" for scheme in schemes))
         try:
-            _ = parts.port
+            # A PostgreSQL URL may list several hosts.
+            hosts = parts.netloc.rpartition("@")[2].split(",") if "postgres" in parts.scheme else [parts.netloc]
+            _ = [urlsplit(f"//{host}").port for host in hosts]
         except ValueError:
             raise ValueError("has a port that is not a number; percent-encode any / ? # in a password") from None
         return url

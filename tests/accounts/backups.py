@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, closing
 import asyncpg
 
 from tests.support.deployment import COMMAND
-from tests.support.servers import Servers, _program, own_servers
+from tests.support.servers import Servers, find_program, own_servers
 
 
 async def output_of(deployment, *command, **settings):
@@ -97,7 +97,7 @@ class PostgresBackup:
 class Dump(PostgresBackup):
     async def take(self):
         file = self.deployment.folder / secrets.token_hex(4)
-        await output_of(self.deployment, _program("pg_dump"), "--format=custom", f"--file={file}", self.url)
+        await output_of(self.deployment, find_program("pg_dump"), "--format=custom", f"--file={file}", self.url)
         return file
 
     async def restore(self, file):
@@ -106,7 +106,7 @@ class Dump(PostgresBackup):
 
     async def _load(self, file, *more):
         options = "--no-owner", "--single-transaction", f"--dbname={self.url}", *more
-        await output_of(self.deployment, _program("pg_restore"), *options, file)
+        await output_of(self.deployment, find_program("pg_restore"), *options, file)
 
 
 class DumpUnderTheSameName(Dump):

@@ -12,7 +12,7 @@ from tests.accounts.backups import output_of
 from tests.providers import Call, Say
 from tests.support.databases import POSTGRES_URL
 from tests.support.deployment import COMMAND, new_deployment
-from tests.support.servers import _program
+from tests.support.servers import find_program
 from tests.vendor import Vendor
 from tests.vendor.oauth import OAuth, connect_with_consent
 
@@ -30,8 +30,8 @@ async def move_sqlite(old, new, file):
 
 async def move_postgres(old, new, file):
     source, target = (each.environ["DEPUTIZE_DATABASE_URL"] for each in (old, new))
-    await output_of(old, _program("pg_dump"), "--format=custom", f"--file={file}", source)
-    await output_of(new, _program("pg_restore"), "--no-owner", "--single-transaction", f"--dbname={target}", file)
+    await output_of(old, find_program("pg_dump"), "--format=custom", f"--file={file}", source)
+    await output_of(new, find_program("pg_restore"), "--no-owner", "--single-transaction", f"--dbname={target}", file)
     with pytest.raises(SetupError, match="keys do not fit"):
         await new.start()
     new.environ["DEPUTIZE_ENCRYPTION_KEYS"] = old.environ["DEPUTIZE_ENCRYPTION_KEYS"]

@@ -18,15 +18,17 @@ from tests.support.http import free_port
 from tests.support.waiting import until
 
 # Debian keeps the server's programs off PATH.
-_PATH = os.pathsep.join([os.environ.get("PATH", ""), *map(str, sorted(Path("/usr/lib/postgresql").glob("*/bin")))])
-_OWNER = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root.
+_PATH = os.pathsep.join(
+    [os.environ.get("PATH", ""), "/usr/sbin", *map(str, sorted(Path("/usr/lib/postgresql").glob("*/bin")))]
+)
+OWNER = "nobody" if os.geteuid() == 0 else None  # PostgreSQL and PgBouncer refuse to run as root.
 
 
-def _program(*names):
+def find_program(*names):
     for name in names:
         if found := shutil.which(name, path=_PATH):
             return found
-    raise SystemExit(f"{names[-1]} is not installed. On Debian: apt-get install postgresql redis-server")
+    raise SystemExit(f"{names[-1]} is not installed. On Debian: apt-get install postgresql pgbouncer redis-server")
 
 
 class Servers:
@@ -51,7 +53,7 @@ class Servers:
 
     async def start_redis(self):
         self._redis = await asyncio.create_subprocess_exec(
-            _program("valkey-server", "redis-server"),
+            find_program("valkey-server", "redis-server"),
             *("--bind", "127.0.0.1", "--port", str(self._redis_port), "--save", "", "--dir", self._folder),
             stdout=asyncio.subprocess.DEVNULL,
         )
@@ -68,7 +70,12 @@ class Servers:
                 return await redis.execute_command(command)
 
     async def _as_owner(self, program, *arguments):
-        command = [*(["runuser", "-u", _OWNER, "--"] if _OWNER else []), _program(program), "--pgdata=data", *arguments]
+        command = [
+            *(["runuser", "-u", OWNER, "--"] if OWNER else []),
+            find_program(program),
+            "--pgdata=data",
+            *arguments,
+        ]
         process = await asyncio.create_subprocess_exec(*command, cwd=self._folder, stdout=asyncio.subprocess.DEVNULL)
         assert await process.wait() == 0, f"{program} failed."
 
@@ -76,8 +83,8 @@ class Servers:
 @asynccontextmanager
 async def own_servers(kind=Servers):
     with tempfile.TemporaryDirectory(prefix="deputize-servers-") as folder:
-        if _OWNER:
-            shutil.chown(folder, _OWNER)
+        if OWNER:
+            shutil.chown(folder, OWNER)
         servers = kind(Path(folder))
         try:
             await servers.create_postgres()

@@ -15,6 +15,7 @@ from sqlalchemy.pool import ConnectionPoolEntry
 from app.core.db import location
 from app.core.db.batch import Batch, BulkWriter, Write
 from app.core.db.errors import as_unwritable, commit_unclear, is_transient
+from app.core.db.postgres_connector import Connector
 from app.core.db.transaction import TAKE_LOCKS, Changes, Transaction, lock_keys
 from app.core.ids import new_id
 
@@ -22,6 +23,7 @@ T = TypeVar("T")
 
 _BEGIN_BATCH = (
     f"INSERT INTO last_commits (id, created_at, batch) SELECT :writer, now(), :batch FROM ({TAKE_LOCKS}) AS locks "
+    "WHERE set_config('idle_in_transaction_session_timeout', :idle_ms, true) IS NOT NULL "
     "ON CONFLICT (id) DO UPDATE SET batch = excluded.batch, created_at = excluded.created_at RETURNING "
 )
 _BEGIN_WITHOUT_LOCATION_CHECK = text(_BEGIN_BATCH + "true")
@@ -33,13 +35,9 @@ class Postgres:
     """One for writes with no lock, one for bulk statements, and three among which the locks are spread."""
 
     def __init__(self, url: str, *, frozen_after: float) -> None:
-        # asyncpg reads the URL itself, so libpq's options such as sslmode work as people write them.
-        dsn = "postgresql://" + url.partition("://")[2]
+        connect = Connector(url, timeout=10).connect
         # A frozen process must not keep its locks past its lease.
-        options = {"idle_in_transaction_session_timeout": str(int(max(frozen_after, 5) * 1000))}
-
-        async def connect() -> Any:
-            return await asyncpg.connect(dsn, timeout=10, server_settings=options)
+        self._idle_ms = str(int(max(frozen_after, 5) * 1000))
 
         def engine(**options: Any) -> Any:
             return create_async_engine("postgresql+asyncpg://", async_creator=connect, hide_parameters=True, **options)
@@ -110,7 +108,9 @@ class Postgres:
         writer_id, number = f"{self._id}.{queue}", self._batches
         keys = lock_keys([writer_id, *batch.locks])
         async with self._writers.connect() as connection:
-            if not await connection.scalar(begin, {"keys": keys, "writer": writer_id, "batch": number}):
+            if not await connection.scalar(
+                begin, {"keys": keys, "writer": writer_id, "batch": number, "idle_ms": self._idle_ms}
+            ):
                 return False
             await connection.run_sync(batch.apply)
             try:

@@ -19,6 +19,7 @@ from app.catalog import pins
 from app.catalog.definitions import ToolInfo
 from app.connections import service as connections
 from app.connections.models import Connection
+from app.core.db import precompiled
 from app.core.db.models import DEPLOYMENT_ROW, Deployment, Owner
 from app.core.db.statements import table_of
 from app.core.db.transaction import TableChange, Transaction
@@ -109,7 +110,7 @@ class AccessCache:
 
     def read(self, user_id: str, known: Access | None, session: Session) -> Access:
         """The versions are read first, so data that changes meanwhile is stored under versions that are stale."""
-        versions = Versions(*session.execute(_VERSIONS, {"id": user_id}).one())
+        [versions] = map(Versions._make, precompiled.execute(session, _VERSIONS, {"id": user_id}))
         if known is not None and known.versions == versions:
             return replace(known, is_verified=True)
         user = session.get(User, user_id)

@@ -11,12 +11,13 @@ from functools import cache, partial
 from typing import Any
 
 import asyncpg
-from sqlalchemy import bindparam, insert, text, update
+from sqlalchemy import bindparam, insert, literal_column, text, update
 from sqlmodel import col, select
 
 from app.calls.access import Versions
 from app.calls.models import Call, CallData
 from app.core import jsontext
+from app.core.db import precompiled
 from app.core.db.batch import CallProcedure
 from app.core.db.database import Database
 from app.core.db.models import DEPLOYMENT_ROW
@@ -62,7 +63,9 @@ _EXPECTED_ON_SQLITE = (
     "FROM json_each({})) AS w"
 )
 _FIND_AS_EXPECTED = {
-    on_postgres: text(f"SELECT w.call_id FROM {writes.format(':writes')} WHERE {_IS_AS_EXPECTED.format(lock='')}")
+    on_postgres: select(literal_column("w.call_id"))
+    .select_from(text(writes.format(":writes")))
+    .where(text(_IS_AS_EXPECTED.format(lock="")))
     for on_postgres, writes in ((True, _EXPECTED_ON_POSTGRES), (False, _EXPECTED_ON_SQLITE))
 }
 _CURRENT_KEY = "(SELECT id FROM ledger_keys ORDER BY generation DESC LIMIT 1)"
@@ -114,15 +117,12 @@ class CallWriter:
             stored = [doubts[id] for id in tx.exec(select(LedgerEntry.id).where(col(LedgerEntry.id).in_(doubts)))]
         by_id = _by_call_id([write for write in writes if not any(write is each for each in stored)])
         expected = {"writes": jsontext.dumps([write.expected for write in by_id.values()])}
-        ids = set(tx.scalars(_FIND_AS_EXPECTED[is_postgres(tx)], expected))
+        ids = {id for (id,) in precompiled.execute(tx, _FIND_AS_EXPECTED[is_postgres(tx)], expected)}
         new = [write for id, write in by_id.items() if id in ids]
-        if added := [write.call.column_values for write in new if write.epoch is None]:
-            # Most columns are null in every row, and binding them costs as much as the others.
-            names = {name for row in added for name, value in row.items() if value is not None}
-            tx.connection().execute(_ADD_CALLS, [{name: row[name] for name in names} for row in added])
-        if changed := [vars(write.call) for write in new if write.epoch is not None]:
-            rows = [{"call_id": row["id"], **{name: row[name] for name in _CHANGED_COLUMNS}} for row in changed]
-            tx.connection().execute(_UPDATE_CALLS, rows)
+        precompiled.execute_many(tx, _ADD_CALLS, [write.call.column_values for write in new if write.epoch is None])
+        changed = [vars(write.call) for write in new if write.epoch is not None]
+        rows = [{"call_id": row["id"], **{name: row[name] for name in _CHANGED_COLUMNS}} for row in changed]
+        precompiled.execute_many(tx, _UPDATE_CALLS, rows)
         for write in new:
             tx.extend(write.changes)
         for write in stored:

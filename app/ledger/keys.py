@@ -3,6 +3,7 @@
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from sqlmodel import col, select
 
+from app.core.db import precompiled
 from app.core.db.statements import table_of, upsert
 from app.core.db.transaction import Transaction
 from app.core.deps import CoreServices
@@ -20,12 +21,12 @@ NEWEST_ID = select(_KEYS.c.id).order_by(_KEYS.c.generation.desc()).limit(1)
 
 def signer(sealer: Sealer, tx: Transaction, *, cached: Signer | None = None) -> Signer:
     """The current key, made on first use. If that is still `cached`, it is not unsealed again."""
+    if cached and [id for (id,) in precompiled.execute(tx, NEWEST_ID, {})] == [cached.key_id]:
+        return cached
     if (id := tx.scalar(NEWEST_ID)) is None:
         # Of replicas that start together, one inserts, and the others wait for it and read its key.
         tx.execute(upsert(tx, SigningKey).on_conflict_do_nothing(), _new_key(sealer, 1).model_dump())
         id = tx.execute(NEWEST_ID).scalar_one()
-    if cached and cached.key_id == id:
-        return cached
     if secret := sealer.get(tx.get_one(SigningKey, id), "secret"):
         return Signer(id, Ed25519PrivateKey.from_private_bytes(bytes.fromhex(secret)))
     if tx.scalar(NEWEST_ID) != id:  # Another replica rotated it between the two reads.

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 from cachetools import LRUCache
 from sqlalchemy import bindparam, delete, insert, update
 from sqlmodel import col, select
 
+from app.core.db import precompiled
 from app.core.db.models import Actor
 from app.core.db.statements import build_upsert, table_of
 from app.core.db.transaction import Transaction
@@ -60,12 +62,7 @@ _MAX_CACHED_HEADS = 50_000
 _CHAINS = table_of(Chain)
 _MOVE_HEAD = update(_CHAINS).where(_CHAINS.c.id == bindparam("chain"))
 _ADD_ENTRIES, _ADD_SALTS, _ADD_NAMES = (insert(table_of(table)) for table in (LedgerEntry, EntrySalt, ChainNames))
-_LOCK_HEADS = (
-    select(_CHAINS.c.id, _CHAINS.c.step, _CHAINS.c.hash, _CHAINS.c.time)
-    .where(_CHAINS.c.id.in_(bindparam("chains", expanding=True)))
-    .order_by(_CHAINS.c.id)
-    .with_for_update()
-)
+_HEADS = select(_CHAINS.c.id, _CHAINS.c.step, _CHAINS.c.hash, _CHAINS.c.time).order_by(_CHAINS.c.id).with_for_update()
 _MAKE_OR_LOCK = build_upsert(
     Chain,
     lambda make: make.on_conflict_do_update(index_elements=["id"], set_={"step": _CHAINS.c.step}).returning(
@@ -97,15 +94,10 @@ class LedgerWriter:
         self._signer = keys.signer(self._sealer, tx, cached=self._signer)
         signed = _sign(new_entries, heads, self._signer)
         moved = [{"chain": chain, **vars(head)} for chain, head in heads.items()]
-        connection = tx.connection()
-        for statement, rows in (
-            (_ADD_ENTRIES, signed.entries),
-            (_ADD_SALTS, signed.salts),
-            (_ADD_NAMES, signed.names),
-            (_MOVE_HEAD, moved),
-        ):
-            if rows:
-                connection.execute(statement, rows)
+        precompiled.execute_many(tx, _ADD_ENTRIES, signed.entries)
+        precompiled.execute_many(tx, _ADD_SALTS, signed.salts)
+        precompiled.execute_many(tx, _ADD_NAMES, signed.names)
+        precompiled.execute_many(tx, _MOVE_HEAD, moved)
         tx.after_commit(lambda: self._heads.update(heads))
 
     def can_presign(self, chain: str) -> bool:
@@ -156,13 +148,18 @@ def _sign(new_entries: list[NewEntry], heads: dict[str, ChainHead], signer: Sign
 
 
 def _lock_heads(tx: Transaction, chains: list[str]) -> dict[str, ChainHead]:
-    connection = tx.connection()
-    heads = {chain: ChainHead(*head) for chain, *head in connection.execute(_LOCK_HEADS, {"chains": chains})}
+    found = precompiled.execute(tx, _heads_statement(len(chains)), {f"c{at}": id for at, id in enumerate(chains)})
+    heads = {chain: ChainHead(*head) for chain, *head in found}
     for chain in chains:
         if chain not in heads:
             empty = {"id": chain, **_owner_columns(chain), "step": 0, "hash": NO_HASH, "time": now()}
-            heads[chain] = ChainHead(*connection.execute(_MAKE_OR_LOCK(tx), empty).one())
+            heads[chain] = ChainHead(*tx.connection().execute(_MAKE_OR_LOCK(tx), empty).one())
     return heads
+
+
+@lru_cache(maxsize=64)
+def _heads_statement(count: int) -> Any:
+    return _HEADS.where(_CHAINS.c.id.in_([bindparam(f"c{at}") for at in range(count)]))
 
 
 def _next_entry(new: NewEntry, head: ChainHead, signer: Signer) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from sqlmodel import Session
 from app.agent.budget import Spent
 from app.agent.transcript import AssistantEntry, TranscriptEntry
 from app.core.db.errors import Unwritable
+from app.core.db.statements import get_one_by_id
 from app.core.db.transaction import UserTransaction
 from app.core.errors import DeputizeError, Unavailable
 from app.runs import run_tree, store, transcripts
@@ -95,7 +96,7 @@ class RunJournal:
 
     async def write_run(self, change: Callable[[UserTransaction, Run], T]) -> T:
         """As `write`, for a change that needs the run's row."""
-        return await self.write(lambda tx: change(tx, tx.get_one(Run, self.lease.id)))
+        return await self.write(lambda tx: change(tx, get_one_by_id(Run, self.lease.id, tx)))
 
     async def flush(self) -> None:
         await self.write(lambda tx: None)

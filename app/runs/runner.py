@@ -12,6 +12,7 @@ from app.agent.turns import incomplete_cause
 from app.connections.models import Connection
 from app.core import jsontext, tracing
 from app.core.db.errors import Unwritable
+from app.core.db.statements import get_one_by_id
 from app.core.db.transaction import UserTransaction
 from app.core.errors import DeputizeError, Unavailable
 from app.core.schemas import Problem
@@ -87,7 +88,7 @@ async def _acquire(services: RunServices, id: str, user_id: str) -> RunJournal |
         if (lease := leases.acquire(tx, Run, id, holder=services.heartbeat.id)) is None:
             return None
         lifecycle.start_or_resume(tx, run := lease.fence(tx))
-        return lease, run, tx.get_one(Conversation, run.session_id)
+        return lease, run, get_one_by_id(Conversation, run.session_id, tx)
 
     if (acquired := await services.db.write_for(user_id, acquire)) is None:
         return None

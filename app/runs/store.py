@@ -7,6 +7,7 @@ from sqlalchemy import bindparam, insert, select, update
 from sqlmodel import Session
 
 from app.calls.models import Call
+from app.core.db import precompiled
 from app.core.db.statements import table_of
 from app.core.db.transaction import UserTransaction
 from app.core.ids import new_id, now
@@ -20,7 +21,9 @@ _MESSAGES, _CALLS = table_of(SessionMessage), table_of(Call)
 _THE_SESSION = _SESSIONS.c.id == bindparam("session")
 
 _RUN_ID = select(_RUNS.c.id).where(_RUNS.c.id == bindparam("run"))
-_SAVE_PROGRESS = update(_RUNS).where(_RUNS.c.id == bindparam("run"), _RUNS.c.epoch == bindparam("at_epoch"))
+_SAVE_PROGRESS = (
+    update(_RUNS).where(_RUNS.c.id == bindparam("run"), _RUNS.c.epoch == bindparam("at_epoch")).returning(_RUNS.c.id)
+)
 _INCREMENT_LENGTH = (
     update(_SESSIONS).where(_THE_SESSION).values(length=_SESSIONS.c.length + 1).returning(_SESSIONS.c.length)
 )
@@ -33,30 +36,29 @@ _ENTRIES = (
     .where(_MESSAGES.c.session_id == bindparam("session"), _MESSAGES.c.position >= bindparam("start"))
     .order_by(_MESSAGES.c.position)
 )
-_UNKNOWN_CALLS = select(_CALLS.c.run_id, _CALLS.c.id, _CALLS.c.tool).where(
-    _CALLS.c.run_id.in_(bindparam("runs", expanding=True)), _CALLS.c.status == "unknown"
-)
+_UNKNOWN_CALLS = select(_CALLS.c.run_id, _CALLS.c.id, _CALLS.c.tool).where(_CALLS.c.status == "unknown")
+_UNKNOWN_CALLS_OF_RUN = _UNKNOWN_CALLS.where(_CALLS.c.run_id == bindparam("run"))
 _FIRST_UNREAD = select(_UNREAD.c.id).where(_UNREAD.c.run_id == bindparam("run")).limit(1)
 
 
 def save_progress(tx: UserTransaction, lease: WorkLease[Run], *, turns: int, seconds_worked: float) -> None:
     """Raises LeaseLost if the run has been cancelled or given to another worker."""
     values = {"run": lease.id, "at_epoch": lease.epoch, "turns": turns, "seconds_worked": seconds_worked}
-    if not tx.connection().execute(_SAVE_PROGRESS, values).rowcount:
+    if not precompiled.execute(tx, _SAVE_PROGRESS, values):
         raise LeaseLost(lease.id)
 
 
 def add_message(tx: UserTransaction, run: Run, entry: dict[str, Any]) -> None:
     """A `Conversation` that is already loaded keeps its old `length`."""
     tx.flush()
-    length = tx.connection().execute(_INCREMENT_LENGTH, {"session": run.session_id}).scalar_one()
+    [(length,)] = precompiled.execute(tx, _INCREMENT_LENGTH, {"session": run.session_id})
     place = {"user_id": run.user_id, "session_id": run.session_id, "position": length - 1, "run_id": run.id}
-    tx.connection().execute(_ADD_MESSAGE, place | {"id": new_id("msg"), "created_at": now(), "entry": entry})
+    precompiled.execute(tx, _ADD_MESSAGE, place | {"id": new_id("msg"), "created_at": now(), "entry": entry})
 
 
 def load_entries(session: Session, session_id: str, start: int) -> Sequence[Sequence[Any]]:
     """Each entry from `start` on, with its run's id."""
-    return session.connection().execute(_ENTRIES, {"session": session_id, "start": start}).all()
+    return precompiled.execute(session, _ENTRIES, {"session": session_id, "start": start})
 
 
 def transcript_length(session: Session, session_id: str) -> int:
@@ -66,25 +68,29 @@ def transcript_length(session: Session, session_id: str) -> int:
 
 def update_session_state(tx: UserTransaction, session_id: str, key: str, change: Callable[[Any], T]) -> T:
     """Each feature keeps its own key of `Conversation.state`. `change` is given its value, or None."""
-    state = tx.connection().execute(_STATE, {"session": session_id}).scalar_one()
+    [(state,)] = precompiled.execute(tx, _STATE, {"session": session_id})
     value = change(state.get(key))
-    tx.connection().execute(_UPDATE_SESSION, {"session": session_id, "state": state | {key: value}})
+    precompiled.execute(tx, _UPDATE_SESSION, {"session": session_id, "state": state | {key: value}})
     return value
 
 
 def clear_active_run(tx: UserTransaction, run: Run) -> None:
-    tx.execute(_UPDATE_SESSION, {"session": run.session_id, "active_run_id": None})
+    tx.flush()
+    precompiled.execute(tx, _UPDATE_SESSION, {"session": run.session_id, "active_run_id": None})
 
 
 def run_exists(session: Session, id: str) -> bool:
-    return session.connection().execute(_RUN_ID, {"run": id}).first() is not None
+    return bool(precompiled.execute(session, _RUN_ID, {"run": id}))
 
 
 def has_unread(session: Session, run_id: str) -> bool:
     session.flush()
-    return session.connection().execute(_FIRST_UNREAD, {"run": run_id}).first() is not None
+    return bool(precompiled.execute(session, _FIRST_UNREAD, {"run": run_id}))
 
 
 def unknown_calls(session: Session, run_ids: Sequence[str]) -> Sequence[Sequence[str]]:
     """The run id, id and tool of each call whose outcome is unknown."""
-    return session.execute(_UNKNOWN_CALLS, {"runs": run_ids}).all() if run_ids else []
+    session.flush()
+    if len(run_ids) == 1:
+        return precompiled.execute(session, _UNKNOWN_CALLS_OF_RUN, {"run": run_ids[0]})
+    return session.execute(_UNKNOWN_CALLS.where(_CALLS.c.run_id.in_(run_ids))).all() if run_ids else []

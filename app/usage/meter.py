@@ -12,6 +12,7 @@ from sqlmodel import Session
 
 from app.agent.prompt import Tokens
 from app.core import metrics
+from app.core.db import precompiled
 from app.core.db.statements import table_of
 from app.core.db.transaction import Changes, Transaction
 from app.core.ids import new_id
@@ -123,7 +124,7 @@ def record_call(
 
 def of_runs(session: Session, run_ids: Sequence[str]) -> dict[str, Usage]:
     if len(run_ids) == 1:
-        sums = session.execute(_OF_RUN, {"of": run_ids[0]}).all()
+        sums = precompiled.execute(session, _OF_RUN, {"of": run_ids[0]})
     else:
         sums = session.execute(_BY_RUN.where(RECORDS.run_id.in_(run_ids))).all()
     found = {run_id: Amounts.of(row).usage for run_id, *row in sums}
@@ -131,7 +132,7 @@ def of_runs(session: Session, run_ids: Sequence[str]) -> dict[str, Usage]:
 
 
 def _settle(tx: Transaction, which: Executable, of: str, values: dict[str, Any]) -> list[str]:
-    settled = tx.execute(which, values | {"of": of}).all()
+    settled = precompiled.execute(tx, which, values | {"of": of})
     for attempt in settled:
         tx.after_commit(partial(_update_metrics, *attempt[1:]))
         tx.publish(METERED, local=True)

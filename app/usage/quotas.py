@@ -13,6 +13,7 @@ from sqlalchemy import select as select_columns
 from sqlmodel import Session, col, select
 
 from app.auth.models import Team, User
+from app.core.db import precompiled
 from app.core.db.models import Owner
 from app.core.db.transaction import Transaction, UserTransaction
 from app.core.errors import RateLimited
@@ -31,6 +32,7 @@ DEPLOYMENT = "deployment"
 _OF_SUBJECTS = select(Quota).where(col(Quota.subject).in_(bindparam("subjects", expanding=True)))
 _MAX_SUBJECTS = 5
 _OF_SPENDER = select(Quota).where(col(Quota.subject).in_([bindparam(f"s{place}") for place in range(_MAX_SUBJECTS)]))
+_ANY_OF_SPENDER = _OF_SPENDER.with_only_columns(col(Quota.id)).limit(1)
 _CUBES = {"user": rollups.USER, "team": rollups.TEAM, DEPLOYMENT: rollups.TOTAL}
 
 
@@ -90,6 +92,9 @@ def _of_subjects(session: Session, subjects: Iterable[str]) -> Sequence[Quota]:
 def of_spender(session: Session, spender: Spender) -> list[tuple[Quota, Payer]]:
     """The quotas that bind the spender. Subjects are repeated to a fixed count, so that the statement is reused."""
     subjects = {f"s{place}": subject for place, subject in zip(range(_MAX_SUBJECTS), cycle(spender.subjects))}
+    session.flush()
+    if not precompiled.execute(session, _ANY_OF_SPENDER, subjects):
+        return []
     return _select_binding(session.exec(_OF_SPENDER, params=subjects), spender)
 
 

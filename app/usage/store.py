@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from app.core.db import precompiled
 from app.core.db.statements import build_upsert
 from app.core.db.transaction import Transaction
 from app.core.ids import now
@@ -40,8 +41,8 @@ def new_row(id: str, source: Source, **fields: Any) -> dict[str, Any]:
 
 def put(tx: Transaction, id: str, source: Source, **fields: Any) -> None:
     """Adds the record, or settles it if it is there and open."""
-    tx.connection().execute(_PUT(tx), new_row(id, source, **fields))
+    precompiled.execute(tx, _PUT(tx), new_row(id, source, **fields))
 
 
 def put_calls(tx: Transaction, calls: list[NewCallUsage]) -> None:
-    tx.connection().execute(_PUT(tx), [call.row for call in calls])
+    precompiled.execute_many(tx, _PUT(tx), [call.row for call in calls])

@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from sqlalchemy import bindparam, column, func, insert, table
 from sqlmodel import Session, col, select
 
+from app.core.db import precompiled
 from app.core.db.database import Database
 from app.core.db.models import Owner
 from app.core.db.statements import table_of
@@ -106,7 +107,7 @@ _ADD = insert(table_of(Event))
 
 
 def _previous_step(session: Session, stream: Stream, id: str) -> int:
-    [(last, restored_at)] = session.connection().execute(_LAST_STEP[stream], {"id": id})
+    [(last, restored_at)] = precompiled.execute(session, _LAST_STEP[stream], {"id": id})
     return max(last or 0, restores.milliseconds(restored_at))
 
 
@@ -119,7 +120,7 @@ def append(tx: Transaction, events: list[NewEvent]) -> None:
                 if id not in steps:
                     steps[id] = _previous_step(tx, stream, id)
                 row[f"{stream}_step"] = steps[id] = steps[id] + 1
-    tx.connection().execute(_ADD, rows)
+    precompiled.execute_many(tx, _ADD, rows)
     outbox.post(tx, [(row["user_id"], _envelope(row)) for row in rows if row["type"] in outbox.TYPES])
     for id, step in steps.items():
         tx.publish(id, {"step": step})

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from sqlalchemy import Executable, bindparam, text
 from sqlmodel import Session, col, select
 
+from app.core.db import precompiled
 from app.core.db.database import Database
 from app.core.db.transaction import UserTransaction
 from app.core.deps import CoreServices
@@ -39,9 +40,9 @@ async def requeue_stranded(services: CoreServices, tables: Sequence[type[Work]])
 def _stranded(heartbeat: Heartbeat, table: type[Work], session: Session) -> list[Sequence[str]]:
     queries, values = _queries(table), {"us": heartbeat.id, "now": now()}
     return [
-        *(work for work in session.execute(queries.ours, values) if not heartbeat.is_working_on(work[0])),
-        *(session.execute(queries.lapsed, values) if heartbeat.may_take_over else ()),
-        *session.execute(queries.timed_out, values),
+        *(work for work in precompiled.execute(session, queries.ours, values) if not heartbeat.is_working_on(work[0])),
+        *(precompiled.execute(session, queries.lapsed, values) if heartbeat.may_take_over else ()),
+        *precompiled.execute(session, queries.timed_out, values),
     ]
 
 
@@ -57,7 +58,7 @@ def _requeue(services: CoreServices, table: type[Work], id: str, tx: UserTransac
 async def queued(db: Database, table: type[Work], *, before: datetime, limit: int) -> Sequence[Sequence[str]]:
     """The ids and owners of the work that has waited longest for a worker."""
     return await db.read(
-        lambda session: session.execute(_queries(table).oldest, {"before": before, "limit": limit}).all()
+        lambda session: precompiled.execute(session, _queries(table).oldest, {"before": before, "limit": limit})
     )
 
 

@@ -12,6 +12,7 @@ from app.auth import users
 from app.auth.models import User
 from app.auth.schemas import UserUpdate
 from app.calls.access import AccessCache
+from app.core.db import precompiled
 from app.core.db.models import SYSTEM
 from app.main import ACCESS_TABLES
 from tests.gateway.helpers import MODERN, Mcp
@@ -160,7 +161,7 @@ async def test_other_users_do_not_outdate_a_users_cache(deployment, vendor):
     assert (await service.services.access_cache.verified(user_id)).versions == before.versions
 
 
-async def test_every_table_that_the_cache_reads_outdates_it(service, user, notes):
+async def test_every_table_that_the_cache_reads_outdates_it(service, user, notes, monkeypatch):
     await user.allow("notes.write_note")
     user_id, tables = (await service.admin.get(f"/v1/users/{user.name}"))["id"], set()
 
@@ -168,9 +169,14 @@ async def test_every_table_that_the_cache_reads_outdates_it(service, user, notes
         def note(_connection, _cursor, statement, *_):
             tables.update(re.findall(r"(?:FROM|JOIN) (\w+)", statement))
 
+        def through_sqlalchemy(session, statement, values):
+            return session.connection().execute(statement, values).all()
+
+        monkeypatch.setattr(precompiled, "execute", through_sqlalchemy)
         event.listen(connection := session.connection(), "before_cursor_execute", note)
         AccessCache(service.services).read(user_id, None, session)
         event.remove(connection, "before_cursor_execute", note)
+        monkeypatch.undo()
 
     await service.services.db.read(read)
     # `deployment` holds a version itself, and `rule_sets` changes only with `rules`.

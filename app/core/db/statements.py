@@ -21,8 +21,13 @@ def table_of(model: type[SQLModel]) -> Table:
 
 
 def get_by_id(model: type[M], id: str, session: Session) -> M | None:
-    """As `session.get`, but with a prebuilt statement, which takes half the time."""
+    """As `session.get` for a row that is not loaded yet, but with a prebuilt statement, which takes half the time."""
     row: M | None = session.scalar(_by_id(model), {"id": id})
+    return row
+
+
+def get_one_by_id(model: type[M], id: str, session: Session) -> M:
+    row: M = session.scalars(_by_id(model), {"id": id}).one()
     return row
 
 

@@ -36,6 +36,7 @@ from app.core.deployment import open_deployment
 from app.core.deps import BaseServices, CoreServices, open_base_services
 from app.core.errors import SetupError
 from app.core.lease import Heartbeat
+from app.core.process_pool import ProcessPool
 from app.core.queue.bus import Bus
 from app.core.queue.redis import Redis, open_redis
 from app.core.scheduler import Scheduler
@@ -179,6 +180,7 @@ async def _open_core(base: BaseServices, redis: Redis | None) -> AsyncIterator[t
             **vars(base),
             db=db,
             tables=TABLE_LISTS,
+            processes=ProcessPool(settings),
             sealer=sealer,
             namespace=namespace,
             bus=bus,
@@ -192,6 +194,7 @@ async def _open_core(base: BaseServices, redis: Redis | None) -> AsyncIterator[t
         try:
             yield core, ledger
         finally:
+            await core.processes.aclose()
             await db.finish_writes()
 
 

@@ -10,6 +10,7 @@ from app.core.deployment import TableLists
 from app.core.errors import SetupError
 from app.core.lease import Heartbeat
 from app.core.outbound import Outbound
+from app.core.process_pool import ProcessPool
 from app.core.queue.bus import Bus
 from app.core.sealing import Sealer
 from app.core.settings import Settings
@@ -35,6 +36,7 @@ class CoreServices(BaseServices):
     bus: Bus
     tasks: Tasks
     heartbeat: Heartbeat
+    processes: ProcessPool
 
     def begin_stopping(self) -> None:
         """Ends streams and long polls, which would otherwise hold the server open."""

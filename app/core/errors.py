@@ -14,6 +14,10 @@ class DeputizeError(Exception):
         self.detail = detail
         self.extra = extra
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Lets a child process raise it."""
+        return type(self), (self.code, self.detail), vars(self)
+
 
 class BadRequest(DeputizeError):
     status = 400

@@ -115,6 +115,9 @@ class Settings(BaseSettings):
     max_tools: _Count = 5000
     max_connections: _Count = 200
     call_timeout_seconds: _Seconds = 120
+    compute_processes: _Count = 4
+    compute_seconds: _Seconds = 30
+    compute_memory_bytes: Annotated[int, Field(ge=128 * MIB)] = 768 * MIB
     max_running_runs: _Count = 100
     max_queued_runs: _Count = 5000
     rate_limit: int = Field(default=6000, ge=0)

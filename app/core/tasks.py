@@ -2,9 +2,9 @@
 
 import asyncio
 import math
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from time import monotonic
-from typing import Any, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 import structlog
 
@@ -15,6 +15,25 @@ T = TypeVar("T")
 log = structlog.get_logger()
 
 STORE_RETRY_SECONDS = 0.5
+_SLICE_SECONDS = 0.001
+
+
+class sliced(Generic[T]):  # noqa: N801 (it is used as `enumerate` is)
+    """Iterates with `async for`, and lets other tasks run whenever the loop's body has taken a slice of time."""
+
+    def __init__(self, items: Iterable[T]) -> None:
+        self._items, self._until = iter(items), monotonic() + _SLICE_SECONDS
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> T:
+        if monotonic() > self._until:
+            await asyncio.sleep(0)
+            self._until = monotonic() + _SLICE_SECONDS
+        for item in self._items:
+            return item
+        raise StopAsyncIteration
 
 
 class Tasks:

@@ -3,7 +3,6 @@
 name: deputize
 
 x-deputize: &deputize
-  build: .
   image: deputize
   init: true
   restart: unless-stopped
@@ -26,12 +25,15 @@ x-deputize: &deputize
 services:
   api:
     <<: *deputize
+    build: .
+    pull_policy: build
     command: [serve, --host, 0.0.0.0, --no-worker]
     ports:
       - 127.0.0.1:8700:8700
 
   worker:
     <<: *deputize
+    pull_policy: never # The api service builds the image.
     command: [worker, --host, 0.0.0.0, --port, "8700"]
     deploy:
       replicas: 2

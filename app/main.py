@@ -132,7 +132,7 @@ async def _build_services(settings: Settings, stack: AsyncExitStack) -> Services
         return service
 
     base = await stack.enter_async_context(open_base_services(settings))
-    redis = await stack.enter_async_context(open_redis(settings.redis_url))
+    redis = await stack.enter_async_context(open_redis(settings))
     core, ledger = await stack.enter_async_context(_open_core(base, redis))
     closing(core.heartbeat)
     connections = ConnectionServices(
@@ -162,7 +162,7 @@ async def _build_services(settings: Settings, stack: AsyncExitStack) -> Services
         **vars(runs),
         key_sets=key_sets,
         authenticator=Authenticator(core, key_sets),
-        rate_limiter=RateLimiter(settings, redis, core.namespace),
+        rate_limiter=RateLimiter(core, redis),
         message_router=rpc.MessageRouter(core.bus),
         hasher=closing(Hasher()),
         openid_metadata={},

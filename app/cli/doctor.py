@@ -1,7 +1,6 @@
 """Checks a deployment's set-up without changing it: nothing is made or migrated, and trial writes are undone."""
 
 import os
-import shutil
 import sqlite3
 import tempfile
 from collections.abc import Callable, Iterator
@@ -28,7 +27,7 @@ from app.core.db.writability import probe_row
 from app.core.deps import create_outbound, open_base_services
 from app.core.errors import Invalid, SetupError, Unavailable
 from app.core.keyring import key_file, load_sealer
-from app.core.queue.redis import open_redis
+from app.core.queue.redis import find_program, open_redis
 from app.core.settings import Settings
 from app.llm.providers import PROVIDERS
 from app.policy.hooks import Hooks
@@ -199,13 +198,14 @@ def _check_keys(settings: Settings, state: _DatabaseState) -> Check:
 async def _check_queue(settings: Settings) -> Check:
     if settings.redis_url:
         try:
-            async with open_redis(settings.redis_url):
-                return Check("queue", "ok", "The Redis in DEPUTIZE_REDIS_URL answers.")
-        except (SetupError, ValueError) as error:
-            return Check("queue", "failed", f"{str(error).rstrip('.')}. Start it, or correct the setting.")
+            async with open_redis(settings) as redis:
+                status: Literal["ok", "failed"] = "failed" if redis.fault else "ok"
+                return Check("queue", status, redis.fault or "The Redis in DEPUTIZE_REDIS_URL takes writes.")
+        except SetupError as error:
+            return Check("queue", "failed", str(error))
     if settings.on_postgres:
         return Check("queue", "warning", "Replicas will not share live text or wake-ups. Set DEPUTIZE_REDIS_URL.")
-    if program := shutil.which("valkey-server") or shutil.which("redis-server"):
+    if program := find_program():
         return Check("queue", "ok", f"The service starts its own {program}.")
     return Check("queue", "warning", "It runs inside the process, on fakeredis. Install valkey-server to speed it up.")
 

@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 REGISTRY = CollectorRegistry()
 ProcessCollector(registry=REGISTRY)
@@ -31,6 +31,7 @@ WORK_SECONDS = _histogram(
     "work_seconds", "A run or a call, from start to end, with its waits.", _LONG_BUCKETS, "kind", "status"
 )
 TOOL_SECONDS = _histogram("tool_seconds", "A tool's own time.", _SHORT_BUCKETS, "status")
+REDIS_UP = Gauge("deputize_redis_up", "Whether Redis takes this process's writes.", registry=REGISTRY)
 REFRESHES = _counter("refreshes", "Token refreshes.", "result")
 TOKENS = _counter("tokens", "Tokens of settled model attempts.", "provider", "kind")
 SPEND = _counter("spend_usd", "Known cost of settled model attempts.", "provider")

@@ -32,8 +32,8 @@ def _url_with(*schemes: str) -> AfterValidator:
         if parts.scheme.partition("+")[0] not in schemes or (needs_host and not parts.hostname):
             raise ValueError("must be a URL that starts with " + " or ".join(f"{scheme}://" for scheme in schemes))
         try:
-            # A PostgreSQL URL may list several hosts.
-            hosts = parts.netloc.rpartition("@")[2].split(",") if "postgres" in parts.scheme else [parts.netloc]
+            # A PostgreSQL or Sentinel URL may list several hosts.
+            hosts = [parts.netloc] if needs_host else parts.netloc.rpartition("@")[2].split(",")
             _ = [urlsplit(f"//{host}").port for host in hosts]
         except ValueError:
             raise ValueError("has a port that is not a number; percent-encode any / ? # in a password") from None
@@ -107,6 +107,7 @@ class Settings(BaseSettings):
     breaker_failures: _Count = 5
     breaker_seconds: _Seconds = 30
     webhook_timeout_seconds: _Seconds = 15
+    redis_timeout_seconds: _Seconds = 1
 
     max_body_bytes: _Count = 4 * MIB
     max_run_body_bytes: _Count = 32 * MIB

@@ -33,6 +33,7 @@ _MAIN_STREAM = "main"
 """The stream that a GET opens. Each streamed POST has one of its own."""
 _ID = re.compile(r"[A-Za-z0-9_-]{43}")
 _UNKNOWN = "The session is unknown or has ended. Send `initialize` again."
+_UNAVAILABLE = "Redis, which holds sessions, is unavailable. Try again, or speak 2026-07-28, which needs no session."
 _MAX_LOGGED_BYTES = 1024 * 1024
 _TOO_LARGE = rpc.RpcError(INTERNAL_ERROR, "The request was carried out, but its reply is too large to send again.")
 _EVENT_ID = re.compile(r"(\w{1,20}):([0-9]{1,15}-[0-9]{1,9})")
@@ -137,7 +138,7 @@ class McpSession(ClientChannel):
                 pipeline.expire(self._uris, IDLE_SECONDS)
                 return (await pipeline.execute())[0]
         except REDIS_ERRORS:
-            raise Unavailable("sessions_unavailable", "Sessions cannot be reached just now. Try again.") from None
+            raise Unavailable("sessions_unavailable", _UNAVAILABLE, retry_after=2) from None
 
 
 def _oldest_kept() -> str:

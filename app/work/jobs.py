@@ -1,6 +1,6 @@
 """Tells the workers of queued work. The message is a hint: `TaskPool.sweep` finds in SQL whatever it misses."""
 
-import structlog
+from contextlib import suppress
 
 from app.core.db.transaction import Changes
 from app.core.deps import CoreServices
@@ -8,13 +8,11 @@ from app.core.queue.bus import Message
 from app.core.queue.redis import REDIS_ERRORS, Redis
 from app.work.models import Work
 
-log = structlog.get_logger()
-
 QUEUED = "work_queued"
 START = "start"
 """The name of the only arq job."""
 ENQUEUED = "jobs"
-"""The topic that tells workers to poll arq now."""
+"""The topic that tells workers to poll now: arq, or SQL while Redis has a fault."""
 WORKERS = "workers"
 """The topic for what only the holder of some work can do: `{"stop": id}` and `{"snapshot": id}`."""
 
@@ -29,13 +27,13 @@ def announce(tx: Changes, table: type[Work], id: str, user_id: str) -> None:
 
 def enqueue(services: CoreServices, redis: Redis, job: Message) -> None:
     async def send() -> None:
-        try:
+        with suppress(*REDIS_ERRORS):
             await redis.client.enqueue_job(
                 START, job["table"], job["id"], job["user_id"], _queue_name=queue_name(services), _expires=3600
             )
-        except REDIS_ERRORS as error:
-            log.warning("queue unreachable; the sweeper will start the work", work_id=job["id"], error=str(error))
-        else:
-            services.bus.publish(ENQUEUED)
+        services.bus.publish(ENQUEUED)
 
-    services.tasks.spawn(send())
+    if redis.fault:
+        services.bus.publish(ENQUEUED)
+    else:
+        services.tasks.spawn(send())

@@ -64,6 +64,10 @@ class TaskPool:
         await self._start_queued(older_than=self._overdue)
         await self._stop_ended_runs()
 
+    async def start_all_queued(self) -> None:
+        """Does not leave new work to arq first, as `sweep` does."""
+        await self._start_queued(older_than=timedelta(0))
+
     async def drain(self) -> None:
         """Lets the writes in flight finish, and queues everything else for another worker."""
         self._stop(set(self._tasks.values()))

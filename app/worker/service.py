@@ -6,19 +6,18 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
-import structlog
 from arq import func
 from arq.worker import Function, Worker
 
 from app.connections.deps import ConnectionServices
+from app.core.errors import Unavailable
 from app.core.queue.redis import REDIS_ERRORS, encode_job
 from app.core.scheduler import Scheduler
 from app.work import jobs
 from app.worker.pool import TaskPool
 
-log = structlog.get_logger()
-
 _IDLE_SECONDS = 1
+_IDLE_SECONDS_WITHOUT_REDIS = 0.25
 
 
 @asynccontextmanager
@@ -28,7 +27,7 @@ async def open_worker(services: ConnectionServices, pool: TaskPool, scheduler: S
     async def start(ctx: dict[Any, Any], *job: str, **_: Any) -> None:
         pool.start(*job)
 
-    consumer = _ArqWorker(services, [func(start, name=jobs.START, timeout=10)])
+    consumer = _ArqWorker(services, pool, [func(start, name=jobs.START, timeout=10)])
     async with services.bus.listening(jobs.WORKERS, pool.on_message):
         tasks = [services.tasks.spawn(consumer.main()), *scheduler.start("every_worker", "one_worker")]
         try:
@@ -42,9 +41,9 @@ async def open_worker(services: ConnectionServices, pool: TaskPool, scheduler: S
 
 
 class _ArqWorker(Worker):
-    """arq's worker, woken by a bus message in place of its half-second poll. It survives a restart of Redis."""
+    """arq's worker, woken by a bus message in place of its half-second poll. Without Redis, it polls SQL."""
 
-    def __init__(self, services: ConnectionServices, functions: Sequence[Function]) -> None:
+    def __init__(self, services: ConnectionServices, task_pool: TaskPool, functions: Sequence[Function]) -> None:
         super().__init__(
             functions,
             queue_name=jobs.queue_name(services),
@@ -57,7 +56,7 @@ class _ArqWorker(Worker):
             job_serializer=encode_job,
             job_deserializer=json.loads,
         )
-        self._services = services
+        self._services, self._task_pool = services, task_pool
 
     async def main(self) -> None:
         woken = asyncio.Event()
@@ -65,24 +64,31 @@ class _ArqWorker(Worker):
             try:
                 while not self._services.tasks.stopping.is_set():
                     woken.clear()
-                    await self._take_jobs()
+                    has_redis = not self._services.redis.fault and await self._take_jobs()
+                    if not has_redis:
+                        with suppress(Unavailable):
+                            await self._task_pool.start_all_queued()
                     with suppress(TimeoutError):
-                        async with asyncio.timeout(_IDLE_SECONDS):
+                        async with asyncio.timeout(_IDLE_SECONDS if has_redis else _IDLE_SECONDS_WITHOUT_REDIS):
                             await woken.wait()
             finally:
                 for task in self.tasks.values():
                     task.cancel()
                 await asyncio.gather(*self.tasks.values(), return_exceptions=True)
 
-    async def _take_jobs(self) -> None:
+    async def _take_jobs(self) -> bool:
         try:
             await self._poll_iteration()
-        except REDIS_ERRORS as error:
-            log.warning("queue unreachable; the sweeper is starting work", error=str(error))
+        except REDIS_ERRORS:
             # arq counts a job before it asks Redis for it, and a fault in between loses that slot for good.
             self.job_counter = sum(not task.done() for task in self.tasks.values())
             self.sem = asyncio.Semaphore(self.max_jobs + 1 - self.job_counter)  # type: ignore[assignment]
-            await asyncio.sleep(_IDLE_SECONDS)
+            return False
+        return True
+
+    async def run_job(self, job_id: str, score: int) -> None:
+        with suppress(*REDIS_ERRORS):  # Or arq raises these one at a time, at later polls.
+            await super().run_job(job_id, score)
 
     async def start_jobs(self, job_ids: list[bytes]) -> None:
         await super().start_jobs([id for id in job_ids if id.decode() not in self.tasks])

@@ -4,6 +4,7 @@ from contextlib import closing
 
 from tests.support.databases import needs_postgres, new_encryption_key
 from tests.support.http import bind_loopback
+from tests.support.redis_server import needs_redis, redis_server
 from tests.vendor import Vendor
 from tests.vendor.oauth import OAuth
 
@@ -53,6 +54,18 @@ async def test_every_fault_is_reported_with_its_fix(offline):
 
     offline.export(DEPUTIZE_LEASE_SECONDS="soon")
     assert "DEPUTIZE_LEASE_SECONDS" in (await offline("doctor", expect=1)).out
+
+
+@needs_redis
+async def test_a_redis_that_answers_but_takes_no_writes_fails_the_check(offline):
+    async with redis_server() as redis:
+        offline.export(DEPUTIZE_REDIS_URL=redis.url)
+        assert (await run_doctor(offline, 0))["queue"].startswith("ok")
+        await redis.tell("CONFIG", "SET", "maxmemory", 1)
+        assert "maxmemory" in (await run_doctor(offline, 1))["queue"]
+        await redis.tell("REPLICAOF", "127.0.0.1", redis.port)
+        await redis.tell("CONFIG", "SET", "maxmemory", 0)
+        assert "Name the primary" in (await run_doctor(offline, 1))["queue"]
 
 
 async def test_a_newer_schema_is_named_even_if_its_tables_differ(offline):

@@ -1,6 +1,6 @@
 import hmac
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 
 from fastapi import APIRouter, Request
 from fastapi.responses import PlainTextResponse
@@ -17,7 +17,6 @@ from app.core import metrics
 from app.core.db.columns import DatabaseClock
 from app.core.db.models import Holder
 from app.core.errors import Unavailable
-from app.core.queue.redis import REDIS_ERRORS
 from app.runs.models import UNFINISHED_RUN, Run
 
 router = APIRouter(tags=["health"])
@@ -29,17 +28,16 @@ async def is_alive() -> dict[str, str]:
 
 
 @router.get("/readyz")
-async def is_ready(services: ServicesDep) -> dict[str, str]:
+async def is_ready(services: ServicesDep, exclude: Literal["queue"] | None = None) -> dict[str, str]:
+    """With `exclude=queue`, a fault of Redis does not count, since most requests work without it."""
     if services.tasks.stopping.is_set():
         raise Unavailable("stopping", "This process is shutting down. Use another replica.")
     await services.db.first(select(1))
     await services.db.writability.check()
-    try:
-        await services.redis.client.ping()
-    except REDIS_ERRORS:
-        raise Unavailable("queue_unavailable", "Redis cannot be reached. Work is kept, and starts late.") from None
+    if services.redis.fault and not exclude:
+        raise Unavailable("queue_unavailable", f"{services.redis.fault} Runs and calls go on.")
     return {
-        "status": "ok",
+        "status": "degraded" if services.redis.fault else "ok",
         "database": "postgresql" if services.settings.on_postgres else "sqlite",
         "queue": services.redis.kind,
     }
@@ -81,5 +79,6 @@ async def get_metrics(services: ServicesDep, request: Request) -> PlainTextRespo
     secret, token = request.headers.get("authorization", "").partition(" ")[2].strip(), services.settings.metrics_token
     if not (token and hmac.compare_digest(secret.encode(), token.encode())):
         (await services.authenticator.authenticate(secret, user=request.headers.get("deputize-user"))).require_admin()
+    metrics.REDIS_UP.set(services.redis.fault is None)
     text = generate_latest(metrics.REGISTRY) + generate_latest(await services.db.scan(_DeploymentGauges))
     return PlainTextResponse(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -522,6 +522,10 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
+        /**
+         * Is Ready
+         * @description With `exclude=queue`, a fault of Redis does not count, since most requests work without it.
+         */
         get: operations["is_ready"];
     };
     "/metrics": {
@@ -6609,7 +6613,9 @@ export interface operations {
     };
     is_ready: {
         parameters: {
-            query?: never;
+            query?: {
+                exclude?: "queue" | null;
+            };
             header?: never;
             path?: never;
             cookie?: never;

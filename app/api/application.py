@@ -9,6 +9,7 @@ from app.api.console import install as install_console
 from app.api.deps import Services
 from app.api.limits import LimitsMiddleware
 from app.api.openapi import DescribedApi
+from app.api.replies import LargeRepliesMiddleware
 from app.api.routes import (
     accounts,
     agents,
@@ -96,6 +97,7 @@ def _create(services: Services, routers: Sequence[APIRouter]) -> FastAPI:
     app = describe(routers)
     app.state.services = services
     problems.install(app)
+    app.add_middleware(LargeRepliesMiddleware, settings=services.settings)
     app.add_middleware(LimitsMiddleware, settings=services.settings)
     if services.settings.cors_origins:
         app.add_middleware(

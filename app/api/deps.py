@@ -16,6 +16,7 @@ from app.auth.logins import SESSION_SECONDS
 from app.auth.principal import Principal
 from app.core.db.lists import ListQuery
 from app.core.errors import DeputizeError, Forbidden, Unauthenticated
+from app.core.reply_memory import Reservation
 from app.core.requests import user_and_team
 from app.core.settings import Settings
 from app.gateway.deps import GatewayServices
@@ -60,6 +61,7 @@ async def _caller(
     if principal.owner:
         await services.rate_limiter.count(principal.owner.user_id)
     refuse_misspelt_query(request)
+    request.scope["reservation"].user = principal.actor.id
     return principal
 
 
@@ -98,6 +100,14 @@ Visitor = Annotated[Principal | None, Depends(_signed_in_user)]
 """Whoever the browser is signed in as, for pages, which act in the visitor's own name even for an admin."""
 
 
+async def _reservation(request: Request) -> Reservation:
+    reservation: Reservation = request.scope["reservation"]
+    return reservation
+
+
+ReservationDep = Annotated[Reservation, Depends(_reservation)]
+
+
 async def _list_query(
     request: Request,
     limit: Annotated[int, Query(ge=1, le=1000)] = 50,
@@ -106,7 +116,8 @@ async def _list_query(
     team: str | None = None,
 ) -> ListQuery:
     named = ((_METADATA_FILTER.fullmatch(name), value) for name, value in request.query_params.items())
-    return ListQuery(limit, cursor, user, team, {match[1]: value for match, value in named if match})
+    metadata, settings = {match[1]: value for match, value in named if match}, request.app.state.services.settings
+    return ListQuery(limit, cursor, user, team, metadata, settings.max_page_bytes, request.scope["reservation"])
 
 
 ListQueryDep = Annotated[ListQuery, Depends(_list_query)]

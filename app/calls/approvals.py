@@ -1,5 +1,6 @@
 """Lists approvals, and approves or denies them. The first decision on an approval is final."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,22 +12,28 @@ from app.calls import authorization, records
 from app.calls.authorization import CallRefusal, argument_problems, is_same_json
 from app.calls.deps import CallServices
 from app.calls.models import Approval, Call
-from app.calls.schemas import ApprovalPublic, Consent, Decision, DecisionResult, Denial
+from app.calls.schemas import ApprovalPublic, Consent, Decision, DecisionResult, DecisionResults, Denial
+from app.core import jsontext
 from app.core.db.database import Database
-from app.core.db.lists import ListQuery, equal, page
+from app.core.db.lists import ListQuery, View, equal, per_row
 from app.core.db.transaction import UserTransaction
 from app.core.errors import Conflict, DeputizeError, Forbidden, Invalid, NotFound
 from app.core.ids import now
+from app.core.reply_memory import Reservation
 from app.core.schemas import Page, Problem
 from app.policy import service as policy
 from app.policy.service import Subject
 from app.policy.stored_rules import UserRules
 from app.work import leases
 
+_VIEW = View(Approval, per_row(ApprovalPublic.of), raw=("arguments", "requested_arguments"))
 
-async def get(db: Database, principal: Principal, id: str) -> Approval:
+
+async def show(db: Database, principal: Principal, id: str, reservation: Reservation) -> ApprovalPublic:
     principal.require("approvals", "runs:read")
-    return await db.read(lambda session: _find(session, principal, id))
+    if shown := await _VIEW.one(db, reservation, col(Approval.id) == id, _visible_to(principal)):
+        return shown
+    raise NotFound.of("approval")
 
 
 async def list_all(
@@ -34,12 +41,14 @@ async def list_all(
 ) -> Page[ApprovalPublic]:
     principal.require("approvals", "runs:read")
     where = equal(Approval, status=status, run_id=run_id)
-    return await page(db, Approval, list_query, _visible_to(principal), *where, show=ApprovalPublic.of)
+    return await _VIEW.page(db, list_query, _visible_to(principal), *where)
 
 
 async def decide(services: CallServices, principal: Principal, id: str, body: Denial, *, approve: bool) -> Approval:
     principal.require("approvals")
-    owner_id = (await get(services.db, principal, id)).user_id
+    owner_id = await services.db.first(select(Approval.user_id).where(Approval.id == id, _visible_to(principal)))
+    if owner_id is None:
+        raise NotFound.of("approval")
 
     def apply(tx: UserTransaction) -> Approval:
         approval = _find(tx, principal, id)
@@ -58,12 +67,20 @@ async def decide(services: CallServices, principal: Principal, id: str, body: De
     return await services.db.write_for(owner_id, apply)
 
 
-async def decide_one_of_many(services: CallServices, principal: Principal, decision: Decision) -> DecisionResult:
-    try:
-        approval = await decide(services, principal, decision.id, decision, approve=decision.decision == "approve")
-    except DeputizeError as error:
-        return DecisionResult(id=decision.id, error=Problem(code=error.code, detail=error.detail))
-    return DecisionResult(id=decision.id, approval=ApprovalPublic.of(approval))
+async def decide_many(services: CallServices, principal: Principal, decisions: Sequence[Decision]) -> DecisionResults:
+    principal.require("approvals")
+    results, room = [], services.settings.max_page_bytes
+    for decision in decisions:
+        results.append(result := DecisionResult(id=decision.id))
+        try:
+            approval = await decide(services, principal, decision.id, decision, approve=decision.decision == "approve")
+        except DeputizeError as error:
+            result.error = Problem(code=error.code, detail=error.detail)
+            continue
+        if room > 0:
+            result.approval = ApprovalPublic.of(approval)
+            room -= len(jsontext.encode([approval.arguments, approval.requested_arguments]))
+    return DecisionResults(data=results)
 
 
 def _approve(

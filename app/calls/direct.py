@@ -6,27 +6,25 @@ from contextlib import suppress
 from typing import Any
 
 from sqlalchemy import ColumnElement
-from sqlmodel import Session, col, select
+from sqlmodel import Session, select
 
 from app.auth.principal import Principal
-from app.calls import records
+from app.calls import reading, records
 from app.calls.access import Access
 from app.calls.authorization import argument_problems
 from app.calls.context import CallContext, Requester
 from app.calls.deps import CallServices
-from app.calls.models import TOOLS_CALL, WAITING, Call, CallData, DetachedCall
-from app.calls.schemas import CallCreate, CallPublic
+from app.calls.models import TOOLS_CALL, Call, CallData, DetachedCall
+from app.calls.schemas import CallCreate
 from app.calls.service import execute_call
 from app.catalog.definitions import ToolInfo
 from app.connections.models import Connection
 from app.core import tracing
 from app.core.db.database import Database
-from app.core.db.lists import ListQuery, equal, page
 from app.core.db.transaction import UserTransaction
 from app.core.deps import CoreServices
 from app.core.errors import Conflict, Invalid, NotFound, Unavailable
 from app.core.ids import now
-from app.core.schemas import Page
 from app.policy.deps import PolicyServices
 from app.work import leases, restores
 from app.work.leases import LeaseLost
@@ -38,13 +36,10 @@ async def create(
     body: CallCreate,
     *,
     id: str,
-    may_exist: bool,
     method: str = TOOLS_CALL,
 ) -> CallData:
-    """Makes a call by the name of its tool. With `may_exist`, a stored call with this id is returned instead."""
+    """Makes a call by the name of its tool."""
     principal.require("tools")
-    if may_exist and (call := await services.db.get(Call, id)):
-        return await wait_until_stopped(services, call, seconds=services.settings.call_timeout_seconds)
 
     async def attempt(access: Access) -> CallData:
         connection, tool = await _resolve(services, access, body.tool, method)
@@ -128,42 +123,24 @@ async def find_tool(services: PolicyServices, access: Access, connection: Connec
 
 
 async def get(db: Database, principal: Principal, id: str) -> Call:
-    visible = _visible_to(principal)
+    visible = reading.visible_to(principal)
     return await db.read(lambda session: _find(session, id, visible))
 
 
 async def wait_until_stopped(services: CoreServices, call: CallData, *, seconds: float) -> CallData:
     """Returns when the call has ended or waits for a person, or after `seconds`."""
-    return await leases.wait_until(
-        services, Call, call, lambda call: bool(call.finished_at) or call.status in WAITING, seconds=seconds
-    )
+    return await leases.wait_until(services, Call, call, reading.has_stopped, seconds=seconds)
 
 
-async def list_all(
-    db: Database,
-    principal: Principal,
-    list_query: ListQuery,
-    *,
-    run_id: str | None,
-    status: str | None,
-    session_id: str | None = None,
-) -> Page[CallPublic]:
-    where = equal(Call, run_id=run_id, session_id=session_id, status=status)
-    return await page(db, Call, list_query, _visible_to(principal), *where, show=CallPublic.of)
-
-
-async def cancel(db: Database, principal: Principal, id: str) -> Call:
+async def cancel(db: Database, principal: Principal, id: str) -> None:
     principal.require("tools")
-    found = await get(db, principal, id)
+    found = await reading.state(db, id, reading.visible_to(principal))
     if found.run_id:
         raise Conflict("call_in_run", "This call belongs to a run. Cancel the run, or deny the call's approval.")
-
-    def stop(tx: UserTransaction) -> Call:
-        call = tx.get_one(Call, id)
-        records.cancel(tx, call, records.CANCELLED, principal.actor)
-        return call
-
-    return await db.write_for(found.user_id, stop)
+    if found.finished_at is None:
+        await db.write_for(
+            found.user_id, lambda tx: records.cancel(tx, tx.get_one(Call, id), records.CANCELLED, principal.actor)
+        )
 
 
 async def _execute(context: CallContext, access: Access) -> CallData:
@@ -228,15 +205,6 @@ async def _resolve(
         hint = f"Did you mean `{alike[0]}`?" if alike else f"GET /v1/connections/{connection.id}/tools lists them."
         raise NotFound("unknown_tool", f"`{name}` has no tool `{own_name}`. {hint}")
     return connection, tool
-
-
-def _visible_to(principal: Principal) -> ColumnElement[bool]:
-    """The `tools` scope shows only calls outside a run, and `runs:read` only calls in one."""
-    principal.require("tools", "runs:read", "approvals")
-    scopes, run_id = principal.scopes, col(Call.run_id)
-    if "approvals" in scopes or {"tools", "runs:read"} <= scopes:
-        return principal.owns(Call)
-    return principal.owns(Call) & (run_id.is_(None) if "tools" in scopes else run_id.is_not(None))
 
 
 def _find(session: Session, id: str, visible: ColumnElement[bool]) -> Call:

@@ -12,10 +12,10 @@ from sqlalchemy import column, table, update
 from sqlmodel import col, select
 
 from app.auth.principal import Principal
-from app.calls import records
+from app.calls import reading, records
 from app.calls.built_in import ANSWER, done
 from app.calls.context import CallContext
-from app.calls.models import Call
+from app.calls.models import Call, CallData
 from app.calls.schemas import HostResult, InputAnswer, RunWaiting, waits_of
 from app.core import jsontext, validation
 from app.core.db.database import Database
@@ -72,13 +72,15 @@ async def hold_open(context: CallContext, params: Json) -> Json:
 
 async def answer(db: Database, principal: Principal, id: str, body: InputAnswer) -> Call:
     principal.require("approvals")
-    owner_id = (await db.read(lambda session: principal.find(session, Call, id))).user_id
+    found = await reading.state(db, id, principal.owns(Call))
+    if found.finished_at:
+        raise _no_open_request(found)
 
     def apply(tx: UserTransaction) -> Call:
         call = principal.find(tx, Call, id)
         wait = next((wait for wait in waits_of(call) if wait.key is not None and body.key in (None, wait.key)), None)
         if wait is None or wait.key is None:
-            raise Conflict("not_awaiting_input", f"The call is {call.status}, with no such request open.")
+            raise _no_open_request(call)
         reply = {"action": body.action} | _content(wait.schema_, body)
         if call.by_host and body.action == "accept":
             reply["content"] = body.content or {}
@@ -95,19 +97,21 @@ async def answer(db: Database, principal: Principal, id: str, body: InputAnswer)
             leases.queue(tx, call)
         return call
 
-    return await db.write_for(owner_id, apply)
+    return await db.write_for(found.user_id, apply)
 
 
 async def post_result(db: Database, principal: Principal, id: str, body: HostResult) -> Call:
     """Whoever may start a run may answer for the tools that it declared. Posting the same result again is harmless."""
     principal.require("runs", "approvals")
-    owner_id = (await db.read(lambda session: principal.find(session, Call, id))).user_id
+    found = await reading.state(db, id, principal.owns(Call))
+    if found.connection_id:
+        raise _not_a_host_tool()
     reply = {"action": "accept"} | body.model_dump()
 
     def apply(tx: UserTransaction) -> Call:
         call = principal.find(tx, Call, id)
         if not call.by_host:
-            raise Conflict("not_a_host_tool", "This call is not to one of the run's `host_tools`. Use /input for it.")
+            raise _not_a_host_tool()
         if call.status == "awaiting_input":
             call.answers, call.parked_until = {ANSWER: reply}, None
             records.log(tx, "call.input", call, {"action": "accept"}, {"content": body.content}, principal.actor)
@@ -119,7 +123,15 @@ async def post_result(db: Database, principal: Principal, id: str, body: HostRes
             raise Conflict("not_awaiting_input", f"The call is {call.status}, and takes no result.")
         return call
 
-    return await db.write_for(owner_id, apply)
+    return await db.write_for(found.user_id, apply)
+
+
+def _no_open_request(call: CallData) -> Conflict:
+    return Conflict("not_awaiting_input", f"The call is {call.status}, with no such request open.")
+
+
+def _not_a_host_tool() -> Conflict:
+    return Conflict("not_a_host_tool", "This call is not to one of the run's `host_tools`. Use /input for it.")
 
 
 def _set_held_status(status: str, tx: UserTransaction, call: Call) -> None:

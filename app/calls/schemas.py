@@ -1,11 +1,12 @@
 from datetime import datetime
 from typing import Annotated, Any, ClassVar, Literal
 
+from msgspec import Raw
 from pydantic import BaseModel, Field, StringConstraints
 
 from app.calls.models import WAITING, Approval, CallData
 from app.core import jsontext
-from app.core.schemas import Body, Label, Metadata, Note, Problem, Public
+from app.core.schemas import Body, Label, Metadata, Note, Problem, Public, Stored
 from app.work.events import EventData
 
 CallStatus = Literal[
@@ -23,7 +24,8 @@ CallStatus = Literal[
 ApprovalStatus = Literal["pending", "approved", "denied", "expired", "cancelled"]
 WaitSeconds = Annotated[int, Field(ge=1, le=365 * 86_400, description="How long each wait for a person may last.")]
 
-_MAX_ARGUMENTS_IN_WAIT = 16 * 1024
+MAX_ARGUMENTS_IN_WAIT = 16 * 1024
+MAX_ARGUMENTS_IN_ALL_WAITS = 1024 * 1024
 
 
 class CallCreate(Body):
@@ -62,7 +64,7 @@ class Wait(BaseModel):
     tool: str | None = None
     tool_call_id: str | None = None
     arguments: dict[str, Any] | None = Field(
-        default=None, description="Null when they are over 16 KiB. The call has them."
+        default=None, description="Null when they are over 16 KiB, or the list already has 1 MiB. The call has them."
     )
     by_host: bool = Field(
         default=False, description="Whether it waits for the result of one of the run's `host_tools`."
@@ -83,9 +85,9 @@ class Wait(BaseModel):
 
 class CallPublic(Public):
     tool: str
-    arguments: dict[str, Any]
+    arguments: Stored[dict[str, Any]]
     status: CallStatus
-    result: dict[str, Any] | None = Field(description="The MCP result, as the server sent it.")
+    result: Stored[dict[str, Any] | None] = Field(description="The MCP result, as the server sent it.")
     error: Problem | None
     approval_id: str | None
     duration_ms: int | None
@@ -101,15 +103,16 @@ class CallPublic(Public):
 
     @classmethod
     def of(cls, call: CallData) -> "CallPublic":
-        return cls(metadata=call.meta, waiting_on=waits_of(call), **call.model_dump())
+        return cls(metadata=call.meta, waiting_on=waits_of(call), **dict(call))
 
 
 def waits_of(call: CallData) -> list[Wait]:
     if call.status not in WAITING:
         return []
+    arguments = call.arguments if isinstance(call.arguments, Raw) else jsontext.encode(call.arguments)
     common = call.model_dump(include={"run_id", "tool", "tool_call_id", "connection_id"}) | {
         "call_id": call.id,
-        "arguments": call.arguments if len(jsontext.dumps(call.arguments)) <= _MAX_ARGUMENTS_IN_WAIT else None,
+        "arguments": jsontext.loads(arguments) if len(arguments) <= MAX_ARGUMENTS_IN_WAIT else None,
         "by_host": call.by_host and call.status == "awaiting_input",
         "expires_at": call.waits_until,
     }
@@ -154,8 +157,10 @@ class ApprovalPublic(Public):
     server: str | None = Field(description="The listed server or the origin, whatever the connection is called.")
     tool_description: str | None = Field(description="What the tool says that it does. Show it as plain text.")
     client: RequestingClient | None = Field(description="Null for a schedule's run.")
-    arguments: dict[str, Any]
-    requested_arguments: dict[str, Any] | None = Field(description="What was asked for, if the approver changed it.")
+    arguments: Stored[dict[str, Any]]
+    requested_arguments: Stored[dict[str, Any] | None] = Field(
+        description="What was asked for, if the approver changed it."
+    )
     reason: str
     approver: Literal["user", "team"]
     can_remember: bool
@@ -170,12 +175,14 @@ class ApprovalPublic(Public):
 
     @classmethod
     def of(cls, approval: Approval) -> "ApprovalPublic":
-        return cls(metadata=approval.meta, **approval.model_dump())
+        return cls(metadata=approval.meta, **dict(approval))
 
 
 class DecisionResult(BaseModel):
     id: str
-    approval: ApprovalPublic | None = None
+    approval: ApprovalPublic | None = Field(
+        default=None, description="Null after an error, and once the reply holds as much as a page of a list may."
+    )
     error: Problem | None = None
 
 

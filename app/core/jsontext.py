@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar, cast
 
 import msgspec
@@ -28,9 +29,22 @@ def dumps(value: Any) -> str:
     return encode(value).decode()
 
 
-def loads(text: bytes | str) -> Any:
+def loads(text: bytes | str | msgspec.Raw) -> Any:
     """Raises ValueError for NaN, infinity or a lone surrogate, which cannot be stored."""
     return msgspec.json.decode(text)
+
+
+def take_bytes(items: Iterable[T], max_bytes: int) -> Iterator[T]:
+    """The first items, for as long as their JSON fits in `max_bytes`, and at least one."""
+    for number, item in enumerate(items):
+        if (max_bytes := max_bytes - len(encode(item))) < 0 and number:
+            return
+        yield item
+
+
+def members(text: msgspec.Raw) -> dict[str, msgspec.Raw]:
+    """Splits a JSON object into its members, without parsing or copying their values."""
+    return msgspec.json.decode(text, type=dict[str, msgspec.Raw])
 
 
 class TooDeep(ValueError):

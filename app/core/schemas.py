@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Generic, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import BaseModel, ConfigDict, Field, SkipValidation, StringConstraints
 
 T = TypeVar("T")
 
@@ -15,6 +15,8 @@ MetadataKey = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_.:/ -]{1,64
 Metadata = Annotated[
     dict[MetadataKey, Annotated[str, StringConstraints(max_length=512, pattern=r"^[^\x00]*$")]], Field(max_length=20)
 ]
+Stored = Annotated[T, SkipValidation]
+"""Stored JSON in a reply. A `View` may leave it as `msgspec.Raw`, and the route then needs `json_reply`."""
 
 
 class Body(BaseModel):

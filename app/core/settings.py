@@ -108,11 +108,14 @@ class Settings(BaseSettings):
     breaker_seconds: _Seconds = 30
     webhook_timeout_seconds: _Seconds = 15
     redis_timeout_seconds: _Seconds = 1
+    reply_timeout_seconds: _Seconds = 15
 
     max_body_bytes: _Count = 4 * MIB
     max_run_body_bytes: _Count = 32 * MIB
     max_json_depth: Annotated[int, Field(ge=4, le=150)] = 64
     max_reply_bytes: _Count = 32 * MIB
+    max_page_bytes: _Count = 4 * MIB
+    max_reply_memory_bytes: _Count = 128 * MIB
     max_tools: _Count = 5000
     max_connections: _Count = 200
     call_timeout_seconds: _Seconds = 120

@@ -79,7 +79,10 @@ async def call_without_waiting(caller: McpCaller, connection: Connection, method
     services, tool = caller.services, ToolInfo.reading(method)
     access = await services.access_cache.verified(caller.user_id)
     call = await direct.start(services, access, _new_call(caller, connection, tool, params, new_id("call")), tool)
-    return call if call.finished_at else await direct.cancel(services.db, caller.principal, call.id)
+    if call.finished_at:
+        return call
+    await direct.cancel(services.db, caller.principal, call.id)
+    return await direct.get(services.db, caller.principal, call.id)
 
 
 def _new_call(caller: McpCaller, connection: Connection, tool: ToolInfo, arguments: Json, id: str) -> CallData:

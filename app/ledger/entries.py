@@ -6,10 +6,10 @@ from datetime import datetime
 from typing import Any, Literal, TypeVar
 
 from sqlalchemy import ColumnElement
-from sqlmodel import col, select
+from sqlmodel import Session, col, select
 
 from app.core.db.database import Database
-from app.core.db.lists import ListQuery, during, equal
+from app.core.db.lists import ListQuery, View, during, equal
 from app.core.db.statements import table_of
 from app.core.errors import Conflict, Invalid, NotFound, Unavailable
 from app.core.schemas import Page
@@ -119,14 +119,19 @@ async def list_all(
     if list_query.team is not None:
         where.append(col(LedgerEntry.team_id).in_(await _ids_named(db, readable, "team", list_query.team)))
     if tool is not None:
-        where.append(col(EntrySalt.tool) == tool_name(tool))
+        where += [col(EntrySalt.id) == LedgerEntry.id, col(EntrySalt.tool) == tool_name(tool)]
     where += list_query.after_cursor(LedgerEntry)
     # The same order, but one that the index of tools can give.
-    order = LedgerEntry.id if tool is None else EntrySalt.id
-    newest = _SHOWN.where(*where).order_by(col(order).desc()).limit(list_query.limit + 1)
-    rows = await db.scan(lambda session: session.exec(newest).all())
-    shown = [_show(EntryPublic, *row) for row in rows[: list_query.limit]]
-    return Page(data=shown, next_cursor=shown[-1].id if len(rows) > len(shown) else None)
+    key = None if tool is None else col(EntrySalt.id)
+    return (await View(LedgerEntry, _show_all).read(db, list_query, *where, key=key)).as_page()
+
+
+def _show_all(session: Session, entries: Sequence[LedgerEntry]) -> list[EntryPublic]:
+    of_chains = select(ChainNames).where(col(ChainNames.chain).in_({entry.chain for entry in entries}))
+    of_entries = select(EntrySalt).where(col(EntrySalt.id).in_([entry.id for entry in entries]))
+    names = {row.chain: row for row in session.exec(of_chains)}
+    salts = {row.id: row for row in session.exec(of_entries)}
+    return [_show(EntryPublic, entry, names.get(entry.chain), salts.get(entry.id)) for entry in entries]
 
 
 async def get(db: Database, readable: LedgerScope, id: str) -> EntryWithSalt:

@@ -10,7 +10,9 @@ from app.catalog.definitions import ToolInfo
 from app.catalog.schemas import SetAside, ToolPage, ToolPublic
 from app.connections import service as connections
 from app.connections.models import Connection
+from app.core import jsontext
 from app.core.db.transaction import UserTransaction
+from app.core.reply_memory import Reservation
 from app.policy.deps import PolicyServices
 from app.policy.service import effects_of
 from app.policy.stored_rules import RuleCache
@@ -25,12 +27,15 @@ async def list_tools(
     changed: bool | None,
     limit: int | None,
     cursor: str | None,
+    reservation: Reservation,
 ) -> ToolPage:
     principal.require("tools", "approvals")
     connection = await connections.get(services.db, principal, connection_id)
     stored = await services.catalog.listing(connection, refresh=refresh)
     later = [tool for tool in stored.tools.values() if tool.name > (cursor or "") and changed in (None, tool.changed)]
-    shown = later[:limit]
+    max_bytes = services.settings.max_page_bytes if limit else stored.size
+    shown = list(jsontext.take_bytes(later[:limit], max_bytes)) if limit else later
+    await reservation.reserve(min(stored.size, max_bytes))
     return ToolPage(
         data=await services.db.scan(lambda session: _show(services, session, connection, shown)),
         next_cursor=shown[-1].name if len(shown) < len(later) else None,

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from sqlmodel import Session, col
@@ -13,7 +14,7 @@ from app.connections.names import NameHistory
 from app.core import jsontext, validation
 from app.core.config import Config
 from app.core.db.database import Database
-from app.core.db.lists import ListQuery, equal, page
+from app.core.db.lists import ListQuery, View, equal
 from app.core.db.models import Owner
 from app.core.db.transaction import Transaction
 from app.core.deps import CoreServices
@@ -83,8 +84,7 @@ async def list_all(
     principal.require("approvals", "tools")
     of_agent = [(col(Rule.agent) == agent) | (col(Rule.agent_id) == agent)] if agent else []
     where = [principal.owns(Rule), *equal(Rule, level=level), *of_agent]
-    found = await page(services.db, Rule, list_query, *where, show=lambda rule: rule)
-    return Page(data=await _show_all(services, found.data), next_cursor=found.next_cursor)
+    return await View(Rule, partial(_show_all, services)).page(services.db, list_query, *where)
 
 
 async def delete(db: Database, principal: Principal, id: str) -> None:
@@ -97,13 +97,13 @@ async def delete(db: Database, principal: Principal, id: str) -> None:
 
 
 async def show(services: CoreServices, rule: Rule) -> RulePublic:
-    return (await _show_all(services, [rule]))[0]
+    return (await services.db.read(lambda session: _show_all(services, session, [rule])))[0]
 
 
-async def _show_all(services: CoreServices, rules: Sequence[Rule]) -> list[RulePublic]:
+def _show_all(services: CoreServices, session: Session, rules: Sequence[Rule]) -> list[RulePublic]:
     histories: dict[str, NameHistory] = {}
 
-    def public(session: Session, rule: Rule) -> RulePublic:
+    def public(rule: Rule) -> RulePublic:
         fields = rule.model_dump() | {"remember": rule.connection_id and ("session" if rule.session_id else "always")}
         if rule.user_id is None or rule.server is not None:
             return RulePublic.model_validate(fields)
@@ -117,7 +117,7 @@ async def _show_all(services: CoreServices, rules: Sequence[Rule]) -> list[RuleP
             fields["tool"] = f"{name}.{rule.tool.partition('.')[2]}"
         return RulePublic.model_validate(fields)
 
-    return await services.db.scan(lambda session: [public(session, rule) for rule in rules])
+    return [public(rule) for rule in rules]
 
 
 def _level(body: RuleCreate) -> Level:

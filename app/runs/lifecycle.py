@@ -4,12 +4,12 @@ from collections.abc import Collection, Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
-from sqlmodel import Session, col, select
+from sqlmodel import Session, select
 
 from app.agent.transcript import Image, Text, UserEntry
 from app.agent.turns import INCOMPLETE_CODES
-from app.calls import records
-from app.calls.models import WAITING, Call
+from app.calls import reading, records
+from app.calls.models import Call
 from app.calls.schemas import RunWaiting, Wait, waits_of
 from app.core import jsontext
 from app.core.db.models import Actor, Owner
@@ -98,7 +98,7 @@ def start_or_resume(tx: UserTransaction, run: Run) -> None:
 
 def park(tx: UserTransaction, run: Run, awaited: Collection[str]) -> bool:
     """Parks the run, unless one of the calls or children that it waits for has changed since the loop last saw it."""
-    calls, children = _waiting_calls(tx, [run.id]), run_tree.unfinished_children(tx, run)
+    calls, children = reading.waiting_in(tx, [run.id]), run_tree.unfinished_children(tx, run)
     if not awaited or not set(awaited) <= {work.id for work in (*calls, *children)}:
         return False
     # The calls have their own deadlines, and each wakes the run.
@@ -126,13 +126,8 @@ def waits(session: Session, run: Run) -> list[Wait]:
         for each in members
         if each.parked_on not in (None, each.id)
     ]
-    calls = _waiting_calls(session, [member.id for member in members])
+    calls = reading.waiting_in(session, [member.id for member in members])
     return [*connections, *(wait for call in calls for wait in waits_of(call))]
-
-
-def _waiting_calls(session: Session, run_ids: Sequence[str]) -> Sequence[Call]:
-    waiting = select(Call).where(col(Call.run_id).in_(run_ids), col(Call.status).in_(WAITING))
-    return sorted(session.exec(waiting), key=lambda call: call.id) if run_ids else []
 
 
 def finish(

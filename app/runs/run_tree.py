@@ -3,9 +3,14 @@
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from itertools import chain
+from typing import Any
 
-from sqlmodel import Session, col, select
+from sqlalchemy import ColumnElement, Row, case, select
+from sqlmodel import Session
 
+from app.calls.models import Call
+from app.calls.reading import bytes_of_waits
+from app.core.db.statements import table_of
 from app.core.schemas import Problem
 from app.runs import store
 from app.runs.models import Run
@@ -15,26 +20,37 @@ from app.usage.schemas import Usage
 UNKNOWN_OUTCOME = "unknown_outcome"
 
 _MAX_NAMED_CALLS = 5
+_RUNS = table_of(Run).c
+_MEMBERS = select(*_RUNS["id", "parent_run_id", "status", "started_at", "parked_on", "parked_until"])
+_BELOW = table_of(Run).alias("below").c
+_IDS_BELOW = select(_BELOW.id).where(_BELOW.root_run_id == _RUNS.id).correlate(table_of(Run))
+_CALL_RUN_ID = table_of(Call).c.run_id
+
+BYTES_OF_WAITS = case(
+    (_RUNS.finished_at.is_not(None), 0),
+    else_=bytes_of_waits(_RUNS.id == _CALL_RUN_ID) + bytes_of_waits(_CALL_RUN_ID.in_(_IDS_BELOW)),
+)
+"""In a query of runs, about how large each one's `waiting_on` is."""
 
 
-def children(session: Session, run: Run) -> list[Run]:
-    found = session.exec(select(Run).where(Run.parent_run_id == run.id)).all() if run.has_children else ()
-    return sorted(found, key=lambda child: child.id)
+def children(session: Session, run: Run, *where: ColumnElement[bool]) -> list[Run]:
+    if not run.has_children:
+        return []
+    return sorted(session.scalars(select(Run).where(_RUNS.parent_run_id == run.id, *where)), key=lambda child: child.id)
 
 
 def unfinished_children(session: Session, run: Run) -> list[Run]:
-    return [child for child in children(session, run) if child.finished_at is None]
+    return children(session, run, _RUNS.finished_at.is_(None)) if run.has_children else []
 
 
-def with_descendants(session: Session, run: Run) -> list[Run]:
-    if not run.has_children:
-        return [run]
-    members = {run.id: run}
-    tree = session.exec(select(Run).where(col(Run.root_run_id) == (run.root_run_id or run.id))).all()
-    for other in sorted(tree, key=lambda other: len(other.plan["ancestors"])):
-        if other.parent_run_id in members:
-            members[other.id] = other
-    return list(members.values())
+def with_descendants(session: Session, run: Run) -> list[Run | Row[Any]]:
+    """From the run down. Only the state of the others is loaded, and not their plans and outputs."""
+    members: list[Run | Row[Any]] = [run]
+    if run.has_children:
+        tree = session.execute(_MEMBERS.where(_RUNS.root_run_id == (run.root_run_id or run.id))).all()
+        for member in members:  # Grows meanwhile.
+            members += [other for other in tree if other.parent_run_id == member.id]
+    return members
 
 
 def usage_of(session: Session, runs: Sequence[Run]) -> dict[str, Usage]:

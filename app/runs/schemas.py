@@ -10,7 +10,7 @@ from app.agent.compaction import CompactionSettings
 from app.agent.prompt import ModelSettings
 from app.agent.reminders import Reminder
 from app.calls.schemas import Wait, WaitSeconds
-from app.core.schemas import Body, Label, Metadata, Note, Problem, Public
+from app.core.schemas import Body, Label, Metadata, Note, Problem, Public, Stored
 from app.sandbox.programs import CodeLimits
 from app.usage.schemas import Usage
 
@@ -227,7 +227,7 @@ class MessagePublic(Public):
     position: int
     run_id: str
     role: Literal["user", "assistant", "tool"]
-    content: list[dict[str, Any]]
+    content: Stored[list[dict[str, Any]]]
     origin: str | None = Field(default=None, description="For a user message that is no run's input: why it is there.")
     model: str | None = None
     stop_reason: str | None = Field(default=None, description="Why an assistant's message ended.")

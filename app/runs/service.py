@@ -6,13 +6,14 @@ from functools import partial
 from time import monotonic
 from typing import Any
 
+from msgspec import Raw
 from sqlmodel import Session, select
 
 from app.agent.transcript import UserEntry
 from app.auth.principal import Principal
-from app.core import tracing
+from app.core import jsontext, tracing
 from app.core.db.database import Database
-from app.core.db.lists import ListQuery, during, equal, page
+from app.core.db.lists import ListQuery, View, during, equal
 from app.core.db.models import Actor, Owner
 from app.core.db.transaction import UserTransaction
 from app.core.deps import CoreServices
@@ -93,7 +94,7 @@ async def show(services: CoreServices, run: Run, *, wait: float = 0) -> RunPubli
     deadline = monotonic() + wait
     while True:
         run = await leases.wait_until(services, Run, run, _is_waiting_or_ended, seconds=deadline - monotonic())
-        [shown] = await services.db.read(partial(_show, [run]))
+        [shown] = await services.db.read(partial(_show, runs=[run]))
         if (
             shown.status != "awaiting_children"
             or shown.waiting_on
@@ -119,8 +120,7 @@ async def list_all(
 ) -> Page[RunPublic]:
     principal.require("runs:read")
     where = [*equal(Run, **wanted), *during(Run, "run", since, before)]
-    found = await page(db, Run, list_query, principal.owns(Run), *where, show=lambda run: run)
-    return Page(data=await db.scan(partial(_show, found.data)), next_cursor=found.next_cursor)
+    return await _VIEW.page(db, list_query, principal.owns(Run), *where)
 
 
 async def steer(services: CoreServices, principal: Principal, id: str, body: Steer) -> Run:
@@ -228,16 +228,22 @@ def _has_changed(run: Run, session: Session) -> bool:
     return session.get_one(Run, run.id).epoch != run.epoch or bool(lifecycle.waits(session, run))
 
 
-def _show(runs: Sequence[Run], session: Session) -> list[RunPublic]:
+def _show(session: Session, runs: Sequence[Run]) -> list[RunPublic]:
     usage, warnings = run_tree.usage_of(session, runs), warnings_of(session, runs)
     return [
         RunPublic(
-            budget=run.plan["budget"],
+            budget=_budget(run.plan),
             usage=usage[run.id],
             waiting_on=[] if run.finished_at else lifecycle.waits(session, run),
             metadata=run.meta,
-            warnings=warnings[run.id],
-            **run.model_dump(exclude={"warnings"}),
+            **dict(run) | {"warnings": warnings[run.id]},
         )
         for run in runs
     ]
+
+
+def _budget(plan: dict[str, Any] | Raw) -> Any:
+    return jsontext.loads(jsontext.members(plan)["budget"]) if isinstance(plan, Raw) else plan["budget"]
+
+
+_VIEW = View(Run, _show, raw=("plan", "output"), extra_bytes=run_tree.BYTES_OF_WAITS)

@@ -1,13 +1,16 @@
 """Creating, reading and compacting sessions."""
 
 from collections.abc import Sequence
+from typing import cast
 
+from msgspec import Raw
 from sqlmodel import Session, col, func, select
 
 from app.agent.budget import Budget
 from app.auth.principal import Principal
+from app.core import jsontext
 from app.core.db.database import Database
-from app.core.db.lists import ListQuery, page
+from app.core.db.lists import ListQuery, View, page, per_row
 from app.core.db.transaction import UserTransaction
 from app.core.deps import CoreServices
 from app.core.errors import Conflict, Forbidden, Invalid
@@ -37,34 +40,26 @@ async def get(db: Database, principal: Principal, id: str) -> Conversation:
 async def list_all(services: CoreServices, principal: Principal, list_query: ListQuery) -> Page[SessionPublic]:
     principal.require("runs:read")
     own = principal.owns(Conversation), col(Conversation.parent_run_id).is_(None)
-    found = await page(services.db, Conversation, list_query, *own, show=lambda conversation: conversation)
-    return Page(data=await services.db.scan(lambda session: _show(session, found.data)), next_cursor=found.next_cursor)
+    return await View(Conversation, _show).page(services.db, list_query, *own)
 
 
 async def messages(
     db: Database, principal: Principal, id: str, list_query: ListQuery, *, oldest_first: bool
 ) -> Page[MessagePublic]:
     conversation, position = await get(db, principal, id), col(SessionMessage.position)
-    statement = (
-        select(SessionMessage)
-        .where(SessionMessage.session_id == id)
-        .order_by(position if oldest_first else position.desc())
-    )
+    where = [col(SessionMessage.session_id) == id]
     if list_query.cursor:
         if not (list_query.cursor.isascii() and list_query.cursor.isdecimal() and len(list_query.cursor) < 10):
             raise Invalid("invalid_cursor", "That is not a cursor of this list. Pass back a `next_cursor`, or none.")
-        statement = statement.where(
-            position > int(list_query.cursor) if oldest_first else position < int(list_query.cursor)
-        )
-    found = await db.scan(lambda session: session.exec(statement.limit(list_query.limit + 1)).all())
-    shown = found[: list_query.limit]
-    return Page(
-        data=[
-            MessagePublic(user=conversation.user, team=conversation.team, **message.model_dump(), **message.entry)
-            for message in shown
-        ],
-        next_cursor=str(shown[-1].position) if len(found) > len(shown) else None,
-    )
+        where.append(position > int(list_query.cursor) if oldest_first else position < int(list_query.cursor))
+
+    def show_message(message: SessionMessage) -> MessagePublic:
+        entry = jsontext.members(cast(Raw, message.entry))
+        fields = {name: value if name == "content" else jsontext.loads(value) for name, value in entry.items()}
+        return MessagePublic(user=conversation.user, team=conversation.team, **dict(message), **fields)
+
+    view = View(SessionMessage, per_row(show_message), raw=["entry"])
+    return (await view.read(db, list_query, *where, key=position, ascending=oldest_first)).as_page()
 
 
 async def show(services: CoreServices, conversation: Conversation) -> SessionPublic:
@@ -79,7 +74,7 @@ def _show(session: Session, conversations: Sequence[Conversation]) -> list[Sessi
     for each in conversations:
         status, updated_at = latest.get(each.id, (None, each.created_at))
         fields = {"status": status, "updated_at": updated_at, "context": ContextState.of(each).fullness}
-        shown.append(SessionPublic.model_validate(each.model_dump() | fields | {"metadata": each.meta}))
+        shown.append(SessionPublic.model_validate(dict(each) | fields | {"metadata": each.meta}))
     return shown
 
 

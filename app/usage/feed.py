@@ -19,7 +19,7 @@ from sqlmodel import Session, col, select
 
 from app.auth.principal import Principal
 from app.core.db.database import Database
-from app.core.db.lists import ListQuery
+from app.core.db.lists import ListQuery, View, per_row
 from app.core.db.statements import table_of
 from app.core.db.transaction import Transaction
 from app.core.deps import CoreServices
@@ -57,16 +57,13 @@ async def read(db: Database, principal: Principal, list_query: ListQuery) -> Usa
         raise Invalid("invalid_cursor", "That is not a cursor of this feed. Pass back a `next_cursor`, or none.")
     await catch_up(db)
     await db.read(partial(_require_known_cursor, cursor))
-    later = select(UsageRecord).where(principal.audits(UsageRecord), *list_query.filters(UsageRecord))
-    later = (
-        later.where(col(UsageRecord.position) > int(cursor["position"])).order_by(_POSITION).limit(list_query.limit + 1)
-    )
-    records = await db.scan(lambda session: session.exec(later).all())
-    shown = records[: list_query.limit]
+    where = principal.audits(UsageRecord), *list_query.filters(UsageRecord), int(cursor["position"]) < _POSITION
+    view = View(UsageRecord, per_row(lambda record: (_show(record), _cursor_after(record))))
+    found = await view.read(db, list_query, *where, key=_POSITION, ascending=True)
     return UsageFeed(
-        data=[_show(record) for record in shown],
-        next_cursor=_cursor_after(shown[-1]) if shown else cursor[0],
-        has_more=len(records) > len(shown),
+        data=[shown for shown, _ in found.items],
+        next_cursor=found.items[-1][1] if found.items else cursor[0],
+        has_more=found.next_size is not None,
     )
 
 

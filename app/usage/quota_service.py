@@ -10,7 +10,7 @@ from app.auth import users
 from app.auth.models import User
 from app.auth.principal import Principal
 from app.core.db.database import Database
-from app.core.db.lists import ListQuery, equal, page
+from app.core.db.lists import ListQuery, View, equal
 from app.core.db.transaction import Transaction
 from app.core.errors import Conflict, Invalid, NotFound
 from app.core.ids import new_id, now
@@ -82,9 +82,8 @@ async def list_all(
 ) -> Page[QuotaPublic]:
     readable = await _readable(db, principal)
     where = [*equal(Quota, level=level), *([] if readable is None else [col(Quota.id).in_(readable)])]
-    found = await page(db, Quota, list_query, *where, show=lambda quota: quota)
-    shown = await db.scan(lambda session: [_show(session, quota, readable) for quota in found.data])
-    return Page(data=shown, next_cursor=found.next_cursor)
+    view = View(Quota, lambda session, quotas: [_show(session, quota, readable) for quota in quotas])
+    return await view.page(db, list_query, *where)
 
 
 async def _readable(db: Database, principal: Principal) -> _Readable:

@@ -3,7 +3,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, StringConstraints
 
-from app.core.schemas import Body, Label, Note, Public
+from app.core.schemas import Body, Label, Note, Public, Stored
 from app.webhooks.outbox import EventType
 
 DeliveryStatus = Literal["pending", "delivered", "failed"]
@@ -62,4 +62,4 @@ class DeliveryPublic(Public):
     status: DeliveryStatus
     next_attempt_at: datetime | None
     attempts: list[DeliveryAttempt] = Field(description="The latest, oldest first.")
-    event: dict[str, Any] = Field(description="The body that is sent.")
+    event: Stored[dict[str, Any]] = Field(description="The body that is sent.")

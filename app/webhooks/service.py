@@ -11,7 +11,7 @@ from sqlalchemy import delete
 from sqlmodel import Session, col, func, select
 
 from app.core.db.database import Database
-from app.core.db.lists import ListQuery, equal, page
+from app.core.db.lists import ListQuery, View, equal, page, per_row
 from app.core.db.models import Actor
 from app.core.db.transaction import Transaction
 from app.core.deployment import purge_replaced_values
@@ -111,9 +111,8 @@ async def list_deliveries(
     db: Database, id: str, list_query: ListQuery, *, status: str | None, type: str | None
 ) -> Page[DeliveryPublic]:
     await get(db, id)
-    return await page(
-        db, Delivery, list_query, *equal(Delivery, webhook_id=id, status=status, type=type), show=_to_public
-    )
+    view = View(Delivery, per_row(_to_public), raw=["event"])
+    return await view.page(db, list_query, *equal(Delivery, webhook_id=id, status=status, type=type))
 
 
 async def get_delivery(db: Database, id: str, delivery_id: str) -> DeliveryPublic:
@@ -203,4 +202,4 @@ def _with_new_secret(sealer: Sealer, webhook: Webhook) -> WebhookWithSecret:
 
 
 def _to_public(delivery: Delivery) -> DeliveryPublic:
-    return DeliveryPublic(next_attempt_at=delivery.due_at, **delivery.model_dump())
+    return DeliveryPublic(next_attempt_at=delivery.due_at, **dict(delivery))

@@ -5,7 +5,7 @@ Every change of state also raises the row's epoch, and `fence` compares that, so
 cancelling or requeueing the work.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from time import monotonic
@@ -143,15 +143,26 @@ def _change_state(tx: Changes, work: Work, status: str) -> None:
 
 
 async def wait_until(
-    services: CoreServices, table: type[W], work: W, ready: Callable[[W], bool], *, seconds: float
+    services: CoreServices,
+    table: type[W],
+    work: W,
+    ready: Callable[[W], bool],
+    *,
+    seconds: float,
+    reload: Callable[[], Awaitable[W]] | None = None,
 ) -> W:
-    """Returns the work as soon as it is `ready`, or in its current state after `seconds`."""
+    """Returns the work as soon as it is `ready`, or in its current state after `seconds`.
+
+    `reload` reads it again, for a caller that does not need the whole row.
+    """
     if ready(work) or seconds <= 0:
         return work
     deadline = monotonic() + seconds
     async with services.bus.inbox(work.id) as inbox:
         while True:
-            if (found := await services.db.get(table, work.id)) is None:  # Its user was erased.
+            if (
+                found := await (reload() if reload else services.db.get(table, work.id))
+            ) is None:  # Its user was erased.
                 raise NotFound.of(str(work.__tablename__).removesuffix("s"))
             work = found
             if ready(work) or monotonic() >= deadline or services.tasks.stopping.is_set():

@@ -1,6 +1,7 @@
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
 
-from app.api.deps import Caller, ListQueryDep, ServicesDep
+from app.api.deps import Caller, ListQueryDep, ReservationDep, ServicesDep
+from app.api.replies import json_reply
 from app.calls import approvals
 from app.calls.schemas import ApprovalPublic, ApprovalStatus, Consent, DecisionResults, Decisions, Denial
 from app.core.schemas import Page
@@ -8,27 +9,26 @@ from app.core.schemas import Page
 router = APIRouter(prefix="/v1/approvals", tags=["approvals"])
 
 
-@router.get("")
+@router.get("", response_model=Page[ApprovalPublic])
 async def list_approvals(
     services: ServicesDep,
     caller: Caller,
     list_query: ListQueryDep,
     status: ApprovalStatus | None = None,
     run_id: str | None = None,
-) -> Page[ApprovalPublic]:
-    return await approvals.list_all(services.db, caller, list_query, status=status, run_id=run_id)
+) -> Response:
+    return json_reply(await approvals.list_all(services.db, caller, list_query, status=status, run_id=run_id))
 
 
 @router.post("/decide")
 async def decide_approvals(services: ServicesDep, caller: Caller, body: Decisions) -> DecisionResults:
     """Decides several, in order. Each succeeds or fails alone."""
-    caller.require("approvals")
-    return DecisionResults(data=[await approvals.decide_one_of_many(services, caller, each) for each in body.decisions])
+    return await approvals.decide_many(services, caller, body.decisions)
 
 
-@router.get("/{id}")
-async def get_approval(services: ServicesDep, caller: Caller, id: str) -> ApprovalPublic:
-    return ApprovalPublic.of(await approvals.get(services.db, caller, id))
+@router.get("/{id}", response_model=ApprovalPublic)
+async def get_approval(services: ServicesDep, caller: Caller, id: str, reservation: ReservationDep) -> Response:
+    return json_reply(await approvals.show(services.db, caller, id, reservation))
 
 
 @router.post("/{id}/approve")

@@ -1,7 +1,8 @@
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
 
-from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep, WaitQuery
-from app.calls import direct, inputs
+from app.api.deps import Caller, Idempotent, ListQueryDep, ReservationDep, ServicesDep, WaitQuery
+from app.api.replies import json_reply
+from app.calls import direct, inputs, reading
 from app.calls.schemas import CallCreate, CallPublic, CallStatus, HostResult, InputAnswer
 from app.core.schemas import Page
 from app.runs import agent_lookup
@@ -9,18 +10,22 @@ from app.runs import agent_lookup
 router = APIRouter(prefix="/v1/calls", tags=["calls"])
 
 
-@router.post("")
-async def create_call(services: ServicesDep, caller: Caller, body: CallCreate, idempotent: Idempotent) -> CallPublic:
+@router.post("", response_model=CallPublic)
+async def create_call(
+    services: ServicesDep, caller: Caller, body: CallCreate, idempotent: Idempotent, reservation: ReservationDep
+) -> Response:
     """Calls a tool, and returns when the call has ended or waits for a person."""
     caller.require("tools")
-    may_exist = idempotent.key is not None
-    call = await idempotent.with_id(
-        "call", lambda id: direct.create(services, caller, body, id=id, may_exist=may_exist)
-    )
-    return CallPublic.of(call)
+
+    async def create(id: str) -> CallPublic:
+        if idempotent.key is not None and await reading.exists(services.db, id):
+            return await reading.show(services, caller, id, reservation, wait=services.settings.call_timeout_seconds)
+        return CallPublic.of(await direct.create(services, caller, body, id=id))
+
+    return json_reply(await idempotent.with_id("call", create))
 
 
-@router.get("")
+@router.get("", response_model=Page[CallPublic])
 async def list_calls(
     services: ServicesDep,
     caller: Caller,
@@ -28,39 +33,39 @@ async def list_calls(
     run_id: str | None = None,
     session_id: str | None = None,
     status: CallStatus | None = None,
-) -> Page[CallPublic]:
-    return await direct.list_all(services.db, caller, list_query, run_id=run_id, session_id=session_id, status=status)
+) -> Response:
+    wanted = {"run_id": run_id, "session_id": session_id, "status": status}
+    return json_reply(await reading.list_all(services.db, caller, list_query, **wanted))
 
 
-@router.get("/{id}")
-async def get_call(services: ServicesDep, caller: Caller, id: str, wait: WaitQuery = 0) -> CallPublic:
-    return CallPublic.of(
-        await direct.wait_until_stopped(services, await direct.get(services.db, caller, id), seconds=wait)
-    )
+@router.get("/{id}", response_model=CallPublic)
+async def get_call(
+    services: ServicesDep, caller: Caller, id: str, reservation: ReservationDep, wait: WaitQuery = 0
+) -> Response:
+    return json_reply(await reading.show(services, caller, id, reservation, wait=wait))
 
 
-@router.post("/{id}/input")
+@router.post("/{id}/input", response_model=CallPublic)
 async def answer_call(
-    services: ServicesDep, caller: Caller, id: str, body: InputAnswer, wait: WaitQuery = 0
-) -> CallPublic:
+    services: ServicesDep, caller: Caller, id: str, body: InputAnswer, reservation: ReservationDep, wait: WaitQuery = 0
+) -> Response:
     """Answers the server's request for input."""
-    return CallPublic.of(
-        await direct.wait_until_stopped(services, await inputs.answer(services.db, caller, id, body), seconds=wait)
-    )
+    call = await inputs.answer(services.db, caller, id, body)
+    return json_reply(await reading.show(services, caller, id, reservation, wait=wait) if wait else CallPublic.of(call))
 
 
-@router.post("/{id}/result")
+@router.post("/{id}/result", response_model=CallPublic)
 async def post_call_result(
-    services: ServicesDep, caller: Caller, id: str, body: HostResult, wait: WaitQuery = 0
-) -> CallPublic:
+    services: ServicesDep, caller: Caller, id: str, body: HostResult, reservation: ReservationDep, wait: WaitQuery = 0
+) -> Response:
     """Gives the result of a tool that the application carries out itself."""
-    call = await direct.get(services.db, caller, id)
+    call = await reading.state(services.db, id, reading.visible_to(caller))
     agent_lookup.require_agent(caller, (call.agent_ids_above or [call.agent_id])[0])
-    return CallPublic.of(
-        await direct.wait_until_stopped(services, await inputs.post_result(services.db, caller, id, body), seconds=wait)
-    )
+    call = await inputs.post_result(services.db, caller, id, body)
+    return json_reply(await reading.show(services, caller, id, reservation, wait=wait) if wait else CallPublic.of(call))
 
 
-@router.post("/{id}/cancel")
-async def cancel_call(services: ServicesDep, caller: Caller, id: str) -> CallPublic:
-    return CallPublic.of(await direct.cancel(services.db, caller, id))
+@router.post("/{id}/cancel", response_model=CallPublic)
+async def cancel_call(services: ServicesDep, caller: Caller, id: str, reservation: ReservationDep) -> Response:
+    await direct.cancel(services.db, caller, id)
+    return json_reply(await reading.show(services, caller, id, reservation))

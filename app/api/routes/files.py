@@ -5,7 +5,7 @@ from urllib.parse import quote
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from starlette.datastructures import UploadFile
 
-from app.api.deps import Caller, ListQueryDep, ServicesDep
+from app.api.deps import Caller, ListQueryDep, ReservationDep, ServicesDep
 from app.core.errors import Invalid
 from app.core.schemas import Page
 from app.runs.features.workspace import service as workspace
@@ -52,8 +52,10 @@ async def list_files(
 
 
 @router.get("/{path:path}", **DOWNLOAD)
-async def download_file(services: ServicesDep, caller: Caller, id: str, path: str) -> Response:
-    file = await workspace.download(services.db, caller, id, path)
+async def download_file(
+    services: ServicesDep, caller: Caller, id: str, path: str, reservation: ReservationDep
+) -> Response:
+    file = await workspace.download(services.db, caller, id, path, reservation)
     return attachment(file.path, file.content, etag=f'"{file.sha256}"')
 
 

@@ -28,7 +28,7 @@ async def _call(services: ServicesDep, caller: Caller, id: str, method: str, **p
     connection = await services.db.read(lambda session: caller.personal.find(session, Connection, id))
     arguments = {name: value for name, value in params.items() if value is not None}
     body = CallCreate(tool=f"{connection.name}.{method}", arguments=arguments)
-    return CallPublic.of(await direct.create(services, caller, body, id=new_id("call"), may_exist=False, method=method))
+    return CallPublic.of(await direct.create(services, caller, body, id=new_id("call"), method=method))
 
 
 @router.get("/resources")

@@ -2,10 +2,11 @@ from collections.abc import AsyncIterator
 from contextlib import aclosing
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Response
 from pydantic import AwareDatetime
 
 from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep, WaitQuery
+from app.api.replies import json_reply
 from app.api.routes.events import KEEP_ALIVE, EventStream, data_line
 from app.core.schemas import Label, Page
 from app.runs import service as runs
@@ -26,7 +27,7 @@ async def create_run(
     return await runs.show(services, run, wait=wait)
 
 
-@router.get("/runs")
+@router.get("/runs", response_model=Page[RunPublic])
 async def list_runs(
     services: ServicesDep,
     caller: Caller,
@@ -38,7 +39,7 @@ async def list_runs(
     model: str | None = None,
     since: Annotated[AwareDatetime | None, Query(alias="from")] = None,
     before: Annotated[AwareDatetime | None, Query(alias="to")] = None,
-) -> Page[RunPublic]:
+) -> Response:
     wanted = {
         "status": status,
         "session_id": session_id,
@@ -46,7 +47,7 @@ async def list_runs(
         "agent": agent,
         "model": model,
     }
-    return await runs.list_all(services.db, caller, list_query, since=since, before=before, **wanted)
+    return json_reply(await runs.list_all(services.db, caller, list_query, since=since, before=before, **wanted))
 
 
 @router.get("/runs/{id}")

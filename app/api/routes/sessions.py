@@ -1,8 +1,9 @@
 from typing import Literal
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
 
 from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep, WaitQuery
+from app.api.replies import json_reply
 from app.core.schemas import Page
 from app.runs import service as runs
 from app.runs import sessions
@@ -29,11 +30,11 @@ async def get_session(services: ServicesDep, caller: Caller, id: str) -> Session
     return await sessions.show(services, await sessions.get(services.db, caller, id))
 
 
-@router.get("/{id}/messages")
+@router.get("/{id}/messages", response_model=Page[MessagePublic])
 async def list_messages(
     services: ServicesDep, caller: Caller, id: str, list_query: ListQueryDep, order: Literal["desc", "asc"] = "desc"
-) -> Page[MessagePublic]:
-    return await sessions.messages(services.db, caller, id, list_query, oldest_first=order == "asc")
+) -> Response:
+    return json_reply(await sessions.messages(services.db, caller, id, list_query, oldest_first=order == "asc"))
 
 
 @router.post("/{id}/compact", status_code=202)

@@ -1,6 +1,6 @@
 from fastapi import APIRouter, Response
 
-from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep
+from app.api.deps import Caller, Idempotent, ListQueryDep, ReservationDep, ServicesDep
 from app.api.routes.files import DOWNLOAD, UPLOAD, Uploaded, attachment
 from app.core.schemas import Page
 from app.runs.features.skills import service as skills
@@ -33,8 +33,10 @@ async def get_skill(services: ServicesDep, caller: Caller, id: str) -> SkillDeta
 
 
 @router.get("/{id}/files/{path:path}", **DOWNLOAD)
-async def download_skill_file(services: ServicesDep, caller: Caller, id: str, path: str) -> Response:
-    return attachment(path, await skills.download(services, caller, id, path))
+async def download_skill_file(
+    services: ServicesDep, caller: Caller, id: str, path: str, reservation: ReservationDep
+) -> Response:
+    return attachment(path, await skills.download(services, caller, id, path, reservation))
 
 
 @router.delete("/{id}", status_code=204)

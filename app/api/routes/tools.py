@@ -4,7 +4,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from fastapi.responses import PlainTextResponse
 
-from app.api.deps import Caller, ServicesDep
+from app.api.deps import Caller, ReservationDep, ServicesDep
 from app.catalog.schemas import Acceptance, ToolPage, ToolPublic
 from app.connections import service as connections
 from app.policy import review
@@ -19,13 +19,16 @@ async def list_tools(
     services: ServicesDep,
     caller: Caller,
     id: str,
+    reservation: ReservationDep,
     refresh: Annotated[bool, Query(description="Ask the server now.")] = False,
     changed: Annotated[bool | None, Query(description="Only tools that have changed, or only the others.")] = None,
     limit: Annotated[int | None, Query(ge=1, description="Without it, every tool is in one page.")] = None,
     cursor: str | None = None,
 ) -> ToolPage:
     """The stored listing, in the order of the tools' names."""
-    return await review.list_tools(services, caller, id, refresh=refresh, changed=changed, limit=limit, cursor=cursor)
+    return await review.list_tools(
+        services, caller, id, refresh=refresh, changed=changed, limit=limit, cursor=cursor, reservation=reservation
+    )
 
 
 @router.post("/tools/{name:path}/accept")

@@ -1,8 +1,9 @@
 from typing import Any, ClassVar
 
-from fastapi import APIRouter, Depends
+from fastapi import APIRouter, Depends, Response
 
 from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep
+from app.api.replies import json_reply
 from app.core.schemas import Page
 from app.webhooks import schemas
 from app.webhooks import service as webhooks
@@ -75,15 +76,15 @@ async def test_webhook(services: ServicesDep, idempotent: Idempotent, id: str) -
     return await idempotent.once(schemas.DeliveryPublic, lambda: webhooks.send_event(services.db, id, event_for_team))
 
 
-@router.get("/{id}/deliveries")
+@router.get("/{id}/deliveries", response_model=Page[schemas.DeliveryPublic])
 async def list_webhook_deliveries(
     services: ServicesDep,
     list_query: ListQueryDep,
     id: str,
     status: schemas.DeliveryStatus | None = None,
     type: str | None = None,
-) -> Page[schemas.DeliveryPublic]:
-    return await webhooks.list_deliveries(services.db, id, list_query, status=status, type=type)
+) -> Response:
+    return json_reply(await webhooks.list_deliveries(services.db, id, list_query, status=status, type=type))
 
 
 @router.get("/{id}/deliveries/{delivery_id}")

@@ -2,8 +2,10 @@
 
 from typing import Any
 
-from sqlalchemy import Dialect, Float, Text, TypeDecorator
+from msgspec import Raw
+from sqlalchemy import Dialect, Float, LargeBinary, Text, TypeDecorator
 from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
 from app.core import jsontext
@@ -24,6 +26,27 @@ class JsonText(TypeDecorator[Any]):
     def compare_values(self, x: Any, y: Any) -> bool:
         """Every assignment is saved. Comparing would miss a change from 0 to false, which Python holds equal."""
         return x is y
+
+
+class _Raw(TypeDecorator[Raw]):
+    impl = LargeBinary
+    cache_ok = True
+
+    def process_result_value(self, value: bytes | None, dialect: Dialect) -> Raw | None:
+        return None if value is None else Raw(value)
+
+
+class Unparsed(FunctionElement[Raw]):
+    """Reads a `JsonText` column as its UTF-8 bytes, for JSON that is only passed on."""
+
+    type = _Raw()
+    inherit_cache = True
+
+
+@compiles(Unparsed)
+def _unparsed(element: Unparsed, compiler: SQLCompiler, **options: Any) -> str:
+    column = compiler.process(element.clauses, **options)
+    return f"convert_to({column}, 'UTF8')" if compiler.dialect.name == "postgresql" else f"CAST({column} AS BLOB)"
 
 
 class FreeText(TypeDecorator[str]):

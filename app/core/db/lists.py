@@ -1,18 +1,26 @@
-"""Lists: newest first, filtered, a page at a time."""
+"""Lists: newest first, filtered, a page at a time. A page is bounded in bytes as well as rows."""
 
-from collections.abc import Callable, Mapping
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, TypeVar
+from functools import cached_property, partial
+from typing import Any, Generic, TypeVar
 
-from sqlalchemy import ColumnElement
-from sqlmodel import col, select
+from msgspec import Raw
+from sqlalchemy import ColumnElement, select
+from sqlalchemy.orm import defer
+from sqlalchemy.orm.attributes import set_committed_value
+from sqlmodel import Session, col
 
+from app.core.db.columns import Unparsed
 from app.core.db.database import Database
 from app.core.db.models import Row
+from app.core.db.sizes import StoredBytes, large_columns, measure
 from app.core.db.statements import table_of
 from app.core.errors import Invalid
 from app.core.ids import first_id_at
+from app.core.reply_memory import Reservation
 from app.core.schemas import Page
 
 R = TypeVar("R", bound=Row)
@@ -20,6 +28,11 @@ T = TypeVar("T")
 
 # How far the time in an id may be from its row's. An idempotency key can hold an id for a day before it is used.
 _ID_EARLIER_SECONDS, _ID_LATER_SECONDS = 25 * 3600, 60
+
+_ROW_BYTES = 1000
+"""About what a row's ids, names and times take in a reply."""
+# A page is read in slices of this size, and other requests run between them.
+_SLICE_ROWS, _SLICE_BYTES = 100, 512 * 1024
 
 
 @dataclass(frozen=True)
@@ -31,6 +44,9 @@ class ListQuery:
     user: str | None = None
     team: str | None = None
     metadata: Mapping[str, str] = field(default_factory=dict)
+    max_bytes: int = sys.maxsize
+    """A page ends before the row that would take it past this, unless that row is its first."""
+    reservation: Reservation | None = None
 
     def after_cursor(self, table: type[Row]) -> list[ColumnElement[bool]]:
         if not self.cursor:
@@ -64,11 +80,124 @@ def during(table: type[Row], prefix: str, start: datetime | None, end: datetime 
     return where
 
 
+@dataclass
+class Found(Generic[T]):
+    """Some consecutive rows of a list, as they are shown."""
+
+    items: list[T] = field(default_factory=list)
+    size: int = 0
+    last_key: Any = None
+    next_size: int | None = None
+    """The size of the row that follows them, if one does."""
+
+    def as_page(self) -> Page[T]:
+        return Page(data=self.items, next_cursor=None if self.next_size is None else str(self.last_key))
+
+
+@dataclass(frozen=True)
+class View(Generic[R, T]):
+    """How a table's rows are shown. Rows are measured in SQL first, and only those that fit the reply are loaded."""
+
+    table: type[R]
+    show: Callable[[Session, Sequence[R]], list[T]]
+    raw: Sequence[str] = ()
+    """JSON columns that `show` gets as `msgspec.Raw`."""
+    unused: Sequence[str] = ()
+    """Large columns that are not loaded."""
+    extra_bytes: ColumnElement[int] | None = None
+    """What `show` adds to a row from other tables."""
+
+    async def page(self, db: Database, list_query: ListQuery, *where: ColumnElement[bool]) -> Page[T]:
+        """Newest first, with the query's filters and cursor."""
+        asked = *list_query.filters(self.table), *list_query.after_cursor(self.table)
+        return (await self.read(db, list_query, *where, *asked)).as_page()
+
+    async def one(self, db: Database, reservation: Reservation, *where: ColumnElement[bool]) -> T | None:
+        found = await self.read(db, ListQuery(limit=1, max_bytes=0, reservation=reservation), *where)
+        return found.items[0] if found.items else None
+
+    async def read(
+        self, db: Database, limits: ListQuery, *where: ColumnElement[bool], key: Any = None, ascending: bool = False
+    ) -> Found[T]:
+        """One page in the order of `key`, by default the id. Another key must be unique, and an index must order it."""
+        found, reservation = Found[T](), limits.reservation
+        key = table_of(self.table).c.id if key is None else key
+        while True:
+            later = [] if found.last_key is None else [key > found.last_key if ascending else key < found.last_key]
+            read_slice = partial(
+                self._read_slice,
+                [*where, *later],
+                key,
+                key.asc() if ascending else key.desc(),
+                rows=min(limits.limit - len(found.items), _SLICE_ROWS),
+                room=min(limits.max_bytes - found.size, _SLICE_BYTES),
+                allowed=reservation.allowed_bytes - found.size if reservation else sys.maxsize,
+            )
+            part = await db.scan(read_slice)
+            if isinstance(part, int):
+                assert reservation is not None
+                await reservation.reserve(max(found.size + part, limits.max_bytes))
+                continue
+            found = Found([*found.items, *part.items], found.size + part.size, part.last_key, part.next_size)
+            is_full = len(found.items) == limits.limit or found.size + (part.next_size or 0) > limits.max_bytes
+            if part.next_size is None or (is_full and found.items):
+                return found
+
+    def _read_slice(
+        self,
+        where: Sequence[ColumnElement[bool]],
+        key: Any,
+        order: Any,
+        session: Session,
+        *,
+        rows: int,
+        room: int,
+        allowed: int,
+    ) -> Found[T] | int:
+        """Takes at least one row. If the slice is over `allowed` bytes, loads nothing and returns its size."""
+        found, keys = Found[T](), list[Any]()
+        listed = select(key).where(*where).order_by(order).limit(rows + 1)
+        if key is table_of(self.table).c.id:
+            # If the filters need a sort, SQLite would otherwise measure every row that it sorts.
+            listed = select(key).where(key.in_(listed.correlate(None))).order_by(order)
+        with measure(session, listed, self._size) as measured:
+            for value, stored in measured:
+                size = int(stored) + _ROW_BYTES
+                if keys and (len(keys) == rows or found.size + size > room):
+                    found.next_size = size
+                    break
+                keys.append(value)
+                found.size, found.last_key = found.size + size, value
+        if found.size > allowed:
+            return found.size
+        if keys:
+            loaded = session.execute(self._select.where(*where, key.in_(keys)).order_by(order))
+            found.items = self.show(session, [self._with_raw(*values) for values in loaded])
+        return found
+
+    def _with_raw(self, row: R, *values: Raw | None) -> R:
+        for name, value in zip(self.raw, values, strict=True):
+            set_committed_value(row, name, value)
+        return row
+
+    @cached_property
+    def _size(self) -> ColumnElement[int]:
+        own = StoredBytes(*(column for column in large_columns(table_of(self.table)) if column.name not in self.unused))
+        return own if self.extra_bytes is None else own + self.extra_bytes
+
+    @cached_property
+    def _select(self) -> Any:
+        columns = table_of(self.table).c
+        left_out = (defer(getattr(self.table, name), raiseload=True) for name in (*self.raw, *self.unused))
+        return select(self.table, *(Unparsed(columns[name]) for name in self.raw)).options(*left_out)
+
+
+def per_row(show: Callable[[R], T]) -> Callable[[Session, Sequence[R]], list[T]]:
+    """The `show` of a view whose rows need no further query."""
+    return lambda _, rows: [show(row) for row in rows]
+
+
 async def page(
     db: Database, table: type[R], list_query: ListQuery, *where: ColumnElement[bool], show: Callable[[R], T]
 ) -> Page[T]:
-    statement = select(table).where(*where, *list_query.filters(table), *list_query.after_cursor(table))
-    statement = statement.order_by(col(table.id).desc())
-    rows = await db.scan(lambda session: session.exec(statement.limit(list_query.limit + 1)).all())
-    shown = rows[: list_query.limit]
-    return Page(data=[show(row) for row in shown], next_cursor=shown[-1].id if len(rows) > len(shown) else None)
+    return await View(table, per_row(show)).page(db, list_query, *where)

@@ -1,5 +1,6 @@
 """Creating, changing, importing and deleting saved agents. Each change makes a new version."""
 
+from dataclasses import replace
 from typing import Any
 
 from pydantic import ValidationError
@@ -145,7 +146,7 @@ async def versions(db: Database, principal: Principal, name_or_id: str, list_que
     def as_it_was(old: AgentVersion) -> AgentPublic:
         return show(agent, **old.definition, version=old.version, updated_at=old.created_at)
 
-    unfiltered = ListQuery(list_query.limit, list_query.cursor)
+    unfiltered = replace(list_query, user=None, team=None, metadata={})
     return await page(db, AgentVersion, unfiltered, col(AgentVersion.agent_id) == agent.id, show=as_it_was)
 
 

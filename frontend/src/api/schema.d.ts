@@ -2478,6 +2478,7 @@ export interface components {
         };
         DecisionResult: {
             id: string;
+            /** @description Null after an error, and once the reply holds as much as a page of a list may. */
             approval?: components["schemas"]["ApprovalPublic"] | null;
             error?: components["schemas"]["Problem"] | null;
         };
@@ -5121,7 +5122,7 @@ export interface components {
             tool_call_id?: string | null;
             /**
              * Arguments
-             * @description Null when they are over 16 KiB. The call has them.
+             * @description Null when they are over 16 KiB, or the list already has 1 MiB. The call has them.
              */
             arguments?: {
                 [key: string]: unknown;

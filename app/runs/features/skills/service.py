@@ -12,6 +12,7 @@ from app.core.db.lists import ListQuery, page
 from app.core.db.transaction import Transaction
 from app.core.errors import Conflict, Forbidden, NotFound, TooLarge
 from app.core.ids import new_id, now
+from app.core.reply_memory import Reservation
 from app.core.schemas import Page
 from app.ledger import service as ledger
 from app.runs import agent_lookup, skill_format
@@ -74,11 +75,12 @@ async def get(services: RunServices, principal: Principal, id: str) -> SkillDeta
     return await services.db.read(read)
 
 
-async def download(services: RunServices, principal: Principal, id: str, path: str) -> bytes:
+async def download(services: RunServices, principal: Principal, id: str, path: str, reservation: Reservation) -> bytes:
     principal.require("runs:read")
-    return await services.db.scan(
-        lambda session: read_file(services, session, _find(services, session, principal, id), path)
-    )
+    skill = await services.db.read(lambda session: _find(services, session, principal, id))
+    size = select(func.length(SkillFile.content)).where(*_files_of(skill), SkillFile.path == path)
+    await reservation.reserve(await services.db.first(size) or 0)
+    return await services.db.scan(lambda session: read_file(services, session, skill, path))
 
 
 async def remove(services: RunServices, principal: Principal, id: str) -> None:

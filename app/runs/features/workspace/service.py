@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from posixpath import basename
 from typing import Any
 
+from sqlalchemy import Row
 from sqlalchemy import select as select_columns
 from sqlmodel import Session, col, select
 
@@ -18,6 +19,7 @@ from app.core.db.transaction import UserTransaction
 from app.core.deps import CoreServices
 from app.core.errors import Conflict, NotFound, TooLarge
 from app.core.ids import new_id, now
+from app.core.reply_memory import Reservation
 from app.core.schemas import Page
 from app.ledger import service as ledger
 from app.runs import agent_lookup
@@ -38,9 +40,11 @@ async def list_all(
     return Page(data=shown, next_cursor=shown[-1].path if len(later) > len(shown) else None)
 
 
-async def download(db: Database, principal: Principal, session_id: str, path: str) -> File:
+async def download(db: Database, principal: Principal, session_id: str, path: str, reservation: Reservation) -> File:
     principal.require("runs:read")
-    return await db.scan(lambda session: get_file(session, _owned(session, principal, session_id), path))
+    await db.read(lambda session: _owned(session, principal, session_id))
+    await reservation.reserve(await db.first(select(File.size).where(*_at(session_id, path))) or 0)
+    return await db.scan(lambda session: get_file(session, session_id, path))
 
 
 async def upload(
@@ -100,12 +104,10 @@ def _log(tx: UserTransaction, kind: str, principal: Principal, file: File) -> No
     )
 
 
-def list_files(session: Session, session_id: str, pattern: str = "") -> list[File]:
+def list_files(session: Session, session_id: str, pattern: str = "") -> list[Row[Any]]:
     """By path, and without their content."""
     pattern = normalize_folder(pattern)
-    files = (
-        File(**row._mapping) for row in session.execute(_WITHOUT_CONTENT.where(col(File.session_id) == session_id))
-    )
+    files = session.execute(_WITHOUT_CONTENT.where(col(File.session_id) == session_id))
     return sorted((file for file in files if path_matches(pattern, file.path)), key=lambda file: file.path)
 
 
@@ -116,7 +118,11 @@ def read_contents(session: Session, ids: Sequence[str]) -> list[tuple[str, bytes
 
 
 def _find_file(session: Session, session_id: str, path: str) -> File | None:
-    return session.exec(select(File).where(File.session_id == session_id, File.path == normalize_path(path))).first()
+    return session.exec(select(File).where(*_at(session_id, path))).first()
+
+
+def _at(session_id: str, path: str) -> tuple[bool, bool]:
+    return File.session_id == session_id, File.path == normalize_path(path)
 
 
 def get_file(session: Session, session_id: str, path: str) -> File:

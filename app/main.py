@@ -41,6 +41,7 @@ from app.core.queue.bus import Bus
 from app.core.queue.redis import Redis, open_redis
 from app.core.scheduler import Scheduler
 from app.core.settings import Settings
+from app.core.shares import Shares
 from app.core.tasks import Tasks
 from app.gateway import asgi, rpc
 from app.ledger.store import ActorStatement, LedgerErasure, LedgerWriter, NewEntry
@@ -48,6 +49,7 @@ from app.periodic_jobs import list_jobs
 from app.policy.deps import PolicyServices
 from app.policy.hooks import Hooks
 from app.policy.service import load_options
+from app.runs.delays import QuotaWaker
 from app.runs.deps import RunServices
 from app.runs.providers import Providers
 from app.runs.skill_format import OperatorSkills
@@ -55,7 +57,7 @@ from app.runs.streams import LiveTurns
 from app.runs.transforms import Transforms
 from app.sandbox.interpreters import Sandbox
 from app.tables import ACCESS_TABLES, TABLE_LISTS, WORK_TABLES
-from app.usage import feed
+from app.usage import feed, quotas
 from app.usage.store import NewCallUsage, put_calls
 from app.webhooks import service as webhooks
 from app.work import events, fairness, jobs, leases
@@ -148,7 +150,12 @@ async def _build_services(settings: Settings, stack: AsyncExitStack) -> Services
         hooks=closing(Hooks(settings, base.config)),
         policy_options=load_options(base.config),
     )
-    calls = CallServices(**vars(policy), access_cache=AccessCache(policy), call_writer=CallWriter(core.db, ledger))
+    calls = CallServices(
+        **vars(policy),
+        access_cache=AccessCache(policy),
+        call_writer=CallWriter(core.db, ledger),
+        direct_calls=Shares(settings.worker_capacity, per_user=settings.max_running_calls),
+    )
     runs = RunServices(
         **vars(calls),
         transforms=closing(Transforms(base.config)),
@@ -156,6 +163,7 @@ async def _build_services(settings: Settings, stack: AsyncExitStack) -> Services
         providers=closing(Providers(settings, base.config)),
         live_turns=LiveTurns(core.bus),
         sandbox=closing(Sandbox()),
+        quota_waker=QuotaWaker(core),
     )
     key_sets = KeySets(base.outbound)
     return Services(
@@ -222,6 +230,7 @@ def _subscribe(services: Services) -> None:
     bus.subscribe(access.CHANGED, services.access_cache.forget)
     bus.subscribe(jobs.QUEUED, partial(jobs.enqueue, services, services.redis))
     bus.subscribe(feed.METERED, feed.CatchUpTimer(services).schedule)
+    bus.subscribe(quotas.ROOM, services.quota_waker.on_room)
     bus.subscribe(states.SESSION_ENDED, lambda message: services.tasks.spawn(close_session(services, message["key"])))
     bus.subscribe(CONNECTED, services.catalog.list_again)
     bus.subscribe(TOOLS_CHANGED, services.catalog.list_again)

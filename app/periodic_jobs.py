@@ -40,6 +40,7 @@ def list_jobs(services: RunServices, pool: TaskPool, *, worker: bool) -> list[Pe
             "stranded_work", "every_process", sweep, partial(work_maintenance.requeue_stranded, services, WORK_TABLES)
         ),
         PeriodicJob("queued_work", "every_worker", sweep, pool.sweep),
+        PeriodicJob("quota_holds", "every_worker", min(lease / 4, 5), services.quota_waker.check_all),
         PeriodicJob("webhook_deliveries", "every_worker", 1, WebhookDispatcher(services).run),
         PeriodicJob("schedules", "every_worker", 1, partial(ticks.start_due_runs, services)),
         PeriodicJob(

@@ -23,11 +23,15 @@ from app.core import tracing
 from app.core.db.database import Database
 from app.core.db.transaction import UserTransaction
 from app.core.deps import CoreServices
-from app.core.errors import Conflict, Invalid, NotFound, Unavailable
+from app.core.errors import Conflict, Invalid, NotFound, RateLimited, Unavailable
 from app.core.ids import now
+from app.core.shares import Tenant
 from app.policy.deps import PolicyServices
 from app.work import leases, restores
 from app.work.leases import LeaseLost
+
+_WAIT_FOR_SLOT_SECONDS = 2
+"""Long enough that a burst of quick calls is served, and not refused."""
 
 
 async def create(
@@ -145,7 +149,9 @@ async def cancel(db: Database, principal: Principal, id: str) -> None:
 
 async def _execute(context: CallContext, access: Access) -> CallData:
     """Runs the call in a task of its own, so that a client's disconnect does not cancel it."""
-    services = context.services
+    services, tenant = context.services, Tenant(context.call.user_id, context.call.team_id)
+    if not services.direct_calls.try_acquire(tenant):
+        await _wait_for_slot(services, tenant)
 
     async def execute() -> CallData:
         with services.heartbeat.working_on(context.call.id):
@@ -156,6 +162,8 @@ async def _execute(context: CallContext, access: Access) -> CallData:
                 return stored or await _handle_missing_row(services.db, context.call)
             except Unavailable as error:
                 raise _outcome_not_stored(context.call) or error from error.__cause__
+            finally:
+                services.direct_calls.release(tenant)
 
     can_reply = asyncio.Event()
     context.requester.on_question = can_reply.set
@@ -163,6 +171,19 @@ async def _execute(context: CallContext, access: Access) -> CallData:
     task.add_done_callback(lambda _: can_reply.set())
     await can_reply.wait()
     return task.result() if task.done() else context.call
+
+
+async def _wait_for_slot(services: CallServices, tenant: Tenant) -> None:
+    try:
+        async with asyncio.timeout(_WAIT_FOR_SLOT_SECONDS):
+            await services.direct_calls.acquire(tenant)
+    except TimeoutError:
+        if services.direct_calls.held_by(tenant.user_id) >= (limit := services.settings.max_running_calls):
+            cause = f"This user has {limit:,} calls under way (DEPUTIZE_MAX_RUNNING_CALLS)."
+        else:
+            cause = "The calls under way leave no room in this user's or team's share (DEPUTIZE_WORKER_CAPACITY)."
+        detail = f"{cause} This call was not made. Try again when some have ended."
+        raise RateLimited("too_many_calls", detail, retry_after=1) from None
 
 
 async def _handle_missing_row(db: Database, call: CallData) -> CallData:

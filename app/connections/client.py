@@ -369,6 +369,7 @@ def create_pool(services: CoreServices) -> UpstreamPool:
     return UpstreamPool(
         services.outbound,
         client_name=services.settings.app_name,
+        max_processes=services.settings.max_stdio_processes,
         idle_seconds=services.settings.idle_client_seconds,
         max_reply_bytes=services.settings.max_reply_bytes,
         on_list_changed=lambda key: services.bus.publish(TOOLS_CHANGED, {"connection_id": _connection_id_of(key)}),

@@ -92,9 +92,8 @@ def target_of(
     key = session_key(connection)
     if credentials.url is None:
         assert listed is not None
-        return UpstreamTarget(
-            key, _stdio_command(services, connection, listed, credentials), dialect=connection.dialect
-        )
+        command = _stdio_command(services, connection, listed, credentials)
+        return UpstreamTarget(key, command, dialect=connection.dialect, process_owner=connection.user_id)
     bearer = {"authorization": f"Bearer {grant.access_token}"} if grant and grant.access_token else {}
     layers = (credentials.headers, listed.headers if listed else {}, bearer)
     headers = {name.lower(): value for layer in layers for name, value in layer.items()}

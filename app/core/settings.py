@@ -92,6 +92,7 @@ class Settings(BaseSettings):
     lease_seconds: _Seconds = 15
     worker_capacity: _Count = 1000
     retry_seconds: _Seconds = 1
+    provider_wait_seconds: _Seconds = 1800
     approval_seconds: _Seconds = 7 * 86_400
     held_input_seconds: _Seconds = 300
     gateway_hold_seconds: _Seconds = 25
@@ -122,6 +123,8 @@ class Settings(BaseSettings):
     compute_processes: _Count = 4
     compute_seconds: _Seconds = 30
     compute_memory_bytes: Annotated[int, Field(ge=128 * MIB)] = 768 * MIB
+    max_running_calls: _Count = 200
+    max_stdio_processes: _Count = 25
     max_running_runs: _Count = 100
     max_queued_runs: _Count = 5000
     rate_limit: int = Field(default=6000, ge=0)

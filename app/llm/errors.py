@@ -3,7 +3,10 @@ from app.core.errors import UpstreamFailed
 
 
 class ModelError(UpstreamFailed):
-    """One attempt failed. `tokens` is what it may still have cost."""
+    """One attempt failed. `tokens` is what it may still have cost.
+
+    With `is_busy`, the provider has asked for the request to come later, which is worth a long wait.
+    """
 
     def __init__(
         self,
@@ -11,10 +14,12 @@ class ModelError(UpstreamFailed):
         detail: str,
         *,
         retryable: bool = False,
+        is_busy: bool = False,
         retry_after: float | None = None,
         tokens: Tokens | None = None,
     ) -> None:
         super().__init__(code, detail)
         self.retryable = retryable
+        self.is_busy = is_busy
         self.retry_after = retry_after
         self.tokens = tokens or Tokens()

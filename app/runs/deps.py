@@ -1,6 +1,7 @@
 from dataclasses import dataclass
 
 from app.calls.deps import CallServices
+from app.runs.delays import QuotaWaker
 from app.runs.providers import Providers
 from app.runs.skill_format import OperatorSkills
 from app.runs.streams import LiveTurns
@@ -15,3 +16,4 @@ class RunServices(CallServices):
     operator_skills: OperatorSkills
     live_turns: LiveTurns
     sandbox: Sandbox
+    quota_waker: QuotaWaker

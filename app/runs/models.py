@@ -93,6 +93,8 @@ class Run(Work, table=True):
     output: Any = Field(default=None, sa_type=JsonText, nullable=True)
     error: dict[str, str] | None = Field(default=None, sa_type=JsonText)
     started_at: datetime | None = None
+    delay: dict[str, Any] | None = Field(default=None, sa_type=JsonText)
+    """A `StoredDelay`."""
 
     @property
     def origin(self) -> dict[str, str | None] | None:

@@ -16,7 +16,7 @@ from app.core.db.statements import get_one_by_id
 from app.core.db.transaction import UserTransaction
 from app.core.errors import DeputizeError, Unavailable
 from app.core.schemas import Problem
-from app.runs import lifecycle, run_tree, transcripts
+from app.runs import delays, lifecycle, run_tree, transcripts
 from app.runs.deps import RunServices
 from app.runs.execution import Feature, RunExecution
 from app.runs.features.code_mode.feature import CodeModeFeature
@@ -108,6 +108,8 @@ async def _execute_with_timeout(journal: RunJournal) -> None:
         if not clock.expired():
             raise
         await _over_budget(journal, "seconds")
+    except delays.Delayed as delayed:
+        await journal.write_run(partial(delays.park, delayed))
 
 
 async def _execute(journal: RunJournal) -> None:
@@ -156,13 +158,15 @@ async def _run_job(journal: RunJournal, job: str) -> None:
 
 
 async def _await_authorization(journal: RunJournal, seen: Connection) -> None:
-    if not journal.plan.wait_seconds or leases.has_timed_out(journal.run):
+    has_waited = leases.has_timed_out(journal.run) and not journal.run.delay  # A delay ends at its deadline too.
+    if not journal.plan.wait_seconds or has_waited:
         detail = f"The connection `{seen.name}` needs authorization. Reconnect it, then start another run."
         return await _end(journal, "failed", "needs_authorization", detail)
 
     def park(tx: UserTransaction, run: Run) -> None:
         connection = tx.get(Connection, seen.id)
         if connection and connection.version == seen.version:
+            run.delay = None
             lifecycle.park_on_connection(tx, run, seen.id, journal.plan.wait_seconds)
         else:
             leases.queue(tx, run)

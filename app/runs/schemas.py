@@ -181,6 +181,12 @@ class Plan(AgentFields):
     """Values that features stored when the run was accepted, each under its own key."""
 
 
+class Delay(Problem):
+    """Why a run's next model request waits. The run goes on by itself."""
+
+    until: datetime | None = Field(description="When the provider is next tried. Null for `quota_held`.")
+
+
 class RunPublic(Public):
     session_id: str
     agent: str | None
@@ -195,6 +201,7 @@ class RunPublic(Public):
     usage: Usage
     budget: Budget
     waiting_on: list[Wait]
+    delay: Delay | None = Field(default=None, description="Set while it waits for a busy provider or a quota's holds.")
     skipped_connections: list[str]
     warnings: list[Problem] = Field(description="Such as a write whose outcome is unknown, or a skipped connection.")
     started_at: datetime | None

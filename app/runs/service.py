@@ -22,7 +22,7 @@ from app.core.schemas import Page
 from app.core.settings import Settings
 from app.llm.estimate import estimate_text
 from app.policy.engine import AgentRef
-from app.runs import agent_lookup, lifecycle, planning, run_tree, store, tool_lists, transcripts
+from app.runs import agent_lookup, delays, lifecycle, planning, run_tree, store, tool_lists, transcripts
 from app.runs.agent_lookup import require_agent
 from app.runs.agents import rules
 from app.runs.deps import RunServices
@@ -236,7 +236,7 @@ def _show(session: Session, runs: Sequence[Run]) -> list[RunPublic]:
             usage=usage[run.id],
             waiting_on=[] if run.finished_at else lifecycle.waits(session, run),
             metadata=run.meta,
-            **dict(run) | {"warnings": warnings[run.id]},
+            **dict(run) | {"warnings": warnings[run.id], "delay": delays.current(run)},
         )
         for run in runs
     ]

@@ -1,8 +1,8 @@
 """One model turn: metered before it is sent, streamed, and retried when the provider fails."""
 
 import asyncio
-import random
 from dataclasses import replace
+from datetime import timedelta
 from functools import partial
 from time import monotonic
 from typing import Any
@@ -14,10 +14,12 @@ from app.agent.transcript import AssistantEntry
 from app.core import jsontext, tracing
 from app.core.backoff import backoff
 from app.core.db.transaction import UserTransaction
+from app.core.ids import now
 from app.core.schemas import Problem
 from app.llm.errors import ModelError
 from app.llm.estimate import OutputEstimate, estimate_input
-from app.runs import transcripts
+from app.runs import delays, transcripts
+from app.runs.delays import Delayed, StoredDelay
 from app.runs.event_schemas import MessageCompleted, Retry
 from app.runs.journal import RunJournal
 from app.runs.models import Run
@@ -30,9 +32,9 @@ from app.work import events
 _MAX_RETRIES = 3
 _OVERFLOW = "context_overflow"
 _MAX_BACKOFF_SECONDS = 30
-_MAX_RETRY_AFTER_SECONDS = 300
+_MIN_PARK_SECONDS = 1
+"""The sweeper wakes a parked run up to a second late, so a shorter pause is slept."""
 _FIRST_CHECKPOINT_SECONDS = 2
-_QUOTA_RETRY_SECONDS = (0.1, 0.5)
 
 
 def retry_delay(retry: int, *, base: float, retry_after: float | None) -> float:
@@ -41,56 +43,99 @@ def retry_delay(retry: int, *, base: float, retry_after: float | None) -> float:
 
 
 class RunModel:
+    """A run's model requests. Each raises `Delayed` if the run must park before it can be made."""
+
     def __init__(self, journal: RunJournal, toolbox: Toolbox) -> None:
         self._journal = journal
         self._toolbox = toolbox
-        self._providers = journal.services.providers
-        self.name = journal.plan.model
-        """Once a fallback has taken over, it is used for the rest of this execution."""
-        self._fallbacks = list(journal.plan.fallback_models)
+        self._providers, self._settings = journal.services.providers, journal.services.settings
+        self.name, self._fallbacks = journal.plan.model, list(journal.plan.fallback_models)
+        """Once a fallback has taken over, it is used until the run next waits."""
+        self._delay = StoredDelay.model_validate(journal.run.delay) if journal.run.delay else None
+        self._has_quota = False
 
     async def take_turn(self, prompt: Prompt) -> ModelReply:
         attempt_id, reply = await self._with_fallbacks(prompt, is_turn=True)
         self._record_turn(attempt_id, reply.entry)
         return reply
 
-    async def request(self, prompt: Prompt, *, model: str | None = None) -> ModelReply:
+    async def request(self, prompt: Prompt) -> ModelReply:
         """A feature's own request, such as for a summary. It is metered, but is no turn and is not streamed."""
-        if model is None:
-            return (await self._with_fallbacks(prompt, is_turn=False))[1]
-        return (await self._with_retries(model, prompt, is_turn=False, has_fallback=False))[1]
+        return (await self._with_fallbacks(prompt, is_turn=False))[1]
 
     async def _with_fallbacks(self, prompt: Prompt, *, is_turn: bool) -> tuple[str, ModelReply]:
-        journal = self._journal
+        """Tries each model in order. If none answers and any was busy, pauses and starts again from the first."""
+        journal, plan = self._journal, self._journal.plan
+        busy: list[ModelError] = []
         while True:
-            if self.name != journal.plan.model:
-                prompt = replace(prompt, tools=self._toolbox.refit(self.name, prompt.tools))
-            try:
-                return await self._with_retries(self.name, prompt, is_turn=is_turn, has_fallback=bool(self._fallbacks))
-            except ModelError as error:
-                if not self._fallbacks or error.code == _OVERFLOW or journal.plan.budget.used_up(journal.spent):
-                    raise
+            tools = prompt.tools if self.name == plan.model else self._toolbox.refit(self.name, prompt.tools)
+            attempt_id, outcome = await self._with_retries(replace(prompt, tools=tools), is_turn=is_turn)
+            if isinstance(outcome, ModelReply):
+                self._forget_delay()
+                return attempt_id, outcome
+            if outcome.code == _OVERFLOW or plan.budget.used_up(journal.spent):
+                raise outcome
+            busy += [outcome] if outcome.is_busy else []
+            if self._fallbacks and not self._is_worth_a_retry(outcome):
+                if is_turn:
+                    await self._announce_retry(attempt_id, outcome, 0)
                 self.name = self._fallbacks.pop(0)
+            elif busy:
+                await self._pause(attempt_id, min(busy, key=lambda error: error.retry_after or 0))
+                self.name, self._fallbacks, busy = plan.model, list(plan.fallback_models), []
+            else:
+                raise outcome
 
-    async def _with_retries(
-        self, model: str, prompt: Prompt, *, is_turn: bool, has_fallback: bool
-    ) -> tuple[str, ModelReply]:
+    async def _with_retries(self, prompt: Prompt, *, is_turn: bool) -> tuple[str, ModelReply | ModelError]:
+        """Retries the failures that pass quickly or not at all. A busy provider is left to the caller."""
         journal, retry = self._journal, 0
         while True:
-            attempt_id, outcome = await self._attempt(model, prompt, is_turn=is_turn)
-            if isinstance(outcome, ModelReply):
+            attempt_id, outcome = await self._attempt(self.name, prompt, is_turn=is_turn)
+            if isinstance(outcome, ModelReply) or outcome.is_busy or not outcome.retryable:
                 return attempt_id, outcome
-            max_wait = _MAX_BACKOFF_SECONDS if has_fallback else _MAX_RETRY_AFTER_SECONDS
-            is_final = not outcome.retryable or (outcome.retry_after or 0) > max_wait
-            if is_final or retry == _MAX_RETRIES or journal.plan.budget.used_up(journal.spent):
-                if is_turn and has_fallback:
-                    await self._announce_retry(attempt_id, outcome, 0)
-                raise outcome
-            delay = retry_delay(retry, base=journal.services.settings.retry_seconds, retry_after=outcome.retry_after)
+            if retry == _MAX_RETRIES or journal.plan.budget.used_up(journal.spent):
+                return attempt_id, outcome
+            delay = retry_delay(retry, base=self._settings.retry_seconds, retry_after=None)
             if is_turn:
                 await self._announce_retry(attempt_id, outcome, delay)
             await asyncio.sleep(delay)
             retry += 1
+
+    def _is_worth_a_retry(self, error: ModelError) -> bool:
+        """Whether a busy model gets another try before a fallback takes over."""
+        is_soon = (error.retry_after or 0) < min(_MAX_BACKOFF_SECONDS, self._seconds_left)
+        return error.is_busy and is_soon and (self._delay.pauses if self._delay else 0) < _MAX_RETRIES
+
+    @property
+    def _seconds_left(self) -> float:
+        """Of the time for which a busy provider is waited for."""
+        since = self._delay and self._delay.busy_since
+        return self._settings.provider_wait_seconds - ((now() - since).total_seconds() if since else 0)
+
+    async def _pause(self, attempt_id: str, error: ModelError) -> None:
+        if (left := self._seconds_left) <= (error.retry_after or 0):
+            limit = f"{self._settings.provider_wait_seconds:g} s (DEPUTIZE_PROVIDER_WAIT_SECONDS)"
+            raise ModelError(error.code, f"{error.detail} A run waits for a busy provider for at most {limit}.")
+        since, pauses = (self._delay.busy_since, self._delay.pauses) if self._delay else (None, 0)
+        seconds = min(retry_delay(pauses, base=self._settings.retry_seconds, retry_after=error.retry_after), left)
+        self._delay = StoredDelay(
+            code=error.code,
+            detail=error.detail,
+            until=now() + timedelta(seconds=seconds),
+            busy_since=since or now(),
+            pauses=pauses + 1,
+        )
+        self._journal.with_next_write(partial(self._emit_retry, attempt_id, error, seconds))
+        if seconds >= _MIN_PARK_SECONDS:
+            raise Delayed(delays.PROVIDER, self._delay)
+        await self._journal.flush()
+        await asyncio.sleep(seconds)
+
+    def _forget_delay(self) -> None:
+        journal, self._delay = self._journal, None
+        if journal.run.delay:
+            journal.run.delay = None
+            journal.with_next_write(lambda tx: setattr(tx.get_one(Run, journal.run.id), "delay", None))
 
     async def _attempt(self, model: str, prompt: Prompt, *, is_turn: bool) -> tuple[str, ModelReply | ModelError]:
         journal = self._journal
@@ -143,19 +188,24 @@ class RunModel:
             except (quotas.QuotaHeld, quotas.QuotaExceeded) as refusal:
                 return refusal  # The pending writes must still commit, since they free the last attempt's hold.
 
-        while True:
-            opened = await journal.write(open_if_admitted, also_lock=access.quotas.model_locks)
-            if isinstance(opened, str):
-                return opened
-            if isinstance(opened, quotas.QuotaExceeded):
-                raise opened
-            await asyncio.sleep(random.uniform(*_QUOTA_RETRY_SECONDS))
+        self._has_quota = access.quotas.limit_models
+        opened = await journal.write(open_if_admitted, also_lock=access.quotas.model_locks)
+        if isinstance(opened, str):
+            return opened
+        if isinstance(opened, quotas.QuotaHeld):
+            hold = {"tokens": max_charge.tokens.total, "cost_usd": max_charge.cost or 0}
+            fields = {"code": "quota_held", "detail": opened.detail, "until": None, "hold": hold}
+            delay = StoredDelay.model_validate(dict(self._delay or {}) | fields)
+            raise Delayed(delays.quota_key(opened.payer.id), delay)
+        raise opened
 
     def _settle(self, attempt_id: str, charge: Charge, outcome: str, ms: int) -> None:
         journal = self._journal
         journal.spent.tokens += charge.tokens.total
         journal.spent.cost_usd += charge.cost or 0
         journal.with_next_write(lambda tx: meter.revise_attempt(tx, attempt_id, charge, outcome=outcome, ms=ms))
+        if self._has_quota:
+            journal.with_next_write(partial(quotas.announce_room, owner=journal.run.owner))
 
     async def _keep_estimate_fresh(self, model: str, attempt_id: str, estimate: Tokens, output: OutputEstimate) -> None:
         """A cancel or a crash is billed at the stored estimate. Doubling the pause keeps the writes few."""
@@ -176,11 +226,12 @@ class RunModel:
         self._journal.with_next_write(lambda tx: events.emit(tx, self._journal.run.source, completed))
 
     async def _announce_retry(self, attempt_id: str, error: ModelError, delay: float) -> None:
-        def emit(tx: UserTransaction, run: Run) -> None:
-            problem = Problem(code=error.code, detail=error.detail)
-            events.emit(tx, run.source, Retry(attempt_id=attempt_id, error=problem, delay_seconds=round(delay, 3)))
+        await self._journal.write(partial(self._emit_retry, attempt_id, error, delay))
 
-        await self._journal.write_run(emit)
+    def _emit_retry(self, attempt_id: str, error: ModelError, delay: float, tx: UserTransaction) -> None:
+        problem = Problem(code=error.code, detail=error.detail)
+        retry = Retry(attempt_id=attempt_id, error=problem, delay_seconds=round(delay, 3))
+        events.emit(tx, self._journal.run.source, retry)
 
     def _charge(self, model: str, tokens: Tokens) -> Charge:
         return Charge(tokens, self._providers.prices.cost(model, tokens))

@@ -43,6 +43,8 @@ class UpstreamTarget:
     """Credentials. They may differ from one request to the next without ending the session."""
     dialect: str | None = None
     """The transport and protocol generation that worked before, which saves probing."""
+    process_owner: str | None = None
+    """For a command, the user whose limit on processes it counts against."""
 
 
 @dataclass(frozen=True)

@@ -67,6 +67,7 @@ class _Slot:
     pooled: _PooledSession | None = None
     dialect: str | None = None
     checked_headers: dict[str, str] = field(default_factory=dict, repr=False)
+    process_owner: str | None = None
     expired: bool = False
     users: int = 0
     last_used: float = 0
@@ -82,6 +83,7 @@ class UpstreamPool:
         *,
         client_name: str = "Deputize",
         idle_seconds: float = 300,
+        max_processes: int = 25,
         max_reply_bytes: int | None = None,
         on_list_changed: Callable[[str], None] | None = None,
         on_change: Callable[[str, Json], None] | None = None,
@@ -89,6 +91,7 @@ class UpstreamPool:
         self._outbound = outbound
         self._client_info = client_info(client_name)
         self._idle_seconds = idle_seconds
+        self._max_processes = max_processes
         self._max_reply_bytes = max_reply_bytes or outbound.max_reply_bytes
         self._on_list_changed = on_list_changed
         self._on_change = on_change
@@ -186,6 +189,9 @@ class UpstreamPool:
     async def _handshake(self, slot: _Slot, target: UpstreamTarget, deadline: float) -> _OpenResult:
         if self._slots.get(target.key) is not slot or self._closed:
             return _CLOSED
+        if target.process_owner and not self._make_room_for_process(slot, target.process_owner):
+            reason = f"This user has {self._max_processes} stdio servers at work (DEPUTIZE_MAX_STDIO_PROCESSES)."
+            return NotSent("blocked", f"{reason} Try again when a call to one has ended.")
         handshake = Handshake(self._outbound, self._client_info, self._max_reply_bytes, target, deadline)
         self._handshakes[handshake] = slot
         try:
@@ -207,6 +213,22 @@ class UpstreamPool:
             del self._handshakes[handshake]
             if handshake.session is not None:
                 self._close(handshake.session)
+
+    def _make_room_for_process(self, slot: _Slot, owner: str) -> bool:
+        """At the user's limit, stops their server that has been idle longest. Returns false if none is idle."""
+        running = {
+            key: other
+            for key, other in self._slots.items()
+            if other.process_owner == owner
+            and other is not slot
+            and (other.pooled or other in self._handshakes.values())
+        }
+        if len(running) >= self._max_processes:
+            if not (idle := [key for key, other in running.items() if not other.users]):
+                return False
+            self._remove(min(idle, key=lambda key: running[key].last_used))
+        slot.process_owner = owner
+        return True
 
     async def _listen(self, session: UpstreamSession, key: str, info: ServerInfo) -> None:
         lists = []

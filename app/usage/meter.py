@@ -99,7 +99,9 @@ def raise_output(tx: Transaction, id: str, output: int, price: Callable[[Tokens]
 
 def settle_orphans(tx: Transaction, run_id: str) -> Sequence[str]:
     """Settles, as estimates, the attempts that a crash or a cancel left open. Returns their ids."""
-    return _settle(tx, _SETTLE_RUN, run_id, store.settled("interrupted"))
+    if ids := _settle(tx, _SETTLE_RUN, run_id, store.settled("interrupted")):
+        quotas.announce_room(tx)
+    return ids
 
 
 def unsettled_attempt(session: Session, run_id: str) -> tuple[str, str] | None:

@@ -41,6 +41,7 @@ async def create(db: Database, principal: Principal, body: QuotaCreate) -> Quota
         fields |= {"user_id": user.id, "user": user.user, "team": None} if user else {}
         quota = Quota.model_validate(fields | {"id": new_id("quo"), "subject": subject, "team_id": team_id})
         tx.add(quota)
+        quotas.announce_room(tx)  # It may replace a lower default.
         return _record_and_show(tx, "quota.created", quota, principal)
 
     return await db.write(add, lock=[rollups.LOCK, user.id if user else users.DIRECTORY_LOCK])
@@ -55,6 +56,7 @@ async def change(db: Database, principal: Principal, id: str, body: QuotaUpdate)
         if any(getattr(quota, name) != value for name, value in fields.items()):
             _forget_notices(tx, id)
         quota.sqlmodel_update(fields)
+        quotas.announce_room(tx)
         return _record_and_show(tx, "quota.changed", quota, principal)
 
     return await db.write(apply, lock=await _locks(db, principal, id))
@@ -66,6 +68,7 @@ async def remove(db: Database, principal: Principal, id: str) -> None:
         _record(tx, "quota.deleted", quota, principal)
         _forget_notices(tx, id)
         tx.delete(quota)
+        quotas.announce_room(tx)
 
     await db.write(apply, lock=await _locks(db, principal, id))
 

@@ -28,6 +28,8 @@ from app.work import events
 from app.work.events import EventData, Source, timestamp
 
 DEPLOYMENT = "deployment"
+ROOM = "quota_room"
+"""The local topic that says that quotas may have more room: those of `payers`, or with an empty message any."""
 
 _OF_SUBJECTS = select(Quota).where(col(Quota.subject).in_(bindparam("subjects", expanding=True)))
 _MAX_SUBJECTS = 5
@@ -153,7 +155,11 @@ class QuotaExceeded(RateLimited):
 
 
 class QuotaHeld(Exception):
-    """Only other attempts' holds are in the way. Wait a moment, and try again."""
+    """Only other attempts' holds are in the way. Try again when some have ended."""
+
+    def __init__(self, status: QuotaStatus) -> None:
+        self.payer = status.payer
+        self.detail = f"{_describe(status)} has no room until the model requests that are under way have ended."
 
 
 @dataclass(frozen=True)
@@ -161,6 +167,7 @@ class BindingQuotas:
     """Which kinds of quota bind a user. Taking the locks when a write begins, in order, avoids deadlocks."""
 
     limit_calls: bool
+    limit_models: bool
     call_locks: list[str]
     model_locks: list[str]
 
@@ -169,7 +176,7 @@ def binding(session: Session, user_id: str, team_id: str | None) -> BindingQuota
     bound = of_spender(session, Spender(user_id, team_id))
     on_calls = [(quota, payer) for quota, payer in bound if quota.metric == "tool_calls"]
     on_models = [(quota, payer) for quota, payer in bound if quota.metric != "tool_calls"]
-    return BindingQuotas(bool(on_calls), _locks(on_calls), _locks(on_models))
+    return BindingQuotas(bool(on_calls), bool(on_models), _locks(on_calls), _locks(on_models))
 
 
 def admit_attempt(tx: Transaction, owner: Owner, *, model: str, is_priced: bool) -> None:
@@ -188,8 +195,15 @@ def admit_attempt(tx: Transaction, owner: Owner, *, model: str, is_priced: bool)
                 "Use another model, or give this one a price in the operator's file.",
                 quota_id=each.quota.id,
             )
-    if any(each.used + each.held >= each.limit for each in statuses):
-        raise QuotaHeld
+    for each in statuses:
+        if each.used + each.held >= each.limit:
+            raise QuotaHeld(each)
+
+
+def announce_room(tx: Transaction, owner: Owner | None = None) -> None:
+    """After the commit, wakes the runs that now fit under the owner's quotas, or under any."""
+    payers = {"payers": [*filter(None, (owner.user_id, owner.team_id)), DEPLOYMENT]} if owner else None
+    tx.publish(ROOM, payers, local=True)
 
 
 def admit_from_allowance(tx: UserTransaction, source: Source, call_id: str) -> bool:

@@ -1,7 +1,7 @@
 """Keeps one user's runs from crowding out another's.
 
 Past the user's share, a queued run is held back: it has no `queued_at`, so no worker or sweeper sees it until one
-of that user's runs makes room.
+of that user's runs makes room. Each worker also divides its own slots among users and teams: see worker/pool.py.
 """
 
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, bindparam, case, func, select, update
 
+from app.core.db import precompiled
 from app.core.db.statements import table_of
 from app.core.db.transaction import Transaction, UserTransaction
 from app.core.errors import RateLimited
@@ -39,8 +40,8 @@ def admit_queued_runs(limit: int, tx: Transaction, changes: list[QueueChange]) -
     """Gives the workers as many of each user's held-back runs as fit under `limit`, oldest first."""
     for change in dict.fromkeys(changes):
         values = {"owner": change.user_id, "limit": limit, "queued_at": now()}
-        for id in sorted(tx.scalars(_admit(change.table), values)):
-            jobs.announce(tx, change.table, id, change.user_id)
+        for id, team_id in sorted(map(tuple, precompiled.execute(tx, _admit(change.table), values))):
+            jobs.announce(tx, change.table, id, change.user_id, team_id)
 
 
 @cache
@@ -61,4 +62,4 @@ def _admit(table: type[Work]) -> Any:
         held_back.user_id == bindparam("owner"), held_back.status == "queued", held_back.queued_at.is_(None)
     )
     chosen = oldest.order_by(held_back.id).limit(free_places.scalar_subquery())
-    return update(rows).where(rows.c.id.in_(chosen)).returning(rows.c.id)
+    return update(rows).where(rows.c.id.in_(chosen)).returning(rows.c.id, rows.c.team_id)

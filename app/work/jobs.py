@@ -21,16 +21,14 @@ def queue_name(services: CoreServices) -> str:
     return f"{services.namespace}:queue"
 
 
-def announce(tx: Changes, table: type[Work], id: str, user_id: str) -> None:
-    tx.publish(QUEUED, {"table": table.__tablename__, "id": id, "user_id": user_id}, local=True)
+def announce(tx: Changes, table: type[Work], id: str, user_id: str, team_id: str | None) -> None:
+    tx.publish(QUEUED, {"work": [table.__tablename__, id, user_id, team_id]}, local=True)
 
 
 def enqueue(services: CoreServices, redis: Redis, job: Message) -> None:
     async def send() -> None:
         with suppress(*REDIS_ERRORS):
-            await redis.client.enqueue_job(
-                START, job["table"], job["id"], job["user_id"], _queue_name=queue_name(services), _expires=3600
-            )
+            await redis.client.enqueue_job(START, *job["work"], _queue_name=queue_name(services), _expires=3600)
         services.bus.publish(ENQUEUED)
 
     if redis.fault:

@@ -8,14 +8,18 @@ cancelling or requeueing the work.
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cache
 from time import monotonic
 from typing import Generic, TypeVar
 
 from prometheus_client import Histogram
+from sqlalchemy.orm import load_only
+from sqlalchemy.sql.base import ExecutableOption
 from sqlmodel import col, select
 
 from app.core import metrics
-from app.core.db.statements import get_by_id
+from app.core.db.columns import JsonText
+from app.core.db.statements import get_by_id, table_of
 from app.core.db.transaction import Changes, Transaction, UserTransaction
 from app.core.deps import CoreServices
 from app.core.errors import NotFound
@@ -71,7 +75,7 @@ def queue(tx: UserTransaction, work: Work) -> None:
         tx.stage(fairness.QueueChange(type(work), work.user_id))
     else:
         work.queued_at = now()
-        jobs.announce(tx, type(work), work.id, work.user_id)
+        jobs.announce(tx, type(work), work.id, work.user_id, work.team_id)
 
 
 def park(tx: UserTransaction, work: Work, status: str, *, on: str, until: datetime | None) -> None:
@@ -98,9 +102,17 @@ def wake_parked(tables: Sequence[type[Work]], tx: Transaction, wake_ups: list[Wa
         for wake_up in dict.fromkeys(item for item in tx.staged if isinstance(item, WakeUp)):
             key = wake_up.key
             has_prefix = (parked_on > "") & parked_on.startswith(key, autoescape=True)
-            for work in tx.exec(select(table).where(has_prefix if wake_up.with_subkeys else parked_on == key)).all():
+            parked = select(table).where(has_prefix if wake_up.with_subkeys else parked_on == key)
+            for work in tx.exec(parked.options(_without_content(table))).all():
                 work.parked_until = None
                 queue(tx.lock_user(work.user_id), work)
+
+
+@cache
+def _without_content(table: type[Work]) -> ExecutableOption:
+    """One reconnect may wake thousands of calls, and the arguments of each may be megabytes."""
+    columns = table_of(table).c
+    return load_only(*(getattr(table, column.name) for column in columns if not isinstance(column.type, JsonText)))
 
 
 def end(tx: Changes, work: Work, status: str) -> None:

@@ -1,12 +1,12 @@
 """The sweeper: finds in SQL the work and locks that a crash, a frozen process or a lost message left behind."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from functools import cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sqlalchemy import Executable, bindparam, text
+from sqlalchemy import Executable, Select, bindparam, func, text
 from sqlmodel import Session, col, select
 
 from app.core.db import precompiled
@@ -55,28 +55,36 @@ def _requeue(services: CoreServices, table: type[Work], id: str, tx: UserTransac
         leases.queue(tx, work)
 
 
-async def queued(db: Database, table: type[Work], *, before: datetime, limit: int) -> Sequence[Sequence[str]]:
-    """The ids and owners of the work that has waited longest for a worker."""
-    return await db.read(
-        lambda session: precompiled.execute(session, _queries(table).oldest, {"before": before, "limit": limit})
-    )
+async def queued(
+    db: Database, table: type[Work], *, before: datetime, limit: int, skip: Collection[str] = ()
+) -> Sequence[Sequence[Any]]:
+    """The id, user id and team id of the work that has waited longest for a worker, less that of the ids in `skip`."""
+    oldest, values = _queries(table).oldest, {"before": before, "limit": limit}
+    if not skip:
+        return await db.read(lambda session: precompiled.execute(session, oldest, values))
+    others = oldest.where(col(table.user_id).not_in(skip), func.coalesce(table.team_id, "").not_in(skip))
+    return await db.scan(lambda session: session.execute(others, values).all())  # It reads past all that is skipped.
 
 
 class _Queries(NamedTuple):
     ours: Executable
     lapsed: Executable
     timed_out: Executable
-    oldest: Executable
+    oldest: Select[Any]
 
 
 @cache
 def _queries(table: type[Work]) -> _Queries:
     work, holder, since = select(table.id, table.user_id), col(table.holder), col(table.queued_at)
+    # The function keeps planners off the index of `parked_on`, which would have them read all that is parked.
+    timed_out = work.where(col(table.parked_until) <= bindparam("now"), func.length(table.parked_on) > 0)
+    users_in_turn = func.row_number().over(partition_by=col(table.user_id), order_by=col(table.parked_until))
+    oldest = work.add_columns(col(table.team_id)).where(since <= bindparam("before")).order_by(since)
     return _Queries(
         (work.where(holder == bindparam("us"))),
         (work.where(holder.is_not(None), holder != bindparam("us"), ~is_alive(holder)).limit(_BATCH_SIZE)),
-        (work.where(col(table.parked_until) <= bindparam("now"), col(table.parked_on) > "").limit(_BATCH_SIZE)),
-        (work.where(since <= bindparam("before")).order_by(since).limit(bindparam("limit"))),
+        timed_out.order_by(users_in_turn).limit(_BATCH_SIZE),
+        oldest.limit(bindparam("limit")),
     )
 
 

@@ -1,11 +1,16 @@
-"""The runs and calls that this process is working on."""
+"""The runs and calls that this process is working on.
+
+Work that finds no room in its user's or team's share stays queued in SQL, where any worker's sweep finds it.
+"""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections import Counter
+from collections.abc import Callable, Collection, Coroutine
 from contextlib import suppress
 from contextvars import Context
 from datetime import timedelta
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import structlog
 from sqlmodel import col, select
@@ -15,23 +20,30 @@ from app.calls.models import Call
 from app.core.errors import Unavailable
 from app.core.ids import now
 from app.core.queue.bus import Message
+from app.core.shares import Shares, Tenant
 from app.runs import runner
 from app.runs.deps import RunServices
 from app.runs.models import Run
 from app.tables import WORK_TABLES
 from app.work import maintenance as work_maintenance
+from app.work.models import Work
 
 log = structlog.get_logger()
 
 _Execute = Callable[[RunServices, str, str], Coroutine[Any, Any, None]]
-_EXECUTE_BY_TABLE: dict[str, _Execute] = {
-    str(Run.__tablename__): runner.execute_run,
-    str(Call.__tablename__): direct.resume,
-}
+_CALLS = str(Call.__tablename__)
+_EXECUTE_BY_TABLE: dict[str, _Execute] = {str(Run.__tablename__): runner.execute_run, _CALLS: direct.resume}
 
 _OVERDUE = timedelta(seconds=1)
-"""Work that has been queued this long has lost its message, or found every worker full."""
-_MAX_STARTS_PER_SWEEP = 100
+"""Work that has been queued this long has lost its message, or found no room."""
+_PAGE_SIZE = 100
+
+
+class _Demand(NamedTuple):
+    """Whose work wants a slot, and of which kind."""
+
+    table: str
+    tenant: Tenant
 
 
 class TaskPool:
@@ -42,17 +54,24 @@ class TaskPool:
         self._execute = execute
         self._overdue = overdue
         self._tasks: dict[asyncio.Task[None], str] = {}
-        self._has_skipped_work = False
+        self._slots = Shares(services.settings.worker_capacity)
+        self._calls_by_user: Counter[str] = Counter()
+        self._left_queued: set[_Demand] = set()
+        self._is_refilling = False
 
-    def start(self, table: str, id: str, user_id: str) -> None:
-        """Starts a task and returns at once, since arq checks each running job in Redis at every poll."""
-        if self._free_slots > 0:
-            log.debug("starting", **{f"{table.removesuffix('s')}_id": id})
-            task = Context().run(self._services.tasks.spawn, self._execute[table](self._services, id, user_id))
-            self._tasks[task] = id
-            task.add_done_callback(self._on_done)
-        else:
-            self._has_skipped_work = True
+    def start(self, table: str, id: str, user_id: str, team_id: str | None = None) -> bool:
+        """Starts a task if there is room, and returns at once, since arq checks each running job at every poll."""
+        demand = _Demand(table, Tenant(user_id, team_id))
+        if not (self._has_room(demand) and self._slots.try_acquire(demand.tenant)):
+            self._left_queued.add(demand)
+            return False
+        log.debug("starting", **{f"{table.removesuffix('s')}_id": id})
+        task = Context().run(self._services.tasks.spawn, self._execute[table](self._services, id, user_id))
+        self._tasks[task] = id
+        if table == _CALLS:
+            self._calls_by_user[user_id] += 1
+        task.add_done_callback(partial(self._on_done, demand))
+        return True
 
     def on_message(self, message: Message) -> None:
         if "snapshot" in message:
@@ -77,22 +96,57 @@ class TaskPool:
         with suppress(Unavailable):  # Another worker then finds the leases lapsed.
             await work_maintenance.requeue_stranded(self._services, WORK_TABLES)
 
-    @property
-    def _free_slots(self) -> int:
+    def _has_room(self, demand: _Demand) -> bool:
+        """A user's runs are limited before they are queued, in work/fairness.py."""
+        calls = self._calls_by_user[demand.tenant.user_id] if demand.table == _CALLS else 0
         return (
-            0 if self._services.tasks.stopping.is_set() else self._services.settings.worker_capacity - len(self._tasks)
+            calls < self._services.settings.max_running_calls
+            and self._slots.has_room(demand.tenant)
+            and not self._services.tasks.stopping.is_set()
         )
 
     async def _start_queued(self, *, older_than: timedelta) -> None:
         for table in WORK_TABLES:
-            limit = max(min(self._free_slots, _MAX_STARTS_PER_SWEEP), 0)
-            found = await work_maintenance.queued(self._services.db, table, before=now() - older_than, limit=limit + 1)
-            self._has_skipped_work |= len(found) > self._free_slots
-            # Work stays queued until its lease commits. Starting it at every sweep would slow a slow database further.
-            started = set(self._tasks.values())
-            for id, user_id in found:
-                if id not in started:
-                    self.start(str(table.__tablename__), id, user_id)
+            skip: set[str] = set()
+            # A page that is all one user's or team's must not hide the work behind it.
+            while full := await self._start_page(table, older_than=older_than, skip=skip):
+                skip |= full
+
+    async def _start_page(self, table: type[Work], *, older_than: timedelta, skip: Collection[str]) -> set[str]:
+        """Starts the oldest queued work. If more lies behind it, returns the users and teams that had no room."""
+        db, name = self._services.db, str(table.__tablename__)
+        found = await work_maintenance.queued(db, table, before=now() - older_than, limit=_PAGE_SIZE, skip=skip)
+        # Work stays queued until its lease commits. Starting it at every sweep would slow a slow database further.
+        started, full = set(self._tasks.values()), set[str]()
+        for id, user_id, team_id in found:
+            if id not in started and not self.start(name, id, user_id, team_id):
+                full.add(self._at_its_share(Tenant(user_id, team_id)))
+        if len(found) < _PAGE_SIZE:
+            return set()
+        self._left_queued.add(_Demand(name, Tenant(*found[-1][1:])))
+        return full if self._slots.free else set()
+
+    def _at_its_share(self, tenant: Tenant) -> str:
+        """The team's id if none of its users would get a slot, and otherwise the user's."""
+        return (
+            tenant.team_id
+            if tenant.team_id and not self._slots.has_room(Tenant("", tenant.team_id))
+            else tenant.user_id
+        )
+
+    async def _refill(self) -> None:
+        """Gives the slots that have come free to the work that was left queued, ahead of the next sweep."""
+        try:
+            waiting, self._left_queued = self._left_queued, set()
+            for table in WORK_TABLES:
+                demands = {demand for demand in waiting if demand.table == table.__tablename__}
+                full = {demand for demand in demands if not self._has_room(demand)}
+                self._left_queued |= full
+                if demands != full:
+                    skip = {self._at_its_share(demand.tenant) for demand in full}
+                    await self._start_page(table, older_than=timedelta(0), skip=skip)
+        finally:
+            self._is_refilling = False
 
     async def _stop_ended_runs(self) -> None:
         """Stops cancelled runs, in case the message that says so was lost."""
@@ -105,8 +159,11 @@ class TaskPool:
             if id in ids:
                 task.cancel()
 
-    def _on_done(self, task: asyncio.Task[None]) -> None:
+    def _on_done(self, demand: _Demand, task: asyncio.Task[None]) -> None:
         del self._tasks[task]
-        if self._has_skipped_work and self._free_slots > 0:
-            self._has_skipped_work = False
-            self._services.tasks.spawn(self._start_queued(older_than=timedelta(0)))
+        self._slots.release(demand.tenant)
+        if demand.table == _CALLS:
+            self._calls_by_user -= Counter([demand.tenant.user_id])
+        if not self._is_refilling and any(map(self._has_room, self._left_queued)):
+            self._is_refilling = True
+            self._services.tasks.spawn(self._refill())

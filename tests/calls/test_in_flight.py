@@ -17,7 +17,7 @@ async def test_a_call_in_flight_is_not_offered_to_the_workers(service, user, ven
     offered = await work_maintenance.queued(service.services.db, Call, before=now(), limit=100)
     stall.release.set()
 
-    assert (await going)["id"] not in dict(offered)
+    assert (await going)["id"] not in [id for id, *_ in offered]
 
 
 async def test_the_server_hears_that_a_read_was_cancelled(user, vendor):

@@ -158,3 +158,36 @@ async def test_a_key_in_the_base_url_is_hidden_when_the_provider_echoes_it(serve
 
     assert "No route /***/" in detail
     assert "Zk3vQ9xT7bLm" not in detail
+
+
+@pytest.mark.parametrize(
+    ("step", "is_busy"),
+    [
+        *((Fail(status), True) for status in (429, 503, 529)),
+        (Fail(500, message="The engine is currently overloaded"), True),
+        (Fail(429, message="You exceeded your current quota, please check your plan and billing details."), True),
+        (Fail(502, retry_after=5), True),
+        (Cut("Half", how="overloaded"), True),
+        (Fail(500), False),
+        (Fail(400, message="The name is overloaded"), False),
+    ],
+)
+async def test_a_busy_provider_is_told_from_a_broken_one(server, models, model, step, is_busy):
+    server.script(step)
+
+    assert (await failure(models, model)).is_busy == is_busy
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        {"message": "You exceeded your current quota.", "type": "insufficient_quota", "code": "insufficient_quota"},
+        {"message": "Insufficient balance or no resource package. Please recharge.", "code": "1113"},
+    ],
+)
+async def test_an_account_that_is_out_of_quota_is_not_retried(server, models, model, error):
+    server.script(Fail(429, retry_after=1, body={"error": error}))
+
+    failed = await failure(models, model)
+
+    assert (failed.code, failed.retryable, failed.is_busy) == ("provider_quota_exceeded", False, False)

@@ -89,7 +89,8 @@ class ModelServer:
         step = await self._take_step(request, api)
         if isinstance(step, Fail):
             headers = {} if step.retry_after is None else {"retry-after": f"{step.retry_after:g}"}
-            return await JSONResponse(api.error(step.status, step.message), step.status, headers)(scope, receive, send)
+            body = step.body or api.error(step.status, step.message)
+            return await JSONResponse(body, step.status, headers)(scope, receive, send)
         return await self._stream(request, api, Turn.of(step), receive, send)
 
     async def _take_step(self, request, api):

@@ -70,6 +70,8 @@ class Fail:
     status: int
     retry_after: float | None = None
     message: str = "The scripted request failed."
+    body: dict | None = None
+    """Sent in place of the provider's usual error."""
 
 
 @dataclass

@@ -9,11 +9,13 @@ from pathlib import Path
 
 import pytest
 
+from app.core.shares import Tenant
 from app.sandbox.interpreters import Sandbox
 from app.sandbox.programs import CodeLimits, EndedProgram, PausedProgram, RaiseError, ReturnValue
 from tests.support.waiting import until
 
 STUBS = "from typing import Any\nasync def tool(*, x: Any = ...) -> Any: ...\n"
+ADA = Tenant("ada", "acme")
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="finds processes in /proc")
 
 
@@ -29,11 +31,11 @@ def run(sandbox):
 
     async def run_to_completion(code, **fields):
         limits = CodeLimits(**fields)
-        step = await sandbox.start(code, STUBS, ["tool"], limits)
+        step = await sandbox.start(code, STUBS, ["tool"], limits, ADA)
         while isinstance(step, PausedProgram):
             step = PausedProgram.model_validate_json(step.model_dump_json())
             step = await sandbox.resume(
-                step, {it.number: ReturnValue(it.arguments.get("x")) for it in step.pending}, limits
+                step, {it.number: ReturnValue(it.arguments.get("x")) for it in step.pending}, limits, ADA
             )
         return step
 
@@ -153,18 +155,20 @@ async def attempt(n):
         return str(error)
 await asyncio.gather(attempt(1), attempt(2))
 """
-    both = await sandbox.start(code, STUBS, ["tool"], CodeLimits())
-    one = await sandbox.resume(both, {2: RaiseError("PermissionError", "no")}, CodeLimits())
+    both = await sandbox.start(code, STUBS, ["tool"], CodeLimits(), ADA)
+    one = await sandbox.resume(both, {2: RaiseError("PermissionError", "no")}, CodeLimits(), ADA)
 
     assert [call.arguments for call in one.pending] == [{"x": 1}]
-    assert (await sandbox.resume(one, {1: ReturnValue("yes")}, CodeLimits())).value == ["yes", "no"]
+    assert (await sandbox.resume(one, {1: ReturnValue("yes")}, CodeLimits(), ADA)).value == ["yes", "no"]
 
 
 @pytest.mark.parametrize("snapshot", [b"not zlib", zlib.compress(b"another version's format")])
 async def test_a_snapshot_that_does_not_load_is_an_error(sandbox, snapshot):
-    paused = await sandbox.start("await tool()", STUBS, ["tool"], CodeLimits())
+    paused = await sandbox.start("await tool()", STUBS, ["tool"], CodeLimits(), ADA)
 
-    ended = await sandbox.resume(paused.model_copy(update={"snapshot": snapshot}), {1: ReturnValue(1)}, CodeLimits())
+    ended = await sandbox.resume(
+        paused.model_copy(update={"snapshot": snapshot}), {1: ReturnValue(1)}, CodeLimits(), ADA
+    )
 
     assert isinstance(ended, EndedProgram)
     assert "could not be loaded" in ended.error
@@ -189,3 +193,16 @@ async def test_a_step_whose_process_is_killed_is_retried(run):
     os.kill(monty_pids()[0], signal.SIGKILL)
 
     assert "TimeoutError" in (await running).error
+
+
+async def test_one_users_endless_programs_leave_an_interpreter_for_others(sandbox):
+    limits = CodeLimits(seconds=30)
+    endless = [asyncio.create_task(sandbox.start("while True: pass", STUBS, [], limits, ADA)) for _ in range(6)]
+    await asyncio.sleep(0)
+
+    other = await sandbox.start("1 + 1", STUBS, [], limits, Tenant("bob", None))
+
+    assert (other.value, [task.done() for task in endless]) == (2, [False] * 6)
+    for task in endless:
+        task.cancel()
+    await asyncio.wait(endless)

@@ -123,3 +123,25 @@ async def test_a_server_and_its_children_do_not_outlive_a_killed_owner():
     owner.kill()
     await owner.communicate()
     await until(lambda: all(map(is_gone, pids)))
+
+
+def server_of(user, key):
+    return UpstreamTarget(key, StdioCommand(COMMAND, {}), process_owner=user)
+
+
+async def test_at_a_users_limit_their_longest_idle_server_makes_room():
+    async with open_pool(max_processes=2) as pool:
+        owners = {"theirs": "bob", "oldest": "ada", "newer": "ada", "newest": "ada"}
+        pids = {key: await value(pool, server_of(user, key), "pid") for key, user in owners.items()}
+
+        await until(lambda: is_gone(pids["oldest"]))
+        assert [key for key, pid in pids.items() if is_gone(pid)] == ["oldest"]
+
+
+async def test_a_user_whose_servers_are_all_at_work_starts_no_more():
+    async with open_pool(max_processes=1) as pool:
+        targets = [server_of("ada", "first"), server_of("ada", "second"), server_of("bob", "theirs")]
+        first, second, theirs = await asyncio.gather(*(pool.open(each, timeout=30) for each in targets))
+
+    assert (first.name, second.code, theirs.name) == ("stdio-vendor", "blocked", "stdio-vendor")
+    assert "DEPUTIZE_MAX_STDIO_PROCESSES" in second.reason

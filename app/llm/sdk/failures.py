@@ -19,6 +19,11 @@ _OVERFLOW = re.compile(
 _NO_IMAGES = re.compile(
     r"image(s| input|_url)? (is |are )?(not supported|only supported)|not support (image|vision)|not a multimodal", re.I
 )
+# Not "exceeded your current quota", which Gemini also says of its limit for one minute.
+_OUT_OF_QUOTA = re.compile(
+    r"insufficient[ _](quota|balance|credit|funds)|exceeded_current_quota|budget_exceeded|credit balance is too low",
+    re.I,
+)
 _MAX_QUOTE = 500
 
 
@@ -45,11 +50,13 @@ def to_model_error(target: ModelTarget, error: Exception, tokens: Tokens) -> Mod
     # A provider's words about a bad key quote part of it, and end users read this text.
     quote = "" if code == "provider_auth_failed" else _redact(target, _message(error))[:_MAX_QUOTE].rstrip(". ")
     wait = error.retry_after if isinstance(error, raised.ModelAPIError) else None
+    wait = wait if wait is not None and 0 <= wait < math.inf else None
     return ModelError(
         code,
         f"{what}{status}{f': {quote}' if quote else ''}. {fix}",
         retryable=retryable,
-        retry_after=wait if wait is not None and 0 <= wait < math.inf else None,
+        is_busy=retryable and (wait is not None or _says_busy(error)),
+        retry_after=wait,
         tokens=tokens,
     )
 
@@ -58,9 +65,9 @@ def _classify(target: ModelTarget, error: Exception) -> tuple[str, bool, str, st
     model, host, url_variable = target.model, target.host, target.provider.url_variable
     status = error.status_code if isinstance(error, raised.ModelHTTPError) else 0
     later = "Try again later, or use another model."
-    if isinstance(error, raised.ModelQuotaExceededError):
+    if isinstance(error, raised.ModelQuotaExceededError) or (status == 429 and _OUT_OF_QUOTA.search(_body(error))):
         fix = "Check the plan and billing of the provider account."
-        return "provider_quota_exceeded", status == 429, f"The account at {host} is out of quota", fix
+        return "provider_quota_exceeded", False, f"The account at {host} is out of quota", fix
     if status == 429 or isinstance(error, raised.ModelRateLimitError):
         return "provider_rate_limited", True, f"{host} is limiting requests to {model}", later
     if status == 413 or isinstance(error, raised.ModelContextWindowExceededError) or _OVERFLOW.search(_message(error)):
@@ -86,6 +93,16 @@ def _classify(target: ModelTarget, error: Exception) -> tuple[str, bool, str, st
         return "model_stalled", True, f"{model} stopped answering", later
     fix = f"Try again. If it keeps happening, check that {host} is the provider's API ({url_variable})."
     return "model_stream_cut", True, f"The reply of {model} broke off or could not be read", fix
+
+
+def _says_busy(error: Exception) -> bool:
+    status = error.status_code if isinstance(error, raised.ModelHTTPError) else 0
+    is_of_that_kind = isinstance(error, raised.ModelRateLimitError | raised.ModelUnavailableError)
+    return is_of_that_kind or status in (429, 503, 529) or "overloaded" in _body(error).lower()
+
+
+def _body(error: Exception) -> str:
+    return str(error.body)[:10_000] if isinstance(error, raised.ModelAPIError) else ""
 
 
 def _message(error: Exception) -> str:

@@ -2488,6 +2488,19 @@ export interface components {
         Decisions: {
             decisions: components["schemas"]["Decision"][];
         };
+        /**
+         * Delay
+         * @description Why a run's next model request waits. The run goes on by itself.
+         */
+        Delay: {
+            code: string;
+            detail: string;
+            /**
+             * Until
+             * @description When the provider is next tried. Null for `quota_held`.
+             */
+            until: string | null;
+        };
         DeliveryAttempt: {
             /**
              * At
@@ -4064,6 +4077,8 @@ export interface components {
             usage: components["schemas"]["Usage"];
             budget: components["schemas"]["Budget-Output"];
             waiting_on: components["schemas"]["Wait"][];
+            /** @description Set while it waits for a busy provider or a quota's holds. */
+            delay?: components["schemas"]["Delay"] | null;
             skipped_connections: string[];
             /**
              * Warnings

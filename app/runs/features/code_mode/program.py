@@ -24,6 +24,7 @@ from app.calls.context import CallContext
 from app.calls.models import Call, CallData
 from app.core import jsontext
 from app.core.errors import Unavailable
+from app.core.shares import Tenant
 from app.runs.execution import RunExecution
 from app.sandbox import programs
 from app.sandbox.interpreters import SNAPSHOT_LOAD_ERROR
@@ -117,6 +118,7 @@ class Program:
         self._execution, self._functions, self._context = execution, functions, context
         self._limits = execution.journal.plan.code_limits
         self._interpreters = execution.services.sandbox
+        self._tenant = Tenant(context.call.user_id, context.call.team_id)
         self._bindings: dict[str, _Binding] = {}
 
     async def run(self) -> BuiltInOutcome:
@@ -124,7 +126,7 @@ class Program:
         while isinstance(step, programs.PausedProgram):
             if not (answers := await self._make_calls(step.pending)):
                 return Suspended()
-            step = await self._save(await self._interpreters.resume(step, answers, self._limits))
+            step = await self._save(await self._interpreters.resume(step, answers, self._limits, self._tenant))
         return await asyncio.to_thread(_program_result, step, await self._history(), self._limits.output_chars)
 
     async def _recover(self) -> programs.StepResult | None:
@@ -149,7 +151,7 @@ class Program:
         for name, stub in stubs.functions.items():
             renamed = {ours: theirs for ours, theirs in stub.parameters.items() if ours != theirs}
             self._bindings[name] = _Binding(alias=self._functions.aliases[stub.tool], renamed=renamed)
-        return await self._interpreters.start(code, stubs.text, list(self._bindings), self._limits)
+        return await self._interpreters.start(code, stubs.text, list(self._bindings), self._limits, self._tenant)
 
     async def _save(self, step: programs.StepResult) -> programs.StepResult:
         if isinstance(step, programs.PausedProgram):

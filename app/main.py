@@ -15,6 +15,7 @@ from app.api.deps import DemoInfo, Services
 from app.api.telemetry import TelemetryMiddleware
 from app.auth import keys
 from app.auth.jwts import KeySets
+from app.auth.open_requests import OpenRequests
 from app.auth.principal import PRINCIPALS_CHANGED
 from app.auth.rate_limit import RateLimiter
 from app.auth.service import Authenticator
@@ -28,7 +29,7 @@ from app.connections import states, stdio_folders
 from app.connections.client import TOOLS_CHANGED, close_session, create_pool
 from app.connections.deps import ConnectionServices, OAuthState
 from app.connections.states import CONNECTED
-from app.core import rotation, tracing
+from app.core import file_limit, rotation, tracing
 from app.core.db.database import Database
 from app.core.db.errors import Unwritable
 from app.core.db.transaction import BeforeCommitHook, TableChange
@@ -171,6 +172,7 @@ async def _build_services(settings: Settings, stack: AsyncExitStack) -> Services
         key_sets=key_sets,
         authenticator=Authenticator(core, key_sets),
         rate_limiter=RateLimiter(core, redis),
+        open_requests=OpenRequests(settings, file_limit.max_client_sockets()),
         message_router=rpc.MessageRouter(core.bus),
         hasher=closing(Hasher()),
         openid_metadata={},

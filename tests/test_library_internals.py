@@ -4,6 +4,7 @@ If a library renames a method that we override, our override is silently never c
 """
 
 import inspect
+import re
 
 import jsonschema
 import pytest
@@ -13,6 +14,8 @@ from arq.worker import Worker
 from authlib.oauth2.rfc6749 import RefreshTokenGrant
 from pydantic_ai.models.google import GoogleModel
 from pydantic_ai.models.openai import OpenAIResponsesModel, OpenAIResponsesStreamedResponse, OpenAIStreamedResponse
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
+from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 
 
 @pytest.mark.parametrize(
@@ -27,6 +30,11 @@ from pydantic_ai.models.openai import OpenAIResponsesModel, OpenAIResponsesStrea
         (GoogleModel, "_process_streamed_response", ["response"]),
         (jsonschema.Draft202012Validator, "evolve", ["changes"]),
         (uvicorn.Server, "capture_signals", []),
+        (HttpToolsProtocol, "handle_websocket_upgrade", []),
+        (HttpToolsProtocol, "on_response_complete", []),
+        (HttpToolsProtocol, "send_400_response", ["msg"]),
+        (WebSocketsSansIOProtocol, "send_receive_event_to_app", []),
+        (WebSocketsSansIOProtocol, "handle_parser_exception", []),
     ],
 )
 def test_the_library_still_defines_and_uses_the_method(owner, name, first_parameters):
@@ -34,6 +42,20 @@ def test_the_library_still_defines_and_uses_the_method(owner, name, first_parame
     parameters = list(inspect.signature(getattr(method, "fget", method)).parameters)[1:]
     assert parameters[:1] == first_parameters
     assert f"self.{name}" in inspect.getsource(inspect.getmodule(getattr(method, "fget", method)))
+
+
+@pytest.mark.parametrize(
+    ("owner", "names"),
+    [
+        (HttpToolsProtocol, "app_state connections cycle flow headers pipeline timeout_keep_alive_task url"),
+        (RequestResponseCycle, "disconnected keep_alive more_body response_complete waiting_for_100_continue"),
+        (WebSocketsSansIOProtocol, "close_sent conn scope transport"),
+        (uvicorn.Server, "server_state should_exit"),
+    ],
+)
+def test_uvicorn_still_sets_the_fields_that_our_server_uses(owner, names):
+    source = inspect.getsource(owner)
+    assert [name for name in names.split() if not re.search(rf"self\.{name}(: .+)? = ", source)] == []
 
 
 async def test_arq_still_counts_running_jobs_in_the_fields_that_we_reset_after_a_redis_error():

@@ -7,7 +7,7 @@ from starlette.middleware.cors import CORSMiddleware
 from app.api import problems
 from app.api.console import install as install_console
 from app.api.deps import Services
-from app.api.limits import LimitsMiddleware
+from app.api.middleware import ResponseMiddleware
 from app.api.openapi import DescribedApi
 from app.api.replies import LargeRepliesMiddleware
 from app.api.routes import (
@@ -98,7 +98,7 @@ def _create(services: Services, routers: Sequence[APIRouter]) -> FastAPI:
     app.state.services = services
     problems.install(app)
     app.add_middleware(LargeRepliesMiddleware, settings=services.settings)
-    app.add_middleware(LimitsMiddleware, settings=services.settings)
+    app.add_middleware(ResponseMiddleware)
     if services.settings.cors_origins:
         app.add_middleware(
             CORSMiddleware,

@@ -1,6 +1,5 @@
 """The routes' dependencies. Each is async, since FastAPI would give a plain function a thread."""
 
-import json
 import re
 from dataclasses import dataclass
 from typing import Annotated
@@ -48,13 +47,19 @@ async def _services(request: Request) -> Services:
 ServicesDep = Annotated[Services, Depends(_services)]
 
 
-async def _caller(
+async def admitted_caller(
     request: Request,
     bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(_BEARER)],
     deputize_user: Annotated[str | None, Header(description="With a service key: your id for the user.")] = None,
     deputize_team: Annotated[str | None, Header(description="With a service key: a new user's team.")] = None,
 ) -> Principal:
-    services: Services = request.app.state.services
+    """The caller that `AdmittedRoute` authenticated. The other parameters are for the OpenAPI document."""
+    caller: Principal = request.state.caller
+    return caller
+
+
+async def authenticate(services: Services, request: Request) -> Principal:
+    bearer = await _BEARER(request)
     secret = bearer.credentials.strip() if bearer else _session_secret(services.settings, request)
     user, team = user_and_team(request.headers)
     principal = await services.authenticator.authenticate(secret, user=user, team=team)
@@ -84,7 +89,7 @@ def set_session_cookie(settings: Settings, response: Response, secret: str) -> N
     response.set_cookie(name, secret, SESSION_SECONDS, **cookies.attributes(settings))
 
 
-Caller = Annotated[Principal, Depends(_caller)]
+Caller = Annotated[Principal, Depends(admitted_caller)]
 
 
 async def _signed_in_user(request: Request, services: ServicesDep) -> Principal | None:
@@ -126,10 +131,8 @@ ListQueryDep = Annotated[ListQuery, Depends(_list_query)]
 async def _idempotency(
     request: Request, caller: Caller, idempotency_key: Annotated[str | None, Header(max_length=255)] = None
 ) -> Idempotency:
-    body = await request.body() if idempotency_key else b""
-    # Spacing and key order do not make a request a different one.
-    canonical = json.dumps(json.loads(body), sort_keys=True).encode() if body else b""
-    return Idempotency(request.app.state.services, caller, request.url.path, idempotency_key or None, canonical)
+    size, value = len(await request.body()), await request.json()
+    return Idempotency(request.app.state.services, caller, request.url.path, idempotency_key or None, value, size)
 
 
 Idempotent = Annotated[Idempotency, Depends(_idempotency)]

@@ -3,11 +3,11 @@
 import asyncio
 import hashlib
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel
 from sqlalchemy import delete
@@ -27,6 +27,8 @@ M = TypeVar("M", bound=BaseModel)
 
 _RETENTION = timedelta(hours=24)
 _POLL_SECONDS = 0.05
+_SMALL_BODY_BYTES = 64 * 1024
+_CANONICAL = json.JSONEncoder(sort_keys=True)  # Spacing and key order do not make a request a different one.
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,8 @@ class Idempotency:
     principal: Principal
     route: str
     key: str | None
-    request: bytes
+    body: Any
+    body_size: int
 
     async def with_id(self, prefix: str, create: Callable[[str], Awaitable[T]]) -> T:
         """Gives every repeat the same id, for a `create` that returns the object if that id exists.
@@ -45,7 +48,9 @@ class Idempotency:
         if self.key is None:
             return await create(new_id(prefix))
         id = new_id(prefix)
-        record = await self.services.db.write(partial(self._find_or_add, id), lock=self._id)
+        record = await self.services.db.write(
+            partial(self._find_or_add, id, await self._request_digest()), lock=self._id
+        )
         try:
             return await create(record.object_id)
         except DeputizeError as error:
@@ -60,10 +65,10 @@ class Idempotency:
         return await self.services.tasks.shield(self._once(shape, create))
 
     async def _once(self, shape: type[M], create: Callable[[], Awaitable[M]]) -> M:
-        lease = Lease(self.services.heartbeat)
+        lease, request_digest = Lease(self.services.heartbeat), await self._request_digest()
 
         def acquire(tx: Transaction) -> IdempotencyRecord:
-            record = self._find_or_add("", tx)
+            record = self._find_or_add("", request_digest, tx)
             if record.reply is None:
                 lease.acquire(tx, record)
             return record
@@ -98,8 +103,19 @@ class Idempotency:
         rights = [caller.credential_kind, caller.key_id, sorted(caller.scopes), caller.agents and sorted(caller.agents)]
         return hashlib.sha256(json.dumps(rights).encode()).hexdigest()
 
-    def _find_or_add(self, object_id: str, tx: Transaction) -> IdempotencyRecord:
-        request_digest = hashlib.sha256(self._id.encode() + self.request).hexdigest()
+    async def _request_digest(self) -> str:
+        def digest(pieces: Iterable[str]) -> str:
+            hashed = hashlib.sha256(self._id.encode())
+            for piece in pieces:
+                hashed.update(piece.encode())
+            return hashed.hexdigest()
+
+        if self.body_size <= _SMALL_BODY_BYTES:
+            return digest([_CANONICAL.encode(self.body)] if self.body_size else [])
+        # `encode` would hold the interpreter's lock from start to end.
+        return await self.services.tasks.in_thread(self.principal.actor.id, digest, _CANONICAL.iterencode(self.body))
+
+    def _find_or_add(self, object_id: str, request_digest: str, tx: Transaction) -> IdempotencyRecord:
         record = tx.get(IdempotencyRecord, self._id)
         if record is not None and record.created_at < now() - _RETENTION:
             tx.delete(record)

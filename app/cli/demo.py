@@ -5,9 +5,10 @@ from socket import socket
 
 from app.api import console
 from app.api.deps import Services
+from app.api.server import serving
 from app.auth import logins
 from app.cli import local, output
-from app.cli.processes import bind, load_settings, serve_on, serving, url_of
+from app.cli.processes import bind, load_settings, serve_on, url_of
 from app.core.deps import CoreServices
 from app.core.errors import SetupError
 from app.core.settings import Settings, read_environment
@@ -41,7 +42,7 @@ async def serve(host: str, port: int) -> None:
             return _next_steps(process.services, demo.sample_server_url, await _login_link(process.services))
 
         settings = load_settings(environ, listener)
-        async with serving(create_tracker_app(tracker_url, folder), tracker_listener, lifespan="on"):
+        async with serving(create_tracker_app(tracker_url, folder), tracker_listener, settings, lifespan="on"):
             await serve_on(listener, settings, welcome, prepare=_add_scripted_model)
 
 
@@ -62,10 +63,7 @@ def _bind_tracker(folder: Path) -> socket:
 
 async def _login_link(services: CoreServices) -> str | None:
     """Signs in as the user that local commands act for, so that the console shows the same data."""
-    terminal = local.read(services.settings.data_dir)
-    if terminal is None or not console.is_built():
-        return None
-    return await logins.create_admin_link(services, terminal.user)
+    return await logins.create_admin_link(services, local.USER) if console.is_built() else None
 
 
 def _next_steps(services: RunServices, tracker_url: str, link: str | None) -> list[str]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 FILE = "local.json"
 DEMO_FOLDER = "demo"
+USER = "me"
 
 
 @dataclass(frozen=True)

@@ -5,25 +5,19 @@ import errno
 import os
 import signal
 import socket
-from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
-from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager, nullcontext
+from collections.abc import Callable, Coroutine, Mapping
+from contextlib import AsyncExitStack
 from typing import Any
-
-import uvicorn
-from starlette.types import ASGIApp
 
 from app.api.application import create_probes
 from app.api.deps import Services
-from app.auth import credentials, keys
-from app.auth.schemas import KeyCreate
-from app.cli import local
+from app.api.server import serving
 from app.cli.inputs import misspelt_settings
+from app.cli.local_writer import serving_local_commands
 from app.cli.output import show_stderr
 from app.connections.deps import ConnectionServices
-from app.core.db.models import SYSTEM
-from app.core.deps import CoreServices
+from app.core import file_limit
 from app.core.errors import SetupError
-from app.core.keyring import write_private
 from app.core.logs import configure_logging
 from app.core.settings import Settings, read_environment
 from app.main import ApiProcess, open_api_process, open_process, open_storage
@@ -33,7 +27,6 @@ _QUEUES = {
     "private": "arq on a private Redis",
     "in_process": "arq on fakeredis, inside this process (no valkey-server or redis-server on PATH)",
 }
-_LOCAL_USER = "me"
 
 Welcome = Callable[[ApiProcess], Coroutine[Any, Any, list[str]]]
 """Returns the last lines of the start-up message."""
@@ -66,28 +59,29 @@ async def serve_on(
     prepare: Callable[[Services], None] | None = None,
 ) -> None:
     stop = _stop_event()
-    async with open_api_process(settings, worker=worker, prepare=prepare) as process:
+    file_limit.raise_soft_limit()
+    async with open_api_process(settings, worker=worker, prepare=prepare) as process, AsyncExitStack() as stack:
         services = process.services
         if not settings.on_postgres:
-            await _write_local_file(services, url_of(listener))
+            await stack.enter_async_context(serving_local_commands(services, url_of(listener)))
         lines = [f"Deputize is running at {settings.public_url}", *_describe(services, alone=worker), ""]
         if process.first_key:
             lines += ["Your admin key, shown only this once:", f"  {process.first_key}", ""]
         print("\n".join(lines + await welcome(process)), flush=True)
-        proxies = [str(network) for network in settings.trusted_proxies]
-        trust = {"proxy_headers": bool(proxies), "forwarded_allow_ips": proxies}
-        async with serving(process.api, listener, ws_max_size=settings.max_body_bytes, **trust):
+        async with serving(process.api, listener, settings):
             await stop.wait()
+            await stack.aclose()  # Another process takes over the commands while this one finishes its requests.
             services.begin_stopping()
 
 
 async def run_worker(host: str, port: int | None) -> None:
     stop = _stop_event()
+    file_limit.raise_soft_limit()
     async with AsyncExitStack() as stack:
         listener = None if port is None else stack.enter_context(bind(host, port))
         services = await stack.enter_async_context(open_process(load_settings(read_environment()), worker=True))
         if listener:
-            await stack.enter_async_context(serving(create_probes(services), listener))
+            await stack.enter_async_context(serving(create_probes(services), listener, services.settings))
         print("\n".join(["The Deputize worker is running", *_describe(services, alone=False)]), flush=True)
         await stop.wait()
 
@@ -104,19 +98,6 @@ def _describe(services: ConnectionServices, *, alone: bool) -> list[str]:
     if not alone and services.redis.kind != "shared":
         lines.append("            Without DEPUTIZE_REDIS_URL, other processes see work a second late and no live text.")
     return lines
-
-
-async def _write_local_file(services: CoreServices, url: str) -> None:
-    """Saves the address and a dedicated key for local commands. Like the encryption keys, only the owner reads it."""
-    before = local.read(services.settings.data_dir)
-    live = await services.db.read(lambda session: credentials.find_live(session, before.key)) if before else None
-    if before and live:
-        key = before.key
-    else:
-        key = (await keys.create_service_key(services.db, KeyCreate(name="this machine's terminal"), SYSTEM)).key
-    write_private(
-        services.settings.data_dir / local.FILE, local.LocalService(url, key, _LOCAL_USER, os.getpid()).to_json()
-    )
 
 
 def _stop_event() -> asyncio.Event:
@@ -150,27 +131,3 @@ def url_of(listener: socket.socket) -> str:
     host, port, *_ = listener.getsockname()
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-
-
-class _UvicornServer(uvicorn.Server):
-    def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
-        """Leaves signals to `_stop_event`, since a worker and several servers must stop in order."""
-        return nullcontext()
-
-
-@asynccontextmanager
-async def serving(app: ASGIApp, listener: socket.socket, **options: Any) -> AsyncIterator[None]:
-    defaults: dict[str, Any] = {
-        "lifespan": "off",
-        "proxy_headers": False,
-        "timeout_graceful_shutdown": 10,
-        "timeout_keep_alive": 75,
-    }
-    config = uvicorn.Config(app, log_config=None, access_log=False, server_header=False, **defaults | options)
-    server = _UvicornServer(config)
-    task = asyncio.create_task(server.serve([listener]))
-    try:
-        yield
-    finally:
-        server.should_exit = True
-        await task

@@ -40,6 +40,10 @@ class NotFound(DeputizeError):
         return cls("not_found", f"No such {noun}. Check the id, and that you are acting as its owner.")
 
 
+class RequestTimeout(DeputizeError):
+    status = 408
+
+
 class Conflict(DeputizeError):
     status = 409
 
@@ -56,6 +60,10 @@ class RateLimited(DeputizeError):
     """Pass `retry_after` in seconds to set the header."""
 
     status = 429
+
+
+class HeadersTooLarge(DeputizeError):
+    status = 431
 
 
 class UpstreamFailed(DeputizeError):

@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Iterable, Iterator
+from itertools import accumulate
 from typing import Any, TypeVar, cast
 
 import msgspec
@@ -15,6 +16,12 @@ Json = dict[str, Any]
 _ENCODER = msgspec.json.Encoder()
 _REFUSING_NAN = json.JSONEncoder(ensure_ascii=False, allow_nan=False)
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_NOT_UNICODE = "it is not valid Unicode. Use UTF-8, with no half of a surrogate pair"
+_MAX_EXPLAINED_BYTES = 1024 * 1024
+_SLICE_BYTES = 64 * 1024
+_SIMPLIFIED = bytes.maketrans(b"{}123456789", b"[]000000000")
+_STEPS = bytes.maketrans(b"[]", b"\x01\xff")  # As signed bytes, 1 and -1.
+_NOT_BRACKETS = bytes(byte for byte in range(256) if byte not in b"[]")
 
 
 def encode(value: Any) -> bytes:
@@ -47,32 +54,58 @@ def members(text: msgspec.Raw) -> dict[str, msgspec.Raw]:
     return msgspec.json.decode(text, type=dict[str, msgspec.Raw])
 
 
-class TooDeep(ValueError):
-    """The JSON nests deeper than the limit."""
-
-
 def loads_strict(data: bytes | str, max_depth: int = 200) -> Any:
     """Reads JSON from a client, which may have a byte order mark or be in UTF-16."""
+    data = to_utf8(data)
+    if data.count(b"[") + data.count(b"{") > max_depth and any(deep > max_depth for _, deep in measure(data)):
+        raise ValueError(f"it nests over {max_depth} deep")
+    return loads_naming_faults(data)
+
+
+def to_utf8(data: bytes | str) -> bytes:
     try:
-        text = data if isinstance(data, str) else data.decode(json.detect_encoding(data))
-        value = _loads_naming_faults(text)
-        too_deep = text.count("[") + text.count("{") > max_depth and depth(value) > max_depth
-    except RecursionError:
-        too_deep = True
+        if isinstance(data, str):
+            return data.encode()
+        encoding = json.detect_encoding(data)
+        return data if encoding == "utf-8" else data.decode(encoding).encode()
     except UnicodeError:
-        raise ValueError("it is not valid Unicode. Use UTF-8, with no half of a surrogate pair") from None
-    if too_deep:
-        raise TooDeep(f"it nests over {max_depth} deep")
-    return value
+        raise ValueError(_NOT_UNICODE) from None
 
 
-def _loads_naming_faults(text: str) -> Any:
+def measure(data: bytes) -> Iterator[tuple[int, int]]:
+    """Yields the number of values so far, and the greatest depth so far, after each slice of JSON in UTF-8.
+
+    It builds no values, and skips the text in strings. An empty array or object counts twice, and a number with
+    very many digits as many values, since it is as slow to read.
+    """
+    values, level, deepest, in_string, escape = 1, 0, 0, 0, b""
+    for start in range(0, len(data), _SLICE_BYTES):
+        text = escape + data[start : start + _SLICE_BYTES]
+        if b"\\" in text:
+            text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
+        escape = b"\\" if text.endswith(b"\\") else b""
+        parts = text.split(b'"') if b'"' in text else [text]
+        outside = b"".join(parts[in_string::2]).translate(_SIMPLIFIED)
+        in_string = (in_string + len(parts) - 1) % 2
+        values += outside.count(b",") + outside.count(b"[") + 16 * outside.count(b"0" * 64)
+        steps = memoryview(outside.translate(_STEPS, _NOT_BRACKETS)).cast("b")
+        levels = list(accumulate(steps, initial=level))
+        level, deepest = levels[-1], max(deepest, max(levels))
+        yield values, deepest
+
+
+def loads_naming_faults(data: bytes) -> Any:
+    """As `loads`, with messages for a person. Check the depth first."""
     try:
-        return loads(text)
-    except msgspec.DecodeError:
-        # These say what is wrong. msgspec calls NaN an invalid character, and half a surrogate pair a truncation.
-        _ENCODER.encode(json.loads(text, parse_constant=_finite, parse_float=_finite))
-        raise
+        try:
+            return loads(data)
+        except msgspec.DecodeError:
+            # These say what is wrong. msgspec calls NaN an invalid character, and half a surrogate pair a truncation.
+            if len(data) <= _MAX_EXPLAINED_BYTES:
+                _ENCODER.encode(json.loads(data.decode(), parse_constant=_finite, parse_float=_finite))
+            raise
+    except UnicodeError:
+        raise ValueError(_NOT_UNICODE) from None
 
 
 def _finite(text: str) -> float:

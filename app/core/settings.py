@@ -110,10 +110,15 @@ class Settings(BaseSettings):
     webhook_timeout_seconds: _Seconds = 15
     redis_timeout_seconds: _Seconds = 1
     reply_timeout_seconds: _Seconds = 15
+    client_timeout_seconds: _Seconds = 30
 
     max_body_bytes: _Count = 4 * MIB
     max_run_body_bytes: _Count = 32 * MIB
     max_json_depth: Annotated[int, Field(ge=4, le=150)] = 64
+    max_json_values: Annotated[int, Field(ge=1000)] = 200_000
+    max_header_bytes: Annotated[int, Field(ge=1024)] = 64 * 1024
+    max_open_requests: _Count = 1000
+    max_bytes_in_flight: _Count = 128 * MIB
     max_reply_bytes: _Count = 32 * MIB
     max_page_bytes: _Count = 4 * MIB
     max_reply_memory_bytes: _Count = 128 * MIB

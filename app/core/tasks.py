@@ -5,6 +5,7 @@ import math
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from time import monotonic
 from typing import Any, Generic, Self, TypeVar
+from weakref import WeakValueDictionary
 
 import structlog
 
@@ -42,6 +43,7 @@ class Tasks:
         self._stop_timeout = stop_timeout
         self._cancellable: set[asyncio.Task[Any]] = set()
         self._shielded: set[asyncio.Task[Any]] = set()
+        self._thread_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Runs `work` in the background until it ends or the process stops."""
@@ -65,6 +67,11 @@ class Tasks:
         task = self.spawn_shielded(work)
         await asyncio.wait([task])
         return task.result()
+
+    async def in_thread(self, caller_id: str, function: Callable[..., T], *arguments: Any) -> T:
+        """Runs slow work on a caller's input. Each caller gets one thread at a time, since the database needs them."""
+        async with self._thread_locks.setdefault(caller_id, asyncio.Lock()):
+            return await asyncio.to_thread(function, *arguments)
 
     async def wait_for_shielded(self) -> None:
         while self._shielded:

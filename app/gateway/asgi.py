@@ -11,6 +11,7 @@ from starlette.datastructures import Headers
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from app.auth.open_requests import OpenRequest
 from app.core import jsontext
 from app.core.errors import DeputizeError
 from app.core.jsontext import Json
@@ -61,20 +62,23 @@ async def _serve_http(services: GatewayServices, scope: Scope, receive: Receive,
     out, message = Responder(receive, send), None
     try:
         caller = await admit(services, scope)
-        if scope["method"] == "POST":
-            limit = services.settings.max_body_bytes
-            body = await read_body(caller.headers, receive, limit=limit, setting="DEPUTIZE_MAX_BODY_BYTES")
-            message = rpc.parse(body, services.settings.max_json_depth)
-            await _post(caller, message, out)
-        else:
-            await _get_or_delete(caller, scope["method"], out)
+        with services.open_requests.open(caller.principal, scope) as opened:
+            out = Responder(receive, opened.sending(send))
+            if scope["method"] == "POST":
+                limit, setting = services.settings.max_body_bytes, "DEPUTIZE_MAX_BODY_BYTES"
+                body = await read_body(caller.headers, receive, limit=limit, setting=setting, hold=opened.hold)
+                message = await rpc.parse(services.settings, body, opened.hold)
+                await _post(caller, message, out, opened)
+            else:
+                opened.mark_as_stream()
+                await _get_or_delete(caller, scope["method"], out)
     except RpcError as error:
         await out.send_whole(error.status, jsontext.encode(error.reply(rpc.id_of(message))))
     except DeputizeError as error:
         await responses.send_refusal(services.settings, scope, out, error, rpc.id_of(message))
 
 
-async def _post(caller: McpCaller, message: Any, out: Responder) -> None:
+async def _post(caller: McpCaller, message: Any, out: Responder, opened: OpenRequest) -> None:
     headers = caller.headers
     accept = headers.get("accept", "*/*")
     accepts_json, accepts_stream = _accepts(accept, "application/json"), _accepts(accept, "text/event-stream")
@@ -105,14 +109,17 @@ async def _post(caller: McpCaller, message: Any, out: Responder) -> None:
     request = McpRequest(caller, message, capabilities, session, mirrored_headers=None if session else headers)
     # A client that does not name streams, such as curl, gets JSON however long it takes, unless only a stream will do.
     prefers_json = accepts_json and "text/event-stream" not in accept and request.method != "subscriptions/listen"
-    return await _Reply(request, out, may_stream=accepts_stream and not prefers_json).send(accepts_json=accepts_json)
+    if request.method == "subscriptions/listen":
+        opened.mark_as_stream()
+    reply = _Reply(request, out, opened, may_stream=accepts_stream and not prefers_json)
+    return await reply.send(accepts_json=accepts_json)
 
 
 class _Reply:
     """Answers a POST as JSON if the reply is quick and nothing precedes it, and otherwise as an event stream."""
 
-    def __init__(self, request: McpRequest, out: Responder, *, may_stream: bool) -> None:
-        self._request, self._out, self._may_stream = request, out, may_stream
+    def __init__(self, request: McpRequest, out: Responder, opened: OpenRequest, *, may_stream: bool) -> None:
+        self._request, self._out, self._opened, self._may_stream = request, out, opened, may_stream
         self._stream = ReplyStream(request, out)
         self._outbox: Outbox | None = None
         self._writer: asyncio.Task[None] | None = None
@@ -138,7 +145,10 @@ class _Reply:
             await self._stream.send(reply, is_last=True)
             await out.end_stream()
         else:
-            await out.send_whole(status, jsontext.encode(reply))
+            body = jsontext.encode(reply)
+            if request.method != "tools/call":
+                self._opened.require_room_for_reply(len(body))
+            await out.send_whole(status, body)
 
     def _start_stream(self) -> Outbox:
         if self._outbox is None:

@@ -1,5 +1,6 @@
 from dataclasses import dataclass
 
+from app.auth.open_requests import OpenRequests
 from app.auth.rate_limit import RateLimiter
 from app.auth.service import Authenticator
 from app.gateway.rpc import MessageRouter
@@ -10,4 +11,5 @@ from app.runs.deps import RunServices
 class GatewayServices(RunServices):
     authenticator: Authenticator
     rate_limiter: RateLimiter
+    open_requests: OpenRequests
     message_router: MessageRouter

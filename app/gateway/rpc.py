@@ -8,11 +8,12 @@ from typing import Any
 from mcp.shared.inbound import ERROR_CODE_HTTP_STATUS, InboundLadderRejection
 from mcp_types.jsonrpc import INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, PARSE_ERROR
 
-from app.core import jsontext
-from app.core.errors import DeputizeError
+from app.core.errors import DeputizeError, Invalid
 from app.core.ids import new_id
 from app.core.jsontext import Json
 from app.core.queue.bus import Bus
+from app.core.requests import Hold, parse_json
+from app.core.settings import Settings
 from app.upstream.messages import notification
 
 ROUTER_TOPIC = "gateway_client_messages"
@@ -51,13 +52,13 @@ def bad_params(why: str) -> RpcError:
     return RpcError(INVALID_PARAMS, why)
 
 
-def parse(data: bytes | str, max_depth: int) -> Any:
+async def parse(settings: Settings, data: bytes, hold: Hold | None) -> Any:
     try:
-        return jsontext.loads_strict(data, max_depth)
-    except jsontext.TooDeep:
-        raise malformed(f"The JSON nests over {max_depth} deep (DEPUTIZE_MAX_JSON_DEPTH). Flatten it.") from None
-    except ValueError as error:
-        raise RpcError(PARSE_ERROR, f"Send valid JSON in UTF-8: {str(error)!a}.", status=400) from None
+        return await parse_json(settings, data, hold)
+    except Invalid as error:
+        raise RpcError(
+            PARSE_ERROR if error.code == "invalid_json" else INVALID_REQUEST, error.detail, status=400
+        ) from None
 
 
 def check(message: Any) -> Json:

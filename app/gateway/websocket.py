@@ -1,15 +1,18 @@
 """The WebSocket transport: one JSON-RPC message in each frame. For an older client, the socket is the session."""
 
 import asyncio
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack, ExitStack, suppress
+from typing import Any
 
 from starlette.types import Receive, Scope, Send
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
+from app.auth.open_requests import OpenRequest
 from app.core import jsontext
 from app.core.errors import DeputizeError
 from app.core.ids import new_id
 from app.core.jsontext import Json
+from app.core.requests import Hold
 from app.gateway import methods, responses, rpc, subscriptions, visible_tools
 from app.gateway.deps import GatewayServices
 from app.gateway.request import ClientCapabilities, ClientChannel, McpCaller, McpRequest, admit, is_modern
@@ -20,6 +23,7 @@ from app.gateway.subscriptions import LocalSubscriber
 SUBPROTOCOL = "mcp"
 
 _MAX_CONCURRENT = 256
+_SMALL_BYTES = 64 * 1024
 _GOING_AWAY, _NOT_ALLOWED = 1001, 1008
 
 
@@ -27,13 +31,16 @@ async def serve(services: GatewayServices, scope: Scope, receive: Receive, send:
     try:
         caller = await admit(services, scope)
         await visible_tools.endpoint_connections(caller)
+        opened = services.open_requests.open(caller.principal, scope)
     except DeputizeError as error:
         return await responses.send_refusal(
             services.settings, scope, Responder(receive, send, "websocket.http.response"), error
         )
-    socket = WebSocket(scope, receive, send)
-    await socket.accept(SUBPROTOCOL if SUBPROTOCOL in scope.get("subprotocols", ()) else None)
-    return await _SocketChannel(caller, socket).run()
+    with opened:
+        opened.mark_as_stream()
+        socket = WebSocket(scope, receive, send)
+        await socket.accept(SUBPROTOCOL if SUBPROTOCOL in scope.get("subprotocols", ()) else None)
+        return await _SocketChannel(caller, socket).run()
 
 
 class _SocketChannel(ClientChannel):
@@ -70,19 +77,30 @@ class _SocketChannel(ClientChannel):
 
     async def _read(self) -> None:
         async with self._watching:
-            while (frame := await self._socket.receive())["type"] == "websocket.receive":
-                message = None
-                try:
-                    if not await self._caller.is_still_authenticated():
-                        return
-                    message = self._parse(frame.get("bytes") or (frame.get("text") or "").encode())
-                    await self._handle(rpc.check(message))
-                except rpc.RpcError as error:
-                    self._outbox.notify(error.reply(rpc.id_of(message)))
-                except DeputizeError as error:
-                    self._outbox.notify(rpc.RpcError.of(error).reply(rpc.id_of(message)))
+            while await self._read_one():
                 if self._outbox.qsize() > _MAX_CONCURRENT:
                     await self._outbox.join()  # Stop reading from a client that does not read.
+
+    async def _read_one(self) -> bool:
+        """Returns whether the socket stays open. A method of its own, so that an idle socket holds no message."""
+        frame, message = await self._socket.receive(), None
+        try:
+            if frame["type"] != "websocket.receive" or not await self._caller.is_still_authenticated():
+                return False
+            data = frame.get("bytes") or (frame.get("text") or "").encode()
+            with ExitStack() as stack:
+                # A refusal needs the request's id, so a small message is parsed before it is counted.
+                opened, sizes = await self._admit(stack, len(data)) if len(data) > _SMALL_BYTES else None, [len(data)]
+                message = await self._parse(data, opened.hold if opened else sizes.append)
+                if rpc.is_request(rpc.check(message)):
+                    await self._start(message, opened or await self._admit(stack, sum(sizes)), stack)
+                else:
+                    self._services.message_router.route(self.id, message)
+        except rpc.RpcError as error:
+            self._outbox.notify(error.reply(rpc.id_of(message)))
+        except DeputizeError as error:
+            self._outbox.notify(rpc.RpcError.of(error).reply(rpc.id_of(message)))
+        return True
 
     async def _write(self) -> None:
         with suppress(RuntimeError, WebSocketDisconnect):
@@ -96,22 +114,28 @@ class _SocketChannel(ClientChannel):
                 async with asyncio.timeout(subscriptions.REAUTHENTICATE_SECONDS):
                     await self._services.tasks.stopping.wait()
 
-    def _parse(self, data: bytes) -> object:
+    async def _admit(self, stack: ExitStack, size: int) -> OpenRequest:
+        await self._caller.count_request()
+        opened = stack.enter_context(self._services.open_requests.open(self._caller.principal, None))
+        opened.hold(size)
+        return opened
+
+    async def _parse(self, data: bytes, hold: Hold) -> Any:
         settings = self._services.settings
         if len(data) > settings.max_body_bytes:
             raise rpc.malformed(f"The message is over {settings.max_body_bytes:,} bytes (DEPUTIZE_MAX_BODY_BYTES).")
-        return rpc.parse(data, settings.max_json_depth)
+        return await rpc.parse(settings, data, hold)
 
-    async def _handle(self, message: Json) -> None:
-        if not rpc.is_request(message):
-            self._services.message_router.route(self.id, message)
-            return
-        await self._caller.count_request()
+    async def _start(self, message: Json, opened: OpenRequest, stack: ExitStack) -> None:
+        """Takes over `stack`, and closes it when the request has been answered."""
         if len(self._running) >= _MAX_CONCURRENT:
             raise rpc.malformed(f"A socket carries at most {_MAX_CONCURRENT} requests at once. Wait for a reply.")
         request = McpRequest(self._caller, message, await self._capabilities_for(message), self, self._outbox.notify)
         self._running.add(request)
-        self._services.tasks.spawn(self._answer(request))
+        if request.method == "subscriptions/listen":
+            opened.mark_as_stream()
+        kept = stack.pop_all()
+        self._services.tasks.spawn(self._answer(request)).add_done_callback(lambda _: kept.close())
         await asyncio.sleep(0)  # Let the request start before its cancellation can be read.
 
     async def _capabilities_for(self, message: Json) -> ClientCapabilities:

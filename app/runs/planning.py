@@ -1,6 +1,5 @@
 """Checks the plan and input of a new run, and fills the placeholders in its instructions."""
 
-import asyncio
 import re
 from collections.abc import Iterable, Mapping
 
@@ -8,6 +7,7 @@ from app.agent.results import clean_text, fit_image
 from app.agent.transcript import Image, Text
 from app.core import validation
 from app.core.db.models import Owner
+from app.core.deps import CoreServices
 from app.core.errors import Invalid, TooLarge
 from app.core.settings import Settings
 from app.runs.deps import RunServices
@@ -45,14 +45,14 @@ def check_output(fields: AgentFields) -> None:
         )
 
 
-async def read_input(settings: Settings, given: Input) -> list[Text | Image]:
+async def read_input(services: CoreServices, user_id: str, given: Input) -> list[Text | Image]:
     parts = [TextPart(type="text", text=given)] if isinstance(given, str) else given
-    check_text_size(settings, "".join(part.text for part in parts if isinstance(part, TextPart)))
+    check_text_size(services.settings, "".join(part.text for part in parts if isinstance(part, TextPart)))
     content: list[Text | Image] = []
     for index, part in enumerate(parts):
         if isinstance(part, TextPart):
             content.append(Text(text=part.text))
-        elif isinstance(image := await asyncio.to_thread(fit_image, part.data), Image):
+        elif isinstance(image := await services.tasks.in_thread(user_id, fit_image, part.data), Image):
             content.append(image)
         else:
             why = image.text.removeprefix("[An image was left out: ").removesuffix("]")
@@ -62,7 +62,7 @@ async def read_input(settings: Settings, given: Input) -> list[Text | Image]:
 
 def check_text_size(settings: Settings, text: str) -> None:
     limit = settings.max_body_bytes
-    if len(clean_text(text).encode()) > limit:
+    if len(text) > limit or len(clean_text(text).encode()) > limit:
         raise TooLarge(
             "body_too_large", f"The run's text is over {limit:,} bytes (DEPUTIZE_MAX_BODY_BYTES). Send less."
         )

@@ -19,7 +19,6 @@ from app.core.db.transaction import UserTransaction
 from app.core.deps import CoreServices
 from app.core.errors import Conflict, Forbidden
 from app.core.schemas import Page
-from app.core.settings import Settings
 from app.llm.estimate import estimate_text
 from app.policy.engine import AgentRef
 from app.runs import agent_lookup, delays, lifecycle, planning, run_tree, store, tool_lists, transcripts
@@ -59,7 +58,7 @@ async def prepare(
     access = await services.access_cache.verified(owner.user_id)
     plan = await _plan(services, owner, body, access.rules.names.version)
     await planning.check(services, owner, plan, FEATURES)
-    content = await planning.read_input(services.settings, body.input)
+    content = await planning.read_input(services, owner.user_id, body.input)
     toolbox = check_connections(services, access, plan)
 
     columns |= {
@@ -126,14 +125,15 @@ async def list_all(
 async def steer(services: CoreServices, principal: Principal, id: str, body: Steer) -> Run:
     principal.require("runs")
     run = await get(services.db, principal, id)
-    return await services.db.write_for(run.user_id, await prepare_steer(services.settings, principal, run, body))
+    return await services.db.write_for(run.user_id, await prepare_steer(services, principal, run, body))
 
 
 async def prepare_steer(
-    settings: Settings, principal: Principal, found: Run, body: Steer
+    services: CoreServices, principal: Principal, found: Run, body: Steer
 ) -> Callable[[UserTransaction], Run]:
     require_agent(principal, found.agent_id)
-    id, entry = found.id, UserEntry(content=await planning.read_input(settings, body.input), origin="steer")
+    content = await planning.read_input(services, found.user_id, body.input)
+    id, entry = found.id, UserEntry(content=content, origin="steer")
 
     def post(tx: UserTransaction) -> Run:
         run = tx.get_one(Run, id)

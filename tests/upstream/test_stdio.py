@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from app.upstream.messages import Lost, NotSent, StdioCommand, UpstreamTarget
 from tests.support.waiting import until
 from tests.upstream.helpers import open_pool, text, tool
@@ -41,6 +43,27 @@ async def test_a_server_that_dies_on_the_probe_is_started_again(pool):
 
 async def test_a_server_that_ignores_the_probe_is_still_initialized(pool):
     assert (await pool.open(server(QUIRK="deaf"), timeout=4)).name == "stdio-vendor"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux can set another process's limits.")
+def test_a_server_keeps_the_file_limit_that_we_were_started_with():
+    program = """
+import asyncio, resource
+resource.setrlimit(resource.RLIMIT_NOFILE, (100, 200))
+from app.core import file_limit
+from app.upstream.messages import StdioCommand
+from app.upstream.transports.stdio import ChildProcess
+
+async def main():
+    file_limit.raise_soft_limit()
+    child = ChildProcess(StdioCommand(("cat",), {}))
+    print([resource.prlimit(pid, resource.RLIMIT_NOFILE)[0] for pid in (0, child.process.pid)])
+    child.process.stdin.close()
+    await child.stop()
+
+asyncio.run(main())
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=ROOT) == b"[200, 100]\n"
 
 
 async def test_the_environment_is_minimal(pool, monkeypatch):

@@ -4,6 +4,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
 from app.accounts import invitations, openid, passwords, schemas, service
+from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep, Visitor, require_same_origin, set_session_cookie
 from app.api.pages import page
 from app.auth import cookies, keys, logins
@@ -13,7 +14,7 @@ from app.core.errors import BadRequest, DeputizeError, Unauthenticated
 from app.core.schemas import Page
 from app.runs import withdrawals
 
-router = APIRouter(tags=["sign-in"])
+router = APIRouter(tags=["sign-in"], route_class=AdmittedRoute)
 
 
 @router.get("/v1/sign-in")

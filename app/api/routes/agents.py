@@ -1,13 +1,12 @@
-import asyncio
-
 from fastapi import APIRouter
 
+from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep
 from app.core.schemas import Page
 from app.runs.agents import service as agents
 from app.runs.agents.schemas import AgentCreate, AgentImport, AgentPublic, AgentUpdate
 
-router = APIRouter(prefix="/v1/agents", tags=["agents"])
+router = APIRouter(prefix="/v1/agents", tags=["agents"], route_class=AdmittedRoute)
 
 
 @router.post("", status_code=201)
@@ -20,7 +19,7 @@ async def create_agent(services: ServicesDep, caller: Caller, body: AgentCreate,
 async def import_agent(services: ServicesDep, caller: Caller, body: AgentImport, idempotent: Idempotent) -> AgentPublic:
     """Makes an agent from Markdown with front matter."""
     caller.require("runs")
-    agent = await asyncio.to_thread(agents.parse_markdown, body)
+    agent = await services.tasks.in_thread(caller.actor.id, agents.parse_markdown, body)
     return await idempotent.once(AgentPublic, lambda: agents.create(services, caller, agent))
 
 

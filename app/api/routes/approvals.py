@@ -1,12 +1,13 @@
 from fastapi import APIRouter, Response
 
+from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, ListQueryDep, ReservationDep, ServicesDep
 from app.api.replies import json_reply
 from app.calls import approvals
 from app.calls.schemas import ApprovalPublic, ApprovalStatus, Consent, DecisionResults, Decisions, Denial
 from app.core.schemas import Page
 
-router = APIRouter(prefix="/v1/approvals", tags=["approvals"])
+router = APIRouter(prefix="/v1/approvals", tags=["approvals"], route_class=AdmittedRoute)
 
 
 @router.get("", response_model=Page[ApprovalPublic])

@@ -1,5 +1,6 @@
 from fastapi import APIRouter, Response
 
+from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, Idempotent, ListQueryDep, ReservationDep, ServicesDep, WaitQuery
 from app.api.replies import json_reply
 from app.calls import direct, inputs, reading
@@ -7,7 +8,7 @@ from app.calls.schemas import CallCreate, CallPublic, CallStatus, HostResult, In
 from app.core.schemas import Page
 from app.runs import agent_lookup
 
-router = APIRouter(prefix="/v1/calls", tags=["calls"])
+router = APIRouter(prefix="/v1/calls", tags=["calls"], route_class=AdmittedRoute)
 
 
 @router.post("", response_model=CallPublic)

@@ -2,6 +2,7 @@ from functools import partial
 
 from fastapi import APIRouter
 
+from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep
 from app.catalog import pins
 from app.connections import addresses, callbacks, diagnosis, flows, schemas, service
@@ -9,7 +10,7 @@ from app.connections.credentials import public_servers
 from app.connections.service import show
 from app.core.schemas import Page
 
-router = APIRouter(prefix="/v1", tags=["connections"])
+router = APIRouter(prefix="/v1", tags=["connections"], route_class=AdmittedRoute)
 
 
 @router.post("/connections", status_code=201)

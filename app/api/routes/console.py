@@ -1,9 +1,10 @@
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
+from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, ServicesDep
 
-router = APIRouter(prefix="/v1", tags=["console"])
+router = APIRouter(prefix="/v1", tags=["console"], route_class=AdmittedRoute)
 
 
 class Info(BaseModel):

@@ -9,6 +9,7 @@ from fastapi import APIRouter, Header, Query
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, create_model
 
+from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, ServicesDep
 from app.api.routes.webhooks import WebhookTest
 from app.calls.schemas import ApprovalDecided, ApprovalRequested, RunWaiting, ToolResult, ToolStarted
@@ -21,7 +22,7 @@ from app.usage.schemas import QuotaReached, QuotaWarning
 from app.work import events
 from app.work.events import EventData, Stream
 
-router = APIRouter(prefix="/v1", tags=["events"])
+router = APIRouter(prefix="/v1", tags=["events"], route_class=AdmittedRoute)
 
 EVENT_TYPES: tuple[type[EventData], ...] = (
     ToolChanged,

@@ -5,13 +5,14 @@ from urllib.parse import quote
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from starlette.datastructures import UploadFile
 
+from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, ListQueryDep, ReservationDep, ServicesDep
 from app.core.errors import Invalid
 from app.core.schemas import Page
 from app.runs.features.workspace import service as workspace
 from app.runs.schemas import FilePublic
 
-router = APIRouter(prefix="/v1/sessions/{id}/files", tags=["files"])
+router = APIRouter(prefix="/v1/sessions/{id}/files", tags=["files"], route_class=AdmittedRoute)
 
 _BYTES = {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}
 UPLOAD: dict[str, Any] = {"openapi_extra": {"requestBody": _BYTES}}

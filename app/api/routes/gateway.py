@@ -1,10 +1,11 @@
 from fastapi import APIRouter
 
+from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, ListQueryDep, ServicesDep
 from app.core.schemas import Page
 from app.gateway.oauth import clients
 
-router = APIRouter(prefix="/v1/gateway/clients", tags=["gateway"])
+router = APIRouter(prefix="/v1/gateway/clients", tags=["gateway"], route_class=AdmittedRoute)
 
 
 @router.get("")

@@ -10,6 +10,7 @@ from prometheus_client.registry import Collector
 from sqlalchemy import func
 from sqlmodel import Session, col, select
 
+from app.api.admission import AdmittedRoute
 from app.api.deps import ServicesDep
 from app.calls.models import Approval, Call
 from app.connections.models import Connection
@@ -19,7 +20,7 @@ from app.core.db.models import Holder
 from app.core.errors import Unavailable
 from app.runs.models import UNFINISHED_RUN, Run
 
-router = APIRouter(tags=["health"])
+router = APIRouter(tags=["health"], route_class=AdmittedRoute)
 
 
 @router.get("/healthz")

@@ -2,13 +2,14 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
+from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep
 from app.auth import keys
 from app.auth.schemas import KeyCreate, KeyCreated, KeyPublic, TokenCreate, TokenCreated
 from app.core.schemas import Page
 from app.runs import agent_lookup, withdrawals
 
-router = APIRouter(prefix="/v1", tags=["keys"])
+router = APIRouter(prefix="/v1", tags=["keys"], route_class=AdmittedRoute)
 
 
 @router.post("/keys", status_code=201)

@@ -5,13 +5,14 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Header, Query
 from fastapi.responses import StreamingResponse
 
+from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep
 from app.core.errors import Invalid
 from app.core.schemas import Page
 from app.ledger import actors, entries, export, keys, scan, schemas, service
 from app.ledger.entries import LedgerScope, TimeRange, narrow
 
-router = APIRouter(prefix="/v1/ledger", tags=["ledger"])
+router = APIRouter(prefix="/v1/ledger", tags=["ledger"], route_class=AdmittedRoute)
 
 _JSON_LINES = "application/x-ndjson"
 _JSON_LINES_RESPONSE: dict[int | str, dict[str, Any]] = {

@@ -1,12 +1,13 @@
 from fastapi import APIRouter
 
+from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, ListQueryDep, ServicesDep
 from app.core.schemas import Page
 from app.runs import agent_lookup
 from app.runs.features import memory as memories
 from app.runs.schemas import MemoryPublic, MemoryUpdate
 
-router = APIRouter(prefix="/v1/memories", tags=["memories"])
+router = APIRouter(prefix="/v1/memories", tags=["memories"], route_class=AdmittedRoute)
 
 
 @router.get("")

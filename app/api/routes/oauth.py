@@ -3,13 +3,14 @@
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse, RedirectResponse
 
+from app.api.admission import AdmittedRoute
 from app.api.deps import ServicesDep, Visitor
 from app.api.pages import page
 from app.connections import callbacks, flows, registrations, service
 from app.connections.flows import with_outcome
 from app.core.errors import DeputizeError, NotFound
 
-router = APIRouter(include_in_schema=False)
+router = APIRouter(include_in_schema=False, route_class=AdmittedRoute)
 
 
 @router.get(registrations.METADATA_PATH)

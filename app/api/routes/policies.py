@@ -1,5 +1,6 @@
 from fastapi import APIRouter
 
+from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep
 from app.calls.explain import explain
 from app.core.schemas import Page
@@ -7,7 +8,7 @@ from app.policy import rules
 from app.policy.schemas import Explanation, Level, Question, RuleCreate, RuleCreated, RulePublic
 from app.runs import agent_lookup
 
-router = APIRouter(prefix="/v1/policies", tags=["policies"])
+router = APIRouter(prefix="/v1/policies", tags=["policies"], route_class=AdmittedRoute)
 
 
 @router.post("", status_code=201)

@@ -1,11 +1,12 @@
 from fastapi import APIRouter
 
+from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep
 from app.core.schemas import Page
 from app.usage import quota_service as quotas
 from app.usage.schemas import Level, QuotaCreate, QuotaPublic, QuotaUpdate
 
-router = APIRouter(prefix="/v1/quotas", tags=["quotas"])
+router = APIRouter(prefix="/v1/quotas", tags=["quotas"], route_class=AdmittedRoute)
 
 
 @router.post("", status_code=201)

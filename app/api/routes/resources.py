@@ -4,6 +4,7 @@ from typing import Any
 
 from fastapi import APIRouter
 
+from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, ServicesDep
 from app.calls import direct
 from app.calls.schemas import CallCreate, CallPublic
@@ -11,7 +12,7 @@ from app.connections.models import Connection
 from app.core.ids import new_id
 from app.core.schemas import Body
 
-router = APIRouter(prefix="/v1/connections/{id}", tags=["resources and prompts"])
+router = APIRouter(prefix="/v1/connections/{id}", tags=["resources and prompts"], route_class=AdmittedRoute)
 
 
 class ResourceRead(Body):

@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 from pydantic import AwareDatetime
 
+from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep, WaitQuery
 from app.api.replies import json_reply
 from app.api.routes.events import KEEP_ALIVE, EventStream, data_line
@@ -15,7 +16,7 @@ from app.runs.agui import streaming
 from app.runs.agui.schemas import RunAgentInput
 from app.runs.schemas import RunCreate, RunPublic, RunStatus, Steer
 
-router = APIRouter(prefix="/v1", tags=["runs"])
+router = APIRouter(prefix="/v1", tags=["runs"], route_class=AdmittedRoute)
 
 
 @router.post("/runs", status_code=202)

@@ -1,5 +1,6 @@
 from fastapi import APIRouter
 
+from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep
 from app.core.schemas import Page
 from app.runs import service as runs
@@ -7,7 +8,7 @@ from app.runs.schedules import service as schedules
 from app.runs.schedules.schemas import ScheduleCreate, SchedulePublic, ScheduleUpdate
 from app.runs.schemas import RunPublic
 
-router = APIRouter(prefix="/v1/schedules", tags=["schedules"])
+router = APIRouter(prefix="/v1/schedules", tags=["schedules"], route_class=AdmittedRoute)
 
 
 @router.post("", status_code=201)

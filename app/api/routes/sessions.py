@@ -2,6 +2,7 @@ from typing import Literal
 
 from fastapi import APIRouter, Response
 
+from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep, WaitQuery
 from app.api.replies import json_reply
 from app.core.schemas import Page
@@ -9,7 +10,7 @@ from app.runs import service as runs
 from app.runs import sessions
 from app.runs.schemas import CompactionPublic, CompactRequest, MessagePublic, RunPublic, SessionCreate, SessionPublic
 
-router = APIRouter(prefix="/v1/sessions", tags=["sessions"])
+router = APIRouter(prefix="/v1/sessions", tags=["sessions"], route_class=AdmittedRoute)
 
 
 @router.post("", status_code=201)

@@ -1,12 +1,13 @@
 from fastapi import APIRouter, Response
 
+from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, Idempotent, ListQueryDep, ReservationDep, ServicesDep
 from app.api.routes.files import DOWNLOAD, UPLOAD, Uploaded, attachment
 from app.core.schemas import Page
 from app.runs.features.skills import service as skills
 from app.runs.schemas import SkillCreate, SkillDetail, SkillPublic
 
-router = APIRouter(prefix="/v1/skills", tags=["skills"])
+router = APIRouter(prefix="/v1/skills", tags=["skills"], route_class=AdmittedRoute)
 
 
 @router.post("", status_code=201)

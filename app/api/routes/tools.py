@@ -4,6 +4,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from fastapi.responses import PlainTextResponse
 
+from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, ReservationDep, ServicesDep
 from app.catalog.schemas import Acceptance, ToolPage, ToolPublic
 from app.connections import service as connections
@@ -11,7 +12,7 @@ from app.policy import review
 from app.wrappers.codegen import generate
 from app.wrappers.definitions import ToolDefinition
 
-router = APIRouter(prefix="/v1/connections/{id}", tags=["tools"])
+router = APIRouter(prefix="/v1/connections/{id}", tags=["tools"], route_class=AdmittedRoute)
 
 
 @router.get("/tools")

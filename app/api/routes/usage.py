@@ -3,12 +3,13 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
 
+from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, ListQueryDep, ServicesDep
 from app.usage import feed, reports
 from app.usage.periods import TimeZone
 from app.usage.schemas import UsageFeed, UsageReport
 
-router = APIRouter(prefix="/v1/usage", tags=["usage"])
+router = APIRouter(prefix="/v1/usage", tags=["usage"], route_class=AdmittedRoute)
 
 
 @router.get(

@@ -1,12 +1,13 @@
 from fastapi import APIRouter, Response
 
 from app.accounts import erasure
+from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep
 from app.auth import users
 from app.auth.schemas import Me, TeamPublic, UserCreate, UserPublic, UserUpdate
 from app.core.schemas import Page
 
-router = APIRouter(prefix="/v1", tags=["users"])
+router = APIRouter(prefix="/v1", tags=["users"], route_class=AdmittedRoute)
 
 
 @router.get("/me")

@@ -2,6 +2,7 @@ from typing import Any, ClassVar
 
 from fastapi import APIRouter, Depends, Response
 
+from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep
 from app.api.replies import json_reply
 from app.core.schemas import Page
@@ -14,7 +15,9 @@ async def _admins_only(caller: Caller) -> None:
     caller.require_admin()
 
 
-router = APIRouter(prefix="/v1/webhooks", tags=["webhooks"], dependencies=[Depends(_admins_only)])
+router = APIRouter(
+    prefix="/v1/webhooks", tags=["webhooks"], dependencies=[Depends(_admins_only)], route_class=AdmittedRoute
+)
 
 
 class WebhookTest(EventData):

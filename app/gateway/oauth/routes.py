@@ -13,7 +13,7 @@ from starlette.applications import Starlette
 from starlette.datastructures import QueryParams
 from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
@@ -24,10 +24,10 @@ from app.auth.principal import Principal
 from app.connections.models import Connection
 from app.core.authlib_bridge import DocumentRequest, OAuth2Request
 from app.core.deps import CoreServices
-from app.core.errors import DeputizeError, Forbidden, Unauthenticated
+from app.core.errors import DeputizeError, Forbidden, Invalid, TooLarge, Unauthenticated
 from app.core.pages import document, paragraph
+from app.core.requests import parse_json
 from app.core.settings import Settings
-from app.gateway import rpc
 from app.gateway.deps import GatewayServices
 from app.gateway.models import GatewayToken
 from app.gateway.oauth import clients, server
@@ -65,7 +65,8 @@ def create_app(services: GatewayServices) -> ASGIApp:
             "/oauth/authorize", partial(_authorize, services), methods=["GET", "POST"], max_body_size=_MAX_FORM_BYTES
         ),
     ]
-    return Starlette(routes=routes, exception_handlers={DeputizeError: _refuse, InsecureTransportError: _needs_https})
+    handlers = {DeputizeError: _refuse, InsecureTransportError: _needs_https, ClientDisconnect: _client_left}
+    return Starlette(routes=routes, exception_handlers=handlers)
 
 
 async def _resource_metadata(settings: Settings, request: Request) -> Response:
@@ -104,8 +105,8 @@ async def _register(services: GatewayServices, request: Request) -> Response:
     await services.rate_limiter.count(CLIENTS_LOCK)
     issuer = services.settings.public_url
     try:
-        document = rpc.parse(await request.body(), services.settings.max_json_depth)
-    except rpc.RpcError as error:
+        document = await parse_json(services.settings, await request.body(), None)
+    except (Invalid, TooLarge) as error:
         return JSONResponse({"error": "invalid_client_metadata", "error_description": str(error)}, 400)
     oauth_request = DocumentRequest(issuer + request.url.path, request.headers, document)
     return await services.db.write(
@@ -131,6 +132,10 @@ async def _needs_https(request: Request, error: Exception) -> Response:
     return JSONResponse({"error": "invalid_request", "error_description": why}, 400)
 
 
+async def _client_left(request: Request, error: Exception) -> Response:
+    return Response(status_code=400)
+
+
 async def _refuse(request: Request, error: Exception) -> Response:
     assert isinstance(error, DeputizeError)
     code = "invalid_request" if error.status == 404 else "temporarily_unavailable"
@@ -144,6 +149,7 @@ async def _authorize(services: GatewayServices, request: Request) -> Response:
             back_here = urlencode({"next": f"{request.url.path}?{request.url.query}"})
             return RedirectResponse(f"{services.settings.public_url}/sign-in?{back_here}", 303)
         visitor.require("tools")
+        await services.rate_limiter.count(visitor.acting().user_id)
         if clients.is_document_url(client_id := request.query_params.get("client_id", "")):
             await clients.look_up_document(services, client_id)
         if request.method != "POST":

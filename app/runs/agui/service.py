@@ -60,7 +60,7 @@ async def _handle_request(services: RunServices, principal: Principal, body: Run
         return run
     parts = [part for message in new_messages for part in _parts(message)]
     if run and run.finished_at is None:
-        act = await runs.prepare_steer(services.settings, principal, run, Steer.model_validate({"input": parts}))
+        act = await runs.prepare_steer(services, principal, run, Steer.model_validate({"input": parts}))
     else:
         request = _request(principal, body, agent, parts, run.session_id if run else None)
         request = await runs.authorize(services.db, principal, request)

@@ -12,6 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from app.core import file_limit
 from app.core.jsontext import Json
 from app.upstream import messages
 from app.upstream.redaction import redact
@@ -73,6 +74,7 @@ class ChildProcess:
         except BaseException:
             self._kill_group()
             raise
+        file_limit.restore_for_child(self.process.pid)
         self._exited = asyncio.Event()
         threading.Thread(target=self._reap, args=[asyncio.get_running_loop()], daemon=True).start()
 

@@ -1,6 +1,5 @@
 """Saving, finding and deleting skills. A skill is a user's, shared by an admin, or from the operator's folders."""
 
-import asyncio
 from typing import Any
 
 from sqlalchemy import ColumnElement, delete, func, or_
@@ -38,16 +37,19 @@ def require_author(principal: Principal) -> None:
 async def create(services: RunServices, principal: Principal, body: SkillCreate) -> SkillPublic:
     require_author(principal)
     skill_format.check_size(len(body.files), 0)
-    files = {normalize_path(path): text.encode() for path, text in body.files.items()}
-    bundle = skill_format.parse(files | {MAIN_FILE: body.content.encode()})
+
+    def parse() -> SkillBundle:
+        files = {normalize_path(path): text.encode() for path, text in body.files.items()}
+        return skill_format.parse(files | {MAIN_FILE: body.content.encode()})
+
+    bundle = await services.tasks.in_thread(principal.actor.id, parse)
     return await _save(services, principal, bundle, shared=body.shared, replace=False)
 
 
 async def upload(services: RunServices, principal: Principal, raw: bytes, *, shared: bool) -> SkillPublic:
     require_author(principal)
-    return await _save(
-        services, principal, await asyncio.to_thread(skill_format.read_upload, raw), shared=shared, replace=True
-    )
+    bundle = await services.tasks.in_thread(principal.actor.id, skill_format.read_upload, raw)
+    return await _save(services, principal, bundle, shared=shared, replace=True)
 
 
 async def list_all(services: RunServices, principal: Principal, list_query: ListQuery) -> Page[SkillPublic]:

@@ -44,6 +44,7 @@ from app.core.scheduler import Scheduler
 from app.core.settings import Settings
 from app.core.shares import Shares
 from app.core.tasks import Tasks
+from app.core.validation import Validator
 from app.gateway import asgi, rpc
 from app.ledger.store import ActorStatement, LedgerErasure, LedgerWriter, NewEntry
 from app.periodic_jobs import list_jobs
@@ -190,7 +191,8 @@ async def _open_core(base: BaseServices, redis: Redis | None) -> AsyncIterator[t
             **vars(base),
             db=db,
             tables=TABLE_LISTS,
-            processes=ProcessPool(settings),
+            processes=(processes := ProcessPool(settings)),
+            validator=Validator(processes),
             sealer=sealer,
             namespace=namespace,
             bus=bus,
@@ -204,7 +206,7 @@ async def _open_core(base: BaseServices, redis: Redis | None) -> AsyncIterator[t
         try:
             yield core, ledger
         finally:
-            await core.processes.aclose()
+            await processes.aclose()
             await db.finish_writes()
 
 

@@ -5,24 +5,21 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from app.core import jsontext, schema_limits, validation
+from app.core import jsontext
 
 _FENCED = re.compile(r"```[a-zA-Z]*[ \t]*\r?\n(.*?)```", re.DOTALL)
 _MAX_DEPTH = 64
 
 
-def read_json(text: str, schema: dict[str, Any]) -> tuple[Any, list[str]]:
-    """The value, and what is wrong with it. Models that are not constrained often put a code fence around it."""
+def read_json(text: str) -> tuple[Any, list[str]]:
+    """The value, or why there is none. Models that are not constrained often put a code fence around it."""
     try:
         value = _parse(text)
     except ValueError as error:
         return None, [f"it is not JSON ({error})"]
     if jsontext.depth(value) > _MAX_DEPTH:
         return None, [f"it nests more than {_MAX_DEPTH} deep"]
-    try:
-        return jsontext.clean(value), validation.problems(schema, value, strict=True)
-    except schema_limits.Unusable as error:
-        return None, [f"it could not be checked ({error})"]
+    return jsontext.clean(value), []
 
 
 def repair_request(faults: list[str]) -> str:

@@ -1,15 +1,15 @@
 """Lists approvals, and approves or denies them. The first decision on an approval is final."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import partial
 
 from sqlalchemy import ColumnElement, or_
 from sqlmodel import Session, col, select
 
 from app.auth.principal import Principal
 from app.calls import authorization, records
-from app.calls.authorization import CallRefusal, argument_problems, is_same_json
+from app.calls.authorization import CallRefusal, check_arguments, is_same_json, is_unchanged
 from app.calls.deps import CallServices
 from app.calls.models import Approval, Call
 from app.calls.schemas import ApprovalPublic, Consent, Decision, DecisionResult, DecisionResults, Denial
@@ -22,11 +22,25 @@ from app.core.ids import now
 from app.core.reply_memory import Reservation
 from app.core.schemas import Page, Problem
 from app.policy import service as policy
+from app.policy.engine import AgentRef, Verdict
 from app.policy.service import Subject
 from app.policy.stored_rules import UserRules
 from app.work import leases
 
 _VIEW = View(Approval, per_row(ApprovalPublic.of), raw=("arguments", "requested_arguments"))
+_MAX_ATTEMPTS = 5
+
+
+@dataclass(frozen=True)
+class _Review:
+    """What an edit, or a request to remember, is judged on. Judging may be slow, so it is done between two writes."""
+
+    subject: Subject
+    """With the arguments as approved."""
+    rules: UserRules
+    agents_above: Sequence[AgentRef | None]
+    is_edit: bool
+    verdict: Verdict | None = None
 
 
 async def show(db: Database, principal: Principal, id: str, reservation: Reservation) -> ApprovalPublic:
@@ -50,21 +64,33 @@ async def decide(services: CallServices, principal: Principal, id: str, body: De
     if owner_id is None:
         raise NotFound.of("approval")
 
-    def apply(tx: UserTransaction) -> Approval:
+    def apply(judged: _Review | None, tx: UserTransaction) -> Approval | _Review:
         approval = _find(tx, principal, id)
         if approval.approver == "team" and approve and principal.actor.id == approval.user_id:
             raise Forbidden("approver_required", "A rule says that another person, an approver of your team, decides.")
-        if not _is_repeat(approval, body, approve=approve):
-            call = tx.get_one(Call, approval.call_id)
-            approval.note, approval.decider_id = body.note, principal.actor.id
-            approval.decided_by = principal.owner.user if principal.owner else principal.credential_id
-            if approve and isinstance(body, Consent):
-                _approve(services, tx, principal, approval, call, body)
-            else:
-                _deny(tx, principal, approval, call)
+        if _is_repeat(approval, body, approve=approve):
+            return approval
+        call = tx.get_one(Call, approval.call_id)
+        consent = body if approve and isinstance(body, Consent) else None
+        if review := _review(services, tx, approval, call, consent) if consent else None:
+            if not (judged and is_unchanged(judged.subject, review.subject) and judged.rules == review.rules):
+                return review
+            review = replace(review, verdict=judged.verdict)
+        approval.note, approval.decider_id = body.note, principal.actor.id
+        approval.decided_by = principal.owner.user if principal.owner else principal.credential_id
+        if consent:
+            _approve(tx, principal, approval, call, consent, review)
+        else:
+            _deny(tx, principal, approval, call)
         return approval
 
-    return await services.db.write_for(owner_id, apply)
+    judged = None
+    for _ in range(_MAX_ATTEMPTS):
+        outcome = await services.db.write_for(owner_id, partial(apply, judged))
+        if isinstance(outcome, Approval):
+            return outcome
+        judged = await _judge(services, outcome)
+    raise Conflict("rules_changed", "The user's rules or the tool kept changing during the check. Try again.")
 
 
 async def decide_many(services: CallServices, principal: Principal, decisions: Sequence[Decision]) -> DecisionResults:
@@ -84,15 +110,17 @@ async def decide_many(services: CallServices, principal: Principal, decisions: S
 
 
 def _approve(
-    services: CallServices, tx: UserTransaction, principal: Principal, approval: Approval, call: Call, body: Consent
+    tx: UserTransaction, principal: Principal, approval: Approval, call: Call, body: Consent, review: _Review | None
 ) -> None:
-    if body.arguments is not None and not is_same_json(body.arguments, approval.arguments):
-        _check_edit(services, tx, call, body.arguments)
+    """`remember` stays null on the approval when nothing could be remembered."""
+    if review and review.is_edit:
         approval.requested_arguments = approval.arguments
-        approval.arguments = call.arguments = body.arguments
+        approval.arguments = call.arguments = review.subject.arguments
         call.edited = True
-    if body.remember:
-        _remember(services, tx, principal, approval, call, body)
+    can_remember = review and review.verdict and review.verdict.can_remember
+    if body.remember and review and can_remember and review.subject.tool.digest == approval.tool_digest:
+        policy.remember(tx, review.subject, body.remember, principal.actor)
+        approval.remember = body.remember
     records.close_approval(tx, call, approval, "approved", principal.actor)
     call.parked_until = None
     leases.queue(tx, call)
@@ -105,37 +133,31 @@ def _deny(tx: UserTransaction, principal: Principal, approval: Approval, call: C
         leases.wake(tx, call.run_id)
 
 
-def _check_edit(services: CallServices, tx: UserTransaction, call: Call, arguments: dict[str, Any]) -> None:
-    subject, rules = _subject(services, tx, call)
-    if problems := argument_problems(subject.tool, arguments):
-        raise Invalid("invalid_arguments", problems)
-    verdict = authorization.decide(services, rules, replace(subject, arguments=arguments), call.agent_refs_above)
-    if verdict.effect == "deny":
-        raise Invalid("denied_by_policy", f"A rule denies those arguments. {verdict.reason} The approval stays open.")
-
-
-def _remember(
-    services: CallServices, tx: UserTransaction, principal: Principal, approval: Approval, call: Call, body: Consent
-) -> None:
-    """The call is approved either way. `remember` stays null on the approval when nothing could be remembered."""
+def _review(
+    services: CallServices, tx: UserTransaction, approval: Approval, call: Call, body: Consent
+) -> _Review | None:
+    """None for a plain approval, which needs no check."""
+    is_edit = body.arguments is not None and not is_same_json(body.arguments, approval.arguments)
+    if not (is_edit or body.remember):
+        return None
     if body.remember == "session" and call.session_id is None:
         raise Invalid("no_session", "This call is in no session. Use `remember: always`, or leave it out.")
-    subject, rules = _subject(services, tx, call)
-    is_as_shown = subject.tool.digest == approval.tool_digest
-    if (
-        body.remember
-        and is_as_shown
-        and authorization.decide(services, rules, subject, call.agent_refs_above).can_remember
-    ):
-        policy.remember(tx, subject, body.remember, principal.actor)
-        approval.remember = body.remember
-
-
-def _subject(services: CallServices, tx: UserTransaction, call: Call) -> tuple[Subject, UserRules]:
     subject, rules = authorization.read_subject(tx, services.access_cache.read(call.user_id, None, tx), call)
     if isinstance(subject, CallRefusal):
         raise Conflict(subject.code, f"{subject.detail} Deny the call.")
-    return subject, rules
+    if body.arguments is not None and is_edit:
+        subject = replace(subject, arguments=body.arguments)
+    return _Review(subject, rules, call.agent_refs_above, is_edit)
+
+
+async def _judge(services: CallServices, review: _Review) -> _Review:
+    subject, user_id = review.subject, review.subject.owner.user_id
+    if review.is_edit and (refusal := await check_arguments(services, user_id, subject.tool, subject.arguments)):
+        raise Invalid(refusal.code, refusal.detail)
+    verdict = await authorization.decide(services, review.rules, subject, review.agents_above)
+    if review.is_edit and verdict.effect == "deny":
+        raise Invalid("denied_by_policy", f"A rule denies those arguments. {verdict.reason} The approval stays open.")
+    return replace(review, verdict=verdict)
 
 
 def _is_repeat(approval: Approval, body: Denial, *, approve: bool) -> bool:

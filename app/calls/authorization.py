@@ -15,9 +15,10 @@ from app.calls.models import BUILT_IN, TOOLS_CALL, Approval, CallData
 from app.catalog import pins
 from app.catalog.definitions import ToolInfo
 from app.connections.models import Connection
-from app.core import jsontext, validation
+from app.core import jsontext
 from app.core.db.models import Owner
 from app.core.deps import CoreServices
+from app.core.process_pool import TooComplex
 from app.policy import engine
 from app.policy import service as policy
 from app.policy.deps import PolicyServices
@@ -84,7 +85,7 @@ async def authorize(services: CallServices, access: Access, call: CallData) -> A
     if isinstance(subject, CallRefusal):
         return subject
     rules = await cache.rules(access, call.session_id)
-    verdict = decide(services, rules, subject, call.agent_refs_above)
+    verdict = await decide(services, rules, subject, call.agent_refs_above)
     if verdict.effect == "deny":
         return CallRefusal("denied", "denied_by_policy", f"The call was denied. {verdict.reason}", verdict.rule_id)
     is_read_only = policy.for_tool(services, rules, subject).is_read_only
@@ -97,16 +98,20 @@ async def authorize(services: CallServices, access: Access, call: CallData) -> A
 
 def still_holds(services: CallServices, session: Session, authorization: Authorization, call: CallData) -> bool:
     """Whether the data behind a decision is unchanged. A change to the user's other data does not count."""
-    before = authorization.subject
     access = services.access_cache.read(call.user_id, authorization.access, session)
     if access.versions == authorization.access.versions:
         return True
     subject, rules = read_subject(session, access, call)
     return (
-        isinstance(subject, Subject)
-        and (subject.owner, subject.connection.version) == (before.owner, before.connection.version)
+        isinstance(subject, Subject) and is_unchanged(authorization.subject, subject) and rules == authorization.rules
+    )
+
+
+def is_unchanged(before: Subject, subject: Subject) -> bool:
+    return (
+        subject.owner == before.owner
+        and subject.connection.version == before.connection.version
         and (subject.tool.digest, subject.tool.changed) == (before.tool.digest, before.tool.changed)
-        and rules == authorization.rules
     )
 
 
@@ -116,23 +121,31 @@ def read_subject(session: Session, access: Access, call: CallData) -> tuple[Subj
     return _subject(access, call, tool), access.rules.in_session(session, call.user_id, call.session_id)
 
 
-def decide(
+async def decide(
     services: PolicyServices, rules: UserRules, subject: Subject, agents_above: Sequence[AgentRef | None] = ()
 ) -> Verdict:
     """A sub-agent gets the strictest of its own verdict and those of the agents above it."""
     others = [replace(subject, agent=agent) for agent in dict.fromkeys(agents_above) if agent != subject.agent]
-    return max(
-        (_decide_one(services, rules, each) for each in (subject, *others)), key=lambda verdict: verdict.strictness
-    )
+    verdicts = [await _decide_one(services, rules, each) for each in (subject, *others)]
+    return max(verdicts, key=lambda verdict: verdict.strictness)
 
 
-def is_always_denied(services: CoreServices, rules: UserRules, built_in: Subject) -> bool:
-    return engine.possible_effects(policy.matching_rules(services, rules, built_in), "allow") == {"deny"}
+async def is_always_denied(services: CoreServices, rules: UserRules, built_in: Subject) -> bool:
+    return await engine.possible_effects(policy.matching_rules(services, rules, built_in), "allow") == {"deny"}
 
 
-def argument_problems(tool: ToolInfo, arguments: object) -> str | None:
-    problems = validation.problems(tool.input_schema, arguments)
-    return f"The arguments do not fit the tool's schema: {'; '.join(problems)}. Correct them." if problems else None
+async def check_arguments(
+    services: CoreServices, user_id: str, tool: ToolInfo, arguments: object
+) -> CallRefusal | None:
+    try:
+        problems = await services.validator.problems_for_server(user_id, tool.input_schema, arguments, tool.digest)
+    except TooComplex as error:
+        detail = f"The call was not sent. Checking its arguments against the tool's schema {error.reason}."
+        return CallRefusal("failed", error.code, detail)
+    if not problems:
+        return None
+    detail = f"The arguments do not fit the tool's schema: {'; '.join(problems)}. Correct them."
+    return CallRefusal("failed", "invalid_arguments", detail)
 
 
 def is_same_json(one: object, other: object) -> bool:
@@ -171,11 +184,11 @@ def _subject(access: Access, call: CallData, tool: ToolInfo | None) -> Subject |
     return Subject(access.owner, connection, tool, call.arguments, call.agent_ref, call.session_id)
 
 
-def _decide_one(services: PolicyServices, rules: UserRules, subject: Subject) -> Verdict:
+async def _decide_one(services: PolicyServices, rules: UserRules, subject: Subject) -> Verdict:
     if subject.connection.id != BUILT_IN:
-        return policy.decide(services, rules, subject)
+        return await policy.decide(services, rules, subject)
     # An approval can be remembered only for a stored connection.
-    verdict = engine.evaluate(policy.matching_rules(services, rules, subject), subject.arguments)
+    verdict = await policy.evaluate(services, policy.matching_rules(services, rules, subject), subject)
     return replace(verdict, can_remember=False) if verdict else _BUILT_IN_DEFAULT
 
 

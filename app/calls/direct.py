@@ -11,7 +11,7 @@ from sqlmodel import Session, select
 from app.auth.principal import Principal
 from app.calls import reading, records
 from app.calls.access import Access
-from app.calls.authorization import argument_problems
+from app.calls.authorization import check_arguments
 from app.calls.context import CallContext, Requester
 from app.calls.deps import CallServices
 from app.calls.models import TOOLS_CALL, Call, CallData, DetachedCall
@@ -95,9 +95,9 @@ async def start(
     services: CallServices, access: Access, call: CallData, tool: ToolInfo, requester: Requester | None = None
 ) -> CallData:
     """Returns when the new call has ended or waits for a person. Invalid arguments are refused, with nothing stored."""
-    if problems := argument_problems(tool, call.arguments):
+    if refusal := await check_arguments(services, call.user_id, tool, call.arguments):
         access.require_verified()
-        raise Invalid("invalid_arguments", problems)
+        raise Invalid(refusal.code, refusal.detail)
     context = CallContext(
         services, call, is_stored=False, requester=requester or Requester(), checked_against=tool.digest
     )

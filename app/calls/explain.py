@@ -6,9 +6,9 @@ from app.calls.models import BUILT_IN
 from app.catalog.definitions import READING_METHODS, ToolInfo
 from app.connections import service as connections
 from app.connections.models import Connection
-from app.core import validation
 from app.core.db.models import Owner
 from app.core.errors import Invalid, NotFound
+from app.core.process_pool import TooComplex
 from app.policy.deps import PolicyServices
 from app.policy.engine import FindAgent
 from app.policy.schemas import Explanation, MatchedRule, Question
@@ -20,7 +20,12 @@ async def explain(services: CallServices, owner: Owner, question: Question, find
     if not (name and own_name):
         raise Invalid("invalid_tool_name", "Name the tool as CONNECTION.TOOL, such as `tracker.list_issues`.")
     connection, tool = await _find(services, owner, name, own_name)
-    faults = validation.problems(tool.input_schema, question.arguments)
+    try:
+        faults = await services.validator.problems_for_server(
+            owner.user_id, tool.input_schema, question.arguments, tool.digest
+        )
+    except TooComplex as error:
+        faults = [f"checking them {error.reason}"]
 
     user_id, agent_name = owner.user_id, question.agent
     agent = await services.db.read(lambda session: find_agent(session, user_id, agent_name)) if agent_name else None
@@ -30,7 +35,7 @@ async def explain(services: CallServices, owner: Owner, question: Question, find
     matched = [
         MatchedRule.model_validate(each, from_attributes=True) for each in matching_rules(services, rules, subject)
     ]
-    verdict = authorization.decide(services, rules, subject)
+    verdict = await authorization.decide(services, rules, subject)
     return Explanation(**vars(verdict), changed=subject.tool.changed, matched=matched, argument_problems=faults)
 
 

@@ -16,10 +16,11 @@ from app.calls import reading, records
 from app.calls.built_in import ANSWER, done
 from app.calls.context import CallContext
 from app.calls.models import Call, CallData
-from app.calls.schemas import HostResult, InputAnswer, RunWaiting, waits_of
-from app.core import jsontext, validation
+from app.calls.schemas import HostResult, InputAnswer, RunWaiting, Wait, waits_of
+from app.core import jsontext
 from app.core.db.database import Database
 from app.core.db.transaction import UserTransaction
+from app.core.deps import CoreServices
 from app.core.errors import Conflict, Invalid, NotFound
 from app.core.ids import new_id, now
 from app.core.jsontext import Json
@@ -70,21 +71,23 @@ async def hold_open(context: CallContext, params: Json) -> Json:
     return answer
 
 
-async def answer(db: Database, principal: Principal, id: str, body: InputAnswer) -> Call:
+async def answer(services: CoreServices, principal: Principal, id: str, body: InputAnswer) -> Call:
     principal.require("approvals")
-    found = await reading.state(db, id, principal.owns(Call))
+    found = await reading.state(services.db, id, principal.owns(Call))
     if found.finished_at:
         raise _no_open_request(found)
+    found = await services.db.read(lambda session: principal.find(session, Call, id))
+    key, wait = _open_question(found, body.key)
+    content = await _content(services, found.user_id, wait.schema_, body)
 
     def apply(tx: UserTransaction) -> Call:
         call = principal.find(tx, Call, id)
-        wait = next((wait for wait in waits_of(call) if wait.key is not None and body.key in (None, wait.key)), None)
-        if wait is None or wait.key is None:
-            raise _no_open_request(call)
-        reply = {"action": body.action} | _content(wait.schema_, body)
+        if _open_question(call, key)[1].schema_ != wait.schema_:
+            raise Conflict("not_awaiting_input", "The server has asked another question since. Read the call again.")
+        reply = {"action": body.action} | content
         if call.by_host and body.action == "accept":
             reply["content"] = body.content or {}
-        call.answers = (call.answers or {}) | {wait.key: reply}
+        call.answers = (call.answers or {}) | {key: reply}
         records.log(tx, "call.input", call, {"action": body.action}, {"content": reply.get("content")}, principal.actor)
         if call.in_flight:
             _set_held_status("running", tx, call)
@@ -97,7 +100,7 @@ async def answer(db: Database, principal: Principal, id: str, body: InputAnswer)
             leases.queue(tx, call)
         return call
 
-    return await db.write_for(found.user_id, apply)
+    return await services.db.write_for(found.user_id, apply)
 
 
 async def post_result(db: Database, principal: Principal, id: str, body: HostResult) -> Call:
@@ -145,12 +148,19 @@ def _set_held_status(status: str, tx: UserTransaction, call: Call) -> None:
         tx.publish(call.run_id)
 
 
-def _content(schema: Json | None, body: InputAnswer) -> Json:
+def _open_question(call: Call, key: str | None) -> tuple[str, Wait]:
+    for wait in waits_of(call):
+        if wait.key is not None and key in (None, wait.key):
+            return wait.key, wait
+    raise _no_open_request(call)
+
+
+async def _content(services: CoreServices, user_id: str, schema: Json | None, body: InputAnswer) -> Json:
     if body.action != "accept" or schema is None:
         return {}
     answer = with_form_defaults({"requestedSchema": schema}, {"action": "accept", "content": body.content})
     content = answer["content"] or {}
-    if faults := validation.problems(schema, content):
+    if faults := await services.validator.problems_for_server(user_id, schema, content):
         raise Invalid("invalid_input", f"`content` does not fit the form: {'; '.join(faults)}. Correct it.")
     return {"content": content}
 

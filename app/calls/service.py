@@ -11,7 +11,7 @@ import structlog
 from app.auth import credentials
 from app.calls import built_in_runner, outcomes, records
 from app.calls.access import Access, StaleAccess
-from app.calls.authorization import Authorization, CallRefusal, argument_problems, authorize, still_holds
+from app.calls.authorization import Authorization, CallRefusal, authorize, check_arguments, still_holds
 from app.calls.built_in import BuiltIn
 from app.calls.context import CallContext
 from app.calls.models import Call, CallData
@@ -93,8 +93,10 @@ async def _attempt(context: CallContext, access: Access, sender: CallSender, bui
 
 async def _check(context: CallContext, authorization: Authorization) -> CallRefusal | None:
     call, hooks, tool = context.call, context.services.hooks, authorization.subject.tool
-    if context.checked_against != tool.digest and (problems := argument_problems(tool, call.arguments)):
-        return CallRefusal("failed", "invalid_arguments", problems)
+    if context.checked_against != tool.digest and (
+        refusal := await check_arguments(context.services, call.user_id, tool, call.arguments)
+    ):
+        return refusal
     if context.services.config.hooks.before_tool and not call.has_begun:
         authorization.access.require_verified()
         if reason := await hooks.before_tool(authorization.for_hooks(call)):

@@ -9,9 +9,9 @@ from typing import Any
 from sqlalchemy import bindparam, delete, insert, update
 from sqlmodel import Session, col, select
 
-from app.catalog.definitions import ListedTools, ToolInfo, differences, is_name
+from app.catalog.definitions import ListedTools, ToolInfo, is_name
 from app.catalog.models import KeptPins, Tool, ToolListing
-from app.catalog.schemas import Difference, ToolChanged
+from app.catalog.schemas import ToolChanged
 from app.connections.addresses import Address, address_of, is_same_server
 from app.connections.models import Connection
 from app.core.db.models import SYSTEM, Actor
@@ -108,17 +108,6 @@ def keep(services: CoreServices, tx: UserTransaction, connection: Connection) ->
         if url is not None:
             services.sealer.put(pins, "url", url)
         tx.add(pins)
-
-
-def unaccepted(session: Session, connection_id: str) -> dict[tuple[str, str], list[Difference]]:
-    """How each changed tool differs, by its name and digest."""
-    changed = select(Tool).where(
-        Tool.connection_id == connection_id, Tool.offered, col(Tool.digest).is_distinct_from(col(Tool.accepted_digest))
-    )
-    return {
-        (tool.name, tool.digest): list(differences(tool.accepted or {}, tool.definition))
-        for tool in session.exec(changed)
-    }
 
 
 def _rows(tx: UserTransaction, connection_id: str, names: list[str]) -> Iterator[Tool]:

@@ -21,6 +21,9 @@ class ToolPublic(BaseModel):
     input_schema: dict[str, Any]
     output_schema: dict[str, Any] | None
     annotations: dict[str, Any]
+    schema_fault: str | None = Field(
+        description="Why `input_schema` cannot be used in full, if so. The server then judges a call's arguments."
+    )
     digest: str
     changed: bool = Field(description="Whether it differs from the accepted definition.")
     difference: list[Difference] = Field(description="From the accepted definition to this one.")

@@ -3,15 +3,16 @@
 import asyncio
 import shlex
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from app.cli.inputs import read_secret, read_secrets
 from app.cli.output import one_line, show_stderr
+from app.core import jsontext
 from app.core.errors import DeputizeError, SetupError
 from app.core.jsontext import Json
 from app.core.outbound import Outbound
 from app.core.outbound.guard import Destination
-from app.core.validation import problems
+from app.core.schema_checks import BrokenSchema, CompiledSchema
 from app.upstream import messages
 from app.upstream.pool import UpstreamPool
 from app.wrappers.definitions import ToolDefinition
@@ -32,8 +33,9 @@ class DirectServer:
         return [ToolDefinition.of(each) for each in result["tools"]]
 
     def call(self, tool: ToolDefinition, arguments: Json) -> Json:
-        if errors := problems(tool.input_schema, arguments):
-            raise SetupError(one_line(f"--args does not fit the tool: {' '.join(errors)}"))
+        with suppress(BrokenSchema):  # The server judges the arguments.
+            if errors := CompiledSchema(jsontext.encode(tool.input_schema)).problems(arguments):
+                raise SetupError(one_line(f"--args does not fit the tool: {' '.join(errors)}"))
         request = messages.UpstreamRequest(
             "tools/call", {"name": tool.name, "arguments": arguments}, _TIMEOUT_SECONDS, tool.input_schema
         )

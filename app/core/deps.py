@@ -15,6 +15,7 @@ from app.core.queue.bus import Bus
 from app.core.sealing import Sealer
 from app.core.settings import Settings
 from app.core.tasks import Tasks
+from app.core.validation import Validator
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class CoreServices(BaseServices):
     tasks: Tasks
     heartbeat: Heartbeat
     processes: ProcessPool
+    validator: Validator
 
     def begin_stopping(self) -> None:
         """Ends streams and long polls, which would otherwise hold the server open."""

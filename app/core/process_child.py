@@ -10,6 +10,8 @@ import sys
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
+from io import BufferedReader
+from typing import cast
 
 LENGTH_BYTES = 8
 OUT_OF_MEMORY = 3
@@ -19,7 +21,7 @@ _PR_SET_PDEATHSIG = 1
 
 
 def _serve() -> None:
-    requests, replies = sys.stdin.buffer, sys.stdout.buffer
+    requests, replies = cast(BufferedReader, sys.stdin.buffer), sys.stdout.buffer
     sys.stdout = sys.stderr
     while select.select([requests], [], [], _IDLE_SECONDS)[0] and requests.peek(1):
         reply = _run(*pickle.load(requests))

@@ -125,6 +125,7 @@ class Settings(BaseSettings):
     max_tools: _Count = 5000
     max_connections: _Count = 200
     call_timeout_seconds: _Seconds = 120
+    validation_seconds: _Seconds = 2
     compute_processes: _Count = 4
     compute_seconds: _Seconds = 30
     compute_memory_bytes: Annotated[int, Field(ge=128 * MIB)] = 768 * MIB

@@ -1,162 +1,181 @@
-"""Checks values against JSON Schemas that come from outside, in bounded time. No reference is fetched."""
+"""Checks values against JSON Schemas that come from outside, without holding up the event loop.
 
-import json
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from threading import Lock
-from typing import Any, NamedTuple
+A check cannot be interrupted, and a small schema can keep one busy for hours. So only work that is known to be small
+runs on the loop. The rest goes to the process pool, which raises TooComplex at its limit.
+"""
 
-from cachetools import LRUCache, cached
-from jsonschema import ValidationError
-from jsonschema.exceptions import best_match
-from pydantic_core import to_json
-from referencing import Registry
-from referencing.exceptions import Unresolvable
-from referencing.jsonschema import specification_with
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from time import monotonic
+from typing import Any, TypeVar
 
+from cachetools import LRUCache
+
+from app.core import jsontext, schema_checks
 from app.core.errors import Invalid
-from app.core.schema_fast_path import compile_fast_check
-from app.core.schema_limits import DRAFTS, Unusable, check_time, compile_pattern, time_limit
+from app.core.process_pool import ProcessPool, TooComplex
+from app.core.regexes import BadPattern, unrolled_size
+from app.core.schema_checks import BrokenSchema, CompiledSchema
 
-_MAX_PROBLEMS = 10
-_CACHE_BYTES = 8 * 1024 * 1024
-_CACHE_ENTRY_BYTES = 1024
-_ANNOTATIONS = {"$schema", "$id", "$anchor", "$comment", "$defs", "definitions", "title", "description", "examples"}
-_APPLIED_WITH = {"then": "if", "else": "if", "minContains": "contains", "maxContains": "contains"}
+T = TypeVar("T")
 
+# A schema's weight counts its values, with its references expanded. Compiling takes about a microsecond for each.
+# A check's cost is that weight times the value's length. Each of these bounds is a few milliseconds of work.
+_MAX_WEIGHT = 4_000
+_MAX_COST_TO_CHECK = 200_000
+_MAX_COST_TO_DESCRIBE = 2_000
+_PATTERN_SECONDS = 0.002
+_CHARS_PER_UNIT = 64
+_MAX_DEPTH = 40
 
-class _Compiled(NamedTuple):
-    size: int
-    validator: Any = None
-    fast_check: Callable[[Any], bool] | None = None
-    fault: str | None = None
-    """Why there is no validator."""
+_SLOW_KEYWORDS = {"multipleOf", "uniqueItems", "pattern"}
+_SLOW_WEIGHT = 100
+_UNBOUNDED_KEYWORDS = {"patternProperties", "unevaluatedProperties", "unevaluatedItems", "$dynamicRef", "$recursiveRef"}
+_LONG_NUMBER = re.compile(rb"[:,\[]-?(?:[0-9]{19}|[0-9.]++e)")
+"""The library compares these as fractions, which is a hundred times slower."""
 
-
-def problems(schema: Any, value: Any, *, strict: bool = False) -> list[str]:
-    """What is wrong with `value`. A schema that cannot be evaluated finds nothing, or if `strict` raises `Unusable`."""
-    found: dict[str, None] = {}
-    try:
-        with time_limit():
-            compiled = _compile(schema)
-            check_time()
-            if compiled.fast_check and compiled.fast_check(value):
-                return []
-            for error in compiled.validator.iter_errors(value):
-                found.update(dict.fromkeys(_describe(error)))
-                if len(found) >= _MAX_PROBLEMS:
-                    break
-    except Exception as error:  # A schema from outside can make the library raise anything.
-        if strict:
-            raise Unusable(_describe_failure(error)) from error
-    return list(found)[:_MAX_PROBLEMS]
+_CACHE_BYTES = 32 * 1024 * 1024
+_BYTES_PER_WEIGHT = 400
+_MAX_CACHED_FAULTS = 20_000
+_MAX_OUTLINED = 200
+_TYPES = ("string", "number", "integer", "boolean", "object", "array", "null")
 
 
-def check_schema(schema: Any, *, strict: bool = False) -> None:
-    """Raises `Invalid` for a schema that cannot be used. If `strict`, also for a keyword that would check nothing."""
-    try:
-        with time_limit():
-            validator = _compile(schema).validator
-            root = specification_with(validator.ID_OF(validator.META_SCHEMA)).create_resource(schema)
-            for part, resolver in _subschemas(root, Registry().resolver_with_root(root)):
-                if "$ref" in part:
-                    resolver.lookup(part["$ref"])
-                for pattern in [*part.get("patternProperties", ()), part.get("pattern", "")]:
-                    compile_pattern(pattern)
-                if strict:
-                    _refuse_ignored_keywords(part, validator)
-            for sample in (dict[str, Any](), None):  # Finds a reference that leads only to itself.
-                validator.is_valid(sample)
-    except Exception as error:
-        raise Invalid("invalid_schema", f"The JSON Schema cannot be used: {_describe_failure(error)}.") from error
+@dataclass
+class _Schema:
+    text: bytes
+    weight: int | None
+    """None if it is too heavy for the loop."""
+
+    @cached_property
+    def compiled(self) -> CompiledSchema:
+        return CompiledSchema(self.text)
+
+    @property
+    def size(self) -> int:
+        return min(2048 + len(self.text) + _BYTES_PER_WEIGHT * (self.weight or 0), _CACHE_BYTES)
 
 
-def _compile(schema: Any) -> _Compiled:
-    compiled = _compile_text(to_json(schema))
-    if compiled.fault:
-        raise Unusable(compiled.fault)
-    return compiled
+class Validator:
+    """`user_id` is whose turn in the pool a check takes. A `digest` of the schema saves serializing it each time."""
+
+    def __init__(self, processes: ProcessPool) -> None:
+        self._processes = processes
+        self._schemas: LRUCache[str | bytes, _Schema] = LRUCache(_CACHE_BYTES, lambda schema: schema.size)
+        self._faults: LRUCache[str, str | None] = LRUCache(_MAX_CACHED_FAULTS)
+
+    async def fits(self, user_id: str, schema: Any, value: Any, digest: str | None = None) -> bool:
+        """Raises BrokenSchema or TooComplex."""
+        known, text = self._load(schema, digest), jsontext.encode(value)
+        if _costs_at_most(_MAX_COST_TO_CHECK, known, text):
+            try:
+                return known.compiled.fits(value, monotonic() + _PATTERN_SECONDS)
+            except (TimeoutError, UnicodeError):  # Encoding has replaced any lone surrogate.
+                pass
+        return await self._in_child(user_id, schema_checks.fits, known.text, text)
+
+    async def problems(self, user_id: str, schema: Any, value: Any, digest: str | None = None) -> list[str]:
+        """What is wrong with `value`. Raises BrokenSchema or TooComplex."""
+        if await self.fits(user_id, schema, value, digest):
+            return []
+        known, text = self._load(schema, digest), jsontext.encode(value)
+        if _costs_at_most(_MAX_COST_TO_DESCRIBE, known, text):
+            try:
+                return known.compiled.problems(value, monotonic() + _PATTERN_SECONDS)
+            except (TimeoutError, UnicodeError):
+                pass
+        try:
+            return await self._in_child(user_id, schema_checks.problems, known.text, text)
+        except TooComplex:
+            return ["the value has too many faults to list"]
+
+    async def problems_for_server(self, user_id: str, schema: Any, value: Any, digest: str | None = None) -> list[str]:
+        """As `problems`, for a server's own schema. Of a broken one, only the outline is checked."""
+        try:
+            return await self.problems(user_id, schema, value, digest)
+        except BrokenSchema:
+            return await self.problems(user_id, _outline(schema), value)
+
+    async def fault(self, user_id: str, schema: Any, digest: str) -> str | None:
+        """Why the schema cannot be used, if so."""
+        if digest not in self._faults:
+            self._faults[digest] = await self._find_fault(user_id, schema, strict=False)
+        return self._faults[digest]
+
+    async def check_schema(self, user_id: str | None, schema: Any, *, strict: bool = False) -> None:
+        """Raises Invalid for a schema that cannot be used. If `strict`, also for a keyword that would check nothing."""
+        if fault := await self._find_fault(user_id, schema, strict=strict):
+            raise Invalid("invalid_schema", f"The JSON Schema cannot be used: {fault}.")
+
+    async def _find_fault(self, user_id: str | None, schema: Any, *, strict: bool) -> str | None:
+        text = jsontext.encode(schema)
+        if _weigh(schema):
+            return schema_checks.find_fault(text, strict)
+        try:
+            return await self._in_child(user_id, schema_checks.find_fault, text, strict)
+        except TooComplex as error:
+            return f"reading it {error.reason}"
+
+    def _load(self, schema: Any, digest: str | None) -> _Schema:
+        key = digest or jsontext.encode(schema)
+        if (known := self._schemas.get(key)) is None:
+            text = key if isinstance(key, bytes) else jsontext.encode(schema)
+            known = self._schemas[key] = _Schema(text, _weigh(schema))
+        return known
+
+    async def _in_child(self, user_id: str | None, function: Callable[..., T], *arguments: Any) -> T:
+        return await self._processes.run(user_id, function, *arguments, time_setting="validation_seconds")
 
 
-@cached(LRUCache(_CACHE_BYTES, lambda compiled: compiled.size), key=lambda text: text, lock=Lock())
-def _compile_text(text: bytes) -> _Compiled:
-    """A schema that names no draft gets the newest that it is valid in."""
-    size = len(text) + _CACHE_ENTRY_BYTES
-    schema = json.loads(text)
-    declared = schema.get("$schema") if isinstance(schema, dict) else None
-    named = [draft for name, draft in DRAFTS.items() if isinstance(declared, str) and name in declared]
-    faults = []
-    for draft in named or DRAFTS.values():
-        fault = next(draft(draft.META_SCHEMA, registry=Registry()).iter_errors(schema), None)
-        if fault is None:
-            validator = draft(schema, registry=Registry())  # The default registry would fetch.
-            return _Compiled(size, validator, compile_fast_check(schema, draft.VALIDATORS))
-        faults.append(next(_describe(fault)))
-    return _Compiled(size, fault=faults[0])
+def _costs_at_most(limit: int, schema: _Schema, value: bytes) -> bool:
+    """A subschema applies to values at one depth, and there is a comma between any two of those."""
+    if schema.weight is None or schema.weight * (length := 1 + len(value) // _CHARS_PER_UNIT) > limit:
+        return False
+    return schema.weight * (length + value.count(b",")) <= limit and not _LONG_NUMBER.search(value)
 
 
-def _subschemas(resource: Any, resolver: Any) -> Iterator[tuple[dict[str, Any], Any]]:
-    if isinstance(resource.contents, dict):
-        yield resource.contents, resolver
-        for child in resource.subresources():
-            if isinstance(child.contents, dict):
-                yield from _subschemas(child, resolver.in_subresource(child))
+def _weigh(root: Any) -> int | None:
+    """Looks at every value, whether or not it is a schema, so it can only err on the heavy side."""
+    weight, pending = 0, [("", root, 0)]
+    while pending:
+        key, node, depth = pending.pop()
+        weight += 1 + len(key) // _CHARS_PER_UNIT + _SLOW_WEIGHT * (key in _SLOW_KEYWORDS)
+        if isinstance(node, dict | list):
+            if len(pending) + len(node) > _MAX_WEIGHT:
+                return None
+            children = node.items() if isinstance(node, dict) else (("", item) for item in node)
+            pending += ((name, child, depth + 1) for name, child in children)
+        elif isinstance(node, str):
+            weight += len(node) // _CHARS_PER_UNIT
+            if key == "pattern":
+                try:
+                    weight += 5 * len(node) + unrolled_size(node)
+                except BadPattern:
+                    return None
+            elif key == "$ref" and (target := schema_checks.resolve(root, node)) is not None:
+                pending.append(("", target, depth))
+            elif key == "$ref" or (key in ("$id", "id") and depth > 1):  # An inner id changes what references mean.
+                return None
+        elif node and not 1e-18 < abs(node) < 1e20:
+            return None
+        if weight > _MAX_WEIGHT or depth > _MAX_DEPTH or key in _UNBOUNDED_KEYWORDS:
+            return None
+    return weight
 
 
-def _refuse_ignored_keywords(part: dict[str, Any], validator: Any) -> None:
-    before_2019 = "dependentSchemas" not in validator.VALIDATORS
-    applied = {"$ref"} if before_2019 and "$ref" in part else part
-    for keyword in part:
-        if keyword == "format":
-            raise Unusable("`format` checks nothing; use `pattern`")
-        if keyword in _ANNOTATIONS or _APPLIED_WITH.get(keyword) in applied:
-            continue
-        if keyword not in validator.VALIDATORS:
-            raise Unusable(
-                f"`{_truncate(keyword)}` is not a keyword that its draft checks; "
-                "correct its spelling, or put an argument's name under `properties`"
-            )
-        if keyword not in applied:
-            raise Unusable(f"its draft ignores `{keyword}` beside `$ref`; join the two with `allOf`")
-
-
-def _describe(error: ValidationError) -> Iterator[str]:
-    """Names the key and the fault. The value is left out, since it may be huge or secret."""
-    if error.context:
-        with suppress(TypeError):  # Ranking fails on paths that mix keys and indexes.
-            error = best_match([error])
-    path = list(error.absolute_path)
-    wanted: Any = error.validator_value
-    instance: Any = error.instance
-    if error.validator == "required":
-        yield from (f"{_format_path([*path, key])} is required" for key in wanted if key not in instance)
-    elif error.validator is None or wanted is False:
-        yield (
-            f"{_format_path(path)} is not allowed"
-            if error.validator is None
-            else f"{_format_path(path)}: {_truncate(error.message)}"
-        )
-    else:
-        shown = repr(instance)
-        fault = error.message.removeprefix(shown) if error.message.startswith(shown) else f": {error.message}"
-        yield _format_path(path) + _truncate(fault, 200)
-
-
-def _format_path(path: list[Any]) -> str:
-    steps = "".join(f"[{step}]" if isinstance(step, int) else f".{_truncate(step)}" for step in path)
-    return f"`{steps.removeprefix('.')}`" if path else "the value"
-
-
-def _truncate(text: str, limit: int = 100) -> str:
-    return text if len(text) <= limit else text[:limit] + "…"
-
-
-def _describe_failure(error: Exception) -> str:
-    match error:
-        case Unusable():
-            return str(error)
-        case Unresolvable():
-            return f"the reference `{_truncate(error.ref)}` is not inside it, and nothing is fetched"
-        case RecursionError():
-            return "it nests too deeply, or refers to itself without end"
-    return "it is not a valid JSON Schema"
+def _outline(schema: jsontext.Json) -> jsontext.Json:
+    """The required keys, and the plain type of each key, as far as those are well formed."""
+    required, properties = schema.get("required"), schema.get("properties")
+    names = required[:_MAX_OUTLINED] if isinstance(required, list) else []
+    described = islice(properties.items(), _MAX_OUTLINED) if isinstance(properties, dict) else ()
+    return {
+        "required": sorted({name for name in names if isinstance(name, str)}),
+        "properties": {
+            name: {"type": each["type"]}
+            for name, each in described
+            if isinstance(each, dict) and each.get("type") in _TYPES
+        },
+    }

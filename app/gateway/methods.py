@@ -14,7 +14,7 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from app.agent.search import SearchEntry, SearchIndex
 from app.calls.access import Access
 from app.catalog.definitions import ToolInfo
-from app.core import jsontext, validation
+from app.core import jsontext
 from app.core.errors import Conflict, DeputizeError, Invalid
 from app.core.jsontext import Json
 from app.gateway import calls, resources, rpc, subscriptions, visible_tools
@@ -196,7 +196,7 @@ async def _call_search_tool(request: McpRequest) -> Json:
     name, arguments = rpc.required_text(request.params, "name"), rpc.optional_object(request.params, "arguments")
     if name not in _SEARCH_SCHEMAS:
         return await _call_tool(request)
-    if faults := validation.problems(_SEARCH_SCHEMAS[name], arguments):
+    if faults := await request.services.validator.problems(request.caller.user_id, _SEARCH_SCHEMAS[name], arguments):
         return calls.error_result(f"The arguments do not fit the tool's schema: {'; '.join(faults)}. Correct them.")
     if name == "search_tools":
         return await _search(request, arguments["query"], int(arguments.get("limit", _DEFAULT_SEARCH_LIMIT)))

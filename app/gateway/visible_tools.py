@@ -49,7 +49,7 @@ async def rule_effects(
     caller: McpCaller, connection: Connection, tools: Mapping[str, ToolInfo] | Iterable[ToolInfo]
 ) -> dict[str, Effect]:
     access = await caller.services.access_cache.verified(caller.user_id)
-    return policy.effects_of(caller.services, access.rules, connection, tools)
+    return await policy.effects_of(caller.services, access.rules, connection, tools)
 
 
 async def list_all(caller: McpCaller) -> list[VisibleTool]:

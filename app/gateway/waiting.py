@@ -74,9 +74,7 @@ async def _forward_answer(request: McpRequest, call: CallData, key: str, respons
     try:
         given = response if isinstance(response, dict) else {}
         body = InputAnswer.model_validate({"key": key, "action": given.get("action"), "content": given.get("content")})
-        return await inputs.answer(
-            request.services.db, replace(principal, scopes=frozenset({"approvals"})), call.id, body
-        )
+        return await inputs.answer(request.services, replace(principal, scopes=frozenset({"approvals"})), call.id, body)
     except ValidationError:
         raise rpc.bad_params(f"The answer to `{key}` needs an `action`: accept, decline or cancel.") from None
     except Invalid as error:

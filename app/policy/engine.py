@@ -1,14 +1,17 @@
-"""Evaluates the rules that match a tool. It does no I/O."""
+"""Evaluates the rules that match a tool. It reads no database."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
+from itertools import filterfalse, islice
 from typing import NamedTuple
 
 from sqlmodel import Session
 
-from app.core import schema_limits, validation
 from app.core.jsontext import Json
+from app.core.process_pool import TooComplex
+from app.core.schema_checks import BrokenSchema
+from app.core.tasks import sliced
+from app.core.validation import Validator
 from app.policy.models import Rule
 from app.policy.patterns import NameMatch, matches, matches_qualified
 from app.policy.schemas import Approver, Effect, Level
@@ -157,33 +160,43 @@ class CachedRule:
         return Verdict(effect, reason, self.id, self.level)
 
 
-def evaluate(rules: Sequence[CachedRule], arguments: Json) -> Verdict | None:
+async def evaluate(validator: Validator, user_id: str, rules: Sequence[CachedRule], arguments: Json) -> Verdict | None:
     """The verdict for these arguments, or None if no rule applies."""
     applying: list[CachedRule] = []
-    with schema_limits.time_limit() if any(rule.when or rule.arguments for rule in rules) else nullcontext():
-        for rule in sorted(rules, key=lambda each: each.inherited):
-            try:
-                if rule.when and validation.problems(rule.when, arguments, strict=True):
-                    continue
-                # Limits add up: a more specific rule changes the effect, and lifts no limit.
-                limits = None if _is_replaced(rule, applying) else rule.arguments
-                if violations := _limit_violations(limits, arguments):
-                    return rule.verdict("deny", f"{rule.title} limits the arguments: {'; '.join(violations)}.")
-            except schema_limits.Unusable as error:
-                return rule.verdict("deny", f"{rule.title} cannot be checked against these arguments: {error}.")
-            applying.append(rule)
+    async for rule in sliced(sorted(rules, key=lambda each: each.inherited)):
+        try:
+            if rule.when and not await validator.fits(user_id, rule.when, arguments):
+                continue
+            # Limits add up: a more specific rule changes the effect, and lifts no limit.
+            limits = None if _is_replaced(rule, applying) else rule.arguments
+            if limits and (violations := await _limit_violations(validator, user_id, limits, arguments)):
+                return rule.verdict("deny", f"{rule.title} limits the arguments: {'; '.join(violations)}.")
+        except (BrokenSchema, TooComplex) as error:
+            why = f"it {error.reason}" if isinstance(error, TooComplex) else error
+            return rule.verdict("deny", f"{rule.title} cannot be checked against these arguments: {why}.")
+        applying.append(rule)
     applying = _with_effect(applying)
-    return _strictest(_not_overridden(applying, applying))
+    async for rule in sliced(sorted(applying, key=_strictness, reverse=True)):
+        if not _is_overridden(rule, applying):
+            return _verdict_of(rule)
+    return None
 
 
-def possible_effects(rules: Sequence[CachedRule], default: Effect, remembered_id: str | None = None) -> set[Effect]:
+async def possible_effects(
+    rules: Sequence[CachedRule], default: Effect, remembered_id: str | None = None
+) -> set[Effect]:
     """The effects that are possible for some arguments, apart from denials for breaking a limit."""
     rules = _with_effect(rules)
     certain = [rule for rule in rules if not rule.when]
-    possible = _not_overridden(rules, certain)
-    unavoidable = _not_overridden(certain, rules)
-    floor = max((STRICTNESS[rule.effect] for rule in unavoidable), default=0)
-    effects = {_effect(rule, remembered_id) for rule in possible if STRICTNESS[rule.effect] >= floor}
+    effects: set[Effect] = set()
+    floor = 0
+    async for rule in sliced(sorted(rules, key=_strictness, reverse=True)):
+        if STRICTNESS[rule.effect] < floor:
+            break
+        if _effect(rule, remembered_id) not in effects and not _is_overridden(rule, certain):
+            effects.add(_effect(rule, remembered_id))
+        if not rule.when and STRICTNESS[rule.effect] > floor and not _is_overridden(rule, rules):
+            floor = STRICTNESS[rule.effect]  # It applies to every call.
     return effects if certain else effects | {"allow" if default == "ask" and remembered_id else default}
 
 
@@ -196,15 +209,16 @@ def _with_effect(rules: Iterable[CachedRule]) -> list[CachedRule]:
     return [rule for rule in rules if not (rule.inherited and rule.effect == "allow")]
 
 
-def _not_overridden(rules: Iterable[CachedRule], others: Sequence[CachedRule]) -> list[CachedRule]:
-    return [rule for rule in rules if not any(other.outranks(rule) for other in others)]
+def _is_overridden(rule: CachedRule, others: Sequence[CachedRule]) -> bool:
+    return any(other.outranks(rule) for other in others)
 
 
-def _strictest(rules: list[CachedRule]) -> Verdict | None:
-    if not rules:
-        return None
-    # Among asks, the one that is hardest to waive.
-    rule = max(rules, key=lambda each: (STRICTNESS[each.effect], each.approver == "team", each.by_admin, each.id))
+def _strictness(rule: CachedRule) -> tuple[int, bool, bool, str]:
+    """Among asks, the strictest is the one that is hardest to waive."""
+    return STRICTNESS[rule.effect], rule.approver == "team", rule.by_admin, rule.id
+
+
+def _verdict_of(rule: CachedRule) -> Verdict:
     by_team = rule.approver == "team"
     says = "requires the approval of another person in the team" if by_team else _EFFECT_PHRASES[rule.effect]
     can_remember = rule.effect == "ask" and _is_waivable(rule)
@@ -225,17 +239,16 @@ def _effect(rule: CachedRule, remembered_id: str | None) -> Effect:
     return "allow" if is_waived else rule.effect
 
 
-def _limit_violations(limits: Json | None, arguments: Json) -> list[str]:
-    if not limits:
-        return []
+async def _limit_violations(validator: Validator, user_id: str, limits: Json, arguments: Json) -> list[str]:
     violations = list(_key_violations(limits, arguments))
     if limits.get("schema"):
-        violations += validation.problems(limits["schema"], arguments, strict=True)
+        violations += await validator.problems(user_id, limits["schema"], arguments)
     return list(dict.fromkeys(violations))
 
 
 def _key_violations(limits: Json, arguments: Json) -> Iterator[str]:
-    allowed, required = limits.get("allowed_keys"), limits.get("required_keys") or []
-    extra = [] if allowed is None else [key for key in arguments if key not in allowed]
-    yield from (f"`{key[:100]}` is not allowed" for key in extra[:_MAX_KEYS_NAMED])
+    if limits.get("allowed_keys") is not None:
+        extra = filterfalse(set(limits["allowed_keys"]).__contains__, arguments)
+        yield from (f"`{key[:100]}` is not allowed" for key in islice(extra, _MAX_KEYS_NAMED))
+    required = limits.get("required_keys") or []
     yield from [f"`{key}` is required" for key in required if key not in arguments][:_MAX_KEYS_NAMED]

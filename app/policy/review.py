@@ -6,13 +6,15 @@ from sqlmodel import Session
 
 from app.auth.principal import Principal
 from app.catalog import pins
-from app.catalog.definitions import ToolInfo
-from app.catalog.schemas import SetAside, ToolPage, ToolPublic
+from app.catalog.definitions import ToolInfo, differences
+from app.catalog.models import Tool
+from app.catalog.schemas import Difference, SetAside, ToolPage, ToolPublic
 from app.connections import service as connections
 from app.connections.models import Connection
 from app.core import jsontext
 from app.core.db.transaction import UserTransaction
 from app.core.reply_memory import Reservation
+from app.core.tasks import sliced
 from app.policy.deps import PolicyServices
 from app.policy.service import effects_of
 from app.policy.stored_rules import RuleCache
@@ -37,7 +39,7 @@ async def list_tools(
     shown = list(jsontext.take_bytes(later[:limit], max_bytes)) if limit else later
     await reservation.reserve(min(stored.size, max_bytes))
     return ToolPage(
-        data=await services.db.scan(lambda session: _show(services, session, connection, shown)),
+        data=await _show(services, connection, shown),
         next_cursor=shown[-1].name if len(shown) < len(later) else None,
         listed_at=stored.listed_at,
         set_aside=[SetAside(**note) for note in stored.set_aside],
@@ -52,20 +54,32 @@ async def accept_tool(
     def find(session: Session) -> Connection:
         return principal.find(session, Connection, connection_id)
 
-    def accept(tx: UserTransaction) -> ToolPublic:
+    def accept(tx: UserTransaction) -> tuple[Connection, ToolInfo]:
         connection = find(tx)
-        return _show(services, tx, connection, [pins.accept(tx, connection, name, digest, principal.actor)])[0]
+        return connection, pins.accept(tx, connection, name, digest, principal.actor)
 
-    return await services.db.write_for((await services.db.read(find)).user_id, accept)
+    connection, tool = await services.db.write_for((await services.db.read(find)).user_id, accept)
+    return (await _show(services, connection, [tool]))[0]
 
 
-def _show(
-    services: PolicyServices, session: Session, connection: Connection, tools: Sequence[ToolInfo]
-) -> list[ToolPublic]:
-    rules = RuleCache().load(services, session, connection.user_id, connection.team_id)
-    effects = effects_of(services, rules, connection, tools)
-    differences = pins.unaccepted(session, connection.id) if any(tool.changed for tool in tools) else {}
-    return [
-        ToolPublic(**vars(tool), effect=effects[tool.name], difference=differences.get((tool.name, tool.digest), []))
-        for tool in tools
-    ]
+async def _show(services: PolicyServices, connection: Connection, tools: Sequence[ToolInfo]) -> list[ToolPublic]:
+    db, user_id = services.db, connection.user_id
+    rules = await db.scan(lambda session: RuleCache().load(services, session, user_id, connection.team_id))
+    effects = await effects_of(services, rules, connection, tools)
+
+    async def show(tool: ToolInfo) -> ToolPublic:
+        return ToolPublic(
+            **vars(tool),
+            effect=effects[tool.name],
+            difference=await _difference(services, connection, tool) if tool.changed else [],
+            schema_fault=await services.validator.fault(user_id, tool.input_schema, tool.digest),
+        )
+
+    return [await show(tool) async for tool in sliced(tools)]
+
+
+async def _difference(services: PolicyServices, connection: Connection, tool: ToolInfo) -> list[Difference]:
+    stored = await services.db.read(lambda session: session.get(Tool, (connection.id, tool.name)))
+    if stored is None or stored.digest != tool.digest or stored.digest == stored.accepted_digest:
+        return []
+    return [each async for each in sliced(differences(stored.accepted or {}, stored.definition))]

@@ -11,8 +11,7 @@ from app.auth import users
 from app.auth.principal import Principal
 from app.connections import names
 from app.connections.names import NameHistory
-from app.core import jsontext, validation
-from app.core.config import Config
+from app.core import jsontext
 from app.core.db.database import Database
 from app.core.db.lists import ListQuery, View, equal
 from app.core.db.models import Owner
@@ -49,7 +48,7 @@ async def create(
     services: PolicyServices, principal: Principal, body: RuleCreate, find_agent: FindAgent
 ) -> RuleCreated:
     owner = require_author(principal, body)
-    given = validated_fields(services.config, body, owner)
+    given = await validated_fields(services, body, owner)
 
     def add(tx: Transaction) -> Rule:
         whose: dict[str, Any]
@@ -124,7 +123,7 @@ def _level(body: RuleCreate) -> Level:
     return body.level or ("agent" if body.agent else "team" if body.team else "user")
 
 
-def validated_fields(config: Config, body: RuleCreate, owner: Owner | None) -> dict[str, Any]:
+async def validated_fields(services: CoreServices, body: RuleCreate, owner: Owner | None) -> dict[str, Any]:
     level = _level(body)
     if (level == "agent") != (body.agent is not None):
         raise _invalid("An agent rule needs `agent`, and no other level takes it.")
@@ -135,26 +134,26 @@ def validated_fields(config: Config, body: RuleCreate, owner: Owner | None) -> d
     if owner is None and body.server is None:
         raise _invalid("Users choose connection names, so this rule needs a `server` (or `*`) and the tool's own name.")
     if limits := body.arguments:
-        _check_schema("arguments.schema", limits.values)
+        await _check_schema(services, owner, "arguments.schema", limits.values)
         if limits.allowed_keys is not None and not set(limits.required_keys or ()) <= set(limits.allowed_keys):
             raise _invalid("No call could pass, since `required_keys` has a key that `allowed_keys` lacks. Add it.")
-    _check_schema("when", body.when)
+    await _check_schema(services, owner, "when", body.when)
     return body.model_dump(include={"effect", "approver", "agent"}) | {
         "level": level,
         "tool": re.sub(r"\*+", "*", body.tool),
-        "server": body.server and server_name(config, body.server),
+        "server": body.server and server_name(services.config, body.server),
         "arguments": limits and limits.model_dump(exclude_none=True),
         "when": body.when,
     }
 
 
-def _check_schema(field: str, schema: dict[str, Any] | None) -> None:
+async def _check_schema(services: CoreServices, owner: Owner | None, field: str, schema: dict[str, Any] | None) -> None:
     if schema is None:
         return
     if len(jsontext.dumps(schema)) > _MAX_SCHEMA_LENGTH:
         raise _invalid(f"`{field}` is over {_MAX_SCHEMA_LENGTH:,} characters. Split the rule.")
     try:
-        validation.check_schema(schema, strict=True)
+        await services.validator.check_schema(owner.user_id if owner else None, schema, strict=True)
     except Invalid as error:
         raise Invalid(error.code, f"Fix `{field}`. {error.detail}") from None
 

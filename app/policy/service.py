@@ -1,8 +1,7 @@
 """Decides whether a call runs, asks a person, or is denied, from the rules and the operator's file."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cache
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from sqlmodel import select
@@ -18,6 +17,7 @@ from app.core.deps import CoreServices
 from app.core.errors import Invalid, SetupError
 from app.core.ids import new_id
 from app.core.masking import mask_url
+from app.core.tasks import sliced
 from app.policy import engine, stored_rules
 from app.policy.deps import PolicyOptions, PolicyServices
 from app.policy.engine import AgentRef, CachedRule, Verdict
@@ -46,20 +46,28 @@ class ToolPolicy:
 
     rule_lists: list[tuple[CachedRule, ...]]
     """Each is evaluated by itself, and the strictest verdict wins."""
-    fixed_verdicts: list[Verdict | None] | None
-    """The verdict of each list. None if some rule looks at the arguments."""
+    uses_arguments: bool
     default: Verdict
     is_read_only: bool
     may_repeat: bool
     """Whether a call with an unknown outcome may be sent again."""
     timeout: float
+    fixed_verdicts: list[Verdict | None] = field(default_factory=list)
+    """The verdict of each list, kept from the first call unless some rule looks at the arguments."""
 
 
-def decide(services: PolicyServices, rules: UserRules, subject: Subject) -> Verdict:
+async def decide(services: PolicyServices, rules: UserRules, subject: Subject) -> Verdict:
     policy = for_tool(services, rules, subject)
-    ruled = policy.fixed_verdicts or [engine.evaluate(each, subject.arguments) for each in policy.rule_lists]
+    if not (ruled := policy.fixed_verdicts):
+        ruled = [await evaluate(services, each, subject) for each in policy.rule_lists]
+        if not policy.uses_arguments:
+            policy.fixed_verdicts[:] = ruled
     verdicts = [_final_verdict(rules, subject, each, policy.default) for each in ruled]
     return max(verdicts, key=lambda verdict: verdict.strictness)
+
+
+async def evaluate(services: CoreServices, rules: Sequence[CachedRule], subject: Subject) -> Verdict | None:
+    return await engine.evaluate(services.validator, subject.owner.user_id, rules, subject.arguments)
 
 
 def for_tool(services: PolicyServices, rules: UserRules, subject: Subject) -> ToolPolicy:
@@ -77,13 +85,12 @@ def _compute_policy(services: PolicyServices, rules: UserRules, subject: Subject
     connection, tool = subject.connection, subject.tool
     matching, options = matching_rules(services, rules, subject), _options_for(services, connection, tool)
     rule_lists = _rule_lists(matching, servers_beside(services, connection))
-    uses_arguments = any(rule.when or rule.arguments for rule in matching)
     read_only = is_read_only(services, connection, tool)
     retryable = next((each.retryable for each in options if each.retryable is not None), None)
     timeouts = (each.timeout_seconds for each in options if each.timeout_seconds)
     return ToolPolicy(
         rule_lists,
-        fixed_verdicts=None if uses_arguments else [engine.evaluate(each, {}) for each in rule_lists],
+        uses_arguments=any(rule.when or rule.arguments for rule in matching),
         default=_by_default(services, connection, tool),
         is_read_only=read_only,
         may_repeat=read_only if retryable is None else retryable and not tool.changed,
@@ -151,7 +158,7 @@ def _rules_for_tool(
     return list(closest.values())
 
 
-def effects_of(
+async def effects_of(
     services: PolicyServices,
     rules: UserRules,
     connection: Connection,
@@ -162,19 +169,19 @@ def effects_of(
     """For each tool: `deny` if it is denied whatever the arguments, `ask` if it may ask, otherwise `allow`."""
     cached_rules = _rules_for_connection(services, rules, agent, connection)
     servers, beside = _servers(services, connection), servers_beside(services, connection)
-    possible_effects = cache(engine.possible_effects)  # Most tools of a large server are named by the same few rules.
-
-    def of(tool: ToolInfo) -> Effect:
+    known: dict[Hashable, list[set[Effect]]] = {}  # Most tools of a large server are named by the same few rules.
+    effects: dict[str, Effect] = {}
+    async for tool in sliced(tools.values() if isinstance(tools, Mapping) else tools):
         named = _rules_for_tool(cached_rules, connection, servers, tool)
         default = _by_default(services, connection, tool).effect
-        possible = [
-            possible_effects(rule_list, default, rules.remembered.get((connection.id, tool.digest)))
-            for rule_list in _rule_lists(named, beside)
-        ]
-        may_ask = tool.changed or any("ask" in effects for effects in possible)
-        return "deny" if {"deny"} in possible else "ask" if may_ask else "allow"
-
-    return {tool.name: of(tool) for tool in (tools.values() if isinstance(tools, Mapping) else tools)}
+        remembered_id = rules.remembered.get((connection.id, tool.digest))
+        if (key := (default, remembered_id, *map(id, named))) not in known:
+            known[key] = [
+                await engine.possible_effects(each, default, remembered_id) for each in _rule_lists(named, beside)
+            ]
+        may_ask = tool.changed or any("ask" in possible for possible in known[key])
+        effects[tool.name] = "deny" if {"deny"} in known[key] else "ask" if may_ask else "allow"
+    return effects
 
 
 def remember(tx: UserTransaction, subject: Subject, how: Literal["session", "always"], actor: Actor) -> None:

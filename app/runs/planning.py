@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 
 from app.agent.results import clean_text, fit_image
 from app.agent.transcript import Image, Text
-from app.core import validation
 from app.core.db.models import Owner
 from app.core.deps import CoreServices
 from app.core.errors import Invalid, TooLarge
@@ -20,7 +19,7 @@ _PLACEHOLDER = re.compile(r"\{(\{[A-Za-z_][A-Za-z0-9_]*\})\}|\{([A-Za-z_][A-Za-z
 async def check(services: RunServices, owner: Owner, plan: Plan, features: Iterable[type[Feature]]) -> None:
     providers = services.providers
     check_text_size(services.settings, plan.instructions)
-    check_output(plan)
+    await check_output(services, owner.user_id, plan)
     for model in (plan.model, *plan.fallback_models):
         providers.choose(model)
         if plan.budget.cost_usd and not providers.prices.is_priced(model):
@@ -33,10 +32,10 @@ async def check(services: RunServices, owner: Owner, plan: Plan, features: Itera
         await feature.check(services, owner, plan)
 
 
-def check_output(fields: AgentFields) -> None:
+async def check_output(services: RunServices, user_id: str | None, fields: AgentFields) -> None:
     if fields.output_schema is None:
         return
-    validation.check_schema(fields.output_schema)
+    await services.validator.check_schema(user_id, fields.output_schema)
     if any(tool.ends_turn for tool in fields.host_tools) or any(
         each.ends_turn for each in fields.tool_options.values()
     ):

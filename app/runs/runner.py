@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 import structlog
 
@@ -15,6 +16,8 @@ from app.core.db.errors import Unwritable
 from app.core.db.statements import get_one_by_id
 from app.core.db.transaction import UserTransaction
 from app.core.errors import DeputizeError, Unavailable
+from app.core.process_pool import TooComplex
+from app.core.schema_checks import BrokenSchema
 from app.core.schemas import Problem
 from app.runs import delays, lifecycle, run_tree, transcripts
 from app.runs.deps import RunServices
@@ -186,6 +189,18 @@ async def _end(journal: RunJournal, status: str, code: str, detail: str) -> None
     await journal.write_run(lambda tx, run: lifecycle.finish(tx, run, status, error=error))
 
 
+async def _read_output(journal: RunJournal, text: str) -> tuple[Any, list[str]]:
+    """The answer as JSON, and what is wrong with it."""
+    value, problems = answers.read_json(text)
+    validator = journal.services.validator
+    try:
+        return value, problems or await validator.problems(journal.run.user_id, journal.plan.output_schema, value)
+    except BrokenSchema as error:
+        return None, [f"it could not be checked ({error})"]
+    except TooComplex as error:
+        return None, [f"checking it {error.reason}"]
+
+
 async def _handle_answer(journal: RunJournal, answer: AssistantEntry) -> bool:
     """Ends the run with this answer, or parks it until its sub-agents end.
 
@@ -193,7 +208,7 @@ async def _handle_answer(journal: RunJournal, answer: AssistantEntry) -> bool:
     correct an answer that does not fit `output_schema`.
     """
     plan, text = journal.plan, jsontext.clean(answer.text)
-    output, problems = (text, []) if plan.output_schema is None else answers.read_json(text, plan.output_schema)
+    output, problems = (text, []) if plan.output_schema is None else await _read_output(journal, text)
     cause = incomplete_cause(answer)
     if cause and plan.output_schema is not None:
         problems = [f"it is incomplete, since it {cause.what}"]  # A truncated value may still be valid.

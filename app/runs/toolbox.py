@@ -19,6 +19,7 @@ from app.connections.models import Connection
 from app.connections.names import NameHistory
 from app.core.deps import CoreServices
 from app.core.errors import DeputizeError, Invalid
+from app.core.tasks import sliced
 from app.llm.json_schema import UnusableSchema, fit_schema
 from app.policy import service as policy
 from app.policy.deps import PolicyServices
@@ -87,7 +88,7 @@ class Toolbox:
             name
             for name, run_tool in built_ins.items()
             for agent in _agents(plan)
-            if authorization.is_always_denied(services, rules, Subject(run.owner, ours, run_tool.info, {}, agent))
+            if await authorization.is_always_denied(services, rules, Subject(run.owner, ours, run_tool.info, {}, agent))
         }
         for name, run_tool in built_ins.items():
             if not lists.is_listed(name):
@@ -129,7 +130,7 @@ async def build_toolbox(services: CallServices, access: Access, run: Run, plan: 
     listings = await asyncio.gather(*(_list_tools(services, lists.connection, timeout) for lists in usable.values()))
     for (name, lists), listing in zip(usable.items(), listings, strict=True):
         if not isinstance(listing, DeputizeError):
-            _add_connection_tools(services, rules, plan, toolbox, name, lists, listing)
+            await _add_connection_tools(services, rules, plan, toolbox, name, lists, listing)
         elif plan.connections is None:
             toolbox.skip(lists.connection.name, listing.code, listing.detail)
         elif listing.code == "needs_authorization":
@@ -200,7 +201,7 @@ async def _list_tools(
         return error
 
 
-def _add_connection_tools(
+async def _add_connection_tools(
     services: CallServices,
     rules: UserRules,
     plan: Plan,
@@ -210,8 +211,10 @@ def _add_connection_tools(
     tools: Mapping[str, ToolInfo],
 ) -> None:
     connection = lists.connection
-    effects_by_agent = [policy.effects_of(services, rules, connection, tools, agent=agent) for agent in _agents(plan)]
-    for tool in tools.values():
+    effects_by_agent = [
+        await policy.effects_of(services, rules, connection, tools, agent=agent) for agent in _agents(plan)
+    ]
+    async for tool in sliced(tools.values()):
         if not lists.is_listed(tool.name):
             continue
         name, effects = alias(name_in_run, tool.name), {by_tool[tool.name] for by_tool in effects_by_agent}

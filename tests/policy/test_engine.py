@@ -1,14 +1,20 @@
 import re
+from asyncio import new_event_loop
+from contextlib import closing
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from app.core.process_pool import ProcessPool
+from app.core.settings import Settings
+from app.core.validation import Validator
 from app.policy.engine import STRICTNESS, CachedRule, evaluate, possible_effects
 from app.policy.patterns import matches
 
 LARGE = {"properties": {"amount": {"exclusiveMinimum": 100}}}
 SMALL = {"properties": {"amount": {"type": "number", "maximum": 100}}, "required": ["amount"]}
+VALIDATOR = Validator(ProcessPool(Settings()))
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=200)
 
 
@@ -16,9 +22,14 @@ def rule(tool, effect, server=None, level="user", when=None, arguments=None):
     return CachedRule("rule_1", level, level, level != "user", None, server, tool, effect, "user", arguments, when)
 
 
+def finish(work):
+    with closing(new_event_loop()) as loop:
+        return loop.run_until_complete(work)
+
+
 def effect_of(rules, arguments):
     named = [each for each in rules if each.matches_tool("shop", {"stripe"}, "refund_order")]
-    verdict = evaluate(named, arguments)
+    verdict = finish(evaluate(VALIDATOR, "ann", named, arguments))
     return verdict and verdict.effect
 
 
@@ -92,5 +103,17 @@ def test_no_rules_of_a_user_loosen_an_admins(admins, users, amount):
 @given(rules_at("team", "user"), st.sampled_from([1, 1000]), st.sampled_from(list(STRICTNESS)))
 def test_possible_effects_include_every_verdict(rules, amount, default):
     effect = effect_of(rules, {"amount": amount})
-    assert (effect or default) in possible_effects(rules, default)
+    assert (effect or default) in finish(possible_effects(rules, default))
     assert effect or all(each.when for each in rules)
+
+
+@seeded
+@given(rules_at("team", "user"))
+def test_possible_effects_are_those_that_no_certain_rule_overrides_or_outweighs(rules):
+    def standing(some, others):
+        return {each.effect for each in some if not any(other.outranks(each) for other in others)}
+
+    certain = [each for each in rules if not each.when]
+    floor = max(map(STRICTNESS.get, standing(certain, rules)), default=0)
+    expected = {effect for effect in standing(rules, certain) if STRICTNESS[effect] >= floor}
+    assert finish(possible_effects(rules, "deny")) == (expected if certain else expected | {"deny"})

@@ -115,6 +115,9 @@ async def test_breaking_a_limit_is_denied_and_the_keys_are_named(notes):
 async def test_a_rule_that_cannot_be_evaluated_denies(notes):
     await notes.rule("*", "allow")
     await notes.rule("notes.write_note", "ask", when={"properties": {"text": {"pattern": "^(a|aa)+$"}}})
+    assert (await notes.write(text="a" * 80 + "!"))["status"] == "succeeded"
+    assert (await notes.write(text="a" * 80))["status"] == "awaiting_approval"
+    await notes.rule("notes.write_note", "ask", when={"properties": {"text": {"pattern": r"^(a|aa)+\1$"}}})
 
     call = await notes.write(text="a" * 80 + "!")
 

@@ -51,7 +51,7 @@ async def answer_call(
     services: ServicesDep, caller: Caller, id: str, body: InputAnswer, reservation: ReservationDep, wait: WaitQuery = 0
 ) -> Response:
     """Answers the server's request for input."""
-    call = await inputs.answer(services.db, caller, id, body)
+    call = await inputs.answer(services, caller, id, body)
     return json_reply(await reading.show(services, caller, id, reservation, wait=wait) if wait else CallPublic.of(call))
 
 

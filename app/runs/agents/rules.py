@@ -7,12 +7,13 @@ from sqlmodel import Session, col, select
 
 from app.auth.principal import Principal
 from app.connections import names
-from app.core.config import Config
 from app.core.db.models import Actor, Owner
 from app.core.db.transaction import Transaction
+from app.core.deps import CoreServices
 from app.core.errors import Forbidden, Invalid
 from app.core.ids import new_id
 from app.core.sealing import Sealer
+from app.core.tasks import sliced
 from app.policy import rules, stored_rules
 from app.policy.models import DEPLOYMENT, Rule
 from app.policy.patterns import has_lapsed
@@ -27,10 +28,15 @@ _PURPOSE_FIELDS = AgentFields.model_fields.keys() - {
 """The fields that decide what an agent is for, and which of the user's tools it reaches."""
 
 
-def check(config: Config, owner: Owner | None, name: str, given: Sequence[RuleCreate]) -> list[dict[str, Any]]:
+async def check(
+    services: CoreServices, owner: Owner | None, name: str, given: Sequence[RuleCreate]
+) -> list[dict[str, Any]]:
     if any(rule.level not in (None, "agent") or rule.agent not in (None, name) or rule.team for rule in given):
         raise Invalid("invalid_rule", "An agent's rules are its own. Leave out `level`, `agent` and `team`.")
-    return [rules.validated_fields(config, rule.model_copy(update={"agent": name}), owner) for rule in given]
+    return [
+        await rules.validated_fields(services, rule.model_copy(update={"agent": name}), owner)
+        async for rule in sliced(given)
+    ]
 
 
 def replace(sealer: Sealer, tx: Transaction, agent: Agent, terms: Sequence[dict[str, Any]], actor: Actor) -> None:

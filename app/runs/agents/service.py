@@ -44,8 +44,8 @@ async def create(services: RunServices, principal: Principal, body: AgentCreate)
     owner = None if body.shared else principal.acting()
     if body.rules:
         principal.require("approvals")
-    terms, scope = rules.check(services.config, owner, body.name, body.rules), owner.user_id if owner else SHARED
-    _check(services, body)
+    terms, scope = await rules.check(services, owner, body.name, body.rules), owner.user_id if owner else SHARED
+    await _check(services, owner.user_id if owner else None, body)
     if ID.fullmatch(body.name):
         raise Invalid("invalid_agent", "That name has the form of an agent's id. Choose another.")
 
@@ -74,7 +74,7 @@ async def create(services: RunServices, principal: Principal, body: AgentCreate)
 
 async def update(services: RunServices, principal: Principal, name_or_id: str, body: AgentUpdate) -> AgentPublic:
     found = await _get_for_change(services.db, principal, name_or_id)
-    terms = rules.check(services.config, found.owner if found.user_id else None, found.name, body.rules)
+    terms = await rules.check(services, found.owner if found.user_id else None, found.name, body.rules)
 
     def change(tx: Transaction) -> Agent:
         agent = _find(tx, principal, found.id)
@@ -107,7 +107,7 @@ async def update(services: RunServices, principal: Principal, name_or_id: str, b
             _save_version(tx, principal, agent, "agent.changed")
         return agent
 
-    _check(services, AgentFields(**_changed_columns(body, found.fields)["fields"]))
+    await _check(services, found.user_id, AgentFields(**_changed_columns(body, found.fields)["fields"]))
     return show(await services.db.write(change, lock=found.user_id or users.DIRECTORY_LOCK))
 
 
@@ -156,9 +156,9 @@ def show(agent: Agent, **earlier: Any) -> AgentPublic:
     return AgentPublic(**columns, **columns["fields"], shared=agent.scope == SHARED, placeholders=placeholders)
 
 
-def _check(services: RunServices, fields: AgentFields) -> None:
+async def _check(services: RunServices, user_id: str | None, fields: AgentFields) -> None:
     """What depends on the user, such as connections, is checked when a run starts."""
-    planning.check_output(fields)
+    await planning.check_output(services, user_id, fields)
     planning.check_text_size(services.settings, fields.instructions)
     for model in filter(None, (fields.model, *fields.fallback_models)):
         services.providers.choose(model)

@@ -164,7 +164,7 @@ async def _resume(services: CallServices, principal: Principal, wait: Wait, resu
         await inputs.post_result(services.db, principal, wait.call_id, result)
     elif wait.call_id and wait.type == "input":
         given = InputAnswer(action="accept" if resolved else "cancel", content=payload, key=wait.key)
-        await inputs.answer(services.db, principal, wait.call_id, given)
+        await inputs.answer(services, principal, wait.call_id, given)
 
 
 def _interrupt(run_id: str, wait: Wait) -> Json:

@@ -3,11 +3,11 @@
 from app.agent.aliases import is_safe
 from app.calls.built_in import ANSWER, Ask, BuiltIn, BuiltInOutcome, at_once, done
 from app.calls.models import Call
-from app.core import validation
 from app.core.db.models import Owner
 from app.core.db.transaction import UserTransaction
-from app.core.deps import BaseServices
+from app.core.deps import CoreServices
 from app.core.errors import Invalid
+from app.core.tasks import sliced
 from app.llm.json_schema import UnusableSchema, fit_schema
 from app.runs.execution import Feature
 from app.runs.schemas import Plan
@@ -24,16 +24,16 @@ _QUESTION = {
 
 class HostToolsFeature(Feature):
     @classmethod
-    async def check(cls, services: BaseServices, owner: Owner, plan: Plan) -> None:
+    async def check(cls, services: CoreServices, owner: Owner, plan: Plan) -> None:
         names = [tool.name for tool in plan.host_tools]
-        for tool in plan.host_tools:
+        async for tool in sliced(plan.host_tools):
             if not is_safe(tool.name) or "__" in tool.name or names.count(tool.name) > 1:
                 raise Invalid(
                     "invalid_host_tool",
                     f"Rename the host tool `{tool.name}`. Each needs a name of its own, of up to 64 letters, digits, "
                     "dashes and single underscores, that starts with a letter.",
                 )
-            validation.check_schema(tool.input_schema)
+            await services.validator.check_schema(owner.user_id, tool.input_schema)
             try:
                 fit_schema(plan.model, tool.input_schema)
             except UnusableSchema as error:

@@ -4770,6 +4770,11 @@ export interface components {
             annotations: {
                 [key: string]: unknown;
             };
+            /**
+             * Schema Fault
+             * @description Why `input_schema` cannot be used in full, if so. The server then judges a call's arguments.
+             */
+            schema_fault: string | null;
             digest: string;
             /**
              * Changed

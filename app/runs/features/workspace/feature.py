@@ -17,7 +17,7 @@ from app.calls.models import Call
 from app.core.config import Config
 from app.core.db.transaction import UserTransaction
 from app.core.errors import Invalid
-from app.core.schema_limits import Unusable, compile_pattern
+from app.core.regexes import BadPattern, compile_pattern
 from app.runs.execution import Feature, ToolArguments
 from app.runs.features.workspace import service as workspace
 from app.runs.files import decode
@@ -89,8 +89,8 @@ def _search_texts(texts: Iterable[tuple[str, str]], pattern: str, *, is_regex: b
 
 def _compile(pattern: str, is_regex: bool, ignore_case: bool) -> "regex.Pattern[str]":
     try:
-        return compile_pattern("(?i)" * ignore_case + (pattern if is_regex else regex.escape(pattern)))
-    except (Unusable, RecursionError):
+        return compile_pattern("(?i)" * ignore_case + (pattern if is_regex else regex.escape(pattern))).compiled
+    except BadPattern:
         raise Invalid(
             "invalid_pattern", "That regular expression is faulty or too large. Correct it, or search for plain text."
         ) from None

@@ -73,6 +73,7 @@ export function Tools({ connection, isMine }: { connection: Connection; isMine: 
                 {tool.annotations.readOnlyHint === true && <Badge>Read-only</Badge>}
                 {tool.annotations.destructiveHint === true && <Badge tone="bad">Destructive</Badge>}
                 {tool.changed && <Badge tone="warn">Changed</Badge>}
+                {tool.schema_fault && <Badge tone="warn">Arguments not checked</Badge>}
               </div>
               <p className="mt-0.5 line-clamp-2 text-[13px] text-muted">{tool.description}</p>
             </div>

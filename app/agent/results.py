@@ -13,6 +13,7 @@ from PIL import Image as Pillow
 from PIL import ImageOps
 
 from app.agent.transcript import Image, Text
+from app.core.jsontext import LARGE_BYTES, LargeJson
 
 EMPTY = "[The tool returned nothing.]"
 MAX_IMAGES = 8
@@ -22,6 +23,7 @@ MAX_IMAGE_BYTES = 3_500_000
 _MAX_DECODED_PIXELS = 50_000_000
 _PORTABLE_FORMATS = {"PNG": "image/png", "JPEG": "image/jpeg", "WEBP": "image/webp"}
 _READABLE_FORMATS = (*_PORTABLE_FORMATS, "GIF", "BMP")
+_MAX_COMPARED_CHARS = 4 * LARGE_BYTES
 _PNG = b"\x89PNG\r\n\x1a\n"
 _MAX_LEADING_CHUNKS = 1000
 _ENVELOPE = frozenset({"_meta", "isError", "resultType", "structuredContent"})
@@ -154,6 +156,8 @@ def _pieces(result: dict[str, Any]) -> Iterator[str | _EncodedImage]:
 
 def _repeats(text: str, structured: object) -> bool:
     """Servers usually send structured content a second time as text, and wrap a bare value as `result`."""
+    if isinstance(structured, LargeJson) or len(text) > _MAX_COMPARED_CHARS:
+        return False
     forms = [structured]
     if isinstance(structured, dict) and list(structured) == ["result"]:
         forms.append(structured["result"])
@@ -211,6 +215,8 @@ def _decode(data: str) -> bytes:
 
 
 def _as_json(value: object) -> str:
+    if isinstance(value, LargeJson):
+        return value.text.decode()
     try:
         return json.dumps(value, ensure_ascii=False, default=str)
     except (ValueError, RecursionError):

@@ -9,6 +9,7 @@ from sqlmodel import Field
 from app.core.db.columns import FreeText, JsonText, Sealed
 from app.core.db.models import Actor, Owned, where_set
 from app.policy.engine import AgentRef
+from app.upstream.messages import STRUCTURED
 from app.work.events import Source
 from app.work.models import Work, work_indexes
 
@@ -17,6 +18,8 @@ BUILT_IN = "deputize"
 """The reserved connection name of the tools that the service runs itself."""
 WAITING = ("awaiting_approval", "awaiting_authorization", "awaiting_input")
 UNFINISHED = ("queued", "running", *WAITING)
+
+_RESULT: Any = JsonText(large_member=STRUCTURED)
 
 
 class CallData(Work):
@@ -71,7 +74,8 @@ class CallData(Work):
     unfiltered: dict[str, Any] | None = Field(default=None, sa_type=JsonText)
     """A built-in tool's result, committed with its effect, that the operator's hooks have yet to see."""
 
-    result: dict[str, Any] | None = Field(default=None, sa_type=JsonText)
+    result: dict[str, Any] | None = Field(default=None, sa_type=_RESULT)
+    """Its `structuredContent` may be a `LargeJson`."""
     error: dict[str, str] | None = Field(default=None, sa_type=JsonText)
     refusal: dict[str, Any] | None = Field(default=None, sa_type=JsonText)
     """The server's JSON-RPC error, which the gateway passes on."""

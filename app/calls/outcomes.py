@@ -10,6 +10,7 @@ from app.calls.records import MAY_HAVE_RUN
 from app.connections.reauthorization import NeedsAuthorization, still_needs
 from app.core import jsontext
 from app.core.db.transaction import Changes, UserTransaction
+from app.ledger.digests import ReadyDigest
 from app.upstream.messages import InputRequired, Lost, NotSent, Refused, Replied, SendAgain
 from app.work import leases
 
@@ -23,6 +24,13 @@ class Withheld:
     """The server replied, but the reply could not be filtered."""
 
 
+@dataclass(frozen=True)
+class LargeReply(Replied):
+    """A result whose digest for the ledger has been made off the event loop."""
+
+    digest: ReadyDigest
+
+
 Answered = Replied | Withheld | Refused
 SendResult = Answered | InputRequired | SendAgain | NotSent | Lost | NeedsAuthorization
 
@@ -31,7 +39,7 @@ def settle(tx: UserTransaction, call: Call, send_result: SendResult, *, may_retr
     match send_result:
         case Replied() | Withheld() | Refused():
             status, code, detail, result = _answer(call, send_result)
-            records.finish(tx, call, status, code, detail, result=result)
+            records.finish(tx, call, status, code, detail, result=result, result_digest=_digest_of(send_result))
         case NotSent():
             records.finish(tx, call, "failed", send_result.code, send_result.reason)
         case SendAgain() if may_retry:
@@ -57,8 +65,9 @@ def settle(tx: UserTransaction, call: Call, send_result: SendResult, *, may_retr
 
 
 def needs_no_query(send_result: SendResult, call: CallData) -> TypeGuard[Answered]:
-    """Whether `settle_answered` does all that `settle` would."""
-    return isinstance(send_result, Answered) and call.approval_id is None and not call.maybe_ran
+    """Whether `settle_answered` does all that `settle` would. A large result would slow a shared statement."""
+    is_small_answer = isinstance(send_result, Answered) and not isinstance(send_result, LargeReply)
+    return is_small_answer and call.approval_id is None and not call.maybe_ran
 
 
 def settle_answered(changes: Changes, call: CallData, send_result: Answered) -> None:
@@ -97,7 +106,9 @@ def settle_late(sent: CallData, send_result: SendResult, ms: int, tx: UserTransa
         call.error, call.duration_ms = {"code": code, "detail": detail} if code else None, ms
         records.copy_outcome_to_approvals(tx, call)
         facts = {"status": call.status, "code": code, "attempt": call.attempts, "duration_ms": ms, "late": True}
-        records.log(tx, "call.outcome", call, facts, {"result": call.result, "error": call.error})
+        records.log(
+            tx, "call.outcome", call, facts, {"result": _digest_of(send_result) or call.result, "error": call.error}
+        )
         leases.announce(tx, call)
 
 
@@ -129,6 +140,10 @@ def _lost(tx: UserTransaction, call: Call, code: str, reason: str, *, is_worth_r
         records.finish(tx, call, "failed", code, f"{reason} The tool only reads, so it is safe to call again.")
     else:
         records.finish(tx, call, "unknown", code, f"{reason} {MAY_HAVE_RUN}")
+
+
+def _digest_of(send_result: Answered) -> ReadyDigest | None:
+    return send_result.digest if isinstance(send_result, LargeReply) else None
 
 
 def _answer(call: CallData, send_result: Answered) -> tuple[str, str | None, str, dict[str, Any] | None]:

@@ -14,6 +14,7 @@ from app.core.db.models import SYSTEM, Actor
 from app.core.db.transaction import Changes, UserTransaction
 from app.core.ids import new_id, now
 from app.ledger import service as ledger
+from app.ledger.digests import ReadyDigest
 from app.policy.engine import Verdict
 from app.policy.service import Subject
 from app.usage import meter
@@ -52,6 +53,7 @@ def finish(
     detail: str = "",
     *,
     result: dict[str, Any] | None = None,
+    result_digest: ReadyDigest | None = None,
     actor: Actor | None = None,
     rule_id: str | None = None,
 ) -> None:
@@ -64,7 +66,9 @@ def finish(
     if (approval := approval_of(tx, call)) and approval.status == "pending":
         approval.outcome = status
         close_approval(tx, call, approval, _APPROVAL_STATUS_BY_CODE.get(code, "cancelled"), actor or SYSTEM)
-    record_outcome(tx, call, status, code, detail, result=result, actor=actor, rule_id=rule_id)
+    record_outcome(
+        tx, call, status, code, detail, result=result, result_digest=result_digest, actor=actor, rule_id=rule_id
+    )
     copy_outcome_to_approvals(tx, call)
 
 
@@ -76,6 +80,7 @@ def record_outcome(
     detail: str,
     *,
     result: dict[str, Any] | None,
+    result_digest: ReadyDigest | None = None,
     actor: Actor | None = None,
     rule_id: str | None = None,
 ) -> None:
@@ -85,14 +90,18 @@ def record_outcome(
     call.questions = call.answers = call.server_state = call.waits_until = call.state = call.unfiltered = None
     leases.end(tx, call, status)
     facts = {"status": status, "code": code, "attempt": call.attempts, "duration_ms": call.duration_ms}
-    content = {"result": result, "error": call.error, "arguments": None if call.attempts else call.arguments}
+    content = {
+        "result": result_digest or result,
+        "error": call.error,
+        "arguments": None if call.attempts else call.arguments,
+    }
     log(tx, "call.denied" if status == "denied" else "call.outcome", call, facts | {"rule_id": rule_id}, content, actor)
     if call.attempts:
         meter.record_call(
             tx, call.source, call_id=call.id, tool=call.tool, agent=call.agent, status=status, ms=call.duration_ms
         )
     if call.run_id:
-        small = result is not None and len(jsontext.dumps(result)) <= _MAX_RESULT_IN_EVENT
+        small = result is not None and not result_digest and len(jsontext.encode(result)) <= _MAX_RESULT_IN_EVENT
         fields = call.model_dump(include={"tool_call_id", "parent_call_id", "tool", "status", "error", "duration_ms"})
         events.emit(tx, call.source, ToolResult(call_id=call.id, result=result if small else None, **fields))
 

@@ -103,7 +103,9 @@ class CallPublic(Public):
 
     @classmethod
     def of(cls, call: CallData) -> "CallPublic":
-        return cls(metadata=call.meta, waiting_on=waits_of(call), **dict(call))
+        """Needs `json_reply`, since pydantic could not encode a `LargeJson` in the result."""
+        result = Raw(jsontext.encode(call.result)) if isinstance(call.result, dict) else call.result
+        return cls(metadata=call.meta, waiting_on=waits_of(call), **dict(call) | {"result": result})
 
 
 def waits_of(call: CallData) -> list[Wait]:

@@ -13,7 +13,7 @@ from app.calls import inputs, outcomes
 from app.calls.authorization import Authorization
 from app.calls.context import CallContext
 from app.calls.models import TOOLS_CALL, Call, CallData
-from app.calls.outcomes import Answered, SendResult, Withheld
+from app.calls.outcomes import Answered, LargeReply, SendResult, Withheld
 from app.connections.client import UpstreamClient, if_ready, open_client
 from app.connections.reauthorization import NeedsAuthorization
 from app.core import jsontext
@@ -21,9 +21,11 @@ from app.core.config import Config
 from app.core.db.transaction import Changes, UserTransaction
 from app.core.deps import CoreServices
 from app.core.errors import NotFound, Unavailable
+from app.ledger.digests import digest_json
 from app.policy import service as policy
 from app.policy.hooks import HookFailed
 from app.policy.patterns import matches
+from app.upstream.large_replies import LargeReplySlot, Unreadable
 from app.upstream.messages import NotSent, Refused, Replied, SendAgain, UpstreamRequest
 from app.work import leases
 from app.work.leases import LeaseLost
@@ -69,6 +71,10 @@ class CallSender:
 
     async def send(self, authorization: Authorization, client: UpstreamClient) -> None:
         """Sends a claimed call once, and stores what came of it."""
+        with LargeReplySlot(self._services.pool.large_replies, self._context.call.user_id) as slot:
+            await self._send(authorization, client, slot)
+
+    async def _send(self, authorization: Authorization, client: UpstreamClient, slot: LargeReplySlot) -> None:
         context, call, tool = self._context, self._context.call, authorization.subject.tool
         request = UpstreamRequest(
             call.method,
@@ -79,6 +85,7 @@ class CallSender:
             request_state=call.server_state,
             on_progress=context.requester.on_progress,
             on_input=partial(inputs.hold_open, context),
+            slot=slot,
         )
         began = monotonic()
         with context.span():
@@ -90,6 +97,8 @@ class CallSender:
             self._times_turned_away += 1
             self._has_refreshed |= send_result.refreshed
         send_result = await run_after_hooks(context, authorization, send_result)
+        if isinstance(send_result, Replied):
+            send_result = await self._digest_if_large(send_result, slot)
         store = partial(self._store, send_result, round(seconds * 1000))
         try:
             await store(context)
@@ -97,6 +106,18 @@ class CallSender:
             # With a copy, so that the caller still sees a call that was sent and has no outcome.
             _store_later(self._services, call, partial(store, replace(context)))
             raise
+
+    async def _digest_if_large(self, reply: Replied, slot: LargeReplySlot) -> SendResult:
+        if len(text := jsontext.encode(reply.result)) <= jsontext.LARGE_BYTES:
+            return reply
+        await slot.acquire()
+        try:
+            digest = await self._services.pool.large_replies.compute(
+                self._context.call.user_id, digest_json, "result", text
+            )
+        except Unreadable as error:
+            return error.outcome
+        return LargeReply(reply.result, digest)
 
     async def _store(self, send_result: SendResult, ms: int, context: CallContext) -> None:
         sent = context.call
@@ -170,7 +191,7 @@ async def run_after_hooks(context: CallContext, authorization: Authorization, se
         result = await context.services.hooks.after_tool(authorization.for_hooks(context.call), send_result.result)
     except HookFailed:
         return Withheld()
-    return Replied(jsontext.clean(result))
+    return Replied(result)
 
 
 async def _filter_error(context: CallContext, authorization: Authorization, refusal: Refused) -> SendResult:

@@ -62,7 +62,7 @@ _EXPECTED_ON_SQLITE = (
     f"""(SELECT {", ".join(f"json_extract(value, '$.{name}') AS {name}" for name in _EXPECTED)} """
     "FROM json_each({})) AS w"
 )
-_FIND_AS_EXPECTED = {
+_FIND_AS_EXPECTED: dict[bool, Any] = {
     on_postgres: select(literal_column("w.call_id"))
     .select_from(text(writes.format(":writes")))
     .where(text(_IS_AS_EXPECTED.format(lock="")))

@@ -372,6 +372,7 @@ def create_pool(services: CoreServices) -> UpstreamPool:
         max_processes=services.settings.max_stdio_processes,
         idle_seconds=services.settings.idle_client_seconds,
         max_reply_bytes=services.settings.max_reply_bytes,
+        processes=services.processes,
         on_list_changed=lambda key: services.bus.publish(TOOLS_CHANGED, {"connection_id": _connection_id_of(key)}),
         on_change=lambda key, change: services.bus.publish(
             SERVER_NOTIFIED, change | {"connection_id": _connection_id_of(key)}

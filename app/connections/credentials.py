@@ -93,11 +93,12 @@ def target_of(
     if credentials.url is None:
         assert listed is not None
         command = _stdio_command(services, connection, listed, credentials)
-        return UpstreamTarget(key, command, dialect=connection.dialect, process_owner=connection.user_id)
+        return UpstreamTarget(key, command, dialect=connection.dialect, user_id=connection.user_id)
     bearer = {"authorization": f"Bearer {grant.access_token}"} if grant and grant.access_token else {}
     layers = (credentials.headers, listed.headers if listed else {}, bearer)
     headers = {name.lower(): value for layer in layers for name, value in layer.items()}
-    return UpstreamTarget(key, listed.url if listed and listed.url else credentials.url, headers, connection.dialect)
+    url = listed.url if listed and listed.url else credentials.url
+    return UpstreamTarget(key, url, headers, connection.dialect, connection.user_id)
 
 
 def _stdio_command(

@@ -10,7 +10,7 @@ from app.connections import addresses, registrations
 from app.connections.client import connect_error
 from app.connections.credentials import ServerCredentials, choose_server, default_auth_kind, listed_entry, oauth_options
 from app.core.config import ListedServer, OAuthOptions
-from app.core.deps import BaseServices
+from app.core.deps import BaseServices, CoreServices
 from app.core.errors import DeputizeError, Invalid
 from app.core.masking import hide_url_keys, hiding_url_keys, mask_url
 from app.core.settings import Settings
@@ -124,7 +124,9 @@ async def _check_server(
 
 async def _check_handshake(services: BaseServices, report: Report, target: UpstreamTarget) -> Challenge | None:
     with _step(report, Step(name="handshake")) as step:
-        async with aclosing(UpstreamPool(services.outbound, client_name=services.settings.app_name)) as pool:
+        processes = services.processes if isinstance(services, CoreServices) else None
+        own_pool = UpstreamPool(services.outbound, client_name=services.settings.app_name, processes=processes)
+        async with aclosing(own_pool) as pool:
             answer: object = await pool.open(target, timeout=_TIMEOUT_SECONDS)
             if isinstance(answer, ServerInfo):
                 report.dialect = answer.dialect

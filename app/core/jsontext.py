@@ -13,7 +13,24 @@ T = TypeVar("T")
 Json = dict[str, Any]
 """A JSON object."""
 
-_ENCODER = msgspec.json.Encoder()
+LARGE_BYTES = 1024 * 1024
+"""JSON that is longer than this takes too long to parse on the event loop."""
+
+
+class LargeJson:
+    """A large object or array, kept as the text that `encode` wrote. `encode` copies that text into its output."""
+
+    def __init__(self, text: bytes) -> None:
+        self.text = text
+
+
+def _as_raw(value: object) -> msgspec.Raw:
+    if not isinstance(value, LargeJson):
+        raise TypeError(f"{type(value).__name__} is not JSON")
+    return msgspec.Raw(value.text)
+
+
+_ENCODER = msgspec.json.Encoder(enc_hook=_as_raw)
 _REFUSING_NAN = json.JSONEncoder(ensure_ascii=False, allow_nan=False)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _NOT_UNICODE = "it is not valid Unicode. Use UTF-8, with no half of a surrogate pair"
@@ -52,6 +69,23 @@ def take_bytes(items: Iterable[T], max_bytes: int) -> Iterator[T]:
 def members(text: msgspec.Raw) -> dict[str, msgspec.Raw]:
     """Splits a JSON object into its members, without parsing or copying their values."""
     return msgspec.json.decode(text, type=dict[str, msgspec.Raw])
+
+
+def loads_object(text: bytes | str, *, large_member: str) -> Json:
+    """Reads an object that `encode` wrote. If that member is a large object or array, it becomes a `LargeJson`."""
+    if len(text) <= LARGE_BYTES:
+        return cast(Json, loads(text))
+
+    def read(name: str, value: msgspec.Raw) -> Any:
+        is_large = name == large_member and len(value) > LARGE_BYTES and memoryview(value)[0] in b"[{"
+        return LargeJson(bytes(value)) if is_large else msgspec.json.decode(value)
+
+    return {name: read(name, value) for name, value in msgspec.json.decode(text, type=dict[str, msgspec.Raw]).items()}
+
+
+def loads_in_thread(text: bytes) -> Any:
+    """Slower than `loads`, but its hook lets other threads take the GIL between one object and the next."""
+    return json.loads(text, object_hook=lambda members: members)
 
 
 def loads_strict(data: bytes | str, max_depth: int = 200) -> Any:

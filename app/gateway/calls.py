@@ -146,12 +146,16 @@ def tool_result(request: McpRequest, call: CallData) -> Json:
     result = _forwarded(request, call, call.result)
     content = result.get("content")
     result["content"] = [rewrite_link(request, call, each) for each in content] if isinstance(content, list) else []
-    if not request.is_modern and not isinstance(result.get("structuredContent", {}), dict):
+    if not request.is_modern and not _is_object(result.get("structuredContent", {})):
         del result["structuredContent"]  # Older revisions allow only an object.
     if call.edited:
         result["content"].append(text_block(f"The approver changed the arguments to {jsontext.dumps(call.arguments)}."))
     result["content"] += map(text_block, _replay_note(request, call))
     return result
+
+
+def _is_object(value: object) -> bool:
+    return value.text.startswith(b"{") if isinstance(value, jsontext.LargeJson) else isinstance(value, dict)
 
 
 def read_result(request: McpRequest, call: CallData) -> Json:

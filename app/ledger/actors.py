@@ -10,10 +10,10 @@ from app.core.db.models import Actor, Owner
 from app.core.db.transaction import Transaction
 from app.core.errors import Conflict, Invalid, NotFound, TooLarge
 from app.ledger import entries
+from app.ledger.digests import to_plain_json
 from app.ledger.format import STATEMENT, chain_name, fingerprint, is_signed, statement_hash
 from app.ledger.models import Chain, LedgerEntry
 from app.ledger.schemas import ActorPublic, EntryPublic, Statement
-from app.ledger.service import to_plain_json
 from app.ledger.store import ActorStatement, NewEntry
 
 MAX_STATEMENT_BYTES = 16 * 1024

@@ -13,10 +13,11 @@ from app.core.db.lists import ListQuery, View, during, equal
 from app.core.db.statements import table_of
 from app.core.errors import Conflict, Invalid, NotFound, Unavailable
 from app.core.schemas import Page
+from app.ledger.digests import digest
 from app.ledger.format import read_line
 from app.ledger.models import Chain, ChainNames, EntrySalt, LedgerEntry
 from app.ledger.schemas import EntryPublic, EntryWithSalt
-from app.ledger.service import digest, tool_name
+from app.ledger.service import tool_name
 
 CHAINS_PER_PAGE = 500
 _MAX_ENTRIES_PER_PAGE = 200

@@ -10,11 +10,11 @@ from sqlmodel import col, select
 from app.core.db.database import Database
 from app.core.deps import CoreServices
 from app.ledger import entries, keys
+from app.ledger.digests import digest
 from app.ledger.entries import LedgerScope
 from app.ledger.format import ERASURE, NO_HASH, Line, owners_of, read_line, timestamp
 from app.ledger.models import Chain, EntrySalt, LedgerEntry
 from app.ledger.schemas import Finding, ScanReport
-from app.ledger.service import digest
 from app.ledger.verification import ChainVerifier, LedgerFault, PublicKeys, SavedHeads, VerifiedCounts
 
 _PROGRESS_EVERY = 1000

@@ -23,6 +23,7 @@ from app.core.outbound import Blocked, Outbound
 from app.core.outbound.guard import Destination
 from app.core.settings import Settings
 from app.policy.patterns import matches
+from app.upstream.messages import STRUCTURED
 
 log = structlog.get_logger()
 
@@ -92,13 +93,15 @@ class Hooks:
         """The result to keep. Each hook is given what the one before it left."""
         for hook in _for_tool(self._after, call):
             try:
-                given = copy.deepcopy(result)
+                given = await _parsed_copy(result)
                 async with asyncio.timeout(hook.config.timeout_seconds):
                     answer = await hook.run(_own_copy(call), given)
                 if answer is not None and not (isinstance(answer, dict) and _has_same_shape(answer, result)):
                     raise _BadAnswer("the answer is not an MCP result")
                 # A function that edits the result in place and returns nothing still meant to filter it.
-                result = jsontext.loads(jsontext.encode(given if answer is None else answer))
+                result = jsontext.loads_object(
+                    jsontext.encode(given if answer is None else answer), large_member=STRUCTURED
+                )
             except (Exception, SystemExit) as error:  # noqa: BLE001 - it is logged, and withholds the result
                 raise HookFailed(_report(hook, call, error)) from None
         return result
@@ -128,6 +131,13 @@ class Hooks:
             return await function(*arguments)
         answer = await asyncio.get_running_loop().run_in_executor(self._threads, function, *arguments)
         return await answer if inspect.isawaitable(answer) else answer
+
+
+async def _parsed_copy(result: Json) -> Json:
+    text = jsontext.encode(result)
+    is_large = len(text) > jsontext.LARGE_BYTES
+    copied: Json = await asyncio.to_thread(jsontext.loads_in_thread, text) if is_large else jsontext.loads(text)
+    return copied
 
 
 def _import(name: str, path: str, stage: str) -> Callable[..., Any]:

@@ -72,7 +72,7 @@ class EndedProgram:
 class RaiseError:
     """Makes a call raise an exception in the program. Monty supports only Python's built-in exception types."""
 
-    kind: Literal["PermissionError", "RuntimeError", "TimeoutError"]
+    kind: Literal["MemoryError", "PermissionError", "RuntimeError", "TimeoutError"]
     message: str
 
 

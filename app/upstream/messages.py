@@ -5,10 +5,10 @@ The outcomes differ in whether the server may have acted, which decides whether 
 """
 
 import json
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 from mcp_types.jsonrpc import INTERNAL_ERROR, URL_ELICITATION_REQUIRED
 
@@ -19,6 +19,8 @@ _ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False)
 
 HANDSHAKE_METHODS = ("initialize", "server/discover")
 ELICITATION_METHOD = "elicitation/create"
+STRUCTURED = "structuredContent"
+_MAX_VALUES, _MAX_DEPTH = 1_000_000, 200
 
 
 @dataclass(frozen=True)
@@ -43,8 +45,16 @@ class UpstreamTarget:
     """Credentials. They may differ from one request to the next without ending the session."""
     dialect: str | None = None
     """The transport and protocol generation that worked before, which saves probing."""
-    process_owner: str | None = None
-    """For a command, the user whose limit on processes it counts against."""
+    user_id: str | None = None
+    """Whose share its large replies take, and for a command, its process."""
+
+
+class Slot(Protocol):
+    """See `large_replies.LargeReplySlot`."""
+
+    async def acquire(self) -> None: ...
+
+    def release(self) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -59,12 +69,14 @@ class UpstreamRequest:
     on_progress: Callable[[Json], None] | None = None
     on_input: Callable[[Json], Awaitable[Json]] | None = None
     """Answers an older server's `elicitation/create` while its request stays open. The deadline pauses meanwhile."""
+    slot: Slot | None = None
+    """Acquired if the reply is large. A caller gives one to keep it until the reply has been stored."""
 
 
 @dataclass(frozen=True)
 class Replied:
     result: Json
-    """Unvalidated, exactly as the server sent it."""
+    """Unvalidated, exactly as the server sent it. A large `structuredContent` is a `LargeJson`."""
 
 
 @dataclass(frozen=True)
@@ -146,6 +158,31 @@ def decode(data: bytes | str) -> list[Json]:
     except (ValueError, RecursionError):
         return []
     return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict)]
+
+
+class TooManyValues(Exception):
+    pass
+
+
+def decode_large(data: bytes | str) -> list[Json]:
+    """As `decode`, in a child process. What it returns is quick to pass back."""
+    messages = decode(data)
+    for result in (object_at(message, "result") for message in messages):
+        if isinstance(result.get(STRUCTURED), dict | list):
+            text = jsontext.encode(result[STRUCTURED])
+            result[STRUCTURED] = jsontext.LargeJson(text) if len(text) > jsontext.LARGE_BYTES else result[STRUCTURED]
+    values, layer = 0, list[Any](messages)
+    for _ in range(_MAX_DEPTH):
+        layer = [child for item in layer if isinstance(item, dict | list) for child in _children(item)]
+        if (values := values + len(layer)) > _MAX_VALUES:
+            raise TooManyValues(f"holds over {_MAX_VALUES:,} values outside its `{STRUCTURED}`")
+    if layer:
+        raise TooManyValues(f"is large, and nests over {_MAX_DEPTH} deep")
+    return messages
+
+
+def _children(container: Json | list[Any]) -> Iterable[Any]:
+    return container.values() if isinstance(container, dict) else container
 
 
 def _read_leniently(data: bytes | str) -> Any:

@@ -1,4 +1,4 @@
-"""The entry point of the MCP pooled: one open session for each connection, single requests, and paginated lists."""
+"""The entry point of the MCP client: one open session for each connection, single requests, and paginated lists."""
 
 import asyncio
 import re
@@ -10,8 +10,11 @@ from functools import partial
 
 from mcp.shared.inbound import find_invalid_x_mcp_header
 
+from app.core import jsontext
 from app.core.jsontext import Json
 from app.core.outbound import Outbound
+from app.core.process_pool import ProcessPool
+from app.upstream.large_replies import LargeReplies, LargeReplySlot, Unreadable
 from app.upstream.messages import (
     Challenged,
     Lost,
@@ -21,12 +24,20 @@ from app.upstream.messages import (
     RequestOutcome,
     SendAgain,
     ServerInfo,
+    StdioCommand,
     UpstreamRequest,
     UpstreamTarget,
     encode,
     object_at,
 )
-from app.upstream.redaction import has_url_keys, redact, without_secrets, without_url
+from app.upstream.redaction import (
+    has_url_keys,
+    redact,
+    redact_large,
+    takes_long_to_redact,
+    without_secrets,
+    without_url,
+)
 from app.upstream.session import Handshake, UpstreamSession, client_info
 
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
@@ -85,6 +96,7 @@ class UpstreamPool:
         idle_seconds: float = 300,
         max_processes: int = 25,
         max_reply_bytes: int | None = None,
+        processes: ProcessPool | None = None,
         on_list_changed: Callable[[str], None] | None = None,
         on_change: Callable[[str, Json], None] | None = None,
     ) -> None:
@@ -92,7 +104,7 @@ class UpstreamPool:
         self._client_info = client_info(client_name)
         self._idle_seconds = idle_seconds
         self._max_processes = max_processes
-        self._max_reply_bytes = max_reply_bytes or outbound.max_reply_bytes
+        self.large_replies = LargeReplies(max_reply_bytes or outbound.max_reply_bytes, processes)
         self._on_list_changed = on_list_changed
         self._on_change = on_change
         self._slots: dict[str, _Slot] = {}
@@ -116,6 +128,9 @@ class UpstreamPool:
 
     async def send(self, target: UpstreamTarget, request: UpstreamRequest) -> RequestOutcome:
         """Sends the request at most once. If this is cancelled, the server is told to cancel too."""
+        if request.slot is None:
+            with LargeReplySlot(self.large_replies, target.user_id) as own:
+                return await self.send(target, replace(request, slot=own))
         deadline = _now() + request.timeout
         slot = self._acquire(target.key)
         try:
@@ -126,6 +141,8 @@ class UpstreamPool:
             try:
                 outcome = await pooled.session.request(target, request, deadline - _now())
                 outcome = self._handle_expiry(slot, pooled, outcome)
+                if takes_long_to_redact(outcome, url_has_keys=pooled.url_has_keys):
+                    return await self._redact_large(outcome, target, pooled.url_has_keys)
                 return without_secrets(outcome, target, url_has_keys=pooled.url_has_keys)
             finally:
                 pooled.calls -= 1
@@ -137,7 +154,11 @@ class UpstreamPool:
     async def list_all(self, target: UpstreamTarget, method: str, *, timeout: float, max_items: int) -> RequestOutcome:
         """Every page as one result, such as `{"tools": [...]}`. Past `max_items` it is `reply_too_large`."""
         outcome = await read_all_pages(
-            partial(self.send, target), method, timeout=timeout, max_items=max_items, max_bytes=self._max_reply_bytes
+            partial(self.send, target),
+            method,
+            timeout=timeout,
+            max_items=max_items,
+            max_bytes=self.large_replies.max_bytes,
         )
         slot = self._slots.get(target.key)
         mirrors_headers = slot and slot.pooled and slot.pooled.session.mirrors_headers
@@ -164,6 +185,13 @@ class UpstreamPool:
         while self._closing:
             await asyncio.wait(self._closing)
 
+    async def _redact_large(self, outcome: Replied, target: UpstreamTarget, url_has_keys: bool) -> RequestOutcome:
+        text = jsontext.encode(outcome.result)
+        try:
+            return await self.large_replies.compute(target.user_id, redact_large, text, target, url_has_keys)
+        except Unreadable as error:
+            return error.outcome
+
     async def _get_or_open(self, slot: _Slot, target: UpstreamTarget, deadline: float) -> _OpenResult:
         if target.headers != slot.checked_headers:
             if not all(_HEADER_NAME.fullmatch(k) and _HEADER_VALUE.fullmatch(v) for k, v in target.headers.items()):
@@ -189,10 +217,11 @@ class UpstreamPool:
     async def _handshake(self, slot: _Slot, target: UpstreamTarget, deadline: float) -> _OpenResult:
         if self._slots.get(target.key) is not slot or self._closed:
             return _CLOSED
-        if target.process_owner and not self._make_room_for_process(slot, target.process_owner):
+        owner = target.user_id if isinstance(target.address, StdioCommand) else None
+        if owner and not self._make_room_for_process(slot, owner):
             reason = f"This user has {self._max_processes} stdio servers at work (DEPUTIZE_MAX_STDIO_PROCESSES)."
             return NotSent("blocked", f"{reason} Try again when a call to one has ended.")
-        handshake = Handshake(self._outbound, self._client_info, self._max_reply_bytes, target, deadline)
+        handshake = Handshake(self._outbound, self._client_info, self.large_replies, target, deadline)
         self._handshakes[handshake] = slot
         try:
             info = await handshake.run(slot.dialect or target.dialect)

@@ -3,12 +3,22 @@
 import json
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeGuard
 from urllib.parse import parse_qsl
 
+from app.core import jsontext
 from app.core.jsontext import Json
 from app.core.masking import hide_url_keys, mask_url
-from app.upstream.messages import Lost, NotSent, Refused, Replied, RequestOutcome, StdioCommand, UpstreamTarget
+from app.upstream.messages import (
+    STRUCTURED,
+    Lost,
+    NotSent,
+    Refused,
+    Replied,
+    RequestOutcome,
+    StdioCommand,
+    UpstreamTarget,
+)
 
 # Anything shorter is a flag or a count, and hiding it would garble the text.
 _MIN_SECRET_LENGTH = 5
@@ -39,6 +49,17 @@ def without_secrets(outcome: RequestOutcome, target: UpstreamTarget, *, url_has_
         elif url_has_keys:
             _replace_values(outcome.result, _url_masker(str(target.address)))
     return outcome
+
+
+def takes_long_to_redact(outcome: RequestOutcome, *, url_has_keys: bool) -> TypeGuard[Replied]:
+    needs_it = isinstance(outcome, Replied) and (url_has_keys or outcome.result.get("isError") is True)
+    return needs_it and len(jsontext.encode(outcome)) > jsontext.LARGE_BYTES
+
+
+def redact_large(result: bytes, target: UpstreamTarget, url_has_keys: bool) -> Replied:
+    """As `without_secrets`, in a child process."""
+    without_secrets(parsed := Replied(jsontext.loads(result)), target, url_has_keys=url_has_keys)
+    return Replied(jsontext.loads_object(jsontext.encode(parsed.result), large_member=STRUCTURED))
 
 
 def _redactor(target: UpstreamTarget) -> Callable[[str], str]:

@@ -28,6 +28,7 @@ from mcp_types.version import (
 
 from app.core.jsontext import Json
 from app.core.outbound import Outbound
+from app.upstream.large_replies import LargeReplies
 from app.upstream.messages import (
     HANDSHAKE_METHODS,
     Challenged,
@@ -196,12 +197,12 @@ class Handshake:
     """Opens a session, trying each dialect in turn. The caller must close `session`, even on failure."""
 
     def __init__(
-        self, outbound: Outbound, client: Json, max_reply_bytes: int, target: UpstreamTarget, deadline: float
+        self, outbound: Outbound, client: Json, replies: LargeReplies, target: UpstreamTarget, deadline: float
     ) -> None:
         self.session: UpstreamSession | None = None
         self._outbound = outbound
         self._client = client
-        self._max_reply_bytes = max_reply_bytes
+        self._replies = replies
         self._target = target
         self._deadline = deadline
         self._timeout: asyncio.Timeout | None = None
@@ -242,7 +243,7 @@ class Handshake:
         if session is None or session.transport.ended or type(session.transport) is not attempt.transport:
             if session is not None:
                 await session.aclose()
-            transport = attempt.transport(self._outbound, self._target, self._max_reply_bytes)
+            transport = attempt.transport(self._outbound, self._target, self._replies)
             session = self.session = UpstreamSession(transport, self._client)
             if (failure := await transport.connect()) is not None:
                 return failure

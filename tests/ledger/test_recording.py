@@ -18,9 +18,9 @@ from app.core.ids import new_id, now
 from app.core.settings import Settings
 from app.ledger import keys, store
 from app.ledger import service as ledger
+from app.ledger.digests import digest, to_plain_json
 from app.ledger.format import hash_of
 from app.ledger.models import ChainNames, EntrySalt, LedgerEntry, SigningKey
-from app.ledger.service import digest, to_plain_json
 from app.ledger.store import LedgerWriter, NewEntry
 from app.main import open_storage
 from tests.ledger.helpers import (

@@ -149,7 +149,7 @@ async def test_a_server_and_its_children_do_not_outlive_a_killed_owner():
 
 
 def server_of(user, key):
-    return UpstreamTarget(key, StdioCommand(COMMAND, {}), process_owner=user)
+    return UpstreamTarget(key, StdioCommand(COMMAND, {}), user_id=user)
 
 
 async def test_at_a_users_limit_their_longest_idle_server_makes_room():

@@ -17,11 +17,20 @@ class JsonText(TypeDecorator[Any]):
     impl = Text
     cache_ok = True
 
+    def __init__(self, large_member: str | None = None) -> None:
+        """With `large_member`, the value is an object, and that member of it is not parsed if it is large."""
+        super().__init__()
+        self.large_member = large_member
+
     def process_bind_param(self, value: Any, dialect: Dialect) -> str | None:
         return None if value is None else jsontext.dumps(value)
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
-        return None if value is None else jsontext.loads(value)
+        if value is None:
+            return None
+        return (
+            jsontext.loads_object(value, large_member=self.large_member) if self.large_member else jsontext.loads(value)
+        )
 
     def compare_values(self, x: Any, y: Any) -> bool:
         """Every assignment is saved. Comparing would miss a change from 0 to false, which Python holds equal."""

@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from sqlalchemy import Dialect, Insert
+from sqlalchemy.sql.schema import ScalarElementColumnDefault
 from sqlmodel import Session
 
 Values = Mapping[str, Any]
@@ -62,7 +63,7 @@ def _compile(statement: Any, names: tuple[str, ...], dialect: Dialect) -> _Compi
     defaults = {name: bind.value for name, bind in binds if not bind.required}
     for column in statement.table.c if isinstance(statement, Insert) else ():
         if column.default is not None and column.name not in names:
-            if not column.default.is_scalar:
+            if not isinstance(column.default, ScalarElementColumnDefault):
                 raise TypeError(f"Give a value for {column}, whose default is computed.")
             defaults[column.name] = column.default.arg
     return _Compiled(

@@ -1,11 +1,12 @@
 """The httpx2 transport that every guarded client shares."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import aclosing
 
 import httpx2
 
+from app.core.jsontext import LARGE_BYTES
 from app.core.outbound.guard import Destination
 from app.core.outbound.http1 import HttpConnection, HttpConnectionPool, encode_request
 
@@ -41,16 +42,29 @@ class RawResponse(httpx2.AsyncByteStream):
     def to_httpx(self, request: httpx2.Request = _NO_REQUEST) -> httpx2.Response:
         return httpx2.Response(self.status_code, headers=self._raw_headers, stream=self, request=request)
 
-    async def read(self, limit: int) -> bytes:
-        """The whole body, decompressed. Raises `ReplyTooLarge` past `limit` bytes."""
+    def decompressed(self, on_chunk: Callable[[int], Awaitable[None]]) -> httpx2.Response:
+        """`on_chunk` is given the size of each chunk, and no more is read until it returns."""
+        return _decompressed(self.to_httpx(), on_chunk)
+
+    async def read(self, limit: int, *, on_large: Callable[[], Awaitable[None]] | None = None) -> bytes:
+        """The whole body, decompressed. Raises `ReplyTooLarge` past `limit` bytes.
+
+        `on_large` is awaited before each further chunk of a large body.
+        """
         parts, size = [], 0
+
+        async def count(more: int) -> None:
+            nonlocal size
+            if (size := size + more) > limit:
+                raise ReplyTooLarge(limit)
+            if size > LARGE_BYTES and on_large:
+                await on_large()
+
         try:
             if self._is_compressed:
-                return await _capped(self.to_httpx(), limit).aread()
+                return await self.decompressed(count).aread()
             while self._connection and (data := await self._connection.read(self._timeout)):
-                size += len(data)
-                if size > limit:
-                    raise ReplyTooLarge(limit)
+                await count(len(data))
                 parts.append(data)
             return b"".join(parts)
         finally:
@@ -145,30 +159,38 @@ def _is_compressed(content_encoding: str) -> bool:
     return layers == 1
 
 
-class _CappedBody(httpx2.AsyncByteStream):
-    def __init__(self, encoded: httpx2.Response, limit: int) -> None:
+class _CountedBody(httpx2.AsyncByteStream):
+    def __init__(self, encoded: httpx2.Response, on_chunk: Callable[[int], Awaitable[None]]) -> None:
         self._encoded = encoded
-        self._limit = limit
+        self._on_chunk = on_chunk
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        size = 0
         async with aclosing(self._encoded.aiter_bytes()) as chunks:
             async for chunk in chunks:
-                size += len(chunk)
-                if size > self._limit:
-                    raise ReplyTooLarge(self._limit)
+                await self._on_chunk(len(chunk))
                 yield chunk
 
     async def aclose(self) -> None:
         await self._encoded.aclose()
 
 
-def _capped(response: httpx2.Response, limit: int | None) -> httpx2.Response:
+def _decompressed(response: httpx2.Response, on_chunk: Callable[[int], Awaitable[None]]) -> httpx2.Response:
     """Decompresses here, in bounded steps, because a small body can expand to any size."""
-    if limit is None:
-        return response
     headers = response.headers.copy()
     if headers.pop("content-encoding", None):
         headers.pop("content-length", None)
-    body = _CappedBody(response, limit)
+    body = _CountedBody(response, on_chunk)
     return httpx2.Response(response.status_code, headers=headers, stream=body, request=response.request)
+
+
+def _capped(response: httpx2.Response, limit: int | None) -> httpx2.Response:
+    if limit is None:
+        return response
+    size = 0
+
+    async def count(more: int) -> None:
+        nonlocal size
+        if (size := size + more) > limit:
+            raise ReplyTooLarge(limit)
+
+    return _decompressed(response, count)

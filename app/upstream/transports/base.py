@@ -5,14 +5,15 @@ import logging
 import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any, ClassVar
 
 from mcp_types.jsonrpc import METHOD_NOT_FOUND
 
 from app.core.backoff import backoff
-from app.core.jsontext import Json
+from app.core.jsontext import LARGE_BYTES, Json
 from app.core.outbound import Outbound
+from app.upstream.large_replies import LargeReplies, Unreadable
 from app.upstream.messages import (
     ELICITATION_METHOD,
     Lost,
@@ -21,6 +22,7 @@ from app.upstream.messages import (
     SendAgain,
     UpstreamRequest,
     UpstreamTarget,
+    decode,
     object_at,
     outcome_of,
     text_at,
@@ -30,9 +32,6 @@ from app.upstream.messages import (
 log = logging.getLogger(__name__)
 
 _POST_SECONDS = 30
-
-log = logging.getLogger(__name__)
-
 _ELICITING_METHODS = ("tools/call", "prompts/get", "resources/read")
 _CHANGE_NOTIFICATIONS = (
     "notifications/prompts/list_changed",
@@ -65,6 +64,14 @@ class PendingRequest:
         self._timer: asyncio.TimerHandle | None = None
         self._pauses = 0
         self._seconds_left: float | None = None
+
+    async def make_room(self) -> None:
+        """Call before reading on in a large reply. The wait for the user's other large replies does not count."""
+        if self.request.slot is not None and not self.outcome.done():
+            with self.timer_paused():
+                await self.request.slot.acquire()
+            if self.outcome.done():  # Its caller has gone, and will release nothing.
+                self.request.slot.release()
 
     def mark_sent(self) -> None:
         """Call just before the first byte is written. Raises if the request was already reported as not sent."""
@@ -108,11 +115,11 @@ class PendingRequest:
 class Transport(ABC):
     name: ClassVar[str]
 
-    def __init__(self, outbound: Outbound, target: UpstreamTarget, max_reply_bytes: int) -> None:
+    def __init__(self, outbound: Outbound, target: UpstreamTarget, replies: LargeReplies) -> None:
         self.outbound = outbound
         self.target = target
         """The latest target. Its credentials are used for messages that belong to no call."""
-        self.max_reply_bytes = max_reply_bytes
+        self.replies, self.max_reply_bytes = replies, replies.max_bytes
         self.dispatcher = MessageDispatcher(self.post_with_timeout, self.spawn)
         self.handshake_version: str | None = None
         self.ended = False
@@ -145,6 +152,21 @@ class Transport(ABC):
             return False
         self.target = target
         return True
+
+    async def receive(self, data: bytes | str, origin: PendingRequest | None = None) -> None:
+        """Dispatches the messages in `data`. With an `origin`, the caller holds its slot if `data` is large."""
+        if len(data) <= LARGE_BYTES:
+            messages = decode(data)
+        else:
+            try:
+                with origin.timer_paused() if origin else nullcontext():
+                    async with nullcontext() if origin else self.replies.lock_of(self.target.user_id):
+                        messages = await self.replies.decode(self.target.user_id, data)
+            except Unreadable as error:
+                return (origin.settle if origin else self.end)(error.outcome)
+        for message in messages:
+            self.dispatcher.receive(message, origin)
+        return None
 
     async def post_with_timeout(self, message: Json) -> None:
         with suppress(TimeoutError):

@@ -3,7 +3,7 @@
 import asyncio
 import re
 import time
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from typing import cast
@@ -19,8 +19,9 @@ from mcp.shared.inbound import (
 from mcp_types import PROTOCOL_VERSION_META_KEY
 from mcp_types.jsonrpc import METHOD_NOT_FOUND, UNSUPPORTED_PROTOCOL_VERSION
 
-from app.core.jsontext import Json
+from app.core.jsontext import LARGE_BYTES, Json
 from app.core.outbound import Blocked, Outbound, RawResponse, ReplyTooLarge
+from app.upstream.large_replies import LargeReplies
 from app.upstream.messages import (
     HANDSHAKE_METHODS,
     Challenged,
@@ -120,9 +121,12 @@ class HttpTransport(Transport):
             url = location
         return NotSent("redirected", "The server redirects in a loop. Check the URL.")
 
-    def events(self, response: RawResponse) -> aclosing[AsyncGenerator[httpx2.ServerSentEvent, None]]:
+    def events(
+        self, response: RawResponse, on_chunk: Callable[[int], Awaitable[None]] | None = None
+    ) -> aclosing[AsyncGenerator[httpx2.ServerSentEvent, None]]:
         """Raises `httpx2.SSEError` at an event that is too large."""
-        source = httpx2.EventSource(response.to_httpx(), max_event_size=self.max_reply_bytes)
+        body = response.decompressed(on_chunk) if on_chunk else response.to_httpx()
+        source = httpx2.EventSource(body, max_event_size=self.max_reply_bytes)
         return aclosing(cast(AsyncGenerator[httpx2.ServerSentEvent, None], aiter(source)))
 
 
@@ -153,8 +157,8 @@ class _StreamPosition:
 class StreamableHttpTransport(HttpTransport):
     name = "http"
 
-    def __init__(self, outbound: Outbound, target: UpstreamTarget, max_reply_bytes: int) -> None:
-        super().__init__(outbound, target, max_reply_bytes)
+    def __init__(self, outbound: Outbound, target: UpstreamTarget, replies: LargeReplies) -> None:
+        super().__init__(outbound, target, replies)
         self._session_id: str | None = None
         self._mirrored: dict[str, tuple[Json, dict[tuple[str, ...], str]]] = {}
         """By tool: its schema, and the arguments that it mirrors into headers. Saves walking it on every call."""
@@ -228,8 +232,7 @@ class StreamableHttpTransport(HttpTransport):
         return mirrored
 
     async def _read_json(self, response: RawResponse, call: PendingRequest) -> None:
-        for message in decode(await response.read(self.max_reply_bytes)):
-            self.dispatcher.receive(message, call)
+        await self.receive(await response.read(self.max_reply_bytes, on_large=call.make_room), call)
         if not call.outcome.done():
             what = "a web page" if "html" in media_type(response) else f"HTTP {response.status_code} and no MCP reply"
             call.settle(Lost("bad_reply", f"The server answered with {what}."))
@@ -276,8 +279,15 @@ class StreamableHttpTransport(HttpTransport):
         return response
 
     async def _read_stream(self, response: RawResponse, position: _StreamPosition, call: PendingRequest | None) -> None:
+        unread = 0
+
+        async def count(size: int) -> None:
+            nonlocal unread
+            if (unread := unread + size) > LARGE_BYTES and call is not None:
+                await call.make_room()
+
         try:
-            async with aclosing(response), self.events(response) as events:
+            async with aclosing(response), self.events(response, count) as events:
                 async for event in events:
                     if event.id and event.id.isascii() and event.id.isprintable():
                         position.event_id = event.id.strip()
@@ -286,8 +296,10 @@ class StreamableHttpTransport(HttpTransport):
                     if event.event == "endpoint" and call is not None:
                         call.settle(Lost("bad_reply", "The server speaks the older HTTP+SSE transport."))
                         return
-                    for message in decode(event.data):
-                        self.dispatcher.receive(message, call)
+                    await self.receive(event.data, call)
+                    unread = 0
+                    if call is not None and call.request.slot and not call.outcome.done():
+                        call.request.slot.release()  # That was not the reply, which may be long in coming.
         except httpx2.SSEError:
             raise
         except httpx2.RequestError:

@@ -7,7 +7,7 @@ import httpx2
 
 from app.core.jsontext import Json
 from app.core.outbound import RawResponse
-from app.upstream.messages import Lost, NotSent, RequestOutcome, decode, encode, too_large
+from app.upstream.messages import Lost, NotSent, RequestOutcome, encode, too_large
 from app.upstream.transports import http
 from app.upstream.transports.base import PendingRequest
 
@@ -54,8 +54,7 @@ class SseTransport(http.HttpTransport):
                 async for event in events:
                     if event.event == "endpoint" and not named.done():
                         named.set_result(self._accept_endpoint(event.data))
-                    for message in decode(event.data):
-                        self.dispatcher.receive(message)
+                    await self.receive(event.data)
         except httpx2.RequestError as error:
             if isinstance(error, httpx2.SSEError) and http.media_type(response) == http.EVENT_STREAM:
                 ending = too_large(self.max_reply_bytes)

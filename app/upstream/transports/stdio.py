@@ -7,6 +7,7 @@ import signal
 import subprocess
 import tempfile
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
@@ -131,11 +132,13 @@ class StdioTransport(Transport):
     _child: ChildProcess | None = None
     _stdin: asyncio.WriteTransport | None = None
     _attaching: asyncio.Task[None] | None = None
+    _receiving: asyncio.Task[None] | None = None
 
     async def connect(self) -> messages.RequestOutcome | None:
         process = self.target.address
         assert isinstance(process, messages.StdioCommand)
         self._line, self._stderr = bytearray(), bytearray()
+        self._lines: deque[bytes] = deque()
         self._outputs: list[asyncio.ReadTransport] = []
         try:
             self._child = ChildProcess(process)
@@ -188,7 +191,10 @@ class StdioTransport(Transport):
         exited = self.spawn(child.wait())
         await asyncio.wait([exited, stdout.closed], return_when=asyncio.FIRST_COMPLETED)
         await asyncio.wait([exited, stdout.closed, stderr.closed], timeout=0.5)
-        self._read(b"\n")
+        while self._receiving:  # The pipe is not read meanwhile, and may hold more.
+            await asyncio.wait([self._receiving])
+            await asyncio.wait([stdout.closed], timeout=0.1)
+        await self.receive(bytes(self._line))
         code = child.process.returncode
         how = "closed its output" if code is None else f"exited with code {code}"
         self.end(messages.Lost("disconnected", f"The server's process {how}.{self.stderr_tail()}"))
@@ -197,11 +203,22 @@ class StdioTransport(Transport):
         *ends, rest = data.split(b"\n")
         for end in ends:
             self._extend_line(end)
-            # A banner or a log line decodes to no messages.
-            for message in messages.decode(bytes(self._line)):
-                self.dispatcher.receive(message)
+            self._lines.append(bytes(self._line))
             self._line.clear()
         self._extend_line(rest)
+        if self._lines and self._receiving is None:
+            self._receiving = self.spawn(self._receive_lines())
+
+    async def _receive_lines(self) -> None:
+        """In order, with no more read meanwhile. A banner or a log line decodes to no messages."""
+        stdout = self._outputs[0]
+        stdout.pause_reading()
+        try:
+            while self._lines:
+                await self.receive(self._lines.popleft())
+        finally:
+            self._receiving = None
+            stdout.resume_reading()
 
     def _extend_line(self, data: bytes) -> None:
         self._line += data

@@ -14,7 +14,7 @@ from websockets.typing import Subprotocol
 from app.core.jsontext import Json
 from app.core.outbound import USER_AGENT, Blocked
 from app.core.outbound.dialer import describe_connect_error, tls_context
-from app.upstream.messages import Lost, NotSent, RequestOutcome, UpstreamTarget, decode, encode, too_large
+from app.upstream.messages import Lost, NotSent, RequestOutcome, UpstreamTarget, encode, too_large
 from app.upstream.transports import http
 from app.upstream.transports.base import PendingRequest, Transport
 
@@ -103,8 +103,7 @@ class WebSocketTransport(Transport):
     async def _read(self, socket: ClientConnection) -> None:
         try:
             while True:
-                for message in decode(await socket.recv()):
-                    self.dispatcher.receive(message)
+                await self.receive(await socket.recv())
         except ConnectionClosed as closed:
             overflowed = closed.sent and closed.sent.code == CloseCode.MESSAGE_TOO_BIG and not closed.rcvd_then_sent
             self.end(too_large(self.max_reply_bytes) if overflowed else http.DISCONNECTED)

@@ -24,6 +24,7 @@ from app.calls.context import CallContext
 from app.calls.models import Call, CallData
 from app.core import jsontext
 from app.core.errors import Unavailable
+from app.core.settings import MIB
 from app.core.shares import Tenant
 from app.runs.execution import RunExecution
 from app.sandbox import programs
@@ -174,7 +175,7 @@ class Program:
                     return
                 call = await tools.nested(self._context.call, str(asked.number), binding.alias, arguments)
                 if call.finished_at is not None:
-                    answers[asked.number], size = await asyncio.to_thread(_answer_and_size, call)
+                    answers[asked.number], size = await asyncio.to_thread(_answer_and_size, call, self._limits)
                     sizes.append(size)
 
         try:
@@ -189,13 +190,20 @@ class Program:
         return await self._execution.services.db.scan(lambda session: _history_of(session, self._context.call))
 
 
-def _answer_and_size(call: CallData) -> tuple[programs.HostCallAnswer, int]:
-    return _answer_for(call), len(jsontext.dumps(call.result))
+def _answer_and_size(call: CallData, limits: programs.CodeLimits) -> tuple[programs.HostCallAnswer, int]:
+    return _answer_for(call, limits.memory_mb * MIB // 8), len(jsontext.encode(call.result))
 
 
-def _answer_for(call: CallData) -> programs.HostCallAnswer:
+def _answer_for(call: CallData, max_bytes: int) -> programs.HostCallAnswer:
     if call.status == "succeeded":
-        return programs.ReturnValue(jsontext.clean(decode(call.result or {})))
+        if not isinstance(value := decode(call.result or {}), jsontext.LargeJson):
+            return programs.ReturnValue(jsontext.clean(value))
+        if len(value.text) <= max_bytes:
+            return programs.ReturnValue(jsontext.loads_in_thread(value.text))
+        too_large = (
+            f"{call.tool} ran, but its structured content is over {max_bytes:,} bytes, an eighth of `memory_mb`."
+        )
+        return programs.RaiseError("MemoryError", too_large)
     why = full_text(call.result) if call.result is not None else (call.error or {})["detail"]
     message = f"{call.tool}: {why[:_MAX_ERROR_CHARS]}"
     if call.status == "denied":

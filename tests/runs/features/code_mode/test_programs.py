@@ -242,3 +242,15 @@ async def test_many_large_results_reach_the_program_in_turns(program, vendor, us
     run = await program(f"{code}await asyncio.gather(size(), size(), size())", max_parallel_calls=1)
 
     assert (run["output"], len(vendor.calls)) == ("[4500000,4500000,4500000]", 3)
+
+
+@pytest.mark.parametrize(("memory_mb", "output"), [(128, "300000"), (16, "too large")])
+async def test_large_structured_content_reaches_a_program_that_has_room(program, vendor, user, memory_mb, output):
+    result = {"content": [], "structuredContent": {"all": [1_000_000] * 300_000}}
+    vendor.add_tool("dump", lambda *_: result, annotations=READ_ONLY)
+    await user.connect(vendor.url)
+    code = "try:\n    said = str(len((await notes__dump())['all']))\nexcept MemoryError:\n    said = 'too large'\nsaid"
+
+    run = await program(code, code_limits={"memory_mb": memory_mb})
+
+    assert (run["output"], len(vendor.calls)) == (output, 1)

@@ -8,11 +8,12 @@ from contextlib import closing
 from pathlib import Path
 
 import structlog
-from sqlalchemy import exists, make_url, update
+from sqlalchemy import exists, update
 from sqlmodel import col
 
 from app.calls.authorization import MAY_HAVE_RUN_BEFORE_RESTORE
 from app.calls.models import UNFINISHED, Approval, Call
+from app.core import data_folder
 from app.core.db import location
 from app.core.db.database import Database
 from app.core.db.location import STAMP_BACKUP
@@ -34,8 +35,8 @@ _EPOCH_JUMP = 100_000
 
 
 def database_file(settings: Settings) -> Path:
-    named = make_url(settings.database_url).database if settings.database_url else None
-    path = Path(named).absolute() if named else settings.data_dir / "deputize.db"
+    path = settings.sqlite_file
+    data_folder.refuse_if_moved(path)
     if not path.is_file():
         raise SetupError(f"There is no database at {path}. Check DEPUTIZE_DATA_DIR.")
     return path

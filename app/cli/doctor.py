@@ -1,23 +1,23 @@
 """Checks a deployment's set-up without changing it: nothing is made or migrated, and trial writes are undone."""
 
 import os
-import sqlite3
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import aclosing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal
 
 import asyncpg
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import Connection, NullPool, create_engine, insert, make_url
+from sqlalchemy import Connection, insert
 from sqlalchemy.exc import DBAPIError
 from sqlmodel import Session, select
 
 from app.cli.inputs import misspelt_settings
+from app.core import data_folder
 from app.core.config import Config
 from app.core.db.errors import as_unwritable
 from app.core.db.migrations import alembic_config
@@ -33,8 +33,6 @@ from app.llm.providers import PROVIDERS
 from app.policy.hooks import Hooks
 from app.policy.service import load_options
 from app.runs.providers import Providers
-
-T = TypeVar("T")
 
 _SPARE_BYTES = 1024 * 1024
 _DATABASE_ERRORS = (OSError, ValueError, DBAPIError, Unavailable, asyncpg.PostgresError, asyncpg.InterfaceError)
@@ -97,8 +95,12 @@ async def _check_database(settings: Settings) -> tuple[Check, _DatabaseState | N
         if settings.database_url and settings.on_postgres:
             async with aclosing(Postgres(settings.database_url, frozen_after=settings.lease_seconds)) as postgres:
                 state = await postgres.read(_read_state)
+                if state.revision is None:
+                    data_folder.refuse_empty_start(settings)
                 return await postgres.read(partial(_check_postgres_writes, state)), state
         return _check_sqlite(settings)
+    except SetupError as error:
+        return Check("database", "failed", str(error)), None
     except _DATABASE_ERRORS as error:
         cause = str(getattr(error, "orig", error)) or "no answer"
         fix = "Start it, or correct DEPUTIZE_DATABASE_URL." if settings.on_postgres else "Restore it from a backup."
@@ -106,8 +108,8 @@ async def _check_database(settings: Settings) -> tuple[Check, _DatabaseState | N
 
 
 def _check_sqlite(settings: Settings) -> tuple[Check, _DatabaseState | None]:
-    named = settings.database_url and make_url(settings.database_url).database
-    file = Path(named).absolute() if named else settings.data_dir / "deputize.db"
+    data_folder.check_sqlite_start(settings)
+    file = settings.sqlite_file
     nearest = next(each for each in (file, *file.parents) if os.access(each, os.F_OK))
     if not os.access(nearest, os.W_OK) or (nearest != file and not nearest.is_dir()):
         detail = f"{nearest} is not a place that this user can write to. Change that, or DEPUTIZE_DATA_DIR."
@@ -119,7 +121,7 @@ def _check_sqlite(settings: Settings) -> tuple[Check, _DatabaseState | None]:
     except OSError as error:
         detail = f"{file} cannot grow: {error.strerror}. Free some space, or raise the quota or the limit on file size."
         return Check("database", "failed", detail), None
-    return Check("database", "ok", f"SQLite, at {file}."), _query_read_only(file, _read_state)
+    return Check("database", "ok", f"SQLite, at {file}."), data_folder.query_read_only(file, _read_state)
 
 
 def _try_growing(file: Path) -> None:
@@ -145,14 +147,6 @@ def _check_postgres_writes(state: _DatabaseState, connection: Connection) -> Che
         finally:
             connection.exec_driver_sql("ROLLBACK")
     return Check("database", "ok", "PostgreSQL answers, and takes writes.")
-
-
-def _query_read_only(file: Path, query: Callable[[Connection], T]) -> T:
-    # Even a read-only connection would leave a write-ahead log beside a database that has none.
-    uri = f"{file.as_uri()}?{'mode=ro' if Path(f'{file}-wal').exists() else 'immutable=1'}"
-    engine = create_engine("sqlite://", creator=lambda: sqlite3.connect(uri, uri=True), poolclass=NullPool)
-    with engine.connect() as connection:
-        return query(connection)
 
 
 def _read_state(connection: Connection) -> _DatabaseState:

@@ -14,7 +14,14 @@ _COMMANDS = {
     "Connect": (connections.connect, connections.connections, connections.disconnect, connections.discover),
     "Work": (runs.run, calls.tools, calls.call, runs.usage),
     "Typed wrappers": (wrappers.codegen, wrappers.probe, wrappers.merge, wrappers.check),
-    "Look after it": (admin.doctor, admin.invite, admin.backup, admin.mark_restored, admin.rotate_keys),
+    "Look after it": (
+        admin.doctor,
+        admin.invite,
+        admin.backup,
+        admin.mark_restored,
+        admin.move_database,
+        admin.rotate_keys,
+    ),
 }
 
 

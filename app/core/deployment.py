@@ -13,6 +13,7 @@ from sqlalchemy import Column, Connection
 from sqlalchemy.exc import DBAPIError
 from sqlmodel import Session, SQLModel
 
+from app.core import data_folder
 from app.core.db.database import open_backend
 from app.core.db.errors import as_unwritable
 from app.core.db.migrations import is_outdated, upgrade
@@ -43,9 +44,12 @@ async def open_deployment(settings: Settings) -> AsyncIterator[tuple[Sqlite | Po
     async with AsyncExitStack() as stack:
         try:
             if not settings.on_postgres:
+                data_folder.check_sqlite_start(settings)
                 settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
             backend = open_backend(settings)
             stack.push_async_callback(backend.aclose)
+            if not settings.on_postgres:  # Opening it waits for a move that began just after the check.
+                data_folder.refuse_if_moved(settings.sqlite_file)
             is_upgrade = await backend.scan(is_outdated)
             sealer, namespace = await backend.exclusively(partial(_prepare, settings))
         except (OSError, DBAPIError, sqlite3.Error, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
@@ -68,10 +72,12 @@ async def purge_replaced_values(backend: Sqlite | Postgres) -> None:
 
 
 def _prepare(settings: Settings, connection: Connection) -> tuple[Sealer, str]:
-    """Wrong keys roll the migration back, so the earlier version can still open the database."""
+    """A refusal rolls the migration back, so an earlier version can still open the database, or a move fill it."""
     upgrade(connection)
     with Session(connection, join_transaction_mode="rollback_only") as session:
         deployment = session.get(Deployment, DEPLOYMENT_ROW)
+        if deployment is None:
+            data_folder.refuse_empty_start(settings)
         sealer = load_sealer(settings, deployment)
         if deployment is None:
             session.add(deployment := Deployment(id=DEPLOYMENT_ROW, namespace=new_id("deputize")))

@@ -18,6 +18,7 @@ from app.core.errors import SetupError
 from app.core.textfiles import read_text
 
 PREFIX = "DEPUTIZE_"
+SQLITE_FILE = "deputize.db"
 MIB = 1024 * 1024
 
 
@@ -142,12 +143,21 @@ class Settings(BaseSettings):
     def on_postgres(self) -> bool:
         return (self.database_url or "").startswith("postgres")
 
+    @property
+    def sqlite_file(self) -> Path:
+        """Where the database is, unless it is PostgreSQL."""
+        from sqlalchemy import make_url  # Commands that only call the API start without it.
+
+        named = self.database_url and make_url(self.database_url).database
+        return Path(named).absolute() if named else self.data_dir / SQLITE_FILE
+
     @model_validator(mode="after")
     def _shared_database_needs_shared_keys(self) -> Self:
         if self.on_postgres and not self.encryption_keys:
             raise ValueError(
                 f"{PREFIX}ENCRYPTION_KEYS is required with PostgreSQL, since every replica needs the same key. "
-                "Make one with `openssl rand -base64 32`"
+                "For a new deployment, make one with `openssl rand -base64 32`. For one that `deputize move-database` "
+                "brings from SQLite, give the keys in the data folder's encryption.keys"
             )
         return self
 

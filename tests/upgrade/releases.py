@@ -66,10 +66,11 @@ class Release:
 async def load_release(name, deployment):
     """Fills the deployment's empty database. The vendors are on new ports, so their addresses are rewritten."""
     folder = Path(__file__).with_name(name)
-    manifest_text = (folder / f"{DATABASE}.json").read_text()
+    database = "postgresql" if "DEPUTIZE_DATABASE_URL" in deployment.environ else "sqlite"
+    manifest_text = (folder / f"{database}.json").read_text()
     async with running_vendors() as vendors:
         moves = {old: vendors.origins[vendor] for vendor, old in json.loads(manifest_text)["origins"].items()}
-        dump = (folder / f"{DATABASE}.sql").read_text()
+        dump = (folder / f"{database}.sql").read_text()
         statements = re.split(r"(?m)^(?=INSERT INTO )", dump)
         await execute_sql(deployment, "".join(_move_row(statement, moves) for statement in statements))
         manifest = json.loads(_move(manifest_text, moves))
@@ -100,7 +101,7 @@ def _move_row(statement, moves):
 
 
 async def execute_sql(deployment, dump):
-    if POSTGRES_URL:
+    if "DEPUTIZE_DATABASE_URL" in deployment.environ:
         connection = await asyncpg.connect(deployment.environ["DEPUTIZE_DATABASE_URL"])
         await connection.execute(dump)
         await connection.close()

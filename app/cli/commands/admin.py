@@ -1,4 +1,4 @@
-"""The operator's commands: `doctor`, `invite`, `backup`, `mark-restored` and `rotate-keys`."""
+"""The operator's commands: `doctor`, `invite`, `backup`, `mark-restored`, `move-database` and `rotate-keys`."""
 
 import asyncio
 from dataclasses import asdict
@@ -159,6 +159,32 @@ def mark_restored() -> None:
 
     marked = asyncio.run(record())
     show(f"Unfinished runs: {marked['runs']:,}. Unfinished calls: {marked['calls']:,}. They now ask before each write.")
+
+
+def move_database(
+    url: Annotated[
+        str | None, typer.Argument(help="An empty PostgreSQL database. Default: DEPUTIZE_DATABASE_URL.")
+    ] = None,
+    skip_ledger_check: Annotated[
+        bool, typer.Option("--skip-ledger-check", help="Move the ledger as it is, even if it does not verify.")
+    ] = False,
+) -> None:
+    """Copy the one-machine database into PostgreSQL, and verify the copy. Stop the service first."""
+    from app.cli.move import CommitUnclear, move
+    from app.core.db.copying import CopyFailed
+
+    unchanged = "Nothing was moved, and neither database has changed."
+    try:
+        asyncio.run(move(url, check_ledger=not skip_ledger_check))
+    except (KeyboardInterrupt, asyncio.CancelledError):
+        show_stderr(f"Interrupted. {unchanged}")
+        raise typer.Exit(Exit.INTERRUPTED) from None
+    except CopyFailed as error:
+        show_stderr(f"{error}\n{unchanged}", "bad")
+        raise typer.Exit(Exit.FAILED) from None
+    except CommitUnclear as error:
+        show_stderr(str(error), "bad")
+        raise typer.Exit(Exit.FAILED) from None
 
 
 def rotate_keys(

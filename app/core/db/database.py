@@ -4,10 +4,9 @@ import asyncio
 import zlib
 from collections.abc import Callable, Sequence
 from functools import partial
-from pathlib import Path
 from typing import TypeVar
 
-from sqlalchemy import Connection, make_url
+from sqlalchemy import Connection
 from sqlmodel import Session, SQLModel
 from sqlmodel.sql.expression import SelectOfScalar
 
@@ -30,8 +29,7 @@ _READ_TIMEOUT_SECONDS = 3
 def open_backend(settings: Settings) -> Sqlite | Postgres:
     if settings.database_url and settings.on_postgres:
         return Postgres(settings.database_url, frozen_after=settings.lease_seconds)
-    named = make_url(settings.database_url).database if settings.database_url else None
-    return Sqlite(Path(named) if named else settings.data_dir / "deputize.db")
+    return Sqlite(settings.sqlite_file)
 
 
 class Database:

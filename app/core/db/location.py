@@ -1,7 +1,7 @@
 """Tells a database from a restored copy of it.
 
 A SQLite backup carries a stamp. PostgreSQL is backed up by its own tools, so there we store where the data lives and
-compare. A database with no stored location is taken for the original, so a deliberate move leaves that table empty.
+compare. A database with no stored location is taken for the original.
 """
 
 import structlog

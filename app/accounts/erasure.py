@@ -26,6 +26,7 @@ from app.connections.models import Connection, Revocation
 from app.core import jsontext
 from app.core.db.database import Database
 from app.core.db.models import Actor
+from app.core.db.sizes import first_batch, load_batch, row_bytes
 from app.core.db.sqlite import Sqlite
 from app.core.db.statements import table_of
 from app.core.db.transaction import Transaction, UserTransaction
@@ -197,7 +198,7 @@ async def _delete_all_rows(services: CoreServices, user_id: str, actor: Actor) -
 
 def _next_keys(table: Table, user_id: str, session: Session) -> list[tuple[Any, ...]]:
     theirs = select(*table.primary_key).where(table.c.user_id == user_id).limit(_BATCH_SIZE)
-    return [tuple(row) for row in session.execute(theirs)]
+    return first_batch(session, theirs, row_bytes(table))
 
 
 def _delete_rows(
@@ -217,13 +218,13 @@ def _delete_rows(
 
 def _end_batch(services: CoreServices, user_id: str, actor: Actor, tx: UserTransaction) -> _Revocations | None:
     """Ends some of the user's runs, calls or connections. Returns the tokens to revoke, or None if nothing was left."""
-    runs = select(Run).where(Run.user_id == user_id, col(Run.status).in_(UNFINISHED_RUN))
-    if found_runs := tx.exec(runs.limit(_END_BATCH_SIZE)).all():
+    runs = Run.user_id == user_id, col(Run.status).in_(UNFINISHED_RUN)
+    if found_runs := load_batch(tx, Run, *runs, limit=_END_BATCH_SIZE):
         for run in found_runs:
             lifecycle.cancel(tx, run, actor, _REASON)
         return []
-    calls = select(Call).where(Call.user_id == user_id, col(Call.status).in_(UNFINISHED_RUN))
-    if found_calls := tx.exec(calls.limit(_END_BATCH_SIZE)).all():
+    calls = Call.user_id == user_id, col(Call.status).in_(UNFINISHED_RUN)
+    if found_calls := load_batch(tx, Call, *calls, limit=_END_BATCH_SIZE):
         for call in found_calls:
             records.cancel(tx, call, _REASON, actor)
         return []

@@ -14,7 +14,9 @@ from sqlmodel import Session, col, select
 from app.calls.models import Call
 from app.calls.schemas import ToolResult
 from app.core.db.database import Database
+from app.core.db.sizes import StoredBytes, first_batch
 from app.core.db.sqlite import Sqlite
+from app.core.db.statements import table_of
 from app.core.db.transaction import Transaction
 from app.core.ids import now
 from app.core.settings import Settings
@@ -32,6 +34,8 @@ class _Sweep:
     """A pass over a table from its oldest row. Ids sort by age."""
 
     table: type[Event] | type[Call]
+    column: str
+    """The large one, by whose size a batch is bounded."""
     days: float | None
     expire: Callable[[Sequence[str], datetime, Transaction], None]
     after: str = ""
@@ -43,9 +47,9 @@ class Retention:
         self._db, self._page_size = db, page_size
         events, results = settings.event_retention_days, settings.result_retention_days
         self._passes = [
-            _Sweep(Event, events, _delete_events),
-            _Sweep(Call, results, _blank_calls),
-            _Sweep(Event, results, _blank_events),
+            _Sweep(Event, "data", events, _delete_events),
+            _Sweep(Call, "result", results, _blank_calls),
+            _Sweep(Event, "data", results, _blank_events),
         ]
 
     async def run_once(self) -> None:
@@ -69,8 +73,9 @@ class Retention:
 
 
 def _next_expired_ids(sweep: _Sweep, before: datetime, limit: int, session: Session) -> list[str]:
-    id = col(sweep.table.id)
-    page = session.exec(select(id, sweep.table.created_at).where(id > sweep.after).order_by(id).limit(limit)).all()
+    columns = table_of(sweep.table).c
+    oldest = select(columns.id, columns.created_at).where(columns.id > sweep.after).order_by(columns.id).limit(limit)
+    page = first_batch(session, oldest, StoredBytes(columns[sweep.column]))
     return [found for found, created_at in page if created_at < before]
 
 

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from datetime import timedelta
 from typing import Any, Literal
 
-from sqlalchemy import bindparam, delete
+from sqlalchemy import bindparam, delete, update
 from sqlmodel import Session, col, select
 
 from app.auth.models import Credential, Withdrawal
@@ -95,11 +95,23 @@ def revoke(tx: Transaction, credential: Credential, actor: Actor, *, withdraw: b
     if credential.revoked_at is not None:
         return
     credential.revoked_at = now()
-    for made in tx.exec(select(Credential).where(Credential.maker_id == credential.id)).all():
-        revoke(tx, made, actor, withdraw=withdraw)
+    if withdraw:
+        for made in tx.exec(select(Credential).where(Credential.maker_id == credential.id)).all():
+            revoke(tx, made, actor)
+    else:
+        _revoke_made_with(tx, credential.id)
     if credential.kind in KEY_KINDS:
         _record(tx, "key.revoked", credential, actor)
     invalidate_principals(tx)
+
+
+def _revoke_made_with(tx: Transaction, id: str) -> None:
+    """One statement for each generation, since a service key may have made a token for each of its users."""
+    made = select(Credential.id).where(Credential.maker_id == id).correlate(None)
+    while tx.exec(made.limit(1)).first():
+        live = update(Credential).where(col(Credential.id).in_(made), col(Credential.revoked_at).is_(None))
+        tx.exec(live.values(revoked_at=now()).execution_options(synchronize_session=False))
+        made = select(Credential.id).where(col(Credential.maker_id).in_(made)).correlate(None)
 
 
 def withdraw_work(tx: Transaction, id: str, actor: Actor) -> Withdrawal:

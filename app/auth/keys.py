@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlmodel import col, select
+from sqlmodel import col, func, select
 
 from app.auth import credentials
 from app.auth.models import Credential
@@ -14,6 +14,7 @@ from app.core.db.models import SYSTEM, Actor
 from app.core.db.transaction import Transaction
 from app.core.deps import CoreServices
 from app.core.errors import Forbidden, Invalid, NotFound
+from app.core.ids import now
 from app.core.schemas import Page
 
 _FROM_SETTING = "DEPUTIZE_ADMIN_KEY"
@@ -24,17 +25,31 @@ def require_issuer(principal: Principal) -> None:
         raise Forbidden("cannot_make_credentials", "Only a service key or a console session manages credentials.")
 
 
-async def create_key(db: Database, principal: Principal, body: KeyCreate) -> KeyCreated:
+async def create_key(services: CoreServices, principal: Principal, body: KeyCreate) -> KeyCreated:
     require_issuer(principal)
     is_for_service = body.act_as_only or body.role is not None
     by_default = "service" if principal.is_admin and (is_for_service or principal.owner is None) else "user"
     if (body.kind or by_default) == "service":
         principal.require_admin()
-        return await create_service_key(db, body, principal.actor)
+        return await create_service_key(services.db, body, principal.actor)
     if is_for_service:
         raise Invalid("invalid_key", "`act_as_only` and `role` are for service keys. Leave out Deputize-User.")
     scopes = DEFAULT_SCOPES if body.scopes is None else body.scopes
-    return await _issue_key(db, "user", body, actor=principal.actor, owner=principal.acting(), scopes=scopes)
+    owner, limit = principal.acting(), services.settings.max_keys
+
+    def issue(tx: Transaction) -> tuple[Credential, str]:
+        expires_at = col(Credential.expires_at)
+        live = col(Credential.revoked_at).is_(None), expires_at.is_(None) | (expires_at > now())
+        if (
+            tx.exec(
+                select(func.count()).where(Credential.user_id == owner.user_id, Credential.kind == "user", *live)
+            ).one()
+            >= limit
+        ):
+            raise Invalid("too_many_keys", f"A user has at most {limit:,} keys (DEPUTIZE_MAX_KEYS). Revoke one.")
+        return _issue_key(tx, "user", body, actor=principal.actor, owner=owner, scopes=scopes)
+
+    return _with_secret(*await services.db.write(issue, lock=credentials.LOCK))
 
 
 async def create_service_key(db: Database, body: KeyCreate, actor: Actor) -> KeyCreated:
@@ -42,7 +57,9 @@ async def create_service_key(db: Database, body: KeyCreate, actor: Actor) -> Key
         raise Invalid("invalid_key", "`scopes` are for a user's key. Name the user in Deputize-User.")
     if body.act_as_only and body.role:
         raise Invalid("invalid_key", "A key that is `act_as_only` has no `role`. Give one of the two.")
-    return await _issue_key(db, "service", body, actor=actor, role=None if body.act_as_only else body.role or "admin")
+    role = None if body.act_as_only else body.role or "admin"
+    issued = await db.write(lambda tx: _issue_key(tx, "service", body, actor=actor, role=role), lock=credentials.LOCK)
+    return _with_secret(*issued)
 
 
 async def create_token(db: Database, principal: Principal, body: TokenCreate) -> TokenCreated:
@@ -101,10 +118,11 @@ async def ensure_first_key(services: CoreServices) -> str | None:
     return await services.db.write(ensure, lock=credentials.LOCK)
 
 
-async def _issue_key(db: Database, kind: credentials.Kind, body: KeyCreate, **fields: Any) -> KeyCreated:
-    key, secret = await db.write(
-        lambda tx: credentials.issue(tx, kind, name=body.name, seconds=body.expires_in, **fields), lock=credentials.LOCK
-    )
+def _issue_key(tx: Transaction, kind: credentials.Kind, body: KeyCreate, **fields: Any) -> tuple[Credential, str]:
+    return credentials.issue(tx, kind, name=body.name, seconds=body.expires_in, **fields)
+
+
+def _with_secret(key: Credential, secret: str) -> KeyCreated:
     return KeyCreated(key=secret, **_show(key).model_dump())
 
 

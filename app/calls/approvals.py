@@ -22,6 +22,7 @@ from app.core.ids import now
 from app.core.reply_memory import Reservation
 from app.core.schemas import Page, Problem
 from app.policy import service as policy
+from app.policy import stored_rules
 from app.policy.engine import AgentRef, Verdict
 from app.policy.service import Subject
 from app.policy.stored_rules import UserRules
@@ -80,6 +81,8 @@ async def decide(services: CallServices, principal: Principal, id: str, body: De
         approval.decided_by = principal.owner.user if principal.owner else principal.credential_id
         if consent:
             _approve(tx, principal, approval, call, consent, review)
+            if approval.remember:
+                stored_rules.forget_oldest(tx, call.user_id, keep=services.settings.max_remembered_approvals)
         else:
             _deny(tx, principal, approval, call)
         return approval

@@ -30,12 +30,16 @@ from app.work.leases import LeaseLost
 
 _RUNS = table("runs", column("id"), column("holder"), column("status"))  # Its model is in a package above this one.
 _CANCELLED = {"action": "cancel"}
+_MAX_QUESTIONS, _MAX_QUESTION_BYTES = 100, 256 * 1024
 
 
 def park(tx: UserTransaction, call: Call, required: InputRequired) -> None:
     questions = {key: _read_question(request) for key, request in jsontext.clean(required.requests).items()}
     call.questions, call.answers, call.server_state = questions or None, None, required.state
-    if None in questions.values():
+    if _is_too_much(questions):
+        detail = f"The server asked over {_MAX_QUESTIONS} questions, or over {_MAX_QUESTION_BYTES:,} bytes of them."
+        records.finish(tx, call, "failed", "unsupported_input", detail)
+    elif None in questions.values():
         records.finish(tx, call, "failed", "unsupported_input", "The server asked for input that we cannot give.")
     elif questions and not call.patience:
         detail = "The call was denied, because the server asked for input and this run may not wait for a person."
@@ -49,7 +53,7 @@ async def hold_open(context: CallContext, params: Json) -> Json:
     services, key = context.services, new_id("input")
     question = _read_question({"method": "elicitation/create", "params": jsontext.clean(params)})
     seconds = min(context.call.patience, services.settings.held_input_seconds)
-    if question is None or not seconds:
+    if question is None or not seconds or _is_too_much({key: question}):
         return _CANCELLED
 
     def ask(tx: UserTransaction, call: Call) -> None:
@@ -163,6 +167,11 @@ async def _content(services: CoreServices, user_id: str, schema: Json | None, bo
     if faults := await services.validator.problems_for_server(user_id, schema, content):
         raise Invalid("invalid_input", f"`content` does not fit the form: {'; '.join(faults)}. Correct it.")
     return {"content": content}
+
+
+def _is_too_much(questions: Json) -> bool:
+    """They are part of each reply and event that shows the call or its run."""
+    return len(questions) > _MAX_QUESTIONS or len(jsontext.encode(questions)) > _MAX_QUESTION_BYTES
 
 
 def _read_question(request: Any) -> Json | None:

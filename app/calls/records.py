@@ -1,12 +1,13 @@
 """A call's changes of state, each with the ledger entry, event and usage that must commit with it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import Any
 
+from sqlalchemy import ColumnElement, func
 from sqlmodel import Session, col, select
 
-from app.calls.models import UNFINISHED, Approval, Call, CallData
+from app.calls.models import UNFINISHED, WAITING, Approval, Call, CallData
 from app.calls.schemas import ApprovalDecided, ApprovalPublic, ApprovalRequested, ToolResult, ToolStarted
 from app.catalog.definitions import ToolInfo
 from app.core import jsontext
@@ -60,9 +61,8 @@ def finish(
     if call.maybe_ran and result is None and status != "unknown":
         status, detail = "unknown", f"{detail} An earlier attempt got no reply. {MAY_HAVE_RUN}"
     if call.built_in is not None and call.run_id:
-        for nested in unfinished(tx, call.run_id):
-            if nested.parent_call_id == call.id:
-                cancel(tx, nested, "The call that made this one has ended.", actor or SYSTEM)
+        for nested in unfinished(tx, call.run_id, col(Call.parent_call_id) == call.id):
+            cancel(tx, nested, "The call that made this one has ended.", actor or SYSTEM)
     if (approval := approval_of(tx, call)) and approval.status == "pending":
         approval.outcome = status
         close_approval(tx, call, approval, _APPROVAL_STATUS_BY_CODE.get(code, "cancelled"), actor or SYSTEM)
@@ -118,9 +118,17 @@ def cancel(tx: UserTransaction, call: Call, why: str, actor: Actor) -> None:
         finish(tx, call, "cancelled", "cancelled", f"{why} The call changed nothing.", actor=actor)
 
 
-def unfinished(session: Session, run_id: str) -> Sequence[Call]:
-    still_open = select(Call).where(Call.run_id == run_id, col(Call.status).in_(UNFINISHED))
-    return sorted(session.exec(still_open), key=lambda call: call.id)
+def unfinished(
+    session: Session, run_id: str, *where: ColumnElement[bool], newest_first: bool = False
+) -> Iterator[Call]:
+    """Each call is loaded only when it is reached, since its arguments may be large."""
+    still_open = select(Call.id).where(Call.run_id == run_id, col(Call.status).in_(UNFINISHED), *where)
+    return (session.get_one(Call, id) for id in sorted(session.exec(still_open), reverse=newest_first))
+
+
+def has_room_to_wait(session: Session, call: Call, limit: int) -> bool:
+    others = select(func.count()).where(Call.user_id == call.user_id, col(Call.status).in_(WAITING), Call.id != call.id)
+    return session.exec(others).one() < limit
 
 
 def wait(

@@ -76,7 +76,7 @@ async def _attempt(context: CallContext, access: Access, sender: CallSender, bui
     # 3. Park it if a person must decide.
     if authorization.needs_approval:
         description = built_in.description if built_in else authorization.subject.tool.description
-        return await _update_if_authorized(context, authorization, partial(_ask, authorization, description))
+        return await _park(context, authorization, partial(_ask, authorization, description))
 
     if call.built_in is not None:
         return await _run_built_in(context, authorization, built_in)
@@ -84,7 +84,8 @@ async def _attempt(context: CallContext, access: Access, sender: CallSender, bui
     # 4. Refresh and connect. These come before the claim, so that failing at either leaves nothing in doubt.
     client = await sender.connect(authorization)
     if isinstance(client, NeedsAuthorization | NotSent):
-        return await _update_if_authorized(context, authorization, partial(outcomes.not_connected, client))
+        update = _update_if_authorized if isinstance(client, NotSent) else _park
+        return await update(context, authorization, partial(outcomes.not_connected, client))
 
     # 5. Claim, send, and store the outcome. For a write, neither a cancel nor a shutdown interrupts these.
     sending = _claim_and_send(context, authorization, sender, client)
@@ -107,6 +108,23 @@ async def _check(context: CallContext, authorization: Authorization) -> CallRefu
 async def _refuse(context: CallContext, access: Access, refusal: CallRefusal) -> None:
     access.require_verified()
     await context.update(partial(outcomes.refuse, refusal))
+
+
+async def _park(
+    context: CallContext, authorization: Authorization, wait: Callable[[UserTransaction, Call], None]
+) -> None:
+    limit = context.services.settings.max_waiting_calls
+
+    def wait_if_room(tx: UserTransaction, call: Call) -> None:
+        if not call.patience or records.has_room_to_wait(tx, call, limit):
+            return wait(tx, call)
+        detail = (
+            f"The call was denied, because {limit:,} of the user's calls already wait for a person "
+            "(DEPUTIZE_MAX_WAITING_CALLS). Decide or cancel some."
+        )
+        return records.finish(tx, call, "denied", "too_many_waiting_calls", detail)
+
+    await _update_if_authorized(context, authorization, wait_if_room)
 
 
 def _ask(authorization: Authorization, description: str, tx: UserTransaction, call: Call) -> None:

@@ -73,6 +73,8 @@ class ListedTools:
     definitions: dict[str, Json]
     digests: dict[str, str]
     set_aside: list[dict[str, str]]
+    size: int = 0
+    """Of the definitions, in bytes."""
 
     @classmethod
     def read(cls, listed: Json) -> "ListedTools":
@@ -84,7 +86,8 @@ class ListedTools:
                 given = {ours: entry[theirs] for ours, (theirs, _) in _FIELDS.items() if entry.get(theirs)}
                 definitions[entry["name"]] = jsontext.clean(given)
         notes = [{key: jsontext.clean(text[:512]) for key, text in note.items()} for note in set_aside[:_MAX_SET_ASIDE]]
-        return cls(definitions, {name: digest_of(name, each) for name, each in definitions.items()}, notes)
+        digests = {name: digest_of(name, each) for name, each in definitions.items()}
+        return cls(definitions, digests, notes, sum(len(jsontext.encode(each)) for each in definitions.values()))
 
 
 def is_name(text: str) -> bool:

@@ -12,7 +12,7 @@ import structlog
 from cachetools import LRUCache
 from mcp_types.jsonrpc import METHOD_NOT_FOUND
 from sqlalchemy import Text, func, type_coerce
-from sqlmodel import Session, select
+from sqlmodel import Session, col, select
 
 from app.catalog import pins
 from app.catalog.definitions import ListedTools, ToolInfo, is_name
@@ -23,6 +23,8 @@ from app.connections.models import Connection
 from app.connections.reauthorization import NeedsAuthorization
 from app.connections.states import require_enabled
 from app.core.db.database import Database
+from app.core.db.sizes import StoredBytes
+from app.core.db.statements import table_of
 from app.core.db.transaction import UserTransaction
 from app.core.deps import CoreServices
 from app.core.errors import Conflict, DeputizeError, Invalid, NotFound, Unavailable, UpstreamFailed
@@ -160,7 +162,11 @@ class _Lister:
             try:
                 listed = await self._ask(current)
             finally:
-                await write(partial(_store_and_release, self._services, lease, connection.id, listing.begun, listed))
+                refusal = await write(
+                    partial(_store_and_release, self._services, lease, connection.id, listing.begun, listed)
+                )
+            if refusal:
+                raise refusal
 
     async def _ask(self, connection: Connection) -> ListedTools:
         settings = self._services.settings
@@ -199,15 +205,32 @@ def _store_and_release(
     attempt: int,
     listed: ListedTools | None,
     tx: UserTransaction,
-) -> None:
+) -> Invalid | None:
+    """Returns a refusal and does not raise it, so that the lease is released either way."""
     connection, listing = tx.get(Connection, connection_id), tx.get(ToolListing, connection_id)
     if connection is None or listing is None:
-        return
+        return None
     lease.release(listing)
     # A process that froze and lost its lease must not replace a later listing.
-    if listed is not None and attempt > listing.stored:
-        listing.stored, listing.listed_at = attempt, now()
-        pins.store(services, tx, connection, listing, listed)
+    if listed is None or attempt <= listing.stored:
+        return None
+    if _grows_past(tx, connection, listed.size, limit := services.settings.max_tool_definition_bytes):
+        detail = (
+            f"With `{connection.name}`, the definitions of the user's tools would be over {limit:,} bytes "
+            "(DEPUTIZE_MAX_TOOL_DEFINITION_BYTES). Delete a connection."
+        )
+        return Invalid("too_many_tools", detail)
+    listing.stored, listing.listed_at = attempt, now()
+    pins.store(services, tx, connection, listing, listed)
+    return None
+
+
+def _grows_past(session: Session, connection: Connection, size: int, limit: int) -> bool:
+    """The limit is on all of a user's connections together, since a run or a gateway list loads them all."""
+    theirs = col(Tool.connection_id).in_(select(Connection.id).where(Connection.user_id == connection.user_id))
+    sums = select(Tool.connection_id, func.sum(StoredBytes(table_of(Tool).c.definition))).where(theirs, Tool.offered)
+    sizes = dict(session.exec(sums.group_by(Tool.connection_id)).all())
+    return size > sizes.pop(connection.id, 0) and size + sum(sizes.values()) > limit
 
 
 def _listing_error(connection: Connection, outcome: ClientOutcome) -> DeputizeError:

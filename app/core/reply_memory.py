@@ -16,7 +16,7 @@ class ReplyMemory:
     """One user holds at most a quarter of it. A reply that is larger than that counts as the whole quarter."""
 
     def __init__(self, settings: Settings) -> None:
-        self.timeout = settings.reply_timeout_seconds
+        self.timeout = settings.client_timeout_seconds
         self.share = max(settings.max_reply_memory_bytes // _SHARES, 1)
         self._held: Counter[str] = Counter()
         self._waiting: dict[Reservation, asyncio.Event] = {}

@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from sqlalchemy import Column, ColumnElement, func, null, update
-from sqlmodel import select
+from sqlmodel import Session, select
 
 from app.core.db.database import Database
 from app.core.db.models import Deployment
+from app.core.db.sizes import StoredBytes, first_batch
 from app.core.db.transaction import Transaction
 from app.core.deps import CoreServices
 from app.core.errors import SetupError, Unavailable
@@ -85,8 +86,15 @@ async def _reseal_column(
     services: CoreServices, column: Column[Any], outcome: ResealResult, advance: Callable[[int], object]
 ) -> None:
     table, after = column.table, ""
-    stale = select(table.c.id, table.c.get("user_id", null()), column).where(_is_stale(services.sealer, column))
-    while rows := await _rows(services.db, stale.where(table.c.id > after).order_by(table.c.id).limit(BATCH)):
+    is_stale = _is_stale(services.sealer, column)
+
+    def next_rows(session: Session) -> Sequence[Any]:
+        later = select(table.c.id).where(is_stale, table.c.id > after).order_by(table.c.id).limit(BATCH)
+        ids = [id for (id,) in first_batch(session, later, StoredBytes(column))]
+        values = select(table.c.id, table.c.get("user_id", null()), column).where(is_stale, table.c.id.in_(ids))
+        return session.exec(values.order_by(table.c.id)).all()
+
+    while rows := await services.db.scan(next_rows):
         swaps = []
         for id, user_id, old in rows:
             at = associated_data(table.name, column.name, id, user_id)

@@ -110,7 +110,6 @@ class Settings(BaseSettings):
     breaker_seconds: _Seconds = 30
     webhook_timeout_seconds: _Seconds = 15
     redis_timeout_seconds: _Seconds = 1
-    reply_timeout_seconds: _Seconds = 15
     client_timeout_seconds: _Seconds = 30
 
     max_body_bytes: _Count = 4 * MIB
@@ -124,7 +123,11 @@ class Settings(BaseSettings):
     max_page_bytes: _Count = 4 * MIB
     max_reply_memory_bytes: _Count = 128 * MIB
     max_tools: _Count = 5000
+    max_tool_definition_bytes: _Count = 32 * MIB
     max_connections: _Count = 200
+    max_keys: _Count = 1000
+    max_waiting_calls: _Count = 10_000
+    max_remembered_approvals: _Count = 5000
     call_timeout_seconds: _Seconds = 120
     validation_seconds: _Seconds = 2
     compute_processes: _Count = 4

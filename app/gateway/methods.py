@@ -128,7 +128,16 @@ def _version() -> str:
 
 
 async def _list_tools(request: McpRequest) -> Json:
-    return {"tools": [_tool_definition(request, visible) for visible in await visible_tools.list_all(request.caller)]}
+    listed = await visible_tools.list_all(request.caller)
+    if cursor := rpc.read_cursor(request.params):
+        listed = [visible for visible in listed if _position(visible) >= (cursor[0], str(cursor[1]))]
+    definitions = (_tool_definition(request, visible) for visible in listed)
+    shown = list(jsontext.take_bytes(definitions, request.services.settings.max_page_bytes))
+    return {"tools": shown} | rpc.next_cursor(_position(listed[len(shown)]) if len(shown) < len(listed) else None)
+
+
+def _position(visible: VisibleTool) -> tuple[str, str]:
+    return visible.connection.name, visible.tool.name
 
 
 async def _call_tool(request: McpRequest) -> Json:

@@ -1,13 +1,16 @@
 """Resources, prompts and completions. Each request is a call, under the same rules and records as a tool's."""
 
 import asyncio
-from dataclasses import dataclass
+from bisect import bisect_left
+from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Any
 
 from mcp_types.jsonrpc import INVALID_PARAMS
 
 from app.catalog.definitions import ToolInfo
 from app.connections.models import Connection
+from app.core import jsontext
 from app.core.errors import Conflict, NotFound
 from app.core.jsontext import Json
 from app.gateway import calls, rpc, visible_tools
@@ -33,23 +36,52 @@ LISTS = {
 }
 
 
+@dataclass(eq=False)
+class _Listing:
+    """What has been read of one connection's list."""
+
+    connection: Connection
+    cursor: Any = None
+    """The server's cursor for its next page."""
+    has_more: bool = False
+    size: int = 0
+    items: dict[str, Json] = field(default_factory=dict)
+
+
 async def list_all(request: McpRequest) -> Json:
     caller, kind = request.caller, LISTS[request.method]
     rename = caller.endpoint.name if kind.name_key == "name" else caller.endpoint.uri
-    listed = await _gather_lists(caller, await visible_tools.endpoint_connections(caller), request.method)
-    return {kind.key: [item | {kind.name_key: rename(each.name, item[kind.name_key])} for each, item in listed]}
+    connections = await visible_tools.endpoint_connections(caller)
+    listed, cursor = await _gather_lists(caller, connections, request.method, rpc.read_cursor(request.params))
+    items = [item | {kind.name_key: rename(each.name, item[kind.name_key])} for each, item in listed]
+    return {kind.key: items} | rpc.next_cursor(cursor)
 
 
-async def _gather_lists(caller: McpCaller, connections: list[Connection], method: str) -> list[tuple[Connection, Json]]:
-    """Reads one list from each connection. A server that fails or is slow contributes the pages that it has sent."""
-    found: list[dict[str, Json]] = [{} for _ in connections]
-    reads = [
-        caller.services.tasks.spawn(_read_pages(caller, each, method, items))
-        for each, items in zip(connections, found, strict=True)
-    ]
+async def _gather_lists(
+    caller: McpCaller, connections: list[Connection], method: str, start: rpc.Cursor | None
+) -> tuple[list[tuple[Connection, Json]], rpc.Cursor | None]:
+    """Reads one list from each connection, until the servers' pages add up to one of ours.
+
+    A server that fails or is slow contributes the pages that it has sent.
+    """
+    first, cursor = start or ("", None)
+    listings = [_Listing(each, cursor if each.name == first else None) for each in connections if each.name >= first]
+    reads = [caller.services.tasks.spawn(_read_pages(caller, method, each, listings)) for each in listings]
     if reads:
         await asyncio.wait(reads, timeout=None if caller.endpoint.connection else visible_tools.SERVER_TIMEOUT_SECONDS)
-    return [(each, item) for each, items in zip(connections, found, strict=True) for item in items.values()]
+    last = _drop_past_page(listings, caller.services.settings.max_page_bytes)
+    found = [(each.connection, item) for each in listings for item in each.items.values()]
+    if last < len(listings) and listings[last].has_more:
+        return found, (listings[last].connection.name, listings[last].cursor)
+    return found, (listings[last + 1].connection.name, None) if last + 1 < len(listings) else None
+
+
+def _drop_past_page(listings: list[_Listing], max_bytes: int) -> int:
+    """Empties the listings after the one that fills the page, and returns its index. If none does, their number."""
+    last = bisect_left(list(accumulate(each.size for each in listings)), max_bytes)
+    for each in listings[last + 1 :]:
+        each.items.clear()
+    return last
 
 
 async def _is_allowed(caller: McpCaller, connection: Connection, method: str, capability: str) -> bool:
@@ -60,21 +92,25 @@ async def _is_allowed(caller: McpCaller, connection: Connection, method: str, ca
     return info is not None and capability in info.capabilities
 
 
-async def _read_pages(caller: McpCaller, connection: Connection, method: str, items: dict[str, Json]) -> None:
-    kind, params = LISTS[method], Json()
+async def _read_pages(caller: McpCaller, method: str, listing: _Listing, listings: list[_Listing]) -> None:
+    kind, connection = LISTS[method], listing.connection
     if not await _is_allowed(caller, connection, method, kind.capability):
         return
     for _ in range(_MAX_PAGES):
+        params = {} if listing.cursor is None else {"cursor": listing.cursor}
         try:
             page = (await calls.call_without_waiting(caller, connection, method, params)).result or {}
         except (Conflict, NotFound):  # It was disabled or deleted meanwhile.
             return
-        for item in page[kind.key] if isinstance(page.get(kind.key), list) else ():
-            if isinstance(item, dict) and isinstance(item.get(kind.name_key), str):
-                items[item[kind.name_key]] = item
-        if page.get("nextCursor") in (None, params.get("cursor")):
+        for item in _dicts_in(page.get(kind.key)):
+            if isinstance(item.get(kind.name_key), str):
+                listing.items[item[kind.name_key]] = item
+        listing.size += len(jsontext.encode(page))
+        listing.has_more = page.get("nextCursor") not in (None, listing.cursor)
+        listing.cursor = page.get("nextCursor")
+        last = _drop_past_page(listings, caller.services.settings.max_page_bytes)
+        if not listing.has_more or listing in listings[last:]:
             return
-        params = {"cursor": page["nextCursor"]}
 
 
 async def read_resource(request: McpRequest) -> Json:
@@ -165,9 +201,14 @@ async def _find_prompt(caller: McpCaller, name: str) -> tuple[Connection, str]:
     for connection in connections:
         if caller.endpoint.name(connection.name, own_name := name.removeprefix(f"{connection.name}__")) == name:
             return connection, own_name
-    for connection, prompt in await _gather_lists(caller, connections, "prompts/list"):
-        if caller.endpoint.name(connection.name, prompt["name"]) == name:
-            return connection, prompt["name"]
+    cursor = None
+    for _ in range(_MAX_PAGES):
+        listed, cursor = await _gather_lists(caller, connections, "prompts/list", cursor)
+        for connection, prompt in listed:
+            if caller.endpoint.name(connection.name, prompt["name"]) == name:
+                return connection, prompt["name"]
+        if cursor is None:
+            break
     raise rpc.bad_params(f"Unknown prompt: {name[:200]}. List the prompts again.")
 
 

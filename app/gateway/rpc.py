@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import msgspec
 from mcp.shared.inbound import ERROR_CODE_HTTP_STATUS, InboundLadderRejection
 from mcp_types.jsonrpc import INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, PARSE_ERROR
 
+from app.core import jsontext
 from app.core.errors import DeputizeError, Invalid
 from app.core.ids import new_id
 from app.core.jsontext import Json
@@ -90,6 +92,23 @@ def required_text(params: Json, key: str) -> str:
     if not isinstance(value := params.get(key), str):
         raise bad_params(f"`{key}` must be a string.")
     return value
+
+
+Cursor = tuple[str, Any]
+"""Where a list goes on: a connection's name, and a place in that connection's list."""
+
+
+def read_cursor(params: Json) -> Cursor | None:
+    if not (text := params.get("cursor")):
+        return None
+    try:
+        return msgspec.json.decode(text, type=tuple[str, Any])
+    except (TypeError, RecursionError, msgspec.DecodeError):
+        raise bad_params("That is not a cursor of this list. Pass back a `nextCursor`, or none.") from None
+
+
+def next_cursor(cursor: Cursor | None) -> Json:
+    return {"nextCursor": jsontext.dumps(cursor)} if cursor else {}
 
 
 def optional_object(params: Json, key: str) -> Json:

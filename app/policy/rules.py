@@ -57,7 +57,7 @@ async def create(
         else:
             team_id = body.team and users.team_id(tx, body.team)
             whose = {"scope": team_id or DEPLOYMENT, "team_id": team_id, "team": body.team}
-        if len(stored_rules.of_scope(tx, whose["scope"])) >= MAX_RULES:
+        if stored_rules.count_in_scope(tx, whose["scope"]) >= MAX_RULES:
             raise Invalid("too_many_rules", f"The limit is {MAX_RULES:,} rules. Delete some, or join them with `*`.")
         rule = Rule(id=new_id("rule"), **whose, **given)
         if owner:

@@ -6,12 +6,12 @@ from typing import Any
 
 from cachetools import LRUCache
 from sqlalchemy import exists
-from sqlmodel import Session, col, select
+from sqlmodel import Session, col, func, select
 
 from app.connections import names
 from app.connections.names import NameHistory
 from app.connections.states import ACCESS_CHANGED
-from app.core.db.models import Actor
+from app.core.db.models import SYSTEM, Actor
 from app.core.db.statements import upsert
 from app.core.db.transaction import Transaction
 from app.core.deps import CoreServices
@@ -21,6 +21,7 @@ from app.policy.engine import CachedRule
 from app.policy.models import DEPLOYMENT, Rule, RuleSet
 
 _MAX_CACHED_SCOPES = 10_000
+_MAX_FORGOTTEN_AT_ONCE = 20
 _LEDGER_FIELDS = {"agent", "agent_id", "server", "tool", "arguments", "when", "digest"}
 
 
@@ -66,6 +67,10 @@ def of_scope(session: Session, scope: str) -> list[Rule]:
     )
 
 
+def count_in_scope(session: Session, scope: str) -> int:
+    return session.exec(select(func.count()).where(Rule.scope == scope, col(Rule.connection_id).is_(None))).one()
+
+
 def has_session_approvals(session: Session, user_id: str) -> bool:
     return session.exec(select(exists().where(col(Rule.user_id) == user_id, col(Rule.session_id).is_not(None)))).one()
 
@@ -85,6 +90,16 @@ def add(tx: Transaction, rule: Rule, actor: Actor) -> None:
 def remove(tx: Transaction, rule: Rule, actor: Actor) -> None:
     tx.delete(rule)
     _record(tx, "rule.deleted", rule, actor)
+
+
+def forget_oldest(tx: Transaction, user_id: str, *, keep: int) -> None:
+    """Deletes remembered approvals past the limit, those for one session first. Their calls then ask again."""
+    is_remembered = Rule.scope == user_id, col(Rule.connection_id).is_not(None)
+    count, newest = tx.exec(select(func.count(), func.max(Rule.id)).where(*is_remembered)).one()
+    if count > keep:
+        older = select(Rule).where(*is_remembered, Rule.id != newest).order_by(col(Rule.session_id).is_(None), Rule.id)
+        for rule in tx.exec(older.limit(min(count - keep, _MAX_FORGOTTEN_AT_ONCE))).all():
+            remove(tx, rule, SYSTEM)
 
 
 def _record(tx: Transaction, kind: str, rule: Rule, actor: Actor) -> None:

@@ -185,7 +185,7 @@ def find_call(session: Session, run_id: str, slot: str) -> Call | None:
 
 
 def _close_open_calls(tx: UserTransaction, run: Run, why: str, actor: Actor) -> None:
-    for call in reversed(records.unfinished(tx, run.id)):
+    for call in records.unfinished(tx, run.id, newest_first=True):
         records.cancel(tx, call, why, actor)
     for open_call in transcripts.open_calls(tx, run.session_id):
         transcripts.append(tx, run, result_entry(open_call.call, find_call(tx, run.id, open_call.slot)))

@@ -134,13 +134,19 @@ async def prepare_steer(
     require_agent(principal, found.agent_id)
     content = await planning.read_input(services, found.user_id, body.input)
     id, entry = found.id, UserEntry(content=content, origin="steer")
+    max_bytes = services.settings.max_run_body_bytes
 
     def post(tx: UserTransaction) -> Run:
         run = tx.get_one(Run, id)
         if run.finished_at is not None or Plan.model_validate(run.plan).job:
             raise Conflict("run_finished", "This run takes no more turns. Start another in its session.")
-        if len(transcripts.unread_messages(tx, id)) >= _MAX_UNREAD:
-            raise Conflict("too_many_messages", f"The run has {_MAX_UNREAD} messages to read. Wait for its next turn.")
+        count, size = transcripts.measure_unread(tx, id)
+        if count >= _MAX_UNREAD or size >= max_bytes:
+            detail = (
+                f"The run has {_MAX_UNREAD} messages to read, or {max_bytes:,} bytes of them "
+                "(DEPUTIZE_MAX_RUN_BODY_BYTES). Wait for its next turn."
+            )
+            raise Conflict("too_many_messages", detail)
         transcripts.post_message(tx, run, entry)
         lifecycle.record(tx, "run.steered", run, principal.actor, content={"input": entry.model_dump()["content"]})
         return run

@@ -11,6 +11,8 @@ from app.agent.transcript import ENTRY, AssistantEntry, Image, Text, ToolCall, T
 from app.agent.turns import OpenCall, unanswered_calls
 from app.calls.models import CallData
 from app.core import jsontext
+from app.core.db.sizes import row_bytes
+from app.core.db.statements import table_of
 from app.core.db.transaction import UserTransaction
 from app.core.ids import new_id
 from app.runs import store
@@ -78,6 +80,12 @@ def post_message(tx: UserTransaction, run: Run, entry: UserEntry) -> None:
 
 def unread_messages(session: Session, run_id: str) -> Sequence[UnreadMessage]:
     return sorted(session.exec(select(UnreadMessage).filter_by(run_id=run_id)).all(), key=lambda message: message.id)
+
+
+def measure_unread(session: Session, run_id: str) -> tuple[int, int]:
+    """How many messages the run has yet to read, and their size in bytes."""
+    sizes = session.exec(select(row_bytes(table_of(UnreadMessage))).where(UnreadMessage.run_id == run_id)).all()
+    return len(sizes), sum(sizes)
 
 
 def deliver_messages(tx: UserTransaction, run: Run) -> list[UserEntry]:

@@ -13,6 +13,7 @@ from app.auth.models import Withdrawal
 from app.calls import records
 from app.calls.models import UNFINISHED, WAITING, Call
 from app.core.db.database import Database
+from app.core.db.sizes import load_batch
 from app.core.db.transaction import UserTransaction
 from app.core.ids import now
 from app.runs import lifecycle
@@ -36,10 +37,10 @@ async def cancel_work_of(db: Database, credential_id: str) -> None:
 
 def cancel_some(withdrawal: Withdrawal, user_id: str, tx: UserTransaction) -> bool:
     """Cancels one batch of the user's work. Returns whether there was any."""
-    runs = tx.exec(select(Run).where(Run.user_id == user_id, _runs_of(withdrawal)).limit(_BATCH_SIZE)).all()
+    runs = load_batch(tx, Run, Run.user_id == user_id, _runs_of(withdrawal), limit=_BATCH_SIZE)
     for run in runs:
         lifecycle.cancel(tx, run, withdrawal.actor, records.REVOKED)
-    calls = tx.exec(select(Call).where(Call.user_id == user_id, _calls_of(withdrawal)).limit(_BATCH_SIZE)).all()
+    calls = load_batch(tx, Call, Call.user_id == user_id, _calls_of(withdrawal), limit=_BATCH_SIZE)
     for call in calls:
         records.cancel(tx, call, records.REVOKED, withdrawal.actor)
     return bool(runs or calls)

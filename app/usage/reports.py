@@ -1,5 +1,6 @@
 """Usage reports, as JSON and CSV. Whole spans are summed from the rollups, and the rest from the records."""
 
+import asyncio
 import csv
 import io
 from bisect import bisect_right
@@ -68,20 +69,22 @@ async def report(
     columns = [name for name in by if name != "day"]
     names: Sequence[str] = ["day", *columns] if "day" in by else columns
 
-    def build(session: Session) -> UsageReport:
+    def read(session: Session) -> _Groups:
         where = [
             principal.audits(UsageRecord),
             *replace(list_query, user=None, team=None).filters(UsageRecord),
             *_by_id(session, list_query),
             *equal(UsageRecord, **only or {}),
         ]
-        groups = sum_groups(session, ReportQuery(where, columns, start, end, zone if "day" in by else None))
+        return sum_groups(session, ReportQuery(where, columns, start, end, zone if "day" in by else None))
+
+    def build(groups: _Groups) -> UsageReport:
         order = [names.index(name) for name in by]
         keys = sorted(groups, key=lambda key: [(not key[place], key[place] or "") for place in order])
         total = Amounts._make(map(sum, zip(ZERO, *groups.values(), strict=True)))
         return UsageReport(data=[_group(names, key, groups[key]) for key in keys], total=total.usage)
 
-    return await db.scan(build)
+    return await asyncio.to_thread(build, await db.scan(read))
 
 
 def _by_id(session: Session, list_query: ListQuery) -> list[Any]:
@@ -100,6 +103,12 @@ def _group(names: Sequence[str], key: Sequence[str | None], amounts: Amounts) ->
         mean = round(amounts.tool_ms / amounts.timed_calls, 1) if amounts.timed_calls else None
         fields |= {"tool_errors": amounts.tool_errors, "tool_mean_ms": mean}
     return UsageGroup.model_validate(fields)
+
+
+def to_json(report: UsageReport) -> str:
+    """Group by group, so that in a thread it lets the event loop run."""
+    groups = ",".join(group.model_dump_json(exclude_unset=True) for group in report.data)
+    return f'{{"data":[{groups}],"total":{report.total.model_dump_json(exclude_unset=True)}}}'
 
 
 def to_csv(report: UsageReport, by: Sequence[Dimension]) -> str:
@@ -148,9 +157,14 @@ def sum_groups(session: Session, query: ReportQuery) -> _Groups:
             groups.update((day + names, Amounts._make(amounts)) for names, amounts in sums.items() if any(amounts))
             sums.clear()
             if len(groups) > query.max_rows:
-                detail = f"The report has over {query.max_rows:,} rows. Shorten the range, or group by less."
-                raise Invalid("report_too_large", detail)
+                raise _too_large(query)
     return groups
+
+
+def _too_large(query: ReportQuery) -> Invalid:
+    return Invalid(
+        "report_too_large", f"The report has over {query.max_rows:,} rows. Shorten the range, or group by less."
+    )
 
 
 def _fold(sums: _Sums, rows: _Rows, operation: Callable[[int, int], int]) -> None:
@@ -191,11 +205,13 @@ def _range_reader(
     filtered = {part.name for each in query.where for part in visitors.iterate(each) if isinstance(part, Column)}
     cube, width = rollups.smallest_cube_with({*query.columns, *filtered}), len(query.columns)
 
+    max_read = 2 * query.max_rows  # A range may be wider than the report, and have its ends subtracted.
+
     def sums(table: Any, amounts: Sequence[Any], time: Any, *where: Any) -> Any:
         keys = [table[name] for name in query.columns]
         within = (time >= bindparam("since"), time < bindparam("until"))
         whole = (cast(func.coalesce(amount, 0), BigInteger) for amount in amounts)
-        return select(*keys, *whole).where(*within, *where).group_by(*keys)
+        return select(*keys, *whole).where(*within, *where).group_by(*keys).limit(max_read + 1)
 
     of_records = sums(RECORDS, RECORD_SUMS, RECORDS.created_at, RECORDS.position.is_not(None), *query.where)
     where = map(_on_rollups, query.where) if cube else ()
@@ -209,7 +225,9 @@ def _range_reader(
             rows = connection.execute(of_rollups, bounds | {"series": cube.series(span)})
         else:
             rows = connection.execute(of_records, {"since": since, "until": until})
-        return [(row[:width], row[width:]) for row in rows.all()]
+        if len(found := rows.all()) > max_read:
+            raise _too_large(query)
+        return [(row[:width], row[width:]) for row in found]
 
     return read, cube.spans if cube else ()
 

@@ -12,11 +12,13 @@ import httpx2
 import standardwebhooks
 import structlog
 from sqlalchemy import ColumnElement, exists, or_
+from sqlalchemy.orm import defer
 from sqlmodel import col, select
 
-from app.core import jsontext
 from app.core.backoff import backoff
+from app.core.db.columns import Unparsed
 from app.core.db.models import SYSTEM
+from app.core.db.statements import table_of
 from app.core.db.transaction import Transaction
 from app.core.deps import CoreServices
 from app.core.errors import DeputizeError
@@ -38,6 +40,9 @@ _MAX_LOGGED_ATTEMPTS = 30
 _MAX_LOGGED_CHARACTERS = 500
 # Far more is read than logged, so that a key is never cut in two before it is hidden.
 _MAX_READ_BYTES = 16 * 1024
+
+_STORED_EVENT = Unparsed(table_of(Delivery).c.event)
+_WITHOUT_EVENT = [defer(Delivery.event)]  # type: ignore[arg-type]
 
 
 @dataclass
@@ -87,32 +92,36 @@ class WebhookDispatcher:
                     acquired = await services.db.write(partial(self._acquire_next, webhook_id, lease), lock=webhook_id)
                     if acquired is None:
                         return
-                    webhook, delivery, has_more = acquired
+                    webhook, delivery, body, has_more = acquired
                     if has_more:
                         self._add_sender(webhook_id)
-                    outcome = await _attempt(services, webhook, delivery)
+                    outcome = await _attempt(services, webhook, delivery, body)
                     await services.db.write(partial(_store_outcome, delivery.id, lease, outcome), lock=webhook_id)
         except Exception:
             log.exception("webhook delivery delayed", webhook_id=webhook_id)
         finally:
             self._senders[webhook_id].discard(lease)
 
-    def _acquire_next(self, webhook_id: str, lease: Lease, tx: Transaction) -> tuple[Webhook, Delivery, bool] | None:
-        """The webhook, its oldest due delivery, and whether another is due."""
+    def _acquire_next(
+        self, webhook_id: str, lease: Lease, tx: Transaction
+    ) -> tuple[Webhook, Delivery, bytes, bool] | None:
+        """The webhook, its oldest due delivery, the body to send, and whether another is due."""
         webhook = tx.get(Webhook, webhook_id)
         if webhook is None or webhook.disabled:
             return None
-        free = select(Delivery).where(Delivery.webhook_id == webhook_id, self._is_due_and_free())
+        free = select(Delivery.id).where(Delivery.webhook_id == webhook_id, self._is_due_and_free())
         found = tx.exec(free.order_by(col(Delivery.due_at)).limit(2)).all()
         if not found:
             return None
-        lease.acquire(tx, found[0], force=True)  # The query found it free.
-        found[0].holder = self._heartbeat.id
-        return webhook, found[0], len(found) > 1
+        delivery = tx.get_one(Delivery, found[0], options=_WITHOUT_EVENT)
+        body = bytes(tx.exec(select(_STORED_EVENT).where(Delivery.id == delivery.id)).one())
+        lease.acquire(tx, delivery, force=True)  # The query found it free.
+        delivery.holder = self._heartbeat.id
+        return webhook, delivery, body, len(found) > 1
 
 
 def _store_outcome(id: str, lease: Lease, outcome: _DeliveryResult, tx: Transaction) -> None:
-    delivery, attempt = tx.get(Delivery, id), outcome.attempt
+    delivery, attempt = tx.get(Delivery, id, options=_WITHOUT_EVENT), outcome.attempt
     if delivery is None or not lease.release(delivery):
         return
     delivery.holder = delivery.due_at = None
@@ -137,19 +146,18 @@ def _disable(tx: Transaction, webhook: Webhook) -> None:
         service.record_in_ledger(tx, "webhook.changed", webhook, SYSTEM)
 
 
-async def _attempt(services: CoreServices, webhook: Webhook, delivery: Delivery) -> _DeliveryResult:
+async def _attempt(services: CoreServices, webhook: Webhook, delivery: Delivery, body: bytes) -> _DeliveryResult:
     """An error in our own code counts as a failed attempt too, so that it cannot block the later deliveries."""
     try:
-        return await _send(services, webhook, delivery)
+        return await _send(services, webhook, delivery, body)
     except Exception:
         log.exception("webhook not sent", delivery_id=delivery.id)
         error = f"This is our fault. The log has more, at {delivery.id}."
         return _DeliveryResult(DeliveryAttempt(at=now(), duration_ms=0, error=error))
 
 
-async def _send(services: CoreServices, webhook: Webhook, delivery: Delivery) -> _DeliveryResult:
-    started, body = monotonic(), jsontext.encode(delivery.event)
-    timeout = services.settings.webhook_timeout_seconds
+async def _send(services: CoreServices, webhook: Webhook, delivery: Delivery, body: bytes) -> _DeliveryResult:
+    started, timeout = monotonic(), services.settings.webhook_timeout_seconds
     outcome = _DeliveryResult(attempt := DeliveryAttempt(at=now(), duration_ms=0))
     try:
         url = services.sealer.get(webhook, "sealed_url")

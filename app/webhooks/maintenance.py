@@ -6,6 +6,8 @@ from sqlalchemy import delete, update
 from sqlmodel import col, select
 
 from app.core.db.database import Database
+from app.core.db.sizes import first_batch, row_bytes
+from app.core.db.statements import table_of
 from app.core.db.transaction import Transaction
 from app.core.ids import now
 from app.webhooks.models import Delivery, Webhook
@@ -21,7 +23,8 @@ async def clear_expired(db: Database) -> None:
 
     def delete_batch(tx: Transaction) -> int:
         tx.exec(rotated.values(old_secret=None, old_secret_expires_at=None))
-        return tx.exec(delete(Delivery).where(col(Delivery.id).in_(old.limit(1000)))).rowcount
+        ids = [id for (id,) in first_batch(tx, old.limit(1000), row_bytes(table_of(Delivery)))]
+        return tx.exec(delete(Delivery).where(col(Delivery.id).in_(ids))).rowcount
 
     while await db.write(delete_batch, lock="webhooks"):
         pass

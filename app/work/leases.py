@@ -8,18 +8,15 @@ cancelling or requeueing the work.
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import cache
 from time import monotonic
 from typing import Generic, TypeVar
 
 from prometheus_client import Histogram
-from sqlalchemy.orm import load_only
-from sqlalchemy.sql.base import ExecutableOption
 from sqlmodel import col, select
 
 from app.core import metrics
-from app.core.db.columns import JsonText
-from app.core.db.statements import get_by_id, table_of
+from app.core.db.sizes import without_large_columns
+from app.core.db.statements import get_by_id
 from app.core.db.transaction import Changes, Transaction, UserTransaction
 from app.core.deps import CoreServices
 from app.core.errors import NotFound
@@ -103,16 +100,9 @@ def wake_parked(tables: Sequence[type[Work]], tx: Transaction, wake_ups: list[Wa
             key = wake_up.key
             has_prefix = (parked_on > "") & parked_on.startswith(key, autoescape=True)
             parked = select(table).where(has_prefix if wake_up.with_subkeys else parked_on == key)
-            for work in tx.exec(parked.options(_without_content(table))).all():
+            for work in tx.exec(parked.options(*without_large_columns(table))).all():
                 work.parked_until = None
                 queue(tx.lock_user(work.user_id), work)
-
-
-@cache
-def _without_content(table: type[Work]) -> ExecutableOption:
-    """One reconnect may wake thousands of calls, and the arguments of each may be megabytes."""
-    columns = table_of(table).c
-    return load_only(*(getattr(table, column.name) for column in columns if not isinstance(column.type, JsonText)))
 
 
 def end(tx: Changes, work: Work, status: str) -> None:

@@ -11,6 +11,7 @@ from sqlmodel import Session, col, select
 
 from app.core.db import precompiled
 from app.core.db.database import Database
+from app.core.db.sizes import without_large_columns
 from app.core.db.transaction import UserTransaction
 from app.core.deps import CoreServices
 from app.core.ids import now
@@ -47,7 +48,7 @@ def _stranded(heartbeat: Heartbeat, table: type[Work], session: Session) -> list
 
 
 def _requeue(services: CoreServices, table: type[Work], id: str, tx: UserTransaction) -> None:
-    work = tx.get(table, id)
+    work = tx.get(table, id, options=without_large_columns(table))
     if work is None:
         return
     abandoned = work.holder is not None and not services.heartbeat.holds(tx, work.holder, id)

@@ -31,7 +31,7 @@ async def stalled_reader(service, user, path):
 
 
 async def test_a_reader_that_stalls_holds_up_only_its_own_users_large_replies(deployment):
-    service = await deployment.start(max_reply_memory_bytes=48 * MB, reply_timeout_seconds=600)
+    service = await deployment.start(max_reply_memory_bytes=48 * MB, client_timeout_seconds=600)
     user, other = service.admin.as_user(), service.admin.as_user()
     [small] = await store_calls(service, user, 1)
     for each in (user, other):
@@ -50,7 +50,7 @@ async def test_a_reader_that_stalls_holds_up_only_its_own_users_large_replies(de
 
 
 async def test_a_reader_that_stalls_loses_its_share_after_a_time(deployment):
-    service = await deployment.start(max_reply_memory_bytes=48 * MB, reply_timeout_seconds=2)
+    service = await deployment.start(max_reply_memory_bytes=48 * MB, client_timeout_seconds=2)
     user = service.admin.as_user()
     await store_calls(service, user, 1, result=LARGE)
     async with stalled_reader(service, user, "/v1/calls"):
@@ -58,7 +58,7 @@ async def test_a_reader_that_stalls_loses_its_share_after_a_time(deployment):
 
 
 async def test_memory_is_granted_in_order_and_a_wait_that_ends_keeps_nothing():
-    memory = ReplyMemory(Settings(max_reply_memory_bytes=40 * MB, reply_timeout_seconds=600))
+    memory = ReplyMemory(Settings(max_reply_memory_bytes=40 * MB, client_timeout_seconds=600))
     held = [Reservation(memory, user) for user in "abcde"]
     assert all(each.try_reserve(7 * MB) for each in held)
     assert not Reservation(memory, "a").try_reserve(4 * MB)

@@ -18,7 +18,7 @@ async def create_key(
 ) -> KeyCreated:
     """Makes a key for the acting user, or a service key when there is none."""
     keys.require_issuer(caller)
-    return await idempotent.once(KeyCreated, lambda: keys.create_key(services.db, caller, body or KeyCreate()))
+    return await idempotent.once(KeyCreated, lambda: keys.create_key(services, caller, body or KeyCreate()))
 
 
 @router.get("/keys")

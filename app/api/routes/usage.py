@@ -1,3 +1,4 @@
+import asyncio
 from datetime import datetime
 from typing import Annotated, Literal
 
@@ -12,9 +13,7 @@ from app.usage.schemas import UsageFeed, UsageReport
 router = APIRouter(prefix="/v1/usage", tags=["usage"], route_class=AdmittedRoute)
 
 
-@router.get(
-    "", response_model=UsageReport, response_model_exclude_unset=True, responses={200: {"content": {"text/csv": {}}}}
-)
+@router.get("", response_model=UsageReport, responses={200: {"content": {"text/csv": {}}}})
 async def get_usage(
     services: ServicesDep,
     caller: Caller,
@@ -27,12 +26,14 @@ async def get_usage(
     agent: str | None = None,
     tool: str | None = None,
     format: Literal["json", "csv"] = "json",
-) -> UsageReport | Response:
+) -> Response:
     """Days are those of `tz`, and so is a `from` or `to` that has no offset."""
     only = {"model": model, "agent": agent, "tool": tool}
     by = reports.parse_dimensions(group_by or ["day"])
     report = await reports.report(services.db, caller, filters, start=start, end=end, by=by, tz=tz, only=only)
-    return Response(reports.to_csv(report, by), media_type="text/csv") if format == "csv" else report
+    if format == "csv":
+        return Response(await asyncio.to_thread(reports.to_csv, report, by), media_type="text/csv")
+    return Response(await asyncio.to_thread(reports.to_json, report), media_type="application/json")
 
 
 @router.get("/records")

@@ -6,7 +6,7 @@ from contextlib import closing
 from functools import cache
 from typing import Any, TypeVar
 
-from sqlalchemy import JSON, Column, ColumnElement, Integer, LargeBinary, Select, Table, Text, TypeDecorator
+from sqlalchemy import JSON, Column, ColumnElement, Integer, LargeBinary, Select, Table, Text, TypeDecorator, select
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.orm import defer
 from sqlalchemy.orm.interfaces import LoaderOption
@@ -80,7 +80,10 @@ def first_batch(session: Session, statement: Select[Any], size: ColumnElement[in
     return batch
 
 
-def load_batch(session: Session, model: type[M], statement: Select[Any]) -> list[M]:
-    """Loads the first batch of the rows whose ids the statement selects."""
-    found = (session.get(model, id) for (id,) in first_batch(session, statement, row_bytes(table_of(model))))
-    return [row for row in found if row is not None]
+def load_batch(session: Session, model: type[M], *where: Any, limit: int, order: Any = None) -> Sequence[M]:
+    """The first batch of the rows that meet the conditions."""
+    table = table_of(model)
+    ids = first_batch(session, select(table.c.id).where(*where).order_by(order).limit(limit), row_bytes(table))
+    # The conditions are repeated, since a row may have changed between the two statements.
+    rows = select(model).where(*where, table.c.id.in_([id for (id,) in ids])).order_by(order)
+    return session.scalars(rows).all() if ids else []

@@ -1,7 +1,7 @@
 """Starts the runs of due schedules. A tick and its run commit together, so no crash or other worker repeats one."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from zoneinfo import ZoneInfo
@@ -9,10 +9,11 @@ from zoneinfo import ZoneInfo
 import structlog
 from cronsim import CronSim, CronSimError
 from pydantic import ValidationError
-from sqlmodel import Session, col, select
+from sqlmodel import Session, col
 
 from app.auth.models import User
 from app.core.db.models import Actor
+from app.core.db.sizes import load_batch
 from app.core.db.transaction import UserTransaction
 from app.core.errors import DeputizeError, Forbidden, Invalid, Unavailable
 from app.core.ids import new_id, now
@@ -39,8 +40,11 @@ _SHORT_FORMS = {
 
 async def start_due_runs(services: RunServices) -> None:
     at = col(Schedule.next_run_at)
-    due = select(Schedule).where(at <= now()).order_by(at).limit(_BATCH_SIZE)
-    while schedules := await services.db.all(due):
+
+    def load_due(session: Session) -> Sequence[Schedule]:
+        return load_batch(session, Schedule, at <= now(), limit=_BATCH_SIZE, order=at)
+
+    while schedules := await services.db.read(load_due):
         outcomes = await asyncio.gather(*(_start_due_run(services, each) for each in schedules), return_exceptions=True)
         if error := next(filter(None, outcomes), None):
             raise error

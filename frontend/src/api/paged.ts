@@ -1,4 +1,4 @@
-import { useInfiniteQuery } from "@tanstack/react-query";
+import { useInfiniteQuery, useQuery } from "@tanstack/react-query";
 import { useMemo } from "react";
 import { body, client } from "./client";
 import type { paths } from "./schema";
@@ -23,24 +23,49 @@ export type Paged<Row> = {
   retry: () => void;
 };
 
+type Options = { enabled?: boolean; refetchInterval?: number | false };
+
+function fetchPage<Path extends ListPath>(path: Path, params: { query?: object }, query: object, signal: AbortSignal) {
+  const get = client.GET as (path: string, init: object) => Promise<{ data?: Page<RowOf<Path>> }>;
+  return body(get(path, { signal, params: { ...params, query } }));
+}
+
+/** A list's first `limit` rows. A page of large rows ends early, so they may come in several. */
+export function useRows<Path extends ListPath>(
+  path: Path,
+  params: Params<Path>,
+  limit: number,
+  options: Options = {},
+): RowOf<Path>[] | undefined {
+  return useQuery({
+    queryKey: ["rows", path, params, limit],
+    async queryFn({ signal }) {
+      const given: { query?: object } = params;
+      const rows: RowOf<Path>[] = [];
+      let cursor: string | null | undefined;
+      do {
+        const page = await fetchPage(path, given, { ...given.query, limit: limit - rows.length, cursor }, signal);
+        rows.push(...page.data);
+        cursor = page.next_cursor;
+      } while (cursor && rows.length < limit);
+      return rows;
+    },
+    ...options,
+  }).data;
+}
+
 /** Follows a list's cursor, a page at a time. */
 export function usePaged<Path extends ListPath>(
   path: Path,
   params?: Params<Path>,
-  options: { enabled?: boolean; refetchInterval?: number | false } = {},
+  options: Options = {},
 ): Paged<RowOf<Path>> {
   const query = useInfiniteQuery({
     queryKey: ["paged", path, params],
     initialPageParam: undefined as string | undefined,
     queryFn: ({ pageParam: cursor, signal }) => {
       const given: { query?: object } = params ?? {};
-      const get = client.GET as (path: string, init: object) => Promise<{ data?: Page<RowOf<Path>> }>;
-      return body(
-        get(path, {
-          signal,
-          params: { ...given, query: { limit: cursor ? LATER_PAGE : FIRST_PAGE, ...given.query, cursor } },
-        }),
-      );
+      return fetchPage(path, given, { limit: cursor ? LATER_PAGE : FIRST_PAGE, ...given.query, cursor }, signal);
     },
     getNextPageParam: (page) => page.next_cursor ?? undefined,
     ...options,

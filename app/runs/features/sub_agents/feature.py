@@ -11,7 +11,9 @@ from app.calls.built_in import BuiltIn, BuiltInOutcome, BuiltInWrite, Suspended,
 from app.calls.context import CallContext
 from app.calls.models import Call, CallData
 from app.core import tracing
+from app.core.db.columns import without_nul
 from app.core.db.models import Owner
+from app.core.db.statements import table_of
 from app.core.db.transaction import UserTransaction
 from app.core.errors import Conflict, Invalid, NotFound
 from app.core.ids import new_id
@@ -75,9 +77,9 @@ class SubAgentsFeature(Feature):
         return BuiltIn("delegate", "\n".join(lines), schema, self._delegate, concurrent=True)
 
     async def _delegate(self, context: CallContext) -> BuiltInWrite:
-        children = await self.services.db.read(lambda session: run_tree.children(session, self.run))
-        if child := next((child for child in children if child.parent_call_id == context.call.id), None):
-            return partial(self._collect, child.id)
+        of_call = col(Run.parent_call_id) == context.call.id
+        if children := await self.services.db.read(lambda session: run_tree.children(session, self.run, of_call)):
+            return partial(self._collect, children[0].id)
         return partial(self._start, await self._plan_for(context.call.arguments), tracing.traceparent())
 
     async def _plan_for(self, arguments: dict[str, Any]) -> Plan:
@@ -115,8 +117,8 @@ class SubAgentsFeature(Feature):
 
     def on_result(self, call: CallData, entry: ToolEntry) -> ToolEntry:
         def stop_its_child(tx: UserTransaction) -> None:
-            for child in run_tree.children(tx, tx.get_one(Run, self.run.id)):
-                if child.parent_call_id == call.id and child.finished_at is None:
+            for child in run_tree.unfinished_children(tx, tx.get_one(Run, self.run.id)):
+                if child.parent_call_id == call.id:
                     lifecycle.cancel(tx, child, call.actor)
 
         if call.status == "denied" and call.has_begun:
@@ -211,11 +213,11 @@ def _tool(name: str, description: str, effect: BuiltInWrite, *parameters: str, r
 
 
 def _list_agents(tx: UserTransaction, call: Call) -> BuiltInOutcome:
-    rows = [
-        child.model_dump(include={"id", "agent", "status", "turns"})
-        | {"task": tx.get_one(Conversation, child.session_id).title}
-        for child in run_tree.children(tx, tx.get_one(Run, call.run_id))
-    ]
+    runs, sessions = table_of(Run), table_of(Conversation)
+    shown = *runs.c["id", "agent", "status", "turns"], sessions.c.title.label("task")
+    joined = runs.join(sessions, sessions.c.id == runs.c.session_id).select().with_only_columns(*shown)
+    children = joined.where(runs.c.parent_run_id == call.run_id).order_by(runs.c.id)
+    rows = [row._asdict() for row in tx.execute(children)]
     return done({"agents": rows})
 
 
@@ -252,7 +254,6 @@ def _stop_agent(tx: UserTransaction, call: Call) -> BuiltInOutcome:
 
 
 def _find_child(tx: UserTransaction, call: Call) -> Run:
-    for child in run_tree.children(tx, tx.get_one(Run, call.run_id)):
-        if child.id == call.arguments["id"]:
-            return child
+    if found := run_tree.children(tx, tx.get_one(Run, call.run_id), col(Run.id) == without_nul(call.arguments["id"])):
+        return found[0]
     raise NotFound("unknown_agent", "You have no sub-agent with that id. `list_agents` lists them.")

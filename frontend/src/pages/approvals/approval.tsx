@@ -1,4 +1,5 @@
 import { api } from "@/api/client";
+import { useRows } from "@/api/paged";
 import { Status } from "@/ui/badge";
 import { Prose } from "@/ui/notice";
 import { Facts, Page, Section } from "@/ui/page";
@@ -91,10 +92,7 @@ function Result({ id }: { id: string }) {
 
 /** The last things said in the run, so that the call can be judged against what was asked. */
 function Conversation({ id, runId }: { id: string; runId: string | null }) {
-  const { data } = api.useQuery("get", "/v1/sessions/{id}/messages", {
-    params: { path: { id }, query: { limit: 50 } },
-  });
-  const said = (data?.data ?? [])
+  const said = (useRows("/v1/sessions/{id}/messages", { path: { id } }, 50) ?? [])
     .filter((message) => message.run_id === runId)
     .map(({ role, content }) => ({ role, text: content.flatMap((part) => (part.type === "text" ? [part.text] : [])) }))
     .filter(({ text }) => text.length > 0);

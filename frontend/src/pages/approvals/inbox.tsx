@@ -1,8 +1,8 @@
 import { useMutation } from "@tanstack/react-query";
 import { Inbox as InboxIcon } from "lucide-react";
 import { useEffect, useMemo, useState } from "react";
-import { api, type Schemas } from "@/api/client";
-import { usePaged } from "@/api/paged";
+import type { Schemas } from "@/api/client";
+import { usePaged, useRows } from "@/api/paged";
 import { useViewer } from "@/api/viewer";
 import { Button } from "@/ui/button";
 import { Checkbox } from "@/ui/field";
@@ -130,7 +130,7 @@ function Toolbar({ selected, total, onSelectAll }: ToolbarProps) {
 
 function useOwnCalls(status: Schemas["CallPublic"]["status"]) {
   const { user } = useViewer().me;
-  return api.useQuery("get", "/v1/calls", { params: { query: { status, user } } }, POLLING).data?.data ?? [];
+  return useRows("/v1/calls", { query: { status, user } }, 50, POLLING) ?? [];
 }
 
 function OtherWaits() {

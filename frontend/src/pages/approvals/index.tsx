@@ -1,5 +1,5 @@
 import { Link } from "@tanstack/react-router";
-import { api } from "@/api/client";
+import { useRows } from "@/api/paged";
 import { plural } from "@/lib/format";
 import { useSubpath } from "@/lib/location";
 import { Badge } from "@/ui/badge";
@@ -23,13 +23,8 @@ export default function Approvals() {
 }
 
 function Lists({ tab }: { tab?: string }) {
-  const unknown = api.useQuery(
-    "get",
-    "/v1/calls",
-    { params: { query: { status: "unknown", limit: 99 } } },
-    { refetchInterval: 30_000 },
-  );
-  const recent = unknown.data?.data.filter((call) => Date.now() - Date.parse(call.created_at) < WEEK_MS).length ?? 0;
+  const unknown = useRows("/v1/calls", { query: { status: "unknown" } }, 99, { refetchInterval: 30_000 });
+  const recent = unknown?.filter((call) => Date.now() - Date.parse(call.created_at) < WEEK_MS).length ?? 0;
   const review = (
     <Link to="/approvals/unknown" className={buttonClass({ size: "sm" })}>
       Review

@@ -2,6 +2,7 @@ import { Link } from "@tanstack/react-router";
 import { ChevronLeft, FolderOpen, FoldVertical } from "lucide-react";
 import { useEffect, useRef, useState } from "react";
 import { api, refresh, type Schemas } from "@/api/client";
+import { useRows } from "@/api/paged";
 import { useViewer } from "@/api/viewer";
 import { compact, count } from "@/lib/format";
 import { Status } from "@/ui/badge";
@@ -65,9 +66,8 @@ function Thread({ session }: { session: Session }) {
   const conversation = useConversation(session.id);
   const { active } = conversation;
   const draft = useDraft(active);
-  const init = { params: { path: { id: session.id } } };
   const enabled = Boolean(session.context?.compactions);
-  const compactions = api.useQuery("get", "/v1/sessions/{id}/compactions", init, { enabled }).data?.data;
+  const compactions = useRows("/v1/sessions/{id}/compactions", { path: { id: session.id } }, 50, { enabled });
   const content = useFollowing(conversation.latest?.id);
   const { me } = useViewer();
   return (

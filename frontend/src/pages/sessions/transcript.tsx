@@ -1,8 +1,9 @@
 import { clsx } from "clsx";
 import { Bot, ChevronRight, LoaderCircle } from "lucide-react";
 import { Fragment, type ReactNode, useState } from "react";
-import { api, type Schemas } from "@/api/client";
+import type { Schemas } from "@/api/client";
 import { type Draft, useKeptDraft } from "@/api/drafts";
+import { useRows } from "@/api/paged";
 import { compact, duration } from "@/lib/format";
 import { isObject, type JsonObject, unmask } from "@/lib/json";
 import { Status } from "@/ui/badge";
@@ -227,8 +228,7 @@ function CallCard({ call, conversation }: { call: Call; conversation: Conversati
 }
 
 function SubAgents({ call }: { call: Call }) {
-  const params = { query: { parent_run_id: call.run_id, limit: 1000 } };
-  const children = api.useQuery("get", "/v1/runs", { params }).data?.data ?? [];
+  const children = useRows("/v1/runs", { query: { parent_run_id: call.run_id } }, 1000) ?? [];
   return children
     .filter(({ parent_call_id }) => parent_call_id === call.id)
     .toReversed()

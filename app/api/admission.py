@@ -59,17 +59,17 @@ class AdmittedRoute(APIRoute):
 
     async def _read(self, request: Request, opened: OpenRequest | None) -> Request:
         settings: Settings = request.app.state.services.settings
-        route, hold = f"{request.method} {self.path}", opened.hold if opened else None
+        route = f"{request.method} {self.path}"
         if opened is None:
             limit, setting = MAX_ANONYMOUS_BODY_BYTES, "the limit without a credential"
         elif route in _WITH_IMAGES or route in _UPLOADS:
             limit, setting = settings.max_run_body_bytes, "DEPUTIZE_MAX_RUN_BODY_BYTES"
         else:
             limit, setting = settings.max_body_bytes, "DEPUTIZE_MAX_BODY_BYTES"
-        body = await read_body(request.headers, request.receive, limit=limit, setting=setting, hold=hold)
+        body = await read_body(request.headers, request.receive, limit=limit, setting=setting, share=opened)
         if not body or route in _UPLOADS:
             return _ReadRequest(request.scope, body)
-        value = await parse_json(settings, body, hold)
+        value = await parse_json(settings, body, opened)
         if self.body_field and len(body) > MAX_ANONYMOUS_BODY_BYTES:
             body_fields.check_count(settings, self.body_field.field_info.annotation, value)
             await asyncio.sleep(0)

@@ -1,5 +1,6 @@
 """Limits the requests that one caller has open in this process, and the bytes of their bodies and replies."""
 
+import asyncio
 from dataclasses import dataclass
 from typing import Self
 
@@ -25,6 +26,7 @@ class _Usage:
     streams: int = 0
     sockets: int = 0
     bytes: int = 0
+    parsing: asyncio.Lock | None = None
 
 
 def too_many_connections(whose: str = "This process has") -> Unavailable:
@@ -96,6 +98,11 @@ class OpenRequest:
         self._usage.open -= 1
         if not self._usage.open:
             del self._all.by_caller[self._caller]
+
+    @property
+    def parsing(self) -> asyncio.Lock:
+        self._usage.parsing = self._usage.parsing or asyncio.Lock()
+        return self._usage.parsing
 
     def mark_as_stream(self) -> None:
         """Streams have limits of their own, so from now on this counts only as a socket, with its body's bytes."""

@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import msgspec
 
@@ -91,7 +91,7 @@ def loads_in_thread(text: bytes) -> Any:
 def loads_strict(data: bytes | str, max_depth: int = 200) -> Any:
     """Reads JSON from a client, which may have a byte order mark or be in UTF-16."""
     data = to_utf8(data)
-    if data.count(b"[") + data.count(b"{") > max_depth and any(deep > max_depth for _, deep in measure(data)):
+    if data.count(b"[") + data.count(b"{") > max_depth and any(size.depth > max_depth for size in measure(data)):
         raise ValueError(f"it nests over {max_depth} deep")
     return loads_naming_faults(data)
 
@@ -106,17 +106,25 @@ def to_utf8(data: bytes | str) -> bytes:
         raise ValueError(_NOT_UNICODE) from None
 
 
-def measure(data: bytes) -> Iterator[tuple[int, int]]:
-    """Yields the number of values so far, and the greatest depth so far, after each slice of JSON in UTF-8.
+class Size(NamedTuple):
+    values: int
+    depth: int
+    is_ascii: bool
+
+
+def measure(data: bytes) -> Iterator[Size]:
+    """Yields the size so far after each slice of JSON in UTF-8.
 
     It builds no values, and skips the text in strings. An empty array or object counts twice, and a number with
     very many digits as many values, since it is as slow to read.
     """
-    values, level, deepest, in_string, escape = 1, 0, 0, 0, b""
+    values, level, deepest, in_string, escape, is_ascii = 1, 0, 0, 0, b"", True
     for start in range(0, len(data), _SLICE_BYTES):
         text = escape + data[start : start + _SLICE_BYTES]
         if b"\\" in text:
             text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
+            is_ascii = is_ascii and b"\\u" not in text
+        is_ascii = is_ascii and text.isascii()
         escape = b"\\" if text.endswith(b"\\") else b""
         parts = text.split(b'"') if b'"' in text else [text]
         outside = b"".join(parts[in_string::2]).translate(_SIMPLIFIED)
@@ -125,7 +133,7 @@ def measure(data: bytes) -> Iterator[tuple[int, int]]:
         steps = memoryview(outside.translate(_STEPS, _NOT_BRACKETS)).cast("b")
         levels = list(accumulate(steps, initial=level))
         level, deepest = levels[-1], max(deepest, max(levels))
-        yield values, deepest
+        yield Size(values, deepest, is_ascii)
 
 
 def loads_naming_faults(data: bytes) -> Any:

@@ -66,8 +66,8 @@ async def _serve_http(services: GatewayServices, scope: Scope, receive: Receive,
             out = Responder(receive, opened.sending(send))
             if scope["method"] == "POST":
                 limit, setting = services.settings.max_body_bytes, "DEPUTIZE_MAX_BODY_BYTES"
-                body = await read_body(caller.headers, receive, limit=limit, setting=setting, hold=opened.hold)
-                message = await rpc.parse(services.settings, body, opened.hold)
+                body = await read_body(caller.headers, receive, limit=limit, setting=setting, share=opened)
+                message = await rpc.parse(services.settings, body, opened)
                 await _post(caller, message, out, opened)
             else:
                 opened.mark_as_stream()

@@ -14,7 +14,7 @@ from app.core.errors import DeputizeError, Invalid
 from app.core.ids import new_id
 from app.core.jsontext import Json
 from app.core.queue.bus import Bus
-from app.core.requests import Hold, parse_json
+from app.core.requests import Share, parse_json
 from app.core.settings import Settings
 from app.upstream.messages import notification
 
@@ -54,9 +54,9 @@ def bad_params(why: str) -> RpcError:
     return RpcError(INVALID_PARAMS, why)
 
 
-async def parse(settings: Settings, data: bytes, hold: Hold | None) -> Any:
+async def parse(settings: Settings, data: bytes, share: Share | None) -> Any:
     try:
-        return await parse_json(settings, data, hold)
+        return await parse_json(settings, data, share)
     except Invalid as error:
         raise RpcError(
             PARSE_ERROR if error.code == "invalid_json" else INVALID_REQUEST, error.detail, status=400

@@ -12,7 +12,6 @@ from app.core import jsontext
 from app.core.errors import DeputizeError
 from app.core.ids import new_id
 from app.core.jsontext import Json
-from app.core.requests import Hold
 from app.gateway import methods, responses, rpc, subscriptions, visible_tools
 from app.gateway.deps import GatewayServices
 from app.gateway.request import ClientCapabilities, ClientChannel, McpCaller, McpRequest, admit, is_modern
@@ -24,6 +23,7 @@ SUBPROTOCOL = "mcp"
 
 _MAX_CONCURRENT = 256
 _SMALL_BYTES = 64 * 1024
+_PARSED_GROWTH = 16  # About how many times larger dense JSON is as objects.
 _GOING_AWAY, _NOT_ALLOWED = 1001, 1008
 
 
@@ -90,10 +90,10 @@ class _SocketChannel(ClientChannel):
             data = frame.get("bytes") or (frame.get("text") or "").encode()
             with ExitStack() as stack:
                 # A refusal needs the request's id, so a small message is parsed before it is counted.
-                opened, sizes = await self._admit(stack, len(data)) if len(data) > _SMALL_BYTES else None, [len(data)]
-                message = await self._parse(data, opened.hold if opened else sizes.append)
+                opened = await self._admit(stack, len(data)) if len(data) > _SMALL_BYTES else None
+                message = await self._parse(data, opened)
                 if rpc.is_request(rpc.check(message)):
-                    await self._start(message, opened or await self._admit(stack, sum(sizes)), stack)
+                    await self._start(message, opened or await self._admit(stack, len(data) * _PARSED_GROWTH), stack)
                 else:
                     self._services.message_router.route(self.id, message)
         except rpc.RpcError as error:
@@ -120,11 +120,11 @@ class _SocketChannel(ClientChannel):
         opened.hold(size)
         return opened
 
-    async def _parse(self, data: bytes, hold: Hold) -> Any:
+    async def _parse(self, data: bytes, opened: OpenRequest | None) -> Any:
         settings = self._services.settings
         if len(data) > settings.max_body_bytes:
             raise rpc.malformed(f"The message is over {settings.max_body_bytes:,} bytes (DEPUTIZE_MAX_BODY_BYTES).")
-        return await rpc.parse(settings, data, hold)
+        return await rpc.parse(settings, data, opened)
 
     async def _start(self, message: Json, opened: OpenRequest, stack: ExitStack) -> None:
         """Takes over `stack`, and closes it when the request has been answered."""

@@ -99,7 +99,7 @@ def count(value):
 @given(JSON, st.integers(0, 40))
 def test_values_and_depth_are_measured_wherever_a_slice_ends(value, offset):
     data = b" " * (64 * 1024 - offset) + json.dumps(value, ensure_ascii=False).encode()
-    assert list(jsontext.measure(data))[-1] == (count(value), jsontext.depth(value))
+    assert list(jsontext.measure(data))[-1] == (count(value), jsontext.depth(value), data.isascii())
 
 
 @pytest.mark.parametrize("path", ["/v1/runs", "/mcp"])
@@ -190,6 +190,8 @@ async def test_one_users_bodies_take_only_a_share_of_memory(deployment):
         for route in ("POST /v1/runs", "POST /mcp"):
             assert (await reply_before_body(service, route, user.headers, MIB)).code == "too_many_bytes_in_flight"
         assert (await user.post("/v1/calls", [0] * 10_000, expect=429))["code"] == "too_many_bytes_in_flight"
+        await user.post("/v1/calls", "a" * (MIB // 4), expect=422)
+        await user.post("/v1/calls", "a" * (MIB // 4) + "😀", expect=429)
         assert await begin(stack, user, MIB // 4) == 100
         # One request alone fits whatever its size. With so much held, each user's share is then smaller.
         assert await begin(stack, service.admin.as_user(), 2 * MIB) == 100

@@ -29,12 +29,12 @@ log = structlog.get_logger()
 
 _CHECKS_PER_TIMEOUT = 6
 _STOPPING_TIMEOUT_SECONDS = 1
-_GRACE_SECONDS = 10
 _MIN_BODY_STEP_BYTES = 32 * 1024
 _MAX_HEADERS = 200
 _MAX_PIPELINED = 16
 _SPARE_SOCKETS = 64
 """Beyond those for users' requests, so that a refusal or a health check always has one."""
+_MAX_ANONYMOUS = 20_000  # With a high limit on files, memory would run out first.
 _LARGE_BYTES = 8 * 1024
 _MAX_LARGE_UNADMITTED = 1024
 _TRY_AGAIN_LATER = 1013
@@ -50,7 +50,7 @@ class _Sockets:
         self.idle: dict[_HttpProtocol, None] = {}
         """Between the requests of a known caller."""
         self.large: dict[_HttpProtocol, None] = {}
-        """Those of either kind that have sent enough to take up memory."""
+        """Those of either kind that take up memory, with an unfinished request or an unread reply."""
 
     def make_room(self) -> None:
         candidates = self.idle if self.idle and len(self.anonymous) < _SPARE_SOCKETS else self.anonymous
@@ -83,7 +83,7 @@ class _HttpProtocol(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        if len(self.connections) > self._sockets.max_open:
+        if len(self.connections) > self._sockets.max_open or len(self._sockets.anonymous) >= _MAX_ANONYMOUS:
             self._sockets.make_room()
         self._sockets.anonymous[self] = None
 
@@ -134,6 +134,8 @@ class _HttpProtocol(HttpToolsProtocol):
         self._sockets.forget(self)
         if not self.transport.is_closing():
             (self._sockets.idle if self._has_had_caller else self._sockets.anonymous)[self] = None
+            if self.flow.write_paused and not self._has_had_caller:
+                self._sockets.add_large(self)
         super().on_response_complete()
 
     def awaited(self) -> Hashable:
@@ -148,6 +150,8 @@ class _HttpProtocol(HttpToolsProtocol):
     def refuse(self, error: DeputizeError) -> None:
         """Closes the connection, with the reason unless its request already has the start of a reply."""
         self._sockets.forget(self)
+        if self.transport.get_write_buffer_size():
+            self.transport.abort()  # `close` would wait until the client has read.
         if self.transport.is_closing():
             return
         cycle = self.cycle
@@ -223,10 +227,10 @@ async def _close_stalled(state: ServerState, timeout: float) -> None:
             last, checks = before.get(connection, (None, 0))
             if awaited != last or checks < _CHECKS_PER_TIMEOUT:
                 waiting[connection] = awaited, checks + 1 if awaited == last else 1
-            elif isinstance(connection, _HttpProtocol) and not unread:
+            elif isinstance(connection, _HttpProtocol):
                 connection.refuse(error)
             else:
-                connection.transport.abort()  # `close` would wait until the client has read.
+                connection.transport.abort()
         await asyncio.sleep(timeout / _CHECKS_PER_TIMEOUT)
 
 
@@ -237,7 +241,9 @@ class _Server(uvicorn.Server):
 
 
 @asynccontextmanager
-async def serving(app: ASGIApp, listener: socket.socket, settings: Settings, **options: Any) -> AsyncIterator[None]:
+async def serving(
+    app: ASGIApp, listener: socket.socket, settings: Settings, *, grace_seconds: float = 10, **options: Any
+) -> AsyncIterator[None]:
     async def cancellable(scope: Scope, receive: Receive, send: Send) -> None:
         try:
             await app(scope, receive, send)
@@ -264,14 +270,14 @@ async def serving(app: ASGIApp, listener: socket.socket, settings: Settings, **o
         yield
     finally:
         watcher.cancel()
-        await _stop(server, task)
+        await _stop(server, task, grace_seconds)
 
 
-async def _stop(server: _Server, task: asyncio.Task[None]) -> None:
+async def _stop(server: _Server, task: asyncio.Task[None], grace_seconds: float) -> None:
     server.should_exit, state = True, server.server_state
     watcher = asyncio.create_task(_close_stalled(state, _STOPPING_TIMEOUT_SECONDS))
     try:
-        await asyncio.wait([task], timeout=_GRACE_SECONDS)
+        await asyncio.wait([task], timeout=grace_seconds)
         if not task.done():
             # They get no reply, since a call among them goes on, and an error would invite a repeat.
             log.warning("stopping with requests unanswered", count=len(state.tasks))

@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sqlmodel import select
+from websockets.asyncio.client import connect
 
 from app.api import body_fields
 from app.api.admission import MAX_ANONYMOUS_BODY_BYTES, AdmittedRoute
@@ -175,6 +176,25 @@ async def test_one_users_open_requests_are_limited_and_streams_do_not_count(depl
         await user.get("/v1/me")
 
     await until(lambda: not service.services.open_requests.by_caller)
+
+
+async def test_requests_on_a_websocket_count_as_open_too(deployment, vendor):
+    service = await deployment.start(max_open_requests=1)
+    user = service.admin.as_user()
+    vendor.add_tool("slow", stall := Stall(), annotations=READ_ONLY)
+    await user.connect(vendor.url)
+    await user.allow("notes.*")
+    mcp, url = Mcp(user), service.url.replace("http", "ws") + "/mcp"
+
+    async with connect(url, additional_headers=user.headers, proxy=None) as socket:
+        await socket.send(json.dumps(mcp.message("tools/call", {"name": "notes__slow"})))
+        await stall.arrived.wait()
+        await socket.send(json.dumps(second := mcp.message("tools/list")))
+        refusal = json.loads(await socket.recv())
+        stall.release.set()
+        assert (refusal["id"], refusal["error"]["data"]["code"]) == (second["id"], "too_many_open_requests")
+        assert "result" in json.loads(await socket.recv())
+        await user.get("/v1/me")
 
 
 async def test_one_users_bodies_take_only_a_share_of_memory(deployment):

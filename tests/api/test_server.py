@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import re
 import resource
 import signal
@@ -164,6 +165,23 @@ async def test_near_the_file_limit_users_are_refused_clearly_and_silent_sockets_
         assert (refusal.status, refusal.headers["retry-after"]) == (503, "1")
         assert b"ulimit -Hn" in refusal.body
         assert (await (await begin(head("GET", "/healthz"))).reply()).status == 200
+
+
+async def test_a_request_that_outlasts_the_grace_period_gets_no_reply_and_no_traceback(caplog):
+    arrived = asyncio.Event()
+
+    async def never_answer(scope, receive, send):
+        arrived.set()
+        await asyncio.Future()
+
+    with bind_loopback() as listener:
+        listener.listen()
+        async with raw_connection(url_of(listener), head("GET", "/")) as connection:
+            async with serving(never_answer, listener, Settings.load({}), grace_seconds=0):
+                await arrived.wait()
+            assert await connection.read_to_end() == b""
+
+    assert [record for record in caplog.records if record.levelno >= logging.WARNING] == []
 
 
 async def test_stopping_with_stalled_clients_is_quiet(deployment):

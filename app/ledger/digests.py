@@ -5,7 +5,7 @@ import json
 import math
 import re
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -35,6 +35,16 @@ def new_salt() -> str:
 def digest_json(name: str, text: bytes) -> ReadyDigest:
     """For a large value, in a child process."""
     return ReadyDigest(salt := new_salt(), digest(salt, name, jsontext.loads(text)))
+
+
+def digest_strings(name: str, strings: Sequence[str]) -> ReadyDigest:
+    """For a list of large strings, in a thread. It takes one at a time, so that other threads run in between."""
+    hashed = hmac.new(bytes.fromhex(salt := new_salt()), b"%b\0[" % name.encode(), "sha256")
+    for number, string in enumerate(strings):
+        hashed.update(b"," if number else b"")
+        hashed.update(_QUICK_ENCODER.encode(string))
+    hashed.update(b"]")
+    return ReadyDigest(salt, hashed.hexdigest())
 
 
 def to_plain_json(value: Any, *, exact: bool = True) -> Any:

@@ -18,6 +18,7 @@ from app.core.errors import Conflict, NotFound
 from app.core.ids import new_id, now
 from app.core.schemas import Problem
 from app.ledger import service as ledger
+from app.ledger.digests import ReadyDigest
 from app.runs import run_tree, store, transcripts
 from app.runs.event_schemas import ChildFinished, Retry, RunFinished, RunStarted
 from app.runs.models import Conversation, Run
@@ -57,6 +58,7 @@ def accept_run(
     *,
     id: str,
     metadata: Mapping[str, str] | None = None,
+    images_digest: ReadyDigest | None = None,
     **columns: Any,
 ) -> Run:
     """Stores a checked run and queues it. A run with a `Plan.job` has no `content`."""
@@ -79,7 +81,7 @@ def accept_run(
     if content:
         transcripts.append(tx, run, UserEntry(content=list(content)))
     images = [part.data for part in content if isinstance(part, Image)]
-    recorded = {"input": text, "plan": run.plan} | ({"images": images} if images else {})
+    recorded = {"input": text, "plan": run.plan} | ({"images": images_digest or images} if images else {})
     facts = {"parent_run_id": run.parent_run_id} if run.parent_run_id else None
     record(tx, "run.started", run, actor, facts=facts, content=recorded)
     leases.queue(tx, run)

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import Raw
 from sqlmodel import Session, select
 
-from app.agent.transcript import UserEntry
+from app.agent.transcript import Image, UserEntry
 from app.auth.principal import Principal
 from app.core import jsontext, tracing
 from app.core.db.database import Database
@@ -19,6 +19,7 @@ from app.core.db.transaction import UserTransaction
 from app.core.deps import CoreServices
 from app.core.errors import Conflict, Forbidden
 from app.core.schemas import Page
+from app.ledger.digests import digest_strings
 from app.llm.estimate import estimate_text
 from app.policy.engine import AgentRef
 from app.runs import agent_lookup, delays, lifecycle, planning, run_tree, store, tool_lists, transcripts
@@ -59,6 +60,8 @@ async def prepare(
     plan = await _plan(services, owner, body, access.rules.names.version)
     await planning.check(services, owner, plan, FEATURES)
     content = await planning.read_input(services, owner.user_id, body.input)
+    images = [part.data for part in content if isinstance(part, Image)]
+    digest = await services.tasks.in_thread(owner.user_id, digest_strings, "images", images) if images else None
     toolbox = check_connections(services, access, plan)
 
     columns |= {
@@ -77,7 +80,16 @@ async def prepare(
         else:
             conversation = lifecycle.find_session(tx, owner, body.session_id)
         return lifecycle.accept_run(
-            tx, owner, actor, conversation, plan, content, id=id, metadata=body.metadata, **columns
+            tx,
+            owner,
+            actor,
+            conversation,
+            plan,
+            content,
+            id=id,
+            metadata=body.metadata,
+            images_digest=digest,
+            **columns,
         )
 
     return accept

@@ -22,6 +22,17 @@ async def test_an_image_reaches_the_model_under_its_true_type(user, model, provi
     assert [kind for kind, _ in model.requests[0].messages[0].images] == ["image/png"]
 
 
+async def test_the_ledger_can_confirm_a_runs_images(user, model):
+    model.script(Say("Teal."))
+    run = await user.run([{"type": "text", "text": "Look."}, *[{"type": "image", "data": picture()}] * 2])
+    [entry] = await user.list("/v1/ledger", run_id=run["id"], kind="run.started")
+
+    for count, matches in ((2, True), (1, False)):
+        content = {"input": "Look.", "images": [picture()] * count}
+        checked = await user.post(f"/v1/ledger/{entry['id']}/check", {"content": content})
+        assert checked["matches"] == {"input": True, "images": matches}
+
+
 async def test_a_damaged_image_is_refused_and_nothing_is_stored(user):
     refused = await user.post("/v1/runs", {"input": [{"type": "image", "data": "bm90IGFuIGltYWdl"}]}, expect=422)
 

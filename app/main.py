@@ -108,7 +108,7 @@ async def open_process(
         await rotation.require_every_key(services)
         await webhooks.seal_clear_urls(services)
         await backup.watch_for_restore(services.db)
-        await services.heartbeat.beat()  # Or other processes would treat this one's first leases as expired.
+        await services.heartbeat.start()
 
         pool = TaskPool(services)
         scheduler = Scheduler(services.db, services.tasks, list_jobs(services, pool, worker=worker))

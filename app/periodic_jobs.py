@@ -30,7 +30,7 @@ def list_jobs(services: RunServices, pool: TaskPool, *, worker: bool) -> list[Pe
     sweep = min(1, lease / 4) if worker else lease / 4
     slots = asyncio.Semaphore(connection_maintenance.MAX_CONCURRENT_RECHECKS)
     return [
-        PeriodicJob("heartbeat", "every_process", lease / 4, services.heartbeat.beat),
+        PeriodicJob("heartbeat", "every_process", lease / 4, services.heartbeat.tick),
         PeriodicJob(
             "frozen_locks", "every_process", lease / 2, partial(work_maintenance.end_frozen_transactions, services)
         ),

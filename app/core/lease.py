@@ -1,21 +1,27 @@
 """Leases: one task at a time, across all processes, works on a row.
 
 The row stores its holder. Each process renews one heartbeat row, on the database's clock, and that renews all of its
-leases. A lease lapses when the heartbeat stops or the task that held it ends.
+leases. A lease lapses when the heartbeat stops or the task that held it ends. The heartbeat has its own thread and
+connection, so it goes on while the event loop is busy or writes are queued.
 """
 
+import asyncio
+import threading
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from time import monotonic
 
-from sqlalchemy import ColumnElement, delete, exists
+import structlog
+from sqlalchemy import ColumnElement, Insert, delete, exists
 from sqlalchemy.orm import Mapped
 from sqlmodel import Session, SQLModel, col, select
 
 from app.core.db.columns import DatabaseClock
 from app.core.db.database import Database
 from app.core.db.models import Holder
+from app.core.db.side_connection import PostgresSideConnection, SqliteSideConnection
+from app.core.db.sqlite import Sqlite
 from app.core.db.statements import upsert
 from app.core.db.transaction import Transaction
 from app.core.errors import Unavailable
@@ -23,7 +29,15 @@ from app.core.ids import new_id
 from app.core.sealing import Sealer
 from app.core.settings import Settings
 
+log = structlog.get_logger()
+
 _KEEP_EXPIRED_SECONDS = 86_400
+_RETRY_SECONDS = 0.25
+_MAX_BEAT_SECONDS = 10
+# As shares of the lease.
+_BEAT_AFTER = 0.3
+_MISSED_AFTER = 0.6
+"""Less than `1 - _BEAT_AFTER`, so that an outage which outlasts another process's lease is always noticed here."""
 
 
 class Heartbeat:
@@ -33,8 +47,10 @@ class Heartbeat:
         self.id = new_id("proc")
         self._db, self._settings, self._sealer = db, settings, sealer
         self._keys: Counter[str] = Counter()
-        self._beat_at = monotonic()
+        self._beat_at = self._loop_ran_at = monotonic()
         self._take_over_after = 0.0
+        self._thread: threading.Thread | None = None
+        self._stopped = threading.Event()
 
     @contextmanager
     def working_on(self, key: str) -> Iterator[None]:
@@ -68,26 +84,71 @@ class Heartbeat:
         """After a database outage every lease looks lapsed, so the others are given time to renew theirs."""
         return not self._has_missed_beats and monotonic() >= self._take_over_after
 
-    async def beat(self) -> None:
-        def renew(tx: Transaction) -> None:
-            values = {
-                "expires_at": DatabaseClock() + self._settings.lease_seconds,
-                "sealing_key": self._sealer.key_ids[0],
-            }
-            insert = upsert(tx, Holder).values(id=self.id, **values)
-            tx.exec(insert.on_conflict_do_update(index_elements=["id"], set_=values))
+    async def start(self) -> None:
+        """Returns after the first beat, or other processes would treat this one's first leases as expired."""
+        renewal = await self._db.write(self._renew, lock=())
+        self._note_beat()
+        self._loop_ran_at = monotonic()
+        self._thread = threading.Thread(target=self._keep_beating, args=[renewal], name="heartbeat", daemon=True)
+        self._thread.start()
 
-        await self._db.write(renew, lock=())
+    async def tick(self) -> None:
+        """Shows the thread that the event loop still runs. Call it four times in each lease."""
+        self._loop_ran_at = monotonic()
+        if self._settings.on_postgres:
+            # It must not lock the thread's row. But any write notices a restored database, however idle the process.
+            await self._db.write(lambda tx: None, lock=())
+        else:
+            # SQLite has one writer. While the loop keeps up, this spares the thread from competing for the lock.
+            await self._db.write(self._renew, lock=())
+            self._note_beat()
+
+    def _renew(self, tx: Transaction) -> Insert:
+        values = {"expires_at": DatabaseClock() + self._settings.lease_seconds, "sealing_key": self._sealer.key_ids[0]}
+        insert = upsert(tx, Holder).values(id=self.id, **values)
+        renewal: Insert = insert.on_conflict_do_update(index_elements=["id"], set_=values)
+        tx.exec(renewal)
+        return renewal
+
+    def _keep_beating(self, renewal: Insert) -> None:
+        settings, lease = self._settings, self._settings.lease_seconds
+        is_failing = False
+        with closing(self._side_connection()) as connection:
+            while not self._stopped.wait(max(self._beat_at + lease * _BEAT_AFTER - monotonic(), _RETRY_SECONDS)):
+                if monotonic() - self._beat_at < lease * _BEAT_AFTER:
+                    continue
+                try:
+                    if monotonic() - self._loop_ran_at > settings.max_stall_seconds + lease / 4:
+                        raise TimeoutError("the event loop is stuck (DEPUTIZE_MAX_STALL_SECONDS)")
+                    connection.execute(renewal)
+                except Exception as error:  # noqa: BLE001 - whatever it is, the next beat may work
+                    if not is_failing and self._has_missed_beats:
+                        is_failing = True
+                        log.warning("heartbeat missed", cause=str(error) or type(error).__name__)
+                else:
+                    is_failing = False
+                    self._note_beat()
+
+    def _side_connection(self) -> SqliteSideConnection | PostgresSideConnection:
+        if isinstance(backend := self._db.backend, Sqlite):
+            return SqliteSideConnection(backend.path)
+        timeout = min(self._settings.lease_seconds / 2, _MAX_BEAT_SECONDS)
+        return PostgresSideConnection(self._settings.database_url or "", timeout=timeout)
+
+    def _note_beat(self) -> None:
         if self._has_missed_beats:
             self._take_over_after = monotonic() + self._settings.lease_seconds / 2
         self._beat_at = monotonic()
 
     @property
     def _has_missed_beats(self) -> bool:
-        return monotonic() - self._beat_at > self._settings.lease_seconds * 0.75
+        return monotonic() - self._beat_at > self._settings.lease_seconds * _MISSED_AFTER
 
     async def aclose(self) -> None:
         """Gives up every lease at once, so that nobody has to wait for them to expire."""
+        self._stopped.set()
+        if self._thread:
+            await asyncio.to_thread(self._thread.join)
         gone = (col(Holder.id) == self.id) | (col(Holder.expires_at) < DatabaseClock() - _KEEP_EXPIRED_SECONDS)
         with suppress(Unavailable):  # They then expire.
             await self._db.write(lambda tx: tx.exec(delete(Holder).where(gone)), lock=())

@@ -91,6 +91,7 @@ class Settings(BaseSettings):
     client_metadata_url: Literal["off"] | Annotated[str, _url_with("https")] | None = None
 
     lease_seconds: _Seconds = 15
+    max_stall_seconds: _Seconds = 120
     worker_capacity: _Count = 1000
     retry_seconds: _Seconds = 1
     provider_wait_seconds: _Seconds = 1800

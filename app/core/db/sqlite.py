@@ -48,6 +48,10 @@ class Sqlite:
         self._purging = asyncio.Lock()
         self._last_purge_began = 0.0
 
+    @property
+    def path(self) -> Path:
+        return self._path
+
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(
             self._path, _BUSY_MS / 1000, isolation_level=None, check_same_thread=False, cached_statements=1000

@@ -16,6 +16,7 @@ import httpx2
 
 from app.core.outbound.dialer import Dialer, describe_connect_error, tls_context
 from app.core.outbound.guard import Destination
+from app.core.reply_timer import ReplyTimer
 
 Headers = Sequence[tuple[bytes, bytes]]
 
@@ -144,7 +145,7 @@ class HttpConnection(asyncio.Protocol):
             raise self._failure
         loop = asyncio.get_running_loop()
         self._waiter = loop.create_future()
-        timer = None if timeout is None else loop.call_later(timeout, self._time_out)
+        timer = None if timeout is None else ReplyTimer(timeout, self._time_out)
         try:
             await self._waiter
         finally:

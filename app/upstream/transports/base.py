@@ -13,6 +13,7 @@ from mcp_types.jsonrpc import METHOD_NOT_FOUND
 from app.core.backoff import backoff
 from app.core.jsontext import LARGE_BYTES, Json
 from app.core.outbound import Outbound
+from app.core.reply_timer import ReplyTimer
 from app.upstream.large_replies import LargeReplies, Unreadable
 from app.upstream.messages import (
     ELICITATION_METHOD,
@@ -61,7 +62,7 @@ class PendingRequest:
         self.unanswered = 0
         self._loop = asyncio.get_running_loop()
         self.outcome: asyncio.Future[RequestOutcome] = self._loop.create_future()
-        self._timer: asyncio.TimerHandle | None = None
+        self._timer: ReplyTimer | None = None
         self._pauses = 0
         self._seconds_left: float | None = None
 
@@ -88,12 +89,11 @@ class PendingRequest:
         self.settle(lost if self.sent else NotSent("unreachable", lost.reason))
 
     def start_timer(self, seconds: float) -> None:
-        self._timer = self._loop.call_later(seconds, self._expire)
+        self._timer = ReplyTimer(seconds, self._expire, lambda: self.sent)
 
     def stop_timer(self) -> None:
         if self._timer is not None:
-            self._seconds_left = self._timer.when() - self._loop.time()
-            self._timer.cancel()
+            self._seconds_left = self._timer.cancel()
             self._timer = None
 
     @contextmanager

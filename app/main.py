@@ -43,8 +43,10 @@ from app.core.queue.redis import Redis, open_redis
 from app.core.scheduler import Scheduler
 from app.core.settings import Settings
 from app.core.shares import Shares
+from app.core.streams import OpenStreams
 from app.core.tasks import Tasks
 from app.core.validation import Validator
+from app.core.watcher import Watcher
 from app.gateway import asgi, rpc
 from app.ledger.store import ActorStatement, LedgerErasure, LedgerWriter, NewEntry
 from app.periodic_jobs import list_jobs
@@ -196,6 +198,8 @@ async def _open_core(base: BaseServices, redis: Redis | None) -> AsyncIterator[t
             sealer=sealer,
             namespace=namespace,
             bus=bus,
+            watcher=Watcher(db),
+            streams=OpenStreams(settings),
             tasks=Tasks(stop_timeout=settings.call_timeout_seconds),
             heartbeat=Heartbeat(db, settings, sealer),
         )

@@ -8,6 +8,7 @@ from app.accounts.retention import Retention
 from app.auth import credentials, idempotency
 from app.connections import maintenance as connection_maintenance
 from app.connections import stdio_folders
+from app.core import watcher
 from app.core.scheduler import PeriodicJob
 from app.gateway import deduplication
 from app.gateway.oauth import clients as gateway_clients
@@ -34,6 +35,7 @@ def list_jobs(services: RunServices, pool: TaskPool, *, worker: bool) -> list[Pe
         PeriodicJob(
             "frozen_locks", "every_process", lease / 2, partial(work_maintenance.end_frozen_transactions, services)
         ),
+        PeriodicJob("watched_values", "every_process", watcher.ROUND_SECONDS, services.watcher.run_round),
         PeriodicJob("stdio_folders", "every_process", lease * 4, partial(stdio_folders.erase_orphans, services)),
         # Not in workers alone, since only a process itself can tell that it has dropped a call which it still holds.
         PeriodicJob(

@@ -69,13 +69,9 @@ class BenchClient:
         return parse(await self.send("POST", path, json.dumps(body).encode()))
 
     async def send(self, method: str, path: str, body: bytes = b"") -> bytes:
-        head = (
-            f"{method} {path} HTTP/1.1\r\nHost: 127.0.0.1:{self.port}\r\n{self._header_lines}"
-            f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
-        )
         connection = await self._connection()
         try:
-            status, reply = await connection.send_request(head.encode() + body)
+            status, reply = await connection.send_request(self.encode(method, path, body))
         except BaseException:
             connection.transport.abort()
             raise
@@ -84,6 +80,13 @@ class BenchClient:
         if not 200 <= status < 300:
             raise WrongReply(f"{method} {path} answered {status}: {reply[:500].decode(errors='replace')}")
         return reply
+
+    def encode(self, method: str, path: str, body: bytes = b"") -> bytes:
+        head = (
+            f"{method} {path} HTTP/1.1\r\nHost: 127.0.0.1:{self.port}\r\n{self._header_lines}"
+            f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
+        )
+        return head.encode() + body
 
     def close(self) -> None:
         while self._idle:

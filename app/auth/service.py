@@ -1,9 +1,14 @@
 """Authenticates a request: turns its secret and its Deputize-User and Deputize-Team headers into a Principal."""
 
+import asyncio
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from time import monotonic
 
 from pydantic import TypeAdapter, ValidationError
+from sqlalchemy import func, select
+from sqlmodel import col
 
 from app.auth import credentials, jwts, users
 from app.auth.jwts import KeySets
@@ -15,10 +20,23 @@ from app.core.deps import CoreServices
 from app.core.errors import BadRequest, Forbidden, Unauthenticated
 from app.core.ids import now
 from app.core.schemas import Label
+from app.core.streams import OpenStream
+from app.core.watcher import STREAM_ROUNDS, WatchedValue, Watcher
 
 _LABEL = TypeAdapter(Label)
 _JWT = "jwt"
 _AUDITOR_SCOPES = frozenset({"usage"})
+
+_UNREVOKED = WatchedValue(
+    lambda id: select(col(Credential.kind)).where(col(Credential.id) == id, col(Credential.revoked_at).is_(None)),
+    STREAM_ROUNDS,
+)
+_ROLE_AND_TEAM = WatchedValue(
+    lambda id: select(col(User.role) + "/" + func.coalesce(User.team_id, "")).where(
+        col(User.id) == id, ~col(User.disabled)
+    ),
+    STREAM_ROUNDS,
+)
 
 
 class Authenticator:
@@ -48,7 +66,7 @@ class Authenticator:
 
 
 async def is_still_valid(db: Database, principal: Principal) -> bool:
-    """Checks a principal again. A stream needs this, since it outlives the request that opened it."""
+    """Checks a principal again. A socket's messages need this, since they come after the request that opened it."""
     if principal.expires_at is not None and principal.expires_at <= now():
         return False
     if principal.credential_kind != _JWT:
@@ -60,7 +78,38 @@ async def is_still_valid(db: Database, principal: Principal) -> bool:
     user = await db.get(User, principal.owner.user_id)
     if user is None or user.disabled or user.owner != principal.owner:
         return False
-    return principal.role == user.role or (principal.role == "member" and user.role != "auditor")
+    return _keeps_rights(principal, user.role)
+
+
+@contextmanager
+def ending_when_invalid(
+    watcher: Watcher, principal: Principal, stream: OpenStream, credential: tuple[WatchedValue, str] | None = None
+) -> Iterator[None]:
+    """Ends the stream once `is_still_valid` would be false. `credential` is for one that is kept in another table."""
+    owner = principal.owner
+
+    def on_credential(value: str | None) -> None:
+        if not value:
+            stream.end("unchecked" if value is None else "not_allowed")
+
+    def on_user(value: str | None) -> None:
+        role, _, team_id = (value or "").partition("/")
+        if not (owner and role and _keeps_rights(principal, role) and team_id == (owner.team_id or "")):
+            stream.end("unchecked" if value is None else "not_allowed")
+
+    with ExitStack() as stack:
+        if principal.credential_kind != _JWT:
+            stack.enter_context(watcher.watching(*credential or (_UNREVOKED, principal.credential_id), on_credential))
+        if owner:
+            stack.enter_context(watcher.watching(_ROLE_AND_TEAM, owner.user_id, on_user))
+        if principal.expires_at:
+            seconds = (principal.expires_at - now()).total_seconds()
+            stack.callback(asyncio.get_running_loop().call_later(seconds, stream.end, "not_allowed").cancel)
+        yield
+
+
+def _keeps_rights(principal: Principal, role: str) -> bool:
+    return principal.role == role or (principal.role == "member" and role != "auditor")
 
 
 async def _from_jwt(services: CoreServices, key_sets: KeySets, token: str) -> Credential:

@@ -37,6 +37,8 @@ class CallContext:
     requester: Requester = field(default_factory=Requester)
     checked_against: str | None = None
     """The digest of the tool whose schema the arguments are known to fit."""
+    on_held_for_input: Callable[[UserTransaction], object] = lambda tx: None
+    """Runs in the write that stores the question of a server which keeps a run's call open."""
 
     @property
     def state(self) -> str | None:

@@ -61,6 +61,7 @@ async def hold_open(context: CallContext, params: Json) -> Json:
         _set_held_status("awaiting_input", tx, call)
         if context.run:
             events.emit(tx, call.source, RunWaiting(status=call.status, waiting_on=waits_of(call)))
+            context.on_held_for_input(tx)
 
     try:
         await context.update(ask)
@@ -102,6 +103,7 @@ async def answer(services: CoreServices, principal: Principal, id: str, body: In
         elif not waits_of(call):
             call.parked_until = None
             leases.queue(tx, call)
+        leases.announce(tx, call)
         return call
 
     return await services.db.write_for(found.user_id, apply)

@@ -14,8 +14,10 @@ from app.core.process_pool import ProcessPool
 from app.core.queue.bus import Bus
 from app.core.sealing import Sealer
 from app.core.settings import Settings
+from app.core.streams import OpenStreams
 from app.core.tasks import Tasks
 from app.core.validation import Validator
+from app.core.watcher import Watcher
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,8 @@ class CoreServices(BaseServices):
     namespace: str
     """Keeps this deployment apart from others on a shared Redis."""
     bus: Bus
+    watcher: Watcher
+    streams: OpenStreams
     tasks: Tasks
     heartbeat: Heartbeat
     processes: ProcessPool
@@ -43,6 +47,7 @@ class CoreServices(BaseServices):
     def begin_stopping(self) -> None:
         """Ends streams and long polls, which would otherwise hold the server open."""
         self.tasks.stopping.set()
+        self.streams.stop()
         self.bus.wake_all()
 
 

@@ -138,6 +138,8 @@ class Settings(BaseSettings):
     max_stdio_processes: _Count = 25
     max_running_runs: _Count = 100
     max_queued_runs: _Count = 5000
+    max_streams: _Count = 2000
+    max_stream_bytes: _Count = 32 * MIB
     rate_limit: int = Field(default=6000, ge=0)
 
     environ: Mapping[str, str] = Field(default={}, repr=False)

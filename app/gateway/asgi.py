@@ -141,8 +141,12 @@ class _Reply:
             for pending in (timer, watcher, self._writer):
                 if pending:
                     pending.cancel()
+            if self._outbox and out.stream:
+                self._outbox.close()
+                out.stream.close()
+                out.stream = None  # The reply's bytes count as those of any other reply.
         if out.has_begun or (status == 200 and not accepts_json):
-            await self._stream.send(reply, is_last=True)
+            await self._stream.send(jsontext.encode(reply), is_last=True)
             await out.end_stream()
         else:
             body = jsontext.encode(reply)
@@ -152,23 +156,25 @@ class _Reply:
 
     def _start_stream(self) -> Outbox:
         if self._outbox is None:
-            self._outbox = Outbox()
+            # Any slow reply comes here, so it is not counted. A held call and a `listen` count themselves.
+            self._out.stream = self._request.services.streams.open(self._request.caller.user_id, counted=False)
+            self._outbox = Outbox(self._out.stream)
             self._writer = asyncio.create_task(self._write(self._outbox))
         return self._outbox
 
     async def _write(self, outbox: Outbox) -> None:
         if outbox.empty():
             await self._stream.keep_alive()
+        loop, streams = asyncio.get_running_loop(), self._request.services.streams
         while True:
+            timer = loop.call_later(streams.keep_alive_delay(), outbox.put_nowait, b"")
             try:
-                async with asyncio.timeout(self._request.services.settings.gateway_keep_alive_seconds):
-                    message = await outbox.get()
-            except TimeoutError:
-                await self._stream.keep_alive()
-                continue
-            if message is None:
+                data = await outbox.next()
+            finally:
+                timer.cancel()
+            if data is None:
                 return
-            await self._stream.send(message)
+            await (self._stream.send(data) if data else self._stream.keep_alive())
 
 
 async def _accept_modern_notification(headers: Headers, out: Responder) -> None:

@@ -1,7 +1,8 @@
 """An MCP request, whatever its transport: the endpoint, the authenticated caller, and the client's capabilities."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
 from time import monotonic
@@ -11,7 +12,7 @@ from urllib.parse import parse_qs, urlsplit
 from mcp.shared.inbound import InboundLadderRejection, classify_inbound_request
 from mcp_types import PROTOCOL_VERSION_META_KEY
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, LATEST_HANDSHAKE_VERSION
-from sqlmodel import Session
+from sqlmodel import Session, select
 from starlette.datastructures import Headers
 from starlette.types import Scope
 
@@ -19,13 +20,15 @@ from app.agent.aliases import alias
 from app.auth.credentials import digest
 from app.auth.models import User
 from app.auth.principal import Principal
-from app.auth.service import is_still_valid
+from app.auth.service import ending_when_invalid, is_still_valid
 from app.connections.models import Connection
 from app.core.errors import BadRequest, Forbidden, NotFound, Unauthenticated
 from app.core.ids import now
 from app.core.jsontext import Json
 from app.core.requests import user_and_team
 from app.core.settings import Settings
+from app.core.streams import OpenStream
+from app.core.watcher import STREAM_ROUNDS, WatchedValue
 from app.gateway import rpc
 from app.gateway.deps import GatewayServices
 from app.gateway.models import GatewayGrant, GatewayToken
@@ -37,6 +40,7 @@ RESOURCE_METADATA = "/.well-known/oauth-protected-resource"
 _PATH = re.compile(r"/mcp(?:/([A-Za-z0-9_-]{1,64}))?/?")
 _SCHEME = "deputize://"
 _LOOPBACK = r"https?://(localhost|127\.0\.0\.1|\[::1\])(:[0-9]+)?"
+_TOKEN_EXISTS = WatchedValue(lambda id: select(GatewayToken.kind).where(GatewayToken.id == id), STREAM_ROUNDS)
 
 
 @dataclass(frozen=True)
@@ -79,6 +83,7 @@ class Endpoint:
 @dataclass(frozen=True, kw_only=True)
 class _GrantPrincipal(Principal):
     grant: GatewayGrant
+    token_id: str
 
 
 @dataclass(frozen=True)
@@ -108,8 +113,19 @@ class McpCaller:
             return True
         return grant.later_connections and connection.created_at > grant.created_at
 
+    @contextmanager
+    def open_stream(self) -> Iterator[OpenStream]:
+        """Counts against the user's limit, and ends when the credential or the user's rights do."""
+        services, principal = self.services, self.principal
+        token = (_TOKEN_EXISTS, principal.token_id) if isinstance(principal, _GrantPrincipal) else None
+        with (
+            services.streams.open(self.user_id) as stream,
+            ending_when_invalid(services.watcher, principal, stream, token),
+        ):
+            yield stream
+
     async def is_still_authenticated(self) -> bool:
-        """Checks the credential again, since a stream or a socket outlives the request that opened it."""
+        """Checks the credential again, since a socket's messages come after the request that opened it."""
         if self.grant is None:  # Authenticating again could recreate an erased user.
             return await is_still_valid(self.services.db, self.principal)
         try:
@@ -154,7 +170,15 @@ async def _authenticate_token(services: GatewayServices, secret: str) -> Princip
             raise Forbidden("user_disabled", "This user is disabled. Ask an admin.")
         scopes = frozenset(() if user.role == "auditor" else ("tools",))
         holder = _GrantPrincipal(
-            grant.id, "gateway", "member", user.owner, scopes, client_name=grant.client_name, grant=grant
+            grant.id,
+            "gateway",
+            "member",
+            user.owner,
+            scopes,
+            expires_at=token.expires_at,
+            client_name=grant.client_name,
+            grant=grant,
+            token_id=id,
         )
         return holder, (token.expires_at - now()).total_seconds()
 

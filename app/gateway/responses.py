@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
-from time import monotonic
 
 from mcp_types.jsonrpc import INTERNAL_ERROR, INVALID_REQUEST
 from starlette.types import Receive, Scope, Send
@@ -10,6 +9,7 @@ from starlette.types import Receive, Scope, Send
 from app.core import jsontext
 from app.core.errors import DeputizeError
 from app.core.settings import Settings
+from app.core.streams import KEEP_ALIVE, OpenStream, ReaderTooSlow
 from app.gateway import rpc
 from app.gateway.request import RESOURCE_METADATA, Endpoint
 
@@ -26,7 +26,9 @@ class Responder:
         self.headers: dict[str, str] = {}
         self.has_begun = False
         self.is_disconnected = False
-        self._written_at = monotonic()
+        self.stream: OpenStream | None = None
+        """Set it before `begin_stream`. A reader that it drops counts as disconnected."""
+        self._on_disconnect: Callable[[], object] = lambda: None
 
     async def send_whole(self, status: int, body: bytes = b"") -> None:
         content_type = {"content-type": "application/json"} if body else {}
@@ -39,21 +41,20 @@ class Responder:
     async def event(self, data: bytes, id: str | None = None) -> None:
         await self._write((f"id: {id}\n".encode() if id else b"") + (b"data: %b\n\n" % data))
 
-    async def keep_alive(self, *, after_idle_seconds: float = 0) -> None:
-        if monotonic() - self._written_at >= after_idle_seconds:
-            await self._write(b": keep-alive\n\n")
+    async def keep_alive(self) -> None:
+        await self._write(KEEP_ALIVE)
 
     async def end_stream(self) -> None:
         await self._write(b"", more=False)
 
     def watch_for_disconnect(self, on_disconnect: Callable[[], object]) -> asyncio.Task[None]:
         """Starts a task, which the caller must cancel."""
+        self._on_disconnect = on_disconnect
 
         async def watch() -> None:
             while (await self._receive())["type"] != "http.disconnect":
                 pass
-            self.is_disconnected = True
-            on_disconnect()
+            self._disconnect()
 
         return asyncio.create_task(watch())
 
@@ -65,9 +66,20 @@ class Responder:
         await self._send({"type": f"{self._kind}.start", "status": status, "headers": lines})
 
     async def _write(self, body: bytes, *, more: bool = True) -> None:
-        self._written_at = monotonic()
-        if not self.is_disconnected:
+        if self.is_disconnected:
+            return
+        if self.stream is None:
             await self._send({"type": f"{self._kind}.body", "body": body, "more_body": more})
+            return
+        try:
+            await self.stream.write_body(self._send, body, more=more)
+        except ReaderTooSlow:
+            self._disconnect()
+
+    def _disconnect(self) -> None:
+        if not self.is_disconnected:
+            self.is_disconnected = True
+            self._on_disconnect()
 
 
 async def send_refusal(

@@ -16,11 +16,12 @@ from app.core.jsontext import Json
 from app.core.queue.bus import Bus
 from app.core.requests import Share, parse_json
 from app.core.settings import Settings
+from app.core.streams import OpenStream
 from app.upstream.messages import notification
 
 ROUTER_TOPIC = "gateway_client_messages"
 
-_MAX_QUEUED = 1024
+_MAX_PROGRESS_BACKLOG_BYTES = 256 * 1024
 _CANCELLED = "notifications/cancelled"
 _Key = tuple[str, str | int | None]
 
@@ -117,12 +118,32 @@ def optional_object(params: Json, key: str) -> Json:
     return value or {}
 
 
-class Outbox(asyncio.Queue[Json | None]):
-    """Messages that are queued for one client. If it reads too slowly, only progress notifications are dropped."""
+class Outbox(asyncio.Queue[bytes | None]):
+    """Encoded messages for one client. A slow reader first loses progress notifications, and then its stream."""
+
+    def __init__(self, stream: OpenStream) -> None:
+        super().__init__()
+        self._stream = stream
+        self.is_closed = False
 
     def notify(self, message: Json) -> None:
-        if self.qsize() < _MAX_QUEUED or message.get("method") != "notifications/progress":
-            self.put_nowait(message)
+        if self.is_closed or self._stream.end_reason == "too_slow":
+            return
+        data, is_progress = jsontext.encode(message), message.get("method") == "notifications/progress"
+        if not is_progress or self._stream.backlog + len(data) <= _MAX_PROGRESS_BACKLOG_BYTES:
+            self._stream.add_backlog(len(data))
+            self.put_nowait(data)
+
+    async def next(self) -> bytes | None:
+        if data := await self.get():
+            self._stream.add_backlog(-len(data))
+        return data
+
+    def close(self) -> None:
+        """Discards what is queued and what comes later. Call it before the stream is closed."""
+        self.is_closed = True
+        while not self.empty():
+            self.get_nowait()
 
 
 class MessageRouter:

@@ -18,8 +18,9 @@ from mcp_types.jsonrpc import INTERNAL_ERROR, INVALID_REQUEST
 from app.core import jsontext
 from app.core.errors import NotFound, Unavailable
 from app.core.jsontext import Json
-from app.core.queue.bus import Inbox
+from app.core.queue.bus import RECONNECTED, Message
 from app.core.queue.redis import REDIS_ERRORS
+from app.core.streams import OpenStream
 from app.gateway import deduplication, rpc, subscriptions
 from app.gateway.request import ClientCapabilities, ClientChannel, McpCaller, McpRequest
 from app.gateway.responses import Responder
@@ -29,6 +30,9 @@ from app.upstream.messages import notification
 IDLE_SECONDS = 3600
 
 _LOG_SECONDS = 300
+_PAGE_EVENTS = 8
+_RENEW_SECONDS = IDLE_SECONDS / 12
+"""How often an idle GET stream renews its session."""
 _MAIN_STREAM = "main"
 """The stream that a GET opens. Each streamed POST has one of its own."""
 _ID = re.compile(r"[A-Za-z0-9_-]{43}")
@@ -115,12 +119,12 @@ class McpSession(ClientChannel):
                 .expire(self._log, _LOG_SECONDS)
             )
         )
-        self.services.bus.publish(self.id)
+        self.services.bus.publish(self.id, {"stream": stream})
         return position.decode()
 
     async def after(self, position: str) -> list[_LoggedEvent]:
         """The next page of the log, whatever the stream."""
-        entries = await self._execute(lambda redis: redis.xrange(self._log, f"({position}", count=100))
+        entries = await self._execute(lambda redis: redis.xrange(self._log, f"({position}", count=_PAGE_EVENTS))
         return [_LoggedEvent(at.decode(), e[b"stream"].decode(), e[b"data"], e[b"last"] == b"1") for at, e in entries]
 
     async def at(self, position: str) -> _LoggedEvent | None:
@@ -157,12 +161,11 @@ class ReplyStream:
         await self._begin()
         await self._out.keep_alive()
 
-    async def send(self, message: Json, *, is_last: bool = False) -> None:
+    async def send(self, data: bytes, *, is_last: bool = False) -> None:
         await self._begin()
         if is_last and self._session and self._request.uncollected:
             with suppress(Unavailable):
                 await self._session.set_fields(**{f"owed:{self._name}": " ".join(self._request.uncollected)})
-        data = jsontext.encode(message)
         logged = (
             jsontext.encode(_TOO_LARGE.reply(self._request.id)) if is_last and len(data) > _MAX_LOGGED_BYTES else data
         )
@@ -200,13 +203,22 @@ def _accepts_empty_events(session: McpSession) -> bool:
 
 async def serve_get(caller: McpCaller, session: McpSession, out: Responder) -> None:
     """Sends the session's stream of changes, or with `Last-Event-ID` the rest of a stream that broke."""
+    with caller.open_stream() as out.stream:
+        await _serve_get(caller, session, out, out.stream)
+
+
+async def _serve_get(caller: McpCaller, session: McpSession, out: Responder, opened: OpenStream) -> None:
     given = caller.headers.get("last-event-id")
     if given is None:
         [delivered] = await session.get_fields("delivered")
         given = delivered and _event_id(_MAIN_STREAM, delivered)
     stream, position = match.groups() if (match := _EVENT_ID.fullmatch(given or "")) else (_MAIN_STREAM, _START)
-    reader = _LogReader(caller, session, out, stream, position)
-    async with caller.services.bus.inbox(session.id) as inbox, AsyncExitStack() as stack:
+    reader, bus = _LogReader(caller, session, out, opened, stream, position), caller.services.bus
+    async with (
+        bus.listening(session.id, reader.on_message),
+        bus.listening(RECONNECTED, lambda _: caller.services.streams.spread(reader.wake)),
+        AsyncExitStack() as stack,
+    ):
         seen = await session.at(position) if given else None
         if given and seen is None:
             for method in subscriptions.LIST_CHANGES.values():
@@ -214,16 +226,16 @@ async def serve_get(caller: McpCaller, session: McpSession, out: Responder) -> N
             if stream != _MAIN_STREAM and await _is_gone(session, stream):
                 raise RpcError(INVALID_REQUEST, _GONE, status=410)
         if stream == _MAIN_STREAM:
-            await stack.enter_async_context(subscriptions.watch_changes(caller, session))
+            await stack.enter_async_context(subscriptions.watch_changes(caller, opened, session))
             await reader.take_over()
             if "last-event-id" not in caller.headers and _accepts_empty_events(session):
                 await session.append(_MAIN_STREAM, b"")
         await out.begin_stream()
         await out.keep_alive()
-        stack.callback(out.watch_for_disconnect(lambda: inbox.put({})).cancel)
+        stack.callback(out.watch_for_disconnect(reader.wake).cancel)
         with suppress(Unavailable):
             if not (seen and seen.is_last):
-                await reader.follow(inbox)
+                await reader.follow()
         await out.end_stream()
 
 
@@ -238,8 +250,10 @@ async def _is_gone(session: McpSession, stream: str) -> bool:
 
 
 class _LogReader:
-    def __init__(self, caller: McpCaller, session: McpSession, out: Responder, stream: str, position: str) -> None:
-        self._caller, self._session, self._out = caller, session, out
+    def __init__(
+        self, caller: McpCaller, session: McpSession, out: Responder, opened: OpenStream, stream: str, position: str
+    ) -> None:
+        self._caller, self._session, self._out, self._opened = caller, session, out, opened
         self._stream, self._position = stream, position
         self._id = secrets.token_hex(8)
 
@@ -248,10 +262,16 @@ class _LogReader:
         await self._session.set_fields(reader=self._id)
         self._caller.services.bus.publish(self._session.id)
 
-    async def follow(self, inbox: Inbox) -> None:
+    def wake(self) -> None:
+        self._opened.inbox.put({})
+
+    def on_message(self, message: Message) -> None:
+        if message.get("stream", self._stream) == self._stream:
+            self.wake()
+
+    async def follow(self) -> None:
         while not self._out.is_disconnected and await self._is_wanted() and await self._catch_up():
-            await self._out.keep_alive(after_idle_seconds=self._caller.services.settings.gateway_keep_alive_seconds)
-            await inbox.next(subscriptions.REAUTHENTICATE_SECONDS)
+            await self._wait()
         # Changes are logged for a while yet, so that a client which comes back has missed none.
         until = monotonic() + _LOG_SECONDS
         while (
@@ -260,14 +280,23 @@ class _LogReader:
             and monotonic() < until
             and await self._is_wanted()
         ):
-            await inbox.next(until - monotonic())
+            await self._opened.inbox.next(until - monotonic())
+
+    async def _wait(self) -> None:
+        """Sends keep-alives until the session may have changed."""
+        streams = self._caller.services.streams
+        # The main stream's events come from this process. Another process may log a reply and die before it says so.
+        until = monotonic() + (_RENEW_SECONDS if self._stream == _MAIN_STREAM else 0)
+        while await self._opened.inbox.next(streams.keep_alive_delay()) is None:
+            await self._out.keep_alive()
+            if monotonic() >= until:
+                return
 
     async def _is_wanted(self) -> bool:
-        if self._caller.services.tasks.stopping.is_set():
+        if self._opened.end_reason:
             return False
         owner, reader = await self._session.get_fields("owner", "reader")
-        is_current = owner is not None and (self._stream != _MAIN_STREAM or reader == self._id)
-        return is_current and await self._caller.is_still_authenticated()
+        return owner is not None and (self._stream != _MAIN_STREAM or reader == self._id)
 
     async def _collect(self) -> None:
         """Marks the outcome as collected, since the client resumed. The same arguments then make a new call."""
@@ -277,15 +306,25 @@ class _LogReader:
 
     async def _catch_up(self) -> bool:
         """False once the stream's last event is sent."""
-        while events := await self._session.after(self._position):
-            self._position = events[-1].position
-            mine = [event for event in events if event.stream == self._stream]
-            for event in mine:
-                if event.is_last:
-                    await self._collect()
-                await self._out.event(event.data, _event_id(self._stream, event.position))
-                if event.is_last:
+        while not (self._opened.end_reason or self._out.is_disconnected):
+            position = self._position
+            async with self._opened.holding(_PAGE_EVENTS * _MAX_LOGGED_BYTES):
+                if not await self._send_page():
                     return False
-            if mine and self._stream == _MAIN_STREAM and not self._out.is_disconnected:
-                await self._session.set_fields(delivered=mine[-1].position)
+            if self._position == position:
+                break
+        return True
+
+    async def _send_page(self) -> bool:
+        events = await self._session.after(self._position)
+        self._position = events[-1].position if events else self._position
+        mine = [event for event in events if event.stream == self._stream]
+        for event in mine:
+            if event.is_last:
+                await self._collect()
+            await self._out.event(event.data, _event_id(self._stream, event.position))
+            if event.is_last:
+                return False
+        if mine and self._stream == _MAIN_STREAM and not self._out.is_disconnected:
+            await self._session.set_fields(delivered=mine[-1].position)
         return True

@@ -7,13 +7,19 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Protocol
 
 from mcp_types.jsonrpc import INVALID_REQUEST
+from sqlmodel import select
 
+from app.auth.models import User
+from app.calls.access import Versions
 from app.catalog.pins import OUTDATED
-from app.connections.client import SERVER_NOTIFIED
+from app.connections.client import SERVER_NOTIFIED, if_ready
 from app.connections.models import Connection
 from app.connections.states import ACCESS_CHANGED
-from app.core.errors import DeputizeError
+from app.core.db.models import DEPLOYMENT_ROW, Deployment
+from app.core.errors import DeputizeError, RateLimited
 from app.core.jsontext import Json
+from app.core.streams import OpenStream
+from app.core.watcher import STREAM_ROUNDS, WatchedValue
 from app.gateway import resources, rpc, visible_tools
 from app.gateway.request import McpCaller, McpRequest
 from app.upstream.messages import ServerInfo, notification, object_at
@@ -21,10 +27,12 @@ from app.upstream.messages import ServerInfo, notification, object_at
 LIST_CHANGES = {kind: f"notifications/{kind}/list_changed" for kind in ("tools", "prompts", "resources")}
 UPDATED = "notifications/resources/updated"
 MAX_WATCHED = 200
-POLL_SECONDS = 30
-"""Lists are compared this often, in case a bus message was lost."""
-REAUTHENTICATE_SECONDS = 3.0
 
+_REOPEN_SECONDS = 30
+_RETRY_SECONDS = 5
+_USER_VERSION = WatchedValue(lambda id: select(User.access_version).where(User.id == id), STREAM_ROUNDS)
+_DEPLOYMENT_VERSION = WatchedValue(lambda id: select(Deployment.access_version).where(Deployment.id == id), rounds=30)
+"""Checked seldom, since each change of it makes every listener compare its lists."""
 _MAX_PENDING = 1024
 _START_SECONDS = 0.5
 _SUBSCRIPTION_ID = "io.modelcontextprotocol/subscriptionId"
@@ -40,13 +48,17 @@ class Subscriber(Protocol):
 
 
 @asynccontextmanager
-async def watch_changes(caller: McpCaller, subscriber: Subscriber) -> AsyncIterator[None]:
+async def watch_changes(caller: McpCaller, stream: OpenStream, subscriber: Subscriber) -> AsyncIterator[None]:
     """Notifies the subscriber of every change that happens while this context is open."""
-    services, watcher = caller.services, _ChangeWatcher(caller, subscriber)
+    services, watcher = caller.services, _ChangeWatcher(caller, stream, subscriber)
     async with AsyncExitStack() as stack:
         for topic in (OUTDATED, SERVER_NOTIFIED, ACCESS_CHANGED):
             await stack.enter_async_context(services.bus.listening(topic, watcher.on_message))
         await watcher.compare_lists()
+        stack.enter_context(services.watcher.watching(_USER_VERSION, caller.user_id, watcher.on_user_version))
+        stack.enter_context(
+            services.watcher.watching(_DEPLOYMENT_VERSION, DEPLOYMENT_ROW, watcher.on_deployment_version)
+        )
         for work in (watcher.forward_changes(), watcher.keep_sessions_open()):
             stack.callback(services.tasks.spawn(work).cancel)
         with suppress(TimeoutError):
@@ -56,8 +68,10 @@ async def watch_changes(caller: McpCaller, subscriber: Subscriber) -> AsyncItera
 
 
 class _ChangeWatcher:
-    def __init__(self, caller: McpCaller, subscriber: Subscriber) -> None:
-        self._caller, self._subscriber = caller, subscriber
+    def __init__(self, caller: McpCaller, stream: OpenStream, subscriber: Subscriber) -> None:
+        self._caller, self._stream, self._subscriber = caller, stream, subscriber
+        self._versions = Versions("", None)
+        """Those of the user's `Access` when the lists were last compared."""
         self._connections: dict[str, Connection] = {}
         self._sessions: dict[str, ServerInfo] = {}
         self._pending: dict[tuple[str, str, str | None], None] = {}
@@ -69,7 +83,9 @@ class _ChangeWatcher:
         if "connection_id" in message:
             if message["connection_id"] not in self._connections:
                 return
-        elif message.get("user_id") not in (None, self._caller.user_id):
+        elif message.get("user_id") != self._caller.user_id:
+            if message.get("user_id") is None:
+                self._caller.services.streams.spread(self._compare_soon)
             return
         if "method" not in message:
             self._needs_compare = True
@@ -77,19 +93,35 @@ class _ChangeWatcher:
             self._pending[message["connection_id"], message["method"], message["uri"]] = None
         self._woken.set()
 
+    def on_user_version(self, version: str | None) -> None:
+        if version not in (None, self._versions.user):
+            self._compare_soon()
+
+    def on_deployment_version(self, version: str | None) -> None:
+        if version not in (None, self._versions.deployment):
+            self._caller.services.streams.spread(self._compare_soon)
+
+    def _compare_soon(self) -> None:
+        self._needs_compare = True
+        self._woken.set()
+
     async def forward_changes(self) -> None:
         while True:
-            was_woken = await _wait(self._woken, POLL_SECONDS)
-            with suppress(DeputizeError):  # After an outage, the next poll catches up.
-                if self._needs_compare or not was_woken:
+            await _wait(self._woken, _RETRY_SECONDS if self._needs_compare else None)
+            try:
+                if self._needs_compare:
                     self._needs_compare = False
-                    await self.compare_lists()
+                    async with self._stream.reading():
+                        await self.compare_lists()
                 pending, self._pending = self._pending, {}
                 for connection_id, method, uri in pending:
                     await self._relay(self._connections.get(connection_id), method, uri)
+            except DeputizeError:  # An outage.
+                self._needs_compare = True
 
     async def compare_lists(self) -> None:
         caller, tools, servers = self._caller, hashlib.sha256(), hashlib.sha256()
+        self._versions = (await caller.services.access_cache.verified(caller.user_id)).versions
         self._connections = {connection.id: connection for connection in await visible_tools.usable_connections(caller)}
         for connection in self._connections.values():
             servers.update(repr((connection.id, connection.name, connection.status)).encode())
@@ -110,11 +142,17 @@ class _ChangeWatcher:
             with suppress(DeputizeError):
                 await asyncio.gather(*map(self._open_session, self._connections.values()))
             self.sessions_opened.set()
-            await _wait(self._lists_changed, min(self._caller.services.settings.idle_client_seconds / 2, POLL_SECONDS))
+            seconds = min(self._caller.services.settings.idle_client_seconds / 2, _REOPEN_SECONDS)
+            await _wait(self._lists_changed, seconds if any(map(self._may_announce, self._connections)) else None)
+
+    def _may_announce(self, connection_id: str) -> bool:
+        return connection_id not in self._sessions or _announces_changes(self._sessions[connection_id])
 
     async def _open_session(self, connection: Connection) -> None:
         before = self._sessions.get(connection.id)
-        if before is not None and not _announces_changes(before):
+        if not self._may_announce(connection.id):
+            return
+        if before and (client := if_ready(self._caller.services, connection, {})) and client.info is before:
             return
         if (info := await visible_tools.server_info(self._caller, connection)) is None or info is before:
             return
@@ -138,13 +176,11 @@ def _announces_changes(info: ServerInfo) -> bool:
     return any(each.get("listChanged") or each.get("subscribe") for each in offers)
 
 
-async def _wait(event: asyncio.Event, seconds: float) -> bool:
+async def _wait(event: asyncio.Event, seconds: float | None) -> None:
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             await event.wait()
-    was_set = event.is_set()
     event.clear()
-    return was_set
 
 
 class LocalSubscriber:
@@ -167,6 +203,14 @@ class LocalSubscriber:
 
 
 async def listen(request: McpRequest) -> Json:
+    try:
+        with request.caller.open_stream() as stream:
+            return await _listen(request, stream)
+    except RateLimited as error:
+        raise rpc.RpcError(INVALID_REQUEST, error.detail, {"code": error.code}, status=error.status) from None
+
+
+async def _listen(request: McpRequest, stream: OpenStream) -> Json:
     if (notify := request.notify) is None:
         raise rpc.RpcError(INVALID_REQUEST, "This needs `Accept: text/event-stream`.", status=406)
     asked, tag = rpc.optional_object(request.params, "notifications"), {"_meta": {_SUBSCRIPTION_ID: request.id}}
@@ -184,21 +228,12 @@ async def listen(request: McpRequest) -> Json:
         elif message["method"] in methods:
             notify(notification(message["method"], object_at(message, "params") | tag))
 
-    async with watch_changes(request.caller, LocalSubscriber(send, uris)):
+    async with watch_changes(request.caller, stream, LocalSubscriber(send, uris)):
         notify(notification("notifications/subscriptions/acknowledged", {"notifications": honoured} | tag))
         held, early = early or [], None
         for message in held:
             send(message)
-        await _until_it_ends(request)
+        request.on_abandoned.append(lambda: stream.end("done"))
+        if not request.is_abandoned:
+            await stream.inbox.next()  # Only the stream's end is put there.
     return tag
-
-
-async def _until_it_ends(request: McpRequest) -> None:
-    services = request.services
-    async with services.bus.inbox("gateway_listeners") as inbox:  # Nothing is published. Shutdown wakes every inbox.
-        request.on_abandoned.append(lambda: inbox.put({}))
-        while (
-            not (request.is_abandoned or services.tasks.stopping.is_set())
-            and await request.caller.is_still_authenticated()
-        ):
-            await inbox.next(REAUTHENTICATE_SECONDS)

@@ -6,6 +6,7 @@ The client may answer a server's request for input. It can never approve a call:
 import asyncio
 import json
 import re
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from time import monotonic
 from typing import Any
@@ -16,7 +17,7 @@ from app.calls import direct, inputs
 from app.calls.approval_text import describe_approval
 from app.calls.models import WAITING, Call, CallData
 from app.calls.schemas import InputAnswer, Wait, waits_of
-from app.core.errors import Conflict, DeputizeError, Invalid
+from app.core.errors import Conflict, DeputizeError, Invalid, RateLimited
 from app.core.jsontext import Json
 from app.core.sealing import associated_data
 from app.gateway import deduplication, rpc
@@ -184,21 +185,32 @@ class CallHold:
             self._call, self._request.is_repeat = earlier, True
 
     async def _wait_for_change(self, until: float) -> bool:
-        """Waits for the call to change, with a report of progress now and then. False when time is up."""
+        """Waits for the call to change. False when time is up, and at once if the user has too many streams open."""
         seen = self._call.status, self._call.epoch, self._call.answers
-        while not self._is_over and (left := until - monotonic()) > 0:
-            if self._call.status in WAITING:
-                self._request.report_waiting(" ".join(describe_wait(self._request, self._call)))
-            self._call = await leases.wait_until(
-                self._services,
-                Call,
-                self._call,
-                lambda call: (call.status, call.epoch, call.answers) != seen,
-                seconds=min(left, _PROGRESS_SECONDS),
-            )
-            if (self._call.status, self._call.epoch, self._call.answers) != seen:
-                return True
-        return False
+
+        def has_changed(call: CallData) -> bool:
+            return (call.status, call.epoch, call.answers) != seen
+
+        with suppress(RateLimited), self._services.streams.open(self._call.user_id) as stream:
+            self._request.on_abandoned.append(lambda: stream.inbox.put({}))
+            reporting = asyncio.create_task(self._report_waiting())
+            try:
+                self._call = await leases.wait_until(
+                    self._services,
+                    Call,
+                    self._call,
+                    lambda call: has_changed(call) or self._is_over,
+                    seconds=until - monotonic(),
+                    inbox=stream.inbox,
+                )
+            finally:
+                reporting.cancel()
+        return has_changed(self._call)
+
+    async def _report_waiting(self) -> None:
+        while self._call.status in WAITING and self._request.progress_token is not None:
+            self._request.report_waiting(" ".join(describe_wait(self._request, self._call)))
+            await asyncio.sleep(_PROGRESS_SECONDS)
 
     def _input_required(self, asked: list[_Elicitation]) -> Json:
         state = RequestState(self._call.id, self._call.attempts, sorted(self._links_shown), self._request.is_repeat)

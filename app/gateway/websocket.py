@@ -8,10 +8,10 @@ from starlette.types import Receive, Scope, Send
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from app.auth.open_requests import OpenRequest
-from app.core import jsontext
 from app.core.errors import DeputizeError
 from app.core.ids import new_id
 from app.core.jsontext import Json
+from app.core.streams import EndReason, OpenStream, ReaderTooSlow
 from app.gateway import methods, responses, rpc, subscriptions, visible_tools
 from app.gateway.deps import GatewayServices
 from app.gateway.request import ClientCapabilities, ClientChannel, McpCaller, McpRequest, admit, is_modern
@@ -24,30 +24,35 @@ SUBPROTOCOL = "mcp"
 _MAX_CONCURRENT = 256
 _SMALL_BYTES = 64 * 1024
 _PARSED_GROWTH = 16  # About how many times larger dense JSON is as objects.
-_GOING_AWAY, _NOT_ALLOWED = 1001, 1008
+_PAUSE_AT_BYTES = 1024 * 1024
+_CLOSE_FRAMES: dict[EndReason | None, tuple[int, str]] = {
+    "stopping": (1001, "The service is stopping."),
+    "not_allowed": (1008, "The key or token has expired or was revoked."),
+    "unchecked": (1013, "The key or token cannot be checked just now. Try again."),
+}
 
 
 async def serve(services: GatewayServices, scope: Scope, receive: Receive, send: Send) -> None:
-    try:
-        caller = await admit(services, scope)
-        await visible_tools.endpoint_connections(caller)
-        opened = services.open_requests.open(caller.principal, scope)
-    except DeputizeError as error:
-        return await responses.send_refusal(
-            services.settings, scope, Responder(receive, send, "websocket.http.response"), error
-        )
-    with opened:
-        opened.mark_as_stream()
+    with ExitStack() as stack:
+        try:
+            caller = await admit(services, scope)
+            await visible_tools.endpoint_connections(caller)
+            stack.enter_context(services.open_requests.open(caller.principal, scope)).mark_as_stream()
+            stream = stack.enter_context(caller.open_stream())
+        except DeputizeError as error:
+            return await responses.send_refusal(
+                services.settings, scope, Responder(receive, send, "websocket.http.response"), error
+            )
         socket = WebSocket(scope, receive, send)
         await socket.accept(SUBPROTOCOL if SUBPROTOCOL in scope.get("subprotocols", ()) else None)
-        return await _SocketChannel(caller, socket).run()
+        return await _SocketChannel(caller, socket, stream).run()
 
 
 class _SocketChannel(ClientChannel):
-    def __init__(self, caller: McpCaller, socket: WebSocket) -> None:
+    def __init__(self, caller: McpCaller, socket: WebSocket, stream: OpenStream) -> None:
         self.id = new_id("socket")
         self._caller, self._socket, self._services = caller, socket, caller.services
-        self._outbox = Outbox()
+        self._stream, self._outbox = stream, Outbox(stream)
         self._subscriber = LocalSubscriber(self._outbox.notify)
         self._handshake: ClientCapabilities | None = None
         self._running: set[McpRequest] = set()
@@ -61,7 +66,7 @@ class _SocketChannel(ClientChannel):
         (self._subscriber.uris.add if wanted else self._subscriber.uris.discard)(uri)
 
     async def run(self) -> None:
-        tasks = [self._services.tasks.spawn(work) for work in (self._read(), self._write(), self._check_caller())]
+        tasks = [self._services.tasks.spawn(work) for work in (self._read(), self._write(), self._stream.inbox.next())]
         try:
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         finally:
@@ -69,23 +74,25 @@ class _SocketChannel(ClientChannel):
                 request.abandon(cancelled=False)
             for task in tasks:
                 task.cancel()
-        with suppress(RuntimeError, WebSocketDisconnect):  # The client may have closed it.
-            if self._services.tasks.stopping.is_set():
-                await self._socket.close(_GOING_AWAY, "The service is stopping.")
-            else:
-                await self._socket.close(_NOT_ALLOWED, "The key or token has expired or was revoked.")
+            self._outbox.close()
+        if frame := _CLOSE_FRAMES.get(self._stream.end_reason):
+            with suppress(RuntimeError, WebSocketDisconnect, ReaderTooSlow):  # The client may have closed it.
+                await self._stream.write(lambda frame: self._socket.close(*frame), frame)
 
     async def _read(self) -> None:
         async with self._watching:
             while await self._read_one():
-                if self._outbox.qsize() > _MAX_CONCURRENT:
+                if self._outbox.qsize() > _MAX_CONCURRENT or self._stream.backlog > _PAUSE_AT_BYTES:
                     await self._outbox.join()  # Stop reading from a client that does not read.
 
     async def _read_one(self) -> bool:
         """Returns whether the socket stays open. A method of its own, so that an idle socket holds no message."""
         frame, message = await self._socket.receive(), None
         try:
-            if frame["type"] != "websocket.receive" or not await self._caller.is_still_authenticated():
+            if frame["type"] != "websocket.receive":
+                return False
+            if not await self._caller.is_still_authenticated():
+                self._stream.end("not_allowed")
                 return False
             data = frame.get("bytes") or (frame.get("text") or "").encode()
             with ExitStack() as stack:
@@ -103,16 +110,10 @@ class _SocketChannel(ClientChannel):
         return True
 
     async def _write(self) -> None:
-        with suppress(RuntimeError, WebSocketDisconnect):
-            while message := await self._outbox.get():
-                await self._socket.send_text(jsontext.encode(message).decode())
+        with suppress(RuntimeError, WebSocketDisconnect, ReaderTooSlow):
+            while True:
+                await self._stream.write(self._socket.send_text, (await self._outbox.next() or b"").decode())
                 self._outbox.task_done()
-
-    async def _check_caller(self) -> None:
-        while not self._services.tasks.stopping.is_set() and await self._caller.is_still_authenticated():
-            with suppress(TimeoutError):
-                async with asyncio.timeout(subscriptions.REAUTHENTICATE_SECONDS):
-                    await self._services.tasks.stopping.wait()
 
     async def _admit(self, stack: ExitStack, size: int) -> OpenRequest:
         await self._caller.count_request()
@@ -144,7 +145,9 @@ class _SocketChannel(ClientChannel):
         if message["method"] == "initialize":
             is_first, self._handshake = self._handshake is None, ClientCapabilities.from_handshake(message)
             if is_first:
-                await self._watching.enter_async_context(subscriptions.watch_changes(self._caller, self._subscriber))
+                await self._watching.enter_async_context(
+                    subscriptions.watch_changes(self._caller, self._stream, self._subscriber)
+                )
         if self._handshake is None:
             raise rpc.malformed("Send `initialize` first, or speak 2026-07-28.")
         return self._handshake

@@ -197,7 +197,18 @@ def _announce_wait(tx: UserTransaction, run: Run) -> None:
     """Emits `run.waiting` on this run and on each of its ancestors."""
     own = waits(tx, run)
     events.emit(tx, run.source, RunWaiting(status=run.status, waiting_on=own))
-    for ancestor in run.plan["ancestors"] if own else ():
+    if own:
+        _announce_to_ancestors(tx, run)
+
+
+def announce_held_input(run_id: str, tx: UserTransaction) -> None:
+    """For a run that keeps its lease while one of its calls waits for input, and so does not park."""
+    tx.refresh(run := tx.get_one(Run, run_id))  # A Core statement has changed its status.
+    _announce_to_ancestors(tx, run)
+
+
+def _announce_to_ancestors(tx: UserTransaction, run: Run) -> None:
+    for ancestor in run.plan["ancestors"]:
         above = tx.get_one(Run, ancestor["run_id"])
         events.emit(tx, above.source, RunWaiting(status=above.status, waiting_on=waits(tx, above)))
         leases.announce(tx, above)

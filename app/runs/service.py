@@ -17,7 +17,7 @@ from app.core.db.lists import ListQuery, View, during, equal
 from app.core.db.models import Actor, Owner
 from app.core.db.transaction import UserTransaction
 from app.core.deps import CoreServices
-from app.core.errors import Conflict, Forbidden
+from app.core.errors import Conflict, Forbidden, NotFound
 from app.core.schemas import Page
 from app.ledger.digests import digest_strings
 from app.llm.estimate import estimate_text
@@ -35,7 +35,7 @@ from app.runs.schemas import AgentFields, ListNames, Plan, RunCreate, RunPublic,
 from app.runs.streams import fetch_partial_text
 from app.runs.toolbox import check_connections
 from app.usage import meter
-from app.work import fairness, leases
+from app.work import events, fairness, leases
 
 _MAX_UNREAD = 100
 
@@ -113,11 +113,25 @@ async def show(services: CoreServices, run: Run, *, wait: float = 0) -> RunPubli
             or services.tasks.stopping.is_set()
         ):
             return shown
-        # A sub-agent's wait is announced on this run's topic, but changes nothing in its row.
-        async with services.bus.inbox(run.id) as inbox:
-            if not await services.db.read(partial(_has_changed, run)):
-                await inbox.next(min(deadline - monotonic(), leases.POLL_SECONDS))
-        run = await services.db.get(Run, run.id) or run
+        run = await _wait_for_children(services, run, deadline)
+
+
+async def _wait_for_children(services: CoreServices, run: Run, deadline: float) -> Run:
+    """Returns when the run or its waits may have changed. A sub-agent's wait shows only as an event."""
+    inbox, step = services.bus.new_inbox(), await events.last_step(services.db, "run", run.id)
+
+    def on_step(last: str | None) -> None:
+        if last and int(last) > step:
+            inbox.put({})
+
+    async with leases.watching(services, Run, run.id, lambda: run, inbox):
+        with services.watcher.watching(events.LAST_STEPS["run"], run.id, on_step):
+            waits = await services.db.read(lambda session: lifecycle.waits(session, run))
+            if not (waits or services.tasks.stopping.is_set()):
+                await inbox.next(deadline - monotonic())
+    if (found := await services.db.get(Run, run.id)) is None:  # Its user was erased.
+        raise NotFound.of("run")
+    return found
 
 
 async def list_all(
@@ -240,10 +254,6 @@ async def _plan(services: RunServices, owner: Owner, body: RunCreate, names_vers
 
 def _is_waiting_or_ended(run: Run) -> bool:
     return run.status not in ("queued", "running")
-
-
-def _has_changed(run: Run, session: Session) -> bool:
-    return session.get_one(Run, run.id).epoch != run.epoch or bool(lifecycle.waits(session, run))
 
 
 def _show(session: Session, runs: Sequence[Run]) -> list[RunPublic]:

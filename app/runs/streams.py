@@ -3,22 +3,23 @@
 Live text is stored only if the run is stopped in mid-turn.
 """
 
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from time import monotonic
-from typing import Any
+from typing import Any, Protocol
 
+import msgspec
 from cachetools import LRUCache
 
 from app.agent.prompt import Delta
 from app.auth.principal import Principal
-from app.auth.service import is_still_valid
+from app.auth.service import ending_when_invalid
 from app.core import jsontext
-from app.core.db.database import Database
 from app.core.deps import CoreServices
 from app.core.ids import new_id, now
 from app.core.queue.bus import Bus, Message
+from app.core.streams import OpenStream
 from app.runs.event_schemas import (
     MessageCompleted,
     Retry,
@@ -34,7 +35,6 @@ from app.work import events, jobs
 from app.work.events import EventData, Stream
 
 _WAIT_FOR_TEXT_SECONDS = 1
-_POLL_SECONDS = 3
 _ATTEMPT_END_EVENTS = (MessageCompleted.type, Retry.type)
 _MAX_TRACKED_ATTEMPTS = 2000
 
@@ -66,6 +66,7 @@ class LiveTurn:
             "metadata": run.meta,
             "origin": run.origin,
         }
+        self._envelope_size = len(jsontext.encode(self._envelope))
 
     def add(self, delta: Delta) -> None:
         text, index = jsontext.clean(delta.text), len(self._deltas)
@@ -89,7 +90,9 @@ class LiveTurn:
     def _publish(self, data: EventData, index: int) -> None:
         if not self._shown:
             return
-        message = {"index": index, "live": {"type": data.type, **self._envelope, "data": data.model_dump()}}
+        fields = data.model_dump()
+        size = self._envelope_size + len(fields["text"]) + len(fields.get("thinking", ""))
+        message = {"index": index, "size": size, "live": {"type": data.type, **self._envelope, "data": fields}}
         self._bus.publish(self._run.id, message)
         self._bus.publish(self._run.user_id, message)
 
@@ -139,6 +142,27 @@ class StreamItem:
     step: int | None
     """None for live text, which cannot be replayed."""
     envelope: dict[str, Any]
+    """The `data` of a stored event is still JSON."""
+
+    def parse_data(self) -> dict[str, Any]:
+        data = self.envelope["data"]
+        parsed: dict[str, Any] = data if self.step is None else msgspec.json.decode(data)
+        return parsed
+
+
+class EventReader(Protocol):
+    """It is called, and not given a generator, whose variables would keep the last event while the stream is idle."""
+
+    async def send(self, item: StreamItem) -> None: ...
+
+    async def caught_up(self) -> None:
+        """Every stored event that is known has been sent."""
+
+    async def keep_alive(self) -> None: ...
+
+
+class _AttemptEnd(msgspec.Struct):
+    attempt_id: str
 
 
 class _LiveText:
@@ -171,43 +195,86 @@ class _LiveText:
         return StreamItem(None, {"id": new_id("evt"), "created_at": events.timestamp(now()), **live})
 
 
-async def follow(
-    services: CoreServices, principal: Principal, stream: Stream, id: str, *, after: int
-) -> AsyncGenerator[StreamItem | None, None]:
-    """Yields None when nothing has happened for a while. A run's stream ends with the run."""
-    live = _LiveText(services)
-    async with services.bus.inbox(id) as inbox:
-        if stream == "run":
-            live.ask_for_snapshot(id)
-        message: Message | None = None
-        poll_at = 0.0
-        while not services.tasks.stopping.is_set():
-            if message and "live" in message and (item := live.admit(message)):
-                yield item
-            is_due = monotonic() >= poll_at
-            if is_due or (message and message.get("step", 0) > after):
-                has_ended = is_due and stream == "run" and await _has_ended(services.db, id)
-                # Reading only up to the announced step keeps stored events in order with the live text.
-                up_to = message["step"] if message and not is_due else None
-                while page := await events.after(services.db, stream, id, after, up_to=up_to):
-                    for event in page:
-                        after = (event.run_step or 0) if stream == "run" else event.user_step
-                        if event.type in _ATTEMPT_END_EVENTS:
-                            live.end(event.data["attempt_id"])
-                        has_ended |= stream == "run" and event.type == RunFinished.type
-                        yield StreamItem(after, events.envelope(event))
-                    if after == up_to:
-                        break
-                if has_ended:
-                    return
-            if is_due:
-                if not await is_still_valid(services.db, principal):
-                    return
-                poll_at = monotonic() + _POLL_SECONDS
-                yield None
-            message = await inbox.next(poll_at - monotonic())
+class Follower:
+    """Sends a reader the events of a user or a run. A run's stream ends with the run."""
 
+    def __init__(
+        self, services: CoreServices, stream: OpenStream, kind: Stream, id: str, reader: EventReader, *, after: int
+    ) -> None:
+        self._services, self._stream, self._kind, self._id, self._reader = services, stream, kind, id, reader
+        self._sent = self._announced = after
+        self._has_ended = False
+        self._live = _LiveText(services)
 
-async def _has_ended(db: Database, run_id: str) -> bool:
-    run = await db.get(Run, run_id)
-    return run is None or run.finished_at is not None
+    async def follow(self, principal: Principal) -> None:
+        services, stream = self._services, self._stream
+        async with services.bus.listening(self._id, self._on_message):
+            with (
+                ending_when_invalid(services.watcher, principal, stream),
+                services.watcher.watching(events.LAST_STEPS[self._kind], self._id, self._on_last_step),
+            ):
+                if self._kind == "run":
+                    self._live.ask_for_snapshot(self._id)
+                    self._has_ended = await self._has_run_ended()
+                await self._catch_up()
+                if self._has_ended or stream.end_reason:
+                    return
+                await self._reader.keep_alive()  # It also tells the reader that the replay is over.
+                while not (self._has_ended or stream.end_reason):
+                    await self._handle(await stream.inbox.next(services.streams.keep_alive_delay()))
+
+    def _on_message(self, message: Message) -> None:
+        if (step := message.get("step", 0)) > self._announced:
+            self._announced = step
+            self._stream.inbox.put(message)
+        elif "live" in message:
+            self._stream.inbox.put(message)
+
+    def _on_last_step(self, step: str | None) -> None:
+        if step:
+            self._on_message({"step": int(step)})
+        elif step is not None and self._kind == "run":
+            self._stream.end("done")
+
+    async def _handle(self, message: Message | None) -> None:
+        if message is None:
+            return await self._reader.keep_alive()
+        if self._stream.inbox.has_overflowed:
+            self._stream.inbox.has_overflowed = False
+            message = {"step": self._announced} if self._announced > self._sent else message
+        if "live" in message and (item := self._live.admit(message)):
+            await self._stream.take_turn()
+            await self._reader.send(item)
+        elif message.get("step", 0) > self._sent:
+            # Reading only up to the announced step keeps stored events in order with the live text.
+            await self._catch_up(up_to=message["step"])
+        return None
+
+    async def _catch_up(self, *, up_to: int | None = None) -> None:
+        stream = self._stream
+        while not stream.end_reason:
+            async with stream.reading():
+                page = await events.next_page(self._services.db, self._kind, self._id, self._sent, up_to=up_to)
+            if page:
+                async with stream.holding(page.size):
+                    await self._send_page(page)
+            if not (page and page.is_full) and not stream.end_reason:
+                return await self._reader.caught_up()
+        return None
+
+    async def _send_page(self, page: events.NextPage) -> None:
+        if self._stream.end_reason:
+            return
+        async with self._stream.reading():
+            found = await events.after(self._services.db, self._kind, self._id, self._sent, page)
+        for step, envelope in found:
+            if envelope["type"] in _ATTEMPT_END_EVENTS:
+                self._live.end(msgspec.json.decode(envelope["data"], type=_AttemptEnd).attempt_id)
+            await self._reader.send(StreamItem(step, envelope))
+            if self._kind == "run" and envelope["type"] == RunFinished.type:
+                self._has_ended = True
+        self._sent = page.last_step
+
+    async def _has_run_ended(self) -> bool:
+        run = await self._services.db.get(Run, self._id)
+        return run is None or run.finished_at is not None

@@ -16,7 +16,7 @@ from app.core.db.models import SYSTEM
 from app.core.ids import new_id
 from app.policy.patterns import matches_qualified
 from app.runs.journal import RunJournal
-from app.runs.lifecycle import find_call
+from app.runs.lifecycle import announce_held_input, find_call
 from app.runs.schemas import ToolOptions
 from app.runs.toolbox import Toolbox
 from app.runs.transcripts import result_entry
@@ -80,6 +80,7 @@ class RunToolCaller:
         run_tool = self._toolbox.by_alias.get(name)
         timeout = next((each.timeout_seconds for each in self._options(name) if each.timeout_seconds), None)
         context = CallContext(services, stored or self._new_call(open_call, parent), stored is not None, lease, timeout)
+        context.on_held_for_input = partial(announce_held_input, lease.id)
         if stored is None and (refusal := self._refusal(open_call)):
             await context.update(lambda tx, call: records.finish(tx, call, "failed", *refusal))
         elif stored and stored.finished_at is None and (cause := open_call.incomplete):

@@ -123,8 +123,11 @@ class UpstreamPool:
             self._release(target.key, slot)
 
     def info_if_open(self, target: UpstreamTarget) -> ServerInfo | None:
-        slot = self._slots.get(target.key)
-        return pooled.info if slot and (pooled := self._usable(slot, target)) else None
+        """It counts as a use, so the session does not close for being idle."""
+        if not ((slot := self._slots.get(target.key)) and (pooled := self._usable(slot, target))):
+            return None
+        slot.last_used = _now()
+        return pooled.info
 
     async def send(self, target: UpstreamTarget, request: UpstreamRequest) -> RequestOutcome:
         """Sends the request at most once. If this is cancelled, the server is told to cancel too."""

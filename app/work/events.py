@@ -4,26 +4,34 @@ The numbers have no gaps, except that after a restore they jump to its time in m
 have used the numbers that come next, and a reader who holds one of those would skip the new events.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel
-from sqlalchemy import bindparam, column, func, insert, table
+from sqlalchemy import BigInteger, bindparam, column, func, insert, table
 from sqlmodel import Session, col, select
 
 from app.core.db import precompiled
+from app.core.db.columns import Unparsed
 from app.core.db.database import Database
 from app.core.db.models import Owner
+from app.core.db.sizes import StoredBytes
 from app.core.db.statements import table_of
 from app.core.db.transaction import Changes, Transaction
 from app.core.ids import new_id, now
+from app.core.watcher import STREAM_ROUNDS, WatchedValue
 from app.webhooks import outbox
 from app.work import restores
 from app.work.models import Event, Restore
 
 Stream = Literal["user", "run"]
+
+_PAGE_EVENTS, _PAGE_BYTES = 100, 256 * 1024
+_ENVELOPE_BYTES = 1000
+"""About what an event takes in memory besides its data and metadata."""
+_NO_END = 2**62
 
 
 class EventData(BaseModel):
@@ -60,16 +68,12 @@ def ownerless(data: EventData, *, team: str | None) -> dict[str, Any]:
     return _envelope(_row(data) | {"user": None, "team": team, "run_id": None, "session_id": None, "meta": {}})
 
 
-def envelope(event: Event) -> dict[str, Any]:
-    """The one shape of an event, in a stream and in a webhook."""
-    return _envelope(event.model_dump())
-
-
 def _row(data: EventData) -> dict[str, Any]:
     return {"id": new_id("evt"), "created_at": now(), "type": data.type, "data": data.model_dump(mode="json")}
 
 
-def _envelope(row: Mapping[str, Any]) -> dict[str, Any]:
+def _envelope(row: Mapping[Any, Any]) -> dict[str, Any]:
+    """The one shape of an event, in a stream and in a webhook."""
     fields = {name: row[name] for name in ("id", "type", "user", "team", "run_id", "session_id")}
     context = {"metadata": row["meta"], "origin": row.get("origin")}
     return fields | context | {"created_at": timestamp(row["created_at"]), "data": row["data"]}
@@ -79,11 +83,32 @@ def timestamp(time: datetime) -> str:
     return time.isoformat().replace("+00:00", "Z")
 
 
-async def after(db: Database, stream: Stream, id: str, step: int, *, up_to: int | None = None) -> Sequence[Event]:
-    """The next page of a user's or a run's events."""
-    key, steps = _COLUMNS[stream]
-    later = select(Event).where(key == id, steps > step).order_by(steps).limit(100)
-    return await db.all(later if up_to is None else later.where(steps <= up_to))
+@dataclass(frozen=True)
+class NextPage:
+    last_step: int
+    size: int
+    is_full: bool
+
+
+async def next_page(db: Database, stream: Stream, id: str, step: int, *, up_to: int | None = None) -> NextPage | None:
+    """Measures the next page of a user's or a run's events, and loads none. It has at least one, however large."""
+
+    def measure(session: Session) -> NextPage | None:
+        last, total, count = step, 0, 0
+        # SQLite reads a value to measure it, so no more rows are fetched than are needed.
+        with session.connection().execute(_SIZES[stream], {"id": id, "after": step, "up_to": up_to or _NO_END}) as rows:
+            while total < _PAGE_BYTES and (row := rows.fetchone()):
+                last, total, count = row[0], total + row[1] + _ENVELOPE_BYTES, count + 1
+        return NextPage(last, total, is_full=total >= _PAGE_BYTES or count == _PAGE_EVENTS) if count else None
+
+    return await db.read(measure)
+
+
+async def after(db: Database, stream: Stream, id: str, step: int, page: NextPage) -> list[tuple[int, dict[str, Any]]]:
+    """The page's steps and envelopes. `data` is left as JSON, since parsing can make it thirty times as large."""
+    bounds = {"id": id, "after": step, "up_to": page.last_step}
+    rows = await db.read(lambda session: session.connection().execute(_PAGE[stream], bounds).mappings().all())
+    return [(row[f"{stream}_step"], _envelope(row)) for row in rows]
 
 
 async def last_step(db: Database, stream: Stream, id: str) -> int:
@@ -103,6 +128,43 @@ _LAST_STEP = {
     name: (select(select(func.max(steps)).where(key == bindparam("id")).scalar_subquery(), _RESTORED_AT[name]))
     for name, (key, steps) in _COLUMNS.items()
 }
+_EVENTS = table_of(Event)
+_IN_RANGE = {
+    name: (
+        key == bindparam("id"),
+        steps > bindparam("after", type_=BigInteger),
+        steps <= bindparam("up_to", type_=BigInteger),
+    )
+    for name, (key, steps) in _COLUMNS.items()
+}
+_SIZES = {
+    name: select(steps, StoredBytes(_EVENTS.c.data, _EVENTS.c.meta))
+    .where(*_IN_RANGE[name])
+    .order_by(steps)
+    .limit(_PAGE_EVENTS)
+    for name, (_, steps) in _COLUMNS.items()
+}
+_PAGE = {
+    name: _EVENTS.select()
+    .with_only_columns(*(each for each in _EVENTS.c if each.name != "data"), Unparsed(_EVENTS.c.data).label("data"))
+    .where(*_IN_RANGE[name])
+    .order_by(steps)
+    for name, (_, steps) in _COLUMNS.items()
+}
+LAST_STEPS: dict[Stream, WatchedValue] = {
+    "user": WatchedValue(lambda id: select(func.max(Event.user_step)).where(Event.user_id == id), STREAM_ROUNDS),
+    "run": WatchedValue(
+        lambda id: (
+            select(
+                func.coalesce(select(func.max(Event.run_step)).where(Event.run_id == _RUNS.c.id).scalar_subquery(), 0)
+            )
+            .select_from(_RUNS)
+            .where(_RUNS.c.id == id)
+        ),
+        STREAM_ROUNDS,
+    ),
+}
+"""A run's is empty only if the run is gone."""
 _ADD = insert(table_of(Event))
 
 

@@ -5,31 +5,35 @@ Every change of state also raises the row's epoch, and `fence` compares that, so
 cancelling or requeueing the work.
 """
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cache, partial
 from time import monotonic
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from prometheus_client import Histogram
-from sqlmodel import col, select
+from sqlalchemy import ColumnElement, Select, Text, bindparam, cast
+from sqlmodel import Session, col, select
 
 from app.core import metrics
+from app.core.db import precompiled
 from app.core.db.sizes import without_large_columns
-from app.core.db.statements import get_by_id
+from app.core.db.statements import get_by_id, table_of
 from app.core.db.transaction import Changes, Transaction, UserTransaction
 from app.core.deps import CoreServices
 from app.core.errors import NotFound
 from app.core.ids import now
+from app.core.queue.bus import Inbox, Message
+from app.core.watcher import WatchedValue
 from app.work import fairness, jobs
 from app.work.models import Work
 
 W = TypeVar("W", bound=Work)
 
-POLL_SECONDS = 1.0
-"""How long a lost message can delay a listener."""
 _TOO_BRIEF_TO_WATCH = timedelta(milliseconds=250)
-"""Other processes are not told when a direct call ends this soon, without ever waiting. Nobody has its id yet."""
+"""Other processes are not told when a direct call ends this soon, without ever waiting. Few can have its id yet."""
 
 
 class LeaseLost(Exception):
@@ -152,24 +156,63 @@ async def wait_until(
     *,
     seconds: float,
     reload: Callable[[], Awaitable[W]] | None = None,
+    inbox: Inbox | None = None,
 ) -> W:
     """Returns the work as soon as it is `ready`, or in its current state after `seconds`.
 
-    `reload` reads it again, for a caller that does not need the whole row.
+    `reload` reads it again, for a caller that does not need the whole row. A message in the caller's own `inbox` makes
+    it ask `ready` again.
     """
     if ready(work) or seconds <= 0:
         return work
-    deadline = monotonic() + seconds
-    async with services.bus.inbox(work.id) as inbox:
+    deadline, inbox = monotonic() + seconds, inbox or services.bus.new_inbox()
+    async with watching(services, table, work.id, lambda: work, inbox):
         while True:
-            if (
-                found := await (reload() if reload else services.db.get(table, work.id))
-            ) is None:  # Its user was erased.
+            if not services.tasks.stopping.is_set():
+                await inbox.next(deadline - monotonic())
+            found = await (reload() if reload else services.db.get(table, work.id))
+            if found is None:  # Its user was erased.
                 raise NotFound.of(str(work.__tablename__).removesuffix("s"))
             work = found
             if ready(work) or monotonic() >= deadline or services.tasks.stopping.is_set():
                 return work
-            # A change of state is announced with an empty message; a run's events and text share the topic.
-            poll_at = min(deadline, monotonic() + POLL_SECONDS)
-            while await inbox.next(poll_at - monotonic()) and monotonic() < poll_at:
-                pass
+
+
+@asynccontextmanager
+async def watching(
+    services: CoreServices, table: type[W], id: str, known: Callable[[], W], inbox: Inbox
+) -> AsyncIterator[None]:
+    """Puts an empty message in the inbox whenever the work is announced, or its state is not the `known` one."""
+
+    def on_message(message: Message) -> None:
+        if not message:  # A run's events and text share the topic.
+            inbox.put({})
+
+    def on_state(state: str | None) -> None:
+        if state not in (None, f"{known().epoch}/{known().status}"):
+            inbox.put({})
+
+    async with services.bus.listening(id, on_message):
+        with services.watcher.watching(_watched_state(table), id, on_state):
+            on_state(await services.db.read(partial(_read_state, table, id)))
+            yield
+
+
+def _select_state(table: type[Work], id: ColumnElement[str]) -> Select[Any]:
+    columns = table_of(table).c
+    return select(cast(columns.epoch, Text) + "/" + columns.status).where(columns.id == id)
+
+
+@cache
+def _watched_state(table: type[Work]) -> WatchedValue:
+    return WatchedValue(partial(_select_state, table), rounds=1)
+
+
+@cache
+def _state_by_id(table: type[Work]) -> Select[Any]:
+    return _select_state(table, bindparam("id"))
+
+
+def _read_state(table: type[Work], id: str, session: Session) -> str:
+    rows = precompiled.execute(session, _state_by_id(table), {"id": id})
+    return str(rows[0][0]) if rows else ""

@@ -1,7 +1,7 @@
 import time
 
 from app.auth.principal import CACHE_SECONDS
-from app.runs import streams
+from app.core.watcher import ROUND_SECONDS, STREAM_ROUNDS
 from tests.support.databases import needs_postgres
 from tests.support.waiting import until
 
@@ -28,7 +28,7 @@ async def test_another_replica_shuts_a_caller_out_once_its_cache_expires(deploym
     clock[0] += CACHE_SECONDS / 2 + 0.001
     await holder.get("/v1/me", expect=401)
     await disabled.get("/v1/me", expect=403)
-    assert CACHE_SECONDS + streams._POLL_SECONDS <= 5
+    assert CACHE_SECONDS + STREAM_ROUNDS * ROUND_SECONDS <= 5
 
 
 async def test_a_stream_on_another_replica_ends_when_its_key_is_revoked(deployment):

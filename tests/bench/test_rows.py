@@ -22,3 +22,16 @@ def test_the_benchmark_reports_rates_cpu_and_memory_for_calls_and_runs():
     assert re.findall(r"^\| (\w+) .* a second \|", done.stdout, re.MULTILINE) == ["Gateway", "Runs"]
     details = re.findall(r"^\| SQLite, 2 users \| [^|]+ \| ([\d.]+) \|.* (\d+) \|$", done.stdout, re.MULTILINE)
     assert [float(cpu) > 0 and int(megabytes) > 0 for cpu, megabytes in details] == [True, True]
+
+
+def test_the_benchmark_holds_idle_streams():
+    if sys.platform != "linux":
+        pytest.skip("The benchmark reads /proc.")
+    done = subprocess.run(
+        [sys.executable, "-m", "bench", "idle-streams", "--database=sqlite", "--scale=0.002"],
+        cwd=Path(__file__).parents[2],
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    assert re.search(r"^\| 20 idle streams \| Under 5% of a core \| [\d.]+% of a core", done.stdout, re.MULTILINE)

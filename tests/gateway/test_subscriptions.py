@@ -1,9 +1,8 @@
 import asyncio
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 
 import pytest
 
-from app.gateway import subscriptions
 from tests.gateway.helpers import OLDER, Mcp
 from tests.support.waiting import until
 from tests.vendor import Vendor
@@ -12,21 +11,19 @@ TOOLS, PROMPTS = "notifications/tools/list_changed", "notifications/prompts/list
 UPDATED = "notifications/resources/updated"
 
 
-def before_the_poll():
-    """The periodic comparison would hide a lost notification, so a test must end before the first one."""
-    return asyncio.timeout(subscriptions.POLL_SECONDS - 1)
-
-
 @asynccontextmanager
 async def listening(mcp, uris=()):
     if mcp.version == OLDER:
         for uri in uris:
             await mcp.result("resources/subscribe", uri=uri)
-        async with before_the_poll(), mcp.stream() as events:
+        async with asyncio.timeout(30), mcp.stream() as events:
             yield events
         return
     wanted = {"toolsListChanged": True, "promptsListChanged": True, "resourceSubscriptions": list(uris)}
-    async with before_the_poll(), mcp.stream(mcp.message("subscriptions/listen", {"notifications": wanted})) as events:
+    async with (
+        asyncio.timeout(30),
+        mcp.stream(mcp.message("subscriptions/listen", {"notifications": wanted})) as events,
+    ):
         await events.until("notifications/subscriptions/acknowledged")
         yield events
 
@@ -68,7 +65,9 @@ async def test_a_servers_changes_reach_the_client(user, mcp, generation):
             assert "notes__new" in await mcp.tool_names()
 
 
-async def test_a_new_connection_and_a_new_rule_change_the_list(user, vendor, mcp):
+async def test_a_new_connection_and_a_new_rule_change_the_list(service, user, vendor, mcp, monkeypatch):
+    # The shared check would hide a lost notification.
+    monkeypatch.setattr(service.services.watcher, "watching", lambda *_: nullcontext())
     async with listening(mcp) as events:
         await user.connect(vendor.url)
         await events.until(TOOLS)
@@ -96,5 +95,5 @@ async def test_what_changes_while_an_older_client_is_away_is_replayed(user, tool
         await mcp.result("resources/unsubscribe", uri="b")
         for uri in "bc":
             vendor.announce(UPDATED, uri=uri)
-        async with before_the_poll(), mcp.stream(after=events.last_id) as events:
+        async with asyncio.timeout(30), mcp.stream(after=events.last_id) as events:
             assert (await events.next())["params"] == {"uri": "c"}

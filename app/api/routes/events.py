@@ -1,13 +1,14 @@
-from collections.abc import AsyncIterator
-from contextlib import aclosing
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
 from datetime import datetime
-from functools import reduce
+from functools import partial, reduce
 from operator import or_
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Header, Query
+from fastapi import APIRouter, Depends, Header, Query
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, create_model
+from starlette.types import Send
 
 from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, ServicesDep
@@ -16,6 +17,7 @@ from app.calls.schemas import ApprovalDecided, ApprovalRequested, RunWaiting, To
 from app.catalog.schemas import ToolChanged
 from app.connections.states import ConnectionNeedsAuthorization
 from app.core import jsontext
+from app.core.streams import KEEP_ALIVE, OpenStream, ReaderTooSlow
 from app.runs import event_schemas, streams
 from app.runs import service as runs
 from app.usage.schemas import QuotaReached, QuotaWarning
@@ -50,7 +52,7 @@ EVENT_TYPES: tuple[type[EventData], ...] = (
 )
 """The events that the OpenAPI document describes."""
 
-KEEP_ALIVE = ": keep-alive\n\n"
+Write = Callable[[bytes], Awaitable[None]]
 
 LastEventId = Annotated[int | None, Header(ge=0, lt=2**53, description="Replays the stored events after this one.")]
 After = Annotated[int | None, Query(ge=0, lt=2**53, description="The same as Last-Event-ID, which wins.")]
@@ -67,8 +69,27 @@ class Envelope(BaseModel):
     origin: dict[str, str | None] | None = None
 
 
+async def _open_stream(services: ServicesDep, caller: Caller) -> AsyncIterator[OpenStream]:
+    with services.streams.open(caller.actor.id) as stream:
+        yield stream
+
+
+StreamDep = Annotated[OpenStream, Depends(_open_stream)]
+"""Refuses a caller who has too many streams, before the route does anything."""
+
+
 class EventStream(StreamingResponse):
     media_type = "text/event-stream"
+
+    def __init__(self, stream: OpenStream, produce: Callable[[Write], Awaitable[None]], status_code: int = 200) -> None:
+        super().__init__((), status_code, headers={"X-Accel-Buffering": "no"})
+        self._stream, self._produce = stream, produce
+
+    async def stream_response(self, send: Send) -> None:
+        await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
+        with suppress(ReaderTooSlow):  # The server closes the connection of a response that is left unfinished.
+            await self._produce(partial(self._stream.write_body, send))
+            await self._stream.write_body(send, b"", more=False)
 
 
 def _documented() -> dict[int | str, dict[str, Any]]:
@@ -84,47 +105,60 @@ _EVENTS: dict[str, Any] = {"response_class": EventStream, "response_model": None
 
 @router.get("/runs/{id}/events", **_EVENTS)
 async def stream_run_events(
-    services: ServicesDep, caller: Caller, id: str, last_event_id: LastEventId = None, after: After = None
+    services: ServicesDep,
+    caller: Caller,
+    stream: StreamDep,
+    id: str,
+    last_event_id: LastEventId = None,
+    after: After = None,
 ) -> EventStream:
     """Server-sent events, from the run's start. The stream closes when the run has ended."""
     run = await runs.get(services.db, caller, id)
-    return await _respond(services, caller, "run", run.id, (after if last_event_id is None else last_event_id) or 0)
+    start = (after if last_event_id is None else last_event_id) or 0
+    return await _respond(services, caller, stream, "run", run.id, start)
 
 
 @router.get("/events", **_EVENTS)
 async def stream_events(
-    services: ServicesDep, caller: Caller, last_event_id: LastEventId = None, after: After = None
+    services: ServicesDep, caller: Caller, stream: StreamDep, last_event_id: LastEventId = None, after: After = None
 ) -> EventStream:
     """The same for all of the user's runs, approvals and connections, from now on."""
     caller.require("runs:read")
-    return await _respond(
-        services, caller, "user", caller.acting().user_id, after if last_event_id is None else last_event_id
+    start = after if last_event_id is None else last_event_id
+    return await _respond(services, caller, stream, "user", caller.acting().user_id, start)
+
+
+async def _respond(
+    services: ServicesDep, caller: Caller, stream: OpenStream, kind: Stream, id: str, after: int | None
+) -> EventStream:
+    # An id beyond the end is from a history that was lost or erased. Waiting for it would skip the next events.
+    last = await events.last_step(services.db, kind, id)
+    start = last if after is None else min(after, last)
+    return EventStream(
+        stream, lambda write: streams.Follower(services, stream, kind, id, _Frames(write), after=start).follow(caller)
     )
 
 
-async def _respond(services: ServicesDep, caller: Caller, stream: Stream, id: str, after: int | None) -> EventStream:
-    # An id beyond the end is from a history that was lost or erased. Waiting for it would skip the next events.
-    last = await events.last_step(services.db, stream, id)
-    start = last if after is None else min(after, last)
+class _Frames:
+    """An `EventReader` that writes server-sent events."""
 
-    async def frames() -> AsyncIterator[str]:
-        async with aclosing(streams.follow(services, caller, stream, id, after=start)) as items:
-            async for item in items:
-                yield _frame(item)
+    def __init__(self, write: Write) -> None:
+        self._write = write
 
-    return EventStream(frames(), headers={"X-Accel-Buffering": "no"})
+    async def send(self, item: streams.StreamItem) -> None:
+        id = "" if item.step is None else f"id: {item.step}\n"
+        await self._write(frame(item.envelope, f"{id}event: {item.envelope['type']}\n"))
 
+    async def caught_up(self) -> None:
+        pass
 
-def _frame(item: streams.StreamItem | None) -> str:
-    if item is None:
-        return KEEP_ALIVE
-    return (
-        "" if item.step is None else f"id: {item.step}\n"
-    ) + f"event: {item.envelope['type']}\n{data_line(item.envelope)}"
+    async def keep_alive(self) -> None:
+        await self._write(KEEP_ALIVE)
 
 
-def data_line(value: dict[str, Any]) -> str:
-    data = jsontext.dumps(value)
-    for separator in "\x85\u2028\u2029":  # Some clients split lines at these.
-        data = data.replace(separator, f"\\u{ord(separator):04x}")
-    return f"data: {data}\n\n"
+def frame(value: dict[str, Any], fields: str = "") -> bytes:
+    data = jsontext.encode(value)
+    if not data.isascii():
+        for separator in "\x85\u2028\u2029":  # Some clients split lines at these.
+            data = data.replace(separator.encode(), b"\\u%04x" % ord(separator))
+    return b"%bdata: %b\n\n" % (fields.encode(), data)

@@ -1,5 +1,3 @@
-from collections.abc import AsyncIterator
-from contextlib import aclosing
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
@@ -8,8 +6,9 @@ from pydantic import AwareDatetime
 from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep, WaitQuery
 from app.api.replies import json_reply
-from app.api.routes.events import KEEP_ALIVE, EventStream, data_line
+from app.api.routes.events import EventStream, StreamDep, Write, frame
 from app.core.schemas import Label, Page
+from app.core.streams import KEEP_ALIVE
 from app.runs import service as runs
 from app.runs.agui import service as agui
 from app.runs.agui import streaming
@@ -75,14 +74,18 @@ async def cancel_run(services: ServicesDep, caller: Caller, id: str) -> RunPubli
 
 @router.post("/agui", response_class=EventStream, response_model=None, status_code=200)
 async def stream_agui(
-    services: ServicesDep, caller: Caller, body: RunAgentInput, agent: Annotated[Label | None, Query()] = None
+    services: ServicesDep,
+    caller: Caller,
+    stream: StreamDep,
+    body: RunAgentInput,
+    agent: Annotated[Label | None, Query()] = None,
 ) -> EventStream:
     """Starts or continues a run, and streams it in the AG-UI protocol until it ends or needs a person."""
     run = await agui.handle_request(services, caller, body, agent)
 
-    async def frames() -> AsyncIterator[str]:
-        async with aclosing(streaming.follow(services, caller, run, body)) as events:
-            async for event in events:
-                yield KEEP_ALIVE if event is None else data_line(event)
+    async def produce(write: Write) -> None:
+        await streaming.follow(
+            services, caller, stream, run, body, lambda event: write(KEEP_ALIVE if event is None else frame(event))
+        )
 
-    return EventStream(frames(), headers={"X-Accel-Buffering": "no"})
+    return EventStream(stream, produce)

@@ -1,15 +1,15 @@
-"""Best-effort messages between processes. A message can be lost, so a listener must also poll SQL."""
+"""Best-effort messages between processes. A message can be lost, so a listener also needs core/watcher.py."""
 
 import asyncio
-import json
 from collections import deque
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from typing import Any
 from weakref import WeakSet
 
 import structlog
 
+from app.core import jsontext
 from app.core.ids import new_id
 from app.core.queue.redis import REDIS_ERRORS, Redis
 
@@ -18,28 +18,56 @@ Listener = Callable[[Message], object]
 
 log = structlog.get_logger()
 
-_OUTBOX_SIZE = 20_000
-_INBOX_SIZE = 2_000
+RECONNECTED = "bus_reconnected"
+"""A process has reached Redis again, so messages from or to it may have been lost."""
+
+_OUTBOX_SIZE, _OUTBOX_BYTES = 20_000, 16 * 1024 * 1024
+_INBOX_SIZE, _INBOX_BYTES = 2_000, 2 * 1024 * 1024
+_SUBSCRIBE_SECONDS = 0.5
+_PING_SECONDS = 3
+_RECONNECT_SECONDS = 0.5
+_MESSAGES_PER_TURN = 100
 
 
 class Inbox:
-    """A topic's messages, in order. A slow reader loses the oldest."""
+    """Messages in order, for one reader. A slow reader loses the oldest. A message that may be large has a `size`."""
 
     def __init__(self) -> None:
-        self._messages: deque[Message] = deque(maxlen=_INBOX_SIZE)
-        self._arrived = asyncio.Event()
+        self._messages: deque[Message] = deque()
+        self._bytes = 0
+        self._waiter: asyncio.Future[None] | None = None
+        self.has_overflowed = False
+        """The reader resets it."""
 
     def put(self, message: Message) -> None:
         self._messages.append(message)
-        self._arrived.set()
+        self._bytes += message.get("size", 0)
+        while len(self._messages) > (1 if self._bytes > _INBOX_BYTES else _INBOX_SIZE):
+            self._take()
+            self.has_overflowed = True
+        self._wake()
 
-    async def next(self, timeout: float) -> Message | None:
+    async def next(self, timeout: float | None = None) -> Message | None:
         if not self._messages:
-            self._arrived.clear()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(timeout):
-                    await self._arrived.wait()
-        return self._messages.popleft() if self._messages else None
+            # Not `asyncio.timeout`: cancelling costs several times as much, and idle streams do little else.
+            loop = asyncio.get_running_loop()
+            self._waiter = loop.create_future()
+            timer = None if timeout is None else loop.call_later(timeout, self._wake)
+            try:
+                await self._waiter
+            finally:
+                if timer:
+                    timer.cancel()
+        return self._take() if self._messages else None
+
+    def _take(self) -> Message:
+        message = self._messages.popleft()
+        self._bytes -= message.get("size", 0)
+        return message
+
+    def _wake(self) -> None:
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(None)
 
 
 def _is_not_cancelled() -> bool:
@@ -53,11 +81,15 @@ class Bus:
         self._redis = redis.client if redis and redis.kind == "shared" else None
         self._prefix = f"{namespace}:"
         self._id = new_id("bus")
-        self._listeners: dict[str, list[Listener]] = {}
-        self._outbox: deque[tuple[str, Message]] = deque(maxlen=_OUTBOX_SIZE)
+        self._listeners: dict[str, dict[object, Listener]] = {}
+        self._outbox: deque[tuple[str, bytes]] = deque()
+        self._outbox_bytes = 0
         self._outgoing = asyncio.Event()
         self._inboxes: WeakSet[Inbox] = WeakSet()
-        self._pubsub: Any = None
+        self._is_answering = False
+        """Whether Redis is worth waiting for."""
+        self._changed: set[str] = set()
+        """The topics that have gained their first listener or lost their last, since Redis was last told."""
         self._requested: set[str] = set()
         self._confirmed: dict[str, asyncio.Event] = {}
 
@@ -65,35 +97,49 @@ class Bus:
         """Listeners in this process are called at once. With `local`, other processes are not told."""
         self._deliver(topic, message or {})
         if self._redis is not None and not local:
-            self._outbox.append((topic, message or {}))
+            self._outbox.append((topic, data := jsontext.encode([self._id, message or {}])))
+            self._outbox_bytes += len(data)
+            while len(self._outbox) > (1 if self._outbox_bytes > _OUTBOX_BYTES else _OUTBOX_SIZE):
+                self._outbox_bytes -= len(self._outbox.popleft()[1])
             self._outgoing.set()
 
-    def subscribe(self, topic: str, listener: Listener) -> None:
-        """Calls `listener` for as long as the process runs."""
-        self._listeners.setdefault(topic, []).append(listener)
-        self._outgoing.set()
+    def subscribe(self, topic: str, listener: Listener) -> Callable[[], None]:
+        """Calls `listener` for as long as the process runs, or until the returned function is called."""
+        if topic not in self._listeners:
+            self._listeners[topic] = {}
+            self._note_change(topic)
+        listeners, key = self._listeners[topic], object()
+        listeners[key] = listener
+
+        def unsubscribe() -> None:
+            del listeners[key]
+            if not listeners:
+                del self._listeners[topic]
+                self._note_change(topic)
+
+        return unsubscribe
 
     @asynccontextmanager
     async def listening(self, topic: str, listener: Listener) -> AsyncIterator[None]:
         """Calls `listener` with whatever is published from now on, here or in another process."""
-        listeners = self._listeners.setdefault(topic, [])
-        listeners.append(listener)
+        unsubscribe = self.subscribe(topic, listener)
         try:
-            if self._pubsub is not None:
+            if self._is_answering:
                 await self._until_subscribed(topic)
             yield
         finally:
-            listeners.remove(listener)
-            if not listeners:
-                del self._listeners[topic]
-                self._outgoing.set()
+            unsubscribe()
 
     @asynccontextmanager
     async def inbox(self, topic: str) -> AsyncIterator[Inbox]:
-        inbox = Inbox()
-        self._inboxes.add(inbox)
+        inbox = self.new_inbox()
         async with self.listening(topic, inbox.put):
             yield inbox
+
+    def new_inbox(self) -> Inbox:
+        """An inbox that listens to no topic yet."""
+        self._inboxes.add(inbox := Inbox())
+        return inbox
 
     def wake_all(self) -> None:
         """Wakes every task that waits on an inbox, as when the process is stopping."""
@@ -102,67 +148,97 @@ class Bus:
 
     async def run(self) -> None:
         """Sends and receives other processes' messages, and reconnects after an outage of Redis."""
+        has_failed = False
         while self._redis is not None:
             try:
                 async with self._redis.pubsub() as pubsub, asyncio.TaskGroup() as group:
                     await pubsub.subscribe(self._prefix)  # Opens the connection.
-                    self._pubsub = pubsub
+                    self._changed.update(self._listeners)
                     self._outgoing.set()
-                    group.create_task(self._receive())
-                    group.create_task(self._send())
+                    group.create_task(self._receive(pubsub, is_reconnecting=has_failed))
+                    group.create_task(self._send(pubsub))
             except* REDIS_ERRORS:
-                pass
+                has_failed = True
             finally:
-                self._pubsub = None
-                self._requested.clear()
+                self._is_answering = False
+                for confirmed in self._confirmed.values():
+                    confirmed.set()
                 self._confirmed.clear()
-            await asyncio.sleep(0.5)
+                self._requested.clear()
+            await asyncio.sleep(_RECONNECT_SECONDS)
 
     def _deliver(self, topic: str, message: Message) -> None:
-        for listener in tuple(self._listeners.get(topic, ())):
-            try:
-                listener(message)
-            except Exception:
-                log.exception("bus listener failed", topic=topic)
+        if listeners := self._listeners.get(topic):
+            for listener in tuple(listeners.values()):
+                try:
+                    listener(message)
+                except Exception:
+                    log.exception("bus listener failed", topic=topic)
+
+    def _note_change(self, topic: str) -> None:
+        if self._redis is None:
+            return
+        if topic in self._listeners or topic in self._requested:
+            self._changed.add(topic)
+            self._outgoing.set()
+        else:  # Redis was never told, as during an outage.
+            self._changed.discard(topic)
+            self._confirmed.pop(topic, None)
 
     async def _until_subscribed(self, topic: str) -> None:
-        self._outgoing.set()
-        with suppress(TimeoutError):
-            async with asyncio.timeout(1):
-                await self._confirmed.setdefault(topic, asyncio.Event()).wait()
+        if not (confirmed := self._confirmed.setdefault(topic, asyncio.Event())).is_set():
+            try:
+                async with asyncio.timeout(_SUBSCRIBE_SECONDS):
+                    await confirmed.wait()
+            except TimeoutError:
+                self._is_answering = False
 
-    async def _receive(self) -> None:
+    async def _receive(self, pubsub: Any, *, is_reconnecting: bool) -> None:
+        count, has_pinged = 0, False
         while _is_not_cancelled():
-            received = await self._pubsub.get_message(timeout=30)
-            if received is None:
-                await self._pubsub.ping()
-            elif received["type"] in ("message", "subscribe"):
+            if (received := await pubsub.get_message(timeout=_PING_SECONDS)) is None:
+                if has_pinged:  # This connection can be dead while Redis answers on the others.
+                    raise TimeoutError
+                await pubsub.ping()
+                has_pinged = True
+                continue
+            count, has_pinged, self._is_answering = count + 1, False, True
+            if count == 1 and is_reconnecting:
+                self.publish(RECONNECTED)
+            if received["type"] in ("message", "subscribe"):
                 topic = received["channel"].decode().removeprefix(self._prefix)
                 if received["type"] == "message":
-                    sender, message = json.loads(received["data"])
+                    sender, message = jsontext.loads(received["data"])
                     if sender != self._id:
                         self._deliver(topic, message)
-                elif topic in self._confirmed:
-                    self._confirmed[topic].set()
+                elif topic in self._requested:
+                    self._confirmed.setdefault(topic, asyncio.Event()).set()
+            if count % _MESSAGES_PER_TURN == 0:
+                await asyncio.sleep(0)  # Reading what is buffered never yields.
 
-    async def _send(self) -> None:
+    async def _send(self, pubsub: Any) -> None:
         assert self._redis is not None
         while _is_not_cancelled():
             await self._outgoing.wait()
             self._outgoing.clear()
-            await self._sync_subscriptions()
+            if self._changed:
+                await self._update_subscriptions(pubsub)
             async with self._redis.pipeline(transaction=False) as pipeline:
-                while self._outbox:
-                    topic, message = self._outbox.popleft()
-                    pipeline.publish(self._prefix + topic, json.dumps([self._id, message]))
+                for topic, data in self._outbox:
+                    pipeline.publish(self._prefix + topic, data)
+                self._outbox.clear()
+                self._outbox_bytes = 0
                 await pipeline.execute()
 
-    async def _sync_subscriptions(self) -> None:
-        wanted = set(self._listeners)
-        added, dropped = wanted - self._requested, self._requested - wanted
-        self._requested = wanted
-        self._confirmed = {topic: self._confirmed.get(topic) or asyncio.Event() for topic in wanted}
+    async def _update_subscriptions(self, pubsub: Any) -> None:
+        changed, self._changed = self._changed, set()
+        added = [topic for topic in changed if topic in self._listeners and topic not in self._requested]
+        dropped = [topic for topic in changed if topic not in self._listeners and topic in self._requested]
+        self._requested.update(added)
+        for topic in dropped:
+            self._requested.remove(topic)
+            self._confirmed.pop(topic, None)
         if added:
-            await self._pubsub.subscribe(*(self._prefix + topic for topic in added))
+            await pubsub.subscribe(*(self._prefix + topic for topic in added))
         if dropped:
-            await self._pubsub.unsubscribe(*(self._prefix + topic for topic in dropped))
+            await pubsub.unsubscribe(*(self._prefix + topic for topic in dropped))

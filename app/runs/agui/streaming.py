@@ -1,15 +1,15 @@
 """Streams a run as AG-UI events, until it ends or needs a person."""
 
-from collections.abc import AsyncGenerator, Iterator, Sequence
-from contextlib import aclosing
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 
 from app.agent.results import full_text
 from app.auth.principal import Principal
-from app.calls.schemas import RunWaiting
+from app.calls.schemas import ApprovalRequested, RunWaiting, ToolStarted
 from app.core import jsontext
 from app.core.db.database import Database
 from app.core.deps import CoreServices
 from app.core.jsontext import Json
+from app.core.streams import OpenStream
 from app.runs import lifecycle, streams
 from app.runs.agui import service as agui
 from app.runs.agui.schemas import AguiMessage, RunAgentInput
@@ -23,29 +23,58 @@ _STREAM_CLOSED = {
     "message": "The run goes on. Send the request again to follow it.",
 }
 _TOO_LARGE = "[The result is too large for this stream. GET /v1/calls/{id} has it.]"
+_NOT_TRANSLATED = (ApprovalRequested.type, RunWaiting.type, ToolStarted.type)
+"""They hold a call's arguments, which can be large, so they are not even parsed."""
 _CUSTOM_EVENTS = ("approval.decided", "child.started", "child.finished", "compaction")
+
+Emit = Callable[[Json | None], Awaitable[None]]
+"""Writes an event, or for None a keep-alive."""
 
 
 async def follow(
-    services: CoreServices, principal: Principal, run: Run, body: RunAgentInput
-) -> AsyncGenerator[Json | None, None]:
-    """Yields None when nothing has happened for a while."""
-    ids, translator, step = {"threadId": body.thread_id, "runId": body.run_id}, _EventTranslator(body.messages), 0
-    yield {"type": "RUN_STARTED", **ids, "metadata": {"run_id": run.id, "session_id": run.session_id}}
-    last: Json = _STREAM_CLOSED
-    async with aclosing(streams.follow(services, principal, "run", run.id, after=0)) as items:
-        async for item in items:
-            kind, step = item and item.envelope["type"], (item and item.step) or step
-            for event in translator.translate(item.envelope) if item else [None]:
-                yield event
-            if item and kind == RunFinished.type:
-                finished = item.envelope["data"]
-                last = _final_event(ids, finished) | {"metadata": {"warnings": finished.get("warnings", [])}}
-            elif kind in (None, RunWaiting.type) and (outcome := await _wait_at(services.db, run.id, step)):
-                last = {"type": "RUN_FINISHED", **ids, "outcome": outcome}
-                break
-    for event in (*translator.close(), last):
-        yield event
+    services: CoreServices, principal: Principal, stream: OpenStream, run: Run, body: RunAgentInput, emit: Emit
+) -> None:
+    reader = _AguiReader(services.db, stream, run.id, body, emit)
+    await emit({"type": "RUN_STARTED", **reader.ids, "metadata": {"run_id": run.id, "session_id": run.session_id}})
+    await streams.Follower(services, stream, "run", run.id, reader, after=0).follow(principal)
+    await reader.finish()
+
+
+class _AguiReader:
+    """An `EventReader` that also ends the stream when the run needs a person."""
+
+    def __init__(self, db: Database, stream: OpenStream, run_id: str, body: RunAgentInput, emit: Emit) -> None:
+        self.ids = {"threadId": body.thread_id, "runId": body.run_id}
+        self._db, self._stream, self._run_id, self._emit = db, stream, run_id, emit
+        self._translator = _EventTranslator(body.messages)
+        self._step = 0
+        self._may_wait = False
+        self._last: Json = _STREAM_CLOSED
+
+    async def send(self, item: streams.StreamItem) -> None:
+        self._step = item.step or self._step
+        for event in self._translator.translate(item):
+            await self._emit(event)
+        if item.envelope["type"] == RunWaiting.type:
+            self._may_wait = True
+        elif item.envelope["type"] == RunFinished.type:
+            finished, self._may_wait = item.parse_data(), False
+            self._last = _final_event(self.ids, finished) | {"metadata": {"warnings": finished.get("warnings", [])}}
+
+    async def caught_up(self) -> None:
+        if self._may_wait:
+            async with self._stream.reading():
+                outcome = await _wait_at(self._db, self._run_id, self._step)
+            if outcome:
+                self._last = {"type": "RUN_FINISHED", **self.ids, "outcome": outcome}
+                self._stream.end("done")
+
+    async def keep_alive(self) -> None:
+        await self._emit(None)
+
+    async def finish(self) -> None:
+        for event in (*self._translator.close(), self._last):
+            await self._emit(event)
 
 
 async def _wait_at(db: Database, run_id: str, step: int) -> Json | None:
@@ -73,9 +102,11 @@ class _EventTranslator:
         self._open: tuple[str, str] | None = None
         """The kind and id of the message that is streaming."""
 
-    def translate(self, event: Json) -> Iterator[Json]:
-        data = event["data"]
-        match event["type"]:
+    def translate(self, item: streams.StreamItem) -> Iterator[Json]:
+        if item.envelope["type"] in _NOT_TRANSLATED:
+            return
+        data = item.parse_data()
+        match item.envelope["type"]:
             case "thinking.delta":
                 yield from self._append("reasoning", f"{data['attempt_id']}-reasoning", data["text"])
             case "text.delta":

@@ -3,9 +3,12 @@ import json
 import re
 
 from app.runs.features.sub_agents import limits
+from tests.calls.test_inputs import order
 from tests.providers import Call, Say
 from tests.runs.helpers import READ, WRITE, approve_first, reaches, said
 from tests.support.client import next_of
+from tests.support.stalling import READ_ONLY
+from tests.vendor import Vendor
 
 
 def delegate(task="child", **arguments):
@@ -58,6 +61,23 @@ async def test_a_childs_approval_reaches_the_inbox_and_its_usage_rolls_up(user, 
     assert {event["origin"]["parent_run_id"] for event in await user.events(child)} == {run["id"]}
     assert {"child.started", "run.waiting", "child.finished"} <= {event["type"] for event in await user.events(run)}
     assert [session["id"] for session in await user.list("/v1/sessions")] == [run["session_id"]]
+
+
+async def test_a_question_that_an_older_server_asks_a_child_wakes_whoever_waits_for_the_parent(user, model):
+    async with Vendor(generation="legacy") as vendor:
+        vendor.add_tool("order", order, annotations=READ_ONLY)
+        await user.connect(vendor.url)
+        hold = asyncio.Event()
+        script_runs(model, parent=[delegate(), echo], child=[[Say("Ordering.", hold=hold), Call("notes__order")], echo])
+        run = await user.start("parent", spawn_agents=True)
+        await reaches(user, run, "awaiting_children")
+        waiting = asyncio.create_task(user.settled(run))
+        async with asyncio.timeout(30), user.stream(f"/v1/runs/{run['id']}/events") as events:
+            assert (await next_of(events, "run.waiting"))["data"]["waiting_on"] == []
+            hold.set()
+            [wait] = (await next_of(events, "run.waiting"))["data"]["waiting_on"]
+            assert [each["call_id"] for each in (await waiting)["waiting_on"]] == [wait["call_id"]]
+        await user.post(f"/v1/runs/{run['id']}/cancel")
 
 
 async def test_children_of_one_turn_work_at_the_same_time(user, model):

@@ -184,10 +184,13 @@ async def test_a_request_that_outlasts_the_grace_period_gets_no_reply_and_no_tra
     assert [record for record in caplog.records if record.levelno >= logging.WARNING] == []
 
 
-async def test_stopping_with_stalled_clients_is_quiet(deployment):
+async def test_stopping_with_stalled_clients_is_quiet(deployment, vendor):
     service = await deployment.spawn(config=LARGE_FILES)
     user = service.admin.as_user()
     path = await large_file(user)
+    await user.connect(vendor.url)
+    for key in "abc":
+        assert (await user.call("notes.write_note", {"key": key, "text": "x" * (3 * MIB)}))["waiting_on"]
 
     async with AsyncExitStack() as stack:
         for request in [
@@ -195,6 +198,7 @@ async def test_stopping_with_stalled_clients_is_quiet(deployment):
             b"GET /hea",
             *[head("GET", path, user.headers)] * 3,
             head("GET", "/v1/events", user.headers),
+            *[head("GET", "/v1/events?after=0", user.headers)] * 3,
             head("POST", "/v1/runs", user.headers | {"expect": "100-continue"}, 1000),
             head("POST", "/mcp", user.headers | {"expect": "100-continue"}, 1000),
             head("POST", "/oauth/token", {"expect": "100-continue"}, 1000),

@@ -211,7 +211,7 @@ async def _open_core(base: BaseServices, redis: Redis | None) -> AsyncIterator[t
             yield core, ledger
         finally:
             await processes.aclose()
-            await db.finish_writes()
+            await db.aclose()
 
 
 def _before_commit_hooks(settings: Settings, ledger: LedgerWriter) -> list[BeforeCommitHook[Any]]:

@@ -67,7 +67,8 @@ async def deployment(tmp_path, model_server):
 async def service(tmp_path_factory, model_server):
     """A running service that tests share. They keep apart by each having their own users."""
     async with new_deployment(tmp_path_factory.mktemp("service"), _using(model_server)) as deployment:
-        yield await deployment.start()
+        # Its file grows with whichever tests ran before, and an erasure's answer must not depend on them.
+        yield await deployment.start(purge_at_once_bytes=2**40)
 
 
 @pytest.fixture

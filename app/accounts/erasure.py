@@ -105,16 +105,19 @@ async def _execute(services: ConnectionServices, erasure: Erasure) -> bool:
         if isinstance(services.db.backend, Sqlite):
             # The user shows as `erasing` for as long as a reader keeps their data in the log.
             await services.db.backend.truncate_log()
-        await services.db.write_for(erasure.id, partial(_finish, erasure.id), also_lock=service.locks(None))
-        await _purge(services.db)
+        await services.db.write_for(
+            erasure.id, partial(_finish, erasure.id), also_lock=service.locks(None), is_long=True
+        )
+        return await _purge(services, of=erasure.id)
     except Unavailable as error:
         log.warning("erasure put off", user_id=erasure.id, code=error.code, detail=error.detail)
         return False
-    return True
 
 
 async def _sweep_again(services: ConnectionServices, erasure: Erasure, finished_at: datetime) -> None:
     is_last = finished_at + RESWEEP_PERIOD < now()
+    if is_last and erasure.purged_at is None and not await _is_purge_due(services, [erasure]):
+        return  # The last sweep comes just before the purge.
     found_rows, this = await _sweep(services, erasure), col(Erasure.id) == erasure.id
 
     def erase_from_ledger(tx: UserTransaction) -> None:
@@ -123,17 +126,34 @@ async def _sweep_again(services: ConnectionServices, erasure: Erasure, finished_
         if is_named or found_rows:
             tx.exec(update(Erasure).where(this).values(finished_at=now(), purged_at=None))
 
-    await services.db.write_for(erasure.id, erase_from_ledger)
-    await _purge(services.db)
-    if is_last:
+    await services.db.write_for(erasure.id, erase_from_ledger, is_long=True)
+    if await _purge(services, of=erasure.id) and is_last:
         await services.db.write(lambda tx: tx.exec(delete(Erasure).where(this)), lock=erasure.id)
 
 
-async def _purge(db: Database) -> None:
-    """Removes every finished erasure's bytes from SQLite's files. PostgreSQL's are its server's to manage."""
+async def _is_purge_due(services: CoreServices, erasures: Sequence[Erasure]) -> bool:
+    """A purge holds up every write for a time that grows with the file, so a large one is purged once a day."""
+    backend, settings = services.db.backend, services.settings
+    if not isinstance(backend, Sqlite) or backend.size <= settings.purge_at_once_bytes:
+        return True
+    hour = timedelta(hours=settings.purge_hour)
+    last_due = (now() - hour).replace(hour=0, minute=0, second=0, microsecond=0) + hour
+    return any(erasure.finished_at and erasure.finished_at < last_due for erasure in erasures)
+
+
+async def _purge(services: CoreServices, *, of: str) -> bool:
+    """Removes every finished erasure's bytes from SQLite's files, if that is due. Returns whether this user's are gone.
+
+    PostgreSQL's files are its server's to manage.
+    """
+    db = services.db
     unpurged = select(Erasure).where(col(Erasure.finished_at).is_not(None), col(Erasure.purged_at).is_(None))
     if not isinstance(db.backend, Sqlite) or not (erasures := await db.all(unpurged)):
-        return
+        return True
+    if not await _is_purge_due(services, erasures):
+        if is_waiting := any(erasure.id == of for erasure in erasures):
+            await db.backend.truncate_log()
+        return not is_waiting
     await db.backend.purge()
 
     def mark_purged(tx: Transaction) -> None:
@@ -143,6 +163,7 @@ async def _purge(db: Database) -> None:
                 erasure.purged_at = now()
 
     await db.write(mark_purged, lock=[erasure.id for erasure in erasures])
+    return True
 
 
 async def _sweep(services: ConnectionServices, erasure: Erasure) -> bool:
@@ -187,7 +208,7 @@ async def _delete_all_rows(services: CoreServices, user_id: str, actor: Actor) -
     """Deletes the user's rows from every table. Returns whether there were any."""
     found = False
     for table in map(table_of, services.tables.erased_with_user):
-        while keys := await services.db.scan(partial(_next_keys, table, user_id)):
+        while keys := await services.db.scan(partial(_next_keys, table, user_id), is_long=True):
             found = True
             await _revoke(
                 services,
@@ -238,7 +259,7 @@ async def _revoke(services: CoreServices, pending: _Revocations) -> None:
 
 async def _anonymize_decisions(db: Database, user_id: str) -> None:
     """Replaces the user's name with their opaque id on the approvals that they decided for other people."""
-    while first := await db.scan(partial(_first_named_decision, user_id)):
+    while first := await db.scan(partial(_first_named_decision, user_id), is_long=True):
         await db.write_for(first.user_id, partial(_anonymize_batch, user_id, first))
 
 

@@ -17,6 +17,7 @@ from starlette.types import Receive, Scope, Send
 from app.api import body_fields
 from app.api.deps import Services, admitted_caller, authenticate
 from app.auth.open_requests import OPENED, OpenRequest
+from app.core.db import scans
 from app.core.requests import parse_json, read_body
 from app.core.settings import Settings
 
@@ -38,9 +39,10 @@ class AdmittedRoute(APIRoute):
         if not self.needs_caller or scope["method"] not in (self.methods or ()):
             await super().handle(scope, receive, send)
             return
-        request = Request(scope)
+        request = Request(scope, receive)
         services: Services = request.app.state.services
         request.state.caller = caller = await authenticate(services, request)
+        scans.requester.set(scans.Requester(caller.actor.id, request.is_disconnected, request.method in _READS))
         with services.open_requests.open(caller, scope):
             await super().handle(scope, receive, send)
 

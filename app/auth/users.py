@@ -89,7 +89,7 @@ async def change(services: CoreServices, principal: Principal, id: str, body: Us
         apply_update(services, tx, user, body, principal.actor)
         return user
 
-    return await services.db.write_for(user_id, apply, also_lock=[DIRECTORY_LOCK])
+    return await services.db.write_for(user_id, apply, also_lock=[DIRECTORY_LOCK], is_long=True)
 
 
 def apply_update(services: CoreServices, tx: UserTransaction, user: User, body: UserUpdate, actor: Actor) -> None:

@@ -83,7 +83,7 @@ class SnapshotCache:
             return None
         held = self._cache.get(connection_id)
         if held is None or held.version != listing.version:
-            tools, size = await self._db.scan(partial(_load_tools, connection_id))
+            tools, size = await self._db.scan(partial(_load_tools, connection_id), for_call_of=connection_id)
             held = Snapshot(tools, listing.set_aside, listing.listed_at, listing.version, size)
         held = replace(
             held, listed_at=listing.listed_at, checked_at=began if invalidations == self._invalidations else 0.0

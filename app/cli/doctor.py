@@ -23,6 +23,7 @@ from app.core.db.errors import as_unwritable
 from app.core.db.migrations import alembic_config
 from app.core.db.models import Deployment
 from app.core.db.postgres import Postgres
+from app.core.db.timeouts import Timeouts
 from app.core.db.writability import probe_row
 from app.core.deps import create_outbound, open_base_services
 from app.core.errors import Invalid, SetupError, Unavailable
@@ -93,7 +94,7 @@ async def _check_config(settings: Settings) -> tuple[Check, Config]:
 async def _check_database(settings: Settings) -> tuple[Check, _DatabaseState | None]:
     try:
         if settings.database_url and settings.on_postgres:
-            async with aclosing(Postgres(settings.database_url, frozen_after=settings.lease_seconds)) as postgres:
+            async with aclosing(Postgres(settings.database_url, Timeouts.of(settings))) as postgres:
                 state = await postgres.read(_read_state)
                 if state.revision is None:
                     data_folder.refuse_empty_start(settings)

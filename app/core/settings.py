@@ -107,9 +107,13 @@ class Settings(BaseSettings):
     idle_client_seconds: _Seconds = 300
     event_retention_days: _Days | None = None
     result_retention_days: _Days | None = None
+    purge_at_once_bytes: _Count = 16 * MIB
+    purge_hour: Annotated[int, Field(ge=0, le=23)] = 3
     breaker_failures: _Count = 5
     breaker_seconds: _Seconds = 30
     webhook_timeout_seconds: _Seconds = 15
+    database_timeout_seconds: Annotated[float, Field(ge=1, le=3600)] = 5
+    database_statement_seconds: Annotated[float, Field(ge=1, le=36_000)] = 120
     redis_timeout_seconds: _Seconds = 1
     client_timeout_seconds: _Seconds = 30
 

@@ -111,7 +111,7 @@ class ExportWriter:
         part, held = 1, list[_StepRange]()
         reaches_start = [col(Chain.time) >= self._period.start] if self._period.start else []
         async for chains in entries.chain_pages(self._services.db, self._scope, *reaches_start, limit=self._page_size):
-            if spans := await self._services.db.scan(partial(_step_ranges, chains, self._period)):
+            if spans := await self._services.db.scan(partial(_step_ranges, chains, self._period), is_long=True):
                 if held:
                     yield part, held, False
                     part += 1

@@ -128,5 +128,5 @@ async def _check_no_strays(db: Database, scope: LedgerScope) -> None:
         .order_by(col(LedgerEntry.chain), col(LedgerEntry.step))
         .limit(1)
     )
-    if orphan := await db.scan(lambda session: session.exec(orphans).first()):
+    if orphan := await db.scan(lambda session: session.exec(orphans).first(), is_long=True):
         raise LedgerFault("wrong_index", "No stored head covers this entry.", *orphan)

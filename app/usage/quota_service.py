@@ -44,7 +44,7 @@ async def create(db: Database, principal: Principal, body: QuotaCreate) -> Quota
         quotas.announce_room(tx)  # It may replace a lower default.
         return _record_and_show(tx, "quota.created", quota, principal)
 
-    return await db.write(add, lock=[rollups.LOCK, user.id if user else users.DIRECTORY_LOCK])
+    return await db.write(add, lock=[user.id if user else users.DIRECTORY_LOCK, rollups.LOCK])
 
 
 async def change(db: Database, principal: Principal, id: str, body: QuotaUpdate) -> QuotaPublic:
@@ -109,7 +109,7 @@ async def _user_named(db: Database, principal: Principal, name: str, team: str |
 async def _locks(db: Database, principal: Principal, id: str) -> list[str]:
     principal.require_admin()
     quota = await db.read(lambda session: _find(session, id))
-    return [rollups.LOCK, *filter(None, [quota.user_id])]
+    return [*filter(None, [quota.user_id]), rollups.LOCK]
 
 
 def _find(session: Session, id: str) -> Quota:

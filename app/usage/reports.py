@@ -21,6 +21,7 @@ from app.auth.models import Team, User
 from app.auth.principal import Principal
 from app.core.db.database import Database
 from app.core.db.lists import ListQuery, equal
+from app.core.db.scans import in_slices
 from app.core.errors import Invalid
 from app.usage import periods, rollups
 from app.usage.amounts import IS_SETTLED, OF_RECORD, RECORD_SUMS, RECORDS, ROLLUP_SUMS, ROLLUPS, ZERO, Amounts, in_tail
@@ -154,7 +155,9 @@ def sum_groups(session: Session, query: ReportQuery) -> _Groups:
         for (day, start, end), sums in zip(intervals, tails, strict=True):
             for time_range, sign in rollups.cover(start, end, spans):
                 _fold(sums, read(time_range), add if sign > 0 else sub)
-            groups.update((day + names, Amounts._make(amounts)) for names, amounts in sums.items() if any(amounts))
+            groups.update(
+                (day + names, Amounts._make(amounts)) for names, amounts in in_slices(sums.items()) if any(amounts)
+            )
             sums.clear()
             if len(groups) > query.max_rows:
                 raise _too_large(query)
@@ -168,7 +171,7 @@ def _too_large(query: ReportQuery) -> Invalid:
 
 
 def _fold(sums: _Sums, rows: _Rows, operation: Callable[[int, int], int]) -> None:
-    for names, amounts in rows:
+    for names, amounts in in_slices(rows):
         sums[names] = list(map(operation, sums.get(names, ZERO), amounts))
 
 
@@ -227,7 +230,7 @@ def _range_reader(
             rows = connection.execute(of_records, {"since": since, "until": until})
         if len(found := rows.all()) > max_read:
             raise _too_large(query)
-        return [(row[:width], row[width:]) for row in found]
+        return [(row[:width], row[width:]) for row in in_slices(found)]
 
     return read, cube.spans if cube else ()
 
@@ -238,7 +241,7 @@ def _sum_tail(connection: Connection, query: ReportQuery, intervals: list[_Inter
     wanted = in_tail(IS_SETTLED, at >= starts[0], at < intervals[-1][2], *query.where)
     each = select(at, *(RECORDS[name] for name in query.columns), *OF_RECORD).where(wanted)
     tails: list[_Sums] = [{} for _ in intervals]
-    for created_at, *row in connection.execute(each).all():
+    for created_at, *row in in_slices(connection.execute(each).all()):
         _fold(tails[bisect_right(starts, created_at) - 1], [(tuple(row[:width]), Amounts.of(row[width:]))], add)
     return tails
 

@@ -8,8 +8,10 @@ from contextlib import closing, contextmanager
 from datetime import timedelta
 
 import pytest
+from sqlmodel import select
 
-from app.accounts import retention
+from app.accounts import erasure, retention
+from app.accounts.models import Erasure
 from app.core.ids import now
 from tests.accounts.helpers import tables_holding
 from tests.accounts.test_erasure import write_mark_everywhere
@@ -82,6 +84,24 @@ async def test_copies_in_the_unused_parts_of_pages_go_too(deployment):
     await service.admin.delete("/v1/users/ada", expect=204)
 
     assert await files_holding(deployment, MARK) == []
+
+
+async def test_a_large_file_is_rewritten_once_at_its_hour_for_all_erasures(deployment, monkeypatch):
+    service = await deployment.start(worker=False, purge_at_once_bytes=1, purge_hour=(now().hour + 12) % 24)
+    services, rewrites = service.services, []
+    purge = services.db.backend.purge
+    monkeypatch.setattr(services.db.backend, "purge", lambda: rewrites.append(True) or purge())
+    scatter_and_delete(deployment, MARK)
+    for name in ("ada", "bob"):
+        await service.admin.as_user(name).get("/v1/me")
+    await asyncio.gather(*(service.admin.delete(f"/v1/users/{name}", expect=202) for name in ("ada", "bob")))
+    await service.admin.get("/v1/users/ada", expect=404)
+
+    for hours, expected in ((0, 0), (10, 0), (13, 1), (40, 1)):
+        monkeypatch.setattr(erasure, "now", lambda hours=hours: now() + timedelta(hours=hours))
+        await erasure.resume(services)
+        assert (len(rewrites), bool(await files_holding(deployment, MARK))) == (expected, not expected)
+    assert await services.db.all(select(Erasure)) == []
 
 
 async def test_erasure_waits_for_a_reader_and_holds_up_nobody_else(deployment):

@@ -1,4 +1,4 @@
-"""A loopback proxy in front of PostgreSQL, which counts round trips and can lose a reply."""
+"""A loopback proxy in front of PostgreSQL, which counts round trips, and can lose a reply or hold bytes back."""
 
 import asyncio
 from contextlib import asynccontextmanager, suppress
@@ -14,6 +14,19 @@ class PostgresProxy:
         self.cut_at = None
         """The next request that holds these bytes loses its connection."""
         self.delivers_cut_request = True
+        self.freeze_at = None
+        """The next request that holds these bytes freezes the proxy."""
+        self.hold_at = None
+        """The next request that holds these bytes is held until `thaw`, while other connections go on."""
+        self._is_frozen, self._thawed = False, asyncio.Event()
+
+    def freeze(self):
+        """Requests are held until `thaw`. They then reach the server, even if their client has gone."""
+        self._is_frozen = True
+
+    def thaw(self):
+        self._thawed.set()
+        self._is_frozen, self._thawed = False, asyncio.Event()
 
     async def relay(self, from_client, to_client):
         self._links.add(asyncio.current_task())
@@ -27,6 +40,12 @@ class PostgresProxy:
                     self.cut_at, is_cut = None, True
                     if not self.delivers_cut_request:
                         return
+                if self.freeze_at and self.freeze_at in data:
+                    self.freeze_at, self._is_frozen = None, True
+                if is_held := bool(self.hold_at and self.hold_at in data):
+                    self.hold_at = None
+                if is_held or self._is_frozen:
+                    await self._thawed.wait()
                 is_waiting = True
                 to_server.write(data)
 

@@ -7,6 +7,7 @@ from fastapi.responses import StreamingResponse
 
 from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep
+from app.core.db.scans import has_client_gone
 from app.core.errors import Invalid
 from app.core.schemas import Page
 from app.ledger import actors, entries, export, keys, scan, schemas, service
@@ -78,6 +79,8 @@ async def verify_ledger(
         return StreamingResponse((f"{report.model_dump_json()}\n" async for report in reports), media_type=_JSON_LINES)
     async for report in reports:
         verdict = report
+        if await has_client_gone():
+            break
     return verdict
 
 

@@ -26,6 +26,16 @@ class Unwritable(Outage):
         return self.code == _READ_ONLY
 
 
+class LockTaken(Outage):
+    """Another transaction holds a lock that is needed. Nothing was stored."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "database_busy",
+            "Another database transaction holds a lock that this needs, and nothing was stored. Try again shortly.",
+        )
+
+
 _FULL, _READ_ONLY, _WRITE_FAILED = "database_full", "database_read_only", "database_write_failed"
 # By the start of SQLite's error name, or PostgreSQL's SQLSTATE.
 _REFUSALS = {
@@ -55,9 +65,13 @@ def is_transient(error: BaseException) -> bool:
         if error.connection_invalidated or getattr(error.orig, "sqlite_errorname", "").startswith("SQLITE_BUSY"):
             return True
         error = error.orig or error
-    # Connection lost, deadlock, out of connections, shutting down or starting up, idle for too long.
+    # Connection lost, deadlock, out of connections, a lock is taken, cancelled, shutting down, idle for too long.
     state = getattr(error, "sqlstate", None) or ""
-    return isinstance(error, OSError) or state.startswith(("08", "40", "533", "57P", "25P03"))
+    return isinstance(error, OSError) or state.startswith(("08", "40", "533", "55P03", "57", "25P03"))
+
+
+def is_lock_timeout(error: BaseException) -> bool:
+    return getattr(getattr(error, "orig", error), "sqlstate", None) == "55P03"
 
 
 async def retry_transient(attempt: Callable[[], Awaitable[T]], *, timeout: float) -> T:
@@ -70,11 +84,13 @@ async def retry_transient(attempt: Callable[[], Awaitable[T]], *, timeout: float
             if not is_transient(error):
                 raise
             if time.monotonic() > deadline:
-                raise Outage(
-                    "database_unavailable", "The database cannot be reached, and nothing was stored. Try again shortly."
-                ) from error
+                raise (LockTaken() if is_lock_timeout(error) else unreachable()) from error
         await asyncio.sleep(backoff(retry, first=0.001, growth=1.5, cap=0.25))
         retry += 1
+
+
+def unreachable() -> Outage:
+    return Outage("database_unavailable", "The database does not answer, and nothing was stored. Try again shortly.")
 
 
 def commit_unclear() -> Outage:

@@ -6,6 +6,7 @@ import ssl
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
+from weakref import WeakSet
 
 import asyncpg
 from asyncpg.prepared_stmt import PreparedStatement
@@ -22,7 +23,7 @@ _TCP_OPTIONS = {
 }
 
 
-class DirectConnection(asyncpg.Connection):  # type: ignore[type-arg]
+class DirectConnection(asyncpg.Connection):
     def __init__(self, protocol: Any, transport: Any, *arguments: Any) -> None:
         super().__init__(protocol, transport, *arguments)
         self.socket = transport.get_extra_info("socket")
@@ -55,6 +56,8 @@ class Connector:
         # A host that is silent must leave time for the others.
         self._timeout = self._url.connect_timeout or timeout / len(self._dsns)
         self._is_pooled = self._url.names_pooler
+        self._connections: WeakSet[DirectConnection] = WeakSet()
+        self.has_connected = False
 
     async def connect(self, session_settings: Mapping[str, int] | None = None) -> DirectConnection:
         """Tries each host, the last good one first. A pooler's sessions are shared, so they get no settings."""
@@ -72,8 +75,18 @@ class Connector:
                 failure = error
             else:
                 self._dsns = sorted(self._dsns, key=dsn.__ne__)
+                self._connections.add(connection)
+                self.has_connected = True
                 return connection
         raise failure
+
+    def drop_connections(self) -> None:
+        """Whatever waits on one fails at once."""
+        for connection in list(self._connections):
+            connection.terminate()
+
+    async def aclose(self) -> None:
+        await asyncio.gather(*(connection.close() for connection in list(self._connections)))
 
     async def _connect_to(self, dsn: str, session_settings: Mapping[str, int]) -> DirectConnection:
         is_pooled = self._is_pooled

@@ -5,17 +5,22 @@ What can be slow goes to a thread: the commit, which waits for the disk, bulk wr
 """
 
 import asyncio
+import shutil
 import sqlite3
+import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
+from contextvars import copy_context
 from pathlib import Path
 from typing import Any, TypeVar
 
 from sqlalchemy import Connection, QueuePool, create_engine
 
 from app.core.db.batch import Batch, BulkWriter
+from app.core.db.scans import MAX_SCANS
+from app.core.db.timeouts import Timeouts
 from app.core.db.transaction import Changes
 from app.core.errors import Unavailable
 
@@ -27,12 +32,19 @@ _READERS_TIMEOUT_SECONDS = 30
 
 class Sqlite:
     write_queues = 1
+    has_locks = False
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, timeouts: Timeouts) -> None:
+        self.timeouts = timeouts
         path.touch(mode=0o600)
         self._path = path
         self._engine = create_engine(
-            "sqlite://", creator=self._connect, poolclass=QueuePool, max_overflow=-1, hide_parameters=True
+            "sqlite://",
+            creator=self._connect,
+            poolclass=QueuePool,
+            pool_size=MAX_SCANS + 2,
+            max_overflow=-1,
+            hide_parameters=True,
         )
         self._reader = self._engine.connect()
         self._writer = self._engine.connect()
@@ -43,6 +55,7 @@ class Sqlite:
         self._writer.exec_driver_sql("PRAGMA wal_autocheckpoint=8000")
         self._writer.commit()
         self._committer = ThreadPoolExecutor(1, "sqlite-commit")
+        self._scanners = ThreadPoolExecutor(MAX_SCANS, "sqlite-scan")
         self._procedures: dict[str, str] = {}
         self._writing = asyncio.Lock()
         self._purging = asyncio.Lock()
@@ -70,11 +83,34 @@ class Sqlite:
         return query(self._reader)
 
     async def scan(self, query: Callable[[Connection], T]) -> T:
+        """Cancelling it interrupts the query, and waits for its thread."""
+        running: list[Any] = []
+        guard = threading.Lock()  # Or an interrupt could hit the connection's next user.
+
         def run() -> T:
             with self._engine.connect() as connection:
-                return query(connection)
+                running.append(connection.connection.driver_connection)
+                try:
+                    return query(connection)
+                finally:
+                    with guard:
+                        running.clear()
+                    if is_stopped:
+                        connection.invalidate()  # An interrupt stays in force while any of its cursors is open.
 
-        return await asyncio.to_thread(run)
+        is_stopped = False
+        scanning = asyncio.get_running_loop().run_in_executor(self._scanners, copy_context().run, run)
+        try:
+            return await asyncio.shield(scanning)
+        except asyncio.CancelledError:
+            is_stopped = True
+            while not scanning.done():  # An interrupt between two statements does nothing.
+                with guard:
+                    for connection in running:
+                        connection.interrupt()
+                with suppress(asyncio.CancelledError):
+                    await asyncio.wait([scanning], timeout=0.02)
+            raise
 
     async def commit(self, batch: Batch, queue: int) -> None:
         async with self._writing:
@@ -120,6 +156,12 @@ class Sqlite:
             await asyncio.sleep(wait * 2)
             wait = min(wait * 2, 1)
 
+    @property
+    def size(self) -> int:
+        """The bytes that a rewrite has to copy."""
+        used = "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, "
+        return int(self._reader.exec_driver_sql(used + "pragma_page_size").scalar_one())
+
     async def purge(self) -> None:
         """Rewrites the file, which leaves no byte of any deleted row. Callers who wait together share one rewrite.
 
@@ -129,6 +171,10 @@ class Sqlite:
         async with self._purging:
             if self._last_purge_began <= asked_at:
                 began = time.monotonic()
+                # A rewrite that is bound to fail would hold up the writes at every retry.
+                await self.truncate_log()
+                if shutil.disk_usage(self._path).free < self.size:
+                    raise Unavailable("purge_failed", "Deleted data stays in the database's files until there is room.")
                 await self._maintain("VACUUM", wait=_BUSY_MS / 1000)
                 await self.truncate_log()
                 self._last_purge_began = began
@@ -158,6 +204,7 @@ class Sqlite:
 
     async def aclose(self) -> None:
         self._committer.shutdown()
+        self._scanners.shutdown(wait=False)
         self._reader.close()
         self._writer.close()
         self._engine.dispose()

@@ -22,8 +22,11 @@ def lock_key(name: str) -> int:
 
 
 def lock_keys(names: Iterable[str]) -> list[int]:
-    """Sorted, so that two transactions cannot each wait for the other."""
-    return sorted(set(map(lock_key, names)))
+    """Sorted, so that two transactions cannot each wait for the other.
+
+    Users come first, so that a write which waits for one user's lock holds none that other users need.
+    """
+    return [key for _, key in sorted({(not name.startswith("usr_"), lock_key(name)) for name in names})]
 
 
 class Changes:

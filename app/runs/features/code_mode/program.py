@@ -187,7 +187,10 @@ class Program:
         return answers
 
     async def _history(self) -> _CallHistory:
-        return await self._execution.services.db.scan(lambda session: _history_of(session, self._context.call))
+        call = self._context.call
+        return await self._execution.services.db.scan(
+            lambda session: _history_of(session, call), for_call_of=call.user_id
+        )
 
 
 def _answer_and_size(call: CallData, limits: programs.CodeLimits) -> tuple[programs.HostCallAnswer, int]:

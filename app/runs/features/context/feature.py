@@ -162,7 +162,9 @@ def _with_read_note(call: CallData, entry: ToolEntry) -> ToolEntry | None:
 async def _read_result(context: CallContext) -> Done:
     asked = _ReadResult.of(context.call)
     stored = select(Call).where(Call.id == asked.call_id, Call.session_id == context.call.session_id)
-    call = await context.services.db.scan(lambda session: session.exec(stored).first())
+    call = await context.services.db.scan(
+        lambda session: session.exec(stored).first(), for_call_of=context.call.user_id
+    )
     if call is None:
         raise NotFound("not_found", "This session has no result with that `call_id`. Copy it from the result's note.")
     if (result := call.result) is None:

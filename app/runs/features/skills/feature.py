@@ -101,7 +101,9 @@ class SkillsFeature(Feature):
         if (skill := self._offered.get(asked.name)) is None:
             raise NotFound("unknown_skill", f"You have no such skill. Yours are: {', '.join(self._offered) or 'none'}.")
         if path := normalize_folder(asked.path):
-            content = await self.services.db.scan(lambda session: skills.read_file(self.services, session, skill, path))
+            content = await self.services.db.scan(
+                lambda session: skills.read_file(self.services, session, skill, path), for_call_of=context.call.user_id
+            )
             return await asyncio.to_thread(workspace.file_result, path, content, asked)
         body = await self.services.db.read(lambda session: skills.read_body(self.services, session, skill))
         others = [path for path in skill.files if path != MAIN_FILE]

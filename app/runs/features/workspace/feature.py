@@ -188,7 +188,9 @@ async def _edit(session_id: str, context: CallContext) -> BuiltInWrite:
 
 async def _list(session_id: str, context: CallContext) -> Done:
     asked = _FilePattern.of(context.call)
-    files = await context.services.db.scan(lambda session: workspace.list_files(session, session_id, asked.path))
+    files = await context.services.db.scan(
+        lambda session: workspace.list_files(session, session_id, asked.path), for_call_of=context.call.user_id
+    )
     lines = [f"{file.path} ({file.size:,} bytes)" for file in files[:_MAX_LISTED]]
     if len(files) > _MAX_LISTED:
         lines.append(f"[And {len(files) - _MAX_LISTED:,} more. Narrow `path`.]")
@@ -206,7 +208,7 @@ async def _search(session_id: str, context: CallContext) -> Done:
     def texts() -> Iterator[tuple[str, str]]:
         return ((path, decoded.text) for path, content in files if (decoded := decode(content)))
 
-    if not (files := await context.services.db.scan(load)):
+    if not (files := await context.services.db.scan(load, for_call_of=context.call.user_id)):
         return done("There are no such files.")
     options = {"is_regex": asked.regex, "ignore_case": asked.ignore_case}
     return done(await asyncio.to_thread(_search_texts, texts(), asked.pattern, **options))
@@ -218,7 +220,9 @@ def _delete(session_id: str, tx: UserTransaction, call: Call) -> Done:
 
 
 async def _load(context: CallContext, session_id: str, path: str) -> File:
-    return await context.services.db.scan(lambda session: workspace.get_file(session, session_id, path))
+    return await context.services.db.scan(
+        lambda session: workspace.get_file(session, session_id, path), for_call_of=context.call.user_id
+    )
 
 
 def _tools(config: Config, id: str) -> list[BuiltIn]:

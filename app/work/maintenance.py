@@ -11,6 +11,7 @@ from sqlmodel import Session, col, select
 
 from app.core.db import precompiled
 from app.core.db.database import Database
+from app.core.db.models import SYSTEM
 from app.core.db.sizes import without_large_columns
 from app.core.db.transaction import UserTransaction
 from app.core.deps import CoreServices
@@ -64,7 +65,8 @@ async def queued(
     if not skip:
         return await db.read(lambda session: precompiled.execute(session, oldest, values))
     others = oldest.where(col(table.user_id).not_in(skip), func.coalesce(table.team_id, "").not_in(skip))
-    return await db.scan(lambda session: session.execute(others, values).all())  # It reads past all that is skipped.
+    # A scan, since it reads past all that is skipped. Calls wait for it, so it must not wait behind reports.
+    return await db.scan(lambda session: session.execute(others, values).all(), for_call_of=SYSTEM.id)
 
 
 class _Queries(NamedTuple):

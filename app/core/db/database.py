@@ -106,7 +106,7 @@ class Database:
         await self.finish_writes()
 
     def _queue_for(self, locks: Sequence[str]) -> WriteQueue:
-        # The first queue is for writes with no lock, so that a heartbeat never waits for a lock.
+        # The first queue is for writes with no lock, so that they never wait for one.
         # The last is for bulk statements.
         others = self._queues[1:-1]
         return others[zlib.crc32(locks[0].encode()) % len(others)] if locks and others else self._queues[0]

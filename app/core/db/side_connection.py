@@ -35,8 +35,8 @@ class PostgresSideConnection:
 
     def execute(self, statement: ClauseElement) -> None:
         """Commits the statement. As one message with no parameters, it suits any pooler and holds no lock for us."""
-        sql = str(statement.compile(dialect=postgresql.dialect(), compile_kwargs=_INLINE_VALUES))
-        self._runner.run(self._execute(sql))
+        dialect = postgresql.dialect()  # type: ignore[no-untyped-call]
+        self._runner.run(self._execute(str(statement.compile(dialect=dialect, compile_kwargs=_INLINE_VALUES))))
 
     def close(self) -> None:
         with self._runner:

@@ -1,6 +1,7 @@
 """Ranks tools for a query: exact names first, then BM25F over names, descriptions and parameters."""
 
 import heapq
+import json
 import math
 import re
 from collections import Counter, defaultdict
@@ -79,6 +80,16 @@ class SearchIndex:
         names = ["_".join(words), *(word for word in words if "_" in word)]
         own = {position: 1 for name in names for position in self._own_names.get(name, ())}
         return own | {position: 2 for name in names for position in self._whole_names.get(name, ())}
+
+
+def best_names(entries: bytes, query: str, limit: int) -> list[str]:
+    """For a child process. `entries` is a JSON list."""
+    return [entry.name for entry in _index(entries).search(query, limit)]
+
+
+@lru_cache(maxsize=4)
+def _index(entries: bytes) -> SearchIndex:
+    return SearchIndex(SearchEntry(**entry) for entry in json.loads(entries))
 
 
 def _normalize_name(name: str) -> str:

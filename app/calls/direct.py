@@ -1,7 +1,6 @@
 """Calls outside a run, from the HTTP API or the gateway. After a wait for a person, a worker resumes one."""
 
 import asyncio
-import difflib
 from contextlib import suppress
 from typing import Any
 
@@ -26,6 +25,7 @@ from app.core.deps import CoreServices
 from app.core.errors import Conflict, Invalid, NotFound, RateLimited, Unavailable
 from app.core.ids import now
 from app.core.shares import Tenant
+from app.core.spelling import closest
 from app.policy.deps import PolicyServices
 from app.work import leases, restores
 from app.work.leases import LeaseLost
@@ -222,8 +222,8 @@ async def _resolve(
         raise Conflict("connection_disabled", f"`{name}` is disabled. Enable it with PATCH /v1/connections/{{id}}.")
     tool = await find_tool(services, access, connection, own_name) if method == TOOLS_CALL else ToolInfo.reading(method)
     if tool is None:
-        alike = difflib.get_close_matches(own_name, await services.catalog.tools(connection), n=1)
-        hint = f"Did you mean `{alike[0]}`?" if alike else f"GET /v1/connections/{connection.id}/tools lists them."
+        alike = closest(own_name, await services.catalog.tools(connection))
+        hint = f"Did you mean `{alike}`?" if alike else f"GET /v1/connections/{connection.id}/tools lists them."
         raise NotFound("unknown_tool", f"`{name}` has no tool `{own_name}`. {hint}")
     return connection, tool
 

@@ -10,6 +10,7 @@ from typing import Any
 from app.catalog.schemas import Difference
 from app.core import jsontext
 from app.core.jsontext import Json
+from app.core.tasks import sliced
 
 READING_METHODS = (
     "resources/list",
@@ -77,17 +78,19 @@ class ListedTools:
     """Of the definitions, in bytes."""
 
     @classmethod
-    def read(cls, listed: Json) -> "ListedTools":
-        definitions, set_aside = {}, list(listed.get("setAside", ()))
-        for entry in listed["tools"]:
+    async def read(cls, listed: Json) -> "ListedTools":
+        definitions, digests, set_aside = {}, {}, list(listed.get("setAside", ()))
+        size = 0
+        async for entry in sliced(listed["tools"]):
             if reason := _why_malformed(entry):
                 set_aside.append({"name": entry["name"], "reason": reason})
             else:
                 given = {ours: entry[theirs] for ours, (theirs, _) in _FIELDS.items() if entry.get(theirs)}
-                definitions[entry["name"]] = jsontext.clean(given)
+                definitions[entry["name"]] = definition = jsontext.clean(given)
+                digests[entry["name"]] = digest_of(entry["name"], definition)
+                size += len(jsontext.encode(definition))
         notes = [{key: jsontext.clean(text[:512]) for key, text in note.items()} for note in set_aside[:_MAX_SET_ASIDE]]
-        digests = {name: digest_of(name, each) for name, each in definitions.items()}
-        return cls(definitions, digests, notes, sum(len(jsontext.encode(each)) for each in definitions.values()))
+        return cls(definitions, digests, notes, size)
 
 
 def is_name(text: str) -> bool:
@@ -107,7 +110,7 @@ def differences(before: Json, after: Json, path: str = "") -> Iterator[Differenc
             yield Difference(path=here, change="added" if key in after else "removed", before=old, after=new)
         elif isinstance(old, dict) and isinstance(new, dict):
             yield from differences(old, new, here)
-        elif _canonical(old) != _canonical(new):
+        elif old != new or (not isinstance(old, str) and _canonical(old) != _canonical(new)):  # 1 == True
             yield Difference(path=here, change="replaced", before=old, after=new)
 
 

@@ -3,10 +3,9 @@
 A tool is accepted as the user first sees it on that server, so connecting again accepts no change.
 """
 
-from collections.abc import Iterator
 from typing import Any
 
-from sqlalchemy import bindparam, delete, insert, update
+from sqlalchemy import bindparam, case, delete, insert, null, update
 from sqlmodel import Session, col, select
 
 from app.catalog.definitions import ListedTools, ToolInfo, is_name
@@ -27,10 +26,24 @@ from app.work import events
 OUTDATED = "catalog_outdated"
 """The bus topic for a change to a connection's stored tools."""
 
-_NAMES_IN_A_QUERY = 500
 _TOOLS = table_of(Tool)
 _ONE = (_TOOLS.c.connection_id == bindparam("of")) & (_TOOLS.c.name == bindparam("named"))
 _CURRENT = select(_TOOLS.c.definition, _TOOLS.c.digest, _TOOLS.c.accepted_digest).where(_ONE, _TOOLS.c.offered)
+_REDEFINE = (
+    update(_TOOLS)
+    .where(_ONE)
+    .values(
+        accepted=case(
+            (_TOOLS.c.accepted_digest == bindparam("new_digest"), null()),
+            (_TOOLS.c.accepted_digest == _TOOLS.c.digest, _TOOLS.c.definition),
+            else_=_TOOLS.c.accepted,
+        ),
+        definition=bindparam("new_definition"),
+        digest=bindparam("new_digest"),
+        offered=True,
+    )
+)
+"""Stores a listed definition, and keeps the accepted one while the two differ."""
 
 
 def current(session: Session, connection_id: str, name: str) -> ToolInfo | None:
@@ -42,14 +55,16 @@ def current(session: Session, connection_id: str, name: str) -> ToolInfo | None:
 def store(
     services: CoreServices, tx: UserTransaction, connection: Connection, listing: ToolListing, listed: ListedTools
 ) -> None:
-    held = select(Tool.name, Tool.digest, Tool.offered).where(Tool.connection_id == connection.id)
-    known = {name: (digest, offered) for name, digest, offered in tx.exec(held)}
+    held = select(Tool.name, Tool.digest, Tool.offered, Tool.accepted_digest).where(Tool.connection_id == connection.id)
+    known = {row[0]: row[1:] for row in tx.exec(held)}
     new = [name for name in listed.digests if name not in known]
-    moved = [name for name, digest in listed.digests.items() if name in known and known[name] != (digest, True)]
+    moved = [name for name, digest in listed.digests.items() if name in known and known[name][:2] != (digest, True)]
     absent = [name for name in known if name not in listed.digests]
     withdrawn = [{"of": connection.id, "named": name} for name in absent if known[name][1]]
 
-    changed = [tool.name for tool in _rows(tx, connection.id, moved) if _redefine(tool, listed)]
+    changed = [name for name in moved if listed.digests[name] not in (known[name][0], known[name][2])]
+    if moved:
+        tx.execute(_REDEFINE, [_redefinition(connection.id, name, listed) for name in moved])
     if new:
         earlier = _pins_of_other_connections(services, tx, connection)
         accepted = {name: _first_pin(listed.digests[name], earlier.get(name), listing) for name in new}
@@ -69,7 +84,7 @@ def store(
 
 def accept(tx: UserTransaction, connection: Connection, name: str, digest: str, actor: Actor) -> ToolInfo:
     """`digest` names the definition that the person saw."""
-    tool = tx.get(Tool, (connection.id, name)) if is_name(name) else None
+    tool = tx.get(Tool, (connection.id, name), populate_existing=True) if is_name(name) else None
     if tool is None or not tool.offered:
         raise NotFound("unknown_tool", f"No such tool. GET /v1/connections/{connection.id}/tools lists them.")
     if tool.digest != digest:
@@ -110,12 +125,6 @@ def keep(services: CoreServices, tx: UserTransaction, connection: Connection) ->
         tx.add(pins)
 
 
-def _rows(tx: UserTransaction, connection_id: str, names: list[str]) -> Iterator[Tool]:
-    ours = select(Tool).where(Tool.connection_id == connection_id)
-    for start in range(0, len(names), _NAMES_IN_A_QUERY):
-        yield from tx.exec(ours.where(col(Tool.name).in_(names[start : start + _NAMES_IN_A_QUERY]))).all()
-
-
 def _pins_of_other_connections(
     services: CoreServices, tx: UserTransaction, connection: Connection
 ) -> dict[str, list[str | None]]:
@@ -152,15 +161,13 @@ def _first_row(connection_id: str, name: str, listed: ListedTools, accepted_dige
     }
 
 
-def _redefine(tool: Tool, listed: ListedTools) -> bool:
-    """Stores the listed definition, and returns whether it is a new, unaccepted change."""
-    was, digest = tool.digest, listed.digests[tool.name]
-    if digest == tool.accepted_digest:
-        tool.accepted = None
-    elif was == tool.accepted_digest:
-        tool.accepted = tool.definition
-    tool.definition, tool.digest, tool.offered = listed.definitions[tool.name], digest, True
-    return digest not in (was, tool.accepted_digest)
+def _redefinition(connection_id: str, name: str, listed: ListedTools) -> dict[str, Any]:
+    return {
+        "of": connection_id,
+        "named": name,
+        "new_digest": listed.digests[name],
+        "new_definition": listed.definitions[name],
+    }
 
 
 def _record_change(tx: UserTransaction, connection: Connection, digests: dict[str, str]) -> None:

@@ -179,7 +179,7 @@ class _Lister:
             return ListedTools({}, {}, [])  # It serves only resources or prompts.
         if not isinstance(outcome, Replied):
             raise _listing_error(connection, outcome)
-        return await asyncio.to_thread(ListedTools.read, outcome.result)
+        return await ListedTools.read(outcome.result)
 
 
 def _acquire(

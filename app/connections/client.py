@@ -373,6 +373,7 @@ def create_pool(services: CoreServices) -> UpstreamPool:
         idle_seconds=services.settings.idle_client_seconds,
         max_reply_bytes=services.settings.max_reply_bytes,
         processes=services.processes,
+        max_tool_bytes=services.settings.max_single_tool_bytes,
         on_list_changed=lambda key: services.bus.publish(TOOLS_CHANGED, {"connection_id": _connection_id_of(key)}),
         on_change=lambda key, change: services.bus.publish(
             SERVER_NOTIFIED, change | {"connection_id": _connection_id_of(key)}

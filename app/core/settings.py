@@ -129,6 +129,7 @@ class Settings(BaseSettings):
     max_reply_memory_bytes: _Count = 128 * MIB
     max_tools: _Count = 5000
     max_tool_definition_bytes: _Count = 32 * MIB
+    max_single_tool_bytes: _Count = 2 * MIB
     max_connections: _Count = 200
     max_keys: _Count = 1000
     max_waiting_calls: _Count = 10_000

@@ -1,19 +1,19 @@
 """Dispatches a request to the handler of its MCP method, and handles the handshake and the tool methods."""
 
-import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from functools import cache, partial
 from importlib.metadata import version
 
 import structlog
-from mcp.shared.inbound import validate_mcp_param_headers, x_mcp_header_map
+from mcp.shared.inbound import validate_mcp_param_headers
 from mcp_types.jsonrpc import INTERNAL_ERROR, METHOD_NOT_FOUND
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from app.agent.search import SearchEntry, SearchIndex
+from app.agent.search import SearchEntry
 from app.calls.access import Access
 from app.catalog.definitions import ToolInfo
+from app.catalog.search import best_names
 from app.core import jsontext
 from app.core.errors import Conflict, DeputizeError, Invalid
 from app.core.jsontext import Json
@@ -22,6 +22,7 @@ from app.gateway.request import McpRequest
 from app.gateway.rpc import RpcError
 from app.gateway.visible_tools import VisibleTool
 from app.gateway.waiting import InputNeeded
+from app.upstream import header_params
 from app.upstream.messages import object_at
 
 log = structlog.get_logger()
@@ -146,10 +147,10 @@ async def _call_tool(request: McpRequest) -> Json:
     async def attempt(access: Access) -> Json:
         if (visible := await visible_tools.find(request.caller, access, name)) is None:
             raise rpc.bad_params(f"Unknown tool: {name[:200]}. List the tools again.")
-        headers, schema = request.mirrored_headers, visible.tool.input_schema
+        headers = request.mirrored_headers
         if (
             headers is not None
-            and _has_header_params(access, visible.tool)
+            and (schema := _header_params(access, visible.tool))
             and (mismatch := validate_mcp_param_headers(schema, arguments, headers))
         ):
             access.require_verified()
@@ -159,11 +160,12 @@ async def _call_tool(request: McpRequest) -> Json:
     return await request.services.access_cache.run(request.caller.user_id, attempt)
 
 
-def _has_header_params(access: Access, tool: ToolInfo) -> bool:
-    """Cached, since few tools have any and finding out walks the whole schema."""
-    if (key := ("has_header_params", tool.digest)) not in access.derived:
-        access.derived[key] = bool(x_mcp_header_map(tool.input_schema))
-    return bool(access.derived[key])
+def _header_params(access: Access, tool: ToolInfo) -> Json:
+    """Cached, since finding them walks the whole schema."""
+    if (key := ("header_params", tool.digest)) not in access.derived:
+        access.derived[key] = header_params.only(tool.input_schema)
+    schema: Json = access.derived[key]
+    return schema
 
 
 async def _call_found_tool(request: McpRequest, access: Access, visible: VisibleTool, arguments: Json) -> Json:
@@ -217,8 +219,10 @@ async def _call_search_tool(request: McpRequest) -> Json:
 
 async def _search(request: McpRequest, query: str, limit: int) -> Json:
     visible = {each.name: each for each in await visible_tools.list_all(request.caller)}
-    best = await asyncio.to_thread(lambda: SearchIndex(map(_search_entry, visible.values())).search(query, limit))
-    found = {"tools": [_tool_definition(request, visible[entry.name]) for entry in best]}
+    best = await best_names(
+        request.services.processes, request.caller.user_id, map(_search_entry, visible.values()), query, limit
+    )
+    found = {"tools": [_tool_definition(request, visible[name]) for name in best]}
     return {"content": [calls.text_block(jsontext.dumps(found))], "structuredContent": found}
 
 

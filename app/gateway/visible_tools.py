@@ -11,6 +11,7 @@ from app.connections import service as connections
 from app.connections.client import UpstreamClient, open_client
 from app.connections.models import Connection
 from app.core.errors import Conflict, NotFound, UpstreamFailed
+from app.core.tasks import sliced
 from app.gateway.request import McpCaller
 from app.policy import service as policy
 from app.policy.schemas import Effect
@@ -92,7 +93,7 @@ async def _tools_of(caller: McpCaller, connection: Connection) -> list[VisibleTo
     effects = await rule_effects(caller, connection, listed)
     return [
         VisibleTool(caller.endpoint.name(connection.name, name), connection, tool)
-        for name, tool in listed.items()
+        async for name, tool in sliced(listed.items())
         if effects[name] != "deny"
     ]
 

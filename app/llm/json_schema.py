@@ -6,13 +6,16 @@ A rewritten schema only guides the model, and may allow more than the original. 
 import json
 import math
 import re
+from itertools import islice
 from typing import Any
 from urllib.parse import unquote
 
 from app.agent.results import clean_text
+from app.core.schema_checks import resolve
 
 _MAX_NODES = 5_000
 _MAX_DEPTH = 24
+_MAX_CHARS = 2_000_000
 # Inlining can grow a schema exponentially. Each try follows fewer references in a row.
 _REFERENCE_DEPTHS = (12, 6, 3, 2, 1, 0)
 _ANTHROPIC_PROPERTY = re.compile(r"[A-Za-z0-9_.-]{1,64}")
@@ -37,6 +40,8 @@ _PORTABLE_PATTERN = re.compile(r"(?:\\[dDwWsS.\\/+*?()\[\]{}|^$-]|\(\?:|\((?!\?)
 _MAX_OPTIONAL = 24
 _MAX_UNIONS = 16
 _MAX_OUTPUT_DEPTH = 8
+_MAX_OUTPUT_VALUES = 10_000
+_CHARS_PER_VALUE = 64
 
 
 class UnusableSchema(Exception):
@@ -56,6 +61,23 @@ def fit_schema(model: str, schema: object) -> Schema:
     return _move_odd_properties(root) if provider == "anthropic" else root
 
 
+def expands_within(schema: Any, limit: int) -> bool:
+    """Whether it has at most `limit` values with its references expanded, which bounds the work of rewriting it."""
+    pending: list[tuple[object, object]] = [("", schema)]
+    while pending and len(pending) <= limit:
+        key, node = pending.pop()
+        limit -= 1 + len(str(key)) // _CHARS_PER_VALUE
+        if isinstance(node, dict | list):
+            pending += islice(node.items() if isinstance(node, dict) else enumerate(node), limit + 2)
+        elif isinstance(node, str) and key == "$ref":
+            if (target := resolve(schema, node)) is None:
+                return False
+            pending.append(("", target))
+        elif isinstance(node, str):
+            limit -= len(node) if key == "pattern" else len(node) // _CHARS_PER_VALUE
+    return not pending and limit >= 0
+
+
 def _inline(provider: str, schema: object) -> Schema:
     """Any schema, with its references inlined and only well-formed, widely known keywords left."""
     if not isinstance(schema, dict) and schema is not True:
@@ -63,12 +85,13 @@ def _inline(provider: str, schema: object) -> Schema:
     for references in _REFERENCE_DEPTHS:
         try:
             inlined = _Inliner(provider, schema, references).visit(schema, ("#",), 0)
-            return dict(json.loads(clean_text(json.dumps(inlined, ensure_ascii=False))))
+            if len(text := json.dumps(inlined, ensure_ascii=False)) <= _MAX_CHARS:
+                return dict(json.loads(clean_text(text)))
         except _SchemaTooLarge:
             continue
         except RecursionError:
             raise UnusableSchema("Its schema is nested too deeply.") from None
-    raise UnusableSchema(f"Its schema has more than {_MAX_NODES:,} parts.")
+    raise UnusableSchema(f"Its schema has more than {_MAX_NODES:,} parts or {_MAX_CHARS:,} characters.")
 
 
 class _Inliner:
@@ -318,6 +341,8 @@ def output_instruction(schema: Schema) -> str:
 
 def output_constraint(provider: str, schema: Schema) -> Schema | None:
     """The schema's shape in the subset that providers enforce, or None if that would rule out what it asks for."""
+    if not expands_within(schema, _MAX_OUTPUT_VALUES):
+        return None
     try:
         inlined = _inline(provider, schema)
         if inlined.get("type") != "object" or "anyOf" in inlined:

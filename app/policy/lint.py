@@ -1,7 +1,6 @@
 """Warns where a new rule may not do what its author meant. A misspelt `deny` would deny nothing."""
 
 import asyncio
-import difflib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -16,6 +15,7 @@ from app.catalog.models import Tool, ToolListing
 from app.connections.addresses import servers_matching
 from app.connections.models import Connection
 from app.core.deps import CoreServices
+from app.core.spelling import closest
 from app.policy import stored_rules
 from app.policy.deps import PolicyServices
 from app.policy.engine import STRICTNESS, CachedRule
@@ -126,11 +126,11 @@ def _names_a_built_in(cached_rule: CachedRule) -> bool:
 
 
 def _no_connection(rule: Rule, known: list[_KnownTool]) -> str:
-    alike = difflib.get_close_matches(rule.tool, [tool.shown for tool in known], n=1)
+    alike = closest(rule.tool, [tool.shown for tool in known])
     return (
         f"There is no connection `{connection_part(rule.tool)}`, so this rule has lapsed and will never allow a call. "
         "Connect first and save the rule again, or give `server` and the tool's own name."
-        + (f" Did you mean `{alike[0]}`?" if alike else "")
+        + (f" Did you mean `{alike}`?" if alike else "")
     )
 
 
@@ -143,14 +143,14 @@ def _no_agent(rule: Rule) -> str:
 
 def _no_match(rule: Rule, known: list[_KnownTool]) -> str:
     if rule.server == BUILT_IN or (rule.server is None and rule.tool.startswith(f"{BUILT_IN}.")):
-        alike = difflib.get_close_matches(rule.tool.removeprefix(f"{BUILT_IN}."), BUILT_IN_TOOLS, n=1)
-        advice = f" Did you mean `{alike[0]}`?" if alike else ""
+        alike = closest(rule.tool.removeprefix(f"{BUILT_IN}."), BUILT_IN_TOOLS)
+        advice = f" Did you mean `{alike}`?" if alike else ""
         return f"`{rule.tool}` matches no built-in tool, so it applies only to a host tool of that name.{advice}"
     where = f" on `{rule.server}`" if rule.server not in (None, "*") else ""
     if not known:
         advice = "No connection that it would bind has been made yet, so check the spelling yourself."
-    elif alike := difflib.get_close_matches(rule.tool, [tool.shown for tool in known], n=1):
-        advice = f"Did you mean `{alike[0]}`?"
+    elif alike := closest(rule.tool, [tool.shown for tool in known]):
+        advice = f"Did you mean `{alike}`?"
     else:
         advice = "With `server`, give the tool's own name." if rule.server else "Name it as CONNECTION.TOOL."
     return f"`{rule.tool}` matches no known tool{where}. The rule is saved, and does nothing for now. {advice}"

@@ -51,7 +51,7 @@ async def read_input(services: CoreServices, user_id: str, given: Input) -> list
     for index, part in enumerate(parts):
         if isinstance(part, TextPart):
             content.append(Text(text=part.text))
-        elif isinstance(image := await services.tasks.in_thread(user_id, fit_image, part.data), Image):
+        elif isinstance(image := await services.processes.run(user_id, fit_image, part.data), Image):
             content.append(image)
         else:
             why = image.text.removeprefix("[An image was left out: ").removesuffix("]")

@@ -5,8 +5,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from cachetools import LRUCache, cached
-
 from app.agent.aliases import alias
 from app.agent.prompt import ToolSpec
 from app.calls import authorization
@@ -20,7 +18,7 @@ from app.connections.names import NameHistory
 from app.core.deps import CoreServices
 from app.core.errors import DeputizeError, Invalid
 from app.core.tasks import sliced
-from app.llm.json_schema import UnusableSchema, fit_schema
+from app.llm.json_schema import UnusableSchema
 from app.policy import service as policy
 from app.policy.deps import PolicyServices
 from app.policy.engine import AgentRef
@@ -29,6 +27,7 @@ from app.policy.stored_rules import UserRules
 from app.runs.models import Run
 from app.runs.schemas import Ancestor, ListNames, Plan, ToolOptions
 from app.runs.tool_lists import ToolLists
+from app.runs.tool_schemas import fit_tool
 
 _APPROVAL_NOTE = (
     "A person reviews each call of this tool before it runs. Call it directly; do not ask for permission first."
@@ -36,7 +35,6 @@ _APPROVAL_NOTE = (
 _NAME_REUSED = "The agent's `{0}` was saved for another connection named `{1}`. Save that list again to use this one."
 _FIRST_LISTING_SECONDS = 3
 """How long a run waits for a server that has never listed its tools, unless the run names it."""
-_MAX_CACHED_SCHEMAS = 20_000
 
 
 @dataclass(frozen=True)
@@ -94,23 +92,28 @@ class Toolbox:
             if not lists.is_listed(name):
                 del self.by_alias[name]
             elif name not in hidden:
-                self.offer(plan.model, name, run_tool.info.description)
+                await self.offer(services, run.user_id, plan.model, name, run_tool.info.description)
 
-    def offer(self, model: str, name: str, description: str) -> None:
+    async def offer(self, services: CoreServices, user_id: str, model: str, name: str, description: str) -> None:
         run_tool = self.by_alias[name]
         try:
-            self.specs.append(ToolSpec(name, description, _fitted_schema(model, run_tool.info)))
+            schema = await fit_tool(services.processes, user_id, model, run_tool.info)
+            self.specs.append(ToolSpec(name, description, schema))
         except UnusableSchema as error:
             detail = f"The tool `{run_tool.qualified_name}` was set aside. {error.reason}"
             self.warnings.append({"code": "unusable_schema", "detail": detail})
 
-    def refit(self, model: str, specs: Sequence[ToolSpec]) -> list[ToolSpec]:
+    async def refit(
+        self, services: CoreServices, user_id: str, model: str, specs: Sequence[ToolSpec]
+    ) -> list[ToolSpec]:
         """The same tools for a fallback model, less any that its provider cannot take."""
         fitted = []
-        for spec in specs:
+        async for spec in sliced(specs):
             with suppress(UnusableSchema):
                 run_tool = self.by_alias.get(spec.name)
-                schema = _fitted_schema(model, run_tool.info) if run_tool else spec.input_schema
+                schema = (
+                    await fit_tool(services.processes, user_id, model, run_tool.info) if run_tool else spec.input_schema
+                )
                 fitted.append(replace(spec, input_schema=schema))
         return fitted
 
@@ -227,14 +230,9 @@ async def _add_connection_tools(
         )
         if "deny" not in effects:
             notes = (tool.description, _APPROVAL_NOTE if "ask" in effects and plan.wait_seconds else "")
-            toolbox.offer(plan.model, name, "\n\n".join(filter(None, notes)))
+            await toolbox.offer(services, connection.user_id, plan.model, name, "\n\n".join(filter(None, notes)))
 
 
 def _agents(plan: Plan) -> set[AgentRef | None]:
     limits: list[Plan | Ancestor] = [plan, *plan.ancestors]
     return {AgentRef.of(each.agent, each.agent_id) for each in limits}
-
-
-@cached(LRUCache(_MAX_CACHED_SCHEMAS), key=lambda model, tool: (model, tool.digest))
-def _fitted_schema(model: str, tool: ToolInfo) -> dict[str, object]:
-    return fit_schema(model, tool.input_schema)

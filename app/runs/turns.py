@@ -68,7 +68,9 @@ class RunModel:
         journal, plan = self._journal, self._journal.plan
         busy: list[ModelError] = []
         while True:
-            tools = prompt.tools if self.name == plan.model else self._toolbox.refit(self.name, prompt.tools)
+            tools = prompt.tools
+            if self.name != plan.model:
+                tools = await self._toolbox.refit(self._journal.services, self._journal.run.user_id, self.name, tools)
             attempt_id, outcome = await self._with_retries(replace(prompt, tools=tools), is_turn=is_turn)
             if isinstance(outcome, ModelReply):
                 self._forget_delay()

@@ -8,12 +8,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from mcp.shared.inbound import find_invalid_x_mcp_header
-
 from app.core import jsontext
 from app.core.jsontext import Json
 from app.core.outbound import Outbound
 from app.core.process_pool import ProcessPool
+from app.core.tasks import sliced
+from app.upstream import header_params
 from app.upstream.large_replies import LargeReplies, LargeReplySlot, Unreadable
 from app.upstream.messages import (
     Challenged,
@@ -95,6 +95,7 @@ class UpstreamPool:
         client_name: str = "Deputize",
         idle_seconds: float = 300,
         max_processes: int = 25,
+        max_tool_bytes: int | None = None,
         max_reply_bytes: int | None = None,
         processes: ProcessPool | None = None,
         on_list_changed: Callable[[str], None] | None = None,
@@ -105,6 +106,7 @@ class UpstreamPool:
         self._idle_seconds = idle_seconds
         self._max_processes = max_processes
         self.large_replies = LargeReplies(max_reply_bytes or outbound.max_reply_bytes, processes)
+        self._max_tool_bytes = max_tool_bytes
         self._on_list_changed = on_list_changed
         self._on_change = on_change
         self._slots: dict[str, _Slot] = {}
@@ -164,9 +166,9 @@ class UpstreamPool:
             max_bytes=self.large_replies.max_bytes,
         )
         slot = self._slots.get(target.key)
-        mirrors_headers = slot and slot.pooled and slot.pooled.session.mirrors_headers
-        if method == "tools/list" and isinstance(outcome, Replied) and mirrors_headers:
-            return Replied(_without_unusable_tools(outcome.result))
+        mirrors_headers = bool(slot and slot.pooled and slot.pooled.session.mirrors_headers)
+        if method == "tools/list" and isinstance(outcome, Replied):
+            return Replied(await _without_unusable_tools(outcome.result, self._max_tool_bytes, mirrors_headers))
         return outcome
 
     async def drop(self, key: str) -> None:
@@ -347,9 +349,15 @@ async def read_all_pages(send: _Send, method: str, *, timeout: float, max_items:
     return outcome
 
 
-def _without_unusable_tools(listed: Json) -> Json:
+async def _without_unusable_tools(listed: Json, max_bytes: int | None, mirrors_headers: bool) -> Json:
     """Modern HTTP forbids calling a tool whose header annotations are invalid. `setAside` says which, and why."""
-    reasons = {tool["name"]: find_invalid_x_mcp_header(tool.get("inputSchema")) for tool in listed["tools"]}
+
+    def why_unusable(tool: Json) -> str | None:
+        if max_bytes and len(encode(tool)) > max_bytes:
+            return f"Its definition is over {max_bytes:,} bytes (DEPUTIZE_MAX_SINGLE_TOOL_BYTES)."
+        return header_params.fault(tool.get("inputSchema")) if mirrors_headers else None
+
+    reasons = {tool["name"]: why_unusable(tool) async for tool in sliced(listed["tools"])}
     usable = [tool for tool in listed["tools"] if reasons[tool["name"]] is None]
     set_aside = [{"name": name, "reason": reason} for name, reason in reasons.items() if reason is not None]
     return {"tools": usable} | ({"setAside": set_aside} if set_aside else {})
@@ -371,7 +379,7 @@ async def _read_pages(send: _Send, method: str, deadline: float, max_items: int,
         if not isinstance(page, list):
             return Lost("bad_reply", f"The server's answer to {method} holds no list of {key}.")
         known = len(items)
-        for item in page:
+        async for item in sliced(page):
             if isinstance(item, dict) and isinstance(item.get(name), str) and item[name] not in items:
                 with suppress(RecursionError):  # Nested too deeply to be stored, which makes it malformed too.
                     size += len(encode(item))

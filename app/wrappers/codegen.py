@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib import resources
 
+from app.core import jsontext
 from app.core.jsontext import Json
 from app.wrappers import names
 from app.wrappers.definitions import ToolDefinition
@@ -53,6 +54,11 @@ class _Overload:
     value: Hint
     is_default: bool
     returns: Hint
+
+
+def generate_from_json(connection: str, tools: Sequence[bytes]) -> str:
+    """For a child process."""
+    return generate(connection, [ToolDefinition.of(jsontext.loads(tool)) for tool in tools])
 
 
 def generate(server: str, tools: Sequence[ToolDefinition], shapes: Mapping[str, Shape] | None = None) -> str:

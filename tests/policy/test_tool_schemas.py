@@ -2,6 +2,8 @@
 
 import asyncio
 
+from app.calls import approvals
+
 SLOW_TEXT = "a" * 80 + "!"
 
 
@@ -48,3 +50,20 @@ async def test_a_tool_with_a_broken_schema_says_so_and_can_be_called(notes):
     assert "/$defs/missing" in (await notes.tool("write_note"))["schema_fault"]
     assert (await notes.write())["status"] == "succeeded"
     assert "`key` is required" in (await write(notes, 422, text="t"))["detail"]
+
+
+async def test_an_edit_is_judged_again_if_a_rule_is_added_during_its_check(notes, monkeypatch):
+    call, judge = await notes.write(), approvals._judge
+
+    async def judge_then_add_a_rule(services, review):
+        monkeypatch.undo()
+        judged = await judge(services, review)
+        await notes.rule("notes.write_note", "deny", when={"properties": {"text": {"const": "edited"}}})
+        return judged
+
+    monkeypatch.setattr(approvals, "_judge", judge_then_add_a_rule)
+    edit = {"arguments": {"key": "k", "text": "edited"}}
+
+    refusal = await notes.user.post(f"/v1/approvals/{call['approval_id']}/approve", edit, expect=422)
+
+    assert refusal["code"] == "denied_by_policy"

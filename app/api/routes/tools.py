@@ -1,4 +1,3 @@
-import asyncio
 from typing import Annotated
 
 from fastapi import APIRouter, Query
@@ -8,9 +7,10 @@ from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, ReservationDep, ServicesDep
 from app.catalog.schemas import Acceptance, ToolPage, ToolPublic
 from app.connections import service as connections
+from app.core import jsontext
+from app.core.tasks import sliced
 from app.policy import review
-from app.wrappers.codegen import generate
-from app.wrappers.definitions import ToolDefinition
+from app.wrappers.codegen import generate_from_json
 
 router = APIRouter(prefix="/v1/connections/{id}", tags=["tools"], route_class=AdmittedRoute)
 
@@ -53,7 +53,8 @@ async def download_wrappers(
     caller.require("tools")
     connection = await connections.get(services.db, caller, id)
     tools = (await services.catalog.tools(connection, refresh=refresh)).values()
-    source = await asyncio.to_thread(lambda: generate(connection.name, [ToolDefinition.of(vars(t)) for t in tools]))
+    listed = [jsontext.encode(tool) async for tool in sliced(tools)]
+    source = await services.processes.run(connection.user_id, generate_from_json, connection.name, listed)
     # The suffix keeps a connection named `time` or `json` from hiding the library of that name.
     filename = f"{connection.name.replace('-', '_')}_tools.py"
     return PythonResponse(source, headers={"Content-Disposition": f'attachment; filename="{filename}"'})

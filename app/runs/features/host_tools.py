@@ -8,7 +8,8 @@ from app.core.db.transaction import UserTransaction
 from app.core.deps import CoreServices
 from app.core.errors import Invalid
 from app.core.tasks import sliced
-from app.llm.json_schema import UnusableSchema, fit_schema
+from app.llm.json_schema import UnusableSchema
+from app.runs import tool_schemas
 from app.runs.execution import Feature
 from app.runs.schemas import Plan
 
@@ -35,7 +36,7 @@ class HostToolsFeature(Feature):
                 )
             await services.validator.check_schema(owner.user_id, tool.input_schema)
             try:
-                fit_schema(plan.model, tool.input_schema)
+                await tool_schemas.fit(services.processes, owner.user_id, plan.model, tool.input_schema)
             except UnusableSchema as error:
                 raise Invalid("invalid_host_tool", f"Fix the schema of `{tool.name}`. {error.reason}") from None
 

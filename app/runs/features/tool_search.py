@@ -1,17 +1,17 @@
 """Tool search: the model gets an index of tool names, and loads definitions as it needs them."""
 
-import asyncio
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 
 from app.agent.prompt import Prompt, ToolSpec
-from app.agent.search import SearchEntry, SearchIndex
+from app.agent.search import SearchEntry
 from app.agent.transcript import ToolEntry
 from app.calls.built_in import BuiltIn, BuiltInWrite, Done, done
 from app.calls.context import CallContext
 from app.calls.models import Call, CallData
+from app.catalog.search import best_names
 from app.core.db.models import Owner
 from app.core.db.transaction import UserTransaction
 from app.core.deps import BaseServices
@@ -81,8 +81,8 @@ class ToolSearchFeature(Feature):
 
     async def _search(self, context: CallContext) -> BuiltInWrite:
         query, limit = context.call.arguments["query"], int(context.call.arguments.get("limit", _DEFAULT_LIMIT))
-        names = [entry.name for entry in await asyncio.to_thread(lambda: self._index.search(query, limit))]
-        text = await asyncio.to_thread(self._describe, names)
+        names = await best_names(self.services.processes, self.run.user_id, self._entries(), query, limit)
+        text = await self._describe(names)
 
         def load(tx: UserTransaction, _: Call) -> Done:
             self._load(tx, names)
@@ -96,14 +96,14 @@ class ToolSearchFeature(Feature):
         )
         tx.after_commit(partial(setattr, self, "_loaded", loaded))
 
-    def _describe(self, names: Sequence[str]) -> str:
+    async def _describe(self, names: Sequence[str]) -> str:
         """A function's signature stays in the transcript, so in code mode the start of the prompt never changes."""
         if not names:
             return "No tool matches. Try other words, or a connection's name."
         code_mode = next(each for each in self.execution.features if isinstance(each, CodeModeFeature))
         functions = [name for name in names if name in code_mode.in_code]
         lines = [f"- {name}: {_summary(self._findable[name])}" for name in names if name not in functions]
-        signatures = [f"```python\n{code_mode.functions.signatures(functions)}\n```"] if functions else []
+        signatures = [f"```python\n{await code_mode.functions.signatures(functions)}\n```"] if functions else []
         return "\n".join([*signatures, *(["Loaded, and ready to call:", *lines] if lines else [])])
 
     def _overview(self) -> str:
@@ -113,18 +113,15 @@ class ToolSearchFeature(Feature):
             names[connection].append(alias.removeprefix(f"{connection}__"))
         return overview(names)
 
-    @cached_property
-    def _index(self) -> SearchIndex:
-        """Indexes the server's descriptions without our note on approval, which would match too many tools."""
-        tools = [(name, self.execution.toolbox.by_alias[name].info) for name in self._findable]
-        return SearchIndex(
-            SearchEntry(
+    def _entries(self) -> Iterator[SearchEntry]:
+        """Has the server's descriptions without our note on approval, which would match too many tools."""
+        for name in self._findable:
+            info = self.execution.toolbox.by_alias[name].info
+            yield SearchEntry(
                 name,
                 " ".join(filter(None, ["" if name.endswith(info.name) else info.name, info.title, info.description])),
                 list(object_or_empty(info.input_schema.get("properties"))),
             )
-            for name, info in tools
-        )
 
 
 def _are_too_many(specs: Sequence[ToolSpec]) -> bool:

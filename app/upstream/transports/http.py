@@ -12,15 +12,14 @@ import httpx2
 from mcp.shared.inbound import (
     NAME_BEARING_METHODS,
     encode_header_value,
-    find_invalid_x_mcp_header,
     mcp_param_headers,
-    x_mcp_header_map,
 )
 from mcp_types import PROTOCOL_VERSION_META_KEY
 from mcp_types.jsonrpc import METHOD_NOT_FOUND, UNSUPPORTED_PROTOCOL_VERSION
 
 from app.core.jsontext import LARGE_BYTES, Json
 from app.core.outbound import Blocked, Outbound, RawResponse, ReplyTooLarge
+from app.upstream import header_params
 from app.upstream.large_replies import LargeReplies
 from app.upstream.messages import (
     HANDSHAKE_METHODS,
@@ -225,9 +224,7 @@ class StreamableHttpTransport(HttpTransport):
     def _mirrored_arguments(self, tool: str, schema: Json) -> dict[tuple[str, ...], str]:
         known_schema, mirrored = self._mirrored.get(tool, (None, {}))
         if known_schema is not schema:
-            mirrored = x_mcp_header_map(schema)
-            if mirrored and find_invalid_x_mcp_header(schema) is not None:
-                mirrored = {}
+            mirrored = header_params.by_path(schema)
             self._mirrored[tool] = schema, mirrored
         return mirrored
 

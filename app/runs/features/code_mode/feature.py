@@ -1,6 +1,5 @@
 """Adds the `run_code` tool, and shows the model the other tools as Python functions."""
 
-import asyncio
 from dataclasses import replace
 from functools import cached_property
 
@@ -46,7 +45,7 @@ class CodeModeFeature(Feature):
         if not self.in_code:
             return prompt
         if self._listing is None:
-            self._listing = await asyncio.to_thread(self._list_functions)
+            self._listing = await self._list_functions()
         tools = [
             replace(tool, description=f"{tool.description}\n\n{self._listing}") if tool.name == RUN_CODE else tool
             for tool in prompt.tools
@@ -74,7 +73,8 @@ class CodeModeFeature(Feature):
         }
         anything = {"type": "object", "additionalProperties": True}
         names = filter(self._is_callable, toolbox.by_alias)
-        return ToolFunctions({name: offered.get(name) or ToolDefinition(name, "", anything) for name in names})
+        tools = {name: offered.get(name) or ToolDefinition(name, "", anything) for name in names}
+        return ToolFunctions(self.services.processes, self.run.user_id, tools)
 
     def _is_callable(self, name: str) -> bool:
         """Tools that end the turn, or that run agents or programs, cannot be called from a program."""
@@ -82,12 +82,12 @@ class CodeModeFeature(Feature):
         is_special = built_in is not None and (built_in.concurrent or name in (RUN_CODE, SEARCH_TOOLS))
         return not is_special and not self.execution.tools.ends_turn(name)
 
-    def _list_functions(self) -> str:
+    async def _list_functions(self) -> str:
         if self.plan.tool_search is not False and any(
             spec.name == SEARCH_TOOLS for spec in self.execution.toolbox.specs
         ):
             return f"Get the signatures of the functions that you need from `{SEARCH_TOOLS}`."
-        return f"```python\n{self.functions.signatures(self.in_code)}\n```"
+        return f"```python\n{await self.functions.signatures(self.in_code)}\n```"
 
     async def _run_code(self, context: CallContext) -> BuiltInOutcome:
         return await Program(self.execution, self.functions, context).run()

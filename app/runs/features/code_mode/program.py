@@ -24,6 +24,7 @@ from app.calls.context import CallContext
 from app.calls.models import Call, CallData
 from app.core import jsontext
 from app.core.errors import Unavailable
+from app.core.process_pool import ProcessPool
 from app.core.settings import MIB
 from app.core.shares import Tenant
 from app.runs.execution import RunExecution
@@ -42,24 +43,25 @@ _MAX_IMAGES = 8
 
 
 class ToolFunctions:
-    def __init__(self, tools: Mapping[str, ToolDefinition]) -> None:
+    def __init__(self, processes: ProcessPool, user_id: str, tools: Mapping[str, ToolDefinition]) -> None:
         """`tools` is by alias."""
-        self._tools = tools
+        self._processes, self._user_id, self._tools = processes, user_id, tools
         self.names = _python_names(tools)
         """By alias."""
         self.aliases = {name: alias for alias, name in self.names.items()}
 
-    def stubs(self, aliases: Iterable[str]) -> Stubs:
+    async def stubs(self, aliases: Iterable[str]) -> Stubs:
         chosen = [(self.names[alias], self._tools[alias]) for alias in aliases]
-        return stubs([ToolDefinition(name, it.description, it.input_schema, it.output_schema) for name, it in chosen])
+        tools = [ToolDefinition(name, it.description, it.input_schema, it.output_schema) for name, it in chosen]
+        return await self._processes.run(self._user_id, stubs, tools) if tools else Stubs({})
 
-    def signatures(self, aliases: Iterable[str]) -> str:
-        return "\n\n".join(stub.text for stub in self.stubs(aliases).functions.values())
+    async def signatures(self, aliases: Iterable[str]) -> str:
+        return "\n\n".join(stub.text for stub in (await self.stubs(aliases)).functions.values())
 
-    def named_in(self, code: str) -> Stubs:
+    async def named_in(self, code: str) -> Stubs:
         """Only these are declared to the type checker, so that thousands of other tools cost a program nothing."""
         words = set(re.findall(r"\w+", code))
-        return self.stubs(alias for alias, name in self.names.items() if name in words)
+        return await self.stubs(alias for alias, name in self.names.items() if name in words)
 
 
 def _python_names(aliases: Iterable[str]) -> dict[str, str]:
@@ -148,7 +150,7 @@ class Program:
 
     async def _start(self) -> programs.StepResult:
         code = self._context.call.arguments["code"]
-        stubs = await asyncio.to_thread(self._functions.named_in, code)
+        stubs = await self._functions.named_in(code)
         for name, stub in stubs.functions.items():
             renamed = {ours: theirs for ours, theirs in stub.parameters.items() if ours != theirs}
             self._bindings[name] = _Binding(alias=self._functions.aliases[stub.tool], renamed=renamed)

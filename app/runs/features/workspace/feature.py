@@ -2,11 +2,8 @@
 
 import asyncio
 import base64
-from collections.abc import Iterable, Iterator
 from functools import partial
-from time import monotonic
 
-import regex
 from pydantic import Field
 from sqlmodel import Session
 
@@ -17,9 +14,9 @@ from app.calls.models import Call
 from app.core.config import Config
 from app.core.db.transaction import UserTransaction
 from app.core.errors import Invalid
-from app.core.regexes import BadPattern, compile_pattern
 from app.runs.execution import Feature, ToolArguments
 from app.runs.features.workspace import service as workspace
+from app.runs.features.workspace.search import search_files
 from app.runs.files import decode
 from app.runs.models import File
 
@@ -30,9 +27,6 @@ _INSTRUCTIONS = (
     "You have a workspace of files that lasts for this conversation. "
     "The user can upload files to it, and download the ones that you write."
 )
-_SEARCH_SECONDS = 2
-_MAX_MATCHES = 100
-_CHARS_AROUND_MATCH = 150
 _IMAGE_STARTS = {b"\x89PNG": "image/png", b"\xff\xd8\xff": "image/jpeg", b"GIF8": "image/gif", b"RIFF": "image/webp"}
 _MAX_LISTED = 500
 
@@ -72,45 +66,6 @@ def _page_of_lines(text: str, window: LineRange) -> str:
     if (following := line + len(shown)) <= len(lines):
         shown.append(f"[Lines {line} to {following - 1} of {len(lines)}. Read on with line={following}.]")
     return "\n".join(shown)
-
-
-def _search_texts(texts: Iterable[tuple[str, str]], pattern: str, *, is_regex: bool, ignore_case: bool) -> str:
-    """Each matching line as `name:number: text`. Run it in a thread: matching releases the GIL."""
-    found: list[str] = []
-    for name, number, line, match in _matches(texts, _compile(pattern, is_regex, ignore_case)):
-        if len(found) == _MAX_MATCHES:
-            found.append(f"[Only the first {_MAX_MATCHES} matching lines are shown. Narrow the search.]")
-            break
-        start, end = max(match.start() - _CHARS_AROUND_MATCH, 0), match.start() + _CHARS_AROUND_MATCH
-        place = f"{name}:{number}:{start + 1}" if start else f"{name}:{number}"
-        found.append(f"{place}: {'…' * bool(start)}{line[start:end]}{'…' * (end < len(line))}")
-    return "\n".join(found) or "Nothing matches."
-
-
-def _compile(pattern: str, is_regex: bool, ignore_case: bool) -> "regex.Pattern[str]":
-    try:
-        return compile_pattern("(?i)" * ignore_case + (pattern if is_regex else regex.escape(pattern))).compiled
-    except BadPattern:
-        raise Invalid(
-            "invalid_pattern", "That regular expression is faulty or too large. Correct it, or search for plain text."
-        ) from None
-
-
-def _matches(
-    texts: Iterable[tuple[str, str]], pattern: "regex.Pattern[str]"
-) -> Iterator[tuple[str, int, str, "regex.Match[str]"]]:
-    deadline = monotonic() + _SEARCH_SECONDS
-    try:
-        for name, text in texts:
-            for number, line in enumerate(split_lines(text), 1):
-                if (left := deadline - monotonic()) <= 0:
-                    raise TimeoutError
-                if match := pattern.search(line, timeout=left, concurrent=True):
-                    yield name, number, line, match
-    except (TimeoutError, MemoryError):
-        raise Invalid(
-            "search_too_slow", f"The search took over {_SEARCH_SECONDS} s. Simplify the pattern, or name fewer files."
-        ) from None
 
 
 class _FilePath(ToolArguments):
@@ -205,13 +160,10 @@ async def _search(session_id: str, context: CallContext) -> Done:
             session, [file.id for file in workspace.list_files(session, session_id, asked.path)]
         )
 
-    def texts() -> Iterator[tuple[str, str]]:
-        return ((path, decoded.text) for path, content in files if (decoded := decode(content)))
-
     if not (files := await context.services.db.scan(load, for_call_of=context.call.user_id)):
         return done("There are no such files.")
-    options = {"is_regex": asked.regex, "ignore_case": asked.ignore_case}
-    return done(await asyncio.to_thread(_search_texts, texts(), asked.pattern, **options))
+    options = (asked.pattern, asked.regex, asked.ignore_case)
+    return done(await context.services.processes.run(context.call.user_id, search_files, files, *options))
 
 
 def _delete(session_id: str, tx: UserTransaction, call: Call) -> Done:

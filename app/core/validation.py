@@ -30,12 +30,20 @@ _MAX_COST_TO_DESCRIBE = 2_000
 _PATTERN_SECONDS = 0.002
 _CHARS_PER_UNIT = 64
 _MAX_DEPTH = 40
+_MAX_NAME_CHARS = 128
+"""Each compiled subschema holds a copy of its whole path."""
+_TOO_HEAVY = _MAX_WEIGHT + 1
 
 _SLOW_KEYWORDS = {"multipleOf", "uniqueItems", "pattern"}
 _SLOW_WEIGHT = 100
+_NUMBER_WEIGHT = 40
+"""The library may compare two numbers as fractions."""
 _UNBOUNDED_KEYWORDS = {"patternProperties", "unevaluatedProperties", "unevaluatedItems", "$dynamicRef", "$recursiveRef"}
 _LONG_NUMBER = re.compile(rb"[:,\[]-?(?:[0-9]{19}|[0-9.]++e)")
-"""The library compares these as fractions, which is a hundred times slower."""
+"""The time to compare these grows with their digits."""
+
+_FULL_CASE_FLAG = re.compile(r"\(\?[\w-]*f")
+"""Compiling with it is ten times slower."""
 
 _CACHE_BYTES = 32 * 1024 * 1024
 _BYTES_PER_WEIGHT = 400
@@ -142,27 +150,41 @@ def _weigh(root: Any) -> int | None:
     weight, pending = 0, [("", root, 0)]
     while pending:
         key, node, depth = pending.pop()
-        weight += 1 + len(key) // _CHARS_PER_UNIT + _SLOW_WEIGHT * (key in _SLOW_KEYWORDS)
+        weight += _own_weight(key, node)
+        is_inner_id = key in ("$id", "id") and isinstance(node, str) and depth > 1  # It changes what references mean.
+        if weight > _MAX_WEIGHT or depth > _MAX_DEPTH or is_inner_id:
+            return None
         if isinstance(node, dict | list):
             if len(pending) + len(node) > _MAX_WEIGHT:
                 return None
             children = node.items() if isinstance(node, dict) else (("", item) for item in node)
             pending += ((name, child, depth + 1) for name, child in children)
-        elif isinstance(node, str):
-            weight += len(node) // _CHARS_PER_UNIT
-            if key == "pattern":
-                try:
-                    weight += 5 * len(node) + unrolled_size(node)
-                except BadPattern:
-                    return None
-            elif key == "$ref" and (target := schema_checks.resolve(root, node)) is not None:
-                pending.append(("", target, depth))
-            elif key == "$ref" or (key in ("$id", "id") and depth > 1):  # An inner id changes what references mean.
+        elif key == "$ref":
+            if (target := schema_checks.resolve(root, str(node))) is None:
                 return None
-        elif node and not 1e-18 < abs(node) < 1e20:
-            return None
-        if weight > _MAX_WEIGHT or depth > _MAX_DEPTH or key in _UNBOUNDED_KEYWORDS:
-            return None
+            pending.append(("", target, depth))
+    return weight
+
+
+def _own_weight(key: str, node: Any) -> int:
+    if key in _UNBOUNDED_KEYWORDS or len(key) > _MAX_NAME_CHARS:
+        return _TOO_HEAVY
+    weight = _SLOW_WEIGHT if key in _SLOW_KEYWORDS else 1
+    match node:
+        case str() if key == "pattern" and len(node) <= _MAX_WEIGHT:
+            try:
+                return _TOO_HEAVY if _FULL_CASE_FLAG.search(node) else weight + 5 * len(node) + unrolled_size(node)
+            except BadPattern:
+                return _TOO_HEAVY
+        case str() if key in ("$id", "id", "$ref", "pattern") and len(node) > _MAX_NAME_CHARS:
+            return _TOO_HEAVY
+        case str():
+            return weight + len(node) // _CHARS_PER_UNIT
+        case float() | int() if node and not 1e-18 < abs(node) < 1e20:
+            return _TOO_HEAVY
+        case float() | int() if type(node) is not bool:
+            is_plain_bound = key.startswith(("min", "max")) and isinstance(node, int) and abs(node) <= 2**53
+            return weight if is_plain_bound else max(weight, _NUMBER_WEIGHT)
     return weight
 
 

@@ -276,3 +276,22 @@ def test_verdicts_agree_with_another_library(part, values):
             assert (
                 compiled.fits(value) == (not compiled.problems(value)) == Draft202012Validator(schema).is_valid(value)
             )
+
+
+@pytest.mark.parametrize(
+    ("schema", "value"),
+    [
+        ({"items": {"not": {"enum": [0.5 + n for n in range(30)]}}}, [10**17] * 700),
+        ({"properties": {"k" * 1000: {"allOf": [{"type": "string"}] * 100}}}, {}),
+        ({"items": {"not": {"enum": list(range(30))}}}, [0.123] * 700),
+        ({"$id": "urn:" + "a" * 1000}, {}),
+        ({"pattern": "(?fi)a"}, "a"),
+        ({"pattern": "a"}, "a" * 20_000),
+        ({"items": {"$ref": "#"}}, []),
+        ({"maximum": 1}, [1e300]),
+    ],
+    ids=range(8),
+)
+async def test_what_the_libraries_are_slow_at_leaves_the_loop(validator, pool, schema, value):
+    assert await validator.fits("ann", schema, value)
+    assert pool.runs == 1

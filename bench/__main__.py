@@ -19,7 +19,7 @@ from bench.load import WrongReply
 from bench.peers.launch import PEER_NAMES
 from bench.processes import CannotRun
 from bench.report import ReportRow
-from bench.rows import calls_and_runs, idle_streams, lists, startup, streaming, waiting
+from bench.rows import calls_and_runs, idle_streams, lists, neighbour, startup, streaming, waiting
 from bench.testbed import POSTGRES, SQLITE, BenchOptions, Testbed, log_progress, open_testbed
 
 ROWS: dict[str, Callable[[Testbed], Awaitable[list[ReportRow]]]] = {
@@ -30,6 +30,7 @@ ROWS: dict[str, Callable[[Testbed], Awaitable[list[ReportRow]]]] = {
     "streaming": streaming.measure,
     "idle-streams": idle_streams.measure,
     "waiting": waiting.measure,
+    "neighbour": neighbour.measure,
     "lists": lists.measure,
     "start": startup.measure_service_start,
 }

@@ -19,6 +19,8 @@ from typing import Any, cast
 import httptools
 import uvloop
 
+from bench import heavy_tools
+
 Json = dict[str, Any]
 
 _SCRIPT = re.compile(rb"\b(tools|approve|clock|slow):(\w+)")
@@ -30,10 +32,12 @@ _SERVER = {"name": "trivial", "version": "1"}
 _CACHE_HINTS = {"ttlMs": 3_600_000, "cacheScope": "public"}
 _USAGE = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
 _COMPLETION = {"id": "chatcmpl-1", "created": 1_700_000_000, "model": "gpt-4o-mini"}
+_JSON_HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n"
 _STREAM_HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
 
 _counts: Counter[str] = Counter()
 _slow_streams: dict["_ServerProtocol", str] = {}
+_hanging: dict["_ServerProtocol", int] = {}
 
 
 def _mcp_result(method: str, params: Json) -> Json | None:
@@ -96,6 +100,7 @@ class _ServerProtocol(asyncio.Protocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         _slow_streams.pop(self, None)
+        _hanging.pop(self, None)
 
     def data_received(self, data: bytes) -> None:
         self._parser.feed_data(data)
@@ -113,12 +118,17 @@ class _ServerProtocol(asyncio.Protocol):
         match self._parser.get_method(), self._path:
             case b"POST", b"/mcp":
                 self._serve_mcp(json.loads(self._body))
+            case b"POST", path if path.startswith(b"/heavy/"):
+                self._serve_heavy(json.loads(self._body), int(path.removeprefix(b"/heavy/")))
             case b"POST", b"/v1/chat/completions":
                 self._complete(json.loads(self._body))
             case b"POST", b"/release":
                 while _slow_streams:
                     connection, tag = _slow_streams.popitem()
                     connection._write(_stream_end({"content": tag}))
+                while _hanging:
+                    connection, id = _hanging.popitem()
+                    connection._reply_with_result(id, heavy_tools.result("hang", 0))
                 self._reply({})
             case b"GET", b"/counts":
                 self._reply({**_counts, "streaming": len(_slow_streams)})
@@ -133,6 +143,23 @@ class _ServerProtocol(asyncio.Protocol):
             self._reply({"jsonrpc": "2.0", "id": message["id"], "error": {"code": -32601, "message": "No such method"}})
         else:
             self._reply({"jsonrpc": "2.0", "id": message["id"], "result": {"resultType": "complete", **result}})
+
+    def _serve_heavy(self, message: Json, percent: int) -> None:
+        if message["method"] == "tools/list":
+            listed = {"resultType": "complete", "tools": heavy_tools.definitions(percent), **_CACHE_HINTS}
+            self._reply_with_result(message["id"], json.dumps(listed).encode())
+        elif message["method"] != "tools/call":
+            self._serve_mcp(message)
+        elif (tool := message["params"]["name"]) == "hang":
+            _hanging[self] = message["id"]
+        else:
+            self._reply_with_result(message["id"], heavy_tools.result(tool, percent))
+
+    def _reply_with_result(self, id: int, result: bytes) -> None:
+        start = b'{"jsonrpc":"2.0","id":%d,"result":' % id
+        self._write(_JSON_HEAD % (len(start) + len(result) + 1) + start)
+        self._write(result)
+        self._write(b"}")
 
     def _complete(self, request: Json) -> None:
         script, tag = (word.decode() for word in _SCRIPT.findall(self._body)[0])
@@ -155,9 +182,7 @@ class _ServerProtocol(asyncio.Protocol):
 
     def _reply(self, value: Json) -> None:
         body = json.dumps(value).encode()
-        self._write(
-            b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body)
-        )
+        self._write(_JSON_HEAD % len(body) + body)
 
     def _reply_empty(self, status: bytes) -> None:
         self._write(b"HTTP/1.1 %b\r\nContent-Length: 0\r\n\r\n" % status)

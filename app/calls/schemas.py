@@ -105,7 +105,7 @@ class CallPublic(Public):
     def of(cls, call: CallData) -> "CallPublic":
         """Needs `json_reply`, since pydantic could not encode a `LargeJson` in the result."""
         result = Raw(jsontext.encode(call.result)) if isinstance(call.result, dict) else call.result
-        return cls(metadata=call.meta, waiting_on=waits_of(call), **dict(call) | {"result": result})
+        return cls(metadata=call.meta, waiting_on=waits_of(call), **vars(call) | {"result": result})
 
 
 def waits_of(call: CallData) -> list[Wait]:
@@ -177,7 +177,7 @@ class ApprovalPublic(Public):
 
     @classmethod
     def of(cls, approval: Approval) -> "ApprovalPublic":
-        return cls(metadata=approval.meta, **dict(approval))
+        return cls(metadata=approval.meta, **vars(approval))
 
 
 class DecisionResult(BaseModel):

@@ -126,7 +126,7 @@ def waits(session: Session, run: Run) -> list[Wait]:
             expires_at=each.parked_until,
         )
         for each in members
-        if each.parked_on not in (None, each.id)
+        if each.parked_on not in (None, each.id, leases.WOKEN)
     ]
     calls = reading.waiting_in(session, [member.id for member in members])
     return [*connections, *(wait for call in calls for wait in waits_of(call))]

@@ -264,7 +264,7 @@ def _show(session: Session, runs: Sequence[Run]) -> list[RunPublic]:
             usage=usage[run.id],
             waiting_on=[] if run.finished_at else lifecycle.waits(session, run),
             metadata=run.meta,
-            **dict(run) | {"warnings": warnings[run.id], "delay": delays.current(run)},
+            **vars(run) | {"warnings": warnings[run.id], "delay": delays.current(run)},
         )
         for run in runs
     ]

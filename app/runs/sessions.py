@@ -56,7 +56,7 @@ async def messages(
     def show_message(message: SessionMessage) -> MessagePublic:
         entry = jsontext.members(cast(Raw, message.entry))
         fields = {name: value if name == "content" else jsontext.loads(value) for name, value in entry.items()}
-        return MessagePublic(user=conversation.user, team=conversation.team, **dict(message), **fields)
+        return MessagePublic(user=conversation.user, team=conversation.team, **vars(message), **fields)
 
     view = View(SessionMessage, per_row(show_message), raw=["entry"])
     return (await view.read(db, list_query, *where, key=position, ascending=oldest_first)).as_page()
@@ -74,7 +74,7 @@ def _show(session: Session, conversations: Sequence[Conversation]) -> list[Sessi
     for each in conversations:
         status, updated_at = latest.get(each.id, (None, each.created_at))
         fields = {"status": status, "updated_at": updated_at, "context": ContextState.of(each).fullness}
-        shown.append(SessionPublic.model_validate(dict(each) | fields | {"metadata": each.meta}))
+        shown.append(SessionPublic.model_validate(vars(each) | fields | {"metadata": each.meta}))
     return shown
 
 

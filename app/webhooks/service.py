@@ -202,4 +202,4 @@ def _with_new_secret(sealer: Sealer, webhook: Webhook) -> WebhookWithSecret:
 
 
 def _to_public(delivery: Delivery) -> DeliveryPublic:
-    return DeliveryPublic(next_attempt_at=delivery.due_at, **dict(delivery))
+    return DeliveryPublic(next_attempt_at=delivery.due_at, **vars(delivery))

@@ -14,7 +14,7 @@ from time import monotonic
 from typing import Any, Generic, TypeVar
 
 from prometheus_client import Histogram
-from sqlalchemy import ColumnElement, Select, Text, bindparam, cast
+from sqlalchemy import ColumnElement, Select, Text, bindparam, cast, update
 from sqlmodel import Session, col, select
 
 from app.core import metrics
@@ -34,6 +34,9 @@ W = TypeVar("W", bound=Work)
 
 _TOO_BRIEF_TO_WATCH = timedelta(milliseconds=250)
 """Other processes are not told when a direct call ends this soon, without ever waiting. Few can have its id yet."""
+_MAX_WOKEN_AT_ONCE = 200
+WOKEN = "woken"
+"""The key of work that was woken with too much else for one commit. The sweeper queues it."""
 
 
 class LeaseLost(Exception):
@@ -103,10 +106,16 @@ def wake_parked(tables: Sequence[type[Work]], tx: Transaction, wake_ups: list[Wa
         for wake_up in dict.fromkeys(item for item in tx.staged if isinstance(item, WakeUp)):
             key = wake_up.key
             has_prefix = (parked_on > "") & parked_on.startswith(key, autoescape=True)
-            parked = select(table).where(has_prefix if wake_up.with_subkeys else parked_on == key)
-            for work in tx.exec(parked.options(*without_large_columns(table))).all():
-                work.parked_until = None
-                queue(tx.lock_user(work.user_id), work)
+            is_parked = has_prefix if wake_up.with_subkeys else parked_on == key
+            first = select(table).where(is_parked).options(*without_large_columns(table)).limit(_MAX_WOKEN_AT_ONCE)
+            while found := tx.exec(first).all():
+                for work in found:
+                    work.parked_until = None
+                    queue(tx.lock_user(work.user_id), work)
+                if len(found) < _MAX_WOKEN_AT_ONCE:
+                    break
+                rest = update(table).where(is_parked, col(table.user_id).in_({work.user_id for work in found}))
+                tx.exec(rest.values(parked_on=WOKEN, parked_until=now()).execution_options(synchronize_session="fetch"))
 
 
 def end(tx: Changes, work: Work, status: str) -> None:

@@ -53,7 +53,9 @@ def _requeue(services: CoreServices, table: type[Work], id: str, tx: UserTransac
     if work is None:
         return
     abandoned = work.holder is not None and not services.heartbeat.holds(tx, work.holder, id)
-    if abandoned or (work.parked_on is not None and leases.has_timed_out(work)):
+    if was_woken := work.parked_on == leases.WOKEN:
+        work.parked_until = None  # It only told the sweeper to look. The wait did not time out.
+    if abandoned or was_woken or (work.parked_on is not None and leases.has_timed_out(work)):
         leases.queue(tx, work)
 
 

@@ -113,13 +113,14 @@ class View(Generic[R, T]):
         return (await self.read(db, list_query, *where, *asked)).as_page()
 
     async def one(self, db: Database, reservation: Reservation, *where: ColumnElement[bool]) -> T | None:
-        found = await self.read(db, ListQuery(limit=1, max_bytes=0, reservation=reservation), *where)
+        limits = ListQuery(limit=1, max_bytes=0, reservation=reservation)
+        found = await self.read(db, limits, *where, key=col(self.table.id))
         return found.items[0] if found.items else None
 
     async def read(
         self, db: Database, limits: ListQuery, *where: ColumnElement[bool], key: Any = None, ascending: bool = False
     ) -> Found[T]:
-        """One page in the order of `key`, by default the id. Another key must be unique, and an index must order it."""
+        """One page in the order of the id, or of a unique `key` by which the rows come without a sort."""
         found, reservation = Found[T](), limits.reservation
         key = table_of(self.table).c.id if key is None else key
         while True:

@@ -113,12 +113,19 @@ class View(Generic[R, T]):
         return (await self.read(db, list_query, *where, *asked)).as_page()
 
     async def one(self, db: Database, reservation: Reservation, *where: ColumnElement[bool]) -> T | None:
+        """Clients poll their calls this way, so it does not wait behind reports."""
         limits = ListQuery(limit=1, max_bytes=0, reservation=reservation)
-        found = await self.read(db, limits, *where, key=col(self.table.id))
+        found = await self.read(db, limits, *where, key=col(self.table.id), for_call_of=reservation.user)
         return found.items[0] if found.items else None
 
     async def read(
-        self, db: Database, limits: ListQuery, *where: ColumnElement[bool], key: Any = None, ascending: bool = False
+        self,
+        db: Database,
+        limits: ListQuery,
+        *where: ColumnElement[bool],
+        key: Any = None,
+        ascending: bool = False,
+        for_call_of: str | None = None,
     ) -> Found[T]:
         """One page in the order of the id, or of a unique `key` by which the rows come without a sort."""
         found, reservation = Found[T](), limits.reservation
@@ -134,7 +141,7 @@ class View(Generic[R, T]):
                 room=min(limits.max_bytes - found.size, _SLICE_BYTES),
                 allowed=reservation.allowed_bytes - found.size if reservation else sys.maxsize,
             )
-            part = await db.scan(read_slice)
+            part = await db.scan(read_slice, for_call_of=for_call_of)
             if isinstance(part, int):
                 assert reservation is not None
                 await reservation.reserve(max(found.size + part, limits.max_bytes))

@@ -5,8 +5,9 @@ api/server.py closes the connection of any reader that stays stalled. Here one i
 
 import asyncio
 import random
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from contextvars import Context
 from time import monotonic
 from typing import Any, Literal, Self
 
@@ -27,10 +28,12 @@ _UNCOUNTED_BYTES = 16 * 1024
 _CONCURRENT_READS = 4
 _WRITERS_PER_TURN, _WRITES_PER_TURN = 64, 16
 _SPREAD_SECONDS_PER_STREAM = 0.002
+_KEEP_ALIVE_TIMERS = 30
+_CROWDED_BYTES_PER_SECOND = 50_000_000
 
 
 class ReaderTooSlow(Exception):
-    """The stream is dropped. Write nothing more, not even its end."""
+    """The stream is dropped. Let go of what it holds, and write nothing more but the end of the response."""
 
 
 class _Share:
@@ -53,6 +56,7 @@ class OpenStreams:
         self.is_stopping = False
         self.count = 0
         self._shares: dict[str, _Share] = {}
+        self._keep_alives: dict[int, set[Callable[[], object]]] = {}
 
     def open(self, holder: str, *, counted: bool = True) -> "OpenStream":
         """`holder` is the id of a user, or of a key that acts for nobody. Close the result, or use it in a `with`."""
@@ -79,10 +83,28 @@ class OpenStreams:
         """Calls it a little later. For work that every stream must do, and that must not all begin at once."""
         asyncio.get_running_loop().call_later(random.uniform(0, self.count * _SPREAD_SECONDS_PER_STREAM), callback)
 
-    def keep_alive_delay(self) -> float:
-        """It ends at a round time, so that the loop wakes once for many streams."""
-        seconds = self.settings.gateway_keep_alive_seconds
-        return seconds - monotonic() % (seconds / 30)
+    @contextmanager
+    def keeping_alive(self, callback: Callable[[], object]) -> Iterator[None]:
+        """Calls it whenever a keep-alive is due. Streams that open together share a timer."""
+        seconds, loop = self.settings.gateway_keep_alive_seconds, asyncio.get_running_loop()
+        number = int(monotonic() % seconds / seconds * _KEEP_ALIVE_TIMERS)
+
+        def call_all() -> None:
+            if callbacks:
+                loop.call_later(seconds, call_all)
+            else:
+                del self._keep_alives[number]
+            for each in callbacks:
+                each()
+
+        if number not in self._keep_alives:
+            self._keep_alives[number] = set()
+            loop.call_later(seconds, call_all, context=Context())
+        (callbacks := self._keep_alives[number]).add(callback)
+        try:
+            yield
+        finally:
+            callbacks.remove(callback)
 
     def stop(self) -> None:
         self.is_stopping = True
@@ -123,6 +145,11 @@ class OpenStream:
             await asyncio.sleep(0)
             yield
 
+    async def rest_after(self, size: int) -> None:
+        """Call it while `reading`. If the user's other streams wait to read, it leaves the loop idle between them."""
+        if size > _UNCOUNTED_BYTES and self._share.reads.locked():
+            await asyncio.sleep(size / _CROWDED_BYTES_PER_SECOND)
+
     async def take_turn(self) -> None:
         """Call it before each event. A write seldom yields, so a backlog or many readers would hold up the loop."""
         self._writes += 1
@@ -157,15 +184,14 @@ class OpenStream:
             self.end("too_slow")
             self.shorten_write()
 
-    async def write_body(self, send: Send, data: bytes, *, more: bool = True) -> None:
+    async def write_body(self, send: Send, data: bytes) -> None:
         """Writes in slices, since the server would buffer all of one write."""
         if data is KEEP_ALIVE and self.end_reason is None:  # It holds nothing, and is all that an idle stream costs.
             await send({"type": "http.response.body", "body": data, "more_body": True})
             return
-        for start in range(0, len(data) or 1, _SLICE_BYTES):
-            end = start + _SLICE_BYTES
-            message = {"type": "http.response.body", "body": data[start:end], "more_body": more or end < len(data)}
-            await self.write(send, message)
+        for start in range(0, len(data), _SLICE_BYTES):
+            body = data[start : start + _SLICE_BYTES]
+            await self.write(send, {"type": "http.response.body", "body": body, "more_body": True})
 
     async def write(self, send: Callable[[Any], Awaitable[None]], message: Any) -> None:
         """The server's `send` waits while the reader has not taken what was written before."""

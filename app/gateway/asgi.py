@@ -165,16 +165,9 @@ class _Reply:
     async def _write(self, outbox: Outbox) -> None:
         if outbox.empty():
             await self._stream.keep_alive()
-        loop, streams = asyncio.get_running_loop(), self._request.services.streams
-        while True:
-            timer = loop.call_later(streams.keep_alive_delay(), outbox.put_nowait, b"")
-            try:
-                data = await outbox.next()
-            finally:
-                timer.cancel()
-            if data is None:
-                return
-            await (self._stream.send(data) if data else self._stream.keep_alive())
+        with self._request.services.streams.keeping_alive(lambda: outbox.put_nowait(b"")):
+            while (data := await outbox.next()) is not None:
+                await (self._stream.send(data) if data else self._out.keep_alive())
 
 
 async def _accept_modern_notification(headers: Headers, out: Responder) -> None:

@@ -45,7 +45,8 @@ class Responder:
         await self._write(KEEP_ALIVE)
 
     async def end_stream(self) -> None:
-        await self._write(b"", more=False)
+        """Also for a reader that was dropped, who must find out if it reads again."""
+        await self._send({"type": f"{self._kind}.body"})
 
     def watch_for_disconnect(self, on_disconnect: Callable[[], object]) -> asyncio.Task[None]:
         """Starts a task, which the caller must cancel."""
@@ -68,11 +69,11 @@ class Responder:
     async def _write(self, body: bytes, *, more: bool = True) -> None:
         if self.is_disconnected:
             return
-        if self.stream is None:
+        if self.stream is None or not more:
             await self._send({"type": f"{self._kind}.body", "body": body, "more_body": more})
             return
         try:
-            await self.stream.write_body(self._send, body, more=more)
+            await self.stream.write_body(self._send, body)
         except ReaderTooSlow:
             self._disconnect()
 

@@ -270,8 +270,9 @@ class _LogReader:
             self.wake()
 
     async def follow(self) -> None:
-        while not self._out.is_disconnected and await self._is_wanted() and await self._catch_up():
-            await self._wait()
+        with self._caller.services.streams.keeping_alive(self._opened.inbox.wake):
+            while not self._out.is_disconnected and await self._is_wanted() and await self._catch_up():
+                await self._wait()
         # Changes are logged for a while yet, so that a client which comes back has missed none.
         until = monotonic() + _LOG_SECONDS
         while (
@@ -284,10 +285,9 @@ class _LogReader:
 
     async def _wait(self) -> None:
         """Sends keep-alives until the session may have changed."""
-        streams = self._caller.services.streams
         # The main stream's events come from this process. Another process may log a reply and die before it says so.
         until = monotonic() + (_RENEW_SECONDS if self._stream == _MAIN_STREAM else 0)
-        while await self._opened.inbox.next(streams.keep_alive_delay()) is None:
+        while await self._opened.inbox.next() is None:
             await self._out.keep_alive()
             if monotonic() >= until:
                 return

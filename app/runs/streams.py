@@ -212,6 +212,7 @@ class Follower:
             with (
                 ending_when_invalid(services.watcher, principal, stream),
                 services.watcher.watching(events.LAST_STEPS[self._kind], self._id, self._on_last_step),
+                services.streams.keeping_alive(stream.inbox.wake),
             ):
                 if self._kind == "run":
                     self._live.ask_for_snapshot(self._id)
@@ -221,7 +222,7 @@ class Follower:
                     return
                 await self._reader.keep_alive()  # It also tells the reader that the replay is over.
                 while not (self._has_ended or stream.end_reason):
-                    await self._handle(await stream.inbox.next(services.streams.keep_alive_delay()))
+                    await self._handle(await stream.inbox.next())
 
     def _on_message(self, message: Message) -> None:
         if (step := message.get("step", 0)) > self._announced:
@@ -255,6 +256,7 @@ class Follower:
         while not stream.end_reason:
             async with stream.reading():
                 page = await events.next_page(self._services.db, self._kind, self._id, self._sent, up_to=up_to)
+                await stream.rest_after(page.size if page else 0)  # SQLite may have read it all to measure it.
             if page:
                 async with stream.holding(page.size):
                     await self._send_page(page)

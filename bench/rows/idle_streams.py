@@ -70,17 +70,13 @@ async def measure(testbed: Testbed) -> list[ReportRow]:
 
 async def _measure(service: RunningService, count: int, seconds: float) -> tuple[TargetResult, dict[str, str]]:
     users = await _new_users(service, -(-count // _STREAMS_PER_USER))
-    trees = service.processes, service.storage.servers
+    without = sum(await _shares_of_a_core(service, seconds / 3))
     megabytes = service.processes.megabytes()
     with ExitStack() as stack:
         readers = await _open_streams(stack, users, count)
         await asyncio.sleep(seconds / 6)  # The first check of a stream returns its values, and later ones nothing.
         keep_alives = sum(reader.keep_alives for reader in readers)
-        began, before = time.monotonic(), [tree.cpu_seconds() for tree in trees]
-        await asyncio.sleep(seconds)
-        own, servers = (
-            (tree.cpu_seconds() - cpu) / (time.monotonic() - began) for tree, cpu in zip(trees, before, strict=True)
-        )
+        own, servers = await _shares_of_a_core(service, seconds)
         keep_alives = sum(reader.keep_alives for reader in readers) - keep_alives
         expect(sum(reader.has_ended for reader in readers), 0, "Streams that ended")
         megabytes = service.processes.megabytes() - megabytes
@@ -88,9 +84,18 @@ async def _measure(service: RunningService, count: int, seconds: float) -> tuple
         "Users": f"{len(users):,}",
         "The service": f"{own:.1%}",
         "PostgreSQL and Redis": f"{servers:.1%}" if service.storage.servers.roots else "",
+        "In all, with no stream": f"{without:.1%}",
         "Keep-alives": f"{keep_alives:,}",
         "kB for each stream": f"{megabytes * 1000 / count:.0f}",
     }
+
+
+async def _shares_of_a_core(service: RunningService, seconds: float) -> list[float]:
+    """What the service, and PostgreSQL with Redis, use in the next `seconds`."""
+    trees = service.processes, service.storage.servers
+    began, before = time.monotonic(), [tree.cpu_seconds() for tree in trees]
+    await asyncio.sleep(seconds)
+    return [(tree.cpu_seconds() - cpu) / (time.monotonic() - began) for tree, cpu in zip(trees, before, strict=True)]
 
 
 async def _new_users(service: RunningService, count: int) -> list[BenchClient]:

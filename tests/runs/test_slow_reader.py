@@ -24,6 +24,13 @@ def never_reading(user, path):
         yield reader
 
 
+async def read_to_the_end(reader):
+    reader.setblocking(False)
+    tail = b""
+    while not tail.endswith(b"\r\n0\r\n\r\n") and (data := await asyncio.get_running_loop().sock_recv(reader, MB)):
+        tail = (tail + data)[-16:]
+
+
 async def ask_approvals(user, count, size):
     return [await user.call("notes.write_note", {"key": "a", "text": "x" * size}) for _ in range(count)]
 
@@ -91,12 +98,16 @@ async def test_stalled_readers_share_one_budget_and_give_way_to_one_that_reads(d
     tracemalloc.start()
     try:
         async with AsyncExitStack() as stack:
-            for _ in range(24):
-                stack.enter_context(never_reading(user, "/v1/events?after=0"))
+            stalled = [stack.enter_context(never_reading(user, "/v1/events?after=0")) for _ in range(24)]
             async with user.stream("/v1/events", after=0) as found:
                 seen = [(await next_of(found, "approval.requested"))["data"]["call_id"] for _ in calls]
-            await until(lambda: service.services.streams.count <= 3)
-        _, peak = tracemalloc.get_traced_memory()
+            _, peak = tracemalloc.get_traced_memory()
+            async with asyncio.timeout(30):  # One that was dropped finds the end of its stream.
+                ends = [asyncio.create_task(read_to_the_end(reader)) for reader in stalled]
+                await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
+            for reading in ends:
+                reading.cancel()
+            await asyncio.wait(ends)
     finally:
         tracemalloc.stop()
 

@@ -87,9 +87,9 @@ class EventStream(StreamingResponse):
 
     async def stream_response(self, send: Send) -> None:
         await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
-        with suppress(ReaderTooSlow):  # The server closes the connection of a response that is left unfinished.
+        with suppress(ReaderTooSlow):  # A client discards an event that was cut short.
             await self._produce(partial(self._stream.write_body, send))
-            await self._stream.write_body(send, b"", more=False)
+        await send({"type": "http.response.body"})
 
 
 def _documented() -> dict[int | str, dict[str, Any]]:

@@ -45,14 +45,13 @@ class Inbox:
         while len(self._messages) > (1 if self._bytes > _INBOX_BYTES else _INBOX_SIZE):
             self._take()
             self.has_overflowed = True
-        self._wake()
+        self.wake()
 
     async def next(self, timeout: float | None = None) -> Message | None:
         if not self._messages:
-            # Not `asyncio.timeout`: cancelling costs several times as much, and idle streams do little else.
             loop = asyncio.get_running_loop()
             self._waiter = loop.create_future()
-            timer = None if timeout is None else loop.call_later(timeout, self._wake)
+            timer = None if timeout is None else loop.call_later(timeout, self.wake)
             try:
                 await self._waiter
             finally:
@@ -65,7 +64,8 @@ class Inbox:
         self._bytes -= message.get("size", 0)
         return message
 
-    def _wake(self) -> None:
+    def wake(self) -> None:
+        """Makes a waiting `next` return, as its timeout does."""
         if self._waiter and not self._waiter.done():
             self._waiter.set_result(None)
 

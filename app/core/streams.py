@@ -146,8 +146,8 @@ class OpenStream:
             yield
 
     async def rest_after(self, size: int) -> None:
-        """Call it while `reading`. If the user's other streams wait to read, it leaves the loop idle between them."""
-        if size > _UNCOUNTED_BYTES and self._share.reads.locked():
+        """Call it while `reading`. For a user with many streams, it leaves the loop idle between large reads."""
+        if size > _UNCOUNTED_BYTES and len(self._share.streams) > _CONCURRENT_READS:
             await asyncio.sleep(size / _CROWDED_BYTES_PER_SECOND)
 
     async def take_turn(self) -> None:

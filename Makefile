@@ -24,8 +24,10 @@ test: test-tools ## Run the tests, on SQLite
 test-postgres: test-tools ## Run the tests on a throwaway PostgreSQL, PgBouncer and Redis, which must be installed
 	$(WITH_POSTGRES) $(PYTEST) --only-stored $(ARGS)
 
-chaos: install ## Break 2 API processes, 3 workers, PostgreSQL and Redis under 500 runs
-	CHAOS_RUNS=500 CHAOS_ROUNDS=3 $(WITH_POSTGRES) $(BIN)/pytest -q -s tests/chaos
+CHAOS_RUNS ?= 500
+CHAOS_ROUNDS ?= 2
+chaos: install ## Break 2 API processes, 3 workers, PostgreSQL, its disk and Redis: make chaos CHAOS_RUNS=500
+	CHAOS_RUNS=$(CHAOS_RUNS) CHAOS_ROUNDS=$(CHAOS_ROUNDS) $(WITH_POSTGRES) $(BIN)/pytest -q -s tests/chaos
 
 fuzz: install ## Send generated requests to the whole API: make fuzz FUZZ_EXAMPLES=100
 	$(PYTEST) -m fuzz tests/api $(ARGS)

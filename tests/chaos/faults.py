@@ -1,10 +1,15 @@
-"""The faults. Each is injected while an upstream holds requests, so that it lands between a send and its outcome."""
+"""The faults. Each is injected while an upstream holds requests, so that it lands between a send and its outcome.
+
+Each fails unless it sees that it has had its effect, and returns a line that says what it saw.
+"""
 
 import asyncio
+import secrets
 import signal
 from time import monotonic
 
 from tests.chaos.cluster import TIMEOUT
+from tests.support.client import Client
 from tests.support.waiting import until
 
 HELD_FOR = {
@@ -15,25 +20,37 @@ HELD_FOR = {
     "kill_api": "pin",
     "flush_redis": "write",
     "restart_redis": "write",
+    "freeze_redis": "write",
     "restart_postgres": "write",
+    "freeze_postgres": "write",
+    "read_only_postgres": "write",
+    "fill_disk": "write",
 }
-_OUTAGE_THAT_A_COMMIT_OUTLASTS = 15
+_NO_SPACE = "No space left on device"
 
 
 class Faults:
     """The sets hold the keys of the requests that were in flight, by what became of their sender."""
 
-    def __init__(self, cluster, servers, upstreams):
-        self._cluster, self._servers, self._upstreams = cluster, servers, upstreams
+    def __init__(self, cluster, servers, upstreams, host, *, outage_seconds):
+        self._cluster, self._servers, self._upstreams, self._host = cluster, servers, upstreams, host
+        self._outage_seconds = outage_seconds
         self.killed, self.killed_in_a_turn, self.frozen, self.spared = set(), set(), set(), set()
+        self.pooled = set()
+        """Those whose sender used PgBouncer."""
+
+    async def inject(self, fault):
+        for node in filter(self._cluster.uses_only_the_pooler, self._cluster.nodes):
+            self.pooled |= self._held_keys(node)
+        return await getattr(self, fault)()
 
     async def kill_worker(self):
         node, keys = await self._a_sender()
-        links = {link for other in self._cluster.nodes if other is not node for link in other.links()}
-        others = {held.key for held in self._upstreams.held if held.link in links} - keys
+        others = {key for other in self._cluster.nodes if other is not node for key in self._held_keys(other)} - keys
         await self._kill(node)
         self.killed |= keys
         await asyncio.gather(self._release(succeeding=others), self._cluster.start(node))
+        return f"{len(keys)} writes lost their sender"
 
     kill_api = kill_worker
 
@@ -43,17 +60,19 @@ class Faults:
         self.killed_in_a_turn |= keys
         self._upstreams.release()
         await self._cluster.start(node)
+        return f"{len(keys)} model requests lost their sender"
 
     async def stop_worker(self):
         async def is_stopping():
-            return await node.readiness() != 200
+            return await node.readiness() in ("stopping", None)
 
-        node, _ = await self._a_sender()
+        node, keys = await self._a_sender()
         node.process.send_signal(signal.SIGTERM)
         await until(is_stopping, TIMEOUT)
         await self._release(succeeding=self._held_keys())
         assert await node.process.wait() == 0
         await self._cluster.start(node)
+        return f"it finished {len(keys)} writes, and exited with 0"
 
     async def freeze_worker(self):
         """It wakes once its writes have been given up, and finds their replies."""
@@ -64,38 +83,94 @@ class Faults:
         node.process.send_signal(signal.SIGCONT)
         await self._become("succeeded", keys)
         self.frozen |= keys
+        return f"{len(keys)} writes became unknown, and succeeded when it woke"
 
     async def flush_redis(self):
         assert await self._servers.tell_redis("FLUSHALL")
-        await self._release(succeeding=self._held_keys())
+        return await self._release(succeeding=self._held_keys())
 
     async def restart_redis(self):
-        """The writes end while it is away."""
         await self._servers.stop_redis()
-        await self._none_is_ready()
-        await self._release(succeeding=self._held_keys())
+        seen = await self._work_without_redis()
         await self._servers.start_redis()
         await self._cluster.ready()
+        return seen
+
+    async def freeze_redis(self):
+        with self._servers.redis_frozen():
+            seen = await self._work_without_redis()
+        await self._cluster.ready()
+        return seen
 
     async def restart_postgres(self):
-        """The replies come while it is away."""
         await self._servers.stop_postgres()
+        keys = await self._reply_during_outage("database_unavailable")
+        await self._servers.start_postgres()
+        return await self._recover(keys, "every process said database_unavailable")
+
+    async def freeze_postgres(self):
+        with self._servers.postgres_frozen():
+            keys = await self._reply_during_outage("database_unavailable")
+        return await self._recover(keys, "every process said database_unavailable")
+
+    async def read_only_postgres(self):
+        await self._servers.set_read_only("on")
+        keys = await self._reply_during_outage("database_read_only")
+        await self._servers.set_read_only("off")
+        return await self._recover(keys, "every process said database_read_only")
+
+    async def fill_disk(self):
+        """Small writes may still fit in pages that exist, so some fail and others do not."""
+        servers, keys = self._servers, self._held_keys()
+        if not servers.has_own_disk:
+            await self._release(succeeding=keys)
+            return "SKIPPED: only root can mount a disk to fill"
+        before = servers.times_logged(_NO_SPACE)
+
+        async def refusal_of_a_large_write():
+            body = {"name": f"large-{secrets.token_hex(4)}", "instructions": secrets.token_hex(50_000)}
+            response = await Client.send(self._host.users[0], "POST", "/v1/agents", json=body)
+            assert response.status_code in (201, 503), response.text
+            return response.json().get("code")
+
+        with servers.disk_full():
+            code = await until(refusal_of_a_large_write, TIMEOUT)
+            self._upstreams.release()
+            await asyncio.sleep(max(self._outage_seconds, 1))
+        has_exited = await servers.start_postgres_if_it_exited()
+        count = servers.times_logged(_NO_SPACE) - before
+        assert count
+        assert code == "database_full" or servers.times_logged("PANIC")
+        exited = " and exited" if has_exited else ""
+        return await self._recover(keys, f"PostgreSQL ran out of space {count} times{exited}, a request got {code}")
+
+    async def _work_without_redis(self):
+        await self._all_say("queue_unavailable")
+        seen = f"every process said queue_unavailable; meanwhile {await self._release(succeeding=self._held_keys())}"
+        if not self._outage_seconds:
+            return seen
+        key, began = f"without-redis-{len(self._host.runs)}", monotonic()
+        await asyncio.wait_for(self._host.run(self._host.users[0], key, approve=True, stream=True), TIMEOUT)
+        return f"{seen}, and a new run took {monotonic() - began:.1f} s"
+
+    async def _reply_during_outage(self, code):
         keys, began = self._held_keys(), monotonic()
         self._upstreams.release()
-        await self._none_is_ready()
-        await self._servers.start_postgres()
+        await self._all_say(code)
+        await asyncio.sleep(began + self._outage_seconds - monotonic())
+        return keys
+
+    async def _recover(self, keys, seen):
         await self._cluster.ready()
-        if monotonic() - began < _OUTAGE_THAT_A_COMMIT_OUTLASTS:
-            await self._release(succeeding=keys)
+        return f"{seen}; then {await self._release(succeeding=keys)}"
 
     async def _a_sender(self):
         """The process that sent the last request to be held, with the keys of all that it is waiting for."""
 
         def find():
             for node in self._cluster.nodes:
-                links = node.links()
-                if self._upstreams.held[-1].link in links:
-                    return node, {held.key for held in self._upstreams.held if held.link in links}
+                if self._upstreams.held[-1].key in (keys := self._held_keys(node)):
+                    return node, keys
             return None
 
         return await until(find, TIMEOUT)
@@ -104,25 +179,28 @@ class Faults:
         node.process.send_signal(signal.SIGKILL)
         await node.process.wait()
 
-    def _held_keys(self):
-        return {held.key for held in self._upstreams.held}
+    def _held_keys(self, sender=None):
+        links = sender and sender.links()
+        return {held.key for held in self._upstreams.held if sender is None or held.link in links}
 
-    async def _none_is_ready(self):
-        assert set(await asyncio.gather(*(node.readiness() for node in self._cluster.nodes))) == {503}
+    async def _all_say(self, code):
+        async def says_it(node):
+            give_up = monotonic() + TIMEOUT
+            while (said := await node.readiness()) != code:
+                assert monotonic() < give_up, f"{node.arguments} says {said}, and should say {code}."
+                await asyncio.sleep(0.2)
+
+        await asyncio.gather(*map(says_it, self._cluster.nodes))
 
     async def _release(self, *, succeeding):
         self._upstreams.release()
         await self._become("succeeded", succeeding)
         self.spared |= succeeding
+        return f"{len(succeeding)} writes in flight succeeded"
 
     async def _become(self, status, keys):
         for key in keys:
             give_up = monotonic() + TIMEOUT
-            while (now := await self._status_of_write(key)) != status:
+            while (now := await self._host.status_of_write(key)) != status:
                 assert monotonic() < give_up, f"The write of {key} stays {now}, and should be {status}."
                 await asyncio.sleep(0.2)
-
-    async def _status_of_write(self, key):
-        calls = await self._cluster.admin.list("/v1/calls", **{"metadata[key]": key})
-        [write] = [call for call in calls if call["tool"] != "notes.read_note"]
-        return write["status"]

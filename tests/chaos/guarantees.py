@@ -7,6 +7,8 @@ from tests.chaos.faults import Faults
 from tests.chaos.host import Host
 from tests.chaos.upstreams import Upstreams
 
+_REFUSED = "the database refuses writes"
+
 
 @dataclass
 class ChaosResults:
@@ -16,7 +18,7 @@ class ChaosResults:
     runs: list
     calls: list
     events: dict
-    """By key: a run's stream, read again in one piece."""
+    """By key: each stream that the host followed, read again in one piece."""
     record_ids: list
     """From the table itself."""
     total: dict
@@ -42,11 +44,14 @@ class ChaosResults:
         self._streams_have_no_gaps()
         self._the_ledger_verifies_and_has_every_call()
         assert self.upstreams.vendor.auth.refreshes
-        assert [line for line in self.log_lines if '"level": "error"' in line or "Traceback" in line] == []
+        assert self.faults.pooled
+        errors = [line for line in self.log_lines if '"level": "error"' in line or "Traceback" in line]
+        assert [line for line in errors if _REFUSED not in line] == []
+        assert errors, "No process logged that the database refused writes."
 
     def _every_accepted_run_ends(self):
         statuses = {key: run["status"] for key, run in _by_key(self.runs).items()}
-        assert statuses == dict.fromkeys(self.host.streams, "completed")
+        assert statuses == dict.fromkeys(self.host.runs, "completed")
         assert [call for call in self.calls if not call["finished_at"]] == []
 
     def _no_write_arrives_twice_or_without_approval(self):
@@ -74,7 +79,7 @@ class ChaosResults:
         metered = Counter(record["metadata"]["key"] for record in records)
         completed = Counter(record["metadata"]["key"] for record in records if record["outcome"] == "completed")
         estimated = {record["metadata"]["key"] for record in records if record["estimated"]}
-        for key in self.host.streams:
+        for key in self.host.runs:
             assert 3 <= completed[key] <= asked[key] <= metered[key], key
         assert set() < self.faults.killed_in_a_turn <= estimated
 
@@ -107,12 +112,15 @@ class ChaosResults:
         faults, statuses = self.faults, Counter(call["status"] for call in self.writes.values())
         refreshes = [form["refresh_token"] for form in self.upstreams.vendor.auth.refreshes]
         return (
-            f"{len(self.runs)} runs. Writes: {dict(statuses)}. In flight at a fault: {len(faults.killed)} writes and "
+            f"Runs: {dict(Counter(run['status'] for run in self.runs))}. Writes: {dict(statuses)}, of which "
+            f"{len(self.arrived)} arrived, {sum(count > 1 for count in self.arrived.values())} more than once.\n"
+            f"In flight at a fault: {len(faults.killed)} writes and "
             f"{len(faults.killed_in_a_turn)} turns whose sender was killed, {len(faults.frozen)} writes whose sender "
-            f"froze, {len(faults.spared)} others. {len(refreshes)} refreshes, "
-            f"{len(refreshes) - len(set(refreshes))} repeated, {self.host.consents} consents. "
+            f"froze, {len(faults.spared)} others. The senders of {len(faults.pooled)} used PgBouncer.\n"
+            f"{len(self.host.streams)} runs were followed by stream. {len(refreshes)} refreshes, "
+            f"{len(refreshes) - len(set(refreshes))} repeated, {self.host.consents} consents.\n"
             f"{len(self.upstreams.model.requests)} model requests, {self.total['model_requests']} metered. "
-            f"{len(self.ledger)} ledger entries."
+            f"{len(self.ledger)} ledger entries. {len(self.log_lines)} log lines."
         )
 
 

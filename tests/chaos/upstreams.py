@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass, field
+from functools import partial
 
 from starlette.responses import JSONResponse
 
@@ -26,9 +27,9 @@ class _Vendor(_RecordsClientPorts, Vendor): ...
 class _Model(_RecordsClientPorts, ModelServer): ...
 
 
-def _due_soon(fields, status):
+def _due_in(seconds, fields, status):
     """A token is good for longer than it says, since a busy machine may take longer than that to use it."""
-    return JSONResponse(fields | {"expires_in": 4}, status)
+    return JSONResponse(fields | {"expires_in": seconds}, status)
 
 
 @dataclass(eq=False)
@@ -41,8 +42,8 @@ class Held:
 class Upstreams:
     """A run's input is its key. It reads, asks to `write_note`, and ends. `pin_note` is for calls outside a run."""
 
-    def __init__(self):
-        self.vendor, self.model = _Vendor(auth=OAuth(reply=_due_soon)), _Model()
+    def __init__(self, token_seconds):
+        self.vendor, self.model = _Vendor(auth=OAuth(reply=partial(_due_in, token_seconds))), _Model()
         self.approved, self.unapproved_writes = set(), []
         self.held, self._holding = [], None
         self.vendor.add_tool("write_note", self._write)

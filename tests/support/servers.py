@@ -69,6 +69,10 @@ class Servers:
             with suppress(RedisError):
                 return await redis.execute_command(command)
 
+    async def aclose(self):
+        await self.stop_redis()
+        await self.stop_postgres()
+
     async def _as_owner(self, program, *arguments):
         command = [
             *(["runuser", "-u", OWNER, "--"] if OWNER else []),
@@ -92,8 +96,7 @@ async def own_servers(kind=Servers):
             await servers.start_redis()
             yield servers
         finally:
-            await servers.stop_redis()
-            await servers.stop_postgres()
+            await servers.aclose()
 
 
 async def _run(command):

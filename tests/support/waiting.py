@@ -2,7 +2,7 @@ import asyncio
 import inspect
 
 
-async def until(condition, timeout=30):
+async def until(condition, timeout=30, *, every=0.02):
     """Waits for a state that another process reaches and that no event announces. Returns the truthy value."""
     async with asyncio.timeout(timeout):
         while True:
@@ -11,4 +11,4 @@ async def until(condition, timeout=30):
                 value = await value
             if value:
                 return value
-            await asyncio.sleep(0.02)
+            await asyncio.sleep(every)

@@ -64,7 +64,7 @@ class _Connection(AbstractConnection):
     async def connect(self) -> None:
         """The pool calls this each time that it hands the connection out."""
         self._check_breaker()
-        await super().connect()
+        await super().connect()  # type: ignore[no-untyped-call]
 
     async def send_packed_command(self, *arguments: Any, **options: Any) -> None:
         self._check_breaker()

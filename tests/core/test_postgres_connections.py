@@ -152,3 +152,14 @@ async def test_the_service_migrates_and_works_through_pgbouncer(deployment, url,
         assert min(counts) == 2, counts
         assert len(vendor.calls) == 36
         assert (await service.admin.post("/v1/ledger/verify"))["intact"]
+
+
+@needs_postgres
+async def test_pgbouncer_adds_no_statement_of_its_own(url):
+    async with postgres_proxy(url) as proxy, pgbouncer(proxy.url) as pooled:
+        connection = await Connector(pooled, timeout=30).connect()
+        before = proxy.round_trips
+        for _ in range(10):
+            await connection.execute("SELECT 1")
+        await connection.close()
+        assert proxy.round_trips - before == 10

@@ -61,9 +61,9 @@ class PostgresProxy:
             await asyncio.wait(directions, return_when=asyncio.FIRST_COMPLETED)
         for direction in directions:
             direction.cancel()
-        await asyncio.gather(*directions, return_exceptions=True)
         to_client.close()
         to_server.close()
+        await asyncio.gather(*directions, return_exceptions=True)
 
     async def end_links(self):
         for link in self._links:

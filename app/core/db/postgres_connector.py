@@ -14,6 +14,8 @@ from asyncpg.prepared_stmt import PreparedStatement
 from app.core.db import postgres_url
 
 _CLOSE_SECONDS = 1
+# As the server spells it. With asyncpg's own spelling, PgBouncer sends a SET before every transaction.
+_ENCODING = {"client_encoding": "UTF8"}
 # By libpq's names. The defaults keep an idle connection open through a NAT, and notice a host that has vanished.
 _TCP_OPTIONS = {
     "keepalives_idle": ("TCP_KEEPIDLE", 30),
@@ -92,7 +94,7 @@ class Connector:
         is_pooled = self._is_pooled
         options: Any = {"connection_class": PooledConnection, "statement_cache_size": 0} if is_pooled else {}
         connection: DirectConnection = await asyncpg.connect(
-            dsn, timeout=self._timeout, **{"connection_class": DirectConnection} | options
+            dsn, timeout=self._timeout, server_settings=_ENCODING, **{"connection_class": DirectConnection} | options
         )
         try:
             self._keep_alive(connection.socket)

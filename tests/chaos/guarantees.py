@@ -7,7 +7,7 @@ from tests.chaos.faults import Faults
 from tests.chaos.host import Host
 from tests.chaos.upstreams import Upstreams
 
-_REFUSED = "the database refuses writes"
+_OUTAGES = ("the database refuses writes", "the database does not answer")
 
 
 @dataclass
@@ -46,8 +46,8 @@ class ChaosResults:
         assert self.upstreams.vendor.auth.refreshes
         assert self.faults.pooled
         errors = [line for line in self.log_lines if '"level": "error"' in line or "Traceback" in line]
-        assert [line for line in errors if _REFUSED not in line] == []
-        assert errors, "No process logged that the database refused writes."
+        assert [line for line in errors if not any(outage in line for outage in _OUTAGES)] == []
+        assert [outage for outage in _OUTAGES if not any(outage in line for line in errors)] == []
 
     def _every_accepted_run_ends(self):
         statuses = {key: run["status"] for key, run in _by_key(self.runs).items()}

@@ -38,11 +38,17 @@ class Faults:
         self.killed, self.killed_in_a_turn, self.frozen, self.spared = set(), set(), set(), set()
         self.pooled = set()
         """Those whose sender used PgBouncer."""
+        self.deaths = []
+        """For each time that a process was killed or frozen, how many token requests had come at its start and end."""
 
     async def inject(self, fault):
         for node in filter(self._cluster.uses_only_the_pooler, self._cluster.nodes):
             self.pooled |= self._held_keys(node)
-        return await getattr(self, fault)()
+        before = len(token_requests := self._upstreams.vendor.auth.token_requests)
+        seen = await getattr(self, fault)()
+        if fault.startswith(("kill", "freeze_worker")):
+            self.deaths.append((before, len(token_requests)))
+        return seen
 
     async def kill_worker(self):
         node, keys = await self._a_sender()

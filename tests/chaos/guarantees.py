@@ -43,7 +43,7 @@ class ChaosResults:
         self._the_feed_yields_each_record_once()
         self._streams_have_no_gaps()
         self._the_ledger_verifies_and_has_every_call()
-        assert self.upstreams.vendor.auth.refreshes
+        self._only_a_death_repeats_a_refresh()
         assert self.faults.pooled
         errors = [line for line in self.log_lines if '"level": "error"' in line or "Traceback" in line]
         assert [line for line in errors if not any(outage in line for outage in _OUTAGES)] == []
@@ -71,6 +71,14 @@ class ChaosResults:
         assert faults.spared | faults.frozen <= self.writes_that_are("succeeded")
         for key in self.writes_that_are("unknown") & set(runs):
             assert "may have run" in runs[key]["output"], key
+
+    def _only_a_death_repeats_a_refresh(self):
+        """A process that dies takes its new token with it. No outage may lose one."""
+        assert self.upstreams.vendor.auth.refreshes
+        first_sent = {}
+        for number, form in enumerate(self.upstreams.vendor.auth.token_requests):
+            first = first_sent.setdefault(form["refresh_token"], number) if "refresh_token" in form else number
+            assert first == number or any(first < end and number >= start for start, end in self.faults.deaths)
 
     def _every_model_request_has_a_record(self):
         """A record comes first, so one that was cut short may have no request."""

@@ -68,7 +68,7 @@ def test_a_write_to_a_socket_that_has_just_closed_raises_a_redis_error_and_the_p
 
 async def test_a_frozen_server_fails_every_waiting_command_and_gets_no_more_connections(server):
     # With these, only the breaker can end a wait.
-    async with connect(f"{server.url}?socket_timeout=3600&socket_connect_timeout=3600", timeout=0.3) as redis:
+    async with connect(f"{server.url}?socket_timeout=3600&socket_connect_timeout=3600") as redis:
         await asyncio.gather(*(redis.client.blpop(["none"], 0.05) for _ in range(4)))
         async with redis.client.pubsub() as pubsub:
             await pubsub.subscribe("topic")
@@ -95,18 +95,16 @@ async def test_a_frozen_server_fails_every_waiting_command_and_gets_no_more_conn
 
 
 async def test_a_stall_of_this_process_is_not_blamed_on_the_server(server):
-    async with connect(f"{server.url}?socket_timeout=3600", timeout=1) as redis:
+    async with connect(f"{server.url}?socket_timeout=3600", timeout=2) as redis:
         blocked = asyncio.create_task(redis.client.blpop(["key"]))
         await server.tell("CLIENT", "PAUSE", 3_600_000, "WRITE")
 
         async def probe_is_waiting():
-            return any(client["cmd"] == "sunionstore" and "b" in client["flags"] for client in await clients())
-
-        async def clients():
-            return await redis.client.client_list()
+            clients = await redis.client.client_list()
+            return any(client["cmd"] == "sunionstore" and "b" in client["flags"] for client in clients)
 
         await until(probe_is_waiting)
-        time.sleep(1.2)  # noqa: ASYNC251
+        time.sleep(2.2)  # noqa: ASYNC251
         await server.tell("CLIENT", "UNPAUSE")
         await server.tell("LPUSH", "key", "value")
 

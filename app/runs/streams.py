@@ -255,6 +255,8 @@ class Follower:
         stream = self._stream
         while not stream.end_reason:
             async with stream.reading():
+                if stream.end_reason:  # Its turn may have been long in coming.
+                    break
                 page = await events.next_page(self._services.db, self._kind, self._id, self._sent, up_to=up_to)
                 await stream.rest_after(page.size if page else 0)  # SQLite may have read it all to measure it.
             if page:

@@ -389,3 +389,4 @@ async def test_a_stream_that_resumes_from_an_id_beyond_its_end_gets_what_comes_n
     async with asyncio.timeout(20), user.stream("/v1/events", after=500) as events:
         run = await user.start()
         assert (await next_of(events, "run.started"))["run_id"] == run["id"]
+    await user.finished(run)  # Or it would take a step of the next test's script.

@@ -127,11 +127,12 @@ export function Bubble({ note, children }: { note?: string; children: ReactNode 
 
 function Writing({ run, draft }: { run: Run; draft?: Draft | null }) {
   const isWorking = run.waiting_on.length === 0;
+  const delay = draft?.text || draft?.thinking ? null : run.delay;
   const doing = draft?.retrying
     ? `Trying again. ${draft.retrying}`
     : draft?.tool
       ? `Preparing ${draft.tool.replace("__", ".")}`
-      : { queued: "Queued", awaiting_children: "Waiting for sub-agents" }[run.status as string];
+      : (delay?.detail ?? { queued: "Queued", awaiting_children: "Waiting for sub-agents" }[run.status as string]);
   return (
     <>
       {draft?.thinking && <Fold label="Thinking">{draft.thinking}</Fold>}

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
+from cachetools import LRUCache
 from starlette.types import ASGIApp
 
 from app.accounts import backup
@@ -177,6 +178,7 @@ async def _build_services(settings: Settings, stack: AsyncExitStack) -> Services
         rate_limiter=RateLimiter(core, redis),
         open_requests=OpenRequests(settings, file_limit.max_client_sockets()),
         message_router=rpc.MessageRouter(core.bus),
+        logged_bytes=LRUCache(10_000),
         hasher=closing(Hasher()),
         openid_metadata={},
         demo=DemoInfo(),

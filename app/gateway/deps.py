@@ -1,5 +1,7 @@
 from dataclasses import dataclass
 
+from cachetools import LRUCache
+
 from app.auth.open_requests import OpenRequests
 from app.auth.rate_limit import RateLimiter
 from app.auth.service import Authenticator
@@ -13,3 +15,5 @@ class GatewayServices(RunServices):
     rate_limiter: RateLimiter
     open_requests: OpenRequests
     message_router: MessageRouter
+    logged_bytes: LRUCache[tuple[str, int], int]
+    """What this process has added to older clients' logs in Redis, by user and period."""

@@ -166,14 +166,24 @@ class ReplyStream:
         if is_last and self._session and self._request.uncollected:
             with suppress(Unavailable):
                 await self._session.set_fields(**{f"owed:{self._name}": " ".join(self._request.uncollected)})
-        logged = (
-            jsontext.encode(_TOO_LARGE.reply(self._request.id)) if is_last and len(data) > _MAX_LOGGED_BYTES else data
-        )
-        id = await self._log(logged, is_last=is_last)
+        id = None
+        if self._session and self._may_log(len(data)):
+            id = await self._log(data, is_last=is_last)
+        elif is_last:
+            id = await self._log(jsontext.encode(_TOO_LARGE.reply(self._request.id)), is_last=True)
         if is_last and self._session:
             with suppress(Unavailable):
                 await self._session.delete_field(f"open:{self._name}")
         await self._out.event(data, id)
+
+    def _may_log(self, size: int) -> bool:
+        """Counts the bytes against the user's share of Redis."""
+        services = self._request.services
+        key = self._request.caller.user_id, int(monotonic() // _LOG_SECONDS)
+        total = services.logged_bytes.get(key, 0) + size
+        if has_room := size <= _MAX_LOGGED_BYTES and total <= services.settings.max_stream_bytes:
+            services.logged_bytes[key] = total
+        return has_room
 
     async def _begin(self) -> None:
         if not self._out.has_begun:

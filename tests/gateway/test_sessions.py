@@ -106,6 +106,24 @@ async def test_a_pending_reply_can_be_resumed_until_it_is_trimmed_from_the_log(d
     assert (await user.send("GET", "/mcp", mcp.headers() | {"last-event-id": place})).status_code == 410
 
 
+async def test_a_user_logs_only_a_share_in_redis_and_still_gets_every_reply(deployment, vendor):
+    service = await deployment.start(max_stream_bytes=150_000)
+    vendor.add_tool("dump", lambda *_: "x" * 100_000, annotations={"readOnlyHint": True})
+
+    async def logged_sizes(user):
+        await user.connect(vendor.url)
+        mcp = await Mcp(user, OLDER).begin()
+        for _ in range(4):
+            reply = await mcp.post(mcp.message("tools/call", {"name": "notes__dump"}), accept="text/event-stream")
+            assert "x" * 100_000 in reply.text
+        key = f"{service.services.namespace}:mcp:{mcp.headers()['mcp-session-id']}:log"
+        return [len(event[b"data"]) for _, event in await service.services.redis.client.xrange(key)]
+
+    for _ in range(2):
+        # Two are logged if a period ends meanwhile.
+        assert 1 <= sum(size > 100_000 for size in await logged_sizes(service.admin.as_user())) <= 2
+
+
 @needs_postgres
 async def test_a_session_spans_two_replicas_with_no_gap(deployment, vendor):
     here, there = [(await deployment.start()).admin.as_user("ada") for _ in range(2)]

@@ -271,13 +271,14 @@ async def test_seconds_of_work_run_out_and_the_session_goes_on(user, model):
 
 
 async def test_a_full_worker_takes_the_rest_as_it_finishes(deployment, model):
-    user = (await deployment.start(worker_capacity=2)).admin.as_user()
+    admin = (await deployment.start(worker_capacity=2)).admin
+    users = [admin.as_user(), admin.as_user()] * 3  # The last slot is kept for a user who holds none.
     hold = asyncio.Event()
     model.respond = lambda request: Say("Done.", hold=hold)
-    runs = [await user.start() for _ in range(6)]
+    runs = [await user.start() for user in users]
     await model.received(2)
-    assert len(await user.list("/v1/runs", status="queued")) == 4
+    assert len(await admin.list("/v1/runs", status="queued")) == 4
 
     hold.set()
 
-    assert [(await user.settled(run))["status"] for run in runs] == ["completed"] * 6
+    assert [(await admin.settled(run))["status"] for run in runs] == ["completed"] * 6

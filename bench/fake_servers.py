@@ -119,7 +119,8 @@ class _ServerProtocol(asyncio.Protocol):
             case b"POST", b"/mcp":
                 self._serve_mcp(json.loads(self._body))
             case b"POST", path if path.startswith(b"/heavy/"):
-                self._serve_heavy(json.loads(self._body), int(path.removeprefix(b"/heavy/")))
+                *_, percent, tool = path.decode().split("/")
+                self._serve_heavy(json.loads(self._body), tool, int(percent))
             case b"POST", b"/v1/chat/completions":
                 self._complete(json.loads(self._body))
             case b"POST", b"/release":
@@ -144,13 +145,13 @@ class _ServerProtocol(asyncio.Protocol):
         else:
             self._reply({"jsonrpc": "2.0", "id": message["id"], "result": {"resultType": "complete", **result}})
 
-    def _serve_heavy(self, message: Json, percent: int) -> None:
+    def _serve_heavy(self, message: Json, tool: str, percent: int) -> None:
         if message["method"] == "tools/list":
-            listed = {"resultType": "complete", "tools": heavy_tools.definitions(percent), **_CACHE_HINTS}
+            listed = {"resultType": "complete", "tools": [heavy_tools.definition(tool, percent)], **_CACHE_HINTS}
             self._reply_with_result(message["id"], json.dumps(listed).encode())
         elif message["method"] != "tools/call":
             self._serve_mcp(message)
-        elif (tool := message["params"]["name"]) == "hang":
+        elif tool == "hang":
             _hanging[self] = message["id"]
         else:
             self._reply_with_result(message["id"], heavy_tools.result(tool, percent))

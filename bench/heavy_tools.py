@@ -1,4 +1,4 @@
-"""The fake MCP server's tools at /heavy/PERCENT, whose schemas and results are that share of their full size."""
+"""The fake MCP server's tools at /heavy/PERCENT/TOOL, whose schema and result are that share of their full size."""
 
 import json
 from functools import cache
@@ -11,26 +11,27 @@ _PROPERTIES, _DEFINITIONS = 4000, 2000
 _TEXT_BYTES, _ROWS = 5_000_000, 540_000
 
 
-def definitions(percent: int) -> list[Json]:
-    wide = {f"field_{number}": {"type": "string", "maxLength": 80} for number in range(_PROPERTIES * percent // 100)}
-    schemas: dict[str, Json] = {
-        "wide": {"properties": wide},
-        "pattern": {"properties": {"text": {"type": "string", "pattern": SLOW_PATTERN}}},
-        "huge": _huge_schema(_DEFINITIONS * percent // 100),
-        **{name: {} for name in ("text", "rows", "hang", "write")},
-    }
-    return [{"name": name, "inputSchema": {"type": "object", **schema}} for name, schema in schemas.items()]
+def definition(tool: str, percent: int) -> Json:
+    schema: Json = {}
+    if tool == "wide":
+        numbers = range(_PROPERTIES * percent // 100)
+        schema = {"properties": {f"field_{number}": {"type": "string", "maxLength": 80} for number in numbers}}
+    elif tool == "pattern":
+        schema = {"properties": {"text": {"type": "string", "pattern": SLOW_PATTERN}}}
+    elif tool == "huge":
+        schema = _huge_schema(_DEFINITIONS * percent // 100)
+    return {"name": tool, "inputSchema": {"type": "object", **schema}}
 
 
 def _huge_schema(count: int) -> Json:
     """Objects that each refer to the next two, as in a generated API's schema."""
 
-    def definition(number: int) -> Json:
+    def object_type(number: int) -> Json:
         later = [{"$ref": f"#/$defs/type_{(number + step) % count}"} for step in (1, 2)]
         own = {f"field_{number}_{field}": {"type": "string"} for field in range(12)}
         return {"type": "object", "properties": own | {"next": {"anyOf": later}}}
 
-    types = {f"type_{number}": definition(number) for number in range(count)}
+    types = {f"type_{number}": object_type(number) for number in range(count)}
     return {"properties": {name: {"$ref": f"#/$defs/{name}"} for name in types}, "$defs": types}
 
 

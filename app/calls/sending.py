@@ -31,6 +31,8 @@ from app.work import leases
 from app.work.leases import LeaseLost
 
 _MAX_TURNED_AWAY = 3
+_PAUSE_FACTOR, _MAX_PAUSE_SECONDS = 7, 5
+"""Other writes wait while a large result is stored, so one user's large results get an eighth of the time at most."""
 _CANCEL_WATCH_DELAY_SECONDS = 0.1
 """Most calls end sooner, and so avoid the cost of watching for a cancel."""
 
@@ -101,7 +103,9 @@ class CallSender:
             send_result = await self._digest_if_large(send_result, slot)
         store = partial(self._store, send_result, round(seconds * 1000))
         try:
+            began = monotonic()
             await store(context)
+            slot.release(after=min((monotonic() - began) * _PAUSE_FACTOR, _MAX_PAUSE_SECONDS))
         except Unavailable:
             # With a copy, so that the caller still sees a call that was sent and has no outcome.
             _store_later(self._services, call, partial(store, replace(context)))

@@ -69,7 +69,8 @@ class LargeReplySlot:
             await (lock := self._replies.lock_of(self._user_id)).acquire()
             self._held = lock
 
-    def release(self) -> None:
+    def release(self, *, after: float = 0) -> None:
+        """The user's next large reply is read `after` that many seconds."""
         if self._held is not None:
-            self._held.release()
+            asyncio.get_running_loop().call_later(after, self._held.release)
             self._held = None

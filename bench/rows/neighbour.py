@@ -2,16 +2,17 @@
 
 import asyncio
 import itertools
+import re
 import resource
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from bench import operations
 from bench.client import BenchClient
-from bench.heavy_users import CASES, HOLD_SECONDS, HeavyUser
+from bench.heavy_users import CASES, HOLD_SECONDS, Action, Case, HeavyUser
 from bench.load import gather_or_cancel
 from bench.report import ReportRow, TargetResult
 from bench.testbed import RunningService, Testbed, log_progress
@@ -53,29 +54,32 @@ async def _measure(testbed: Testbed, service: RunningService) -> tuple[TargetRes
     rows = [{"The heavy user": "Nothing", **_cells(quiet, quiet)}]
     slowdown = stall = growth = 0.0
 
-    async def new_user(percent: int) -> HeavyUser:
-        return await HeavyUser.create(testbed, service, next(_names), percent, other)
-
-    async def repeat(case: Callable[[HeavyUser], Awaitable[None]], user: HeavyUser) -> None:
-        until = time.monotonic() + HOLD_SECONDS
-        while time.monotonic() < until:
-            await case(user)
+    async def prepare(case: Case, percent: int) -> Action:
+        name = next(_names)
+        return await case(HeavyUser(testbed, service, name, await service.new_user(name), percent, other))
 
     for title, case in CASES.items():
         async with asyncio.timeout(_TIMEOUT_SECONDS):
-            await case(await new_user(1))  # The first use may start a child process, or import something.
-            tenth, whole = [
-                await _cpu_seconds(service, case(await new_user(each))) for each in (-(-percent // 10), percent)
-            ]
-            seen = await _observe(service, other, repeat(case, await new_user(percent)))
+            act = await prepare(case, -(-percent // 10))
+            await act()  # The first use may start a child process, or import something.
+            tenth = await _cpu_seconds(service, act())
+            whole = await _cpu_seconds(service, (act := await prepare(case, percent))())
+            seen = await _observe(service, other, _repeat(act))
         slowdown, stall = max(slowdown, seen.p99_ms / quiet.p99_ms), max(stall, seen.stall_seconds * 1000)
         growth = max(growth, whole / tenth)
         cost = {"CPU s": f"{whole:.2f}", "Against a tenth of the size": f"{whole / tenth:.1f}x"}
         rows.append({"The heavy user": title, **_cells(seen, quiet), **cost, "Peak MB so far": f"{_peak(service):.0f}"})
+        rows[-1]["With its children"] = f"{service.processes.megabytes(peak=True):.0f}"
         log_progress(", ".join(rows[-1].values()))
     peak = _peak(service)
     met = slowdown <= _MAX_SLOWDOWN and stall <= _MAX_STALL_MS and peak < _MAX_MEGABYTES and growth <= _MAX_GROWTH
     return TargetResult(f"{slowdown:.1f}x, {stall:.0f} ms, {peak:.0f} MB, {growth:.1f}x", met), rows
+
+
+async def _repeat(act: Action) -> None:
+    until = time.monotonic() + HOLD_SECONDS
+    while time.monotonic() < until:
+        await act()
 
 
 def _cells(seen: _Observed, quiet: _Observed) -> dict[str, str]:
@@ -87,8 +91,12 @@ def _cells(seen: _Observed, quiet: _Observed) -> dict[str, str]:
 
 
 def _peak(service: RunningService) -> float:
-    """The sum of the service's and its children's own peaks, which need not have come together."""
-    return service.processes.megabytes(peak=True)
+    """Of the service's own process. Each of its children has a limit of its own."""
+    return (
+        int(re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{service.processes.roots[0]}/status").read_text())[0])
+        * 1024
+        / 1e6
+    )
 
 
 async def _cpu_seconds(service: RunningService, work: Awaitable[None]) -> float:

@@ -1,7 +1,7 @@
 """Shared commits: the writes that wait while one commit runs all go into the next."""
 
 import asyncio
-from collections import deque
+from collections import Counter, deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from contextvars import Context
@@ -236,19 +236,26 @@ class WriteQueue:
         self._hooks, self._bus, self._on_unwritable = hooks, bus, on_unwritable
         self._waiting: deque[Write | BulkWrite] = deque()
         self._task: asyncio.Task[None] | None = None
-        self._transactions = 0
+        self._wanted_locks: Counter[str] = Counter()
         self._blocked_writes = blocked_writes
         self._aside: dict[str | int, list[Write]] = {}
         self._aside_tasks: set[asyncio.Task[None]] = set()
 
     def may_lock(self, user_id: str) -> bool:
-        """Whether a write that may take this user's lock is waiting or running."""
-        return self._transactions > 0 or user_id in self._aside
+        """Whether a write that names this user's lock is waiting or running."""
+        return user_id in self._wanted_locks or user_id in self._aside
 
     def submit(self, write: Write | BulkWrite) -> None:
         self._waiting.append(write)
-        self._transactions += isinstance(write, Write)
+        if isinstance(write, Write) and write.locks:
+            self._wanted_locks[lock := write.locks[0]] += 1
+            write.done.add_done_callback(lambda _: self._forget_lock(lock))
         self._start()
+
+    def _forget_lock(self, lock: str) -> None:
+        self._wanted_locks[lock] -= 1
+        if not self._wanted_locks[lock]:
+            del self._wanted_locks[lock]
 
     def _start(self) -> None:
         if self._task is None:
@@ -265,7 +272,6 @@ class WriteQueue:
                 # Batches of even size keep the loop busy with one's callers while the database stores the next.
                 size = min(len(self._waiting), max((len(self._waiting) + size + 1) // 2, _MIN_SPLIT), _MAX_BATCH)
                 taken = [self._waiting.popleft() for _ in range(size)]
-                count = sum(isinstance(write, Write) for write in taken)
                 if self._aside:
                     taken = [write for write in taken if not self._follow_aside(write)]
                 writes = [write for write in taken if isinstance(write, Write)]
@@ -275,7 +281,6 @@ class WriteQueue:
                 if writes:
                     for write in await self._store(writes, self._number, self._lock_wait):
                         self._set_aside(write)
-                self._transactions -= count
         finally:
             self._task = None
 
@@ -309,7 +314,6 @@ class WriteQueue:
             if aside:
                 await asyncio.sleep(LOCK_WAIT_SECONDS)  # While it waits, a write holds its other locks.
         self._waiting.extendleft(reversed(self._aside.pop(key)))
-        self._transactions += len(aside)
         self._start()
 
     def _is_overdue(self, write: Write | BulkWrite) -> bool:
@@ -318,8 +322,7 @@ class WriteQueue:
     def _refuse_overdue(self) -> None:
         """While each batch fails slowly, the queue would otherwise grow without bound."""
         while self._waiting and self._is_overdue(self._waiting[0]):
-            _fail(write := self._waiting.popleft(), unreachable())
-            self._transactions -= isinstance(write, Write)
+            _fail(self._waiting.popleft(), unreachable())
 
     async def _store_in_bulk(self, writer: BulkWriter[Any], writes: list[BulkWrite]) -> list[Write]:
         """Stores what one statement can, and returns the writes that store the rest in a transaction."""

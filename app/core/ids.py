@@ -5,13 +5,25 @@ import time
 from datetime import UTC, datetime
 
 _last_microsecond = 0
+_spare_random: list[str] = []
+os.register_at_fork(after_in_child=_spare_random.clear)
+
+
+def random_hex() -> str:
+    """Sixteen digits. The system is asked for many at once, since each request gives up the GIL."""
+    try:
+        return _spare_random.pop()
+    except IndexError:
+        first, *others = os.urandom(8 * 256).hex(" ", 8).split()
+        _spare_random.extend(others)
+        return first
 
 
 def new_id(prefix: str) -> str:
     """An id that sorts by age, so that it is also a list's order and cursor."""
     global _last_microsecond
     _last_microsecond = max(time.time_ns() // 1000, _last_microsecond + 1)
-    return f"{prefix}_{_last_microsecond:014x}{os.urandom(8).hex()}"
+    return f"{prefix}_{_last_microsecond:014x}{random_hex()}"
 
 
 def first_id_at(prefix: str, seconds: float) -> str:

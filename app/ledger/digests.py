@@ -4,7 +4,6 @@ import hmac
 import json
 import math
 import re
-import secrets
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ import msgspec
 from pydantic_core import to_jsonable_python
 
 from app.core import jsontext
+from app.core.ids import random_hex
 
 _MAX_EXACT_INTEGER = 2**53 - 1
 
@@ -29,7 +29,7 @@ class ReadyDigest(NamedTuple):
 
 
 def new_salt() -> str:
-    return secrets.token_hex(16)
+    return random_hex() + random_hex()
 
 
 def digest_json(name: str, text: bytes) -> ReadyDigest:

@@ -315,7 +315,8 @@ def _describe(error: "ValidationError") -> Iterator[str]:
         case _ if error.message.startswith(_MASK):
             yield where + _truncate(error.message.removeprefix(_MASK), 200)
         case _:
-            yield f"{where}: {_truncate(error.message.replace(_MASK, 'it'), 200)}"
+            message = error.message.replace(_MASK, "it").replace(f'"{_OUR_PATTERN}":', '"pattern":')
+            yield f"{where}: {_truncate(message, 200)}"
 
 
 def _branch_meant(path: list[str | int], branches: list[list["ValidationError"]]) -> list["ValidationError"]:

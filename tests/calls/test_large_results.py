@@ -104,6 +104,21 @@ async def test_a_users_large_replies_wait_for_each_other_and_nothing_else_waits(
     assert [call["status"] for call in await asyncio.gather(*waiting)] == ["succeeded"] * 3
 
 
+async def test_a_reply_that_waits_its_turn_on_a_shared_stream_does_not_time_out(deployment):
+    service = await deployment.start(call_timeout_seconds=4)
+    user = service.admin.as_user()
+    async with Vendor(transport="websocket") as vendor:
+        vendor.add_tool("dump", lambda *_: {"content": [{"type": "text", "text": "x" * LARGE_BYTES}]})
+        await user.connect(vendor.url)
+        await user.allow("notes.dump")
+        user_id = (await service.admin.get(f"/v1/users/{user.name}"))["id"]
+        async with service.services.pool.large_replies.lock_of(user_id):
+            write = asyncio.create_task(user.call("notes.dump"))
+            await until(lambda: vendor.calls)
+            await asyncio.wait([write], timeout=5)
+        assert (await write)["status"] == "succeeded"
+
+
 STDIO_SERVER = f"""
 import json, sys
 for line in sys.stdin:

@@ -295,3 +295,8 @@ def test_verdicts_agree_with_another_library(part, values):
 async def test_what_the_libraries_are_slow_at_leaves_the_loop(validator, pool, schema, value):
     assert await validator.fits("ann", schema, value)
     assert pool.runs == 1
+
+
+def test_a_message_that_quotes_the_schema_spells_pattern_as_its_author_did():
+    [problem] = CompiledSchema(b'{"not": {"pattern": "^x"}}').problems("x")
+    assert '{"pattern":"^x"}' in problem

@@ -5,7 +5,7 @@ import logging
 import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from typing import Any, ClassVar
 
 from mcp_types.jsonrpc import METHOD_NOT_FOUND
@@ -33,6 +33,8 @@ from app.upstream.messages import (
 log = logging.getLogger(__name__)
 
 _POST_SECONDS = 30
+_MAX_PAUSES_FOR_LARGE_MESSAGES = 100
+"""Or a server that kept sending them would keep a call from ever timing out."""
 _ELICITING_METHODS = ("tools/call", "prompts/get", "resources/read")
 _CHANGE_NOTIFICATIONS = (
     "notifications/prompts/list_changed",
@@ -60,6 +62,7 @@ class PendingRequest:
         self.sent = False
         self.questions: dict[str, asyncio.Task[None]] = {}
         self.unanswered = 0
+        self.large_messages = 0
         self._loop = asyncio.get_running_loop()
         self.outcome: asyncio.Future[RequestOutcome] = self._loop.create_future()
         self._timer: ReplyTimer | None = None
@@ -159,7 +162,7 @@ class Transport(ABC):
             messages = decode(data)
         else:
             try:
-                with origin.timer_paused() if origin else nullcontext():
+                with origin.timer_paused() if origin else self._timers_paused():
                     async with nullcontext() if origin else self.replies.lock_of(self.target.user_id):
                         messages = await self.replies.decode(self.target.user_id, data)
             except Unreadable as error:
@@ -167,6 +170,16 @@ class Transport(ABC):
         for message in messages:
             self.dispatcher.receive(message, origin)
         return None
+
+    @contextmanager
+    def _timers_paused(self) -> Iterator[None]:
+        """On a stream that calls share, a large message may be any call's reply, and holds up those behind it."""
+        with ExitStack() as pauses:
+            for call in self.dispatcher.calls.values():
+                call.large_messages += 1
+                if call.large_messages <= _MAX_PAUSES_FOR_LARGE_MESSAGES:
+                    pauses.enter_context(call.timer_paused())
+            yield
 
     async def post_with_timeout(self, message: Json) -> None:
         with suppress(TimeoutError):

@@ -107,7 +107,7 @@ async def test_only_the_streams_that_lost_their_rights_end(apart):
 
 
 async def test_a_stream_ends_when_its_token_expires(user):
-    token = await user.post("/v1/tokens", {"expires_in": 2})
+    token = await user.post("/v1/tokens", {"expires_in": 5})
     async with asyncio.timeout(30), user.with_key(token["token"]).stream("/v1/events") as events:
         assert [event async for event in events] == []
 

@@ -5,7 +5,7 @@ import math
 from datetime import timedelta
 
 from sqlalchemy import delete
-from sqlmodel import col
+from sqlmodel import Session, col
 
 from app.accounts import invitations, service
 from app.accounts.deps import AccountServices
@@ -98,18 +98,24 @@ async def _count_attempt(db: Database, email: str, address: str) -> None:
     The counts are in SQL, so all replicas share them and a restart keeps them.
     """
 
-    def add(tx: Transaction) -> None:
+    def require_room(session: Session) -> None:
         for id, limit in _limits(email, address).items():
+            if (attempts := session.get(SignInAttempts, id)) and attempts.count >= limit:
+                seconds = math.ceil((attempts.created_at + ATTEMPT_WINDOW - now()).total_seconds())
+                if seconds > 0:
+                    detail = f"There were too many wrong passwords. Try again in {math.ceil(seconds / 60)} min."
+                    raise RateLimited("too_many_attempts", detail, retry_after=seconds)
+
+    def add(tx: Transaction) -> None:
+        require_room(tx)
+        for id in _limits(email, address):
             attempts = tx.get(SignInAttempts, id) or SignInAttempts(id=id)
             if attempts.created_at + ATTEMPT_WINDOW <= now():
                 attempts.created_at, attempts.count = now(), 0
-            if attempts.count >= limit:
-                seconds = math.ceil((attempts.created_at + ATTEMPT_WINDOW - now()).total_seconds())
-                detail = f"There were too many wrong passwords. Try again in {math.ceil(seconds / 60)} min."
-                raise RateLimited("too_many_attempts", detail, retry_after=seconds)
             attempts.count += 1
             tx.add(attempts)
 
+    await db.read(require_room)  # A write that fails makes all the others in its commit run again.
     await db.write(add, lock=_ATTEMPTS_LOCK)
 
 

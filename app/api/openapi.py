@@ -1,8 +1,9 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
-from fastapi import APIRouter, FastAPI
+from fastapi import APIRouter, FastAPI, Request, Response
 
 from app.api import problems
 from app.runs.schemas import AgentFields
@@ -33,8 +34,9 @@ class DescribedApi(FastAPI):
     """Adds the routers' routes directly. `include_router` rebuilds each route, so only `openapi` pays for it."""
 
     def __init__(self, routers: Sequence[APIRouter], **options: Any) -> None:
-        super().__init__(**options)
+        super().__init__(openapi_url=None, **options)
         self._routers = routers
+        self.add_route("/openapi.json", self._send_document, include_in_schema=False)
         self.router.routes += [route for router in routers for route in router.routes]
 
     def openapi(self) -> dict[str, Any]:
@@ -49,6 +51,14 @@ class DescribedApi(FastAPI):
                 described.include_router(router)
             self.openapi_schema = _with_distinct_titles(_without_request_defaults(_with_frames(described.openapi())))
         return self.openapi_schema
+
+    @cached_property
+    def _document(self) -> bytes:
+        """Anyone may ask for it, and FastAPI's own route would encode it every time."""
+        return json.dumps(self.openapi(), ensure_ascii=False, separators=(",", ":")).encode()
+
+    async def _send_document(self, request: Request) -> Response:
+        return Response(self._document, media_type="application/json")
 
 
 def _without_request_defaults(spec: dict[str, Any]) -> dict[str, Any]:

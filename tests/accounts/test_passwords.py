@@ -1,5 +1,6 @@
 import asyncio
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 
@@ -88,6 +89,14 @@ async def test_replicas_share_one_count_of_guesses_however_they_arrive(deploymen
         assert sorted(reply.status_code for reply in replies) == [401] * 5 + [429] * 3
         assert 0 < max(int(reply.headers.get("retry-after", 0)) for reply in replies) <= 900
     assert (await sign_in(browsers[1], email, expect=429))["code"] == "too_many_attempts"
+
+
+async def test_an_attempt_past_the_limit_is_refused_without_a_write(service):
+    db, email = service.services.db, new_email()
+    for _ in range(passwords.MAX_PER_EMAIL_AND_ADDRESS):
+        await passwords._count_attempt(db, email, "192.0.2.200")
+    with pytest.raises(RateLimited):
+        await passwords._count_attempt(SimpleNamespace(read=db.read), email, "192.0.2.200")
 
 
 async def test_a_guesser_locks_out_their_own_network_until_the_window_ends(service, monkeypatch):

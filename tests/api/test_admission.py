@@ -15,6 +15,7 @@ from websockets.asyncio.client import connect
 from app.api import body_fields
 from app.api.admission import MAX_ANONYMOUS_BODY_BYTES, AdmittedRoute
 from app.api.application import ROUTERS
+from app.api.openapi import DescribedApi
 from app.auth.models import IdempotencyRecord
 from app.core import jsontext
 from app.gateway.oauth import routes as oauth_routes
@@ -75,6 +76,14 @@ async def test_a_stranger_may_send_only_a_small_body(service, route):
 
 async def test_a_stranger_who_sends_the_whole_body_anyway_reads_the_refusal(service):
     assert (await service.admin.http.post("/v1/runs", content=b"[" + b"[]," * (10 * MIB))).status_code == 401
+
+
+@pytest.mark.parametrize("path", ["/docs", "/openapi.json"])
+async def test_a_document_for_strangers_is_built_once(service, monkeypatch, path):
+    first = await service.admin.http.get(path)
+    monkeypatch.setattr(DescribedApi, "openapi", None)
+    again = await service.admin.http.get(path)
+    assert (first.status_code, again.status_code, again.content) == (200, 200, first.content)
 
 
 @pytest.mark.parametrize("route", ["POST /v1/runs", "POST /mcp"])

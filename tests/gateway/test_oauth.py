@@ -7,6 +7,7 @@ from sqlmodel import select
 from starlette.responses import JSONResponse
 
 from app.auth.principal import invalidate_principals
+from app.core.db.database import Database
 from app.core.ids import now
 from app.gateway.models import GatewayToken
 from app.gateway.oauth import clients
@@ -133,6 +134,24 @@ async def test_a_code_needs_its_client_and_verifier_and_works_once(service, user
         each for each in await asyncio.gather(*(client.exchange(code) for _ in range(3))) if "error" not in each
     ]
     assert await status_of(user, tokens) == 401
+
+
+async def test_an_unknown_token_is_answered_without_a_write(service, client, monkeypatch):
+    locks, write = [], Database.write
+
+    async def recording(db, apply, **options):
+        locks.append(options.get("lock"))
+        return await write(db, apply, **options)
+
+    monkeypatch.setattr(Database, "write", recording)
+    refusals = [
+        await client.token("refresh_token", refresh_token="x"),
+        await client.token("authorization_code", code="x"),
+    ]
+    assert [each["error"] for each in refusals] == ["invalid_grant"] * 2
+    for path in ("/oauth/token", "/oauth/revoke"):
+        assert (await service.admin.http.post(path, data={"token": "x"})).status_code in (400, 401)
+    assert clients.CLIENTS_LOCK not in str(locks)
 
 
 async def test_the_user_lists_and_revokes_clients_and_a_client_revokes_itself(user, stranger, client):

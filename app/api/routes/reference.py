@@ -1,8 +1,9 @@
 """/docs: the OpenAPI document as a page that needs no script and no network."""
 
+from functools import lru_cache
 from html import escape
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, FastAPI, Request
 from fastapi.responses import HTMLResponse
 
 from app.api.admission import AdmittedRoute
@@ -32,7 +33,13 @@ _INTRO = (
 
 @router.get("/docs")
 async def reference(request: Request) -> HTMLResponse:
-    spec = request.app.openapi()
+    return HTMLResponse(_page(request.app), headers={"Content-Security-Policy": _POLICY})
+
+
+@lru_cache(maxsize=1)
+def _page(app: FastAPI) -> bytes:
+    """Built once, since anyone may ask for it."""
+    spec = app.openapi()
     by_tag: dict[str, list[str]] = {}
     for path, operations in spec["paths"].items():
         for method, operation in operations.items():
@@ -44,7 +51,7 @@ async def reference(request: Request) -> HTMLResponse:
         '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">'
         f"<title>Deputize API</title><style>{_STYLE}</style><h1>Deputize API</h1>{_INTRO}<nav>{links}</nav>{groups}"
     )
-    return HTMLResponse(html, headers={"Content-Security-Policy": _POLICY})
+    return html.encode()
 
 
 def _operation(method: str, path: str, operation: Json) -> str:

@@ -1,7 +1,7 @@
 """The authorization server's metadata, endpoints and consent page. All text from a client or user is escaped."""
 
 import hmac
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from html import escape
 from urllib.parse import urlencode, urlsplit
@@ -87,17 +87,12 @@ async def _server_metadata(settings: Settings, request: Request) -> Response:
 
 
 async def _token(services: CoreServices, request: Request) -> Response:
-    oauth_request, lock = await _read_form(services, request)
-    return await services.db.write(
-        lambda tx: AuthorizationServer(services.settings, tx).create_token_response(oauth_request), lock=lock
-    )
+    return await _answer_form(services, request, lambda server, form: server.create_token_response(form))
 
 
 async def _revoke(services: CoreServices, request: Request) -> Response:
-    oauth_request, lock = await _read_form(services, request)
-    return await services.db.write(
-        lambda tx: AuthorizationServer(services.settings, tx).create_endpoint_response("revocation", oauth_request),
-        lock=lock,
+    return await _answer_form(
+        services, request, lambda server, form: server.create_endpoint_response("revocation", form)
     )
 
 
@@ -117,14 +112,23 @@ async def _register(services: GatewayServices, request: Request) -> Response:
     )
 
 
-async def _read_form(services: CoreServices, request: Request) -> tuple[OAuth2Request, list[str]]:
-    """Also returns the lock of the token's user, so that two uses of one token cannot both be the first."""
+async def _answer_form(
+    services: CoreServices, request: Request, answer: Callable[[AuthorizationServer, OAuth2Request], Response]
+) -> Response:
+    """Takes the lock of the token's user, so that two uses of one token cannot both be the first.
+
+    A request with no known token can change nothing, and anyone may send it, so it costs no write.
+    """
     form = QueryParams(await request.body())
     presented = [form[name] for name in ("code", "refresh_token", "token") if name in form]
     tokens = [await services.db.get(GatewayToken, digest(secret)) for secret in presented]
     owners = sorted({token.user_id for token in tokens if token})
-    url = services.settings.public_url + request.url.path
-    return OAuth2Request("POST", url, request.headers, form), owners or [CLIENTS_LOCK]
+    oauth_request = OAuth2Request("POST", services.settings.public_url + request.url.path, request.headers, form)
+
+    def respond(session: Session) -> Response:
+        return answer(AuthorizationServer(services.settings, session), oauth_request)
+
+    return await services.db.write(respond, lock=owners) if owners else await services.db.read(respond)
 
 
 async def _needs_https(request: Request, error: Exception) -> Response:

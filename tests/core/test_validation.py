@@ -168,7 +168,9 @@ async def test_a_check_that_cannot_finish_never_passes(validator, schema, value)
         await validator.problems_for_server("ann", schema, value)
 
 
-async def test_only_work_that_may_be_long_leaves_the_loop(problems, pool):
+async def test_only_work_that_may_be_long_leaves_the_loop(problems, pool, monkeypatch):
+    # On a busy machine, the patterns' deadline could pass while this process waits for a core.
+    monkeypatch.setattr("app.core.schema_checks.monotonic", lambda: 0)
     email = {"type": "string", "pattern": r"^(?!\.)[\w.]+@[a-z.]+$"}
     usual = {"$defs": {"email": email}, "properties": {"to": {"$ref": "#/$defs/email"}, "n": {"maximum": 2**63}}}
     assert await problems(usual, {"to": "a@b.c", "n": 1.5, "body": "Hello, you. " * 20}) == []

@@ -1,13 +1,16 @@
 """Serves the built console."""
 
+import asyncio
+import gzip
 import secrets
+from functools import lru_cache
 from html import escape
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from fastapi import FastAPI, Request, Response
-from fastapi.responses import HTMLResponse
-from starlette.middleware.gzip import GZipMiddleware
+from fastapi.responses import FileResponse, HTMLResponse
+from starlette.datastructures import Headers
 from starlette.staticfiles import StaticFiles
 from starlette.types import Scope
 
@@ -44,15 +47,25 @@ class _Assets(StaticFiles):
 
     async def get_response(self, path: str, scope: Scope) -> Response:
         response = await super().get_response(path, scope)
-        response.headers["Cache-Control"] = "public, max-age=31536000, immutable"
+        accepts_gzip = "gzip" in Headers(scope=scope).get("accept-encoding", "")
+        if isinstance(response, FileResponse) and accepts_gzip:
+            body = await asyncio.to_thread(_compressed, Path(response.path))
+            response = Response(body, headers={"Content-Encoding": "gzip"}, media_type=response.media_type)
+        response.headers.update({"Cache-Control": "public, max-age=31536000, immutable", "Vary": "Accept-Encoding"})
         return response
+
+
+@lru_cache(maxsize=256)
+def _compressed(file: Path) -> bytes:
+    """Once, since anyone may ask for it."""
+    return gzip.compress(file.read_bytes(), compresslevel=6)
 
 
 def install(app: FastAPI, settings: Settings, folder: Path = _BUILT) -> None:
     def show(request: Request) -> Response:
         return _index(folder, settings)
 
-    app.mount("/assets", GZipMiddleware(_Assets(directory=folder / "assets", check_dir=False), compresslevel=5))
+    app.mount("/assets", _Assets(directory=folder / "assets", check_dir=False))
     app.add_route("/", show, include_in_schema=False)
     for section in _SECTIONS:
         app.add_route(f"/{section}", show, include_in_schema=False)

@@ -42,10 +42,12 @@ async def test_each_page_is_the_console_under_a_strict_policy(serve):
 async def test_assets_are_compressed_and_cached_forever_unless_missing(serve):
     async with serve() as http:
         asset, missing = await http.get("/assets/index-1a2b.js"), await http.get("/assets/index-old.js")
+        plain = await http.get("/assets/index-1a2b.js", headers={"accept-encoding": "identity"})
         outside = await http.get("/assets/%2e%2e/index.html")
 
     assert "immutable" in asset.headers["cache-control"]
-    assert asset.headers["content-encoding"] == "gzip"
+    assert (asset.headers["content-encoding"], "content-encoding" in plain.headers) == ("gzip", False)
+    assert (asset.text, asset.headers["content-type"]) == (plain.text, plain.headers["content-type"])
     assert (missing.status_code, outside.status_code) == (404, 404)
     assert "cache-control" not in missing.headers
 

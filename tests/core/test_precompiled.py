@@ -1,11 +1,14 @@
 """A precompiled statement stores and returns what SQLAlchemy's own execution does."""
 
+import sqlite3
+from contextlib import closing
 from datetime import datetime, timedelta, timezone
 
 import pytest
 from sqlalchemy import bindparam, insert, select, update
 
 from app.core.db import precompiled
+from app.core.db.errors import is_transient
 from app.core.db.statements import table_of
 from app.core.ids import new_id
 from app.runs.models import Conversation
@@ -49,3 +52,13 @@ async def test_a_computed_default_is_never_left_null(service):
     row = {name: value for name, value in VALUES.items() if name != "created_at"} | {"id": new_id("sess")}
     with pytest.raises(TypeError, match="created_at"):
         await service.services.db.write(lambda tx: precompiled.execute(tx, insert(SESSIONS), row), lock=())
+
+
+def test_the_drivers_own_busy_error_is_retried_as_sqlalchemys_is(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "db")) as holder, closing(sqlite3.connect(tmp_path / "db", 0)) as other:
+        holder.execute("BEGIN IMMEDIATE")
+        with pytest.raises(sqlite3.OperationalError) as busy:
+            other.execute("BEGIN IMMEDIATE")
+        with pytest.raises(sqlite3.OperationalError) as mistake:
+            holder.execute("SELECT * FROM missing")
+    assert (is_transient(busy.value), is_transient(mistake.value)) == (True, False)

@@ -62,9 +62,11 @@ def as_unwritable(error: BaseException) -> Unwritable | None:
 def is_transient(error: BaseException) -> bool:
     """Whether the database, rather than the statement, was at fault, so that trying again can work."""
     if isinstance(error, DBAPIError):
-        if error.connection_invalidated or getattr(error.orig, "sqlite_errorname", "").startswith("SQLITE_BUSY"):
+        if error.connection_invalidated:
             return True
         error = error.orig or error
+    if getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY"):
+        return True
     # Connection lost, deadlock, out of connections, a lock is taken, cancelled, shutting down, idle for too long.
     state = getattr(error, "sqlstate", None) or ""
     return isinstance(error, OSError) or state.startswith(("08", "40", "533", "55P03", "57", "25P03"))

@@ -46,8 +46,10 @@ def admit_queued_runs(limit: int, tx: Transaction, changes: list[QueueChange]) -
 
 @cache
 def _count_queued(table: type[Work]) -> Any:
+    """A run that waits for a provider or a quota counts too. It is `running`, with no holder."""
     work = table_of(table).c
-    return select(func.count()).where(work.user_id == bindparam("user"), work.status == "queued")
+    waits = work.status.in_(["queued", "running"]), work.holder.is_(None)
+    return select(func.count()).where(work.user_id == bindparam("user"), *waits)
 
 
 @cache

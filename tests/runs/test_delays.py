@@ -57,6 +57,14 @@ async def test_the_wait_holds_nothing_and_survives_a_restart(deployment, model):
     assert (await second.services.db.get(Run, run["id"])).delay is None
 
 
+async def test_a_run_that_waits_counts_as_queued(deployment, model):
+    user = (await deployment.start(max_queued_runs=1)).admin.as_user()
+    model.script(Fail(429, retry_after=600))
+    await delay_of(user, await user.start())
+
+    assert (await user.post("/v1/runs", {"input": "Go."}, expect=429))["code"] == "queue_full"
+
+
 async def test_the_wait_is_not_counted_as_work(service, user, model):
     model.script(Fail(529, retry_after=600))
     run = await user.start(budget={"seconds": 60})

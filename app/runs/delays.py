@@ -4,6 +4,7 @@ Such a run stays `running`, since clients take every other unfinished status but
 """
 
 import asyncio
+from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
 from functools import partial
@@ -12,6 +13,7 @@ from sqlmodel import Session, col, select
 
 from app.core.db.transaction import UserTransaction
 from app.core.deps import CoreServices
+from app.core.errors import Unavailable
 from app.core.queue.bus import Message
 from app.runs.models import Run
 from app.runs.schemas import Delay
@@ -90,19 +92,23 @@ class QuotaWaker:
             self._services.tasks.spawn(self._check())
 
     async def _check(self) -> None:
-        db = self._services.db
         try:
             while self._keys:
                 keys, self._keys = self._keys, set()
                 for key in keys:
-                    runs = await db.read(partial(_runs_that_fit, key))
-                    await asyncio.gather(*(db.write_for(user_id, partial(_wake, id, key)) for id, user_id in runs))
-                    if len(runs) == _BATCH_SIZE:
-                        self._keys.add(key)
+                    with suppress(Unavailable):  # The other keys go on, and `check_all` finds this one again.
+                        await self._wake_those_that_fit(key)
                     await asyncio.sleep(0)  # On SQLite, a read does not yield.
                 await asyncio.sleep(_ROUND_SECONDS)
         finally:
             self._is_checking = False
+
+    async def _wake_those_that_fit(self, key: str) -> None:
+        db = self._services.db
+        runs = await db.read(partial(_runs_that_fit, key))
+        await asyncio.gather(*(db.write_for(user_id, partial(_wake, id, key)) for id, user_id in runs))
+        if len(runs) == _BATCH_SIZE:
+            self._keys.add(key)
 
 
 def _runs_that_fit(key: str, session: Session) -> list[tuple[str, str]]:

@@ -32,11 +32,16 @@ _END_STALLED = text(
 
 async def requeue_stranded(services: CoreServices, tables: Sequence[type[Work]]) -> None:
     """Queues the work whose holder is gone, and the work whose wait has timed out."""
-    for table in tables:
-        found = await services.db.read(partial(_stranded, services.heartbeat, table))
-        await asyncio.gather(
-            *(services.db.write_for(user_id, partial(_requeue, services, table, id)) for id, user_id in found)
-        )
+    db = services.db
+    found = [
+        (table, id, user_id)
+        for table in tables
+        for id, user_id in await db.read(partial(_stranded, services.heartbeat, table))
+    ]
+    # All together, so that a write which waits for one user's lock does not keep the next table from being swept.
+    await asyncio.gather(
+        *(db.write_for(user_id, partial(_requeue, services, table, id)) for table, id, user_id in found)
+    )
 
 
 def _stranded(heartbeat: Heartbeat, table: type[Work], session: Session) -> list[Sequence[str]]:
@@ -102,4 +107,5 @@ async def end_frozen_transactions(services: CoreServices) -> None:
     if not services.settings.on_postgres:
         return
     stalled_for = {"seconds": services.settings.lease_seconds}
-    await services.db.scan(lambda session: session.connection().execute(_END_STALLED, stalled_for).all())
+    # Not a scan, since writes wait for this, and it would wait behind reports.
+    await services.db.read(lambda session: session.connection().execute(_END_STALLED, stalled_for).all())

@@ -15,7 +15,10 @@ from app.core.settings import Settings
 from app.main import open_storage
 from tests.connections.helpers import connect_and_list, path
 from tests.connections.test_unsaved_tokens import assert_grant_works
+from tests.providers import Fail, Say
+from tests.runs.test_delays import delay_of
 from tests.support.databases import needs_postgres
+from tests.support.large import store_calls
 from tests.support.pgbouncer import pgbouncer
 from tests.support.postgres_proxy import postgres_proxy
 from tests.support.waiting import until
@@ -127,12 +130,13 @@ async def test_a_start_on_a_frozen_database_fails_and_says_why(deployment, proxy
 
 
 async def test_slow_work_is_not_taken_for_an_outage(deployment):
-    def sleep(session):
-        return session.scalar(text("SELECT 1 FROM pg_sleep(2.5)"))
+    def sleep(session, seconds=2.5):
+        return session.scalar(text(f"SELECT 1 FROM pg_sleep({seconds})"))
 
     async with open_db(deployment, database_statement_seconds=1, **QUICK) as db:
         work = db.scan(sleep), db.write(sleep, lock="x", is_long=True), db.backend.exclusively(sleep)
-        assert await asyncio.gather(*work, code_of(db.read(sleep))) == [1, 1, 1, "database_unavailable"]
+        overdue = db.read(lambda session: sleep(session, 20))  # Deadlines run slow on a busy machine.
+        assert await asyncio.gather(*work, code_of(overdue)) == [1, 1, 1, "database_unavailable"]
 
 
 @pytest.mark.parametrize("how", ["freeze_at", "hold_at"])
@@ -219,6 +223,21 @@ async def test_a_write_that_stays_blocked_gets_503_and_never_lands(deployment, p
             codes = await asyncio.gather(*(code_of(db.write_for("usr_held", add(name))) for name in "abc"))
         await db.write_for("usr_held", add("d"))
         assert (set(codes), await names(db)) == ({"database_busy"}, ["d"])
+
+
+async def test_one_users_held_lock_does_not_keep_the_sweeper_from_other_users_runs(deployment, model, psql):
+    service = await deployment.start()
+    ada, bob = service.admin.as_user(), service.admin.as_user()
+    [call] = await store_calls(service, ada, 1, status="awaiting_authorization", finished_at=None, parked_on="conn_a")
+    model.script(Fail(429, retry_after=600), Say("At last."))
+    await delay_of(bob, run := await bob.start())
+
+    key = lock_key(await psql.fetchval("SELECT user_id FROM calls WHERE id = $1", call))
+    await psql.execute(f"SELECT pg_advisory_lock({key})")
+    await psql.execute(";".join(f"UPDATE {table} SET parked_until = now()" for table in ("calls", "runs")))
+
+    assert (await bob.settled(run))["output"] == "At last."
+    await psql.execute("DELETE FROM calls; SELECT pg_advisory_unlock_all()")
 
 
 @pytest.mark.parametrize("is_pooled", [False, True])

@@ -9,6 +9,7 @@ from sqlalchemy.engine import Engine
 
 from app.core.db.scans import in_slices
 from app.usage import reports
+from app.work.maintenance import end_frozen_transactions
 from tests.support.databases import POSTGRES_URL, needs_postgres
 from tests.support.pgbouncer import pgbouncer
 from tests.support.waiting import until
@@ -65,6 +66,7 @@ async def test_slow_reports_leave_room_for_other_lists_and_for_calls(deployment,
     await until(lambda: len(slow_reports) == 5)
     await dora.connect(vendor.url)
     assert (await dora.call("notes.read_note", {"key": "k"}))["status"] == "succeeded"
+    await asyncio.wait_for(end_frozen_transactions(service.services), 20)
 
     await hang_up(asked)
     await until_stopped(service, slow_reports)

@@ -1,6 +1,7 @@
 """The program that each child of `process_pool` runs. It reads pickled requests, and writes a reply to each."""
 
 import ctypes
+import gc
 import os
 import pickle
 import resource
@@ -52,6 +53,7 @@ def _confine(memory_bytes: int) -> None:
     with suppress(ValueError):  # macOS refuses it, and so does a lower limit that is already in force.
         resource.setrlimit(resource.RLIMIT_AS, (memory_bytes, memory_bytes))
     os.nice(5)
+    gc.set_threshold(1_000_000)  # Or a large parse spends most of its time in the garbage collector.
 
 
 if __name__ == "__main__":

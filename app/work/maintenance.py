@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import cache, partial
 from typing import Any, NamedTuple
 
-from sqlalchemy import Executable, Select, bindparam, func, text
+from sqlalchemy import Executable, Select, bindparam, func, literal_column, text, union_all
 from sqlmodel import Session, col, select
 
 from app.core.db import precompiled
@@ -45,11 +45,11 @@ async def requeue_stranded(services: CoreServices, tables: Sequence[type[Work]])
 
 
 def _stranded(heartbeat: Heartbeat, table: type[Work], session: Session) -> list[Sequence[str]]:
-    queries, values = _queries(table), {"us": heartbeat.id, "now": now()}
+    found = precompiled.execute(session, _queries(table).stranded, {"us": heartbeat.id, "now": now()})
     return [
-        *(work for work in precompiled.execute(session, queries.ours, values) if not heartbeat.is_working_on(work[0])),
-        *(precompiled.execute(session, queries.lapsed, values) if heartbeat.may_take_over else ()),
-        *precompiled.execute(session, queries.timed_out, values),
+        (id, user_id)
+        for id, user_id, why in found
+        if why == "timed_out" or (heartbeat.may_take_over if why == "lapsed" else not heartbeat.is_working_on(id))
     ]
 
 
@@ -77,9 +77,8 @@ async def queued(
 
 
 class _Queries(NamedTuple):
-    ours: Executable
-    lapsed: Executable
-    timed_out: Executable
+    stranded: Executable
+    """One statement, since every process runs it every second."""
     oldest: Select[Any]
 
 
@@ -90,12 +89,13 @@ def _queries(table: type[Work]) -> _Queries:
     timed_out = work.where(col(table.parked_until) <= bindparam("now"), func.length(table.parked_on) > 0)
     users_in_turn = func.row_number().over(partition_by=col(table.user_id), order_by=col(table.parked_until))
     oldest = work.add_columns(col(table.team_id)).where(since <= bindparam("before")).order_by(since)
-    return _Queries(
-        (work.where(holder == bindparam("us"))),
-        (work.where(holder.is_not(None), holder != bindparam("us"), ~is_alive(holder)).limit(_BATCH_SIZE)),
-        timed_out.order_by(users_in_turn).limit(_BATCH_SIZE),
-        oldest.limit(bindparam("limit")),
-    )
+    parts = {
+        "ours": work.where(holder == bindparam("us")),
+        "lapsed": work.where(holder.is_not(None), holder != bindparam("us"), ~is_alive(holder)).limit(_BATCH_SIZE),
+        "timed_out": timed_out.order_by(users_in_turn).limit(_BATCH_SIZE),
+    }
+    labelled = (part.add_columns(literal_column(f"'{why}'").label("why")).subquery() for why, part in parts.items())
+    return _Queries(union_all(*(part.select() for part in labelled)), oldest.limit(bindparam("limit")))
 
 
 async def end_frozen_transactions(services: CoreServices) -> None:

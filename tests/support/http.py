@@ -2,17 +2,25 @@
 
 import asyncio
 import socket
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import ExitStack, asynccontextmanager, nullcontext
 
 import uvicorn
 
+_used_ports = set()
+
 
 def bind_loopback(port=0):
-    listener = socket.socket()
-    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    listener.bind(("127.0.0.1", port))
-    return listener
+    """With no `port`, one that is new to this process. A shared service remembers its OAuth clients by address."""
+    with ExitStack() as passed_over:
+        while True:
+            listener = socket.socket()
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            listener.bind(("127.0.0.1", port))
+            if port or listener.getsockname()[1] not in _used_ports:
+                _used_ports.add(listener.getsockname()[1])
+                return listener
+            passed_over.enter_context(listener)
 
 
 def url_of(listener):

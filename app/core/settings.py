@@ -92,7 +92,7 @@ class Settings(BaseSettings):
 
     lease_seconds: _Seconds = 15
     max_stall_seconds: _Seconds = 120
-    worker_capacity: _Count = 1000
+    worker_capacity: _Count = 1300  # One team alone can use about four fifths, which must still be a thousand.
     retry_seconds: _Seconds = 1
     provider_wait_seconds: _Seconds = 1800
     approval_seconds: _Seconds = 7 * 86_400

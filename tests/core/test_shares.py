@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from app.core.settings import Settings
 from app.core.shares import Shares, Tenant
 
 
@@ -61,3 +62,10 @@ async def test_a_waiter_who_is_cancelled_keeps_no_slot(is_granted):
     await asyncio.wait([waiter])
 
     assert (shares.free, shares.held_by("ada")) == (1, 0)
+
+
+def test_by_default_one_team_can_have_a_thousand_runs_at_once():
+    settings = Settings.load({})
+    shares = Shares(settings.worker_capacity)
+    tenants = [Tenant(f"user-{number}", "acme") for number in range(10)] * settings.max_running_runs
+    assert sum(map(shares.try_acquire, tenants)) == 1000

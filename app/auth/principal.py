@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache
 from time import monotonic
-from typing import Any, Literal, TypeVar, get_args
+from typing import Any, Literal, NamedTuple, TypeVar, get_args
 
 from cachetools import LRUCache
 from sqlalchemy import ColumnElement, bindparam, false, true
@@ -19,7 +19,7 @@ from app.core.errors import BadRequest, Forbidden, NotFound
 R = TypeVar("R", bound=Row)
 
 Scope = Literal["tools", "runs", "runs:read", "connections", "usage", "approvals"]
-UserRole = Literal["member", "approver", "auditor", "admin"]
+UserRole = Literal["member", "approver", "auditor", "team_admin", "admin"]
 
 ALL_SCOPES: frozenset[Scope] = frozenset(get_args(Scope))
 DEFAULT_SCOPES: list[Scope] = ["tools", "runs", "connections", "usage"]
@@ -33,12 +33,17 @@ _MAX_CACHED = 20_000
 _CacheKey = tuple[str, str | None, str | None]
 
 
+class TeamRef(NamedTuple):
+    id: str
+    name: str
+
+
 @dataclass(frozen=True)
 class Principal:
     credential_id: str
     credential_kind: str
     role: str
-    """`admin` or `auditor` for a service key alone; otherwise the user's role.
+    """`admin`, `team_admin` or `auditor` for a service key alone; otherwise the user's role.
 
     A user is an admin only in a session that they signed in to themselves. That caller also has an `owner`.
     """
@@ -51,6 +56,20 @@ class Principal:
     """The key that is, or that made, the credential."""
     client_name: str | None = None
     """The name of that key, or of the gateway client."""
+    key_team: TeamRef | None = None
+    """The team that a service key is confined to."""
+
+    @property
+    def team(self) -> TeamRef | None:
+        """The user's team, or the key's if it acts for nobody."""
+        if self.owner is None:
+            return self.key_team
+        return TeamRef(self.owner.team_id, self.owner.team) if self.owner.team_id and self.owner.team else None
+
+    @property
+    def managed_team(self) -> TeamRef | None:
+        """The team that the caller is an admin of. None for the operator's admins, who manage every team."""
+        return self.team if self.role == "team_admin" else None
 
     @property
     def requester_columns(self) -> dict[str, Any]:
@@ -62,11 +81,15 @@ class Principal:
     @property
     def personal(self) -> "Principal":
         """The caller without admin rights over other users, for what is done in their own name."""
-        return replace(self, role="member") if self.is_admin and self.owner else self
+        return replace(self, role="member") if self.is_any_admin and self.owner else self
 
     @property
     def is_admin(self) -> bool:
         return self.role == "admin"
+
+    @property
+    def is_any_admin(self) -> bool:
+        return self.is_admin or self.managed_team is not None
 
     @property
     def is_auditor(self) -> bool:
@@ -75,7 +98,7 @@ class Principal:
     @property
     def actor(self) -> Actor:
         id = self.owner.user_id if self.owner else self.credential_id
-        return Actor(id, "admin" if self.is_admin else "auditor" if self.is_auditor else "user")
+        return Actor(id, "admin" if self.is_any_admin else "auditor" if self.is_auditor else "user")
 
     def require(self, *any_of: Scope) -> None:
         if self.scopes.isdisjoint(any_of):
@@ -89,6 +112,11 @@ class Principal:
         if not self.is_admin:
             raise Forbidden("admin_only", "This needs an admin: a service key with no Deputize-User, or their session.")
 
+    def require_any_admin(self) -> None:
+        """Lets a team's admin in too, so the operation must keep to `managed_team`."""
+        if not self.is_any_admin:
+            self.require_admin()
+
     def acting(self) -> Owner:
         if self.owner is None:
             raise BadRequest("user_required", "This is done for a user. Name one in the Deputize-User header.")
@@ -98,6 +126,8 @@ class Principal:
         """The condition that every read of users' rows carries."""
         if self.is_admin:
             return true()
+        if team := self.managed_team:
+            return table_of(table).c.team_id == team.id
         return table_of(table).c.user_id == self.owner.user_id if self.owner else false()
 
     def audits(self, table: type[Row]) -> ColumnElement[bool]:
@@ -107,19 +137,19 @@ class Principal:
         return table_of(table).c.team_id == self.owner.team_id if self.owner and self.owner.team_id else true()
 
     def find(self, session: Session, table: type[R], id: str) -> R:
-        user_id = self.owner and self.owner.user_id  # NULL equals nothing.
-        row: R | None = session.exec(
-            _by_id(table, is_admin=self.is_admin), params={"id": id, "user_id": user_id}
-        ).first()
+        team = self.managed_team
+        column = None if self.is_admin else "team_id" if team else "user_id"
+        owner_id = team.id if team else self.owner and self.owner.user_id  # NULL equals nothing.
+        row: R | None = session.exec(_by_id(table, column), params={"id": id, "owner_id": owner_id}).first()
         if row is None:
             raise NotFound.of(table_of(table).name.removesuffix("s"))
         return row
 
 
 @cache
-def _by_id(table: type[Row], *, is_admin: bool) -> SelectOfScalar[Any]:
+def _by_id(table: type[Row], owner_column: str | None) -> SelectOfScalar[Any]:
     statement = select(table).where(table.id == bindparam("id"))
-    return statement if is_admin else statement.where(table_of(table).c.user_id == bindparam("user_id"))
+    return statement.where(table_of(table).c[owner_column] == bindparam("owner_id")) if owner_column else statement
 
 
 class PrincipalCache:

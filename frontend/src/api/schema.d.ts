@@ -2891,7 +2891,7 @@ export interface components {
              * Role
              * @description Default: `member`, or the role that they have.
              */
-            role?: ("member" | "approver" | "auditor" | "admin") | null;
+            role?: ("member" | "approver" | "auditor" | "team_admin" | "admin") | null;
             team?: string | null;
             /**
              * User
@@ -2914,7 +2914,7 @@ export interface components {
              */
             created_at: string;
             email: string;
-            role: ("member" | "approver" | "auditor" | "admin") | null;
+            role: ("member" | "approver" | "auditor" | "team_admin" | "admin") | null;
             /**
              * Resets
              * @description The account exists, and accepting replaces its way of signing in.
@@ -2941,7 +2941,7 @@ export interface components {
              */
             created_at: string;
             email: string;
-            role: ("member" | "approver" | "auditor" | "admin") | null;
+            role: ("member" | "approver" | "auditor" | "team_admin" | "admin") | null;
             /**
              * Resets
              * @description The account exists, and accepting replaces its way of signing in.
@@ -5088,7 +5088,7 @@ export interface components {
              * @description Default: `"member"`.
              * @enum {string}
              */
-            role?: "member" | "approver" | "auditor" | "admin";
+            role?: "member" | "approver" | "auditor" | "team_admin" | "admin";
         };
         UserPublic: {
             id: string;
@@ -5103,7 +5103,7 @@ export interface components {
              * Role
              * @enum {string}
              */
-            role: "member" | "approver" | "auditor" | "admin";
+            role: "member" | "approver" | "auditor" | "team_admin" | "admin";
             disabled: boolean;
             /**
              * Namespace
@@ -5118,7 +5118,7 @@ export interface components {
              * @description Null takes the user out of their team.
              */
             team?: string | null;
-            role?: ("member" | "approver" | "auditor" | "admin") | null;
+            role?: ("member" | "approver" | "auditor" | "team_admin" | "admin") | null;
             disabled?: boolean | null;
         };
         VariablePublic: {

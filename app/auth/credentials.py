@@ -10,7 +10,7 @@ from sqlalchemy import bindparam, delete, update
 from sqlmodel import Session, col, select
 
 from app.auth.models import Credential, Withdrawal
-from app.auth.principal import invalidate_principals
+from app.auth.principal import TeamRef, invalidate_principals
 from app.core.db.database import Database
 from app.core.db.models import Actor, Owner
 from app.core.db.transaction import Transaction
@@ -40,6 +40,13 @@ def find_live(session: Session, secret: str) -> Credential | None:
 
 def is_live(credential: Credential) -> bool:
     return credential.revoked_at is None and (credential.expires_at is None or credential.expires_at > now())
+
+
+def key_team(credential: Credential) -> TeamRef | None:
+    """The team that a service key is confined to."""
+    if credential.kind == "service" and credential.team_id and credential.team:
+        return TeamRef(credential.team_id, credential.team)
+    return None
 
 
 def key_of(session: Session, credential: Credential) -> Credential | None:
@@ -139,4 +146,4 @@ async def clear_expired(db: Database) -> None:
 def _record(tx: Transaction, kind: str, key: Credential, actor: Actor) -> None:
     owner = Owner(key.user_id, key.team_id, key.user, key.team) if key.user_id and key.user else None
     facts = {"key_id": key.id, "key_kind": key.kind, "role": key.role, "scopes": key.scopes}
-    ledger.record(tx, kind, actor=actor, owner=owner, facts=facts)
+    ledger.record(tx, kind, actor=actor, owner=owner, team=key_team(key), facts=facts)

@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlmodel import col, func, select
 
-from app.auth import credentials
+from app.auth import credentials, users
 from app.auth.models import Credential
 from app.auth.principal import DEFAULT_SCOPES, Principal
 from app.auth.schemas import KeyCreate, KeyCreated, KeyPublic, TokenCreate, TokenCreated
@@ -27,13 +27,16 @@ def require_issuer(principal: Principal) -> None:
 
 async def create_key(services: CoreServices, principal: Principal, body: KeyCreate) -> KeyCreated:
     require_issuer(principal)
-    is_for_service = body.act_as_only or body.role is not None
-    by_default = "service" if principal.is_admin and (is_for_service or principal.owner is None) else "user"
+    is_for_service = body.act_as_only or body.role is not None or body.team is not None
+    by_default = "service" if principal.is_any_admin and (is_for_service or principal.owner is None) else "user"
     if (body.kind or by_default) == "service":
-        principal.require_admin()
+        principal.require_any_admin()
+        if body.role == "admin":
+            principal.require_admin()
+        body = body.model_copy(update={"team": principal.team_named(body.team)})
         return await create_service_key(services.db, body, principal.actor)
     if is_for_service:
-        raise Invalid("invalid_key", "`act_as_only` and `role` are for service keys. Leave out Deputize-User.")
+        raise Invalid("invalid_key", "`act_as_only`, `role` and `team` are for service keys. Leave out Deputize-User.")
     scopes = DEFAULT_SCOPES if body.scopes is None else body.scopes
     owner, limit = principal.acting(), services.settings.max_keys
 
@@ -57,9 +60,15 @@ async def create_service_key(db: Database, body: KeyCreate, actor: Actor) -> Key
         raise Invalid("invalid_key", "`scopes` are for a user's key. Name the user in Deputize-User.")
     if body.act_as_only and body.role:
         raise Invalid("invalid_key", "A key that is `act_as_only` has no `role`. Give one of the two.")
-    role = None if body.act_as_only else body.role or "admin"
-    issued = await db.write(lambda tx: _issue_key(tx, "service", body, actor=actor, role=role), lock=credentials.LOCK)
-    return _with_secret(*issued)
+    if body.role == "team_admin" and body.team is None:
+        raise Invalid("invalid_key", "A `team_admin` key needs its `team`. Name it.")
+    role = None if body.act_as_only else "auditor" if body.role == "auditor" else "team_admin" if body.team else "admin"
+
+    def issue(tx: Transaction) -> tuple[Credential, str]:
+        team_id = body.team and users.team_id(tx, body.team)
+        return _issue_key(tx, "service", body, actor=actor, role=role, team=body.team, team_id=team_id)
+
+    return _with_secret(*await db.write(issue, lock=[users.DIRECTORY_LOCK, credentials.LOCK]))
 
 
 async def create_token(db: Database, principal: Principal, body: TokenCreate) -> TokenCreated:

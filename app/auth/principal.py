@@ -117,6 +117,14 @@ class Principal:
         if not self.is_any_admin:
             self.require_admin()
 
+    def team_named(self, name: str | None) -> str | None:
+        """The team for what an admin makes. A team admin's own is the default, and the only one that they may name."""
+        if (team := self.managed_team) is None:
+            return name
+        if name not in (None, team.name):
+            raise other_team()
+        return team.name
+
     def acting(self) -> Owner:
         if self.owner is None:
             raise BadRequest("user_required", "This is done for a user. Name one in the Deputize-User header.")
@@ -134,7 +142,7 @@ class Principal:
         """As `owns`, for the ledger and usage. An auditor reads their team's rows, or everyone's if in no team."""
         if not self.is_auditor:
             return self.owns(table)
-        return table_of(table).c.team_id == self.owner.team_id if self.owner and self.owner.team_id else true()
+        return table_of(table).c.team_id == team.id if (team := self.team) else true()
 
     def find(self, session: Session, table: type[R], id: str) -> R:
         team = self.managed_team
@@ -144,6 +152,11 @@ class Principal:
         if row is None:
             raise NotFound.of(table_of(table).name.removesuffix("s"))
         return row
+
+
+def other_team() -> Forbidden:
+    """The same whether or not that team exists."""
+    return Forbidden("other_team", "You manage one team, and this names another. Name your own, or leave it out.")
 
 
 @cache

@@ -44,7 +44,10 @@ class KeyCreate(Body):
     kind: Literal["service", "user"] | None = Field(default=None, description="Default: `user` if there is one.")
     scopes: list[Scope] | None = Field(default=None, description="For a user's key. Default: all but `approvals`.")
     act_as_only: bool = Field(default=False, description="A service key that acts for users and is no admin.")
-    role: Literal["admin", "auditor"] | None = Field(default=None, description="For a service key. Default: admin.")
+    role: Literal["admin", "team_admin", "auditor"] | None = Field(
+        default=None, description="For a service key. Default: `admin`, or `team_admin` with a team."
+    )
+    team: Label | None = Field(default=None, description="Confines a service key to this team and its users.")
     expires_in: int | None = Field(default=None, ge=1, le=10 * 365 * 86_400)
 
 

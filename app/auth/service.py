@@ -13,11 +13,11 @@ from sqlmodel import col
 from app.auth import credentials, jwts, users
 from app.auth.jwts import KeySets
 from app.auth.models import SELF_SIGNED_IN, Credential, User
-from app.auth.principal import ALL_SCOPES, Principal, PrincipalCache
+from app.auth.principal import ALL_SCOPES, Principal, PrincipalCache, other_team
 from app.core.db.database import Database
 from app.core.db.models import SYSTEM, Actor
 from app.core.deps import CoreServices
-from app.core.errors import BadRequest, Forbidden, Unauthenticated
+from app.core.errors import BadRequest, Conflict, Forbidden, Unauthenticated
 from app.core.ids import now
 from app.core.schemas import Label
 from app.core.streams import OpenStream
@@ -128,19 +128,35 @@ async def _from_jwt(services: CoreServices, key_sets: KeySets, token: str) -> Cr
 
 
 async def _resolve(db: Database, credential: Credential, name: str | None, team: str | None) -> Principal:
+    key_team = credentials.key_team(credential)
     if name is None and team is None:
         if credential.user_id:
             return _as_user(credential, await db.get(User, credential.user_id), frozenset(credential.scopes))
         if credential.role is None:
             raise Forbidden("user_required", "This key only acts for users. Name one in the Deputize-User header.")
-        scopes = ALL_SCOPES if credential.role == "admin" else _AUDITOR_SCOPES
-        return Principal(credential.id, credential.kind, credential.role, None, scopes, None, credential.expires_at)
+        scopes = _AUDITOR_SCOPES if credential.role == "auditor" else ALL_SCOPES
+        return Principal(
+            credential.id,
+            credential.kind,
+            credential.role,
+            None,
+            scopes,
+            None,
+            credential.expires_at,
+            key_team=key_team,
+        )
     if credential.kind != "service" or credential.role == "auditor":
         raise Forbidden("service_key_required", "Deputize-User and Deputize-Team need a service key. Leave them out.")
     if name is None:
         raise BadRequest("user_required", "Deputize-Team sets a user's team. Send Deputize-User with it.")
+    if key_team:
+        if team not in (None, key_team.name):
+            raise other_team()
+        team, known = key_team.name, await db.read(lambda session: users.find_by_name(session, name))
+        if known and (known.team_id != key_team.id or known.role == "admin"):
+            raise Conflict("name_taken", "That name is not available to your team. Use another.")
     user = await users.ensure(db, name=name, team=team, actor=Actor(credential.id, "admin"))
-    return _as_user(credential, user, ALL_SCOPES)
+    return replace(_as_user(credential, user, ALL_SCOPES), key_team=key_team)
 
 
 def _as_user(credential: Credential, user: User | None, scopes: frozenset[str]) -> Principal:

@@ -24,9 +24,11 @@ _JSON_LINES_RESPONSE: dict[int | str, dict[str, Any]] = {
 async def _readable_scope(caller: Caller) -> LedgerScope:
     """`Principal.audits` as ids, since a checkpoint signs what it covers."""
     caller.require("usage")
-    if caller.owner is None or caller.is_admin:
+    if caller.is_admin:
         return LedgerScope()
-    return LedgerScope(team_id=caller.owner.team_id) if caller.is_auditor else LedgerScope(user_id=caller.owner.user_id)
+    if caller.is_auditor or caller.managed_team:
+        return LedgerScope(team_id=caller.team.id if caller.team else None)
+    return LedgerScope(user_id=caller.acting().user_id)
 
 
 async def _period(

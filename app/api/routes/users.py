@@ -16,7 +16,7 @@ async def get_me(caller: Caller) -> Me:
     return Me(
         id=owner.user_id if owner else None,
         user=owner.user if owner else None,
-        team=owner.team if owner else None,
+        team=caller.team.name if caller.team else None,
         role=caller.role,
         scopes=sorted(caller.scopes),
     )

@@ -2979,9 +2979,14 @@ export interface components {
             act_as_only?: boolean;
             /**
              * Role
-             * @description For a service key. Default: admin.
+             * @description For a service key. Default: `admin`, or `team_admin` with a team.
              */
-            role?: ("admin" | "auditor") | null;
+            role?: ("admin" | "team_admin" | "auditor") | null;
+            /**
+             * Team
+             * @description Confines a service key to this team and its users.
+             */
+            team?: string | null;
             expires_in?: number | null;
         };
         KeyCreated: {

@@ -19,6 +19,8 @@ class Team(Row, table=True):
     __tablename__ = "teams"
 
     name: str = Field(unique=True)
+    access_version: str = Field(default="", sa_column_kwargs={"server_default": ""})
+    """See calls/access.py."""
 
 
 class User(Row, table=True):

@@ -1,6 +1,6 @@
-"""Caches what authorizes a user's calls, under two version ids: the user's and the deployment's.
+"""Caches what authorizes a user's calls, under three version ids: the user's, their team's and the deployment's.
 
-Any write to a table that the cache is read from gives one of them a new id. The claim of a call checks both in its own
+Any write to a table that the cache is read from gives one of them a new id. The claim of a call checks all in its own
 commit, so a call is never sent on stale data. Any other result, such as a denial or a request for approval, needs
 data that was verified: its versions were read from the database during that request.
 """
@@ -14,7 +14,7 @@ from cachetools import TTLCache
 from sqlalchemy import bindparam, select, update
 from sqlmodel import Session, col
 
-from app.auth.models import User
+from app.auth.models import Team, User
 from app.catalog import pins
 from app.catalog.definitions import ToolInfo
 from app.connections import service as connections
@@ -24,7 +24,7 @@ from app.core.db.models import DEPLOYMENT_ROW, Deployment, Owner
 from app.core.db.statements import table_of
 from app.core.db.transaction import TableChange, Transaction
 from app.core.deps import CoreServices
-from app.core.ids import new_id
+from app.core.ids import is_team_id, new_id
 from app.core.queue.bus import Message
 from app.policy.stored_rules import RuleCache, UserRules, has_session_approvals
 from app.usage import quotas
@@ -38,9 +38,11 @@ _MAX_USERS = 5000
 _MAX_AGE_SECONDS = 60
 """A reload goes through the catalog, which notices when a server's tools are due to be listed again."""
 
-_USERS, _DEPLOYMENT = table_of(User).c, table_of(Deployment).c
+_USERS, _TEAMS, _DEPLOYMENT = table_of(User).c, table_of(Team).c, table_of(Deployment).c
 _VERSIONS = select(
-    _DEPLOYMENT.access_version, select(_USERS.access_version).where(_USERS.id == bindparam("id")).scalar_subquery()
+    _DEPLOYMENT.access_version,
+    select(_TEAMS.access_version).where(_TEAMS.id == _USERS.team_id, _USERS.id == bindparam("id")).scalar_subquery(),
+    select(_USERS.access_version).where(_USERS.id == bindparam("id")).scalar_subquery(),
 ).where(_DEPLOYMENT.id == DEPLOYMENT_ROW)
 
 
@@ -50,6 +52,7 @@ class StaleAccess(Exception):
 
 class Versions(NamedTuple):
     deployment: str
+    team: str | None
     user: str | None
 
 
@@ -58,6 +61,7 @@ class Access:
     """One user's data. It is shared between requests, so treat its rows as read-only."""
 
     user_id: str
+    team_id: str | None
     versions: Versions
     owner: Owner | None
     """None when the user is disabled or erased."""
@@ -117,6 +121,7 @@ class AccessCache:
         team_id = user.team_id if user else None
         return Access(
             user_id,
+            team_id,
             versions,
             owner=user.owner if user and not user.disabled else None,
             connections={connection.id: connection for connection in connections.all_of(session, user_id)},
@@ -144,19 +149,23 @@ class AccessCache:
 
     def forget(self, message: Message) -> None:
         """Drops outdated entries, to avoid a failed claim. Other processes find out at their next claim."""
-        if message["user_id"] is None:
+        if (owner_id := message["owner_id"]) is None:
             self._by_user.clear()
+        elif is_team_id(owner_id):
+            for member in [access for access in self._by_user.values() if access.team_id == owner_id]:
+                self._by_user.pop(member.user_id, None)
         else:
-            self._by_user.pop(message["user_id"], None)
+            self._by_user.pop(owner_id, None)
 
 
 def renew_versions(tables: Collection[str], tx: Transaction, changes: list[TableChange]) -> None:
     """Gives new version ids to the owners of changed rows. They are random, so none recurs after a restore."""
-    owners = {change.user_id for change in changes if change.table in tables}
+    owners = {change.owner_id for change in changes if change.table in tables}
     version = {"access_version": new_id("access")}
     if None in owners:
         tx.execute(update(table_of(Deployment)).where(col(Deployment.id) == DEPLOYMENT_ROW), version)
-    for user_id in sorted(filter(None, owners)):
-        tx.execute(update(table_of(User)).where(col(User.id) == user_id), version)
+    for owner_id in sorted(filter(None, owners)):
+        table = table_of(Team if is_team_id(owner_id) else User)
+        tx.execute(update(table).where(table.c.id == owner_id), version)
     for owner in owners:
-        tx.publish(CHANGED, {"user_id": owner}, local=True)
+        tx.publish(CHANGED, {"owner_id": owner}, local=True)

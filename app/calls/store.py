@@ -41,7 +41,7 @@ _ADD_CALLS, _UPDATE_CALLS = insert(_CALLS), update(_CALLS).where(_CALLS.c.id == 
 
 _EXPECTED = {
     **dict.fromkeys(["call_id", "user_id", "run_id", "credential_id", "key_id"], "text"),
-    **dict.fromkeys(["deployment_version", "user_version"], "text"),
+    **dict.fromkeys(["deployment_version", "team_version", "user_version"], "text"),
     **dict.fromkeys(["epoch", "run_epoch"], "integer"),
 }
 """What a write assumes. `epoch` is null for a new call, and the versions are null for an outcome."""
@@ -52,6 +52,8 @@ _IS_AS_EXPECTED = f"""coalesce(
     AND (w.run_id IS NULL OR w.run_epoch = (SELECT epoch FROM runs WHERE id = w.run_id {{lock}}))
     AND (w.deployment_version IS NULL OR (
         w.deployment_version = (SELECT access_version FROM deployment WHERE id = '{DEPLOYMENT_ROW}')
+        AND (w.team_version IS NULL OR w.team_version = (
+            SELECT access_version FROM teams WHERE id = (SELECT team_id FROM users WHERE id = w.user_id)))
         AND w.user_version = (SELECT access_version FROM users WHERE id = w.user_id {{lock}})
         AND (SELECT count(*) FROM withdrawals WHERE id IN (w.credential_id, w.key_id)) = 0)),
     false)"""
@@ -98,6 +100,7 @@ class CallWrite:
             "run_id": self.run and self.run.id,
             "run_epoch": self.run and self.run.epoch,
             "deployment_version": versions and versions.deployment,
+            "team_version": versions and versions.team,
             "user_version": versions and versions.user,
         }
 

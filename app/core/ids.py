@@ -33,3 +33,7 @@ def first_id_at(prefix: str, seconds: float) -> str:
 
 def now() -> datetime:
     return datetime.now(UTC)
+
+
+def is_team_id(id: str) -> bool:
+    return id.startswith("team_")

@@ -9,7 +9,7 @@ from typing import Protocol
 from mcp_types.jsonrpc import INVALID_REQUEST
 from sqlmodel import select
 
-from app.auth.models import User
+from app.auth.models import Team, User
 from app.calls.access import Versions
 from app.catalog.pins import OUTDATED
 from app.connections.client import SERVER_NOTIFIED, if_ready
@@ -31,6 +31,7 @@ MAX_WATCHED = 200
 _REOPEN_SECONDS = 30
 _RETRY_SECONDS = 5
 _USER_VERSION = WatchedValue(lambda id: select(User.access_version).where(User.id == id), STREAM_ROUNDS)
+_TEAM_VERSION = WatchedValue(lambda id: select(Team.access_version).where(Team.id == id), STREAM_ROUNDS)
 _DEPLOYMENT_VERSION = WatchedValue(lambda id: select(Deployment.access_version).where(Deployment.id == id), rounds=30)
 """Checked seldom, since each change of it makes every listener compare its lists."""
 _MAX_PENDING = 1024
@@ -56,6 +57,8 @@ async def watch_changes(caller: McpCaller, stream: OpenStream, subscriber: Subsc
             await stack.enter_async_context(services.bus.listening(topic, watcher.on_message))
         await watcher.compare_lists()
         stack.enter_context(services.watcher.watching(_USER_VERSION, caller.user_id, watcher.on_user_version))
+        if team := caller.principal.team:
+            stack.enter_context(services.watcher.watching(_TEAM_VERSION, team.id, watcher.on_team_version))
         stack.enter_context(
             services.watcher.watching(_DEPLOYMENT_VERSION, DEPLOYMENT_ROW, watcher.on_deployment_version)
         )
@@ -70,7 +73,7 @@ async def watch_changes(caller: McpCaller, stream: OpenStream, subscriber: Subsc
 class _ChangeWatcher:
     def __init__(self, caller: McpCaller, stream: OpenStream, subscriber: Subscriber) -> None:
         self._caller, self._stream, self._subscriber = caller, stream, subscriber
-        self._versions = Versions("", None)
+        self._versions = Versions("", None, None)
         """Those of the user's `Access` when the lists were last compared."""
         self._connections: dict[str, Connection] = {}
         self._sessions: dict[str, ServerInfo] = {}
@@ -96,6 +99,10 @@ class _ChangeWatcher:
     def on_user_version(self, version: str | None) -> None:
         if version not in (None, self._versions.user):
             self._compare_soon()
+
+    def on_team_version(self, version: str | None) -> None:
+        if version not in (None, self._versions.team):
+            self._caller.services.streams.spread(self._compare_soon)
 
     def on_deployment_version(self, version: str | None) -> None:
         if version not in (None, self._versions.deployment):

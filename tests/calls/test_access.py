@@ -179,8 +179,8 @@ async def test_every_table_that_the_cache_reads_outdates_it(service, user, notes
         monkeypatch.undo()
 
     await service.services.db.read(read)
-    # `deployment` holds a version itself, and `rule_sets` changes only with `rules`.
-    assert tables - {table.__tablename__ for table in ACCESS_TABLES} == {"deployment", "rule_sets"}
+    # `deployment` and `teams` give only their versions, and `rule_sets` changes only with `rules`.
+    assert tables - {table.__tablename__ for table in ACCESS_TABLES} == {"deployment", "teams", "rule_sets"}
 
 
 @pytest.mark.parametrize("has_quota", [False, True])

@@ -95,8 +95,8 @@ class TableChange:
     """Staged for every change that goes through a `Transaction`. Statements on its bare connection are not seen."""
 
     table: str
-    user_id: str | None
-    """None if the rows are no user's, or may be anyone's."""
+    owner_id: str | None
+    """The id of the user or the team whose rows they are. None if they are nobody's, or may be anyone's."""
 
 
 @event.listens_for(Transaction, "after_flush")

@@ -1,9 +1,12 @@
 """Every table, and the lists that say how each is treated. tests/test_tables.py fails for a table that is left out."""
 
-from sqlmodel import SQLModel
+from typing import Any
+
+from sqlalchemy import ColumnElement, Select, String, bindparam, or_, select
+from sqlmodel import SQLModel, col
 
 from app.accounts.models import Account, Erasure, Invitation, SignInAttempts
-from app.auth.models import Credential, IdempotencyRecord, Team, User, Withdrawal
+from app.auth.models import Credential, ErasedName, IdempotencyRecord, Team, User, Withdrawal
 from app.calls.models import Approval, Call
 from app.catalog.models import KeptPins, Tool, ToolListing
 from app.connections.models import Connection, Flow, NameChange, Registration, Revocation
@@ -68,6 +71,7 @@ WITHOUT_USER_ID: tuple[type[SQLModel], ...] = (
     Registration,
     User,
     Team,
+    ErasedName,
     Withdrawal,
     Webhook,
     Restore,
@@ -94,6 +98,66 @@ MOVED_WITH_USER: tuple[type[SQLModel], ...] = (
     GatewayGrant,
 )
 """Their rows move to the user's new team. History stays with the team in which it was made."""
+
+_TEAM_ID, _TEAM_NAME, _USER_ID = (bindparam(name, type_=String) for name in ("erased_id", "erased_name", "member_id"))
+
+
+def _of_team(model: type[SQLModel]) -> ColumnElement[bool]:
+    columns = table_of(model).c
+    return columns.team_id == _TEAM_ID if "team_id" in columns else columns.team == _TEAM_NAME
+
+
+def _under(reference: Any, parent: type[SQLModel]) -> ColumnElement[bool]:
+    return col(reference).in_(select(table_of(parent).c.id).where(_of_team(parent)))
+
+
+ERASED_WITH_TEAM: dict[type[SQLModel], ColumnElement[bool]] = {
+    runs.AgentReference: _under(runs.AgentReference.agent_id, runs.Agent),
+    runs.AgentVersion: _under(runs.AgentVersion.agent_id, runs.Agent),
+    runs.Agent: _of_team(runs.Agent),
+    Rule: _of_team(Rule),
+    RuleSet: col(RuleSet.scope) == _TEAM_ID,
+    QuotaNotice: col(QuotaNotice.payer_id) == _TEAM_ID,
+    QuotaAllowance: _of_team(QuotaAllowance),
+    Quota: _of_team(Quota),
+    Delivery: _of_team(Delivery) | _under(Delivery.webhook_id, Webhook),
+    Webhook: _of_team(Webhook),
+    Credential: _of_team(Credential),
+    Invitation: _of_team(Invitation),
+}
+"""The rows that are a team's own. They are deleted in this order, after the team's users have been erased."""
+
+
+def _ids_in_history(model: type[SQLModel]) -> Select[Any]:
+    columns = table_of(model).c
+    return select(columns.id).where(columns.user_id == _USER_ID, _in_history(model)).correlate(None)
+
+
+def _in_history(model: type[SQLModel]) -> ColumnElement[bool]:
+    """A session that was begun in the team goes whole, even if it went on after its user left."""
+    if model is runs.Conversation:
+        return _of_team(model)
+    columns = table_of(model).c
+    in_session = columns.session_id.in_(_ids_in_history(runs.Conversation))
+    return in_session | _of_team(model) if "team_id" in columns else in_session
+
+
+TEAM_HISTORY: dict[type[SQLModel], ColumnElement[bool]] = {
+    IdempotencyRecord: or_(
+        *(col(IdempotencyRecord.object_id).in_(_ids_in_history(each)) for each in (Call, runs.Run, runs.Conversation))
+    ),
+    UncollectedCall: col(UncollectedCall.call_id).in_(_ids_in_history(Call)),
+    runs.UnreadMessage: col(runs.UnreadMessage.run_id).in_(_ids_in_history(runs.Run)),
+    **{
+        model: _in_history(model)
+        for model in (runs.Thread, runs.Compaction, runs.File, runs.SessionMessage, Event, Approval, Call, runs.Run)
+    },
+    runs.Conversation: _in_history(runs.Conversation),
+}
+"""Of a former member's rows, those that they made in the team. They are deleted with it, in this order."""
+
+KEPT_AFTER_TEAM_ERASURE: tuple[type[SQLModel], ...] = (Chain, ChainNames, LedgerEntry, UsageRecord, Rollup, ErasedName)
+"""They keep the team's id, and lose its name."""
 
 WORK_TABLES = (Call, runs.Run)
 """Their rows are held under leases, parked, woken and swept."""
@@ -122,4 +186,4 @@ SEALED_COLUMNS = (
 )
 """A key rotation re-seals these, and a start checks that it has their keys."""
 
-TABLE_LISTS = TableLists(ERASED_WITH_USER, MOVED_WITH_USER, SEALED_COLUMNS)
+TABLE_LISTS = TableLists(ERASED_WITH_USER, MOVED_WITH_USER, SEALED_COLUMNS, ERASED_WITH_TEAM, TEAM_HISTORY)

@@ -56,6 +56,19 @@ def test_each_table_with_a_user_and_a_team_moves_with_the_user_or_deliberately_s
     assert names(tables.MOVED_WITH_USER + stay) == with_columns("user_id", "team_id", "team")
 
 
+def test_each_table_with_a_teams_data_is_erased_with_it_or_deliberately_kept():
+    always_a_users = [model for model in tables.MOVED_WITH_USER if not model.__table__.c.user_id.nullable]
+    listed = (*tables.ERASED_WITH_TEAM, *tables.TEAM_HISTORY, *tables.KEPT_AFTER_TEAM_ERASURE, *always_a_users)
+
+    assert {*with_columns("team_id"), *with_columns("team")} <= {*names(listed), "users", "skills"}
+
+
+def test_each_table_with_a_sessions_or_a_runs_data_is_in_a_teams_history():
+    listed = (*tables.TEAM_HISTORY, *tables.KEPT_AFTER_TEAM_ERASURE)
+
+    assert {*with_columns("session_id"), *with_columns("run_id")} - set(names(listed)) == {"rules"}
+
+
 def test_each_table_of_leased_work_is_swept():
     assert set(tables.WORK_TABLES) == {model for model in tables.ALL_TABLES if issubclass(model, Work)}
 

@@ -33,6 +33,7 @@ from app.api.routes import (
     schedules,
     sessions,
     skills,
+    teams,
     tools,
     usage,
     users,
@@ -66,6 +67,7 @@ ROUTERS = (
     usage.router,
     users.router,
     webhooks.router,
+    teams.router,  # Last, since a name may have slashes, and so `/v1/teams/{team}` matches any longer path.
     events.router,
 )
 

@@ -1,5 +1,5 @@
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from sqlalchemy import Index
 from sqlmodel import Field
@@ -14,13 +14,31 @@ CONSOLE = "console"
 SELF_SIGNED_IN = "own"
 """The `role` of a session that its user signed in to themselves, and not through a key that acts for them."""
 
+TeamStatus = Literal["active", "suspended", "erasing", "erased"]
+
 
 class Team(Row, table=True):
+    """One of the host's customers. An erased team keeps its row for billing, with its id as its name."""
+
     __tablename__ = "teams"
 
     name: str = Field(unique=True)
     access_version: str = Field(default="", sa_column_kwargs={"server_default": ""})
     """See calls/access.py."""
+    status: str = Field(default="active", sa_column_kwargs={"server_default": "active"})
+    """A `TeamStatus`."""
+
+    @property
+    def is_erased(self) -> bool:
+        return self.status in ("erasing", "erased")
+
+
+class ErasedName(Row, table=True):
+    """The name of an erased team or of one of its users, so that a late request is refused. The id is its digest."""
+
+    __tablename__ = "erased_names"
+
+    team_id: str
 
 
 class User(Row, table=True):
@@ -31,6 +49,8 @@ class User(Row, table=True):
     user: str
     team_id: str | None = Field(default=None, index=True)
     team: str | None = None
+    team_status: str = Field(default="active", sa_column_kwargs={"server_default": "active"})
+    """A copy of the team's status, so that checking a user takes one row."""
     role: str = "member"
     disabled: bool = False
     erasing: bool = False

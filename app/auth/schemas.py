@@ -26,9 +26,19 @@ class UserPublic(Public):
     erasing: bool
 
 
+class TeamCreate(Body):
+    team: Label = Field(description="Your own id for the team.")
+
+
+class TeamUpdate(Body):
+    disabled: bool = Field(description="True suspends the team, and false undoes that.")
+
+
 class TeamPublic(Public):
     team: str = Field(description="Your own id for the team.")
     members: int
+    disabled: bool = Field(description="It is suspended, or being erased.")
+    erasing: bool
 
 
 class Me(BaseModel):

@@ -10,9 +10,9 @@ from pydantic import TypeAdapter, ValidationError
 from sqlalchemy import func, select
 from sqlmodel import col
 
-from app.auth import credentials, jwts, users
+from app.auth import credentials, jwts, teams, users
 from app.auth.jwts import KeySets
-from app.auth.models import SELF_SIGNED_IN, Credential, User
+from app.auth.models import SELF_SIGNED_IN, Credential, Team, User
 from app.auth.principal import ALL_SCOPES, Principal, PrincipalCache, other_team
 from app.core.db.database import Database
 from app.core.db.models import SYSTEM, Actor
@@ -33,9 +33,12 @@ _UNREVOKED = WatchedValue(
 )
 _ROLE_AND_TEAM = WatchedValue(
     lambda id: select(col(User.role) + "/" + func.coalesce(User.team_id, "")).where(
-        col(User.id) == id, ~col(User.disabled)
+        col(User.id) == id, ~col(User.disabled), col(User.team_status) == "active"
     ),
     STREAM_ROUNDS,
+)
+_ACTIVE_TEAM = WatchedValue(
+    lambda id: select(col(Team.status)).where(col(Team.id) == id, col(Team.status) == "active"), STREAM_ROUNDS
 )
 
 
@@ -74,9 +77,10 @@ async def is_still_valid(db: Database, principal: Principal) -> bool:
         if credential is None or not credentials.is_live(credential):
             return False
     if principal.owner is None:
-        return True
+        team = await db.get(Team, principal.key_team.id) if principal.key_team else None
+        return team is None or team.status == "active"
     user = await db.get(User, principal.owner.user_id)
-    if user is None or user.disabled or user.owner != principal.owner:
+    if user is None or users.refusal(user) or user.owner != principal.owner:
         return False
     return _keeps_rights(principal, user.role)
 
@@ -102,6 +106,8 @@ def ending_when_invalid(
             stack.enter_context(watcher.watching(*credential or (_UNREVOKED, principal.credential_id), on_credential))
         if owner:
             stack.enter_context(watcher.watching(_ROLE_AND_TEAM, owner.user_id, on_user))
+        elif principal.key_team:
+            stack.enter_context(watcher.watching(_ACTIVE_TEAM, principal.key_team.id, on_credential))
         if principal.expires_at:
             seconds = (principal.expires_at - now()).total_seconds()
             stack.callback(asyncio.get_running_loop().call_later(seconds, stream.end, "not_allowed").cancel)
@@ -128,7 +134,8 @@ async def _from_jwt(services: CoreServices, key_sets: KeySets, token: str) -> Cr
 
 
 async def _resolve(db: Database, credential: Credential, name: str | None, team: str | None) -> Principal:
-    key_team = credentials.key_team(credential)
+    if key_team := credentials.key_team(credential):
+        teams.require_active(await db.read(lambda session: session.get_one(Team, key_team.id)))
     if name is None and team is None:
         if credential.user_id:
             return _as_user(credential, await db.get(User, credential.user_id), frozenset(credential.scopes))
@@ -160,8 +167,7 @@ async def _resolve(db: Database, credential: Credential, name: str | None, team:
 
 
 def _as_user(credential: Credential, user: User | None, scopes: frozenset[str]) -> Principal:
-    if user is None or user.disabled:
-        raise Forbidden("user_disabled", "This user is disabled. An admin can enable them with PATCH /v1/users/{id}.")
+    user = users.require_active(user)
     if "runs" in scopes:
         scopes |= {"runs:read"}
     if user.role == "auditor":

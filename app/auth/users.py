@@ -1,27 +1,26 @@
-"""Creates, finds and changes users and teams."""
+"""Creates, finds and changes users."""
 
 import re
-from dataclasses import replace
 
 from sqlalchemy import update
-from sqlmodel import Session, col, func, or_, select
+from sqlmodel import Session, or_, select
 
-from app.auth.models import CONSOLE, HOST, Team, User
+from app.auth import teams
+from app.auth.models import CONSOLE, HOST, User
 from app.auth.principal import Principal, invalidate_principals
-from app.auth.schemas import TeamPublic, UserCreate, UserPublic, UserUpdate
+from app.auth.schemas import UserCreate, UserPublic, UserUpdate
 from app.core.db.database import Database
-from app.core.db.lists import ListQuery, equal, page
+from app.core.db.lists import ListQuery, page
 from app.core.db.models import Actor
 from app.core.db.statements import table_of
 from app.core.db.transaction import Transaction, UserTransaction
 from app.core.deps import CoreServices
-from app.core.errors import Conflict, Invalid, NotFound
+from app.core.errors import Conflict, DeputizeError, Forbidden, Invalid, NotFound
 from app.core.ids import new_id
 from app.core.schemas import Page
 from app.ledger import service as ledger
 
-DIRECTORY_LOCK = "directory"
-"""Held to create a user or a team."""
+DIRECTORY_LOCK = teams.DIRECTORY_LOCK
 
 _RESERVED_NAMES = re.compile(rf"{CONSOLE}:.*|usr_[0-9a-f]{{30}}", re.IGNORECASE)
 
@@ -63,22 +62,6 @@ async def list_all(db: Database, list_query: ListQuery) -> Page[UserPublic]:
     return await page(db, User, list_query, show=UserPublic.model_validate)
 
 
-async def list_teams(db: Database, list_query: ListQuery) -> Page[TeamPublic]:
-    def show(team: Team) -> TeamPublic:
-        return TeamPublic(id=team.id, user=None, team=team.name, created_at=team.created_at, members=0)
-
-    wanted = equal(Team, name=list_query.team)
-    if list_query.user is not None:
-        wanted.append(col(Team.id).in_(select(User.team_id).where(User.user == list_query.user)))
-    teams = await page(db, Team, replace(list_query, user=None, team=None), *wanted, show=show)
-    ids = [team.id for team in teams.data]
-    counting = select(User.team_id, func.count()).where(col(User.team_id).in_(ids)).group_by(col(User.team_id))
-    members = dict(await db.scan(lambda session: session.exec(counting).all()))
-    for team in teams.data:
-        team.members = members.get(team.id, 0)
-    return teams
-
-
 async def change(services: CoreServices, principal: Principal, id: str, body: UserUpdate) -> User:
     user_id = (await get(services.db, id)).id
 
@@ -110,11 +93,24 @@ def _require_unreserved(name: str) -> None:
 
 
 def team_id(tx: Transaction, name: str) -> str:
-    """Our id for the host's team, which is created on first use."""
-    tx.require_lock(DIRECTORY_LOCK)
-    team = tx.exec(select(Team).where(Team.name == name)).first() or Team(id=new_id("team"), name=name)
-    tx.add(team)
-    return team.id
+    """Our id for the host's team, which is created on first use. Raises Gone for an erased team."""
+    return teams.ensure(tx, name).id
+
+
+def refusal(user: User | None) -> DeputizeError | None:
+    """Why nothing may be done as this user."""
+    if user and (error := teams.refusal(user.team_status, user.team_id)):
+        return error
+    if user is None or user.disabled:
+        return Forbidden("user_disabled", "This user is disabled. An admin can enable them with PATCH /v1/users/{id}.")
+    return None
+
+
+def require_active(user: User | None) -> User:
+    if error := refusal(user):
+        raise error
+    assert user is not None
+    return user
 
 
 def find_by_name(session: Session, name: str) -> User | None:
@@ -124,7 +120,7 @@ def find_by_name(session: Session, name: str) -> User | None:
 def add(tx: Transaction, body: UserCreate, actor: Actor) -> User:
     tx.require_lock(DIRECTORY_LOCK)
     namespace = CONSOLE if body.user.startswith(f"{CONSOLE}:") else HOST
-    team = body.team and team_id(tx, body.team)
+    team = body.team and teams.require_active(teams.ensure(tx, body.team, actor)).id
     user = User(id=new_id("usr"), namespace=namespace, team_id=team, **body.model_dump())
     tx.add(user)
     _record(tx, "user.created", user, actor)
@@ -132,7 +128,10 @@ def add(tx: Transaction, body: UserCreate, actor: Actor) -> User:
 
 
 def _move(services: CoreServices, tx: Transaction, user: User, team: str | None) -> None:
-    user.team, user.team_id = team, team and team_id(tx, team)
+    if team == user.team:
+        return
+    user.team, user.team_id = team, team and teams.require_active(teams.ensure(tx, team)).id
+    user.team_status = "active"
     for table in map(table_of, services.tables.moved_with_user):
         tx.exec(update(table).where(table.c.user_id == user.id).values(team=user.team, team_id=user.team_id))
 

@@ -1,7 +1,7 @@
 """Opens the database: migrates it, and checks that the encryption keys fit it."""
 
 import sqlite3
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -9,7 +9,7 @@ from typing import Any
 
 import asyncpg
 import structlog
-from sqlalchemy import Column, Connection
+from sqlalchemy import Column, ColumnElement, Connection
 from sqlalchemy.exc import DBAPIError
 from sqlmodel import Session, SQLModel
 
@@ -36,6 +36,8 @@ class TableLists:
     erased_with_user: Sequence[type[SQLModel]]
     moved_with_user: Sequence[type[SQLModel]]
     sealed_columns: Sequence[Column[Any]]
+    erased_with_team: Mapping[type[SQLModel], ColumnElement[bool]]
+    team_history: Mapping[type[SQLModel], ColumnElement[bool]]
 
 
 @asynccontextmanager

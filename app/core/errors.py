@@ -48,6 +48,10 @@ class Conflict(DeputizeError):
     status = 409
 
 
+class Gone(DeputizeError):
+    status = 410
+
+
 class TooLarge(DeputizeError):
     status = 413
 

@@ -4,7 +4,7 @@ from app.accounts import erasure
 from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep
 from app.auth import users
-from app.auth.schemas import Me, TeamPublic, UserCreate, UserPublic, UserUpdate
+from app.auth.schemas import Me, UserCreate, UserPublic, UserUpdate
 from app.core.schemas import Page
 
 router = APIRouter(prefix="/v1", tags=["users"], route_class=AdmittedRoute)
@@ -36,13 +36,6 @@ async def create_user(services: ServicesDep, caller: Caller, body: UserCreate, i
 async def list_users(services: ServicesDep, caller: Caller, list_query: ListQueryDep) -> Page[UserPublic]:
     caller.require_admin()
     return await users.list_all(services.db, list_query)
-
-
-@router.get("/teams")
-async def list_teams(services: ServicesDep, caller: Caller, list_query: ListQueryDep) -> Page[TeamPublic]:
-    """A team is made when a user is first put in it."""
-    caller.require_admin()
-    return await users.list_teams(services.db, list_query)
 
 
 @router.get("/users/{id:path}")

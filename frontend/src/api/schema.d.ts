@@ -1053,19 +1053,6 @@ export interface paths {
         get: operations["list_users"];
         post: operations["create_user"];
     };
-    "/v1/teams": {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        /**
-         * List Teams
-         * @description A team is made when a user is first put in it.
-         */
-        get: operations["list_teams"];
-    };
     "/v1/users/{id}": {
         parameters: {
             query?: never;
@@ -1166,6 +1153,42 @@ export interface paths {
          * @description Sends the same event again now, with a fresh round of retries.
          */
         post: operations["resend_webhook_delivery"];
+    };
+    "/v1/teams": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Teams
+         * @description A team's admin sees their own.
+         */
+        get: operations["list_teams"];
+        /**
+         * Create Team
+         * @description A team is also made when it is first named. Only this makes an erased team's name usable again.
+         */
+        post: operations["create_team"];
+    };
+    "/v1/teams/{team}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Team
+         * @description `team` is your own name for it, or our id.
+         */
+        get: operations["get_team"];
+        /**
+         * Update Team
+         * @description Suspends the team, or undoes that.
+         */
+        patch: operations["update_team"];
     };
     "/v1/runs/{id}/events": {
         parameters: {
@@ -4530,6 +4553,13 @@ export interface components {
              */
             attempts?: components["schemas"]["Attempt"][];
         };
+        TeamCreate: {
+            /**
+             * Team
+             * @description Your own id for the team.
+             */
+            team: string;
+        };
         TeamPublic: {
             id: string;
             user: string | null;
@@ -4544,6 +4574,19 @@ export interface components {
              */
             created_at: string;
             members: number;
+            /**
+             * Disabled
+             * @description It is suspended, or being erased.
+             */
+            disabled: boolean;
+            erasing: boolean;
+        };
+        TeamUpdate: {
+            /**
+             * Disabled
+             * @description True suspends the team, and false undoes that.
+             */
+            disabled: boolean;
         };
         TextDelta: {
             attempt_id: string;
@@ -8171,31 +8214,6 @@ export interface operations {
             };
         };
     };
-    list_teams: {
-        parameters: {
-            query?: {
-                limit?: number;
-                cursor?: string | null;
-                user?: string | null;
-                team?: string | null;
-            };
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        requestBody?: never;
-        responses: {
-            /** @description Successful Response */
-            200: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["Page_TeamPublic_"];
-                };
-            };
-        };
-    };
     get_user: {
         parameters: {
             query?: never;
@@ -8513,6 +8531,105 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["DeliveryPublic"];
+                };
+            };
+        };
+    };
+    list_teams: {
+        parameters: {
+            query?: {
+                limit?: number;
+                cursor?: string | null;
+                user?: string | null;
+                team?: string | null;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_TeamPublic_"];
+                };
+            };
+        };
+    };
+    create_team: {
+        parameters: {
+            query?: never;
+            header?: {
+                "idempotency-key"?: string | null;
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["TeamCreate"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["TeamPublic"];
+                };
+            };
+        };
+    };
+    get_team: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                team: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["TeamPublic"];
+                };
+            };
+        };
+    };
+    update_team: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                team: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["TeamUpdate"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["TeamPublic"];
                 };
             };
         };

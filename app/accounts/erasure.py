@@ -1,7 +1,7 @@
 """Erases a user. Each step is a small write that can be repeated, so another process can resume after a crash."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from functools import partial
 from time import monotonic
@@ -13,9 +13,9 @@ from sqlmodel import Session, col, select
 
 from app.accounts import service
 from app.accounts.models import Erasure, Invitation
-from app.auth import users
+from app.auth import credentials, team_users, users
 from app.auth.models import User
-from app.auth.principal import CACHE_SECONDS, invalidate_principals
+from app.auth.principal import CACHE_SECONDS, Principal, invalidate_principals
 from app.calls import records
 from app.calls.models import Approval, Call
 from app.calls.schemas import ApprovalDecided
@@ -56,9 +56,10 @@ _REASON = "The user was erased."
 _Revocations = list[Revocation | None]
 
 
-async def erase(services: ConnectionServices, id: str, actor: Actor) -> bool:
+async def erase(services: ConnectionServices, principal: Principal, id: str) -> bool:
     """Returns whether the erasure has finished. If not, it continues in the background."""
-    erasure = await begin(services.db, id, actor)
+    user = await team_users.get(services.db, principal, id)
+    erasure = await begin(services.db, user.id, principal.actor, check=partial(team_users.require_may_erase, principal))
     sweeping = services.tasks.spawn(_execute(services, erasure))
     await asyncio.wait([sweeping], timeout=_WAIT_SECONDS)
     if not sweeping.done() or sweeping.cancelled():
@@ -66,13 +67,18 @@ async def erase(services: ConnectionServices, id: str, actor: Actor) -> bool:
     return sweeping.result()
 
 
-async def begin(db: Database, id: str, actor: Actor) -> Erasure:
+async def begin(
+    db: Database, id: str, actor: Actor, *, check: Callable[[Session, User], None] | None = None
+) -> Erasure:
     """Disables the user, and records that they are to be erased."""
     user_id = (await users.get(db, id)).id
 
     def mark(tx: Transaction) -> Erasure:
         if user := tx.get(User, user_id):
+            if check:
+                check(tx, user)
             user.disabled = user.erasing = True
+            credentials.revoke_team_keys_of(tx, user_id, actor)
             invalidate_principals(tx)
         tx.add(erasure := tx.get(Erasure, user_id) or Erasure(id=user_id, actor_id=actor.id))
         return erasure

@@ -3,42 +3,54 @@
 import secrets
 from datetime import timedelta
 
-from sqlalchemy import delete
-from sqlmodel import Session, col, select
+from sqlalchemy import ColumnElement, delete
+from sqlmodel import Session, col, func, select
 
 from app.accounts import service
 from app.accounts.models import Account, Invitation
 from app.accounts.schemas import InvitationCreate, InvitationCreated, InvitationPublic
-from app.auth import credentials, users
+from app.auth import credentials, team_users, users
 from app.auth.models import User
+from app.auth.principal import Principal, TeamRef
 from app.auth.schemas import UserCreate, UserUpdate
 from app.core.db.database import Database
-from app.core.db.lists import ListQuery, page
+from app.core.db.lists import ListQuery, equal, page
 from app.core.db.models import SYSTEM, Actor
 from app.core.db.transaction import Transaction
 from app.core.deps import CoreServices
-from app.core.errors import Conflict, NotFound
+from app.core.errors import Conflict, Forbidden, Invalid, NotFound
 from app.core.ids import new_id, now
 from app.core.schemas import Page
+from app.core.settings import Settings
 from app.ledger import service as ledger
 
+MAX_OPEN_PER_TEAM = 1000
 
-async def create(services: CoreServices, body: InvitationCreate, actor: Actor) -> InvitationCreated:
-    """Replaces any earlier invitation to the same email."""
-    if body.user is not None:
+
+async def create(
+    services: CoreServices, body: InvitationCreate, actor: Actor, *, by_team: TeamRef | None = None
+) -> InvitationCreated:
+    """Replaces any earlier invitation to the same email. `by_team` is the team whose admin asks, if one does."""
+    if body.user is not None and by_team:
+        await team_users.ensure(services, by_team, body.user, actor)
+    elif body.user is not None:
         await users.ensure(services.db, name=body.user, team=body.team, actor=actor)
     token = f"dpz_in_{secrets.token_urlsafe(32)}"
 
     def add(tx: Transaction) -> Invitation:
         account = service.with_email(tx, body.email)
         name = body.user or (account.user if account else service.user_name(body.email))
+        if by_team:
+            _require_team_may_invite(services.settings, tx, by_team, body.email, name)
         user = _existing_user(tx, body.email, name)
+        users.require_team_for_role(body.role, body.team or (user.team if user else None))
         tx.exec(delete(Invitation).where(col(Invitation.email) == body.email))
         invitation = Invitation(
             id=new_id("inv"),
             digest=credentials.digest(token),
             user=name,
             user_id=user.id if user else None,
+            confined_to=by_team.id if by_team else None,
             resets=account is not None,
             expires_at=now() + timedelta(seconds=body.expires_in),
             **body.model_dump(include={"email", "role", "team"}),
@@ -51,17 +63,21 @@ async def create(services: CoreServices, body: InvitationCreate, actor: Actor) -
     return InvitationCreated(url=f"{services.settings.public_url}/invitations/{token}", **invitation.model_dump())
 
 
-async def list_open(db: Database, list_query: ListQuery) -> Page[InvitationPublic]:
+async def list_open(db: Database, principal: Principal, list_query: ListQuery) -> Page[InvitationPublic]:
     is_open = col(Invitation.expires_at) > now()
-    return await page(db, Invitation, list_query, is_open, show=InvitationPublic.model_validate)
+    return await page(
+        db, Invitation, list_query, is_open, *_managed_by(principal), show=InvitationPublic.model_validate
+    )
 
 
-async def revoke(db: Database, id: str, actor: Actor) -> None:
+async def revoke(db: Database, principal: Principal, id: str) -> None:
+    managed = select(Invitation).where(Invitation.id == id, *_managed_by(principal))
+
     def remove(tx: Transaction) -> None:
-        if (invitation := tx.get(Invitation, id)) is None:
+        if (invitation := tx.exec(managed).first()) is None:
             raise NotFound.of("invitation")
         tx.delete(invitation)
-        _record(tx, "invitation.revoked", invitation, actor)
+        _record(tx, "invitation.revoked", invitation, principal.actor)
 
     await db.write(remove, lock=users.DIRECTORY_LOCK)
 
@@ -87,7 +103,7 @@ async def accept(
             raise Conflict("subject_taken", "You signed in as someone who has another account here. Use that one.")
         kind = "account.reset" if account else "account.created"
         account = account or Account(id=new_id("acct"), email=invitation.email, **user.owner.columns)
-        account.password_hash = password_hash
+        account.password_hash, account.confined_to = password_hash, invitation.confined_to
         account.issuer, account.subject = subject or (None, None)
         tx.add(account)
         tx.delete(invitation)
@@ -109,6 +125,30 @@ def require_open(invitation: Invitation | None) -> Invitation:
     return invitation
 
 
+def _managed_by(principal: Principal) -> list[ColumnElement[bool]]:
+    principal.require_any_admin()
+    return equal(Invitation, confined_to=principal.managed_team and principal.managed_team.id)
+
+
+def _require_team_may_invite(settings: Settings, session: Session, team: TeamRef, email: str, name: str) -> None:
+    """Whoever opens an invitation becomes its user, so a team invites only those whom it already manages."""
+    user, account = users.find_by_name(session, name), service.with_email(session, email)
+    earlier = session.exec(select(Invitation).filter_by(email=email)).first()
+    if any(each and each.team_id != team.id for each in (user, account)) or (
+        earlier and earlier.confined_to != team.id
+    ):
+        raise team_users.name_taken()
+    if user is None:
+        team_users.require_room(settings, session, team)
+    else:
+        team_users.require_not_operator(user)
+        if user.role == "auditor" and account and account.confined_to is None:
+            raise Forbidden("admin_only", "The operator invited this auditor. Ask the operator to reset their sign-in.")
+    is_open = col(Invitation.confined_to) == team.id, col(Invitation.expires_at) > now()
+    if not earlier and session.exec(select(func.count()).where(*is_open)).one() >= MAX_OPEN_PER_TEAM:
+        raise Invalid("too_many_invitations", f"A team has at most {MAX_OPEN_PER_TEAM:,} open. Withdraw some.")
+
+
 def _existing_user(session: Session, email: str, name: str) -> User | None:
     """An email and a user each have one account at most."""
     user, by_email = users.find_by_name(session, name), service.with_email(session, email)
@@ -119,7 +159,10 @@ def _existing_user(session: Session, email: str, name: str) -> User | None:
 
 def _create_or_update_user(services: CoreServices, tx: Transaction, invitation: Invitation) -> User:
     user = _existing_user(tx, invitation.email, invitation.user)
-    if (user.id if user else None) != invitation.user_id:
+    is_out_of_reach = (
+        user and invitation.confined_to and (user.team_id != invitation.confined_to or user.role == "admin")
+    )
+    if is_out_of_reach or (user.id if user else None) != invitation.user_id:
         raise Conflict("invitation_outdated", "The account has changed since this invitation. Ask for a new one.")
     given = invitation.model_dump(include={"role", "team"}, exclude_none=True)
     if user is None:
@@ -131,4 +174,5 @@ def _create_or_update_user(services: CoreServices, tx: Transaction, invitation: 
 
 def _record(tx: Transaction, kind: str, invitation: Invitation, actor: Actor) -> None:
     facts = {"invitation_id": invitation.id, "role": invitation.role, "user_id": invitation.user_id}
-    ledger.record(tx, kind, actor=actor, facts=facts)
+    team = (invitation.confined_to, invitation.team) if invitation.confined_to and invitation.team else None
+    ledger.record(tx, kind, actor=actor, team=team, facts=facts)

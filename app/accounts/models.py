@@ -3,19 +3,25 @@ from datetime import datetime
 from sqlalchemy import Index
 from sqlmodel import Field
 
-from app.core.db.models import Owned, Row
+from app.core.db.models import Owned, Row, where_set
 
 
 class Account(Owned, table=True):
     """How one user signs in to the console: with a password, or as one subject of one OpenID provider."""
 
     __tablename__ = "accounts"
-    __table_args__ = (Index(None, "user_id", unique=True), Index(None, "issuer", "subject", unique=True))
+    __table_args__ = (
+        Index(None, "user_id", unique=True),
+        Index(None, "issuer", "subject", unique=True),
+        where_set("accounts", "team_id", "id"),
+    )
 
     email: str = Field(unique=True)
     password_hash: str | None = None
     issuer: str | None = None
     subject: str | None = None
+    confined_to: str | None = None
+    """As on the invitation that last set how it signs in."""
 
     @property
     def method(self) -> str:
@@ -26,6 +32,7 @@ class Invitation(Row, table=True):
     """Deleted when it is accepted. Only its hash is kept."""
 
     __tablename__ = "invitations"
+    __table_args__ = (where_set("invitations", "confined_to", "id"),)
 
     digest: str = Field(unique=True)
     email: str = Field(unique=True)
@@ -34,6 +41,8 @@ class Invitation(Row, table=True):
     """Set when that user exists already."""
     team: str | None = None
     role: str | None = None
+    confined_to: str | None = None
+    """The id of the team whose admin made it. See `Credential.confined_to`."""
     resets: bool
     expires_at: datetime
 

@@ -47,8 +47,9 @@ async def of_caller(db: Database, principal: Principal) -> Account:
     return account
 
 
-async def list_all(db: Database, list_query: ListQuery) -> Page[AccountPublic]:
-    return await page(db, Account, list_query, show=AccountPublic.model_validate)
+async def list_all(db: Database, principal: Principal, list_query: ListQuery) -> Page[AccountPublic]:
+    principal.require_any_admin()
+    return await page(db, Account, list_query, principal.owns(Account), show=AccountPublic.model_validate)
 
 
 def open_session(tx: Transaction, account: Account) -> str:
@@ -56,7 +57,7 @@ def open_session(tx: Transaction, account: Account) -> str:
     if user is None or user.disabled:
         raise Forbidden("user_disabled", "This account is disabled. Ask an admin to enable it.")
     record(tx, "account.signed_in", account)
-    return logins.open_session(tx, user, role=SELF_SIGNED_IN)
+    return logins.open_session(tx, user, role=SELF_SIGNED_IN, confined_to=account.confined_to)
 
 
 def record(tx: Transaction, kind: str, account: Account, **facts: str) -> None:

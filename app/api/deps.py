@@ -65,6 +65,8 @@ async def authenticate(services: Services, request: Request) -> Principal:
     principal = await services.authenticator.authenticate(secret, user=user, team=team)
     if principal.owner:
         await services.rate_limiter.count(principal.owner.user_id)
+    elif principal.key_team:
+        await services.rate_limiter.count(principal.key_team.id)
     refuse_misspelt_query(request)
     request.scope["reservation"].user = principal.actor.id
     return principal

@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import timedelta
 from typing import Any, Literal
@@ -9,7 +10,7 @@ from typing import Any, Literal
 from sqlalchemy import bindparam, delete, update
 from sqlmodel import Session, col, select
 
-from app.auth.models import Credential, Withdrawal
+from app.auth.models import Credential, User, Withdrawal
 from app.auth.principal import TeamRef, invalidate_principals
 from app.core.db.database import Database
 from app.core.db.models import Actor, Owner
@@ -49,6 +50,13 @@ def key_team(credential: Credential) -> TeamRef | None:
     return None
 
 
+def require_in_team(confined_to: str | None, user: User) -> None:
+    if confined_to not in (None, user.team_id):
+        raise Unauthenticated(
+            "invalid_credential", "This was issued by a team that its user has left. Ask for a new key or invitation."
+        )
+
+
 def key_of(session: Session, credential: Credential) -> Credential | None:
     """The key that this is, or that it was made with, directly or through a session."""
     if credential.kind in KEY_KINDS:
@@ -84,6 +92,7 @@ def issue(
         maker = tx.get(Credential, maker_id)
         if maker is None or not is_live(maker):
             raise Unauthenticated("invalid_credential", "Your credential has been revoked. Use another.")
+        credential.confined_to = credential.confined_to or maker.confined_to
         credential.expires_at = min(filter(None, (credential.expires_at, maker.expires_at)), default=None)
     tx.add(credential)
     if kind in KEY_KINDS:
@@ -96,6 +105,8 @@ def revoke(tx: Transaction, credential: Credential, actor: Actor, *, withdraw: b
 
     Work that a person began in a browser session continues after they sign out.
     """
+    for key in _keys_made_with(tx, credential):
+        revoke(tx, key, actor, withdraw=withdraw)
     if withdraw and credential.kind not in _BROWSER_KINDS:
         withdraw_work(tx, credential.id, actor)
         withdraw = False  # A key's withdrawal covers what it made.
@@ -110,6 +121,20 @@ def revoke(tx: Transaction, credential: Credential, actor: Actor, *, withdraw: b
     if credential.kind in KEY_KINDS:
         _record(tx, "key.revoked", credential, actor)
     invalidate_principals(tx)
+
+
+def _keys_made_with(session: Session, credential: Credential) -> Sequence[Credential]:
+    if key_team(credential) is None:
+        return []
+    made = Credential.maker_id == credential.id
+    return session.exec(select(Credential).filter_by(team_id=credential.team_id, kind="service").where(made)).all()
+
+
+def revoke_team_keys_of(tx: Transaction, user_id: str, actor: Actor) -> None:
+    """For a user who stops being a team's admin. Work that the keys have started goes on."""
+    tx.lock(LOCK)
+    for key in tx.exec(select(Credential).filter_by(maker_user_id=user_id, revoked_at=None)).all():
+        revoke(tx, key, actor, withdraw=False)
 
 
 def _revoke_made_with(tx: Transaction, id: str) -> None:

@@ -92,9 +92,11 @@ class Idempotency:
 
     @property
     def _id(self) -> str:
-        # The kind is included, so that a key that acts for an admin cannot read the replies to the admin's session.
-        actor = self.principal.actor
-        return hashlib.sha256(f"{actor.id}\0{actor.kind}\0{self.route}\0{self.key}".encode()).hexdigest()
+        # The kind or team is included, so that nobody reads the replies that were given to rights which they lack.
+        actor, team = self.principal.actor, self.principal.managed_team
+        return hashlib.sha256(
+            f"{actor.id}\0{team.id if team else actor.kind}\0{self.route}\0{self.key}".encode()
+        ).hexdigest()
 
     @property
     def _caller_digest(self) -> str:

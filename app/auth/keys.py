@@ -4,12 +4,12 @@ from typing import Any
 
 from sqlmodel import col, func, select
 
-from app.auth import credentials, users
-from app.auth.models import Credential
+from app.auth import credentials, team_users, users
+from app.auth.models import Credential, User
 from app.auth.principal import DEFAULT_SCOPES, Principal
 from app.auth.schemas import KeyCreate, KeyCreated, KeyPublic, TokenCreate, TokenCreated
 from app.core.db.database import Database
-from app.core.db.lists import ListQuery, page
+from app.core.db.lists import ListQuery, equal, page
 from app.core.db.models import SYSTEM, Actor
 from app.core.db.transaction import Transaction
 from app.core.deps import CoreServices
@@ -30,45 +30,69 @@ async def create_key(services: CoreServices, principal: Principal, body: KeyCrea
     is_for_service = body.act_as_only or body.role is not None or body.team is not None
     by_default = "service" if principal.is_any_admin and (is_for_service or principal.owner is None) else "user"
     if (body.kind or by_default) == "service":
-        principal.require_any_admin()
-        if body.role == "admin":
-            principal.require_admin()
-        body = body.model_copy(update={"team": principal.team_named(body.team)})
+        team_users.require_may_give(principal, body.role)
+        if team := principal.team_named(body.team):
+            return await _create_team_key(services, principal, team, body)
         return await create_service_key(services.db, body, principal.actor)
     if is_for_service:
         raise Invalid("invalid_key", "`act_as_only`, `role` and `team` are for service keys. Leave out Deputize-User.")
     scopes = DEFAULT_SCOPES if body.scopes is None else body.scopes
-    owner, limit = principal.acting(), services.settings.max_keys
+    owner, confined_to = principal.acting(), principal.key_team and principal.key_team.id
 
     def issue(tx: Transaction) -> tuple[Credential, str]:
-        expires_at = col(Credential.expires_at)
-        live = col(Credential.revoked_at).is_(None), expires_at.is_(None) | (expires_at > now())
-        if (
-            tx.exec(
-                select(func.count()).where(Credential.user_id == owner.user_id, Credential.kind == "user", *live)
-            ).one()
-            >= limit
-        ):
-            raise Invalid("too_many_keys", f"A user has at most {limit:,} keys (DEPUTIZE_MAX_KEYS). Revoke one.")
-        return _issue_key(tx, "user", body, actor=principal.actor, owner=owner, scopes=scopes)
+        _require_room(tx, services.settings.max_keys, "A user", kind="user", user_id=owner.user_id)
+        return _issue_key(tx, "user", body, actor=principal.actor, owner=owner, scopes=scopes, confined_to=confined_to)
 
     return _with_secret(*await services.db.write(issue, lock=credentials.LOCK))
 
 
 async def create_service_key(db: Database, body: KeyCreate, actor: Actor) -> KeyCreated:
+    role = _service_role(body, "admin")
+    issued = await db.write(lambda tx: _issue_key(tx, "service", body, actor=actor, role=role), lock=credentials.LOCK)
+    return _with_secret(*issued)
+
+
+async def _create_team_key(services: CoreServices, principal: Principal, team: str, body: KeyCreate) -> KeyCreated:
+    role = _service_role(body, "team_admin")
+
+    def issue(tx: Transaction) -> tuple[Credential, str]:
+        team_id = users.team_id(tx, team)
+        _require_room(tx, services.settings.max_keys, "A team", kind="service", team_id=team_id)
+        whose = {"team": team, "team_id": team_id, "confined_to": team_id} | _makers(tx, principal)
+        return _issue_key(tx, "service", body, actor=principal.actor, role=role, **whose)
+
+    return _with_secret(*await services.db.write(issue, lock=[users.DIRECTORY_LOCK, credentials.LOCK]))
+
+
+def _makers(tx: Transaction, principal: Principal) -> dict[str, str | None]:
+    """The key and the user that a team's new key must not outlive. One that the operator makes has neither."""
+    if (team := principal.managed_team) is None:
+        return {}
+    user = tx.get(User, principal.owner.user_id) if principal.owner else None
+    if principal.owner and (user is None or user.managed_team_id != team.id):  # The principal may be a cached one.
+        raise Forbidden("admin_only", "You are no longer this team's admin. Ask one who is.")
+    key = tx.get(Credential, principal.key_id) if principal.key_team and principal.key_id else None
+    if key and key.maker_id:
+        raise Forbidden("cannot_make_credentials", "A team's key that another made cannot make more. Use the first.")
+    return {"maker_id": key.id if key else None, "maker_user_id": user.id if user else None}
+
+
+def _service_role(body: KeyCreate, admin: str) -> str | None:
+    """`admin` is the role that an admin's key has here."""
     if body.scopes is not None:
         raise Invalid("invalid_key", "`scopes` are for a user's key. Name the user in Deputize-User.")
     if body.act_as_only and body.role:
         raise Invalid("invalid_key", "A key that is `act_as_only` has no `role`. Give one of the two.")
-    if body.role == "team_admin" and body.team is None:
+    if body.role == "team_admin" and admin != "team_admin":
         raise Invalid("invalid_key", "A `team_admin` key needs its `team`. Name it.")
-    role = None if body.act_as_only else "auditor" if body.role == "auditor" else "team_admin" if body.team else "admin"
+    return None if body.act_as_only else "auditor" if body.role == "auditor" else admin
 
-    def issue(tx: Transaction) -> tuple[Credential, str]:
-        team_id = body.team and users.team_id(tx, body.team)
-        return _issue_key(tx, "service", body, actor=actor, role=role, team=body.team, team_id=team_id)
 
-    return _with_secret(*await db.write(issue, lock=[users.DIRECTORY_LOCK, credentials.LOCK]))
+def _require_room(tx: Transaction, limit: int, who: str, **whose: str) -> None:
+    expires_at = col(Credential.expires_at)
+    live = col(Credential.revoked_at).is_(None), expires_at.is_(None) | (expires_at > now())
+    if tx.exec(select(func.count()).where(*equal(Credential, **whose), *live)).one() >= limit:
+        raise Invalid("too_many_keys", f"{who} has at most {limit:,} keys (DEPUTIZE_MAX_KEYS). Revoke one.")
 
 
 async def create_token(db: Database, principal: Principal, body: TokenCreate) -> TokenCreated:
@@ -103,6 +127,8 @@ async def revoke_key(db: Database, principal: Principal, id: str, *, keep_work: 
         key = tx.exec(select(Credential).where(Credential.id == id, principal.owns(Credential))).first()
         if key is None or key.kind not in credentials.KEY_KINDS:
             raise NotFound.of("key")
+        if principal.managed_team and key.user_id:
+            team_users.require_not_operator(tx.get_one(User, key.user_id))
         credentials.revoke(tx, key, principal.actor, withdraw=not keep_work)
 
     await db.write(revoke, lock=credentials.LOCK)
@@ -113,7 +139,7 @@ async def ensure_first_key(services: CoreServices) -> str | None:
     chosen = services.settings.admin_key
 
     def ensure(tx: Transaction) -> str | None:
-        keys = tx.exec(select(Credential).where(Credential.kind == "service")).all()
+        keys = tx.exec(select(Credential).filter_by(kind="service", team_id=None)).all()
         if chosen is None:
             return None if keys else credentials.issue(tx, "service", actor=SYSTEM, name="first key", role="admin")[1]
         if all(key.digest != credentials.digest(chosen) for key in keys):

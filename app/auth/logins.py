@@ -50,14 +50,17 @@ async def redeem(db: Database, secret: str) -> tuple[Owner, str]:
     def sign_in(tx: Transaction) -> tuple[Owner, str]:
         link, user = _find_link(tx, secret)
         credentials.revoke(tx, link, Actor(user.id, "user"))
-        return user.owner, open_session(tx, user, role=link.role, maker_id=link.maker_id)
+        return user.owner, open_session(tx, user, role=link.role, maker_id=link.maker_id, confined_to=link.confined_to)
 
     return await db.write(sign_in, lock=credentials.LOCK)
 
 
-def open_session(tx: Transaction, user: User, *, role: str | None, maker_id: str | None = None) -> str:
+def open_session(
+    tx: Transaction, user: User, *, role: str | None, maker_id: str | None = None, confined_to: str | None = None
+) -> str:
     """Returns the new session's secret."""
     tx.require_lock(credentials.LOCK)
+    credentials.require_in_team(confined_to, user)
     return credentials.issue(
         tx,
         "session",
@@ -65,6 +68,7 @@ def open_session(tx: Transaction, user: User, *, role: str | None, maker_id: str
         owner=user.owner,
         seconds=SESSION_SECONDS,
         maker_id=maker_id,
+        confined_to=confined_to,
         role=role,
         scopes=sorted(ALL_SCOPES),
     )[1]
@@ -92,6 +96,6 @@ async def _issue_link(services: CoreServices, body: LoginLinkCreate, **fields: A
 def _find_link(session: Session, secret: str) -> tuple[Credential, User]:
     link = credentials.find_live(session, secret)
     user = session.get(User, link.user_id) if link and link.kind == "login_link" else None
-    if link is None or user is None or user.disabled:
+    if link is None or user is None or user.disabled or link.confined_to not in (None, user.team_id):
         raise Unauthenticated("login_link_expired", "This link has expired or was used. Ask for a new one.")
     return link, user

@@ -5,7 +5,7 @@ from sqlalchemy import Index
 from sqlmodel import Field
 
 from app.core.db.columns import JsonText, Sealed
-from app.core.db.models import Actor, Owner, Row
+from app.core.db.models import Actor, Owner, Row, where_set
 
 HOST = "host"
 """The namespace of the host application's own user ids."""
@@ -43,11 +43,11 @@ class ErasedName(Row, table=True):
 
 class User(Row, table=True):
     __tablename__ = "users"
-    __table_args__ = (Index(None, "user", "namespace", unique=True),)
+    __table_args__ = (Index(None, "user", "namespace", unique=True), where_set("users", "team_id", "id"))
 
     namespace: str = HOST
     user: str
-    team_id: str | None = Field(default=None, index=True)
+    team_id: str | None = None
     team: str | None = None
     team_status: str = Field(default="active", sa_column_kwargs={"server_default": "active"})
     """A copy of the team's status, so that checking a user takes one row."""
@@ -62,6 +62,10 @@ class User(Row, table=True):
         return self.id
 
     @property
+    def managed_team_id(self) -> str | None:
+        return self.team_id if self.role == "team_admin" and not self.disabled else None
+
+    @property
     def owner(self) -> Owner:
         return Owner(self.id, self.team_id, self.user, self.team)
 
@@ -70,6 +74,7 @@ class Credential(Row, table=True):
     """A service key, user key, token, login link or console session. Only its hash is kept."""
 
     __tablename__ = "credentials"
+    __table_args__ = (where_set("credentials", "team_id", "kind", "id"), where_set("credentials", "maker_user_id"))
 
     kind: str
     digest: str = Field(unique=True)
@@ -80,11 +85,18 @@ class Credential(Row, table=True):
     team_id: str | None = None
     team: str | None = None
     role: str | None = None
-    """A service key's rights when it acts for nobody: admin, auditor or None. For a session, see SELF_SIGNED_IN."""
+    """A service key's rights when it acts for nobody, if it has any. For a session, see SELF_SIGNED_IN."""
     scopes: list[str] = Field(default_factory=list, sa_type=JsonText)
     agents: list[str] | None = Field(default=None, sa_type=JsonText)
     maker_id: str | None = Field(default=None, index=True)
     """The credential that issued this one. Revoking that one revokes this one too."""
+    maker_user_id: str | None = None
+    """The team admin who made this key for their team. It is revoked when they stop being that."""
+    confined_to: str | None = None
+    """A team's id, on its service keys and on all that they, or its admins' invitations, lead to.
+
+    The team's admins may hold such a secret. So it works only while its user is in that team, and never as an `admin`.
+    """
     expires_at: datetime | None = Field(default=None, index=True)
     revoked_at: datetime | None = None
 

@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, bindparam, false, true
 from sqlmodel import Session, select
 from sqlmodel.sql.expression import SelectOfScalar
 
-from app.core.db.models import Actor, Owner, Row
+from app.core.db.models import Actor, Owned, Owner, Row
 from app.core.db.statements import table_of
 from app.core.db.transaction import Transaction
 from app.core.errors import BadRequest, Forbidden, NotFound
@@ -45,7 +45,8 @@ class Principal:
     role: str
     """`admin`, `team_admin` or `auditor` for a service key alone; otherwise the user's role.
 
-    A user is an admin only in a session that they signed in to themselves. That caller also has an `owner`.
+    A user is an `admin` only in a session that they signed in to themselves, and a `team_admin` only in a session
+    or through Deputize-User. That caller also has an `owner`.
     """
     owner: Owner | None
     """The user whom the caller is, or acts as."""
@@ -57,7 +58,7 @@ class Principal:
     client_name: str | None = None
     """The name of that key, or of the gateway client."""
     key_team: TeamRef | None = None
-    """The team that a service key is confined to."""
+    """The team that the credential is confined to. See `Credential.confined_to`."""
 
     @property
     def team(self) -> TeamRef | None:
@@ -125,6 +126,11 @@ class Principal:
             raise other_team()
         return team.name
 
+    def require_may_act_for(self, row: Owned) -> None:
+        """A team admin reads, stops and deletes what is their users'. Whatever would run as that user is refused."""
+        if (team := self.managed_team) and row.user_id not in (team.id, self.owner and self.owner.user_id):
+            raise Forbidden("owner_only", "This would act in another user's name. Ask them to do it.")
+
     def acting(self) -> Owner:
         if self.owner is None:
             raise BadRequest("user_required", "This is done for a user. Name one in the Deputize-User header.")
@@ -135,23 +141,32 @@ class Principal:
         if self.is_admin:
             return true()
         if team := self.managed_team:
-            return table_of(table).c.team_id == team.id
-        return table_of(table).c.user_id == self.owner.user_id if self.owner else false()
+            return _of_team(table, team)
+        if self.owner is None:
+            return false()
+        own = table_of(table).c.user_id == self.owner.user_id
+        # What the user did in an earlier team is not for this team's credentials.
+        return own & (table_of(table).c.team_id == self.key_team.id) if self.key_team else own
 
     def audits(self, table: type[Row]) -> ColumnElement[bool]:
         """As `owns`, for the ledger and usage. An auditor reads their team's rows, or everyone's if in no team."""
         if not self.is_auditor:
             return self.owns(table)
-        return table_of(table).c.team_id == team.id if (team := self.team) else true()
+        return _of_team(table, team) if (team := self.team) else true()
 
     def find(self, session: Session, table: type[R], id: str) -> R:
-        team = self.managed_team
-        column = None if self.is_admin else "team_id" if team else "user_id"
-        owner_id = team.id if team else self.owner and self.owner.user_id  # NULL equals nothing.
-        row: R | None = session.exec(_by_id(table, column), params={"id": id, "owner_id": owner_id}).first()
+        """The row, if the caller `owns` it."""
+        team = self.managed_team or self.key_team
+        owners = {} if self.is_any_admin else {"user_id": self.owner and self.owner.user_id}  # NULL equals nothing.
+        owners |= {"team_id": team.id} if team else {}
+        row: R | None = session.exec(_by_id(table, *owners), params={"id": id, **owners}).first()
         if row is None:
             raise NotFound.of(table_of(table).name.removesuffix("s"))
         return row
+
+
+def set_by_operator(noun: str) -> Forbidden:
+    return Forbidden("set_by_operator", f"The operator set this {noun}. Ask them to change it, or add a stricter one.")
 
 
 def other_team() -> Forbidden:
@@ -159,10 +174,15 @@ def other_team() -> Forbidden:
     return Forbidden("other_team", "You manage one team, and this names another. Name your own, or leave it out.")
 
 
+def _of_team(table: type[Row], team: TeamRef) -> ColumnElement[bool]:
+    """The id decides. The name selects nothing more, and lets the indexes for the `team` filter serve."""
+    columns = table_of(table).c
+    return (columns.team_id == team.id) & (columns.team == team.name if "team" in columns else true())
+
+
 @cache
-def _by_id(table: type[Row], owner_column: str | None) -> SelectOfScalar[Any]:
-    statement = select(table).where(table.id == bindparam("id"))
-    return statement.where(table_of(table).c[owner_column] == bindparam("owner_id")) if owner_column else statement
+def _by_id(table: type[Row], *owner_columns: str) -> SelectOfScalar[Any]:
+    return select(table).where(*(table_of(table).c[name] == bindparam(name) for name in ("id", *owner_columns)))
 
 
 class PrincipalCache:

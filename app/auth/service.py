@@ -10,14 +10,14 @@ from pydantic import TypeAdapter, ValidationError
 from sqlalchemy import func, select
 from sqlmodel import col
 
-from app.auth import credentials, jwts, teams, users
+from app.auth import credentials, jwts, team_users, teams, users
 from app.auth.jwts import KeySets
 from app.auth.models import SELF_SIGNED_IN, Credential, Team, User
-from app.auth.principal import ALL_SCOPES, Principal, PrincipalCache, other_team
+from app.auth.principal import ALL_SCOPES, Principal, PrincipalCache, TeamRef, other_team
 from app.core.db.database import Database
 from app.core.db.models import SYSTEM, Actor
 from app.core.deps import CoreServices
-from app.core.errors import BadRequest, Conflict, Forbidden, Unauthenticated
+from app.core.errors import BadRequest, Forbidden, Unauthenticated
 from app.core.ids import now
 from app.core.schemas import Label
 from app.core.streams import OpenStream
@@ -59,10 +59,14 @@ class Authenticator:
             raise Unauthenticated(
                 "invalid_credential", "That key or token is unknown, expired or revoked. Use another."
             )
-        principal = await _resolve(db, credential, _header("Deputize-User", user), _header("Deputize-Team", team))
+        principal = await _resolve(
+            self._services, credential, _header("Deputize-User", user), _header("Deputize-Team", team)
+        )
         is_key = credential.kind in credentials.KEY_KINDS
         if made_by := credential if is_key else await db.read(lambda session: credentials.key_of(session, credential)):
             principal = replace(principal, key_id=made_by.id, client_name=made_by.name)
+            if principal.role == "team_admin" and credentials.key_team(made_by) and made_by.role is None:
+                principal = replace(principal, role="member")  # Or the key could make itself the team's admin.
         expires_in = (credential.expires_at - now()).total_seconds() if credential.expires_at else None
         self.cache.put(key, principal, read_at=read_at, expires_in=expires_in)
         return principal
@@ -133,8 +137,9 @@ async def _from_jwt(services: CoreServices, key_sets: KeySets, token: str) -> Cr
     )
 
 
-async def _resolve(db: Database, credential: Credential, name: str | None, team: str | None) -> Principal:
-    if key_team := credentials.key_team(credential):
+async def _resolve(services: CoreServices, credential: Credential, name: str | None, team: str | None) -> Principal:
+    db, key_team = services.db, credentials.key_team(credential)
+    if key_team:
         teams.require_active(await db.read(lambda session: session.get_one(Team, key_team.id)))
     if name is None and team is None:
         if credential.user_id:
@@ -156,25 +161,39 @@ async def _resolve(db: Database, credential: Credential, name: str | None, team:
         raise Forbidden("service_key_required", "Deputize-User and Deputize-Team need a service key. Leave them out.")
     if name is None:
         raise BadRequest("user_required", "Deputize-Team sets a user's team. Send Deputize-User with it.")
-    if key_team:
-        if team not in (None, key_team.name):
-            raise other_team()
-        team, known = key_team.name, await db.read(lambda session: users.find_by_name(session, name))
-        if known and (known.team_id != key_team.id or known.role == "admin"):
-            raise Conflict("name_taken", "That name is not available to your team. Use another.")
-    user = await users.ensure(db, name=name, team=team, actor=Actor(credential.id, "admin"))
-    return replace(_as_user(credential, user, ALL_SCOPES), key_team=key_team)
+    actor = Actor(credential.id, "admin")
+    if key_team is None:
+        return _as_user(credential, await users.ensure(db, name=name, team=team, actor=actor), ALL_SCOPES)
+    if team not in (None, key_team.name):
+        raise other_team()
+    user = await team_users.ensure(services, key_team, name, actor)
+    team_users.require_not_operator(user)
+    return _as_user(credential, user, ALL_SCOPES)
 
 
 def _as_user(credential: Credential, user: User | None, scopes: frozenset[str]) -> Principal:
+    if user:  # First, since the state of their new team is not for the old one to learn.
+        credentials.require_in_team(credential.confined_to, user)
     user = users.require_active(user)
     if "runs" in scopes:
         scopes |= {"runs:read"}
     if user.role == "auditor":
         scopes &= _AUDITOR_SCOPES
     agents = None if credential.agents is None else tuple(credential.agents)
-    role = "member" if user.role == "admin" and credential.role != SELF_SIGNED_IN else user.role
-    return Principal(credential.id, credential.kind, role, user.owner, scopes, agents, credential.expires_at)
+    team = TeamRef(credential.confined_to, user.team) if credential.confined_to and user.team else None
+    role = user.role if _carries_role(credential, user) else "member"
+    return Principal(
+        credential.id, credential.kind, role, user.owner, scopes, agents, credential.expires_at, key_team=team
+    )
+
+
+def _carries_role(credential: Credential, user: User) -> bool:
+    """A user's keys, tokens and JWTs go to agents and browsers, so they never carry an admin's rights."""
+    if user.role == "admin":
+        return credential.role == SELF_SIGNED_IN and credential.confined_to is None
+    if user.role == "team_admin":
+        return credential.kind in ("service", "session")
+    return True
 
 
 def _header(name: str, value: str | None) -> str | None:

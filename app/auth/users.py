@@ -5,7 +5,7 @@ import re
 from sqlalchemy import update
 from sqlmodel import Session, or_, select
 
-from app.auth import teams
+from app.auth import credentials, teams
 from app.auth.models import CONSOLE, HOST, User
 from app.auth.principal import Principal, invalidate_principals
 from app.auth.schemas import UserCreate, UserPublic, UserUpdate
@@ -27,7 +27,7 @@ _RESERVED_NAMES = re.compile(rf"{CONSOLE}:.*|usr_[0-9a-f]{{30}}", re.IGNORECASE)
 
 async def ensure(db: Database, *, name: str, team: str | None, actor: Actor) -> User:
     """Finds the host application's user by name, and creates them on first use."""
-    _require_unreserved(name)
+    require_unreserved(name)
     user = await db.read(lambda session: find_by_name(session, name)) or await db.write(
         lambda tx: find_by_name(tx, name) or add(tx, UserCreate(user=name, team=team), actor), lock=DIRECTORY_LOCK
     )
@@ -39,17 +39,6 @@ async def ensure(db: Database, *, name: str, team: str | None, actor: Actor) -> 
     return user
 
 
-async def create(db: Database, principal: Principal, body: UserCreate) -> User:
-    _require_unreserved(body.user)
-
-    def add_new(tx: Transaction) -> User:
-        if find_by_name(tx, body.user):
-            raise Conflict("name_taken", "That user exists. Change them with PATCH /v1/users/{id}.")
-        return add(tx, body, principal.actor)
-
-    return await db.write(add_new, lock=DIRECTORY_LOCK)
-
-
 async def get(db: Database, id: str) -> User:
     """Finds a user by our id or by the host's."""
     user = await db.first(select(User).where(or_(User.id == id, User.user == id)))
@@ -58,33 +47,32 @@ async def get(db: Database, id: str) -> User:
     return user
 
 
-async def list_all(db: Database, list_query: ListQuery) -> Page[UserPublic]:
-    return await page(db, User, list_query, show=UserPublic.model_validate)
-
-
-async def change(services: CoreServices, principal: Principal, id: str, body: UserUpdate) -> User:
-    user_id = (await get(services.db, id)).id
-
-    def apply(tx: UserTransaction) -> User:
-        user = tx.get(User, user_id)
-        if user is None or user.erasing:
-            raise Conflict("user_erased", "This user is being erased, which cannot be undone.")
-        apply_update(services, tx, user, body, principal.actor)
-        return user
-
-    return await services.db.write_for(user_id, apply, also_lock=[DIRECTORY_LOCK], is_long=True)
+async def list_all(db: Database, principal: Principal, list_query: ListQuery) -> Page[UserPublic]:
+    principal.require_any_admin()
+    return await page(db, User, list_query, principal.owns(User), show=UserPublic.model_validate)
 
 
 def apply_update(services: CoreServices, tx: UserTransaction, user: User, body: UserUpdate, actor: Actor) -> None:
     tx.require_lock(DIRECTORY_LOCK)
+    managed_before = user.managed_team_id
     if "team" in body.model_fields_set:
+        if user.role == "team_admin" and body.team != user.team:
+            user.role = "member"  # The role was given for the old team.
         _move(services, tx, user, body.team)
     user.sqlmodel_update(body.model_dump(include={"role", "disabled"}, exclude_none=True))
+    require_team_for_role(user.role, user.team)
+    if managed_before not in (None, user.managed_team_id):
+        credentials.revoke_team_keys_of(tx, user.id, actor)
     _record(tx, "user.changed", user, actor)
     invalidate_principals(tx)
 
 
-def _require_unreserved(name: str) -> None:
+def require_team_for_role(role: str | None, team: str | None) -> None:
+    if role == "team_admin" and team is None:
+        raise Invalid("team_required", "A `team_admin` is the admin of one team. Give `team` too.")
+
+
+def require_unreserved(name: str) -> None:
     """Refuses a name that could be mistaken for a console account's or for one of our ids."""
     if _RESERVED_NAMES.fullmatch(name):
         raise Invalid(
@@ -119,6 +107,7 @@ def find_by_name(session: Session, name: str) -> User | None:
 
 def add(tx: Transaction, body: UserCreate, actor: Actor) -> User:
     tx.require_lock(DIRECTORY_LOCK)
+    require_team_for_role(body.role, body.team)
     namespace = CONSOLE if body.user.startswith(f"{CONSOLE}:") else HOST
     team = body.team and teams.require_active(teams.ensure(tx, body.team, actor)).id
     user = User(id=new_id("usr"), namespace=namespace, team_id=team, **body.model_dump())

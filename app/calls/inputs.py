@@ -82,6 +82,7 @@ async def answer(services: CoreServices, principal: Principal, id: str, body: In
     if found.finished_at:
         raise _no_open_request(found)
     found = await services.db.read(lambda session: principal.find(session, Call, id))
+    principal.require_may_act_for(found)
     key, wait = _open_question(found, body.key)
     content = await _content(services, found.user_id, wait.schema_, body)
 
@@ -119,6 +120,7 @@ async def post_result(db: Database, principal: Principal, id: str, body: HostRes
 
     def apply(tx: UserTransaction) -> Call:
         call = principal.find(tx, Call, id)
+        principal.require_may_act_for(call)
         if not call.by_host:
             raise _not_a_host_tool()
         if call.status == "awaiting_input":

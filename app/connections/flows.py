@@ -119,6 +119,7 @@ def end(tx: UserTransaction, connection: Connection) -> None:
 async def authorize(services: ConnectionServices, principal: Principal, id: str, body: Authorize) -> Connection:
     """Starts a new authorization. The current grant keeps working until it is completed."""
     before = await services.db.read(lambda session: principal.find(session, Connection, id))
+    principal.require_may_act_for(before)
     return_url = check_return_url(services.settings, body.return_url)
     states.require_enabled(before)
     credentials = credentials_of(services.sealer, before)

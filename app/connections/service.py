@@ -168,6 +168,8 @@ async def create(services: ConnectionServices, principal: Principal, body: Conne
 
 async def update(services: ConnectionServices, principal: Principal, id: str, body: ConnectionUpdate) -> Connection:
     before = await get(services.db, principal, id)
+    if body.model_dump(exclude_none=True) != {"disabled": True}:
+        principal.require_may_act_for(before)
     return_url = flows.check_return_url(services.settings, body.return_url)
     if body.name not in (None, before.name):
         # Callers find connections by name, and a new name can bring rules with it.

@@ -1,7 +1,7 @@
 """Base models and field types that the whole API shares."""
 
 from datetime import datetime
-from typing import Annotated, Generic, TypeVar
+from typing import Annotated, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation, StringConstraints
 
@@ -46,3 +46,7 @@ class Problem(BaseModel):
 class Page(BaseModel, Generic[T]):
     data: list[T]
     next_cursor: str | None = None
+
+
+SetBy = Literal["operator", "team"]
+"""Whose admin made a rule, a quota or a webhook."""

@@ -132,6 +132,7 @@ class Settings(BaseSettings):
     max_single_tool_bytes: _Count = 2 * MIB
     max_connections: _Count = 200
     max_keys: _Count = 1000
+    max_team_users: _Count = 50_000
     max_waiting_calls: _Count = 10_000
     max_remembered_approvals: _Count = 5000
     call_timeout_seconds: _Seconds = 120

@@ -5,7 +5,7 @@ from sqlalchemy import Index
 from sqlmodel import Field
 
 from app.core.db.columns import FreeText, JsonText
-from app.core.db.models import Owned, Row
+from app.core.db.models import Owned, Row, where_set
 
 
 class UncollectedCall(Row, table=True):
@@ -32,7 +32,7 @@ class GatewayGrant(Owned, table=True):
     """A user's consent to one client."""
 
     __tablename__ = "gateway_grants"
-    __table_args__ = (Index(None, "user_id", "id"),)
+    __table_args__ = (Index(None, "user_id", "id"), where_set("gateway_grants", "team_id", "id"))
 
     client_id: str
     client_name: str = Field(sa_type=FreeText)
@@ -41,6 +41,8 @@ class GatewayGrant(Owned, table=True):
     """The audience of its tokens."""
     connection_ids: list[str] = Field(sa_type=JsonText)
     later_connections: bool
+    confined_to: str | None = None
+    """As on the session that consented. See `Credential.confined_to`."""
     refreshed_at: datetime | None = None
     """When it was last given tokens. None until its code is exchanged."""
     expires_at: datetime = Field(index=True)

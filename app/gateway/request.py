@@ -17,7 +17,7 @@ from starlette.datastructures import Headers
 from starlette.types import Scope
 
 from app.agent.aliases import alias
-from app.auth.credentials import digest
+from app.auth.credentials import digest, require_in_team
 from app.auth.models import User
 from app.auth.principal import Principal
 from app.auth.service import ending_when_invalid, is_still_valid
@@ -168,6 +168,7 @@ async def _authenticate_token(services: GatewayServices, secret: str) -> Princip
         user = session.get(User, grant.user_id)
         if user is None or user.disabled:
             raise Forbidden("user_disabled", "This user is disabled. Ask an admin.")
+        require_in_team(grant.confined_to, user)
         scopes = frozenset(() if user.role == "auditor" else ("tools",))
         holder = _GrantPrincipal(
             grant.id,

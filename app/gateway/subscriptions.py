@@ -87,7 +87,10 @@ class _ChangeWatcher:
             if message["connection_id"] not in self._connections:
                 return
         elif message.get("user_id") != self._caller.user_id:
-            if message.get("user_id") is None:
+            if message.get("user_id") is None and message.get("team_id") in (
+                None,
+                self._caller.principal.acting().team_id,
+            ):
                 self._caller.services.streams.spread(self._compare_soon)
             return
         if "method" not in message:

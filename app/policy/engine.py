@@ -67,6 +67,7 @@ class CachedRule:
     arguments: Json | None = field(compare=False)
     when: Json | None = field(compare=False)
     agent_id: str | None = None
+    by_team: bool = False
     inherited: bool = False
     """It was written for another agent or connection, so it can only make a verdict stricter."""
     names_version: int = 0
@@ -103,8 +104,10 @@ class CachedRule:
         return (self.server == "*" or self.server in servers) and matches(self.tool, tool)
 
     def outranks(self, other: "CachedRule") -> bool:
-        """Whether this rule overrides `other` for a tool that both match: same level, and more specific."""
-        if (self.scope, self.level) != (other.scope, other.level) or not other._covers(self):
+        """Whether this rule overrides `other` for a tool that both match: same level and author, and more specific."""
+        if (self.scope, self.level, self.by_team) != (other.scope, other.level, other.by_team) or not other._covers(
+            self
+        ):
             return False
         if self.inherited and not self._was_saved_with(other):
             return False

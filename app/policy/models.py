@@ -1,10 +1,10 @@
 from typing import Any
 
-from sqlalchemy import Index
+from sqlalchemy import Index, false
 from sqlmodel import Field, SQLModel
 
 from app.core.db.columns import JsonText
-from app.core.db.models import Owned
+from app.core.db.models import Owned, where_set
 
 DEPLOYMENT = "deployment"
 
@@ -13,13 +13,19 @@ class Rule(Owned, table=True):
     """Never changed once stored. One with a `connection_id` is a remembered approval."""
 
     __tablename__ = "rules"
-    __table_args__ = (Index(None, "scope", "connection_id"), Index(None, "connection_id", "digest"))
+    __table_args__ = (
+        Index(None, "scope", "connection_id"),
+        Index(None, "connection_id", "digest"),
+        where_set("rules", "team_id", "id"),
+    )
 
     # An admin's rule is no user's.
     user_id: str | None = Field(None, index=True)  # type: ignore[assignment]
     user: str | None = None  # type: ignore[assignment]
     scope: str
     """Whom it binds: a user's id, a team's id, or DEPLOYMENT."""
+    by_team: bool = Field(False, sa_column_kwargs={"server_default": false()})
+    """Whether a team's admin made it for their team. Any other rule that is no user's is the operator's."""
     level: str
     agent: str | None = None
     agent_id: str | None = None

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from sqlmodel import Session, col
+from sqlalchemy import ColumnElement
+from sqlmodel import Session, col, select
 
 from app.auth import users
-from app.auth.principal import Principal
+from app.auth.principal import Principal, set_by_operator
 from app.connections import names
+from app.connections.models import Connection
 from app.connections.names import NameHistory
 from app.core import jsontext
 from app.core.db.database import Database
@@ -17,14 +19,14 @@ from app.core.db.lists import ListQuery, View, equal
 from app.core.db.models import Owner
 from app.core.db.transaction import Transaction
 from app.core.deps import CoreServices
-from app.core.errors import Invalid
+from app.core.errors import Invalid, NotFound
 from app.core.ids import new_id
 from app.core.schemas import Page
 from app.policy import lint, stored_rules
 from app.policy.deps import PolicyServices
 from app.policy.engine import FindAgent
 from app.policy.models import DEPLOYMENT, Rule
-from app.policy.patterns import current_spelling, has_lapsed
+from app.policy.patterns import BUILT_IN, current_spelling, has_lapsed
 from app.policy.schemas import Level, RuleCreate, RuleCreated, RulePublic
 from app.policy.service import server_name
 
@@ -38,16 +40,21 @@ def require_author(principal: Principal, body: RuleCreate) -> Owner | None:
     """The user whose rule it is, or None for an admin's."""
     principal.require("approvals")
     level = _level(body)
-    if level in ("team", "deployment") or body.team is not None:
+    if level == "deployment":
         principal.require_admin()
         return None
-    return principal.owner if level == "agent" and principal.is_admin else principal.acting()
+    if level == "team" or body.team is not None:
+        principal.require_any_admin()
+        return None
+    return principal.owner if level == "agent" and principal.is_any_admin else principal.acting()
 
 
 async def create(
     services: PolicyServices, principal: Principal, body: RuleCreate, find_agent: FindAgent
 ) -> RuleCreated:
     owner = require_author(principal, body)
+    if by_team := owner is None and principal.managed_team is not None:
+        body = body.model_copy(update={"team": principal.team_named(body.team)})
     given = await validated_fields(services, body, owner)
 
     def add(tx: Transaction) -> Rule:
@@ -57,9 +64,9 @@ async def create(
         else:
             team_id = body.team and users.team_id(tx, body.team)
             whose = {"scope": team_id or DEPLOYMENT, "team_id": team_id, "team": body.team}
-        if stored_rules.count_in_scope(tx, whose["scope"]) >= MAX_RULES:
+        if stored_rules.count_in_scope(tx, whose["scope"], by_team=by_team) >= MAX_RULES:
             raise Invalid("too_many_rules", f"The limit is {MAX_RULES:,} rules. Delete some, or join them with `*`.")
-        rule = Rule(id=new_id("rule"), **whose, **given)
+        rule = Rule(id=new_id("rule"), by_team=by_team, **whose, **given)
         if owner:
             rule.names_version = names.current_version(tx, owner.user_id)
         if body.agent:
@@ -74,7 +81,9 @@ async def create(
 
 async def get(db: Database, principal: Principal, id: str) -> Rule:
     principal.require("approvals", "tools")
-    return await db.read(lambda session: principal.find(session, Rule, id))
+    if rule := await db.first(select(Rule).where(Rule.id == id, _readable_by(principal))):
+        return rule
+    raise NotFound.of("rule")
 
 
 async def list_all(
@@ -82,17 +91,29 @@ async def list_all(
 ) -> Page[RulePublic]:
     principal.require("approvals", "tools")
     of_agent = [(col(Rule.agent) == agent) | (col(Rule.agent_id) == agent)] if agent else []
-    where = [principal.owns(Rule), *equal(Rule, level=level), *of_agent]
+    where = [_readable_by(principal), *equal(Rule, level=level), *of_agent]
     return await View(Rule, partial(_show_all, services)).page(services.db, list_query, *where)
 
 
 async def delete(db: Database, principal: Principal, id: str) -> None:
     principal.require("approvals")
+    rule = await get(db, principal, id)
+    if principal.managed_team and rule.user_id is None and not rule.by_team:
+        raise set_by_operator("rule")
 
     def remove(tx: Transaction) -> None:
         stored_rules.remove(tx, principal.find(tx, Rule, id), principal.actor)
 
-    await db.write(remove, lock=(await get(db, principal, id)).user_id or users.DIRECTORY_LOCK)
+    await db.write(remove, lock=rule.user_id or users.DIRECTORY_LOCK)
+
+
+def _readable_by(principal: Principal) -> ColumnElement[bool]:
+    """A team admin also reads the deployment's rules, but for those on servers that only other customers may use."""
+    if (team := principal.managed_team) is None:
+        return principal.owns(Rule)
+    in_use = select(Connection.server).filter_by(team=team.name, team_id=team.id)
+    on_their_servers = col(Rule.server).in_(["*", BUILT_IN]) | col(Rule.server).in_(in_use)
+    return principal.owns(Rule) | ((col(Rule.scope) == DEPLOYMENT) & on_their_servers)
 
 
 async def show(services: CoreServices, rule: Rule) -> RulePublic:
@@ -104,6 +125,7 @@ def _show_all(services: CoreServices, session: Session, rules: Sequence[Rule]) -
 
     def public(rule: Rule) -> RulePublic:
         fields = rule.model_dump() | {"remember": rule.connection_id and ("session" if rule.session_id else "always")}
+        fields["set_by"] = "user" if rule.user_id else "team" if rule.by_team else "operator"
         if rule.user_id is None or rule.server is not None:
             return RulePublic.model_validate(fields)
         if rule.user_id not in histories:

@@ -2,7 +2,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
-from app.core.schemas import Body, Label, Public
+from app.core.schemas import Body, Label, Public, SetBy
 
 Effect = Literal["allow", "ask", "deny"]
 Level = Literal["deployment", "team", "user", "agent"]
@@ -36,6 +36,7 @@ class RuleCreate(Body):
 
 class RulePublic(Public):
     level: Level
+    set_by: SetBy | Literal["user"]
     agent: str | None
     agent_id: str | None = Field(None, description="The agent that the name meant when the rule was saved, if any.")
     server: str | None

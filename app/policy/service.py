@@ -84,7 +84,9 @@ def for_tool(services: PolicyServices, rules: UserRules, subject: Subject) -> To
 def _compute_policy(services: PolicyServices, rules: UserRules, subject: Subject) -> ToolPolicy:
     connection, tool = subject.connection, subject.tool
     matching, options = matching_rules(services, rules, subject), _options_for(services, connection, tool)
-    rule_lists = _rule_lists(matching, servers_beside(services, connection))
+    rule_lists = _rule_lists(
+        matching, servers_beside(services, connection), _file_restricts(services, connection, tool)
+    )
     read_only = is_read_only(services, connection, tool)
     retryable = next((each.retryable for each in options if each.retryable is not None), None)
     timeouts = (each.timeout_seconds for each in options if each.timeout_seconds)
@@ -98,13 +100,18 @@ def _compute_policy(services: PolicyServices, rules: UserRules, subject: Subject
     )
 
 
-def _rule_lists(cached_rules: Sequence[CachedRule], beside: set[str]) -> list[tuple[CachedRule, ...]]:
+def _rule_lists(
+    cached_rules: Sequence[CachedRule], beside: set[str], file_restricts: bool
+) -> list[tuple[CachedRule, ...]]:
     """The lists of rules to evaluate. A URL near a listed server gets a list with and one without its rules.
 
     Each list is also evaluated without inherited rules, so that they never allow what would not run without them.
+    The same goes for a team's own rules, where the operator's file has made the default stricter.
     """
     certain = tuple(rule for rule in cached_rules if rule.server not in beside)
     rule_lists = [certain] if len(certain) == len(cached_rules) else [certain, tuple(cached_rules)]
+    if file_restricts and any(rule.by_team for rule in cached_rules):
+        rule_lists += [tuple(rule for rule in each if not rule.by_team) for each in rule_lists]
     if any(rule.inherited for rule in cached_rules):
         return [*rule_lists, *(tuple(rule for rule in each if not rule.inherited) for each in rule_lists)]
     return rule_lists
@@ -175,9 +182,11 @@ async def effects_of(
         named = _rules_for_tool(cached_rules, connection, servers, tool)
         default = _by_default(services, connection, tool).effect
         remembered_id = rules.remembered.get((connection.id, tool.digest))
-        if (key := (default, remembered_id, *map(id, named))) not in known:
+        file_restricts = _file_restricts(services, connection, tool)
+        if (key := (default, file_restricts, remembered_id, *map(id, named))) not in known:
             known[key] = [
-                await engine.possible_effects(each, default, remembered_id) for each in _rule_lists(named, beside)
+                await engine.possible_effects(each, default, remembered_id)
+                for each in _rule_lists(named, beside, file_restricts)
             ]
         may_ask = tool.changed or any("ask" in possible for possible in known[key])
         effects[tool.name] = "deny" if {"deny"} in known[key] else "ask" if may_ask else "allow"
@@ -214,6 +223,13 @@ def _by_default(services: PolicyServices, connection: Connection, tool: ToolInfo
     is_distrusted = tool.annotations.get("readOnlyHint") is True
     why = "its server's claim that it only reads is not trusted" if is_distrusted else "the tool may change something"
     return Verdict("ask", f"No rule applies, and {why}, so a person must approve the call.", can_remember=True)
+
+
+def _file_restricts(services: PolicyServices, connection: Connection, tool: ToolInfo) -> bool:
+    """Whether the operator denies by default, or distrusts this tool's claim that it only reads."""
+    if services.config.policy.default == "deny":
+        return True
+    return tool.annotations.get("readOnlyHint") is True and not is_read_only(services, connection, tool)
 
 
 def is_read_only(services: PolicyServices, connection: Connection, tool: ToolInfo) -> bool:

@@ -67,8 +67,10 @@ def of_scope(session: Session, scope: str) -> list[Rule]:
     )
 
 
-def count_in_scope(session: Session, scope: str) -> int:
-    return session.exec(select(func.count()).where(Rule.scope == scope, col(Rule.connection_id).is_(None))).one()
+def count_in_scope(session: Session, scope: str, *, by_team: bool = False) -> int:
+    """A team's own rules are counted apart, so that they cannot use up the operator's room."""
+    counted = Rule.scope == scope, Rule.by_team == by_team, col(Rule.connection_id).is_(None)
+    return session.exec(select(func.count()).where(*counted)).one()
 
 
 def has_session_approvals(session: Session, user_id: str) -> bool:
@@ -104,7 +106,7 @@ def forget_oldest(tx: Transaction, user_id: str, *, keep: int) -> None:
 
 def _record(tx: Transaction, kind: str, rule: Rule, actor: Actor) -> None:
     tx.flush()
-    tx.publish(ACCESS_CHANGED, {"user_id": rule.user_id})
+    tx.publish(ACCESS_CHANGED, {"user_id": rule.user_id, "team_id": rule.team_id})
     if rule.connection_id is None:
         version = {"version": new_id("rules")}
         row = upsert(tx, RuleSet).values(scope=rule.scope, user_id=rule.user_id, **version)
@@ -122,6 +124,7 @@ def _record(tx: Transaction, kind: str, rule: Rule, actor: Actor) -> None:
             "level": rule.level,
             "effect": rule.effect,
             "approver": rule.approver,
+            "by_team": rule.by_team,
             "remembered": rule.connection_id is not None,
         },
         content={"rule": rule.model_dump(include=_LEDGER_FIELDS, exclude_none=True)},

@@ -45,6 +45,8 @@ def find_session(session: Session, owner: Owner, id: str) -> Conversation:
     found = session.exec(select(Conversation).filter_by(id=id, user_id=owner.user_id)).first()
     if found is None:
         raise NotFound.of("session")
+    if found.team_id not in (None, owner.team_id):  # That team's admins would read whatever is added.
+        raise Conflict("session_of_other_team", "This session belongs to a team that you have left. Start a new one.")
     return found
 
 

@@ -126,7 +126,7 @@ class Compaction(Owned, table=True):
 
 class Memory(Owned, table=True):
     __tablename__ = "memories"
-    __table_args__ = (Index(None, "user_id", "agent", "agent_id", unique=True),)
+    __table_args__ = (Index(None, "user_id", "agent", "agent_id", unique=True), where_set("memories", "team_id", "id"))
 
     agent: str
     """Empty for runs that name no saved agent."""
@@ -227,7 +227,11 @@ class AgentReference(Row, table=True):
 
 class Schedule(Owned, table=True):
     __tablename__ = "schedules"
-    __table_args__ = (Index(None, "user_id", "id"), where_set("schedules", "next_run_at"))
+    __table_args__ = (
+        Index(None, "user_id", "id"),
+        where_set("schedules", "team_id", "id"),
+        where_set("schedules", "next_run_at"),
+    )
 
     name: str | None = None
     agent: str

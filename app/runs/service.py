@@ -157,6 +157,7 @@ async def steer(services: CoreServices, principal: Principal, id: str, body: Ste
 async def prepare_steer(
     services: CoreServices, principal: Principal, found: Run, body: Steer
 ) -> Callable[[UserTransaction], Run]:
+    principal.require_may_act_for(found)
     require_agent(principal, found.agent_id)
     content = await planning.read_input(services, found.user_id, body.input)
     id, entry = found.id, UserEntry(content=content, origin="steer")

@@ -91,6 +91,7 @@ async def compact(
         if run := tx.get(Run, id):
             return run
         conversation = principal.find(tx, Conversation, session_id)
+        principal.require_may_act_for(conversation)
         if conversation.latest_run_id is None:
             raise Conflict("nothing_to_compact", "This session has no messages yet. Start a run in it first.")
         fairness.require_room(tx, Run, user_id, limit=services.settings.max_queued_runs)

@@ -7,7 +7,9 @@ its unspent allowances within its limit. A revocation waits on the row for a spe
 from datetime import datetime, timedelta
 
 from sqlalchemy import ColumnElement, bindparam, delete, func, select, true, update
+from sqlmodel import col
 
+from app.auth.models import Team
 from app.core.db.models import DEPLOYMENT_ROW, Deployment, Owner
 from app.core.db.statements import build_upsert, table_of
 from app.core.db.transaction import Transaction, UserTransaction
@@ -18,7 +20,10 @@ _LIFETIME = timedelta(minutes=1)
 """Short, so that a grant sums the rows of recent callers only."""
 
 _TABLE, _DEPLOYMENT = table_of(QuotaAllowance), table_of(Deployment)
-_VERSION = select(_DEPLOYMENT.c.access_version).where(_DEPLOYMENT.c.id == DEPLOYMENT_ROW)
+_TEAM_VERSION = select(col(Team.access_version)).where(col(Team.id) == bindparam("spender_team")).scalar_subquery()
+_VERSION = select(_DEPLOYMENT.c.access_version + func.coalesce(_TEAM_VERSION, "")).where(
+    _DEPLOYMENT.c.id == DEPLOYMENT_ROW
+)
 _SPEND = (
     update(_TABLE)
     .where(
@@ -45,9 +50,9 @@ def spend(tx: UserTransaction, owner: Owner) -> bool:
     return tx.connection().execute(_SPEND, values).rowcount == 1
 
 
-def current_version(tx: Transaction) -> str:
+def current_version(tx: Transaction, owner: Owner) -> str:
     """Read it before the quotas, so that an allowance from an outdated quota has an outdated version."""
-    version: str = tx.execute(_VERSION).scalar_one()
+    version: str = tx.execute(_VERSION, {"spender_team": owner.team_id}).scalar_one()
     return version
 
 

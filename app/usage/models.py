@@ -1,12 +1,13 @@
 from datetime import datetime
 
-from sqlalchemy import JSON, BigInteger, Index, text
+from sqlalchemy import JSON, BigInteger, Index, false, text
 from sqlmodel import Field, SQLModel
 
 from app.core.db.columns import FreeText
 from app.core.db.models import Owned, Row, where_set
 
 _UNFED = text("position IS NULL")
+_FED_OF_TEAM = text("team_id IS NOT NULL AND position IS NOT NULL")
 
 ERASED = ""
 """Stands for the name of an erased user."""
@@ -21,6 +22,11 @@ class UsageRecord(Owned, table=True):
         Index(None, "created_at"),
         where_set("usage_records", "run_id"),
         Index(None, "user_id", "position"),
+        # A record enters these when it gets its position, so they cost a call nothing.
+        *(
+            Index(None, "team_id", column, sqlite_where=_FED_OF_TEAM, postgresql_where=_FED_OF_TEAM)
+            for column in ("position", "created_at")
+        ),
         Index("ix_usage_records_unfed", "id", sqlite_where=_UNFED, postgresql_where=_UNFED),
     )
 
@@ -92,7 +98,7 @@ class Quota(Row, table=True):
     """A limit only. What counts against it is always read from the rollups and records."""
 
     __tablename__ = "quotas"
-    __table_args__ = (Index(None, "subject", "metric", "period", unique=True),)
+    __table_args__ = (Index(None, "subject"),)
 
     level: str
     subject: str
@@ -101,6 +107,9 @@ class Quota(Row, table=True):
     user: str | None = None
     team_id: str | None = None
     team: str | None = None
+    """If set, it binds only users who are in that team."""
+    by_team: bool = Field(default=False, sa_column_kwargs={"server_default": false()})
+    """Whether that team's admin set it. It then binds beside the operator's quotas, and replaces none of them."""
     metric: str
     period: str
     limit: str
@@ -118,7 +127,7 @@ class QuotaAllowance(SQLModel, table=True):
     team_id: str | None = Field(default=None, index=True)
     remaining: int
     access_version: str
-    """The deployment's, when this was granted. Any change to a shared quota renews that, and so voids this."""
+    """The deployment's and the team's, when this was granted. A change to a shared quota renews one, and voids this."""
     expires_at: datetime
 
 

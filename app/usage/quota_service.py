@@ -3,59 +3,67 @@
 from contextlib import suppress
 from decimal import Decimal
 
-from sqlalchemy import delete
+from sqlalchemy import ColumnElement, delete, func, literal, true, union_all
 from sqlmodel import Session, col, select
 
-from app.auth import users
+from app.auth import team_users, users
 from app.auth.models import User
-from app.auth.principal import Principal
+from app.auth.principal import Principal, set_by_operator
 from app.core.db.database import Database
 from app.core.db.lists import ListQuery, View, equal
 from app.core.db.transaction import Transaction
+from app.core.deps import CoreServices
 from app.core.errors import Conflict, Invalid, NotFound
 from app.core.ids import new_id, now
-from app.core.schemas import Page
+from app.core.schemas import Page, SetBy
 from app.ledger import service as ledger
 from app.usage import periods, quotas, rollups
 from app.usage.models import Quota, QuotaNotice
 from app.usage.quotas import Payer, Spender
 from app.usage.schemas import Level, QuotaCreate, QuotaPublic, QuotaUpdate, plain_digits
 
-_Readable = dict[str, Payer] | None
-"""By id, the quotas that a caller may read, and whose progress they see. None for all of them."""
 
-
-async def create(db: Database, principal: Principal, body: QuotaCreate) -> QuotaPublic:
-    principal.require_admin()
-    limit = _validated_limit(body.limit, body.metric)
-    user = await _user_named(db, principal, body.user, body.team) if body.user else None
+async def create(services: CoreServices, principal: Principal, body: QuotaCreate) -> QuotaPublic:
+    principal.require_any_admin()
+    if body.level in ("deployment", "each_team"):
+        principal.require_admin()
+    limit, team = _validated_limit(body.limit, body.metric), principal.team_named(body.team)
+    if body.level == "team" and team is None:
+        raise Invalid("invalid_request", "A quota at the level `team` needs `team`. Name it.")
+    user = await _user_named(services, principal, body.user, team) if body.user else None
+    by_team = principal.managed_team is not None
+    # The operator's quota on a user follows them into any team.
+    team = None if user and not by_team else team
 
     def add(tx: Transaction) -> QuotaPublic:
-        team_id = users.team_id(tx, body.team) if body.team and not user else None
-        subject = user.id if user else team_id or body.level
-        same = select(Quota).where(*equal(Quota, subject=subject, metric=body.metric, period=body.period))
-        if taken := tx.exec(same).first():
+        team_id = users.team_id(tx, team) if team else None
+        terms = body.model_dump(include={"level", "metric", "period"})
+        terms |= {"subject": user.id if user else team_id or body.level, "team_id": team_id, "by_team": by_team}
+        if taken := tx.exec(select(Quota).filter_by(**terms)).first():
             detail = f"There is such a quota already. Change it with PATCH /v1/quotas/{taken.id}."
             raise Conflict("quota_exists", detail, quota_id=taken.id)
-        fields = body.model_dump() | {"limit": limit}
-        fields |= {"user_id": user.id, "user": user.user, "team": None} if user else {}
-        quota = Quota.model_validate(fields | {"id": new_id("quo"), "subject": subject, "team_id": team_id})
+        fields = body.model_dump() | terms | {"id": new_id("quo"), "limit": limit, "team": team}
+        quota = Quota.model_validate(fields | ({"user_id": user.id, "user": user.user} if user else {}))
+        _require_within_operators(tx, quota)
         tx.add(quota)
         quotas.announce_room(tx)  # It may replace a lower default.
         return _record_and_show(tx, "quota.created", quota, principal)
 
-    return await db.write(add, lock=[user.id if user else users.DIRECTORY_LOCK, rollups.LOCK])
+    locks = [*([user.id] if user else []), *([users.DIRECTORY_LOCK] if team else []), rollups.LOCK]
+    return await services.db.write(add, lock=locks)
 
 
 async def change(db: Database, principal: Principal, id: str, body: QuotaUpdate) -> QuotaPublic:
     def apply(tx: Transaction) -> QuotaPublic:
-        quota = _find(tx, id)
+        quota = _find(tx, principal, id)
         fields = body.model_dump(exclude_none=True)
         if body.limit is not None:
             fields["limit"] = _validated_limit(body.limit, quota.metric)
         if any(getattr(quota, name) != value for name, value in fields.items()):
             _forget_notices(tx, id)
         quota.sqlmodel_update(fields)
+        if body.limit is not None:
+            _require_within_operators(tx, quota)
         quotas.announce_room(tx)
         return _record_and_show(tx, "quota.changed", quota, principal)
 
@@ -64,7 +72,7 @@ async def change(db: Database, principal: Principal, id: str, body: QuotaUpdate)
 
 async def remove(db: Database, principal: Principal, id: str) -> None:
     def apply(tx: Transaction) -> None:
-        quota = _find(tx, id)
+        quota = _find(tx, principal, id)
         _record(tx, "quota.deleted", quota, principal)
         _forget_notices(tx, id)
         tx.delete(quota)
@@ -74,46 +82,72 @@ async def remove(db: Database, principal: Principal, id: str) -> None:
 
 
 async def get(db: Database, principal: Principal, id: str) -> QuotaPublic:
-    readable = await _readable(db, principal)
-    if readable is not None and id not in readable:
-        raise NotFound.of("quota")
-    return await db.read(lambda session: _show(session, _find(session, id), readable))
+    return await db.read(lambda session: _show(session, _find(session, principal, id), principal))
 
 
 async def list_all(
     db: Database, principal: Principal, list_query: ListQuery, *, level: Level | None
 ) -> Page[QuotaPublic]:
-    readable = await _readable(db, principal)
-    where = [*equal(Quota, level=level), *([] if readable is None else [col(Quota.id).in_(readable)])]
-    view = View(Quota, lambda session, quotas: [_show(session, quota, readable) for quota in quotas])
-    return await view.page(db, list_query, *where)
+    readable = await db.read(lambda session: _readable(session, principal))
+    view = View(Quota, lambda session, quotas: [_show(session, quota, principal) for quota in quotas])
+    return await view.page(db, list_query, readable, *equal(Quota, level=level))
 
 
-async def _readable(db: Database, principal: Principal) -> _Readable:
+def _readable(session: Session, principal: Principal) -> ColumnElement[bool]:
+    """The quotas that bind the caller, or any of the users whom they manage."""
     principal.require("usage")
-    if principal.is_admin or (principal.is_auditor and principal.owner is None):
-        return None
-    owner = principal.acting()
-    bound = await db.read(lambda session: quotas.of_spender(session, Spender(owner.user_id, owner.team_id)))
-    return {quota.id: payer for quota, payer in bound}
+    team = principal.team
+    if not _reads_for_others(principal):
+        spender = Spender(principal.acting().user_id, team.id if team else None)
+        return col(Quota.id).in_([quota.id for quota, _ in quotas.of_spender(session, spender)])
+    if principal.is_admin or team is None:
+        return true()
+    shared = [quota.id for quota, _ in quotas.of_spender(session, Spender(None, team.id))]
+    subjects = union_all(select(User.id).filter_by(team_id=team.id), select(literal("each_user")))
+    on_users = col(Quota.subject).in_(subjects) & (func.coalesce(Quota.team_id, team.id) == team.id)
+    return col(Quota.id).in_(shared) | on_users
 
 
-async def _user_named(db: Database, principal: Principal, name: str, team: str | None) -> User:
+def _reads_for_others(principal: Principal) -> bool:
+    return principal.is_any_admin or principal.owner is None
+
+
+def _require_within_operators(session: Session, quota: Quota) -> None:
+    """The operator's binds anyway, so a higher limit would only mislead."""
+    if not quota.by_team:
+        return
+    # No user has the id `each_user`, so it stands for one who has only the defaults.
+    user_id = None if quota.level == "team" else quota.user_id or "each_user"
+    for other, _ in quotas.of_spender(session, Spender(user_id, quota.team_id)):
+        is_alike = (other.metric, other.period) == (quota.metric, quota.period) and not other.by_team
+        if is_alike and Decimal(other.limit) < Decimal(quota.limit):
+            detail = f"The operator's quota {other.id} allows {other.limit}. Give a limit of at most that."
+            raise Invalid("quota_too_high", detail, quota_id=other.id)
+
+
+async def _user_named(services: CoreServices, principal: Principal, name: str, team: str | None) -> User:
     """A quota may be set before its user's first request."""
+    if managed := principal.managed_team:
+        with suppress(NotFound):
+            return await team_users.get(services.db, principal, name)
+        return await team_users.ensure(services, managed, name, principal.actor)
     if team is None:
         with suppress(NotFound):
-            return await users.get(db, name)
-    return await users.ensure(db, name=name, team=team, actor=principal.actor)
+            return await users.get(services.db, name)
+    return await users.ensure(services.db, name=name, team=team, actor=principal.actor)
 
 
 async def _locks(db: Database, principal: Principal, id: str) -> list[str]:
-    principal.require_admin()
-    quota = await db.read(lambda session: _find(session, id))
+    """Checks that the caller may change the quota."""
+    principal.require_any_admin()
+    quota = await db.read(lambda session: _find(session, principal, id))
+    if principal.managed_team and not quota.by_team:
+        raise set_by_operator("quota")
     return [*filter(None, [quota.user_id]), rollups.LOCK]
 
 
-def _find(session: Session, id: str) -> Quota:
-    if quota := session.get(Quota, id):
+def _find(session: Session, principal: Principal, id: str) -> Quota:
+    if quota := session.exec(select(Quota).where(Quota.id == id, _readable(session, principal))).first():
         return quota
     raise NotFound.of("quota")
 
@@ -132,13 +166,13 @@ def _record_and_show(tx: Transaction, kind: str, quota: Quota, principal: Princi
     _record(tx, kind, quota, principal)
     if payer := _own_payer(quota):
         quotas.notify_if_due(tx, quotas.measure(tx, quota, payer))
-    return _show(tx, quota, None)
+    return _show(tx, quota, principal)
 
 
 def _record(tx: Transaction, kind: str, quota: Quota, principal: Principal) -> None:
     user = tx.get(User, quota.user_id) if quota.user_id else None
     team = (quota.team_id, quota.team) if quota.team_id and quota.team else None
-    facts = {"quota_id": quota.id} | quota.model_dump(include={"level", "metric", "period", "limit", "tz"})
+    facts = {"quota_id": quota.id} | quota.model_dump(include={"level", "metric", "period", "limit", "tz", "by_team"})
     ledger.record(tx, kind, actor=principal.actor, owner=user.owner if user else None, team=team, facts=facts)
 
 
@@ -146,11 +180,21 @@ def _forget_notices(tx: Transaction, id: str) -> None:
     tx.exec(delete(QuotaNotice).where(col(QuotaNotice.quota_id) == id))
 
 
-def _show(session: Session, quota: Quota, readable: _Readable) -> QuotaPublic:
+def _show(session: Session, quota: Quota, principal: Principal) -> QuotaPublic:
     start, end = periods.bounds(now(), quota.period, quota.tz)
-    shown = QuotaPublic(period_start=start, resets_at=end, **quota.model_dump())
-    if payer := _own_payer(quota) if readable is None else readable[quota.id]:
+    set_by: SetBy = "team" if quota.by_team else "operator"
+    shown = QuotaPublic(period_start=start, resets_at=end, set_by=set_by, **quota.model_dump())
+    if payer := _shown_payer(quota, principal):
         progress = quotas.measure(session, quota, payer)
         shown.used, shown.held = progress.used, progress.held
         shown.remaining = max(progress.limit - progress.used, Decimal(0))
     return shown
+
+
+def _shown_payer(quota: Quota, principal: Principal) -> Payer | None:
+    """Whose progress the caller sees. The deployment's would tell a team how much the others use."""
+    if (team := principal.team) and not principal.is_admin and quota.level in ("each_team", "deployment"):
+        return Payer("team", team.id) if quota.level == "each_team" else None
+    if quota.level == "each_user" and not _reads_for_others(principal):
+        return Payer("user", principal.acting().user_id)
+    return _own_payer(quota)

@@ -101,13 +101,14 @@ def of_spender(session: Session, spender: Spender) -> list[tuple[Quota, Payer]]:
 
 
 def _select_binding(quotas: Iterable[Quota], spender: Spender) -> list[tuple[Quota, Payer]]:
-    """A user's or team's own quota replaces the default with the same metric and period."""
+    """A user's or team's own quota replaces the default with the same metric, period and author."""
     subjects = spender.subjects
-    chosen: dict[tuple[Payer, str, str], tuple[Quota, Payer]] = {}
-    for quota in sorted((q for q in quotas if q.subject in subjects), key=lambda q: subjects.index(q.subject)):
+    chosen: dict[tuple[Payer, str, str, bool], tuple[Quota, Payer]] = {}
+    theirs = (quota for quota in quotas if quota.subject in subjects and quota.team_id in (None, spender.team_id))
+    for quota in sorted(theirs, key=lambda each: (not each.level.startswith("each_"), subjects.index(each.subject))):
         kind = quota.level.removeprefix("each_")
         payer = Payer(kind, {"user": spender.user_id, "team": spender.team_id}.get(kind) or DEPLOYMENT)
-        chosen[payer, quota.metric, quota.period] = quota, payer
+        chosen[payer, quota.metric, quota.period, quota.by_team] = quota, payer
     return list(chosen.values())
 
 
@@ -220,7 +221,7 @@ def admit_call(tx: UserTransaction, source: Source, call_id: str) -> str | None:
 
     If the shared quotas have room, this also grants the user an allowance for their next calls.
     """
-    version = allowances.current_version(tx)
+    version = allowances.current_version(tx, source.owner)
     bound = _with_metric(tx, source.owner, "tool_calls")
     tx.lock(*_locks(bound))
     shared: list[tuple[int, datetime]] = []

@@ -1,10 +1,10 @@
 from datetime import datetime
 from decimal import Decimal
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self, get_args
 
 from pydantic import BaseModel, Field, PlainSerializer, model_validator
 
-from app.core.schemas import Body, Label, Public
+from app.core.schemas import Body, Label, Public, SetBy
 from app.usage.periods import TimeZone
 from app.work.events import EventData
 
@@ -84,7 +84,9 @@ class UsageFeed(BaseModel):
 class QuotaCreate(Body):
     level: Level | None = Field(default=None, description="Needed only when neither `user` nor `team` is given.")
     user: Label | None = None
-    team: Label | None = Field(default=None, description="Beside `user`, this is only the team of a new user.")
+    team: Label | None = Field(
+        default=None, description="Beside `user`, only the team of a new user. With `each_user`, whose users."
+    )
     metric: Metric
     period: Period
     limit: Limit
@@ -95,7 +97,9 @@ class QuotaCreate(Body):
     def _binds_one_subject(self) -> Self:
         named: Level | None = "user" if self.user else "team" if self.team else None
         self.level = self.level or named
-        if (self.level != named and (named or self.level in ("user", "team"))) or not self.level:
+        # A team admin may leave the team out.
+        allowed = {"user": ["user"], "team": ["team", "each_user"], None: set(get_args(Level)) - {"user"}}
+        if self.level not in allowed[named]:
             raise ValueError("give `user`, or `team`, or else a `level` of deployment, each_user or each_team")
         return self
 
@@ -110,6 +114,7 @@ class QuotaPublic(Public):
     """Amounts are decimal strings. A default for each user or team has progress only when one of them reads it."""
 
     level: Level
+    set_by: SetBy
     metric: Metric
     period: Period
     limit: Amount

@@ -5,7 +5,8 @@ from sqlalchemy import Index, text
 from sqlmodel import Field
 
 from app.core.db.columns import FreeText, JsonText, Sealed
-from app.core.db.models import Row
+from app.core.db.models import Row, where_set
+from app.core.schemas import SetBy
 
 _IS_PENDING = text("due_at IS NOT NULL")
 
@@ -14,6 +15,7 @@ class Webhook(Row, table=True):
     """A write to a webhook or its deliveries takes the lock named by the webhook's id."""
 
     __tablename__ = "webhooks"
+    __table_args__ = (Index(None, "team"), where_set("webhooks", "owner_team_id", "id"))
 
     url: str
     """With `***` in place of any key. The real one is in `sealed_url`."""
@@ -22,11 +24,17 @@ class Webhook(Row, table=True):
     description: str = Field(default="", sa_type=FreeText)
     types: list[str] | None = Field(default=None, sa_type=JsonText)
     team: str | None = None
+    owner_team_id: str | None = None
+    """Set if that team's admin made it, and then `team` never changes. Otherwise it is the operator's."""
     disabled: bool = False
     disabled_reason: str | None = None
     secret: str | None = Field(default=None, sa_type=Sealed)
     old_secret: str | None = Field(default=None, sa_type=Sealed)
     old_secret_expires_at: datetime | None = None
+
+    @property
+    def set_by(self) -> SetBy:
+        return "team" if self.owner_team_id else "operator"
 
 
 class Delivery(Row, table=True):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal, get_args
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from app.core.db.statements import table_of
 from app.core.db.transaction import Transaction
@@ -25,12 +25,15 @@ TYPES = frozenset(get_args(EventType))
 TOPIC = "webhooks"
 
 _WEBHOOKS = table_of(Webhook).c
-_ENABLED = select(_WEBHOOKS.id, _WEBHOOKS.types, _WEBHOOKS.team).where(~_WEBHOOKS.disabled)
+_ENABLED = select(_WEBHOOKS.id, _WEBHOOKS.types, _WEBHOOKS.team).where(
+    ~_WEBHOOKS.disabled, _WEBHOOKS.team.is_(None) | _WEBHOOKS.team.in_(bindparam("teams", expanding=True))
+)
 
 
 def post(tx: Transaction, events: Sequence[tuple[str | None, dict[str, Any]]]) -> None:
     """Takes pairs of a user's id and an event's envelope, and adds a delivery for each webhook whose filters match."""
-    for id, types, team in tx.execute(_ENABLED).all() if events else ():
+    teams = list({event["team"] for _, event in events} - {None})
+    for id, types, team in tx.execute(_ENABLED, {"teams": teams}).all() if events else ():
         for user_id, event in events:
             if (types is None or event["type"] in types) and team in (None, event["team"]):
                 add_delivery(tx, id, event, user_id=user_id)

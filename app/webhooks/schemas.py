@@ -3,7 +3,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, StringConstraints
 
-from app.core.schemas import Body, Label, Note, Public, Stored
+from app.core.schemas import Body, Label, Note, Public, SetBy, Stored
 from app.webhooks.outbox import EventType
 
 DeliveryStatus = Literal["pending", "delivered", "failed"]
@@ -35,6 +35,7 @@ class SecretRotation(Body):
 
 class WebhookPublic(Public):
     user: str | None = None
+    set_by: SetBy
     url: str = Field(description="With `***` for whatever may be a key.")
     description: str
     types: list[EventType] | None

@@ -3,11 +3,12 @@
 import base64
 import secrets
 from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 from typing import Any, TypeVar
 
-from sqlalchemy import delete
+from sqlalchemy import ColumnElement, delete
 from sqlmodel import Session, col, func, select
 
 from app.core.db.database import Database
@@ -16,7 +17,7 @@ from app.core.db.models import Actor
 from app.core.db.transaction import Transaction
 from app.core.deployment import purge_replaced_values
 from app.core.deps import CoreServices
-from app.core.errors import Conflict, Invalid, NotFound
+from app.core.errors import Conflict, Forbidden, Invalid, NotFound
 from app.core.ids import new_id, now
 from app.core.masking import hide_url_keys, is_masked, mask_url
 from app.core.outbound import Outbound
@@ -29,40 +30,55 @@ from app.webhooks.schemas import DeliveryPublic, WebhookCreate, WebhookPublic, W
 
 T = TypeVar("T")
 
-_MAX_WEBHOOKS = 1000
+_MAX_WEBHOOKS, _MAX_TEAM_WEBHOOKS = 1000, 20
 
 
-async def create(services: CoreServices, actor: Actor, body: WebhookCreate) -> WebhookWithSecret:
+@dataclass(frozen=True)
+class Admin:
+    """The operator's admin, or with `team_id` a team's, who sees only the webhooks that the team has made."""
+
+    actor: Actor
+    team_id: str | None
+
+    @property
+    def manages(self) -> list[ColumnElement[bool]]:
+        return equal(Webhook, owner_team_id=self.team_id)
+
+
+async def create(services: CoreServices, admin: Admin, body: WebhookCreate) -> WebhookWithSecret:
     _check_url(services.outbound, body.url)
 
     def add(tx: Transaction) -> WebhookWithSecret:
-        if tx.exec(select(func.count()).select_from(Webhook)).one() >= _MAX_WEBHOOKS:
-            raise Invalid("too_many_webhooks", f"A deployment has at most {_MAX_WEBHOOKS:,} webhooks. Delete one.")
-        webhook = Webhook(id=new_id("whk"), **body.model_dump())
+        who, limit = ("A team", _MAX_TEAM_WEBHOOKS) if admin.team_id else ("The operator", _MAX_WEBHOOKS)
+        if tx.exec(select(func.count()).where(col(Webhook.owner_team_id) == admin.team_id)).one() >= limit:
+            raise Invalid("too_many_webhooks", f"{who} has at most {limit:,} webhooks. Delete one.")
+        webhook = Webhook(id=new_id("whk"), owner_team_id=admin.team_id, **body.model_dump())
         _set_url(services.sealer, webhook, body.url)
         public = _with_new_secret(services.sealer, webhook)
         tx.add(webhook)
-        record_in_ledger(tx, "webhook.created", webhook, actor)
+        record_in_ledger(tx, "webhook.created", webhook, admin.actor)
         return public
 
     return await services.db.write(add, lock="webhooks")
 
 
-async def get(db: Database, id: str) -> WebhookPublic:
-    return WebhookPublic.model_validate(await db.read(lambda session: _find(session, id)))
+async def get(db: Database, admin: Admin, id: str) -> WebhookPublic:
+    return WebhookPublic.model_validate(await db.read(lambda session: _find(session, admin, id)))
 
 
-async def list_all(db: Database, list_query: ListQuery) -> Page[WebhookPublic]:
+async def list_all(db: Database, admin: Admin, list_query: ListQuery) -> Page[WebhookPublic]:
     if list_query.user is not None:
         raise Invalid("invalid_filter", "Webhooks belong to no user. Leave the user filter out.")
-    return await page(db, Webhook, list_query, show=WebhookPublic.model_validate)
+    return await page(db, Webhook, list_query, *admin.manages, show=WebhookPublic.model_validate)
 
 
-async def update(services: CoreServices, actor: Actor, id: str, body: WebhookUpdate) -> WebhookPublic:
+async def update(services: CoreServices, admin: Admin, id: str, body: WebhookUpdate) -> WebhookPublic:
     fields = body.model_dump(exclude={"url"}, exclude_none=True)
     fields |= body.model_dump(include={"types", "team"}, exclude_unset=True)
 
     def apply(tx: Transaction, webhook: Webhook) -> WebhookPublic:
+        if webhook.owner_team_id and fields.get("team", webhook.team) != webhook.team:
+            raise Forbidden("other_team", "A team's own webhook gets only that team's events. Leave `team` out.")
         if body.url is not None and body.url != webhook.url:
             _check_url(services.outbound, body.url)
             _set_url(services.sealer, webhook, body.url)
@@ -70,56 +86,59 @@ async def update(services: CoreServices, actor: Actor, id: str, body: WebhookUpd
         if not webhook.disabled:
             webhook.disabled_reason = None
             outbox.wake_dispatchers(tx)
-        record_in_ledger(tx, "webhook.changed", webhook, actor)
+        record_in_ledger(tx, "webhook.changed", webhook, admin.actor)
         return WebhookPublic.model_validate(webhook)
 
-    return await _write(services.db, id, apply)
+    return await _write(services.db, admin, id, apply)
 
 
-async def rotate_secret(services: CoreServices, actor: Actor, id: str, *, overlap_seconds: int) -> WebhookWithSecret:
+async def rotate_secret(services: CoreServices, admin: Admin, id: str, *, overlap_seconds: int) -> WebhookWithSecret:
     def apply(tx: Transaction, webhook: Webhook) -> WebhookWithSecret:
         webhook.old_secret = webhook.old_secret_expires_at = None
         if overlap_seconds:
             services.sealer.put(webhook, "old_secret", services.sealer.get(webhook, "secret"))
             webhook.old_secret_expires_at = now() + timedelta(seconds=overlap_seconds)
-        record_in_ledger(tx, "webhook.secret_rotated", webhook, actor)
+        record_in_ledger(tx, "webhook.secret_rotated", webhook, admin.actor)
         return _with_new_secret(services.sealer, webhook)
 
-    return await _write(services.db, id, apply)
+    return await _write(services.db, admin, id, apply)
 
 
-async def remove(db: Database, actor: Actor, id: str) -> None:
+async def remove(db: Database, admin: Admin, id: str) -> None:
     def apply(tx: Transaction, webhook: Webhook) -> None:
-        record_in_ledger(tx, "webhook.deleted", webhook, actor)
+        record_in_ledger(tx, "webhook.deleted", webhook, admin.actor)
         tx.exec(delete(Delivery).where(col(Delivery.webhook_id) == id))
         tx.delete(webhook)
 
-    await _write(db, id, apply)
+    await _write(db, admin, id, apply)
 
 
-async def send_event(db: Database, id: str, event_for_team: Callable[[str | None], dict[str, Any]]) -> DeliveryPublic:
+async def send_event(
+    db: Database, admin: Admin, id: str, event_for_team: Callable[[str | None], dict[str, Any]]
+) -> DeliveryPublic:
     """Queues an event for this webhook alone, whatever its filter of types."""
 
     def apply(tx: Transaction, webhook: Webhook) -> DeliveryPublic:
         _require_enabled(webhook)
         return _to_public(outbox.add_delivery(tx, id, event_for_team(webhook.team)))
 
-    return await _write(db, id, apply)
+    return await _write(db, admin, id, apply)
 
 
 async def list_deliveries(
-    db: Database, id: str, list_query: ListQuery, *, status: str | None, type: str | None
+    db: Database, admin: Admin, id: str, list_query: ListQuery, *, status: str | None, type: str | None
 ) -> Page[DeliveryPublic]:
-    await get(db, id)
+    await get(db, admin, id)
     view = View(Delivery, per_row(_to_public), raw=["event"])
     return await view.page(db, list_query, *equal(Delivery, webhook_id=id, status=status, type=type))
 
 
-async def get_delivery(db: Database, id: str, delivery_id: str) -> DeliveryPublic:
+async def get_delivery(db: Database, admin: Admin, id: str, delivery_id: str) -> DeliveryPublic:
+    await get(db, admin, id)
     return _to_public(await db.read(lambda session: _find_delivery(session, id, delivery_id)))
 
 
-async def resend(db: Database, id: str, delivery_id: str) -> DeliveryPublic:
+async def resend(db: Database, admin: Admin, id: str, delivery_id: str) -> DeliveryPublic:
     def apply(tx: Transaction, webhook: Webhook) -> DeliveryPublic:
         delivery = _find_delivery(tx, id, delivery_id)
         _require_enabled(webhook)
@@ -127,7 +146,7 @@ async def resend(db: Database, id: str, delivery_id: str) -> DeliveryPublic:
         outbox.wake_dispatchers(tx)
         return _to_public(delivery)
 
-    return await _write(db, id, apply)
+    return await _write(db, admin, id, apply)
 
 
 async def seal_clear_urls(services: CoreServices) -> None:
@@ -157,15 +176,16 @@ def _hide_keys_in_deliveries(tx: Transaction, webhook_id: str, url: str) -> None
 
 def record_in_ledger(tx: Transaction, kind: str, webhook: Webhook, actor: Actor) -> None:
     facts = {"webhook_id": webhook.id, "types": webhook.types, "disabled": webhook.disabled}
-    ledger.record(tx, kind, actor=actor, facts=facts, content={"url": webhook.url, "team": webhook.team})
+    team = (webhook.owner_team_id, webhook.team) if webhook.owner_team_id and webhook.team else None
+    ledger.record(tx, kind, actor=actor, team=team, facts=facts, content={"url": webhook.url, "team": webhook.team})
 
 
-async def _write(db: Database, id: str, apply: Callable[[Transaction, Webhook], T]) -> T:
-    return await db.write(lambda tx: apply(tx, _find(tx, id)), lock=id)
+async def _write(db: Database, admin: Admin, id: str, apply: Callable[[Transaction, Webhook], T]) -> T:
+    return await db.write(lambda tx: apply(tx, _find(tx, admin, id)), lock=id)
 
 
-def _find(session: Session, id: str) -> Webhook:
-    if webhook := session.get(Webhook, id):
+def _find(session: Session, admin: Admin, id: str) -> Webhook:
+    if webhook := session.exec(select(Webhook).where(Webhook.id == id, *admin.manages)).first():
         return webhook
     raise NotFound.of("webhook")
 
@@ -198,7 +218,7 @@ def _require_enabled(webhook: Webhook) -> None:
 def _with_new_secret(sealer: Sealer, webhook: Webhook) -> WebhookWithSecret:
     secret = "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
     sealer.put(webhook, "secret", secret)
-    return WebhookWithSecret(**webhook.model_dump(exclude={"secret"}), secret=secret)
+    return WebhookWithSecret(**webhook.model_dump(exclude={"secret"}), set_by=webhook.set_by, secret=secret)
 
 
 def _to_public(delivery: Delivery) -> DeliveryPublic:

@@ -115,6 +115,12 @@ async def last_step(db: Database, stream: Stream, id: str) -> int:
     return await db.read(lambda session: session.scalar(_LAST_STEP[stream], {"id": id}) or 0)
 
 
+async def last_step_outside_team(db: Database, user_id: str, team_id: str, *, after: int) -> int:
+    """The step of the user's last event that is not that team's, or `after` if there is none since."""
+    outside = Event.user_id == user_id, Event.user_step > after, col(Event.team_id).is_distinct_from(team_id)
+    return await db.scan(lambda session: session.scalar(select(func.max(Event.user_step)).where(*outside))) or after
+
+
 _COLUMNS: dict[Stream, tuple[Any, Any]] = {
     "user": (col(Event.user_id), col(Event.user_step)),
     "run": (col(Event.run_id), col(Event.run_step)),

@@ -7,7 +7,7 @@ from app.accounts import invitations, openid, passwords, schemas, service
 from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep, Visitor, require_same_origin, set_session_cookie
 from app.api.pages import page
-from app.auth import cookies, keys, logins
+from app.auth import cookies, keys, logins, team_users
 from app.auth.schemas import LoginLink, LoginLinkCreate
 from app.core.deps import BaseServices
 from app.core.errors import BadRequest, DeputizeError, Unauthenticated
@@ -44,8 +44,7 @@ async def change_password(
 
 @router.get("/v1/accounts")
 async def list_accounts(services: ServicesDep, caller: Caller, list_query: ListQueryDep) -> Page[schemas.AccountPublic]:
-    caller.require_admin()
-    return await service.list_all(services.db, list_query)
+    return await service.list_all(services.db, caller, list_query)
 
 
 @router.post("/v1/invitations", status_code=201)
@@ -53,22 +52,23 @@ async def create_invitation(
     services: ServicesDep, caller: Caller, idempotent: Idempotent, body: schemas.InvitationCreate
 ) -> schemas.InvitationCreated:
     """For an email that has an account, the invitation resets how it signs in."""
-    caller.require_admin()
-    return await idempotent.once(schemas.InvitationCreated, lambda: invitations.create(services, body, caller.actor))
+    team_users.require_may_give(caller, body.role)
+    body.team = caller.team_named(body.team)
+    return await idempotent.once(
+        schemas.InvitationCreated, lambda: invitations.create(services, body, caller.actor, by_team=caller.managed_team)
+    )
 
 
 @router.get("/v1/invitations")
 async def list_invitations(
     services: ServicesDep, caller: Caller, list_query: ListQueryDep
 ) -> Page[schemas.InvitationPublic]:
-    caller.require_admin()
-    return await invitations.list_open(services.db, list_query)
+    return await invitations.list_open(services.db, caller, list_query)
 
 
 @router.delete("/v1/invitations/{id}", status_code=204)
 async def revoke_invitation(services: ServicesDep, caller: Caller, id: str) -> None:
-    caller.require_admin()
-    await invitations.revoke(services.db, id, caller.actor)
+    await invitations.revoke(services.db, caller, id)
 
 
 @router.post("/v1/invitations/inspect")

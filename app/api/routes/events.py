@@ -125,7 +125,10 @@ async def stream_events(
     """The same for all of the user's runs, approvals and connections, from now on."""
     caller.require("runs:read")
     start = after if last_event_id is None else last_event_id
-    return await _respond(services, caller, stream, "user", caller.acting().user_id, start)
+    user_id = caller.acting().user_id
+    if caller.key_team and start is not None:
+        start = await events.last_step_outside_team(services.db, user_id, caller.key_team.id, after=start)
+    return await _respond(services, caller, stream, "user", user_id, start)
 
 
 async def _respond(

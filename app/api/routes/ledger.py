@@ -7,6 +7,8 @@ from fastapi.responses import StreamingResponse
 
 from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep
+from app.auth.principal import Principal
+from app.core.db.models import Owner
 from app.core.db.scans import has_client_gone
 from app.core.errors import Invalid
 from app.core.schemas import Page
@@ -28,7 +30,13 @@ async def _readable_scope(caller: Caller) -> LedgerScope:
         return LedgerScope()
     if caller.is_auditor or caller.managed_team:
         return LedgerScope(team_id=caller.team.id if caller.team else None)
-    return LedgerScope(user_id=caller.acting().user_id)
+    return LedgerScope(user_id=caller.acting().user_id, team_id=caller.key_team.id if caller.key_team else None)
+
+
+def _chain_owner(caller: Principal) -> Owner | None:
+    """An actor that is no user's is the deployment's, and so only the operator's to use."""
+    caller.require("tools")
+    return caller.owner if caller.is_admin else caller.acting()
 
 
 async def _period(
@@ -130,24 +138,23 @@ async def register_ledger_actor(
     services: ServicesDep, caller: Caller, body: schemas.ActorCreate, idempotent: Idempotent
 ) -> schemas.ActorPublic:
     """Opens a chain for an outside actor's key. It belongs to the acting user, or else to the deployment."""
-    caller.require("tools")
+    owner = _chain_owner(caller)
     return await idempotent.once(
-        schemas.ActorPublic, lambda: actors.register(services.db, caller.owner, caller.actor, body.public_key)
+        schemas.ActorPublic, lambda: actors.register(services.db, owner, caller.actor, body.public_key)
     )
 
 
 @router.get("/actors/{id}")
 async def get_ledger_actor(services: ServicesDep, caller: Caller, id: str) -> schemas.ActorPublic:
-    caller.require("tools")
-    return await actors.get(services.db, caller.owner, id)
+    return await actors.get(services.db, _chain_owner(caller), id)
 
 
 @router.post("/actors/{id}/entries", status_code=201)
 async def append_ledger_statement(
     services: ServicesDep, caller: Caller, id: str, body: schemas.Statement, idempotent: Idempotent
 ) -> schemas.EntryPublic:
-    caller.require("tools")
-    return await idempotent.once(schemas.EntryPublic, lambda: actors.append(services.db, caller.owner, id, body))
+    owner = _chain_owner(caller)
+    return await idempotent.once(schemas.EntryPublic, lambda: actors.append(services.db, owner, id, body))
 
 
 @router.get("/{id}")

@@ -26,7 +26,7 @@ async def list_rules(
     level: Level | None = None,
     agent: str | None = None,
 ) -> Page[RulePublic]:
-    """A user's own rules and remembered approvals. An admin sees everyone's."""
+    """A user's own rules and remembered approvals. An admin sees all that bind the users whom they manage."""
     return await rules.list_all(services, caller, list_query, level=level, agent=agent)
 
 

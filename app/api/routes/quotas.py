@@ -12,15 +12,15 @@ router = APIRouter(prefix="/v1/quotas", tags=["quotas"], route_class=AdmittedRou
 @router.post("", status_code=201)
 async def create_quota(services: ServicesDep, caller: Caller, idempotent: Idempotent, body: QuotaCreate) -> QuotaPublic:
     """What the period has already used counts against it."""
-    caller.require_admin()
-    return await idempotent.once(QuotaPublic, lambda: quotas.create(services.db, caller, body))
+    caller.require_any_admin()
+    return await idempotent.once(QuotaPublic, lambda: quotas.create(services, caller, body))
 
 
 @router.get("")
 async def list_quotas(
     services: ServicesDep, caller: Caller, list_query: ListQueryDep, level: Level | None = None
 ) -> Page[QuotaPublic]:
-    """The quotas that bind the acting user, or all of them for an admin."""
+    """The quotas that bind the acting user, a team admin's team and its users, or for an admin anyone."""
     return await quotas.list_all(services.db, caller, list_query, level=level)
 
 

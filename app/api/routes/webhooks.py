@@ -1,4 +1,4 @@
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 from fastapi import APIRouter, Depends, Response
 
@@ -11,13 +11,14 @@ from app.webhooks import service as webhooks
 from app.work.events import EventData, ownerless
 
 
-async def _admins_only(caller: Caller) -> None:
-    caller.require_admin()
+async def _admin(caller: Caller) -> webhooks.Admin:
+    caller.require_any_admin()
+    return webhooks.Admin(caller.actor, caller.managed_team.id if caller.managed_team else None)
 
 
-router = APIRouter(
-    prefix="/v1/webhooks", tags=["webhooks"], dependencies=[Depends(_admins_only)], route_class=AdmittedRoute
-)
+AdminDep = Annotated[webhooks.Admin, Depends(_admin)]
+
+router = APIRouter(prefix="/v1/webhooks", tags=["webhooks"], route_class=AdmittedRoute)
 
 
 class WebhookTest(EventData):
@@ -30,72 +31,84 @@ class WebhookTest(EventData):
 
 @router.post("", status_code=201)
 async def create_webhook(
-    services: ServicesDep, caller: Caller, idempotent: Idempotent, body: schemas.WebhookCreate
+    services: ServicesDep, admin: AdminDep, caller: Caller, idempotent: Idempotent, body: schemas.WebhookCreate
 ) -> schemas.WebhookWithSecret:
-    return await idempotent.once(schemas.WebhookWithSecret, lambda: webhooks.create(services, caller.actor, body))
+    body.team = caller.team_named(body.team)
+    return await idempotent.once(schemas.WebhookWithSecret, lambda: webhooks.create(services, admin, body))
 
 
 @router.get("")
-async def list_webhooks(services: ServicesDep, list_query: ListQueryDep) -> Page[schemas.WebhookPublic]:
-    return await webhooks.list_all(services.db, list_query)
+async def list_webhooks(
+    services: ServicesDep, admin: AdminDep, list_query: ListQueryDep
+) -> Page[schemas.WebhookPublic]:
+    return await webhooks.list_all(services.db, admin, list_query)
 
 
 @router.get("/{id}")
-async def get_webhook(services: ServicesDep, id: str) -> schemas.WebhookPublic:
-    return await webhooks.get(services.db, id)
+async def get_webhook(services: ServicesDep, admin: AdminDep, id: str) -> schemas.WebhookPublic:
+    return await webhooks.get(services.db, admin, id)
 
 
 @router.patch("/{id}")
 async def change_webhook(
-    services: ServicesDep, caller: Caller, id: str, body: schemas.WebhookUpdate
+    services: ServicesDep, admin: AdminDep, id: str, body: schemas.WebhookUpdate
 ) -> schemas.WebhookPublic:
-    return await webhooks.update(services, caller.actor, id, body)
+    return await webhooks.update(services, admin, id, body)
 
 
 @router.delete("/{id}", status_code=204)
-async def delete_webhook(services: ServicesDep, caller: Caller, id: str) -> None:
+async def delete_webhook(services: ServicesDep, admin: AdminDep, id: str) -> None:
     """Also deletes its deliveries, sent or not."""
-    await webhooks.remove(services.db, caller.actor, id)
+    await webhooks.remove(services.db, admin, id)
 
 
 @router.post("/{id}/rotate-secret")
 async def rotate_webhook_secret(
-    services: ServicesDep, caller: Caller, idempotent: Idempotent, id: str, body: schemas.SecretRotation | None = None
+    services: ServicesDep, admin: AdminDep, idempotent: Idempotent, id: str, body: schemas.SecretRotation | None = None
 ) -> schemas.WebhookWithSecret:
     """Until the overlap ends, each request carries a signature under both secrets."""
     overlap = (body or schemas.SecretRotation()).overlap_seconds
     return await idempotent.once(
-        schemas.WebhookWithSecret, lambda: webhooks.rotate_secret(services, caller.actor, id, overlap_seconds=overlap)
+        schemas.WebhookWithSecret, lambda: webhooks.rotate_secret(services, admin, id, overlap_seconds=overlap)
     )
 
 
 @router.post("/{id}/test", status_code=202)
-async def test_webhook(services: ServicesDep, idempotent: Idempotent, id: str) -> schemas.DeliveryPublic:
+async def test_webhook(
+    services: ServicesDep, admin: AdminDep, idempotent: Idempotent, id: str
+) -> schemas.DeliveryPublic:
     """Queues a `webhook.test` event, whatever the filters."""
 
     def event_for_team(team: str | None) -> dict[str, Any]:
         return ownerless(WebhookTest(webhook_id=id), team=team)
 
-    return await idempotent.once(schemas.DeliveryPublic, lambda: webhooks.send_event(services.db, id, event_for_team))
+    return await idempotent.once(
+        schemas.DeliveryPublic, lambda: webhooks.send_event(services.db, admin, id, event_for_team)
+    )
 
 
 @router.get("/{id}/deliveries", response_model=Page[schemas.DeliveryPublic])
 async def list_webhook_deliveries(
     services: ServicesDep,
+    admin: AdminDep,
     list_query: ListQueryDep,
     id: str,
     status: schemas.DeliveryStatus | None = None,
     type: str | None = None,
 ) -> Response:
-    return json_reply(await webhooks.list_deliveries(services.db, id, list_query, status=status, type=type))
+    return json_reply(await webhooks.list_deliveries(services.db, admin, id, list_query, status=status, type=type))
 
 
 @router.get("/{id}/deliveries/{delivery_id}")
-async def get_webhook_delivery(services: ServicesDep, id: str, delivery_id: str) -> schemas.DeliveryPublic:
-    return await webhooks.get_delivery(services.db, id, delivery_id)
+async def get_webhook_delivery(
+    services: ServicesDep, admin: AdminDep, id: str, delivery_id: str
+) -> schemas.DeliveryPublic:
+    return await webhooks.get_delivery(services.db, admin, id, delivery_id)
 
 
 @router.post("/{id}/deliveries/{delivery_id}/resend", status_code=202)
-async def resend_webhook_delivery(services: ServicesDep, id: str, delivery_id: str) -> schemas.DeliveryPublic:
+async def resend_webhook_delivery(
+    services: ServicesDep, admin: AdminDep, id: str, delivery_id: str
+) -> schemas.DeliveryPublic:
     """Sends the same event again now, with a fresh round of retries."""
-    return await webhooks.resend(services.db, id, delivery_id)
+    return await webhooks.resend(services.db, admin, id, delivery_id)

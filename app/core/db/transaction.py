@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Generic, NewType, TypeVar
 
-from sqlalchemy import Connection, UpdateBase, event, text
+from sqlalchemy import Connection, UpdateBase, event, inspect, text
 from sqlalchemy.orm import ORMExecuteState
 from sqlmodel import Session
 
@@ -102,7 +102,13 @@ class TableChange:
 @event.listens_for(Transaction, "after_flush")
 def _stage_changed_objects(tx: Transaction, _: object) -> None:
     for row in (*tx.new, *tx.deleted, *filter(tx.is_modified, tx.dirty)):
-        tx.stage(TableChange(row.__tablename__, getattr(row, "user_id", tx.sole_user)))
+        tx.stage(TableChange(row.__tablename__, getattr(row, "user_id", tx.sole_user) or _sole_team(row, tx)))
+
+
+def _sole_team(row: Any, tx: Transaction) -> str | None:
+    """The team of a row that is no user's, unless it has just come from another owner."""
+    team_id: str | None = getattr(row, "team_id", None)
+    return None if team_id and row not in tx.new and inspect(row).attrs.team_id.history.added else team_id
 
 
 @event.listens_for(Transaction, "do_orm_execute")

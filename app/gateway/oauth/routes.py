@@ -192,7 +192,10 @@ def _answer_authorization(
             grant.client, where, owner.user, offered, later=not only, proof=_csrf_token(settings, request)
         )
     chosen = [each.id for each in offered if each.id in form.getlist("connection")]
-    consent = ConsentChoice(owner, chosen, "later" in form and not only) if form.get("decision") == "allow" else None
+    choice = ConsentChoice(
+        owner, chosen, "later" in form and not only, visitor.key_team.id if visitor.key_team else None
+    )
+    consent = choice if form.get("decision") == "allow" else None
     return server.create_authorization_response(oauth_request, grant_user=consent, grant=grant)
 
 

@@ -50,6 +50,7 @@ class ConsentChoice:
     owner: Owner
     connection_ids: list[str]
     later_connections: bool
+    confined_to: str | None
 
 
 @dataclass(frozen=True)
@@ -171,6 +172,7 @@ class _CodeGrant(rfc6749.AuthorizationCodeGrant[AuthlibClient, Any, _PresentedTo
             resource=server.issuer + server.audience(request).path,
             connection_ids=consent.connection_ids,
             later_connections=consent.later_connections,
+            confined_to=consent.confined_to,
             expires_at=now() + _LIFETIMES["code"],
             **consent.owner.columns,
         )

@@ -69,6 +69,7 @@ async def update(db: Database, principal: Principal, id: str, text: str) -> Memo
 
     def change(tx: UserTransaction) -> Memory:
         _log(tx, "memory.changed", principal, memory := _owned(tx, principal, id))
+        principal.require_may_act_for(memory)
         return _save(tx, memory.owner, AgentRef.of(memory.agent, memory.agent_id), text)
 
     return _show(await db.write_for((await _get(db, principal, id)).user_id, change))

@@ -71,6 +71,8 @@ async def change(services: RunServices, principal: Principal, id: str, body: Sch
     require_writer(principal)
     fields = body.model_dump(exclude_none=True) | body.model_dump(include=_CLEARABLE, exclude_unset=True)
     found = await get(services.db, principal, id)
+    if fields != {"paused": True}:
+        principal.require_may_act_for(found)
     if body.agent:
         fields |= await _agent_fields(services.db, found.user_id, body.agent, AgentRef(found.agent, found.agent_id))
     draft = _revise(found, fields)
@@ -100,6 +102,7 @@ async def run_now(services: RunServices, principal: Principal, id: str, *, run_i
     """If a run with this `run_id` exists, returns it and starts nothing."""
     require_writer(principal)
     seen = await get(services.db, principal, id)
+    principal.require_may_act_for(seen)
     start = await ticks.prepare_run(services, seen, principal.actor, run_id=run_id)
 
     def apply(tx: UserTransaction) -> Run:

@@ -725,7 +725,7 @@ export interface paths {
         };
         /**
          * List Rules
-         * @description A user's own rules and remembered approvals. An admin sees everyone's.
+         * @description A user's own rules and remembered approvals. An admin sees all that bind the users whom they manage.
          */
         get: operations["list_rules"];
         /**
@@ -766,7 +766,7 @@ export interface paths {
         };
         /**
          * List Quotas
-         * @description The quotas that bind the acting user, or all of them for an admin.
+         * @description The quotas that bind the acting user, a team admin's team and its users, or for an admin anyone.
          */
         get: operations["list_quotas"];
         /**
@@ -3431,7 +3431,7 @@ export interface components {
             user?: string | null;
             /**
              * Team
-             * @description Beside `user`, this is only the team of a new user.
+             * @description Beside `user`, only the team of a new user. With `each_user`, whose users.
              */
             team?: string | null;
             /**
@@ -3478,6 +3478,11 @@ export interface components {
              * @enum {string}
              */
             level: "user" | "team" | "deployment" | "each_user" | "each_team";
+            /**
+             * Set By
+             * @enum {string}
+             */
+            set_by: "operator" | "team";
             /**
              * Metric
              * @enum {string}
@@ -3766,6 +3771,7 @@ export interface components {
              * @enum {string}
              */
             level: "deployment" | "team" | "user" | "agent";
+            set_by: ("operator" | "team") | "user";
             agent: string | null;
             /**
              * Agent Id
@@ -3826,6 +3832,7 @@ export interface components {
              * @enum {string}
              */
             level: "deployment" | "team" | "user" | "agent";
+            set_by: ("operator" | "team") | "user";
             agent: string | null;
             /**
              * Agent Id
@@ -5251,6 +5258,11 @@ export interface components {
              */
             created_at: string;
             /**
+             * Set By
+             * @enum {string}
+             */
+            set_by: "operator" | "team";
+            /**
              * Url
              * @description With `***` for whatever may be a key.
              */
@@ -5312,6 +5324,11 @@ export interface components {
              * Format: date-time
              */
             created_at: string;
+            /**
+             * Set By
+             * @enum {string}
+             */
+            set_by: "operator" | "team";
             /**
              * Url
              * @description With `***` for whatever may be a key.

@@ -81,6 +81,7 @@ def _owned(session: Session, principal: Principal, session_id: str) -> str:
 async def _require_writable(db: Database, principal: Principal, session_id: str) -> str:
     """Returns the owner's id. The session's agent reads its files, so the caller must be allowed to steer it."""
     conversation = await db.read(lambda session: principal.find(session, Conversation, session_id))
+    principal.require_may_act_for(conversation)
     if conversation.latest_run_id and (latest := await db.get(Run, conversation.latest_run_id)):
         agent_lookup.require_agent(principal, latest.agent_id)
     return conversation.user_id

@@ -1,0 +1,112 @@
+"""The admins' operations on users. A team's admins and keys reach that team's users alone."""
+
+from sqlmodel import Session, col, func, or_, select
+
+from app.auth import credentials, users
+from app.auth.models import User
+from app.auth.principal import Principal, TeamRef, other_team
+from app.auth.schemas import UserCreate, UserUpdate
+from app.core.db.database import Database
+from app.core.db.models import Actor
+from app.core.db.transaction import Transaction, UserTransaction
+from app.core.deps import CoreServices
+from app.core.errors import Conflict, Forbidden, Invalid, NotFound
+from app.core.settings import Settings
+from app.ledger.models import Chain
+
+
+def name_taken() -> Conflict:
+    """Names are unique in a deployment, so a team learns that one is in use. It learns nothing of who has it."""
+    return Conflict("name_taken", "That name is not available to your team. Use another.")
+
+
+async def ensure(services: CoreServices, team: TeamRef, name: str, actor: Actor) -> User:
+    """Finds the team's user, and creates them on first use. A user with no team is not the team's to take."""
+    users.require_unreserved(name)
+
+    def find_or_add(tx: Transaction) -> User:
+        if found := users.find_by_name(tx, name):
+            return found
+        require_room(services.settings, tx, team)
+        return users.add(tx, UserCreate(user=name, team=team.name), actor)
+
+    user = await services.db.read(lambda session: users.find_by_name(session, name))
+    user = user or await services.db.write(find_or_add, lock=users.DIRECTORY_LOCK)
+    if user.team_id != team.id:
+        raise name_taken()
+    return user
+
+
+async def create(services: CoreServices, principal: Principal, body: UserCreate) -> User:
+    users.require_unreserved(body.user)
+    require_may_give(principal, body.role)
+    team, body = principal.managed_team, body.model_copy(update={"team": principal.team_named(body.team)})
+
+    def add(tx: Transaction) -> User:
+        if found := users.find_by_name(tx, body.user):
+            if team and found.team_id != team.id:
+                raise name_taken()
+            raise Conflict("name_taken", "That user exists. Change them with PATCH /v1/users/{id}.")
+        if team:
+            require_room(services.settings, tx, team)
+        return users.add(tx, body, principal.actor)
+
+    return await services.db.write(add, lock=users.DIRECTORY_LOCK)
+
+
+async def get(db: Database, principal: Principal, id: str) -> User:
+    """Finds a user whom an admin manages, by our id or by the host's."""
+    return await db.read(lambda session: _find(session, principal, id))
+
+
+async def change(services: CoreServices, principal: Principal, id: str, body: UserUpdate) -> User:
+    require_may_give(principal, body.role)
+    if (team := principal.managed_team) and "team" in body.model_fields_set and body.team != team.name:
+        raise other_team()
+    user_id = (await get(services.db, principal, id)).id
+
+    def apply(tx: UserTransaction) -> User:
+        user = _find(tx, principal, user_id)
+        if user.erasing:
+            raise Conflict("user_erased", "This user is being erased, which cannot be undone.")
+        if team:
+            require_not_operator(user)
+        users.apply_update(services, tx, user, body, principal.actor)
+        return user
+
+    locks = [users.DIRECTORY_LOCK, credentials.LOCK]
+    return await services.db.write_for(user_id, apply, also_lock=locks, is_long=True)
+
+
+def require_may_erase(principal: Principal, session: Session, user: User) -> None:
+    if team := principal.managed_team:
+        require_not_operator(_find(session, principal, user.id))
+        if session.exec(select(Chain.id).where(Chain.user_id == user.id, Chain.team_id != team.id)).first():
+            raise Forbidden(
+                "admin_only", "This user has history from before your team. Ask the operator to erase them."
+            )
+
+
+def require_may_give(principal: Principal, role: str | None) -> None:
+    principal.require_any_admin()
+    if role == "admin" and not principal.is_admin:
+        raise Forbidden("admin_only", "Only the operator gives the role `admin`. Use `team_admin`.")
+
+
+def require_not_operator(user: User) -> None:
+    if user.role == "admin":
+        raise Forbidden("admin_only", "That user is one of the operator's admins. Ask the operator.")
+
+
+def require_room(settings: Settings, session: Session, team: TeamRef) -> None:
+    if session.exec(select(func.count()).where(col(User.team_id) == team.id)).one() >= settings.max_team_users:
+        limit = f"{settings.max_team_users:,} users (DEPUTIZE_MAX_TEAM_USERS)"
+        raise Invalid("too_many_users", f"A team may add up to {limit}. Erase some, or ask the operator.")
+
+
+def _find(session: Session, principal: Principal, id: str) -> User:
+    principal.require_any_admin()
+    user = session.exec(select(User).where(or_(User.id == id, User.user == id))).first()
+    if user is None or ((team := principal.managed_team) and user.team_id != team.id):
+        raise NotFound.of("user")
+    return user

@@ -108,7 +108,8 @@ async def start(
 
 async def resume(services: CallServices, id: str, user_id: str) -> None:
     def acquire(tx: UserTransaction) -> Call | None:
-        return tx.get(Call, id) if leases.acquire(tx, Call, id, holder=services.heartbeat.id) else None
+        call = tx.get(Call, id)
+        return call if call and leases.acquire(tx, Call, call, holder=services.heartbeat.id) else None
 
     with services.heartbeat.working_on(id), suppress(LeaseLost):
         if call := await services.db.write_for(user_id, acquire):

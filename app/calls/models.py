@@ -1,4 +1,3 @@
-from copy import copy
 from datetime import datetime
 from itertools import zip_longest
 from typing import Any
@@ -7,6 +6,7 @@ from sqlalchemy import JSON, Index
 from sqlmodel import Field
 
 from app.core.db.columns import FreeText, JsonText, Sealed
+from app.core.db.detached import Detached
 from app.core.db.models import Actor, Owned, where_set
 from app.policy.engine import AgentRef
 from app.upstream.messages import STRUCTURED
@@ -127,25 +127,11 @@ class CallData(Work):
         return {name: value for name, value in vars(self).items() if name in _CALL_COLUMNS}
 
 
-class DetachedCall(CallData):
-    """A call that no session tracks. The hot path uses these, since making a `Call` takes many times as long."""
-
-    __setattr__ = object.__setattr__  # type: ignore[assignment]
-
-    @staticmethod
-    def of(values: dict[str, Any]) -> "DetachedCall":
-        """The values are not validated, and those that are left out get their defaults."""
-        call = copy(_DEFAULT_CALL)
-        vars(call).update(values)
-        return call
-
-    @property
-    def column_values(self) -> dict[str, Any]:
-        return vars(self)
+class DetachedCall(Detached, CallData):
+    pass
 
 
 _CALL_COLUMNS = frozenset(CallData.model_fields)
-_DEFAULT_CALL = DetachedCall.model_construct(set(), user_id="", user="", status="", patience=0)
 
 
 class Call(CallData, table=True):

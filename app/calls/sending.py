@@ -165,17 +165,21 @@ def _store_later(services: CoreServices, call: CallData, store: Callable[[], Awa
 async def _until_cancelled(context: CallContext) -> AsyncIterator[None]:
     """Stops a read when its call is cancelled. Not for writes, whose late reply can replace `unknown`."""
     services, call = context.services, context.call
+    watcher: asyncio.TimerHandle | asyncio.Task[None]
 
     async def watch(clock: asyncio.Timeout) -> None:
-        await asyncio.sleep(_CANCEL_WATCH_DELAY_SECONDS)
         with suppress(NotFound):  # Erased, which ends it too.
             await leases.wait_until(services, Call, call, lambda now: now.finished_at is not None, seconds=math.inf)
         if not services.tasks.stopping.is_set():
             clock.reschedule(0)
 
+    def start_watching() -> None:
+        nonlocal watcher
+        watcher = services.tasks.spawn(watch(clock))
+
     try:
         async with asyncio.timeout(None) as clock:
-            watcher = services.tasks.spawn(watch(clock))
+            watcher = asyncio.get_running_loop().call_later(_CANCEL_WATCH_DELAY_SECONDS, start_watching)
             try:
                 yield
             finally:

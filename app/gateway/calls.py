@@ -51,12 +51,12 @@ async def call_and_wait(
     shared_id = state.call_id if state else await _id_for_repeats(services, access, draft, fingerprint)
     id = draft.id = shared_id or own_id
 
-    def on_abandoned() -> None:
+    def on_abandoned(request: McpRequest) -> None:
         services.tasks.spawn(_handle_abandoned(request, id, fingerprint))
 
     request.on_abandoned.append(on_abandoned)
     if request.is_abandoned:
-        on_abandoned()
+        on_abandoned(request)
     if state:
         call: CallData = await direct.get(services.db, caller.principal, id)
         request.is_repeat = state.is_repeat or await _was_collected(services.db, call, fingerprint)

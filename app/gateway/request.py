@@ -285,7 +285,8 @@ class McpRequest:
     """The fingerprint and id of a call whose outcome the client left without, and may come back for."""
     is_repeat: bool = False
     """Whether it joined a call that an earlier request made."""
-    on_abandoned: list[Callable[[], object]] = field(default_factory=list)
+    on_abandoned: list[Callable[["McpRequest"], object]] = field(default_factory=list)
+    """Each is given the request. One that held it would make a cycle, and work for the garbage collector."""
     _progress: float = -1
 
     def __post_init__(self) -> None:
@@ -321,4 +322,4 @@ class McpRequest:
         self.is_abandoned = True
         self.is_cancelled |= cancelled
         for listener in self.on_abandoned:
-            listener()
+            listener(self)

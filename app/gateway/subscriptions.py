@@ -243,7 +243,7 @@ async def _listen(request: McpRequest, stream: OpenStream) -> Json:
         held, early = early or [], None
         for message in held:
             send(message)
-        request.on_abandoned.append(lambda: stream.end("done"))
+        request.on_abandoned.append(lambda _: stream.end("done"))
         if not request.is_abandoned:
             await stream.inbox.next()  # Only the stream's end is put there.
     return tag

@@ -192,7 +192,7 @@ class CallHold:
             return (call.status, call.epoch, call.answers) != seen
 
         with suppress(RateLimited), self._services.streams.open(self._call.user_id) as stream:
-            self._request.on_abandoned.append(lambda: stream.inbox.put({}))
+            self._request.on_abandoned.append(lambda _: stream.inbox.put({}))
             reporting = asyncio.create_task(self._report_waiting())
             try:
                 self._call = await leases.wait_until(

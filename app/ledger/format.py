@@ -31,7 +31,9 @@ _SORTED = msgspec.json.Encoder(order="sorted")
 
 def hash_of(domain: Literal["entry", "checkpoint", "statement"], fields: Mapping[str, Any]) -> str:
     """Raises ValueError for what RFC 8785 cannot write."""
-    covered = {name: value for name, value in fields.items() if name not in ("hash", "signature")}
+    covered = dict(fields)
+    for name in ("hash", "signature"):
+        covered.pop(name, None)
     canonical = _SORTED.encode(covered) if _is_simple(covered) else rfc8785.dumps(covered)
     return hashlib.sha256(f"deputize/ledger/v1/{domain}\0".encode() + canonical).hexdigest()
 

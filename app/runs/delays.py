@@ -15,7 +15,7 @@ from app.core.db.transaction import UserTransaction
 from app.core.deps import CoreServices
 from app.core.errors import Unavailable
 from app.core.queue.bus import Message
-from app.runs.models import Run
+from app.runs.models import Run, RunData
 from app.runs.schemas import Delay
 from app.usage import quotas
 from app.usage.quotas import Spender
@@ -53,14 +53,14 @@ def quota_key(payer_id: str) -> str:
     return f"{_QUOTA}_{payer_id}"
 
 
-def park(delayed: Delayed, tx: UserTransaction, run: Run) -> None:
+def park(delayed: Delayed, tx: UserTransaction, run: RunData) -> None:
     run.delay = delayed.delay.model_dump(mode="json")
     leases.park(tx, run, "running", on=delayed.key, until=delayed.delay.until)
     if delayed.key != PROVIDER:
         quotas.announce_room(tx, run.owner)  # A hold may have ended since the request was refused.
 
 
-def current(run: Run) -> Delay | None:
+def current(run: RunData) -> Delay | None:
     return Delay.model_validate(run.delay) if run.delay and run.parked_on and run.status == "running" else None
 
 

@@ -10,12 +10,11 @@ from sqlmodel import Session
 from app.agent.budget import Spent
 from app.agent.transcript import AssistantEntry, TranscriptEntry
 from app.core.db.errors import Unwritable
-from app.core.db.statements import get_one_by_id
 from app.core.db.transaction import UserTransaction
 from app.core.errors import DeputizeError, Unavailable
 from app.runs import run_tree, store, transcripts
 from app.runs.deps import RunServices
-from app.runs.models import Conversation, Run
+from app.runs.models import Conversation, ConversationData, Run, RunData
 from app.runs.schemas import Plan
 from app.work.leases import WorkLease
 
@@ -36,8 +35,8 @@ class RunJournal:
         self,
         services: RunServices,
         lease: WorkLease[Run],
-        run: Run,
-        conversation: Conversation,
+        run: RunData,
+        conversation: ConversationData,
         entries: list[TranscriptEntry],
     ) -> None:
         self.services = services
@@ -94,9 +93,16 @@ class RunJournal:
     def with_next_write(self, change: Callable[[UserTransaction], object]) -> None:
         self._pending_writes.append(change)
 
-    async def write_run(self, change: Callable[[UserTransaction, Run], T]) -> T:
+    async def write_run(self, change: Callable[[UserTransaction, RunData], T]) -> T:
         """As `write`, for a change that needs the run's row."""
-        return await self.write(lambda tx: change(tx, get_one_by_id(Run, self.lease.id, tx)))
+
+        def edit(tx: UserTransaction) -> T:
+            run = store.load_run(tx, self.lease.id)
+            assert run is not None  # The write has checked the lease.
+            with store.editing(tx, run):
+                return change(tx, run)
+
+        return await self.write(edit)
 
     async def flush(self) -> None:
         await self.write(lambda tx: None)

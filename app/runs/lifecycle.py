@@ -21,7 +21,7 @@ from app.ledger import service as ledger
 from app.ledger.digests import ReadyDigest
 from app.runs import run_tree, store, transcripts
 from app.runs.event_schemas import ChildFinished, Retry, RunFinished, RunStarted
-from app.runs.models import Conversation, Run
+from app.runs.models import Conversation, ConversationData, DetachedConversation, DetachedRun, Run, RunData
 from app.runs.run_tree import UNKNOWN_OUTCOME, warnings_of
 from app.runs.schemas import Plan
 from app.runs.streams import PartialText
@@ -35,10 +35,10 @@ _MAX_REPORT_CHARS = 50_000
 _REPORTED_WARNINGS = (UNKNOWN_OUTCOME, *INCOMPLETE_CODES)
 
 
-def new_session(tx: UserTransaction, owner: Owner, *, title: str | None, metadata: Mapping[str, str]) -> Conversation:
-    conversation = Conversation(id=new_id("sess"), title=title, meta=dict(metadata), **owner.columns)
-    tx.add(conversation)
-    return conversation
+def new_session(owner: Owner, *, title: str | None, metadata: Mapping[str, str]) -> ConversationData:
+    """It is not stored yet. `accept_run` does that."""
+    fields = {"id": new_id("sess"), "created_at": now(), "title": title, "meta": dict(metadata)}
+    return DetachedConversation.of(fields | owner.columns)
 
 
 def find_session(session: Session, owner: Owner, id: str) -> Conversation:
@@ -54,7 +54,7 @@ def accept_run(
     tx: UserTransaction,
     owner: Owner,
     actor: Actor,
-    conversation: Conversation,
+    conversation: ConversationData,
     plan: Plan,
     content: Sequence[Text | Image],
     *,
@@ -62,35 +62,29 @@ def accept_run(
     metadata: Mapping[str, str] | None = None,
     images_digest: ReadyDigest | None = None,
     **columns: Any,
-) -> Run:
+) -> RunData:
     """Stores a checked run and queues it. A run with a `Plan.job` has no `content`."""
     if busy := conversation.active_run_id:
         raise Conflict("session_busy", "This session has an unfinished run. Wait for it, or cancel it.", run_id=busy)
     text = "\n".join(part.text for part in content if isinstance(part, Text))
-    conversation.active_run_id = conversation.latest_run_id = id
-    conversation.title = conversation.title or " ".join(text[:400].split())[:_TITLE_LENGTH] or None
-    run = Run(
-        id=id,
-        status="queued",
-        session_id=conversation.id,
-        plan=plan.model_dump(mode="json"),
-        meta=conversation.meta | dict(metadata or {}),
-        **plan.model_dump(include={"model", "agent", "agent_id", "agent_version"}),
-        **owner.columns,
-        **columns,
-    )
-    tx.add(run)
+    title = conversation.title or " ".join(text[:400].split())[:_TITLE_LENGTH] or None
+    store.put_session(tx, conversation, title=title, active_run_id=id, latest_run_id=id)
+    fields: dict[str, Any] = {"id": id, "created_at": now(), "status": "queued", "session_id": conversation.id}
+    fields |= {"plan": plan.model_dump(mode="json"), "meta": conversation.meta | dict(metadata or {})}
+    fields |= plan.model_dump(include={"model", "agent", "agent_id", "agent_version"})
+    run = DetachedRun.of(fields | owner.columns | columns)
+    leases.queue(tx, run)
+    store.add_run(tx, run)
     if content:
         transcripts.append(tx, run, UserEntry(content=list(content)))
     images = [part.data for part in content if isinstance(part, Image)]
     recorded = {"input": text, "plan": run.plan} | ({"images": images_digest or images} if images else {})
     facts = {"parent_run_id": run.parent_run_id} if run.parent_run_id else None
     record(tx, "run.started", run, actor, facts=facts, content=recorded)
-    leases.queue(tx, run)
     return run
 
 
-def start_or_resume(tx: UserTransaction, run: Run) -> None:
+def start_or_resume(tx: UserTransaction, run: RunData) -> None:
     """For a run that was just leased. Settles any model request that a crashed worker left open."""
     if run.started_at is None:
         run.started_at = now()
@@ -100,7 +94,7 @@ def start_or_resume(tx: UserTransaction, run: Run) -> None:
         events.emit(tx, run.source, Retry(attempt_id=attempt_id, error=_INTERRUPTED, delay_seconds=0))
 
 
-def park(tx: UserTransaction, run: Run, awaited: Collection[str]) -> bool:
+def park(tx: UserTransaction, run: RunData, awaited: Collection[str]) -> bool:
     """Parks the run, unless one of the calls or children that it waits for has changed since the loop last saw it."""
     calls, children = reading.waiting_in(tx, [run.id]), run_tree.unfinished_children(tx, run)
     if not awaited or not set(awaited) <= {work.id for work in (*calls, *children)}:
@@ -111,12 +105,12 @@ def park(tx: UserTransaction, run: Run, awaited: Collection[str]) -> bool:
     return True
 
 
-def park_on_connection(tx: UserTransaction, run: Run, connection_id: str, seconds: float) -> None:
+def park_on_connection(tx: UserTransaction, run: RunData, connection_id: str, seconds: float) -> None:
     leases.park(tx, run, "awaiting_authorization", on=connection_id, until=now() + timedelta(seconds=seconds))
     _announce_wait(tx, run)
 
 
-def waits(session: Session, run: Run) -> list[Wait]:
+def waits(session: Session, run: RunData) -> list[Wait]:
     """The approvals, answers and authorizations that the run and its sub-agents wait for."""
     members = [member for member in run_tree.with_descendants(session, run) if member.status.startswith("awaiting_")]
     connections = [
@@ -136,7 +130,7 @@ def waits(session: Session, run: Run) -> list[Wait]:
 
 def finish(
     tx: UserTransaction,
-    run: Run,
+    run: RunData,
     status: str,
     *,
     output: Any = None,
@@ -164,7 +158,7 @@ def finish(
 
 def cancel(
     tx: UserTransaction,
-    run: Run,
+    run: RunData,
     actor: Actor,
     why: str = "The run was cancelled.",
     *,
@@ -180,7 +174,7 @@ def cancel(
         tx.publish(jobs.WORKERS, {"stop": run.id})
 
 
-def record(tx: UserTransaction, kind: str, run: Run, actor: Actor, **payload: Any) -> None:
+def record(tx: UserTransaction, kind: str, run: RunData, actor: Actor, **payload: Any) -> None:
     ledger.record(tx, kind, actor=actor, owner=run.owner, session_id=run.session_id, run_id=run.id, **payload)
 
 
@@ -188,18 +182,19 @@ def find_call(session: Session, run_id: str, slot: str) -> Call | None:
     return session.exec(select(Call).filter_by(run_id=run_id, slot=slot)).first()
 
 
-def _close_open_calls(tx: UserTransaction, run: Run, why: str, actor: Actor) -> None:
+def _close_open_calls(tx: UserTransaction, run: RunData, why: str, actor: Actor) -> None:
     for call in records.unfinished(tx, run.id, newest_first=True):
         records.cancel(tx, call, why, actor)
     for open_call in transcripts.open_calls(tx, run.session_id):
         transcripts.append(tx, run, result_entry(open_call.call, find_call(tx, run.id, open_call.slot)))
 
 
-def _announce_wait(tx: UserTransaction, run: Run) -> None:
+def _announce_wait(tx: UserTransaction, run: RunData) -> None:
     """Emits `run.waiting` on this run and on each of its ancestors."""
     own = waits(tx, run)
     events.emit(tx, run.source, RunWaiting(status=run.status, waiting_on=own))
-    if own:
+    if own and run.parent_run_id:
+        store.save(tx, run, "status", "parked_on", "parked_until")  # Its ancestors read these.
         _announce_to_ancestors(tx, run)
 
 
@@ -209,14 +204,14 @@ def announce_held_input(run_id: str, tx: UserTransaction) -> None:
     _announce_to_ancestors(tx, run)
 
 
-def _announce_to_ancestors(tx: UserTransaction, run: Run) -> None:
+def _announce_to_ancestors(tx: UserTransaction, run: RunData) -> None:
     for ancestor in run.plan["ancestors"]:
         above = tx.get_one(Run, ancestor["run_id"])
         events.emit(tx, above.source, RunWaiting(status=above.status, waiting_on=waits(tx, above)))
         leases.announce(tx, above)
 
 
-def child_report(session: Session, child: Run) -> str:
+def child_report(session: Session, child: RunData) -> str:
     """The text that a parent reads of a child that has ended. Warnings come first, since a long answer is truncated."""
     warnings = [
         f"[{each.detail}]" for each in warnings_of(session, [child])[child.id] if each.code in _REPORTED_WARNINGS
@@ -228,7 +223,7 @@ def child_report(session: Session, child: Run) -> str:
     return "\n".join([*warnings, outcome])
 
 
-def _notify_parent(tx: UserTransaction, child: Run, *, report: bool) -> None:
+def _notify_parent(tx: UserTransaction, child: RunData, *, report: bool) -> None:
     """Emits `child.finished`. With `report`, also wakes the parent and gives it a background child's answer."""
     parent = tx.get(Run, child.parent_run_id) if child.parent_run_id else None
     if parent is None:

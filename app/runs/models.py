@@ -8,6 +8,7 @@ from sqlmodel import Field
 
 from app.calls.models import UNFINISHED
 from app.core.db.columns import FreeText, JsonText
+from app.core.db.detached import Detached
 from app.core.db.models import Owned, Row, where_set
 from app.work.events import Source
 from app.work.models import Work, work_indexes
@@ -18,11 +19,8 @@ EVERYONE = "everyone"
 SHARED = "shared"
 
 
-class Conversation(Owned, table=True):
-    """What the API calls a session. `Session` is SQLModel's."""
-
-    __tablename__ = "sessions"
-    __table_args__ = tuple(Index(None, column, "id") for column in ("user_id", "user", "team"))
+class ConversationData(Owned):
+    """The fields of what the API calls a session. `Session` is SQLModel's."""
 
     title: str | None = Field(default=None, sa_type=FreeText)
     meta: dict[str, str] = Field(sa_type=JSON)
@@ -35,6 +33,15 @@ class Conversation(Owned, table=True):
     """The position from which the transcript is loaded. The entries before it have been summarized."""
     state: dict[str, Any] = Field(default_factory=dict, sa_type=JsonText)
     """Small values that features keep for the session, each under its own key."""
+
+
+class DetachedConversation(Detached, ConversationData):
+    pass
+
+
+class Conversation(ConversationData, table=True):
+    __tablename__ = "sessions"
+    __table_args__ = tuple(Index(None, column, "id") for column in ("user_id", "user", "team"))
 
 
 class SessionMessage(Row, table=True):
@@ -61,16 +68,11 @@ class UnreadMessage(Row, table=True):
     entry: dict[str, Any] = Field(sa_type=JsonText)
 
 
-class Run(Work, table=True):
+class RunData(Work):
+    """A run's fields."""
+
     __tablename__ = "runs"
     has_fair_share: ClassVar[bool] = True
-    __table_args__ = (
-        *work_indexes("runs"),
-        *(Index(None, column, "id") for column in ("session_id", "agent", "model")),
-        Index(None, "agent", "status", "id"),
-        where_set("runs", "parent_run_id"),
-        where_set("runs", "root_run_id"),
-    )
 
     session_id: str
     agent: str | None = None
@@ -105,6 +107,21 @@ class Run(Work, table=True):
     @property
     def source(self) -> Source:
         return Source(self.owner, self.id, self.session_id, self.meta, self.origin)
+
+
+class DetachedRun(Detached, RunData):
+    pass
+
+
+class Run(RunData, table=True):
+    __tablename__ = "runs"
+    __table_args__ = (
+        *work_indexes("runs"),
+        *(Index(None, column, "id") for column in ("session_id", "agent", "model")),
+        Index(None, "agent", "status", "id"),
+        where_set("runs", "parent_run_id"),
+        where_set("runs", "root_run_id"),
+    )
 
 
 class Compaction(Owned, table=True):

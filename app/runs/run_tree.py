@@ -13,7 +13,7 @@ from app.calls.reading import bytes_of_waits
 from app.core.db.statements import table_of
 from app.core.schemas import Problem
 from app.runs import store
-from app.runs.models import Run
+from app.runs.models import Run, RunData
 from app.usage import meter
 from app.usage.schemas import Usage
 
@@ -33,19 +33,19 @@ BYTES_OF_WAITS = case(
 """In a query of runs, about how large each one's `waiting_on` is."""
 
 
-def children(session: Session, run: Run, *where: ColumnElement[bool]) -> list[Run]:
+def children(session: Session, run: RunData, *where: ColumnElement[bool]) -> list[Run]:
     if not run.has_children:
         return []
     return sorted(session.scalars(select(Run).where(_RUNS.parent_run_id == run.id, *where)), key=lambda child: child.id)
 
 
-def unfinished_children(session: Session, run: Run) -> list[Run]:
+def unfinished_children(session: Session, run: RunData) -> list[Run]:
     return children(session, run, _RUNS.finished_at.is_(None)) if run.has_children else []
 
 
-def with_descendants(session: Session, run: Run) -> list[Run | Row[Any]]:
+def with_descendants(session: Session, run: RunData) -> list[RunData | Row[Any]]:
     """From the run down. Only the state of the others is loaded, and not their plans and outputs."""
-    members: list[Run | Row[Any]] = [run]
+    members: list[RunData | Row[Any]] = [run]
     if run.has_children:
         tree = session.execute(_MEMBERS.where(_RUNS.root_run_id == (run.root_run_id or run.id))).all()
         for member in members:  # Grows meanwhile.
@@ -53,7 +53,7 @@ def with_descendants(session: Session, run: Run) -> list[Run | Row[Any]]:
     return members
 
 
-def usage_of(session: Session, runs: Sequence[Run]) -> dict[str, Usage]:
+def usage_of(session: Session, runs: Sequence[RunData]) -> dict[str, Usage]:
     """Each run's usage, with that of every run below it."""
     trees = _started_ids(session, runs)
     ids = list(chain(*trees.values()))
@@ -61,7 +61,7 @@ def usage_of(session: Session, runs: Sequence[Run]) -> dict[str, Usage]:
     return {run_id: _total(own[id] for id in tree) if tree else Usage() for run_id, tree in trees.items()}
 
 
-def _started_ids(session: Session, runs: Sequence[Run]) -> dict[str, list[str]]:
+def _started_ids(session: Session, runs: Sequence[RunData]) -> dict[str, list[str]]:
     """By run id, its own and its descendants' ids. A run that has not started has no calls or usage to look up."""
     return {run.id: [each.id for each in with_descendants(session, run) if each.started_at] for run in runs}
 
@@ -76,7 +76,7 @@ def _total(usages: Iterable[Usage]) -> Usage:
     return total
 
 
-def warnings_of(session: Session, runs: Sequence[Run]) -> dict[str, list[Problem]]:
+def warnings_of(session: Session, runs: Sequence[RunData]) -> dict[str, list[Problem]]:
     """By run id. `unknown_outcome` is read from the calls and never stored, since a late reply can settle a call."""
     trees = _started_ids(session, runs)
     unknown: dict[str, list[str]] = {}

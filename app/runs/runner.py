@@ -13,13 +13,12 @@ from app.agent.turns import incomplete_cause
 from app.connections.models import Connection
 from app.core import jsontext, tracing
 from app.core.db.errors import Unwritable
-from app.core.db.statements import get_one_by_id
 from app.core.db.transaction import UserTransaction
 from app.core.errors import DeputizeError, Unavailable
 from app.core.process_pool import TooComplex
 from app.core.schema_checks import BrokenSchema
 from app.core.schemas import Problem
-from app.runs import delays, lifecycle, run_tree, transcripts
+from app.runs import delays, lifecycle, run_tree, store, transcripts
 from app.runs.deps import RunServices
 from app.runs.execution import Feature, RunExecution
 from app.runs.features.code_mode.feature import CodeModeFeature
@@ -31,7 +30,7 @@ from app.runs.features.sub_agents.feature import SubAgentsFeature
 from app.runs.features.tool_search import ToolSearchFeature
 from app.runs.features.workspace.feature import WorkspaceFeature
 from app.runs.journal import OverBudget, RunJournal
-from app.runs.models import Conversation, Run
+from app.runs.models import ConversationData, Run, RunData
 from app.runs.toolbox import Toolbox, build_toolbox
 from app.usage.quotas import QuotaExceeded
 from app.work import leases
@@ -77,7 +76,7 @@ async def execute_run(services: RunServices, id: str, user_id: str) -> None:
             await _end(journal, "failed", "internal_error", f"This is our fault. The log has more, at {id}.")
 
 
-def _span_attributes(run: Run) -> dict[str, str | None]:
+def _span_attributes(run: RunData) -> dict[str, str | None]:
     return {
         "gen_ai.operation.name": "invoke_agent",
         "gen_ai.agent.name": run.agent,
@@ -87,11 +86,14 @@ def _span_attributes(run: Run) -> dict[str, str | None]:
 
 
 async def _acquire(services: RunServices, id: str, user_id: str) -> RunJournal | None:
-    def acquire(tx: UserTransaction) -> tuple[WorkLease[Run], Run, Conversation] | None:
-        if (lease := leases.acquire(tx, Run, id, holder=services.heartbeat.id)) is None:
+    def acquire(tx: UserTransaction) -> tuple[WorkLease[Run], RunData, ConversationData] | None:
+        if (run := store.load_run(tx, id)) is None:
             return None
-        lifecycle.start_or_resume(tx, run := lease.fence(tx))
-        return lease, run, get_one_by_id(Conversation, run.session_id, tx)
+        with store.editing(tx, run):
+            if (lease := leases.acquire(tx, Run, run, holder=services.heartbeat.id)) is None:
+                return None
+            lifecycle.start_or_resume(tx, run)
+        return lease, run, store.load_session(tx, run.session_id)
 
     if (acquired := await services.db.write_for(user_id, acquire)) is None:
         return None
@@ -147,7 +149,7 @@ async def _execute(journal: RunJournal) -> None:
                     return None
 
 
-def _store_warnings(run: Run, toolbox: Toolbox, tx: UserTransaction) -> None:
+def _store_warnings(run: RunData, toolbox: Toolbox, tx: UserTransaction) -> None:
     """Runs with the execution's first write, so it includes the warnings that features add in `set_up`."""
     if (toolbox.skipped, toolbox.warnings) != (run.skipped_connections, run.warnings):
         stored = tx.get_one(Run, run.id)
@@ -166,7 +168,7 @@ async def _await_authorization(journal: RunJournal, seen: Connection) -> None:
         detail = f"The connection `{seen.name}` needs authorization. Reconnect it, then start another run."
         return await _end(journal, "failed", "needs_authorization", detail)
 
-    def park(tx: UserTransaction, run: Run) -> None:
+    def park(tx: UserTransaction, run: RunData) -> None:
         connection = tx.get(Connection, seen.id)
         if connection and connection.version == seen.version:
             run.delay = None
@@ -213,7 +215,7 @@ async def _handle_answer(journal: RunJournal, answer: AssistantEntry) -> bool:
     if cause and plan.output_schema is not None:
         problems = [f"it is incomplete, since it {cause.what}"]  # A truncated value may still be valid.
 
-    def decide(tx: UserTransaction, run: Run) -> list[UserEntry]:
+    def decide(tx: UserTransaction, run: RunData) -> list[UserEntry]:
         if unread := transcripts.deliver_messages(tx, run):
             return unread
         if children := run_tree.unfinished_children(tx, run):

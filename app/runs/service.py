@@ -27,7 +27,7 @@ from app.runs.agent_lookup import require_agent
 from app.runs.agents import rules
 from app.runs.deps import RunServices
 from app.runs.features.sub_agents.feature import sub_agent_ids
-from app.runs.models import Agent, Conversation, Run
+from app.runs.models import Agent, Conversation, Run, RunData
 from app.runs.planning import fill_placeholders
 from app.runs.run_tree import warnings_of
 from app.runs.runner import FEATURES
@@ -40,7 +40,7 @@ from app.work import events, fairness, leases
 _MAX_UNREAD = 100
 
 
-async def create(services: RunServices, principal: Principal, body: RunCreate, *, id: str) -> Run:
+async def create(services: RunServices, principal: Principal, body: RunCreate, *, id: str) -> RunData:
     """If a run with this `id` exists, returns it and starts nothing."""
     principal.require("runs")
     owner = principal.acting()
@@ -51,7 +51,7 @@ async def create(services: RunServices, principal: Principal, body: RunCreate, *
 
 async def prepare(
     services: RunServices, owner: Owner, actor: Actor, body: RunCreate, *, id: str, **columns: Any
-) -> Callable[[UserTransaction], Run]:
+) -> Callable[[UserTransaction], RunData]:
     """Checks the request, and returns the write that stores and queues the run.
 
     Only the agent fields that were set in `body` replace those of a saved agent.
@@ -70,13 +70,13 @@ async def prepare(
         "traceparent": tracing.traceparent(),
     }
 
-    def accept(tx: UserTransaction) -> Run:
+    def accept(tx: UserTransaction) -> RunData:
         if store.run_exists(tx, id):
             return tx.get_one(Run, id)
         fairness.require_room(tx, Run, owner.user_id, limit=services.settings.max_queued_runs)
         agent_lookup.require_existing(tx, [*filter(None, [plan.agent_id]), *sub_agent_ids(plan)])
         if body.session_id is None:
-            conversation = lifecycle.new_session(tx, owner, title=None, metadata=body.metadata)
+            conversation = lifecycle.new_session(owner, title=None, metadata=body.metadata)
         else:
             conversation = lifecycle.find_session(tx, owner, body.session_id)
         return lifecycle.accept_run(
@@ -100,11 +100,13 @@ async def get(db: Database, principal: Principal, id: str) -> Run:
     return await db.read(lambda session: principal.find(session, Run, id))
 
 
-async def show(services: CoreServices, run: Run, *, wait: float = 0) -> RunPublic:
+async def show(services: CoreServices, run: RunData, *, wait: float = 0) -> RunPublic:
     """Waits up to `wait` seconds for the run to end or to need a person."""
-    deadline = monotonic() + wait
+    deadline, reload = monotonic() + wait, partial(services.db.read, partial(store.load_run, id=run.id))
     while True:
-        run = await leases.wait_until(services, Run, run, _is_waiting_or_ended, seconds=deadline - monotonic())
+        run = await leases.wait_until(
+            services, Run, run, _is_waiting_or_ended, seconds=deadline - monotonic(), reload=reload
+        )
         [shown] = await services.db.read(partial(_show, runs=[run]))
         if (
             shown.status != "awaiting_children"
@@ -116,7 +118,7 @@ async def show(services: CoreServices, run: Run, *, wait: float = 0) -> RunPubli
         run = await _wait_for_children(services, run, deadline)
 
 
-async def _wait_for_children(services: CoreServices, run: Run, deadline: float) -> Run:
+async def _wait_for_children(services: CoreServices, run: RunData, deadline: float) -> RunData:
     """Returns when the run or its waits may have changed. A sub-agent's wait shows only as an event."""
     inbox, step = services.bus.new_inbox(), await events.last_step(services.db, "run", run.id)
 
@@ -148,7 +150,7 @@ async def list_all(
     return await _VIEW.page(db, list_query, principal.owns(Run), *where)
 
 
-async def steer(services: CoreServices, principal: Principal, id: str, body: Steer) -> Run:
+async def steer(services: CoreServices, principal: Principal, id: str, body: Steer) -> RunData:
     principal.require("runs")
     run = await get(services.db, principal, id)
     return await services.db.write_for(run.user_id, await prepare_steer(services, principal, run, body))
@@ -156,7 +158,7 @@ async def steer(services: CoreServices, principal: Principal, id: str, body: Ste
 
 async def prepare_steer(
     services: CoreServices, principal: Principal, found: Run, body: Steer
-) -> Callable[[UserTransaction], Run]:
+) -> Callable[[UserTransaction], RunData]:
     principal.require_may_act_for(found)
     require_agent(principal, found.agent_id)
     content = await planning.read_input(services, found.user_id, body.input)
@@ -253,11 +255,11 @@ async def _plan(services: RunServices, owner: Owner, body: RunCreate, names_vers
     return Plan(**fields, wait_seconds=wait_seconds, variables=body.variables)
 
 
-def _is_waiting_or_ended(run: Run) -> bool:
+def _is_waiting_or_ended(run: RunData) -> bool:
     return run.status not in ("queued", "running")
 
 
-def _show(session: Session, runs: Sequence[Run]) -> list[RunPublic]:
+def _show(session: Session, runs: Sequence[RunData]) -> list[RunPublic]:
     usage, warnings = run_tree.usage_of(session, runs), warnings_of(session, runs)
     return [
         RunPublic(

@@ -1,6 +1,7 @@
 """Creating, reading and compacting sessions."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import cast
 
 from msgspec import Raw
@@ -15,21 +16,20 @@ from app.core.db.transaction import UserTransaction
 from app.core.deps import CoreServices
 from app.core.errors import Conflict, Forbidden, Invalid
 from app.core.schemas import Page
-from app.runs import lifecycle
+from app.runs import lifecycle, store
 from app.runs.features.context.compactor import ContextState
 from app.runs.features.context.feature import COMPACT
 from app.runs.lifecycle import new_session
-from app.runs.models import Compaction, Conversation, Run, SessionMessage
+from app.runs.models import Compaction, Conversation, ConversationData, Run, RunData, SessionMessage
 from app.runs.schemas import CompactionPublic, CompactRequest, MessagePublic, Plan, SessionCreate, SessionPublic
 from app.work import fairness
 
 
 async def create(services: CoreServices, principal: Principal, body: SessionCreate) -> SessionPublic:
     principal.require("runs")
-    owner = principal.acting()
-    return await show(
-        services, await services.db.write_for(owner.user_id, lambda tx: new_session(tx, owner, **dict(body)))
-    )
+    conversation = new_session(principal.acting(), **dict(body))
+    await services.db.write_for(conversation.user_id, partial(store.put_session, conversation=conversation))
+    return await show(services, conversation)
 
 
 async def get(db: Database, principal: Principal, id: str) -> Conversation:
@@ -62,11 +62,11 @@ async def messages(
     return (await view.read(db, list_query, *where, key=position, ascending=oldest_first)).as_page()
 
 
-async def show(services: CoreServices, conversation: Conversation) -> SessionPublic:
+async def show(services: CoreServices, conversation: ConversationData) -> SessionPublic:
     return (await services.db.read(lambda session: _show(session, [conversation])))[0]
 
 
-def _show(session: Session, conversations: Sequence[Conversation]) -> list[SessionPublic]:
+def _show(session: Session, conversations: Sequence[ConversationData]) -> list[SessionPublic]:
     columns = select(Run.session_id, Run.status, func.coalesce(Run.finished_at, Run.created_at))
     rows = session.exec(columns.where(col(Run.id).in_([each.latest_run_id for each in conversations])))
     latest = {id: (status, at) for id, status, at in rows}
@@ -80,14 +80,14 @@ def _show(session: Session, conversations: Sequence[Conversation]) -> list[Sessi
 
 async def compact(
     services: CoreServices, principal: Principal, session_id: str, body: CompactRequest, *, id: str
-) -> Run:
+) -> RunData:
     """The work is a run, so it is queued, metered, limited and cancelled like any other."""
     principal.require("runs")
     if principal.agents is not None:
         raise Forbidden("agent_not_allowed", "This token starts only the saved agents that it names.")
     user_id = (await get(services.db, principal, session_id)).user_id
 
-    def accept(tx: UserTransaction) -> Run:
+    def accept(tx: UserTransaction) -> RunData:
         if run := tx.get(Run, id):
             return run
         conversation = principal.find(tx, Conversation, session_id)

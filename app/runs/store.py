@@ -1,6 +1,7 @@
 """The prebuilt Core statements of every run. The ORM would cost up to ten times as much."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from sqlalchemy import bindparam, insert, select, update
@@ -8,10 +9,19 @@ from sqlmodel import Session
 
 from app.calls.models import Call
 from app.core.db import precompiled
-from app.core.db.statements import table_of
+from app.core.db.statements import build_upsert, table_of
 from app.core.db.transaction import UserTransaction
 from app.core.ids import new_id, now
-from app.runs.models import Conversation, Run, SessionMessage, UnreadMessage
+from app.runs.models import (
+    Conversation,
+    ConversationData,
+    DetachedConversation,
+    DetachedRun,
+    Run,
+    RunData,
+    SessionMessage,
+    UnreadMessage,
+)
 from app.work.leases import LeaseLost, WorkLease
 
 T = TypeVar("T")
@@ -19,11 +29,19 @@ T = TypeVar("T")
 _RUNS, _SESSIONS, _UNREAD = table_of(Run), table_of(Conversation), table_of(UnreadMessage)
 _MESSAGES, _CALLS = table_of(SessionMessage), table_of(Call)
 _THE_SESSION = _SESSIONS.c.id == bindparam("session")
+_THE_RUN = _RUNS.c.id == bindparam("run")
 
-_RUN_ID = select(_RUNS.c.id).where(_RUNS.c.id == bindparam("run"))
-_SAVE_PROGRESS = (
-    update(_RUNS).where(_RUNS.c.id == bindparam("run"), _RUNS.c.epoch == bindparam("at_epoch")).returning(_RUNS.c.id)
+_ADD_RUN, _RUN, _UPDATE_RUN = insert(_RUNS), select(_RUNS).where(_THE_RUN), update(_RUNS).where(_THE_RUN)
+_SESSION = select(_SESSIONS).where(_THE_SESSION)
+_PUT_SESSION = build_upsert(
+    Conversation,
+    lambda add: add.on_conflict_do_update(
+        index_elements=["id"], set_={name: add.excluded[name] for name in ("title", "active_run_id", "latest_run_id")}
+    ),
 )
+_RUN_COLUMNS, _SESSION_COLUMNS = _RUNS.c.keys(), _SESSIONS.c.keys()
+_RUN_ID = select(_RUNS.c.id).where(_THE_RUN)
+_SAVE_PROGRESS = update(_RUNS).where(_THE_RUN, _RUNS.c.epoch == bindparam("at_epoch")).returning(_RUNS.c.id)
 _INCREMENT_LENGTH = (
     update(_SESSIONS).where(_THE_SESSION).values(length=_SESSIONS.c.length + 1).returning(_SESSIONS.c.length)
 )
@@ -41,6 +59,43 @@ _UNKNOWN_CALLS_OF_RUN = _UNKNOWN_CALLS.where(_CALLS.c.run_id == bindparam("run")
 _FIRST_UNREAD = select(_UNREAD.c.id).where(_UNREAD.c.run_id == bindparam("run")).limit(1)
 
 
+def add_run(tx: UserTransaction, run: DetachedRun) -> None:
+    precompiled.execute(tx, _ADD_RUN, run.column_values)
+
+
+def load_run(session: Session, id: str) -> DetachedRun | None:
+    session.flush()
+    rows = precompiled.execute(session, _RUN, {"run": id})
+    return DetachedRun.of(dict(zip(_RUN_COLUMNS, rows[0], strict=True))) if rows else None
+
+
+@contextmanager
+def editing(tx: UserTransaction, run: DetachedRun) -> Iterator[None]:
+    """Stores the fields that were assigned in the block. Until then, queries see the run as it was."""
+    before = dict(run.column_values)
+    yield
+    if changed := [name for name, value in run.column_values.items() if value is not before[name]]:
+        save(tx, run, *changed)
+
+
+def save(tx: UserTransaction, run: RunData, *fields: str) -> None:
+    tx.flush()
+    precompiled.execute(tx, _UPDATE_RUN, {"run": run.id} | {name: getattr(run, name) for name in fields})
+    for stale in [row for row in tx.identity_map.values() if isinstance(row, Run) and row.id == run.id]:
+        tx.refresh(stale)
+
+
+def put_session(tx: UserTransaction, conversation: ConversationData, **changes: str | None) -> None:
+    """Adds the session. If it exists, only its title and its runs' ids change."""
+    values = {name: getattr(conversation, name) for name in _SESSION_COLUMNS}
+    precompiled.execute(tx, _PUT_SESSION(tx), values | changes)
+
+
+def load_session(session: Session, id: str) -> DetachedConversation:
+    [row] = precompiled.execute(session, _SESSION, {"session": id})
+    return DetachedConversation.of(dict(zip(_SESSION_COLUMNS, row, strict=True)))
+
+
 def save_progress(tx: UserTransaction, lease: WorkLease[Run], *, turns: int, seconds_worked: float) -> None:
     """Raises LeaseLost if the run has been cancelled or given to another worker."""
     values = {"run": lease.id, "at_epoch": lease.epoch, "turns": turns, "seconds_worked": seconds_worked}
@@ -48,7 +103,7 @@ def save_progress(tx: UserTransaction, lease: WorkLease[Run], *, turns: int, sec
         raise LeaseLost(lease.id)
 
 
-def add_message(tx: UserTransaction, run: Run, entry: dict[str, Any]) -> None:
+def add_message(tx: UserTransaction, run: RunData, entry: dict[str, Any]) -> None:
     """A `Conversation` that is already loaded keeps its old `length`."""
     tx.flush()
     [(length,)] = precompiled.execute(tx, _INCREMENT_LENGTH, {"session": run.session_id})
@@ -74,7 +129,7 @@ def update_session_state(tx: UserTransaction, session_id: str, key: str, change:
     return value
 
 
-def clear_active_run(tx: UserTransaction, run: Run) -> None:
+def clear_active_run(tx: UserTransaction, run: RunData) -> None:
     tx.flush()
     precompiled.execute(tx, _UPDATE_SESSION, {"session": run.session_id, "active_run_id": None})
 

@@ -29,7 +29,7 @@ from app.runs.event_schemas import (
     ThinkingDelta,
     ToolCallDelta,
 )
-from app.runs.models import Run
+from app.runs.models import Run, RunData
 from app.usage import meter
 from app.work import events, jobs
 from app.work.events import EventData, Stream
@@ -52,7 +52,7 @@ class PartialText:
 class LiveTurn:
     """Publishes a turn's deltas on the bus. They are numbered, so a reader who misses one can ask for a snapshot."""
 
-    def __init__(self, bus: Bus, run: Run, attempt_id: str, *, shown: bool) -> None:
+    def __init__(self, bus: Bus, run: RunData, attempt_id: str, *, shown: bool) -> None:
         self._bus = bus
         self._shown = shown
         self._run = run
@@ -105,7 +105,7 @@ class LiveTurns:
         self._turns: dict[str, LiveTurn] = {}
 
     @contextmanager
-    def streaming(self, run: Run, attempt_id: str, *, shown: bool) -> Iterator[LiveTurn]:
+    def streaming(self, run: RunData, attempt_id: str, *, shown: bool) -> Iterator[LiveTurn]:
         turn = self._turns[run.id] = LiveTurn(self._bus, run, attempt_id, shown=shown)
         try:
             yield turn
@@ -118,7 +118,7 @@ class LiveTurns:
             turn.publish_snapshot()
 
 
-async def fetch_partial_text(services: CoreServices, run: Run) -> PartialText | None:
+async def fetch_partial_text(services: CoreServices, run: RunData) -> PartialText | None:
     """Asks the run's worker, in whichever process, for the text of the turn that is streaming."""
     if run.status != "running":
         return None

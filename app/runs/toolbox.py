@@ -24,7 +24,7 @@ from app.policy.deps import PolicyServices
 from app.policy.engine import AgentRef
 from app.policy.service import Subject
 from app.policy.stored_rules import UserRules
-from app.runs.models import Run
+from app.runs.models import RunData
 from app.runs.schemas import Ancestor, ListNames, Plan, ToolOptions
 from app.runs.tool_lists import ToolLists
 from app.runs.tool_schemas import fit_tool
@@ -74,7 +74,7 @@ class Toolbox:
         together = tool.read_only or tool.concurrent
         self.by_alias[tool.name] = RunTool(f"{BUILT_IN}.{tool.name}", info, together, built_in=tool)
 
-    async def offer_built_ins(self, services: CallServices, run: Run, plan: Plan) -> None:
+    async def offer_built_ins(self, services: CallServices, run: RunData, plan: Plan) -> None:
         built_ins = {name: run_tool for name, run_tool in self.by_alias.items() if run_tool.built_in}
         if not built_ins:
             return
@@ -126,7 +126,7 @@ def check_connections(services: CallServices, access: Access, plan: Plan) -> Too
     return _choose_connections(plan, history, found)[1]
 
 
-async def build_toolbox(services: CallServices, access: Access, run: Run, plan: Plan) -> Toolbox:
+async def build_toolbox(services: CallServices, access: Access, run: RunData, plan: Plan) -> Toolbox:
     usable, toolbox = _choose_connections(plan, *_connections(services, access, plan))
     rules = await services.access_cache.rules(access, run.session_id)
     timeout = _FIRST_LISTING_SECONDS if plan.connections is None else None

@@ -17,11 +17,11 @@ from app.core.db.transaction import UserTransaction
 from app.core.ids import new_id
 from app.runs import store
 from app.runs.event_schemas import RunSteered
-from app.runs.models import Run, UnreadMessage
+from app.runs.models import Run, RunData, UnreadMessage
 from app.work import events, leases
 
 
-def append(tx: UserTransaction, run: Run, entry: TranscriptEntry) -> None:
+def append(tx: UserTransaction, run: RunData, entry: TranscriptEntry) -> None:
     store.add_message(tx, run, entry.model_dump(exclude_none=True))
 
 
@@ -69,7 +69,7 @@ def result_entry(asked: ToolCall, call: CallData | None) -> ToolEntry:
     return ToolEntry(tool_call_id=asked.id, name=asked.name, content=content, is_error=is_error)
 
 
-def post_message(tx: UserTransaction, run: Run, entry: UserEntry) -> None:
+def post_message(tx: UserTransaction, run: RunData, entry: UserEntry) -> None:
     """Stores a message for a busy run, which appends it to the transcript before its next turn."""
     tx.add(
         UnreadMessage(id=new_id("msg"), user_id=run.user_id, run_id=run.id, entry=entry.model_dump(exclude_none=True))
@@ -88,7 +88,7 @@ def measure_unread(session: Session, run_id: str) -> tuple[int, int]:
     return len(sizes), sum(sizes)
 
 
-def deliver_messages(tx: UserTransaction, run: Run) -> list[UserEntry]:
+def deliver_messages(tx: UserTransaction, run: RunData) -> list[UserEntry]:
     """Moves the run's unread messages to its transcript, and returns them."""
     entries = []
     for message in unread_messages(tx, run.id) if store.has_unread(tx, run.id) else ():

@@ -17,7 +17,7 @@ from app.agent.prompt import Prompt
 from app.agent.transcript import AssistantEntry, ToolEntry, TranscriptEntry, UserEntry
 from app.core.config import Config
 from app.core.errors import SetupError, UpstreamFailed
-from app.runs.models import Run
+from app.runs.models import RunData
 
 log = structlog.get_logger()
 
@@ -48,7 +48,7 @@ class Transforms:
         # Their own threads, so that a stuck transform cannot starve the database's reads.
         self._threads = ThreadPoolExecutor(_THREADS, thread_name_prefix="transform")
 
-    async def apply(self, prompt: Prompt, run: Run, purpose: Literal["turn", "summary"]) -> Prompt:
+    async def apply(self, prompt: Prompt, run: RunData, purpose: Literal["turn", "summary"]) -> Prompt:
         if not self._steps:
             return prompt
         context = TransformContext(purpose, run.user, run.team, run.id, run.session_id, run.agent, dict(run.meta))

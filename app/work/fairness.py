@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from sqlalchemy import ColumnElement, bindparam, case, func, select, update
+from sqlalchemy import ColumnElement, bindparam, case, func, literal, select, update
 
 from app.core.db import precompiled
 from app.core.db.statements import table_of
@@ -28,7 +28,8 @@ class QueueChange:
 
 
 def require_room(tx: UserTransaction, table: type[Work], user_id: str, *, limit: int) -> None:
-    if tx.execute(_count_queued(table), {"user": user_id}).scalar_one() >= limit:
+    [(queued,)] = precompiled.execute(tx, _count_queued(table), {"user": user_id})
+    if queued >= limit:
         raise RateLimited(
             "queue_full",
             f"This user has {limit:,} runs queued (DEPUTIZE_MAX_QUEUED_RUNS). Let some finish, or cancel them.",
@@ -48,7 +49,7 @@ def admit_queued_runs(limit: int, tx: Transaction, changes: list[QueueChange]) -
 def _count_queued(table: type[Work]) -> Any:
     """A run that waits for a provider or a quota counts too. It is `running`, with no holder."""
     work = table_of(table).c
-    waits = work.status.in_(["queued", "running"]), work.holder.is_(None)
+    waits = work.status.in_([literal("queued"), literal("running")]), work.holder.is_(None)
     return select(func.count()).where(work.user_id == bindparam("user"), *waits)
 
 

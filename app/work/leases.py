@@ -20,7 +20,7 @@ from sqlmodel import Session, col, select
 from app.core import metrics
 from app.core.db import precompiled
 from app.core.db.sizes import without_large_columns
-from app.core.db.statements import get_by_id, table_of
+from app.core.db.statements import table_of
 from app.core.db.transaction import Changes, Transaction, UserTransaction
 from app.core.deps import CoreServices
 from app.core.errors import NotFound
@@ -60,10 +60,9 @@ class WorkLease(Generic[W]):
         return work
 
 
-def acquire(tx: UserTransaction, table: type[W], id: str, *, holder: str) -> WorkLease[W] | None:
+def acquire(tx: UserTransaction, table: type[W], work: Work, *, holder: str) -> WorkLease[W] | None:
     """Jobs may arrive twice or late, so this takes the work only if it still waits for a worker."""
-    work = get_by_id(table, id, tx)
-    if work is None or work.queued_at is None:
+    if work.queued_at is None:
         return None
     _observe(tx, metrics.QUEUE_SECONDS.labels(work.__tablename__), since=work.queued_at)
     _change_state(tx, work, "running")
@@ -164,7 +163,7 @@ async def wait_until(
     ready: Callable[[W], bool],
     *,
     seconds: float,
-    reload: Callable[[], Awaitable[W]] | None = None,
+    reload: Callable[[], Awaitable[W | None]] | None = None,
     inbox: Inbox | None = None,
 ) -> W:
     """Returns the work as soon as it is `ready`, or in its current state after `seconds`.
@@ -189,7 +188,7 @@ async def wait_until(
 
 @asynccontextmanager
 async def watching(
-    services: CoreServices, table: type[W], id: str, known: Callable[[], W], inbox: Inbox
+    services: CoreServices, table: type[Work], id: str, known: Callable[[], Work], inbox: Inbox
 ) -> AsyncIterator[None]:
     """Puts an empty message in the inbox whenever the work is announced, or its state is not the `known` one."""
 

@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import sys
 from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any
@@ -10,6 +11,9 @@ import typer
 
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
 Port = Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on.")]
+
+_MODULES_WORTH_FREEZING = 200
+"""A freeze also keeps any cycles among the objects that are in use then, so it must be rare."""
 
 
 @contextmanager
@@ -20,7 +24,20 @@ def _fast_imports() -> Iterator[None]:
     yield
     gc.freeze()
     gc.set_threshold(10_000)  # A busy process has more than the default 700 young objects at all times.
+    gc.callbacks.append(_FreezeAfterImports())
     gc.enable()
+
+
+class _FreezeAfterImports:
+    """Does the same for what is imported later. A provider's SDK would add 100 ms to each full collection."""
+
+    def __init__(self) -> None:
+        self._modules = len(sys.modules)
+
+    def __call__(self, phase: str, _: object) -> None:
+        if phase == "stop" and len(sys.modules) > self._modules + _MODULES_WORTH_FREEZING:
+            self._modules = len(sys.modules)
+            gc.freeze()
 
 
 def _import_with_deferred_models(*modules: str) -> None:

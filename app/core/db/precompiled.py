@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import Dialect, Insert
+from sqlalchemy import Connection, Dialect, Insert
 from sqlalchemy.sql.schema import ScalarElementColumnDefault
 from sqlmodel import Session
 
@@ -25,7 +25,7 @@ class _Compiled(NamedTuple):
 
 def execute(session: Session, statement: Any, values: Values) -> Sequence[Sequence[Any]]:
     """Returns the rows, if any. It does not flush the session, and `statement` may have no expanding IN."""
-    connection = session.connection()
+    connection = _bound_connection(session)
     if connection.dialect.name != "sqlite":
         result = connection.execute(statement, values)
         return result.all() if result.returns_rows else []
@@ -43,12 +43,18 @@ def execute_many(session: Session, statement: Any, rows: Sequence[Values]) -> No
     """Each of `rows` must have the same keys."""
     if not rows:
         return
-    connection = session.connection()
+    connection = _bound_connection(session)
     if connection.dialect.name != "sqlite":
         connection.execute(statement, rows)
         return
     compiled = _compile(statement, tuple(rows[0]), connection.dialect)
     connection.connection.executemany(compiled.sql, [_bind(compiled, row) for row in rows])
+
+
+def _bound_connection(session: Session) -> Connection:
+    """`session.connection()` would begin a transaction of the session's own, which costs more than a statement."""
+    assert isinstance(session.bind, Connection)
+    return session.bind
 
 
 def _bind(compiled: _Compiled, values: Values) -> list[Any]:

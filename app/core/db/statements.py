@@ -26,11 +26,6 @@ def get_by_id(model: type[M], id: str, session: Session) -> M | None:
     return row
 
 
-def get_one_by_id(model: type[M], id: str, session: Session) -> M:
-    row: M = session.scalars(_by_id(model), {"id": id}).one()
-    return row
-
-
 @cache
 def _by_id(model: type[SQLModel]) -> Any:
     [key] = table_of(model).primary_key

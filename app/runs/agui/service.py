@@ -20,7 +20,7 @@ from app.runs import agent_lookup
 from app.runs import service as runs
 from app.runs.agui.schemas import AguiMessage, AguiResume, RunAgentInput
 from app.runs.deps import RunServices
-from app.runs.models import Conversation, Run, Thread
+from app.runs.models import Conversation, Run, RunData, Thread
 from app.runs.schemas import RunCreate, Steer
 from app.work.events import timestamp
 
@@ -36,7 +36,9 @@ _DECISION_SCHEMA = {
 }
 
 
-async def handle_request(services: RunServices, principal: Principal, body: RunAgentInput, agent: str | None) -> Run:
+async def handle_request(
+    services: RunServices, principal: Principal, body: RunAgentInput, agent: str | None
+) -> RunData:
     """Starts, resumes or steers the thread's run, and returns it. Repeating a request starts nothing new."""
     principal.require("runs")
     try:
@@ -46,7 +48,9 @@ async def handle_request(services: RunServices, principal: Principal, body: RunA
         raise Invalid("invalid_request", f"Fix the request. {'; '.join(faults)}.") from None
 
 
-async def _handle_request(services: RunServices, principal: Principal, body: RunAgentInput, agent: str | None) -> Run:
+async def _handle_request(
+    services: RunServices, principal: Principal, body: RunAgentInput, agent: str | None
+) -> RunData:
     owner = principal.acting()
     thread, run = await services.db.read(lambda session: _find(session, owner.user_id, body.thread_id))
     seen = thread.last_message_id if thread else None
@@ -68,7 +72,7 @@ async def _handle_request(services: RunServices, principal: Principal, body: Run
             services, owner, principal.actor, request, id=new_id("run"), **principal.requester_columns
         )
 
-    def once(tx: UserTransaction) -> Run:
+    def once(tx: UserTransaction) -> RunData:
         thread, latest = _find(tx, owner.user_id, body.thread_id)
         if thread and latest and thread.last_message_id == new_messages[-1].id:
             return latest

@@ -14,7 +14,7 @@ from app.runs import lifecycle, streams
 from app.runs.agui import service as agui
 from app.runs.agui.schemas import AguiMessage, RunAgentInput
 from app.runs.event_schemas import RunFinished
-from app.runs.models import Run
+from app.runs.models import Run, RunData
 from app.work import events
 
 _STREAM_CLOSED = {
@@ -32,7 +32,7 @@ Emit = Callable[[Json | None], Awaitable[None]]
 
 
 async def follow(
-    services: CoreServices, principal: Principal, stream: OpenStream, run: Run, body: RunAgentInput, emit: Emit
+    services: CoreServices, principal: Principal, stream: OpenStream, run: RunData, body: RunAgentInput, emit: Emit
 ) -> None:
     reader = _AguiReader(services.db, stream, run.id, body, emit)
     await emit({"type": "RUN_STARTED", **reader.ids, "metadata": {"run_id": run.id, "session_id": run.session_id}})

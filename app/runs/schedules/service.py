@@ -15,7 +15,7 @@ from app.ledger import service as ledger
 from app.policy.engine import AgentRef
 from app.runs import agent_lookup, lifecycle
 from app.runs.deps import RunServices
-from app.runs.models import Run, Schedule
+from app.runs.models import Run, RunData, Schedule
 from app.runs.schedules import ticks
 from app.runs.schedules.schemas import RunRequest, ScheduleCreate, SchedulePublic, ScheduleUpdate
 
@@ -98,14 +98,14 @@ async def remove(db: Database, principal: Principal, id: str) -> None:
     await db.write_for((await get(db, principal, id)).user_id, apply)
 
 
-async def run_now(services: RunServices, principal: Principal, id: str, *, run_id: str) -> Run:
+async def run_now(services: RunServices, principal: Principal, id: str, *, run_id: str) -> RunData:
     """If a run with this `run_id` exists, returns it and starts nothing."""
     require_writer(principal)
     seen = await get(services.db, principal, id)
     principal.require_may_act_for(seen)
     start = await ticks.prepare_run(services, seen, principal.actor, run_id=run_id)
 
-    def apply(tx: UserTransaction) -> Run:
+    def apply(tx: UserTransaction) -> RunData:
         if run := tx.get(Run, run_id):
             return run
         if busy := ticks.unfinished_run(tx, principal.find(tx, Schedule, id)):

@@ -21,7 +21,7 @@ from app.core.schemas import Problem
 from app.runs import agent_lookup
 from app.runs import service as runs
 from app.runs.deps import RunServices
-from app.runs.models import Run, Schedule
+from app.runs.models import Run, RunData, Schedule
 from app.runs.schedules.schemas import Tick
 from app.runs.schemas import RunCreate
 from app.work import restores
@@ -64,7 +64,7 @@ async def _start_due_run(services: RunServices, seen: Schedule) -> None:
     return await services.db.write_for(seen.user_id, partial(_record_tick, seen, problem))
 
 
-def _record_tick(seen: Schedule, start: Callable[[UserTransaction], Run] | Problem, tx: UserTransaction) -> None:
+def _record_tick(seen: Schedule, start: Callable[[UserTransaction], RunData] | Problem, tx: UserTransaction) -> None:
     schedule = tx.get(Schedule, seen.id)
     if schedule is None or (schedule.version, schedule.owner) != (seen.version, seen.owner) or not schedule.next_run_at:
         return
@@ -85,7 +85,7 @@ def _record_tick(seen: Schedule, start: Callable[[UserTransaction], Run] | Probl
 
 async def prepare_run(
     services: RunServices, schedule: Schedule, actor: Actor, *, run_id: str
-) -> Callable[[UserTransaction], Run]:
+) -> Callable[[UserTransaction], RunData]:
     """Checks the schedule's request, and returns the write that starts its run."""
     agent_id = schedule.agent_id
     if agent_id is None or not await services.db.read(
@@ -101,7 +101,7 @@ async def prepare_run(
         raise Invalid("invalid_schedule", detail) from None
     accept = await runs.prepare(services, schedule.owner, actor, body, id=run_id)
 
-    def start(tx: UserTransaction) -> Run:
+    def start(tx: UserTransaction) -> RunData:
         user = tx.get(User, schedule.user_id)
         if user is None or user.disabled:
             raise Forbidden("user_disabled", "The schedule's user is disabled. An admin can enable them again.")

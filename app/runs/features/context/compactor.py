@@ -18,7 +18,7 @@ from app.runs import store
 from app.runs.event_schemas import CompactionDone
 from app.runs.execution import RunExecution
 from app.runs.journal import RunJournal
-from app.runs.models import Compaction, Conversation, Run
+from app.runs.models import Compaction, ConversationData, RunData
 from app.runs.schemas import CompactionReason, Fullness
 from app.work import events
 
@@ -44,7 +44,7 @@ class ContextState(BaseModel):
     has_long_results: bool = False
 
     @classmethod
-    def of(cls, conversation: Conversation) -> "ContextState":
+    def of(cls, conversation: ConversationData) -> "ContextState":
         return cls.model_validate(conversation.state.get(_STATE_KEY, {}))
 
     @property
@@ -168,7 +168,7 @@ class Compactor:
             compaction_id=new_id("cmp"), position=position, reason=reason, tokens_before=tokens, tokens_after=after
         )
 
-        def store(tx: UserTransaction, run: Run) -> Compaction:
+        def store(tx: UserTransaction, run: RunData) -> Compaction:
             fields = done.model_dump(exclude={"compaction_id"}) | run.owner.columns
             row = Compaction(
                 id=done.compaction_id, session_id=run.session_id, run_id=run.id, turns=turns, summary=summary, **fields

@@ -131,7 +131,7 @@ class SubAgentsFeature(Feature):
         if "agent" in call.arguments:
             agent_lookup.require_existing(tx, sub_agent_ids(plan))
         parent.has_children = self.run.has_children = True
-        conversation = lifecycle.new_session(tx, parent.owner, title=None, metadata=parent.meta)
+        conversation = lifecycle.new_session(parent.owner, title=None, metadata=parent.meta)
         conversation.parent_run_id = parent.id
         child = lifecycle.accept_run(
             tx,

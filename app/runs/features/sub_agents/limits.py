@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel
 
 from app.agent.budget import Budget, Spent
-from app.runs.models import Run
+from app.runs.models import RunData
 from app.runs.planning import fill_placeholders
 from app.runs.schemas import AgentFields, Ancestor, ListField, ListNames, Plan, ReferenceField, References
 from app.sandbox.programs import CodeLimits
@@ -51,7 +51,7 @@ def copy_fields(parent: Plan, arguments: Mapping[str, Any]) -> dict[str, Any]:
     return fields | {"instructions": instructions, "allow_tools": arguments.get("tools", parent.allow_tools)}
 
 
-def child_plan(fields: dict[str, Any], run: Run, parent: Plan, spent: Spent, seconds_worked: float) -> Plan:
+def child_plan(fields: dict[str, Any], run: RunData, parent: Plan, spent: Spent, seconds_worked: float) -> Plan:
     """The child's plan. Through `ancestors`, the parent's tool lists, rules and budget also apply while it runs."""
     lists = {"connections", "allow_tools", "deny_tools", "list_names"}
     limits = parent.model_dump(include={"agent", "agent_id", "budget", *lists})

@@ -29,6 +29,7 @@ from app.catalog.service import Catalog
 from app.connections import states, stdio_folders
 from app.connections.client import TOOLS_CHANGED, close_session, create_pool
 from app.connections.deps import ConnectionServices, OAuthState
+from app.connections.listed_servers import ListedServers
 from app.connections.states import CONNECTED
 from app.core import file_limit, rotation, tracing
 from app.core.db.database import Database
@@ -148,6 +149,7 @@ async def _build_services(settings: Settings, stack: AsyncExitStack) -> Services
         pool=closing(create_pool(core)),
         stdio_root=stdio_folders.choose_root(settings, core.namespace),
         oauth=OAuthState(),
+        listed_servers=ListedServers(core),
     )
     policy = PolicyServices(
         **vars(connections),

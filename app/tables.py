@@ -9,7 +9,7 @@ from app.accounts.models import Account, Erasure, Invitation, SignInAttempts
 from app.auth.models import Credential, ErasedName, IdempotencyRecord, Team, User, Withdrawal
 from app.calls.models import Approval, Call
 from app.catalog.models import KeptPins, Tool, ToolListing
-from app.connections.models import Connection, Flow, NameChange, Registration, Revocation
+from app.connections.models import Connection, Flow, NameChange, Registration, Revocation, StoredServer
 from app.core.db.models import DatabaseLocation, Deployment, Holder, JobTick, LastCommit
 from app.core.db.statements import table_of
 from app.core.deployment import TableLists
@@ -69,6 +69,7 @@ WITHOUT_USER_ID: tuple[type[SQLModel], ...] = (
     Tool,
     ToolListing,
     Registration,
+    StoredServer,
     User,
     Team,
     ErasedName,
@@ -122,6 +123,7 @@ ERASED_WITH_TEAM: dict[type[SQLModel], ColumnElement[bool]] = {
     Quota: _of_team(Quota),
     Delivery: _of_team(Delivery) | _under(Delivery.webhook_id, Webhook),
     Webhook: _of_team(Webhook),
+    StoredServer: _of_team(StoredServer),
     Credential: _of_team(Credential),
     Invitation: _of_team(Invitation),
 }
@@ -162,7 +164,7 @@ KEPT_AFTER_TEAM_ERASURE: tuple[type[SQLModel], ...] = (Chain, ChainNames, Ledger
 WORK_TABLES = (Call, runs.Run)
 """Their rows are held under leases, parked, woken and swept."""
 
-ACCESS_TABLES = (User, Connection, NameChange, Tool, Rule, Quota, UncollectedCall)
+ACCESS_TABLES = (User, Connection, NameChange, StoredServer, Tool, Rule, Quota, UncollectedCall)
 """A change to one of these outdates the cached `Access` of the row's user, or everyone's."""
 
 SEALED_COLUMNS = (
@@ -179,6 +181,7 @@ SEALED_COLUMNS = (
     table_of(Flow).c.request,
     table_of(Flow).c.code,
     table_of(Registration).c.client,
+    table_of(StoredServer).c.settings,
     table_of(Revocation).c.access,
     table_of(Revocation).c.grant,
     table_of(KeptPins).c.url,

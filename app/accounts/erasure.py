@@ -205,12 +205,12 @@ def _actor(erasure: Erasure) -> Actor:
     return Actor(erasure.actor_id, "admin")
 
 
-async def _end_work(services: CoreServices, user_id: str, actor: Actor) -> None:
+async def _end_work(services: ConnectionServices, user_id: str, actor: Actor) -> None:
     while (pending := await services.db.write_for(user_id, partial(_end_batch, services, user_id, actor))) is not None:
         await _revoke(services, pending)
 
 
-async def _delete_all_rows(services: CoreServices, user_id: str, actor: Actor) -> bool:
+async def _delete_all_rows(services: ConnectionServices, user_id: str, actor: Actor) -> bool:
     """Deletes the user's rows from every table. Returns whether there were any."""
     found = False
     for table in map(table_of, services.tables.erased_with_user):
@@ -229,7 +229,7 @@ def _next_keys(table: Table, user_id: str, session: Session) -> list[tuple[Any, 
 
 
 def _delete_rows(
-    services: CoreServices,
+    services: ConnectionServices,
     table: Table,
     keys: Sequence[tuple[Any, ...]],
     user_id: str,
@@ -259,7 +259,7 @@ def _end_batch(services: CoreServices, user_id: str, actor: Actor, tx: UserTrans
     return [connections.end(services, tx, connection, actor) for connection in linked] or None
 
 
-async def _revoke(services: CoreServices, pending: _Revocations) -> None:
+async def _revoke(services: ConnectionServices, pending: _Revocations) -> None:
     await asyncio.gather(*(revocations.send(services, each) for each in pending))
 
 

@@ -18,12 +18,12 @@ from app.auth.models import Team, User
 from app.catalog import pins
 from app.catalog.definitions import ToolInfo
 from app.connections import service as connections
+from app.connections.deps import ConnectionServices
 from app.connections.models import Connection
 from app.core.db import precompiled
 from app.core.db.models import DEPLOYMENT_ROW, Deployment, Owner
 from app.core.db.statements import table_of
 from app.core.db.transaction import TableChange, Transaction
-from app.core.deps import CoreServices
 from app.core.ids import is_team_id, new_id
 from app.core.queue.bus import Message
 from app.policy.stored_rules import RuleCache, UserRules, has_session_approvals
@@ -86,7 +86,7 @@ class Access:
 
 
 class AccessCache:
-    def __init__(self, services: CoreServices) -> None:
+    def __init__(self, services: ConnectionServices) -> None:
         self._services = services
         self._rule_cache = RuleCache()
         self._by_user: TTLCache[str, Access] = TTLCache(_MAX_USERS, _MAX_AGE_SECONDS)

@@ -14,11 +14,13 @@ from app.calls.deps import CallServices
 from app.calls.models import BUILT_IN, TOOLS_CALL, Approval, CallData
 from app.catalog import pins
 from app.catalog.definitions import ToolInfo
+from app.connections.listed_servers import ServerMatch
 from app.connections.models import Connection
 from app.core import jsontext
 from app.core.db.models import Owner
 from app.core.deps import CoreServices
 from app.core.process_pool import TooComplex
+from app.core.sealing import Sealer
 from app.policy import engine
 from app.policy import service as policy
 from app.policy.deps import PolicyServices
@@ -60,7 +62,7 @@ class Authorization:
     def needs_approval(self) -> bool:
         return self.verdict.effect == "ask" and not self.is_approved
 
-    def for_hooks(self, call: CallData) -> HookCall:
+    def for_hooks(self, sealer: Sealer, call: CallData) -> HookCall:
         return HookCall(
             call_id=call.id,
             user=call.user,
@@ -69,7 +71,7 @@ class Authorization:
             session_id=call.session_id,
             metadata=call.meta,
             connection=self.subject.connection.name,
-            server=self.subject.connection.server,
+            server=ServerMatch(sealer, self.rules.servers, self.subject.connection).operators_name,
             tool=self.subject.tool.name,
             arguments=call.arguments,
             approved=self.is_approved,

@@ -56,8 +56,8 @@ class CallSender:
 
     async def _connect(self, authorization: Authorization) -> UpstreamClient | NeedsAuthorization | NotSent:
         services, connection = self._services, authorization.subject.connection
-        cache = authorization.access.derived
-        if not services.config.hooks.before_tool and (client := if_ready(services, connection, cache)):
+        servers, cache = authorization.access.rules.servers, authorization.access.derived
+        if not services.config.hooks.before_tool and (client := if_ready(services, connection, servers, cache)):
             return client
         authorization.access.require_verified()  # A connection that has been deleted must not be opened.
         began, timeout = monotonic(), self._seconds_left(authorization)
@@ -196,7 +196,9 @@ async def run_after_hooks(context: CallContext, authorization: Authorization, se
     if not (isinstance(send_result, Replied) and context.services.config.hooks.after_tool):
         return send_result
     try:
-        result = await context.services.hooks.after_tool(authorization.for_hooks(context.call), send_result.result)
+        result = await context.services.hooks.after_tool(
+            authorization.for_hooks(context.services.sealer, context.call), send_result.result
+        )
     except HookFailed:
         return Withheld()
     return Replied(result)

@@ -100,7 +100,7 @@ async def _check(context: CallContext, authorization: Authorization) -> CallRefu
         return refusal
     if context.services.config.hooks.before_tool and not call.has_begun:
         authorization.access.require_verified()
-        if reason := await hooks.before_tool(authorization.for_hooks(call)):
+        if reason := await hooks.before_tool(authorization.for_hooks(context.services.sealer, call)):
             return CallRefusal("denied", "blocked", f"The call was denied. {reason}")
     return None
 

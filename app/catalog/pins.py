@@ -113,13 +113,16 @@ def keep(services: CoreServices, tx: UserTransaction, connection: Connection) ->
     digests = dict(tx.exec(select(Tool.name, Tool.accepted_digest).where(Tool.connection_id == connection.id)).all())
     if not digests:
         return
-    kept = tx.exec(select(KeptPins).filter_by(user_id=connection.user_id, server=connection.server)).all()
-    url = address_of(services.sealer, connection).url
+    address = address_of(services.sealer, connection)
+    kept, url = (
+        tx.exec(select(KeptPins).filter_by(user_id=connection.user_id, server=address.server)).all(),
+        address.url,
+    )
     if same := next((each for each in kept if (each.url and services.sealer.get(each, "url")) == url), None):
         merged = same.digests | digests
         same.digests = merged if len(merged) <= 2 * services.settings.max_tools else digests
     else:
-        pins = KeptPins(id=new_id("pins"), user_id=connection.user_id, server=connection.server, digests=digests)
+        pins = KeptPins(id=new_id("pins"), user_id=connection.user_id, server=address.server, digests=digests)
         if url is not None:
             services.sealer.put(pins, "url", url)
         tx.add(pins)

@@ -6,15 +6,15 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 from ipaddress import ip_address
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 import httpx2
 
 from app.connections.models import Connection
-from app.core.config import Config, ListedServer
+from app.core.config import RemoteServer
 from app.core.deps import CoreServices
 from app.core.errors import Invalid, Unavailable
-from app.core.masking import is_masked
+from app.core.masking import is_masked, mask_url
 from app.core.outbound.guard import literal_address
 from app.core.sealing import Sealer
 
@@ -32,6 +32,7 @@ class Address:
     """Identifies a connection's server. It is kept after the connection is deleted."""
 
     server: str
+    """A stored server's id, since its name may mean another server later. Otherwise the connection's `server`."""
     url: str | None
     """With digests for the path's segments, so that it tells servers apart and keeps no deleted connection's key.
 
@@ -40,16 +41,30 @@ class Address:
 
 
 @dataclass(frozen=True)
-class _Location:
+class Location:
+    """Where a URL leads. It is the same for every spelling, and leaves out the query."""
+
     origin: str
     path: tuple[str, ...]
 
-    def is_beside(self, listed: "_Location") -> bool:
+    def is_beside(self, listed: "Location") -> bool:
         is_beneath = self.path[: len(listed.path)] == listed.path
         return self.origin == listed.origin and (is_beneath or self._stem == listed._stem)
 
-    def without_keys(self) -> "_Location":
-        return _Location(self.origin, tuple(each for each in self.path if not each.startswith(_KEY_MARK)))
+    def neighbours(self) -> list["Location"]:
+        """Every location that this one `is_beside`."""
+        above = [self.path[:length] for length in range(len(self.path) + 1)]
+        return [Location(self.origin, path) for path in (*above, *((*self._stem, end) for end in _TRANSPORT_ENDINGS))]
+
+    def masked(self) -> "Location":
+        return location_of(self.masked_url)
+
+    @property
+    def masked_url(self) -> str:
+        return mask_url("/".join([self.origin, *map(quote, self.path)]))
+
+    def without_keys(self) -> "Location":
+        return Location(self.origin, tuple(each for each in self.path if not each.startswith(_KEY_MARK)))
 
     @property
     def _stem(self) -> tuple[str, ...]:
@@ -101,45 +116,16 @@ def web_url(url: str) -> str:
 
 def origin_of(url: str) -> str:
     """The same for every spelling of one host and port. `ws` counts as `http`, and `wss` as `https`."""
-    return _location(url).origin
+    return location_of(url).origin
 
 
-def server_name(config: Config, url: str) -> str:
-    """The name that admins' rules match. It prefers a listed name, so that no spelling avoids a rule."""
-    return listed_at(config, url) or next(iter(_listed_near(config, url)), None) or origin_of(url)
-
-
-def listed_at(config: Config, url: str) -> str | None:
-    """The listed name of exactly this endpoint. Another query or transport gets no operator credentials."""
-    return next((name for name in _listed_near(config, url) if is_endpoint_of(config.servers[name], url)), None)
-
-
-def is_endpoint_of(listed: ListedServer, url: str) -> bool:
+def is_endpoint_of(listed: RemoteServer, url: str) -> bool:
     return listed.url is not None and (listed.url == url or _endpoint(listed.url) == _endpoint(url))
-
-
-def servers_matching(services: CoreServices, connection: Connection) -> set[str]:
-    """Every value of a rule's `server` that matches this connection, under the current list."""
-    if (url := url_of(services.sealer, connection)) is None:
-        return {connection.server}
-    return {connection.server, origin_of(url), *_listed_near(services.config, url)}
-
-
-def servers_beside(services: CoreServices, connection: Connection) -> set[str]:
-    """The listed servers that an unlisted URL may reach: it is under one's path, or is its other transport."""
-    if (url := url_of(services.sealer, connection)) is None or _listed_near(services.config, url):
-        return set()
-    place = _location(url)
-    return {
-        name
-        for name, listed in services.config.servers.items()
-        if listed.url and place.is_beside(_location(listed.url))
-    }
 
 
 def address_of(sealer: Sealer, connection: Connection) -> Address:
     if connection.url is None:
-        return Address(connection.server, None)
+        return Address(_server_of(connection), None)
     try:
         url = url_of(sealer, connection) or connection.url
     except Unavailable as error:
@@ -147,8 +133,12 @@ def address_of(sealer: Sealer, connection: Connection) -> Address:
             raise
         # Use the whole origin, so that its restrictions hold and the user's other connections still work.
         url = origin_of(connection.url)
-    place = _location(url)
-    return Address(connection.server, "/".join([place.origin, *map(_digest, place.path)]))
+    place = location_of(url)
+    return Address(_server_of(connection), "/".join([place.origin, *map(_digest, place.path)]))
+
+
+def _server_of(one: Connection | Address) -> str:
+    return one.server if isinstance(one, Address) else one.server_id or one.server
 
 
 def _digest(segment: str) -> str:
@@ -164,36 +154,31 @@ def is_same_server(
 
     What looks like a key may be another server's id, so pass `any_key=False` where the answer grants something.
     """
-    if one.server == other.server and "://" not in one.server:
+    if _server_of(one) == _server_of(other) and "://" not in one.server:
         return True
     if one.url is None or other.url is None:
         return False
-    listed, other_listed = (services.config.servers.get(each.server) for each in (one, other))
+    listed, other_listed = (services.config.servers.get(_server_of(each)) for each in (one, other))
     if listed and listed.url and other_listed and other_listed.url:
-        return _location(listed.url) == _location(other_listed.url)
+        return location_of(listed.url) == location_of(other_listed.url)
     addresses = (each if isinstance(each, Address) else address_of(services.sealer, each) for each in (one, other))
-    here, there = (_location(each.url or "") for each in addresses)
+    here, there = (location_of(each.url or "") for each in addresses)
     if any_key:
         here, there = here.without_keys(), there.without_keys()
     return here.is_beside(there) or there.is_beside(here)
 
 
-def _listed_near(config: Config, url: str) -> list[str]:
-    place = _location(url)
-    return [name for name, listed in config.servers.items() if listed.url and _location(listed.url) == place]
-
-
-def _endpoint(url: str) -> tuple[_Location, str, bytes]:
+def _endpoint(url: str) -> tuple[Location, str, bytes]:
     parsed = httpx2.URL(url)
-    return _location(url), parsed.scheme, parsed.query
+    return location_of(url), parsed.scheme, parsed.query
 
 
-def _location(url: str) -> _Location:
+def location_of(url: str) -> Location:
     return _parse_location(url.strip().partition("#")[0].partition("?")[0])
 
 
 @lru_cache(maxsize=4096)
-def _parse_location(address: str) -> _Location:
+def _parse_location(address: str) -> Location:
     url = httpx2.URL(address)
     scheme, host = _WEB_SCHEMES.get(url.scheme, url.scheme), url.raw_host.decode().lower().rstrip(".")
     host = str(literal_address(host) or host)
@@ -206,4 +191,4 @@ def _parse_location(address: str) -> _Location:
             segments = segments[:-1]
         elif segment not in ("", "."):
             segments.append(segment)
-    return _Location(f"{scheme}://{host}{port}", tuple(segments))
+    return Location(f"{scheme}://{host}{port}", tuple(segments))

@@ -10,7 +10,7 @@ from sqlmodel import select
 
 from app.auth.principal import Principal
 from app.connections import flows, reauthorization, registrations, revocations, states
-from app.connections.credentials import credentials_of, grant_of, oauth_options
+from app.connections.credentials import credentials_of, current_oauth_options, grant_of
 from app.connections.deps import ConnectionServices
 from app.connections.flows import request_of
 from app.connections.models import Connection, Flow, Revocation
@@ -139,9 +139,10 @@ async def _exchange_once(services: ConnectionServices, principal: Principal, flo
 
 
 async def _exchange(
-    services: CoreServices, lease: TokenLease, principal: Principal, claimed: Flow, before: Connection
+    services: ConnectionServices, lease: TokenLease, principal: Principal, claimed: Flow, before: Connection
 ) -> Connection:
     request, credentials = request_of(services.sealer, claimed), credentials_of(services.sealer, before)
+    options = await current_oauth_options(services, before, credentials)
 
     def give_up(error: DeputizeError, tx: UserTransaction) -> None:
         if (flow := tx.get(Flow, claimed.id)) is None or not lease.release(flow):
@@ -165,10 +166,9 @@ async def _exchange(
 
     async def revoke(unstored: UpstreamGrant) -> None:
         if not revocations.is_shared(unstored, grant_of(services.sealer, before)):
-            await revocations.revoke_unstored(services, before.server, credentials, unstored)
+            await revocations.revoke_unstored(services, before.server, options, unstored)
 
     try:
-        options = oauth_options(services.config, before.server, credentials)
         grant = await tokens.exchange_code(services.outbound, options, request, services.sealer.get(claimed, "code"))
     except DeputizeError as error:
         if isinstance(error, UnusableToken):

@@ -13,8 +13,9 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from app.connections import reauthorization, renewal, states, stdio_folders
-from app.connections.credentials import credentials_of, grant_of, target_of, uses_operator_credentials
+from app.connections.credentials import credentials_of, grant_of, require_allowed, target_of, uses_operator_credentials
 from app.connections.deps import ConnectionServices
+from app.connections.listed_servers import ServerList
 from app.connections.models import Connection
 from app.connections.reauthorization import NeedsAuthorization
 from app.core.backoff import backoff
@@ -79,16 +80,16 @@ async def open_client(
 
 
 def if_ready(
-    services: ConnectionServices, connection: Connection, cache: dict[Hashable, Any]
+    services: ConnectionServices, connection: Connection, servers: ServerList, cache: dict[Hashable, Any]
 ) -> "UpstreamClient | None":
     """The client, if it can send at once: its session is open, its token is not due, and its breaker is closed.
 
-    It does no I/O. `cache` keeps the unsealed credentials, and must not outlive this copy of the row.
+    It does no I/O. `cache` keeps the unsealed credentials, and must not outlive these copies of the row and the list.
     """
     if connection.status != "connected" or connection.breaker_until is not None:
         return None
     if (unsealed := cache.get(key := (_Unsealed, connection.id))) is None:
-        unsealed = cache[key] = _unseal(services, connection)
+        unsealed = cache[key] = _unseal(services, connection, servers)
     if isinstance(unsealed, NotSent):
         return None
     if unsealed.grant and unsealed.grant.is_due(services.settings.refresh_margin_seconds):
@@ -107,13 +108,17 @@ class _Unsealed(NamedTuple):
     has_operator_credentials: bool
 
 
-def _unseal(services: ConnectionServices, row: Connection) -> _Unsealed | NotSent:
+def _unseal(services: ConnectionServices, row: Connection, servers: ServerList) -> _Unsealed | NotSent:
     grant, credentials = grant_of(services.sealer, row), credentials_of(services.sealer, row)
     try:
-        target = target_of(services, row, credentials, grant)
+        entry = require_allowed(services.settings, servers, row, credentials.url)
     except Forbidden as error:
         return NotSent("blocked", error.detail)
-    return _Unsealed(target, grant, uses_operator_credentials(row, credentials))
+    if entry is None and row.auth_type == "client_credentials" and not credentials.client:
+        return NotSent("blocked", "The client that this connection used is no longer listed for its team.")
+    return _Unsealed(
+        target_of(services, row, entry, credentials, grant), grant, uses_operator_credentials(row, credentials)
+    )
 
 
 class UpstreamClient:
@@ -160,7 +165,8 @@ class UpstreamClient:
             return NotSent("blocked", f"The connection was {'deleted' if row is None else 'disabled'}.")
         if row.status != "connected":
             return reauthorization.outcome_for(row)
-        if isinstance(unsealed := _unseal(self._services, row), NotSent):
+        servers = await self._services.listed_servers.for_team(row.team_id)
+        if isinstance(unsealed := _unseal(self._services, row, servers), NotSent):
             return unsealed
         self.connection = row
         self._target, self._grant, self._has_operator_credentials = unsealed

@@ -6,13 +6,14 @@ from pydantic import BaseModel, Field
 
 from app.connections import addresses
 from app.connections.deps import ConnectionServices
+from app.connections.listed_servers import ChosenServer, ServerEntry, ServerList
 from app.connections.models import Connection, Revocation
-from app.connections.schemas import ServerPublic, VariablePublic
-from app.core.config import AuthKind, Config, ListedServer, OAuthOptions
+from app.core.config import AuthKind, ListedServer, OAuthOptions
 from app.core.deps import BaseServices
 from app.core.errors import Forbidden, Invalid
-from app.core.masking import is_masked, mask_url
+from app.core.masking import is_masked
 from app.core.sealing import Sealer
+from app.core.settings import Settings
 from app.upstream.messages import StdioCommand, UpstreamTarget
 from app.upstream.oauth.values import UpstreamGrant
 
@@ -42,24 +43,42 @@ def grant_of(sealer: Sealer, row: Connection | Revocation) -> UpstreamGrant | No
     return UpstreamGrant.model_validate_json(sealer.get(row, "grant")) if row.grant else None
 
 
-def listed_entry(config: Config, server: str, credentials: ServerCredentials) -> ListedServer | None:
-    """The connection's entry in the operator's list. An entry whose URL has changed no longer applies."""
-    named = config.servers.get(server)
-    if credentials.url is None:
-        return named if named and named.command else None
-    if named and addresses.is_endpoint_of(named, credentials.url):
-        return named
-    return config.servers.get(addresses.listed_at(config, credentials.url) or "")
-
-
-def require_allowed(services: BaseServices, server: str, credentials: ServerCredentials) -> ListedServer | None:
-    listed = listed_entry(services.config, server, credentials)
-    if listed is None and (credentials.url is None or services.settings.listed_servers_only):
+def require_allowed(
+    settings: Settings, servers: ServerList, connection: Connection | ChosenServer, url: str | None
+) -> ServerEntry | None:
+    """The entry that serves the connection, if one does. Raises if its team may not use the server."""
+    entry = servers.entry_of(connection, url)
+    if url is not None and servers.is_withdrawn(connection, url):
         raise Forbidden(
             "server_not_listed",
-            "This server is not on the operator's list. Pick one from GET /v1/servers, or ask the operator to add it.",
+            f"The listed server `{connection.server}` was deleted, has another URL, or is no longer for this team. "
+            "Delete this connection, and pick a server from GET /v1/servers.",
         )
-    return listed
+    if entry is not None and entry.team_id is None:
+        return entry
+    # A team's own server is trusted no more than a URL that a user types.
+    url = entry.settings.url if entry else url
+    if url is None or servers.is_for_other_teams(url):
+        raise _not_listed()
+    require_on_operators_list(settings, servers, url)
+    return entry
+
+
+def require_on_operators_list(settings: Settings, servers: ServerList, url: str) -> None:
+    if settings.listed_servers_only and servers.at(url, operators_only=True) is None:
+        raise _not_listed()
+
+
+def _not_listed() -> Forbidden:
+    return Forbidden(
+        "server_not_listed",
+        "This server is not on the operator's list. Pick one from GET /v1/servers, or ask the operator to add it.",
+    )
+
+
+async def allowed_entry(services: ConnectionServices, connection: Connection, url: str | None) -> ServerEntry | None:
+    servers = await services.listed_servers.for_team(connection.team_id)
+    return require_allowed(services.settings, servers, connection, url)
 
 
 def uses_operator_credentials(connection: Connection, credentials: ServerCredentials) -> bool:
@@ -69,27 +88,35 @@ def uses_operator_credentials(connection: Connection, credentials: ServerCredent
     )
 
 
-def oauth_options(config: Config, server: str, credentials: ServerCredentials) -> OAuthOptions:
+async def current_oauth_options(
+    services: ConnectionServices, connection: Connection, credentials: ServerCredentials
+) -> OAuthOptions:
+    servers = await services.listed_servers.for_team(connection.team_id)
+    return oauth_options(servers.entry_of(connection, credentials.url), credentials)
+
+
+def oauth_options(entry: ServerEntry | None, credentials: ServerCredentials) -> OAuthOptions:
     """A user's own client replaces the operator's, and with it whatever else in the entry may be secret."""
-    listed = listed_entry(config, server, credentials) or OAuthOptions()
+    listed = entry.settings if entry else OAuthOptions()
     fields = listed.model_dump(
         include=_NON_SECRET_OPTIONS | _ENDPOINTS if credentials.client else set(OAuthOptions.model_fields)
     )
     fields |= credentials.client
     if credentials.scopes is not None:
         fields["scopes"] = tuple(credentials.scopes)
-    # Validating would expand `${NAME}` in the user's text.
+    # Each part was validated, and a user's client may go with endpoints that were given for the operator's.
     return OAuthOptions.model_construct(**fields)
 
 
 def target_of(
     services: ConnectionServices,
     connection: Connection,
+    entry: ServerEntry | None,
     credentials: ServerCredentials,
     grant: UpstreamGrant | None = None,
 ) -> UpstreamTarget:
-    listed = require_allowed(services, connection.server, credentials)
-    key = session_key(connection)
+    """`entry` is what `require_allowed` returned."""
+    listed, key = entry.settings if entry else None, session_key(connection)
     if credentials.url is None:
         assert listed is not None
         command = _stdio_command(services, connection, listed, credentials)
@@ -98,7 +125,7 @@ def target_of(
     layers = (credentials.headers, listed.headers if listed else {}, bearer)
     headers = {name.lower(): value for layer in layers for name, value in layer.items()}
     url = listed.url if listed and listed.url else credentials.url
-    return UpstreamTarget(key, url, headers, connection.dialect, connection.user_id)
+    return UpstreamTarget(key, url, headers, connection.dialect, connection.user_id, entry.revision if entry else None)
 
 
 def _stdio_command(
@@ -120,28 +147,23 @@ def session_key(connection: Connection) -> str:
     return f"{connection.id}/{connection.identity}"
 
 
-def public_servers(config: Config) -> list[ServerPublic]:
-    return [_public(name, listed) for name, listed in config.servers.items()]
-
-
-def choose_server(services: BaseServices, url: str | None, server: str | None) -> tuple[str, ServerCredentials]:
-    """The server's name for rules, and its address. Any spelling of a listed endpoint becomes the listed one."""
-    if server is None:
+def choose_server(services: BaseServices, servers: ServerList, url: str | None, server: str | None) -> ChosenServer:
+    """The server that a user names. Any spelling of a listed endpoint becomes the listed one."""
+    if server is not None:
+        if (entry := servers.named(server)) is None:
+            raise Invalid(
+                "unknown_server", "No listed server has that name. Pick one from GET /v1/servers, or give a `url`."
+            )
+    else:
         url = addresses.read_url(url or "")
         if is_masked(url):
             raise Invalid("invalid_url", "This URL is masked with ***. Give the real one, as its server issued it.")
-        server = addresses.listed_at(services.config, url)
-    if server is None:
-        credentials = ServerCredentials(url=url)
-        assert url is not None
-        require_allowed(services, "", credentials)
-        services.outbound.check_url(url)
-        return addresses.server_name(services.config, url), credentials
-    if (listed := services.config.servers.get(server)) is None:
-        raise Invalid(
-            "unknown_server", "No listed server has that name. Pick one from GET /v1/servers, or give a `url`."
-        )
-    return server, ServerCredentials(url=listed.url and addresses.read_url(listed.url))
+        if (entry := servers.at(url)) is None:
+            chosen = ChosenServer(servers.name_of(url), None, url)
+            require_allowed(services.settings, servers, chosen, url)
+            services.outbound.check_url(url)
+            return chosen
+    return ChosenServer(entry.name, entry.id, entry.settings.url and addresses.read_url(entry.settings.url))
 
 
 def default_auth_kind(listed: ListedServer | None) -> AuthKind:
@@ -158,22 +180,3 @@ def check_variables(listed: ListedServer, given: dict[str, str]) -> dict[str, st
     if missing := [name for name, variable in listed.variables.items() if variable.required and not given.get(name)]:
         raise Invalid("missing_variable", f"This server needs {', '.join(missing)}. Give each in `variables`.")
     return given
-
-
-def _auth_required_of_users(listed: ListedServer) -> str:
-    kind = default_auth_kind(listed)
-    operators_own = kind == "client_credentials" or (kind in ("bearer", "headers") and listed.headers)
-    return "variables" if listed.command else "none" if operators_own else kind
-
-
-def _public(name: str, listed: ListedServer) -> ServerPublic:
-    return ServerPublic(
-        name=name,
-        title=listed.title,
-        description=listed.description,
-        url=listed.url and mask_url(listed.url),
-        transport="stdio" if listed.url is None else "websocket" if listed.url.lower().startswith("ws") else "http",
-        auth=_auth_required_of_users(listed),
-        scopes=None if listed.scopes is None else list(listed.scopes),
-        variables=[VariablePublic(name=name, **variable.model_dump()) for name, variable in listed.variables.items()],
-    )

@@ -5,6 +5,7 @@ from weakref import WeakValueDictionary
 
 from cachetools import TTLCache
 
+from app.connections.listed_servers import ListedServers
 from app.connections.models import Connection
 from app.core.deps import CoreServices
 from app.core.queue.redis import Redis
@@ -31,3 +32,4 @@ class ConnectionServices(CoreServices):
     stdio_root: Path
     """Holds a private folder for each connection to a stdio server."""
     oauth: OAuthState
+    listed_servers: ListedServers

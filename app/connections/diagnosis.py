@@ -1,15 +1,25 @@
 """Checks each step of connecting to a server, and reports which fails. It registers and stores nothing."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import aclosing, contextmanager, suppress
+from functools import partial
 from typing import Literal
 
 from pydantic import BaseModel, Field
 
 from app.connections import addresses, registrations
 from app.connections.client import connect_error
-from app.connections.credentials import ServerCredentials, choose_server, default_auth_kind, listed_entry, oauth_options
-from app.core.config import ListedServer, OAuthOptions
+from app.connections.credentials import (
+    ServerCredentials,
+    choose_server,
+    default_auth_kind,
+    oauth_options,
+    require_allowed,
+)
+from app.connections.deps import ConnectionServices
+from app.connections.listed_servers import ChosenServer, ServerEntry, ServerList
+from app.connections.models import Connection
+from app.core.config import OAuthOptions
 from app.core.deps import BaseServices, CoreServices
 from app.core.errors import DeputizeError, Invalid
 from app.core.masking import hide_url_keys, hiding_url_keys, mask_url
@@ -52,11 +62,22 @@ class Report(BaseModel):
     steps: list[Step] = []
 
 
-async def inspect(services: BaseServices, url: str | None = None, *, server: str | None = None) -> Report:
+async def inspect(
+    services: BaseServices, servers: ServerList, url: str | None = None, *, server: str | None = None
+) -> Report:
+    return await _report(services, servers, partial(choose_server, services, servers, url, server))
+
+
+async def inspect_connection(services: ConnectionServices, connection: Connection) -> Report:
+    chosen = ChosenServer(connection.server, connection.server_id, addresses.url_of(services.sealer, connection))
+    return await _report(services, await services.listed_servers.for_team(connection.team_id), lambda: chosen)
+
+
+async def _report(services: BaseServices, servers: ServerList, choose: Callable[[], ChosenServer]) -> Report:
     """Stops at the first step that fails."""
     report = Report()
     try:
-        await _run_steps(services, report, url, server)
+        await _run_steps(services, report, servers, choose)
     except DeputizeError as error:
         step, report.ok = report.steps[-1], False
         step.status, step.code, step.detail = "failed", error.code, error.detail
@@ -76,23 +97,28 @@ def _step(report: Report, step: Step, discovery: Discovery | None = None) -> Ite
         step.attempts = discovery.documents.attempts[earlier:] if discovery else []
 
 
-async def _run_steps(services: BaseServices, report: Report, url: str | None, server: str | None) -> None:
+async def _run_steps(
+    services: BaseServices, report: Report, servers: ServerList, choose: Callable[[], ChosenServer]
+) -> None:
     with _step(report, Step(name="address")) as step:
-        report.server, credentials = choose_server(services, url, server)
-        if credentials.url is None:
+        chosen = choose()
+        report.server, url = chosen.server, chosen.url
+        if url is None:
             raise Invalid("not_remote", "This is a stdio server, which has nothing to discover. Connect to try it.")
-        services.outbound.check_url(credentials.url)
-        report.url, listed = mask_url(credentials.url), listed_entry(services.config, report.server, credentials)
-        step.detail = f"The operator lists it as `{report.server}`." if listed else "The URL is well formed."
-    with hiding_url_keys(credentials.url):
-        await _check_server(services, report, credentials, listed)
+        entry = require_allowed(services.settings, servers, chosen, url)
+        url = (entry and entry.settings.url) or url
+        services.outbound.check_url(url)
+        report.url = mask_url(url)
+        step.detail = f"It is listed as `{entry.name}`." if entry else "The URL is well formed."
+    with hiding_url_keys(url):
+        await _check_server(services, report, ServerCredentials(url=url), entry)
 
 
 async def _check_server(
-    services: BaseServices, report: Report, credentials: ServerCredentials, listed: ListedServer | None
+    services: BaseServices, report: Report, credentials: ServerCredentials, entry: ServerEntry | None
 ) -> None:
     assert credentials.url is not None
-    assert report.server is not None
+    listed = entry.settings if entry else None
     kind = default_auth_kind(listed)
     challenge = await _check_handshake(
         services, report, UpstreamTarget("inspect", credentials.url, listed.headers if listed else {})
@@ -103,7 +129,7 @@ async def _check_server(
             detail = "The server asks for other credentials than its entry gives. Check `auth` and `headers` there."
             raise OAuthSetupError("credentials_rejected", detail, setting="headers")
         return
-    options = oauth_options(services.config, report.server, credentials)
+    options = oauth_options(entry, credentials)
     discovery = Discovery(services.outbound, addresses.web_url(credentials.url), options, challenge)
     may_be_open = challenge is None and kind == "auto"
     with _step(report, Step(name="resource_metadata"), discovery) as step:

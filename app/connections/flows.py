@@ -14,7 +14,14 @@ from app.auth.principal import Principal
 from app.connections import addresses, registrations, states
 from app.connections.addresses import is_loopback
 from app.connections.client import auth_probe, connect_timeout
-from app.connections.credentials import ServerCredentials, credentials_of, grant_of, oauth_options, target_of
+from app.connections.credentials import (
+    ServerCredentials,
+    allowed_entry,
+    credentials_of,
+    grant_of,
+    oauth_options,
+    target_of,
+)
 from app.connections.deps import ConnectionServices
 from app.connections.models import Connection, Flow
 from app.connections.schemas import Authorize
@@ -126,13 +133,11 @@ async def authorize(services: ConnectionServices, principal: Principal, id: str,
     if credentials.url is None or before.auth_type not in ("oauth", "none"):
         field = "auth" if credentials.url else "variables"
         raise Conflict("not_oauth", f"This connection has no consent page. PATCH it with new `{field}` instead.")
-    options = oauth_options(services.config, before.server, credentials)
+    entry = await allowed_entry(services, before, credentials.url)
+    options, target = oauth_options(entry, credentials), target_of(services, before, entry, credentials)
     await _retire_forgotten_client(services, before, options)
     stored = Challenge.read(services.sealer.get(before, "challenge")) if before.challenge else None
-    challenge = (
-        await auth_probe(services, target_of(services, before, credentials), connect_timeout(services.settings, before))
-        or stored
-    )
+    challenge = await auth_probe(services, target, connect_timeout(services.settings, before)) or stored
     discovery = Discovery(services.outbound, addresses.web_url(credentials.url), options, challenge)
     # If the provider has withdrawn one of the old scopes, asking for them again would fail for ever.
     held = None if (before.last_error or {}).get("code") == "invalid_scope" else grant_of(services.sealer, before)

@@ -12,7 +12,7 @@ from sqlmodel import col, select
 
 from app.connections import renewal, revocations, states
 from app.connections.client import connect_timeout, open_client, send_probe
-from app.connections.credentials import credentials_of, grant_of, target_of
+from app.connections.credentials import allowed_entry, credentials_of, grant_of, target_of
 from app.connections.deps import ConnectionServices
 from app.connections.models import Connection, Flow, Revocation
 from app.core.db.database import Database
@@ -89,7 +89,7 @@ async def _refresh_idle(services: ConnectionServices, connection: Connection) ->
         await renewal.renew(services, connection)
 
 
-async def _revoke(services: CoreServices, due: Revocation) -> None:
+async def _revoke(services: ConnectionServices, due: Revocation) -> None:
     await revocations.send(services, await services.db.write_for(due.user_id, lambda tx: revocations.claim(tx, due.id)))
 
 
@@ -165,10 +165,12 @@ def _may_refresh(connection: Connection) -> bool:
 async def _probe(services: ConnectionServices, connection: Connection) -> RequestOutcome | None:
     """Lists the tools, since some servers allow an anonymous handshake."""
     grant, seconds = grant_of(services.sealer, connection), connect_timeout(services.settings, connection)
+    credentials = credentials_of(services.sealer, connection)
     try:
-        target = target_of(services, connection, credentials_of(services.sealer, connection), grant)
+        entry = await allowed_entry(services, connection, credentials.url)
     except Forbidden:
         return None
+    target = target_of(services, connection, entry, credentials, grant)
     opened = await services.pool.open(target, timeout=seconds)
     return await send_probe(services, target, seconds) if isinstance(opened, ServerInfo) else opened
 

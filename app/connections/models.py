@@ -12,13 +12,15 @@ class Connection(Owned, table=True):
     __table_args__ = (
         Index(None, "user_id", "name", unique=True),
         *(Index(None, column, "id") for column in ("user", "team", "status")),
-        *(where_set("connections", column) for column in ("care_at", "breaker_until", "recheck_at")),
+        *(where_set("connections", column) for column in ("care_at", "breaker_until", "recheck_at", "server_id")),
     )
 
     name: str
     url: str | None = None
     """Masked, so two servers may look alike: `addresses.url_of` gives the real one. None for a stdio server."""
     server: str
+    server_id: str | None = None
+    """The `StoredServer` that it was made from, which may have been deleted since."""
     status: str
     enables_as: str | None = None
     """The status that a disabled connection goes back to."""
@@ -59,6 +61,24 @@ class Connection(Owned, table=True):
     breaker_failures: int = 0
     breaker_until: datetime | None = None
     last_failure: dict[str, str] | None = Field(default=None, sa_type=JsonText)
+
+
+class StoredServer(Row, table=True):
+    """A server that was listed through the API. At another address it is another server, with a new id."""
+
+    __tablename__ = "servers"
+    __table_args__ = (Index(None, "team_id", "name", unique=True),)
+
+    name: str
+    team_id: str | None = None
+    """The team whose own server it is. None for the operator's."""
+    team: str | None = None
+    team_ids: list[str] | None = Field(default=None, sa_type=JsonText)
+    """The teams that may use a server of the operator's. None for everyone."""
+    settings: str | None = Field(default=None, sa_type=Sealed)
+    """A `RemoteServer` as JSON, without `teams`. Stored, so its fields may only be added to."""
+    revision: str = ""
+    """Changes with the row, and never repeats."""
 
 
 class NameChange(Row, table=True):
@@ -111,6 +131,7 @@ class Revocation(Row, table=True):
 
     user_id: str
     server: str
+    server_id: str | None = None
     access: str | None = Field(default=None, sa_type=Sealed)
     grant: str | None = Field(default=None, sa_type=Sealed)
     due_at: datetime = Field(index=True)

@@ -108,7 +108,7 @@ def _prune(tx: UserTransaction, user_id: str, version: int) -> None:
 def history(sealer: Sealer, session: Session, user_id: str) -> NameHistory:
     # One statement, so that a connection deleted meanwhile is not left without an address.
     rows = session.exec(
-        select(NameChange, Connection.server, Connection.url, Connection.access)
+        select(NameChange, func.coalesce(Connection.server_id, Connection.server), Connection.url, Connection.access)
         .outerjoin(Connection, col(Connection.id) == NameChange.connection_id)
         .where(NameChange.user_id == user_id)
         .order_by(col(NameChange.version))

@@ -7,13 +7,14 @@ from app.connections import addresses, flows, revocations
 from app.connections.client import auth_probe, connect_error, connect_timeout
 from app.connections.credentials import (
     ServerCredentials,
+    allowed_entry,
     check_variables,
     default_auth_kind,
     oauth_options,
-    require_allowed,
     target_of,
 )
 from app.connections.deps import ConnectionServices
+from app.connections.listed_servers import ServerEntry
 from app.connections.models import Connection
 from app.connections.schemas import Auth, AuthType, BearerAuth, HeadersAuth, OAuthAuth
 from app.core.config import ListedServer
@@ -31,6 +32,7 @@ from app.upstream.oauth.values import Challenge, ConsentRequest, UpstreamGrant
 @dataclass(frozen=True)
 class ProbeResult:
     auth_type: AuthType
+    entry: ServerEntry | None
     credentials: ServerCredentials
     dialect: str | None = None
     grant: UpstreamGrant | None = None
@@ -56,24 +58,25 @@ async def _run(
     auth: Auth | None,
     variables: dict[str, str] | None,
 ) -> ProbeResult:
-    listed = require_allowed(services, draft.server, credentials)
+    entry = await allowed_entry(services, draft, credentials.url)
+    listed = entry.settings if entry else None
     if listed and listed.command:
         if auth is not None:
             raise Invalid("invalid_auth", "A stdio server takes `variables`, and no `auth`.")
         credentials.variables = check_variables(listed, variables or {})
-        return await _verify(services, draft, ProbeResult("variables", credentials))
+        return await _verify(services, draft, ProbeResult("variables", entry, credentials))
     if variables:
         raise Invalid("unknown_variable", "Only a stdio server takes `variables`. Give credentials in `auth`.")
     if listed and auth:
         _check_use_of_operator_credentials(listed, auth)
     match kind := auth.type if auth else default_auth_kind(listed):
         case "auto" | "oauth":
-            return await _with_consent(services, draft, credentials, force=kind == "oauth")
+            return await _with_consent(services, draft, entry, credentials, force=kind == "oauth")
         case "client_credentials":
-            return await _with_client_credentials(services, draft, credentials)
+            return await _with_client_credentials(services, draft, entry, credentials)
         case "bearer" | "headers" if not (credentials.headers or (listed and listed.headers)):
             raise Invalid("credentials_required", f"This server takes a key. Give it in `auth`, with the type {kind}.")
-    return await _verify(services, draft, ProbeResult(kind, credentials))
+    return await _verify(services, draft, ProbeResult(kind, entry, credentials))
 
 
 def _check_use_of_operator_credentials(listed: ListedServer, auth: Auth) -> None:
@@ -100,7 +103,7 @@ def _credentials_from(url: str | None, auth: Auth | None) -> ServerCredentials:
 
 
 async def _verify(services: ConnectionServices, draft: Connection, probed: ProbeResult) -> ProbeResult:
-    target = target_of(services, draft, probed.credentials, probed.grant)
+    target = target_of(services, draft, probed.entry, probed.credentials, probed.grant)
     opened = await services.pool.open(target, timeout=connect_timeout(services.settings, draft))
     if isinstance(opened, NotSent):
         raise connect_error(opened)
@@ -113,10 +116,15 @@ async def _verify(services: ConnectionServices, draft: Connection, probed: Probe
 
 
 async def _with_consent(
-    services: ConnectionServices, draft: Connection, credentials: ServerCredentials, *, force: bool
+    services: ConnectionServices,
+    draft: Connection,
+    entry: ServerEntry | None,
+    credentials: ServerCredentials,
+    *,
+    force: bool,
 ) -> ProbeResult:
     assert credentials.url is not None
-    options, target = oauth_options(services.config, draft.server, credentials), target_of(services, draft, credentials)
+    options, target = oauth_options(entry, credentials), target_of(services, draft, entry, credentials)
     if options.private_key:
         sign_assertion(options, "a check that the key is usable")
     opened = await services.pool.open(target, timeout=connect_timeout(services.settings, draft))
@@ -131,7 +139,7 @@ async def _with_consent(
         with suppress(OAuthSetupError):
             resource = await discovery.resource()
         if resource is None:
-            return ProbeResult("none", credentials, opened.dialect)
+            return ProbeResult("none", entry, credentials, opened.dialect)
     else:
         resource = await discovery.resource()
     if isinstance(opened, NotSent) and resource is None and not options.issuer:
@@ -145,18 +153,21 @@ async def _with_consent(
         if isinstance(opened, ServerInfo):
             error.detail += ' For what the server offers to anyone, connect with `auth` {"type": "none"}.'
         raise
-    return ProbeResult("oauth", credentials, consent=consent)
+    return ProbeResult("oauth", entry, credentials, consent=consent)
 
 
 async def _with_client_credentials(
-    services: ConnectionServices, draft: Connection, credentials: ServerCredentials
+    services: ConnectionServices, draft: Connection, entry: ServerEntry | None, credentials: ServerCredentials
 ) -> ProbeResult:
     assert credentials.url is not None
-    options = oauth_options(services.config, draft.server, credentials)
+    options = oauth_options(entry, credentials)
     if not (options.client_secret or options.private_key):
         raise Invalid("invalid_auth", "client_credentials needs a client_id, and a client_secret or a private_key.")
     challenge = await auth_probe(
-        services, target_of(services, draft, credentials), connect_timeout(services.settings, draft), must_answer=True
+        services,
+        target_of(services, draft, entry, credentials),
+        connect_timeout(services.settings, draft),
+        must_answer=True,
     )
     discovery = Discovery(services.outbound, addresses.web_url(credentials.url), options, challenge)
     found = await discovery.provider(await discovery.resource())
@@ -167,9 +178,9 @@ async def _with_client_credentials(
     except ProviderRefusal as error:
         raise Invalid("credentials_rejected", f"{error.detail} Check the client's credentials and scopes.") from None
     except UnusableToken as error:
-        await revocations.revoke_unstored(services, draft.server, credentials, error.grant)
+        await revocations.revoke_unstored(services, draft.server, options, error.grant)
         raise
-    probed = ProbeResult("client_credentials", credentials, grant=grant)
+    probed = ProbeResult("client_credentials", entry, credentials, grant=grant)
     try:
         return await _verify(services, draft, probed)
     except Exception:
@@ -180,4 +191,5 @@ async def _with_client_credentials(
 async def discard(services: BaseServices, draft: Connection, probed: ProbeResult | None) -> None:
     """Revokes the token from a probe whose connection will not be stored."""
     if probed is not None and probed.grant is not None:
-        await revocations.revoke_unstored(services, draft.server, probed.credentials, probed.grant)
+        options = oauth_options(probed.entry, probed.credentials)
+        await revocations.revoke_unstored(services, draft.server, options, probed.grant)

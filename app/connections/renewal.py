@@ -11,7 +11,7 @@ from typing import Literal
 from sqlmodel import Session
 
 from app.connections import registrations, revocations, states
-from app.connections.credentials import credentials_of, grant_of, oauth_options, uses_operator_credentials
+from app.connections.credentials import credentials_of, current_oauth_options, grant_of, uses_operator_credentials
 from app.connections.deps import ConnectionServices
 from app.connections.models import Connection, Revocation
 from app.connections.token_lease import TokenLease
@@ -82,13 +82,15 @@ async def _renew(services: ConnectionServices, seen: Connection, force: bool) ->
         await lease.wait_for(row.refresh_holder)
 
 
-async def _refresh(services: CoreServices, lease: TokenLease, claimed: Connection, force: bool) -> Connection | None:
+async def _refresh(
+    services: ConnectionServices, lease: TokenLease, claimed: Connection, force: bool
+) -> Connection | None:
     unusable: UnusableToken | None = None
     try:
         grant, credentials = grant_of(services.sealer, claimed), credentials_of(services.sealer, claimed)
         assert grant is not None
         renewed = await tokens.renew(
-            services.outbound, oauth_options(services.config, claimed.server, credentials), grant
+            services.outbound, await current_oauth_options(services, claimed, credentials), grant
         )
     except UnusableToken as error:
         unusable, renewed = error, error.grant

@@ -9,9 +9,11 @@ from sqlalchemy import delete
 from sqlmodel import col
 
 from app.connections.credentials import ServerCredentials, credentials_of, grant_of, oauth_options
+from app.connections.deps import ConnectionServices
 from app.connections.models import Connection, Revocation
+from app.core.config import OAuthOptions
 from app.core.db.transaction import UserTransaction
-from app.core.deps import BaseServices, CoreServices
+from app.core.deps import BaseServices
 from app.core.errors import DeputizeError, Unavailable
 from app.core.ids import new_id, now
 from app.core.sealing import Sealer
@@ -33,7 +35,11 @@ def schedule(
     if grant.provider.revocation_endpoint is None:
         return None
     revocation = Revocation(
-        id=new_id("rev"), user_id=connection.user_id, server=connection.server, due_at=now() + _FIRST_PAUSE
+        id=new_id("rev"),
+        user_id=connection.user_id,
+        server=connection.server,
+        server_id=connection.server_id,
+        due_at=now() + _FIRST_PAUSE,
     )
     sealer.put(revocation, "access", credentials.model_dump_json())
     sealer.put(revocation, "grant", grant.model_dump_json())
@@ -58,29 +64,31 @@ def is_shared(grant: UpstreamGrant, in_use: UpstreamGrant | None) -> bool:
     return in_use is not None and (in_use.provider.issuer, in_use.client.id) == (grant.provider.issuer, grant.client.id)
 
 
-async def revoke_unstored(
-    services: BaseServices, server: str, credentials: ServerCredentials, grant: UpstreamGrant
-) -> None:
+async def revoke_unstored(services: BaseServices, server: str, options: OAuthOptions, grant: UpstreamGrant) -> None:
     """Tries once, without the database, for tokens that could not be stored."""
     try:
-        await _revoke(services, server, credentials, grant)
+        await _revoke(services, options, grant)
     except (DeputizeError, TimeoutError) as error:
         log.warning("grant not revoked", server=server, code=getattr(error, "code", "timeout"), will_retry=False)
 
 
-async def _revoke(services: BaseServices, server: str, credentials: ServerCredentials, grant: UpstreamGrant) -> None:
+async def _revoke(services: BaseServices, options: OAuthOptions, grant: UpstreamGrant) -> None:
     async with asyncio.timeout(_ATTEMPT_SECONDS):
-        await tokens.revoke(services.outbound, oauth_options(services.config, server, credentials), grant)
+        await tokens.revoke(services.outbound, options, grant)
 
 
-async def send(services: CoreServices, revocation: Revocation | None) -> None:
+async def send(services: ConnectionServices, revocation: Revocation | None) -> None:
     if revocation is None:
         return
     try:
         if grant := grant_of(services.sealer, revocation):
-            await _revoke(services, revocation.server, credentials_of(services.sealer, revocation), grant)
+            credentials = credentials_of(services.sealer, revocation)
+            entry = await services.listed_servers.even_if_withdrawn(revocation, credentials.url)
+            await _revoke(services, oauth_options(entry, credentials), grant)
     except (DeputizeError, TimeoutError) as error:
-        again = isinstance(error, ProviderOutage | TimeoutError) and now() - revocation.created_at < _MAX_AGE
+        again = (
+            isinstance(error, ProviderOutage | Unavailable | TimeoutError) and now() - revocation.created_at < _MAX_AGE
+        )
         log.warning(
             "grant not revoked", server=revocation.server, code=getattr(error, "code", "timeout"), will_retry=again
         )

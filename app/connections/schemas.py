@@ -24,7 +24,7 @@ def _name(name: str) -> str:
     return name
 
 
-def _header_name(name: str) -> str:
+def check_header_name(name: str) -> str:
     if not re.fullmatch(r"[!#$%&'*+.^_`|~0-9A-Za-z-]{1,128}", name):
         raise ValueError("is not a header's name")
     if _HEADERS_OF_OURS.fullmatch(name.lower()):
@@ -32,7 +32,7 @@ def _header_name(name: str) -> str:
     return name
 
 
-def _header_value(value: str) -> str:
+def check_header_value(value: str) -> str:
     if not re.fullmatch(r"[\t -~]+", value):
         raise ValueError("is empty, or holds a line break or a character outside ASCII. Paste it again")
     return value
@@ -50,7 +50,7 @@ Scopes = Annotated[
     Field(max_length=200),
 ]
 _Secret = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=16_384)]
-_HeaderValue = Annotated[_Secret, AfterValidator(_header_value)]
+_HeaderValue = Annotated[_Secret, AfterValidator(check_header_value)]
 _Variables = Annotated[
     dict[Label, Annotated[str, StringConstraints(max_length=32_768, pattern=r"^[^\x00]*$")]], Field(max_length=100)
 ]
@@ -67,7 +67,7 @@ class BearerAuth(Body):
 
 class HeadersAuth(Body):
     type: Literal["headers"]
-    headers: dict[Annotated[str, AfterValidator(_header_name)], _HeaderValue] = Field(
+    headers: dict[Annotated[str, AfterValidator(check_header_name)], _HeaderValue] = Field(
         min_length=1, max_length=32, repr=False
     )
 
@@ -172,23 +172,6 @@ class ConnectionPublic(Public):
     last_error: Failure | None
     warnings: list[Problem]
     breaker: Breaker
-
-
-class VariablePublic(BaseModel):
-    name: str
-    description: str | None
-    required: bool
-
-
-class ServerPublic(BaseModel):
-    name: str
-    title: str | None
-    description: str | None
-    url: str | None
-    transport: Literal["http", "websocket", "stdio"]
-    auth: str = Field(description="What a user must give: auto, oauth, bearer, headers, variables or none.")
-    scopes: list[str] | None
-    variables: list[VariablePublic]
 
 
 class Inspect(Body):

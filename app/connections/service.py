@@ -11,7 +11,7 @@ from sqlmodel import Session, col, select
 from app.auth.principal import Principal
 from app.connections import addresses, flows, probe, renewal, revocations, states, stdio_folders
 from app.connections.client import close_breaker, close_session
-from app.connections.credentials import choose_server, credentials_of, grant_of, session_key
+from app.connections.credentials import ServerCredentials, choose_server, credentials_of, grant_of, session_key
 from app.connections.deps import ConnectionServices
 from app.connections.flows import request_of
 from app.connections.models import Connection, Flow, Revocation
@@ -131,9 +131,10 @@ async def create(services: ConnectionServices, principal: Principal, body: Conne
     """Probes the server first and then commits once, so a failure stores nothing."""
     owner = principal.acting()
     return_url = flows.check_return_url(services.settings, body.return_url)
-    server, credentials = choose_server(services, body.url, body.server)
-    fields: dict[str, Any] = owner.columns | {"id": new_id("conn"), "name": body.name, "server": server}
-    fields |= {"status": "pending", "url": credentials.url and mask_url(credentials.url)}
+    chosen = choose_server(services, await services.listed_servers.for_team(owner.team_id), body.url, body.server)
+    credentials = ServerCredentials(url=chosen.url)
+    fields: dict[str, Any] = owner.columns | {"id": new_id("conn"), "name": body.name, "server": chosen.server}
+    fields |= {"server_id": chosen.server_id, "status": "pending", "url": credentials.url and mask_url(credentials.url)}
     draft = Connection(**fields, identity=new_id("idn"))
 
     def check_name_and_limit(session: Session) -> None:
@@ -174,7 +175,9 @@ async def update(services: ConnectionServices, principal: Principal, id: str, bo
     if body.name not in (None, before.name):
         # Callers find connections by name, and a new name can bring rules with it.
         principal.require("approvals")
-    draft = Connection(**before.model_dump(include={"id", "url", "server", "dialect"}), identity=new_id("idn"))
+    draft = Connection(
+        **before.model_dump(include={"id", "url", "server", "server_id", "team_id", "dialect"}), identity=new_id("idn")
+    )
     probed = None
 
     def apply(tx: UserTransaction) -> tuple[Connection, Revocation | None]:

@@ -38,8 +38,9 @@ _MIN_SECRET_BYTES = 16
 
 
 def _expand_variables(text: str, info: ValidationInfo) -> str:
-    """`${NAME}` keeps secrets out of the file. Only the operator's text is ever expanded."""
-    environ = (info.context or {}).get("environ", {})
+    """`${NAME}` keeps secrets out of the file. Only `load_config` gives the variables, so no other text expands."""
+    if (environ := (info.context or {}).get("environ")) is None:
+        return text
 
     def value(reference: re.Match[str]) -> str:
         if reference[1]:
@@ -136,8 +137,8 @@ class OAuthOptions(_Section):
         return self
 
 
-class ListedServer(OAuthOptions):
-    """An entry of `[servers]`. docs/connecting.md describes each field."""
+class RemoteServer(OAuthOptions):
+    """The fields of a listed server that the file and the API share. docs/connecting.md describes each."""
 
     title: str | None = None
     description: str | None = None
@@ -145,6 +146,22 @@ class ListedServer(OAuthOptions):
     url: Annotated[_ExpandedText, _url_with("https", "http", "wss", "ws")] | None = Field(default=None, repr=False)
     auth: AuthKind = "auto"
     headers: dict[str, _ExpandedText] = Field(default={}, repr=False)
+    teams: tuple[Label, ...] | None = Field(default=None, description="The teams that may use it. Null for everyone.")
+
+    @property
+    def is_open(self) -> bool:
+        """Whether nothing says that it takes credentials, so that its URL may be all that a caller needs."""
+        return self.auth in ("auto", "none") and not (self.headers or self.client_id)
+
+    @model_validator(mode="after")
+    def _require_client(self) -> Self:
+        if self.auth == "client_credentials" and not (self.client_secret or self.private_key):
+            raise ValueError("client_credentials needs a client_id, and a client_secret or a private_key")
+        return self
+
+
+class ListedServer(RemoteServer):
+    """An entry of `[servers]`. Only the file can give the fields that start a process."""
 
     command: Annotated[
         tuple[_ExpandedText, ...], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)
@@ -171,8 +188,6 @@ class ListedServer(OAuthOptions):
                 f"{', '.join(reserved)} cannot be in variables, since users would choose the server's folders or code. "
                 "Set it in env"
             )
-        if self.auth == "client_credentials" and not (self.client_secret or self.private_key):
-            raise ValueError("client_credentials needs a client_id, and a client_secret or a private_key")
         return self
 
 

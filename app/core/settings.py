@@ -131,6 +131,8 @@ class Settings(BaseSettings):
     max_tool_definition_bytes: _Count = 32 * MIB
     max_single_tool_bytes: _Count = 2 * MIB
     max_connections: _Count = 200
+    max_servers: _Count = 2000
+    max_team_servers: _Count = 100
     max_keys: _Count = 1000
     max_team_users: _Count = 50_000
     max_waiting_calls: _Count = 10_000

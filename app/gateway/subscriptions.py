@@ -162,7 +162,9 @@ class _ChangeWatcher:
         before = self._sessions.get(connection.id)
         if not self._may_announce(connection.id):
             return
-        if before and (client := if_ready(self._caller.services, connection, {})) and client.info is before:
+        services = self._caller.services
+        servers = (await services.access_cache.recent(self._caller.user_id)).rules.servers
+        if before and (client := if_ready(services, connection, servers, {})) and client.info is before:
             return
         if (info := await visible_tools.server_info(self._caller, connection)) is None or info is before:
             return

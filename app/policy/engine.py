@@ -68,6 +68,10 @@ class CachedRule:
     when: Json | None = field(compare=False)
     agent_id: str | None = None
     by_team: bool = False
+    server_id: str | None = None
+    server_url: str | None = None
+    is_for_other_server: bool = False
+    """The connection may reach its server, but is not known to, so the rule can only make a verdict stricter."""
     inherited: bool = False
     """It was written for another agent or connection, so it can only make a verdict stricter."""
     names_version: int = 0
@@ -98,10 +102,10 @@ class CachedRule:
             match = replace(match, name=spelling.partition(".")[0])
         return replace(self, tool=spelling, match=match, inherited=self.inherited or is_inherited)
 
-    def matches_tool(self, connection: str, servers: set[str], tool: str) -> bool:
+    def matches_tool(self, connection: str, tool: str) -> bool:
         if self.server is None:
             return matches_qualified(self.tool, f"{self.match.name if self.match else connection}.{tool}")
-        return (self.server == "*" or self.server in servers) and matches(self.tool, tool)
+        return matches(self.tool, tool)
 
     def outranks(self, other: "CachedRule") -> bool:
         """Whether this rule overrides `other` for a tool that both match: same level and author, and more specific."""

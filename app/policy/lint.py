@@ -12,9 +12,8 @@ from sqlmodel import Session, col, select
 from app.catalog import pins
 from app.catalog.definitions import READING_METHODS
 from app.catalog.models import Tool, ToolListing
-from app.connections.addresses import servers_matching
+from app.connections.listed_servers import ServerMatch
 from app.connections.models import Connection
-from app.core.deps import CoreServices
 from app.core.spelling import closest
 from app.policy import stored_rules
 from app.policy.deps import PolicyServices
@@ -58,23 +57,29 @@ async def warnings(services: PolicyServices, rule: Rule, *, lapsed: bool) -> lis
     return await services.db.scan(lambda session: list(_review(session, rule, filters, lapsed)))
 
 
-def _connection_filters(services: CoreServices, rule: Rule, session: Session) -> list[ColumnElement[bool]]:
+def _connection_filters(services: PolicyServices, rule: Rule, session: Session) -> list[ColumnElement[bool]]:
     """Conditions for the connections that the rule binds."""
     whose: ColumnElement[bool] = true()
     if rule.user_id or rule.team_id:
         whose = col(Connection.user_id) == rule.user_id if rule.user_id else col(Connection.team_id) == rule.team_id
-    if rule.server in (None, "*"):
+    if rule.server is None or rule.server == "*":
         return [whose]
     one_of_each = select(func.min(Connection.id)).where(whose).group_by(col(Connection.server), col(Connection.url))
     samples = session.exec(select(Connection).where(col(Connection.id).in_(one_of_each)).limit(_MAX_ADDRESSES)).all()
-    servers = {each.server for each in samples if rule.server in servers_matching(services, each)}
+    listed = services.listed_servers
+    known = listed.read(rule.team_id, session) if rule.team_id else listed.read_for_operator(session)
+    servers = {
+        each.server
+        for each in samples
+        if ServerMatch(services.sealer, known, each).is_named(rule.server, rule.server_id)
+    }
     return [whose, col(Connection.server).in_(servers)]
 
 
 def _review(session: Session, rule: Rule, filters: list[ColumnElement[bool]], lapsed: bool) -> Iterator[RuleWarning]:
     cached_rule, known = CachedRule.of(rule), _known_tools(session, rule, filters)
     matched = [tool for tool in known if _matches_known(cached_rule, tool)]
-    if lapsed and ("." in rule.tool or "*" in rule.tool):
+    if lapsed and rule.server is None and ("." in rule.tool or "*" in rule.tool):
         yield RuleWarning(code="matches_no_tool", detail=_no_connection(rule, known))
     elif matched:
         yield from _unknown_arguments(session, rule, matched)
@@ -114,7 +119,7 @@ def _known_tools(session: Session, rule: Rule, filters: list[ColumnElement[bool]
 
 
 def _matches_known(cached_rule: CachedRule, tool: _KnownTool) -> bool:
-    return cached_rule.matches_tool(tool.shown.partition(".")[0], {cached_rule.server or ""}, tool.name)
+    return cached_rule.matches_tool(tool.shown.partition(".")[0], tool.name)
 
 
 def _names_a_reading_anywhere(rule: Rule) -> bool:
@@ -122,7 +127,8 @@ def _names_a_reading_anywhere(rule: Rule) -> bool:
 
 
 def _names_a_built_in(cached_rule: CachedRule) -> bool:
-    return any(cached_rule.matches_tool(BUILT_IN, {BUILT_IN}, name) for name in BUILT_IN_TOOLS)
+    is_ours = cached_rule.server in (None, "*", BUILT_IN)
+    return is_ours and any(cached_rule.matches_tool(BUILT_IN, name) for name in BUILT_IN_TOOLS)
 
 
 def _no_connection(rule: Rule, known: list[_KnownTool]) -> str:

@@ -31,6 +31,10 @@ class Rule(Owned, table=True):
     agent_id: str | None = None
     """The agent that the name meant to the rule's author. None if it matched nothing."""
     server: str | None = None
+    server_id: str | None = None
+    """The stored server that the name meant to the rule's author. None for any other `server`."""
+    server_url: str | None = None
+    """Where that server was, masked, so that a restriction outlives it."""
     tool: str
     names_version: int = Field(0, sa_column_kwargs={"server_default": "0"})
     """The version of the user's connection names that `tool` was written in."""

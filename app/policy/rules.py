@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,9 +10,11 @@ from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, select
 
 from app.auth import users
+from app.auth.models import Team
 from app.auth.principal import Principal, set_by_operator
 from app.connections import names
-from app.connections.models import Connection
+from app.connections.listed_servers import ServerList
+from app.connections.models import Connection, StoredServer
 from app.connections.names import NameHistory
 from app.core import jsontext
 from app.core.db.database import Database
@@ -28,7 +31,7 @@ from app.policy.engine import FindAgent
 from app.policy.models import DEPLOYMENT, Rule
 from app.policy.patterns import BUILT_IN, current_spelling, has_lapsed
 from app.policy.schemas import Level, RuleCreate, RuleCreated, RulePublic
-from app.policy.service import server_name
+from app.policy.service import server_columns
 
 MAX_RULES = 1000
 """For one user, one team, or the deployment. A tool is matched against each."""
@@ -122,10 +125,14 @@ async def show(services: CoreServices, rule: Rule) -> RulePublic:
 
 def _show_all(services: CoreServices, session: Session, rules: Sequence[Rule]) -> list[RulePublic]:
     histories: dict[str, NameHistory] = {}
+    named = {rule.server_id for rule in rules if rule.server_id}
+    existing = set(session.exec(select(StoredServer.id).where(col(StoredServer.id).in_(named))) if named else ())
 
     def public(rule: Rule) -> RulePublic:
         fields = rule.model_dump() | {"remember": rule.connection_id and ("session" if rule.session_id else "always")}
         fields["set_by"] = "user" if rule.user_id else "team" if rule.by_team else "operator"
+        if rule.server_id and rule.effect == "allow":
+            fields["lapsed"] = rule.server_id not in existing
         if rule.user_id is None or rule.server is not None:
             return RulePublic.model_validate(fields)
         if rule.user_id not in histories:
@@ -145,7 +152,7 @@ def _level(body: RuleCreate) -> Level:
     return body.level or ("agent" if body.agent else "team" if body.team else "user")
 
 
-async def validated_fields(services: CoreServices, body: RuleCreate, owner: Owner | None) -> dict[str, Any]:
+async def validated_fields(services: PolicyServices, body: RuleCreate, owner: Owner | None) -> dict[str, Any]:
     level = _level(body)
     if (level == "agent") != (body.agent is not None):
         raise _invalid("An agent rule needs `agent`, and no other level takes it.")
@@ -163,10 +170,19 @@ async def validated_fields(services: CoreServices, body: RuleCreate, owner: Owne
     return body.model_dump(include={"effect", "approver", "agent"}) | {
         "level": level,
         "tool": re.sub(r"\*+", "*", body.tool),
-        "server": body.server and server_name(services.config, body.server),
+        **server_columns(await services.db.read(partial(_servers_known_to, services, owner, body.team)), body.server),
         "arguments": limits and limits.model_dump(exclude_none=True),
         "when": body.when,
     }
+
+
+def _servers_known_to(services: PolicyServices, owner: Owner | None, team: str | None, session: Session) -> ServerList:
+    """The servers that a user's rule, a team's, or else the deployment's may name."""
+    if owner is None and team is None:
+        return services.listed_servers.read_for_operator(session)
+    team_id = owner.team_id if owner else session.exec(select(Team.id).where(Team.name == team)).first()
+    servers = services.listed_servers.read(team_id, session)
+    return servers if owner else replace(servers, team=team)  # The file may name a team that has yet to be made.
 
 
 async def _check_schema(services: CoreServices, owner: Owner | None, field: str, schema: dict[str, Any] | None) -> None:

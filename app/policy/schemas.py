@@ -43,7 +43,7 @@ class RulePublic(Public):
     tool: str = Field(description="With the name that its connection has now.")
     effect: Effect
     lapsed: bool = Field(
-        False, description="An `allow` whose connection was deleted, or did not exist. It allows nothing."
+        False, description="An `allow` whose connection or server was deleted, or did not exist. It allows nothing."
     )
     arguments: ArgumentLimits | None
     when: dict[str, Any] | None

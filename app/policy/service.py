@@ -8,7 +8,8 @@ from sqlmodel import select
 
 from app.catalog import pins
 from app.catalog.definitions import ToolInfo
-from app.connections.addresses import origin_of, read_url, servers_beside, servers_matching
+from app.connections.addresses import origin_of, read_url
+from app.connections.listed_servers import ServerList, ServerMatch
 from app.connections.models import Connection
 from app.core.config import Config, ToolConfig
 from app.core.db.models import Actor, Owner
@@ -83,10 +84,8 @@ def for_tool(services: PolicyServices, rules: UserRules, subject: Subject) -> To
 
 def _compute_policy(services: PolicyServices, rules: UserRules, subject: Subject) -> ToolPolicy:
     connection, tool = subject.connection, subject.tool
-    matching, options = matching_rules(services, rules, subject), _options_for(services, connection, tool)
-    rule_lists = _rule_lists(
-        matching, servers_beside(services, connection), _file_restricts(services, connection, tool)
-    )
+    matching, options = matching_rules(services, rules, subject), _options_for(services, rules, connection, tool)
+    rule_lists = _rule_lists(matching, _file_restricts(services, connection, tool))
     read_only = is_read_only(services, connection, tool)
     retryable = next((each.retryable for each in options if each.retryable is not None), None)
     timeouts = (each.timeout_seconds for each in options if each.timeout_seconds)
@@ -100,15 +99,13 @@ def _compute_policy(services: PolicyServices, rules: UserRules, subject: Subject
     )
 
 
-def _rule_lists(
-    cached_rules: Sequence[CachedRule], beside: set[str], file_restricts: bool
-) -> list[tuple[CachedRule, ...]]:
+def _rule_lists(cached_rules: Sequence[CachedRule], file_restricts: bool) -> list[tuple[CachedRule, ...]]:
     """The lists of rules to evaluate. A URL near a listed server gets a list with and one without its rules.
 
     Each list is also evaluated without inherited rules, so that they never allow what would not run without them.
     The same goes for a team's own rules, where the operator's file has made the default stricter.
     """
-    certain = tuple(rule for rule in cached_rules if rule.server not in beside)
+    certain = tuple(rule for rule in cached_rules if not rule.is_for_other_server)
     rule_lists = [certain] if len(certain) == len(cached_rules) else [certain, tuple(cached_rules)]
     if file_restricts and any(rule.by_team for rule in cached_rules):
         rule_lists += [tuple(rule for rule in each if not rule.by_team) for each in rule_lists]
@@ -134,8 +131,7 @@ def _final_verdict(rules: UserRules, subject: Subject, ruled: Verdict | None, de
 def matching_rules(services: CoreServices, rules: UserRules, subject: Subject) -> list[CachedRule]:
     """The rules that bind the caller and name the tool."""
     cached_rules = _rules_for_connection(services, rules, subject.agent, subject.connection)
-    servers = _servers(services, subject.connection) if any(rule.server for rule in cached_rules) else set()
-    return _rules_for_tool(cached_rules, subject.connection, servers, subject.tool)
+    return _rules_for_tool(cached_rules, subject.connection, subject.tool)
 
 
 def _rules_for_connection(
@@ -144,8 +140,15 @@ def _rules_for_connection(
     """The rules that bind the caller. One that names connections is here once for each way that it reaches this one."""
     cached_rules, names = [bound for rule in rules.cached_rules if (bound := rule.for_agent(agent))], rules.names
     matcher, reaching = NameMatcher(services, names, connection), []
+    server = ServerMatch(services.sealer, rules.servers, connection)
     for rule in cached_rules:
-        if rule.server is not None or connection.id == BUILT_IN or not depends_on_names(rule.tool):
+        if rule.server is not None:
+            if server.is_named(rule.server, rule.server_id):
+                reaching.append(rule)
+            elif server.may_reach(rule.server, rule.server_id, rule.server_url):
+                has_lapsed = rule.effect == "allow" and bool(rule.server_id) and not rules.servers.by_id(rule.server_id)
+                reaching.append(replace(rule, is_for_other_server=True, inherited=rule.inherited or has_lapsed))
+        elif connection.id == BUILT_IN or not depends_on_names(rule.tool):
             reaching.append(rule)
         # An agent shows its rules as they were written, so there the written name must keep its restrictions.
         elif found := matcher.matches(rule.tool, rule.names_version, keeps_name=rule.agent is not None):
@@ -155,12 +158,10 @@ def _rules_for_connection(
     return reaching
 
 
-def _rules_for_tool(
-    cached_rules: Sequence[CachedRule], connection: Connection, servers: set[str], tool: ToolInfo
-) -> list[CachedRule]:
+def _rules_for_tool(cached_rules: Sequence[CachedRule], connection: Connection, tool: ToolInfo) -> list[CachedRule]:
     closest: dict[str, CachedRule] = {}
     for rule in cached_rules:
-        if rule.id not in closest and rule.matches_tool(connection.name, servers, tool.name):
+        if rule.id not in closest and rule.matches_tool(connection.name, tool.name):
             closest[rule.id] = rule
     return list(closest.values())
 
@@ -175,18 +176,17 @@ async def effects_of(
 ) -> dict[str, Effect]:
     """For each tool: `deny` if it is denied whatever the arguments, `ask` if it may ask, otherwise `allow`."""
     cached_rules = _rules_for_connection(services, rules, agent, connection)
-    servers, beside = _servers(services, connection), servers_beside(services, connection)
     known: dict[Hashable, list[set[Effect]]] = {}  # Most tools of a large server are named by the same few rules.
     effects: dict[str, Effect] = {}
     async for tool in sliced(tools.values() if isinstance(tools, Mapping) else tools):
-        named = _rules_for_tool(cached_rules, connection, servers, tool)
+        named = _rules_for_tool(cached_rules, connection, tool)
         default = _by_default(services, connection, tool).effect
         remembered_id = rules.remembered.get((connection.id, tool.digest))
         file_restricts = _file_restricts(services, connection, tool)
         if (key := (default, file_restricts, remembered_id, *map(id, named))) not in known:
             known[key] = [
                 await engine.possible_effects(each, default, remembered_id)
-                for each in _rule_lists(named, beside, file_restricts)
+                for each in _rule_lists(named, file_restricts)
             ]
         may_ask = tool.changed or any("ask" in possible for possible in known[key])
         effects[tool.name] = "deny" if {"deny"} in known[key] else "ask" if may_ask else "allow"
@@ -211,10 +211,6 @@ def remember(tx: UserTransaction, subject: Subject, how: Literal["session", "alw
     stored_rules.add(tx, Rule(id=new_id("rule"), effect="allow", **terms, **bound, **subject.owner.columns), actor)
 
 
-def _servers(services: CoreServices, connection: Connection) -> set[str]:
-    return servers_matching(services, connection) | servers_beside(services, connection)
-
-
 def _by_default(services: PolicyServices, connection: Connection, tool: ToolInfo) -> Verdict:
     if services.config.policy.default == "deny":
         return Verdict("deny", "No rule allows it, and this deployment denies by default.")
@@ -236,16 +232,24 @@ def is_read_only(services: PolicyServices, connection: Connection, tool: ToolInf
     if tool.method != "tools/call":
         return True  # The protocol guarantees it, so no hint is needed.
     is_hinted = tool.annotations.get("readOnlyHint") is True and not tool.changed
-    distrusted = services.policy_options.distrusted
-    return is_hinted and not (distrusted and distrusted & {"*", *_servers(services, connection)})
+    if not (is_hinted and (distrusted := services.policy_options.distrusted)):
+        return is_hinted
+    return not any(map(ServerMatch(services.sealer, services.listed_servers.in_file, connection).may_reach, distrusted))
 
 
-def server_name(config: Config, given: str) -> str:
+def server_columns(servers: ServerList, given: str | None) -> dict[str, str | None]:
+    """What a rule stores of the server that its author names."""
+    if given and (entry := servers.named(given)) and entry.id and entry.location:
+        return {"server": given, "server_id": entry.id, "server_url": entry.location.masked_url}
+    return {"server": given and server_name(servers, given)}
+
+
+def server_name(servers: ServerList, given: str) -> str:
     """The one spelling of a server: `*`, `deputize` for the built-in tools, a listed name, or an origin."""
-    if given in ("*", "deputize") or given in config.servers:
+    if given in ("*", "deputize") or servers.named(given):
         return given
     if "*" in given or "://" not in given:
-        listed = ", ".join(f"`{name}`" for name in config.servers)
+        listed = servers.some_names()
         raise Invalid(
             "unknown_server",
             f"`{_masked(given)[:100]}` names no server. Give a URL such as https://mcp.example.com, or `*` alone"
@@ -256,19 +260,25 @@ def server_name(config: Config, given: str) -> str:
 
 def load_options(config: Config) -> PolicyOptions:
     """Called at start, so that a misspelt server stops the start rather than leave a tool unguarded."""
+    servers = ServerList.of_file(config)
     try:
         return PolicyOptions(
-            distrusted={server_name(config, server) for server in config.policy.distrust_read_only},
-            tools=[(server_name(config, each.server), each) for each in config.policy.tools],
+            distrusted={server_name(servers, server) for server in config.policy.distrust_read_only},
+            tools=[(server_name(servers, each.server), each) for each in config.policy.tools],
         )
     except Invalid as error:
         raise SetupError(f"DEPUTIZE_CONFIG: in [policy], {error.detail}") from None
 
 
-def _options_for(services: PolicyServices, connection: Connection, tool: ToolInfo) -> list[ToolConfig]:
-    named = [(server, each) for server, each in services.policy_options.tools if matches(each.tool, tool.name)]
-    servers = {"*", *servers_matching(services, connection)} if named else set()
-    return [each for server, each in named if server in servers]
+def _options_for(
+    services: PolicyServices, rules: UserRules, connection: Connection, tool: ToolInfo
+) -> list[ToolConfig]:
+    server = ServerMatch(services.sealer, rules.servers, connection)
+    return [
+        each
+        for name, each in services.policy_options.tools
+        if matches(each.tool, tool.name) and (server.may_reach if each.retryable is False else server.is_named)(name)
+    ]
 
 
 def _masked(given: str) -> str:

@@ -9,12 +9,13 @@ from sqlalchemy import exists
 from sqlmodel import Session, col, func, select
 
 from app.connections import names
+from app.connections.deps import ConnectionServices
+from app.connections.listed_servers import ServerList
 from app.connections.names import NameHistory
 from app.connections.states import ACCESS_CHANGED
 from app.core.db.models import SYSTEM, Actor
 from app.core.db.statements import upsert
 from app.core.db.transaction import Transaction
-from app.core.deps import CoreServices
 from app.core.ids import new_id
 from app.ledger import service as ledger
 from app.policy.engine import CachedRule
@@ -22,7 +23,7 @@ from app.policy.models import DEPLOYMENT, Rule, RuleSet
 
 _MAX_CACHED_SCOPES = 10_000
 _MAX_FORGOTTEN_AT_ONCE = 20
-_LEDGER_FIELDS = {"agent", "agent_id", "server", "tool", "arguments", "when", "digest"}
+_LEDGER_FIELDS = {"agent", "agent_id", "server", "server_id", "tool", "arguments", "when", "digest"}
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class UserRules:
     """The deployment's, the team's and the user's own."""
     names: NameHistory = field(compare=False)
     names_version: int
+    servers: ServerList
     remembered: Mapping[tuple[str, str], str]
     """The id of the newest remembered approval, by connection id and tool digest."""
     tool_policies: dict[Hashable, Any] = field(default_factory=dict, compare=False, repr=False)
@@ -49,7 +51,7 @@ class RuleCache:
     def __init__(self) -> None:
         self._by_version: LRUCache[str, tuple[CachedRule, ...]] = LRUCache(_MAX_CACHED_SCOPES)
 
-    def load(self, services: CoreServices, session: Session, user_id: str, team_id: str | None) -> UserRules:
+    def load(self, services: ConnectionServices, session: Session, user_id: str, team_id: str | None) -> UserRules:
         scopes = col(RuleSet.scope).in_([DEPLOYMENT, team_id, user_id])
         cached_rules: list[CachedRule] = []
         for scope, version in sorted(session.exec(select(RuleSet.scope, RuleSet.version).where(scopes))):
@@ -57,7 +59,8 @@ class RuleCache:
                 cached = self._by_version[version] = tuple(CachedRule.of(rule) for rule in of_scope(session, scope))
             cached_rules += cached
         history = names.history(services.sealer, session, user_id)
-        return UserRules(tuple(cached_rules), history, history.version, _remembered(session, user_id, None))
+        servers = services.listed_servers.read(team_id, session)
+        return UserRules(tuple(cached_rules), history, history.version, servers, _remembered(session, user_id, None))
 
 
 def of_scope(session: Session, scope: str) -> list[Rule]:

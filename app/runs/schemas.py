@@ -125,6 +125,8 @@ class ListNames(BaseModel):
 
     shared: bool = False
     """An admin wrote the list, so it names servers."""
+    team_id: str | None = None
+    """The team that it was shared with, whose own servers it may name too."""
     version: int = 0
     """The version of the user's connection names that it was written in."""
     versions: dict[str, int] = {}

@@ -4,16 +4,17 @@ A user's entries name connections, as those were named when the entry was writte
 """
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, get_args
 
 from app.connections import names
-from app.connections.addresses import origin_of, read_url, servers_beside, servers_matching
+from app.connections.addresses import origin_of, read_url
+from app.connections.deps import ConnectionServices
+from app.connections.listed_servers import ServerEntry, ServerList, ServerMatch
 from app.connections.models import Connection
 from app.connections.names import HeldName, NameHistory
-from app.core.config import Config
 from app.core.db.transaction import Transaction
 from app.core.deps import CoreServices
 from app.core.errors import Invalid
@@ -50,8 +51,11 @@ class _ListEntry:
 class ToolLists:
     """A run's lists, and those of the runs above it, as they apply to one connection."""
 
-    def __init__(self, services: CoreServices, history: NameHistory, plan: Plan, connection: Connection) -> None:
-        self._services, self._history, self._plan, self.connection = services, history, plan, connection
+    def __init__(
+        self, services: CoreServices, servers: ServerList, history: NameHistory, plan: Plan, connection: Connection
+    ) -> None:
+        self._servers, self._history, self._plan, self.connection = servers, history, plan, connection
+        self._server = ServerMatch(services.sealer, servers, connection)
         self._matcher = NameMatcher(services, history, connection)
         self._limits: list[Plan | Ancestor] = [plan, *plan.ancestors]
 
@@ -98,7 +102,7 @@ class ToolLists:
     def _resolve(self, field: ListField, written: str, meaning: ListNames) -> Iterator[_ListEntry]:
         if _URL.match(written):
             origin, _, tool = written.partition("#")
-            if origin in self._servers:
+            if self._server.is_named(origin):
                 yield _ListEntry(written, f"*.{tool or '*'}", "*")
             return
         if field == "connections" and ("*" in written or "." in written):
@@ -109,11 +113,11 @@ class ToolLists:
             return
         part = connection_part(pattern)
         if meaning.shared:
-            servers = self._servers | (self._beside if field == "deny_tools" else set())
+            servers = self._denied_names(part) if field == "deny_tools" else self._listed_names(meaning)
             found = [server for server in ("*", *servers) if "://" not in server and matches(part, server)]
             yield from (_ListEntry(written, pattern, server) for server in found)
             # Any other name is from before shared lists named servers, and means the connections that had it then.
-            if field in _PERMISSIONS and _matches_a_listed_server(self._services.config, part):
+            if field in _PERMISSIONS and self._is_a_servers_name(part):
                 return
         version = meaning.versions.get(written, meaning.version)
         relations = {"deny_tools": ("took_name", "same_server"), "tool_options": ("took_name",)}.get(field, ())
@@ -139,13 +143,19 @@ class ToolLists:
         is_deleted = self._history.current_name(meant.connection_id) is None
         return meant is mine or (is_deleted and self._matcher.is_same_server(meant, any_key=False))
 
-    @cached_property
-    def _servers(self) -> set[str]:
-        return servers_matching(self._services, self.connection)
+    def _listed_names(self, meaning: ListNames) -> set[str]:
+        """The names that mean this connection's server. A team's own server has one only in that team's agents."""
+        entries = (each for each in self._server.entries if each.team_id in (None, meaning.team_id))
+        names = {entry.name for entry in entries if self._servers.named(entry.name) is entry}
+        return names if self.connection.server_id else names | {self.connection.server}
 
-    @cached_property
-    def _beside(self) -> set[str]:
-        return servers_beside(self._services, self.connection)
+    def _denied_names(self, part: str) -> set[str]:
+        if "*" in part:
+            return self._server.reachable_names()
+        return {part} if self._server.may_reach(part) else set()
+
+    def _is_a_servers_name(self, part: str) -> bool:
+        return part in self._servers.operator.by_name or _matches_a_listed_server(self._servers.entries, part)
 
 
 def with_origins(fields: Mapping[str, Any]) -> dict[str, Any]:
@@ -167,7 +177,7 @@ def with_origins(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def bind(
-    services: CoreServices, tx: Transaction, agent: Agent, earlier: Mapping[str, Any], given: Collection[str]
+    services: ConnectionServices, tx: Transaction, agent: Agent, earlier: Mapping[str, Any], given: Collection[str]
 ) -> None:
     """Records what the entries of the `given` fields mean. `earlier` is the agent's fields before this change.
 
@@ -179,7 +189,10 @@ def bind(
         entries, kept = agent.fields.get(field) or (), set(earlier.get(field) or ())
         if history is None:
             for entry in (each for each in entries if each not in kept):
-                _require_server(services.config, field, entry)
+                listed = services.listed_servers
+                _require_server(
+                    listed.read(agent.team_id, tx) if agent.team_id else listed.read_for_operator(tx), field, entry
+                )
             continue
         before, versions[field] = versions.get(field, {}), {}
         for entry in entries:
@@ -194,7 +207,11 @@ def bind(
 def names_of(agent: Agent) -> dict[ListField, ListNames]:
     versions = agent.names_versions or {}
     return {
-        field: ListNames(shared=agent.user_id is None, versions=versions.get(field, {}))
+        field: ListNames(
+            shared=agent.user_id is None,
+            team_id=None if agent.user_id else agent.team_id,
+            versions=versions.get(field, {}),
+        )
         for field in FIELDS
         if field in agent.fields
     }
@@ -209,20 +226,20 @@ def _pattern(field: str, entry: str) -> str:
     return f"{entry}.*" if field == "connections" else entry
 
 
-def _matches_a_listed_server(config: Config, part: str) -> bool:
-    return any(matches(part, name) for name in config.servers)
+def _matches_a_listed_server(entries: Iterable[ServerEntry], part: str) -> bool:
+    return any(matches(part, entry.name) for entry in entries)
 
 
-def _require_server(config: Config, field: ListField, entry: str) -> None:
+def _require_server(servers: ServerList, field: ListField, entry: str) -> None:
     part = connection_part(_pattern(field, entry))
     if field == "connections":
-        is_known = entry in config.servers
+        is_known = servers.named(entry) is not None
     else:
-        is_known = part in ("*", BUILT_IN) or _matches_a_listed_server(config, part)
+        is_known = part in ("*", BUILT_IN) or _matches_a_listed_server(servers.entries, part)
     if is_known or _URL.match(entry):
         return
     example = "https://mcp.example.com" + ("" if field == "connections" else "#TOOL")
-    listed = ", ".join(f"`{name}`" for name in config.servers)
+    listed = servers.some_names()
     raise Invalid(
         "unknown_server",
         f"Users choose their own connection names, so a shared agent's `{field}` must name servers, and `{part}` is "

@@ -79,9 +79,8 @@ class Toolbox:
         if not built_ins:
             return
         ours = authorization.built_in_connection(run.owner)
-        lists = ToolLists(services, NameHistory(), plan, ours)
-
         rules = (await services.access_cache.recent(run.user_id)).rules
+        lists = ToolLists(services, rules.servers, NameHistory(), plan, ours)
         hidden = {
             name
             for name, run_tool in built_ins.items()
@@ -144,8 +143,8 @@ async def build_toolbox(services: CallServices, access: Access, run: RunData, pl
 
 
 def _connections(services: CoreServices, access: Access, plan: Plan) -> tuple[NameHistory, list[ToolLists]]:
-    history = access.rules.names
-    return history, [ToolLists(services, history, plan, each) for each in access.connections.values()]
+    servers, history = access.rules.servers, access.rules.names
+    return history, [ToolLists(services, servers, history, plan, each) for each in access.connections.values()]
 
 
 def _choose_connections(

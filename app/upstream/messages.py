@@ -47,6 +47,8 @@ class UpstreamTarget:
     """The transport and protocol generation that worked before, which saves probing."""
     user_id: str | None = None
     """Whose share its large replies take, and for a command, its process."""
+    revision: str | None = None
+    """Of the listed server's entry. A session that was opened under another one is not used again."""
 
 
 class Slot(Protocol):

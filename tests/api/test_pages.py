@@ -17,7 +17,7 @@ from tests.support.client import Client, http_client
 from tests.support.large import MB, many_lists, store_calls, traced_memory
 
 BOUNDED_OTHERWISE = {
-    "/v1/servers": "The operator's file lists them.",
+    "/v1/servers": "A team's list comes whole, within its limits. tests/servers pages the operator's.",
     "/v1/ledger/keys": "There is one for each rotation by an admin.",
     "/v1/sessions/{id}/files": "An entry is a path of at most 512 bytes, and a few numbers.",
 }

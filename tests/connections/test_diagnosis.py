@@ -3,6 +3,7 @@ from contextlib import aclosing
 import pytest
 
 from app.connections.diagnosis import inspect
+from app.connections.listed_servers import ServerList
 from app.core.config import Config
 from app.core.deps import BaseServices
 from app.core.outbound import Outbound
@@ -38,7 +39,7 @@ async def test_the_step_that_fails_names_the_setting_that_would_help(user, start
 
 async def diagnose_offline(url, allow_hosts):
     async with aclosing(Outbound(allow_hosts)) as outbound:
-        return await inspect(BaseServices(Settings(), Config(), outbound), url)
+        return await inspect(BaseServices(Settings(), Config(), outbound), ServerList.of_file(Config()), url)
 
 
 async def test_diagnosis_needs_no_service_and_passes_the_guard(vendor):

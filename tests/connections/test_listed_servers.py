@@ -2,12 +2,12 @@ import json
 import os
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
 from app.connections import addresses
 from app.connections.credentials import ServerCredentials
+from app.connections.listed_servers import ServerList, ServerMatch
 from app.connections.models import Connection
 from app.core.config import load_config
 from app.core.errors import SetupError
@@ -41,14 +41,14 @@ async def pick(user, server, **fields):
     ],
 )
 def test_every_spelling_of_a_listed_url_has_the_listed_name(tmp_path, spelling):
-    services = SimpleNamespace(config=loaded(tmp_path, '[servers.crm]\nurl = "https://mcp.example.com/v1/mcp"'))
-    url = addresses.read_url(spelling)
-    assert addresses.server_name(services.config, url) == "crm"
+    servers = ServerList.of_file(loaded(tmp_path, '[servers.crm]\nurl = "https://mcp.example.com/v1/mcp"'))
+    url, sealer = addresses.read_url(spelling), Sealer([bytes(32)])
+    assert servers.name_of(url) == "crm"
     made_before_it_was_listed = Connection(id="conn", url=mask_url(url), server=addresses.origin_of(url))
-    services.sealer = Sealer([bytes(32)])
-    services.sealer.put(made_before_it_was_listed, "access", ServerCredentials(url=url).model_dump_json())
-    assert addresses.servers_matching(services, made_before_it_was_listed) == {"crm", "https://mcp.example.com"}
-    assert addresses.server_name(services.config, "https://MCP.example.com:443/v2") == "https://mcp.example.com"
+    sealer.put(made_before_it_was_listed, "access", ServerCredentials(url=url).model_dump_json())
+    match = ServerMatch(sealer, servers, made_before_it_was_listed)
+    assert [match.is_named(name) for name in ("crm", "https://mcp.example.com", "wiki")] == [True, True, False]
+    assert servers.name_of("https://MCP.example.com:443/v2") == "https://mcp.example.com"
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,8 @@ def finish(work):
 
 
 def effect_of(rules, arguments):
-    named = [each for each in rules if each.matches_tool("shop", {"stripe"}, "refund_order")]
+    on_server = [each for each in rules if each.server in (None, "*", "stripe")]
+    named = [each for each in on_server if each.matches_tool("shop", "refund_order")]
     verdict = finish(evaluate(VALIDATOR, "ann", named, arguments))
     return verdict and verdict.effect
 

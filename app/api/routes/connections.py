@@ -5,8 +5,7 @@ from fastapi import APIRouter
 from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep
 from app.catalog import pins
-from app.connections import addresses, callbacks, diagnosis, flows, schemas, service
-from app.connections.credentials import public_servers
+from app.connections import callbacks, flows, schemas, service
 from app.connections.service import show
 from app.core.schemas import Page
 
@@ -91,21 +90,3 @@ async def reset_breaker(services: ServicesDep, caller: Caller, id: str) -> schem
     """Closes the circuit breaker."""
     caller.require("connections")
     return await show(services, await service.reset_breaker(services, caller, id))
-
-
-@router.get("/servers")
-async def list_servers(services: ServicesDep, caller: Caller) -> Page[schemas.ServerPublic]:
-    """The operator's list, whole and in its order."""
-    caller.require("connections")
-    return Page(data=public_servers(services.config))
-
-
-@router.post("/servers/inspect")
-async def inspect_server(services: ServicesDep, caller: Caller, body: schemas.Inspect) -> diagnosis.Report:
-    """Walks the steps of connecting, and says which fails and which setting would help. Nothing is stored."""
-    caller.require("connections")
-    if body.connection_id is not None:
-        connection = await service.get(services.db, caller, body.connection_id)
-        url = addresses.url_of(services.sealer, connection)
-        return await diagnosis.inspect(services, url, server=None if url else connection.server)
-    return await diagnosis.inspect(services, body.url, server=body.server)

@@ -46,13 +46,16 @@ async def _check_set_up() -> Json:
 async def _inspect_server(target: str) -> Json:
 
     from app.connections import diagnosis
+    from app.connections.listed_servers import ServerList
     from app.core.deps import open_base_services
     from app.core.settings import Settings
 
     async with open_base_services(Settings.load()) as services:
-        is_listed = target in services.config.servers
+        servers = ServerList.of_file(services.config)
         report = await (
-            diagnosis.inspect(services, server=target) if is_listed else diagnosis.inspect(services, target)
+            diagnosis.inspect(services, servers, server=target)
+            if servers.named(target)
+            else diagnosis.inspect(services, servers, target)
         )
     return report.model_dump(mode="json")
 

@@ -9,12 +9,12 @@ from app.auth.principal import Principal
 from app.connections import names
 from app.core.db.models import Actor, Owner
 from app.core.db.transaction import Transaction
-from app.core.deps import CoreServices
 from app.core.errors import Forbidden, Invalid
 from app.core.ids import new_id
 from app.core.sealing import Sealer
 from app.core.tasks import sliced
 from app.policy import rules, stored_rules
+from app.policy.deps import PolicyServices
 from app.policy.models import DEPLOYMENT, Rule
 from app.policy.patterns import has_lapsed
 from app.policy.schemas import RuleCreate
@@ -29,7 +29,7 @@ _PURPOSE_FIELDS = AgentFields.model_fields.keys() - {
 
 
 async def check(
-    services: CoreServices, owner: Owner | None, name: str, given: Sequence[RuleCreate]
+    services: PolicyServices, owner: Owner | None, name: str, given: Sequence[RuleCreate]
 ) -> list[dict[str, Any]]:
     if any(rule.level not in (None, "agent") or rule.agent not in (None, name) or rule.team for rule in given):
         raise Invalid("invalid_rule", "An agent's rules are its own. Leave out `level`, `agent` and `team`.")

@@ -151,7 +151,7 @@ class Transport(ABC):
 
     def reuse_for(self, target: UpstreamTarget) -> bool:
         """Switches to the target's credentials. False means that the target needs a new transport."""
-        if self.ended or target.address != self.target.address:
+        if self.ended or target.address != self.target.address or target.revision != self.target.revision:
             return False
         self.target = target
         return True

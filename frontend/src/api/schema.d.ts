@@ -426,9 +426,14 @@ export interface paths {
         };
         /**
          * List Servers
-         * @description The operator's list, whole and in its order.
+         * @description What the caller's team may use, whole. The operator gets the file's entries, and then pages of all others.
          */
         get: operations["list_servers"];
+        /**
+         * Create Server
+         * @description Lists a server, in every process at once. A team admin's is their team's own. Nothing is sent to it.
+         */
+        post: operations["create_server"];
     };
     "/v1/servers/inspect": {
         parameters: {
@@ -442,6 +447,21 @@ export interface paths {
          * @description Walks the steps of connecting, and says which fails and which setting would help. Nothing is stored.
          */
         post: operations["inspect_server"];
+    };
+    "/v1/servers/{name}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["get_server"];
+        delete: operations["delete_server"];
+        /**
+         * Update Server
+         * @description With another host or path it is another server: its connections stop, and `allow` rules for it lapse.
+         */
+        patch: operations["update_server"];
     };
     "/v1/info": {
         parameters: {
@@ -3791,7 +3811,7 @@ export interface components {
             effect: "allow" | "ask" | "deny";
             /**
              * Lapsed
-             * @description An `allow` whose connection was deleted, or did not exist. It allows nothing.
+             * @description An `allow` whose connection or server was deleted, or did not exist. It allows nothing.
              * @default false
              */
             lapsed?: boolean;
@@ -3852,7 +3872,7 @@ export interface components {
             effect: "allow" | "ask" | "deny";
             /**
              * Lapsed
-             * @description An `allow` whose connection was deleted, or did not exist. It allows nothing.
+             * @description An `allow` whose connection or server was deleted, or did not exist. It allows nothing.
              * @default false
              */
             lapsed?: boolean;
@@ -4372,10 +4392,112 @@ export interface components {
              */
             overlap_seconds?: number;
         };
-        ServerPublic: {
+        /**
+         * ServerCreate
+         * @description The fields of an entry in the operator's file, but never a `command`. Nothing in it is expanded.
+         */
+        ServerCreate: {
+            client_id?: string | null;
+            client_secret?: string | null;
+            private_key?: string | null;
+            key_id?: string | null;
+            signing_algorithm?: string | null;
+            token_endpoint_auth_method?: ("client_secret_basic" | "client_secret_post" | "private_key_jwt" | "none") | null;
+            /**
+             * Registration
+             * @description Default: `"auto"`.
+             * @enum {string}
+             */
+            registration?: "auto" | "metadata_document" | "dynamic";
+            /**
+             * Registration Params
+             * @description Default: `{}`.
+             */
+            registration_params?: {
+                [key: string]: unknown;
+            };
+            scopes?: string[] | null;
+            /**
+             * Authorization Params
+             * @description Default: `{}`.
+             */
+            authorization_params?: {
+                [key: string]: string;
+            };
+            /**
+             * Token Params
+             * @description Default: `{}`.
+             */
+            token_params?: {
+                [key: string]: string;
+            };
+            issuer?: string | null;
+            authorization_endpoint?: string | null;
+            token_endpoint?: string | null;
+            revocation_endpoint?: string | null;
+            resource?: string | null;
+            /**
+             * Send Resource
+             * @description Default: `true`.
+             */
+            send_resource?: boolean;
+            /**
+             * Assume Pkce
+             * @description Default: `false`.
+             */
+            assume_pkce?: boolean;
+            accept_issuer?: string | null;
+            title?: string | null;
+            description?: string | null;
+            url: string;
+            /**
+             * Auth
+             * @description Default: `"auto"`.
+             * @enum {string}
+             */
+            auth?: "auto" | "oauth" | "client_credentials" | "bearer" | "headers" | "none";
+            /**
+             * Headers
+             * @description Default: `{}`.
+             */
+            headers?: {
+                [key: string]: string;
+            };
+            /**
+             * Teams
+             * @description The teams that may use it. Null for everyone.
+             */
+            teams?: string[] | null;
             name: string;
+            /**
+             * Team
+             * @description Makes it that team's own. A team admin's always is.
+             */
+            team?: string | null;
+        };
+        ServerPublic: {
+            /**
+             * Id
+             * @description Null for an entry of the operator's file.
+             */
+            id: string | null;
+            name: string;
+            /**
+             * Source
+             * @enum {string}
+             */
+            source: "file" | "api";
+            /**
+             * Team
+             * @description The team whose own server it is. Null for the operator's.
+             */
+            team: string | null;
             title: string | null;
             description: string | null;
+            /**
+             * Url
+             * @description With `***` for whatever may be a key. Null for a stdio server.
+             */
             url: string | null;
             /**
              * Transport
@@ -4389,6 +4511,143 @@ export interface components {
             auth: string;
             scopes: string[] | null;
             variables: components["schemas"]["VariablePublic"][];
+            created_at: string | null;
+            /**
+             * Editable
+             * @description Whether the caller may change and delete it.
+             */
+            editable: boolean;
+            /**
+             * Shadowed
+             * @description Its name has since been taken by a server of the operator's, or of the file.
+             */
+            shadowed: boolean;
+            /**
+             * Teams
+             * @description Who may use it. Null for everyone, and for all but the operator.
+             */
+            teams?: string[] | null;
+            /**
+             * Settings
+             * @description Its other fields that are no secret, if it is editable.
+             */
+            settings?: {
+                [key: string]: unknown;
+            } | null;
+            /**
+             * Secrets
+             * @description Which secret fields are set, a header as `headers.NAME`.
+             */
+            secrets?: string[] | null;
+        };
+        ServerSaved: {
+            /**
+             * Id
+             * @description Null for an entry of the operator's file.
+             */
+            id: string | null;
+            name: string;
+            /**
+             * Source
+             * @enum {string}
+             */
+            source: "file" | "api";
+            /**
+             * Team
+             * @description The team whose own server it is. Null for the operator's.
+             */
+            team: string | null;
+            title: string | null;
+            description: string | null;
+            /**
+             * Url
+             * @description With `***` for whatever may be a key. Null for a stdio server.
+             */
+            url: string | null;
+            /**
+             * Transport
+             * @enum {string}
+             */
+            transport: "http" | "websocket" | "stdio";
+            /**
+             * Auth
+             * @description What a user must give: auto, oauth, bearer, headers, variables or none.
+             */
+            auth: string;
+            scopes: string[] | null;
+            variables: components["schemas"]["VariablePublic"][];
+            created_at: string | null;
+            /**
+             * Editable
+             * @description Whether the caller may change and delete it.
+             */
+            editable: boolean;
+            /**
+             * Shadowed
+             * @description Its name has since been taken by a server of the operator's, or of the file.
+             */
+            shadowed: boolean;
+            /**
+             * Teams
+             * @description Who may use it. Null for everyone, and for all but the operator.
+             */
+            teams?: string[] | null;
+            /**
+             * Settings
+             * @description Its other fields that are no secret, if it is editable.
+             */
+            settings?: {
+                [key: string]: unknown;
+            } | null;
+            /**
+             * Secrets
+             * @description Which secret fields are set, a header as `headers.NAME`.
+             */
+            secrets?: string[] | null;
+            warnings: components["schemas"]["Problem"][];
+        };
+        /**
+         * ServerUpdate
+         * @description A field that is left out stays, secret or not, and null clears one.
+         */
+        ServerUpdate: {
+            client_id?: string | null;
+            client_secret?: string | null;
+            private_key?: string | null;
+            key_id?: string | null;
+            signing_algorithm?: string | null;
+            token_endpoint_auth_method?: ("client_secret_basic" | "client_secret_post" | "private_key_jwt" | "none") | null;
+            registration?: ("auto" | "metadata_document" | "dynamic") | null;
+            registration_params?: {
+                [key: string]: unknown;
+            } | null;
+            scopes?: string[] | null;
+            authorization_params?: {
+                [key: string]: string;
+            } | null;
+            token_params?: {
+                [key: string]: string;
+            } | null;
+            issuer?: string | null;
+            authorization_endpoint?: string | null;
+            token_endpoint?: string | null;
+            revocation_endpoint?: string | null;
+            resource?: string | null;
+            send_resource?: boolean | null;
+            assume_pkce?: boolean | null;
+            accept_issuer?: string | null;
+            title?: string | null;
+            description?: string | null;
+            url?: string | null;
+            auth?: ("auto" | "oauth" | "client_credentials" | "bearer" | "headers" | "none") | null;
+            /**
+             * Headers
+             * @description Changes only the headers that it names. Null removes one.
+             */
+            headers?: {
+                [key: string]: string | null;
+            } | null;
+            teams?: string[] | null;
         };
         SessionCreate: {
             title?: string | null;
@@ -6465,7 +6724,14 @@ export interface operations {
     };
     list_servers: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description For an admin: only those that they can connect. */
+                connectable?: boolean;
+                limit?: number;
+                cursor?: string | null;
+                user?: string | null;
+                team?: string | null;
+            };
             header?: never;
             path?: never;
             cookie?: never;
@@ -6483,9 +6749,38 @@ export interface operations {
             };
         };
     };
-    inspect_server: {
+    create_server: {
         parameters: {
             query?: never;
+            header?: {
+                "idempotency-key"?: string | null;
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["ServerCreate"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ServerSaved"];
+                };
+            };
+        };
+    };
+    inspect_server: {
+        parameters: {
+            query?: {
+                /** @description For the operator: the team whose server it is. */
+                team?: string | null;
+            };
             header?: never;
             path?: never;
             cookie?: never;
@@ -6503,6 +6798,85 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Report"];
+                };
+            };
+        };
+    };
+    get_server: {
+        parameters: {
+            query?: {
+                /** @description For the operator: the team whose server it is. */
+                team?: string | null;
+            };
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ServerPublic"];
+                };
+            };
+        };
+    };
+    delete_server: {
+        parameters: {
+            query?: {
+                /** @description For the operator: the team whose server it is. */
+                team?: string | null;
+                /** @description Deletes it even if it has connections, which then stop. */
+                force?: boolean;
+            };
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+        };
+    };
+    update_server: {
+        parameters: {
+            query?: {
+                /** @description For the operator: the team whose server it is. */
+                team?: string | null;
+            };
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["ServerUpdate"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ServerSaved"];
                 };
             };
         };

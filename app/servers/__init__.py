@@ -1,0 +1,1 @@
+"""Managing listed servers through the API. `connections/listed_servers.py` looks them up."""

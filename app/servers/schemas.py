@@ -1,0 +1,80 @@
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, create_model, model_validator
+
+from app.connections.schemas import Name, Url
+from app.core.config import ListedServer, RemoteServer
+from app.core.schemas import Body, Label, Problem
+
+MAX_TEAMS = 1000
+
+_FILE_ONLY = ListedServer.model_fields.keys() - RemoteServer.model_fields.keys()
+_Teams = Annotated[tuple[Label, ...], Field(max_length=MAX_TEAMS)]
+
+
+class _WithoutCommand(Body):
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_file_only_fields(cls, given: Any) -> Any:
+        if isinstance(given, dict) and (found := sorted(_FILE_ONLY & given.keys())):
+            raise ValueError(f"only the operator's file can start a process, so leave out {', '.join(found)}")
+        return given
+
+
+class ServerCreate(_WithoutCommand, RemoteServer):
+    """The fields of an entry in the operator's file, but never a `command`. Nothing in it is expanded."""
+
+    name: Name
+    url: Url = Field(repr=False)
+    team: Label | None = Field(default=None, description="Makes it that team's own. A team admin's always is.")
+    teams: _Teams | None = Field(default=None, description="The teams that may use it. Null for everyone.")
+
+
+_ANY_MAY_BE_NULL: dict[str, Any] = {
+    name: (field.rebuild_annotation() | None, Field(default=None, repr=field.repr))
+    for name, field in RemoteServer.model_fields.items()
+}
+_OptionalFields = create_model("_OptionalFields", __base__=_WithoutCommand, **_ANY_MAY_BE_NULL)
+
+
+class ServerUpdate(_OptionalFields):
+    """A field that is left out stays, secret or not, and null clears one."""
+
+    url: Url | None = Field(default=None, repr=False)
+    headers: dict[str, str | None] | None = Field(
+        default=None, repr=False, description="Changes only the headers that it names. Null removes one."
+    )
+    teams: _Teams | None = None
+
+
+class VariablePublic(BaseModel):
+    name: str
+    description: str | None
+    required: bool
+
+
+class ServerPublic(BaseModel):
+    id: str | None = Field(description="Null for an entry of the operator's file.")
+    name: str
+    source: Literal["file", "api"]
+    team: str | None = Field(description="The team whose own server it is. Null for the operator's.")
+    title: str | None
+    description: str | None
+    url: str | None = Field(description="With `***` for whatever may be a key. Null for a stdio server.")
+    transport: Literal["http", "websocket", "stdio"]
+    auth: str = Field(description="What a user must give: auto, oauth, bearer, headers, variables or none.")
+    scopes: list[str] | None
+    variables: list[VariablePublic]
+    created_at: datetime | None
+    editable: bool = Field(description="Whether the caller may change and delete it.")
+    shadowed: bool = Field(description="Its name has since been taken by a server of the operator's, or of the file.")
+    teams: list[str] | None = Field(
+        None, description="Who may use it. Null for everyone, and for all but the operator."
+    )
+    settings: dict[str, Any] | None = Field(None, description="Its other fields that are no secret, if it is editable.")
+    secrets: list[str] | None = Field(None, description="Which secret fields are set, a header as `headers.NAME`.")
+
+
+class ServerSaved(ServerPublic):
+    warnings: list[Problem]

@@ -1,0 +1,29 @@
+import secrets
+from types import SimpleNamespace
+
+KEY = {"X-Key": "hunter2"}
+
+
+async def new_team(operator, name=None):
+    name = name or f"customer-{secrets.token_hex(4)}"
+    await operator.post("/v1/teams", {"team": name})
+    key = await operator.post("/v1/keys", {"name": name, "team": name})
+    return SimpleNamespace(name=name, admin=operator.with_key(key["key"]), member=operator.as_user(team=name))
+
+
+async def add(admin, name, url, expect=201, **fields):
+    return await admin.post("/v1/servers", {"name": name, "url": url, **fields}, expect=expect)
+
+
+async def pick(user, server, name="notes", expect=201, **fields):
+    return await user.post("/v1/connections", {"name": name, "server": server, **fields}, expect=expect)
+
+
+async def outcome(user, tool="notes.read_note"):
+    """The error's code, or else the call's status."""
+    reply = (await user.send("POST", "/v1/calls", json={"tool": tool, "arguments": {"key": "k", "text": "t"}})).json()
+    return reply.get("code") or (reply["error"] or {}).get("code") or reply["status"]
+
+
+async def names(client, **filters):
+    return [each["name"] for each in await client.list("/v1/servers", **filters)]

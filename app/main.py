@@ -9,17 +9,18 @@ from typing import Any, Protocol, TypeVar
 from cachetools import LRUCache
 from starlette.types import ASGIApp
 
-from app.accounts import backup
+from app.accounts import backup, moves
 from app.accounts.hashing import Hasher
 from app.api.application import create_api
 from app.api.deps import DemoInfo, Services
 from app.api.telemetry import TelemetryMiddleware
-from app.auth import keys
+from app.auth import keys, teams
 from app.auth.jwts import KeySets
 from app.auth.open_requests import OpenRequests
 from app.auth.principal import PRINCIPALS_CHANGED
 from app.auth.rate_limit import RateLimiter
 from app.auth.service import Authenticator
+from app.auth.users import UserMoved
 from app.calls import access
 from app.calls.access import AccessCache
 from app.calls.deps import CallServices
@@ -50,7 +51,7 @@ from app.core.tasks import Tasks
 from app.core.validation import Validator
 from app.core.watcher import Watcher
 from app.gateway import asgi, rpc
-from app.ledger.store import ActorStatement, LedgerErasure, LedgerWriter, NewEntry
+from app.ledger.store import ActorStatement, LedgerErasure, LedgerWriter, NewEntry, TeamLedgerErasure
 from app.periodic_jobs import list_jobs
 from app.policy.deps import PolicyServices
 from app.policy.hooks import Hooks
@@ -62,7 +63,7 @@ from app.runs.skill_format import OperatorSkills
 from app.runs.streams import LiveTurns
 from app.runs.transforms import Transforms
 from app.sandbox.interpreters import Sandbox
-from app.tables import ACCESS_TABLES, TABLE_LISTS, WORK_TABLES
+from app.tables import ACCESS_TABLES, MOVED_WITH_USER, TABLE_LISTS, WORK_TABLES
 from app.usage import feed, quotas
 from app.usage.store import NewCallUsage, put_calls
 from app.webhooks import service as webhooks
@@ -222,6 +223,7 @@ def _before_commit_hooks(settings: Settings, ledger: LedgerWriter) -> list[Befor
     """The ledger comes last, since chain heads are locked after all other rows."""
     access_tables = {str(table.__tablename__) for table in ACCESS_TABLES}
     return [
+        BeforeCommitHook(UserMoved, partial(moves.move_rows, MOVED_WITH_USER), after_each_write=True),
         # A claim later in the same commit must find the new versions.
         BeforeCommitHook(TableChange, partial(access.renew_versions, access_tables), after_each_write=True),
         BeforeCommitHook(leases.WakeUp, partial(leases.wake_parked, WORK_TABLES)),
@@ -231,6 +233,7 @@ def _before_commit_hooks(settings: Settings, ledger: LedgerWriter) -> list[Befor
         BeforeCommitHook(NewEntry, ledger.append),
         # After the appends, so that it covers the entries of its own commit.
         BeforeCommitHook(LedgerErasure, ledger.erase),
+        BeforeCommitHook(TeamLedgerErasure, ledger.erase_teams),
         BeforeCommitHook(ActorStatement, ledger.append_statements),
     ]
 
@@ -240,6 +243,7 @@ def _subscribe(services: Services) -> None:
     bus = services.bus
     bus.subscribe(PRINCIPALS_CHANGED, services.authenticator.cache.clear)
     bus.subscribe(access.CHANGED, services.access_cache.forget)
+    bus.subscribe(teams.STATUS_CHANGED, services.access_cache.forget)
     bus.subscribe(jobs.QUEUED, partial(jobs.enqueue, services, services.redis))
     bus.subscribe(feed.METERED, feed.CatchUpTimer(services).schedule)
     bus.subscribe(quotas.ROOM, services.quota_waker.on_room)

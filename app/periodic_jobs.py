@@ -3,7 +3,7 @@
 import asyncio
 from functools import partial
 
-from app.accounts import erasure, invitations, passwords
+from app.accounts import erasure, invitations, passwords, suspension, team_erasure
 from app.accounts.retention import Retention
 from app.auth import credentials, idempotency
 from app.connections import maintenance as connection_maintenance
@@ -55,6 +55,8 @@ def list_jobs(services: RunServices, pool: TaskPool, *, worker: bool) -> list[Pe
         PeriodicJob("withdrawn_work", "every_worker", _MINUTE, partial(withdrawals.cancel_work, db)),
         PeriodicJob("usage_feed", "one_worker", _MINUTE, partial(feed.catch_up, db)),
         PeriodicJob("erasures", "one_worker", _MINUTE, partial(erasure.resume, services)),
+        PeriodicJob("team_erasures", "one_worker", _MINUTE, partial(team_erasure.resume, services)),
+        PeriodicJob("resumed_teams", "one_worker", _MINUTE, partial(suspension.resume_work, db)),
         PeriodicJob("retention", "one_worker", _MINUTE, Retention(db, settings).run_once),
         PeriodicJob("expired_credentials", "one_worker", _MINUTE, partial(credentials.clear_expired, db)),
         PeriodicJob("expired_idempotency_keys", "one_worker", _MINUTE, partial(idempotency.clear_expired, db)),

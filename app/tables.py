@@ -189,4 +189,4 @@ SEALED_COLUMNS = (
 )
 """A key rotation re-seals these, and a start checks that it has their keys."""
 
-TABLE_LISTS = TableLists(ERASED_WITH_USER, MOVED_WITH_USER, SEALED_COLUMNS, ERASED_WITH_TEAM, TEAM_HISTORY)
+TABLE_LISTS = TableLists(ERASED_WITH_USER, SEALED_COLUMNS, ERASED_WITH_TEAM, TEAM_HISTORY)

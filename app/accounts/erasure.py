@@ -1,14 +1,14 @@
 """Erases a user. Each step is a small write that can be repeated, so another process can resume after a crash."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from datetime import datetime, timedelta
 from functools import partial
 from time import monotonic
 from typing import Any
 
 import structlog
-from sqlalchemy import Table, Text, delete, func, tuple_, type_coerce, update
+from sqlalchemy import ColumnElement, Table, Text, delete, func, tuple_, type_coerce, update
 from sqlmodel import Session, col, select
 
 from app.accounts import service
@@ -32,7 +32,7 @@ from app.core.db.statements import table_of
 from app.core.db.transaction import Transaction, UserTransaction
 from app.core.deps import CoreServices
 from app.core.errors import Unavailable
-from app.core.ids import now
+from app.core.ids import is_team_id, now
 from app.ledger import service as ledger
 from app.ledger.models import Chain, ChainNames, EntrySalt, LedgerEntry
 from app.runs import lifecycle
@@ -47,24 +47,26 @@ RESWEEP_PERIOD = timedelta(minutes=15)
 """A slow request that was authenticated before an erasure may write after it, so the sweep repeats for this long."""
 
 _WAIT_SECONDS = 30
-
-
 _BATCH_SIZE = 500
 _END_BATCH_SIZE = 20
 _REASON = "The user was erased."
 
 _Revocations = list[Revocation | None]
+_Step = Callable[[ConnectionServices, Erasure], Awaitable[bool]]
+_LedgerStep = Callable[[Transaction, Erasure], bool]
 
 
 async def erase(services: ConnectionServices, principal: Principal, id: str) -> bool:
     """Returns whether the erasure has finished. If not, it continues in the background."""
     user = await team_users.get(services.db, principal, id)
     erasure = await begin(services.db, user.id, principal.actor, check=partial(team_users.require_may_erase, principal))
-    sweeping = services.tasks.spawn(_execute(services, erasure))
-    await asyncio.wait([sweeping], timeout=_WAIT_SECONDS)
-    if not sweeping.done() or sweeping.cancelled():
-        return False
-    return sweeping.result()
+    return await wait_briefly(services, _execute(services, erasure))
+
+
+async def wait_briefly(services: CoreServices, erasing: Coroutine[Any, Any, bool]) -> bool:
+    task = services.tasks.spawn(erasing)
+    await asyncio.wait([task], timeout=_WAIT_SECONDS)
+    return task.done() and not task.cancelled() and task.result()
 
 
 async def begin(
@@ -86,16 +88,35 @@ async def begin(
     return await db.write(mark, lock=service.locks(user_id))
 
 
+async def erase_member(services: ConnectionServices, user_id: str, actor: Actor) -> None:
+    """Erases a user whose team is being erased. The team's erasure sweeps again and purges for all of them."""
+    await sweep_user(services, user_id, actor)
+
+    def delete_if_left(tx: UserTransaction) -> None:
+        if tx.get(User, user_id):
+            _delete_user(tx, user_id, actor)
+
+    await services.db.write_for(user_id, delete_if_left, also_lock=service.locks(None), is_long=True)
+
+
 async def resume(services: ConnectionServices) -> None:
+    await resume_each(services, of_teams=False, execute=_execute, sweep=_sweep, erase_late_entries=_erase_late_entries)
+
+
+async def resume_each(
+    services: ConnectionServices, *, of_teams: bool, execute: _Step, sweep: _Step, erase_late_entries: _LedgerStep
+) -> None:
     """Continues unfinished erasures, and sweeps again after recent ones. One that fails does not hold up the others."""
     errors: list[Exception] = []
     unfinished_first = col(Erasure.finished_at).nulls_first()
     for erasure in await services.db.all(select(Erasure).order_by(unfinished_first)):
+        if is_team_id(erasure.id) != of_teams:
+            continue
         try:
             if erasure.finished_at:
-                await _sweep_again(services, erasure, erasure.finished_at)
+                await _sweep_again(services, erasure, erasure.finished_at, sweep, erase_late_entries)
             else:
-                await _execute(services, erasure)
+                await execute(services, erasure)
         except Exception as error:  # noqa: BLE001
             errors.append(error)
     if errors:
@@ -104,35 +125,40 @@ async def resume(services: ConnectionServices) -> None:
 
 async def _execute(services: ConnectionServices, erasure: Erasure) -> bool:
     caches_expire_at = monotonic() + CACHE_SECONDS  # Until then, another replica may still let the user in.
-    await _end_work(services, erasure.id, _actor(erasure))
+    await end_work(services, erasure.id, actor_of(erasure))
     await asyncio.sleep(caches_expire_at - monotonic())
     await _sweep(services, erasure)
+    finish, locks = partial(_finish, erasure.id), service.locks(None)
+    return await finish_and_purge(
+        services, erasure, lambda: services.db.write_for(erasure.id, finish, also_lock=locks, is_long=True)
+    )
+
+
+async def finish_and_purge(services: CoreServices, erasure: Erasure, finish: Callable[[], Awaitable[None]]) -> bool:
     try:
         if isinstance(services.db.backend, Sqlite):
-            # The user shows as `erasing` for as long as a reader keeps their data in the log.
+            # It shows as `erasing` for as long as a reader keeps its data in the log.
             await services.db.backend.truncate_log()
-        await services.db.write_for(
-            erasure.id, partial(_finish, erasure.id), also_lock=service.locks(None), is_long=True
-        )
+        await finish()
         return await _purge(services, of=erasure.id)
     except Unavailable as error:
-        log.warning("erasure put off", user_id=erasure.id, code=error.code, detail=error.detail)
+        log.warning("erasure put off", erasure_of=erasure.id, code=error.code, detail=error.detail)
         return False
 
 
-async def _sweep_again(services: ConnectionServices, erasure: Erasure, finished_at: datetime) -> None:
+async def _sweep_again(
+    services: ConnectionServices, erasure: Erasure, finished_at: datetime, sweep: _Step, erase_late_entries: _LedgerStep
+) -> None:
     is_last = finished_at + RESWEEP_PERIOD < now()
     if is_last and erasure.purged_at is None and not await _is_purge_due(services, [erasure]):
         return  # The last sweep comes just before the purge.
-    found_rows, this = await _sweep(services, erasure), col(Erasure.id) == erasure.id
+    found_rows, this = await sweep(services, erasure), col(Erasure.id) == erasure.id
 
-    def erase_from_ledger(tx: UserTransaction) -> None:
-        if is_named := _ledger_has_personal_data(tx, erasure.id):
-            ledger.erase(tx, erasure.id, actor=_actor(erasure))
-        if is_named or found_rows:
+    def erase_from_ledger(tx: Transaction) -> None:
+        if erase_late_entries(tx, erasure) or found_rows:
             tx.exec(update(Erasure).where(this).values(finished_at=now(), purged_at=None))
 
-    await services.db.write_for(erasure.id, erase_from_ledger, is_long=True)
+    await services.db.write(erase_from_ledger, lock=erasure.id, is_long=True)
     if await _purge(services, of=erasure.id) and is_last:
         await services.db.write(lambda tx: tx.exec(delete(Erasure).where(this)), lock=erasure.id)
 
@@ -148,7 +174,7 @@ async def _is_purge_due(services: CoreServices, erasures: Sequence[Erasure]) -> 
 
 
 async def _purge(services: CoreServices, *, of: str) -> bool:
-    """Removes every finished erasure's bytes from SQLite's files, if that is due. Returns whether this user's are gone.
+    """Removes every finished erasure's bytes from SQLite's files, if that is due. Returns whether this one's are gone.
 
     PostgreSQL's files are its server's to manage.
     """
@@ -173,39 +199,49 @@ async def _purge(services: CoreServices, *, of: str) -> bool:
 
 
 async def _sweep(services: ConnectionServices, erasure: Erasure) -> bool:
+    return await sweep_user(services, erasure.id, actor_of(erasure))
+
+
+async def sweep_user(services: ConnectionServices, user_id: str, actor: Actor) -> bool:
     """Returns whether the user still had rows."""
-    found_rows = await _delete_all_rows(services, erasure.id, _actor(erasure))
+    found_rows = await _delete_all_rows(services, user_id, actor)
     await stdio_folders.erase_orphans(services)
-    await _anonymize_decisions(services.db, erasure.id)
-    await usage.anonymize_user(services, erasure.id)
+    await _anonymize_decisions(services.db, user_id)
+    await usage.anonymize_user(services, user_id)
     return found_rows
 
 
 def _finish(user_id: str, tx: UserTransaction) -> None:
-    erasure, user = tx.get(Erasure, user_id), tx.get(User, user_id)
-    if erasure is None or erasure.finished_at is not None:
-        return
-    if user is not None:
+    erasure = tx.get(Erasure, user_id)
+    if erasure is not None and erasure.finished_at is None:
+        _delete_user(tx, user_id, actor_of(erasure))
+        erasure.finished_at = now()
+
+
+def _delete_user(tx: UserTransaction, user_id: str, actor: Actor) -> None:
+    if user := tx.get(User, user_id):
         tx.exec(delete(Invitation).where(col(Invitation.user) == user.user))
         tx.delete(user)
-    ledger.erase(tx, user_id, actor=_actor(erasure))
-    erasure.finished_at = now()
+    ledger.erase(tx, user_id, actor=actor)
 
 
-def _ledger_has_personal_data(tx: Transaction, user_id: str) -> bool:
-    chains = select(Chain.id).where(Chain.user_id == user_id)
+def _erase_late_entries(tx: Transaction, erasure: Erasure) -> bool:
+    """Returns whether the ledger had names or salts again."""
+    chains = select(Chain.id).where(Chain.user_id == erasure.id)
     names = select(ChainNames.chain).where(col(ChainNames.chain).in_(chains), col(ChainNames.user).is_not(None))
     salts = select(EntrySalt.id).where(
-        col(EntrySalt.id).in_(select(LedgerEntry.id).where(LedgerEntry.user_id == user_id))
+        col(EntrySalt.id).in_(select(LedgerEntry.id).where(LedgerEntry.user_id == erasure.id))
     )
-    return any(tx.exec(found.limit(1)).first() for found in (names, salts))
+    if has_any := any(tx.exec(found.limit(1)).first() for found in (names, salts)):
+        ledger.erase(tx.lock_user(erasure.id), erasure.id, actor=actor_of(erasure))
+    return has_any
 
 
-def _actor(erasure: Erasure) -> Actor:
+def actor_of(erasure: Erasure) -> Actor:
     return Actor(erasure.actor_id, "admin")
 
 
-async def _end_work(services: ConnectionServices, user_id: str, actor: Actor) -> None:
+async def end_work(services: ConnectionServices, user_id: str, actor: Actor) -> None:
     while (pending := await services.db.write_for(user_id, partial(_end_batch, services, user_id, actor))) is not None:
         await _revoke(services, pending)
 
@@ -214,7 +250,7 @@ async def _delete_all_rows(services: ConnectionServices, user_id: str, actor: Ac
     """Deletes the user's rows from every table. Returns whether there were any."""
     found = False
     for table in map(table_of, services.tables.erased_with_user):
-        while keys := await services.db.scan(partial(_next_keys, table, user_id), is_long=True):
+        while keys := await services.db.scan(partial(next_keys, table, table.c.user_id == user_id), is_long=True):
             found = True
             await _revoke(
                 services,
@@ -223,9 +259,8 @@ async def _delete_all_rows(services: ConnectionServices, user_id: str, actor: Ac
     return found
 
 
-def _next_keys(table: Table, user_id: str, session: Session) -> list[tuple[Any, ...]]:
-    theirs = select(*table.primary_key).where(table.c.user_id == user_id).limit(_BATCH_SIZE)
-    return first_batch(session, theirs, row_bytes(table))
+def next_keys(table: Table, where: ColumnElement[bool], session: Session) -> list[tuple[Any, ...]]:
+    return first_batch(session, select(*table.primary_key).where(where).limit(_BATCH_SIZE), row_bytes(table))
 
 
 def _delete_rows(

@@ -9,7 +9,7 @@ from sqlmodel import Session, col, func, select
 from app.accounts import service
 from app.accounts.models import Account, Invitation
 from app.accounts.schemas import InvitationCreate, InvitationCreated, InvitationPublic
-from app.auth import credentials, team_users, users
+from app.auth import credentials, team_users, teams, users
 from app.auth.models import User
 from app.auth.principal import Principal, TeamRef
 from app.auth.schemas import UserCreate, UserUpdate
@@ -44,6 +44,11 @@ async def create(
             _require_team_may_invite(services.settings, tx, by_team, body.email, name)
         user = _existing_user(tx, body.email, name)
         users.require_team_for_role(body.role, body.team or (user.team if user else None))
+        if body.team and (team := teams.find_by_name(tx, body.team)):
+            teams.require_active(team)
+        has_team, role = body.team or (user and user.team), body.role or (user.role if user else None)
+        if services.settings.require_team and not has_team and users.needs_team(role):
+            raise users.no_team()
         tx.exec(delete(Invitation).where(col(Invitation.email) == body.email))
         invitation = Invitation(
             id=new_id("inv"),
@@ -97,7 +102,7 @@ async def accept(
 
     def use(tx: Transaction) -> str:
         invitation = require_open(tx.get(Invitation, seen.id))
-        user = _create_or_update_user(services, tx, invitation)
+        user = _create_or_update_user(tx, invitation)
         account = service.of_user(tx, user.id)
         if subject and service.of_subject(tx, *subject) not in (None, account):
             raise Conflict("subject_taken", "You signed in as someone who has another account here. Use that one.")
@@ -157,7 +162,7 @@ def _existing_user(session: Session, email: str, name: str) -> User | None:
     return user
 
 
-def _create_or_update_user(services: CoreServices, tx: Transaction, invitation: Invitation) -> User:
+def _create_or_update_user(tx: Transaction, invitation: Invitation) -> User:
     user = _existing_user(tx, invitation.email, invitation.user)
     is_out_of_reach = (
         user and invitation.confined_to and (user.team_id != invitation.confined_to or user.role == "admin")
@@ -168,7 +173,7 @@ def _create_or_update_user(services: CoreServices, tx: Transaction, invitation: 
     if user is None:
         return users.add(tx, UserCreate(user=invitation.user, **given), SYSTEM)
     if given:
-        users.apply_update(services, tx.lock_user(user.id), user, UserUpdate(**given), SYSTEM)
+        users.apply_update(tx.lock_user(user.id), user, UserUpdate(**given), SYSTEM)
     return user
 
 

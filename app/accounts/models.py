@@ -56,7 +56,7 @@ class SignInAttempts(Row, table=True):
 
 
 class Erasure(Row, table=True):
-    """A user who is being erased, or was a short while ago. The id is theirs."""
+    """A user or a team that is being erased, or was a short while ago. The id is theirs."""
 
     __tablename__ = "erasures"
 

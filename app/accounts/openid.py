@@ -202,6 +202,8 @@ def _admit(tx: Transaction, provider: OpenIdProvider, identity: _Identity, email
     # An equal email never joins a subject to an account, since whoever runs the provider can claim any.
     if email is None or service.with_email(tx, email) or users.find_by_name(tx, service.user_name(email)):
         raise Forbidden("not_invited", "No account here signs in that way. Ask an admin for an invitation.")
+    if provider.team is None:
+        users.require_not_erased(tx, service.user_name(email))
     user = users.add(tx, UserCreate(user=service.user_name(email), team=provider.team), SYSTEM)
     account = Account(
         id=new_id("acct"), email=email, issuer=identity.issuer, subject=identity.subject, **user.owner.columns

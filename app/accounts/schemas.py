@@ -1,10 +1,11 @@
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from pydantic import BaseModel, Field, HttpUrl, StringConstraints
 
 from app.auth.principal import UserRole
 from app.core.schemas import Body, Label, Public
+from app.work.events import EventData
 
 _PART = r"[^@\s\x00-\x1f\x7f]+"
 
@@ -67,6 +68,12 @@ class InvitationToken(Body):
 
 class InvitationAcceptance(InvitationToken):
     password: NewPassword
+
+
+class HistoryErased(EventData):
+    """A team that the user has left was erased, and with it the sessions, runs and calls that they made there."""
+
+    type: ClassVar[str] = "history.erased"
 
 
 class OpenIdMetadata(BaseModel):

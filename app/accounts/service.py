@@ -4,7 +4,7 @@ from sqlmodel import Session, select
 
 from app.accounts.models import Account
 from app.accounts.schemas import AccountPublic
-from app.auth import credentials, logins, users
+from app.auth import credentials, logins, teams, users
 from app.auth.models import CONSOLE, SELF_SIGNED_IN, Credential, User
 from app.auth.principal import Principal
 from app.core.db.database import Database
@@ -54,6 +54,8 @@ async def list_all(db: Database, principal: Principal, list_query: ListQuery) ->
 
 def open_session(tx: Transaction, account: Account) -> str:
     user = tx.get(User, account.user_id)
+    if user and (error := teams.refusal(user.team_status, user.team_id)):
+        raise error
     if user is None or user.disabled:
         raise Forbidden("user_disabled", "This account is disabled. Ask an admin to enable it.")
     record(tx, "account.signed_in", account)

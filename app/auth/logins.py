@@ -33,7 +33,7 @@ async def create_admin_link(services: CoreServices, name: str) -> str:
     if user.role != "admin":
         await services.db.write_for(
             user.id,
-            lambda tx: users.apply_update(services, tx, tx.get_one(User, user.id), UserUpdate(role="admin"), SYSTEM),
+            lambda tx: users.apply_update(tx, tx.get_one(User, user.id), UserUpdate(role="admin"), SYSTEM),
             also_lock=[users.DIRECTORY_LOCK],
         )
     return (await _issue_link(services, LoginLinkCreate(), actor=SYSTEM, owner=user.owner, role=SELF_SIGNED_IN)).url
@@ -98,4 +98,4 @@ def _find_link(session: Session, secret: str) -> tuple[Credential, User]:
     user = session.get(User, link.user_id) if link and link.kind == "login_link" else None
     if link is None or user is None or user.disabled or link.confined_to not in (None, user.team_id):
         raise Unauthenticated("login_link_expired", "This link has expired or was used. Ask for a new one.")
-    return link, user
+    return link, users.require_active(user)

@@ -51,7 +51,7 @@ class Authenticator:
         key, read_at = (credentials.digest(secret), user, team), monotonic()
         if principal := self.cache.get(key):
             return principal
-        db = self._services.db
+        db, require_team = self._services.db, self._services.settings.require_team
         credential = await db.read(lambda session: credentials.find_live(session, secret))
         if credential is None and jwts.looks_like_jwt(self._services.config, secret):
             credential = await _from_jwt(self._services, self._key_sets, secret)
@@ -62,6 +62,8 @@ class Authenticator:
         principal = await _resolve(
             self._services, credential, _header("Deputize-User", user), _header("Deputize-Team", team)
         )
+        if require_team and principal.owner and principal.team is None and users.needs_team(principal.role):
+            raise users.no_team()
         is_key = credential.kind in credentials.KEY_KINDS
         if made_by := credential if is_key else await db.read(lambda session: credentials.key_of(session, credential)):
             principal = replace(principal, key_id=made_by.id, client_name=made_by.name)
@@ -125,7 +127,9 @@ def _keeps_rights(principal: Principal, role: str) -> bool:
 async def _from_jwt(services: CoreServices, key_sets: KeySets, token: str) -> Credential:
     """A Credential that represents the JWT. It is never stored."""
     identity = await jwts.verify(services.config, key_sets, token)
-    user = await users.ensure(services.db, name=identity.user, team=identity.team, actor=SYSTEM)
+    user = await users.ensure(
+        services.db, name=identity.user, team=identity.team, actor=SYSTEM, require_team=services.settings.require_team
+    )
     digest = credentials.digest(token)
     return Credential(
         id=f"{_JWT}_{digest[:30]}",
@@ -163,7 +167,8 @@ async def _resolve(services: CoreServices, credential: Credential, name: str | N
         raise BadRequest("user_required", "Deputize-Team sets a user's team. Send Deputize-User with it.")
     actor = Actor(credential.id, "admin")
     if key_team is None:
-        return _as_user(credential, await users.ensure(db, name=name, team=team, actor=actor), ALL_SCOPES)
+        user = await users.ensure(db, name=name, team=team, actor=actor, require_team=services.settings.require_team)
+        return _as_user(credential, user, ALL_SCOPES)
     if team not in (None, key_team.name):
         raise other_team()
     user = await team_users.ensure(services, key_team, name, actor)

@@ -41,6 +41,8 @@ async def create(services: CoreServices, principal: Principal, body: UserCreate)
     users.require_unreserved(body.user)
     require_may_give(principal, body.role)
     team, body = principal.managed_team, body.model_copy(update={"team": principal.team_named(body.team)})
+    if services.settings.require_team and body.team is None and users.needs_team(body.role):
+        raise users.no_team()
 
     def add(tx: Transaction) -> User:
         if found := users.find_by_name(tx, body.user):
@@ -68,10 +70,10 @@ async def change(services: CoreServices, principal: Principal, id: str, body: Us
     def apply(tx: UserTransaction) -> User:
         user = _find(tx, principal, user_id)
         if user.erasing:
-            raise Conflict("user_erased", "This user is being erased, which cannot be undone.")
+            raise users.being_erased()
         if team:
             require_not_operator(user)
-        users.apply_update(services, tx, user, body, principal.actor)
+        users.apply_update(tx, user, body, principal.actor)
         return user
 
     locks = [users.DIRECTORY_LOCK, credentials.LOCK]

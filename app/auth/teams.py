@@ -23,6 +23,7 @@ from app.ledger import service as ledger
 
 DIRECTORY_LOCK = "directory"
 """Held to create a user or a team, to move a user, and to change a team's status."""
+STATUS_CHANGED = "team_status_changed"
 
 _USERS = table_of(User)
 _RESERVED_NAMES = re.compile(r"team_[0-9a-f]{30}", re.IGNORECASE)
@@ -66,6 +67,12 @@ def find_even_if_erased(session: Session, name: str) -> Team | None:
         return team
     former = session.get(ErasedName, erased_team_key(name))
     return session.get(Team, former.team_id) if former else None
+
+
+def ids_named(session: Session, name: str) -> list[str]:
+    """For a filter on usage, where an erased team is still found by its name or our id, so that it can be billed."""
+    team = find_even_if_erased(session, name) or session.get(Team, name)
+    return [team.id] if team else []
 
 
 def find(session: Session, principal: Principal, name: str) -> Team:
@@ -158,6 +165,7 @@ def set_status(tx: Transaction, team: Team, status: TeamStatus) -> None:
     # On the bare connection, so that other teams' caches stay valid.
     tx.connection().execute(members.values(team_status=status, access_version=new_id("access")))
     invalidate_principals(tx)
+    tx.publish(STATUS_CHANGED, {"owner_id": team.id})
 
 
 def record(tx: Transaction, kind: str, team: Team, actor: Actor) -> None:

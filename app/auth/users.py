@@ -1,23 +1,23 @@
 """Creates, finds and changes users."""
 
 import re
+from dataclasses import dataclass
+from functools import partial
 
-from sqlalchemy import update
-from sqlmodel import Session, or_, select
+from sqlalchemy import delete
+from sqlmodel import Session, col, or_, select
 
 from app.auth import credentials, teams
-from app.auth.models import CONSOLE, HOST, User
+from app.auth.models import CONSOLE, HOST, ErasedName, User
 from app.auth.principal import Principal, invalidate_principals
 from app.auth.schemas import UserCreate, UserPublic, UserUpdate
 from app.core.db.database import Database
 from app.core.db.lists import ListQuery, page
-from app.core.db.models import Actor
-from app.core.db.statements import table_of
+from app.core.db.models import Actor, Owner
 from app.core.db.transaction import Transaction, UserTransaction
-from app.core.deps import CoreServices
-from app.core.errors import Conflict, DeputizeError, Forbidden, Invalid, NotFound
+from app.core.errors import Conflict, DeputizeError, Forbidden, Gone, Invalid, NotFound
 from app.core.ids import new_id
-from app.core.schemas import Page
+from app.core.schemas import Page, UnknownName
 from app.ledger import service as ledger
 
 DIRECTORY_LOCK = teams.DIRECTORY_LOCK
@@ -25,18 +25,70 @@ DIRECTORY_LOCK = teams.DIRECTORY_LOCK
 _RESERVED_NAMES = re.compile(rf"{CONSOLE}:.*|usr_[0-9a-f]{{30}}", re.IGNORECASE)
 
 
-async def ensure(db: Database, *, name: str, team: str | None, actor: Actor) -> User:
-    """Finds the host application's user by name, and creates them on first use."""
+@dataclass(frozen=True)
+class UserMoved:
+    """Staged when a user's team changes. See accounts/moves.py."""
+
+    owner: Owner
+    had_no_team: bool
+
+
+async def ensure(db: Database, *, name: str, team: str | None, actor: Actor, require_team: bool = False) -> User:
+    """Finds the host application's user by name, and creates them on first use. A user with no team joins `team`."""
     require_unreserved(name)
-    user = await db.read(lambda session: find_by_name(session, name)) or await db.write(
-        lambda tx: find_by_name(tx, name) or add(tx, UserCreate(user=name, team=team), actor), lock=DIRECTORY_LOCK
+
+    def find(session: Session) -> User | None:
+        if (user := find_by_name(session, name)) is None and team is None:
+            require_not_erased(session, name)
+            if require_team:
+                raise no_team()
+        elif team and not (user and user.team) and (named := teams.find_by_name(session, team)):
+            teams.require_active(named)
+        return user
+
+    # Refusals come from the read where they can, since a write that fails makes the others in its commit run again.
+    user = await db.read(find) or await db.write(
+        lambda tx: find(tx) or add(tx, UserCreate(user=name, team=team), actor), lock=DIRECTORY_LOCK
     )
+    if team is not None and user.team is None:
+        user = await db.write_for(user.id, partial(_join, user.id, team, actor), also_lock=[DIRECTORY_LOCK])
     if team is not None and team != user.team:
         raise Conflict(
             "team_conflict",
             "Deputize-Team differs from this user's team. Leave it out, or move the user with PATCH /v1/users/{id}.",
         )
     return user
+
+
+def _join(user_id: str, team: str, actor: Actor, tx: UserTransaction) -> User:
+    user = tx.get(User, user_id)
+    if user is None or user.erasing:
+        raise being_erased()
+    if user.team is None:
+        apply_update(tx, user, UserUpdate(team=team), actor)
+    return user
+
+
+def being_erased() -> Conflict:
+    return Conflict("user_erased", "This user is being erased, which cannot be undone.")
+
+
+def require_not_erased(session: Session, name: str) -> None:
+    """Call before making a user with no team unasked. One of an erased team would come back with no rules."""
+    if former := session.get(ErasedName, teams.erased_user_key(name)):
+        detail = "This user was erased with their team. To make them again, name a team or POST /v1/users."
+        raise Gone("team_erased", detail, team_id=former.team_id)
+
+
+def no_team() -> Forbidden:
+    return Forbidden(
+        "team_required", "Every user here must be in a team (DEPUTIZE_REQUIRE_TEAM). Name one, as in Deputize-Team."
+    )
+
+
+def needs_team(role: str | None) -> bool:
+    """Under DEPUTIZE_REQUIRE_TEAM. The operator's own admins and auditors are no customer's."""
+    return role not in ("admin", "auditor")
 
 
 async def get(db: Database, id: str) -> User:
@@ -52,13 +104,13 @@ async def list_all(db: Database, principal: Principal, list_query: ListQuery) ->
     return await page(db, User, list_query, principal.owns(User), show=UserPublic.model_validate)
 
 
-def apply_update(services: CoreServices, tx: UserTransaction, user: User, body: UserUpdate, actor: Actor) -> None:
+def apply_update(tx: UserTransaction, user: User, body: UserUpdate, actor: Actor) -> None:
     tx.require_lock(DIRECTORY_LOCK)
     managed_before = user.managed_team_id
     if "team" in body.model_fields_set:
         if user.role == "team_admin" and body.team != user.team:
             user.role = "member"  # The role was given for the old team.
-        _move(services, tx, user, body.team)
+        _move(tx, user, body.team, actor)
     user.sqlmodel_update(body.model_dump(include={"role", "disabled"}, exclude_none=True))
     require_team_for_role(user.role, user.team)
     if managed_before not in (None, user.managed_team_id):
@@ -85,17 +137,36 @@ def team_id(tx: Transaction, name: str) -> str:
     return teams.ensure(tx, name).id
 
 
-def refusal(user: User | None) -> DeputizeError | None:
+async def unknown_names(db: Database, *, team: str | None, user: str | None = None) -> list[UnknownName]:
+    """Call before saving what names them, since that may create them. Raises Gone for an erased team."""
+
+    def read(session: Session) -> list[UnknownName]:
+        warnings = []
+        if team is not None and teams.find_by_name(session, team) is None:
+            detail = f"The team `{team}` did not exist yet, so it has no users. Check the spelling."
+            warnings.append(UnknownName(code="unknown_team", detail=detail))
+        if (
+            user is not None
+            and not session.exec(select(User.id).where(or_(User.id == user, User.user == user))).first()
+        ):
+            detail = f"The user `{user}` did not exist yet, and has now been made. Check the spelling."
+            warnings.append(UnknownName(code="unknown_user", detail=detail))
+        return warnings
+
+    return await db.read(read)
+
+
+def refusal(user: User | None, *, require_team: bool = False) -> DeputizeError | None:
     """Why nothing may be done as this user."""
     if user and (error := teams.refusal(user.team_status, user.team_id)):
         return error
     if user is None or user.disabled:
         return Forbidden("user_disabled", "This user is disabled. An admin can enable them with PATCH /v1/users/{id}.")
-    return None
+    return no_team() if require_team and user.team is None and needs_team(user.role) else None
 
 
-def require_active(user: User | None) -> User:
-    if error := refusal(user):
+def require_active(user: User | None, *, require_team: bool = False) -> User:
+    if error := refusal(user, require_team=require_team):
         raise error
     assert user is not None
     return user
@@ -112,17 +183,17 @@ def add(tx: Transaction, body: UserCreate, actor: Actor) -> User:
     team = body.team and teams.require_active(teams.ensure(tx, body.team, actor)).id
     user = User(id=new_id("usr"), namespace=namespace, team_id=team, **body.model_dump())
     tx.add(user)
+    tx.exec(delete(ErasedName).where(col(ErasedName.id) == teams.erased_user_key(user.user)))
     _record(tx, "user.created", user, actor)
     return user
 
 
-def _move(services: CoreServices, tx: Transaction, user: User, team: str | None) -> None:
-    if team == user.team:
-        return
-    user.team, user.team_id = team, team and teams.require_active(teams.ensure(tx, team)).id
-    user.team_status = "active"
-    for table in map(table_of, services.tables.moved_with_user):
-        tx.exec(update(table).where(table.c.user_id == user.id).values(team=user.team, team_id=user.team_id))
+def _move(tx: Transaction, user: User, team: str | None, actor: Actor) -> None:
+    if team != user.team:
+        had_no_team = user.team is None
+        user.team, user.team_id = team, team and teams.require_active(teams.ensure(tx, team, actor)).id
+        user.team_status = "active"
+        tx.stage(UserMoved(user.owner, had_no_team))
 
 
 def _record(tx: Transaction, kind: str, user: User, actor: Actor) -> None:

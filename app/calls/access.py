@@ -14,6 +14,7 @@ from cachetools import TTLCache
 from sqlalchemy import bindparam, select, update
 from sqlmodel import Session, col
 
+from app.auth import users
 from app.auth.models import Team, User
 from app.catalog import pins
 from app.catalog.definitions import ToolInfo
@@ -34,6 +35,13 @@ T = TypeVar("T")
 
 CHANGED = "access_version_changed"
 
+_REFUSALS = {
+    "user_disabled": "its user is disabled",
+    "team_disabled": "its user's team is suspended",
+    "team_erased": "its user's team was erased",
+    "team_required": "its user is in no team (DEPUTIZE_REQUIRE_TEAM)",
+}
+
 _MAX_USERS = 5000
 _MAX_AGE_SECONDS = 60
 """A reload goes through the catalog, which notices when a server's tools are due to be listed again."""
@@ -50,6 +58,10 @@ class StaleAccess(Exception):
     """The cached data may be out of date. Nothing has been sent or stored."""
 
 
+class TeamSuspended(Exception):
+    """The call was not sent, and is as it was. Its run must park until the suspension is undone."""
+
+
 class Versions(NamedTuple):
     deployment: str
     team: str | None
@@ -64,7 +76,9 @@ class Access:
     team_id: str | None
     versions: Versions
     owner: Owner | None
-    """None when the user is disabled or erased."""
+    """None when nothing may be done as the user."""
+    refusal: str | None
+    """The error code that says why."""
     connections: dict[str, Connection]
     """By id, in the order of their names."""
     rules: UserRules
@@ -76,6 +90,14 @@ class Access:
     """By connection id and name, as they are used."""
     derived: dict[Hashable, Any] = field(default_factory=dict)
     """Whatever else has been read or computed from the same tables."""
+
+    @property
+    def is_suspended(self) -> bool:
+        return self.refusal == "team_disabled"
+
+    @property
+    def why_refused(self) -> str:
+        return _REFUSALS[self.refusal or ""]
 
     def require_verified(self) -> None:
         if not self.is_verified:
@@ -119,11 +141,13 @@ class AccessCache:
             return replace(known, is_verified=True)
         user = session.get(User, user_id)
         team_id = user.team_id if user else None
+        refusal = users.refusal(user, require_team=self._services.settings.require_team)
         return Access(
             user_id,
             team_id,
             versions,
-            owner=user.owner if user and not user.disabled else None,
+            owner=user.owner if user and not refusal else None,
+            refusal=refusal.code if refusal else None,
             connections={connection.id: connection for connection in connections.all_of(session, user_id)},
             rules=self._rule_cache.load(self._services, session, user_id, team_id),
             has_session_approvals=has_session_approvals(session, user_id),

@@ -171,7 +171,7 @@ def built_in_tool(name: str, definition: dict[str, Any], description: str = "") 
 
 def _subject(access: Access, call: CallData, tool: ToolInfo | None) -> Subject | CallRefusal:
     if access.owner is None:
-        return CallRefusal("denied", "user_disabled", "The call was denied, because its user is disabled.")
+        return CallRefusal("denied", access.refusal or "", f"The call was denied, because {access.why_refused}.")
     connection = access.connections.get(call.connection_id or "")
     if call.built_in is not None:
         connection, tool = built_in_connection(access.owner), built_in_tool(call.own_name, call.built_in)

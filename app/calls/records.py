@@ -136,13 +136,23 @@ def wait(
 ) -> datetime:
     """Parks the call on the key `CONNECTION_ID` or `CONNECTION_ID/below`. Deleting the connection wakes both."""
     call.waits_until = now() + timedelta(seconds=min(call.patience, at_most or call.patience))
-    leases.park(tx, call, status, on="/".join(filter(None, (call.connection_id, below))), until=call.waits_until)
+    leases.park(tx, call, status, on=_key(call, below), until=call.waits_until)
     return call.waits_until
+
+
+def _key(call: Call, below: str | None) -> str:
+    return "/".join(filter(None, (call.connection_id, below)))
 
 
 def request_approval(tx: UserTransaction, call: Call, subject: Subject, verdict: Verdict, description: str) -> None:
     tool, team_id = subject.tool, subject.owner.team_id
+    approver_team_id = team_id if verdict.approver == "team" else None
     if (earlier := approval_of(tx, call)) and earlier.status == "pending":
+        asked = (earlier.tool_digest, earlier.reason, earlier.approver, earlier.approver_team_id, earlier.can_remember)
+        if asked == (tool.digest, verdict.reason, verdict.approver, approver_team_id, verdict.can_remember):
+            # It was judged again with the same result, so whoever has the approval's id can still decide it.
+            leases.park(tx, call, "awaiting_approval", on=_key(call, earlier.id), until=call.waits_until)
+            return
         close_approval(tx, call, earlier, "cancelled", SYSTEM)
     call.approval_id = new_id("apr")
     expires_at = wait(tx, call, "awaiting_approval", below=call.approval_id)
@@ -155,7 +165,7 @@ def request_approval(tx: UserTransaction, call: Call, subject: Subject, verdict:
         tool_digest=tool.digest,
         reason=verdict.reason,
         approver=verdict.approver,
-        approver_team_id=team_id if verdict.approver == "team" else None,
+        approver_team_id=approver_team_id,
         can_remember=verdict.can_remember,
         expires_at=expires_at,
         **call.model_dump(include={"run_id", "session_id", "meta", "tool", "arguments", "client"}),

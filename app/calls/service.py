@@ -10,7 +10,7 @@ import structlog
 
 from app.auth import credentials
 from app.calls import built_in_runner, outcomes, records
-from app.calls.access import Access, StaleAccess
+from app.calls.access import Access, StaleAccess, TeamSuspended
 from app.calls.authorization import Authorization, CallRefusal, authorize, check_arguments, still_holds
 from app.calls.built_in import BuiltIn
 from app.calls.context import CallContext
@@ -45,7 +45,7 @@ async def execute_call(context: CallContext, access: Access, built_in: BuiltIn |
         refusal = CallRefusal("failed", "too_many_attempts", "The server kept turning the call away. Try again later.")
     except built_in_runner.ToolSuspended:
         return context.call
-    except (LeaseLost, StaleAccess, Unavailable):
+    except (LeaseLost, StaleAccess, TeamSuspended, Unavailable):
         raise
     except Exception:
         log.exception("call failed", call_id=context.call.id)
@@ -63,6 +63,8 @@ async def _attempt(context: CallContext, access: Access, sender: CallSender, bui
         return await context.update(outcomes.interrupted)
     if leases.has_timed_out(call):
         return await context.update(outcomes.wait_expired)
+    if access.is_suspended and (context.run or context.is_stored):  # A new direct call is denied.
+        return await _wait_for_team(context, access)
 
     # 2. Resolve the tool and apply policy. Then check the arguments, and ask the operator's hooks.
     authorization = await authorize(services, access, call)
@@ -103,6 +105,13 @@ async def _check(context: CallContext, authorization: Authorization) -> CallRefu
         if reason := await hooks.before_tool(authorization.for_hooks(context.services.sealer, call)):
             return CallRefusal("denied", "blocked", f"The call was denied. {reason}")
     return None
+
+
+async def _wait_for_team(context: CallContext, access: Access) -> None:
+    access.require_verified()
+    if context.run:
+        raise TeamSuspended
+    await context.update(lambda tx, call: leases.park(tx, call, "queued", on=leases.TEAM_SUSPENDED, until=None))
 
 
 async def _refuse(context: CallContext, access: Access, refusal: CallRefusal) -> None:

@@ -34,7 +34,6 @@ class TableLists:
     """The lists in app/tables.py, for code that is too low in the import order to name the tables."""
 
     erased_with_user: Sequence[type[SQLModel]]
-    moved_with_user: Sequence[type[SQLModel]]
     sealed_columns: Sequence[Column[Any]]
     erased_with_team: Mapping[type[SQLModel], ColumnElement[bool]]
     team_history: Mapping[type[SQLModel], ColumnElement[bool]]

@@ -43,6 +43,13 @@ class Problem(BaseModel):
     detail: str
 
 
+class UnknownName(BaseModel):
+    """A warning that what was saved names a team or a user that did not exist, and so may be misspelt."""
+
+    code: Literal["unknown_team", "unknown_user"]
+    detail: str
+
+
 class Page(BaseModel, Generic[T]):
     data: list[T]
     next_cursor: str | None = None

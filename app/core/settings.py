@@ -87,6 +87,7 @@ class Settings(BaseSettings):
     return_urls: Annotated[list[_WebUrl], _Commas] = []
     cors_origins: Annotated[list[_BaseUrl], _Commas] = []
     trusted_proxies: Annotated[list[IPvAnyNetwork], _Commas] = []
+    require_team: bool = False
     listed_servers_only: bool = False
     client_metadata_url: Literal["off"] | Annotated[str, _url_with("https")] | None = None
 

@@ -17,6 +17,7 @@ from starlette.datastructures import Headers
 from starlette.types import Scope
 
 from app.agent.aliases import alias
+from app.auth import users
 from app.auth.credentials import digest, require_in_team
 from app.auth.models import User
 from app.auth.principal import Principal
@@ -165,9 +166,7 @@ async def _authenticate_token(services: GatewayServices, secret: str) -> Princip
         grant = session.get(GatewayGrant, token.grant_id) if token else None
         if token is None or grant is None or token.kind != "access_token" or token.expires_at <= now():
             raise Unauthenticated("invalid_credential", "That token is unknown, expired or revoked. Sign in again.")
-        user = session.get(User, grant.user_id)
-        if user is None or user.disabled:
-            raise Forbidden("user_disabled", "This user is disabled. Ask an admin.")
+        user = users.require_active(session.get(User, grant.user_id), require_team=services.settings.require_team)
         require_in_team(grant.confined_to, user)
         scopes = frozenset(() if user.role == "auditor" else ("tools",))
         holder = _GrantPrincipal(

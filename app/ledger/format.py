@@ -20,6 +20,7 @@ VERSION = 1
 NO_HASH = "0" * 64
 DEPLOYMENT = "deployment"
 STATEMENT = "actor.appended"
+TEAM_ERASURE = "team.erased"
 ERASURE = "user.erased"
 
 Line = dict[str, Any]

@@ -12,12 +12,13 @@ from app.core.deps import CoreServices
 from app.ledger import entries, keys
 from app.ledger.digests import digest
 from app.ledger.entries import LedgerScope
-from app.ledger.format import ERASURE, NO_HASH, Line, owners_of, read_line, timestamp
+from app.ledger.format import ERASURE, NO_HASH, TEAM_ERASURE, Line, owners_of, read_line, timestamp
 from app.ledger.models import Chain, EntrySalt, LedgerEntry
 from app.ledger.schemas import Finding, ScanReport
 from app.ledger.verification import ChainVerifier, LedgerFault, PublicKeys, SavedHeads, VerifiedCounts
 
 _PROGRESS_EVERY = 1000
+_ERASURES = (ERASURE, TEAM_ERASURE)
 _INDEXED_COLUMNS = ("id", "chain", "step", "kind", "hash", "session_id", "run_id")
 _WITH_SALTS = select(LedgerEntry, EntrySalt).outerjoin(EntrySalt, col(EntrySalt.id) == LedgerEntry.id)
 
@@ -77,7 +78,7 @@ async def _verify_chain(db: Database, chain: Chain, public: PublicKeys, saved: S
                 )
             if salt is None and entry["payload"].get("digests"):
                 first_unsalted = first_unsalted or verifier.step
-            if entry["kind"] == ERASURE:
+            if entry["kind"] in _ERASURES:
                 first_unsalted = None
             saved.check_step(verifier)
             yield
@@ -107,9 +108,9 @@ def _wrong_column(row: LedgerEntry, salt: EntrySalt | None, entry: Line) -> str 
 
 
 async def _erased_since(db: Database, chain: Chain) -> bool:
-    """Whether the user was erased during the scan."""
+    """Whether the user or the team was erased during the scan."""
     later = select(LedgerEntry.id).where(
-        LedgerEntry.chain == chain.id, LedgerEntry.step > chain.step, LedgerEntry.kind == ERASURE
+        LedgerEntry.chain == chain.id, LedgerEntry.step > chain.step, col(LedgerEntry.kind).in_(_ERASURES)
     )
     return await db.first(later) is not None
 

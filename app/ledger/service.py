@@ -11,7 +11,7 @@ from app.ledger import keys
 from app.ledger.digests import ReadyDigest, digest, new_salt, to_plain_json
 from app.ledger.format import chain_name
 from app.ledger.models import SigningKey
-from app.ledger.store import LedgerErasure, NewEntry
+from app.ledger.store import LedgerErasure, NewEntry, TeamLedgerErasure
 
 _MAX_TOOL_LENGTH = 500
 
@@ -61,6 +61,11 @@ def record(
 def erase(tx: UserTransaction, user_id: str, *, actor: Actor) -> None:
     """Deletes the user's name, tool names and salts, and records the erasure on their chains."""
     tx.stage(LedgerErasure(user_id, actor))
+
+
+def erase_team(tx: Transaction, team_id: str, *, actor: Actor) -> None:
+    """As `erase`, for all of the team's chains, with those of users who have left. Its id takes its name's place."""
+    tx.stage(TeamLedgerErasure(team_id, actor))
 
 
 async def rotate_signing_key(services: CoreServices, actor: Actor) -> SigningKey:

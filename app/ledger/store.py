@@ -16,7 +16,7 @@ from app.core.db.transaction import Transaction
 from app.core.ids import new_id, now
 from app.core.sealing import Sealer
 from app.ledger import keys
-from app.ledger.format import ERASURE, NO_HASH, Signer, owners_of, timestamp, write_line
+from app.ledger.format import ERASURE, NO_HASH, TEAM_ERASURE, Signer, chain_name, owners_of, timestamp, write_line
 from app.ledger.models import Chain, ChainNames, EntrySalt, LedgerEntry
 
 
@@ -46,6 +46,12 @@ class ChainHead:
 @dataclass(frozen=True)
 class LedgerErasure:
     user_id: str
+    actor: Actor
+
+
+@dataclass(frozen=True)
+class TeamLedgerErasure:
+    team_id: str
     actor: Actor
 
 
@@ -122,6 +128,19 @@ class LedgerWriter:
                 self.append(
                     tx, [NewEntry(chain, ERASURE, erasure.actor, {"facts": {}, "digests": {}}) for chain in own]
                 )
+
+    def erase_teams(self, tx: Transaction, erasures: list[TeamLedgerErasure]) -> None:
+        """The erasure is recorded on the team's own chain, and on each chain that loses salts."""
+        for erasure in erasures:
+            team_id = erasure.team_id
+            entries = select(LedgerEntry.id).where(LedgerEntry.team_id == team_id)
+            salted = select(LedgerEntry.chain).join(EntrySalt, col(EntrySalt.id) == LedgerEntry.id)
+            chains = {chain_name(None, team_id), *tx.exec(salted.where(LedgerEntry.team_id == team_id).distinct())}
+            payload: dict[str, Any] = {"facts": {}, "digests": {}}
+            self.append(tx, [NewEntry(chain, TEAM_ERASURE, erasure.actor, payload) for chain in sorted(chains)])
+            tx.exec(delete(EntrySalt).where(col(EntrySalt.id).in_(entries)))
+            of_team = col(ChainNames.chain).in_(select(Chain.id).where(Chain.team_id == team_id))
+            tx.exec(update(ChainNames).where(of_team).values(user=None, team=team_id))
 
     def append_statements(self, tx: Transaction, statements: list[ActorStatement]) -> None:
         """Stores each statement whose step is free. A write could not see a rival for that step in the same commit.

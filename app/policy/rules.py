@@ -30,7 +30,7 @@ from app.policy.deps import PolicyServices
 from app.policy.engine import FindAgent
 from app.policy.models import DEPLOYMENT, Rule
 from app.policy.patterns import BUILT_IN, current_spelling, has_lapsed
-from app.policy.schemas import Level, RuleCreate, RuleCreated, RulePublic
+from app.policy.schemas import Level, RuleCreate, RuleCreated, RulePublic, RuleWarning
 from app.policy.service import server_columns
 
 MAX_RULES = 1000
@@ -59,6 +59,7 @@ async def create(
     if by_team := owner is None and principal.managed_team is not None:
         body = body.model_copy(update={"team": principal.team_named(body.team)})
     given = await validated_fields(services, body, owner)
+    unknown = [RuleWarning(**dict(each)) for each in await users.unknown_names(services.db, team=body.team)]
 
     def add(tx: Transaction) -> Rule:
         whose: dict[str, Any]
@@ -79,7 +80,7 @@ async def create(
 
     rule = await services.db.write(add, lock=owner.user_id if owner else users.DIRECTORY_LOCK)
     shown = await show(services, rule)
-    return RuleCreated(**dict(shown), warnings=await lint.warnings(services, rule, lapsed=shown.lapsed))
+    return RuleCreated(**dict(shown), warnings=unknown + await lint.warnings(services, rule, lapsed=shown.lapsed))
 
 
 async def get(db: Database, principal: Principal, id: str) -> Rule:

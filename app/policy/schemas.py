@@ -63,6 +63,7 @@ class RuleWarning(BaseModel):
         "overridden",
         "no_approver",
         "always_denies",
+        "unknown_team",
     ]
     detail: str
 

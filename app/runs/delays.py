@@ -1,4 +1,4 @@
-"""Parks a run whose model request must wait, for a busy provider or for a quota's holds, and wakes the latter.
+"""Parks a run whose model request must wait, for a provider, its team or a quota's holds, and wakes the last kind.
 
 Such a run stays `running`, since clients take every other unfinished status but `queued` for a wait that they must end.
 """
@@ -49,6 +49,11 @@ class Delayed(Exception):
         self.key, self.delay = key, delay
 
 
+def for_suspended_team() -> Delayed:
+    detail = "The run's team is suspended. It goes on when that is undone."
+    return Delayed(leases.TEAM_SUSPENDED, StoredDelay(code="team_disabled", detail=detail, until=None))
+
+
 def quota_key(payer_id: str) -> str:
     return f"{_QUOTA}_{payer_id}"
 
@@ -56,7 +61,7 @@ def quota_key(payer_id: str) -> str:
 def park(delayed: Delayed, tx: UserTransaction, run: RunData) -> None:
     run.delay = delayed.delay.model_dump(mode="json")
     leases.park(tx, run, "running", on=delayed.key, until=delayed.delay.until)
-    if delayed.key != PROVIDER:
+    if delayed.key.startswith(_QUOTA):
         quotas.announce_room(tx, run.owner)  # A hold may have ended since the request was refused.
 
 

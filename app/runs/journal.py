@@ -50,6 +50,8 @@ class RunJournal:
         self.spent = Spent(run.turns)
         self.awaited: set[str] = set()
         """The calls and child runs that the loop last found waiting. The run parks only if all still are."""
+        self.is_suspended = False
+        """Whether a call has found the team suspended, so that the run parks instead."""
         self.partial_turn: AssistantEntry | None = None
         """The text of a turn that was interrupted. It is stored if the run ends there."""
         self.has_taken_turn = False

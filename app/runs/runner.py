@@ -119,8 +119,10 @@ async def _execute_with_timeout(journal: RunJournal) -> None:
 
 async def _execute(journal: RunJournal) -> None:
     access = await journal.services.access_cache.verified(journal.run.user_id)
-    if access.owner is None:
-        return await _end(journal, "failed", "user_disabled", "The run was stopped, because its user is disabled.")
+    if access.is_suspended:
+        raise delays.for_suspended_team()
+    if access.refusal:
+        return await _end(journal, "failed", access.refusal, f"The run was stopped, because {access.why_refused}.")
     if job := journal.plan.job:
         return await _run_job(journal, job)
     toolbox = await build_toolbox(journal.services, access, journal.run, journal.plan)
@@ -143,6 +145,8 @@ async def _execute(journal: RunJournal) -> None:
                 )
                 return await _end(journal, "failed", cause.code, detail)
             case loop.Waiting():
+                if journal.is_suspended:
+                    raise delays.for_suspended_team()
                 if not journal.awaited:
                     raise RuntimeError("A built-in tool suspended itself with nothing to wait for.")
                 if await journal.write_run(lambda tx, run: lifecycle.park(tx, run, journal.awaited)):

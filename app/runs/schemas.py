@@ -186,7 +186,7 @@ class Plan(AgentFields):
 class Delay(Problem):
     """Why a run's next model request waits. The run goes on by itself."""
 
-    until: datetime | None = Field(description="When the provider is next tried. Null for `quota_held`.")
+    until: datetime | None = Field(description="When the provider is next tried. Null for a quota or a team.")
 
 
 class RunPublic(Public):

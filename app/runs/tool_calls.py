@@ -8,6 +8,7 @@ from typing import Any
 from app.agent.transcript import ToolCall, ToolEntry
 from app.agent.turns import OpenCall
 from app.calls import records
+from app.calls.access import TeamSuspended
 from app.calls.context import CallContext
 from app.calls.models import BUILT_IN, CallData
 from app.calls.service import execute_call
@@ -88,7 +89,13 @@ class RunToolCaller:
             why = f"The turn that made this call {cause.what}."
             await context.update(lambda tx, call: records.cancel(tx, call, why, SYSTEM))
         execute = partial(execute_call, context, built_in=run_tool.built_in if run_tool else None)
-        call = await services.access_cache.run(lease.user_id, execute)
+        try:
+            call = (
+                context.call if self._journal.is_suspended else await services.access_cache.run(lease.user_id, execute)
+            )
+        except TeamSuspended:
+            # It counts as waiting, so that calls which were sent beside it store their outcomes before the run parks.
+            self._journal.is_suspended, call = True, context.call
         if call.parked_on is None:
             self._journal.awaited.discard(call.id)
         else:

@@ -174,6 +174,8 @@ class RunModel:
     async def _open_attempt(self, model: str, estimate: Charge, max_tokens: int | None) -> str:
         journal = self._journal
         run, access = journal.run, await journal.services.access_cache.recent(journal.run.user_id)
+        if access.is_suspended and (await journal.services.access_cache.verified(run.user_id)).is_suspended:
+            raise delays.for_suspended_team()
         max_charge = self._charge(model, replace(estimate.tokens, output=max_tokens or quotas.DEFAULT_OUTPUT_HOLD))
 
         def open_if_admitted(tx: UserTransaction) -> str | Exception:

@@ -12,11 +12,13 @@ import asyncio
 import re
 import secrets
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from sqlalchemy import BigInteger, bindparam, func, update
 from sqlmodel import Session, col, select
 
+from app.auth import teams
 from app.auth.principal import Principal
 from app.core.db.database import Database
 from app.core.db.lists import ListQuery, View, per_row
@@ -57,7 +59,10 @@ async def read(db: Database, principal: Principal, list_query: ListQuery) -> Usa
         raise Invalid("invalid_cursor", "That is not a cursor of this feed. Pass back a `next_cursor`, or none.")
     await catch_up(db)
     await db.read(partial(_require_known_cursor, cursor))
-    where = principal.audits(UsageRecord), *list_query.filters(UsageRecord), int(cursor["position"]) < _POSITION
+    where = [principal.audits(UsageRecord), *replace(list_query, team=None).filters(UsageRecord)]
+    where.append(int(cursor["position"]) < _POSITION)
+    if (team := list_query.team) is not None:
+        where.append(RECORDS.team_id.in_(await db.read(lambda session: teams.ids_named(session, team))))
     view = View(UsageRecord, per_row(lambda record: (_show(record), _cursor_after(record))))
     found = await view.read(db, list_query, *where, key=_POSITION, ascending=True)
     return UsageFeed(

@@ -20,16 +20,17 @@ from app.ledger import service as ledger
 from app.usage import periods, quotas, rollups
 from app.usage.models import Quota, QuotaNotice
 from app.usage.quotas import Payer, Spender
-from app.usage.schemas import Level, QuotaCreate, QuotaPublic, QuotaUpdate, plain_digits
+from app.usage.schemas import Level, QuotaCreate, QuotaCreated, QuotaPublic, QuotaUpdate, plain_digits
 
 
-async def create(services: CoreServices, principal: Principal, body: QuotaCreate) -> QuotaPublic:
+async def create(services: CoreServices, principal: Principal, body: QuotaCreate) -> QuotaCreated:
     principal.require_any_admin()
     if body.level in ("deployment", "each_team"):
         principal.require_admin()
     limit, team = _validated_limit(body.limit, body.metric), principal.team_named(body.team)
     if body.level == "team" and team is None:
         raise Invalid("invalid_request", "A quota at the level `team` needs `team`. Name it.")
+    warnings = await users.unknown_names(services.db, team=team, user=body.user)
     user = await _user_named(services, principal, body.user, team) if body.user else None
     by_team = principal.managed_team is not None
     # The operator's quota on a user follows them into any team.
@@ -50,7 +51,7 @@ async def create(services: CoreServices, principal: Principal, body: QuotaCreate
         return _record_and_show(tx, "quota.created", quota, principal)
 
     locks = [*([user.id] if user else []), *([users.DIRECTORY_LOCK] if team else []), rollups.LOCK]
-    return await services.db.write(add, lock=locks)
+    return QuotaCreated(**dict(await services.db.write(add, lock=locks)), warnings=warnings)
 
 
 async def change(db: Database, principal: Principal, id: str, body: QuotaUpdate) -> QuotaPublic:

@@ -17,7 +17,8 @@ from sqlalchemy import BigInteger, Column, ColumnElement, Connection, bindparam,
 from sqlalchemy.sql import visitors
 from sqlmodel import Session, col
 
-from app.auth.models import Team, User
+from app.auth import teams
+from app.auth.models import User
 from app.auth.principal import Principal
 from app.core.db.database import Database
 from app.core.db.lists import ListQuery, equal
@@ -94,7 +95,7 @@ def _by_id(session: Session, list_query: ListQuery) -> list[Any]:
     if list_query.user is not None:
         where.append(RECORDS.user_id.in_(session.scalars(select(col(User.id)).filter_by(user=list_query.user)).all()))
     if list_query.team is not None:
-        where.append(RECORDS.team_id.in_(session.scalars(select(col(Team.id)).filter_by(name=list_query.team)).all()))
+        where.append(RECORDS.team_id.in_(teams.ids_named(session, list_query.team)))
     return where
 
 

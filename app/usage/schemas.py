@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar, Literal, Self, get_args
 
 from pydantic import BaseModel, Field, PlainSerializer, model_validator
 
-from app.core.schemas import Body, Label, Public, SetBy
+from app.core.schemas import Body, Label, Public, SetBy, UnknownName
 from app.usage.periods import TimeZone
 from app.work.events import EventData
 
@@ -125,6 +125,10 @@ class QuotaPublic(Public):
     remaining: Amount | None = Field(default=None, description="The limit less what is used, and at least 0.")
     period_start: datetime
     resets_at: datetime
+
+
+class QuotaCreated(QuotaPublic):
+    warnings: list[UnknownName] = []
 
 
 class _QuotaEvent(BaseModel):

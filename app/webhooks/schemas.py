@@ -3,7 +3,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, StringConstraints
 
-from app.core.schemas import Body, Label, Note, Public, SetBy, Stored
+from app.core.schemas import Body, Label, Note, Public, SetBy, Stored, UnknownName
 from app.webhooks.outbox import EventType
 
 DeliveryStatus = Literal["pending", "delivered", "failed"]
@@ -46,6 +46,14 @@ class WebhookPublic(Public):
 
 class WebhookWithSecret(WebhookPublic):
     secret: str = Field(description="Shown this once.")
+
+
+class WebhookCreated(WebhookWithSecret):
+    warnings: list[UnknownName] = []
+
+
+class WebhookChanged(WebhookPublic):
+    warnings: list[UnknownName]
 
 
 class DeliveryAttempt(BaseModel):

@@ -37,6 +37,8 @@ _TOO_BRIEF_TO_WATCH = timedelta(milliseconds=250)
 _MAX_WOKEN_AT_ONCE = 200
 WOKEN = "woken"
 """The key of work that was woken with too much else for one commit. The sweeper queues it."""
+TEAM_SUSPENDED = "team_suspended"
+"""The key of work that waits for its team's suspension to be undone."""
 
 
 class LeaseLost(Exception):

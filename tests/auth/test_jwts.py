@@ -160,3 +160,15 @@ async def test_keys_are_cached_follow_a_rotation_and_outlast_a_short_outage(depl
         assert await statuses(new) == [200]
         clock[0] += jwts.STALE_SECONDS
         assert await statuses(new) == [503]
+
+
+async def test_a_jwt_follows_its_teams_life(admin, user, issuer):
+    team = f"team-of-{user.name}"
+    without, named = (admin.with_key(issuer.sign(sub=user.name, org=org)) for org in (None, team))
+    assert [(await each.get("/v1/me"))["team"] for each in (without, named, without)] == [None, team, team]
+
+    await admin.patch(f"/v1/teams/{team}", {"disabled": True})
+    assert {(await each.get("/v1/me", expect=403))["code"] for each in (without, named)} == {"team_disabled"}
+
+    await admin.delete(f"/v1/teams/{team}", expect=204)
+    assert {(await each.get("/v1/me", expect=410))["code"] for each in (without, named)} == {"team_erased"}

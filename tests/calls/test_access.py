@@ -195,7 +195,7 @@ async def test_a_change_earlier_in_the_same_commit_stops_the_call(service, user,
     store_claim = getattr(services.db, method)
 
     def disable(tx):
-        users.apply_update(services, tx, tx.get_one(User, user_id), UserUpdate(disabled=True), SYSTEM)
+        users.apply_update(tx, tx.get_one(User, user_id), UserUpdate(disabled=True), SYSTEM)
 
     async def store_after_change(*args, **options):
         monkeypatch.setattr(services.db, method, store_claim)

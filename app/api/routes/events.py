@@ -10,6 +10,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, create_model
 from starlette.types import Send
 
+from app.accounts.schemas import HistoryErased
 from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, ServicesDep
 from app.api.routes.webhooks import WebhookTest
@@ -48,6 +49,7 @@ EVENT_TYPES: tuple[type[EventData], ...] = (
     event_schemas.ChildStarted,
     event_schemas.ChildFinished,
     WebhookTest,
+    HistoryErased,
     event_schemas.CompactionDone,
 )
 """The events that the OpenAPI document describes."""

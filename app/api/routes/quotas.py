@@ -4,16 +4,18 @@ from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep
 from app.core.schemas import Page
 from app.usage import quota_service as quotas
-from app.usage.schemas import Level, QuotaCreate, QuotaPublic, QuotaUpdate
+from app.usage.schemas import Level, QuotaCreate, QuotaCreated, QuotaPublic, QuotaUpdate
 
 router = APIRouter(prefix="/v1/quotas", tags=["quotas"], route_class=AdmittedRoute)
 
 
 @router.post("", status_code=201)
-async def create_quota(services: ServicesDep, caller: Caller, idempotent: Idempotent, body: QuotaCreate) -> QuotaPublic:
+async def create_quota(
+    services: ServicesDep, caller: Caller, idempotent: Idempotent, body: QuotaCreate
+) -> QuotaCreated:
     """What the period has already used counts against it."""
     caller.require_any_admin()
-    return await idempotent.once(QuotaPublic, lambda: quotas.create(services, caller, body))
+    return await idempotent.once(QuotaCreated, lambda: quotas.create(services, caller, body))
 
 
 @router.get("")

@@ -1,5 +1,6 @@
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
 
+from app.accounts import suspension, team_erasure
 from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep
 from app.auth import teams
@@ -31,5 +32,11 @@ async def get_team(services: ServicesDep, caller: Caller, team: str) -> TeamPubl
 @router.patch("/{team:path}")
 async def update_team(services: ServicesDep, caller: Caller, team: str, body: TeamUpdate) -> TeamPublic:
     """Suspends the team, or undoes that."""
-    await teams.set_suspended(services.db, caller, team, is_suspended=body.disabled)
+    await suspension.change(services, caller, team, is_suspended=body.disabled)
     return await teams.get(services.db, caller, team)
+
+
+@router.delete("/{team:path}", status_code=204, responses={202: {"description": "It goes on in the background."}})
+async def erase_team(services: ServicesDep, caller: Caller, team: str) -> Response:
+    """Erases the team's users and all that is the team's, for good. Usage amounts and the ledger stay."""
+    return Response(status_code=204 if await team_erasure.erase(services, caller, team) else 202)

@@ -5,6 +5,7 @@ from fastapi import APIRouter, Depends, Response
 from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep
 from app.api.replies import json_reply
+from app.auth import users
 from app.core.schemas import Page
 from app.webhooks import schemas
 from app.webhooks import service as webhooks
@@ -32,9 +33,14 @@ class WebhookTest(EventData):
 @router.post("", status_code=201)
 async def create_webhook(
     services: ServicesDep, admin: AdminDep, caller: Caller, idempotent: Idempotent, body: schemas.WebhookCreate
-) -> schemas.WebhookWithSecret:
+) -> schemas.WebhookCreated:
     body.team = caller.team_named(body.team)
-    return await idempotent.once(schemas.WebhookWithSecret, lambda: webhooks.create(services, admin, body))
+
+    async def create() -> schemas.WebhookCreated:
+        warnings = await users.unknown_names(services.db, team=body.team)
+        return schemas.WebhookCreated(**dict(await webhooks.create(services, admin, body)), warnings=warnings)
+
+    return await idempotent.once(schemas.WebhookCreated, create)
 
 
 @router.get("")
@@ -52,8 +58,10 @@ async def get_webhook(services: ServicesDep, admin: AdminDep, id: str) -> schema
 @router.patch("/{id}")
 async def change_webhook(
     services: ServicesDep, admin: AdminDep, id: str, body: schemas.WebhookUpdate
-) -> schemas.WebhookPublic:
-    return await webhooks.update(services, admin, id, body)
+) -> schemas.WebhookChanged:
+    # A team's admin cannot change the team, and must not learn which others exist.
+    warnings = [] if admin.team_id else await users.unknown_names(services.db, team=body.team)
+    return schemas.WebhookChanged(**dict(await webhooks.update(services, admin, id, body)), warnings=warnings)
 
 
 @router.delete("/{id}", status_code=204)

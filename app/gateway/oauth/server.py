@@ -122,6 +122,9 @@ class AuthorizationServer(StarletteAuthorizationServer):
         if "resource" in request.payload.data and self.audience(request).path != self._path_of(found.grant):
             raise InvalidTargetError(f"This grant is for {found.grant.resource}.")
         user = self.session.get(User, found.grant.user_id)
+        if user and user.team_status == "suspended":
+            # Not `invalid_grant`, on which a client drops the token that will work again.
+            raise rfc6749.AccessDeniedError("This team is suspended. Try again when an admin has undone that.")
         return found if user and not user.disabled else None
 
     def audience(self, request: _OAuthRequest) -> Endpoint:

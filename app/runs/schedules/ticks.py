@@ -11,6 +11,7 @@ from cronsim import CronSim, CronSimError
 from pydantic import ValidationError
 from sqlmodel import Session, col
 
+from app.auth import users
 from app.auth.models import User
 from app.core.db.models import Actor
 from app.core.db.sizes import load_batch
@@ -105,6 +106,7 @@ async def prepare_run(
         user = tx.get(User, schedule.user_id)
         if user is None or user.disabled:
             raise Forbidden("user_disabled", "The schedule's user is disabled. An admin can enable them again.")
+        users.require_active(user, require_team=services.settings.require_team)
         run = accept(tx)
         tx.get_one(Schedule, schedule.id).last_run_id = run.id
         return run

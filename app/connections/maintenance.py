@@ -20,6 +20,7 @@ from app.core.db.transaction import UserTransaction
 from app.core.deps import CoreServices
 from app.core.errors import DeputizeError, Forbidden
 from app.core.ids import now
+from app.core.scheduler import is_any_due
 from app.upstream.messages import Challenged, Refused, Replied, RequestOutcome, ServerInfo
 
 log = structlog.get_logger()
@@ -107,7 +108,7 @@ def _delete_expired_flow(services: CoreServices, flow_id: str, tx: UserTransacti
 
 async def start_rechecks(services: ConnectionServices, slots: asyncio.Semaphore) -> None:
     """Starts the due rechecks of credentials that a server rejected. Several workers may run this at once."""
-    while True:
+    while await is_any_due(services.db, Connection.recheck_at):
         due = select(Connection.id, Connection.user_id).where(
             col(Connection.recheck_at) <= now(), Connection.status != "disabled"
         )

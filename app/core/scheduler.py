@@ -4,17 +4,20 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import Literal
+from functools import cache, partial
+from typing import Any, Literal
 
 import structlog
+from sqlalchemy import bindparam, literal_column, select
 from sqlmodel import col
 
+from app.core.db import precompiled
 from app.core.db.database import Database
 from app.core.db.models import JobTick
 from app.core.db.statements import upsert
 from app.core.db.transaction import Transaction
 from app.core.errors import Unavailable
+from app.core.ids import now
 from app.core.tasks import Tasks
 
 log = structlog.get_logger()
@@ -61,6 +64,16 @@ class Scheduler:
         async with asyncio.timeout(job.seconds * _MAX_SHARE_OF_INTERVAL):
             if await self._db.write(partial(_claim_tick, job.name, tick), lock="job_ticks"):
                 await job.run()
+
+
+async def is_any_due(db: Database, time: Any) -> bool:
+    """Whether a row's time in that indexed column has come. A job that polls asks this before it builds its query."""
+    return bool(await db.read(lambda session: precompiled.execute(session, _first_due(time), {"now": now()})))
+
+
+@cache
+def _first_due(time: Any) -> Any:
+    return select(literal_column("1")).where(time <= bindparam("now")).limit(1)
 
 
 def _claim_tick(name: str, tick: int, tx: Transaction) -> bool:

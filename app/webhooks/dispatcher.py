@@ -25,6 +25,7 @@ from app.core.errors import DeputizeError
 from app.core.ids import now
 from app.core.lease import Lease, is_alive
 from app.core.masking import hide_url_keys
+from app.core.scheduler import is_any_due
 from app.core.sealing import Sealer
 from app.webhooks import outbox, service
 from app.webhooks.models import Delivery, Webhook
@@ -62,9 +63,10 @@ class WebhookDispatcher:
     async def run(self) -> None:
         async with self._services.bus.inbox(outbox.TOPIC) as inbox:
             while not self._services.tasks.stopping.is_set():
-                has_work = exists().where(col(Delivery.webhook_id) == Webhook.id, self._is_due_and_free())
-                for id in await self._services.db.all(select(Webhook.id).where(~col(Webhook.disabled), has_work)):
-                    self._add_sender(id)
+                if await is_any_due(self._services.db, Delivery.due_at):
+                    has_work = exists().where(col(Delivery.webhook_id) == Webhook.id, self._is_due_and_free())
+                    for id in await self._services.db.all(select(Webhook.id).where(~col(Webhook.disabled), has_work)):
+                        self._add_sender(id)
                 await inbox.next(_POLL_SECONDS)
                 while await inbox.next(0) is not None:
                     pass

@@ -138,7 +138,7 @@ class View(Generic[R, T]):
                 key,
                 key.asc() if ascending else key.desc(),
                 rows=min(limits.limit - len(found.items), _SLICE_ROWS),
-                room=min(limits.max_bytes - found.size, _SLICE_BYTES),
+                room=limits.max_bytes - found.size,
                 allowed=reservation.allowed_bytes - found.size if reservation else sys.maxsize,
             )
             part = await db.scan(read_slice, for_call_of=for_call_of)
@@ -171,11 +171,15 @@ class View(Generic[R, T]):
         with measure(session, listed, self._size) as measured:
             for value, stored in measured:
                 size = int(stored) + _ROW_BYTES
-                if keys and (len(keys) == rows or found.size + size > room):
+                if keys and (len(keys) == rows or found.size + size > min(room, _SLICE_BYTES)):
                     found.next_size = size
                     break
                 keys.append(value)
                 found.size, found.last_key = found.size + size, value
+                if found.size > max(room, _SLICE_BYTES):
+                    # One large row fills the page. SQLite before 3.43 would read the next, only to measure it.
+                    found.next_size = _ROW_BYTES if len(session.execute(listed.limit(2)).all()) > 1 else None
+                    break
         if found.size > allowed:
             return found.size
         if keys:

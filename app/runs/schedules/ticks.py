@@ -18,6 +18,7 @@ from app.core.db.sizes import load_batch
 from app.core.db.transaction import UserTransaction
 from app.core.errors import DeputizeError, Forbidden, Invalid, Unavailable
 from app.core.ids import new_id, now
+from app.core.scheduler import is_any_due
 from app.core.schemas import Problem
 from app.runs import agent_lookup
 from app.runs import service as runs
@@ -45,7 +46,7 @@ async def start_due_runs(services: RunServices) -> None:
     def load_due(session: Session) -> Sequence[Schedule]:
         return load_batch(session, Schedule, at <= now(), limit=_BATCH_SIZE, order=at)
 
-    while schedules := await services.db.read(load_due):
+    while await is_any_due(services.db, at) and (schedules := await services.db.read(load_due)):
         outcomes = await asyncio.gather(*(_start_due_run(services, each) for each in schedules), return_exceptions=True)
         if error := next(filter(None, outcomes), None):
             raise error

@@ -7,13 +7,13 @@ import re
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
-
-from PIL import Image as Pillow
-from PIL import ImageOps
+from typing import TYPE_CHECKING, Any
 
 from app.agent.transcript import Image, Text
 from app.core.jsontext import LARGE_BYTES, LargeJson
+
+if TYPE_CHECKING:
+    from PIL import Image as Pillow
 
 EMPTY = "[The tool returned nothing.]"
 MAX_IMAGES = 8
@@ -80,6 +80,8 @@ def fit_image(data: str, *, verify: bool = True) -> Image | Text:
 
     Without `verify`, an image whose header is in order passes undecoded.
     """
+    from PIL import Image as Pillow
+
     raw = _without_damaged_png_chunks(_decode(data))
     if not raw:
         return Text(text="[An image was left out: its data is not valid base64.]")
@@ -111,7 +113,10 @@ def _without_damaged_png_chunks(raw: bytes) -> bytes:
     return b"".join([*kept, raw[at:]])
 
 
-def _shrink(image: Pillow.Image) -> tuple[str, bytes]:
+def _shrink(image: "Pillow.Image") -> tuple[str, bytes]:
+    from PIL import Image as Pillow
+    from PIL import ImageOps
+
     lossless = image.format != "JPEG"
     image.thumbnail((MAX_IMAGE_EDGE, MAX_IMAGE_EDGE))
     image = ImageOps.exif_transpose(image).convert("RGBA")

@@ -20,8 +20,10 @@ _MODULES_WORTH_FREEZING = 200
 def _fast_imports() -> Iterator[None]:
     """Speeds up the imports in the block. Imported objects are never freed, so the garbage collector skips them."""
     gc.disable()
-    _import_with_deferred_models("fastapi", "mcp.client.oauth")
-    yield
+    # structlog and mako import these if they can, for coloured tracebacks that we do not use. They take 9 MB.
+    with _hidden("rich", "pygments"):
+        _import_with_deferred_models("fastapi", "mcp.client.oauth")
+        yield
     gc.freeze()
     gc.set_threshold(10_000)  # A busy process has more than the default 700 young objects at all times.
     gc.callbacks.append(_FreezeAfterImports())
@@ -38,6 +40,18 @@ class _FreezeAfterImports:
         if phase == "stop" and len(sys.modules) > self._modules + _MODULES_WORTH_FREEZING:
             self._modules = len(sys.modules)
             gc.freeze()
+
+
+@contextmanager
+def _hidden(*packages: str) -> Iterator[None]:
+    """Importing them fails in the block."""
+    hidden = [name for name in packages if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        for name in hidden:
+            del sys.modules[name]
 
 
 def _import_with_deferred_models(*modules: str) -> None:

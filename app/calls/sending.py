@@ -16,17 +16,17 @@ from app.calls.models import TOOLS_CALL, Call, CallData
 from app.calls.outcomes import Answered, LargeReply, SendResult, Withheld
 from app.connections.client import UpstreamClient, if_ready, open_client
 from app.connections.reauthorization import NeedsAuthorization
-from app.core import jsontext
+from app.core import jsontext, tracing
 from app.core.config import Config
 from app.core.db.transaction import Changes, UserTransaction
 from app.core.deps import CoreServices
-from app.core.errors import NotFound, Unavailable
+from app.core.errors import DeputizeError, NotFound, Unavailable
 from app.ledger.digests import digest_json
 from app.policy import service as policy
 from app.policy.hooks import HookFailed
 from app.policy.patterns import matches
 from app.upstream.large_replies import LargeReplySlot, Unreadable
-from app.upstream.messages import NotSent, Refused, Replied, SendAgain, UpstreamRequest
+from app.upstream.messages import HeaderMismatch, NotSent, Refused, Replied, SendAgain, UpstreamRequest
 from app.work import leases
 from app.work.leases import LeaseLost
 
@@ -45,6 +45,7 @@ class CallSender:
         self._seconds_spent = 0.0
         self._times_turned_away = 0
         self._has_refreshed = False
+        self._has_relisted = False
 
     async def connect(self, authorization: Authorization) -> UpstreamClient | NeedsAuthorization | NotSent:
         try:
@@ -91,8 +92,12 @@ class CallSender:
         )
         began = monotonic()
         with context.span():
+            if traceparent := tracing.traceparent():
+                request = replace(request, traceparent=traceparent)
             async with _until_cancelled(context) if call.read_only and not call.run_id else nullcontext():
                 send_result: SendResult = await client.send(request, may_refresh=not self._has_refreshed)
+        if isinstance(send_result, HeaderMismatch) and await self._relist(authorization):
+            send_result = SendAgain("The tool's definition was out of date.")
         seconds = monotonic() - began
         self._seconds_spent += seconds
         if isinstance(send_result, SendAgain):
@@ -110,6 +115,18 @@ class CallSender:
             # With a copy, so that the caller still sees a call that was sent and has no outcome.
             _store_later(self._services, call, partial(store, replace(context)))
             raise
+
+    async def _relist(self, authorization: Authorization) -> bool:
+        """Lists the tools again, once for a call. The next attempt is authorized on what was listed."""
+        if self._has_relisted:
+            return False
+        self._has_relisted = True
+        connection, seconds = authorization.subject.connection, self._seconds_left(authorization)
+        try:
+            await self._services.catalog.listing(connection, refresh=True, timeout=seconds)
+        except DeputizeError:
+            return False
+        return True
 
     async def _digest_if_large(self, reply: Replied, slot: LargeReplySlot) -> SendResult:
         if len(text := jsontext.encode(reply.result)) <= jsontext.LARGE_BYTES:

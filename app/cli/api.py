@@ -11,7 +11,7 @@ from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 from app.cli import local
 from app.cli.output import one_line, show_stderr
@@ -51,6 +51,21 @@ def path(*segments: str) -> str:
     return "/v1/" + "/".join(quote(each.strip(), safe="", errors="replace").replace(".", "%2E") for each in segments)
 
 
+def proxy_for(url: str) -> str | None:
+    """The URL of the egress proxy, chosen as the service chooses its own. It must not see a loopback service's key."""
+    if urlsplit(url).hostname in LOOPBACK_HOSTS:
+        return None
+    from app.core.outbound.guard import Destination
+    from app.core.outbound.proxies import Proxies
+    from app.core.settings import read_environment
+
+    parts = urlsplit(url)
+    secure = parts.scheme in ("https", "wss")
+    destination = Destination(parts.hostname or "", parts.port or (443 if secure else 80), secure)
+    proxy = Proxies.read(read_environment()).choose(destination)
+    return proxy.url if proxy else None
+
+
 class Api:
     """Sends requests on behalf of `user`, which may be changed. With no user, a service key acts as an admin."""
 
@@ -64,9 +79,9 @@ class Api:
         """Whether `user` is the local service's own, because DEPUTIZE_USER names none."""
         self._data_dir = data_dir
         address = httpx.URL(url)
-        # Plain HTTP needs no certificates, which are slow to load. A proxy must not see a loopback service's key.
+        # Plain HTTP needs no certificates, which are slow to load.
         verify = address.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        self._http = httpx.Client(verify=verify, trust_env=address.host not in LOOPBACK_HOSTS)
+        self._http = httpx.Client(transport=httpx.HTTPTransport(verify=verify, proxy=proxy_for(url)))
         weakref.finalize(self, self._http.close)
 
     @classmethod

@@ -10,9 +10,10 @@ from app.cli.output import one_line, show_stderr
 from app.core import jsontext
 from app.core.errors import DeputizeError, SetupError
 from app.core.jsontext import Json
-from app.core.outbound import Outbound
+from app.core.outbound import Outbound, Proxies
 from app.core.outbound.guard import Destination
 from app.core.schema_checks import BrokenSchema, CompiledSchema
+from app.core.settings import read_environment
 from app.upstream import messages
 from app.upstream.pool import UpstreamPool
 from app.wrappers.definitions import ToolDefinition
@@ -48,10 +49,11 @@ class DirectServer:
 @contextmanager
 def over_url(name: str, url: str, bearer: str | None, headers: Sequence[str]) -> Iterator[DirectServer]:
     """Only the host that the user typed may be a private address."""
+    proxies = Proxies.read(read_environment())
     try:
         destination = Destination.of(url)
         host = f"[{destination.name}]" if ":" in destination.name else destination.name
-        outbound = Outbound([f"{host}:{destination.port}"])
+        outbound = Outbound([f"{host}:{destination.port}"], proxies=proxies)
     except (DeputizeError, ValueError):
         raise SetupError("--url must be like https://example.com/mcp, with no user name or password.") from None
     sent = read_secrets(headers, ":", "--header")

@@ -28,6 +28,8 @@ from app.core.db.writability import probe_row
 from app.core.deps import create_outbound, open_base_services
 from app.core.errors import Invalid, SetupError, Unavailable
 from app.core.keyring import key_file, load_sealer
+from app.core.outbound import Proxies
+from app.core.outbound.dialer import Dialer, SystemResolver, tls_context
 from app.core.queue.redis import find_program, open_redis
 from app.core.settings import Settings
 from app.llm.providers import PROVIDERS
@@ -64,6 +66,7 @@ async def check_all() -> list[Check]:
     unreachable = "This needs the database."
     return [
         _check_settings(settings),
+        await _check_egress(settings),
         config_check,
         database_check,
         _check_migrations(state) if state else Check("migrations", "skipped", unreachable),
@@ -77,6 +80,30 @@ def _check_settings(settings: Settings) -> Check:
     if warnings := misspelt_settings(settings.environ):
         return Check("settings", "warning", "\n".join(warnings))
     return Check("settings", "ok", f"The public URL is {settings.public_url}.")
+
+
+async def _check_egress(settings: Settings) -> Check:
+    """Connects to each proxy, and asks it for nothing."""
+    for name in ("SSL_CERT_FILE", "SSL_CERT_DIR"):
+        if settings.environ.get(name) and name not in os.environ:
+            return Check("egress", "warning", f"{name} has no effect in .env. Set it in the process's environment.")
+    try:
+        tls_context()
+    except OSError:
+        return Check("egress", "failed", "SSL_CERT_FILE does not name a readable file of PEM certificates.")
+    proxies, found = Proxies.read(settings.environ), []
+    for scheme, proxy in (("HTTPS", proxies.https), ("Plain HTTP", proxies.http)):
+        if proxy is None:
+            found.append(f"{scheme} uses no proxy.")
+            continue
+        try:
+            (await Dialer(None, SystemResolver()).connect_to_proxy(proxy)).close()
+        except OSError as error:
+            return Check("egress", "failed", f"At {proxy.address}, {error}. Start it, or correct {proxy.variable}.")
+        found.append(f"{scheme} goes through {proxy.address} ({proxy.variable}).")
+    if proxies.exceptions and (proxies.https or proxies.http):
+        found.append(f"NO_PROXY: {', '.join(proxies.exceptions)}.")
+    return Check("egress", "ok", " ".join(found))
 
 
 async def _check_config(settings: Settings) -> tuple[Check, Config]:

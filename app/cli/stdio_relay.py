@@ -6,13 +6,13 @@ import os
 import sys
 import threading
 from contextlib import suppress
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 from websockets.typing import Subprotocol
 
-from app.cli.api import LOOPBACK_HOSTS, Api
+from app.cli.api import Api, proxy_for
 from app.core.errors import SetupError
 from app.core.jsontext import Json
 
@@ -65,7 +65,7 @@ class Relay:
                 additional_headers={"Authorization": f"Bearer {self._key}"},
                 subprotocols=[Subprotocol("mcp")],
                 max_size=None,
-                proxy=None if urlsplit(self._url).hostname in LOOPBACK_HOSTS else True,
+                proxy=proxy_for(self._url),
             )
         except InvalidStatus as refusal:
             raise SetupError(_refusal_message(refusal)) from None

@@ -52,6 +52,8 @@ _TOO_MANY_ATTEMPTS = NotSent("unreachable", "The server keeps turning requests a
 _MAX_PAUSE_FACTOR = 16
 # These come from our own limits, and say nothing about the server's health.
 _LOCAL_FAILURES = ("blocked", "reply_too_large")
+MAY_WANT_TOKEN = ("access_refused", "handshake_refused", "not_mcp")
+"""How a handshake fails on a server that has no 401 for a missing token."""
 TOOLS_CHANGED = "tools_changed"
 """The bus topic for a server's notification that its tools changed."""
 SERVER_NOTIFIED = "server_news"
@@ -208,6 +210,8 @@ class UpstreamClient:
                 if opened.dialect != self.connection.dialect:
                     await self._services.db.write_for(self.connection.user_id, self._remember_dialect)
                 return await self._probe(seconds) if probing else None
+            if isinstance(opened, NotSent) and opened.code == "access_refused" and self._may_renew(not self._refreshed):
+                opened = self._as_challenge()
             if isinstance(opened, NotSent):
                 if _is_server_failure(opened):
                     await _record_failure(self._services, self.connection, opened, probe=probing)
@@ -237,6 +241,8 @@ class UpstreamClient:
     async def _handle_outcome(self, outcome: RequestOutcome, may_refresh: bool) -> ClientOutcome:
         if isinstance(outcome, Challenged):
             return await self._handle_challenge(outcome, may_refresh)
+        if _is_forbidden(outcome) and self._may_renew(may_refresh) and await self._forbids_everything():
+            return await self._handle_challenge(self._as_challenge(), may_refresh)
         # The outcome of a write that was sent must reach its caller, even if the breaker cannot be updated.
         with suppress(Unavailable):
             if isinstance(outcome, NotSent | Lost):
@@ -245,6 +251,20 @@ class UpstreamClient:
             elif self.connection.breaker_failures and not isinstance(outcome, SendAgain):
                 await close_breaker(self._services, self.connection)
         return outcome
+
+    def _may_renew(self, may_refresh: bool) -> bool:
+        is_recent = self.connection.id in self._services.oauth.refreshed_for_403
+        return may_refresh and self._grant is not None and self._grant.renewable and not is_recent
+
+    def _as_challenge(self) -> Challenged:
+        """Takes a bare 403 for the 401 that some gateways never send."""
+        self._services.oauth.refreshed_for_403[self.connection.id] = True
+        return Challenged(401, None)
+
+    async def _forbids_everything(self) -> bool:
+        """If a listing gets a 403 too, the call's came from before any tool, so the call may be sent again."""
+        seconds = connect_timeout(self._services.settings, self.connection)
+        return _is_forbidden(await send_probe(self._services, self._target, seconds))
 
     async def _handle_challenge(
         self, challenged: Challenged, may_refresh: bool
@@ -263,6 +283,10 @@ class UpstreamClient:
         else:
             answer = await reauthorization.mark_rejected(self._services, self.connection, challenged)
         return (await self._reread() or answer) if isinstance(answer, SendAgain) else answer
+
+
+def _is_forbidden(outcome: object) -> bool:
+    return isinstance(outcome, Refused) and outcome.code == 403
 
 
 def _is_server_failure(outcome: object) -> bool:
@@ -343,7 +367,7 @@ async def auth_probe(
         outcome = await services.pool.send(target, UpstreamRequest("tools/list", {}, seconds))
     finally:
         await services.pool.drop(target.key)
-    if must_answer and isinstance(outcome, NotSent) and outcome.code != "not_mcp":
+    if must_answer and isinstance(outcome, NotSent) and outcome.code not in MAY_WANT_TOKEN:
         raise connect_error(outcome)
     return Challenge.read(outcome.www_authenticate) if isinstance(outcome, Challenged) else None
 
@@ -354,6 +378,8 @@ def connect_error(outcome: NotSent) -> DeputizeError:
             return Invalid("address_not_allowed", outcome.reason)
         case "not_mcp":
             return Invalid("not_an_mcp_server", outcome.reason)
+        case "access_refused" | "handshake_refused":
+            return Invalid(outcome.code, outcome.reason)
         case "redirected":
             return Invalid("server_redirects", outcome.reason)
         case "process_failed":

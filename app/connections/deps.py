@@ -23,6 +23,8 @@ class OAuthState:
     unstored_registrations: dict[tuple[str, tuple[str, ...]], ProviderClient] = field(default_factory=dict)
     """Those that the database refused. The next attempt stores them in place of registering again."""
     scope_refusals: TTLCache[tuple[str, int, str], Challenged] = field(default_factory=lambda: TTLCache(10_000, ttl=10))
+    refreshed_for_403: TTLCache[str, bool] = field(default_factory=lambda: TTLCache(10_000, ttl=60))
+    """By connection. A 403 that outlasts a refresh must not cause one at every call."""
 
 
 @dataclass(frozen=True)

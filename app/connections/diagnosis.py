@@ -1,5 +1,6 @@
 """Checks each step of connecting to a server, and reports which fails. It registers and stores nothing."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import aclosing, contextmanager, suppress
 from functools import partial
@@ -19,10 +20,12 @@ from app.connections.credentials import (
 from app.connections.deps import ConnectionServices
 from app.connections.listed_servers import ChosenServer, ServerEntry, ServerList
 from app.connections.models import Connection
+from app.connections.probe import metadata_decides
 from app.core.config import OAuthOptions
 from app.core.deps import BaseServices, CoreServices
 from app.core.errors import DeputizeError, Invalid
 from app.core.masking import hide_url_keys, hiding_url_keys, mask_url
+from app.core.outbound.guard import Destination
 from app.core.settings import Settings
 from app.upstream.messages import Challenged, NotSent, ServerInfo, UpstreamRequest, UpstreamTarget
 from app.upstream.oauth import clients, consent
@@ -32,6 +35,7 @@ from app.upstream.oauth.values import Challenge
 from app.upstream.pool import UpstreamPool
 
 _TIMEOUT_SECONDS = 15
+_NAMED_SETTING = re.compile(r"DEPUTIZE_(ALLOW_HOSTS|PROXY_RESOLVES_NAMES)|SSL_CERT_FILE|(?<=egress proxy in )\w+")
 _SETTINGS = {"address_not_allowed": "DEPUTIZE_ALLOW_HOSTS", "server_not_listed": "DEPUTIZE_LISTED_SERVERS_ONLY"}
 
 
@@ -82,8 +86,8 @@ async def _report(services: BaseServices, servers: ServerList, choose: Callable[
         step, report.ok = report.steps[-1], False
         step.status, step.code, step.detail = "failed", error.code, error.detail
         step.setting = error.extra.get("setting") or _SETTINGS.get(error.code)
-        if "DEPUTIZE_ALLOW_HOSTS" in error.detail:
-            step.setting = "DEPUTIZE_ALLOW_HOSTS"
+        if named := _NAMED_SETTING.search(error.detail):
+            step.setting = named[0]
     return report
 
 
@@ -110,6 +114,8 @@ async def _run_steps(
         services.outbound.check_url(url)
         report.url = mask_url(url)
         step.detail = f"It is listed as `{entry.name}`." if entry else "The URL is well formed."
+        if proxy := services.outbound.proxies.choose(Destination.of(url)):
+            step.detail += f" Requests go through the egress proxy in {proxy.variable}."
     with hiding_url_keys(url):
         await _check_server(services, report, ServerCredentials(url=url), entry)
 
@@ -120,17 +126,16 @@ async def _check_server(
     assert credentials.url is not None
     listed = entry.settings if entry else None
     kind = default_auth_kind(listed)
-    challenge = await _check_handshake(
-        services, report, UpstreamTarget("inspect", credentials.url, listed.headers if listed else {})
-    )
+    options = oauth_options(entry, credentials)
+    discovery = Discovery(services.outbound, addresses.web_url(credentials.url), options, None)
+    target = UpstreamTarget("inspect", credentials.url, listed.headers if listed else {})
+    challenge = discovery.challenge = await _check_handshake(services, report, target, discovery, kind)
     if kind in ("none", "bearer", "headers"):
         report.auth = "none" if kind == "none" else "key"
         if challenge is not None and listed and (listed.headers or kind == "none"):
             detail = "The server asks for other credentials than its entry gives. Check `auth` and `headers` there."
             raise OAuthSetupError("credentials_rejected", detail, setting="headers")
         return
-    options = oauth_options(entry, credentials)
-    discovery = Discovery(services.outbound, addresses.web_url(credentials.url), options, challenge)
     may_be_open = challenge is None and kind == "auto"
     with _step(report, Step(name="resource_metadata"), discovery) as step:
         resource = None
@@ -148,7 +153,9 @@ async def _check_server(
     await _check_provider(services.settings, report, credentials.url, options, discovery, resource)
 
 
-async def _check_handshake(services: BaseServices, report: Report, target: UpstreamTarget) -> Challenge | None:
+async def _check_handshake(
+    services: BaseServices, report: Report, target: UpstreamTarget, discovery: Discovery, kind: str
+) -> Challenge | None:
     with _step(report, Step(name="handshake")) as step:
         processes = services.processes if isinstance(services, CoreServices) else None
         own_pool = UpstreamPool(services.outbound, client_name=services.settings.app_name, processes=processes)
@@ -158,6 +165,12 @@ async def _check_handshake(services: BaseServices, report: Report, target: Upstr
                 report.dialect = answer.dialect
                 answer = await pool.send(target, UpstreamRequest("tools/list", {}, _TIMEOUT_SECONDS))
         if isinstance(answer, NotSent):
+            uses_oauth = kind in ("oauth", "client_credentials")
+            if (uses_oauth or kind == "auto") and metadata_decides(answer, is_oauth=uses_oauth):
+                with suppress(OAuthSetupError):
+                    if await discovery.resource():
+                        step.status, step.detail = "warning", f"{answer.reason} It sends no 401, but offers OAuth."
+                        return Challenge()
             raise connect_error(answer)
         if isinstance(answer, Challenged):
             step.detail = f"The server asks who is calling (HTTP {answer.status})."

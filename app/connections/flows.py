@@ -80,6 +80,8 @@ async def prepare(
         if discovery.guessed:
             raise discovery.not_found("The server asks who is calling, but publishes no OAuth metadata.") from None
         raise
+    if options.scopes is None:
+        scopes = tuple(scope for scope in scopes if scope not in client.refused_scopes or scope in more)
     return await consent.build_request(registrations.application(services.settings), options, found, client, scopes)
 
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from app.connections import addresses, flows, revocations
-from app.connections.client import auth_probe, connect_error, connect_timeout
+from app.connections.client import MAY_WANT_TOKEN, auth_probe, connect_error, connect_timeout
 from app.connections.credentials import (
     ServerCredentials,
     allowed_entry,
@@ -106,6 +106,8 @@ async def _verify(services: ConnectionServices, draft: Connection, probed: Probe
     target = target_of(services, draft, probed.entry, probed.credentials, probed.grant)
     opened = await services.pool.open(target, timeout=connect_timeout(services.settings, draft))
     if isinstance(opened, NotSent):
+        if opened.code == "access_refused" and probed.auth_type != "none":
+            raise Invalid("credentials_rejected", opened.reason)
         raise connect_error(opened)
     if isinstance(opened, Challenged):
         if probed.auth_type == "none":
@@ -128,17 +130,16 @@ async def _with_consent(
     if options.private_key:
         sign_assertion(options, "a check that the key is usable")
     opened = await services.pool.open(target, timeout=connect_timeout(services.settings, draft))
-    # Some gateways answer an anonymous request with a bare 403, so with OAuth asked for, the metadata decides.
-    if isinstance(opened, NotSent) and not (force and opened.code == "not_mcp"):
+    if isinstance(opened, NotSent) and not metadata_decides(opened, is_oauth=force):
         raise connect_error(opened)
     challenge = Challenge.read(opened.www_authenticate) if isinstance(opened, Challenged) else None
     discovery = Discovery(services.outbound, addresses.web_url(credentials.url), options, challenge)
     resource = None
-    if isinstance(opened, ServerInfo) and not force:
+    if not (force or isinstance(opened, Challenged)):
         # An anonymous handshake does not prove that a server is open. Ignore other servers' metadata on its host.
         with suppress(OAuthSetupError):
             resource = await discovery.resource()
-        if resource is None:
+        if resource is None and isinstance(opened, ServerInfo):
             return ProbeResult("none", entry, credentials, opened.dialect)
     else:
         resource = await discovery.resource()
@@ -154,6 +155,11 @@ async def _with_consent(
             error.detail += ' For what the server offers to anyone, connect with `auth` {"type": "none"}.'
         raise
     return ProbeResult("oauth", entry, credentials, consent=consent)
+
+
+def metadata_decides(failure: NotSent, *, is_oauth: bool) -> bool:
+    """Whether to look for OAuth metadata though no 401 came. A wrong URL gets `not_mcp`, and must not get consent."""
+    return failure.code in MAY_WANT_TOKEN and (is_oauth or failure.code != "not_mcp")
 
 
 async def _with_client_credentials(

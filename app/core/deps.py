@@ -9,7 +9,7 @@ from app.core.db.database import Database
 from app.core.deployment import TableLists
 from app.core.errors import SetupError
 from app.core.lease import Heartbeat
-from app.core.outbound import Outbound
+from app.core.outbound import Outbound, Proxies
 from app.core.process_pool import ProcessPool
 from app.core.queue.bus import Bus
 from app.core.sealing import Sealer
@@ -53,7 +53,12 @@ class CoreServices(BaseServices):
 
 def create_outbound(settings: Settings) -> Outbound:
     try:
-        return Outbound(settings.allow_hosts, max_reply_bytes=settings.max_reply_bytes)
+        return Outbound(
+            settings.allow_hosts,
+            max_reply_bytes=settings.max_reply_bytes,
+            proxies=Proxies.read(settings.environ),
+            proxy_resolves_names=settings.proxy_resolves_names,
+        )
     except ValueError as error:
         raise SetupError(f"DEPUTIZE_ALLOW_HOSTS: {error}") from None
 

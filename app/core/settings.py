@@ -84,6 +84,7 @@ class Settings(BaseSettings):
     log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = "info"
 
     allow_hosts: Annotated[list[str], _Commas] = []
+    proxy_resolves_names: bool = False
     return_urls: Annotated[list[_WebUrl], _Commas] = []
     cors_origins: Annotated[list[_BaseUrl], _Commas] = []
     trusted_proxies: Annotated[list[IPvAnyNetwork], _Commas] = []

@@ -1,7 +1,10 @@
 """OpenTelemetry traces, when an OTLP endpoint is set. Spans carry ids, names and counts, and never content."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
+from types import EllipsisType
 
 from opentelemetry import trace
 from opentelemetry.trace import Span, SpanKind, StatusCode
@@ -11,7 +14,10 @@ from app.core.errors import SetupError
 
 _W3C = TraceContextTextMapPropagator()
 _NO_SPAN = nullcontext(trace.INVALID_SPAN)
+_TRACEPARENT = re.compile(r"00-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
 _tracer: trace.Tracer | None = None
+_given: ContextVar[str | None] = ContextVar("traceparent", default=None)
+"""The caller's traceparent, which is passed on unchanged when we record no spans of our own."""
 
 
 @contextmanager
@@ -42,10 +48,31 @@ def exporting(environ: Mapping[str, str]) -> Iterator[None]:
 
 
 def span(
-    name: str, attributes: Mapping[str, str | None], *, parent: str | None = None, kind: SpanKind = SpanKind.INTERNAL
+    name: str,
+    attributes: Mapping[str, str | None],
+    *,
+    parent: str | EllipsisType | None = ...,
+    kind: SpanKind = SpanKind.INTERNAL,
 ) -> AbstractContextManager[Span]:
-    """`parent` is a W3C traceparent. Without one, the span goes under the current span."""
-    return _NO_SPAN if _tracer is None else _recorded_span(_tracer, name, attributes, parent, kind)
+    """`parent` is a W3C traceparent, or None for work that came with none. Left out, it is the current span."""
+    if _tracer is not None:
+        return _recorded_span(_tracer, name, attributes, None if parent is ... else parent, kind)
+    if parent is ... or not (parent or _given.get()):
+        return _NO_SPAN
+    return _passing_on(parent if is_traceparent(parent) else None)
+
+
+def is_traceparent(value: object) -> bool:
+    return isinstance(value, str) and _TRACEPARENT.fullmatch(value) is not None
+
+
+@contextmanager
+def _passing_on(parent: str | None) -> Iterator[Span]:
+    token = _given.set(parent)
+    try:
+        yield trace.INVALID_SPAN
+    finally:
+        _given.reset(token)
 
 
 @contextmanager
@@ -70,8 +97,9 @@ def fail(current: Span, code: object) -> None:
 
 
 def traceparent() -> str | None:
-    """The current span, in the form that is stored with queued work."""
+    """The current span, in the form that is stored with queued work and sent to MCP servers."""
+    if _tracer is None:
+        return _given.get()
     carrier: dict[str, str] = {}
-    if _tracer is not None:
-        _W3C.inject(carrier)
+    _W3C.inject(carrier)
     return carrier.get("traceparent")

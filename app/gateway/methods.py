@@ -14,7 +14,7 @@ from app.agent.search import SearchEntry
 from app.calls.access import Access
 from app.catalog.definitions import ToolInfo
 from app.catalog.search import best_names
-from app.core import jsontext
+from app.core import jsontext, tracing
 from app.core.errors import Conflict, DeputizeError, Invalid
 from app.core.jsontext import Json
 from app.gateway import calls, resources, rpc, subscriptions, visible_tools
@@ -58,6 +58,14 @@ _SEARCH_SCHEMAS: dict[str, Json] = {
 
 async def answer(request: McpRequest) -> tuple[Json, int]:
     """Returns the JSON-RPC reply and its HTTP status."""
+    parent = object_at(request.params, "_meta").get("traceparent")
+    if not tracing.is_traceparent(parent):
+        return await _answer(request)
+    with tracing.span("mcp_request", {}, parent=parent):
+        return await _answer(request)
+
+
+async def _answer(request: McpRequest) -> tuple[Json, int]:
     try:
         if request.channel is None:
             result = await _result(request)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from app.agent.prompt import Delta, ModelReply, Prompt
 from app.core.errors import Invalid
+from app.core.outbound import Proxies
 from app.llm.errors import ModelError
 from app.llm.estimate import OutputEstimate
 from app.llm.providers import PROVIDERS, resolve
@@ -77,4 +78,4 @@ class ModelClient:
         """Runs in a thread: the import takes seconds, and leases are renewed on the event loop."""
         from app.llm.sdk.adapter import SdkAdapter
 
-        return SdkAdapter(self._stall_seconds)
+        return SdkAdapter(self._stall_seconds, Proxies.read(self._environ))

@@ -19,7 +19,7 @@ from app.core.config import Config, HookConfig
 from app.core.errors import SetupError, UpstreamFailed
 from app.core.ids import new_id, now
 from app.core.jsontext import Json
-from app.core.outbound import Blocked, Outbound
+from app.core.outbound import Blocked, Outbound, Proxies
 from app.core.outbound.guard import Destination
 from app.core.settings import Settings
 from app.policy.patterns import matches
@@ -118,7 +118,11 @@ class Hooks:
         try:
             # The operator chose this host. Listing it in ALLOW_HOSTS would open it to users' connections too.
             host = Destination.of(config.url or "").name
-            outbound = Outbound([f"[{host}]" if ":" in host else host], max_reply_bytes=self._settings.max_reply_bytes)
+            outbound = Outbound(
+                [f"[{host}]" if ":" in host else host],
+                max_reply_bytes=self._settings.max_reply_bytes,
+                proxies=Proxies.read(self._settings.environ),
+            )
         except (Blocked, ValueError):
             raise SetupError(
                 f"DEPUTIZE_CONFIG: {name}.url must be like https://example.com/hook, with no user name or password."

@@ -5,6 +5,7 @@ The outcomes differ in whether the server may have acted, which decides whether 
 """
 
 import json
+import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,6 +22,8 @@ HANDSHAKE_METHODS = ("initialize", "server/discover")
 ELICITATION_METHOD = "elicitation/create"
 STRUCTURED = "structuredContent"
 _MAX_VALUES, _MAX_DEPTH = 1_000_000, 200
+_MAX_LINES = 1000
+_OTHER_EVENT_FIELD = re.compile("(event|id|retry|):")
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,7 @@ class UpstreamRequest:
     on_progress: Callable[[Json], None] | None = None
     on_input: Callable[[Json], Awaitable[Json]] | None = None
     """Answers an older server's `elicitation/create` while its request stays open. The deadline pauses meanwhile."""
+    traceparent: str | None = None
     slot: Slot | None = None
     """Acquired if the reply is large. A caller gives one to keep it until the reply has been stored."""
 
@@ -88,6 +92,11 @@ class Refused:
     code: int
     message: str
     data: Any = None
+
+
+@dataclass(frozen=True)
+class HeaderMismatch(Refused):
+    """A modern server rejected the headers before the tool ran. Our copy of its schema may be out of date."""
 
 
 @dataclass(frozen=True)
@@ -120,7 +129,16 @@ class SendAgain:
 class NotSent:
     """The request certainly did not reach the server's handler."""
 
-    code: Literal["blocked", "unreachable", "not_mcp", "redirected", "process_failed", "breaker_open"]
+    code: Literal[
+        "blocked",
+        "unreachable",
+        "not_mcp",
+        "access_refused",
+        "handshake_refused",
+        "redirected",
+        "process_failed",
+        "breaker_open",
+    ]
     reason: str
 
 
@@ -130,6 +148,7 @@ class Lost:
 
     code: Literal["timeout", "disconnected", "server_error", "bad_reply", "reply_too_large"]
     reason: str
+    status: int | None = None
 
 
 RequestOutcome = Replied | Refused | InputRequired | Challenged | SendAgain | NotSent | Lost
@@ -158,8 +177,18 @@ def decode(data: bytes | str) -> list[Json]:
     try:
         value = _read_leniently(data)
     except (ValueError, RecursionError):
-        return []
+        value = _read_lines(data if isinstance(data, str) else data.decode("utf-8-sig", "replace"))
     return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict)]
+
+
+def _read_lines(text: str) -> list[Any]:
+    """One message on each line, as in an event stream that is labelled as JSON, or events with no line between."""
+    lines = [line.strip() for line in text.split("\n", _MAX_LINES)]
+    payloads = [line.removeprefix("data:") for line in lines if line and not _OTHER_EVENT_FIELD.match(line)]
+    try:
+        return [_read_leniently(payload) for payload in payloads if payload]
+    except (ValueError, RecursionError):
+        return []
 
 
 class TooManyValues(Exception):
@@ -211,27 +240,50 @@ def text_at(parent: Json, key: str) -> str | None:
 
 
 def error_of(reply: Json) -> Refused | InputRequired | None:
-    error = object_at(reply, "error")
+    said = text_at(reply, "error")
+    error = {"message": said} if said else object_at(reply, "error")
     if not error:
         return None
     code, data = error.get("code"), error.get("data")
+    if isinstance(code, str) and re.fullmatch(r"-[0-9]{5}", code):
+        code = int(code)
     if code == URL_ELICITATION_REQUIRED and (requests := _url_elicitations(data)):
         return InputRequired(requests)
-    message = text_at(error, "message") or "The server gave no reason."
+    message = (
+        text_at(error, "message") or text_at(error, "data") or text_at(error, "code") or "The server gave no reason."
+    )
     return Refused(code if isinstance(code, int) else INTERNAL_ERROR, message, data)
 
 
-def outcome_of(reply: Json) -> RequestOutcome:
-    result = reply.get("result")
+def outcome_of(reply: Json, method: str, *, is_modern: bool) -> RequestOutcome:
+    result, error = reply.get("result"), error_of(reply)
+    # Some servers write both fields, and leave one empty. An empty error may be `{"code": 0, "message": ""}`.
+    if error and not result:
+        return error
     if not isinstance(result, dict):
-        return error_of(reply) or Lost("bad_reply", "The server's reply holds neither a result nor an error.")
-    if result.get("resultType") != "input_required":
-        return Replied(result)
+        return Lost("bad_reply", "The server's reply holds neither a result nor an error.")
+    if isinstance(error, Refused) and error.code:
+        return Lost("bad_reply", f"The server's reply holds both a result and an error: {error.message[:200]}")
+    if (kind := result.get("resultType")) != "input_required":
+        if is_modern and kind not in (None, "complete"):
+            return Lost("bad_reply", f"The server's result is of a type that we did not ask for: {kind!r:.40}.")
+        return Replied(_repair_tool_result(result) if method == "tools/call" else result)
     requests = object_at(result, "inputRequests")
     state = text_at(result, "requestState")
     if (not requests and state is None) or not all(isinstance(request, dict) for request in requests.values()):
         return Lost("bad_reply", "The server asked for input without saying which.")
     return InputRequired(requests, state)
+
+
+def _repair_tool_result(result: Json) -> Json:
+    """A failure must not pass for a success because of how it is spelt, and every reader expects a list of blocks."""
+    if result.get("isError", result.get("is_error")) in (True, "true", "True"):
+        result["isError"] = True
+    if isinstance(content := result.get("content"), str):
+        result["content"] = [{"type": "text", "text": content}]
+    elif isinstance(content, dict) and "type" in content:
+        result["content"] = [content]
+    return result
 
 
 def too_large(limit: int) -> Lost:

@@ -14,6 +14,7 @@ from app.core.outbound import Outbound
 from app.core.process_pool import ProcessPool
 from app.core.tasks import sliced
 from app.upstream import header_params
+from app.upstream.handshake import Handshake
 from app.upstream.large_replies import LargeReplies, LargeReplySlot, Unreadable
 from app.upstream.messages import (
     Challenged,
@@ -38,7 +39,7 @@ from app.upstream.redaction import (
     without_secrets,
     without_url,
 )
-from app.upstream.session import Handshake, UpstreamSession, client_info
+from app.upstream.session import UpstreamSession, client_info
 
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _HEADER_VALUE = re.compile(r"[\t -~]*")
@@ -281,6 +282,8 @@ class UpstreamPool:
     def _handle_expiry(self, slot: _Slot, pooled: _PooledSession, outcome: RequestOutcome) -> RequestOutcome:
         if not isinstance(outcome, SendAgain):
             pooled.is_unconfirmed = False
+            if slot.pooled is pooled and pooled.session.transport.has_lost_session(outcome):
+                self._retire(slot)
             return outcome
         if slot.pooled is pooled:
             slot.expired = not pooled.is_unconfirmed

@@ -42,7 +42,7 @@ def without_secrets(outcome: RequestOutcome, target: UpstreamTarget, *, url_has_
         return replace(outcome, reason=redact(outcome.reason, target))
     if isinstance(outcome, Refused):
         hide = _redactor(target)
-        return Refused(outcome.code, hide(outcome.message), _hide_within(outcome.data, hide))
+        return replace(outcome, message=hide(outcome.message), data=_hide_within(outcome.data, hide))
     if isinstance(outcome, Replied):
         if outcome.result.get("isError") is True:
             _replace_values(outcome.result, _redactor(target))

@@ -34,6 +34,18 @@ TOLERATED = {
         "resource_metadata": {"authorization_servers": "{origin}", "scopes_supported": "a b", "resource": ["{origin}"]},
         "metadata": {"code_challenge_methods_supported": "S256", "revocation_endpoint": ""},
     },
+    "an issuer named by its metadata's URL": {
+        "resource_metadata": {"authorization_servers": ["{origin}/.well-known/openid-configuration"]}
+    },
+    "a path's metadata at the root": {"issuer_path": "/a", "metadata_at": "/.well-known/oauth-authorization-server"},
+    "metadata only under the server's path": ATLASSIAN | {"metadata_at": "/.well-known/oauth-authorization-server/mcp"},
+    "another issuer's metadata at an earlier address": KEYCLOAK
+    | {"missing": JSONResponse({"issuer": "https://a.example", "token_endpoint": "https://a.example/token"})},
+    "no issuer or resource, and relative endpoints": {
+        "sends_iss": False,
+        "metadata": {"issuer": None, "token_endpoint": "/token", "code_challenge_methods_supported": ["s256"]},
+        "resource_metadata": {"resource": None},
+    },
     "an anonymous handshake": {"anonymous": HANDSHAKE},
     "anonymous everything but calls": {"anonymous": (*HANDSHAKE, "tools/list")},
 }

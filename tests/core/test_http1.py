@@ -27,8 +27,8 @@ async def client_with_replies(*replies, hang_up=False):
         writers.append(writer)
         with suppress(asyncio.IncompleteReadError, ConnectionError):
             while await reader.readuntil(b"\r\n\r\n"):
-                writer.write(left.pop(0))
-                if hang_up:
+                writer.write(reply := left.pop(0))
+                if hang_up or not reply:
                     break
         writer.close()
 
@@ -50,7 +50,15 @@ async def client_with_replies(*replies, hang_up=False):
         b"HTTP/1.1 103 Early Hints\r\nlink: </a>\r\n\r\n" + OK + b"content-length: 2\r\n\r\nhi",
         b"HTTP/1.1 200\ncontent-length: 2\n\nhi",
         b"HTTP/1.0 200 OK\r\n\r\nhi",
+        OK + b"policy: a;\r\n\tb\r\ncontent-length: 2\r\n\r\nhi",
+        OK + b"content-length: 2, 2\r\n\r\nhi",
+        b"HTTP/1.1 100 Continue\r\n\r\n" + OK + b"content-length: 2\r\nContent-Length: 2\r\n\r\nhi",
+        OK + b"content-length : 2\r\nbad name: 1\r\nnote: \x01\r\n\r\nhi",
+        OK + b"content-length: 9\r\ntransfer-encoding: chunked\r\n\r\n2 \r\nhi\r\n0\r\n\r\n",
+        OK + b"transfer-encoding: chunked\r\n" * 2 + b"\r\n2\r\nhi\r\n0\r\n\r\n",
+        OK + b"a: 1\r\n 2\r\nlong: " + b"a" * 70_000 + b"\r\ncontent-length: 2\r\n\r\nhi",
     ],
+    ids=lambda reply: repr(reply[-50:]),
 )
 async def test_each_way_to_frame_a_reply_is_read(reply):
     async with client_with_replies(reply, hang_up=True) as client:
@@ -66,6 +74,7 @@ async def test_each_way_to_frame_a_reply_is_read(reply):
         b"SSH-2.0-OpenSSH\r\n",
         OK + b"content-length: 3\r\n\r\nhi",
         OK + b"content-length: 2\r\ncontent-length: 1\r\n\r\nhi",
+        OK + b"content-length: 2, 1\r\n\r\nhi",
         CHUNKED + b"2\r\nhi\r\n",
         b"HTTP/1.1 101 Switching\r\nconnection: upgrade\r\nupgrade: h2c\r\n\r\n",
         OK + b"padding: " + b"a" * 1_000_000 + b"\r\n\r\n",
@@ -87,6 +96,15 @@ async def test_bytes_after_a_reply_never_answer_the_next_request(after, connecti
     ) as client:
         assert [(await client.get("/")).text for _ in range(2)] == ["one", "two"]
         assert len(client.writers) == connections
+
+
+async def test_only_a_get_is_repeated_when_an_idle_connection_closes_under_it():
+    reply = OK + b"content-length: 2\r\n\r\nhi"
+    async with client_with_replies(reply, b"", reply, b"", reply) as client:
+        assert [(await client.get("/")).text for _ in range(2)] == ["hi", "hi"]
+        with pytest.raises(httpx2.RemoteProtocolError):
+            await client.post("/")
+        assert len(client.writers) == 2
 
 
 async def test_a_head_request_does_not_wait_for_a_body():

@@ -72,6 +72,8 @@ async def test_a_run_shows_in_logs_metrics_and_one_trace_without_its_content(dep
     spans = [span for batch in batches for each in batch.resource_spans for span in each.scope_spans[0].spans]
     names = {span.name.split()[0] for span in spans if span.trace_id.hex() == TRACE_ID}
     assert names == {"POST", "invoke_agent", "chat", "execute_tool"}
+    sent = vendor.received("tools/call")[-1].message["params"]["_meta"]["traceparent"].split("-")
+    assert [(sent[1], s.name.split()[0]) for s in spans if s.span_id.hex() == sent[2]] == [(TRACE_ID, "execute_tool")]
     assert CONTENT.encode() not in b"".join(exported) + service.log.read_bytes()
 
 

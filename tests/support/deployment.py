@@ -106,7 +106,11 @@ class Deployment:
 def clean_environ():
     """The machine's variables, less any that would point the service at something real, or slow its start."""
     ours = ("DEPUTIZE_", "OPENAI_", "ANTHROPIC_", "GOOGLE_", "GEMINI_", "PYTHONDONTWRITEBYTECODE")
-    return {name: value for name, value in os.environ.items() if not name.startswith(ours)}
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if not (name.startswith(ours) or name.lower().endswith("_proxy"))
+    }
 
 
 def _admin(http):

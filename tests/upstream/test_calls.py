@@ -35,7 +35,12 @@ async def test_concurrent_calls_share_one_handshake_and_each_get_their_own_outco
 
 
 async def test_a_result_is_kept_as_sent_even_if_it_breaks_its_schema(any_vendor, pool):
-    result = {"content": [{"type": "hologram"}], "structuredContent": {"n": "one"}, "odd": "\u2028é", "resultType": "x"}
+    result = {
+        "content": [{"type": "hologram"}],
+        "structuredContent": {"n": "one"},
+        "odd": "\u2028é",
+        "resultType": "complete",
+    }
     schema = {"type": "object", "properties": {"n": {"type": "integer"}}}
     any_vendor.add_tool("odd", lambda arguments, ctx: result, output_schema=schema)
     assert await pool.send(target(any_vendor), tool("odd")) == Replied(result)

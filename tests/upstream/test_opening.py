@@ -61,7 +61,7 @@ async def test_a_probe_refused_with_a_shared_revision_is_repeated(pool):
         (HTMLResponse("<h1>Welcome</h1>"), "not_mcp", "a web page"),
         (JSONResponse({"status": "ok"}), "not_mcp", "no MCP reply"),
         (HTMLResponse("<h1>Not found</h1>", 404), "not_mcp", "HTTP 404"),
-        (PlainTextResponse("Unknown client", 403), "not_mcp", "Unknown client"),
+        (PlainTextResponse("Unknown client", 403), "access_refused", "Unknown client"),
         (Response(status_code=503), "unreachable", "HTTP 503"),
         (Response(status_code=429), "unreachable", "HTTP 429"),
         (Response(status_code=302), "redirected", "no usable address"),

@@ -10,6 +10,7 @@ import httpx2
 from app.core.outbound.dialer import Dialer, Resolver, SystemResolver
 from app.core.outbound.guard import AddressGuard, Destination
 from app.core.outbound.http1 import HttpConnectionPool
+from app.core.outbound.proxies import NO_PROXIES, Proxies
 from app.core.outbound.transport import GuardedTransport
 
 MAX_REPLY_BYTES = 32 * 1024 * 1024
@@ -24,11 +25,20 @@ class Outbound:
     """One for each process. `allow_hosts` are hosts, `host:port` pairs or CIDR ranges, which may use plain HTTP too."""
 
     def __init__(
-        self, allow_hosts: Sequence[str], *, max_reply_bytes: int = MAX_REPLY_BYTES, resolver: Resolver | None = None
+        self,
+        allow_hosts: Sequence[str],
+        *,
+        max_reply_bytes: int = MAX_REPLY_BYTES,
+        resolver: Resolver | None = None,
+        proxies: Proxies = NO_PROXIES,
+        proxy_resolves_names: bool = False,
     ) -> None:
         self.max_reply_bytes = max_reply_bytes
+        self.proxies = proxies
         self._guard = AddressGuard(allow_hosts)
-        self._dialer = Dialer(self._guard, resolver or SystemResolver())
+        self._dialer = Dialer(
+            self._guard, resolver or SystemResolver(), proxies, proxy_resolves_names=proxy_resolves_names
+        )
         self._connections = HttpConnectionPool(self._dialer, keep_alive_seconds=_KEEP_ALIVE_SECONDS)
         self.transport = GuardedTransport(self._connections, max_reply_bytes)
 
@@ -46,7 +56,7 @@ class Outbound:
         self._guard.check_name(Destination.of(url))
 
     async def connect(self, url: str | httpx2.URL) -> socket.socket:
-        """A TCP socket to a checked address, for protocols other than HTTP. Raises `Blocked` or `OSError`."""
+        """A socket or a tunnel to a checked address, for protocols other than HTTP. Raises `Blocked` or `OSError`."""
         return await self._dialer.connect(Destination.of(url))
 
     async def aclose(self) -> None:

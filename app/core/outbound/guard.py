@@ -36,6 +36,8 @@ _NOT_PUBLIC = tuple(
         "3fff::/20",
     )
 )
+_PRIVATE_DOMAINS = {"arpa", "consul", "corp", "home", "internal", "intranet", "lan", "local", "localdomain"}
+_PRIVATE_DOMAINS |= {"localhost", "private", "svc"}
 _GLOBAL_UNICAST = ip_network("2000::/3")
 _NAT64 = ip_network("64:ff9b::/96")
 _NUMERIC = re.compile(r"(0x[0-9a-f]*|[0-9]+)(\.(0x[0-9a-f]*|[0-9]+)){0,3}", re.IGNORECASE)
@@ -127,12 +129,12 @@ class AddressGuard:
         """Refuses whatever can be refused before the name is looked up."""
         if (address := literal_address(destination.name)) is not None:
             self.check_answers(destination, [address])
-        elif not (destination.secure or self._is_listed(destination) or self._may_resolve_to_allowed(destination)):
+        elif not (destination.secure or self.is_listed(destination) or self._may_resolve_to_allowed(destination)):
             raise _not_encrypted(destination)
 
     def check_answers(self, destination: Destination, answers: Sequence[IpAddress]) -> None:
         """Refuses the name if any of its addresses is refused, since a retry could otherwise reach that one."""
-        if self._is_listed(destination):
+        if self.is_listed(destination):
             return
         for address in answers:
             if any(address in network and port in (None, destination.port) for network, port in self._networks):
@@ -145,7 +147,18 @@ class AddressGuard:
             if not destination.secure:
                 raise _not_encrypted(destination)
 
-    def _is_listed(self, destination: Destination) -> bool:
+    def check_unresolved(self, destination: Destination) -> None:
+        """For a name that only a proxy can resolve. TLS then shows that the host which answers owns the name."""
+        if not destination.secure:
+            raise _not_encrypted(destination)
+        if "." not in destination.name or destination.name.rpartition(".")[2] in _PRIVATE_DOMAINS:
+            raise Blocked(
+                f"{destination.name} is not a public name. Use a public address, "
+                f"or have the operator add {destination.name} to DEPUTIZE_ALLOW_HOSTS."
+            )
+
+    def is_listed(self, destination: Destination) -> bool:
+        """Whether the operator allows this name, whatever it resolves to."""
         return (destination.name, None) in self._names or (destination.name, destination.port) in self._names
 
     def _may_resolve_to_allowed(self, destination: Destination) -> bool:

@@ -7,13 +7,16 @@ from contextlib import aclosing
 import httpx2
 
 from app.core.jsontext import LARGE_BYTES
-from app.core.outbound.guard import Destination
-from app.core.outbound.http1 import HttpConnection, HttpConnectionPool, encode_request
+from app.core.outbound.guard import Destination, literal_address
+from app.core.outbound.http1 import HttpConnection, HttpConnectionPool, ProxyRefused, encode_request
+from app.core.outbound.proxies import Proxy, authority
+from app.core.outbound.tunnels import ProxyFailure
 
 USER_AGENT = "Deputize"
 
 _NO_REQUEST = httpx2.Request("GET", "/")
 """httpx2 attaches a response's request to its errors, and fails if there is none."""
+_HUNG_UP = (httpx2.NetworkError, httpx2.RemoteProtocolError)
 _COMPRESSED_STEP = 512
 """Bytes to decompress in one turn of the loop. They can grow a thousandfold."""
 
@@ -30,7 +33,9 @@ class RawResponse(httpx2.AsyncByteStream):
         self, connection: HttpConnection, timeout: float | None, release: Callable[[HttpConnection], None]
     ) -> None:
         self.status_code = connection.status
-        self._raw_headers = raw = connection.headers
+        self.forwarder: Proxy | None = None
+        """The proxy that was given the request in the clear, and so may have written this response itself."""
+        self.raw_headers = raw = connection.headers
         self.headers = {name.decode("latin-1").lower(): value.decode(errors="replace") for name, value in raw}
         if len(self.headers) < len(raw):
             self.headers = dict(httpx2.Headers(raw).items())  # Joins the values of a repeated header.
@@ -40,7 +45,7 @@ class RawResponse(httpx2.AsyncByteStream):
         self._release = release
 
     def to_httpx(self, request: httpx2.Request = _NO_REQUEST) -> httpx2.Response:
-        return httpx2.Response(self.status_code, headers=self._raw_headers, stream=self, request=request)
+        return httpx2.Response(self.status_code, headers=self.raw_headers, stream=self, request=request)
 
     def decompressed(self, on_chunk: Callable[[int], Awaitable[None]]) -> httpx2.Response:
         """`on_chunk` is given the size of each chunk, and no more is read until it returns."""
@@ -108,7 +113,7 @@ class GuardedTransport(httpx2.AsyncBaseTransport):
         if request.headers.pop("transfer-encoding", None) or body:
             request.headers["content-length"] = str(len(body))
         encoded = encode_request(request.method, request.url.raw_path, request.headers.raw, body)
-        raw = await self._exchange(destination, encoded, extensions.get("timeout", {}), None)
+        raw = await self._exchange(destination, encoded, extensions.get("timeout", {}))
         return _capped(raw.to_httpx(request), extensions.get("max_reply_bytes", self._max_reply_bytes))
 
     async def send(
@@ -120,10 +125,12 @@ class GuardedTransport(httpx2.AsyncBaseTransport):
         *,
         connect_timeout: float,
         on_send: Callable[[], None] | None = None,
+        is_safe: bool = False,
     ) -> RawResponse:
         """A request without httpx2's request and response objects, which would double the cost of an MCP call.
 
         Header names must be in lower case. `on_send` is called just before the first byte is written.
+        `is_safe` says that the request changes nothing, so that it may be repeated as a GET is.
         """
         destination = self.destination_of(url)
         lines = [(b"host", url.netloc)]
@@ -131,24 +138,54 @@ class GuardedTransport(httpx2.AsyncBaseTransport):
         if body:
             lines.append((b"content-length", b"%d" % len(body)))
         encoded = encode_request(method, url.raw_path, lines, body)
-        return await self._exchange(destination, encoded, {"connect": connect_timeout}, on_send)
+        return await self._exchange(destination, encoded, {"connect": connect_timeout}, on_send, is_safe=is_safe)
 
     async def _exchange(
         self,
         destination: Destination,
         request: bytes,
         timeouts: Mapping[str, float],
-        on_send: Callable[[], None] | None,
+        on_send: Callable[[], None] | None = None,
+        *,
+        is_safe: bool = False,
     ) -> RawResponse:
-        connection = await self._connections.acquire(destination, timeouts.get("connect"))
-        try:
-            if on_send:
-                on_send()
-            await connection.exchange(request, timeouts.get("read"))
-            return RawResponse(connection, timeouts.get("read"), self._connections.release)
-        except BaseException:
-            self._connections.release(connection)
-            raise
+        if forwarder := self._connections.dialer.forwarding_proxy(destination):
+            request = _addressed_to(forwarder, destination, request)
+        may_repeat = is_safe or request.startswith((b"GET ", b"HEAD "))
+        while True:
+            connection = await self._connections.acquire(destination, timeouts.get("connect"), forwarder)
+            try:
+                if on_send:
+                    on_send()
+                await connection.exchange(request, timeouts.get("read"))
+                if forwarder and _is_proxy_challenge(connection):
+                    raise ProxyRefused(str(ProxyFailure.of_status(forwarder, connection.status)))
+                response = RawResponse(connection, timeouts.get("read"), self._connections.release)
+            except BaseException as error:
+                self._connections.release(connection)
+                if isinstance(error, _HUNG_UP) and connection.was_closed_while_idle:
+                    self._connections.close_idle(destination)  # They have been idle for longer still.
+                    if may_repeat:
+                        may_repeat = False
+                        continue
+                raise
+            response.forwarder = forwarder
+            return response
+
+
+def _is_proxy_challenge(connection: HttpConnection) -> bool:
+    """tinyproxy answers a wrong password with 401, which must not be taken for the server's refusal of a token."""
+    is_tinyproxy = any(
+        name.lower() == b"server" and value.startswith(b"tinyproxy") for name, value in connection.headers
+    )
+    return connection.status == 407 or (connection.status == 401 and is_tinyproxy)
+
+
+def _addressed_to(proxy: Proxy, destination: Destination, request: bytes) -> bytes:
+    """The request as an HTTP proxy takes it, with a whole URL."""
+    line, _, rest = request.partition(b"\r\n")
+    host = authority(str(literal_address(destination.name) or destination.name), destination.port).removesuffix(":80")
+    return b"%b\r\n%b%b" % (line.replace(b" ", b" http://" + host.encode(), 1), proxy.authorization, rest)
 
 
 def _is_compressed(content_encoding: str) -> bool:

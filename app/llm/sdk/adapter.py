@@ -10,6 +10,7 @@ from pydantic_ai.messages import ModelResponse, PartStartEvent, ThinkingPart
 from pydantic_ai.models import Model, StreamedResponse
 
 from app.agent.prompt import Delta, ModelReply, Prompt, Tokens
+from app.core.outbound import Proxies
 from app.llm.errors import ModelError
 from app.llm.estimate import OutputEstimate, estimate_content, estimate_input
 from app.llm.providers import ModelTarget
@@ -23,9 +24,9 @@ _MAX_CACHED_MODELS = 256
 
 
 class SdkAdapter:
-    def __init__(self, stall_seconds: float) -> None:
+    def __init__(self, stall_seconds: float, proxies: Proxies) -> None:
         self._stall_seconds = stall_seconds
-        self._http = create_http_client(stall_seconds)
+        self._http = create_http_client(stall_seconds, proxies)
         self._factories: dict[str, clients.ModelFactory] = {}
         self._models: LRUCache[str, Model] = LRUCache(_MAX_CACHED_MODELS)
         self._building = asyncio.Lock()

@@ -8,14 +8,14 @@ import ssl
 from collections.abc import Callable
 from functools import cache
 from typing import Any
-from urllib.request import getproxies
 
 import httpx2
 from pydantic_ai.models import Model
 
 from app.core.outbound.dialer import Dialer, SystemResolver
-from app.core.outbound.guard import AddressGuard, Destination
+from app.core.outbound.guard import Destination
 from app.core.outbound.http1 import HttpConnectionPool
+from app.core.outbound.proxies import Proxies
 from app.core.outbound.transport import GuardedTransport
 from app.llm.providers import ModelTarget
 
@@ -108,20 +108,16 @@ def _ssl_context() -> ssl.SSLContext:
     return httpx2.create_ssl_context()
 
 
-def create_http_client(stall_seconds: float) -> httpx2.AsyncClient:
+def create_http_client(stall_seconds: float, proxies: Proxies) -> httpx2.AsyncClient:
     timeout = httpx2.Timeout(stall_seconds + _CONNECT_SECONDS, connect=_CONNECT_SECONDS)
-    if not getproxies().keys() & {"http", "https", "all"}:
-        return httpx2.AsyncClient(transport=_UnrestrictedTransport(), timeout=timeout)
-    # Only httpx2's own transport speaks to proxies. It is slower when hundreds of streams are open.
-    limits = httpx2.Limits(max_connections=None, max_keepalive_connections=100, keepalive_expiry=_KEEP_ALIVE_SECONDS)
-    return httpx2.AsyncClient(verify=_ssl_context(), limits=limits, timeout=timeout)
+    return httpx2.AsyncClient(transport=_UnrestrictedTransport(proxies), timeout=timeout)
 
 
 class _UnrestrictedTransport(GuardedTransport):
     """The operator chose the providers' addresses, so none is refused."""
 
-    def __init__(self) -> None:
-        dialer = Dialer(AddressGuard(["0.0.0.0/0", "::/0"]), SystemResolver())
+    def __init__(self, proxies: Proxies) -> None:
+        dialer = Dialer(None, SystemResolver(), proxies)
         super().__init__(HttpConnectionPool(dialer, keep_alive_seconds=_KEEP_ALIVE_SECONDS), max_reply_bytes=None)
 
     def destination_of(self, url: httpx2.URL) -> Destination:

@@ -1,9 +1,12 @@
 """How we get a client id: pre-registered, by our client metadata document, or by dynamic registration."""
 
 import dataclasses
+import itertools
+import re
 from collections.abc import Sequence
 from typing import Any
 
+import httpx2
 from mcp.client import oauth as sdk
 
 from app.core.config import OAuthOptions
@@ -14,6 +17,13 @@ from app.upstream.oauth.values import OAuthProvider, ProviderClient, read_scopes
 
 _STEPS = sdk.OAuthSteps()
 _METHODS = ("client_secret_basic", "client_secret_post", "none")
+_MAX_REGISTRATIONS = 8
+_FIELD_SIGNS = {
+    "scope": "scope",
+    "grant_types": "grant|refresh_token",
+    "application_type": "application.type",
+    "token_endpoint_auth_method": "auth(entication)?.method|(public|confidential) client",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,28 +87,33 @@ async def register(
     provider: OAuthProvider,
     scopes: Sequence[str],
 ) -> ProviderClient:
-    method = {"token_endpoint_auth_method": options.token_endpoint_auth_method}
-    settings = sdk.ServerSettings(
-        client_registration="dynamic",
-        registration_params=(method if options.token_endpoint_auth_method else {}) | options.registration_params,
-        redirect_uri=application.redirect_template,
-        allow_insecure_http=True,  # The outbound guard checks the scheme.
+    """Asks for what the provider lists. After a refusal it changes the field that the refusal names, and asks again."""
+    fixed: dict[str, Any] = (
+        {"token_endpoint_auth_method": options.token_endpoint_auth_method} if options.token_endpoint_auth_method else {}
     )
-    context = sdk.StepContext(
-        server_url=provider.issuer, settings=settings, client_name=application.name, http_client_factory=outbound.client
-    )
-    discovery = sdk.Discovery(authorization_server=sdk_metadata(provider), resource="")
-    try:
-        made = await _STEPS.get_client(context, discovery, scopes)
-    except Blocked as error:
-        raise OAuthSetupError(
-            "unsafe_endpoint", f"The provider's registration_endpoint cannot be used. {error.detail}"
-        ) from None
-    except sdk.OAuthUnavailableError as error:
-        detail = f"The provider {provider.issuer} could not register us just now. Try again later."
-        raise ProviderOutage(detail, error.retry_after) from None
-    except sdk.OAuthError as error:
-        raise _client_required(application, provider, f"did not register us ({_describe_error(error)})") from None
+    fixed |= options.registration_params
+    choices = _registration_choices(provider, scopes)
+    asked = {name: choices[name].pop(0) for name in ("grant_types", "scope")}
+    for attempt in itertools.count(1):
+        try:
+            made = await _send_registration(outbound, application, provider, asked | fixed)
+            break
+        except Blocked as error:
+            raise OAuthSetupError(
+                "unsafe_endpoint", f"The provider's registration_endpoint cannot be used. {error.detail}"
+            ) from None
+        except sdk.OAuthUnavailableError as error:
+            why = f": {error.__cause__}" if isinstance(error.__cause__, httpx2.ConnectError) else ""
+            detail = f"The provider {provider.issuer} could not register us just now{why}. Try again later."
+            raise ProviderOutage(detail, error.retry_after) from None
+        except sdk.OAuthError as error:
+            names = [name for name in _fields_to_change(error) if choices[name] and name not in fixed]
+            if not names or attempt == _MAX_REGISTRATIONS:
+                raise _client_required(
+                    application, provider, f"did not register us ({_describe_error(error)})"
+                ) from None
+            asked[names[0]] = choices[names[0]].pop(0)
+    was_narrowed = bool(provider.scopes) and asked["scope"] != " ".join(scopes)
     return ProviderClient(
         kind="dynamic",
         id=made.client_id,
@@ -106,7 +121,51 @@ async def register(
         secret=made.client_secret,
         secret_expires_at=made.client_secret_expires_at,
         scopes=read_scopes(made.extra.get("scope")) or None,
+        refused_scopes=tuple(scope for scope in scopes if was_narrowed and scope not in provider.scopes),
     )
+
+
+def _registration_choices(provider: OAuthProvider, scopes: Sequence[str]) -> dict[str, list[Any]]:
+    """The values to try for each field, best first. None leaves the field out."""
+    grants = [["authorization_code", "refresh_token"], ["authorization_code"]]
+    if provider.grant_types and "refresh_token" not in provider.grant_types:
+        grants.reverse()  # Some require both, whatever they list.
+    # Many providers list only their OpenID scopes, so the others are left out only after a refusal.
+    listed = [scope for scope in scopes if scope in provider.scopes]
+    return {
+        "scope": [each or None for each in dict.fromkeys([" ".join(scopes), " ".join(listed), ""])],
+        "grant_types": grants,
+        "application_type": [None],
+        "token_endpoint_auth_method": [each for each in _METHODS[::-1] if each in (provider.auth_methods or _METHODS)],
+    }
+
+
+def _fields_to_change(error: sdk.OAuthError) -> list[str]:
+    """Those that a refusal names. If it names none, any may be at fault."""
+    if error.response is None:
+        return []
+    status, text = error.response.status_code, error.response.text[:2000].lower()
+    named = [name for name, sign in _FIELD_SIGNS.items() if re.search(sign, text)]
+    if status == 403:
+        return [name for name in named if name == "scope"]  # Keycloak's policy on scopes.
+    if status not in (400, 422):
+        return []
+    return named or ([] if "redirect" in text else list(_FIELD_SIGNS))
+
+
+async def _send_registration(
+    outbound: Outbound, application: ClientApplication, provider: OAuthProvider, fields: dict[str, Any]
+) -> sdk.RegisteredClient:
+    settings = sdk.ServerSettings(
+        client_registration="dynamic",
+        registration_params=fields,
+        redirect_uri=application.redirect_template,
+        allow_insecure_http=True,  # The outbound guard checks the scheme.
+    )
+    context = sdk.StepContext(
+        server_url=provider.issuer, settings=settings, client_name=application.name, http_client_factory=outbound.client
+    )
+    return await _STEPS.get_client(context, sdk.Discovery(authorization_server=sdk_metadata(provider), resource=""), ())
 
 
 def sdk_metadata(provider: OAuthProvider) -> sdk.AuthorizationServerMetadata:
@@ -124,7 +183,7 @@ def sdk_metadata(provider: OAuthProvider) -> sdk.AuthorizationServerMetadata:
 def _describe_error(error: sdk.OAuthError) -> str:
     if error.response is None:
         return "its answer held no usable client_id"
-    words = error.description or error.error_code or ("" if "<" in error.response.text else error.response.text)
+    words = error.description or ("" if "<" in error.response.text else error.response.text)
     return f"HTTP {error.response.status_code}: {sanitize_message(words)}".removesuffix(": ")
 
 

@@ -10,6 +10,7 @@ import ssl
 from collections.abc import Iterable
 from contextlib import aclosing
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
@@ -28,6 +29,7 @@ _MAX_ISSUERS = 3
 _PLAIN_URL = re.compile(r"(?i)(https?|wss?)://[a-z0-9._:\[\]-]+([/?#][!-\[\]-~]*)?")
 BEARER_TOKEN_HINT = 'If the server takes a key, connect with `auth` {"type": "bearer", "token": ...}.'
 
+_WELL_KNOWN = re.compile(r"/\.well-known/(oauth-authorization-server|openid-configuration)")
 _FETCH_SECONDS = 8
 _MAX_REDIRECTS = 4
 
@@ -39,6 +41,13 @@ class Attempt(BaseModel):
     """Whether the same request may work later."""
 
 
+@dataclass(frozen=True)
+class Document:
+    fields: dict[str, Any]
+    moved_to: httpx2.URL | None
+    """Where it was found, if that was after a redirect."""
+
+
 class MetadataFetcher:
     """Fetches metadata documents, and records each attempt for error messages."""
 
@@ -46,11 +55,11 @@ class MetadataFetcher:
         self._outbound, self._server_url = outbound, server_url
         self.attempts: list[Attempt] = []
 
-    async def first(self, urls: Iterable[str], field: str) -> dict[str, Any] | None:
+    async def first(self, urls: Iterable[str], field: str) -> Document | None:
         """The first JSON object that has `field`. Any other answer moves on to the next URL."""
-        for url in dict.fromkeys(urls):
+        for url in urls:
             document, outcome, passing = await self._fetch(url)
-            if document is not None and not document.get(field):
+            if document is not None and not document.fields.get(field):
                 document, outcome = None, f"JSON with no {field}"
             # The query is left out, since it may be that of the user's URL.
             shown = "".join(filter(str.isprintable, hide_url_keys(url.partition("?")[0], self._server_url)[:300]))
@@ -62,7 +71,7 @@ class MetadataFetcher:
     def summary(self) -> str:
         return "We tried " + "; ".join(f"{attempt.url} ({attempt.outcome})" for attempt in self.attempts) + "."
 
-    async def _fetch(self, url: str) -> tuple[dict[str, Any] | None, str, bool]:
+    async def _fetch(self, url: str) -> tuple[Document | None, str, bool]:
         try:
             async with asyncio.timeout(_FETCH_SECONDS), self._outbound.client() as client:
                 return await _get_document(client, httpx2.URL(url))
@@ -72,6 +81,8 @@ class MetadataFetcher:
             return None, "no answer in time", True
         except ReplyTooLarge:
             return None, "too large", False
+        except httpx2.ConnectError as error:
+            return None, f"could not be reached: {error}", True
         except (httpx2.RequestError, ssl.SSLError):
             return None, "could not be reached", True
         except (httpx2.InvalidURL, ValueError):
@@ -104,10 +115,12 @@ class Discovery:
         path = whole.partition("?")[0].rstrip("/")
         urls = [root + whole] if path or self._url.query else []
         urls += [root + path, root, f"{self._origin}{path}/.well-known/oauth-protected-resource"]
-        document = await self.documents.first([*self._named_by_challenge(), *urls], "authorization_servers")
-        if document is None:
+        found = await self.documents.first(dict.fromkeys([*self._named_by_challenge(), *urls]), "authorization_servers")
+        if found is None:
             return None
-        named = _strings(document.get("resource"))
+        document = found.fields
+        # A server that asked for a token, and names no resource, can only mean itself.
+        named = _strings(document.get("resource", self._own_id() if self.challenge else None))
         id = self._options.resource or next(filter(self._covers_server, named), None)
         if id is None:
             theirs = self._quoted(named[0].partition("?")[0]) if named else "no resource"
@@ -117,8 +130,12 @@ class Discovery:
                 "which is not this server. If the URL is right, the operator can list the server with its `resource`.",
                 setting="resource",
             )
+        # Some name their provider by the URL of its metadata.
+        issuers = (_WELL_KNOWN.sub("", each) for each in _strings(document["authorization_servers"]))
         return ProtectedResource(
-            id, _strings(document["authorization_servers"]), read_scopes(document.get("scopes_supported"))
+            id,
+            tuple(_with_scheme_of(self._origin, each) for each in issuers),
+            read_scopes(document.get("scopes_supported")),
         )
 
     async def provider(self, resource: ProtectedResource | None) -> DiscoveryResult:
@@ -133,8 +150,11 @@ class Discovery:
         else:
             provider = await self._at_origin()
         # The published string is kept, since some providers compare it exactly, with any trailing slash.
-        id = resource.id if resource else options.resource or str(self._url.copy_with(query=None, fragment=None))
+        id = resource.id if resource else options.resource or self._own_id()
         return DiscoveryResult(provider=provider, resource=id, resource_scopes=resource.scopes if resource else ())
+
+    def _own_id(self) -> str:
+        return str(self._url.copy_with(query=None, fragment=None))
 
     def _named_by_challenge(self) -> list[str]:
         named = self.challenge.metadata_url if self.challenge else None
@@ -142,38 +162,63 @@ class Discovery:
             return []
         if named.startswith("/"):
             return [self._origin + named]
-        # A server behind a TLS proxy may not know its scheme.
-        return [re.sub(f"^{re.escape(f'http://{self._url.netloc.decode()}/')}", f"{self._origin}/", named)]
+        return [_with_scheme_of(self._origin, named)]
 
     def _covers_server(self, resource: str) -> bool:
         """The endpoint itself, or a path above it on the same origin."""
         if not _is_unambiguous_url(resource) or "#" in resource:
             return False
-        url = httpx2.URL(re.sub("(?i)^ws", "http", resource))
+        url = httpx2.URL(_with_scheme_of(self._origin, re.sub("(?i)^ws", "http", resource)))
         theirs, ours = (each.path.rstrip("/").split("/") for each in (url, self._url))
         return _origin(url) == self._origin and ours[: len(theirs)] == theirs and url.query in (b"", self._url.query)
 
     async def _first_of(self, issuers: tuple[str, ...]) -> OAuthProvider:
         for issuer in issuers:
-            if not _is_unambiguous_url(issuer) or not issuer.lower().startswith("http") or re.search("[?#]", issuer):
+            if not _is_issuer_url(issuer):
                 raise OAuthSetupError(
                     "unsafe_endpoint", f"The server names {self._quoted(issuer)} as its issuer, which is no HTTPS URL."
                 )
-            origin, path = _origin(httpx2.URL(issuer)), urlsplit(issuer).path.rstrip("/")
-            urls = (
-                f"{origin}/.well-known/oauth-authorization-server{path}",
-                f"{origin}/.well-known/openid-configuration{path}",
-                f"{origin}{path}/.well-known/openid-configuration",
-                f"{origin}{path}/.well-known/oauth-authorization-server",
-            )
-            if document := await self.documents.first(urls, "token_endpoint"):
-                return self._read(issuer, document)
+            if provider := await self._provider_of(issuer, may_move=not self._options.issuer):
+                return provider
         raise self.not_found("The server's provider publishes no OAuth metadata.")
 
+    async def _provider_of(self, issuer: str, *, may_move: bool) -> OAuthProvider | None:
+        """Raises if the only metadata at the issuer's addresses is another issuer's."""
+        origin, path = _origin(httpx2.URL(issuer)), urlsplit(issuer).path.rstrip("/")
+        urls, foreign = iter(_metadata_urls(origin, path)), None
+        while document := await self.documents.first(urls, "token_endpoint"):
+            declared, moved_to = str(document.fields.get("issuer", issuer)), document.moved_to
+            if _is_declared(issuer, declared) or declared == self._options.accept_issuer:
+                return self._read(issuer, declared, document.fields)
+            # A redirect to a provider counts as naming it. Only what that provider publishes as its own is used.
+            has_moved = moved_to and _is_issuer_url(declared) and _origin(httpx2.URL(declared)) == _origin(moved_to)
+            if may_move and has_moved and (provider := await self._provider_of(declared, may_move=False)):
+                return provider
+            foreign = foreign or declared
+        if foreign:
+            raise OAuthSetupError(
+                "issuer_mismatch",
+                f"The metadata of {self._quoted(issuer)} declares another issuer, {self._quoted(foreign)}. "
+                "If the vendor confirms that they are one, the operator can list it with "
+                f"accept_issuer = {self._quoted(foreign)}.",
+                setting="accept_issuer",
+            )
+        return await self._declared_at(_metadata_urls(origin, ""), issuer) if path else None
+
+    async def _declared_at(self, urls: Iterable[str], *issuers: str) -> OAuthProvider | None:
+        """Looks where the metadata does not belong, so it counts only if it declares one of these issuers."""
+        document = await self.documents.first(urls, "token_endpoint")
+        declared = str(document.fields.get("issuer")) if document else ""
+        issuer = next((each for each in issuers if _is_declared(each, declared)), None)
+        return self._read(issuer, declared, document.fields) if document and issuer else None
+
     async def _at_origin(self) -> OAuthProvider:
-        urls = [f"{self._origin}/.well-known/{name}" for name in ("oauth-authorization-server", "openid-configuration")]
-        if document := await self.documents.first(urls, "token_endpoint"):
-            return self._read(self._origin, document)
+        path = self._url.raw_path.decode().partition("?")[0].rstrip("/")
+        provider = await self._provider_of(self._origin, may_move=True)
+        if provider is None and path:
+            provider = await self._declared_at(_metadata_urls(self._origin, path), self._origin, self._origin + path)
+        if provider is not None:
+            return provider
         if self.challenge is None or self.challenge.metadata_url or self._had_transient_failure():
             raise self.not_found("The server publishes no OAuth metadata.")
         self.guessed = True
@@ -203,35 +248,29 @@ class Discovery:
     def _had_transient_failure(self) -> bool:
         return any(attempt.passing for attempt in self.documents.attempts)
 
-    def _read(self, issuer: str, document: dict[str, Any]) -> OAuthProvider:
-        declared = str(document.get("issuer", ""))
+    def _read(self, issuer: str, declared: str, document: dict[str, Any]) -> OAuthProvider:
         matches = same_issuer(issuer, declared)
-        if not matches and declared != self._options.accept_issuer:
-            raise OAuthSetupError(
-                "issuer_mismatch",
-                f"The metadata of {self._quoted(issuer)} declares another issuer, {self._quoted(declared)}. "
-                "If the vendor confirms that they are one, the operator can list it with "
-                f"accept_issuer = {self._quoted(declared)}.",
-                setting="accept_issuer",
-            )
+        endpoint = partial(self._endpoint, _origin(httpx2.URL(issuer)), document)
         return OAuthProvider(
             issuer=declared if matches else issuer,
             declared_issuer=None if matches else declared,
-            token_endpoint=self._endpoint(document, "token_endpoint") or "",
-            authorization_endpoint=self._endpoint(document, "authorization_endpoint"),
-            registration_endpoint=self._endpoint(document, "registration_endpoint", optional=True),
-            revocation_endpoint=self._endpoint(document, "revocation_endpoint", optional=True),
+            token_endpoint=endpoint("token_endpoint") or "",
+            authorization_endpoint=endpoint("authorization_endpoint"),
+            registration_endpoint=endpoint("registration_endpoint", optional=True),
+            revocation_endpoint=endpoint("revocation_endpoint", optional=True),
+            grant_types=read_scopes(document.get("grant_types_supported")),
             scopes=read_scopes(document.get("scopes_supported")),
-            pkce_methods=read_scopes(document.get("code_challenge_methods_supported")),
+            pkce_methods=tuple(map(str.upper, read_scopes(document.get("code_challenge_methods_supported")))),
             auth_methods=read_scopes(document.get("token_endpoint_auth_methods_supported")),
             reads_metadata_documents=document.get("client_id_metadata_document_supported") in (True, "true"),
             sends_iss=document.get("authorization_response_iss_parameter_supported") in (True, "true"),
         )
 
-    def _endpoint(self, document: dict[str, Any], name: str, *, optional: bool = False) -> str | None:
+    def _endpoint(self, origin: str, document: dict[str, Any], name: str, *, optional: bool = False) -> str | None:
         if name not in document:
             return None
         url, why = str(document[name]).strip(), "It is not an HTTPS URL."
+        url = origin + url if re.match("/[^/]", url) else _with_scheme_of(origin, url)
         try:
             if _is_unambiguous_url(url) and url.lower().startswith("http"):
                 self._outbound.check_url(url)
@@ -243,23 +282,20 @@ class Discovery:
         raise OAuthSetupError("unsafe_endpoint", f"The provider's {name} cannot be used. {why}")
 
 
-async def _get_document(client: httpx2.AsyncClient, url: httpx2.URL) -> tuple[dict[str, Any] | None, str, bool]:
-    for _ in range(_MAX_REDIRECTS):
+async def _get_document(client: httpx2.AsyncClient, url: httpx2.URL) -> tuple[Document | None, str, bool]:
+    for redirects in range(_MAX_REDIRECTS):
         request = client.build_request(
             "GET", url, headers={"accept": "application/json"}, extensions={"max_reply_bytes": MAX_DOCUMENT_BYTES}
         )
         async with aclosing(await client.send(request, stream=True)) as reply:
             status = reply.status_code
             if reply.is_success and "event-stream" not in reply.headers.get("content-type", ""):
-                document = json_object(await reply.aread())
-                return document, "not JSON" if document is None else "found", False
+                if (fields := json_object(await reply.aread())) is None:
+                    return None, "not JSON", False
+                return Document(fields, url if redirects else None), "found", False
             if not reply.has_redirect_location:
                 return None, f"HTTP {status}", status in (408, 429, 502, 503, 504)
-        moved = url.join(reply.headers["location"])
-        # A document is trusted only for its own origin. A server behind a TLS proxy may name the wrong scheme.
-        if moved.netloc != url.netloc:
-            return None, "redirects to another origin", False
-        url = moved.copy_with(scheme=url.scheme)
+        url = httpx2.URL(_with_scheme_of(_origin(url), str(url.join(reply.headers["location"]))))
     return None, "redirects without end", False
 
 
@@ -276,6 +312,31 @@ def json_object(body: bytes) -> dict[str, Any] | None:
 
 def _origin(url: httpx2.URL) -> str:
     return f"{url.scheme}://{url.netloc.decode()}"
+
+
+def _metadata_urls(origin: str, path: str) -> Iterable[str]:
+    return dict.fromkeys(
+        (
+            f"{origin}/.well-known/oauth-authorization-server{path}",
+            f"{origin}/.well-known/openid-configuration{path}",
+            f"{origin}{path}/.well-known/openid-configuration",
+            f"{origin}{path}/.well-known/oauth-authorization-server",
+        )
+    )
+
+
+def _with_scheme_of(origin: str, url: str) -> str:
+    """A server behind a TLS proxy may not know its scheme, and write its own URLs with http://."""
+    plain = "http://" + origin.partition("://")[2]
+    return origin + url.removeprefix(plain) if f"{url}/".startswith(f"{plain}/") else url
+
+
+def _is_declared(issuer: str, declared: str) -> bool:
+    return same_issuer(issuer, declared) or same_issuer(issuer, _with_scheme_of(_origin(httpx2.URL(issuer)), declared))
+
+
+def _is_issuer_url(url: str) -> bool:
+    return _is_unambiguous_url(url) and url.lower().startswith("http") and not re.search("[?#]", url)
 
 
 def _is_unambiguous_url(url: str) -> bool:

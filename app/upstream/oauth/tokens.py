@@ -51,6 +51,13 @@ _TRANSIENT_ERRORS |= {"internal_error", "internal_server_error", "fatal_error", 
 _REFUSAL_ERRORS = {"invalid_grant", "invalid_client", "unauthorized_client", "invalid_token", "access_denied"}
 _CLIENT_ERRORS = {"invalid_client_id", "bad_client_secret", "incorrect_client_credentials", "invalid_client_secret"}
 
+_CAMEL_CASE = {
+    "accessToken": "access_token",
+    "refreshToken": "refresh_token",
+    "expiresIn": "expires_in",
+    "tokenType": "token_type",
+}
+
 _CURVES = {"secp256r1": "ES256", "secp384r1": "ES384", "secp521r1": "ES512"}
 _ASSERTION_SECONDS = 120
 
@@ -116,7 +123,7 @@ class _TokenEndpoint:
         form = {"scope": None, "resource": resource, **self._options.token_params, "grant_type": grant_type, **params}
         discovery = sdk.Discovery(authorization_server=self._metadata, resource=self._resource)
         try:
-            tokens = await _STEPS.request_tokens(self._context, discovery, self._credentials(), scopes, **form)
+            tokens = await self._request_tokens(discovery, scopes, form)
         except (sdk.OAuthError, Blocked) as error:
             if self._issued.get("access_token") or self._issued.get("refresh_token"):
                 raise self._unusable("unusable_token", "The provider's reply held no usable access token.") from None
@@ -139,6 +146,24 @@ class _TokenEndpoint:
             client=self._client.model_copy(update={"auth_method": method}),
             resource=self._resource,
         )
+
+    async def _request_tokens(
+        self, discovery: sdk.Discovery, scopes: tuple[str, ...], form: dict[str, str | None]
+    ) -> sdk.Tokens:
+        """Asks once more after a refusal of the request's form, which leaves the code or the refresh token unspent."""
+        client, grant_type = self._credentials(), form["grant_type"]
+        try:
+            return await _STEPS.request_tokens(self._context, discovery, client, scopes, **form)
+        except sdk.OAuthError as error:
+            is_new_client = self._client.kind == "dynamic" and grant_type == "authorization_code"
+            if form["resource"] and grant_type != "client_credentials" and _refuses_resource(error):
+                form = form | {"resource": None}  # The consent named it, so the token is still for this server.
+            elif error.reason == "client_rejected" and is_new_client and client.client_secret:
+                # Some providers register one way of authenticating, and expect another.
+                client = client.model_copy(update={"token_endpoint_auth_method": None})
+            else:
+                raise
+        return await _STEPS.request_tokens(self._context, discovery, client, scopes, **form)
 
     def _unusable(self, code: str, detail: str) -> errors.UnusableToken:
         issued = UpstreamGrant(
@@ -212,6 +237,7 @@ class _TokenEndpoint:
         if isinstance(error, sdk.OAuthUnavailableError) or 300 <= status < 400:
             why = "it did not answer in time" if error.reason == "timeout" else "it gave no usable answer"
             why = "it could not be reached" if error.reason == "network_error" else why
+            why = str(error.__cause__) if isinstance(error.__cause__, httpx2.ConnectError) else why
             return errors.ProviderOutage(
                 f"The provider at {host} is not available: {why}. Try again later.", error.retry_after
             )
@@ -226,6 +252,11 @@ class _TokenEndpoint:
             )
         kind = errors.UnexplainedRefusal if error.error_code in (None, "unauthorized") else errors.ProviderRefusal
         return kind("grant_refused", f"The provider at {host} refused to issue a token ({reason}).")
+
+
+def _refuses_resource(error: sdk.OAuthError) -> bool:
+    names_it = error.error_code == "invalid_request" and "resource" in (error.description or "").lower()
+    return names_it or error.error_code == "invalid_target"
 
 
 def _token_http_client(outbound: Outbound, issued: dict[str, Any]) -> httpx2.AsyncClient:
@@ -281,10 +312,14 @@ def _error_code(fields: dict[str, Any], text: str) -> str | None:
     return found[0] if found else None
 
 
-def _token_fields(fields: dict[str, Any]) -> dict[str, Any]:
-    if not fields.get("access_token"):
-        nested = (fields.get(name) for name in ("authed_user", "data"))
-        fields = next((each for each in nested if isinstance(each, dict) and each.get("access_token")), fields)
+def _token_fields(reply: dict[str, Any]) -> dict[str, Any]:
+    places = [reply, *(reply.get(name) for name in ("authed_user", "data", "result", "token"))]
+    renamed = [{_CAMEL_CASE.get(k, k): v for k, v in each.items()} for each in places if isinstance(each, dict)]
+    fields = next((each for each in renamed if each.get("access_token")), renamed[0])
+    if isinstance(token := fields.get("access_token"), str):
+        fields["access_token"] = token.removeprefix("Bearer ")
+    if "expires_in" not in fields and isinstance(at := fields.get("expires_at"), int) and 0 < at < 10**11:
+        fields["expires_in"] = at - time.time()
     kinds = {"access_token": str, "refresh_token": str, "token_type": str, "scope": str | list}
     kept = {name: fields[name] for name, kind in kinds.items() if isinstance(fields.get(name), kind)}
     if isinstance(kept.get("scope"), list):

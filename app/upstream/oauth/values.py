@@ -30,6 +30,7 @@ class OAuthProvider(_Value):
     scopes: tuple[str, ...] = ()
     pkce_methods: tuple[str, ...] = ()
     auth_methods: tuple[str, ...] = ()
+    grant_types: tuple[str, ...] = ()
     reads_metadata_documents: bool = False
     sends_iss: bool = False
 
@@ -49,6 +50,8 @@ class ProviderClient(_Value):
     secret_expires_at: float | None = None
     scopes: tuple[str, ...] | None = None
     """All that a dynamic client may ask for, if its provider said."""
+    refused_scopes: tuple[str, ...] = ()
+    """Those that its provider neither lists nor would register it with."""
     registration_id: str | None = None
 
 

@@ -149,6 +149,10 @@ class Transport(ABC):
         """Opens an older server's stream for messages outside any call, if the transport has a separate one."""
         return
 
+    def has_lost_session(self, outcome: RequestOutcome) -> bool:
+        """Whether an error says that the session is gone, though not in a way that makes it safe to send again."""
+        return False
+
     def reuse_for(self, target: UpstreamTarget) -> bool:
         """Switches to the target's credentials. False means that the target needs a new transport."""
         if self.ended or target.address != self.target.address or target.revision != self.target.revision:
@@ -256,12 +260,17 @@ class MessageDispatcher:
     def receive(self, message: Json, origin: PendingRequest | None = None) -> None:
         """`origin` is the call whose own stream carried the message, where the transport has such streams."""
         method, id = message.get("method"), message.get("id")
-        if not isinstance(method, str):
-            call = origin if id is None else self.calls.get(str(id))
+        # Some servers repeat the method in a reply, or turn 7 into 7.0.
+        if (
+            not isinstance(method, str)
+            or message.get("result") is not None
+            or (id is not None and message.get("error"))
+        ):
+            call = origin if id is None else self.calls.get(str(id).removesuffix(".0"))
             # A log line or a web API's error may be JSON too, and may even have an id.
             is_reply = "jsonrpc" in message or (id is not None and ("result" in message or "error" in message))
             if is_reply and call is not None and call.sent:
-                call.settle(outcome_of(message))
+                call.settle(outcome_of(message, call.request.method, is_modern=call.version is not None))
         elif id is None:
             self._on_notification(method, object_at(message, "params"))
         elif len(self._answering) < _MAX_SERVER_REQUESTS:

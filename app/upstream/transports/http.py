@@ -15,15 +15,16 @@ from mcp.shared.inbound import (
     mcp_param_headers,
 )
 from mcp_types import PROTOCOL_VERSION_META_KEY
-from mcp_types.jsonrpc import METHOD_NOT_FOUND, UNSUPPORTED_PROTOCOL_VERSION
+from mcp_types.jsonrpc import HEADER_MISMATCH, METHOD_NOT_FOUND, UNSUPPORTED_PROTOCOL_VERSION
 
 from app.core.jsontext import LARGE_BYTES, Json
-from app.core.outbound import Blocked, Outbound, RawResponse, ReplyTooLarge
+from app.core.outbound import Blocked, Outbound, ProxyRefused, RawResponse, ReplyTooLarge
 from app.upstream import header_params
 from app.upstream.large_replies import LargeReplies
 from app.upstream.messages import (
     HANDSHAKE_METHODS,
     Challenged,
+    HeaderMismatch,
     Lost,
     NotSent,
     Refused,
@@ -38,7 +39,9 @@ from app.upstream.messages import (
     too_large,
 )
 from app.upstream.redaction import redact
+from app.upstream.transports import event_streams
 from app.upstream.transports.base import Backoff, PendingRequest, Transport
+from app.upstream.transports.cookies import SessionCookies
 
 EVENT_STREAM = "text/event-stream"
 DISCONNECTED = Lost("disconnected", "The connection to the server broke before it replied.")
@@ -50,10 +53,16 @@ _RESERVED_HEADERS = ("host", "content-length", "transfer-encoding", "connection"
 
 _POST_HEADERS = {"accept": f"application/json, {EVENT_STREAM}", "content-type": "application/json"}
 _ENDED_EARLY = Lost("disconnected", "The server ended its stream without a reply.")
+_SESSION_FORGOTTEN = SendAgain("The server had forgotten our session.")
 _MAX_FAILED_RESUMES = 3
 
 # Servers built on the SDKs' examples answer an unknown session with 400, where the specification says 404.
 _UNKNOWN_SESSION = re.compile(r"session|not initiali[sz]ed", re.IGNORECASE)
+# For any other status, the words must leave no doubt.
+_LOST_SESSION = re.compile(
+    r"session.{0,60}not found|(invalid|unknown|no valid) session|not initiali[sz]ed", re.IGNORECASE
+)
+_BAD_TOKEN = re.compile(r"invalid_token|token (has |is )?expired|expired[ _]token", re.IGNORECASE)
 # Timeouts, which a proxy may report while the handler runs on.
 _MAY_HAVE_ACTED = (408, 499)
 
@@ -69,6 +78,7 @@ def media_type(response: RawResponse) -> str:
 
 class HttpTransport(Transport):
     url: httpx2.URL
+    _cookies: SessionCookies | None = None
 
     async def connect(self) -> RequestOutcome | None:
         try:
@@ -92,23 +102,31 @@ class HttpTransport(Transport):
         target = call.target if call else self.target
         headers = credential_headers(target) | {"accept-encoding": "gzip, deflate", **headers}
         on_send = call.mark_sent if call else None
+        is_safe = call is not None and call.request.method in HANDSHAKE_METHODS
         for _ in range(_MAX_REDIRECTS):
+            cookie = self._cookies.header(url, headers.get("cookie", "")) if self._cookies else None
+            sent = headers | {"cookie": cookie} if cookie else headers
             try:
                 response = await self.outbound.transport.send(
-                    method, url, headers, body, connect_timeout=_CONNECT_SECONDS, on_send=on_send
+                    method, url, sent, body, connect_timeout=_CONNECT_SECONDS, on_send=on_send, is_safe=is_safe
                 )
             except Blocked as refusal:
                 return NotSent("blocked", refusal.detail)
             except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
-                return unreachable(url, str(error))
+                return unreachable(url, str(error), by_proxy=isinstance(error, ProxyRefused))
             except httpx2.TransportError:
                 return DISCONNECTED
+            if "set-cookie" in response.headers:
+                self._cookies = self._cookies or SessionCookies()
+                self._cookies.store(url, response)
             status = response.status_code
             if status < 300:
                 return response
             if call is not None and status in (307, 308):
                 call.sent = False
             error_body = await _read_short_body(response)
+            if response.forwarder and (status == 403 or status >= 500) and not _is_from_api(response):
+                return _maybe_from_proxy(status, response.forwarder.variable)
             if status >= 400:
                 return classify_status(status, response.headers, error_body, target, in_session=in_session)
             location = redirect_location(url, response.headers)
@@ -125,7 +143,7 @@ class HttpTransport(Transport):
     ) -> aclosing[AsyncGenerator[httpx2.ServerSentEvent, None]]:
         """Raises `httpx2.SSEError` at an event that is too large."""
         body = response.decompressed(on_chunk) if on_chunk else response.to_httpx()
-        source = httpx2.EventSource(body, max_event_size=self.max_reply_bytes)
+        source = httpx2.EventSource(event_streams.repaired(body), max_event_size=self.max_reply_bytes)
         return aclosing(cast(AsyncGenerator[httpx2.ServerSentEvent, None], aiter(source)))
 
 
@@ -164,18 +182,20 @@ class StreamableHttpTransport(HttpTransport):
 
     async def deliver(self, call: PendingRequest) -> None:
         method = call.request.method
+        if method == "initialize":
+            self._session_id = None  # A refused handshake may have been given one.
         headers = _POST_HEADERS | (
             self._modern_headers(call.version, call.request) if call.version else self._headers()
         )
         in_session = "mcp-session-id" in headers
         response = await self.fetch("POST", self.url, headers, call.body, call=call, in_session=in_session)
         if not isinstance(response, RawResponse):
-            changed = (
-                method not in HANDSHAKE_METHODS
-                and isinstance(response, Refused)
-                and _changed_generation(call, response)
-            )
-            call.settle(SendAgain("The server now speaks another protocol revision.") if changed else response)
+            if isinstance(response, Refused) and method not in HANDSHAKE_METHODS:
+                if _changed_generation(call, response):
+                    response = SendAgain("The server now speaks another protocol revision.")
+                elif call.version and response.code == HEADER_MISMATCH:
+                    response = HeaderMismatch(response.code, response.message, response.data)
+            call.settle(response)
             return
         if method == "initialize":
             self._session_id = response.headers.get("mcp-session-id") or None
@@ -191,6 +211,11 @@ class StreamableHttpTransport(HttpTransport):
 
     async def post(self, message: Json) -> RequestOutcome | None:
         return await discard_body(await self.fetch("POST", self.url, _POST_HEADERS | self._headers(), encode(message)))
+
+    def has_lost_session(self, outcome: RequestOutcome) -> bool:
+        if isinstance(outcome, Refused):
+            return bool(self._session_id and outcome.code != -32602 and _LOST_SESSION.search(outcome.message[:200]))
+        return bool(self._session_id and isinstance(outcome, Lost) and _LOST_SESSION.search(outcome.reason))
 
     async def listen(self, *, for_changes: bool) -> None:
         if self._session_id or for_changes:
@@ -229,10 +254,13 @@ class StreamableHttpTransport(HttpTransport):
         return mirrored
 
     async def _read_json(self, response: RawResponse, call: PendingRequest) -> None:
-        await self.receive(await response.read(self.max_reply_bytes, on_large=call.make_room), call)
+        body = await response.read(self.max_reply_bytes, on_large=call.make_room)
+        await self.receive(body, call)
         if not call.outcome.done():
             what = "a web page" if "html" in media_type(response) else f"HTTP {response.status_code} and no MCP reply"
-            call.settle(Lost("bad_reply", f"The server answered with {what}."))
+            # A body that may be a result is not quoted, since it would not pass the operator's hooks.
+            said = _quote(response.headers, body, call.target) if call.request.method in HANDSHAKE_METHODS else "."
+            call.settle(Lost("bad_reply", f"The server answered with {what}{said}"))
 
     async def _follow_stream(self, response: RawResponse, call: PendingRequest) -> None:
         """Reads the reply, and resumes a stream that ended early if the server allows it. Nothing is sent twice."""
@@ -318,20 +346,44 @@ def classify_status(
     status: int, headers: Mapping[str, str], body: bytes, target: UpstreamTarget, *, in_session: bool
 ) -> RequestOutcome:
     """The outcome for a status of 400 or more."""
-    challenge = headers.get("www-authenticate")
+    # AWS's gateways rename the header.
+    challenge = headers.get("www-authenticate") or headers.get("x-amzn-remapped-www-authenticate")
+    if status == 401 and in_session and not challenge and _LOST_SESSION.search(body.decode(errors="replace")):
+        return _SESSION_FORGOTTEN  # The Rust SDK's answer.
     if status == 401 or (status == 403 and "insufficient_scope" in (challenge or "").lower()):
         return Challenged(status, challenge)
-    detail = _describe_status(status, headers, body, target)
+    if status in (400, 403) and _wants_token(challenge or "", body, target):
+        return Challenged(401, challenge)
+    detail = f"The server answered HTTP {status}{_quote(headers, body, target)}"
     if status >= 500 or status in _MAY_HAVE_ACTED:
-        return Lost("server_error", detail)
+        return Lost("server_error", detail, status)
     if status == 429:
         wait = headers.get("retry-after", "")
         return Refused(status, detail, {"retry_after": int(wait)} if wait.isdecimal() and len(wait) < 10 else None)
     replies = [message for message in decode(body) if "jsonrpc" in message]
     error = error_of(replies[0]) if replies else None
     if in_session and _is_session_expired(status, body, error):
-        return SendAgain("The server had forgotten our session.")
+        return _SESSION_FORGOTTEN
     return error or Refused(status, detail)
+
+
+def _wants_token(challenge: str, body: bytes, target: UpstreamTarget) -> bool:
+    """Whether a 400 or 403 stands for a 401. A JSON-RPC error may be about a token that a running tool used."""
+    if "authorization" not in credential_headers(target):
+        return "bearer" in challenge.lower()
+    said = "" if b"jsonrpc" in body or len(body) > 500 else body.decode(errors="replace")
+    return _BAD_TOKEN.search(f"{challenge} {said}") is not None
+
+
+def _is_from_api(response: RawResponse) -> bool:
+    """A proxy's own errors are pages or text."""
+    return "json" in media_type(response) or "www-authenticate" in response.headers
+
+
+def _maybe_from_proxy(status: int, variable: str) -> Refused | Lost:
+    """A proxy gives the same 502 before and after the server acts. Its page may hold secrets."""
+    detail = f"The server, or the egress proxy in {variable}, answered HTTP {status}."
+    return Lost("server_error", detail, status) if status >= 500 else Refused(status, detail)
 
 
 def unfollowed_redirect(
@@ -364,9 +416,9 @@ def same_origin(one: httpx2.URL, other: httpx2.URL) -> bool:
     return (one.scheme, one.raw_host, one.port) == (other.scheme, other.raw_host, other.port)
 
 
-def unreachable(url: httpx2.URL, why: str) -> NotSent:
-    where = url.netloc.decode()
-    return NotSent("unreachable", f"Could not reach {where}: {why}. Check the URL, and that the server is running.")
+def unreachable(url: httpx2.URL, why: str, *, by_proxy: bool) -> NotSent:
+    fix = "Check the URL, or tell the operator" if by_proxy else "Check the URL, and that the server is running"
+    return NotSent("unreachable", f"Could not reach {url.netloc.decode()}: {why}. {fix}.")
 
 
 def _is_session_expired(status: int, body: bytes, error: RequestOutcome | None) -> bool:
@@ -377,7 +429,9 @@ def _is_session_expired(status: int, body: bytes, error: RequestOutcome | None) 
     return status == 400 and not about_arguments and bool(_UNKNOWN_SESSION.search(body.decode(errors="replace")))
 
 
-def _describe_status(status: int, headers: Mapping[str, str], body: bytes, target: UpstreamTarget) -> str:
-    text = "" if "html" in headers.get("content-type", "") else redact(body.decode(errors="replace"), target)
+def _quote(headers: Mapping[str, str], body: bytes, target: UpstreamTarget) -> str:
+    """The end of a sentence, with the start of the body unless that is a page."""
+    is_page = "html" in headers.get("content-type", "") and body.lstrip().startswith(b"<")
+    text = "" if is_page else redact(body[:_SHORT_BODY_BYTES].decode(errors="replace"), target)
     text = "".join(filter(str.isprintable, " ".join(text.split())[:200])).rstrip(".")
-    return f"The server answered HTTP {status}" + (f": {text}." if text else ".")
+    return f": {text}." if text else "."

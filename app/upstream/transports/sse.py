@@ -48,6 +48,10 @@ class SseTransport(http.HttpTransport):
         if not isinstance(response, RawResponse):
             named.set_result(response)
             return
+        if http.media_type(response) != http.EVENT_STREAM:
+            await response.aclose()
+            named.set_result(_NO_ENDPOINT)
+            return
         ending = http.DISCONNECTED
         try:
             async with aclosing(response), self.events(response) as events:
@@ -56,14 +60,16 @@ class SseTransport(http.HttpTransport):
                         named.set_result(self._accept_endpoint(event.data))
                     await self.receive(event.data)
         except httpx2.RequestError as error:
-            if isinstance(error, httpx2.SSEError) and http.media_type(response) == http.EVENT_STREAM:
+            if isinstance(error, httpx2.SSEError):
                 ending = too_large(self.max_reply_bytes)
         self.end(ending)
         if not named.done():
             named.set_result(_NO_ENDPOINT)
 
     def _accept_endpoint(self, reference: str) -> NotSent | None:
-        endpoint = http.join_url(self.url, reference.strip())
+        endpoint = http.join_url(self.url, reference.strip().strip('"'))
+        if endpoint is not None and endpoint.netloc == self.url.netloc:
+            endpoint = endpoint.copy_with(scheme=self.url.scheme)  # Behind a TLS proxy, it may not know its own.
         if endpoint is None or not http.same_origin(self.url, endpoint):
             reason = "The server wants messages sent to another origin, where its credentials may not go."
             return NotSent("redirected", f"{reason} Connect to the server at its own address.")

@@ -14,6 +14,7 @@ from websockets.typing import Subprotocol
 from app.core.jsontext import Json
 from app.core.outbound import USER_AGENT, Blocked
 from app.core.outbound.dialer import describe_connect_error, tls_context
+from app.core.outbound.tunnels import ProxyFailure
 from app.upstream.messages import Lost, NotSent, RequestOutcome, UpstreamTarget, encode, too_large
 from app.upstream.transports import http
 from app.upstream.transports.base import PendingRequest, Transport
@@ -87,7 +88,7 @@ class WebSocketTransport(Transport):
         except WebSocketException:
             return Lost("bad_reply", "The server did not open a WebSocket.")
         except OSError as error:
-            return http.unreachable(url, describe_connect_error(error))
+            return http.unreachable(url, describe_connect_error(error), by_proxy=isinstance(error, ProxyFailure))
         self.spawn(self._read(self._socket))
         return None
 

@@ -20,14 +20,15 @@ from app.auth.open_requests import OpenRequests
 from app.auth.principal import PRINCIPALS_CHANGED
 from app.auth.rate_limit import RateLimiter
 from app.auth.service import Authenticator
-from app.auth.users import UserMoved
+from app.auth.users import MembershipChange, UserMoved
 from app.calls import access
 from app.calls.access import AccessCache
 from app.calls.deps import CallServices
 from app.calls.store import CallWriter
 from app.catalog import pins
 from app.catalog.service import Catalog
-from app.connections import states, stdio_folders
+from app.connections import membership, states, stdio_folders
+from app.connections import teams as team_connections
 from app.connections.client import TOOLS_CHANGED, close_session, create_pool
 from app.connections.deps import ConnectionServices, OAuthState
 from app.connections.listed_servers import ListedServers
@@ -44,6 +45,7 @@ from app.core.process_pool import ProcessPool
 from app.core.queue.bus import Bus
 from app.core.queue.redis import Redis, open_redis
 from app.core.scheduler import Scheduler
+from app.core.sealing import Sealer
 from app.core.settings import Settings
 from app.core.shares import Shares
 from app.core.streams import OpenStreams
@@ -193,7 +195,7 @@ async def _open_core(base: BaseServices, redis: Redis | None) -> AsyncIterator[t
     settings = base.settings
     async with open_deployment(settings) as (backend, sealer, namespace):
         bus, ledger = Bus(redis, namespace), LedgerWriter(sealer)
-        db = Database(backend, _before_commit_hooks(settings, ledger), bus)
+        db = Database(backend, _before_commit_hooks(settings, sealer, ledger), bus)
         core = CoreServices(
             **vars(base),
             db=db,
@@ -219,14 +221,17 @@ async def _open_core(base: BaseServices, redis: Redis | None) -> AsyncIterator[t
             await db.aclose()
 
 
-def _before_commit_hooks(settings: Settings, ledger: LedgerWriter) -> list[BeforeCommitHook[Any]]:
+def _before_commit_hooks(settings: Settings, sealer: Sealer, ledger: LedgerWriter) -> list[BeforeCommitHook[Any]]:
     """The ledger comes last, since chain heads are locked after all other rows."""
     access_tables = {str(table.__tablename__) for table in ACCESS_TABLES}
     return [
         BeforeCommitHook(UserMoved, partial(moves.move_rows, MOVED_WITH_USER), after_each_write=True),
+        BeforeCommitHook(MembershipChange, partial(membership.apply_changes, sealer), after_each_write=True),
         # A claim later in the same commit must find the new versions.
         BeforeCommitHook(TableChange, partial(access.renew_versions, access_tables), after_each_write=True),
         BeforeCommitHook(leases.WakeUp, partial(leases.wake_parked, WORK_TABLES)),
+        BeforeCommitHook(team_connections.MembersWakeUp, partial(team_connections.wake_members, WORK_TABLES)),
+        BeforeCommitHook(team_connections.TeamEvent, team_connections.tell_admins),
         BeforeCommitHook(NewCallUsage, put_calls),
         BeforeCommitHook(fairness.QueueChange, partial(fairness.admit_queued_runs, settings.max_running_runs)),
         BeforeCommitHook(events.NewEvent, events.append),
@@ -247,7 +252,7 @@ def _subscribe(services: Services) -> None:
     bus.subscribe(jobs.QUEUED, partial(jobs.enqueue, services, services.redis))
     bus.subscribe(feed.METERED, feed.CatchUpTimer(services).schedule)
     bus.subscribe(quotas.ROOM, services.quota_waker.on_room)
-    bus.subscribe(states.SESSION_ENDED, lambda message: services.tasks.spawn(close_session(services, message["key"])))
+    bus.subscribe(states.SESSION_ENDED, lambda message: services.tasks.spawn(close_session(services, **message)))
     bus.subscribe(CONNECTED, services.catalog.list_again)
     bus.subscribe(TOOLS_CHANGED, services.catalog.list_again)
     bus.subscribe(pins.OUTDATED, lambda message: services.catalog.snapshots.invalidate(message["connection_id"]))

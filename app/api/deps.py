@@ -96,14 +96,21 @@ Caller = Annotated[Principal, Depends(admitted_caller)]
 
 async def _signed_in_user(request: Request, services: ServicesDep) -> Principal | None:
     try:
-        return (
-            await services.authenticator.authenticate(request.cookies[cookies.name(services.settings, cookies.SESSION)])
-        ).personal
+        secret = request.cookies[cookies.name(services.settings, cookies.SESSION)]
+        return await services.authenticator.authenticate(secret)
     except (KeyError, DeputizeError):
         return None
 
 
-Visitor = Annotated[Principal | None, Depends(_signed_in_user)]
+SignedIn = Annotated[Principal | None, Depends(_signed_in_user)]
+"""Whoever the browser is signed in as, with any admin rights that they have."""
+
+
+async def _visitor(signed_in: SignedIn) -> Principal | None:
+    return signed_in and signed_in.personal
+
+
+Visitor = Annotated[Principal | None, Depends(_visitor)]
 """Whoever the browser is signed in as, for pages, which act in the visitor's own name even for an admin."""
 
 

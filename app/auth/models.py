@@ -56,6 +56,8 @@ class User(Row, table=True):
     erasing: bool = False
     access_version: str = Field(default="", sa_column_kwargs={"server_default": ""})
     """See calls/access.py."""
+    joined_names_version: int = Field(default=0, sa_column_kwargs={"server_default": "0"})
+    """The version of their connection names at which they last changed teams. See connections/names.py."""
 
     @property
     def user_id(self) -> str:

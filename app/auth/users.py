@@ -33,6 +33,14 @@ class UserMoved:
     had_no_team: bool
 
 
+@dataclass(frozen=True)
+class MembershipChange:
+    """Staged when a user changes teams or is disabled, for what they lose with the team that they were in."""
+
+    user_id: str
+    old_team_id: str | None
+
+
 async def ensure(db: Database, *, name: str, team: str | None, actor: Actor, require_team: bool = False) -> User:
     """Finds the host application's user by name, and creates them on first use. A user with no team joins `team`."""
     require_unreserved(name)
@@ -111,6 +119,8 @@ def apply_update(tx: UserTransaction, user: User, body: UserUpdate, actor: Actor
         if user.role == "team_admin" and body.team != user.team:
             user.role = "member"  # The role was given for the old team.
         _move(tx, user, body.team, actor)
+    if body.disabled:
+        tx.stage(MembershipChange(user.id, user.team_id))
     user.sqlmodel_update(body.model_dump(include={"role", "disabled"}, exclude_none=True))
     require_team_for_role(user.role, user.team)
     if managed_before not in (None, user.managed_team_id):
@@ -190,6 +200,7 @@ def add(tx: Transaction, body: UserCreate, actor: Actor) -> User:
 
 def _move(tx: Transaction, user: User, team: str | None, actor: Actor) -> None:
     if team != user.team:
+        tx.stage(MembershipChange(user.id, user.team_id))
         had_no_team = user.team is None
         user.team, user.team_id = team, team and teams.require_active(teams.ensure(tx, team, actor)).id
         user.team_status = "active"

@@ -177,6 +177,9 @@ def _subject(access: Access, call: CallData, tool: ToolInfo | None) -> Subject |
         connection, tool = built_in_connection(access.owner), built_in_tool(call.own_name, call.built_in)
     elif call.method != TOOLS_CALL:
         tool = ToolInfo.reading(call.method)
+    if connection is None and call.on_team_connection:
+        detail = "The team's connection was deleted, or the user has left the team, so the call was not sent."
+        return CallRefusal("failed", "connection_gone", detail)
     if connection is None:
         return CallRefusal("failed", "connection_gone", "The connection was deleted, so the call was not sent.")
     if connection.status == "disabled":

@@ -220,7 +220,10 @@ async def _resolve(
     if connection is None:
         raise NotFound("unknown_connection", f"There is no connection `{name}`. GET /v1/connections lists them.")
     if connection.status == "disabled":
-        raise Conflict("connection_disabled", f"`{name}` is disabled. Enable it with PATCH /v1/connections/{{id}}.")
+        fix = (
+            "An admin of the team can enable it." if connection.shared else "Enable it with PATCH /v1/connections/{id}."
+        )
+        raise Conflict("connection_disabled", f"`{name}` is disabled. {fix}")
     tool = await find_tool(services, access, connection, own_name) if method == TOOLS_CALL else ToolInfo.reading(method)
     if tool is None:
         alike = closest(own_name, await services.catalog.tools(connection))

@@ -5,6 +5,7 @@ from typing import Any
 from sqlalchemy import JSON, Index
 from sqlmodel import Field
 
+from app.connections.models import TEAM_PREFIX
 from app.core.db.columns import FreeText, JsonText, Sealed
 from app.core.db.detached import Detached
 from app.core.db.models import Actor, Owned, where_set
@@ -93,6 +94,10 @@ class CallData(Work):
     def agent_refs_above(self) -> list[AgentRef | None]:
         """From the root run down."""
         return [AgentRef.of(*each) for each in zip_longest(self.agents_above or (), self.agent_ids_above or ())]
+
+    @property
+    def on_team_connection(self) -> bool:
+        return self.tool.startswith(TEAM_PREFIX)
 
     @property
     def own_name(self) -> str:

@@ -118,7 +118,7 @@ def _needs_authorization(tx: UserTransaction, call: Call, need: NeedsAuthorizati
     if call.patience:
         records.wait(tx, call, "awaiting_authorization")
     else:
-        detail = f"The call was denied, because this run may not wait for the user to reconnect. {need.reason}"
+        detail = f"The call was denied, because this run may not wait for a reconnection. {need.reason}"
         records.finish(tx, call, "denied", "needs_authorization", detail)
 
 
@@ -128,7 +128,8 @@ def wait_expired(tx: UserTransaction, call: Call) -> None:
     elif call.questions:
         records.finish(tx, call, "failed", "input_expired", "The tool asked for input, and nobody answered in time.")
     else:
-        detail = "The connection needs authorization, and the user did not reconnect in time."
+        who = "the team's admins" if call.on_team_connection else "the user"
+        detail = f"The connection needs authorization, and {who} did not reconnect in time."
         records.finish(tx, call, "failed", "authorization_expired", detail)
 
 

@@ -74,6 +74,9 @@ class Wait(BaseModel):
     tool_description: str | None = Field(default=None, description="As on the approval.")
     client: RequestingClient | None = Field(default=None, description="As on the approval.")
     connection_id: str | None = None
+    needs_team_admin: bool = Field(
+        default=False, description="Whether it waits for a team's connection, which only the team's admins reconnect."
+    )
     key: str | None = None
     prompt: str | None = None
     schema_: dict[str, Any] | None = Field(default=None, alias="schema")
@@ -123,7 +126,7 @@ def waits_of(call: CallData) -> list[Wait]:
             details = (call.approval_details or {}) | {"client": call.client}
             return [Wait(type="approval", approval_id=call.approval_id, **details, **common)]
         case "awaiting_authorization":
-            return [Wait(type="authorization", **common)]
+            return [Wait(type="authorization", needs_team_admin=call.on_team_connection, **common)]
         case "awaiting_input":
             return [
                 Wait(type="input", key=key, **question, **common)

@@ -57,14 +57,15 @@ class CallSender:
 
     async def _connect(self, authorization: Authorization) -> UpstreamClient | NeedsAuthorization | NotSent:
         services, connection = self._services, authorization.subject.connection
-        servers, cache = authorization.access.rules.servers, authorization.access.derived
-        if not services.config.hooks.before_tool and (client := if_ready(services, connection, servers, cache)):
+        access, has_hooks = authorization.access, bool(services.config.hooks.before_tool)
+        user_id, servers = access.user_id, access.rules.servers
+        if not has_hooks and (client := if_ready(services, connection, user_id, servers, access.derived)):
             return client
-        authorization.access.require_verified()  # A connection that has been deleted must not be opened.
+        access.require_verified()  # A connection that has been deleted must not be opened.
         began, timeout = monotonic(), self._seconds_left(authorization)
         try:
             async with asyncio.timeout(timeout):
-                return await open_client(services, connection, is_current=not services.config.hooks.before_tool)
+                return await open_client(services, connection, user_id, is_current=not has_hooks)
         except TimeoutError:
             return NotSent(
                 "unreachable", f"The server did not answer within {timeout:.3g} s, so the call was not sent."

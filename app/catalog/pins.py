@@ -11,6 +11,7 @@ from sqlmodel import Session, col, select
 from app.catalog.definitions import ListedTools, ToolInfo, is_name
 from app.catalog.models import KeptPins, Tool, ToolListing
 from app.catalog.schemas import ToolChanged
+from app.connections import teams
 from app.connections.addresses import Address, address_of, is_same_server
 from app.connections.models import Connection
 from app.core.db.models import SYSTEM, Actor
@@ -21,7 +22,6 @@ from app.core.errors import Conflict, NotFound
 from app.core.ids import new_id
 from app.core.sealing import associated_data
 from app.ledger import service as ledger
-from app.work import events
 
 OUTDATED = "catalog_outdated"
 """The bus topic for a change to a connection's stored tools."""
@@ -97,7 +97,7 @@ def accept(tx: UserTransaction, connection: Connection, name: str, digest: str, 
             tx,
             "tool.accepted",
             actor=actor,
-            owner=connection.owner,
+            **connection.ledger_chain,
             tool=f"{connection.name}.{name}",
             facts={"connection_id": connection.id},
             content={"digest": digest, "replaces": tool.accepted_digest},
@@ -175,9 +175,11 @@ def _redefinition(connection_id: str, name: str, listed: ListedTools) -> dict[st
 
 def _record_change(tx: UserTransaction, connection: Connection, digests: dict[str, str]) -> None:
     event = ToolChanged(connection_id=connection.id, connection=connection.name, tools=list(digests))
-    events.emit(tx, events.Source(connection.owner), event)
+    teams.emit(tx, connection, event)
     facts = {"connection_id": connection.id, "count": len(digests)}
-    ledger.record(tx, "tool.changed", actor=SYSTEM, owner=connection.owner, facts=facts, content={"digests": digests})
+    ledger.record(
+        tx, "tool.changed", actor=SYSTEM, facts=facts, content={"digests": digests}, **connection.ledger_chain
+    )
 
 
 def _increment_version(tx: UserTransaction, listing: ToolListing) -> None:

@@ -22,6 +22,7 @@ from app.connections.deps import ConnectionServices
 from app.connections.models import Connection
 from app.connections.reauthorization import NeedsAuthorization
 from app.connections.states import require_enabled
+from app.connections.teams import ASK_AN_ADMIN
 from app.core.db.database import Database
 from app.core.db.sizes import StoredBytes
 from app.core.db.statements import table_of
@@ -215,8 +216,9 @@ def _store_and_release(
     if listed is None or attempt <= listing.stored:
         return None
     if _grows_past(tx, connection, listed.size, limit := services.settings.max_tool_definition_bytes):
+        whose = "team" if connection.shared else "user"
         detail = (
-            f"With `{connection.name}`, the definitions of the user's tools would be over {limit:,} bytes "
+            f"With `{connection.name}`, the definitions of the {whose}'s tools would be over {limit:,} bytes "
             "(DEPUTIZE_MAX_TOOL_DEFINITION_BYTES). Delete a connection."
         )
         return Invalid("too_many_tools", detail)
@@ -238,6 +240,7 @@ def _listing_error(connection: Connection, outcome: ClientOutcome) -> DeputizeEr
     match outcome:
         case NeedsAuthorization():
             fix = f"It needs authorization: POST /v1/connections/{connection.id}/authorize gives a link."
+            fix = ASK_AN_ADMIN if connection.shared else fix
             return Conflict("needs_authorization", f"{cannot} {fix}", connection_id=connection.id)
         case Lost(code="reply_too_large"):
             limits = "The limits are DEPUTIZE_MAX_TOOLS and DEPUTIZE_MAX_REPLY_BYTES."

@@ -9,7 +9,7 @@ from functools import partial
 from sqlmodel import select
 
 from app.auth.principal import Principal
-from app.connections import flows, reauthorization, registrations, revocations, states
+from app.connections import flows, reauthorization, registrations, revocations, states, teams
 from app.connections.credentials import credentials_of, current_oauth_options, grant_of
 from app.connections.deps import ConnectionServices
 from app.connections.flows import request_of
@@ -23,7 +23,6 @@ from app.core.sealing import Sealer
 from app.upstream.oauth import consent, tokens
 from app.upstream.oauth.errors import OAuthSetupError, ProviderRefusal, UnusableToken
 from app.upstream.oauth.values import ConsentRequest, UpstreamGrant
-from app.work import leases
 
 TICKET_LIFETIME = timedelta(seconds=60)
 
@@ -50,7 +49,7 @@ async def receive(
     found = await services.db.first(select(Flow).where(Flow.state_digest == flows.digest(params.get("state", ""))))
     if found is None:
         raise stale
-    owner = visitor if visitor and visitor.owner and visitor.owner.user_id == found.user_id else None
+    owner = visitor if visitor and found.is_for(visitor.owner) else None
     # A key or a token in a cookie is not a person who signed in.
     owner = owner if owner and owner.credential_kind == "session" else None
     ticket = secrets.token_urlsafe(32)
@@ -87,14 +86,14 @@ async def receive(
 
 
 async def complete(services: ConnectionServices, principal: Principal, id: str, ticket: str) -> Connection:
-    user_id = principal.acting().user_id
+    person = principal.acting()
     flow = await services.db.first(select(Flow).where(Flow.ticket_digest == flows.digest(ticket)))
-    if flow is not None and flow.user_id != user_id:
+    if flow is not None and not flow.is_for(person):
         await services.db.write_for(flow.user_id, partial(_fail_for_wrong_user, services.sealer, flow.id))
-    await services.db.read(lambda session: principal.find(session, Connection, id))
+    await services.db.read(lambda session: teams.find_managed(session, principal, id))
     if flow is None or flow.connection_id != id:
         raise _unknown_ticket()
-    return await _exchange_once(services, principal, flow.id)
+    return await _exchange_once(services, principal, flow.user_id, flow.id)
 
 
 def _unknown_ticket() -> Invalid:
@@ -108,9 +107,9 @@ def _fail_for_wrong_user(sealer: Sealer, flow_id: str, tx: UserTransaction) -> N
         _fail(sealer, tx, flow, BadRequest("wrong_user", detail))
 
 
-async def _exchange_once(services: ConnectionServices, principal: Principal, flow_id: str) -> Connection:
+async def _exchange_once(services: ConnectionServices, principal: Principal, owner_id: str, flow_id: str) -> Connection:
     """A code works once, so of several requests one exchanges it, and the others wait for that."""
-    lease = TokenLease(services, principal.acting().user_id, Flow, flow_id)
+    lease = TokenLease(services, owner_id, Flow, flow_id)
 
     def claim(tx: UserTransaction) -> tuple[Flow, Connection]:
         flow = tx.get(Flow, flow_id)
@@ -226,4 +225,4 @@ def _fail(sealer: Sealer, tx: UserTransaction, flow: Flow, error: DeputizeError)
         )
         connection.wanted_scopes = None
         connection.version += 1
-        leases.wake(tx, connection.id)
+        teams.wake(tx, connection)

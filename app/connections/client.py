@@ -1,6 +1,7 @@
 """Sends requests to a connection's server, with fresh credentials and behind a circuit breaker.
 
-The breaker's state is on the connection's row, so that every process shares it.
+The breaker's state is on the connection's row, so that every process shares it. On a team's connection, a member's
+request can fail through its own arguments or session, so a failure counts only if the team's own session confirms it.
 """
 
 import math
@@ -48,6 +49,9 @@ _REFRESHED = SendAgain("The token was refreshed.", refreshed=True)
 _OPERATOR_CREDENTIALS_REJECTED = NotSent(
     "blocked", "The server no longer accepts the operator's credentials. Tell the operator."
 )
+_REQUEST_REJECTED = Refused(
+    401, "It accepts the team's credentials, but not for this request. Tell an admin of the team."
+)
 _TOO_MANY_ATTEMPTS = NotSent("unreachable", "The server keeps turning requests away. Try again later.")
 _MAX_PAUSE_FACTOR = 16
 # These come from our own limits, and say nothing about the server's health.
@@ -66,9 +70,12 @@ def connect_timeout(settings: Settings, connection: Connection) -> float:
 
 
 async def open_client(
-    services: ConnectionServices, connection: Connection, *, is_current: bool = False
+    services: ConnectionServices, connection: Connection, user_id: str | None = None, *, is_current: bool = False
 ) -> "UpstreamClient | NeedsAuthorization | NotSent":
-    """Reloads the row unless `is_current`, then refreshes the token and opens the session if necessary."""
+    """Reloads the row unless `is_current`, then refreshes the token and opens the session if necessary.
+
+    `user_id` is the user whose requests it will send, which chooses the session on a team's connection.
+    """
     row = connection if is_current else await services.db.get(Connection, connection.id)
     probing = False
     if row is not None and row.status == "connected" and row.breaker_until is not None:
@@ -77,28 +84,32 @@ async def open_client(
             row = await services.db.get(Connection, connection.id)
             if row is not None and row.breaker_until is not None:
                 return _breaker_error(row)
-    client = UpstreamClient(services)
+    client = UpstreamClient(services, user_id if connection.shared else None)
+    if probing and client._member_id:
+        own, probing = UpstreamClient(services), False
+        if failure := await own._load_credentials(row) or await own._open_session(probing=True):
+            return failure
     return await client._load_credentials(row) or await client._open_session(probing) or client
 
 
 def if_ready(
-    services: ConnectionServices, connection: Connection, servers: ServerList, cache: dict[Hashable, Any]
+    services: ConnectionServices, connection: Connection, user_id: str, servers: ServerList, cache: dict[Hashable, Any]
 ) -> "UpstreamClient | None":
     """The client, if it can send at once: its session is open, its token is not due, and its breaker is closed.
 
-    It does no I/O. `cache` keeps the unsealed credentials, and must not outlive these copies of the row and the list.
+    It does no I/O. `cache` keeps the unsealed credentials, so it is for one user and these copies of the row and list.
     """
     if connection.status != "connected" or connection.breaker_until is not None:
         return None
     if (unsealed := cache.get(key := (_Unsealed, connection.id))) is None:
-        unsealed = cache[key] = _unseal(services, connection, servers)
+        unsealed = cache[key] = _unseal(services, connection, servers, user_id if connection.shared else None)
     if isinstance(unsealed, NotSent):
         return None
     if unsealed.grant and unsealed.grant.is_due(services.settings.refresh_margin_seconds):
         return None
     if (info := services.pool.info_if_open(unsealed.target)) is None or info.dialect != connection.dialect:
         return None
-    client = UpstreamClient(services)
+    client = UpstreamClient(services, user_id if connection.shared else None)
     client.connection, client.info = connection, info
     client._target, client._grant, client._has_operator_credentials = unsealed
     return client
@@ -110,7 +121,9 @@ class _Unsealed(NamedTuple):
     has_operator_credentials: bool
 
 
-def _unseal(services: ConnectionServices, row: Connection, servers: ServerList) -> _Unsealed | NotSent:
+def _unseal(
+    services: ConnectionServices, row: Connection, servers: ServerList, member_id: str | None
+) -> _Unsealed | NotSent:
     grant, credentials = grant_of(services.sealer, row), credentials_of(services.sealer, row)
     try:
         entry = require_allowed(services.settings, servers, row, credentials.url)
@@ -119,7 +132,9 @@ def _unseal(services: ConnectionServices, row: Connection, servers: ServerList) 
     if entry is None and row.auth_type == "client_credentials" and not credentials.client:
         return NotSent("blocked", "The client that this connection used is no longer listed for its team.")
     return _Unsealed(
-        target_of(services, row, entry, credentials, grant), grant, uses_operator_credentials(row, credentials)
+        target_of(services, row, entry, credentials, grant, member_id),
+        grant,
+        uses_operator_credentials(row, credentials),
     )
 
 
@@ -133,8 +148,8 @@ class UpstreamClient:
     _target: UpstreamTarget
     _has_operator_credentials: bool
 
-    def __init__(self, services: ConnectionServices) -> None:
-        self._services = services
+    def __init__(self, services: ConnectionServices, member_id: str | None = None) -> None:
+        self._services, self._member_id = services, member_id
         self._refreshed = False
 
     async def send(self, request: UpstreamRequest, *, may_refresh: bool = True) -> ClientOutcome:
@@ -168,7 +183,7 @@ class UpstreamClient:
         if row.status != "connected":
             return reauthorization.outcome_for(row)
         servers = await self._services.listed_servers.for_team(row.team_id)
-        if isinstance(unsealed := _unseal(self._services, row, servers), NotSent):
+        if isinstance(unsealed := _unseal(self._services, row, servers, self._member_id), NotSent):
             return unsealed
         self.connection = row
         self._target, self._grant, self._has_operator_credentials = unsealed
@@ -196,7 +211,7 @@ class UpstreamClient:
         dead = self.connection
         row = await renewal.renew(self._services, dead)
         if row is not None and row.status == "connected" and row.serial == dead.serial:
-            why = row.last_error["detail"] if row.last_error else "Try again later."
+            why = row.last_error["detail"] if row.last_error and not self._member_id else "Try again later."
             return NotSent("unreachable", f"The token could not be refreshed, and the grant is kept. {why}")
         return await self._load_credentials(row, renew=False)
 
@@ -214,7 +229,7 @@ class UpstreamClient:
                 opened = self._as_challenge()
             if isinstance(opened, NotSent):
                 if _is_server_failure(opened):
-                    await _record_failure(self._services, self.connection, opened, probe=probing)
+                    await self._count_failure(opened, probe=probing)
                 return opened
             answer = await self._handle_challenge(opened, not self._refreshed)
             if isinstance(answer, Refused):
@@ -238,6 +253,30 @@ class UpstreamClient:
         await close_breaker(self._services, self.connection, after_probe=True)
         return None
 
+    async def _count_failure(self, failure: NotSent | Lost, *, probe: bool = False) -> None:
+        in_check, key = self._services.oauth.sessions_in_check, self._target.key
+        if self._member_id is None:
+            await _record_failure(self._services, self.connection, failure, probe=probe)
+        elif key not in in_check:
+            in_check.add(key)
+            self._services.tasks.spawn(self._check_member_session()).add_done_callback(lambda _: in_check.remove(key))
+
+    async def _check_member_session(self) -> None:
+        """Ends the member's session if it fails a probe. The breaker counts that only if the team's fails one too."""
+        seconds = connect_timeout(self._services.settings, self.connection)
+        if not _is_server_failure(await send_probe(self._services, self._target, seconds)):
+            return
+        await self._services.pool.drop(self._target.key)
+        if isinstance(outcome := await self._probe_team_session(), NotSent | Lost) and _is_server_failure(outcome):
+            with suppress(Unavailable):
+                await _record_failure(self._services, self.connection, outcome)
+
+    async def _probe_team_session(self) -> RequestOutcome:
+        servers = await self._services.listed_servers.for_team(self.connection.team_id)
+        if isinstance(own := _unseal(self._services, self.connection, servers, None), NotSent):
+            return own
+        return await send_probe(self._services, own.target, connect_timeout(self._services.settings, self.connection))
+
     async def _handle_outcome(self, outcome: RequestOutcome, may_refresh: bool) -> ClientOutcome:
         if isinstance(outcome, Challenged):
             return await self._handle_challenge(outcome, may_refresh)
@@ -247,7 +286,7 @@ class UpstreamClient:
         with suppress(Unavailable):
             if isinstance(outcome, NotSent | Lost):
                 if _is_server_failure(outcome):
-                    await _record_failure(self._services, self.connection, outcome)
+                    await self._count_failure(outcome)
             elif self.connection.breaker_failures and not isinstance(outcome, SendAgain):
                 await close_breaker(self._services, self.connection)
         return outcome
@@ -280,6 +319,12 @@ class UpstreamClient:
             return await self._renew() or _REFRESHED
         elif self._has_operator_credentials:
             return _OPERATOR_CREDENTIALS_REJECTED
+        elif (
+            self._member_id
+            and self.connection.auth_type != "none"
+            and isinstance(await self._probe_team_session(), Replied)
+        ):
+            return _REQUEST_REJECTED
         else:
             answer = await reauthorization.mark_rejected(self._services, self.connection, challenged)
         return (await self._reread() or answer) if isinstance(answer, SendAgain) else answer
@@ -387,14 +432,22 @@ def connect_error(outcome: NotSent) -> DeputizeError:
     return UpstreamFailed("server_unreachable", outcome.reason)
 
 
-async def close_session(services: ConnectionServices, key: str) -> None:
-    """Closes the session in this process, and erases its folder if the connection is gone."""
+async def close_session(services: ConnectionServices, key: str, *, with_members: bool = False) -> None:
+    """Closes the session in this process, and erases its folder if the connection is gone or its member has left."""
     await services.pool.drop(key)
-    await stdio_folders.erase_if_orphaned(services, _connection_id_of(key))
+    await stdio_folders.erase_if_orphaned(services, _connection_id_of(key), _member_id_of(key))
+    if with_members:
+        await services.pool.drop_subkeys(key)
+        with suppress(Unavailable):
+            await stdio_folders.erase_orphans(services, prefix=_connection_id_of(key))
 
 
 def _connection_id_of(key: str) -> str:
     return key.partition("/")[0]
+
+
+def _member_id_of(key: str) -> str | None:
+    return key.split("/")[2] if key.count("/") == 2 else None
 
 
 def create_pool(services: CoreServices) -> UpstreamPool:
@@ -408,6 +461,6 @@ def create_pool(services: CoreServices) -> UpstreamPool:
         max_tool_bytes=services.settings.max_single_tool_bytes,
         on_list_changed=lambda key: services.bus.publish(TOOLS_CHANGED, {"connection_id": _connection_id_of(key)}),
         on_change=lambda key, change: services.bus.publish(
-            SERVER_NOTIFIED, change | {"connection_id": _connection_id_of(key)}
+            SERVER_NOTIFIED, change | {"connection_id": _connection_id_of(key), "member_id": _member_id_of(key)}
         ),
     )

@@ -1,10 +1,11 @@
 """A connection's sealed credentials, the operator's list of servers, and how the two combine."""
 
+from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from app.connections import addresses
+from app.connections import addresses, stdio_folders
 from app.connections.deps import ConnectionServices
 from app.connections.listed_servers import ChosenServer, ServerEntry, ServerList
 from app.connections.models import Connection, Revocation
@@ -114,25 +115,26 @@ def target_of(
     entry: ServerEntry | None,
     credentials: ServerCredentials,
     grant: UpstreamGrant | None = None,
+    member_id: str | None = None,
 ) -> UpstreamTarget:
-    """`entry` is what `require_allowed` returned."""
-    listed, key = entry.settings if entry else None, session_key(connection)
+    """`entry` is what `require_allowed` returned.
+
+    Each member of a team has a session, a process and a folder of their own. Listings and probes use the team's.
+    """
+    listed = entry.settings if entry else None
+    key, user_id = session_key(connection, member_id), member_id or connection.user_id
     if credentials.url is None:
         assert listed is not None
-        command = _stdio_command(services, connection, listed, credentials)
-        return UpstreamTarget(key, command, dialect=connection.dialect, user_id=connection.user_id)
+        command = _stdio_command(stdio_folders.home_of(services, connection.id, member_id), listed, credentials)
+        return UpstreamTarget(key, command, dialect=connection.dialect, user_id=user_id)
     bearer = {"authorization": f"Bearer {grant.access_token}"} if grant and grant.access_token else {}
     layers = (credentials.headers, listed.headers if listed else {}, bearer)
     headers = {name.lower(): value for layer in layers for name, value in layer.items()}
     url = listed.url if listed and listed.url else credentials.url
-    return UpstreamTarget(key, url, headers, connection.dialect, connection.user_id, entry.revision if entry else None)
+    return UpstreamTarget(key, url, headers, connection.dialect, user_id, entry.revision if entry else None)
 
 
-def _stdio_command(
-    services: ConnectionServices, connection: Connection, listed: ListedServer, credentials: ServerCredentials
-) -> StdioCommand:
-    home = services.stdio_root / connection.id
-
+def _stdio_command(home: Path, listed: ListedServer, credentials: ServerCredentials) -> StdioCommand:
     def expand(text: str) -> str:
         return text.replace("{home}", str(home))
 
@@ -143,8 +145,8 @@ def _stdio_command(
     )
 
 
-def session_key(connection: Connection) -> str:
-    return f"{connection.id}/{connection.identity}"
+def session_key(connection: Connection, member_id: str | None = None) -> str:
+    return f"{connection.id}/{connection.identity}" + (f"/{member_id}" if member_id else "")
 
 
 def choose_server(services: BaseServices, servers: ServerList, url: str | None, server: str | None) -> ChosenServer:

@@ -25,6 +25,8 @@ class OAuthState:
     scope_refusals: TTLCache[tuple[str, int, str], Challenged] = field(default_factory=lambda: TTLCache(10_000, ttl=10))
     refreshed_for_403: TTLCache[str, bool] = field(default_factory=lambda: TTLCache(10_000, ttl=60))
     """By connection. A 403 that outlasts a refresh must not cause one at every call."""
+    sessions_in_check: set[str] = field(default_factory=set)
+    """The keys of team members' sessions that are being probed after a failure."""
 
 
 @dataclass(frozen=True)

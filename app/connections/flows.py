@@ -11,7 +11,7 @@ from sqlalchemy import delete
 from sqlmodel import col, select
 
 from app.auth.principal import Principal
-from app.connections import addresses, registrations, states
+from app.connections import addresses, registrations, states, teams
 from app.connections.addresses import is_loopback
 from app.connections.client import auth_probe, connect_timeout
 from app.connections.credentials import (
@@ -103,6 +103,7 @@ def begin(
     credentials: ServerCredentials,
     request: ConsentRequest,
     return_url: str | None,
+    principal: Principal,
 ) -> None:
     """Stores a new flow in place of any earlier one, whose link stops working."""
     end(tx, connection)
@@ -110,6 +111,7 @@ def begin(
         id=new_id("flow"),
         user_id=connection.user_id,
         connection_id=connection.id,
+        started_by=principal.owner.user_id if connection.shared and principal.owner else None,
         state_digest=digest(request.state),
         return_url=return_url,
         expires_at=now() + LIFETIME,
@@ -127,8 +129,10 @@ def end(tx: UserTransaction, connection: Connection) -> None:
 
 async def authorize(services: ConnectionServices, principal: Principal, id: str, body: Authorize) -> Connection:
     """Starts a new authorization. The current grant keeps working until it is completed."""
-    before = await services.db.read(lambda session: principal.find(session, Connection, id))
+    before = await services.db.read(lambda session: teams.find_managed(session, principal, id))
     principal.require_may_act_for(before)
+    if before.shared:
+        principal.acting()  # Consent lands with a person.
     return_url = check_return_url(services.settings, body.return_url)
     states.require_enabled(before)
     credentials = credentials_of(services.sealer, before)
@@ -150,12 +154,12 @@ async def authorize(services: ConnectionServices, principal: Principal, id: str,
         )
 
     def start(tx: UserTransaction) -> Connection:
-        connection = principal.find(tx, Connection, id)
+        connection = teams.find_managed(tx, principal, id)
         states.require_enabled(connection)
         current = credentials_of(services.sealer, connection)
         if (current.client, current.headers) != (credentials.client, credentials.headers):
             raise Conflict("connection_changed", "The connection's `auth` was replaced meanwhile. Authorize again.")
-        begin(services.sealer, tx, connection, current, request, return_url)
+        begin(services.sealer, tx, connection, current, request, return_url, principal)
         return connection
 
     return await services.db.write_for(before.user_id, start)
@@ -174,6 +178,8 @@ async def consent_page(services: ConnectionServices, principal: Principal, conne
     """The URL of the consent page, or None if the connection needs no consent."""
     flow = await _flow_of(services, connection)
     is_open = flow is not None and flow.stage == "open" and flow.expires_at > now()
+    if flow is not None and connection.shared and not flow.is_for(principal.owner):
+        is_open = False  # Another admin's link would not work for this one.
     if flow is not None and is_open and flow.expires_at > now() + _TIME_TO_CONSENT:
         request = request_of(services.sealer, flow)
         if set(connection.wanted_scopes or ()) <= set(request.scopes):

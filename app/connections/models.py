@@ -1,13 +1,19 @@
 from datetime import datetime
+from typing import Any
 
 from sqlalchemy import Index
 from sqlmodel import Field
 
 from app.core.db.columns import FreeText, JsonText, Sealed
-from app.core.db.models import Owned, Row, where_set
+from app.core.db.models import Owned, Owner, Row, where_set
+
+TEAM_PREFIX = "team-"
+"""Starts the name of every team connection, and of no other."""
 
 
 class Connection(Owned, table=True):
+    """A user's or a team's. A team's has the team's id as its `user_id`, and so have the rows that belong to it."""
+
     __tablename__ = "connections"
     __table_args__ = (
         Index(None, "user_id", "name", unique=True),
@@ -62,6 +68,15 @@ class Connection(Owned, table=True):
     breaker_until: datetime | None = None
     last_failure: dict[str, str] | None = Field(default=None, sa_type=JsonText)
 
+    @property
+    def shared(self) -> bool:
+        return self.team_id is not None and self.user_id == self.team_id
+
+    @property
+    def ledger_chain(self) -> dict[str, Any]:
+        """The arguments of `ledger.record` that choose its owner's chain."""
+        return {"team": (self.team_id, self.team)} if self.shared else {"owner": self.owner}
+
 
 class StoredServer(Row, table=True):
     """A server that was listed through the API. At another address it is another server, with a new id."""
@@ -89,7 +104,7 @@ class NameChange(Row, table=True):
 
     user_id: str
     version: int
-    """Counts the user's changes. Connections that are older than this table have 0."""
+    """Rises with each change of the user's or their team's. Connections that are older than this table have 0."""
     connection_id: str | None = None
     name: str | None = None
     """None for a deletion, which keeps the `server` and `url` of the connection's `Address`."""
@@ -104,6 +119,8 @@ class Flow(Row, table=True):
 
     user_id: str
     connection_id: str = Field(foreign_key="connections.id", ondelete="CASCADE", unique=True)
+    started_by: str | None = None
+    """For a team's connection: the admin who began it. None if a key did, and then nobody can finish it."""
     stage: str = "open"
     state_digest: str = Field(unique=True)
     request: str | None = Field(default=None, sa_type=Sealed)
@@ -113,6 +130,10 @@ class Flow(Row, table=True):
     ticket_digest: str | None = Field(default=None, unique=True)
     ticket_expires_at: datetime | None = None
     holder: str | None = None
+
+    def is_for(self, person: Owner | None) -> bool:
+        """Whether this is the one person who can finish it."""
+        return person is not None and person.user_id == (self.started_by or self.user_id)
 
 
 class Registration(Row, table=True):

@@ -1,15 +1,20 @@
 """The names that a user's connections have had, so that a stored name can be read as it was meant.
 
 Whatever stores a connection's name stores the history's `version` with it.
+
+A user's history includes their team's, from when they joined. The two share one sequence of versions: a change gets a
+version above that of every history which it is part of.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import bindparam, delete
 from sqlmodel import Session, col, func, select
 
+from app.auth.models import User
+from app.connections import teams
 from app.connections.addresses import Address, address_of
 from app.connections.models import Connection, NameChange
 from app.core.db.transaction import UserTransaction
@@ -19,12 +24,21 @@ from app.core.sealing import Sealer
 
 _CHANGES_PER_CONNECTION = 5
 """Times DEPUTIZE_MAX_CONNECTIONS, the most changes that are kept for one user."""
-_LATEST = (
-    select(NameChange.id, NameChange.version)
-    .where(NameChange.user_id == bindparam("user_id"))
-    .order_by(col(NameChange.version).desc(), col(NameChange.id).desc())
-    .limit(1)
+_OWNER_IDS = teams.ids_of(bindparam("user_id"))
+_JOINED = select(User.joined_names_version).where(User.id == bindparam("user_id")).scalar_subquery()
+_LATEST = select(
+    _JOINED,
+    *(select(func.max(NameChange.version)).where(NameChange.user_id == id).scalar_subquery() for id in _OWNER_IDS),
 )
+_HISTORY = (
+    select(NameChange, _JOINED)
+    .add_columns(col(Connection.user_id), func.coalesce(Connection.server_id, Connection.server))
+    .add_columns(col(Connection.url), col(Connection.access))
+    .outerjoin(Connection, col(Connection.id) == NameChange.connection_id)
+    .where(col(NameChange.user_id).in_(_OWNER_IDS))
+    .order_by(col(NameChange.version))
+)
+"""One statement, so that a connection deleted meanwhile is not left without an address."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,51 +89,92 @@ class NameHistory:
 
 
 def current_version(session: Session, user_id: str) -> int:
-    latest = session.execute(_LATEST, {"user_id": user_id}).all()
-    return int(latest[0][1]) if latest else 0
+    return max(int(each or 0) for each in session.execute(_LATEST, {"user_id": user_id}).one())
+
+
+def _latest_in_team(session: Session, team_id: str) -> int:
+    members = select(User.id).where(User.team_id == team_id)
+    changed = select(func.max(NameChange.version)).where(col(NameChange.user_id).in_(members))
+    joined = select(func.max(User.joined_names_version)).where(User.team_id == team_id)
+    return max(current_version(session, team_id), *(session.exec(each).one() or 0 for each in (changed, joined)))
 
 
 def record_change(services: CoreServices, tx: UserTransaction, connection: Connection, name: str | None) -> None:
     """Records the name of a new or renamed connection, or with None, its deletion."""
-    user_id, limit = connection.user_id, _CHANGES_PER_CONNECTION * services.settings.max_connections
-    version = current_version(tx, user_id) + 1
-    change = NameChange(id=new_id("name"), user_id=user_id, version=version, connection_id=connection.id, name=name)
+    owner_id, limit = connection.user_id, _CHANGES_PER_CONNECTION * services.settings.max_connections
+    version = (_latest_in_team if connection.shared else current_version)(tx, owner_id) + 1
+    change = NameChange(id=new_id("name"), user_id=owner_id, version=version, connection_id=connection.id, name=name)
     if name is None:
-        address = address_of(services.sealer, connection)
-        change.server = address.server
-        if address.url is not None:
-            services.sealer.put(change, "url", address.url)
+        _put_address(services.sealer, change, address_of(services.sealer, connection))
     tx.add(change)
-    if version > limit and tx.exec(select(func.count()).where(NameChange.user_id == user_id)).one() > limit:
-        _prune(tx, user_id, version - limit // 2)
+    if version > limit and tx.exec(select(func.count()).where(NameChange.user_id == owner_id)).one() > limit:
+        newest_first = select(NameChange.version).filter_by(user_id=owner_id).order_by(col(NameChange.version).desc())
+        _prune(tx, owner_id, tx.exec(newest_first.offset(limit // 2).limit(1)).one())
+
+
+def record_move(sealer: Sealer, tx: UserTransaction, user: User, old_team_id: str | None) -> None:
+    """Copies what the user knew of their old team's names into their own history, with each connection as deleted.
+
+    So nothing that they saved for a connection of that team can mean one of the new team's.
+    """
+    rows = tx.execute(_HISTORY, {"user_id": old_team_id}).all()
+    known, addresses = _since_joining([row[0] for row in rows], user.joined_names_version), _addresses(sealer, rows)
+    left_at = max([current_version(tx, user.id), *(each.version for each in known)]) + 1
+    changes = [(each.version, each.connection_id, each.name) for each in known]
+    changes += [(left_at, each.connection_id, None) for each in _in_use(known)]
+    for version, connection_id, name in changes:
+        change = NameChange(id=new_id("name"), user_id=user.id, version=version, connection_id=connection_id, name=name)
+        if connection_id and name is None:
+            _put_address(sealer, change, addresses[connection_id])
+        tx.add(change)
+    user.joined_names_version = left_at + 1
+
+
+def _put_address(sealer: Sealer, deletion: NameChange, address: Address) -> None:
+    deletion.server = address.server
+    if address.url is not None:
+        sealer.put(deletion, "url", address.url)
 
 
 def _prune(tx: UserTransaction, user_id: str, version: int) -> None:
     """Of the changes up to `version`, keeps only those that gave the names then in use."""
     old = [col(NameChange.user_id) == user_id, col(NameChange.version) <= version]
-    last = {
-        each.connection_id: each for each in tx.exec(select(NameChange).where(*old).order_by(col(NameChange.version)))
-    }
-    kept = [each.id for each in last.values() if each.name is not None]
+    kept = [each.id for each in _in_use(tx.exec(select(NameChange).where(*old).order_by(col(NameChange.version))))]
     tx.exec(delete(NameChange).where(*old, col(NameChange.id).not_in(kept)))
     tx.add(NameChange(id=new_id("name"), user_id=user_id, version=version))
 
 
+def _in_use(changes: Iterable[NameChange]) -> list[NameChange]:
+    """The changes that gave the names which are in use after all of them."""
+    return [each for each in {each.connection_id: each for each in changes}.values() if each.name is not None]
+
+
 def history(sealer: Sealer, session: Session, user_id: str) -> NameHistory:
-    # One statement, so that a connection deleted meanwhile is not left without an address.
-    rows = session.exec(
-        select(NameChange, func.coalesce(Connection.server_id, Connection.server), Connection.url, Connection.access)
-        .outerjoin(Connection, col(Connection.id) == NameChange.connection_id)
-        .where(NameChange.user_id == user_id)
-        .order_by(col(NameChange.version))
-    ).all()
+    rows = session.execute(_HISTORY, {"user_id": user_id}).all()
+    changes = [row[0] for row in rows if row[0].user_id == user_id]
+    if of_team := [row[0] for row in rows if row[0].user_id != user_id]:
+        changes = sorted([*changes, *_since_joining(of_team, joined=rows[0][1])], key=lambda each: each.version)
+    return NameHistory(changes, _addresses(sealer, rows))
+
+
+def _since_joining(of_team: Sequence[NameChange], joined: int) -> list[NameChange]:
+    """For a member, the connections that the team had already were made when they joined."""
+    earlier = _in_use(each for each in of_team if each.version < joined)
+    found = [
+        NameChange(id=each.id, user_id=each.user_id, version=joined, connection_id=each.connection_id, name=each.name)
+        for each in earlier
+    ]
+    return [*found, *(each for each in of_team if each.version >= joined)]
+
+
+def _addresses(sealer: Sealer, rows: Sequence[Sequence[Any]]) -> dict[str, Address]:
     addresses = {}
-    for change, server, url, access in rows:
+    for change, _, owner_id, server, url, access in rows:
         if (id := change.connection_id) is None or id in addresses:
             continue
         if server is not None:
-            columns: dict[str, Any] = {"id": id, "user_id": user_id, "server": server, "url": url, "access": access}
+            columns: dict[str, Any] = {"id": id, "user_id": owner_id, "server": server, "url": url, "access": access}
             addresses[id] = address_of(sealer, Connection(**columns))
         elif change.server is not None:
             addresses[id] = Address(change.server, change.url and sealer.get(change, "url"))
-    return NameHistory([row[0] for row in rows], addresses)
+    return addresses

@@ -4,7 +4,9 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from app.connections import states
+from sqlmodel import select
+
+from app.connections import states, teams
 from app.connections.deps import ConnectionServices
 from app.connections.models import Connection
 from app.core.db.transaction import UserTransaction
@@ -31,13 +33,22 @@ class NeedsAuthorization:
 
 def still_needs(tx: UserTransaction, need: NeedsAuthorization) -> bool:
     """Whether the connection is unchanged since `need`, so that another attempt would fail too."""
-    connection = tx.get(Connection, need.connection_id)
-    return connection is not None and connection.version == need.version
+    return is_unchanged(tx, need.connection_id, need.version)
+
+
+def is_unchanged(tx: UserTransaction, connection_id: str, version: int) -> bool:
+    """For work that is about to park. A member's lock does not guard a team's connection, so this locks the row.
+
+    A reconnection then commits either before this read, or after the parked work, which it wakes.
+    """
+    stored = select(Connection.version).where(Connection.id == connection_id).with_for_update(read=True)
+    return tx.exec(stored).first() == version
 
 
 def outcome_for(connection: Connection) -> NeedsAuthorization:
     """The outcome for a connection that is `pending` or `needs_authorization`."""
     why = connection.last_error["detail"] if connection.last_error else "Its owner has yet to give consent."
+    why = teams.ASK_AN_ADMIN if connection.shared else why
     return NeedsAuthorization(connection.id, connection.version, f"`{connection.name}` needs authorization. {why}")
 
 
@@ -99,7 +110,8 @@ async def step_up(
             services.sealer.put(connection, "challenge", challenged.www_authenticate or "")
             if not (is_transient and states.just_recovered(connection)):
                 states.emit_needs_authorization(tx, connection, "insufficient_scope", detail)
-        return NeedsAuthorization(connection.id, connection.version, f"`{connection.name}` needs more access. {detail}")
+        why = teams.ASK_AN_ADMIN if connection.shared else detail
+        return NeedsAuthorization(connection.id, connection.version, f"`{connection.name}` needs more access. {why}")
 
     return await services.db.write_for(used.user_id, want)
 

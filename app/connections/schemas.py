@@ -2,14 +2,25 @@ import re
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, StringConstraints, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    StringConstraints,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
+from app.connections.models import TEAM_PREFIX
 from app.core.config import AuthMethod
 from app.core.schemas import Body, Label, Problem, Public
 
 Status = Literal["pending", "connected", "needs_authorization", "disabled"]
 AuthType = Literal["oauth", "bearer", "headers", "client_credentials", "none", "variables"]
 
+_MAX_NAME_LENGTH = 64
 _HEADERS_OF_OURS = re.compile(
     r"host|accept(-encoding)?|content-.*|transfer-encoding|connection|keep-alive|upgrade|te|trailer|expect"
     r"|last-event-id|proxy-.*|sec-websocket-.*|mcp-(session-id|protocol-version|method|name|param-.*)"
@@ -19,8 +30,17 @@ _HEADERS_OF_OURS = re.compile(
 def _name(name: str) -> str:
     if not re.fullmatch(r"[a-z0-9]([a-z0-9_-]*[a-z0-9])?", name) or "__" in name:
         raise ValueError("use a-z, 0-9, - and _, with a letter or digit at each end and no two _ in a row")
-    if name == "deputize" or name.startswith("team-"):
-        raise ValueError("`deputize` and names that start with `team-` are reserved. Choose another")
+    return name
+
+
+def full_name(name: str, *, shared: bool) -> str:
+    """The name as it is stored. A team's may be given with its prefix or without."""
+    if not shared and (name == "deputize" or name.startswith(TEAM_PREFIX)):
+        raise ValueError(
+            f"the name `deputize` is reserved, and `{TEAM_PREFIX}` is for team connections. Choose another"
+        )
+    if shared and len(name := TEAM_PREFIX + name.removeprefix(TEAM_PREFIX)) > _MAX_NAME_LENGTH:
+        raise ValueError(f"with `{TEAM_PREFIX}` before it, the name is over {_MAX_NAME_LENGTH} characters. Shorten it")
     return name
 
 
@@ -42,7 +62,7 @@ def _without_scheme(token: str) -> str:
     return re.sub(r"(?i)^bearer\s+", "", token)
 
 
-Name = Annotated[str, StringConstraints(max_length=64), AfterValidator(_name)]
+Name = Annotated[str, StringConstraints(max_length=_MAX_NAME_LENGTH), AfterValidator(_name)]
 Url = Annotated[str, StringConstraints(max_length=4096)]
 Scopes = Annotated[
     list[Annotated[str, StringConstraints(pattern=r"^[!#-\[\]-~]{1,500}$")]],
@@ -98,12 +118,18 @@ Auth = Annotated[NoAuth | BearerAuth | HeadersAuth | OAuthAuth, Field(discrimina
 
 
 class ConnectionCreate(Body):
+    shared: bool = Field(default=False, description="By a team admin: the team's connection, named `team-NAME`.")
     name: Name
     url: Url | None = Field(default=None, repr=False)
     server: Label | None = Field(default=None, description="A name from GET /v1/servers.")
     return_url: Url | None = None
     auth: Auth | None = None
     variables: _Variables | None = Field(default=None, repr=False, description="Those that a stdio server declares.")
+
+    @field_validator("name")
+    @classmethod
+    def _with_prefix(cls, name: str, info: ValidationInfo) -> str:
+        return full_name(name, shared=info.data.get("shared", False))
 
     @model_validator(mode="after")
     def _names_one_server(self) -> Self:
@@ -160,7 +186,11 @@ class Breaker(BaseModel):
 
 class ConnectionPublic(Public):
     name: str
-    url: str | None = Field(description="With `***` for whatever may be a key. Null for a stdio server.")
+    shared: bool = Field(description="Whether it is a team's. Its `user` is then null.")
+    can_manage: bool = Field(description="False for a team's connection unless the caller is an admin of the team.")
+    url: str | None = Field(
+        description="With `***` for whatever may be a key. Null for a stdio server, and without `can_manage`."
+    )
     server: str
     status: Status
     auth_type: AuthType

@@ -5,30 +5,30 @@ from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
-from sqlalchemy import func
+from sqlalchemy import bindparam, func
 from sqlmodel import Session, col, select
 
 from app.auth.principal import Principal
-from app.connections import addresses, flows, probe, renewal, revocations, states, stdio_folders
+from app.connections import addresses, flows, probe, renewal, revocations, states, stdio_folders, teams
 from app.connections.client import close_breaker, close_session
 from app.connections.credentials import ServerCredentials, choose_server, credentials_of, grant_of, session_key
 from app.connections.deps import ConnectionServices
 from app.connections.flows import request_of
-from app.connections.models import Connection, Flow, Revocation
+from app.connections.models import TEAM_PREFIX, Connection, Flow, Revocation
 from app.connections.names import record_change
-from app.connections.schemas import ConnectionCreate, ConnectionPublic, ConnectionUpdate
+from app.connections.schemas import ConnectionCreate, ConnectionPublic, ConnectionUpdate, full_name
 from app.core.db.database import Database
 from app.core.db.lists import ListQuery, equal, page
 from app.core.db.models import Actor
 from app.core.db.transaction import UserTransaction
 from app.core.deps import CoreServices
 from app.core.errors import Conflict, Invalid, NotFound, UpstreamFailed
-from app.core.ids import new_id, now
+from app.core.ids import is_team_id, new_id, now
 from app.core.masking import mask_url
 from app.core.schemas import Page
 from app.core.sealing import Sealer
-from app.work import leases
 
+_USABLE = select(Connection).where(col(Connection.user_id).in_(teams.ids_of(bindparam("user_id"))))
 _NO_REFRESH_TOKEN = {
     "code": "no_refresh_token",
     "detail": "The provider gave no refresh token, so the user must reconnect when this token expires. It may need "
@@ -39,12 +39,12 @@ _NO_REFRESH_TOKEN = {
 async def named(db: Database, user_id: str, name: str) -> Connection | None:
     if "\0" in name:
         return None
-    return await db.first(select(Connection).filter_by(user_id=user_id, name=name))
+    return await db.first(select(Connection).where(teams.usable_by(user_id), Connection.name == name))
 
 
 def all_of(session: Session, user_id: str) -> list[Connection]:
-    """By name, whatever their status."""
-    return sorted(session.exec(select(Connection).filter_by(user_id=user_id)), key=lambda connection: connection.name)
+    """The user's own and their team's, by name, whatever their status."""
+    return sorted(session.exec(_USABLE, params={"user_id": user_id}), key=lambda connection: connection.name)
 
 
 async def of_user(db: Database, user_id: str) -> Sequence[Connection]:
@@ -52,21 +52,28 @@ async def of_user(db: Database, user_id: str) -> Sequence[Connection]:
 
 
 async def get(db: Database, principal: Principal, id: str) -> Connection:
-    return await db.read(lambda session: principal.find(session, Connection, id))
+    """A connection that the caller may change."""
+    return await db.read(lambda session: teams.find_managed(session, principal, id))
+
+
+async def get_visible(db: Database, principal: Principal, id: str) -> Connection:
+    return await db.read(lambda session: teams.find_visible(session, principal, id))
 
 
 async def list_all(
-    services: CoreServices, principal: Principal, list_query: ListQuery, **wanted: str | None
+    services: CoreServices, principal: Principal, list_query: ListQuery, *, shared: bool | None, **wanted: str | None
 ) -> Page[ConnectionPublic]:
+    is_shared = col(Connection.name).startswith(TEAM_PREFIX)
     found = await page(
         services.db,
         Connection,
         list_query,
-        principal.owns(Connection),
+        teams.visible_to(principal),
+        *([] if shared is None else [is_shared if shared else ~is_shared]),
         *equal(Connection, **wanted),
         show=lambda row: row,
     )
-    return Page(data=await show_all(services, found.data), next_cursor=found.next_cursor)
+    return Page(data=await show_all(services, principal, found.data), next_cursor=found.next_cursor)
 
 
 async def refresh(services: ConnectionServices, principal: Principal, id: str) -> Connection:
@@ -99,14 +106,14 @@ async def delete(
     found = await get(services.db, principal, id)
 
     def remove(tx: UserTransaction) -> Revocation | None:
-        before(tx, connection := principal.find(tx, Connection, id))
+        before(tx, connection := teams.find_managed(tx, principal, id))
         return end(services, tx, connection, principal.actor)
 
     async def end_and_revoke() -> None:
         revocation = await services.db.write_for(found.user_id, remove)
         await revocations.send(services, revocation)
         if found.url is None:
-            await close_session(services, session_key(found))
+            await close_session(services, session_key(found), with_members=found.shared)
 
     await services.tasks.shield(end_and_revoke())
 
@@ -118,7 +125,7 @@ def end(services: CoreServices, tx: UserTransaction, connection: Connection, act
     if grant is not None:
         credentials = credentials_of(services.sealer, connection)
         revocation = revocations.schedule(services.sealer, tx, connection, credentials, grant)
-    leases.wake(tx, connection.id, with_subkeys=True)
+    teams.wake(tx, connection, with_subkeys=True)
     states.end_session(tx, connection)
     record_change(services, tx, connection, None)
     states.record(tx, "ended", connection, actor, revoking=revocation is not None)
@@ -129,7 +136,7 @@ def end(services: CoreServices, tx: UserTransaction, connection: Connection, act
 
 async def create(services: ConnectionServices, principal: Principal, body: ConnectionCreate) -> Connection:
     """Probes the server first and then commits once, so a failure stores nothing."""
-    owner = principal.acting()
+    owner = teams.owner_for(principal) if body.shared else principal.acting()
     return_url = flows.check_return_url(services.settings, body.return_url)
     chosen = choose_server(services, await services.listed_servers.for_team(owner.team_id), body.url, body.server)
     credentials = ServerCredentials(url=chosen.url)
@@ -142,7 +149,9 @@ async def create(services: ConnectionServices, principal: Principal, body: Conne
         held = session.exec(select(func.count()).where(col(Connection.user_id) == owner.user_id)).one()
         if held >= services.settings.max_connections:
             limit = f"{services.settings.max_connections:,} connections (DEPUTIZE_MAX_CONNECTIONS)"
-            raise Invalid("too_many_connections", f"A user may have {limit}. Delete one first.")
+            raise Invalid(
+                "too_many_connections", f"A {'team' if body.shared else 'user'} may have {limit}. Delete one first."
+            )
 
     def add(probed: probe.ProbeResult, tx: UserTransaction) -> Connection:
         check_name_and_limit(tx)
@@ -152,7 +161,7 @@ async def create(services: ConnectionServices, principal: Principal, body: Conne
         tx.flush()
         record_change(services, tx, connection, connection.name)
         states.record(tx, "created", connection, principal.actor)
-        _store_probe_result(services, tx, connection, draft.identity, probed, return_url, principal.actor)
+        _store_probe_result(services, tx, connection, draft.identity, probed, return_url, principal)
         return connection
 
     await services.db.read(check_name_and_limit)
@@ -172,19 +181,19 @@ async def update(services: ConnectionServices, principal: Principal, id: str, bo
     if body.model_dump(exclude_none=True) != {"disabled": True}:
         principal.require_may_act_for(before)
     return_url = flows.check_return_url(services.settings, body.return_url)
-    if body.name not in (None, before.name):
+    name = body.name and _new_name(before, body.name)
+    if name not in (None, before.name):
         # Callers find connections by name, and a new name can bring rules with it.
         principal.require("approvals")
-    draft = Connection(
-        **before.model_dump(include={"id", "url", "server", "server_id", "team_id", "dialect"}), identity=new_id("idn")
-    )
+    kept = before.model_dump(include={"id", "url", "server", "server_id", "dialect"})
+    draft = Connection(**kept, **before.owner.columns, identity=new_id("idn"))
     probed = None
 
     def apply(tx: UserTransaction) -> tuple[Connection, Revocation | None]:
-        connection, revocation = principal.find(tx, Connection, id), None
-        if body.name is not None and body.name != connection.name:
-            _require_free_name(services.sealer, tx, connection.user_id, body.name)
-            connection.name = body.name
+        connection, revocation = teams.find_managed(tx, principal, id), None
+        if name is not None and name != connection.name:
+            _require_free_name(services.sealer, tx, connection.user_id, name)
+            connection.name = name
             connection.version += 1
             record_change(services, tx, connection, connection.name)
             states.record(tx, "renamed", connection, principal.actor)
@@ -192,9 +201,7 @@ async def update(services: ConnectionServices, principal: Principal, id: str, bo
             states.enable(tx, connection, principal.actor)
         if probed is not None:
             states.require_enabled(connection)
-            revocation = _replace_credentials(
-                services, tx, connection, draft.identity, probed, return_url, principal.actor
-            )
+            revocation = _replace_credentials(services, tx, connection, draft.identity, probed, return_url, principal)
         if body.disabled and connection.status != "disabled":
             flows.end(tx, connection)
             states.disable(tx, connection, principal.actor)
@@ -216,6 +223,13 @@ async def update(services: ConnectionServices, principal: Principal, id: str, bo
     return connection
 
 
+def _new_name(connection: Connection, given: str) -> str:
+    try:
+        return full_name(given, shared=connection.shared)
+    except ValueError as error:
+        raise Invalid("invalid_request", f"name: {error}.") from None
+
+
 def _replace_credentials(
     services: CoreServices,
     tx: UserTransaction,
@@ -223,7 +237,7 @@ def _replace_credentials(
     identity: str,
     probed: probe.ProbeResult,
     return_url: str | None,
-    actor: Actor,
+    principal: Principal,
 ) -> Revocation | None:
     grant, credentials = grant_of(services.sealer, connection), credentials_of(services.sealer, connection)
     client = probed.consent.client if probed.consent else probed.grant.client if probed.grant else None
@@ -231,7 +245,7 @@ def _replace_credentials(
     # With a new secret or other scopes for the same client, the grant stays valid until the new consent.
     if probed.consent is not None and not (same_client and connection.auth_type == "oauth"):
         states.drop_credentials(services, tx, connection)
-    _store_probe_result(services, tx, connection, identity, probed, return_url, actor)
+    _store_probe_result(services, tx, connection, identity, probed, return_url, principal)
     # Many providers keep one grant for an account and a client, so revoking the old could end the new one too.
     if grant is None or same_client:
         return None
@@ -245,46 +259,54 @@ def _store_probe_result(
     identity: str,
     probed: probe.ProbeResult,
     return_url: str | None,
-    actor: Actor,
+    principal: Principal,
 ) -> None:
     connection.auth_type, connection.dialect = probed.auth_type, probed.dialect or connection.dialect
     connection.wanted_scopes, connection.step_ups = None, {}
     if probed.consent is not None:
-        flows.begin(services.sealer, tx, connection, probed.credentials, probed.consent, return_url)
+        flows.begin(services.sealer, tx, connection, probed.credentials, probed.consent, return_url, principal)
     else:
         flows.end(tx, connection)
         services.sealer.put(connection, "access", probed.credentials.model_dump_json())
-        states.set_credentials(services, tx, connection, identity, probed.grant, actor)
+        states.set_credentials(services, tx, connection, identity, probed.grant, principal.actor)
 
 
 def _require_free_name(sealer: Sealer, session: Session, user_id: str, name: str, url: str | None = None) -> None:
     taken = session.exec(select(Connection).where(Connection.user_id == user_id, Connection.name == name)).first()
     if taken is not None:
-        detail = f"This user has a connection named `{name}`. Choose another name, or authorize or delete that one."
+        whose = "team" if taken.shared else "user"
+        detail = f"This {whose} has a connection named `{name}`. Choose another name, or authorize or delete that one."
         # A client cannot tell this from the masked URL.
         same_url = addresses.is_same_url(addresses.url_of(sealer, taken), url)
         raise Conflict("name_taken", detail, connection_id=taken.id, same_url=same_url)
 
 
-async def show(services: CoreServices, connection: Connection) -> ConnectionPublic:
-    return (await show_all(services, [connection]))[0]
+async def show(services: CoreServices, principal: Principal, connection: Connection) -> ConnectionPublic:
+    return (await show_all(services, principal, [connection]))[0]
 
 
-async def show_all(services: CoreServices, connections: Sequence[Connection]) -> list[ConnectionPublic]:
+async def show_all(
+    services: CoreServices, principal: Principal, connections: Sequence[Connection]
+) -> list[ConnectionPublic]:
     theirs = col(Flow.connection_id).in_([connection.id for connection in connections])
     flows = await services.db.all(select(Flow).where(theirs, Flow.stage == "open", Flow.expires_at > now()))
-    urls = {flow.connection_id: request_of(services.sealer, flow).url for flow in flows}
-    return [_public(connection, urls.get(connection.id)) for connection in connections]
+    # A team connection's link works only for the admin who began it.
+    shown = [flow for flow in flows if not is_team_id(flow.user_id) or flow.is_for(principal.owner)]
+    urls = {flow.connection_id: request_of(services.sealer, flow).url for flow in shown}
+    return [_public(each, urls.get(each.id), teams.may_manage(principal, each)) for each in connections]
 
 
-def _public(connection: Connection, authorize_url: str | None) -> ConnectionPublic:
+def _public(connection: Connection, authorize_url: str | None, can_manage: bool) -> ConnectionPublic:
     until = connection.breaker_until
     breaker = {
         "state": "closed" if until is None else "open" if until > now() else "half_open",
         "failures": connection.breaker_failures,
         "retry_at": until,
-        "last_failure": connection.last_failure,
+        "last_failure": connection.last_failure if can_manage else None,
     }
     warnings = [_NO_REFRESH_TOKEN] if connection.expires_at and not connection.refreshable else []
-    added = {"authorize_url": authorize_url, "breaker": breaker, "warnings": warnings}
+    added: dict[str, Any] = {"authorize_url": authorize_url, "breaker": breaker, "warnings": warnings}
+    added |= {"shared": connection.shared, "can_manage": can_manage, "user": connection.user or None}
+    if not can_manage:
+        added |= {"url": None, "authorize_url": None, "last_error": None, "warnings": []}
     return ConnectionPublic.model_validate(connection.model_dump(include=set(ConnectionPublic.model_fields)) | added)

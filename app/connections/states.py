@@ -4,31 +4,32 @@ import random
 from datetime import UTC, datetime, timedelta
 from typing import Any, ClassVar
 
+from app.connections import teams
 from app.connections.credentials import session_key
 from app.connections.models import Connection
 from app.core.backoff import backoff
 from app.core.db.models import SYSTEM, Actor
-from app.core.db.transaction import UserTransaction
+from app.core.db.transaction import Transaction, UserTransaction
 from app.core.deps import CoreServices
 from app.core.errors import Conflict
 from app.core.ids import now
 from app.core.settings import Settings
 from app.ledger import service as ledger
 from app.upstream.oauth.values import UpstreamGrant
-from app.work import events, leases
+from app.work import events
 
 # Bus topics.
 CONNECTED = "connected"
 SESSION_ENDED = "session_ended"
 ACCESS_CHANGED = "access_changed"
-"""A user's connections or rules changed. With no user id, an admin's rule did."""
+"""The connections or rules of the user or team in `user_id` changed. With no id, an admin's rule did."""
 
 _MAX_RECHECK_SECONDS = 30 * 86_400
 _RECOVERY_WINDOW = timedelta(seconds=30)
 
 
 class ConnectionNeedsAuthorization(events.EventData):
-    """The owner must consent again, grant more scopes, or replace a key."""
+    """The owner, or an admin of its team, must consent again, grant more scopes, or replace a key."""
 
     type: ClassVar[str] = "connection.needs_authorization"
 
@@ -49,7 +50,7 @@ def record(tx: UserTransaction, kind: str, connection: Connection, actor: Actor,
         tx,
         f"connection.{kind}",
         actor=actor,
-        owner=connection.owner,
+        **connection.ledger_chain,
         facts={"connection_id": connection.id, "auth_type": connection.auth_type, **facts},
         content={"name": connection.name, "server": connection.server, "scopes": connection.scopes},
     )
@@ -61,9 +62,10 @@ def require_enabled(connection: Connection) -> None:
         raise Conflict("connection_disabled", 'This connection is disabled. PATCH it with {"disabled": false} first.')
 
 
-def end_session(tx: UserTransaction, connection: Connection) -> None:
-    """Tells every process to close the connection's session. One that misses the message closes it when idle."""
-    tx.publish(SESSION_ENDED, {"key": session_key(connection)})
+def end_session(tx: Transaction, connection: Connection, *, member_id: str | None = None) -> None:
+    """Tells every process to close the connection's sessions, or one member's. Any that it misses close when idle."""
+    with_members = connection.shared and member_id is None
+    tx.publish(SESSION_ENDED, {"key": session_key(connection, member_id), "with_members": with_members})
 
 
 def set_credentials(
@@ -120,7 +122,7 @@ def connect(tx: UserTransaction, connection: Connection) -> None:
     connection.status, connection.last_error = "connected", None
     connection.recheck_at = None
     connection.version += 1
-    leases.wake(tx, connection.id)
+    teams.wake(tx, connection)
     tx.publish(CONNECTED, {"connection_id": connection.id})
 
 
@@ -187,14 +189,14 @@ def emit_needs_authorization(tx: UserTransaction, connection: Connection, code: 
         detail=detail,
         wanted_scopes=connection.wanted_scopes,
     )
-    events.emit(tx, events.Source(connection.owner), need)
+    teams.emit(tx, connection, need)
 
 
 def disable(tx: UserTransaction, connection: Connection, actor: Actor) -> None:
     connection.enables_as, connection.status = connection.status, "disabled"
     connection.version += 1
     end_session(tx, connection)
-    leases.wake(tx, connection.id, with_subkeys=True)
+    teams.wake(tx, connection, with_subkeys=True)
     record(tx, "disabled", connection, actor)
 
 

@@ -1,17 +1,19 @@
-"""Creates and erases the private folder of each stdio connection on this machine."""
+"""Creates and erases the private folder of each stdio connection on this machine, and of each member of a team's."""
 
 import asyncio
 import fcntl
 import os
 import shutil
 import tempfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import structlog
-from sqlmodel import col, select
+from sqlmodel import Session, col, select
 
+from app.auth.models import User
 from app.connections.deps import ConnectionServices
 from app.connections.models import Connection
 from app.core.errors import Unavailable
@@ -32,11 +34,15 @@ def choose_root(settings: Settings, namespace: str) -> Path:
     return (settings.stdio_dir or default) / namespace
 
 
+def home_of(services: ConnectionServices, connection_id: str, member_id: str | None = None) -> Path:
+    return services.stdio_root / (f"{connection_id}.{member_id}" if member_id else connection_id)
+
+
 @asynccontextmanager
 async def reserved(services: ConnectionServices, connection_id: str) -> AsyncIterator[None]:
     """Creates the folder of a connection that is being probed, and erases it unless the connection is stored."""
     try:
-        lock = _make_locked(services.stdio_root / connection_id)
+        lock = _make_locked(home_of(services, connection_id))
     except OSError as error:
         log.error("cannot make a stdio server's folder", root=str(services.stdio_root), cause=error.strerror)
         detail = f"The server's private folder cannot be made: {error.strerror}."
@@ -62,23 +68,36 @@ def _make_locked(home: Path) -> int:
     return lock
 
 
-async def erase_if_orphaned(services: ConnectionServices, connection_id: str) -> None:
+async def erase_if_orphaned(services: ConnectionServices, connection_id: str, member_id: str | None = None) -> None:
     """If the database is unavailable, this is left to `erase_orphans`."""
-    home = services.stdio_root / connection_id
+    home = home_of(services, connection_id, member_id)
     with suppress(Unavailable):
         # In this order, since a new connection is stored before its lock is released.
-        if _exists_unlocked(home) and await services.db.get(Connection, connection_id) is None:
+        if _exists_unlocked(home) and len(await services.db.read(partial(_orphaned, [home.name]))) == 1:
             await asyncio.to_thread(_erase, home)
 
 
-async def erase_orphans(services: ConnectionServices) -> None:
+async def erase_orphans(services: ConnectionServices, *, prefix: str = "conn_") -> None:
     """Erases what a crash or a missed message left, and what a server wrote after its folder was erased."""
-    ids = await asyncio.to_thread(lambda: [home.name for home in services.stdio_root.glob("conn_*")])
-    for start in range(0, len(ids), _IDS_PER_QUERY):
-        batch = ids[start : start + _IDS_PER_QUERY]
-        stored = await services.db.all(select(Connection.id).where(col(Connection.id).in_(batch)))
-        for id in set(batch).difference(stored):
-            await erase_if_orphaned(services, id)
+    names = await asyncio.to_thread(lambda: [home.name for home in services.stdio_root.glob(f"{prefix}*")])
+    for start in range(0, len(names), _IDS_PER_QUERY):
+        for ids in await services.db.read(partial(_orphaned, names[start : start + _IDS_PER_QUERY])):
+            await erase_if_orphaned(services, *ids)
+
+
+def _orphaned(names: Sequence[str], session: Session) -> list[tuple[str, str]]:
+    """The connection id and member id of each folder whose connection is gone, or whose member has left its team."""
+    folders = [name.partition(".")[::2] for name in names]
+    stored = select(Connection.id, Connection.user_id).where(col(Connection.id).in_({id for id, _ in folders}))
+    owner_of, team_of = dict(session.exec(stored).all()), {}
+    if member_ids := {id for _, id in folders if id}:
+        members = select(User.id, User.team_id).where(col(User.id).in_(member_ids), ~col(User.erasing))
+        team_of = dict(session.exec(members).all())
+    return [
+        (id, member_id)
+        for id, member_id in folders
+        if id not in owner_of or (member_id and team_of.get(member_id) != owner_of[id])
+    ]
 
 
 def _exists_unlocked(home: Path) -> bool:

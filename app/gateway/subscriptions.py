@@ -84,13 +84,12 @@ class _ChangeWatcher:
 
     def on_message(self, message: Json) -> None:
         if "connection_id" in message:
-            if message["connection_id"] not in self._connections:
+            is_another_members = message.get("member_id") not in (None, self._caller.user_id)
+            if message["connection_id"] not in self._connections or is_another_members:
                 return
         elif message.get("user_id") != self._caller.user_id:
-            if message.get("user_id") is None and message.get("team_id") in (
-                None,
-                self._caller.principal.acting().team_id,
-            ):
+            team_id = message.get("user_id") or message.get("team_id")
+            if team_id in (None, self._caller.principal.acting().team_id):
                 self._caller.services.streams.spread(self._compare_soon)
             return
         if "method" not in message:
@@ -162,9 +161,9 @@ class _ChangeWatcher:
         before = self._sessions.get(connection.id)
         if not self._may_announce(connection.id):
             return
-        services = self._caller.services
-        servers = (await services.access_cache.recent(self._caller.user_id)).rules.servers
-        if before and (client := if_ready(services, connection, servers, {})) and client.info is before:
+        services, user_id = self._caller.services, self._caller.user_id
+        servers = (await services.access_cache.recent(user_id)).rules.servers
+        if before and (client := if_ready(services, connection, user_id, servers, {})) and client.info is before:
             return
         if (info := await visible_tools.server_info(self._caller, connection)) is None or info is before:
             return

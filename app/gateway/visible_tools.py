@@ -82,7 +82,7 @@ async def server_info(caller: McpCaller, connection: Connection) -> ServerInfo |
     """Opens the server's session if need be. A server that is slow to start goes on starting."""
     if connection.status != "connected":
         return None
-    opening = caller.services.tasks.spawn(open_client(caller.services, connection))
+    opening = caller.services.tasks.spawn(open_client(caller.services, connection, caller.user_id))
     await asyncio.wait([opening], timeout=SERVER_TIMEOUT_SECONDS)
     line = opening.result() if opening.done() else None
     return line.info if isinstance(line, UpstreamClient) else None

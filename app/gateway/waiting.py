@@ -64,7 +64,8 @@ def describe_wait(request: McpRequest, call: CallData) -> tuple[str, str]:
     if call.status == "awaiting_approval":
         return f"The call to {call.tool} is waiting for approval.", f"{base}/approvals/{call.approval_id}"
     if call.status == "awaiting_authorization":
-        need = f"The call to {call.tool} is waiting for the user to reconnect {connection}."
+        who = "an admin of the user's team" if call.on_team_connection else "the user"
+        need = f"The call to {call.tool} is waiting for {who} to reconnect {connection}."
         return need, f"{base}/connect/{call.connection_id}"
     return f"The call to {call.tool} is waiting for the user to answer a question of {connection}.", f"{base}/approvals"
 

@@ -14,6 +14,7 @@ from app.catalog.definitions import READING_METHODS
 from app.catalog.models import Tool, ToolListing
 from app.connections.listed_servers import ServerMatch
 from app.connections.models import Connection
+from app.connections.teams import usable_by
 from app.core.spelling import closest
 from app.policy import stored_rules
 from app.policy.deps import PolicyServices
@@ -61,7 +62,7 @@ def _connection_filters(services: PolicyServices, rule: Rule, session: Session) 
     """Conditions for the connections that the rule binds."""
     whose: ColumnElement[bool] = true()
     if rule.user_id or rule.team_id:
-        whose = col(Connection.user_id) == rule.user_id if rule.user_id else col(Connection.team_id) == rule.team_id
+        whose = usable_by(rule.user_id) if rule.user_id else col(Connection.team_id) == rule.team_id
     if rule.server is None or rule.server == "*":
         return [whose]
     one_of_each = select(func.min(Connection.id)).where(whose).group_by(col(Connection.server), col(Connection.url))

@@ -10,6 +10,7 @@ from app.catalog.definitions import ToolInfo, differences
 from app.catalog.models import Tool
 from app.catalog.schemas import Difference, SetAside, ToolPage, ToolPublic
 from app.connections import service as connections
+from app.connections import teams
 from app.connections.models import Connection
 from app.core import jsontext
 from app.core.db.transaction import UserTransaction
@@ -32,14 +33,14 @@ async def list_tools(
     reservation: Reservation,
 ) -> ToolPage:
     principal.require("tools", "approvals")
-    connection = await connections.get(services.db, principal, connection_id)
-    stored = await services.catalog.listing(connection, refresh=refresh)
+    connection = await connections.get_visible(services.db, principal, connection_id)
+    stored = await services.catalog.listing(connection, refresh=refresh and teams.may_manage(principal, connection))
     later = [tool for tool in stored.tools.values() if tool.name > (cursor or "") and changed in (None, tool.changed)]
     max_bytes = services.settings.max_page_bytes if limit else stored.size
     shown = list(jsontext.take_bytes(later[:limit], max_bytes)) if limit else later
     await reservation.reserve(min(stored.size, max_bytes))
     return ToolPage(
-        data=await _show(services, connection, shown),
+        data=await _show(services, principal, connection, shown),
         next_cursor=shown[-1].name if len(shown) < len(later) else None,
         listed_at=stored.listed_at,
         set_aside=[SetAside(**note) for note in stored.set_aside],
@@ -52,18 +53,22 @@ async def accept_tool(
     principal.require("approvals")
 
     def find(session: Session) -> Connection:
-        return principal.find(session, Connection, connection_id)
+        return teams.find_managed(session, principal, connection_id)
 
     def accept(tx: UserTransaction) -> tuple[Connection, ToolInfo]:
         connection = find(tx)
         return connection, pins.accept(tx, connection, name, digest, principal.actor)
 
     connection, tool = await services.db.write_for((await services.db.read(find)).user_id, accept)
-    return (await _show(services, connection, [tool]))[0]
+    return (await _show(services, principal, connection, [tool]))[0]
 
 
-async def _show(services: PolicyServices, connection: Connection, tools: Sequence[ToolInfo]) -> list[ToolPublic]:
+async def _show(
+    services: PolicyServices, principal: Principal, connection: Connection, tools: Sequence[ToolInfo]
+) -> list[ToolPublic]:
     db, user_id = services.db, connection.user_id
+    if connection.shared and principal.owner and principal.owner.team_id == connection.team_id:
+        user_id = principal.owner.user_id  # The effects are those of the member's own rules too.
     rules = await db.scan(lambda session: RuleCache().load(services, session, user_id, connection.team_id))
     effects = await effects_of(services, rules, connection, tools)
 

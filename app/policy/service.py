@@ -29,6 +29,7 @@ from app.policy.stored_rules import UserRules
 
 _MAX_CACHED_TOOLS = 1000
 _CHANGED = "The tool's definition has changed since it was accepted, so a person must review the call."
+_CHANGED_FOR_TEAM = f"{_CHANGED} Only an admin of the team can accept the change."
 
 
 @dataclass(frozen=True)
@@ -117,10 +118,12 @@ def _rule_lists(cached_rules: Sequence[CachedRule], file_restricts: bool) -> lis
 def _final_verdict(rules: UserRules, subject: Subject, ruled: Verdict | None, default: Verdict) -> Verdict:
     """Applies a changed definition and remembered approvals to the rules' verdict."""
     connection, tool, verdict = subject.connection, subject.tool, ruled or default
-    if tool.changed:
-        if verdict.effect == "allow" or (verdict.effect == "ask" and not ruled):
-            return Verdict("ask", _CHANGED, can_remember=True)
-        return replace(verdict, reason=f"{verdict.reason} {_CHANGED}") if verdict.effect == "ask" else verdict
+    if tool.changed and verdict.effect != "deny":
+        # Remembering accepts the definition, which on a team's connection would be for every member.
+        why, can_remember = (_CHANGED_FOR_TEAM, False) if connection.shared else (_CHANGED, True)
+        if verdict.effect == "allow" or not ruled:
+            return Verdict("ask", why, can_remember=can_remember)
+        return replace(verdict, reason=f"{verdict.reason} {why}", can_remember=verdict.can_remember and can_remember)
     if verdict.can_remember:
         remembered_id = rules.remembered.get((connection.id, tool.digest))
         if remembered_id and engine.is_newer(remembered_id, verdict.rule_id):
@@ -205,7 +208,7 @@ def remember(tx: UserTransaction, subject: Subject, how: Literal["session", "alw
         "digest": tool.digest,
         "session_id": subject.session_id if how == "session" else None,
     }
-    for earlier in tx.exec(select(Rule).filter_by(**bound)).all():
+    for earlier in tx.exec(select(Rule).filter_by(user_id=subject.owner.user_id, **bound)).all():
         stored_rules.remove(tx, earlier, actor)
     terms: dict[str, Any] = {"scope": subject.owner.user_id, "level": "user", "tool": f"{connection.name}.{tool.name}"}
     stored_rules.add(tx, Rule(id=new_id("rule"), effect="allow", **terms, **bound, **subject.owner.columns), actor)

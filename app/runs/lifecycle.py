@@ -11,6 +11,7 @@ from app.agent.turns import INCOMPLETE_CODES
 from app.calls import reading, records
 from app.calls.models import Call
 from app.calls.schemas import RunWaiting, Wait, waits_of
+from app.connections.models import Connection
 from app.core import jsontext
 from app.core.db.models import Actor, Owner
 from app.core.db.transaction import UserTransaction
@@ -119,6 +120,7 @@ def waits(session: Session, run: RunData) -> list[Wait]:
             call_id=None,
             run_id=each.id,
             connection_id=each.parked_on,
+            needs_team_admin=bool((connection := session.get(Connection, each.parked_on)) and connection.shared),
             expires_at=each.parked_until,
         )
         for each in members

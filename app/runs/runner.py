@@ -10,6 +10,7 @@ import structlog
 from app.agent import answers, loop
 from app.agent.transcript import AssistantEntry, Text, UserEntry
 from app.agent.turns import incomplete_cause
+from app.connections import reauthorization, teams
 from app.connections.models import Connection
 from app.core import jsontext, tracing
 from app.core.db.errors import Unwritable
@@ -169,12 +170,12 @@ async def _run_job(journal: RunJournal, job: str) -> None:
 async def _await_authorization(journal: RunJournal, seen: Connection) -> None:
     has_waited = leases.has_timed_out(journal.run) and not journal.run.delay  # A delay ends at its deadline too.
     if not journal.plan.wait_seconds or has_waited:
-        detail = f"The connection `{seen.name}` needs authorization. Reconnect it, then start another run."
+        fix = teams.ASK_AN_ADMIN if seen.shared else "Reconnect it, then start another run."
+        detail = f"The connection `{seen.name}` needs authorization. {fix}"
         return await _end(journal, "failed", "needs_authorization", detail)
 
     def park(tx: UserTransaction, run: RunData) -> None:
-        connection = tx.get(Connection, seen.id)
-        if connection and connection.version == seen.version:
+        if reauthorization.is_unchanged(tx, seen.id, seen.version):
             run.delay = None
             lifecycle.park_on_connection(tx, run, seen.id, journal.plan.wait_seconds)
         else:

@@ -132,7 +132,7 @@ async def build_toolbox(services: CallServices, access: Access, run: RunData, pl
     listings = await asyncio.gather(*(_list_tools(services, lists.connection, timeout) for lists in usable.values()))
     for (name, lists), listing in zip(usable.items(), listings, strict=True):
         if not isinstance(listing, DeputizeError):
-            await _add_connection_tools(services, rules, plan, toolbox, name, lists, listing)
+            await _add_connection_tools(services, run.user_id, rules, plan, toolbox, name, lists, listing)
         elif plan.connections is None:
             toolbox.skip(lists.connection.name, listing.code, listing.detail)
         elif listing.code == "needs_authorization":
@@ -205,6 +205,7 @@ async def _list_tools(
 
 async def _add_connection_tools(
     services: CallServices,
+    user_id: str,
     rules: UserRules,
     plan: Plan,
     toolbox: Toolbox,
@@ -229,7 +230,7 @@ async def _add_connection_tools(
         )
         if "deny" not in effects:
             notes = (tool.description, _APPROVAL_NOTE if "ask" in effects and plan.wait_seconds else "")
-            await toolbox.offer(services, connection.user_id, plan.model, name, "\n\n".join(filter(None, notes)))
+            await toolbox.offer(services, user_id, plan.model, name, "\n\n".join(filter(None, notes)))
 
 
 def _agents(plan: Plan) -> set[AgentRef | None]:

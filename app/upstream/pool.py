@@ -1,4 +1,4 @@
-"""The entry point of the MCP client: one open session for each connection, single requests, and paginated lists."""
+"""The entry point of the MCP client: one open session for each key, single requests, and paginated lists."""
 
 import asyncio
 import re
@@ -176,6 +176,10 @@ class UpstreamPool:
         """Ends a connection's session. Calls in flight finish first, so that none is left unknown."""
         if closing := self._remove(key):
             await asyncio.shield(closing)
+
+    async def drop_subkeys(self, key: str) -> None:
+        """As `drop`, for every `key/…`."""
+        await asyncio.gather(*(self.drop(each) for each in self._slots if each.startswith(f"{key}/")))
 
     async def aclose(self) -> None:
         self._closed = True

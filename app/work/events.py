@@ -54,13 +54,14 @@ class Source:
 class NewEvent:
     row: dict[str, Any]
     """Its columns, less the step numbers."""
+    to_webhooks: bool = True
 
 
-def emit(tx: Changes, source: Source, data: EventData) -> None:
+def emit(tx: Changes, source: Source, data: EventData, *, to_webhooks: bool = True) -> None:
     tx.require_lock(source.owner.user_id)  # It keeps a user's events in the order that they commit.
     ids = {"run_id": source.run_id, "session_id": source.session_id, "run_step": None}
     context = {"meta": dict(source.metadata), "origin": source.origin and dict(source.origin)}
-    tx.stage(NewEvent(_row(data) | ids | context | source.owner.columns))
+    tx.stage(NewEvent(_row(data) | ids | context | source.owner.columns, to_webhooks))
 
 
 def ownerless(data: EventData, *, team: str | None) -> dict[str, Any]:
@@ -189,6 +190,7 @@ def append(tx: Transaction, events: list[NewEvent]) -> None:
                     steps[id] = _previous_step(tx, stream, id)
                 row[f"{stream}_step"] = steps[id] = steps[id] + 1
     precompiled.execute_many(tx, _ADD, rows)
-    outbox.post(tx, [(row["user_id"], _envelope(row)) for row in rows if row["type"] in outbox.TYPES])
+    posted = [event.row for event in events if event.to_webhooks and event.row["type"] in outbox.TYPES]
+    outbox.post(tx, [(row["user_id"], _envelope(row)) for row in posted])
     for id, step in steps.items():
         tx.publish(id, {"step": step})

@@ -2,7 +2,8 @@
 
 import asyncio
 
-from tests.connections.helpers import age_token, path
+from app.connections.models import Connection
+from tests.connections.helpers import age_token, path, set_columns
 from tests.interop.notes import protected_notes
 from tests.support.databases import needs_postgres
 from tests.vendor.oauth import connect_with_consent, reconnect
@@ -50,3 +51,28 @@ async def test_a_rotating_grant_survives_racing_processes_and_a_killed_refresher
         assert await provider.refreshes() == ["ok", "ok", "ok", "invalid_grant"]
         await reconnect(user, provider, made)
         assert {(await user.settled(call))["status"] for call in calls} == {"succeeded"}
+
+
+@needs_postgres
+async def test_a_hundred_members_on_four_processes_make_one_refresh_and_all_resume(deployment):
+    async with protected_notes(access_token_seconds=3600) as provider:
+        here = await deployment.start(lease_seconds=LEASE_SECONDS)
+        spawning = (deployment.spawn("serve", "--no-worker", lease_seconds=LEASE_SECONDS) for _ in range(3))
+        processes, boss = [here, *await asyncio.gather(*spawning)], here.admin.as_user()
+        await here.admin.post("/v1/users", {"user": boss.name, "team": "acme", "role": "team_admin"})
+        made = await connect_with_consent(boss, provider, shared=True)
+        await boss.get(path(made, "tools"))
+        members = [process.admin.as_user(team="acme") for process in processes for _ in range(25)]
+
+        async def call_as_everyone():
+            return await asyncio.gather(*(member.call("team-notes.read_note") for member in members))
+
+        await age_token(here, made, 7200)
+        assert [call["status"] for call in await call_as_everyone()] == ["succeeded"] * 100
+        assert await provider.refreshes() == ["ok"]
+
+        # Calls park in other processes while the admin reconnects.
+        await set_columns(here, Connection, Connection.id == made["id"], status="needs_authorization")
+        calls, _ = await asyncio.gather(call_as_everyone(), reconnect(boss, provider, made))
+        ended = await asyncio.gather(*(member.finished(call) for member, call in zip(members, calls, strict=True)))
+        assert [call["status"] for call in ended] == ["succeeded"] * 100

@@ -1,6 +1,7 @@
 from functools import partial
+from typing import Annotated
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Query
 
 from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep
@@ -20,7 +21,7 @@ async def create_connection(
     caller.require("connections")
 
     async def create() -> schemas.ConnectionPublic:
-        return await show(services, await service.create(services, caller, body))
+        return await show(services, caller, await service.create(services, caller, body))
 
     return await idempotent.once(schemas.ConnectionPublic, create)
 
@@ -33,15 +34,16 @@ async def list_connections(
     status: schemas.Status | None = None,
     server: str | None = None,
     name: str | None = None,
+    shared: Annotated[bool | None, Query(description="Only teams' connections, or only users' own.")] = None,
 ) -> Page[schemas.ConnectionPublic]:
     caller.require("connections", "tools", "runs")
-    return await service.list_all(services, caller, list_query, status=status, server=server, name=name)
+    return await service.list_all(services, caller, list_query, shared=shared, status=status, server=server, name=name)
 
 
 @router.get("/connections/{id}")
 async def get_connection(services: ServicesDep, caller: Caller, id: str) -> schemas.ConnectionPublic:
     caller.require("connections", "tools", "runs")
-    return await show(services, await service.get(services.db, caller, id))
+    return await show(services, caller, await service.get_visible(services.db, caller, id))
 
 
 @router.patch("/connections/{id}")
@@ -50,7 +52,7 @@ async def update_connection(
 ) -> schemas.ConnectionPublic:
     """Renaming also needs the `approvals` scope, since rules name connections."""
     caller.require("connections")
-    return await show(services, await service.update(services, caller, id, body))
+    return await show(services, caller, await service.update(services, caller, id, body))
 
 
 @router.delete("/connections/{id}", status_code=204)
@@ -66,7 +68,7 @@ async def authorize_connection(
 ) -> schemas.ConnectionPublic:
     """Gives a new `authorize_url`, which replaces any earlier one."""
     caller.require("connections")
-    return await show(services, await flows.authorize(services, caller, id, body or schemas.Authorize()))
+    return await show(services, caller, await flows.authorize(services, caller, id, body or schemas.Authorize()))
 
 
 @router.post("/connections/{id}/complete")
@@ -75,18 +77,18 @@ async def complete_connection(
 ) -> schemas.ConnectionPublic:
     """Call it as the user who is signed in to your application, never as one that the URL names."""
     caller.require("connections")
-    return await show(services, await callbacks.complete(services, caller, id, body.ticket))
+    return await show(services, caller, await callbacks.complete(services, caller, id, body.ticket))
 
 
 @router.post("/connections/{id}/refresh")
 async def refresh_connection(services: ServicesDep, caller: Caller, id: str) -> schemas.ConnectionPublic:
     """Refreshes the token now. If the provider refuses, the status becomes `needs_authorization`."""
     caller.require("connections")
-    return await show(services, await service.refresh(services, caller, id))
+    return await show(services, caller, await service.refresh(services, caller, id))
 
 
 @router.post("/connections/{id}/reset")
 async def reset_breaker(services: ServicesDep, caller: Caller, id: str) -> schemas.ConnectionPublic:
     """Closes the circuit breaker."""
     caller.require("connections")
-    return await show(services, await service.reset_breaker(services, caller, id))
+    return await show(services, caller, await service.reset_breaker(services, caller, id))

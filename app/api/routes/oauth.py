@@ -4,7 +4,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse, RedirectResponse
 
 from app.api.admission import AdmittedRoute
-from app.api.deps import ServicesDep, Visitor
+from app.api.deps import ServicesDep, SignedIn
 from app.api.pages import page
 from app.connections import callbacks, flows, registrations, service
 from app.connections.flows import with_outcome
@@ -22,7 +22,7 @@ async def client_metadata(services: ServicesDep) -> Response:
 
 
 @router.get("/oauth/callback/{issuer_hash}")
-async def callback(services: ServicesDep, visitor: Visitor, request: Request, issuer_hash: str) -> Response:
+async def callback(services: ServicesDep, visitor: SignedIn, request: Request, issuer_hash: str) -> Response:
     params = request.query_params
     if any(len(set(params.getlist(name))) > 1 for name in ("state", "code", "iss")):
         return page("Nothing was connected", "The provider's answer contradicts itself. Authorize again.", status=400)
@@ -41,11 +41,13 @@ async def callback(services: ServicesDep, visitor: Visitor, request: Request, is
 
 
 @router.get("/connect/{connection_id}")
-async def connect(services: ServicesDep, visitor: Visitor, connection_id: str) -> Response:
-    """Sends a signed-in owner to the connection's consent page."""
+async def connect(services: ServicesDep, visitor: SignedIn, connection_id: str) -> Response:
+    """Sends a signed-in owner, or an admin of the team that owns it, to the connection's consent page."""
     if visitor is None or visitor.credential_kind != "session":
         return page("Sign in first", "Open a login link for the connection's owner, then come back.", status=401)
     try:
+        # An admin's rights count only for their team's connections, and never to consent in another user's place.
+        await service.get_visible(services.db, visitor.personal, connection_id)
         connection = await service.get(services.db, visitor, connection_id)
         url = await flows.consent_page(services, visitor, connection)
     except DeputizeError as error:
@@ -56,5 +58,9 @@ async def connect(services: ServicesDep, visitor: Visitor, connection_id: str) -
 
 
 def _failed(error: DeputizeError) -> Response:
-    titles = {"sign_in_required": "Sign in to finish connecting", "flow_expired": "This link no longer works"}
+    titles = {
+        "team_admin_only": "Ask an admin of your team",
+        "sign_in_required": "Sign in to finish connecting",
+        "flow_expired": "This link no longer works",
+    }
     return page(titles.get(error.code, "Nothing was connected"), error.detail, status=error.status)

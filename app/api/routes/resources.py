@@ -9,7 +9,7 @@ from app.api.deps import Caller, ServicesDep
 from app.api.replies import json_reply
 from app.calls import direct
 from app.calls.schemas import CallCreate, CallPublic
-from app.connections.models import Connection
+from app.connections import service as connections
 from app.core.ids import new_id
 from app.core.schemas import Body
 
@@ -27,7 +27,7 @@ class PromptGet(Body):
 
 async def _call(services: ServicesDep, caller: Caller, id: str, method: str, **params: Any) -> Response:
     caller.require("tools")
-    connection = await services.db.read(lambda session: caller.personal.find(session, Connection, id))
+    connection = await connections.get_visible(services.db, caller.personal, id)
     arguments = {name: value for name, value in params.items() if value is not None}
     body = CallCreate(tool=f"{connection.name}.{method}", arguments=arguments)
     return json_reply(CallPublic.of(await direct.create(services, caller, body, id=new_id("call"), method=method)))

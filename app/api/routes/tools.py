@@ -7,6 +7,7 @@ from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, ReservationDep, ServicesDep
 from app.catalog.schemas import Acceptance, ToolPage, ToolPublic
 from app.connections import service as connections
+from app.connections import teams
 from app.core import jsontext
 from app.core.tasks import sliced
 from app.policy import review
@@ -51,10 +52,12 @@ async def download_wrappers(
 ) -> PythonResponse:
     """A Python module with one typed function for each of the connection's tools."""
     caller.require("tools")
-    connection = await connections.get(services.db, caller, id)
+    connection = await connections.get_visible(services.db, caller, id)
+    refresh = refresh and teams.may_manage(caller, connection)
     tools = (await services.catalog.tools(connection, refresh=refresh)).values()
     listed = [jsontext.encode(tool) async for tool in sliced(tools)]
-    source = await services.processes.run(connection.user_id, generate_from_json, connection.name, listed)
+    user_id = caller.actor.id if connection.shared else connection.user_id
+    source = await services.processes.run(user_id, generate_from_json, connection.name, listed)
     # The suffix keeps a connection named `time` or `json` from hiding the library of that name.
     filename = f"{connection.name.replace('-', '_')}_tools.py"
     return PythonResponse(source, headers={"Content-Disposition": f'attachment; filename="{filename}"'})

@@ -8,7 +8,7 @@ from urllib.parse import urlencode, urlsplit
 
 from authlib.oauth2.rfc6749 import OAuth2Error
 from authlib.oauth2.rfc6749.errors import InsecureTransportError
-from sqlmodel import Session, col, select
+from sqlmodel import Session
 from starlette.applications import Starlette
 from starlette.datastructures import QueryParams
 from starlette.middleware import Middleware
@@ -22,7 +22,9 @@ from app.auth import cookies
 from app.auth.credentials import digest
 from app.auth.principal import Principal
 from app.connections.models import Connection
+from app.connections.service import all_of
 from app.core.authlib_bridge import DocumentRequest, OAuth2Request
+from app.core.db.models import Owner
 from app.core.deps import CoreServices
 from app.core.errors import DeputizeError, Forbidden, Invalid, TooLarge, Unauthenticated
 from app.core.pages import document, paragraph
@@ -180,17 +182,12 @@ def _answer_authorization(
         # A redirect would let anyone who registers a client send our users to a page of their choosing.
         return _error_page(400, f"The client's request is not valid ({error.error}). {error.description or ''}")
     only = server.audience(oauth_request).connection
-    mine = session.exec(
-        select(Connection).where(Connection.user_id == owner.user_id).order_by(col(Connection.name))
-    ).all()
-    offered = [each for each in mine if only in (None, each.name)]
+    offered = [each for each in all_of(session, owner.user_id) if only in (None, each.name)]
     if only and not offered:
         return _error_page(404, f"The client asks for the connection `{only}`, and you have none of that name.")
     if form is None:
         where = grant.redirect_uri or ""
-        return _consent_page(
-            grant.client, where, owner.user, offered, later=not only, proof=_csrf_token(settings, request)
-        )
+        return _consent_page(grant.client, where, owner, offered, later=not only, proof=_csrf_token(settings, request))
     chosen = [each.id for each in offered if each.id in form.getlist("connection")]
     choice = ConsentChoice(
         owner, chosen, "later" in form and not only, visitor.key_team.id if visitor.key_team else None
@@ -229,15 +226,22 @@ def _error_page(status: int, why: str) -> HTMLResponse:
 
 
 def _consent_page(
-    client: AuthlibClient, redirect_uri: str, user: str, connections: Sequence[Connection], *, later: bool, proof: str
+    client: AuthlibClient,
+    redirect_uri: str,
+    owner: Owner,
+    connections: Sequence[Connection],
+    *,
+    later: bool,
+    proof: str,
 ) -> HTMLResponse:
     choices = [_choice("connection", each.id, each.name, each.server, checked=True) for each in connections]
     if later:
-        choices.append(_choice("later", "yes", "Connections that I add later", "", checked=not connections))
+        hint = "And those that my team adds" if owner.team else ""
+        choices.append(_choice("later", "yes", "Connections that I add later", hint, checked=not connections))
     named_by = f"That name comes from <strong>{escape(client.publisher)}</strong>." if client.publisher else ""
     content = f"""
-<p>It will call them as <strong>{escape(user)}</strong>, under your rules. It cannot approve its own calls, and it never
-sees your credentials. You can revoke it at any time.</p>
+<p>It will call them as <strong>{escape(owner.user)}</strong>, under your rules. It cannot approve its own calls,
+and it never sees your credentials. You can revoke it at any time.</p>
 <form method="post"><input type="hidden" name="proof" value="{escape(proof)}">
 <fieldset><legend>It may use</legend>{"".join(choices)}</fieldset>
 <p>{named_by or "The client chose that name itself."}

@@ -2351,6 +2351,11 @@ export interface components {
             ticket: string;
         };
         ConnectionCreate: {
+            /**
+             * Shared
+             * @description By a team admin: the team's connection, named `team-NAME`. Default: `false`.
+             */
+            shared?: boolean;
             name: string;
             url?: string | null;
             /**
@@ -2370,7 +2375,7 @@ export interface components {
         };
         /**
          * ConnectionNeedsAuthorization
-         * @description The owner must consent again, grant more scopes, or replace a key.
+         * @description The owner, or an admin of its team, must consent again, grant more scopes, or replace a key.
          */
         ConnectionNeedsAuthorization: {
             connection_id: string;
@@ -2415,8 +2420,18 @@ export interface components {
             created_at: string;
             name: string;
             /**
+             * Shared
+             * @description Whether it is a team's. Its `user` is then null.
+             */
+            shared: boolean;
+            /**
+             * Can Manage
+             * @description False for a team's connection unless the caller is an admin of the team.
+             */
+            can_manage: boolean;
+            /**
              * Url
-             * @description With `***` for whatever may be a key. Null for a stdio server.
+             * @description With `***` for whatever may be a key. Null for a stdio server, and without `can_manage`.
              */
             url: string | null;
             server: string;
@@ -5481,6 +5496,12 @@ export interface components {
             /** @description As on the approval. */
             client?: components["schemas"]["RequestingClient"] | null;
             connection_id?: string | null;
+            /**
+             * Needs Team Admin
+             * @description Whether it waits for a team's connection, which only the team's admins reconnect.
+             * @default false
+             */
+            needs_team_admin?: boolean;
             key?: string | null;
             prompt?: string | null;
             schema?: {
@@ -6510,6 +6531,8 @@ export interface operations {
                 status?: ("pending" | "connected" | "needs_authorization" | "disabled") | null;
                 server?: string | null;
                 name?: string | null;
+                /** @description Only teams' connections, or only users' own. */
+                shared?: boolean | null;
                 limit?: number;
                 cursor?: string | null;
                 user?: string | null;

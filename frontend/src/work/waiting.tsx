@@ -113,13 +113,15 @@ function Reconnection({ id }: { id: string }) {
   const reconnect = useReconnect(id);
   const { me } = useViewer();
   const scopes = connection?.wanted_scopes;
+  const noGrant = connection?.shared ? "It is your team's connection. " : "The server has no grant from you. ";
   return (
     <Frame icon={Unplug} label="Reconnection" title={`${connection?.name ?? "A connection"} needs authorizing`}>
       <p className="text-[13px]">
-        {scopes?.length ? `The server wants more access: ${scopes.join(", ")}. ` : "The server has no grant from you. "}
-        The work goes on once it is connected.
+        {scopes?.length ? `The server wants more access: ${scopes.join(", ")}. ` : noGrant}
+        The work goes on once{" "}
+        {connection?.can_manage === false ? "an admin of your team has connected it" : "it is connected"}.
       </p>
-      {connection?.user === me.user && (
+      {connection && (connection.shared ? connection.can_manage : connection.user === me.user) && (
         <div>
           {["oauth", "none"].includes(connection.auth_type) ? (
             <Button variant="primary" busy={reconnect.isPending} onClick={() => reconnect.mutate()}>

@@ -34,7 +34,7 @@ function useChoices(servers: Schemas["ServerPublic"][] = []): Choice[] {
   return [...listed, BY_URL];
 }
 
-export function AddDialog({ onClose }: { onClose: () => void }) {
+export function AddDialog({ shared = false, onClose }: { shared?: boolean; onClose: () => void }) {
   const servers = api.useQuery("get", "/v1/servers");
   const choices = useChoices(servers.data?.data);
   const [choice, setChoice] = useState(BY_URL);
@@ -45,13 +45,14 @@ export function AddDialog({ onClose }: { onClose: () => void }) {
   const return_url = useReturnUrl();
   const navigate = useNavigate();
   const name = typedName ?? (choice.name || nameFor(url));
+  const prefix = shared && !name.startsWith("team-") ? "team-" : "";
 
   async function connect() {
     const target = choice.server ? { server: choice.server.name } : { url: choice.url ?? url.trim() };
     setFailed(null);
     try {
       const made = await body(
-        client.POST("/v1/connections", { body: { name, return_url, ...target, ...credentials } }),
+        client.POST("/v1/connections", { body: { name, shared, return_url, ...target, ...credentials } }),
       );
       if (goToConsent(made)) return;
       void refresh("/v1/connections");
@@ -65,7 +66,13 @@ export function AddDialog({ onClose }: { onClose: () => void }) {
   }
 
   return (
-    <FormDialog title="Connect a server" action="Connect" onSubmit={connect} onClose={onClose}>
+    <FormDialog
+      title={shared ? "Connect a server for the team" : "Connect a server"}
+      description={shared ? "Every member can act as the account that you connect." : undefined}
+      action="Connect"
+      onSubmit={connect}
+      onClose={onClose}
+    >
       <Failed error={servers.error} retry={servers.refetch} />
       {choices.length > 1 && (
         <div role="radiogroup" aria-label="Server" className="-m-1 grid max-h-64 grid-cols-2 gap-2 overflow-y-auto p-1">
@@ -98,7 +105,7 @@ export function AddDialog({ onClose }: { onClose: () => void }) {
           />
         </Field>
       )}
-      <Field label="Name" hint={`Its tools will be called ${name || "name"}.TOOL.`}>
+      <Field label="Name" hint={`Its tools will be called ${prefix}${name || "name"}.TOOL.`}>
         <Input required maxLength={64} value={name} onChange={(event) => setName(event.target.value.toLowerCase())} />
       </Field>
       {!choice.url && fields}

@@ -18,7 +18,7 @@ import { CredentialsDialog } from "./credentials";
 import { Diagnosis } from "./diagnosis";
 import { AUTH_NAMES, Health, Troubles } from "./health";
 import { Tools } from "./tools";
-import type { Connection } from "./types";
+import { type Connection, isUsableBy } from "./types";
 
 const BREAKER = { closed: "Closed (healthy)", open: "Open (calls paused)", half_open: "Trying again" };
 
@@ -26,16 +26,14 @@ export function ConnectionPage({ id }: { id: string }) {
   const query = api.useQuery("get", "/v1/connections/{id}", { params: { path: { id } } }, { refetchInterval: 30_000 });
   const found = query.data;
   const { me } = useViewer();
-  const isMine = found?.user === me.user;
+  const isMine = found !== undefined && isUsableBy(me, found);
   return (
     <Page
       title={found?.name ?? "Connection"}
       badge={found && <Health connection={found} />}
-      description={
-        found && `${found.url ?? `${found.server}, on the service's machine`}${isMine ? "" : `, for ${found.user}`}`
-      }
+      description={found && describe(found, isMine)}
       back={{ to: "/connections", label: "Connections" }}
-      actions={found && <Actions connection={found} isMine={isMine} />}
+      actions={found?.can_manage && <Actions connection={found} mayConsent={isMine || found.shared} />}
     >
       <Loaded query={query}>
         {(connection) => (
@@ -51,6 +49,12 @@ export function ConnectionPage({ id }: { id: string }) {
       </Loaded>
     </Page>
   );
+}
+
+function describe({ url, server, can_manage, shared, user, team }: Connection, isMine: boolean): string {
+  const where = url ?? (can_manage ? `${server}, on the service's machine` : server);
+  if (shared) return `${where}, for everyone in ${team}`;
+  return isMine ? where : `${where}, for ${user}`;
 }
 
 function expiry({ auth_type, status, expires_at }: Connection) {
@@ -79,7 +83,7 @@ function Summary({ connection }: { connection: Connection }) {
   );
 }
 
-function Actions({ connection, isMine }: { connection: Connection; isMine: boolean }) {
+function Actions({ connection, mayConsent }: { connection: Connection; mayConsent: boolean }) {
   const { id, name, status, auth_type } = connection;
   const params = { path: { id } };
   const [dialog, setDialog] = useState<"rename" | "credentials" | "diagnosis" | "disconnect" | null>(null);
@@ -103,12 +107,12 @@ function Actions({ connection, isMine }: { connection: Connection; isMine: boole
 
   return (
     <>
-      {isMine && !isDisabled && usesConsent && (
+      {mayConsent && !isDisabled && usesConsent && (
         <Button variant={variant} busy={reconnect.isPending} onClick={() => reconnect.mutate()}>
           {status === "pending" ? "Finish connecting" : "Reconnect"}
         </Button>
       )}
-      {isMine && !isDisabled && !usesConsent && auth_type !== "none" && (
+      {mayConsent && !isDisabled && !usesConsent && auth_type !== "none" && (
         <Button variant={variant} icon={KeyRound} onClick={() => setDialog("credentials")}>
           Replace credentials
         </Button>
@@ -161,7 +165,7 @@ function Actions({ connection, isMine }: { connection: Connection; isMine: boole
       {dialog === "disconnect" && (
         <FormDialog
           title={`Disconnect ${name}?`}
-          description="Its credentials are deleted, any grant is revoked at the provider, and agents lose its tools."
+          description={`Its credentials are deleted, any grant is revoked at the provider, and ${connection.shared ? "all members" : "agents"} lose its tools.`}
           action="Disconnect"
           danger
           onSubmit={disconnect}

@@ -1,5 +1,6 @@
 import { useMutation } from "@tanstack/react-query";
 import { body, client, refresh, type Schemas } from "@/api/client";
+import { useViewer } from "@/api/viewer";
 import { Segments } from "@/ui/tabs";
 import type { Connection, Tool } from "./types";
 
@@ -25,7 +26,7 @@ async function plainRules(user: string | null, tool: string): Promise<Schemas["R
   return found.filter((rule) => rule.tool === tool && !(rule.server || rule.when || rule.remember));
 }
 
-async function setEffect({ name, user }: Connection, own: string, effect: Effect): Promise<void> {
+async function setEffect(user: string | null, name: string, own: string, effect: Effect): Promise<void> {
   const tool = `${name}.${own}`;
   const old = await plainRules(user, tool);
   // The new rules come first, with the old ones' limits. While both stand, the stricter wins.
@@ -41,8 +42,9 @@ async function setEffect({ name, user }: Connection, own: string, effect: Effect
 }
 
 export function EffectSwitch({ connection, tool, isMine }: { connection: Connection; tool: Tool; isMine: boolean }) {
+  const { me } = useViewer();
   const change = useMutation({
-    mutationFn: (effect: Effect) => setEffect(connection, tool.name, effect),
+    mutationFn: (effect: Effect) => setEffect(me.user, connection.name, tool.name, effect),
     scope: { id: `${connection.id}/${tool.name}` },
     onSettled: () => refresh("/v1/connections", "/v1/policies"),
   });

@@ -23,15 +23,20 @@ export function Health({ connection: { status, breaker } }: { connection: Connec
 
 /** Whatever is wrong with a connection. */
 export function Troubles({ connection }: { connection: Connection }) {
-  const { id, status, breaker, last_error, wanted_scopes, warnings } = connection;
+  const { id, status, can_manage, breaker, last_error, wanted_scopes, warnings } = connection;
   const reset = api.useMutation("post", "/v1/connections/{id}/reset", { onSuccess: () => refresh("/v1/connections") });
-  const resume = (
+  const resume = can_manage && (
     <Button size="sm" busy={reset.isPending} onClick={() => reset.mutate({ params: { path: { id } } })}>
       Resume now
     </Button>
   );
   return (
     <div className="grid grid-cols-1 gap-2 empty:hidden">
+      {!can_manage && status !== "connected" && (
+        <Notice tone="warn" title={`An admin of your team must ${status === "disabled" ? "enable" : "connect"} it`}>
+          Until then, nobody can call its tools.
+        </Notice>
+      )}
       {last_error && (
         <Notice tone={status === "connected" ? "warn" : "bad"}>
           <Prose text={last_error.detail} /> (<Time at={last_error.at} />)
@@ -39,7 +44,8 @@ export function Troubles({ connection }: { connection: Connection }) {
       )}
       {wanted_scopes && (
         <Notice tone="warn" title="A call waits for more access">
-          Reconnect to grant {wanted_scopes.join(", ") || "it"}.
+          {can_manage ? "Reconnect" : "An admin of your team must reconnect it"} to grant{" "}
+          {wanted_scopes.join(", ") || "it"}.
         </Notice>
       )}
       {breaker.state !== "closed" && (

@@ -1,17 +1,19 @@
 import { Link } from "@tanstack/react-router";
-import { Plug, Plus } from "lucide-react";
-import { useState } from "react";
-import { usePaged } from "@/api/paged";
+import { Plug, Plus, Users } from "lucide-react";
+import { type ReactNode, useState } from "react";
+import { type Paged, usePaged } from "@/api/paged";
+import { useViewer } from "@/api/viewer";
 import { useSubpath } from "@/lib/location";
 import { Button } from "@/ui/button";
 import { Table } from "@/ui/list";
-import { Page } from "@/ui/page";
+import { Page, Section } from "@/ui/page";
 import { Empty } from "@/ui/states";
 import { Time } from "@/ui/time";
 import { useWhose } from "@/work/whose";
 import { AddDialog } from "./add";
 import { ConnectionPage } from "./connection";
 import { AUTH_NAMES, Health } from "./health";
+import type { Connection } from "./types";
 
 export default function Connections() {
   const [id] = useSubpath();
@@ -20,10 +22,11 @@ export default function Connections() {
 
 function AllConnections() {
   const whose = useWhose();
-  const list = usePaged("/v1/connections", { query: { user: whose.user } });
-  const [isAdding, setAdding] = useState(false);
+  const { team } = useViewer().me;
+  const list = usePaged("/v1/connections", { query: { user: whose.user, shared: false } });
+  const [adding, setAdding] = useState<"own" | "shared" | null>(null);
   const add = (
-    <Button variant="primary" icon={Plus} onClick={() => setAdding(true)}>
+    <Button variant="primary" icon={Plus} onClick={() => setAdding("own")}>
       Connect a server
     </Button>
   );
@@ -38,33 +41,78 @@ function AllConnections() {
         </>
       }
     >
-      <Table
+      <ConnectionTable
         list={list}
         label="Connections"
+        owner={whose.isEveryone ? "user" : undefined}
         empty={
           <Empty icon={Plug} title="No connections yet" action={add}>
             Pick a server or paste its URL, then consent. Its tokens are kept sealed, and no agent ever sees them.
           </Empty>
         }
-        columns={[
-          {
-            header: "Name",
-            cell: ({ id, name, url, server }) => (
-              <>
-                <Link to={`/connections/${id}`} className="row-link text-sm">
-                  {name}
-                </Link>
-                <p className="truncate text-muted text-xs">{url ?? server}</p>
-              </>
-            ),
-          },
-          whose.isEveryone && { header: "User", optional: true, cell: ({ user }) => user },
-          { header: "Status", width: "w-40 lg:w-48", cell: (connection) => <Health connection={connection} /> },
-          { header: "Sign-in", width: "w-40", optional: true, cell: ({ auth_type }) => AUTH_NAMES[auth_type] },
-          { header: "Added", width: "w-32", optional: true, right: true, cell: (row) => <Time at={row.created_at} /> },
-        ]}
       />
-      {isAdding && <AddDialog onClose={() => setAdding(false)} />}
+      {(team || whose.isEveryone) && (
+        <TeamConnections team={whose.isEveryone ? undefined : team} onAdd={() => setAdding("shared")} />
+      )}
+      {adding && <AddDialog shared={adding === "shared"} onClose={() => setAdding(null)} />}
     </Page>
+  );
+}
+
+function TeamConnections({ team, onAdd }: { team?: string | null; onAdd: () => void }) {
+  const list = usePaged("/v1/connections", { query: { team, shared: true } });
+  const { me } = useViewer();
+  const mayShare = me.team !== null && ["team_admin", "admin"].includes(me.role);
+  if (list.rows.length === 0 && !mayShare) return null;
+  return (
+    <Section
+      title="Team connections"
+      description="Every member uses these under their own rules. The team's admins look after them."
+      actions={
+        mayShare && (
+          <Button icon={Plus} onClick={onAdd}>
+            Connect for the team
+          </Button>
+        )
+      }
+    >
+      <ConnectionTable
+        list={list}
+        label="Team connections"
+        owner={team ? undefined : "team"}
+        empty={
+          <Empty icon={Users} title="No team connections yet">
+            Connect an account that the whole team may act as, such as a bot's.
+          </Empty>
+        }
+      />
+    </Section>
+  );
+}
+
+type TableProps = { list: Paged<Connection>; label: string; owner?: "user" | "team"; empty: ReactNode };
+
+function ConnectionTable({ owner, ...table }: TableProps) {
+  return (
+    <Table
+      {...table}
+      columns={[
+        {
+          header: "Name",
+          cell: ({ id, name, url, server }) => (
+            <>
+              <Link to={`/connections/${id}`} className="row-link text-sm">
+                {name}
+              </Link>
+              <p className="truncate text-muted text-xs">{url ?? server}</p>
+            </>
+          ),
+        },
+        owner !== undefined && { header: owner === "user" ? "User" : "Team", optional: true, cell: (row) => row[owner] },
+        { header: "Status", width: "w-40 lg:w-48", cell: (connection) => <Health connection={connection} /> },
+        { header: "Sign-in", width: "w-40", optional: true, cell: ({ auth_type }) => AUTH_NAMES[auth_type] },
+        { header: "Added", width: "w-32", optional: true, right: true, cell: (row) => <Time at={row.created_at} /> },
+      ]}
+    />
   );
 }

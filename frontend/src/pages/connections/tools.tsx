@@ -34,7 +34,7 @@ export function Tools({ connection, isMine }: { connection: Connection; isMine: 
   if (!isReachable) {
     return (
       <Empty icon={Wrench} title="No tools yet">
-        Finish connecting, and the server's tools are listed here.
+        Once it is connected, the server's tools are listed here.
       </Empty>
     );
   }
@@ -42,16 +42,18 @@ export function Tools({ connection, isMine }: { connection: Connection; isMine: 
   return (
     <Section
       title="Tools"
-      description="Choose which run at once, which ask first, and which never run."
+      description={`Choose which run at once, which ask first, and which never run.${connection.shared ? " Your choices apply to your own calls only." : ""}`}
       actions={
         <>
           <SearchInput label="Find a tool" value={search} onChange={(event) => setSearch(event.target.value)} />
-          <IconButton
-            label="Ask the server again"
-            icon={RefreshCw}
-            busy={relist.isPending}
-            onClick={() => relist.mutate()}
-          />
+          {connection.can_manage && (
+            <IconButton
+              label="Ask the server again"
+              icon={RefreshCw}
+              busy={relist.isPending}
+              onClick={() => relist.mutate()}
+            />
+          )}
         </>
       }
     >
@@ -77,7 +79,7 @@ export function Tools({ connection, isMine }: { connection: Connection; isMine: 
               </div>
               <p className="mt-0.5 line-clamp-2 text-[13px] text-muted">{tool.description}</p>
             </div>
-            {tool.changed && (
+            {tool.changed && connection.can_manage && (
               <Button size="sm" variant="primary" onClick={() => setDialog({ kind: "change", tool })}>
                 Review
               </Button>

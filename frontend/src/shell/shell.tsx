@@ -4,7 +4,7 @@ import { Dialog } from "radix-ui";
 import { useEffect, useMemo, useState } from "react";
 import { api, hasStatus } from "@/api/client";
 import { useLiveUpdates } from "@/api/live";
-import { ViewerContext } from "@/api/viewer";
+import { ViewerContext, viewerOf } from "@/api/viewer";
 import { basePath } from "@/lib/location";
 import { IconButton } from "@/ui/button";
 import { Failed } from "@/ui/states";
@@ -17,7 +17,7 @@ export function Shell() {
   const isSignedOut = hasStatus(me.error, 401);
   const viewer = useMemo(() => {
     if (!me.data || !info.data) return null;
-    return { me: me.data, info: info.data, isAdmin: me.data.role === "admin", isAuditor: me.data.role === "auditor" };
+    return viewerOf(me.data, info.data);
   }, [me.data, info.data]);
 
   useLiveUpdates(Boolean(me.data?.scopes.includes("runs:read")));

@@ -9,14 +9,14 @@ const OPTIONS = [
 
 /** An admin's lists span all users. This narrows them to the admin's own, until they ask for everyone's. */
 export function useWhose() {
-  const { me, isAdmin } = useViewer();
+  const { me, isAnyAdmin } = useViewer();
   const [search, change] = useQueryString();
-  const isEveryone = isAdmin && search.whose === "everyone";
+  const isEveryone = isAnyAdmin && search.whose === "everyone";
   const choose = (whose: string) => change({ whose: whose === "mine" ? undefined : whose });
   return {
     isEveryone,
-    user: isAdmin && !isEveryone ? me.user : undefined,
-    control: isAdmin && (
+    user: isAnyAdmin && !isEveryone ? me.user : undefined,
+    control: isAnyAdmin && (
       <Segments label="Whose" value={isEveryone ? "everyone" : "mine"} options={OPTIONS} onChange={choose} />
     ),
   };

@@ -1,6 +1,7 @@
 import { Brain } from "lucide-react";
 import { client, refresh, type Schemas } from "@/api/client";
 import { usePaged } from "@/api/paged";
+import { useViewer } from "@/api/viewer";
 import { FormDialog } from "@/ui/dialog";
 import { Field, Textarea } from "@/ui/field";
 import { List } from "@/ui/list";
@@ -18,6 +19,7 @@ const keeperOf = ({ agent }: Memory) => agent ?? "Runs with no saved agent";
 
 export function Memories() {
   const whose = useWhose();
+  const { mayActFor } = useViewer();
   const list = usePaged("/v1/memories", { query: { user: whose.user } });
   const dialogs = useDialogs("/v1/memories");
   const erase = (memory: Memory) =>
@@ -53,7 +55,7 @@ export function Memories() {
             <Menu
               label={`Actions for the memory of ${keeperOf(memory)}`}
               items={[
-                {
+                mayActFor(memory.user) && {
                   label: "Edit",
                   onSelect: () => dialogs.open((onClose) => <MemoryDialog memory={memory} onClose={onClose} />),
                 },

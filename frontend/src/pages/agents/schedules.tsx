@@ -2,6 +2,7 @@ import { Link, useNavigate } from "@tanstack/react-router";
 import { CalendarClock, Plus } from "lucide-react";
 import { api, client, refresh } from "@/api/client";
 import { usePaged } from "@/api/paged";
+import { useViewer } from "@/api/viewer";
 import { Badge } from "@/ui/badge";
 import { Button } from "@/ui/button";
 import { Table } from "@/ui/list";
@@ -17,6 +18,7 @@ const titleOf = ({ name, agent }: Schedule) => name ?? agent;
 
 export function Schedules() {
   const whose = useWhose();
+  const { mayActFor } = useViewer();
   const navigate = useNavigate();
   const list = usePaged("/v1/schedules", { query: { user: whose.user } }, { refetchInterval: 30_000 });
   const dialogs = useDialogs("/v1/schedules");
@@ -36,13 +38,14 @@ export function Schedules() {
         action: "Delete",
         run: () => client.DELETE("/v1/schedules/{id}", { params }),
       });
+    const mayAct = mayActFor(schedule.user);
     return [
-      { label: "Run now", onSelect: () => run.mutate({ params }) },
-      {
+      mayAct && { label: "Run now", onSelect: () => run.mutate({ params }) },
+      (mayAct || !schedule.paused) && {
         label: schedule.paused ? "Resume" : "Pause",
         onSelect: () => change.mutate({ params, body: { paused: !schedule.paused } }),
       },
-      { label: "Edit", onSelect: () => edit(schedule) },
+      mayAct && { label: "Edit", onSelect: () => edit(schedule) },
       { label: "Delete", danger: true, onSelect: remove },
     ];
   }

@@ -37,8 +37,8 @@ const COMMON_KINDS = [
 ];
 
 export default function Audit() {
-  const { isAdmin, isAuditor } = useViewer();
-  const seesOthers = isAdmin || isAuditor;
+  const { me, isAdmin, isAnyAdmin, isAuditor } = useViewer();
+  const seesOthers = isAnyAdmin || isAuditor;
   const [{ kind, tool, work, user, team, entry }, change] = useQueryString();
   const period = usePeriod("all");
   const coverage = { user, team, ...instants(period.days) };
@@ -104,7 +104,7 @@ export default function Audit() {
         <Filter name="tool" label="Tool" suggestions={[...new Set(list.rows.flatMap((row) => row.tool ?? []))]} />
         <Filter name="work" label="Run or session" />
         {seesOthers && <Filter name="user" label="User" />}
-        {seesOthers && <Filter name="team" label="Team" />}
+        {(isAdmin || (isAuditor && !me.team)) && <Filter name="team" label="Team" />}
         {period.control}
       </search>
       <Table

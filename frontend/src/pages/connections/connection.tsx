@@ -93,6 +93,7 @@ function Actions({ connection, mayConsent }: { connection: Connection; mayConsen
   const onSuccess = () => refresh("/v1/connections");
   const change = api.useMutation("patch", "/v1/connections/{id}", { onSuccess });
   const renew = api.useMutation("post", "/v1/connections/{id}/refresh", { onSuccess });
+  const mayAct = useViewer().mayActFor(connection.user);
   const onClose = () => setDialog(null);
   const isDisabled = status === "disabled";
   const usesConsent = auth_type === "oauth" || (auth_type === "none" && status === "needs_authorization");
@@ -135,8 +136,8 @@ function Actions({ connection, mayConsent }: { connection: Connection; mayConsen
               Object.assign(document.createElement("a"), { href, download: `${name}.py` }).click();
             },
           },
-          { label: "Rename", icon: Pencil, onSelect: () => setDialog("rename") },
-          {
+          mayAct && { label: "Rename", icon: Pencil, onSelect: () => setDialog("rename") },
+          (mayAct || !isDisabled) && {
             label: isDisabled ? "Enable" : "Disable",
             icon: isDisabled ? Play : Pause,
             onSelect: () => change.mutate({ params, body: { disabled: !isDisabled } }),

@@ -18,8 +18,8 @@ type Connection = Schemas["ConnectionPublic"];
 type Grant = Schemas["GatewayClient"];
 
 export default function Gateway() {
-  const { me, isAdmin } = useViewer();
-  const params = { query: { limit: 200, user: isAdmin ? me.user : undefined } };
+  const { me, isAnyAdmin } = useViewer();
+  const params = { query: { limit: 200, user: isAnyAdmin ? me.user : undefined } };
   const connections = api.useQuery("get", "/v1/connections", { params }).data?.data;
   const connect = (
     <Link to="/connections" className={buttonClass({ size: "sm" })}>

@@ -20,7 +20,9 @@ const LONGEST_MARKDOWN = 100_000;
 const urlOf = (sessionId: string, path: string) =>
   `${basePath}/v1/sessions/${sessionId}/files/${path.split("/").map(encodeURIComponent).join("/")}`;
 
-export function FilesDialog({ sessionId, onClose }: { sessionId: string; onClose: () => void }) {
+type Props = { sessionId: string; mayUpload: boolean; onClose: () => void };
+
+export function FilesDialog({ sessionId, mayUpload, onClose }: Props) {
   const list = usePaged("/v1/sessions/{id}/files", { path: { id: sessionId } });
   const [openPath, setOpenPath] = useState<string>();
   const open = list.rows.find(({ path }) => path === openPath);
@@ -79,9 +81,11 @@ export function FilesDialog({ sessionId, onClose }: { sessionId: string; onClose
       </ul>
       <div className="flex justify-end gap-2">
         {list.hasMore && <Button onClick={list.more}>Show more</Button>}
-        <Button icon={Upload} busy={upload.isPending} onClick={() => picker.current?.click()}>
-          Upload
-        </Button>
+        {mayUpload && (
+          <Button icon={Upload} busy={upload.isPending} onClick={() => picker.current?.click()}>
+            Upload
+          </Button>
+        )}
         <input
           ref={picker}
           hidden

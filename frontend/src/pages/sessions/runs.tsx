@@ -58,7 +58,7 @@ function AllRuns() {
   const list = usePaged("/v1/runs", {
     query: { ...Object.fromEntries(filters), status: search.status as Run["status"] },
   });
-  const { isAdmin } = useViewer();
+  const { isAnyAdmin } = useViewer();
   return (
     <Page title="Runs" description="Each time that an agent was set to work." back={BACK}>
       <div className="flex flex-wrap gap-2">
@@ -112,7 +112,7 @@ function AllRuns() {
               </>
             ),
           },
-          isAdmin && { header: "User", width: "w-36", optional: true, cell: ({ user }) => user },
+          isAnyAdmin && { header: "User", width: "w-36", optional: true, cell: ({ user }) => user },
           { header: "Status", width: "w-40", cell: ({ status }) => <Status status={status} /> },
           { header: "Cost", width: "w-32", optional: true, right: true, cell: ({ usage }) => costOf([usage]) },
           {

@@ -97,6 +97,7 @@ function Header({ session, conversation }: { session: Session; conversation: Con
   const params = { path: { id } };
   const [showsFiles, setShowsFiles] = useState(false);
   const shorten = api.useMutation("post", "/v1/sessions/{id}/compact", { onSuccess: () => refresh("/v1/runs") });
+  const mayAct = useViewer().mayActFor(session.user);
   useTitle(title);
 
   return (
@@ -125,7 +126,7 @@ function Header({ session, conversation }: { session: Session; conversation: Con
         {latest && <span title="What this session has cost">{costOf(runs.map(({ usage }) => usage))}</span>}
         <div className="ml-auto flex">
           <IconButton label="Files" icon={FolderOpen} onClick={() => setShowsFiles(true)} />
-          {context && !active && (
+          {context && !active && mayAct && (
             <IconButton
               label="Compact the context"
               icon={FoldVertical}
@@ -135,7 +136,7 @@ function Header({ session, conversation }: { session: Session; conversation: Con
           )}
         </div>
       </div>
-      {showsFiles && <FilesDialog sessionId={id} onClose={() => setShowsFiles(false)} />}
+      {showsFiles && <FilesDialog sessionId={id} mayUpload={mayAct} onClose={() => setShowsFiles(false)} />}
     </header>
   );
 }

@@ -17,15 +17,17 @@ const PARTS = [
   { name: "keys", Part: Keys },
   { name: "rules", Part: Rules },
   { name: "users", Part: Users, isForAdmins: true },
-  { name: "teams", Part: Teams, isForAdmins: true },
+  { name: "teams", Part: Teams, isForOperator: true },
   { name: "quotas", Part: Quotas, isForAdmins: true },
   { name: "webhooks", Part: Webhooks, isForAdmins: true },
   { name: "account", Part: Account },
 ];
 
 export default function Settings() {
-  const { isAdmin, isAuditor } = useViewer();
-  const parts = PARTS.filter(({ name, isForAdmins }) => (isAuditor ? name === "account" : isAdmin || !isForAdmins));
+  const { isAdmin, isAnyAdmin, isAuditor } = useViewer();
+  const parts = PARTS.filter(({ name, isForAdmins, isForOperator }) =>
+    isAuditor ? name === "account" : isForOperator ? isAdmin : isAnyAdmin || !isForAdmins,
+  );
   const [current = parts[0]?.name, id] = useSubpath();
   const Part = parts.find(({ name }) => name === current)?.Part;
   if (Part === Webhooks && id) return <WebhookPage key={id} id={id} />;

@@ -12,7 +12,7 @@ import { Empty } from "@/ui/states";
 import { Time } from "@/ui/time";
 import { menuColumn, NONE, Titled } from "./columns";
 import { type Closable, useDialogs } from "./dialogs";
-import { toggled, useForm } from "./form";
+import { orNull, toggled, useForm } from "./form";
 
 type Key = Schemas["KeyPublic"];
 type Scope = NonNullable<Schemas["KeyCreate"]["scopes"]>[number];
@@ -29,6 +29,7 @@ const KINDS = {
   user: ["Your own", "Acts as you, within its scopes."],
   act_as_only: ["Service, for users only", "For your backend. It acts as the user whom it names, and is no admin."],
   admin: ["Service, admin", "Manages everything, and acts as any user."],
+  team_admin: ["Service, team admin", "Manages one team, and acts as any of its users."],
   auditor: ["Service, auditor", "Reads the ledger and usage, and changes nothing."],
 } as const;
 
@@ -38,7 +39,7 @@ const access = ({ kind, role, scopes }: Key) =>
   kind === "user" ? scopes.join(", ") : KINDS[(role ?? "act_as_only") as keyof typeof KINDS][0];
 
 export function Keys() {
-  const { isAdmin } = useViewer();
+  const { isAnyAdmin } = useViewer();
   const list = usePaged("/v1/keys");
   const dialogs = useDialogs("/v1/keys");
   const reveal = (key: string) =>
@@ -56,7 +57,7 @@ export function Keys() {
     dialogs.confirm({
       title: `Revoke ${name}?`,
       description:
-        "It stops working now, and so do the tokens, login links and sessions that it made. Their unfinished runs and calls are cancelled.",
+        "It stops working now, and so do the tokens, login links, sessions and team keys that it made. Their unfinished runs and calls are cancelled.",
       action: "Revoke",
       run: () => client.DELETE("/v1/keys/{id}", { params: { path: { id } } }),
     });
@@ -76,11 +77,11 @@ export function Keys() {
         }
         columns={[
           { header: "Name", cell: ({ name, hint }) => <Titled title={name}>{hint && <code>{hint}</code>}</Titled> },
-          isAdmin && {
-            header: "User",
+          isAnyAdmin && {
+            header: "Owner",
             width: "w-32",
             optional: true,
-            cell: ({ user }) => user ?? NONE,
+            cell: ({ user, team }) => user ?? (team ? `Team ${team}` : NONE),
           },
           { header: "Access", optional: true, cell: (key) => <span title={access(key)}>{access(key)}</span> },
           { header: "Status", width: "w-28", cell: (key) => <Status status={statusOf(key)} /> },
@@ -102,13 +103,15 @@ export function Keys() {
 }
 
 function KeyDialog({ onMade, onClose }: { onMade: (key: string) => void } & Closable) {
-  const { isAdmin } = useViewer();
+  const { isAdmin, isAnyAdmin } = useViewer();
   const { values, set, text } = useForm({
     name: "",
     kind: "user" as keyof typeof KINDS,
+    team: "",
     days: "",
     scopes: ["tools", "runs", "connections", "usage"] as Scope[],
   });
+  const choosesTeam = isAdmin && values.kind !== "user" && values.kind !== "admin";
   async function create() {
     const { name, kind, days, scopes } = values;
     const rights = kind === "user" ? { scopes } : kind === "act_as_only" ? { act_as_only: true } : { role: kind };
@@ -117,6 +120,7 @@ function KeyDialog({ onMade, onClose }: { onMade: (key: string) => void } & Clos
     const fields = {
       name,
       kind: kind === "user" ? kind : ("service" as const),
+      team: choosesTeam ? orNull(values.team) : null,
       expires_in: Number(days) * 86_400 || null,
     };
     const made = await body(client.POST("/v1/keys", { body: { ...fields, ...rights } }));
@@ -128,15 +132,22 @@ function KeyDialog({ onMade, onClose }: { onMade: (key: string) => void } & Clos
       <Field label="Name" hint="Say what uses it.">
         <Input required {...text("name")} />
       </Field>
-      {isAdmin && (
+      {isAnyAdmin && (
         <Field label="Kind" hint={KINDS[values.kind][1]}>
           <Select {...text("kind")}>
-            {Object.entries(KINDS).map(([kind, [label]]) => (
-              <option key={kind} value={kind}>
-                {label}
-              </option>
-            ))}
+            {Object.entries(KINDS)
+              .filter(([kind]) => isAdmin || kind !== "admin")
+              .map(([kind, [label]]) => (
+                <option key={kind} value={kind}>
+                  {label}
+                </option>
+              ))}
           </Select>
+        </Field>
+      )}
+      {choosesTeam && (
+        <Field label="Team" hint="With a team, the key reaches nothing of any other.">
+          <Input required={values.kind === "team_admin"} {...text("team")} />
         </Field>
       )}
       {values.kind === "user" && (

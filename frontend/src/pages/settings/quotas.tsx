@@ -1,6 +1,7 @@
-import { Gauge, Plus } from "lucide-react";
+import { Gauge, Lock, Plus } from "lucide-react";
 import { client, refresh } from "@/api/client";
 import { usePaged } from "@/api/paged";
+import { useViewer } from "@/api/viewer";
 import { Button } from "@/ui/button";
 import { FormDialog } from "@/ui/dialog";
 import { Field, Input, Select } from "@/ui/field";
@@ -20,7 +21,10 @@ const options = (labels: Record<string, string>) =>
     </option>
   ));
 
+const TEAM_LEVELS = { user: LEVELS.user, each_user: LEVELS.each_user, team: "The whole team" };
+
 export function Quotas() {
+  const { isAdmin } = useViewer();
   const list = usePaged("/v1/quotas");
   const dialogs = useDialogs("/v1/quotas");
   const edit = (quota?: Quota) => dialogs.open((onClose) => <QuotaDialog quota={quota} onClose={onClose} />);
@@ -47,19 +51,26 @@ export function Quotas() {
         label="Quotas"
         empty={
           <Empty icon={Gauge} title="No quotas yet" action={add}>
-            Cap the cost, tokens or tool calls of a user, a team or everyone, by the day or the month.
+            Cap the cost, tokens or tool calls of a user, {isAdmin ? "a team or everyone" : "or of your team"}, by the
+            day or the month.
           </Empty>
         }
       >
         {(quota) => (
           <QuotaRow quota={quota}>
-            <Menu
-              label={`Actions for ${quotaName(quota)}`}
-              items={[
-                { label: "Edit", onSelect: () => edit(quota) },
-                { label: "Delete", danger: true, onSelect: () => remove(quota) },
-              ]}
-            />
+            {isAdmin || quota.set_by === "team" ? (
+              <Menu
+                label={`Actions for ${quotaName(quota)}`}
+                items={[
+                  { label: "Edit", onSelect: () => edit(quota) },
+                  { label: "Delete", danger: true, onSelect: () => remove(quota) },
+                ]}
+              />
+            ) : (
+              <span className="grid w-8 shrink-0 place-items-center">
+                <Lock aria-hidden className="size-3.5 text-muted" />
+              </span>
+            )}
           </QuotaRow>
         )}
       </List>
@@ -79,7 +90,8 @@ function QuotaDialog({ quota, onClose }: { quota?: Quota } & Closable) {
     tz: quota?.tz ?? TIME_ZONE,
   });
   const { level, name, metric, period, limit, warning, tz } = values;
-  const isNamed = level === "user" || level === "team";
+  const { isAdmin } = useViewer();
+  const isNamed = level === "user" || (level === "team" && isAdmin);
   async function save() {
     const terms = { limit, tz, warn_at: Number(warning) / 100 };
     if (quota) await client.PATCH("/v1/quotas/{id}", { params: { path: { id: quota.id } }, body: terms });
@@ -101,7 +113,7 @@ function QuotaDialog({ quota, onClose }: { quota?: Quota } & Closable) {
         {!quota && (
           <>
             <Field label="Applies to" className={isNamed ? undefined : "col-span-2"}>
-              <Select {...text("level")}>{options(LEVELS)}</Select>
+              <Select {...text("level")}>{options(isAdmin ? LEVELS : TEAM_LEVELS)}</Select>
             </Field>
             {isNamed && (
               <Field label={level === "user" ? "User" : "Team"}>

@@ -14,7 +14,7 @@ const EFFECTS = [
 ] as const;
 
 export function RuleDialog({ onMade, onClose }: { onMade: (rule: Schemas["RuleCreated"]) => void } & Closable) {
-  const { isAdmin } = useViewer();
+  const { isAdmin, isTeamAdmin } = useViewer();
   const { values, set, text, tick } = useForm({
     effect: "ask" as Rule["effect"],
     level: "user" as Rule["level"],
@@ -28,7 +28,7 @@ export function RuleDialog({ onMade, onClose }: { onMade: (rule: Schemas["RuleCr
     schema: "",
   });
   const { effect, level } = values;
-  const isNamed = level === "agent" || level === "team";
+  const isNamed = level === "agent" || (level === "team" && isAdmin);
   // Users name their own connections, so a rule for others goes by the server.
   const needsServer = level === "team" || level === "deployment";
 
@@ -60,6 +60,7 @@ export function RuleDialog({ onMade, onClose }: { onMade: (rule: Schemas["RuleCr
           <Select {...text("level")}>
             <option value="user">You</option>
             <option value="agent">Your runs of an agent</option>
+            {isTeamAdmin && <option value="team">Your team</option>}
             {isAdmin && <option value="team">A team</option>}
             {isAdmin && <option value="deployment">Everyone</option>}
           </Select>

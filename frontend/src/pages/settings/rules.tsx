@@ -1,7 +1,7 @@
 import { Plus, Scale, SearchCheck } from "lucide-react";
 import { client, type Schemas } from "@/api/client";
 import { usePaged } from "@/api/paged";
-import { useViewer } from "@/api/viewer";
+import { setByOthers, useViewer } from "@/api/viewer";
 import { useQueryString } from "@/lib/location";
 import { Status } from "@/ui/badge";
 import { Button } from "@/ui/button";
@@ -22,7 +22,8 @@ import { bindsWhom, qualifiers, type Rule } from "./rule-terms";
 const LEVELS = ["deployment", "team", "user", "agent"] as const;
 
 export function Rules() {
-  const { me, isAdmin } = useViewer();
+  const viewer = useViewer();
+  const { me, isAdmin, isAnyAdmin } = viewer;
   const [search, change] = useQueryString();
   const level = LEVELS.find((level) => level === search.level);
   const list = usePaged("/v1/policies", { query: { level } });
@@ -70,13 +71,13 @@ export function Rules() {
     <Section
       title="Rules"
       description={
-        isAdmin
+        isAnyAdmin
           ? "They decide whether a call runs, asks or is denied. The strictest level wins."
           : "They decide whether a call runs, asks or is denied. An admin's rules bind you too."
       }
       actions={
         <>
-          {isAdmin && (
+          {isAnyAdmin && (
             <Select aria-label="Level" value={level ?? ""} onChange={(event) => change({ level: event.target.value })}>
               <option value="">All levels</option>
               {LEVELS.map((level) => (
@@ -104,13 +105,27 @@ export function Rules() {
         columns={[
           { header: "Tool", cell: (rule) => <Titled title={rule.tool}>{qualifiers(rule)}</Titled> },
           { header: "Effect", width: "w-24", cell: ({ effect }) => <Status status={effect} /> },
-          { header: "Binds", width: "w-56", optional: true, cell: (rule) => bindsWhom(rule, me.user) },
+          {
+            header: "Binds",
+            width: "w-56",
+            optional: true,
+            cell: (rule) => (
+              <>
+                {bindsWhom(rule, me.user)}
+                <p className="truncate text-muted text-xs first-letter:uppercase">{setByOthers(rule, viewer)}</p>
+              </>
+            ),
+          },
           { header: "Added", width: "w-28", optional: true, cell: (rule) => <Time at={rule.created_at} /> },
           menuColumn<Rule>(
             ({ tool }) => tool,
             (rule) => [
               { label: "Show in full", onSelect: () => show(rule) },
-              { label: "Delete", danger: true, onSelect: () => remove(rule) },
+              (isAdmin || rule.set_by !== "operator") && {
+                label: "Delete",
+                danger: true,
+                onSelect: () => remove(rule),
+              },
             ],
           ),
         ]}

@@ -1,5 +1,6 @@
 import { useState } from "react";
 import { body, client, refresh, type Schemas } from "@/api/client";
+import { useViewer } from "@/api/viewer";
 import { words } from "@/lib/format";
 import { FormDialog } from "@/ui/dialog";
 import { Field, Input, Select } from "@/ui/field";
@@ -14,16 +15,21 @@ const ROLES: Record<Role, string> = {
   member: "Sees and manages their own things.",
   approver: "A member who also decides the calls that need an approver of their team.",
   auditor: "Reads the ledger and usage of their team, or everyone's if in no team.",
+  team_admin: "Manages their team's users, keys, rules, quotas and webhooks, and reads its work.",
   admin: "Sees and manages everything, once signed in with their own account.",
 };
 
-const roleOptions = Object.keys(ROLES).map((role) => (
-  <option key={role} value={role}>
-    {words(role)}
-  </option>
-));
+const roleOptions = (isAdmin: boolean) =>
+  Object.keys(ROLES)
+    .filter((role) => isAdmin || role !== "admin")
+    .map((role) => (
+      <option key={role} value={role}>
+        {words(role)}
+      </option>
+    ));
 
 export function InviteDialog({ onMade, onClose }: { onMade: (made: Schemas["InvitationCreated"]) => void } & Closable) {
+  const { isAdmin } = useViewer();
   const { values, text } = useForm({ email: "", role: "" as Role | "", team: "", user: "" });
   async function invite() {
     const fields = {
@@ -50,12 +56,14 @@ export function InviteDialog({ onMade, onClose }: { onMade: (made: Schemas["Invi
       <Field label="Role" hint={ROLES[values.role || "member"]}>
         <Select {...text("role")}>
           <option value="">Member, or the role that they have</option>
-          {roleOptions}
+          {roleOptions(isAdmin)}
         </Select>
       </Field>
-      <Field label="Team" hint="Optional. A new name makes the team.">
-        <Input {...text("team")} />
-      </Field>
+      {isAdmin && (
+        <Field label="Team" hint="A new name makes the team. A team admin needs one.">
+          <Input {...text("team")} />
+        </Field>
+      )}
       <Field label="Signs in as" hint="Optional. Your application's id for them, so that they see that user's things.">
         <Input {...text("user")} />
       </Field>
@@ -64,6 +72,7 @@ export function InviteDialog({ onMade, onClose }: { onMade: (made: Schemas["Invi
 }
 
 export function UserDialog({ user, onClose }: { user: User } & Closable) {
+  const { isAdmin } = useViewer();
   const { values, text } = useForm({ role: user.role, team: user.team ?? "" });
   async function save() {
     const fields = { role: values.role, team: orNull(values.team) };
@@ -73,11 +82,13 @@ export function UserDialog({ user, onClose }: { user: User } & Closable) {
   return (
     <FormDialog title={`Edit ${user.user}`} action="Save" onSubmit={save} onClose={onClose}>
       <Field label="Role" hint={ROLES[values.role]}>
-        <Select {...text("role")}>{roleOptions}</Select>
+        <Select {...text("role")}>{roleOptions(isAdmin)}</Select>
       </Field>
-      <Field label="Team" hint="A new name makes the team. Past runs and usage stay with the old one.">
-        <Input {...text("team")} />
-      </Field>
+      {isAdmin && (
+        <Field label="Team" hint="A new name makes the team. Past runs and usage stay with the old one.">
+          <Input {...text("team")} />
+        </Field>
+      )}
     </FormDialog>
   );
 }

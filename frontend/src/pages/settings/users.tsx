@@ -19,7 +19,7 @@ import { EraseDialog, InviteDialog, type User, UserDialog } from "./user-dialogs
 const statusOf = ({ erasing, disabled }: User) => (erasing ? "erasing" : disabled ? "disabled" : "active");
 
 export function Users() {
-  const { me } = useViewer();
+  const { me, isAdmin } = useViewer();
   const navigate = useNavigate();
   const [{ user, team }] = useQueryString();
   const list = usePaged("/v1/users", { query: { user, team } });
@@ -38,10 +38,11 @@ export function Users() {
     </Button>
   );
   function actions(row: User) {
-    const isOther = row.id !== me.id && !row.erasing;
+    const mayChange = !row.erasing && (isAdmin || row.role !== "admin");
+    const isOther = row.id !== me.id && mayChange;
     return [
-      !row.erasing && {
-        label: "Edit role and team",
+      mayChange && {
+        label: isAdmin ? "Edit role and team" : "Edit role",
         onSelect: () => dialogs.open((onClose) => <UserDialog user={row} onClose={onClose} />),
       },
       { label: "See usage", onSelect: () => navigate({ to: "/usage", search: { user: row.user } }) },
@@ -68,14 +69,16 @@ export function Users() {
       >
         <search aria-label="Users" className="flex max-w-lg gap-2">
           <Filter name="user" label="User" />
-          <Filter name="team" label="Team" suggestions={[...new Set(list.rows.flatMap((row) => row.team ?? []))]} />
+          {isAdmin && (
+            <Filter name="team" label="Team" suggestions={[...new Set(list.rows.flatMap((row) => row.team ?? []))]} />
+          )}
         </search>
         <Table
           list={list}
           label="Users"
           empty={
             <Empty icon={UsersIcon} title="No user matches">
-              Give a user's or a team's whole name, or clear the filters.
+              Give the whole name, or clear the filters.
             </Empty>
           }
           columns={[
@@ -85,7 +88,7 @@ export function Users() {
                 <Titled title={row.user}>{row.id === me.id ? `${words(row.role)} · You` : words(row.role)}</Titled>
               ),
             },
-            {
+            isAdmin && {
               header: "Team",
               optional: true,
               cell: ({ team }) =>
@@ -110,6 +113,7 @@ export function Users() {
 
 /** Takes no room while nobody is invited. */
 function Invitations() {
+  const { isAdmin } = useViewer();
   const list = usePaged("/v1/invitations");
   const dialogs = useDialogs("/v1/invitations");
   if (list.rows.length === 0 && !list.error) return null;
@@ -133,7 +137,7 @@ function Invitations() {
               <Titled title={email}>{resets ? "Resets their sign-in" : words(role ?? "member")}</Titled>
             ),
           },
-          { header: "Team", optional: true, cell: ({ team }) => team ?? NONE },
+          isAdmin && { header: "Team", optional: true, cell: ({ team }) => team ?? NONE },
           { header: "Expires", width: "w-56", optional: true, cell: (row) => <Time at={row.expires_at} /> },
           menuColumn<Schemas["InvitationPublic"]>(
             ({ email }) => email,

@@ -1,4 +1,5 @@
 import { body, client, refresh, type Schemas } from "@/api/client";
+import { useViewer } from "@/api/viewer";
 import { FormDialog } from "@/ui/dialog";
 import { Checkbox, Field, Input } from "@/ui/field";
 import type { Closable } from "./dialogs";
@@ -30,6 +31,7 @@ export function WebhookDialog({ webhook, onMade, onClose }: Props) {
     isEvery: !webhook?.types,
     types: webhook?.types ?? [],
   });
+  const choosesTeam = useViewer().isAdmin && webhook?.set_by !== "team";
   async function save() {
     const { url, description, isEvery, types } = values;
     if (!isEvery && types.length === 0) throw new Error("Choose at least one event.");
@@ -51,9 +53,11 @@ export function WebhookDialog({ webhook, onMade, onClose }: Props) {
       <Field label="Description" hint="Optional.">
         <Input {...text("description")} />
       </Field>
-      <Field label="Team" hint="Optional. Only that team's events are sent.">
-        <Input {...text("team")} />
-      </Field>
+      {choosesTeam && (
+        <Field label="Team" hint="Optional. Only that team's events are sent.">
+          <Input {...text("team")} />
+        </Field>
+      )}
       <Checkbox label="Send every event" hint="Also the kinds that later releases add." {...tick("isEvery")} />
       {!values.isEvery && (
         <fieldset aria-label="Events" className="grid gap-2 rounded-lg border p-3">

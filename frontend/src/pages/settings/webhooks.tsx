@@ -1,6 +1,7 @@
 import { Link } from "@tanstack/react-router";
 import { Plus, Webhook as WebhookIcon } from "lucide-react";
 import { usePaged } from "@/api/paged";
+import { useViewer } from "@/api/viewer";
 import { Status } from "@/ui/badge";
 import { Button } from "@/ui/button";
 import { Table } from "@/ui/list";
@@ -11,6 +12,7 @@ import { useDialogs } from "./dialogs";
 import { SECRET_ADVICE, WebhookDialog } from "./webhook-dialog";
 
 export function Webhooks() {
+  const { isAdmin } = useViewer();
   const list = usePaged("/v1/webhooks");
   const dialogs = useDialogs();
   const reveal = (secret: string) => dialogs.reveal("Copy the signing secret", SECRET_ADVICE, secret);
@@ -53,7 +55,12 @@ export function Webhooks() {
             ),
           },
           { header: "Events", width: "w-64", optional: true, cell: ({ types }) => types?.join(", ") ?? "All" },
-          { header: "Team", width: "w-32", optional: true, cell: ({ team }) => team ?? "All" },
+          isAdmin && {
+            header: "Team",
+            width: "w-40",
+            optional: true,
+            cell: ({ team, set_by }) => (set_by === "team" ? `${team} (its own)` : (team ?? "All")),
+          },
           {
             header: "Status",
             width: "w-28",

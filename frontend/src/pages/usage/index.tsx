@@ -20,7 +20,7 @@ import { Trends } from "./trends";
 const MOST_QUOTAS = 6;
 
 export default function Usage() {
-  const { isAdmin, isAuditor } = useViewer();
+  const { isAnyAdmin, isTeamAdmin, isAuditor } = useViewer();
   const [search, change] = useQueryString();
   const period = usePeriod("30");
   const active = FILTERS.filter((name) => search[name]);
@@ -28,7 +28,7 @@ export default function Usage() {
   const daily = useReport(selection, "day", "model");
   const tools = useReport(selection, "tool");
 
-  const people: Dimension[] = isAdmin || isAuditor ? ["user", "team"] : [];
+  const people: Dimension[] = isTeamAdmin ? ["user"] : isAnyAdmin || isAuditor ? ["user", "team"] : [];
   const dimensions: Dimension[] = ["model", "agent", "tool", ...people, "day"];
   const by = dimensions.find((name) => name === search.by) ?? "model";
   const options = dimensions.map((value) => ({ value, label: words(value) }));
@@ -99,8 +99,8 @@ function Nothing({ isFiltered }: { isFiltered: boolean }) {
 
 /** The fullest of the quotas. An admin's follow the page's user or team. */
 function Quotas({ user, team }: { user?: string; team?: string }) {
-  const { isAdmin } = useViewer();
-  const params = { query: { limit: 100, ...(isAdmin && (user ? { user } : { team })) } };
+  const { isAnyAdmin } = useViewer();
+  const params = { query: { limit: 100, ...(isAnyAdmin && (user ? { user } : { team })) } };
   const query = api.useQuery("get", "/v1/quotas", { params }, { refetchInterval: 30_000 });
   const fullness = ({ used, limit }: { used?: string | null; limit: string }) => Number(used ?? 0) / Number(limit) || 0;
   const quotas = query.data?.data.toSorted((one, other) => fullness(other) - fullness(one)) ?? [];
@@ -113,14 +113,14 @@ function Quotas({ user, team }: { user?: string; team?: string }) {
     <Section
       title="Quotas"
       description="Each counts its own day or month, whatever the period above."
-      actions={isAdmin && manage}
+      actions={isAnyAdmin && manage}
     >
       <List
-        list={whole(isAdmin ? quotas.slice(0, MOST_QUOTAS) : quotas, query)}
+        list={whole(isAnyAdmin ? quotas.slice(0, MOST_QUOTAS) : quotas, query)}
         label="Quotas"
         empty={
           <p className="rounded-lg border border-line-strong border-dashed p-4 text-muted">
-            {isAdmin
+            {isAnyAdmin
               ? "No quota is set. Add one to cap cost, tokens or tool calls."
               : "No quota limits you. An admin can set one."}
           </p>

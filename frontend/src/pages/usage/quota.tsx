@@ -1,5 +1,6 @@
 import type { ReactNode } from "react";
 import type { Schemas } from "@/api/client";
+import { setByOthers, useViewer } from "@/api/viewer";
 import { count, money } from "@/lib/format";
 import { Badge } from "@/ui/badge";
 import { Progress } from "@/ui/progress";
@@ -17,13 +18,15 @@ export const LEVELS = {
 };
 
 export function quotaName({ level, user, team, metric, period }: Quota): string {
-  const who = level === "user" ? user : level === "team" ? `Team ${team}` : LEVELS[level];
+  const shared = level === "each_user" && team ? `Each user of ${team}` : LEVELS[level];
+  const who = level === "user" ? user : level === "team" ? `Team ${team}` : shared;
   return `${who} · ${METRICS[metric]} a ${period}`;
 }
 
 export function QuotaRow({ quota, children }: { quota: Quota; children?: ReactNode }) {
   const amount = (value: string) => (quota.metric === "cost_usd" ? money(value) : count(Number(value)));
   const share = Number(quota.limit) ? Number(quota.used) / Number(quota.limit) : 1;
+  const setter = setByOthers(quota, useViewer());
   return (
     <div className="flex items-center gap-3 px-4 py-3 text-[13px]">
       <div className="grid min-w-0 flex-1 grid-cols-1 items-center gap-x-6 gap-y-2 sm:grid-cols-2">
@@ -34,11 +37,15 @@ export function QuotaRow({ quota, children }: { quota: Quota; children?: ReactNo
           </p>
           <p className="text-muted text-xs">
             Resets <Time at={quota.resets_at} />
+            {setter && ` · ${setter}`}
           </p>
         </div>
         {quota.used == null ? (
           <p className="tabular-nums">
-            {amount(quota.limit)} <span className="text-muted">for each, unless they have their own</span>
+            {amount(quota.limit)}{" "}
+            <span className="text-muted">
+              {quota.level === "deployment" ? "for all teams together" : "for each, unless they have their own"}
+            </span>
           </p>
         ) : (
           <div className="grid gap-1.5">

@@ -34,7 +34,6 @@ async def test_a_team_admin_manages_their_team_and_is_offered_nothing_else(visit
     await page.get_by_label("Binds").select_option(label="Your team")
     await page.get_by_label("Tool", exact=True).fill("write_*")
     await press(page, "Save rule")
-    await press(page, "Done")
     await expect(page.get_by_role("row", name="write_*")).to_contain_text(f"Team {acme.name}")
 
     await tabs.get_by_role("link", name="Quotas").click()

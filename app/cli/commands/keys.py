@@ -26,6 +26,7 @@ def create(
     service: Annotated[
         Literal["admin", "auditor", "act-as-only"] | None, typer.Option(help="Make a service key, and not a user's.")
     ] = None,
+    team: Annotated[str | None, typer.Option(help="Confine the service key to this team.")] = None,
     expires_in: Annotated[int | None, typer.Option(metavar="SECONDS", help="Default: never.")] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -33,11 +34,15 @@ def create(
 
     if service and (scope or user is not None):
         raise SetupError("--user and --scope are for a user's key. Leave them out, or leave out --service.")
+    if team is not None and not service:
+        raise SetupError("--team is for a service key. Add --service admin.")
     api = Api.find()
     api.user = None if service else _validate_user(user) or api.user
     if not (service or api.user):
         raise SetupError("Say whose key it is with --user, or ask for a service key with --service.")
-    kind = {"act_as_only": True} if service == "act-as-only" else {"role": service}
+    kind: Json = {"act_as_only": True} if service == "act-as-only" else {"role": service}
+    if team is not None:
+        kind = kind | {"team": team} | ({"role": "team_admin"} if service == "admin" else {})
     scopes = ",".join(scope).replace(",", " ").split() if scope else None
     created = api.post("/v1/keys", {"name": name, "scopes": scopes, "expires_in": expires_in, **kind})
     if as_json:
@@ -90,7 +95,9 @@ def _validate_user(user: str | None) -> str | None:
 
 
 def _permissions(key: Json) -> str:
-    return ", ".join(key["scopes"]) if key["kind"] == "user" else key["role"] or "act as users"
+    if key["kind"] == "user":
+        return ", ".join(key["scopes"])
+    return f"{key['role'] or 'act as users'}" + (f" of {key['team']}" if key["team"] else "")
 
 
 def _state(key: Json) -> str:

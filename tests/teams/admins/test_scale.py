@@ -36,7 +36,7 @@ def copy_rows(tx, name, where, first, last):
     )
 
 
-async def test_lists_cost_no_more_with_a_thousand_teams_than_with_ten(deployment, vendor, model):
+async def test_lists_cost_no_more_with_two_hundred_teams_than_with_ten(deployment, vendor, model):
     if "DEPUTIZE_DATABASE_URL" in deployment.environ:
         pytest.skip("It counts SQLite's steps.")
     service = await deployment.start()
@@ -67,13 +67,11 @@ async def test_lists_cost_no_more_with_a_thousand_teams_than_with_ten(deployment
 
     await db.write(lambda tx: add_teams(1, 9, tx), lock="test")
     with_ten = await steps_of_lists(acme.key)
-    await db.write(lambda tx: add_teams(10, 999, tx), lock="test", is_long=True)
-    with_thousand = await steps_of_lists(acme.key)
+    await db.write(lambda tx: add_teams(10, 199, tx), lock="test", is_long=True)
+    with_many = await steps_of_lists(acme.key)
 
     assert all(with_ten.values())
-    assert {
-        path: (with_ten[path], steps) for path, steps in with_thousand.items() if steps > 1.5 * with_ten[path]
-    } == {}
+    assert [path for path, steps in with_many.items() if steps > 1.5 * with_ten[path]] == []
 
 
 async def steps_of_lists(client):

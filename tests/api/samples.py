@@ -18,7 +18,7 @@ _TOOL_CALLS = {
     "result": Call("locate"),
     "remember": Call("remember", {"text": "Likes tea."}),
 }
-_FOR_ADMINS = ("accounts", "invitations", "quotas", "teams", "users", "webhooks", "metrics", "ledger/keys")
+_FOR_ADMINS = ("accounts", "invitations", "quotas", "teams", "users", "servers", "webhooks", "metrics", "ledger/keys")
 
 
 def respond(request):
@@ -138,7 +138,12 @@ class Samples:
         return Sample({"id": id}, {"uri": "note://a"} if verb == "resources/read" else {"name": "greet"})
 
     async def _servers(self, method, rest):
-        return Sample(body={"url": self.guarded.url})
+        if rest == "inspect":
+            return Sample(body={"url": self.guarded.url})
+        body = {"name": _name(), "url": "https://mcp.example.com/mcp", "teams": ["fuzzed"]}
+        if not rest:
+            return Sample(body=body)
+        return Sample({"name": (await self.admin.post("/v1/servers", body))["name"]}, {"title": "CRM"})
 
     async def _policies(self, method, rest):
         await self.user.connect(self.vendor.url)

@@ -94,7 +94,7 @@ async def test_a_name_that_the_file_takes_later_is_the_operators(deployment, ven
             "succeeded",
             "awaiting_approval",
         ]
-    assert [each["server"] for each in hooked] == ["crm", vendor.origin]
+    assert [each["data"]["server"] for each in hooked] == ["crm", vendor.origin]
     assert [each for each in vendor.requests if "x-key" in each.headers] == []
     await team_admin.delete("/v1/servers/crm?force=true", expect=204)
 

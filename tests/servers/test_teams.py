@@ -1,8 +1,10 @@
 """Servers for some teams only, and teams' own servers."""
 
+from app.connections.models import StoredServer
 from app.core.db.models import DEPLOYMENT_ROW, Deployment
 from tests.connections.helpers import path
 from tests.servers.helpers import KEY, add, names, new_team, outcome, pick
+from tests.support.waiting import until
 from tests.vendor import Vendor
 from tests.vendor.oauth import OAuth
 
@@ -157,3 +159,20 @@ async def test_a_team_cannot_leave_the_operators_list(deployment, vendor, bot):
     await add(admin, "new", bot.url, team=acme.name, headers=KEY)
     await pick(member, "new", name="new")
     assert await outcome(member, "new.read_note") == "succeeded"
+
+
+async def test_an_erased_teams_servers_go_and_a_new_team_of_that_name_inherits_nothing(service, admin, name, bot):
+    await admin.post("/v1/teams", {"team": name})
+    await add(admin, name, bot.url, headers=KEY, teams=[name])
+    own = await add(admin, "crm", bot.url, headers=KEY, team=name)
+    await admin.delete(f"/v1/teams/{name}")
+
+    async def is_erased():
+        return (await admin.send("GET", f"/v1/teams/{name}")).status_code == 410
+
+    await until(is_erased)
+    await add(admin, "crm", bot.url, team=name, expect=410)
+    again = await new_team(admin, name)
+    assert {name, "crm"}.isdisjoint(await names(again.member))
+    assert (await admin.get(f"/v1/servers/{name}"))["teams"] == []
+    assert await service.services.db.get(StoredServer, own["id"]) is None

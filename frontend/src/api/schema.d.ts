@@ -1205,6 +1205,11 @@ export interface paths {
          */
         get: operations["get_team"];
         /**
+         * Erase Team
+         * @description Erases the team's users and all that is the team's, for good. Usage amounts and the ledger stay.
+         */
+        delete: operations["erase_team"];
+        /**
          * Update Team
          * @description Suspends the team, or undoes that.
          */
@@ -2555,7 +2560,7 @@ export interface components {
             detail: string;
             /**
              * Until
-             * @description When the provider is next tried. Null for `quota_held`.
+             * @description When the provider is next tried. Null for a quota or a team.
              */
             until: string | null;
         };
@@ -2834,6 +2839,35 @@ export interface components {
             headers: {
                 [key: string]: string;
             };
+        };
+        /**
+         * HistoryErased
+         * @description A team that the user has left was erased, and with it the sessions, runs and calls that they made there.
+         */
+        HistoryErased: Record<string, never>;
+        HistoryErasedEvent: {
+            id: string;
+            /**
+             * Created At
+             * Format: date-time
+             */
+            created_at: string;
+            user: string;
+            team: string | null;
+            run_id: string | null;
+            session_id: string | null;
+            metadata: {
+                [key: string]: string;
+            };
+            origin?: {
+                [key: string]: string | null;
+            } | null;
+            /**
+             * Type
+             * @constant
+             */
+            type: "history.erased";
+            data: components["schemas"]["HistoryErased"];
         };
         HostResult: {
             /**
@@ -3495,6 +3529,65 @@ export interface components {
              */
             warn_at?: number;
         };
+        QuotaCreated: {
+            id: string;
+            user: string | null;
+            team: string | null;
+            /**
+             * Created At
+             * Format: date-time
+             */
+            created_at: string;
+            /**
+             * Level
+             * @enum {string}
+             */
+            level: "user" | "team" | "deployment" | "each_user" | "each_team";
+            /**
+             * Set By
+             * @enum {string}
+             */
+            set_by: "operator" | "team";
+            /**
+             * Metric
+             * @enum {string}
+             */
+            metric: "cost_usd" | "tokens" | "tool_calls";
+            /**
+             * Period
+             * @enum {string}
+             */
+            period: "day" | "month";
+            limit: string;
+            tz: string;
+            warn_at: number;
+            used?: string | null;
+            /**
+             * Held
+             * @description Set aside for the model requests in flight.
+             */
+            held?: string | null;
+            /**
+             * Remaining
+             * @description The limit less what is used, and at least 0.
+             */
+            remaining?: string | null;
+            /**
+             * Period Start
+             * Format: date-time
+             */
+            period_start: string;
+            /**
+             * Resets At
+             * Format: date-time
+             */
+            resets_at: string;
+            /**
+             * Warnings
+             * @default []
+             */
+            warnings?: components["schemas"]["UnknownName"][];
+        };
         /**
          * QuotaPublic
          * @description Amounts are decimal strings. A default for each user or team has progress only when one of them reads it.
@@ -3918,7 +4011,7 @@ export interface components {
              * Code
              * @enum {string}
              */
-            code: "matches_no_tool" | "matches_no_agent" | "unknown_argument" | "loose_condition" | "overridden" | "no_approver" | "always_denies";
+            code: "matches_no_tool" | "matches_no_agent" | "unknown_argument" | "loose_condition" | "overridden" | "no_approver" | "always_denies" | "unknown_team";
             detail: string;
         };
         RunAgentInput: {
@@ -5200,6 +5293,18 @@ export interface components {
             data: components["schemas"]["ToolStarted"];
         };
         /**
+         * UnknownName
+         * @description A warning that what was saved names a team or a user that did not exist, and so may be misspelt.
+         */
+        UnknownName: {
+            /**
+             * Code
+             * @enum {string}
+             */
+            code: "unknown_team" | "unknown_user";
+            detail: string;
+        };
+        /**
          * Usage
          * @description The four token counts do not overlap.
          */
@@ -5510,6 +5615,32 @@ export interface components {
             url?: string | null;
             expires_at: string | null;
         };
+        WebhookChanged: {
+            id: string;
+            user?: string | null;
+            team: string | null;
+            /**
+             * Created At
+             * Format: date-time
+             */
+            created_at: string;
+            /**
+             * Set By
+             * @enum {string}
+             */
+            set_by: "operator" | "team";
+            /**
+             * Url
+             * @description With `***` for whatever may be a key.
+             */
+            url: string;
+            description: string;
+            types: ("approval.requested" | "approval.decided" | "run.waiting" | "run.finished" | "connection.needs_authorization" | "tool.changed" | "quota.warning" | "quota.reached")[] | null;
+            disabled: boolean;
+            disabled_reason: string | null;
+            old_secret_expires_at: string | null;
+            warnings: components["schemas"]["UnknownName"][];
+        };
         WebhookCreate: {
             url: string;
             /**
@@ -5527,6 +5658,41 @@ export interface components {
              * @description Only this team's events.
              */
             team?: string | null;
+        };
+        WebhookCreated: {
+            id: string;
+            user?: string | null;
+            team: string | null;
+            /**
+             * Created At
+             * Format: date-time
+             */
+            created_at: string;
+            /**
+             * Set By
+             * @enum {string}
+             */
+            set_by: "operator" | "team";
+            /**
+             * Url
+             * @description With `***` for whatever may be a key.
+             */
+            url: string;
+            description: string;
+            types: ("approval.requested" | "approval.decided" | "run.waiting" | "run.finished" | "connection.needs_authorization" | "tool.changed" | "quota.warning" | "quota.reached")[] | null;
+            disabled: boolean;
+            disabled_reason: string | null;
+            old_secret_expires_at: string | null;
+            /**
+             * Secret
+             * @description Shown this once.
+             */
+            secret: string;
+            /**
+             * Warnings
+             * @default []
+             */
+            warnings?: components["schemas"]["UnknownName"][];
         };
         WebhookPublic: {
             id: string;
@@ -5625,7 +5791,7 @@ export interface components {
              */
             secret: string;
         };
-        Event: components["schemas"]["ToolChangedEvent"] | components["schemas"]["ConnectionNeedsAuthorizationEvent"] | components["schemas"]["QuotaWarningEvent"] | components["schemas"]["QuotaReachedEvent"] | components["schemas"]["ToolStartedEvent"] | components["schemas"]["ToolResultEvent"] | components["schemas"]["ApprovalRequestedEvent"] | components["schemas"]["ApprovalDecidedEvent"] | components["schemas"]["RunWaitingEvent"] | components["schemas"]["RunStartedEvent"] | components["schemas"]["MessageCompletedEvent"] | components["schemas"]["RetryEvent"] | components["schemas"]["RunSteeredEvent"] | components["schemas"]["RunFinishedEvent"] | components["schemas"]["TextSnapshotEvent"] | components["schemas"]["TextDeltaEvent"] | components["schemas"]["ThinkingDeltaEvent"] | components["schemas"]["ToolCallDeltaEvent"] | components["schemas"]["ChildStartedEvent"] | components["schemas"]["ChildFinishedEvent"] | components["schemas"]["WebhookTestEvent"] | components["schemas"]["CompactionDoneEvent"];
+        Event: components["schemas"]["ToolChangedEvent"] | components["schemas"]["ConnectionNeedsAuthorizationEvent"] | components["schemas"]["QuotaWarningEvent"] | components["schemas"]["QuotaReachedEvent"] | components["schemas"]["ToolStartedEvent"] | components["schemas"]["ToolResultEvent"] | components["schemas"]["ApprovalRequestedEvent"] | components["schemas"]["ApprovalDecidedEvent"] | components["schemas"]["RunWaitingEvent"] | components["schemas"]["RunStartedEvent"] | components["schemas"]["MessageCompletedEvent"] | components["schemas"]["RetryEvent"] | components["schemas"]["RunSteeredEvent"] | components["schemas"]["RunFinishedEvent"] | components["schemas"]["TextSnapshotEvent"] | components["schemas"]["TextDeltaEvent"] | components["schemas"]["ThinkingDeltaEvent"] | components["schemas"]["ToolCallDeltaEvent"] | components["schemas"]["ChildStartedEvent"] | components["schemas"]["ChildFinishedEvent"] | components["schemas"]["WebhookTestEvent"] | components["schemas"]["HistoryErasedEvent"] | components["schemas"]["CompactionDoneEvent"];
     };
     responses: never;
     parameters: never;
@@ -7772,7 +7938,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["QuotaPublic"];
+                    "application/json": components["schemas"]["QuotaCreated"];
                 };
             };
         };
@@ -8749,7 +8915,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["WebhookWithSecret"];
+                    "application/json": components["schemas"]["WebhookCreated"];
                 };
             };
         };
@@ -8817,7 +8983,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["WebhookPublic"];
+                    "application/json": components["schemas"]["WebhookChanged"];
                 };
             };
         };
@@ -9019,6 +9185,33 @@ export interface operations {
                 content: {
                     "application/json": components["schemas"]["TeamPublic"];
                 };
+            };
+        };
+    };
+    erase_team: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                team: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description It goes on in the background. */
+            202: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description Successful Response */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
             };
         };
     };

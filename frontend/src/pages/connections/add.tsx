@@ -35,7 +35,7 @@ function useChoices(servers: Schemas["ServerPublic"][] = []): Choice[] {
 }
 
 export function AddDialog({ shared = false, onClose }: { shared?: boolean; onClose: () => void }) {
-  const servers = api.useQuery("get", "/v1/servers");
+  const servers = api.useQuery("get", "/v1/servers", { params: { query: { connectable: true } } });
   const choices = useChoices(servers.data?.data);
   const [choice, setChoice] = useState(BY_URL);
   const [url, setUrl] = useState("");

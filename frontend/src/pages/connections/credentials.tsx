@@ -83,7 +83,10 @@ export function useCredentials(server: Server | undefined, initial: Method = "au
 
 export function CredentialsDialog({ connection, onClose }: { connection: Connection; onClose: () => void }) {
   const { id, name, auth_type } = connection;
-  const server = api.useQuery("get", "/v1/servers").data?.data.find((listed) => listed.name === connection.server);
+  const query = { team: connection.team ?? undefined, connectable: !connection.team };
+  const server = api
+    .useQuery("get", "/v1/servers", { params: { query } })
+    .data?.data.find((listed) => listed.name === connection.server);
   const { credentials, fields } = useCredentials(server, auth_type in METHODS ? (auth_type as Method) : "bearer");
   const return_url = useReturnUrl();
   async function replace() {

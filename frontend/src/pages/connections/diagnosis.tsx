@@ -19,14 +19,14 @@ const MARKS = {
 
 const BEFORE_OAUTH = ["address", "handshake"];
 
-export type DiagnosisProps = { target: Schemas["Inspect"]; authType?: string; said?: string };
+export type DiagnosisProps = { target: Schemas["Inspect"]; team?: string; authType?: string; said?: string };
 
 /** Each step of connecting, up to the one that fails. What the page has `said` already is not repeated. */
-export function Diagnosis({ target, authType, said }: DiagnosisProps) {
+export function Diagnosis({ target, team, authType, said }: DiagnosisProps) {
   const usesKey = authType === "bearer" || authType === "headers";
   const options = { gcTime: 0, refetchOnWindowFocus: false };
   return (
-    <Loaded query={api.useQuery("post", "/v1/servers/inspect", { body: target }, options)}>
+    <Loaded query={api.useQuery("post", "/v1/servers/inspect", { params: { query: { team } }, body: target }, options)}>
       {({ steps = [], redirect_uri, ok }) => (
         <ol aria-label="Diagnosis" className="card divide-y text-[13px]">
           {steps

@@ -8,6 +8,7 @@ import { Account } from "./account";
 import { Keys } from "./keys";
 import { Quotas } from "./quotas";
 import { Rules } from "./rules";
+import { Servers } from "./servers";
 import { Teams } from "./teams";
 import { Users } from "./users";
 import { WebhookPage } from "./webhook";
@@ -17,7 +18,12 @@ const PARTS = [
   { name: "keys", Part: Keys },
   { name: "rules", Part: Rules },
   { name: "users", Part: Users, isForAdmins: true },
+<<<<<<< HEAD
   { name: "teams", Part: Teams, isForOperator: true },
+=======
+  { name: "teams", Part: Teams, isForAdmins: true },
+  { name: "servers", Part: Servers, isForAdmins: true },
+>>>>>>> b39b87f (Manage listed servers in the console, and document them)
   { name: "quotas", Part: Quotas, isForAdmins: true },
   { name: "webhooks", Part: Webhooks, isForAdmins: true },
   { name: "account", Part: Account },

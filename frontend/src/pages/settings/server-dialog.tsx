@@ -1,0 +1,167 @@
+import { body, client, refresh, type Schemas } from "@/api/client";
+import { useViewer } from "@/api/viewer";
+import { FormDialog } from "@/ui/dialog";
+import { Checkbox, Field, Input, Select, Textarea } from "@/ui/field";
+import { toast } from "@/ui/toast";
+import type { Closable } from "./dialogs";
+import { namesIn, objectIn, orNull, toggled, useForm } from "./form";
+
+export type Server = Schemas["ServerPublic"];
+type Auth = NonNullable<Schemas["ServerUpdate"]["auth"]>;
+
+const KINDS: Record<Auth, string> = {
+  auto: "Find out",
+  oauth: "Each user consents (OAuth)",
+  client_credentials: "One OAuth client for all users",
+  bearer: "A token",
+  headers: "Headers",
+  none: "None",
+};
+const HEADER = "headers.";
+
+/** The parameters that name this server, and not another of the same name. */
+export const paramsOf = ({ name, team }: Server) => ({ path: { name }, query: { team: team ?? undefined } });
+
+function headersIn(text: string): Record<string, string> {
+  const lines = text.split("\n").filter((line) => line.trim());
+  return Object.fromEntries(
+    lines.map((line, at) => {
+      const colon = line.indexOf(":");
+      if (colon < 1) throw new Error(`Line ${at + 1} of “Headers” must look like “Name: value”.`);
+      return [line.slice(0, colon).trim(), line.slice(colon + 1).trim()];
+    }),
+  );
+}
+
+const nulls = (names: string[]) => Object.fromEntries(names.map((name) => [name, null]));
+
+export function ServerDialog({ server, onClose }: { server?: Server } & Closable) {
+  const { isAdmin } = useViewer();
+  const { auth = "auto", client_id = "", scopes: _, ...others } = server?.settings ?? {};
+  const secrets = server?.secrets ?? [];
+  const { values, set, text, tick } = useForm({
+    name: "",
+    url: server?.url ?? "",
+    title: server?.title ?? "",
+    description: server?.description ?? "",
+    isForAll: !server?.teams,
+    teams: server?.teams?.join(", ") ?? "",
+    auth: auth as string,
+    headers: "",
+    clientId: client_id as string,
+    clientSecret: "",
+    scopes: server?.scopes?.join(" ") ?? "",
+    others: Object.keys(others).length ? JSON.stringify(others, null, 2) : "",
+    removed: [] as string[],
+  });
+  const choosesTeams = isAdmin && !server?.team;
+  const hasMoved = server && values.url.trim().split("?")[0] !== server.url?.split("?")[0];
+
+  async function save() {
+    const headers = headersIn(values.headers);
+    const fields = {
+      url: values.url.trim(),
+      title: orNull(values.title),
+      description: orNull(values.description),
+      auth: values.auth as Auth,
+      client_id: orNull(values.clientId),
+      scopes: orNull(values.scopes)?.split(/[\s,]+/) ?? null,
+      ...(values.clientSecret.trim() && { client_secret: values.clientSecret.trim() }),
+      ...(choosesTeams && { teams: values.isForAll ? null : (namesIn(values.teams) ?? []) }),
+      ...objectIn("Other fields", values.others),
+    };
+    const isHeader = (name: string) => name.startsWith(HEADER);
+    const cleared = nulls([...Object.keys(others), ...values.removed.filter((name) => !isHeader(name))]);
+    const clearedHeaders = nulls(values.removed.filter(isHeader).map((name) => name.slice(HEADER.length)));
+    const { warnings } = await body(
+      server
+        ? client.PATCH("/v1/servers/{name}", {
+            params: paramsOf(server),
+            body: { ...cleared, ...fields, headers: { ...clearedHeaders, ...headers } },
+          })
+        : client.POST("/v1/servers", { body: { ...fields, name: values.name, headers } }),
+    );
+    for (const { detail } of warnings) toast.error(detail);
+    await refresh("/v1/servers");
+  }
+
+  return (
+    <FormDialog
+      title={server ? `Edit ${server.name}` : "New server"}
+      action="Save server"
+      onSubmit={save}
+      onClose={onClose}
+    >
+      <div className="grid gap-4 sm:grid-cols-2">
+        {!server && (
+          <Field label="Name" hint="Rules use it, so it cannot change.">
+            <Input required maxLength={64} placeholder="crm" {...text("name")} />
+          </Field>
+        )}
+        <Field label="Title" hint="Optional. What users see." className={server && "col-span-full"}>
+          <Input {...text("title")} />
+        </Field>
+      </div>
+      <Field
+        label="URL"
+        hint={
+          hasMoved && "At another address it is another server: users connect again, and you give its secrets again."
+        }
+      >
+        <Input type="url" required placeholder="https://mcp.example.com/mcp" {...text("url")} />
+      </Field>
+      <Field label="Description" hint="Optional.">
+        <Input {...text("description")} />
+      </Field>
+      {choosesTeams && <Checkbox label="Everyone may use it" {...tick("isForAll")} />}
+      {choosesTeams && !values.isForAll && (
+        <Field label="Teams" hint="With commas between them. A team that you take off loses it at once.">
+          <Input {...text("teams")} />
+        </Field>
+      )}
+      <Field label="Authentication">
+        <Select {...text("auth")}>
+          {Object.entries(KINDS).map(([kind, label]) => (
+            <option key={kind} value={kind}>
+              {label}
+            </option>
+          ))}
+        </Select>
+      </Field>
+      <Field label="Headers" hint="Optional, one on each line. They are sent for every user, and never shown again.">
+        <Textarea className="font-mono" spellCheck={false} placeholder="Authorization: Bearer …" {...text("headers")} />
+      </Field>
+      {secrets.length > 0 && (
+        <fieldset aria-label="Stored secrets" className="grid gap-2 rounded-lg border p-3">
+          {secrets.map((name) => (
+            <Checkbox
+              key={name}
+              label={name.startsWith(HEADER) ? `Keep the header ${name.slice(HEADER.length)}` : `Keep ${name}`}
+              checked={!values.removed.includes(name)}
+              onChange={() => set("removed", toggled(values.removed, name))}
+            />
+          ))}
+        </fieldset>
+      )}
+      <details open={Boolean(client_id)}>
+        <summary className="w-fit font-medium text-[13px]">OAuth client and other fields</summary>
+        <div className="mt-3 grid grid-cols-1 gap-4">
+          <div className="grid gap-4 sm:grid-cols-2">
+            <Field label="Client ID">
+              <Input {...text("clientId")} />
+            </Field>
+            <Field label="Client secret">
+              <Input type="password" autoComplete="new-password" {...text("clientSecret")} />
+            </Field>
+          </div>
+          <Field label="Scopes" hint="In place of those that the server suggests.">
+            <Input {...text("scopes")} />
+          </Field>
+          <Field label="Other fields" hint='As JSON, such as {"issuer": "https://login.example.com"}.'>
+            <Textarea className="font-mono" spellCheck={false} {...text("others")} />
+          </Field>
+        </div>
+      </details>
+    </FormDialog>
+  );
+}

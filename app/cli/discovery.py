@@ -28,6 +28,14 @@ _URL_PREFIXES = tuple(f"{scheme}://" for scheme in _SCHEMES)
 _MAX_NAME_LENGTH = 44
 _SERVER_KEYS = ("mcpServers", "servers", "mcp.servers")
 _SECTION_KEYS = ("mcp", "settings")
+_URL_KEYS = ("url", "serverUrl", "httpUrl")
+# By their names in lower case with no `_`, since Cursor writes CLIENT_ID where Claude Code writes clientId.
+_OAUTH_FIELDS = {"clientid": "client_id", "clientsecret": "client_secret", "scopes": "scopes"}
+_READ_OR_HARMLESS = {
+    *(*_URL_KEYS, "headers", "command", "args", "env", "disabled", "enabled", "oauth", "auth"),
+    *("type", "transport", "transportType", "name", "title", "description", "version", "gallery"),
+    *("header", "allow-http", "debug", "silent"),  # Options of mcp-remote.
+}
 _ONLY_COMMENTS = re.compile(r"(?:\s|//[^\n]*|/\*.*?\*/)*+", re.DOTALL)
 
 
@@ -89,6 +97,10 @@ class DiscoveredServer:
     url: str | None = field(repr=False)
     headers: dict[str, str] = field(repr=False)
     argv: list[str] = field(repr=False)
+    oauth: Json = field(repr=False)
+    """Its own OAuth client and scopes, as the fields of `auth`."""
+    left_out: list[str]
+    """The names of its settings that a connection cannot take."""
     variables: list[str]
     disabled: bool
 
@@ -104,7 +116,9 @@ class DiscoveredServer:
             )
         if self.url is None:
             return "It has neither a URL nor a command."
-        if any("${" in text for text in (self.url, *self.headers, *self.headers.values())):
+        if any(
+            "${" in text for text in (self.url, *self.headers, *self.headers.values(), *map(str, self.oauth.values()))
+        ):
             return "It holds a ${...} placeholder, which is never expanded. Give the value to `deputize connect`."
         if not _is_valid_url(self.url):
             return "Its URL is not an http(s) or ws(s) address. Correct it in its file."
@@ -122,6 +136,7 @@ class DiscoveredServer:
             "command": None if self.url else masking.command_line(self.argv) or None,
             "headers": [masking.name(header) for header in self.headers],
             "env": [masking.name(variable) for variable in self.variables],
+            "left_out": [masking.name(setting) for setting in self.left_out],
             "importable": self.skip_reason is None,
             "reason": self.skip_reason,
         }
@@ -133,19 +148,41 @@ class DiscoveredServer:
             pair = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
             headers["Authorization"] = f"Basic {base64.b64encode(pair.encode(errors='replace')).decode()}"
         url = parts._replace(netloc=parts.netloc.rpartition("@")[2], fragment="").geturl()
-        return {"url": url, "auth": {"type": "headers", "headers": headers} if headers else None}
+        if headers:
+            return {"url": url, "auth": {"type": "headers", "headers": headers}}
+        return {"url": url, "auth": {"type": "oauth", **self.oauth} if self.oauth else None}
 
 
 def _read_server(name: str, entry: Any, config_file: ConfigFile, project: str | None) -> DiscoveredServer:
     entry = entry if isinstance(entry, dict) else {}
     argv, headers = _argv(entry), _string_dict(entry.get("headers"))
-    url = next((entry[key] for key in ("url", "serverUrl", "httpUrl") if isinstance(entry.get(key), str)), "").strip()
+    url = next((entry[key] for key in _URL_KEYS if isinstance(entry.get(key), str)), "").strip()
+    settings = [key for key, value in entry.items() if value]
     if not url and (remote := _mcp_remote_target(argv)):
         url, headers = remote
+        settings += [word[2:] for word in _mcp_remote_words(argv) if word.startswith("--")]
+    oauth, others = _oauth_fields(entry, is_usable=not headers and "@" not in url.partition("//")[2].partition("/")[0])
+    left_out = [*(name for name in dict.fromkeys(settings) if name not in _READ_OR_HARMLESS), *others] if url else []
     disabled = entry.get("disabled") is True or entry.get("enabled") is False
+    variables = list(_string_dict(entry.get("env")))
     return DiscoveredServer(
-        name, config_file, project, url or None, headers, argv, list(_string_dict(entry.get("env"))), disabled
+        name, config_file, project, url or None, headers, argv, oauth, left_out, variables, disabled
     )
+
+
+def _oauth_fields(entry: Json, *, is_usable: bool) -> tuple[Json, list[str]]:
+    """What a connection can take of `oauth` or `auth`, and the names of the rest. It takes none beside headers."""
+    fields, others = {}, []
+    for section in ("oauth", "auth"):
+        if not isinstance(given := entry.get(section), dict):
+            others += [section] if given and given is not True else []
+            continue
+        for key, value in given.items():
+            if value and is_usable and (name := _OAUTH_FIELDS.get(key.lower().replace("_", ""))):
+                fields[name] = value if isinstance(value, list) else str(value).strip()
+            elif value and key != "enabled":
+                others.append(f"{section}.{key}")
+    return fields, others
 
 
 def _argv(entry: Json) -> list[str]:
@@ -169,16 +206,19 @@ def _split_command(line: str) -> list[str]:
 
 def _mcp_remote_target(argv: list[str]) -> tuple[str, dict[str, str]] | None:
     """The URL and headers given to mcp-remote, the proxy that stdio-only clients use to reach a remote server."""
-    start = next((index for index, word in enumerate(argv) if _MCP_REMOTE.fullmatch(word)), len(argv))
-    words = [part for word in argv[start:] for part in (word.split("=", 1) if word.startswith("--") else [word])]
     url, headers = None, {}
-    for before, word in pairwise(words):
+    for before, word in pairwise(_mcp_remote_words(argv)):
         if before == "--header":
             name, _, value = word.partition(":")
             headers[name.strip()] = value.strip()
         elif url is None and before != "--resource" and word.strip().lower().startswith((*_URL_PREFIXES, "${")):
             url = word.strip()
     return (url, headers) if url else None
+
+
+def _mcp_remote_words(argv: list[str]) -> list[str]:
+    start = next((index for index, word in enumerate(argv) if _MCP_REMOTE.fullmatch(word)), len(argv))
+    return [part for word in argv[start:] for part in (word.split("=", 1) if word.startswith("--") else [word])]
 
 
 def _string_dict(mapping: Any) -> dict[str, str]:
@@ -210,12 +250,22 @@ def read_servers(config_file: ConfigFile) -> list[DiscoveredServer]:
     settings = _parse_json(text)
     if not isinstance(settings, dict):
         raise UnreadableConfig('It is not a JSON object. Servers belong under "mcpServers" or "servers".')
+    if settings.keys().isdisjoint(_SERVER_KEYS) and _is_unwrapped(settings):
+        settings = {"mcpServers": {name: entry for name, entry in settings.items() if isinstance(entry, dict)}}
     scopes = {None: settings} | (settings["projects"] if isinstance(settings.get("projects"), dict) else {})
     return [
         _read_server(name, entry, config_file, project)
         for project, scope in scopes.items()
         for name, entry in _entries(scope)
     ]
+
+
+def _is_unwrapped(settings: Json) -> bool:
+    """Whether the servers are at the top of the file, as they are in a Claude Code plugin's."""
+    entries = [entry for name, entry in settings.items() if name not in ("$schema", "inputs")]
+    return all(isinstance(entry, dict) for entry in entries) and any(
+        isinstance(entry.get(key), str) for entry in entries for key in (*_URL_KEYS, "command")
+    )
 
 
 def _parse_json(text: str) -> Any:
@@ -276,7 +326,8 @@ def _import_one(api: Api, server: DiscoveredServer, existing: dict[str, Json], i
     except ApiError as error:
         if error.status in (None, 400, 401, 403):
             raise
-        return _outcome("failed", masking.message(error.detail, request["url"], server.headers.values()))
+        secrets = [*server.headers.values(), *filter(None, [server.oauth.get("client_secret")])]
+        return _outcome("failed", masking.message(error.detail, request["url"], map(str, secrets)))
     return _outcome("imported", connection=existing[name])
 
 

@@ -10,7 +10,8 @@ import yaml
 
 _OPENING = re.compile(r"\s*---[ \t\xa0]*\n")
 _CLOSING = re.compile(r"^(?:---|\.\.\.)[ \t\xa0]*$", re.MULTILINE)
-_UNQUOTED_VALUE = re.compile(r"^([\w-]+):[ \t]*([^\s\"'|>].*(?:\n[ \t]+\S.*)*)", re.MULTILINE)
+_UNQUOTED_VALUE = re.compile(r"^([\w-]+):[ \t]*([^\s\"'|>].*(?:\n(?:[ \t]*\n)*[ \t]+\S.*)*)", re.MULTILINE)
+_UNINDENTED_TEXT = re.compile(r"^(?![\w-]+:|[\s#\]}-]|$)", re.MULTILINE)
 
 
 class InvalidFrontMatter(ValueError):
@@ -41,6 +42,12 @@ def fields(front: str, *, max_length: int, patterns: Container[str] = (), as_tex
     except RecursionError:
         raise InvalidFrontMatter("The front matter nests too deeply. Flatten it.") from None
     except (yaml.YAMLError, ValueError, TypeError) as error:
+        if line := _UNINDENTED_TEXT.search(front):
+            number = front.count("\n", 0, line.start()) + 1
+            raise InvalidFrontMatter(
+                f"Line {number} of the front matter is not `field: value`. If it belongs to the field above, such as "
+                "the description, indent it and the rest of that text by two spaces."
+            ) from None
         problem = " ".join(str(error).replace('in "<unicode string>", ', "at ").split())[:300]
         raise InvalidFrontMatter(
             f"The front matter is not valid YAML: {problem}. Quote any value with `*` or `: `."

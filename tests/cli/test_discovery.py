@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from app.cli.discovery import ConfigFile, read_servers
 from tests.vendor import Vendor
 from tests.vendor.auth import RequireHeaders
 
@@ -137,3 +138,44 @@ async def test_import_connects_remote_servers_once_and_explains_the_rest(deputiz
     assert [each["status"] for each in await user.list("/v1/connections")] == ["connected"] * 2
     assert not any("x-variable" in seen.headers for seen in vendor.requests)
     assert not (deputize.project / "started").exists()
+
+
+async def test_servers_with_no_wrapper_are_found_and_other_files_are_not_taken_for_them(offline):
+    save(offline.project / ".mcp.json", {"$schema": "x", "wiki": {"type": "http", "url": URL}, "mcp": {"command": "x"}})
+    assert [each["name"] for each in (await offline("discover", "--json")).json["data"]] == ["wiki", "mcp"]
+    save(offline.project / "package.json", {"name": "app", "bugs": {"url": URL}})
+    assert (await offline("discover", "package.json", "--json")).json["data"] == []
+
+
+@pytest.mark.parametrize(
+    ("entry", "auth", "left_out"),
+    [
+        (
+            {"url": URL, "oauth": {"clientId": "ours", "scopes": "a b", "callbackPort": 8080}},
+            {"type": "oauth", "client_id": "ours", "scopes": "a b"},
+            ["oauth.callbackPort"],
+        ),
+        (
+            {"url": URL, "auth": {"CLIENT_ID": "ours", "CLIENT_SECRET": SECRET, "scopes": ["a"]}},
+            {"type": "oauth", "client_id": "ours", "client_secret": SECRET, "scopes": ["a"]},
+            [],
+        ),
+        (
+            {"url": URL, "headers": {"X-Key": SECRET}, "oauth": {"clientId": "ours"}},
+            {"type": "headers", "headers": {"X-Key": SECRET}},
+            ["oauth.clientId"],
+        ),
+        (
+            {"url": URL, "headersHelper": SECRET, "disabledTools": ["a"], "autoApprove": []},
+            None,
+            ["headersHelper", "disabledTools"],
+        ),
+        ({"command": "npx", "args": ["mcp-remote", URL, "--debug", "--ignore-tool", "a"]}, None, ["ignore-tool"]),
+    ],
+)
+async def test_each_setting_is_carried_over_or_named_as_left_out(offline, entry, auth, left_out):
+    file = save(offline.project / ".mcp.json", {"mcpServers": {"wiki": entry}})
+    [server] = read_servers(ConfigFile("File", file))
+    assert server.connection_body() == {"url": URL, "auth": auth}
+    [shown] = (await offline("discover", "--json")).json["data"]
+    assert (shown["left_out"], SECRET in repr(shown)) == (left_out, False)

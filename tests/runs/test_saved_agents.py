@@ -144,6 +144,16 @@ async def test_front_matter_that_yaml_would_trip_on_is_read_as_it_was_meant(user
     assert (agent["description"], agent["deny_tools"]) == ("Use when: bug #12 is back", ["*.delete_*", "crm.wipe"])
 
 
+async def test_another_assistants_agent_is_imported(user):
+    front = "name: Café Reviewer\ndescription: Reviews.\n\n  <example>\n  user: Hi\nmodel: inherit\ncolor: blue"
+    agent = await user.post("/v1/agents/import", {"markdown": f"---\n{front}\n---\nText."})
+    assert (agent["name"], agent["description"], agent["model"]) == (
+        "cafe-reviewer",
+        "Reviews. <example> user: Hi",
+        None,
+    )
+
+
 async def test_front_matter_with_no_end_is_not_taken_for_instructions(user):
     body = {"name": "a", "markdown": "---\ndeny_tools: crm.wipe\nText."}
     assert "has no end" in (await user.post("/v1/agents/import", body, expect=422))["detail"]
@@ -156,6 +166,10 @@ async def test_front_matter_with_no_end_is_not_taken_for_instructions(user):
         ("description: x", "name"),
         ("a: &a [1]\nb: *a", "alias"),
         ("- a", "field"),
+        ("name: a\ntools: Read, Grep", "Write `allow_tools`"),
+        ("name: a\ndisallowedTools: Write", "Write `deny_tools`"),
+        ("name: a\ndescription: Reviews code.\nUse it often.\nmodel: x", "Line 3 of the front matter"),
+        ("name: a\ndescription: Reviews.\n\n<example>\nuser: Hi\n</example>", "indent it"),
         ("a: [", "YAML"),
         ("name: a\ndeny_tools: a.b\ndeny_tools: c.d", "`deny_tools` twice"),
         ("name: a\nallow_tools:", "`allow_tools` has no value"),

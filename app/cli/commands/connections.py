@@ -181,6 +181,8 @@ def _show_servers(found: list[Json]) -> None:
             for kind in ("headers", "env"):
                 if server[kind]:
                     show(f"    {kind}: {', '.join(f'{name}=***' for name in server[kind])}", "dim")
+            if server["left_out"]:
+                show(f"    Left out, since a connection cannot take them: {', '.join(server['left_out'])}")
             _show_outcome(server)
         show()
 

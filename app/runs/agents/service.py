@@ -23,6 +23,7 @@ from app.ledger import service as ledger
 from app.runs import agent_lookup, planning, tool_lists
 from app.runs.agent_lookup import ID, look_up, references_of
 from app.runs.agents import rules
+from app.runs.agents.other_assistants import from_other_assistants
 from app.runs.agents.schemas import AgentCreate, AgentImport, AgentPublic, AgentUpdate
 from app.runs.deps import RunServices
 from app.runs.features.skills import service as skills
@@ -237,6 +238,7 @@ def parse_markdown(body: AgentImport) -> AgentCreate:
         fields = front_matter.fields(front or "", max_length=_MAX_FRONT_MATTER_CHARS, patterns=_LIST_FIELDS)
     except front_matter.InvalidFrontMatter as error:
         raise _invalid(str(error)) from None
+    fields = from_other_assistants(fields)
     if instructions:
         if "instructions" in fields:
             raise _invalid("The instructions are the text below the front matter. Remove `instructions` from it.")

@@ -18,12 +18,8 @@ const PARTS = [
   { name: "keys", Part: Keys },
   { name: "rules", Part: Rules },
   { name: "users", Part: Users, isForAdmins: true },
-<<<<<<< HEAD
   { name: "teams", Part: Teams, isForOperator: true },
-=======
-  { name: "teams", Part: Teams, isForAdmins: true },
   { name: "servers", Part: Servers, isForAdmins: true },
->>>>>>> b39b87f (Manage listed servers in the console, and document them)
   { name: "quotas", Part: Quotas, isForAdmins: true },
   { name: "webhooks", Part: Webhooks, isForAdmins: true },
   { name: "account", Part: Account },

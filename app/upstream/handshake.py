@@ -108,7 +108,8 @@ class Handshake:
             if challenge and not isinstance(outcome, ServerInfo | Challenged):
                 return challenge
             # Some gateways answer 401 to a method that they do not know, even with good credentials.
-            if isinstance(outcome, Challenged) and attempt.modern and attempts and self._target.headers and not dialect:
+            may_be_for_method = attempt.modern and attempts and self._target.headers and not dialect
+            if isinstance(outcome, Challenged) and outcome.status == 401 and may_be_for_method:
                 challenge = outcome
                 continue
             if isinstance(outcome, ServerInfo | Challenged):
@@ -232,10 +233,12 @@ def _attempts(target: UpstreamTarget, dialect: str | None) -> list[_TransportCho
 
 
 def _is_outage(outcome: RequestOutcome, attempt: _TransportChoice | None) -> bool:
-    """Whether trying another dialect is pointless. Older servers may answer `server/discover` with a 500."""
+    """Whether trying another dialect is pointless. Older servers may answer what they do not know with a 500."""
     if isinstance(outcome, NotSent):
         return outcome.code != "not_mcp"
     if isinstance(outcome, Lost):
+        if attempt and outcome.status in (500, 501):
+            return False
         return outcome.code in ("timeout", "server_error") and not (attempt and attempt.modern)
     return isinstance(outcome, Refused) and outcome.code == 429
 

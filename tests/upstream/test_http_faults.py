@@ -25,7 +25,6 @@ def rpc_error(status, code, message="No."):
         (Response(status_code=502), Lost, "server_error"),
         (rpc_error(500, -32603), Lost, "server_error"),
         (Response(status_code=408), Lost, "server_error"),
-        (Response(status_code=202), Lost, "bad_reply"),
         (RedirectResponse("/done", 303), Lost, "bad_reply"),
         (RedirectResponse("/timed-out", 302), Lost, "bad_reply"),
         (HTMLResponse("<p>Saved</p>"), Lost, "bad_reply"),

@@ -3,10 +3,12 @@
 import asyncio
 import json
 
+import httpx2
 import pytest
 from starlette.responses import JSONResponse, PlainTextResponse, Response, StreamingResponse
 
 from app.upstream.messages import Challenged, Lost, NotSent, Refused, Replied, SendAgain
+from app.upstream.transports.http import join_url
 from tests.upstream.helpers import target, text, tool, write
 from tests.vendor import RpcError, Vendor
 
@@ -216,3 +218,39 @@ async def test_a_session_that_is_reported_lost_in_an_odd_way_is_replaced(pool, r
         assert type(await pool.send(target(vendor), write())) is kind
         assert text(await pool.send(target(vendor), write())) == "Saved."
         assert len(vendor.received("initialize")) == 2
+
+
+async def test_a_reply_may_follow_a_202_on_the_get_stream(pool):
+    async def elsewhere(arguments, ctx):
+        asyncio.get_running_loop().call_later(
+            0.05, ctx.peer.outbox.put_nowait, json.loads(REPLY.replace("ID", str(ctx.id)))
+        )
+        await ctx.respond(Response(status_code=202))
+
+    async with Vendor(generation="legacy") as vendor:
+        vendor.add_tool("elsewhere", elsewhere)
+        assert text(await pool.send(target(vendor), tool("elsewhere"))) == "søt"
+
+
+async def test_a_202_with_no_reply_anywhere_is_lost_and_never_retried(http_vendor, pool):
+    await pool.open(target(http_vendor), timeout=30)
+    http_vendor.fail_next(202)
+    outcome = await pool.send(target(http_vendor), write(timeout=2))
+    assert (type(outcome), outcome.code, len(http_vendor.received("tools/call"))) == (Lost, "bad_reply", 1)
+
+
+async def test_an_old_server_may_crash_on_a_post_to_its_stream_and_reply_to_a_post_directly(pool):
+    def check(request, sent):
+        if request.method == "POST" and request.url.path == "/mcp":
+            return Response(status_code=500)
+        return Response(REPLY.replace("ID", str(sent["id"]))) if sent.get("method") == "tools/call" else None
+
+    async with Vendor(transport="sse", auth=Gate(check)) as vendor:
+        assert text(await pool.send(target(vendor), write())) == "søt"
+
+
+@pytest.mark.parametrize(
+    ("named", "used"), [("http://a.test/mcp/", "https://a.test/mcp/"), ("http://b.test/mcp", "http://b.test/mcp")]
+)
+def test_a_server_behind_a_tls_proxy_is_followed_to_itself_over_tls(named, used):
+    assert str(join_url(httpx2.URL("https://a.test/mcp"), named)) == used

@@ -55,6 +55,7 @@ _POST_HEADERS = {"accept": f"application/json, {EVENT_STREAM}", "content-type": 
 _ENDED_EARLY = Lost("disconnected", "The server ended its stream without a reply.")
 _SESSION_FORGOTTEN = SendAgain("The server had forgotten our session.")
 _MAX_FAILED_RESUMES = 3
+_LATE_REPLY_SECONDS = 10
 
 # Servers built on the SDKs' examples answer an unknown session with 400, where the specification says 404.
 _UNKNOWN_SESSION = re.compile(r"session|not initiali[sz]ed", re.IGNORECASE)
@@ -124,7 +125,7 @@ class HttpTransport(Transport):
                 return response
             if call is not None and status in (307, 308):
                 call.sent = False
-            error_body = await _read_short_body(response)
+            error_body = await read_short_body(response)
             if response.forwarder and (status == 403 or status >= 500) and not _is_from_api(response):
                 return _maybe_from_proxy(status, response.forwarder.variable)
             if status >= 400:
@@ -151,11 +152,11 @@ async def discard_body(response: RawResponse | RequestOutcome) -> RequestOutcome
     """Takes the result of `fetch` for a message that has no reply. Returns the failure, if there was one."""
     if not isinstance(response, RawResponse):
         return response
-    await _read_short_body(response)
+    await read_short_body(response)
     return None
 
 
-async def _read_short_body(response: RawResponse) -> bytes:
+async def read_short_body(response: RawResponse) -> bytes:
     """Reads and closes a response whose body is optional. A huge, broken or slow body gives no bytes."""
     with suppress(httpx2.RequestError, TimeoutError):
         async with asyncio.timeout(2):
@@ -177,6 +178,7 @@ class StreamableHttpTransport(HttpTransport):
     def __init__(self, outbound: Outbound, target: UpstreamTarget, replies: LargeReplies) -> None:
         super().__init__(outbound, target, replies)
         self._session_id: str | None = None
+        self._is_listening = False
         self._mirrored: dict[str, tuple[Json, dict[tuple[str, ...], str]]] = {}
         """By tool: its schema, and the arguments that it mirrors into headers. Saves walking it on every call."""
 
@@ -256,6 +258,9 @@ class StreamableHttpTransport(HttpTransport):
     async def _read_json(self, response: RawResponse, call: PendingRequest) -> None:
         body = await response.read(self.max_reply_bytes, on_large=call.make_room)
         await self.receive(body, call)
+        if response.status_code == 202 and self._is_listening:
+            # Some servers put the reply on their GET stream, as the older transport did.
+            await asyncio.wait([call.outcome], timeout=min(_LATE_REPLY_SECONDS, call.request.timeout / 2))
         if not call.outcome.done():
             what = "a web page" if "html" in media_type(response) else f"HTTP {response.status_code} and no MCP reply"
             # A body that may be a result is not quoted, since it would not pass the operator's hooks.
@@ -285,10 +290,12 @@ class StreamableHttpTransport(HttpTransport):
             response = await self._get_stream(position)
             tried.set()
             if isinstance(response, RawResponse):
+                self._is_listening = True
                 try:
                     await self._read_stream(response, position, None)
                 except httpx2.SSEError:
                     position.event_id = None
+                self._is_listening = False
             elif not isinstance(response, Lost | NotSent | Challenged):
                 return  # The stream is optional, and this server has none.
             await backoff.wait(time.monotonic() - began, at_least=position.retry_seconds)
@@ -395,7 +402,6 @@ def unfollowed_redirect(
     if location is None:
         return NotSent("redirected", f"The server answered HTTP {status} and named no usable address. Check the URL.")
     if url.scheme in ("https", "wss") and location.scheme in ("http", "ws"):
-        # A server behind a TLS proxy names the scheme that it sees, which is not the one that works.
         location = location.copy_with(scheme=url.scheme)
     shown = location.copy_with(userinfo=b"", query=None, fragment=None)
     return NotSent("redirected", f"The server redirects to {shown}. If that is its MCP endpoint, connect to that URL.")
@@ -407,7 +413,9 @@ def redirect_location(url: httpx2.URL, headers: Mapping[str, str]) -> httpx2.URL
 
 def join_url(url: httpx2.URL, reference: str) -> httpx2.URL | None:
     try:
-        return url.join(reference)
+        joined = url.join(reference)
+        # A server behind a TLS proxy names the scheme that it sees, which is not the one that works.
+        return joined.copy_with(scheme="https") if (url.scheme, url.netloc) == ("https", joined.netloc) else joined
     except (httpx2.InvalidURL, ValueError):
         return None
 

@@ -7,11 +7,12 @@ import httpx2
 
 from app.core.jsontext import Json
 from app.core.outbound import RawResponse
-from app.upstream.messages import Lost, NotSent, RequestOutcome, encode, too_large
+from app.upstream.messages import Lost, NotSent, RequestOutcome, decode, encode, object_at, too_large
 from app.upstream.transports import http
 from app.upstream.transports.base import PendingRequest
 
 _ENDPOINT_SECONDS = 10
+_RESULT_FIELDS = {"protocolVersion", "tools", "content", "resources", "resourceTemplates", "contents", "prompts"}
 _NO_ENDPOINT = Lost("bad_reply", "The server's stream names no endpoint for messages.")
 
 
@@ -39,9 +40,14 @@ class SseTransport(http.HttpTransport):
 
     async def _post(self, body: bytes, call: PendingRequest | None) -> RequestOutcome | None:
         headers = {"content-type": "application/json"}
-        return await http.discard_body(
-            await self.fetch("POST", self._endpoint, headers, body, call=call, in_session=True)
-        )
+        response = await self.fetch("POST", self._endpoint, headers, body, call=call, in_session=True)
+        if not isinstance(response, RawResponse):
+            return response
+        # Some servers reply here, and not on the stream. Others put an acknowledgement here, and the reply there.
+        for message in decode(await http.read_short_body(response)):
+            if call and message.get("id") == call.id and _is_real_reply(message):
+                self.dispatcher.receive(message, call)
+        return None
 
     async def _read(self, named: asyncio.Future[RequestOutcome | None]) -> None:
         response = await self.fetch("GET", self.url, {"accept": http.EVENT_STREAM})
@@ -68,10 +74,12 @@ class SseTransport(http.HttpTransport):
 
     def _accept_endpoint(self, reference: str) -> NotSent | None:
         endpoint = http.join_url(self.url, reference.strip().strip('"'))
-        if endpoint is not None and endpoint.netloc == self.url.netloc:
-            endpoint = endpoint.copy_with(scheme=self.url.scheme)  # Behind a TLS proxy, it may not know its own.
         if endpoint is None or not http.same_origin(self.url, endpoint):
             reason = "The server wants messages sent to another origin, where its credentials may not go."
             return NotSent("redirected", f"{reason} Connect to the server at its own address.")
         self._endpoint = endpoint
         return None
+
+
+def _is_real_reply(message: Json) -> bool:
+    return bool(object_at(message, "error") or _RESULT_FIELDS & object_at(message, "result").keys())

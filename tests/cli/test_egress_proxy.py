@@ -1,5 +1,10 @@
+import pytest
+
 from app.cli.api import proxy_for
+from app.cli.stdio_relay import Relay
+from app.core.errors import SetupError
 from tests.cli.test_admin import run_doctor
+from tests.support.client import ADMIN_KEY
 from tests.support.egress_proxies import PASSWORD, ImitatedProxy, real_proxy
 from tests.support.http import free_port
 
@@ -33,3 +38,12 @@ async def test_commands_reach_a_service_through_socks(deputize, service, tmp_pat
         deputize.export(ALL_PROXY=url, NO_PROXY="<-loopback>", DEPUTIZE_URL=remote)
         await deputize("connections")
     assert remote.removeprefix("http://") in log.read_text()
+
+
+async def test_the_stdio_relay_opens_its_socket_through_the_proxy(offline, service):
+    async with ImitatedProxy().running() as proxy:
+        offline.export(ALL_PROXY=proxy.url)
+        address = service.url.replace("http://127.0.0.1", "deputize.test")
+        with pytest.raises(SetupError, match="is a service key"):
+            await Relay(f"ws://{address}/mcp", ADMIN_KEY).run()
+    assert proxy.lines == [f"CONNECT {address}"]

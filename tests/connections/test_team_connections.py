@@ -359,3 +359,15 @@ async def test_one_members_failures_do_not_stop_the_others(service, team):
 
         vendor.auth.headers["authorization"] = "Bearer another"
         assert await outcome(team.ada) == "awaiting_authorization"
+
+
+async def test_a_servers_cookie_goes_back_only_for_the_member_who_got_it(team, vendor):
+    async def remember(arguments, ctx):
+        reply = json.dumps({"jsonrpc": "2.0", "id": ctx.id, "result": {"content": []}})
+        await ctx.respond(Response(reply, headers={"set-cookie": "who=ada"}))
+
+    vendor.add_tool("remember", remember, annotations={"readOnlyHint": True})
+    await team.connect(vendor)
+    await team.ada.call("team-notes.remember")
+    assert [await outcome(member) for member in (team.bob, team.ada)] == ["succeeded"] * 2
+    assert [call.headers.get("cookie") for call in vendor.calls] == [None, None, "who=ada"]

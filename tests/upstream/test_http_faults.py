@@ -10,7 +10,7 @@ import pytest
 from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
 
 from app.upstream.messages import Challenged, Lost, NotSent, Refused, SendAgain
-from app.upstream.transports.http import unfollowed_redirect
+from app.upstream.transports.http_status import unfollowed_redirect
 from tests.upstream.helpers import BlockingTool, open_pool, target, text, tool, write
 from tests.vendor import RpcError, Vendor
 

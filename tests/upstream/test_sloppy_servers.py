@@ -8,7 +8,7 @@ import pytest
 from starlette.responses import JSONResponse, PlainTextResponse, Response, StreamingResponse
 
 from app.upstream.messages import Challenged, Lost, NotSent, Refused, Replied, SendAgain
-from app.upstream.transports.http import join_url
+from app.upstream.transports.http_status import join_url
 from tests.upstream.helpers import target, text, tool, write
 from tests.vendor import RpcError, Vendor
 

@@ -8,7 +8,7 @@ import httpx2
 from app.core.jsontext import Json
 from app.core.outbound import RawResponse
 from app.upstream.messages import Lost, NotSent, RequestOutcome, decode, encode, object_at, too_large
-from app.upstream.transports import http
+from app.upstream.transports import http, http_status
 from app.upstream.transports.base import PendingRequest
 
 _ENDPOINT_SECONDS = 10
@@ -54,7 +54,7 @@ class SseTransport(http.HttpTransport):
         if not isinstance(response, RawResponse):
             named.set_result(response)
             return
-        if http.media_type(response) != http.EVENT_STREAM:
+        if http_status.media_type(response) != http.EVENT_STREAM:
             await response.aclose()
             named.set_result(_NO_ENDPOINT)
             return
@@ -73,8 +73,8 @@ class SseTransport(http.HttpTransport):
             named.set_result(_NO_ENDPOINT)
 
     def _accept_endpoint(self, reference: str) -> NotSent | None:
-        endpoint = http.join_url(self.url, reference.strip().strip('"'))
-        if endpoint is None or not http.same_origin(self.url, endpoint):
+        endpoint = http_status.join_url(self.url, reference.strip().strip('"'))
+        if endpoint is None or not http_status.same_origin(self.url, endpoint):
             reason = "The server wants messages sent to another origin, where its credentials may not go."
             return NotSent("redirected", f"{reason} Connect to the server at its own address.")
         self._endpoint = endpoint

@@ -16,7 +16,7 @@ from app.core.outbound import USER_AGENT, Blocked
 from app.core.outbound.dialer import describe_connect_error, tls_context
 from app.core.outbound.tunnels import ProxyFailure
 from app.upstream.messages import Lost, NotSent, RequestOutcome, UpstreamTarget, encode, too_large
-from app.upstream.transports import http
+from app.upstream.transports import http, http_status
 from app.upstream.transports.base import PendingRequest, Transport
 
 # At debug level the library logs the handshake's headers.
@@ -62,7 +62,7 @@ class WebSocketTransport(Transport):
             await self._socket.close()
 
     async def _open(self) -> RequestOutcome | None:
-        address, headers = str(self.target.address), http.credential_headers(self.target)
+        address, headers = str(self.target.address), http_status.credential_headers(self.target)
         try:
             self.outbound.check_url(address)
             url = httpx2.URL(address).copy_with(fragment=None)
@@ -88,7 +88,7 @@ class WebSocketTransport(Transport):
         except WebSocketException:
             return Lost("bad_reply", "The server did not open a WebSocket.")
         except OSError as error:
-            return http.unreachable(url, describe_connect_error(error), by_proxy=isinstance(error, ProxyFailure))
+            return http_status.unreachable(url, describe_connect_error(error), by_proxy=isinstance(error, ProxyFailure))
         self.spawn(self._read(self._socket))
         return None
 
@@ -96,9 +96,9 @@ class WebSocketTransport(Transport):
         self, url: httpx2.URL, status: int, headers: httpx2.Headers, body: bytes | bytearray
     ) -> RequestOutcome:
         if status >= 400:
-            return http.classify_status(status, headers, bytes(body), self.target, in_session=False)
+            return http_status.classify_status(status, headers, bytes(body), self.target, in_session=False)
         if status >= 300:
-            return http.unfollowed_redirect(status, url, http.redirect_location(url, headers))
+            return http_status.unfollowed_redirect(status, url, http_status.redirect_location(url, headers))
         return Lost("bad_reply", f"The server answered HTTP {status} and opened no WebSocket.")
 
     async def _read(self, socket: ClientConnection) -> None:

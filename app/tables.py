@@ -94,6 +94,7 @@ MOVED_WITH_USER: tuple[type[SQLModel], ...] = (
     Connection,
     Rule,
     runs.Agent,
+    runs.Skill,
     runs.Memory,
     runs.Schedule,
     GatewayGrant,
@@ -114,8 +115,10 @@ def _under(reference: Any, parent: type[SQLModel]) -> ColumnElement[bool]:
 
 ERASED_WITH_TEAM: dict[type[SQLModel], ColumnElement[bool]] = {
     runs.AgentReference: _under(runs.AgentReference.agent_id, runs.Agent),
-    runs.AgentVersion: _under(runs.AgentVersion.agent_id, runs.Agent),
+    runs.AgentVersion: _under(runs.AgentVersion.agent_id, runs.Agent) | _of_team(runs.AgentVersion),
     runs.Agent: _of_team(runs.Agent),
+    runs.SkillFile: _under(runs.SkillFile.skill_id, runs.Skill),
+    runs.Skill: _of_team(runs.Skill),
     Rule: _of_team(Rule),
     RuleSet: col(RuleSet.scope) == _TEAM_ID,
     QuotaNotice: col(QuotaNotice.payer_id) == _TEAM_ID,

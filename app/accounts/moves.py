@@ -11,6 +11,7 @@ from app.core.db.models import Owner
 from app.core.db.sizes import without_large_columns
 from app.core.db.statements import table_of
 from app.core.db.transaction import Transaction, UserTransaction
+from app.runs.agents import dependent_runs
 from app.runs.models import UNFINISHED_RUN, Run
 from app.work import leases
 
@@ -22,7 +23,11 @@ def move_rows(tables: Sequence[type[SQLModel]], tx: Transaction, moves: list[Use
         for table in map(table_of, tables):
             theirs = update(table).where(table.c.user_id == owner.user_id)
             tx.connection().execute(theirs.values(team=owner.team, team_id=owner.team_id))
-        if move.had_no_team:
+        if move.former_team_id:
+            dependent_runs.cancel_for_leaver(
+                tx.lock_user(owner.user_id), owner.user_id, move.former_team_id, move.actor
+            )
+        else:
             _bring_unfinished_work(tx.lock_user(owner.user_id), owner)
 
 

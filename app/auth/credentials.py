@@ -94,6 +94,7 @@ def issue(
             raise Unauthenticated("invalid_credential", "Your credential has been revoked. Use another.")
         credential.confined_to = credential.confined_to or maker.confined_to
         credential.expires_at = min(filter(None, (credential.expires_at, maker.expires_at)), default=None)
+        credential.author_ids = credential.author_ids or maker.author_ids
     tx.add(credential)
     if kind in KEY_KINDS:
         _record(tx, "key.created", credential, actor)

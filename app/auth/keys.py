@@ -41,7 +41,8 @@ async def create_key(services: CoreServices, principal: Principal, body: KeyCrea
 
     def issue(tx: Transaction) -> tuple[Credential, str]:
         _require_room(tx, services.settings.max_keys, "A user", kind="user", user_id=owner.user_id)
-        return _issue_key(tx, "user", body, actor=principal.actor, owner=owner, scopes=scopes, confined_to=confined_to)
+        inherited = {"confined_to": confined_to, "author_ids": list(principal.author_ids)}
+        return _issue_key(tx, "user", body, actor=principal.actor, owner=owner, scopes=scopes, **inherited)
 
     return _with_secret(*await services.db.write(issue, lock=credentials.LOCK))
 
@@ -64,7 +65,7 @@ async def _create_team_key(services: CoreServices, principal: Principal, team: s
     return _with_secret(*await services.db.write(issue, lock=[users.DIRECTORY_LOCK, credentials.LOCK]))
 
 
-def _makers(tx: Transaction, principal: Principal) -> dict[str, str | None]:
+def _makers(tx: Transaction, principal: Principal) -> dict[str, Any]:
     """The key and the user that a team's new key must not outlive. One that the operator makes has neither."""
     if (team := principal.managed_team) is None:
         return {}
@@ -74,7 +75,8 @@ def _makers(tx: Transaction, principal: Principal) -> dict[str, str | None]:
     key = tx.get(Credential, principal.key_id) if principal.key_team and principal.key_id else None
     if key and key.maker_id:
         raise Forbidden("cannot_make_credentials", "A team's key that another made cannot make more. Use the first.")
-    return {"maker_id": key.id if key else None, "maker_user_id": user.id if user else None}
+    author_ids = sorted({*principal.author_ids, *([user.id] if user else [])})
+    return {"maker_id": key.id if key else None, "maker_user_id": user.id if user else None, "author_ids": author_ids}
 
 
 def _service_role(body: KeyCreate, admin: str) -> str | None:

@@ -99,6 +99,8 @@ class Credential(Row, table=True):
 
     The team's admins may hold such a secret. So it works only while its user is in that team, and never as an `admin`.
     """
+    author_ids: list[str] | None = Field(default=None, sa_type=JsonText)
+    """See `Principal.author_ids`."""
     expires_at: datetime | None = Field(default=None, index=True)
     revoked_at: datetime | None = None
 

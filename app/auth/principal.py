@@ -59,6 +59,8 @@ class Principal:
     """The name of that key, or of the gateway client."""
     key_team: TeamRef | None = None
     """The team that the credential is confined to. See `Credential.confined_to`."""
+    author_ids: tuple[str, ...] = ()
+    """The team admins who made this credential, or a key that it comes from. They may be the ones using it."""
 
     @property
     def team(self) -> TeamRef | None:

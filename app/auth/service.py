@@ -64,6 +64,8 @@ class Authenticator:
         )
         if require_team and principal.owner and principal.team is None and users.needs_team(principal.role):
             raise users.no_team()
+        if credential.author_ids:
+            principal = replace(principal, author_ids=tuple(credential.author_ids))
         is_key = credential.kind in credentials.KEY_KINDS
         if made_by := credential if is_key else await db.read(lambda session: credentials.key_of(session, credential)):
             principal = replace(principal, key_id=made_by.id, client_name=made_by.name)

@@ -30,7 +30,8 @@ class UserMoved:
     """Staged when a user's team changes. See accounts/moves.py."""
 
     owner: Owner
-    had_no_team: bool
+    former_team_id: str | None
+    actor: Actor
 
 
 @dataclass(frozen=True)
@@ -201,10 +202,10 @@ def add(tx: Transaction, body: UserCreate, actor: Actor) -> User:
 def _move(tx: Transaction, user: User, team: str | None, actor: Actor) -> None:
     if team != user.team:
         tx.stage(MembershipChange(user.id, user.team_id))
-        had_no_team = user.team is None
+        former_team_id = user.team_id
         user.team, user.team_id = team, team and teams.require_active(teams.ensure(tx, team, actor)).id
         user.team_status = "active"
-        tx.stage(UserMoved(user.owner, had_no_team))
+        tx.stage(UserMoved(user.owner, former_team_id, actor))
 
 
 def _record(tx: Transaction, kind: str, user: User, actor: Actor) -> None:

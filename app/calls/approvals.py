@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from sqlalchemy import ColumnElement, or_
+from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, select
 
 from app.auth.principal import Principal
@@ -67,8 +67,10 @@ async def decide(services: CallServices, principal: Principal, id: str, body: De
 
     def apply(judged: _Review | None, tx: UserTransaction) -> Approval | _Review:
         approval = _find(tx, principal, id)
-        if approval.approver == "team" and approve and principal.actor.id == approval.user_id:
-            raise Forbidden("approver_required", "A rule says that another person, an approver of your team, decides.")
+        if approval.approver == "team" and approve:
+            _require_second_person(principal, approval)
+        elif approve:
+            principal.require_may_act_for(approval)
         if _is_repeat(approval, body, approve=approve):
             return approval
         call = tx.get_one(Call, approval.call_id)
@@ -110,6 +112,17 @@ async def decide_many(services: CallServices, principal: Principal, decisions: S
             result.approval = ApprovalPublic.of(approval)
             room -= len(jsontext.encode([approval.arguments, approval.requested_arguments]))
     return DecisionResults(data=results)
+
+
+def _require_second_person(principal: Principal, approval: Approval) -> None:
+    if principal.actor.id == approval.user_id:
+        raise Forbidden("approver_required", "A rule says that another person, an approver of your team, decides.")
+    if approval.user_id in principal.author_ids:
+        raise Forbidden(
+            "approver_required",
+            "A rule says that another person decides, and this credential comes from a key that the requester made. "
+            "Decide with one that they did not make.",
+        )
 
 
 def _approve(
@@ -176,11 +189,17 @@ def _is_repeat(approval: Approval, body: Denial, *, approve: bool) -> bool:
     return True
 
 
+def team_decided_for(principal: Principal) -> str | None:
+    """The id of the team whose requests for a second person the caller may decide."""
+    may_decide = principal.role in ("approver", "team_admin") and "approvals" in principal.scopes
+    return principal.team.id if may_decide and principal.team else None
+
+
 def _visible_to(principal: Principal) -> ColumnElement[bool]:
-    team_id = principal.owner.team_id if principal.owner else None
-    if principal.role == "approver" and team_id and "approvals" in principal.scopes:
-        return or_(principal.owns(Approval), col(Approval.approver_team_id) == team_id)
-    return principal.owns(Approval)
+    """A person who is a team's admin has an approver's view. What a member decides alone stays that member's."""
+    own = (principal.personal if principal.managed_team else principal).owns(Approval)
+    team_id = team_decided_for(principal)
+    return own | (col(Approval.approver_team_id) == team_id) if team_id else own
 
 
 def _find(session: Session, principal: Principal, id: str) -> Approval:

@@ -5,9 +5,12 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
 
+from sqlmodel import Session
+
 from app.calls.access import Versions
 from app.calls.deps import CallServices
 from app.calls.models import Call, CallData, DetachedCall
+from app.calls.schemas import RunRequestSummary
 from app.calls.store import CallWrite
 from app.core import tracing
 from app.core.db.transaction import Changes, UserTransaction
@@ -39,6 +42,8 @@ class CallContext:
     """The digest of the tool whose schema the arguments are known to fit."""
     on_held_for_input: Callable[[UserTransaction], object] = lambda tx: None
     """Runs in the write that stores the question of a server which keeps a run's call open."""
+    read_request: Callable[[Session], RunRequestSummary] | None = None
+    """Reads what was asked of the call's run. It runs only when a person must decide."""
 
     @property
     def state(self) -> str | None:

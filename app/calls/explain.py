@@ -27,8 +27,8 @@ async def explain(services: CallServices, owner: Owner, question: Question, find
     except TooComplex as error:
         faults = [f"checking them {error.reason}"]
 
-    user_id, agent_name = owner.user_id, question.agent
-    agent = await services.db.read(lambda session: find_agent(session, user_id, agent_name)) if agent_name else None
+    ids, agent_name = (owner.user_id, owner.team_id), question.agent
+    agent = await services.db.read(lambda session: find_agent(session, *ids, agent_name)) if agent_name else None
     subject = Subject(owner, connection, tool, question.arguments, agent, question.session_id)
     cache = services.access_cache
     rules = await cache.rules(await cache.verified(owner.user_id), question.session_id)

@@ -51,7 +51,7 @@ class CallData(Work):
     edited: bool = False
     approval_id: str | None = None
     approval_details: dict[str, Any] | None = Field(default=None, sa_type=JsonText)
-    """The `server` and `tool_description` of its pending approval, so that a wait is shown without a query."""
+    """The fields of its pending approval that a wait shows, so that showing one needs no query."""
 
     attempts: int = 0
     in_flight: bool = False
@@ -168,6 +168,8 @@ class Approval(Owned, table=True):
     server: str | None = None
     tool_description: str | None = Field(default=None, sa_type=FreeText)
     client: dict[str, str | None] | None = Field(default=None, sa_type=JsonText)
+    request: dict[str, Any] | None = Field(default=None, sa_type=JsonText)
+    """A `RunRequestSummary`."""
     arguments: dict[str, Any] = Field(sa_type=JsonText)
     requested_arguments: dict[str, Any] | None = Field(default=None, sa_type=JsonText)
     """What was asked for, when the approver changed it."""

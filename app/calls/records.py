@@ -8,7 +8,15 @@ from sqlalchemy import ColumnElement, func
 from sqlmodel import Session, col, select
 
 from app.calls.models import UNFINISHED, WAITING, Approval, Call, CallData
-from app.calls.schemas import ApprovalDecided, ApprovalPublic, ApprovalRequested, ToolResult, ToolStarted
+from app.calls.schemas import (
+    ApprovalDecided,
+    ApprovalFinished,
+    ApprovalPublic,
+    ApprovalRequested,
+    RunRequestSummary,
+    ToolResult,
+    ToolStarted,
+)
 from app.catalog.definitions import ToolInfo
 from app.core import jsontext
 from app.core.db.models import SYSTEM, Actor
@@ -144,8 +152,17 @@ def _key(call: Call, below: str | None) -> str:
     return "/".join(filter(None, (call.connection_id, below)))
 
 
-def request_approval(tx: UserTransaction, call: Call, subject: Subject, verdict: Verdict, description: str) -> None:
+def request_approval(
+    tx: UserTransaction,
+    call: Call,
+    subject: Subject,
+    verdict: Verdict,
+    description: str,
+    request: RunRequestSummary | None,
+) -> None:
     tool, team_id = subject.tool, subject.owner.team_id
+    if call.team_id not in (None, team_id):
+        request = None  # It was written in the user's earlier team.
     approver_team_id = team_id if verdict.approver == "team" else None
     if (earlier := approval_of(tx, call)) and earlier.status == "pending":
         asked = (earlier.tool_digest, earlier.reason, earlier.approver, earlier.approver_team_id, earlier.can_remember)
@@ -158,13 +175,17 @@ def request_approval(tx: UserTransaction, call: Call, subject: Subject, verdict:
     expires_at = wait(tx, call, "awaiting_approval", below=call.approval_id)
     if len(description) > _MAX_DESCRIPTION:
         description = description[: _MAX_DESCRIPTION - 1] + "…"
-    call.approval_details = {"server": subject.connection.server, "tool_description": description or None}
+    call.approval_details = {
+        "server": subject.connection.server,
+        "tool_description": description or None,
+        "approver": verdict.approver,
+    }
     approval = Approval(
         id=call.approval_id,
         call_id=call.id,
         tool_digest=tool.digest,
         reason=verdict.reason,
-        approver=verdict.approver,
+        request=request.model_dump() if request else None,
         approver_team_id=approver_team_id,
         can_remember=verdict.can_remember,
         expires_at=expires_at,
@@ -175,20 +196,25 @@ def request_approval(tx: UserTransaction, call: Call, subject: Subject, verdict:
     tx.add(approval)
     facts = {"tool_digest": tool.digest, "rule_id": verdict.rule_id, "approver": verdict.approver}
     log(tx, "approval.requested", call, facts, {"arguments": call.arguments})
-    events.emit(tx, call.source, ApprovalRequested(approval_id=approval.id, **dict(ApprovalPublic.of(approval))))
+    requested = ApprovalRequested(approval_id=approval.id, **dict(ApprovalPublic.of(approval)))
+    events.emit(tx, call.source, requested, approver_team_id=approval.approver_team_id)
 
 
 def close_approval(tx: UserTransaction, call: Call, approval: Approval, status: str, actor: Actor) -> None:
     approval.status, approval.decided_at, call.approval_details = status, now(), None
     facts = {"status": status, "edited": approval.requested_arguments is not None, "remember": approval.remember}
     log(tx, "approval.decided", call, facts, {"arguments": approval.arguments, "note": approval.note}, actor)
-    events.emit(tx, call.source, ApprovalDecided(approval_id=approval.id, **dict(ApprovalPublic.of(approval))))
+    decided = ApprovalDecided(approval_id=approval.id, **dict(ApprovalPublic.of(approval)))
+    events.emit(tx, call.source, decided, approver_team_id=approval.approver_team_id)
 
 
 def copy_outcome_to_approvals(tx: UserTransaction, call: Call) -> None:
     """A call has several approvals if it had to ask again."""
     for approval in tx.exec(select(Approval).filter_by(call_id=call.id)).all() if call.approval_id else ():
         approval.outcome = call.status
+        if approval.approver == "team" and approval.status == "approved":
+            finished = ApprovalFinished(approval_id=approval.id, call_id=call.id, outcome=call.status)
+            events.emit(tx, call.source, finished, approver_team_id=approval.approver_team_id)
 
 
 def approval_of(tx: UserTransaction, call: Call) -> Approval | None:

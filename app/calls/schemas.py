@@ -57,6 +57,22 @@ class RequestingClient(BaseModel):
     name: str | None = Field(description="Chosen by the client, or by the key's maker. Show it as plain text.")
 
 
+class ScheduleRef(BaseModel):
+    id: str
+    name: str | None
+
+
+class RunRequestSummary(BaseModel):
+    """What was asked of the run that makes a call. A long text has only its first and last 1,000 characters."""
+
+    text: str = Field(description="The person's message, or the schedule's input. Show it as plain text.")
+    follow_ups: list[str] = Field(description="The last three messages with which the run was steered, oldest first.")
+    agent: str | None = Field(description="The saved agent that it was sent to.")
+    schedule: ScheduleRef | None = Field(description="Set if a schedule started the run.")
+    sub_agent: str | None = Field(description="The saved agent that makes the call, if the work was delegated to one.")
+    task: str | None = Field(description="For a sub-agent's call: its task, which a model wrote.")
+
+
 class Wait(BaseModel):
     type: Literal["approval", "authorization", "input"]
     call_id: str | None
@@ -70,6 +86,7 @@ class Wait(BaseModel):
         default=False, description="Whether it waits for the result of one of the run's `host_tools`."
     )
     approval_id: str | None = None
+    approver: Literal["user", "team"] | None = Field(default=None, description="As on the approval.")
     server: str | None = Field(default=None, description="As on the approval.")
     tool_description: str | None = Field(default=None, description="As on the approval.")
     client: RequestingClient | None = Field(default=None, description="As on the approval.")
@@ -162,6 +179,7 @@ class ApprovalPublic(Public):
     server: str | None = Field(description="The listed server or the origin, whatever the connection is called.")
     tool_description: str | None = Field(description="What the tool says that it does. Show it as plain text.")
     client: RequestingClient | None = Field(description="Null for a schedule's run.")
+    request: RunRequestSummary | None = Field(description="What led to the call. Null for a call outside a run.")
     arguments: Stored[dict[str, Any]]
     requested_arguments: Stored[dict[str, Any] | None] = Field(
         description="What was asked for, if the approver changed it."
@@ -224,6 +242,15 @@ class ApprovalRequested(EventData, ApprovalPublic):
 class ApprovalDecided(EventData, ApprovalPublic):
     type: ClassVar[str] = "approval.decided"
     approval_id: str
+
+
+class ApprovalFinished(EventData):
+    """A call that a second person approved has ended. It comes again if a late reply replaces `unknown`."""
+
+    type: ClassVar[str] = "approval.finished"
+    approval_id: str
+    call_id: str
+    outcome: CallStatus
 
 
 class RunWaiting(EventData):

@@ -15,6 +15,7 @@ from app.calls.authorization import Authorization, CallRefusal, authorize, check
 from app.calls.built_in import BuiltIn
 from app.calls.context import CallContext
 from app.calls.models import Call, CallData
+from app.calls.schemas import RunRequestSummary
 from app.calls.sending import CallSender
 from app.connections.client import UpstreamClient
 from app.connections.reauthorization import NeedsAuthorization
@@ -78,7 +79,8 @@ async def _attempt(context: CallContext, access: Access, sender: CallSender, bui
     # 3. Park it if a person must decide.
     if authorization.needs_approval:
         description = built_in.description if built_in else authorization.subject.tool.description
-        return await _park(context, authorization, partial(_ask, authorization, description))
+        request = await _read_request(context, access)
+        return await _park(context, authorization, partial(_ask, authorization, description, request))
 
     if call.built_in is not None:
         return await _run_built_in(context, authorization, built_in)
@@ -136,9 +138,18 @@ async def _park(
     await _update_if_authorized(context, authorization, wait_if_room)
 
 
-def _ask(authorization: Authorization, description: str, tx: UserTransaction, call: Call) -> None:
+async def _read_request(context: CallContext, access: Access) -> RunRequestSummary | None:
+    if context.read_request is None or not context.call.patience:
+        return None
+    access.require_verified()  # Parking needs it, so otherwise this would be read twice.
+    return await context.services.db.scan(context.read_request, for_call_of=access.user_id)
+
+
+def _ask(
+    authorization: Authorization, description: str, request: RunRequestSummary | None, tx: UserTransaction, call: Call
+) -> None:
     if call.patience:
-        return records.request_approval(tx, call, authorization.subject, authorization.verdict, description)
+        return records.request_approval(tx, call, authorization.subject, authorization.verdict, description, request)
     detail = "The call was denied, because it needs approval and this run may not wait for a person."
     if call.restored_at:
         detail += " The database was restored, so the call may already have run."

@@ -32,8 +32,8 @@ class AgentRef(NamedTuple):
         return cls(name, id) if name else None
 
 
-FindAgent = Callable[[Session, str | None, str], AgentRef]
-"""Takes a user's id, or None for an admin, and a name or id. Returns the agent that it means to them."""
+FindAgent = Callable[[Session, str | None, str | None, str], AgentRef]
+"""Takes the ids of a user and a team, if any, and a name or id. Returns the agent that it means to them."""
 
 
 @dataclass(frozen=True)

@@ -74,7 +74,7 @@ async def create(
         if owner:
             rule.names_version = names.current_version(tx, owner.user_id)
         if body.agent:
-            rule.agent, rule.agent_id = find_agent(tx, rule.user_id, body.agent)
+            rule.agent, rule.agent_id = find_agent(tx, rule.user_id, rule.team_id, body.agent)
         stored_rules.add(tx, rule, principal.actor)
         return rule
 

@@ -1,6 +1,6 @@
 """Finds saved agents, and the ids that the names in their `sub_agents` and `skills` were bound to.
 
-A user sees their own agents, and those that an admin has shared.
+A name means a user's own agent, or else their team's, or else the one that is shared with everyone.
 """
 
 import re
@@ -10,37 +10,37 @@ from typing import get_args
 from sqlalchemy import update
 from sqlmodel import Session, col, select
 
+from app.auth.models import User
 from app.auth.principal import Principal
 from app.auth.schemas import TokenCreate
 from app.core.db.database import Database
 from app.core.db.transaction import Transaction
-from app.core.errors import Forbidden, Invalid
+from app.core.errors import Conflict, Forbidden, Invalid
 from app.policy.engine import AgentRef
+from app.runs.audience import Audience
 from app.runs.models import SHARED, Agent, AgentReference
 from app.runs.schemas import ReferenceField, References
 
 ID = re.compile(r"agent_[0-9a-f]{30}")
 REFERENCE_FIELDS: tuple[ReferenceField, ...] = get_args(ReferenceField)
+NOUNS: dict[ReferenceField, str] = {"sub_agents": "agent", "skills": "skill"}
 
 
-def look_up(session: Session, user_id: str | None, name_or_id: str) -> Agent | None:
-    """With no user, only shared agents are found. A name that the user's own agent has too means the user's."""
-    column = Agent.id if ID.fullmatch(name_or_id) else Agent.name
-    found = session.exec(
-        select(Agent).where(col(Agent.scope).in_([user_id or SHARED, SHARED]), column == name_or_id)
-    ).all()
-    return min(found, key=lambda agent: agent.scope == SHARED, default=None)
+def look_up(session: Session, audience: Audience, name_or_id: str) -> Agent | None:
+    column, scopes = Agent.id if ID.fullmatch(name_or_id) else Agent.name, audience.scopes(SHARED)
+    found = session.exec(select(Agent).where(col(Agent.scope).in_(scopes), column == name_or_id)).all()
+    return min(found, key=lambda agent: scopes.index(agent.scope), default=None)
 
 
-def look_up_again(session: Session, user_id: str, name_or_id: str, earlier: AgentRef | None) -> Agent | None:
-    """For a session or a schedule, where a name keeps meaning the agent that it did, for as long as that exists."""
-    if earlier and earlier.id and earlier.name == name_or_id and (agent := look_up(session, user_id, earlier.id)):
+def look_up_again(session: Session, audience: Audience, name_or_id: str, earlier: AgentRef | None) -> Agent | None:
+    """For a session or a schedule, where a name keeps meaning the agent that it did, for as long as that is usable."""
+    if earlier and earlier.id and earlier.name == name_or_id and (agent := look_up(session, audience, earlier.id)):
         return agent
-    return look_up(session, user_id, name_or_id)
+    return look_up(session, audience, name_or_id)
 
 
-def find_ref(session: Session, user_id: str | None, name_or_id: str) -> AgentRef:
-    agent = look_up(session, user_id, name_or_id)
+def find_ref(session: Session, user_id: str | None, team_id: str | None, name_or_id: str) -> AgentRef:
+    agent = look_up(session, Audience(user_id, team_id), name_or_id)
     return AgentRef(agent.name, agent.id) if agent else AgentRef(name_or_id, None)
 
 
@@ -48,22 +48,23 @@ async def bind_token(db: Database, principal: Principal, body: TokenCreate) -> T
     """Replaces the names in `agents` with ids. One that matches no agent gives the token nothing."""
     if not body.agents:
         return body
-    user_id, names = principal.acting().user_id, body.agents
-    found = await db.read(lambda session: [look_up(session, user_id, name) for name in names])
+    audience, names = Audience.of(principal.acting()), body.agents
+    found = await db.read(lambda session: [look_up(session, audience, name) for name in names])
     return body.model_copy(update={"agents": [agent.id for agent in found if agent]})
 
 
 def not_found(name_or_id: str) -> Invalid:
-    why = " It may have been deleted." if ID.fullmatch(name_or_id) else ""
+    why = " It may have been deleted. If it was shared, it may no longer be." if ID.fullmatch(name_or_id) else ""
     return Invalid("unknown_agent", f"There is no agent `{name_or_id}`.{why} GET /v1/agents lists them.")
 
 
-def require_existing(tx: Transaction, ids: Collection[str]) -> None:
-    """Locks the agents against deletion, which deletes their rules too, until the run that needs them is committed."""
+def require_usable(tx: Transaction, user_id: str, ids: Collection[str]) -> None:
+    """Locks the agents against deletion and unsharing, which take their rules, until the user's run is committed."""
     if not ids:
         return
-    locked = select(Agent.id).where(col(Agent.id).in_(ids)).with_for_update(read=True, key_share=True)
-    if missing := set(ids) - set(tx.exec(locked)):
+    team_id = select(User.team_id).where(User.id == user_id).scalar_subquery()
+    usable = select(Agent.id).where(col(Agent.id).in_(ids), col(Agent.scope).in_([user_id, team_id, SHARED]))
+    if missing := set(ids) - set(tx.exec(usable.with_for_update(read=True, key_share=True))):
         raise not_found(min(missing))
 
 
@@ -71,25 +72,49 @@ def references_of(session: Session, agent: Agent) -> dict[ReferenceField, Refere
     rows = session.exec(select(AgentReference).where(AgentReference.agent_id == agent.id)).all()
     return {
         field: References(
-            shared=agent.scope == SHARED,
+            shared=agent.user_id is None,
+            team_id=None if agent.user_id else agent.team_id,
             ids={row.name: row.target_id for row in rows if row.field == field and row.target_id},
         )
         for field in REFERENCE_FIELDS
     }
 
 
-def bind_unbound_references(tx: Transaction, field: ReferenceField, name: str, id: str, user_id: str | None) -> None:
-    """An agent may name something before it exists. The name then means the first that its author can use."""
+def audience_of(references: References, user: Audience) -> Audience:
+    """Whose agents or skills a list can name, in this user's run."""
+    return Audience(team_id=references.team_id) if references.shared else user
+
+
+def bind_unbound_references(tx: Transaction, field: ReferenceField, name: str, id: str, audience: Audience) -> None:
+    """An agent may name something before it exists. The name then means the first that the agent's users can use."""
     unbound = update(AgentReference).filter_by(field=field, name=name, target_id=None)
-    tx.exec((unbound.filter_by(user_id=user_id) if user_id else unbound).values(target_id=id))
+    if audience.user_id:
+        unbound = unbound.filter_by(user_id=audience.user_id)
+    elif audience.team_id:
+        unbound = unbound.where(col(AgentReference.agent_id).in_(select(Agent.id).filter_by(team_id=audience.team_id)))
+    tx.exec(unbound.values(target_id=id))
+
+
+def require_no_dependents(session: Session, field: ReferenceField, id: str, audience: Audience) -> None:
+    """Refuses to leave an agent or skill to `audience` while an agent that is shared with others names it."""
+    if audience.id is None:
+        return
+    naming = select(AgentReference.agent_id).where(AgentReference.target_id == id, AgentReference.agent_id != id)
+    losing = col(Agent.id).in_(naming), col(Agent.user_id).is_(None), Agent.scope != audience.id
+    if agent := session.exec(select(Agent).where(*losing).limit(1)).first():
+        raise Conflict(
+            "shared_dependency",
+            f"The shared agent `{agent.name}` has this {NOUNS[field]} in its `{field}`. Change or unshare it first.",
+            agent_id=agent.id,
+        )
 
 
 def reference_not_found(field: ReferenceField, name: str, references: References) -> Invalid:
-    noun = "agent" if field == "sub_agents" else "skill"
+    noun = NOUNS[field]
     if name in references.ids:
         who = "An admin must save" if references.shared else "Save"
         detail = (
-            f"The {noun} `{name}` in this agent's `{field}` was deleted. "
+            f"The {noun} `{name}` in this agent's `{field}` was deleted, or is no longer shared. "
             f"{who} that list again, without it or to use a new {noun} of that name."
         )
     else:

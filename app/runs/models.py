@@ -167,16 +167,19 @@ class File(Owned, table=True):
 
 
 class Skill(Row, table=True):
-    """A user's own, or one that an admin shares with all."""
+    """A user's own, or one that an admin shares with a team or with all."""
 
     __tablename__ = "skills"
-    __table_args__ = (Index(None, "shelf", "name", unique=True),)
+    __table_args__ = (Index(None, "shelf", "name", unique=True), where_set("skills", "team_id"))
 
     shelf: str
-    """The user's id, or EVERYONE. Unlike a null, that can be part of a unique index."""
+    """The user's id, the team's, or EVERYONE. Unlike a null, that can be part of a unique index."""
     user_id: str | None = Field(default=None, index=True)
+    team_id: str | None = None
     user: str | None = None
     team: str | None = None
+    author_id: str | None = None
+    """The user who gets it back if it is unshared."""
     name: str
     description: str = Field(sa_type=FreeText)
     files: list[str] = Field(sa_type=JsonText)
@@ -199,13 +202,15 @@ class SkillFile(Row, table=True):
 
 class Agent(Owned, table=True):
     __tablename__ = "agents"
-    __table_args__ = (Index(None, "scope", "name", unique=True),)
+    __table_args__ = (Index(None, "scope", "name", unique=True), where_set("agents", "team_id"))
 
     # A shared agent is no user's.
     user_id: str | None = Field(default=None, index=True)  # type: ignore[assignment]
     user: str | None = None  # type: ignore[assignment]
     scope: str
-    """Its user's id, or SHARED."""
+    """Its user's id, its team's, or SHARED."""
+    author_id: str | None = None
+    """The user who gets it back if it is unshared."""
     name: str
     description: str = Field(sa_type=FreeText)
     version: int = 1
@@ -219,10 +224,14 @@ class Agent(Owned, table=True):
 
 
 class AgentVersion(Row, table=True):
+    """It stays with the user or team whose agent it was, so sharing an agent shows nobody its earlier text."""
+
     __tablename__ = "agent_versions"
-    __table_args__ = (Index(None, "agent_id", "version", unique=True),)
+    __table_args__ = (Index(None, "agent_id", "version", unique=True), where_set("agent_versions", "team_id"))
 
     user_id: str | None = Field(default=None, index=True)
+    team_id: str | None = None
+    """Set if it was a team's."""
     agent_id: str
     version: int
     definition: dict[str, Any] = Field(sa_type=JsonText)
@@ -233,6 +242,7 @@ class AgentReference(Row, table=True):
     """What one name in a saved agent's `sub_agents` or `skills` means."""
 
     __tablename__ = "agent_references"
+    __table_args__ = (where_set("agent_references", "target_id"),)
 
     user_id: str | None = Field(default=None, index=True)
     agent_id: str = Field(index=True)

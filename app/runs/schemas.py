@@ -126,7 +126,7 @@ class ListNames(BaseModel):
     shared: bool = False
     """An admin wrote the list, so it names servers."""
     team_id: str | None = None
-    """The team that it was shared with, whose own servers it may name too."""
+    """The agent's team, whose own servers it may name too."""
     version: int = 0
     """The version of the user's connection names that it was written in."""
     versions: dict[str, int] = {}
@@ -155,6 +155,8 @@ class References(BaseModel):
 
     shared: bool = False
     """An admin wrote the list, so no name in it means a user's own agent or skill."""
+    team_id: str | None = None
+    """The team that the agent is shared with. Its agents and skills may be meant too."""
     ids: dict[str, str] = {}
 
 
@@ -282,16 +284,31 @@ class FilePublic(Public):
     updated_at: datetime
 
 
-class SkillCreate(Body):
+class Sharing(Body):
+    shared: bool = Field(default=False, description="For an admin: everyone can use it. A team's admin: their team.")
+    team: Label | None = Field(default=None, description="For an admin: shares it with this team only.")
+
+
+class SharingUpdate(Body):
+    shared: bool | None = Field(default=None, description="For an admin: shares it, or gives it back to one user.")
+    team: Label | None = Field(
+        default=None, description="Shares it with this team only. Null, with `shared: true`, means everyone."
+    )
+    user: Label | None = Field(
+        default=None, description="With `shared: false`: who gets it. Default: its author, or else the caller."
+    )
+
+
+class SkillCreate(Sharing):
     content: str = Field(description="The text of SKILL.md.")
     files: dict[str, str] = Field(default={}, description="Other text files, by path.")
-    shared: bool = Field(default=False, description="For an admin: offer it to all users.")
 
 
 class SkillPublic(Public):
     name: str
     description: str
     source: Literal["user", "shared", "operator"]
+    shared: bool = Field(description="With its `team` if it has one, or else with everyone.")
     files: list[str]
     version: int = Field(description="Rises with each upload. An operator's skill stays at 1.")
     updated_at: datetime

@@ -25,6 +25,7 @@ from app.policy.engine import AgentRef
 from app.runs import agent_lookup, delays, lifecycle, planning, run_tree, store, tool_lists, transcripts
 from app.runs.agent_lookup import require_agent
 from app.runs.agents import rules
+from app.runs.audience import Audience
 from app.runs.deps import RunServices
 from app.runs.features.sub_agents.feature import sub_agent_ids
 from app.runs.models import Agent, Conversation, Run, RunData
@@ -74,7 +75,7 @@ async def prepare(
         if store.run_exists(tx, id):
             return tx.get_one(Run, id)
         fairness.require_room(tx, Run, owner.user_id, limit=services.settings.max_queued_runs)
-        agent_lookup.require_existing(tx, [*filter(None, [plan.agent_id]), *sub_agent_ids(plan)])
+        agent_lookup.require_usable(tx, owner.user_id, [*filter(None, [plan.agent_id]), *sub_agent_ids(plan)])
         if body.session_id is None:
             conversation = lifecycle.new_session(owner, title=None, metadata=body.metadata)
         else:
@@ -201,7 +202,7 @@ async def cancel(services: RunServices, principal: Principal, id: str) -> Run:
 
 async def authorize(db: Database, principal: Principal, body: RunCreate) -> RunCreate:
     """Checks a token's limits. Returns the request with its agent's id, so that what was checked is what runs."""
-    agent = await db.read(partial(_requested_agent, principal.acting().user_id, body)) if body.agent else None
+    agent = await db.read(partial(_requested_agent, principal.acting(), body)) if body.agent else None
     require_agent(principal, agent.id if agent else None)
     if principal.agents is not None and (overridden := sorted(body.model_fields_set & set(AgentFields.model_fields))):
         raise Forbidden(
@@ -214,17 +215,17 @@ async def authorize(db: Database, principal: Principal, body: RunCreate) -> RunC
     return body.model_copy(update={"agent": agent.id}) if agent else body
 
 
-def _requested_agent(user_id: str, body: RunCreate, session: Session) -> Agent | None:
+def _requested_agent(owner: Owner, body: RunCreate, session: Session) -> Agent | None:
     conversation = None
     if body.session_id:
-        conversation = session.exec(select(Conversation).filter_by(id=body.session_id, user_id=user_id)).first()
+        conversation = session.exec(select(Conversation).filter_by(id=body.session_id, user_id=owner.user_id)).first()
     latest = session.get(Run, conversation.latest_run_id) if conversation and conversation.latest_run_id else None
     earlier = AgentRef.of(latest.agent, latest.agent_id) if latest else None
-    return agent_lookup.look_up_again(session, user_id, body.agent or "", earlier)
+    return agent_lookup.look_up_again(session, Audience.of(owner), body.agent or "", earlier)
 
 
-def _saved_fields(user_id: str, name_or_id: str, overridden: Collection[str], session: Session) -> dict[str, Any]:
-    agent = agent_lookup.look_up(session, user_id, name_or_id)
+def _saved_fields(owner: Owner, name_or_id: str, overridden: Collection[str], session: Session) -> dict[str, Any]:
+    agent = agent_lookup.look_up(session, Audience.of(owner), name_or_id)
     if agent is None:
         raise agent_lookup.not_found(name_or_id)
     kept = {
@@ -243,7 +244,7 @@ async def _plan(services: RunServices, owner: Owner, body: RunCreate, names_vers
     fields = tool_lists.with_origins(body.model_dump(include=body.model_fields_set & set(AgentFields.model_fields)))
     own_lists = {field: ListNames(version=names_version) for field in tool_lists.FIELDS if field in fields}
     if body.agent:
-        fields = await services.db.read(partial(_saved_fields, owner.user_id, body.agent, fields.keys())) | fields
+        fields = await services.db.read(partial(_saved_fields, owner, body.agent, fields.keys())) | fields
     fields |= {"list_names": fields.get("list_names", {}) | own_lists, "names_version": names_version}
     # Without variables, a run's own instructions are no template, and may hold any braces.
     if body.variables or (body.agent and "instructions" not in body.model_fields_set):

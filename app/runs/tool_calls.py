@@ -16,6 +16,7 @@ from app.core import jsontext
 from app.core.db.models import SYSTEM
 from app.core.ids import new_id
 from app.policy.patterns import matches_qualified
+from app.runs import approval_requests
 from app.runs.journal import RunJournal
 from app.runs.lifecycle import announce_held_input, find_call
 from app.runs.schemas import ToolOptions
@@ -82,6 +83,7 @@ class RunToolCaller:
         timeout = next((each.timeout_seconds for each in self._options(name) if each.timeout_seconds), None)
         context = CallContext(services, stored or self._new_call(open_call, parent), stored is not None, lease, timeout)
         context.on_held_for_input = partial(announce_held_input, lease.id)
+        context.read_request = partial(approval_requests.summarize, self._journal.run)
         if stored is None and (refusal := self._refusal(open_call)):
             await context.update(lambda tx, call: records.finish(tx, call, "failed", *refusal))
         elif stored and stored.finished_at is None and (cause := open_call.incomplete):

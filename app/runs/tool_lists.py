@@ -33,6 +33,8 @@ from app.runs.schemas import Ancestor, ListField, ListNames, Plan, ToolOptions
 FIELDS: tuple[ListField, ...] = get_args(ListField)
 
 _PERMISSIONS = ("connections", "allow_tools")
+_NAMES_A_SERVER = -1
+"""In place of an entry's version: it was written while its agent was shared."""
 _URL = re.compile(r"(?i)(https?|wss?)://")
 
 
@@ -112,14 +114,15 @@ class ToolLists:
             yield _ListEntry(written, pattern, self.connection.name)
             return
         part = connection_part(pattern)
-        if meaning.shared:
+        version = meaning.versions.get(written, meaning.version)
+        if meaning.shared or version == _NAMES_A_SERVER:
+            version = max(version, 0)
             servers = self._denied_names(part) if field == "deny_tools" else self._listed_names(meaning)
             found = [server for server in ("*", *servers) if "://" not in server and matches(part, server)]
             yield from (_ListEntry(written, pattern, server) for server in found)
             # Any other name is from before shared lists named servers, and means the connections that had it then.
             if field in _PERMISSIONS and self._is_a_servers_name(part):
                 return
-        version = meaning.versions.get(written, meaning.version)
         relations = {"deny_tools": ("took_name", "same_server"), "tool_options": ("took_name",)}.get(field, ())
         for match in self._matcher.matches(pattern, version, keeps_name=True):
             if match.relation == "saved_for" or match.relation in relations:
@@ -196,7 +199,9 @@ def bind(
             continue
         before, versions[field] = versions.get(field, {}), {}
         for entry in entries:
-            is_stale = field in _PERMISSIONS and _is_stale(history, _pattern(field, entry), before.get(entry, 0))
+            version = before.get(entry, 0)
+            names_connection = field in _PERMISSIONS and version != _NAMES_A_SERVER
+            is_stale = names_connection and _is_stale(history, _pattern(field, entry), version)
             if is_stale or entry not in kept:
                 versions[field][entry] = history.version
             elif entry in before:
@@ -204,12 +209,17 @@ def bind(
     agent.names_versions = versions
 
 
+def keep_naming_servers(agent: Agent) -> None:
+    """For an agent that is being unshared. Read as connections' names, its denials could miss their server."""
+    agent.names_versions = {field: dict.fromkeys(agent.fields.get(field) or (), _NAMES_A_SERVER) for field in FIELDS}
+
+
 def names_of(agent: Agent) -> dict[ListField, ListNames]:
     versions = agent.names_versions or {}
     return {
         field: ListNames(
             shared=agent.user_id is None,
-            team_id=None if agent.user_id else agent.team_id,
+            team_id=agent.team_id,
             versions=versions.get(field, {}),
         )
         for field in FIELDS

@@ -2,6 +2,9 @@
 
 The numbers have no gaps, except that after a restore they jump to its time in milliseconds. The original database may
 have used the numbers that come next, and a reader who holds one of those would skip the new events.
+
+A team's log holds the events of the approvals that its approvers decide. Its numbers are times in microseconds, so
+none is used again after a member's events are erased.
 """
 
 from collections.abc import Mapping
@@ -26,7 +29,7 @@ from app.webhooks import outbox
 from app.work import restores
 from app.work.models import Event, Restore
 
-Stream = Literal["user", "run"]
+Stream = Literal["user", "run", "team"]
 
 _PAGE_EVENTS, _PAGE_BYTES = 100, 256 * 1024
 _ENVELOPE_BYTES = 1000
@@ -57,9 +60,12 @@ class NewEvent:
     to_webhooks: bool = True
 
 
-def emit(tx: Changes, source: Source, data: EventData, *, to_webhooks: bool = True) -> None:
+def emit(
+    tx: Changes, source: Source, data: EventData, *, approver_team_id: str | None = None, to_webhooks: bool = True
+) -> None:
     tx.require_lock(source.owner.user_id)  # It keeps a user's events in the order that they commit.
     ids = {"run_id": source.run_id, "session_id": source.session_id, "run_step": None}
+    ids |= {"approver_team_id": approver_team_id, "team_step": None}
     context = {"meta": dict(source.metadata), "origin": source.origin and dict(source.origin)}
     tx.stage(NewEvent(_row(data) | ids | context | source.owner.columns, to_webhooks))
 
@@ -92,7 +98,7 @@ class NextPage:
 
 
 async def next_page(db: Database, stream: Stream, id: str, step: int, *, up_to: int | None = None) -> NextPage | None:
-    """Measures the next page of a user's or a run's events, and loads none. It has at least one, however large."""
+    """Measures the next page of a log, and loads none. It has at least one, however large."""
 
     def measure(session: Session) -> NextPage | None:
         last, total, count = step, 0, 0
@@ -125,11 +131,13 @@ async def last_step_outside_team(db: Database, user_id: str, team_id: str, *, af
 _COLUMNS: dict[Stream, tuple[Any, Any]] = {
     "user": (col(Event.user_id), col(Event.user_step)),
     "run": (col(Event.run_id), col(Event.run_step)),
+    "team": (col(Event.approver_team_id), col(Event.team_step)),
 }
 _RUNS = table("runs", column("id"), column("restored_at", table_of(Restore).c.created_at.type))
 _RESTORED_AT: dict[Stream, Any] = {
     "user": restores.LATEST.scalar_subquery(),
     "run": select(_RUNS.c.restored_at).where(_RUNS.c.id == bindparam("id")).scalar_subquery(),
+    "team": restores.LATEST.scalar_subquery(),
 }
 _LAST_STEP = {
     name: (select(select(func.max(steps)).where(key == bindparam("id")).scalar_subquery(), _RESTORED_AT[name]))
@@ -160,6 +168,9 @@ _PAGE = {
 }
 LAST_STEPS: dict[Stream, WatchedValue] = {
     "user": WatchedValue(lambda id: select(func.max(Event.user_step)).where(Event.user_id == id), STREAM_ROUNDS),
+    "team": WatchedValue(
+        lambda id: select(func.max(Event.team_step)).where(Event.approver_team_id == id), STREAM_ROUNDS
+    ),
     "run": WatchedValue(
         lambda id: (
             select(
@@ -175,22 +186,30 @@ LAST_STEPS: dict[Stream, WatchedValue] = {
 _ADD = insert(table_of(Event))
 
 
+def topic(stream: Stream, id: str) -> str:
+    """Where the bus announces a log's new events."""
+    return f"{id}/approvals" if stream == "team" else id
+
+
 def _previous_step(session: Session, stream: Stream, id: str) -> int:
     [(last, restored_at)] = precompiled.execute(session, _LAST_STEP[stream], {"id": id})
-    return max(last or 0, restores.milliseconds(restored_at))
+    floor = int(now().timestamp() * 1e6) if stream == "team" else restores.milliseconds(restored_at)
+    return max(last or 0, floor)
 
 
 def append(tx: Transaction, events: list[NewEvent]) -> None:
     rows = [dict(event.row) for event in events]
+    # A team's events come from many users, so only this lock keeps them in the order that they commit.
+    tx.lock(*(topic("team", id) for row in rows if (id := row["approver_team_id"])))
     steps: dict[str, int] = {}
     for row in rows:
-        for stream in _LAST_STEP:
-            if id := row[f"{stream}_id"]:
-                if id not in steps:
-                    steps[id] = _previous_step(tx, stream, id)
-                row[f"{stream}_step"] = steps[id] = steps[id] + 1
+        for stream, (key, _) in _COLUMNS.items():
+            if id := row[key.key]:
+                if (log := topic(stream, id)) not in steps:
+                    steps[log] = _previous_step(tx, stream, id)
+                row[f"{stream}_step"] = steps[log] = steps[log] + 1
     precompiled.execute_many(tx, _ADD, rows)
     posted = [event.row for event in events if event.to_webhooks and event.row["type"] in outbox.TYPES]
     outbox.post(tx, [(row["user_id"], _envelope(row)) for row in posted])
-    for id, step in steps.items():
-        tx.publish(id, {"step": step})
+    for log, step in steps.items():
+        tx.publish(log, {"step": step})

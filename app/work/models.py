@@ -59,7 +59,11 @@ def work_indexes(table: str) -> tuple[Index, ...]:
 
 class Event(Owned, table=True):
     __tablename__ = "events"
-    __table_args__ = (Index(None, "user_id", "user_step", unique=True), Index(None, "run_id", "run_step", unique=True))
+    __table_args__ = (
+        Index(None, "user_id", "user_step", unique=True),
+        Index(None, "run_id", "run_step", unique=True),
+        where_set("events", "approver_team_id", "team_step", unique=True),
+    )
 
     type: str
     run_id: str | None = None
@@ -69,6 +73,9 @@ class Event(Owned, table=True):
     origin: dict[str, str | None] | None = Field(default=None, sa_type=JsonText)
     user_step: int = Field(sa_type=BigInteger)
     run_step: int | None = Field(default=None, sa_type=BigInteger().with_variant(Integer, "sqlite"))
+    approver_team_id: str | None = None
+    """Set if the event is also in that team's log, which its approvers read."""
+    team_step: int | None = Field(default=None, sa_type=BigInteger)
 
 
 class Restore(Row, table=True):

@@ -5,6 +5,7 @@ from playwright.async_api import expect
 
 from tests.console.browser import check_accessible, choose, press
 from tests.providers import Call, Say
+from tests.runs.test_team_agents import new_team, save, save_skill
 
 pytestmark = pytest.mark.browser
 
@@ -55,6 +56,34 @@ async def test_an_agent_is_saved_changed_restored_and_scheduled(visitor, user, m
     await press(page, "Send")
     await expect(page.get_by_text("Those too.")).to_be_visible()
     assert "Sort the issues of export." in model.requests[-1].instructions
+
+
+async def test_a_team_admin_shares_an_agent_and_its_skill_and_takes_it_back(visitors, service, admin):
+    acme, visitor = await new_team(admin), await visitors(service.url)
+    await save_skill(acme.boss, "labelling")
+    agent = await save(acme.boss, "sorter", skills=["labelling"])
+    await visitor.sign_in(acme.boss)
+
+    async def share(page, menu, audience):
+        await choose(page, menu, "Share")
+        await page.get_by_label("Who can use it").select_option(audience)
+        await page.get_by_role("dialog").get_by_role("button", name="Save").click()
+
+    page = await visitor.open(f"/agents/{agent['id']}")
+    await share(page, "More", "team")
+    await expect(page.get_by_text("Share that skill first")).to_be_visible()
+    await check_accessible(page)
+    page = await visitor.open("/agents/skills")
+    await share(page, "Actions for labelling", "team")
+    await expect(page.get_by_role("cell", name=f"Team {acme.name}")).to_be_visible()
+    page = await visitor.open(f"/agents/{agent['id']}")
+    await share(page, "More", "team")
+    await expect(page.get_by_role("main").get_by_text(f"Shared with the team {acme.name}.")).to_be_visible()
+    await acme.ada.get("/v1/agents/sorter")
+
+    await share(page, "More", "user")
+    await expect(page.get_by_role("dialog")).to_be_hidden()
+    await acme.ada.get("/v1/agents/sorter", expect=404)
 
 
 async def test_a_skill_is_uploaded_and_a_memory_corrected(visitor, user, model):

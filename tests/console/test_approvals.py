@@ -1,8 +1,10 @@
 import pytest
 from playwright.async_api import expect
 
+from tests.calls.test_team_approvals import team_with_approver
 from tests.console.browser import NARROW, check_accessible
-from tests.providers import Call
+from tests.providers import Call, Say
+from tests.runs.helpers import WRITE
 
 pytestmark = pytest.mark.browser
 
@@ -35,6 +37,25 @@ async def test_the_inbox_is_live_and_works_by_keyboard(visitor, user, notes):
     ended = [await user.settled(call) for call in calls]
     assert [call["status"] for call in ended] == ["succeeded", "denied", "succeeded", "succeeded"]
     assert "a bad idea" in ended[1]["error"]["detail"]
+
+
+async def test_an_approvers_inbox_is_live_and_shows_what_was_asked(visitors, service, vendor, model):
+    acme, visitor = await team_with_approver(service.admin, vendor), await visitors(service.url)
+    await visitor.sign_in(acme.bob)
+    await visitor.context.add_init_script("window.setInterval = () => 0")  # So that polling cannot pass for an event.
+    page = await visitor.open("/approvals")
+    await expect(page.get_by_text("Nothing needs approval")).to_be_visible()
+    model.script(Call("delegate", {"task": "Write the greeting."}), WRITE, Say("Written."), Say("Saved."))
+
+    run = await acme.ada.run("Save <b>hello</b> for the team.", spawn_agents=True)
+
+    await expect(page.get_by_role("article")).to_contain_text("The user asked: Save <b>hello</b> for the team.")
+    await check_accessible(page)
+    await page.get_by_role("article").get_by_role("link").click()
+    await expect(page.get_by_text("Write the greeting.")).to_be_visible()
+    await page.get_by_role("button", name="Approve", exact=True).click()
+    await expect(page.get_by_text("Succeeded")).to_be_visible()
+    assert (await acme.ada.finished(run))["output"] == "Saved."
 
 
 async def test_an_approvals_link_shows_and_edits_its_exact_arguments_on_a_phone(visitor, user, notes):

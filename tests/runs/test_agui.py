@@ -5,10 +5,12 @@ from pathlib import Path
 
 import pytest
 
+from tests.calls.test_team_approvals import team_with_approver
 from tests.interop.processes import NODE, NODE_MODULES, installed
 from tests.providers import Call, Cut, Fail, Say
 from tests.runs.helpers import READ, WRITE, picture, said
 from tests.support.stalling import Stall
+from tests.support.waiting import until
 
 
 @pytest.fixture(scope="module")
@@ -83,6 +85,34 @@ async def test_an_approval_decided_elsewhere_does_not_strand_the_chat(chat, user
     await user.approve(stopped["outcome"]["interrupts"][0]["id"])
 
     assert (await chat.resume(stopped, {"approved": False}))["result"] == "Saved."
+
+
+async def test_the_requester_is_told_who_decides_and_the_chat_goes_on_when_they_have(node, service, vendor, model):
+    acme = await team_with_approver(service.admin, vendor)
+    token = acme.ada.with_key((await acme.ada.post("/v1/tokens"))["token"])
+    chat = Frontend(node, f"{service.url}/v1/agui", token)
+    model.script(WRITE, Say("Saved."))
+    stopped = await chat.send("Go.")
+    [interrupt] = stopped["outcome"]["interrupts"]
+    assert (interrupt["reason"], "approver" in interrupt["message"]) == ("approver_required", True)
+    [run] = await acme.ada.list("/v1/runs")
+    await until(lambda: run["id"] not in service.services.bus._listeners)
+
+    resuming = asyncio.create_task(chat.resume(stopped, {}))
+    await until(lambda: run["id"] in service.services.bus._listeners)
+    assert ((await acme.bob.get(f"/v1/approvals/{interrupt['id']}"))["status"], resuming.done()) == ("pending", False)
+    await acme.bob.approve(interrupt["id"])
+
+    assert ((await resuming)["result"], chat.failure, len(vendor.calls)) == ("Saved.", None, 1)
+
+
+async def test_the_requester_can_withdraw_what_an_approver_must_decide(node, service, vendor, model):
+    chat = Frontend(node, f"{service.url}/v1/agui", (await team_with_approver(service.admin, vendor)).ada)
+    model.script(WRITE, Say("Left it."))
+
+    ended = await chat.resume(await chat.send("Go."), None, "cancelled")
+
+    assert (ended["result"], vendor.calls) == ("Left it.", [])
 
 
 async def test_the_frontends_own_tools_and_context_reach_the_model(chat, model):

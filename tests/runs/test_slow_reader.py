@@ -59,8 +59,8 @@ async def test_a_reader_that_stalls_costs_a_bounded_inbox_and_misses_no_stored_e
     delta = {"index": 0, "live": {"type": "text.delta", "run_id": run["id"], "data": {"attempt_id": "other"}}}
 
     with services.streams.open(principal.actor.id) as stream:
-        follower = streams.Follower(services, stream, "run", run["id"], reader, after=0)
-        following = asyncio.create_task(follower.follow(principal))
+        follower = streams.Follower(services, principal, stream, [streams.Position("run", run["id"], 0)], reader)
+        following = asyncio.create_task(follower.follow())
         await until(lambda: reader.items)
         await user.approve(run["waiting_on"][0]["approval_id"])
         stored = await user.events(run)

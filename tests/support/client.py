@@ -112,7 +112,9 @@ async def read_events(response):
         for block in blocks:
             fields = dict(line.split(": ", 1) for line in block.split("\n") if not line.startswith(":"))
             if "data" in fields:
-                yield json.loads(fields["data"]) | {"step": int(fields["id"]) if "id" in fields else None}
+                yield json.loads(fields["data"]) | {
+                    "step": int(id) if (id := fields.get("id", "")).isdigit() else id or None
+                }
 
 
 async def next_of(events, kind):

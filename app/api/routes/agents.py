@@ -25,7 +25,7 @@ async def import_agent(services: ServicesDep, caller: Caller, body: AgentImport,
 
 @router.get("")
 async def list_agents(services: ServicesDep, caller: Caller, list_query: ListQueryDep) -> Page[AgentPublic]:
-    """The user's own agents, and the shared ones."""
+    """The user's own agents, their team's, and those that are shared with everyone."""
     return await agents.list_all(services.db, caller, list_query)
 
 
@@ -44,7 +44,10 @@ async def list_agent_versions(
 
 @router.patch("/{id}")
 async def update_agent(services: ServicesDep, caller: Caller, id: str, body: AgentUpdate) -> AgentPublic:
-    """Makes a new version. Runs that have started keep theirs, but new rules bind them at once."""
+    """Makes a new version. Runs that have started keep theirs, but new rules bind them at once.
+
+    `shared` and `team` share or unshare it.
+    """
     return await agents.update(services, caller, id, body)
 
 

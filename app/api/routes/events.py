@@ -1,4 +1,4 @@
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import partial, reduce
@@ -14,7 +14,8 @@ from app.accounts.schemas import HistoryErased
 from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, ServicesDep
 from app.api.routes.webhooks import WebhookTest
-from app.calls.schemas import ApprovalDecided, ApprovalRequested, RunWaiting, ToolResult, ToolStarted
+from app.calls import approvals
+from app.calls.schemas import ApprovalDecided, ApprovalFinished, ApprovalRequested, RunWaiting, ToolResult, ToolStarted
 from app.catalog.schemas import ToolChanged
 from app.connections.states import ConnectionNeedsAuthorization
 from app.core import jsontext
@@ -36,6 +37,7 @@ EVENT_TYPES: tuple[type[EventData], ...] = (
     ToolResult,
     ApprovalRequested,
     ApprovalDecided,
+    ApprovalFinished,
     RunWaiting,
     event_schemas.RunStarted,
     event_schemas.MessageCompleted,
@@ -58,6 +60,13 @@ Write = Callable[[bytes], Awaitable[None]]
 
 LastEventId = Annotated[int | None, Header(ge=0, lt=2**53, description="Replays the stored events after this one.")]
 After = Annotated[int | None, Query(ge=0, lt=2**53, description="The same as Last-Event-ID, which wins.")]
+_USER_EVENT_ID = r"^[0-9]{1,16}(-[0-9]{1,16})?$"
+LastUserEventId = Annotated[
+    str | None, Header(pattern=_USER_EVENT_ID, description="Replays the stored events after this one.")
+]
+AfterUserEvent = Annotated[
+    str | None, Query(pattern=_USER_EVENT_ID, description="The same as Last-Event-ID, which wins.")
+]
 
 
 class Envelope(BaseModel):
@@ -117,42 +126,62 @@ async def stream_run_events(
     """Server-sent events, from the run's start. The stream closes when the run has ended."""
     run = await runs.get(services.db, caller, id)
     start = (after if last_event_id is None else last_event_id) or 0
-    return await _respond(services, caller, stream, "run", run.id, start)
+    return _respond(services, caller, stream, [await _position(services, "run", run.id, start)])
 
 
 @router.get("/events", **_EVENTS)
 async def stream_events(
-    services: ServicesDep, caller: Caller, stream: StreamDep, last_event_id: LastEventId = None, after: After = None
+    services: ServicesDep,
+    caller: Caller,
+    stream: StreamDep,
+    last_event_id: LastUserEventId = None,
+    after: AfterUserEvent = None,
 ) -> EventStream:
-    """The same for all of the user's runs, approvals and connections, from now on."""
-    caller.require("runs:read")
-    start = after if last_event_id is None else last_event_id
-    user_id = caller.acting().user_id
-    if caller.key_team and start is not None:
-        start = await events.last_step_outside_team(services.db, user_id, caller.key_team.id, after=start)
-    return await _respond(services, caller, stream, "user", user_id, start)
+    """The same for all of the user's runs, approvals and connections, from now on.
+
+    An approver, a team's admin and a team's key also get the events of the approvals that they decide for the team.
+    """
+    team_id = approvals.team_decided_for(caller)
+    own, _, of_team = (last_event_id or after or "").partition("-")
+    positions = []
+    if team_id is None or (caller.owner and "runs:read" in caller.scopes):
+        caller.require("runs:read")
+        user_id, start = caller.acting().user_id, int(own) if own else None
+        if caller.key_team and start is not None:
+            start = await events.last_step_outside_team(services.db, user_id, caller.key_team.id, after=start)
+        positions.append(await _position(services, "user", user_id, start))
+    if team_id:
+        positions.append(await _position(services, "team", team_id, int(of_team) if of_team else None))
+    return _respond(services, caller, stream, positions)
 
 
-async def _respond(
-    services: ServicesDep, caller: Caller, stream: OpenStream, kind: Stream, id: str, after: int | None
-) -> EventStream:
+async def _position(services: ServicesDep, kind: Stream, id: str, after: int | None) -> streams.Position:
     # An id beyond the end is from a history that was lost or erased. Waiting for it would skip the next events.
     last = await events.last_step(services.db, kind, id)
-    start = last if after is None else min(after, last)
+    return streams.Position(kind, id, last if after is None else min(after, last))
+
+
+def _respond(
+    services: ServicesDep, caller: Caller, stream: OpenStream, positions: Sequence[streams.Position]
+) -> EventStream:
     return EventStream(
-        stream, lambda write: streams.Follower(services, stream, kind, id, _Frames(write), after=start).follow(caller)
+        stream, lambda write: streams.Follower(services, caller, stream, positions, _Frames(write, positions)).follow()
     )
 
 
 class _Frames:
-    """An `EventReader` that writes server-sent events."""
+    """An `EventReader` that writes server-sent events. With a team's log, an id is `USER_STEP-TEAM_STEP`."""
 
-    def __init__(self, write: Write) -> None:
-        self._write = write
+    def __init__(self, write: Write, positions: Sequence[streams.Position]) -> None:
+        self._write, self._positions = write, positions
 
     async def send(self, item: streams.StreamItem) -> None:
-        id = "" if item.step is None else f"id: {item.step}\n"
+        id = "" if item.step is None else f"id: {self._event_id(item.step)}\n"
         await self._write(frame(item.envelope, f"{id}event: {item.envelope['type']}\n"))
+
+    def _event_id(self, step: int) -> str:
+        steps = {position.kind: position.step for position in self._positions}
+        return f"{steps.get('user', 0)}-{steps['team']}" if "team" in steps else str(step)
 
     async def caught_up(self) -> None:
         pass

@@ -3,24 +3,26 @@ from fastapi import APIRouter, Response
 from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, Idempotent, ListQueryDep, ReservationDep, ServicesDep
 from app.api.routes.files import DOWNLOAD, UPLOAD, Uploaded, attachment
-from app.core.schemas import Page
+from app.core.schemas import Label, Page
 from app.runs.features.skills import service as skills
-from app.runs.schemas import SkillCreate, SkillDetail, SkillPublic
+from app.runs.schemas import Sharing, SharingUpdate, SkillCreate, SkillDetail, SkillPublic
 
 router = APIRouter(prefix="/v1/skills", tags=["skills"], route_class=AdmittedRoute)
 
 
 @router.post("", status_code=201)
 async def create_skill(services: ServicesDep, caller: Caller, idempotent: Idempotent, body: SkillCreate) -> SkillPublic:
-    """Saves a skill for the acting user, or for all users when there is none."""
+    """Saves a skill for the acting user, or with no user, for all whom the key manages."""
     skills.require_author(caller)
     return await idempotent.once(SkillPublic, lambda: skills.create(services, caller, body))
 
 
 @router.post("/upload", **UPLOAD)
-async def upload_skill(services: ServicesDep, caller: Caller, content: Uploaded, shared: bool = False) -> SkillPublic:
+async def upload_skill(
+    services: ServicesDep, caller: Caller, content: Uploaded, shared: bool = False, team: Label | None = None
+) -> SkillPublic:
     """Takes a SKILL.md, or a skill's folder as a zip file. It replaces the caller's skill of the same name."""
-    return await skills.upload(services, caller, content, shared=shared)
+    return await skills.upload(services, caller, content, Sharing(shared=shared or team is not None, team=team))
 
 
 @router.get("")
@@ -38,6 +40,12 @@ async def download_skill_file(
     services: ServicesDep, caller: Caller, id: str, path: str, reservation: ReservationDep
 ) -> Response:
     return attachment(path, await skills.download(services, caller, id, path, reservation))
+
+
+@router.patch("/{id}")
+async def update_skill(services: ServicesDep, caller: Caller, id: str, body: SharingUpdate) -> SkillPublic:
+    """Shares or unshares it. An upload changes its files."""
+    return await skills.share(services, caller, id, body)
 
 
 @router.delete("/{id}", status_code=204)

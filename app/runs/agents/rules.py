@@ -7,7 +7,7 @@ from sqlmodel import Session, col, select
 
 from app.auth.principal import Principal
 from app.connections import names
-from app.core.db.models import Actor, Owner
+from app.core.db.models import Actor
 from app.core.db.transaction import Transaction
 from app.core.errors import Forbidden, Invalid
 from app.core.ids import new_id
@@ -18,6 +18,7 @@ from app.policy.deps import PolicyServices
 from app.policy.models import DEPLOYMENT, Rule
 from app.policy.patterns import has_lapsed
 from app.policy.schemas import RuleCreate
+from app.runs.audience import Audience
 from app.runs.models import Agent
 from app.runs.schemas import AgentFields
 
@@ -29,12 +30,13 @@ _PURPOSE_FIELDS = AgentFields.model_fields.keys() - {
 
 
 async def check(
-    services: PolicyServices, owner: Owner | None, name: str, given: Sequence[RuleCreate]
+    services: PolicyServices, audience: Audience, name: str, given: Sequence[RuleCreate]
 ) -> list[dict[str, Any]]:
     if any(rule.level not in (None, "agent") or rule.agent not in (None, name) or rule.team for rule in given):
         raise Invalid("invalid_rule", "An agent's rules are its own. Leave out `level`, `agent` and `team`.")
+    whose = {"agent": name, "team": None if audience.user_id else audience.team}
     return [
-        await rules.validated_fields(services, rule.model_copy(update={"agent": name}), owner)
+        await rules.validated_fields(services, rule.model_copy(update=whose), audience.owner)
         async for rule in sliced(given)
     ]
 
@@ -48,10 +50,14 @@ def replace(sealer: Sealer, tx: Transaction, agent: Agent, terms: Sequence[dict[
             if not _has_lapsed(history, rule):
                 versions[rule.tool, rule.effect] = rule.names_version
             stored_rules.remove(tx, rule, actor)
-    scope = agent.user_id or DEPLOYMENT
-    if len(stored_rules.of_scope(tx, scope)) + len(terms) > rules.MAX_RULES:
+    scope = agent.user_id or agent.team_id or DEPLOYMENT
+    by_team = scope == agent.team_id  # Whoever wrote them, the team's admins can change them.
+    if stored_rules.count_in_scope(tx, scope, by_team=by_team) + len(terms) > rules.MAX_RULES:
         raise Invalid("too_many_rules", f"The limit is {rules.MAX_RULES:,} rules. Delete some, or join them with `*`.")
-    added = [Rule(id=new_id("rule"), scope=scope, agent_id=agent.id, **agent.owner.columns, **each) for each in terms]
+    added = [
+        Rule(id=new_id("rule"), scope=scope, by_team=by_team, agent_id=agent.id, **agent.owner.columns, **each)
+        for each in terms
+    ]
     for rule in added:
         rule.names_version = versions.get((rule.tool, rule.effect), history.version)
         stored_rules.add(tx, rule, actor)

@@ -3,9 +3,9 @@ from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field, StringConstraints
 
-from app.core.schemas import Body, Note, Public
+from app.core.schemas import Note, Public
 from app.policy.schemas import RuleCreate
-from app.runs.schemas import AgentFields
+from app.runs.schemas import AgentFields, Sharing, SharingUpdate
 
 Name = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9_-]{0,63}$")]
 _Rules = Annotated[
@@ -16,22 +16,22 @@ _Rules = Annotated[
 ]
 
 
-class AgentUpdate(AgentFields):
-    """Only what is given changes. A name is for good, since rules, tokens and usage refer to it."""
-
+class AgentDefinition(AgentFields):
     description: Note = Field(default="", description="What it is for. An agent that can delegate to it reads this.")
     rules: _Rules = []
 
 
-class AgentCreate(AgentUpdate):
+class AgentUpdate(SharingUpdate, AgentDefinition):
+    """Only what is given changes. A name is for good, since rules, tokens and usage refer to it."""
+
+
+class AgentCreate(Sharing, AgentDefinition):
     name: Name
-    shared: bool = Field(default=False, description="For an admin: every user can run it, on their own connections.")
 
 
-class AgentImport(Body):
+class AgentImport(Sharing):
     markdown: str = Field(description="Front matter with the agent's fields, then its instructions.")
     name: Name | None = Field(default=None, description="Default: `name` in the front matter.")
-    shared: bool = False
 
 
 class AgentPublic(Public, AgentFields):
@@ -39,7 +39,7 @@ class AgentPublic(Public, AgentFields):
 
     name: str
     description: str
-    shared: bool
+    shared: bool = Field(description="With its `team` if it has one, or else with everyone.")
     version: int
     rules: list[dict[str, Any]]
     placeholders: list[str] = Field(description="What a run must give in `variables`.")

@@ -1,13 +1,12 @@
-"""Creating, changing, importing and deleting saved agents. Each change makes a new version."""
+"""Creating, changing, sharing, importing and deleting saved agents. Each change makes a new version."""
 
 from dataclasses import replace
 from typing import Any
 
 from pydantic import ValidationError
-from sqlalchemy import ColumnElement, Text, delete, type_coerce
+from sqlalchemy import ColumnElement, delete, true
 from sqlmodel import Session, col, func, select
 
-from app.auth import users
 from app.auth.principal import Principal
 from app.connections.addresses import origin_of, read_url
 from app.core import front_matter
@@ -19,17 +18,18 @@ from app.core.errors import Conflict, Forbidden, Invalid, NotFound
 from app.core.ids import new_id, now
 from app.core.masking import mask_url
 from app.core.schemas import Page
-from app.ledger import service as ledger
+from app.policy.schemas import RuleCreate
 from app.runs import agent_lookup, planning, tool_lists
-from app.runs.agent_lookup import ID, look_up, references_of
-from app.runs.agents import rules
+from app.runs import audience as audiences
+from app.runs.agent_lookup import ID, look_up
+from app.runs.agents import dependent_runs, references, rules
 from app.runs.agents.other_assistants import from_other_assistants
-from app.runs.agents.schemas import AgentCreate, AgentImport, AgentPublic, AgentUpdate
+from app.runs.agents.schemas import AgentCreate, AgentDefinition, AgentImport, AgentPublic, AgentUpdate
+from app.runs.audience import Audience
 from app.runs.deps import RunServices
-from app.runs.features.skills import service as skills
-from app.runs.models import SHARED, UNFINISHED_RUN, Agent, AgentReference, AgentVersion, Run
+from app.runs.models import SHARED, Agent, AgentVersion
 from app.runs.planning import placeholder_names
-from app.runs.schemas import AgentFields, ReferenceField
+from app.runs.schemas import AgentFields
 
 _MAX_AGENTS = 500
 _FIELDS = set(AgentFields.model_fields)
@@ -40,56 +40,60 @@ _LIST_FIELDS = ("connections", "allow_tools", "deny_tools", "fallback_models", "
 
 async def create(services: RunServices, principal: Principal, body: AgentCreate) -> AgentPublic:
     _require_author(principal)
-    if body.shared:
-        principal.require_admin()
-    owner = None if body.shared else principal.acting()
+    audience = await services.db.read(lambda session: audiences.for_new(session, principal, body))
     if body.rules:
         principal.require("approvals")
-    terms, scope = await rules.check(services, owner, body.name, body.rules), owner.user_id if owner else SHARED
-    await _check(services, owner.user_id if owner else None, body)
+    terms = await rules.check(services, audience, body.name, body.rules)
+    await _check(services, audience.user_id, body)
     if ID.fullmatch(body.name):
         raise Invalid("invalid_agent", "That name has the form of an agent's id. Choose another.")
+    author = Audience.of_caller(principal)
 
     def add(tx: Transaction) -> Agent:
-        if look_up(tx, scope, body.name):
-            raise Conflict("name_taken", f"There is already an agent `{body.name}`. Change it, or use another name.")
-        if tx.exec(select(func.count()).where(Agent.scope == scope)).one() >= _MAX_AGENTS:
-            raise Invalid("too_many_agents", f"The limit is {_MAX_AGENTS} agents. Delete one that is no longer used.")
-        columns: dict[str, Any] = {
-            **(owner.columns if owner else {}),
-            "description": "",
-            "fields": {},
-            **_changed_columns(body, {}),
-        }
-        tx.add(agent := Agent(id=new_id("agent"), scope=scope, name=body.name, updated_at=now(), **columns))
+        audiences.require_unchanged(audience, audiences.for_new(tx, principal, body))
+        _require_room(tx, audience, body.name, may_shadow=principal.is_admin and audience.user_id is None)
+        columns: dict[str, Any] = {"description": "", "fields": {}, **_changed_columns(body, {}), **_placed(audience)}
+        tx.add(
+            agent := Agent(id=new_id("agent"), name=body.name, author_id=author.user_id, updated_at=now(), **columns)
+        )
         rules.replace(services.sealer, tx, agent, terms, principal.actor)
         tool_lists.bind(services, tx, agent, {}, body.model_fields_set)
-        agent_lookup.bind_unbound_references(tx, "sub_agents", agent.name, agent.id, agent.user_id)
+        agent_lookup.bind_unbound_references(tx, "sub_agents", agent.name, agent.id, audience)
         for field in agent_lookup.REFERENCE_FIELDS:
-            _save_references(services, tx, agent, field)
+            references.save(services, tx, agent, field, author, is_given=True)
         _save_version(tx, principal, agent, "agent.created")
         return agent
 
-    return show(await services.db.write(add, lock=owner.user_id if owner else users.DIRECTORY_LOCK))
+    return show(await services.db.write(add, lock=audience.lock))
 
 
 async def update(services: RunServices, principal: Principal, name_or_id: str, body: AgentUpdate) -> AgentPublic:
-    found = await _get_for_change(services.db, principal, name_or_id)
-    terms = await rules.check(services, found.owner if found.user_id else None, found.name, body.rules)
+    found, given = await _get_for_change(services.db, principal, name_or_id), body.model_fields_set
+    before = Audience.of(found)
+    after = await services.db.read(lambda session: audiences.after_change(session, principal, found, body))
+    is_moving = after.id != before.id
+    if before.user_id and not is_moving:
+        principal.require_may_act_for(found)
+    wanted = body.rules if "rules" in given or not is_moving else [RuleCreate(**rule) for rule in found.rules]
+    terms = await rules.check(services, after, found.name, wanted)
+    # Whoever changes a user's agent, its lists name only what that user can use.
+    author = before if is_moving or before.user_id else Audience.of_caller(principal)
 
     def change(tx: Transaction) -> Agent:
-        agent = _find(tx, principal, found.id)
+        agent = _lock(tx, principal, found) if is_moving else _find(tx, principal, found.id)
+        audiences.require_unchanged(before, Audience.of(agent))
+        audiences.require_unchanged(after, to := audiences.after_change(tx, principal, agent, body))
+        if is_moving:
+            if agent.version != found.version:
+                raise audiences.changed_meanwhile()
+            _move(tx, principal, agent, to)
         changes = {
             name: value for name, value in _changed_columns(body, agent.fields).items() if value != getattr(agent, name)
         }
-        if "rules" in changes:
+        if "rules" in changes or (is_moving and agent.rules):
             principal.require("approvals")
             rules.replace(services.sealer, tx, agent, terms, principal.actor)
-        elif (
-            "rules" in body.model_fields_set
-            and "approvals" in principal.scopes
-            and rules.can_renew(services.sealer, tx, agent)
-        ):
+        elif "rules" in given and "approvals" in principal.scopes and rules.can_renew(services.sealer, tx, agent):
             rules.replace(services.sealer, tx, agent, terms, principal.actor)
         earlier = agent.fields
         was, will_be = AgentFields(**earlier), AgentFields(**changes.get("fields", earlier))
@@ -97,38 +101,39 @@ async def update(services: RunServices, principal: Principal, name_or_id: str, b
             tx, principal, agent, [name for name, old in was if old != getattr(will_be, name)]
         )
         agent.sqlmodel_update(changes)
-        tool_lists.bind(services, tx, agent, earlier, body.model_fields_set)
+        if is_moving and after.user_id is None:
+            tool_lists.bind(services, tx, agent, {}, tool_lists.FIELDS)
+        else:
+            tool_lists.bind(services, tx, agent, earlier, given)
         rebound = [
-            _save_references(services, tx, agent, field)
+            references.save(services, tx, agent, field, author, is_given=field in given)
             for field in agent_lookup.REFERENCE_FIELDS
-            if field in body.model_fields_set
+            if is_moving or field in given
         ]
-        if changes or any(rebound):
+        if is_moving or changes or any(rebound):
             agent.sqlmodel_update({"version": agent.version + 1, "updated_at": now()})
             _save_version(tx, principal, agent, "agent.changed")
         return agent
 
     await _check(services, found.user_id, AgentFields(**_changed_columns(body, found.fields)["fields"]))
-    return show(await services.db.write(change, lock=found.user_id or users.DIRECTORY_LOCK))
+    return show(await services.db.write(change, lock=[before.lock, after.lock]))
 
 
 async def remove(services: CoreServices, principal: Principal, name_or_id: str) -> None:
     found = await _get_for_change(services.db, principal, name_or_id)
 
     def drop(tx: Transaction) -> None:
-        # Waits for runs that are being accepted under other users' locks.
-        tx.exec(select(Agent.id).where(Agent.id == found.id).with_for_update())
-        agent = _find(tx, principal, found.id)
+        agent = _lock(tx, principal, found)
         if agent.rule_ids:
             principal.require("approvals")
-            _require_idle(tx, agent)
+            dependent_runs.require_none(tx, agent)
         rules.replace(services.sealer, tx, agent, [], principal.actor)
-        _delete_references(tx, agent)
+        references.delete_all(tx, agent)
         _log(tx, principal, agent, "agent.deleted")
         tx.exec(delete(AgentVersion).where(col(AgentVersion.agent_id) == agent.id))
         tx.delete(agent)
 
-    await services.db.write(drop, lock=found.user_id or users.DIRECTORY_LOCK)
+    await services.db.write(drop, lock=Audience.of(found).lock)
 
 
 async def get(db: Database, principal: Principal, name_or_id: str) -> Agent:
@@ -148,13 +153,14 @@ async def versions(db: Database, principal: Principal, name_or_id: str, list_que
         return show(agent, **old.definition, version=old.version, updated_at=old.created_at)
 
     unfiltered = replace(list_query, user=None, team=None, metadata={})
-    return await page(db, AgentVersion, unfiltered, col(AgentVersion.agent_id) == agent.id, show=as_it_was)
+    where = col(AgentVersion.agent_id) == agent.id, _versions_visible_to(principal, agent)
+    return await page(db, AgentVersion, unfiltered, *where, show=as_it_was)
 
 
 def show(agent: Agent, **earlier: Any) -> AgentPublic:
     columns = agent.model_dump() | earlier
     placeholders = placeholder_names(columns["fields"].get("instructions", ""))
-    return AgentPublic(**columns, **columns["fields"], shared=agent.scope == SHARED, placeholders=placeholders)
+    return AgentPublic(**columns, **columns["fields"], shared=agent.user_id is None, placeholders=placeholders)
 
 
 async def _check(services: RunServices, user_id: str | None, fields: AgentFields) -> None:
@@ -165,7 +171,7 @@ async def _check(services: RunServices, user_id: str | None, fields: AgentFields
         services.providers.choose(model)
 
 
-def _changed_columns(body: AgentUpdate, fields: dict[str, Any]) -> dict[str, Any]:
+def _changed_columns(body: AgentDefinition, fields: dict[str, Any]) -> dict[str, Any]:
     given = body.model_dump(mode="json", include={"description", "rules"}, exclude_unset=True)
     for rule in given.get("rules", ()):
         if (server := rule.get("server")) and "://" in server and mask_url(server) != server:
@@ -174,8 +180,35 @@ def _changed_columns(body: AgentUpdate, fields: dict[str, Any]) -> dict[str, Any
     return given | {"fields": fields | tool_lists.with_origins(changed)}
 
 
+def _move(tx: Transaction, principal: Principal, agent: Agent, to: Audience) -> None:
+    """Shares or unshares the agent. Its rules, lists and references must then be saved again."""
+    # A user who gets an agent back may keep a name that a shared one has taken since.
+    _require_room(tx, to, agent.name, may_shadow=principal.is_admin or to.user_id is not None)
+    agent_lookup.require_no_dependents(tx, "sub_agents", agent.id, to)
+    if agent.rule_ids:
+        dependent_runs.require_none(tx, agent, outside=to)
+    Audience.of(agent).record_move(tx, "agent", principal, to, agent_id=agent.id)
+    agent.sqlmodel_update(_placed(to) | {"author_id": agent.user_id or agent.author_id, "names_versions": None})
+    if to.user_id:
+        tool_lists.keep_naming_servers(agent)
+    agent_lookup.bind_unbound_references(tx, "sub_agents", agent.name, agent.id, to)
+
+
+def _placed(audience: Audience) -> dict[str, Any]:
+    return audience.columns | {"scope": audience.id or SHARED}
+
+
+def _require_room(session: Session, audience: Audience, name: str, *, may_shadow: bool) -> None:
+    """With `may_shadow`, the name may be that of an agent which is shared more widely."""
+    scope, taken = audience.id or SHARED, look_up(session, audience, name)
+    if taken and (taken.scope == scope or not may_shadow):
+        raise Conflict("name_taken", f"There is already an agent `{name}`. Change it, or use another name.")
+    if session.exec(select(func.count()).where(Agent.scope == scope)).one() >= _MAX_AGENTS:
+        raise Invalid("too_many_agents", f"The limit is {_MAX_AGENTS} agents. Delete one that is no longer used.")
+
+
 def _save_version(tx: Transaction, principal: Principal, agent: Agent, kind: str) -> None:
-    columns = agent.model_dump(include={"user_id", "version"})
+    columns = agent.model_dump(include={"version", "user_id" if agent.user_id else "team_id"})
     tx.add(
         AgentVersion(id=new_id("ver"), agent_id=agent.id, definition=agent.model_dump(include=_DEFINITION), **columns)
     )
@@ -183,24 +216,8 @@ def _save_version(tx: Transaction, principal: Principal, agent: Agent, kind: str
 
 
 def _log(tx: Transaction, principal: Principal, agent: Agent, kind: str) -> None:
-    ledger.record(
-        tx,
-        kind,
-        actor=principal.actor,
-        owner=agent.owner if agent.user_id else None,
-        facts={"agent_id": agent.id, "version": agent.version},
-        content={"agent": agent.model_dump(include={"name", *_DEFINITION})},
-    )
-
-
-def _require_idle(session: Session, agent: Agent) -> None:
-    """Refuses while a run uses the agent or may delegate to it, since that run would lose its rules."""
-    in_plan = type_coerce(Run.plan, Text).contains(f'"{agent.id}"', autoescape=True)
-    busy = select(Run.id).where(col(Run.status).in_(UNFINISHED_RUN), in_plan)
-    if run_id := session.exec(busy.where(Run.user_id == agent.user_id) if agent.user_id else busy).first():
-        raise Conflict(
-            "agent_busy", "A run still depends on this agent's rules. Wait for it, or cancel it.", run_id=run_id
-        )
+    facts, content = {"agent_id": agent.id, "version": agent.version}, agent.model_dump(include={"name", *_DEFINITION})
+    Audience.of(agent).record(tx, kind, principal, facts=facts, content={"agent": content})
 
 
 def _require_author(principal: Principal) -> None:
@@ -212,18 +229,34 @@ def _require_author(principal: Principal) -> None:
 async def _get_for_change(db: Database, principal: Principal, name_or_id: str) -> Agent:
     _require_author(principal)
     agent = await get(db, principal, name_or_id)
-    if agent.scope == SHARED:
-        principal.require_admin()
+    audiences.require_manager(principal, Audience.of(agent))
+    return agent
+
+
+def _lock(tx: Transaction, principal: Principal, found: Agent) -> Agent:
+    """Waits for the runs of the agent that are being accepted under other users' locks."""
+    tx.exec(select(Agent.id).where(Agent.id == found.id).with_for_update())
+    agent = _find(tx, principal, found.id)
+    audiences.require_unchanged(Audience.of(found), Audience.of(agent))
     return agent
 
 
 def _visible_to(principal: Principal) -> ColumnElement[bool]:
-    visible = principal.owns(Agent) | (col(Agent.scope) == SHARED)
+    visible = principal.owns(Agent) | col(Agent.scope).in_(Audience.of_team(principal.team).scopes(SHARED))
     return visible if principal.agents is None else visible & col(Agent.id).in_(principal.agents)
 
 
+def _versions_visible_to(principal: Principal, agent: Agent) -> ColumnElement[bool]:
+    """Those that were its present user's or the caller's, or were shared with the caller."""
+    if principal.is_admin:
+        return true()
+    caller, user_id, team_id = Audience.of_caller(principal), col(AgentVersion.user_id), col(AgentVersion.team_id)
+    was_shared = user_id.is_(None) & (team_id.is_(None) | (team_id == caller.team_id))
+    return was_shared | user_id.in_([id for id in (agent.user_id, caller.user_id) if id])
+
+
 def _find(session: Session, principal: Principal, name_or_id: str) -> Agent:
-    named = look_up(session, principal.owner.user_id if principal.owner else SHARED, name_or_id)
+    named = look_up(session, Audience.of_caller(principal), name_or_id)
     agent = session.exec(
         select(Agent).where(Agent.id == (named.id if named else name_or_id), _visible_to(principal))
     ).first()
@@ -249,7 +282,9 @@ def parse_markdown(body: AgentImport) -> AgentCreate:
         if isinstance(fields.get(name), str):
             fields[name] = [item.strip() for item in fields[name].split(",") if item.strip()]
     try:
-        return AgentCreate.model_validate(fields | body.model_dump(include={"name", "shared"}, exclude_defaults=True))
+        return AgentCreate.model_validate(
+            fields | body.model_dump(include={"name", "shared", "team"}, exclude_defaults=True)
+        )
     except ValidationError as error:
         faults = [f"`{'.'.join(map(str, fault['loc']))}`: {fault['msg']}" for fault in error.errors()[:10]]
         raise _invalid(f"Fix the front matter. {'; '.join(faults)}.") from None
@@ -257,29 +292,3 @@ def parse_markdown(body: AgentImport) -> AgentCreate:
 
 def _invalid(detail: str) -> Invalid:
     return Invalid("invalid_agent", detail)
-
-
-def _save_references(services: RunServices, tx: Transaction, agent: Agent, field: ReferenceField) -> bool:
-    """Binds new names, and those whose target was deleted. Returns whether any name now means something else."""
-    names = set(agent.fields.get(field, ())) - {skills.ALL}
-    before = references_of(tx, agent)[field].ids
-
-    def find(name_or_id: str) -> str | None:
-        if field == "sub_agents":
-            return agent_lookup.find_ref(tx, agent.user_id, name_or_id).id
-        return known[name_or_id].id if name_or_id in known else None
-
-    known = skills.by_name_and_id(services, tx, agent.user_id) if field == "skills" and names else {}
-    after = {name: (name in before and find(before[name])) or find(name) for name in names}
-    tx.exec(delete(AgentReference).filter_by(agent_id=agent.id, field=field))
-    for name, id in after.items():
-        tx.add(
-            AgentReference(
-                id=new_id("ref"), user_id=agent.user_id, agent_id=agent.id, field=field, name=name, target_id=id
-            )
-        )
-    return any(id != before.get(name) for name, id in after.items())
-
-
-def _delete_references(tx: Transaction, agent: Agent) -> None:
-    tx.exec(delete(AgentReference).where(col(AgentReference.agent_id) == agent.id))

@@ -34,6 +34,7 @@ _DECISION_SCHEMA = {
     },
     "required": ["approved"],
 }
+_WITHDRAWAL_SCHEMA = {"type": "object", "properties": {"approved": {"const": False}, "note": {"type": "string"}}}
 
 
 async def handle_request(
@@ -152,6 +153,8 @@ async def _resume(services: CallServices, principal: Principal, wait: Wait, resu
     resolved, payload = resume.status == "resolved", resume.payload
     if wait.approval_id:
         decision = payload if isinstance(payload, dict) else {"approved": payload}
+        if resolved and wait.approver == "team" and decision.get("approved") is not False:
+            return  # The decision is not the requester's, so the stream waits for it.
         if resolved and not isinstance(decision.get("approved"), bool):
             raise Invalid("invalid_resume", "An approval's `payload` needs `approved`, as true or false.")
         if resolved and decision["approved"]:
@@ -172,21 +175,30 @@ async def _resume(services: CallServices, principal: Principal, wait: Wait, resu
 
 
 def _interrupt(run_id: str, wait: Wait) -> Json:
-    reason, message = {
-        "approval": ("tool_call", "\n".join([f"Allow {wait.tool} to run?", *describe_approval(wait.model_dump())])),
-        "authorization": ("authorization_required", "A connection needs to be authorized again."),
-        "input": ("input_required", wait.prompt),
-    }[wait.type]
+    reason, message, schema = _question(wait)
     fields = {
         "id": _interrupt_id(wait),
         "reason": reason,
         "message": message,
         "toolCallId": wait.tool_call_id if wait.run_id == run_id else None,
-        "responseSchema": _DECISION_SCHEMA if wait.approval_id else wait.schema_,
+        "responseSchema": schema,
         "expiresAt": wait.expires_at and timestamp(wait.expires_at),
         "metadata": wait.model_dump(mode="json", exclude_none=True),
     }
     return {name: value for name, value in fields.items() if value is not None}
+
+
+def _question(wait: Wait) -> tuple[str, str | None, Json | None]:
+    """An interrupt's reason, its message, and the schema of its answer."""
+    if wait.type == "authorization":
+        return "authorization_required", "A connection needs to be authorized again.", None
+    if wait.type == "input":
+        return "input_required", wait.prompt, wait.schema_
+    facts = describe_approval(wait.model_dump())
+    if wait.approver == "team":
+        who = f"Another person, an approver or admin of your team, must approve {wait.tool}. It goes on once they have."
+        return "approver_required", "\n".join([who, *facts]), _WITHDRAWAL_SCHEMA
+    return "tool_call", "\n".join([f"Allow {wait.tool} to run?", *facts]), _DECISION_SCHEMA
 
 
 def _interrupt_id(wait: Wait) -> str:

@@ -1,6 +1,6 @@
 """Streams a run as AG-UI events, until it ends or needs a person."""
 
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 
 from app.agent.results import full_text
 from app.auth.principal import Principal
@@ -36,7 +36,7 @@ async def follow(
 ) -> None:
     reader = _AguiReader(services.db, stream, run.id, body, emit)
     await emit({"type": "RUN_STARTED", **reader.ids, "metadata": {"run_id": run.id, "session_id": run.session_id}})
-    await streams.Follower(services, stream, "run", run.id, reader, after=0).follow(principal)
+    await streams.Follower(services, principal, stream, [streams.Position("run", run.id, 0)], reader).follow()
     await reader.finish()
 
 
@@ -47,6 +47,7 @@ class _AguiReader:
         self.ids = {"threadId": body.thread_id, "runId": body.run_id}
         self._db, self._stream, self._run_id, self._emit = db, stream, run_id, emit
         self._translator = _EventTranslator(body.messages)
+        self._resumed = {each.interrupt_id for each in body.resume or ()}
         self._step = 0
         self._may_wait = False
         self._last: Json = _STREAM_CLOSED
@@ -64,7 +65,7 @@ class _AguiReader:
     async def caught_up(self) -> None:
         if self._may_wait:
             async with self._stream.reading():
-                outcome = await _wait_at(self._db, self._run_id, self._step)
+                outcome = await _wait_at(self._db, self._run_id, self._step, self._resumed)
             if outcome:
                 self._last = {"type": "RUN_FINISHED", **self.ids, "outcome": outcome}
                 self._stream.end("done")
@@ -77,9 +78,13 @@ class _AguiReader:
             await self._emit(event)
 
 
-async def _wait_at(db: Database, run_id: str, step: int) -> Json | None:
-    """What the run waits for now, or None while the stream has events left to send."""
+async def _wait_at(db: Database, run_id: str, step: int, resumed: Collection[str]) -> Json | None:
+    """What the run needs of the frontend now, or None while the stream has events left to send.
+
+    An approver's decision interrupts once. Resumed, the stream stays open until that decision is made.
+    """
     waits = await db.read(lambda session: lifecycle.waits(session, session.get_one(Run, run_id)))
+    waits = [wait for wait in waits if not (wait.approver == "team" and wait.approval_id in resumed)]
     return agui.waiting_outcome(run_id, waits) if waits and step == await events.last_step(db, "run", run_id) else None
 
 

@@ -7,6 +7,7 @@ from sqlmodel import col, func, select
 from app.auth.principal import Principal
 from app.core.db.database import Database
 from app.core.db.lists import ListQuery, page
+from app.core.db.models import Owner
 from app.core.db.transaction import UserTransaction
 from app.core.errors import Conflict, Forbidden, Invalid
 from app.core.ids import new_id, now
@@ -14,6 +15,7 @@ from app.core.schemas import Page
 from app.ledger import service as ledger
 from app.policy.engine import AgentRef
 from app.runs import agent_lookup, lifecycle
+from app.runs.audience import Audience
 from app.runs.deps import RunServices
 from app.runs.models import Run, RunData, Schedule
 from app.runs.schedules import ticks
@@ -34,7 +36,7 @@ async def create(services: RunServices, principal: Principal, body: ScheduleCrea
     """If a schedule with this `id` exists, returns it and creates nothing."""
     require_writer(principal)
     owner = principal.acting()
-    given = body.model_dump() | await _agent_fields(services.db, owner.user_id, body.agent, None)
+    given = body.model_dump() | await _agent_fields(services.db, owner, body.agent, None)
 
     def draft() -> Schedule:
         fields = body.model_dump(include={"agent", "cron", "tz"})
@@ -74,7 +76,7 @@ async def change(services: RunServices, principal: Principal, id: str, body: Sch
     if fields != {"paused": True}:
         principal.require_may_act_for(found)
     if body.agent:
-        fields |= await _agent_fields(services.db, found.user_id, body.agent, AgentRef(found.agent, found.agent_id))
+        fields |= await _agent_fields(services.db, found.owner, body.agent, AgentRef(found.agent, found.agent_id))
     draft = _revise(found, fields)
     # A schedule whose agent is gone can still be paused.
     if fields.keys() - {"name", "paused", "cron", "tz"}:
@@ -121,8 +123,8 @@ def show(schedule: Schedule) -> SchedulePublic:
     return SchedulePublic(paused=paused, metadata=schedule.meta, **schedule.request, **schedule.model_dump())
 
 
-async def _agent_fields(db: Database, user_id: str, name_or_id: str, earlier: AgentRef | None) -> dict[str, str]:
-    agent = await db.read(lambda session: agent_lookup.look_up_again(session, user_id, name_or_id, earlier))
+async def _agent_fields(db: Database, owner: Owner, name_or_id: str, earlier: AgentRef | None) -> dict[str, str]:
+    agent = await db.read(lambda session: agent_lookup.look_up_again(session, Audience.of(owner), name_or_id, earlier))
     if agent is None:
         raise agent_lookup.not_found(name_or_id)
     return {"agent": agent.name, "agent_id": agent.id}

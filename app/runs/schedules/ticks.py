@@ -22,6 +22,7 @@ from app.core.scheduler import is_any_due
 from app.core.schemas import Problem
 from app.runs import agent_lookup
 from app.runs import service as runs
+from app.runs.audience import Audience
 from app.runs.deps import RunServices
 from app.runs.models import Run, RunData, Schedule
 from app.runs.schedules.schemas import Tick
@@ -91,9 +92,12 @@ async def prepare_run(
     """Checks the schedule's request, and returns the write that starts its run."""
     agent_id = schedule.agent_id
     if agent_id is None or not await services.db.read(
-        lambda session: agent_lookup.look_up(session, schedule.user_id, agent_id)
+        lambda session: agent_lookup.look_up(session, Audience.of(schedule.owner), agent_id)
     ):
-        detail = f"The schedule's agent `{schedule.agent}` was deleted. Set the schedule's `agent` again, or delete it."
+        detail = (
+            f"The schedule's agent `{schedule.agent}` was deleted, or is no longer shared with its user. "
+            "Set the schedule's `agent` again, or delete it."
+        )
         raise Invalid("unknown_agent", detail)
     try:
         body = RunCreate(agent=agent_id, metadata=schedule.meta | {"schedule_id": schedule.id}, **schedule.request)

@@ -286,7 +286,7 @@ export interface paths {
         };
         /**
          * List Agents
-         * @description The user's own agents, and the shared ones.
+         * @description The user's own agents, their team's, and those that are shared with everyone.
          */
         get: operations["list_agents"];
         post: operations["create_agent"];
@@ -320,6 +320,8 @@ export interface paths {
         /**
          * Update Agent
          * @description Makes a new version. Runs that have started keep theirs, but new rules bind them at once.
+         *
+         *     `shared` and `team` share or unshare it.
          */
         patch: operations["update_agent"];
     };
@@ -953,7 +955,7 @@ export interface paths {
         get: operations["list_skills"];
         /**
          * Create Skill
-         * @description Saves a skill for the acting user, or for all users when there is none.
+         * @description Saves a skill for the acting user, or with no user, for all whom the key manages.
          */
         post: operations["create_skill"];
     };
@@ -979,6 +981,11 @@ export interface paths {
         };
         get: operations["get_skill"];
         delete: operations["delete_skill"];
+        /**
+         * Update Skill
+         * @description Shares or unshares it. An upload changes its files.
+         */
+        patch: operations["update_skill"];
     };
     "/v1/skills/{id}/files/{path}": {
         parameters: {
@@ -1238,6 +1245,8 @@ export interface paths {
         /**
          * Stream Events
          * @description The same for all of the user's runs, approvals and connections, from now on.
+         *
+         *     An approver, a team's admin and a team's key also get the events of the approvals that they decide for the team.
          */
         get: operations["stream_events"];
     };
@@ -1417,14 +1426,29 @@ export interface components {
              * @description As for POST /v1/policies, at the agent level. A shared agent's name a `server`. Default: `[]`.
              */
             rules?: components["schemas"]["RuleCreate"][];
-            name: string;
             /**
              * Shared
-             * @description For an admin: every user can run it, on their own connections. Default: `false`.
+             * @description For an admin: everyone can use it. A team's admin: their team. Default: `false`.
              */
             shared?: boolean;
+            /**
+             * Team
+             * @description For an admin: shares it with this team only.
+             */
+            team?: string | null;
+            name: string;
         };
         AgentImport: {
+            /**
+             * Shared
+             * @description For an admin: everyone can use it. A team's admin: their team. Default: `false`.
+             */
+            shared?: boolean;
+            /**
+             * Team
+             * @description For an admin: shares it with this team only.
+             */
+            team?: string | null;
             /**
              * Markdown
              * @description Front matter with the agent's fields, then its instructions.
@@ -1435,11 +1459,6 @@ export interface components {
              * @description Default: `name` in the front matter.
              */
             name?: string | null;
-            /**
-             * Shared
-             * @description Default: `false`.
-             */
-            shared?: boolean;
         };
         AgentPublic: {
             /**
@@ -1589,6 +1608,10 @@ export interface components {
             created_at: string;
             name: string;
             description: string;
+            /**
+             * Shared
+             * @description With its `team` if it has one, or else with everyone.
+             */
             shared: boolean;
             version: number;
             rules: {
@@ -1708,6 +1731,21 @@ export interface components {
              * @description As for POST /v1/policies, at the agent level. A shared agent's name a `server`.
              */
             rules?: components["schemas"]["RuleCreate"][];
+            /**
+             * Shared
+             * @description For an admin: shares it, or gives it back to one user.
+             */
+            shared?: boolean | null;
+            /**
+             * Team
+             * @description Shares it with this team only. Null, with `shared: true`, means everyone.
+             */
+            team?: string | null;
+            /**
+             * User
+             * @description With `shared: false`: who gets it. Default: its author, or else the caller.
+             */
+            user?: string | null;
         };
         AguiContext: {
             description: string;
@@ -1773,6 +1811,8 @@ export interface components {
             tool_description: string | null;
             /** @description Null for a schedule's run. */
             client: components["schemas"]["RequestingClient"] | null;
+            /** @description What led to the call. Null for a call outside a run. */
+            request: components["schemas"]["RunRequestSummary"] | null;
             arguments: {
                 [key: string]: unknown;
             };
@@ -1842,6 +1882,43 @@ export interface components {
             type: "approval.decided";
             data: components["schemas"]["ApprovalDecided"];
         };
+        /**
+         * ApprovalFinished
+         * @description A call that a second person approved has ended. It comes again if a late reply replaces `unknown`.
+         */
+        ApprovalFinished: {
+            approval_id: string;
+            call_id: string;
+            /**
+             * Outcome
+             * @enum {string}
+             */
+            outcome: "queued" | "running" | "awaiting_approval" | "awaiting_authorization" | "awaiting_input" | "succeeded" | "failed" | "denied" | "cancelled" | "unknown";
+        };
+        ApprovalFinishedEvent: {
+            id: string;
+            /**
+             * Created At
+             * Format: date-time
+             */
+            created_at: string;
+            user: string;
+            team: string | null;
+            run_id: string | null;
+            session_id: string | null;
+            metadata: {
+                [key: string]: string;
+            };
+            origin?: {
+                [key: string]: string | null;
+            } | null;
+            /**
+             * Type
+             * @constant
+             */
+            type: "approval.finished";
+            data: components["schemas"]["ApprovalFinished"];
+        };
         ApprovalPublic: {
             id: string;
             user: string | null;
@@ -1867,6 +1944,8 @@ export interface components {
             tool_description: string | null;
             /** @description Null for a schedule's run. */
             client: components["schemas"]["RequestingClient"] | null;
+            /** @description What led to the call. Null for a call outside a run. */
+            request: components["schemas"]["RunRequestSummary"] | null;
             arguments: {
                 [key: string]: unknown;
             };
@@ -1936,6 +2015,8 @@ export interface components {
             tool_description: string | null;
             /** @description Null for a schedule's run. */
             client: components["schemas"]["RequestingClient"] | null;
+            /** @description What led to the call. Null for a call outside a run. */
+            request: components["schemas"]["RunRequestSummary"] | null;
             arguments: {
                 [key: string]: unknown;
             };
@@ -4254,6 +4335,39 @@ export interface components {
                 [key: string]: string;
             };
         };
+        /**
+         * RunRequestSummary
+         * @description What was asked of the run that makes a call. A long text has only its first and last 1,000 characters.
+         */
+        RunRequestSummary: {
+            /**
+             * Text
+             * @description The person's message, or the schedule's input. Show it as plain text.
+             */
+            text: string;
+            /**
+             * Follow Ups
+             * @description The last three messages with which the run was steered, oldest first.
+             */
+            follow_ups: string[];
+            /**
+             * Agent
+             * @description The saved agent that it was sent to.
+             */
+            agent: string | null;
+            /** @description Set if a schedule started the run. */
+            schedule: components["schemas"]["ScheduleRef"] | null;
+            /**
+             * Sub Agent
+             * @description The saved agent that makes the call, if the work was delegated to one.
+             */
+            sub_agent: string | null;
+            /**
+             * Task
+             * @description For a sub-agent's call: its task, which a model wrote.
+             */
+            task: string | null;
+        };
         RunStarted: {
             model: string;
         };
@@ -4471,6 +4585,10 @@ export interface components {
             next_run_at: string | null;
             last_run_id: string | null;
             last_tick: components["schemas"]["Tick"] | null;
+        };
+        ScheduleRef: {
+            id: string;
+            name: string | null;
         };
         /**
          * ScheduleUpdate
@@ -4799,6 +4917,23 @@ export interface components {
             name: string;
             reason: string;
         };
+        SharingUpdate: {
+            /**
+             * Shared
+             * @description For an admin: shares it, or gives it back to one user.
+             */
+            shared?: boolean | null;
+            /**
+             * Team
+             * @description Shares it with this team only. Null, with `shared: true`, means everyone.
+             */
+            team?: string | null;
+            /**
+             * User
+             * @description With `shared: false`: who gets it. Default: its author, or else the caller.
+             */
+            user?: string | null;
+        };
         SignIn: {
             email: string;
             password: string;
@@ -4808,6 +4943,16 @@ export interface components {
             providers: components["schemas"]["Provider"][];
         };
         SkillCreate: {
+            /**
+             * Shared
+             * @description For an admin: everyone can use it. A team's admin: their team. Default: `false`.
+             */
+            shared?: boolean;
+            /**
+             * Team
+             * @description For an admin: shares it with this team only.
+             */
+            team?: string | null;
             /**
              * Content
              * @description The text of SKILL.md.
@@ -4820,11 +4965,6 @@ export interface components {
             files?: {
                 [key: string]: string;
             };
-            /**
-             * Shared
-             * @description For an admin: offer it to all users. Default: `false`.
-             */
-            shared?: boolean;
         };
         SkillDetail: {
             id: string;
@@ -4842,6 +4982,11 @@ export interface components {
              * @enum {string}
              */
             source: "user" | "shared" | "operator";
+            /**
+             * Shared
+             * @description With its `team` if it has one, or else with everyone.
+             */
+            shared: boolean;
             files: string[];
             /**
              * Version
@@ -4871,6 +5016,11 @@ export interface components {
              * @enum {string}
              */
             source: "user" | "shared" | "operator";
+            /**
+             * Shared
+             * @description With its `team` if it has one, or else with everyone.
+             */
+            shared: boolean;
             files: string[];
             /**
              * Version
@@ -5589,6 +5739,11 @@ export interface components {
             by_host?: boolean;
             approval_id?: string | null;
             /**
+             * Approver
+             * @description As on the approval.
+             */
+            approver?: ("user" | "team") | null;
+            /**
              * Server
              * @description As on the approval.
              */
@@ -5791,7 +5946,7 @@ export interface components {
              */
             secret: string;
         };
-        Event: components["schemas"]["ToolChangedEvent"] | components["schemas"]["ConnectionNeedsAuthorizationEvent"] | components["schemas"]["QuotaWarningEvent"] | components["schemas"]["QuotaReachedEvent"] | components["schemas"]["ToolStartedEvent"] | components["schemas"]["ToolResultEvent"] | components["schemas"]["ApprovalRequestedEvent"] | components["schemas"]["ApprovalDecidedEvent"] | components["schemas"]["RunWaitingEvent"] | components["schemas"]["RunStartedEvent"] | components["schemas"]["MessageCompletedEvent"] | components["schemas"]["RetryEvent"] | components["schemas"]["RunSteeredEvent"] | components["schemas"]["RunFinishedEvent"] | components["schemas"]["TextSnapshotEvent"] | components["schemas"]["TextDeltaEvent"] | components["schemas"]["ThinkingDeltaEvent"] | components["schemas"]["ToolCallDeltaEvent"] | components["schemas"]["ChildStartedEvent"] | components["schemas"]["ChildFinishedEvent"] | components["schemas"]["WebhookTestEvent"] | components["schemas"]["HistoryErasedEvent"] | components["schemas"]["CompactionDoneEvent"];
+        Event: components["schemas"]["ToolChangedEvent"] | components["schemas"]["ConnectionNeedsAuthorizationEvent"] | components["schemas"]["QuotaWarningEvent"] | components["schemas"]["QuotaReachedEvent"] | components["schemas"]["ToolStartedEvent"] | components["schemas"]["ToolResultEvent"] | components["schemas"]["ApprovalRequestedEvent"] | components["schemas"]["ApprovalDecidedEvent"] | components["schemas"]["ApprovalFinishedEvent"] | components["schemas"]["RunWaitingEvent"] | components["schemas"]["RunStartedEvent"] | components["schemas"]["MessageCompletedEvent"] | components["schemas"]["RetryEvent"] | components["schemas"]["RunSteeredEvent"] | components["schemas"]["RunFinishedEvent"] | components["schemas"]["TextSnapshotEvent"] | components["schemas"]["TextDeltaEvent"] | components["schemas"]["ThinkingDeltaEvent"] | components["schemas"]["ToolCallDeltaEvent"] | components["schemas"]["ChildStartedEvent"] | components["schemas"]["ChildFinishedEvent"] | components["schemas"]["WebhookTestEvent"] | components["schemas"]["HistoryErasedEvent"] | components["schemas"]["CompactionDoneEvent"];
     };
     responses: never;
     parameters: never;
@@ -8493,6 +8648,7 @@ export interface operations {
         parameters: {
             query?: {
                 shared?: boolean;
+                team?: string | null;
             };
             header?: never;
             path?: never;
@@ -8554,6 +8710,32 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content?: never;
+            };
+        };
+    };
+    update_skill: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["SharingUpdate"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SkillPublic"];
+                };
             };
         };
     };
@@ -9277,11 +9459,11 @@ export interface operations {
         parameters: {
             query?: {
                 /** @description The same as Last-Event-ID, which wins. */
-                after?: number | null;
+                after?: string | null;
             };
             header?: {
                 /** @description Replays the stored events after this one. */
-                "last-event-id"?: number | null;
+                "last-event-id"?: string | null;
             };
             path?: never;
             cookie?: never;

@@ -11,6 +11,7 @@ from app.calls.context import CallContext
 from app.core.db.models import Owner
 from app.core.errors import Invalid, NotFound
 from app.runs import agent_lookup
+from app.runs.audience import Audience
 from app.runs.deps import RunServices
 from app.runs.execution import Feature
 from app.runs.features.skills import service as skills
@@ -38,10 +39,10 @@ class _ReadSkill(workspace.LineRange):
     path: str = Field(default="", description="One of the skill's other files. Default: its instructions.")
 
 
-def _resolve(services: RunServices, session: Session, user_id: str, plan: Plan) -> dict[str, SkillPublic]:
+def _resolve(services: RunServices, session: Session, user: Audience, plan: Plan) -> dict[str, SkillPublic]:
     """The plan's skills by name. Where a shared agent's and the user's have one name, the agent's is used."""
     bound = plan.references.get("skills", References())
-    found = skills.by_name_and_id(services, session, None if bound.shared else user_id)
+    found = skills.by_name_and_id(services, session, agent_lookup.audience_of(bound, user))
     named: dict[str, SkillPublic] = {}
     for name in sorted(set(plan.skills) - {skills.ALL}):
         if (skill := found.get(bound.ids.get(name, name))) is None:
@@ -50,9 +51,7 @@ def _resolve(services: RunServices, session: Session, user_id: str, plan: Plan) 
             raise Invalid("invalid_agent", f"Two of the `skills` are called `{skill.name}`. Leave one out.")
     if skills.ALL not in plan.skills:
         return named
-    return {
-        name: found.get(name, skill) for name, skill in skills.available(services, session, user_id).items()
-    } | named
+    return {name: found.get(name, skill) for name, skill in skills.available(services, session, user).items()} | named
 
 
 class SkillsFeature(Feature):
@@ -61,7 +60,7 @@ class SkillsFeature(Feature):
     @classmethod
     async def check(cls, services: RunServices, owner: Owner, plan: Plan) -> None:
         if plan.skills and "skills" not in plan.pinned:
-            wanted = await services.db.read(lambda session: _resolve(services, session, owner.user_id, plan))
+            wanted = await services.db.read(lambda session: _resolve(services, session, Audience.of(owner), plan))
             plan.pinned["skills"] = [
                 wanted[name].model_dump(include=set(_PinnedSkill._fields)) for name in sorted(wanted)
             ]
@@ -71,14 +70,14 @@ class SkillsFeature(Feature):
             return
         pins = [_PinnedSkill(**each) for each in self.plan.pinned.get("skills", ())]
         found = await self.services.db.read(
-            lambda session: skills.by_id(self.services, session, [pin.id for pin in pins])
+            lambda session: skills.by_id(self.services, session, self.run.user_id, [pin.id for pin in pins])
         )
         self._offered = {}
         for pin in pins:
             if pin.id in found:
                 self._offered[pin.name] = await self._as_pinned(found[pin.id], pin)
             else:
-                self._warn("skill_gone", f"The skill `{pin.name}` was deleted.")
+                self._warn("skill_gone", f"The skill `{pin.name}` was deleted, or is no longer shared.")
         if self._offered:
             listed = (f"- {name}: {skill.description}" for name, skill in self._offered.items())
             self.execution.instructions.append("\n".join([_INSTRUCTIONS, *listed]))

@@ -1,8 +1,8 @@
-"""Saving, finding and deleting skills. A skill is a user's, shared by an admin, or from the operator's folders."""
+"""Saving, sharing, finding and deleting skills. A skill is a user's, a team's, everyone's, or from a folder."""
 
 from typing import Any
 
-from sqlalchemy import ColumnElement, delete, func, or_
+from sqlalchemy import ColumnElement, delete, func, or_, update
 from sqlmodel import Session, col, select
 
 from app.auth.models import User
@@ -13,12 +13,13 @@ from app.core.errors import Conflict, Forbidden, NotFound, TooLarge
 from app.core.ids import new_id, now
 from app.core.reply_memory import Reservation
 from app.core.schemas import Page
-from app.ledger import service as ledger
 from app.runs import agent_lookup, skill_format
+from app.runs import audience as audiences
+from app.runs.audience import Audience
 from app.runs.deps import RunServices
 from app.runs.files import normalize_path
 from app.runs.models import EVERYONE, Skill, SkillFile
-from app.runs.schemas import SkillCreate, SkillDetail, SkillPublic
+from app.runs.schemas import Sharing, SharingUpdate, SkillCreate, SkillDetail, SkillPublic
 from app.runs.skill_format import MAIN_FILE, SkillBundle, parse
 
 MAX_SKILLS = 100
@@ -43,13 +44,13 @@ async def create(services: RunServices, principal: Principal, body: SkillCreate)
         return skill_format.parse(files | {MAIN_FILE: body.content.encode()})
 
     bundle = await services.tasks.in_thread(principal.actor.id, parse)
-    return await _save(services, principal, bundle, shared=body.shared, replace=False)
+    return await _save(services, principal, bundle, body, replace=False)
 
 
-async def upload(services: RunServices, principal: Principal, raw: bytes, *, shared: bool) -> SkillPublic:
+async def upload(services: RunServices, principal: Principal, raw: bytes, sharing: Sharing) -> SkillPublic:
     require_author(principal)
     bundle = await services.tasks.in_thread(principal.actor.id, skill_format.read_upload, raw)
-    return await _save(services, principal, bundle, shared=shared, replace=True)
+    return await _save(services, principal, bundle, sharing, replace=True)
 
 
 async def list_all(services: RunServices, principal: Principal, list_query: ListQuery) -> Page[SkillPublic]:
@@ -85,62 +86,112 @@ async def download(services: RunServices, principal: Principal, id: str, path: s
     return await services.db.scan(lambda session: read_file(services, session, skill, path))
 
 
+async def share(services: RunServices, principal: Principal, id: str, body: SharingUpdate) -> SkillPublic:
+    found = await _get_for_change(services, principal, id)
+    before = Audience.of(found)
+    after = await services.db.read(lambda session: audiences.after_change(session, principal, found, body))
+
+    def move(tx: Transaction) -> Skill:
+        skill = _find_again(tx, principal, found)
+        audiences.require_unchanged(after, to := audiences.after_change(tx, principal, skill, body))
+        if to.id == before.id:
+            return skill
+        may_shadow = to.user_id or (principal.is_admin and to.team_id)
+        if _with_name(tx, to, skill.name) or not may_shadow:
+            _require_free_name(services, tx, to, skill.name)
+        agent_lookup.require_no_dependents(tx, "skills", skill.id, to)
+        before.record_move(tx, "skill", principal, to, skill_id=skill.id)
+        skill.sqlmodel_update(_placed(to) | {"author_id": skill.user_id or skill.author_id, "updated_at": now()})
+        tx.exec(update(SkillFile).filter_by(skill_id=skill.id).values(user_id=to.user_id))
+        _make_room(tx, skill.shelf, 0, max_bytes=services.config.skills.max_total_bytes)
+        agent_lookup.bind_unbound_references(tx, "skills", skill.name, skill.id, to)
+        return skill
+
+    return _show(await services.db.write(move, lock=[before.lock, after.lock]))
+
+
 async def remove(services: RunServices, principal: Principal, id: str) -> None:
-    require_author(principal)
-    source = (await services.db.read(lambda session: _find(services, session, principal, id))).source
-    if source == "operator":
-        raise Forbidden("operator_skill", "This skill comes from the operator's folder. Remove it there.")
-    if source == "shared":
-        principal.require_admin()
+    found = await _get_for_change(services, principal, id)
 
     def erase(tx: Transaction) -> None:
-        skill = principal.find(tx, Skill, id)
+        skill = _find_again(tx, principal, found)
         _drop_versions(tx, skill, before=skill.version + 1)
         tx.delete(skill)
         _log(tx, "skill.deleted", principal, skill)
 
-    await services.db.write(
-        erase, lock=(await services.db.read(lambda session: principal.find(session, Skill, id))).shelf
-    )
+    await services.db.write(erase, lock=Audience.of(found).lock)
+
+
+async def _get_for_change(services: RunServices, principal: Principal, id: str) -> Skill:
+    require_author(principal)
+
+    def read(session: Session) -> Skill:
+        if _find(services, session, principal, id).source == "operator":
+            raise Forbidden("operator_skill", "This skill comes from the operator's folder. Change or remove it there.")
+        return _find_stored(session, principal, id)
+
+    skill = await services.db.read(read)
+    audiences.require_manager(principal, Audience.of(skill))
+    return skill
+
+
+def _find_again(tx: Transaction, principal: Principal, found: Skill) -> Skill:
+    skill = _find_stored(tx, principal, found.id)
+    audiences.require_unchanged(Audience.of(found), Audience.of(skill))
+    return skill
 
 
 async def _save(
-    services: RunServices, principal: Principal, bundle: SkillBundle, *, shared: bool, replace: bool
+    services: RunServices, principal: Principal, bundle: SkillBundle, sharing: Sharing, *, replace: bool
 ) -> SkillPublic:
-    if shared or principal.owner is None:
-        principal.require_admin()
-    owner = None if shared else principal.owner
-    user_id = owner.user_id if owner else None
-    scope = user_id or EVERYONE
+    if principal.owner is None and not sharing.team:
+        sharing = Sharing(shared=True)
+    audience = await services.db.read(lambda session: audiences.for_new(session, principal, sharing))
 
     def save(tx: Transaction) -> Skill:
-        taken = available(services, tx, user_id).get(bundle.name)
-        if taken and not (replace and taken.source == ("user" if owner else "shared")):
-            raise Conflict("name_taken", f"There is already a skill `{bundle.name}` ({taken.source}). Rename yours.")
+        audiences.require_unchanged(audience, audiences.for_new(tx, principal, sharing))
         state: dict[str, Any] = {"description": bundle.description, "files": sorted(bundle.files), "updated_at": now()}
-        if taken:
-            skill = tx.get_one(Skill, taken.id).sqlmodel_update(state | {"version": taken.version + 1})
+        if (skill := _with_name(tx, audience, bundle.name)) and replace:
+            skill.sqlmodel_update(state | {"version": skill.version + 1})
             _drop_versions(tx, skill, before=skill.version - KEPT_VERSIONS)
         else:
-            who = {name: owner.columns[name] for name in ("user_id", "user", "team")} if owner else {}
-            tx.add(skill := Skill(id=new_id("skill"), shelf=scope, name=bundle.name, **who, **state))
-            agent_lookup.bind_unbound_references(tx, "skills", skill.name, skill.id, user_id)
-        _make_room(tx, scope, bundle, max_bytes=services.config.skills.max_total_bytes)
-        within: dict[str, Any] = {"user_id": user_id, "skill_id": skill.id, "version": skill.version}
+            may_shadow = principal.is_admin and audience.team_id and not audience.user_id
+            if skill or not may_shadow:
+                _require_free_name(services, tx, audience, bundle.name)
+            state |= _placed(audience) | {"author_id": Audience.of_caller(principal).user_id}
+            tx.add(skill := Skill(id=new_id("skill"), name=bundle.name, **state))
+            agent_lookup.bind_unbound_references(tx, "skills", skill.name, skill.id, audience)
+        size = sum(map(len, bundle.files.values()))
+        _make_room(tx, skill.shelf, size, max_bytes=services.config.skills.max_total_bytes)
+        within: dict[str, Any] = {"user_id": skill.user_id, "skill_id": skill.id, "version": skill.version}
         for path, content in bundle.files.items():
             tx.add(SkillFile(id=new_id("file"), path=path, content=content, **within))
         _log(tx, "skill.saved", principal, skill)
         return skill
 
-    return _show(await services.db.write(save, lock=scope))
+    return _show(await services.db.write(save, lock=audience.lock))
 
 
-def _make_room(tx: Transaction, scope: str, bundle: SkillBundle, *, max_bytes: int) -> None:
+def _placed(audience: Audience) -> dict[str, Any]:
+    return audience.columns | {"shelf": audience.id or EVERYONE}
+
+
+def _with_name(session: Session, audience: Audience, name: str) -> Skill | None:
+    """The audience's own, and none that is shared more widely."""
+    return session.exec(select(Skill).filter_by(shelf=audience.id or EVERYONE, name=name)).first()
+
+
+def _require_free_name(services: RunServices, session: Session, audience: Audience, name: str) -> None:
+    if taken := available(services, session, audience).get(name):
+        raise Conflict("name_taken", f"There is already a skill `{name}` ({taken.source}). Rename yours.")
+
+
+def _make_room(tx: Transaction, scope: str, added_bytes: int, *, max_bytes: int) -> None:
     """Enforces the owner's limits. Earlier versions are deleted first, so they never cause a refusal."""
     skills = tx.exec(select(Skill).where(Skill.shelf == scope)).all()
     of_owner = col(SkillFile.skill_id).in_([skill.id for skill in skills])
     stored = select(func.sum(func.length(SkillFile.content))).where(of_owner)
-    room = max_bytes - sum(map(len, bundle.files.values()))
+    room = max_bytes - added_bytes
     if (size := tx.scalar(stored) or 0) > room:
         for skill in skills:
             _drop_versions(tx, skill, before=skill.version)
@@ -151,14 +202,17 @@ def _make_room(tx: Transaction, scope: str, bundle: SkillBundle, *, max_bytes: i
 
 
 def _visible(principal: Principal) -> ColumnElement[bool]:
-    return or_(principal.owns(Skill), col(Skill.shelf) == EVERYONE)
+    return or_(principal.owns(Skill), col(Skill.shelf).in_(Audience.of_team(principal.team).scopes(EVERYONE)))
 
 
 def _find(services: RunServices, session: Session, principal: Principal, id: str) -> SkillPublic:
-    if stored := session.exec(select(Skill).where(Skill.id == id, _visible(principal))).first():
-        return _show(stored)
-    if found := next((skill for skill in _operator_skills(services) if skill.id == id), None):
-        return found
+    from_folder = next((skill for skill in _operator_skills(services) if skill.id == id), None)
+    return from_folder or _show(_find_stored(session, principal, id))
+
+
+def _find_stored(session: Session, principal: Principal, id: str) -> Skill:
+    if skill := session.exec(select(Skill).where(Skill.id == id, _visible(principal))).first():
+        return skill
     raise NotFound.of("skill")
 
 
@@ -167,27 +221,24 @@ def _drop_versions(tx: Transaction, skill: Skill, *, before: int) -> None:
 
 
 def _log(tx: Transaction, kind: str, principal: Principal, skill: Skill) -> None:
-    owner = None if skill.user_id is None else tx.get_one(User, skill.user_id).owner
     facts, content = {"skill_id": skill.id, "version": skill.version}, {"name": skill.name}
-    ledger.record(tx, kind, actor=principal.actor, owner=owner, facts=facts, content=content)
+    Audience.of(skill).record(tx, kind, principal, facts=facts, content=content)
 
 
-def available(services: RunServices, session: Session, user_id: str | None) -> dict[str, SkillPublic]:
-    """By name: the user's own, or else a shared one, or else the operator's.
-
-    No skill can be saved under a name that its author can already use, so this order keeps the oldest meaning.
-    """
-    return {skill.name: skill for skill in _usable(services, session, user_id)}
+def available(services: RunServices, session: Session, audience: Audience) -> dict[str, SkillPublic]:
+    """By name: the user's own, or else their team's, or else everyone's, or else one from the operator's folders."""
+    return {skill.name: skill for skill in _usable(services, session, audience)}
 
 
-def by_name_and_id(services: RunServices, session: Session, user_id: str | None) -> dict[str, SkillPublic]:
-    return {key: skill for skill in _usable(services, session, user_id) for key in (skill.name, skill.id)}
+def by_name_and_id(services: RunServices, session: Session, audience: Audience) -> dict[str, SkillPublic]:
+    return {key: skill for skill in _usable(services, session, audience) for key in (skill.name, skill.id)}
 
 
-def _usable(services: RunServices, session: Session, user_id: str | None) -> list[SkillPublic]:
+def _usable(services: RunServices, session: Session, audience: Audience) -> list[SkillPublic]:
     """From the lowest precedence to the highest."""
-    stored = session.exec(select(Skill).where(col(Skill.shelf).in_([EVERYONE, user_id or EVERYONE]))).all()
-    return [*_operator_skills(services), *map(_show, sorted(stored, key=lambda skill: skill.shelf != EVERYONE))]
+    shelves = audience.scopes(EVERYONE)
+    stored = session.exec(select(Skill).where(col(Skill.shelf).in_(shelves))).all()
+    return [*_operator_skills(services), *map(_show, sorted(stored, key=lambda skill: -shelves.index(skill.shelf)))]
 
 
 def _operator_skills(services: RunServices) -> list[SkillPublic]:
@@ -200,6 +251,7 @@ def _operator_skills(services: RunServices) -> list[SkillPublic]:
             name=name,
             description=bundle.description,
             source="operator",
+            shared=True,
             files=sorted(bundle.files),
             version=1,
             created_at=skills.loaded_at,
@@ -209,8 +261,11 @@ def _operator_skills(services: RunServices) -> list[SkillPublic]:
     ]
 
 
-def by_id(services: RunServices, session: Session, ids: list[str]) -> dict[str, SkillPublic]:
-    stored = session.exec(select(Skill).where(col(Skill.id).in_(ids))).all()
+def by_id(services: RunServices, session: Session, user_id: str, ids: list[str]) -> dict[str, SkillPublic]:
+    """Those that the user can still use."""
+    team_id = select(User.team_id).where(User.id == user_id).scalar_subquery()
+    usable = col(Skill.shelf).in_([user_id, team_id, EVERYONE])
+    stored = session.exec(select(Skill).where(col(Skill.id).in_(ids), usable)).all()
     return {skill.id: skill for skill in (*map(_show, stored), *_operator_skills(services))}
 
 
@@ -222,7 +277,8 @@ def earlier_version(session: Session, skill: SkillPublic, version: int) -> Skill
 
 
 def _show(skill: Skill) -> SkillPublic:
-    return SkillPublic(source="shared" if skill.shelf == EVERYONE else "user", **skill.model_dump())
+    shared = skill.user_id is None
+    return SkillPublic(source="shared" if shared else "user", shared=shared, **skill.model_dump())
 
 
 def read_file(services: RunServices, session: Session, skill: SkillPublic, path: str) -> bytes:

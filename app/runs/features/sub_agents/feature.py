@@ -18,6 +18,7 @@ from app.core.db.transaction import UserTransaction
 from app.core.errors import Conflict, Invalid, NotFound
 from app.core.ids import new_id
 from app.runs import agent_lookup, lifecycle, planning, run_tree, tool_lists, transcripts
+from app.runs.audience import Audience
 from app.runs.deps import RunServices
 from app.runs.event_schemas import ChildStarted
 from app.runs.execution import Feature
@@ -53,7 +54,7 @@ class SubAgentsFeature(Feature):
     @classmethod
     async def check(cls, services: RunServices, owner: Owner, plan: Plan) -> None:
         if plan.sub_agents and "sub_agents" not in plan.pinned:
-            plan.pinned["sub_agents"] = await services.db.read(partial(_pin_sub_agents, owner.user_id, plan))
+            plan.pinned["sub_agents"] = await services.db.read(partial(_pin_sub_agents, owner, plan))
             for agent in plan.pinned["sub_agents"]:
                 limits.saved_agent_fields(PinnedAgent(**agent), plan, limit=services.settings.max_body_bytes)
 
@@ -129,7 +130,7 @@ class SubAgentsFeature(Feature):
         parent = tx.get_one(Run, self.run.id)
         _require_room(tx, parent)
         if "agent" in call.arguments:
-            agent_lookup.require_existing(tx, sub_agent_ids(plan))
+            agent_lookup.require_usable(tx, parent.user_id, sub_agent_ids(plan))
         parent.has_children = self.run.has_children = True
         conversation = lifecycle.new_session(parent.owner, title=None, metadata=parent.meta)
         conversation.parent_run_id = parent.id
@@ -170,11 +171,12 @@ def sub_agent_ids(plan: Plan) -> list[str]:
     return [agent["id"] for agent in plan.pinned.get("sub_agents", ())]
 
 
-def _pin_sub_agents(user_id: str, plan: Plan, session: Session) -> list[dict[str, Any]]:
+def _pin_sub_agents(owner: Owner, plan: Plan, session: Session) -> list[dict[str, Any]]:
     bound = plan.references.get("sub_agents", References())
+    audience = agent_lookup.audience_of(bound, Audience.of(owner))
     pinned: dict[str, PinnedAgent] = {}
     for name in plan.sub_agents:
-        agent = agent_lookup.look_up(session, None if bound.shared else user_id, bound.ids.get(name, name))
+        agent = agent_lookup.look_up(session, audience, bound.ids.get(name, name))
         if agent is None:
             raise agent_lookup.reference_not_found("sub_agents", name, bound)
         bindings = {"references": agent_lookup.references_of(session, agent), "list_names": tool_lists.names_of(agent)}

@@ -2,6 +2,7 @@ import { useEffect } from "react";
 import type { Schemas } from "@/api/client";
 import { usePaged } from "@/api/paged";
 import { useViewer } from "@/api/viewer";
+import { useSharing } from "./sharing";
 
 export type Agent = Schemas["AgentPublic"];
 
@@ -14,12 +15,14 @@ export function useRunnableAgents() {
   return { agents: rows.filter(useAgentAccess().canRun), isPending, error };
 }
 
-/** An admin can change anyone's agent, but runs only their own and the shared ones. */
+/** An admin sees other people's and teams' agents, but runs only their own and those that are shared with them. */
 export function useAgentAccess() {
-  const { me, isAdmin } = useViewer();
+  const { me } = useViewer();
+  const sharing = useSharing();
   return {
-    canRun: ({ shared, user }: Agent) => shared || user === me.user,
-    canChange: ({ shared }: Agent) => isAdmin || !shared,
-    ownerOf: ({ shared, user }: Agent) => (shared ? "Shared" : user === me.user ? "You" : user),
+    ...sharing,
+    canRun: ({ shared, user, team }: Agent) => (shared ? team === null || team === me.team : user === me.user),
+    canChange: (agent: Agent) =>
+      agent.shared ? sharing.canShare(agent) : sharing.isOperator || agent.user === me.user,
   };
 }

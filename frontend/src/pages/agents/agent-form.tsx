@@ -8,6 +8,7 @@ import { ErrorNotice } from "@/ui/notice";
 import { Section } from "@/ui/page";
 import { useForm } from "../settings/form";
 import { ABILITIES, OTHER_FIELDS, type Values } from "./definition";
+import { AudienceFields } from "./sharing";
 
 type Props = { initial: Values; isNew?: boolean; isLocked?: boolean; onSave: (values: Values) => Promise<unknown> };
 
@@ -20,8 +21,8 @@ function Group({ title, description, children }: { title: string; description?: 
 }
 
 export function AgentForm({ initial, isNew, isLocked, onSave }: Props) {
-  const { info, isAdmin } = useViewer();
-  const { values, text, tick } = useForm(initial);
+  const { info } = useViewer();
+  const { values, set, text, tick } = useForm(initial);
   const save = useMutation({ mutationFn: () => onSave(values), ...inline });
   return (
     <form
@@ -46,13 +47,7 @@ export function AgentForm({ initial, isNew, isLocked, onSave }: Props) {
           <Field label="Model" hint="As provider:id. Leave it empty for the default.">
             <Input placeholder={info.default_model ?? undefined} {...text("model")} />
           </Field>
-          {isNew && isAdmin && (
-            <Checkbox
-              label="Share with everyone"
-              hint="Each user runs it on their own connections."
-              {...tick("shared")}
-            />
-          )}
+          {isNew && <AudienceFields value={values.audience} onChange={(chosen) => set("audience", chosen)} />}
         </Group>
         <Group title="What it can use">
           <Checkbox

@@ -8,9 +8,9 @@ export function AgentOptions({ agents, chosen, isPending }: { agents: Agent[]; c
       {isMissing && <option value={chosen}>{isPending ? "Loading…" : missingName(chosen)}</option>}
       {[...agents]
         .sort((one, other) => one.name.localeCompare(other.name))
-        .map(({ id, name, shared }) => (
+        .map(({ id, name, shared, team }) => (
           <option key={id} value={id}>
-            {shared ? `${name} (shared)` : name}
+            {shared ? `${name} (${team ? "team" : "shared"})` : name}
           </option>
         ))}
     </>

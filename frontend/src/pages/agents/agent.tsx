@@ -1,6 +1,6 @@
 import { Link, useNavigate } from "@tanstack/react-router";
 import { useState } from "react";
-import { api, body, client, refresh } from "@/api/client";
+import { api, body, client, refresh, type Schemas } from "@/api/client";
 import { Badge } from "@/ui/badge";
 import { buttonClass } from "@/ui/button";
 import { Menu } from "@/ui/menu";
@@ -13,15 +13,19 @@ import { type Agent, useAgentAccess } from "./access";
 import { AgentForm } from "./agent-form";
 import { changes, type Values, valuesOf } from "./definition";
 import { ScheduleDialog } from "./schedule-dialog";
+import { SharingDialog, sharingOf } from "./sharing";
 import { VersionsDialog } from "./versions";
 
 const BACK = { to: "/agents", label: "Agents" };
+
+const whose = ({ shared, team, user }: Agent) =>
+  shared ? `Shared with ${team ? `the team ${team}` : "everyone"}.` : `It belongs to ${user}.`;
 
 export function NewAgentPage() {
   const navigate = useNavigate();
   async function create(values: Values) {
     await client.POST("/v1/agents", {
-      body: { ...changes(valuesOf(), values), name: values.name, shared: values.shared },
+      body: { ...changes(valuesOf(), values), name: values.name, ...sharingOf(values.audience) },
     });
     await refresh("/v1/agents");
     await navigate({ to: "/agents" });
@@ -36,7 +40,7 @@ export function NewAgentPage() {
 export function AgentPage({ id }: { id: string }) {
   const params = { path: { id } };
   const navigate = useNavigate();
-  const { canRun, canChange } = useAgentAccess();
+  const { canRun, canChange, canShare, canDelete } = useAgentAccess();
   const query = api.useQuery("get", "/v1/agents/{id}", { params }, { gcTime: 0 });
   const dialogs = useDialogs("/v1/agents");
   // The form starts afresh after a save here, but never loses typing to a change made elsewhere.
@@ -46,6 +50,11 @@ export function AgentPage({ id }: { id: string }) {
   async function adopt(latest: Agent) {
     setSaved(latest);
     toast.done(`Saved as version ${latest.version}.`);
+    await refresh("/v1/agents");
+  }
+  async function share(sharing: Schemas["SharingUpdate"]) {
+    const latest = await body(client.PATCH("/v1/agents/{id}", { params, body: sharing }));
+    toast.done(whose(latest));
     await refresh("/v1/agents");
   }
   const remove = () =>
@@ -77,7 +86,11 @@ export function AgentPage({ id }: { id: string }) {
               dialogs.open((onClose) => <VersionsDialog agent={agent} onRestored={adopt} onClose={onClose} />),
           },
           { label: "See usage", onSelect: () => navigate({ to: "/usage", search: { agent: agent.name } }) },
-          canChange(agent) && { label: "Delete", danger: true, onSelect: remove },
+          canShare(agent) && {
+            label: "Share",
+            onSelect: () => dialogs.open((onClose) => <SharingDialog row={agent} onSave={share} onClose={onClose} />),
+          },
+          canDelete(agent) && { label: "Delete", danger: true, onSelect: remove },
         ]}
       />
     </>
@@ -88,10 +101,16 @@ export function AgentPage({ id }: { id: string }) {
       title={agent?.name ?? "Agent"}
       back={BACK}
       badge={agent && <Badge>Version {agent.version}</Badge>}
-      description={agent && (agent.shared ? "Shared with everyone." : !canRun(agent) && `It belongs to ${agent.user}.`)}
+      description={agent && (agent.shared || !canRun(agent)) && whose(agent)}
       actions={actions}
     >
-      {agent && !canChange(agent) && <Notice>You can run this agent. Only an admin can change it.</Notice>}
+      {agent && !canChange(agent) && (
+        <Notice>
+          {agent.shared
+            ? `You can run this agent. Only ${agent.team ? "an admin of the team" : "the service's admin"} can change it.`
+            : "Only its user can change it, unless you share it with the team."}
+        </Notice>
+      )}
       <Loaded query={query}>
         {(agent) => <Editor key={saved?.version} agent={saved ?? agent} isLocked={!canChange(agent)} onSaved={adopt} />}
       </Loaded>

@@ -4,6 +4,7 @@ import type { Schemas } from "@/api/client";
 import type { JsonObject } from "@/lib/json";
 import { namesIn, objectIn, orNull } from "../settings/form";
 import type { Agent } from "./access";
+import { ONLY_ME } from "./sharing";
 
 export const ABILITIES = [
   ["memory", "Memory", "Keeps notes on its user across sessions."],
@@ -36,7 +37,7 @@ export const definitionOf = (agent: Agent) => without(agent, NOT_EDITABLE);
 export function valuesOf(agent?: Agent) {
   return {
     name: agent?.name ?? "",
-    shared: agent?.shared ?? false,
+    audience: ONLY_ME,
     description: agent?.description ?? "",
     model: agent?.model ?? "",
     instructions: agent?.instructions ?? "",

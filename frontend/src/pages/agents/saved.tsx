@@ -2,10 +2,9 @@ import { Link, useNavigate } from "@tanstack/react-router";
 import { Bot, FileUp, Plus } from "lucide-react";
 import { body, client, refresh } from "@/api/client";
 import { usePaged } from "@/api/paged";
-import { useViewer } from "@/api/viewer";
 import { Button, buttonClass } from "@/ui/button";
 import { FormDialog } from "@/ui/dialog";
-import { Checkbox, Field, Textarea } from "@/ui/field";
+import { Field, Textarea } from "@/ui/field";
 import { Table } from "@/ui/list";
 import { Section } from "@/ui/page";
 import { Empty } from "@/ui/states";
@@ -14,6 +13,7 @@ import { Titled } from "../settings/columns";
 import { type Closable, useDialogs } from "../settings/dialogs";
 import { useForm } from "../settings/form";
 import { useAgentAccess } from "./access";
+import { AudienceFields, ONLY_ME, sharingOf } from "./sharing";
 
 const EXAMPLE = "---\nname: triage\ndescription: Sorts new issues.\n---\nRead each new issue, and label it.";
 
@@ -96,11 +96,12 @@ export function SavedAgents() {
 }
 
 function ImportDialog({ onClose }: Closable) {
-  const { isAdmin } = useViewer();
   const navigate = useNavigate();
-  const { values, text, tick } = useForm({ markdown: "", shared: false });
+  const { values, set, text } = useForm({ markdown: "", audience: ONLY_ME });
   async function save() {
-    const { id } = await body(client.POST("/v1/agents/import", { body: values }));
+    const { id } = await body(
+      client.POST("/v1/agents/import", { body: { markdown: values.markdown, ...sharingOf(values.audience) } }),
+    );
     await refresh("/v1/agents");
     await navigate({ to: `/agents/${id}` });
   }
@@ -109,7 +110,7 @@ function ImportDialog({ onClose }: Closable) {
       <Field label="Markdown" hint="Its fields as front matter, and its instructions below.">
         <Textarea required className="min-h-40 font-mono text-xs" placeholder={EXAMPLE} {...text("markdown")} />
       </Field>
-      {isAdmin && <Checkbox label="Share with everyone" {...tick("shared")} />}
+      <AudienceFields value={values.audience} onChange={(chosen) => set("audience", chosen)} />
     </FormDialog>
   );
 }

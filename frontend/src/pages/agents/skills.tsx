@@ -2,12 +2,11 @@ import { BookOpenText, Plus } from "lucide-react";
 import { useState } from "react";
 import { api, client, refresh, type Schemas, send } from "@/api/client";
 import { usePaged } from "@/api/paged";
-import { useViewer } from "@/api/viewer";
 import { basePath } from "@/lib/location";
 import { Button } from "@/ui/button";
 import { Code } from "@/ui/code";
 import { Dialog, FormDialog } from "@/ui/dialog";
-import { Checkbox, Field, Input, Textarea } from "@/ui/field";
+import { Field, Input, Textarea } from "@/ui/field";
 import { Table } from "@/ui/list";
 import { Section } from "@/ui/page";
 import { Empty, Loaded } from "@/ui/states";
@@ -15,19 +14,24 @@ import { Time } from "@/ui/time";
 import { menuColumn, Titled } from "../settings/columns";
 import { type Closable, useDialogs } from "../settings/dialogs";
 import { useForm } from "../settings/form";
+import { AudienceFields, ONLY_ME, SharingDialog, sharingOf, useSharing } from "./sharing";
 
 type Skill = Schemas["SkillPublic"];
 
 const EXAMPLE =
   "---\nname: release-notes\ndescription: Use when asked for release notes.\n---\nGroup the changes by area.";
 
+const isStored = ({ source }: Skill) => source !== "operator";
+
 export function Skills() {
-  const { me, isAdmin } = useViewer();
+  const { canShare, canDelete, ownerOf } = useSharing();
   const list = usePaged("/v1/skills");
   const dialogs = useDialogs("/v1/skills");
-  const ownerOf = ({ source, user }: Skill) =>
-    source === "user" ? (user === me.user ? "You" : user) : source === "shared" ? "Shared" : "The operator";
-  const canDelete = ({ source }: Skill) => source === "user" || (source === "shared" && isAdmin);
+  function share(skill: Skill) {
+    const save = (body: Schemas["SharingUpdate"]) =>
+      client.PATCH("/v1/skills/{id}", { params: { path: { id: skill.id } }, body }).then(() => refresh("/v1/skills"));
+    dialogs.open((onClose) => <SharingDialog row={skill} onSave={save} onClose={onClose} />);
+  }
   const show = (skill: Skill) => dialogs.open((onClose) => <SkillDialog skill={skill} onClose={onClose} />);
   const remove = ({ id, name }: Skill) =>
     dialogs.confirm({
@@ -70,11 +74,19 @@ export function Skills() {
               </Titled>
             ),
           },
-          { header: "Owner", width: "w-32", optional: true, cell: ownerOf },
+          {
+            header: "Owner",
+            width: "w-32",
+            optional: true,
+            cell: (skill) => (isStored(skill) ? ownerOf(skill) : "The operator"),
+          },
           { header: "Changed", width: "w-28", optional: true, cell: (skill) => <Time at={skill.updated_at} /> },
           menuColumn<Skill>(
             ({ name }) => name,
-            (skill) => [canDelete(skill) && { label: "Delete", danger: true, onSelect: () => remove(skill) }],
+            (skill) => [
+              isStored(skill) && canShare(skill) && { label: "Share", onSelect: () => share(skill) },
+              isStored(skill) && canDelete(skill) && { label: "Delete", danger: true, onSelect: () => remove(skill) },
+            ],
           ),
         ]}
       />
@@ -104,16 +116,17 @@ function SkillDialog({ skill: { id, name, description, files }, onClose }: { ski
 }
 
 function AddDialog({ onClose }: Closable) {
-  const { isAdmin } = useViewer();
   const [file, setFile] = useState<File>();
-  const { values, text, tick } = useForm({ content: "", shared: false });
+  const { values, set, text } = useForm({ content: "", audience: ONLY_ME });
   async function upload() {
     const options = {
       method: "POST",
       body: file ?? values.content,
       headers: { "Content-Type": "application/octet-stream" },
     };
-    await send(new Request(`${basePath}/v1/skills/upload?shared=${values.shared}`, options));
+    const { shared, team } = sharingOf(values.audience);
+    const query = new URLSearchParams({ shared: `${shared}`, ...(team && { team }) });
+    await send(new Request(`${basePath}/v1/skills/upload?${query}`, options));
     await refresh("/v1/skills");
   }
   return (
@@ -137,7 +150,7 @@ function AddDialog({ onClose }: Closable) {
           <Textarea required className="min-h-32 font-mono text-xs" placeholder={EXAMPLE} {...text("content")} />
         </Field>
       )}
-      {isAdmin && <Checkbox label="Share with everyone" {...tick("shared")} />}
+      <AudienceFields value={values.audience} onChange={(chosen) => set("audience", chosen)} />
     </FormDialog>
   );
 }

@@ -10,6 +10,7 @@ import { Arguments } from "@/work/arguments";
 import { type Approval, useDecision } from "@/work/decision";
 import { Outcome } from "@/work/outcome";
 import { Waiting } from "@/work/waiting";
+import { RunRequest } from "./request";
 import { Origin } from "./row";
 
 const POLL_MS = 5000;
@@ -40,6 +41,7 @@ function Details({ approval }: { approval: Approval }) {
     <>
       <div className="card">
         <div className="grid grid-cols-1 gap-3.5 p-4">
+          <RunRequest request={approval.request} />
           <ApprovalFacts approval={approval} />
           <Arguments values={approval.arguments} />
         </div>
@@ -50,7 +52,7 @@ function Details({ approval }: { approval: Approval }) {
           <Arguments values={approval.requested_arguments} />
         </Section>
       )}
-      {approval.status === "approved" && <Result id={approval.call_id} />}
+      {approval.status === "approved" && <Result id={approval.call_id} outcome={approval.outcome} />}
       <Facts
         facts={{
           For: approval.team ? `${approval.user}, in ${approval.team}` : approval.user,
@@ -74,14 +76,15 @@ function Details({ approval }: { approval: Approval }) {
   );
 }
 
-function Result({ id }: { id: string }) {
+/** An approver cannot read another person's call, and sees only how it ended. */
+function Result({ id, outcome }: { id: string; outcome: Approval["outcome"] }) {
   const { data: call } = api.useQuery(
     "get",
     "/v1/calls/{id}",
     { params: { path: { id } } },
     { refetchInterval: ({ state }) => state.data?.finished_at === null && 2000 },
   );
-  if (!call) return null;
+  if (!call) return outcome && <Facts facts={{ Outcome: <Status status={outcome} /> }} />;
   return (
     <Section title="Result" actions={<Status status={call.status} />}>
       <Waiting waits={call.waiting_on.filter(({ type }) => type !== "approval")} />
@@ -90,21 +93,17 @@ function Result({ id }: { id: string }) {
   );
 }
 
-/** The last things said in the run, so that the call can be judged against what was asked. */
+/** The agent's last words in the run, for those who may read the session. */
 function Conversation({ id, runId }: { id: string; runId: string | null }) {
   const said = (useRows("/v1/sessions/{id}/messages", { path: { id } }, 50) ?? [])
-    .filter((message) => message.run_id === runId)
-    .map(({ role, content }) => ({ role, text: content.flatMap((part) => (part.type === "text" ? [part.text] : [])) }))
-    .filter(({ text }) => text.length > 0);
-  const last = (role: string) => {
-    const text = said.find((message) => message.role === role)?.text.join("\n");
-    return text && <p className="line-clamp-6 whitespace-pre-wrap">{text}</p>;
-  };
-  if (said.length === 0) return null;
+    .filter((message) => message.run_id === runId && message.role === "assistant")
+    .map(({ content }) => content.flatMap((part) => (part.type === "text" ? [part.text] : [])))
+    .find((texts) => texts.length > 0);
+  if (!said) return null;
   return (
     <div className="border-t pt-6">
       <Section title="In this run">
-        <Facts facts={{ "The request": last("user"), "The agent": last("assistant") }} />
+        <Facts facts={{ "The agent": <p className="line-clamp-6 whitespace-pre-wrap">{said.join("\n")}</p> }} />
       </Section>
     </div>
   );

@@ -1,10 +1,12 @@
 import { Link } from "@tanstack/react-router";
 import { clsx } from "clsx";
 import { api } from "@/api/client";
+import { useViewer } from "@/api/viewer";
 import { Time } from "@/ui/time";
 import { ApprovalFacts } from "@/work/approval-facts";
 import { Arguments, ToolName } from "@/work/arguments";
 import { type Approval, useDecision } from "@/work/decision";
+import { RunRequest } from "./request";
 
 /** The key that was pressed, unless it was typed into something, or held down. */
 export function shortcutOf(event: KeyboardEvent): string {
@@ -53,6 +55,7 @@ export function InboxRow({ approval, isSelected, onToggle, onDecided }: Props) {
           </p>
         </div>
         <div className="grid grid-cols-1 gap-3 lg:order-last lg:col-span-2">
+          <RunRequest request={approval.request} brief />
           <ApprovalFacts approval={approval} brief />
           <Arguments values={approval.arguments} />
         </div>
@@ -65,7 +68,9 @@ export function InboxRow({ approval, isSelected, onToggle, onDecided }: Props) {
 /** An approver may decide a teammate's call without being allowed to read their session. */
 export function Origin({ approval }: { approval: Approval }) {
   const id = approval.session_id ?? "";
-  const options = { enabled: id !== "", staleTime: 60_000 };
+  const { me } = useViewer();
+  const isOthers = me.role === "approver" && me.user !== approval.user;
+  const options = { enabled: id !== "" && !isOthers, staleTime: 60_000 };
   const { data: session } = api.useQuery("get", "/v1/sessions/{id}", { params: { path: { id } } }, options);
   if (!session) return approval.run_id ? "An agent's run" : "A direct call";
   return (

@@ -29,6 +29,7 @@ const STATUSES: Record<string, [Tone, string?]> = {
   awaiting_children: ["accent", "Waiting for sub-agents"],
   ask: ["warn"],
   pending: ["warn"],
+  suspended: ["warn"],
   needs_authorization: ["warn", "Needs reconnecting"],
   awaiting_approval: ["warn", "Needs approval"],
   awaiting_authorization: ["warn", "Needs reconnecting"],

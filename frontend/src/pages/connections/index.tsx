@@ -108,7 +108,11 @@ function ConnectionTable({ owner, ...table }: TableProps) {
             </>
           ),
         },
-        owner !== undefined && { header: owner === "user" ? "User" : "Team", optional: true, cell: (row) => row[owner] },
+        owner !== undefined && {
+          header: owner === "user" ? "User" : "Team",
+          optional: true,
+          cell: (row) => row[owner],
+        },
         { header: "Status", width: "w-40 lg:w-48", cell: (connection) => <Health connection={connection} /> },
         { header: "Sign-in", width: "w-40", optional: true, cell: ({ auth_type }) => AUTH_NAMES[auth_type] },
         { header: "Added", width: "w-32", optional: true, right: true, cell: (row) => <Time at={row.created_at} /> },

@@ -1,5 +1,6 @@
 import { type ChangeEvent, useState } from "react";
 import { isObject, type JsonObject, parseJson } from "@/lib/json";
+import { toast } from "@/ui/toast";
 
 type Typed = ChangeEvent<HTMLInputElement | HTMLTextAreaElement | HTMLSelectElement>;
 type Named<Values, Kind> = { [Name in keyof Values]: Values[Name] extends Kind ? Name : never }[keyof Values];
@@ -20,6 +21,11 @@ export function useForm<Values extends object>(initial: Values) {
       onChange: (event: ChangeEvent<HTMLInputElement>) => set(name, event.target.checked),
     }),
   };
+}
+
+/** Shows a reply's warnings about names that did not exist. */
+export function showWarnings({ warnings = [] }: { warnings?: { detail: string }[] }): void {
+  for (const { detail } of warnings) toast.error(`Saved. ${detail.replaceAll("`", "")}`);
 }
 
 export const orNull = (text: string) => text.trim() || null;

@@ -9,6 +9,7 @@ import { Keys } from "./keys";
 import { Quotas } from "./quotas";
 import { Rules } from "./rules";
 import { Servers } from "./servers";
+import { TeamPage } from "./team";
 import { Teams } from "./teams";
 import { Users } from "./users";
 import { WebhookPage } from "./webhook";
@@ -33,6 +34,7 @@ export default function Settings() {
   const [current = parts[0]?.name, id] = useSubpath();
   const Part = parts.find(({ name }) => name === current)?.Part;
   if (Part === Webhooks && id) return <WebhookPage key={id} id={id} />;
+  if (Part === Teams && id) return <TeamPage key={id} id={id} />;
   const tabs = parts.map(({ name }) => ({ to: `/settings/${name}`, label: words(name), isCurrent: name === current }));
   return (
     <Page title="Settings">

@@ -1,5 +1,5 @@
 import { Gauge, Lock, Plus } from "lucide-react";
-import { client, refresh } from "@/api/client";
+import { body, client, refresh } from "@/api/client";
 import { usePaged } from "@/api/paged";
 import { useViewer } from "@/api/viewer";
 import { Button } from "@/ui/button";
@@ -12,7 +12,7 @@ import { Empty } from "@/ui/states";
 import { TIME_ZONE } from "../usage/period";
 import { LEVELS, METRICS, type Quota, QuotaRow, quotaName } from "../usage/quota";
 import { type Closable, useDialogs } from "./dialogs";
-import { useForm } from "./form";
+import { showWarnings, useForm } from "./form";
 
 const options = (labels: Record<string, string>) =>
   Object.entries(labels).map(([value, label]) => (
@@ -95,10 +95,10 @@ function QuotaDialog({ quota, onClose }: { quota?: Quota } & Closable) {
   async function save() {
     const terms = { limit, tz, warn_at: Number(warning) / 100 };
     if (quota) await client.PATCH("/v1/quotas/{id}", { params: { path: { id: quota.id } }, body: terms });
-    else
-      await client.POST("/v1/quotas", {
-        body: { ...terms, level, metric, period, ...(isNamed && { [level]: name.trim() }) },
-      });
+    else {
+      const fields = { ...terms, level, metric, period, ...(isNamed && { [level]: name.trim() }) };
+      showWarnings(await body(client.POST("/v1/quotas", { body: fields })));
+    }
     await refresh("/v1/quotas");
   }
   return (

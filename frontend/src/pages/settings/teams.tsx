@@ -1,31 +1,44 @@
 import { Link, useNavigate } from "@tanstack/react-router";
-import { UsersRound } from "lucide-react";
+import { Plus, UsersRound } from "lucide-react";
 import type { Schemas } from "@/api/client";
 import { usePaged } from "@/api/paged";
 import { count } from "@/lib/format";
 import { useQueryString } from "@/lib/location";
-import { buttonClass } from "@/ui/button";
+import { Status } from "@/ui/badge";
+import { Button } from "@/ui/button";
 import { Table } from "@/ui/list";
 import { Section } from "@/ui/page";
 import { Empty } from "@/ui/states";
 import { Time } from "@/ui/time";
 import { Filter } from "../audit/filter";
 import { menuColumn } from "./columns";
+import { useDialogs } from "./dialogs";
+import { NewTeamDialog, statusOf } from "./team-dialogs";
 
 export function Teams() {
   const navigate = useNavigate();
   const [{ team }] = useQueryString();
   const list = usePaged("/v1/teams", { query: { team } });
-  const toUsers = (
-    <Link to="/settings/users" className={buttonClass()}>
-      Go to users
-    </Link>
+  const dialogs = useDialogs();
+  const add = (
+    <Button
+      variant="primary"
+      icon={Plus}
+      onClick={() => dialogs.open((onClose) => <NewTeamDialog onClose={onClose} />)}
+    >
+      New team
+    </Button>
   );
   return (
     <Section
       title="Teams"
       description="Your customers or departments. Rules, quotas and webhooks can name one."
-      actions={(team || list.rows.length > 0) && <Filter name="team" label="Team" />}
+      actions={
+        <>
+          {(team || list.rows.length > 0) && <Filter name="team" label="Team" />}
+          {add}
+        </>
+      }
     >
       <Table
         list={list}
@@ -36,21 +49,22 @@ export function Teams() {
               Give a team's whole name, or clear the filter.
             </Empty>
           ) : (
-            <Empty icon={UsersRound} title="No teams yet" action={toUsers}>
-              Name one when you invite or edit a user, or send <code>Deputize-Team</code> with a user's first request.
+            <Empty icon={UsersRound} title="No teams yet" action={add}>
+              Make one for each customer, or send <code>Deputize-Team</code> with a user's requests.
             </Empty>
           )
         }
         columns={[
           {
             header: "Team",
-            cell: ({ team }) => (
-              <Link to="/settings/users" search={{ team }} className="row-link text-sm">
+            cell: ({ id, team }) => (
+              <Link to={`/settings/teams/${id}`} className="row-link text-sm">
                 {team}
               </Link>
             ),
           },
-          { header: "Members", width: "w-24 lg:w-40", cell: ({ members }) => count(members) },
+          { header: "Status", width: "w-32", cell: (row) => <Status status={statusOf(row)} /> },
+          { header: "Members", width: "w-24 lg:w-40", optional: true, cell: ({ members }) => count(members) },
           { header: "Added", width: "w-28", optional: true, cell: (row) => <Time at={row.created_at} /> },
           menuColumn<Schemas["TeamPublic"]>(
             ({ team }) => team,
@@ -62,6 +76,7 @@ export function Teams() {
           ),
         ]}
       />
+      {dialogs.shown}
     </Section>
   );
 }

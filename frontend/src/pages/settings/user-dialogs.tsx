@@ -28,9 +28,11 @@ const roleOptions = (isAdmin: boolean) =>
       </option>
     ));
 
-export function InviteDialog({ onMade, onClose }: { onMade: (made: Schemas["InvitationCreated"]) => void } & Closable) {
+type InviteProps = { team?: string; onMade: (made: Schemas["InvitationCreated"]) => void } & Closable;
+
+export function InviteDialog({ team = "", onMade, onClose }: InviteProps) {
   const { isAdmin } = useViewer();
-  const { values, text } = useForm({ email: "", role: "" as Role | "", team: "", user: "" });
+  const { values, text } = useForm({ email: "", role: "" as Role | "", team, user: "" });
   async function invite() {
     const fields = {
       email: values.email,
@@ -99,7 +101,7 @@ export function EraseDialog({ user, onClose }: { user: User } & Closable) {
     if (typed !== user.user) throw new Error("That is not this user's name. Type it exactly.");
     const { response } = await client.DELETE("/v1/users/{id}", { params: { path: { id: user.id } } });
     toast.done(response.status === 202 ? "The erasure goes on in the background." : "The user is erased.");
-    await refresh("/v1/users", "/v1/invitations");
+    await refresh("/v1/users", "/v1/invitations", "/v1/teams");
   }
   return (
     <FormDialog

@@ -18,11 +18,11 @@ import { EraseDialog, InviteDialog, type User, UserDialog } from "./user-dialogs
 
 const statusOf = ({ erasing, disabled }: User) => (erasing ? "erasing" : disabled ? "disabled" : "active");
 
-export function Users() {
+export function Users({ inTeam }: { inTeam?: string }) {
   const { me, isAdmin } = useViewer();
   const navigate = useNavigate();
   const [{ user, team }] = useQueryString();
-  const list = usePaged("/v1/users", { query: { user, team } });
+  const list = usePaged("/v1/users", { query: { user, team: inTeam ?? team } });
   const dialogs = useDialogs();
   const change = api.useMutation("patch", "/v1/users/{id}", { onSuccess: () => refresh("/v1/users") });
 
@@ -32,7 +32,7 @@ export function Users() {
     <Button
       variant="primary"
       icon={UserPlus}
-      onClick={() => dialogs.open((onClose) => <InviteDialog onMade={reveal} onClose={onClose} />)}
+      onClick={() => dialogs.open((onClose) => <InviteDialog team={inTeam} onMade={reveal} onClose={onClose} />)}
     >
       Invite
     </Button>
@@ -61,7 +61,7 @@ export function Users() {
 
   return (
     <>
-      <Invitations />
+      <Invitations team={inTeam} />
       <Section
         title="Users"
         description="Your application's users appear on their first request. Invite people who sign in here."
@@ -69,7 +69,7 @@ export function Users() {
       >
         <search aria-label="Users" className="flex max-w-lg gap-2">
           <Filter name="user" label="User" />
-          {isAdmin && (
+          {isAdmin && !inTeam && (
             <Filter name="team" label="Team" suggestions={[...new Set(list.rows.flatMap((row) => row.team ?? []))]} />
           )}
         </search>
@@ -88,18 +88,19 @@ export function Users() {
                 <Titled title={row.user}>{row.id === me.id ? `${words(row.role)} · You` : words(row.role)}</Titled>
               ),
             },
-            isAdmin && {
-              header: "Team",
-              optional: true,
-              cell: ({ team }) =>
-                team ? (
-                  <Link to="." search={{ team }} className="hover:underline">
-                    {team}
-                  </Link>
-                ) : (
-                  NONE
-                ),
-            },
+            isAdmin &&
+              !inTeam && {
+                header: "Team",
+                optional: true,
+                cell: ({ team }) =>
+                  team ? (
+                    <Link to="." search={{ team }} className="hover:underline">
+                      {team}
+                    </Link>
+                  ) : (
+                    NONE
+                  ),
+              },
             { header: "Status", width: "w-28", cell: (row) => <Status status={statusOf(row)} /> },
             { header: "Added", width: "w-28", optional: true, cell: (row) => <Time at={row.created_at} /> },
             menuColumn((row) => row.user ?? row.id, actions),
@@ -112,9 +113,9 @@ export function Users() {
 }
 
 /** Takes no room while nobody is invited. */
-function Invitations() {
+function Invitations({ team }: { team?: string }) {
   const { isAdmin } = useViewer();
-  const list = usePaged("/v1/invitations");
+  const list = usePaged("/v1/invitations", { query: { team } });
   const dialogs = useDialogs("/v1/invitations");
   if (list.rows.length === 0 && !list.error) return null;
   const withdraw = ({ id, email }: Schemas["InvitationPublic"]) =>

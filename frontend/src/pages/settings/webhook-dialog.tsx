@@ -3,7 +3,7 @@ import { useViewer } from "@/api/viewer";
 import { FormDialog } from "@/ui/dialog";
 import { Checkbox, Field, Input } from "@/ui/field";
 import type { Closable } from "./dialogs";
-import { orNull, toggled, useForm } from "./form";
+import { orNull, showWarnings, toggled, useForm } from "./form";
 
 export type Webhook = Schemas["WebhookPublic"];
 type EventType = NonNullable<Webhook["types"]>[number];
@@ -36,8 +36,14 @@ export function WebhookDialog({ webhook, onMade, onClose }: Props) {
     const { url, description, isEvery, types } = values;
     if (!isEvery && types.length === 0) throw new Error("Choose at least one event.");
     const fields = { url: url.trim(), description, team: orNull(values.team), types: isEvery ? null : types };
-    if (webhook) await client.PATCH("/v1/webhooks/{id}", { params: { path: { id: webhook.id } }, body: fields });
-    else onMade?.((await body(client.POST("/v1/webhooks", { body: fields }))).secret);
+    if (webhook) {
+      const params = { path: { id: webhook.id } };
+      showWarnings(await body(client.PATCH("/v1/webhooks/{id}", { params, body: fields })));
+    } else {
+      const made = await body(client.POST("/v1/webhooks", { body: fields }));
+      showWarnings(made);
+      onMade?.(made.secret);
+    }
     await refresh("/v1/webhooks");
   }
   return (

@@ -7,7 +7,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from time import monotonic
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import BindParameter, ColumnElement, Table, delete, exists, insert, literal, tuple_, update
 from sqlalchemy.sql.visitors import replacement_traverse
@@ -42,6 +42,21 @@ from app.work import events
 _USERS_AT_ONCE = 8
 _END_BATCH_SIZE = 20
 _REASON = "The team that this was begun in was erased."
+
+
+class _OwnRows(NamedTuple):
+    """The team's rows in one table."""
+
+    table: Table
+    condition: ColumnElement[bool]
+    team_id: str
+
+    def where(self, session: Session) -> ColumnElement[bool]:
+        """Reads the name each time. Another process may have finished the erasure, and a new team taken the name."""
+        return _bound(self.condition, session.get_one(Team, self.team_id))
+
+    def next_keys(self, session: Session) -> list[tuple[Any, ...]]:
+        return next_keys(self.table, self.where(session), session)
 
 
 async def erase(services: ConnectionServices, principal: Principal, name: str) -> bool:
@@ -115,10 +130,10 @@ async def _sweep(services: ConnectionServices, erasure: Erasure) -> bool:
         found.append(await _erase_history(services, team, user_id, actor))
 
     for model, condition in services.tables.erased_with_team.items():
-        table, of_team = table_of(model), _bound(condition, team)
-        while keys := await db.scan(partial(next_keys, table, of_team), is_long=True):
+        rows = _OwnRows(table_of(model), condition, team_id)
+        while keys := await db.scan(rows.next_keys, is_long=True):
             found.append(True)
-            await db.write(partial(_delete_own, table, keys, of_team), lock=[team_id, teams.DIRECTORY_LOCK])
+            await db.write(partial(_delete_own, rows, keys), lock=[team_id, teams.DIRECTORY_LOCK])
 
     named = col(UsageRecord.user_id).in_(ever_members), UsageRecord.team_id == team_id, UsageRecord.team != team_id
     spenders = await _scan(db, select(UsageRecord.user_id).where(*named).distinct())
@@ -203,9 +218,9 @@ def _delete_history(table: Table, keys: Sequence[tuple[Any, ...]], tx: UserTrans
     tx.exec(delete(table).where(tuple_(*table.primary_key).in_(keys)))
 
 
-def _delete_own(table: Table, keys: Sequence[tuple[Any, ...]], of_team: ColumnElement[bool], tx: Transaction) -> None:
+def _delete_own(rows: _OwnRows, keys: Sequence[tuple[Any, ...]], tx: Transaction) -> None:
     """On the bare connection, so that other teams' caches stay valid."""
-    tx.connection().execute(delete(table).where(tuple_(*table.primary_key).in_(keys), of_team))
+    tx.connection().execute(delete(rows.table).where(tuple_(*rows.table.primary_key).in_(keys), rows.where(tx)))
 
 
 def _bound(condition: ColumnElement[bool], team: Team, user_id: str = "") -> ColumnElement[bool]:

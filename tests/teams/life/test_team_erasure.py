@@ -14,6 +14,7 @@ from tests.support.client import next_of
 from tests.support.databases import POSTGRES_URL
 from tests.support.http import serving
 from tests.support.stalling import Stall
+from tests.teams.life.test_suspension import OPERATOR
 from tests.vendor.oauth import connect_with_consent
 
 ID_STAYS_IN = {"teams", "erased_names", "erasures", "usage_records", "usage_rollups"}
@@ -38,6 +39,10 @@ async def fill_team(admin, team, vendor, model, mark):
     await admin.post("/v1/policies", {"team": team, "server": "*", "tool": mark, "effect": "deny"})
     await admin.post("/v1/quotas", {"level": "team", "team": team, "metric": "tool_calls", "period": "day", "limit": 1})
     await admin.post("/v1/invitations", {"email": f"{mark}@example.com", "team": team})
+    await admin.post("/v1/users", {"user": f"boss-{mark}", "team": team, "role": "team_admin"})
+    boss = admin.as_user(f"boss-{mark}")
+    await boss.get(f"/v1/connections/{(await connect_with_consent(boss, vendor, mark, shared=True))['id']}/tools")
+    await boss.post("/v1/servers", {"name": mark, "url": f"{vendor.url}/{mark}"})
     return member, admin.with_key((await admin.post("/v1/keys", {"team": team, "name": mark}))["key"])
 
 
@@ -58,7 +63,7 @@ async def test_only_amounts_and_a_ledger_that_verifies_are_left(deployment, oaut
     assert await tables_holding(service.services, mark) == set()
     assert await tables_holding(service.services, id) <= ID_STAYS_IN
     assert POSTGRES_URL or await files_holding(deployment, mark) == []
-    assert [grant.revoked for grant in oauth_vendor.auth.grants] == [True, False]
+    assert [grant.revoked for grant in oauth_vendor.auth.grants] == [True, True, False]
     assert (await outsider.get(f"/v1/connections/{kept['id']}"))["status"] == "connected"
     assert (await service.services.access_cache.verified(outsider_id)).versions.deployment == versions.deployment
     assert (spent["total"]["tool_calls"], len(records)) == (1, 2)
@@ -197,3 +202,26 @@ async def test_a_request_that_was_let_in_before_is_swept_up_after(service, admin
     await team_erasure.resume(service.services)
 
     assert await tables_holding(service.services, mark) == set()
+
+
+async def test_a_slow_second_sweeper_leaves_a_new_team_of_the_same_name_alone(service, admin, team, monkeypatch):
+    await admin.post("/v1/teams", {"team": team})
+    begun = await team_erasure.begin(service.services.db, OPERATOR, team)
+    sweep_user, stall = erasure.sweep_user, Stall()
+
+    async def stall_the_first(*given):
+        if not stall.arrived.is_set():
+            await stall(None, None)
+        return await sweep_user(*given)
+
+    monkeypatch.setattr(erasure, "sweep_user", stall_the_first)
+    slow = asyncio.create_task(team_erasure._execute(service.services, begun))
+    await stall.arrived.wait()
+    await admin.delete(f"/v1/teams/{team}", expect=204)
+    await admin.post("/v1/teams", {"team": team})
+    invitation = await admin.post("/v1/invitations", {"email": f"{team}@example.com", "team": team})
+
+    stall.release.set()
+    await slow
+
+    assert [each["id"] for each in await admin.list("/v1/invitations", team=team)] == [invitation["id"]]

@@ -17,10 +17,11 @@ _TIMEOUT_ERROR = {"code": "consent_timeout", "detail": "Nobody answered the cons
 
 
 def _find(api: Api, name: str) -> Json | None:
-    """Finds a connection by name or id. A user is required, since an admin's list has every user's connections."""
-    if api.user is None and api.get("/v1/me")["user"] is None:
+    """Finds one of the user's connections, or their team's, by name or id. An admin's list has other users' too."""
+    if (user := api.user or api.get("/v1/me")["user"]) is None:
         raise ApiError("user_required", "Connections belong to a user. Name one in DEPUTIZE_USER.")
-    return next((each for each in api.pages("/v1/connections") if name in (each["name"], each["id"])), None)
+    usable = (each for each in api.pages("/v1/connections") if each["shared"] or each["user"] == user)
+    return next((each for each in usable if name in (each["name"], each["id"])), None)
 
 
 def require(api: Api, name: str) -> Json:
@@ -36,9 +37,8 @@ def create_or_renew(api: Api, name: str, target: str | None, auth: Json | None, 
     """Creates the connection, or renews the one with that name. It has an `authorize_url` if it needs consent."""
     existing, credentials = _find(api, name), {"auth": auth, "variables": variables}
     if existing is None:
-        created: Json = api.post(
-            "/v1/connections", {"name": name, **_target_fields(api, target or name), **credentials}
-        )
+        named = {"name": name, "shared": name.startswith("team-")}
+        created: Json = api.post("/v1/connections", named | _target_fields(api, target or name) | credentials)
         return created
     if target and not has_target(api, existing, target):
         raise ApiError(

@@ -29,7 +29,7 @@ ASK_AN_ADMIN = "It is the team's connection, so an admin of the team must reconn
 def owner_for(principal: Principal) -> Owner:
     """The owner of a team connection that the caller makes."""
     if not principal.is_any_admin:
-        raise Forbidden("team_admin_only", "Only an admin of the team can make its connections. Leave `shared` out.")
+        raise Forbidden("team_admin_only", "Only an admin of the team can make a team connection. Ask one.")
     if (team := principal.team) is None:
         raise BadRequest("team_required", "This is done for a team. Use a team's key, or act as one of its admins.")
     return Owner(team.id, team.id, "", team.name)

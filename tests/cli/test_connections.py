@@ -38,6 +38,17 @@ async def test_an_admin_cannot_disconnect_someones_connection_by_its_name(deputi
     assert len(await user.list("/v1/connections")) == 1
 
 
+async def test_a_team_admin_reaches_the_teams_connection_by_name_and_no_members(deputize, admin, user, vendor):
+    await admin.post("/v1/users", {"user": user.name, "team": f"of-{user.name}", "role": "team_admin"})
+    member = admin.as_user(team=f"of-{user.name}")
+    await member.connect(vendor.url)
+
+    assert (await deputize("connect", "team-bot", vendor.url, "--json")).json["shared"]
+    assert "no connection `notes`" in (await deputize("disconnect", "notes", expect=2)).err
+    await deputize("disconnect", "team-bot")
+    assert [each["name"] for each in await member.list("/v1/connections")] == ["notes"]
+
+
 async def test_secrets_come_from_a_variable_a_file_or_stdin(deputize):
     async with Vendor(auth=RequireHeaders({"authorization": f"Bearer {SECRET}", "x-org": "a:b"})) as vendor:
         deputize.export(TOKEN=SECRET)

@@ -6,15 +6,20 @@ import secrets
 from pathlib import Path
 
 import pytest
+from sqlmodel import select
 from starlette.responses import Response
 
-from app.connections.models import Connection
+from app.catalog.models import KeptPins
+from app.connections.models import Connection, Flow, NameChange, Revocation
+from app.core import rotation
 from tests.connections.helpers import LONG_AGO, path, set_columns
 from tests.connections.test_private_folders import entry
+from tests.core.test_rotation import storage
 from tests.gateway.helpers import WRITE, Mcp, OAuthClient, browser_of
 from tests.gateway.test_subscriptions import TOOLS, listening
 from tests.providers import Call, Say
 from tests.support.client import next_of
+from tests.support.databases import new_encryption_key
 from tests.support.waiting import until
 from tests.vendor import Vendor
 from tests.vendor.auth import RequireHeaders
@@ -101,7 +106,9 @@ async def test_runs_programs_wrappers_resources_and_the_gateway_see_it(service, 
 
     await ada.run(connections=["team-notes"])
     await ada.run(code_mode=True)
-    assert len(vendor.calls) == 2
+    model.script(Call("search_tools", {"query": "write a note"}), Say("."))
+    await ada.run(tool_search=True)
+    assert (len(vendor.calls), "team-notes__write_note" in model.requests[-1].tools) == (2, True)
     assert "def read_note" in (await ada.send("GET", path(made, "wrappers.py"))).text
     assert (await ada.post(path(made, "resources/read"), {"uri": "note://a"}))["status"] == "succeeded"
     assert (await ada.post("/v1/policies/explain", {"tool": "team-notes.write_note"}))["effect"] == "ask"
@@ -109,6 +116,7 @@ async def test_runs_programs_wrappers_resources_and_the_gateway_see_it(service, 
         tokens = await OAuthClient(service).sign_in(ada, leave_out=leave_out)
         assert len(await Mcp(ada.with_key(tokens["access_token"])).tool_names()) == count
     await Mcp(ada, path="/mcp/team-notes").call("read_note", {"key": "k"})
+    assert "team-notes.read_note" in {call["tool"] for call in await ada.list("/v1/calls", limit=1)}
     assert len(vendor.calls) == 3
 
 
@@ -316,6 +324,33 @@ async def test_a_member_who_leaves_loses_it_and_their_session(team, change, code
         assert (await team.ada.send("POST", "/v1/calls", json={"tool": READ})).status_code in (403, 404)
         assert (await team.bob.settled(staying))["approval_id"] == staying["approval_id"]
         assert len(vendor.calls) == 3
+
+
+async def test_a_suspension_keeps_the_grant_and_an_erasure_revokes_it(service, admin, team, oauth_vendor):
+    made, team_id = await team.connect(oauth_vendor), (await admin.get(f"/v1/teams/{team.name}"))["id"]
+    await team.boss.delete(path(await team.connect(oauth_vendor, name="old")))
+    await admin.patch(f"/v1/teams/{team.name}", {"disabled": True})
+    await team.ada.post("/v1/calls", {"tool": READ}, expect=403)
+    await admin.patch(f"/v1/teams/{team.name}", {"disabled": False})
+    assert await outcome(team.ada) == "succeeded"
+    await team.boss.post(path(made, "authorize"))
+
+    await admin.delete(f"/v1/teams/{team.name}")
+
+    assert [grant.revoked for grant in oauth_vendor.auth.grants] == [True, True]
+    for table in (Connection, Flow, NameChange, KeptPins, Revocation):
+        assert await service.services.db.all(select(table).filter_by(user_id=team_id)) == []
+
+
+async def test_it_survives_a_key_rotation(deployment, oauth_vendor):
+    old, new = new_encryption_key(), new_encryption_key()
+    async with deployment.running(worker=False, encryption_keys=old) as running:
+        team = await new_team(running.admin)
+        await team.connect(oauth_vendor)
+    async with storage(deployment, new, old) as services:
+        assert (await rotation.reseal_all(services)).remaining == 0
+    restarted = await deployment.start(worker=False, encryption_keys=new)
+    assert await outcome(restarted.admin.as_user(team.ada.name)) == "succeeded"
 
 
 async def test_members_share_no_process_or_folder(deployment):

@@ -7,6 +7,7 @@ import pytest
 
 from app.core.errors import SetupError
 from tests.accounts.backups import output_of
+from tests.connections.test_team_connections import new_team, outcome
 from tests.gateway.helpers import Mcp, OAuthClient
 from tests.providers import Call, Say
 from tests.support.databases import needs_postgres, new_encryption_key
@@ -168,3 +169,14 @@ async def test_the_old_database_does_not_start_until_its_marker_is_deleted(move)
 
     move.marker.unlink()
     await move.deployment.start()
+
+
+async def test_a_team_connection_moves_with_its_grant(move):
+    async with Vendor(auth=OAuth()) as vendor:
+        async with move.deployment.running(worker=False) as running:
+            team = await new_team(running.admin)
+            await team.connect(vendor)
+        await move()
+        vendor.auth.expire_tokens()
+        moved = await move.deployment.start(worker=False, **move.on_postgres)
+        assert await outcome(moved.admin.as_user(team.ada.name)) == "succeeded"

@@ -16,7 +16,7 @@ from app.core.jsontext import Json
 
 
 def connect(
-    name: Annotated[str, typer.Argument(help="Your name for the connection.")],
+    name: Annotated[str, typer.Argument(help="Your name for the connection. `team-NAME` is your team's.")],
     url: Annotated[
         str | None, typer.Argument(help="The server's URL, or its name in the operator's list. Default: NAME.")
     ] = None,

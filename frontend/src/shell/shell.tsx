@@ -10,6 +10,7 @@ import { IconButton } from "@/ui/button";
 import { Failed } from "@/ui/states";
 import { ConsentReturn } from "@/work/consent";
 import { Brand, Navigation, WaitingLink } from "./navigation";
+import { TeamConnectionNotice } from "./team-notice";
 
 export function Shell() {
   const me = api.useQuery("get", "/v1/me");
@@ -52,6 +53,7 @@ export function Shell() {
       <PhoneBar />
       <ConsentReturn />
       <main tabIndex={-1} className="outline-none md:pl-56">
+        <TeamConnectionNotice />
         <Outlet />
       </main>
     </ViewerContext>

@@ -61,8 +61,8 @@ function AllConnections() {
 
 function TeamConnections({ team, onAdd }: { team?: string | null; onAdd: () => void }) {
   const list = usePaged("/v1/connections", { query: { team, shared: true } });
-  const { me } = useViewer();
-  const mayShare = me.team !== null && ["team_admin", "admin"].includes(me.role);
+  const { me, isAnyAdmin } = useViewer();
+  const mayShare = isAnyAdmin && me.team !== null;
   if (list.rows.length === 0 && !mayShare) return null;
   return (
     <Section

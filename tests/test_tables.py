@@ -60,7 +60,7 @@ def test_each_table_with_a_teams_data_is_erased_with_it_or_deliberately_kept():
     always_a_users = [model for model in tables.MOVED_WITH_USER if not model.__table__.c.user_id.nullable]
     listed = (*tables.ERASED_WITH_TEAM, *tables.TEAM_HISTORY, *tables.KEPT_AFTER_TEAM_ERASURE, *always_a_users)
 
-    assert {*with_columns("team_id"), *with_columns("team")} <= {*names(listed), "users", "skills"}
+    assert {*with_columns("team_id"), *with_columns("team")} <= {*names(listed), "users"}
 
 
 def test_each_table_with_a_sessions_or_a_runs_data_is_in_a_teams_history():

@@ -3,12 +3,13 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from datetime import datetime, timedelta
-from functools import partial
+from functools import cache, partial
+from itertools import compress
 from time import monotonic
 from typing import Any
 
 import structlog
-from sqlalchemy import ColumnElement, Table, Text, delete, func, tuple_, type_coerce, update
+from sqlalchemy import ColumnElement, Table, Text, bindparam, delete, exists, func, tuple_, type_coerce, update
 from sqlmodel import Session, col, select
 
 from app.accounts import service
@@ -249,15 +250,25 @@ async def end_work(services: ConnectionServices, user_id: str, actor: Actor) -> 
 
 async def _delete_all_rows(services: ConnectionServices, user_id: str, actor: Actor) -> bool:
     """Deletes the user's rows from every table. Returns whether there were any."""
-    found = False
-    for table in map(table_of, services.tables.erased_with_user):
-        while keys := await services.db.scan(partial(next_keys, table, table.c.user_id == user_id), is_long=True):
-            found = True
-            await _revoke(
-                services,
-                await services.db.write_for(user_id, partial(_delete_rows, services, table, keys, user_id, actor)),
-            )
+    db, found = services.db, False
+    every_table = tuple(map(table_of, services.tables.erased_with_user))
+    while tables := await db.scan(partial(_tables_with_rows, every_table, user_id), is_long=True):
+        found = True
+        for table in tables:
+            while keys := await db.scan(partial(next_keys, table, table.c.user_id == user_id), is_long=True):
+                pending = await db.write_for(user_id, partial(_delete_rows, services, table, keys, user_id, actor))
+                await _revoke(services, pending)
     return found
+
+
+def _tables_with_rows(tables: tuple[Table, ...], user_id: str, session: Session) -> list[Table]:
+    """One query, since a team's erasure asks for each of its users, and most tables have nothing of theirs."""
+    return list(compress(tables, session.execute(_has_rows(tables), {"user": user_id}).one()))
+
+
+@cache
+def _has_rows(tables: tuple[Table, ...]) -> Any:
+    return select(*(exists().where(table.c.user_id == bindparam("user")) for table in tables))
 
 
 def next_keys(table: Table, where: ColumnElement[bool], session: Session) -> list[tuple[Any, ...]]:

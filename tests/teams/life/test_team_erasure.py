@@ -42,6 +42,8 @@ async def fill_team(admin, team, vendor, model, mark):
     await admin.post("/v1/users", {"user": f"boss-{mark}", "team": team, "role": "team_admin"})
     boss = admin.as_user(f"boss-{mark}")
     await boss.get(f"/v1/connections/{(await connect_with_consent(boss, vendor, mark, shared=True))['id']}/tools")
+    await boss.post("/v1/skills", {"content": f"---\nname: {mark}\ndescription: {mark}\n---\n{mark}", "team": team})
+    await boss.post("/v1/agents", {"name": mark, "instructions": mark, "skills": [mark], "team": team})
     await boss.post("/v1/servers", {"name": mark, "url": f"{vendor.url}/{mark}"})
     return member, admin.with_key((await admin.post("/v1/keys", {"team": team, "name": mark}))["key"])
 
@@ -132,6 +134,7 @@ async def test_a_former_member_loses_what_they_made_there_and_nothing_else(servi
     await mover.post(
         "/v1/calls", {"tool": "notes.read_note", "arguments": {"key": mark}}, headers={"Idempotency-Key": "a"}
     )
+    await mover.post("/v1/skills", {"content": "---\nname: mine\ndescription: Mine.\n---\nMine."})
     await admin.patch(f"/v1/users/{mover.name}", {"team": "elsewhere"})
     await mover.run("Go on.", session_id=mixed["session_id"])
     after, spent = await mover.run(), (await admin.get("/v1/usage", user=mover.name))["total"]
@@ -143,7 +146,7 @@ async def test_a_former_member_loses_what_they_made_there_and_nothing_else(servi
 
     assert await tables_holding(service.services, mark) == set()
     assert {run["id"] for run in await mover.list("/v1/runs")} == {before["id"], after["id"]}
-    assert [len(await mover.list(f"/v1/{each}")) for each in ("sessions", "connections")] == [2, 1]
+    assert [len(await mover.list(f"/v1/{each}")) for each in ("sessions", "connections", "skills")] == [2, 1, 1]
     assert (await admin.get("/v1/usage", user=mover.name))["total"] == spent
     assert (await mover.post("/v1/ledger/verify"))["intact"]
     async with mover.stream("/v1/events", after=last["step"]) as events:

@@ -68,3 +68,15 @@ async def test_a_token_keeps_its_agent(v1):
     await admin.as_user("ada").post("/v1/agents", {"name": "retired"})
 
     assert [agent["name"] for agent in await admin.with_key(v1.manifest["key"]).list("/v1/agents")] == ["scribe"]
+
+
+async def test_a_members_skill_can_be_shared_by_their_teams_key(v1):
+    admin = (await v1.start()).admin
+    key = admin.with_key((await admin.post("/v1/keys", {"team": "acme"}))["key"])
+    [skill] = await key.list("/v1/skills", user="bob")
+    [everyones] = [each for each in await key.list("/v1/skills") if each["source"] == "shared"]
+    await admin.delete(f"/v1/skills/{everyones['id']}")
+
+    await key.patch(f"/v1/skills/{skill['id']}", {"shared": True})
+
+    assert (await admin.as_user("ada").get(f"/v1/skills/{skill['id']}"))["team"] == "acme"

@@ -192,6 +192,7 @@ async def test_members_read_what_binds_them_and_only_admins_write(admin, strange
     quota = await set_quota(admin, "tokens", 10, team=team)
     path, body = f"/v1/quotas/{quota['id']}", {"metric": "tokens", "period": "month", "limit": 1, "team": team}
 
+    assert [warning["code"] for warning in quota.pop("warnings")] == ["unknown_team"]
     assert await member.list("/v1/quotas") == [quota] == await admin.list("/v1/quotas", team=team)
     assert await stranger.list("/v1/quotas") == []
     await stranger.get(path, expect=404)

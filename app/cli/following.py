@@ -65,7 +65,8 @@ class WaitPrompter:
                 show_stderr(f"  Approve  {shell_command('approvals', 'approve', wait['approval_id'])}")
                 show_stderr(f"  Deny     {shell_command('approvals', 'deny', wait['approval_id'], '--note', 'WHY')}")
             elif wait["type"] == "authorization":
-                show_stderr(f"  Connect  {shell_command('connect', self._connection(wait)['name'])}")
+                who = "  (by an admin of your team)" if wait["needs_team_admin"] else ""
+                show_stderr(f"  Connect  {shell_command('connect', self._connection(wait)['name'])}{who}")
         has_question = any(wait["type"] == "input" for wait in work["waiting_on"])
         show_stderr(f"  {'Answer' if has_question else 'Follow'}   {follow}")
 
@@ -141,8 +142,8 @@ class WaitPrompter:
         connection = self._connection(wait)
         why = (connection["last_error"] or {}).get("detail", "")
         show_stderr(f"\n{connection['name']} needs authorization. {one_line(why)}", "warn")
-        if connection["auth_type"] not in ("oauth", "none"):
-            raise NoAnswer  # It needs a new key, which `connect` takes.
+        if not connection["can_manage"] or connection["auth_type"] not in ("oauth", "none"):
+            raise NoAnswer  # It needs an admin of the team, or a new key, which `connect` takes.
         choices = dict.fromkeys(_YES, "connect") | dict.fromkeys(_NO, "wait") | _WAIT
         if choose("Connect it now? [y]es, [w]ait:", choices, is_open)[0] == "wait":
             raise NoAnswer

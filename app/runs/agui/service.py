@@ -191,7 +191,8 @@ def _interrupt(run_id: str, wait: Wait) -> Json:
 def _question(wait: Wait) -> tuple[str, str | None, Json | None]:
     """An interrupt's reason, its message, and the schema of its answer."""
     if wait.type == "authorization":
-        return "authorization_required", "A connection needs to be authorized again.", None
+        by_whom = " by an admin of your team" if wait.needs_team_admin else ""
+        return "authorization_required", f"A connection needs to be authorized again{by_whom}.", None
     if wait.type == "input":
         return "input_required", wait.prompt, wait.schema_
     facts = describe_approval(wait.model_dump())

@@ -46,7 +46,7 @@ function AllConnections() {
         label="Connections"
         owner={whose.isEveryone ? "user" : undefined}
         empty={
-          <Empty icon={Plug} title="No connections yet" action={add}>
+          <Empty icon={Plug} title={team ? "No connections of your own yet" : "No connections yet"} action={add}>
             Pick a server or paste its URL, then consent. Its tokens are kept sealed, and no agent ever sees them.
           </Empty>
         }

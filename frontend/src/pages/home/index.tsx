@@ -15,9 +15,11 @@ export default function Home() {
 }
 
 function Overview() {
-  const { user } = useViewer().me;
+  const { me, isAnyAdmin } = useViewer();
+  const { user } = me;
+  // A member's list has their team's connections too, unless it names them. An admin's has everyone's.
   const connections = api.useQuery("get", "/v1/connections", {
-    params: { query: { user, status: "connected", limit: 1 } },
+    params: { query: { user: isAnyAdmin ? user : undefined, status: "connected", limit: 1 } },
   });
   const sessions = api.useQuery("get", "/v1/sessions", { params: { query: { user, limit: RECENT } } });
   const approved = api.useQuery("get", "/v1/approvals", { params: { query: { user, status: "approved", limit: 1 } } });

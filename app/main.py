@@ -52,6 +52,7 @@ from app.core.streams import OpenStreams
 from app.core.tasks import Tasks
 from app.core.validation import Validator
 from app.core.watcher import Watcher
+from app.dataflow.store import NewRead, add_reads
 from app.gateway import asgi, rpc
 from app.ledger.store import ActorStatement, LedgerErasure, LedgerWriter, NewEntry, TeamLedgerErasure
 from app.periodic_jobs import list_jobs
@@ -227,8 +228,9 @@ def _before_commit_hooks(settings: Settings, sealer: Sealer, ledger: LedgerWrite
     return [
         BeforeCommitHook(UserMoved, partial(moves.move_rows, MOVED_WITH_USER), after_each_write=True),
         BeforeCommitHook(MembershipChange, partial(membership.apply_changes, sealer), after_each_write=True),
-        # A claim later in the same commit must find the new versions.
+        # A claim later in the same commit must find the new versions, and the new reads.
         BeforeCommitHook(TableChange, partial(access.renew_versions, access_tables), after_each_write=True),
+        BeforeCommitHook(NewRead, add_reads, after_each_write=True),
         BeforeCommitHook(leases.WakeUp, partial(leases.wake_parked, WORK_TABLES)),
         BeforeCommitHook(team_connections.MembersWakeUp, partial(team_connections.wake_members, WORK_TABLES)),
         BeforeCommitHook(team_connections.TeamEvent, team_connections.tell_admins),

@@ -13,6 +13,7 @@ from app.connections.models import Connection, Flow, NameChange, Registration, R
 from app.core.db.models import DatabaseLocation, Deployment, Holder, JobTick, LastCommit
 from app.core.db.statements import table_of
 from app.core.deployment import TableLists
+from app.dataflow.models import FlowAddress, FlowRead, FlowText
 from app.gateway.models import ClientRegistration, GatewayGrant, GatewayToken, UncollectedCall
 from app.ledger.models import Chain, ChainNames, EntrySalt, LedgerEntry, SigningKey
 from app.policy.models import Rule, RuleSet
@@ -34,6 +35,9 @@ ERASED_WITH_USER: tuple[type[SQLModel], ...] = (
     runs.Skill,
     runs.UnreadMessage,
     runs.SessionMessage,
+    FlowRead,
+    FlowAddress,
+    FlowText,
     runs.Conversation,
     runs.Run,
     runs.AgentReference,
@@ -157,6 +161,7 @@ TEAM_HISTORY: dict[type[SQLModel], ColumnElement[bool]] = {
         model: _in_history(model)
         for model in (runs.Thread, runs.Compaction, runs.File, runs.SessionMessage, Event, Approval, Call, runs.Run)
     },
+    **{model: _in_history(model) for model in (FlowRead, FlowAddress, FlowText)},
     runs.Conversation: _in_history(runs.Conversation),
 }
 """Of a former member's rows, those that they made in the team. They are deleted with it, in this order."""

@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, select
 
 from app.auth.principal import Principal
-from app.calls import authorization, records
+from app.calls import authorization, flow, records
 from app.calls.authorization import CallRefusal, check_arguments, is_same_json, is_unchanged
 from app.calls.deps import CallServices
 from app.calls.models import Approval, Call
@@ -19,8 +19,14 @@ from app.core.db.lists import ListQuery, View, equal, per_row
 from app.core.db.transaction import UserTransaction
 from app.core.errors import Conflict, DeputizeError, Forbidden, Invalid, NotFound
 from app.core.ids import now
+from app.core.jsontext import Json
 from app.core.reply_memory import Reservation
 from app.core.schemas import Page, Problem
+from app.core.tasks import sliced
+from app.dataflow import reading
+from app.dataflow import store as flow_store
+from app.dataflow.addresses import Address
+from app.dataflow.schemas import AddressOrigin
 from app.policy import service as policy
 from app.policy import stored_rules
 from app.policy.engine import AgentRef, Verdict
@@ -41,7 +47,12 @@ class _Review:
     rules: UserRules
     agents_above: Sequence[AgentRef | None]
     is_edit: bool
+    requested_arguments: Json
     verdict: Verdict | None = None
+    origins: Sequence[AddressOrigin] = ()
+    """For an edit."""
+    added_addresses: Sequence[Address] = ()
+    """Those that the approver wrote."""
 
 
 async def show(db: Database, principal: Principal, id: str, reservation: Reservation) -> ApprovalPublic:
@@ -64,6 +75,7 @@ async def decide(services: CallServices, principal: Principal, id: str, body: De
     owner_id = await services.db.first(select(Approval.user_id).where(Approval.id == id, _visible_to(principal)))
     if owner_id is None:
         raise NotFound.of("approval")
+    noted = await _addresses_in_note(services, id, body.note) if body.note and not approve else []
 
     def apply(judged: _Review | None, tx: UserTransaction) -> Approval | _Review:
         approval = _find(tx, principal, id)
@@ -78,7 +90,7 @@ async def decide(services: CallServices, principal: Principal, id: str, body: De
         if review := _review(services, tx, approval, call, consent) if consent else None:
             if not (judged and is_unchanged(judged.subject, review.subject) and judged.rules == review.rules):
                 return review
-            review = replace(review, verdict=judged.verdict)
+            review = judged
         approval.note, approval.decider_id = body.note, principal.actor.id
         approval.decided_by = principal.owner.user if principal.owner else principal.credential_id
         if consent:
@@ -87,6 +99,7 @@ async def decide(services: CallServices, principal: Principal, id: str, body: De
                 stored_rules.forget_oldest(tx, call.user_id, keep=services.settings.max_remembered_approvals)
         else:
             _deny(tx, principal, approval, call)
+            _record_as_persons(tx, call, noted)
         return approval
 
     judged = None
@@ -133,8 +146,16 @@ def _approve(
         approval.requested_arguments = approval.arguments
         approval.arguments = call.arguments = review.subject.arguments
         call.edited = True
+        approval.origins = [each.model_dump() for each in review.origins] or None
+        still_held = review.verdict.new_hosts if review.verdict else ()
+        approval.new_hosts = [host for host in approval.new_hosts or () if host in still_held] or None
+        _record_as_persons(tx, call, review.added_addresses)
     can_remember = review and review.verdict and review.verdict.can_remember
-    if body.remember and review and can_remember and review.subject.tool.digest == approval.tool_digest:
+    if body.remember == "host":
+        if review and approval.new_hosts:
+            policy.remember_hosts(tx, review.subject, approval.new_hosts, principal.actor)
+            approval.remember = body.remember
+    elif body.remember and review and can_remember and review.subject.tool.digest == approval.tool_digest:
         policy.remember(tx, review.subject, body.remember, principal.actor)
         approval.remember = body.remember
     records.close_approval(tx, call, approval, "approved", principal.actor)
@@ -158,12 +179,15 @@ def _review(
         return None
     if body.remember == "session" and call.session_id is None:
         raise Invalid("no_session", "This call is in no session. Use `remember: always`, or leave it out.")
-    subject, rules = authorization.read_subject(tx, services.access_cache.read(call.user_id, None, tx), call)
+    access = services.access_cache.read(call.user_id, None, tx)
+    subject, rules = authorization.read_subject(tx, access, call)
     if isinstance(subject, CallRefusal):
         raise Conflict(subject.code, f"{subject.detail} Deny the call.")
     if body.arguments is not None and is_edit:
         subject = replace(subject, arguments=body.arguments)
-    return _Review(subject, rules, call.agent_refs_above, is_edit)
+    scope = flow.scope_of(call, call.session_id and flow_store.root_session(tx, call.session_id))
+    subject = flow.with_flow(services, access, subject, scope)
+    return _Review(subject, rules, call.agent_refs_above, is_edit, approval.arguments)
 
 
 async def _judge(services: CallServices, review: _Review) -> _Review:
@@ -173,7 +197,42 @@ async def _judge(services: CallServices, review: _Review) -> _Review:
     verdict = await authorization.decide(services, review.rules, subject, review.agents_above)
     if review.is_edit and verdict.effect == "deny":
         raise Invalid("denied_by_policy", f"A rule denies those arguments. {verdict.reason} The approval stays open.")
-    return replace(review, verdict=verdict)
+    if not review.is_edit:
+        return replace(review, verdict=verdict)
+    edited = await reading.arguments(services, user_id, subject.arguments, subject.tool.input_schema)
+    added = await _not_in(services, user_id, [each.address for each in edited.addresses], review.requested_arguments)
+    values = {address.value for address in added}
+    origins = [
+        AddressOrigin(value=each.value, origin="user") if each.value in values else each
+        for each in await policy.origins(services, subject)
+    ]
+    return replace(review, verdict=verdict, origins=origins, added_addresses=added)
+
+
+async def _addresses_in_note(services: CallServices, id: str, note: str) -> list[Address]:
+    if (approval := await services.db.get(Approval, id)) is None or approval.session_id is None:
+        return []
+    written = await reading.person_text(services, approval.user_id, note)
+    return await _not_in(services, approval.user_id, written.addresses, approval.arguments)
+
+
+async def _not_in(services: CallServices, user_id: str, addresses: Sequence[Address], arguments: Json) -> list[Address]:
+    """A person who shortens an address, or writes "not to that host", has not chosen the host."""
+    if not addresses or not (asked := await reading.arguments(services, user_id, arguments, {})).is_complete:
+        return []
+    hosts = {f".{each.host or each.canonical}" for each in (*asked.echoes, *(each.address for each in asked.addresses))}
+    return [
+        address
+        async for address in sliced(addresses)
+        if not any(host.endswith(f".{address.host or address.canonical}") for host in hosts)
+    ]
+
+
+def _record_as_persons(tx: UserTransaction, call: Call, addresses: Sequence[Address]) -> None:
+    if addresses and call.session_id:
+        flow_store.add_person_addresses(
+            tx, flow.scope_of(call, flow_store.root_session(tx, call.session_id)), addresses
+        )
 
 
 def _is_repeat(approval: Approval, body: Denial, *, approve: bool) -> bool:

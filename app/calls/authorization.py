@@ -9,6 +9,7 @@ from typing import Any
 
 from sqlmodel import Session
 
+from app.calls import flow
 from app.calls.access import Access
 from app.calls.deps import CallServices
 from app.calls.models import BUILT_IN, TOOLS_CALL, Approval, CallData
@@ -21,10 +22,12 @@ from app.core.db.models import Owner
 from app.core.deps import CoreServices
 from app.core.process_pool import TooComplex
 from app.core.sealing import Sealer
+from app.dataflow.schemas import AddressOrigin
 from app.policy import engine
+from app.policy import flow as flow_rules
 from app.policy import service as policy
 from app.policy.deps import PolicyServices
-from app.policy.engine import AgentRef, Verdict
+from app.policy.engine import AgentRef, CachedRule, Verdict
 from app.policy.hooks import HookCall
 from app.policy.service import Subject
 from app.policy.stored_rules import UserRules
@@ -57,6 +60,10 @@ class Authorization:
     verdict: Verdict
     is_approved: bool
     is_read_only: bool
+    unmet_rules: Sequence[CachedRule] = ()
+    """The rules for this tool whose `after` did not hold. The claim checks that it still does not."""
+    origins: Sequence[AddressOrigin] = ()
+    """Set if it needs approval."""
 
     @property
     def needs_approval(self) -> bool:
@@ -78,8 +85,10 @@ class Authorization:
         )
 
 
-async def authorize(services: CallServices, access: Access, call: CallData) -> Authorization | CallRefusal:
-    """Evaluates policy, outside any transaction. With a warm cache it runs no query."""
+async def authorize(
+    services: CallServices, access: Access, call: CallData, root_session_id: str | None = None
+) -> Authorization | CallRefusal:
+    """Evaluates policy, outside any transaction. With a warm cache it runs no query, unless the call's past matters."""
     cache, tool = services.access_cache, None
     if call.connection_id in access.connections and call.method == TOOLS_CALL:
         tool = await cache.tool(access, call.connection_id, call.own_name)
@@ -87,6 +96,8 @@ async def authorize(services: CallServices, access: Access, call: CallData) -> A
     if isinstance(subject, CallRefusal):
         return subject
     rules = await cache.rules(access, call.session_id)
+    if root_session_id or rules.after_rules:
+        subject = flow.with_flow(services, access, subject, flow.scope_of(call, root_session_id))
     verdict = await decide(services, rules, subject, call.agent_refs_above)
     if verdict.effect == "deny":
         return CallRefusal("denied", "denied_by_policy", f"The call was denied. {verdict.reason}", verdict.rule_id)
@@ -95,11 +106,27 @@ async def authorize(services: CallServices, access: Access, call: CallData) -> A
         verdict = _ask_after_restore(verdict)
     approval = await services.db.get(Approval, call.approval_id) if call.approval_id else None
     is_approved = approval is not None and _approval_covers(approval, subject, verdict)
-    return Authorization(access, rules, subject, verdict, is_approved, is_read_only)
+    unmet = await _unmet_rules(services, rules, subject, call) if rules.after_rules else ()
+    origins = await policy.origins(services, subject) if verdict.effect == "ask" and not is_approved else ()
+    return Authorization(access, rules, subject, verdict, is_approved, is_read_only, unmet, origins)
+
+
+async def _unmet_rules(
+    services: PolicyServices, rules: UserRules, subject: Subject, call: CallData
+) -> list[CachedRule]:
+    subjects = (replace(subject, agent=agent) for agent in {subject.agent, *call.agent_refs_above})
+    for_tool = (rule for each in subjects for rule in policy.for_tool(services, rules, each).flow_rules)
+    if not (subject.flow and (waiting := [rule for rule in for_tool if rule.after is not None])):
+        return []
+    met = flow_rules.rules_met(subject.flow, rules, waiting, await subject.flow.reads())
+    return [rule for rule in waiting if rule.id not in met]
 
 
 def still_holds(services: CallServices, session: Session, authorization: Authorization, call: CallData) -> bool:
     """Whether the data behind a decision is unchanged. A change to the user's other data does not count."""
+    past, unmet = authorization.subject.flow, authorization.unmet_rules
+    if past and unmet and flow_rules.rules_met(past, authorization.rules, unmet, past.reads_now(session)):
+        return False
     access = services.access_cache.read(call.user_id, authorization.access, session)
     if access.versions == authorization.access.versions:
         return True
@@ -193,7 +220,7 @@ async def _decide_one(services: PolicyServices, rules: UserRules, subject: Subje
     if subject.connection.id != BUILT_IN:
         return await policy.decide(services, rules, subject)
     # An approval can be remembered only for a stored connection.
-    verdict = await policy.evaluate(services, policy.matching_rules(services, rules, subject), subject)
+    verdict = await policy.decide_built_in(services, rules, subject)
     return replace(verdict, can_remember=False) if verdict else _BUILT_IN_DEFAULT
 
 

@@ -5,7 +5,7 @@ None is ever `unknown`: until that commit nothing has happened, so after a crash
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from app.calls.context import CallContext
 from app.calls.models import Call
@@ -16,11 +16,19 @@ from app.core.jsontext import Json
 ANSWER = "answer"
 """The key of a built-in tool's one question, and of its answer in `Call.answers`."""
 
+Author = Literal["model", "person", "outside", "mixed"]
+"""Who wrote a result. docs/policy.md says what follows for the session.
+
+`model` also covers our own words, and a result that the session already has. `mixed` is a model's work on outside text.
+"""
+
 
 @dataclass(frozen=True)
 class Done:
     result: Json
     """An MCP result."""
+    author: Author = "model"
+    """Its addresses are recorded only if an executor returns it, since a write cannot wait for the search."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +78,7 @@ def at_once(effect: BuiltInWrite) -> Executor:
     return execute
 
 
-def done(value: str | Json, *, is_error: bool = False, ui: Any = None) -> Done:
+def done(value: str | Json, *, is_error: bool = False, ui: Any = None, author: Author = "model") -> Done:
     """`ui` is for the application alone. The model never sees it."""
     result: Json = {"content": [{"type": "text", "text": value if isinstance(value, str) else jsontext.dumps(value)}]}
     extras = {
@@ -78,4 +86,4 @@ def done(value: str | Json, *, is_error: bool = False, ui: Any = None) -> Done:
         "isError": is_error or None,
         "_meta": None if ui is None else {"ui": ui},
     }
-    return Done(result | {key: extra for key, extra in extras.items() if extra is not None})
+    return Done(result | {key: extra for key, extra in extras.items() if extra is not None}, author)

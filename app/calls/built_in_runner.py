@@ -3,7 +3,7 @@
 from functools import partial
 from time import monotonic
 
-from app.calls import outcomes, records, sending
+from app.calls import flow, outcomes, records, sending
 from app.calls.authorization import Authorization
 from app.calls.built_in import ANSWER, Ask, BuiltIn, BuiltInOutcome, BuiltInWrite, Done, Suspended, done
 from app.calls.context import CallContext
@@ -19,19 +19,28 @@ class ToolSuspended(Exception):
     """The tool waits for its nested calls or its sub-agents. Its call stays open, and its run parks."""
 
 
-async def run(context: CallContext, tool: BuiltIn) -> None:
+async def run(context: CallContext, authorization: Authorization, tool: BuiltIn) -> None:
     began = monotonic()
     outcome: BuiltInOutcome | None = None
 
-    def commit(step: BuiltInOutcome | BuiltInWrite, tx: UserTransaction, call: Call) -> None:
+    def commit(step: BuiltInOutcome | BuiltInWrite, record: flow.Write | None, tx: UserTransaction, call: Call) -> None:
         nonlocal outcome
         outcome = step(tx, call) if callable(step) else step
         call.duration_ms = (call.duration_ms or 0) + round((monotonic() - began) * 1000)
         _settle(context.services.config, tx, call, outcome, context.timeout)
+        if isinstance(outcome, Done):
+            flow.record_built_in_read(tx, authorization.subject, call, outcome)
+        if record:
+            record(tx)
 
     try:
         with context.span():
-            await context.update(partial(commit, await tool.execute(context)))
+            step, record = await tool.execute(context), None
+            if isinstance(step, Done):
+                record = await flow.prepare_built_in_result(
+                    context.services, authorization.access, authorization.subject, step
+                )
+            await context.update(partial(commit, step, record))
     except Unavailable:
         raise
     except DeputizeError as error:

@@ -14,6 +14,7 @@ from app.calls.schemas import RunRequestSummary
 from app.calls.store import CallWrite
 from app.core import tracing
 from app.core.db.transaction import Changes, UserTransaction
+from app.dataflow.store import SessionFlow
 from app.work.leases import LeaseLost, WorkLease
 
 
@@ -44,6 +45,8 @@ class CallContext:
     """Runs in the write that stores the question of a server which keeps a run's call open."""
     read_request: Callable[[Session], RunRequestSummary] | None = None
     """Reads what was asked of the call's run. It runs only when a person must decide."""
+    session_flow: SessionFlow | None = None
+    """Set for a run's call."""
 
     @property
     def state(self) -> str | None:

@@ -1,6 +1,8 @@
 """What would happen to a call. Nothing is sent, and no hook runs."""
 
-from app.calls import authorization
+from functools import partial
+
+from app.calls import authorization, flow
 from app.calls.deps import CallServices
 from app.calls.models import BUILT_IN
 from app.catalog.definitions import READING_METHODS, ToolInfo
@@ -9,13 +11,18 @@ from app.connections.models import Connection
 from app.core.db.models import Owner
 from app.core.errors import Invalid, NotFound
 from app.core.process_pool import TooComplex
+from app.dataflow.store import FlowScope, root_session
+from app.policy import service as policy
 from app.policy.deps import PolicyServices
 from app.policy.engine import FindAgent
 from app.policy.schemas import Explanation, MatchedRule, Question
 from app.policy.service import Subject, matching_rules
 
 
-async def explain(services: CallServices, owner: Owner, question: Question, find_agent: FindAgent) -> Explanation:
+async def explain(
+    services: CallServices, owner: Owner, question: Question, find_agent: FindAgent, *, credential_id: str | None = None
+) -> Explanation:
+    """Without a session, `after` goes by what that credential has read."""
     name, _, own_name = question.tool.partition(".")
     if not (name and own_name):
         raise Invalid("invalid_tool_name", "Name the tool as CONNECTION.TOOL, such as `tracker.list_issues`.")
@@ -31,12 +38,18 @@ async def explain(services: CallServices, owner: Owner, question: Question, find
     agent = await services.db.read(lambda session: find_agent(session, *ids, agent_name)) if agent_name else None
     subject = Subject(owner, connection, tool, question.arguments, agent, question.session_id)
     cache = services.access_cache
-    rules = await cache.rules(await cache.verified(owner.user_id), question.session_id)
+    access = await cache.verified(owner.user_id)
+    rules = await cache.rules(access, session_id := question.session_id)
+    root = await services.db.read(partial(root_session, session_id=session_id)) if session_id else None
+    subject = flow.with_flow(services, access, subject, FlowScope(owner.user_id, root, credential_id))
     matched = [
         MatchedRule.model_validate(each, from_attributes=True) for each in matching_rules(services, rules, subject)
     ]
     verdict = await authorization.decide(services, rules, subject)
-    return Explanation(**vars(verdict), changed=subject.tool.changed, matched=matched, argument_problems=faults)
+    origins = await policy.origins(services, subject)
+    return Explanation(
+        **vars(verdict), origins=origins, changed=subject.tool.changed, matched=matched, argument_problems=faults
+    )
 
 
 async def _find(services: PolicyServices, owner: Owner, name: str, own_name: str) -> tuple[Connection, ToolInfo]:

@@ -177,6 +177,8 @@ class Approval(Owned, table=True):
     approver: str
     approver_team_id: str | None = None
     can_remember: bool
+    new_hosts: list[str] | None = Field(default=None, sa_type=JsonText)
+    origins: list[dict[str, Any]] | None = Field(default=None, sa_type=JsonText)
     expires_at: datetime
 
     status: str = "pending"

@@ -1,6 +1,6 @@
 """A call's changes of state, each with the ledger entry, event and usage that must commit with it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -22,6 +22,7 @@ from app.core import jsontext
 from app.core.db.models import SYSTEM, Actor
 from app.core.db.transaction import Changes, UserTransaction
 from app.core.ids import new_id, now
+from app.dataflow.schemas import AddressOrigin
 from app.ledger import service as ledger
 from app.ledger.digests import ReadyDigest
 from app.policy.engine import Verdict
@@ -159,6 +160,7 @@ def request_approval(
     verdict: Verdict,
     description: str,
     request: RunRequestSummary | None,
+    origins: Sequence[AddressOrigin],
 ) -> None:
     tool, team_id = subject.tool, subject.owner.team_id
     if call.team_id not in (None, team_id):
@@ -188,6 +190,8 @@ def request_approval(
         request=request.model_dump() if request else None,
         approver_team_id=approver_team_id,
         can_remember=verdict.can_remember,
+        new_hosts=list(verdict.new_hosts) or None,
+        origins=[each.model_dump() for each in origins] or None,
         expires_at=expires_at,
         **call.model_dump(include={"run_id", "session_id", "meta", "tool", "arguments", "client"}),
         **call.approval_details,

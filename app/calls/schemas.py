@@ -7,6 +7,8 @@ from pydantic import BaseModel, Field, StringConstraints
 from app.calls.models import WAITING, Approval, CallData
 from app.core import jsontext
 from app.core.schemas import Body, Label, Metadata, Note, Problem, Public, Stored
+from app.dataflow.schemas import AddressOrigin
+from app.policy.schemas import Remember
 from app.work.events import EventData
 
 CallStatus = Literal[
@@ -159,7 +161,7 @@ class Denial(Body):
 
 class Consent(Denial):
     arguments: dict[str, Any] | None = Field(default=None, description="Run with these instead.")
-    remember: Literal["session", "always"] | None = None
+    remember: Remember | None = Field(default=None, description="`host` is for an approval with `new_hosts`.")
 
 
 class Decision(Consent):
@@ -184,9 +186,13 @@ class ApprovalPublic(Public):
     requested_arguments: Stored[dict[str, Any] | None] = Field(
         description="What was asked for, if the approver changed it."
     )
-    reason: str
+    reason: str = Field(description="Why it asks, in a plain sentence.")
+    origins: list[AddressOrigin] = Field(
+        description="Where each address in the arguments came from. Empty outside a run."
+    )
     approver: Literal["user", "team"]
-    can_remember: bool
+    can_remember: bool = Field(description="Whether `remember` may be `session` or `always`.")
+    new_hosts: list[str] = Field(description="The hosts that make it ask. `remember: host` ends that for them.")
     status: ApprovalStatus
     outcome: CallStatus | None = Field(description="The call's status, once it has ended.")
     expires_at: datetime
@@ -198,7 +204,8 @@ class ApprovalPublic(Public):
 
     @classmethod
     def of(cls, approval: Approval) -> "ApprovalPublic":
-        return cls(metadata=approval.meta, **vars(approval))
+        lists = {"origins": approval.origins or [], "new_hosts": approval.new_hosts or []}
+        return cls(metadata=approval.meta, **vars(approval) | lists)
 
 
 class DecisionResult(BaseModel):

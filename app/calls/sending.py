@@ -9,7 +9,7 @@ from functools import partial
 from time import monotonic
 
 from app.agent.results import full_text
-from app.calls import inputs, outcomes
+from app.calls import flow, inputs, outcomes
 from app.calls.authorization import Authorization
 from app.calls.context import CallContext
 from app.calls.models import TOOLS_CALL, Call, CallData
@@ -105,9 +105,13 @@ class CallSender:
             self._times_turned_away += 1
             self._has_refreshed |= send_result.refreshed
         send_result = await run_after_hooks(context, authorization, send_result)
+        record_flow = None
         if isinstance(send_result, Replied):
+            record_flow = await flow.prepare_result(
+                self._services, authorization.access, authorization.subject, send_result.result
+            )
             send_result = await self._digest_if_large(send_result, slot)
-        store = partial(self._store, send_result, round(seconds * 1000))
+        store = partial(self._store, send_result, round(seconds * 1000), record_flow)
         try:
             began = monotonic()
             await store(context)
@@ -141,7 +145,9 @@ class CallSender:
             return error.outcome
         return LargeReply(reply.result, digest)
 
-    async def _store(self, send_result: SendResult, ms: int, context: CallContext) -> None:
+    async def _store(
+        self, send_result: SendResult, ms: int, record_flow: flow.Write | None, context: CallContext
+    ) -> None:
         sent = context.call
 
         def settle_answered(answer: Answered, changes: Changes, call: CallData) -> None:
@@ -151,9 +157,13 @@ class CallSender:
         def settle(tx: UserTransaction, call: Call) -> None:
             call.duration_ms = (call.duration_ms or 0) + ms
             outcomes.settle(tx, call, send_result, may_retry=self._times_turned_away <= _MAX_TURNED_AWAY)
+            if record_flow:
+                record_flow(tx)
 
-        if outcomes.needs_no_query(send_result, sent) and await context.try_bulk_update(
-            partial(settle_answered, send_result)
+        if (
+            not record_flow
+            and outcomes.needs_no_query(send_result, sent)
+            and await context.try_bulk_update(partial(settle_answered, send_result))
         ):
             return
         try:

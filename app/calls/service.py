@@ -9,7 +9,7 @@ from functools import partial
 import structlog
 
 from app.auth import credentials
-from app.calls import built_in_runner, outcomes, records
+from app.calls import built_in_runner, flow, outcomes, records
 from app.calls.access import Access, StaleAccess, TeamSuspended
 from app.calls.authorization import Authorization, CallRefusal, authorize, check_arguments, still_holds
 from app.calls.built_in import BuiltIn
@@ -68,7 +68,9 @@ async def _attempt(context: CallContext, access: Access, sender: CallSender, bui
         return await _wait_for_team(context, access)
 
     # 2. Resolve the tool and apply policy. Then check the arguments, and ask the operator's hooks.
-    authorization = await authorize(services, access, call)
+    authorization = await authorize(
+        services, access, call, context.session_flow.session_id if context.session_flow else None
+    )
     if isinstance(authorization, CallRefusal):
         return await _refuse(context, access, authorization)
     if call.unfiltered is not None:
@@ -149,8 +151,12 @@ def _ask(
     authorization: Authorization, description: str, request: RunRequestSummary | None, tx: UserTransaction, call: Call
 ) -> None:
     if call.patience:
-        return records.request_approval(tx, call, authorization.subject, authorization.verdict, description, request)
+        return records.request_approval(
+            tx, call, authorization.subject, authorization.verdict, description, request, authorization.origins
+        )
     detail = "The call was denied, because it needs approval and this run may not wait for a person."
+    if authorization.verdict.new_hosts:
+        detail += f" {authorization.verdict.reason}"
     if call.restored_at:
         detail += " The database was restored, so the call may already have run."
     return records.finish(tx, call, "denied", "approval_required", detail)
@@ -165,7 +171,7 @@ async def _run_built_in(context: CallContext, authorization: Authorization, tool
     else:
         await _claim(context, authorization)
     if context.call.has_begun and context.call.is_underway:
-        await built_in_runner.run(context, tool)
+        await built_in_runner.run(context, authorization, tool)
     return None
 
 
@@ -183,23 +189,33 @@ async def _claim(context: CallContext, authorization: Authorization) -> None:
     access, subject = authorization.access, authorization.subject
     is_repeatable = policy.for_tool(context.services, authorization.rules, subject).may_repeat
     needs_quota_locks = False
+    read, record_flow = await flow.prepare_claim(context.services, access, subject, context.call, context.session_flow)
 
     def claim(changes: Changes, call: CallData) -> None:
         call.read_only, call.repeatable = authorization.is_read_only, is_repeatable
         records.claim(changes, call, subject.tool, authorization.verdict)
+        if read:
+            changes.stage(read)
+            changes.after_commit(partial(flow.note_stored, context.session_flow, read))
+
+    def claim_and_record(tx: UserTransaction, call: Call) -> None:
+        claim(tx, call)
+        if record_flow:
+            record_flow(tx)
 
     def claim_from_allowance(tx: UserTransaction, call: Call) -> None:
         nonlocal needs_quota_locks
         needs_quota_locks = call.attempts == 0 and not quotas.admit_from_allowance(tx, call.source, call.id)
         if not needs_quota_locks:
-            claim(tx, call)
+            claim_and_record(tx, call)
 
     def count_and_claim(tx: UserTransaction, call: Call) -> None:
         if call.attempts == 0 and (why := quotas.admit_call(tx, call.source, call.id)):
             return records.finish(tx, call, "denied", "quota_exceeded", f"The call was denied. {why}")
-        return claim(tx, call)
+        return claim_and_record(tx, call)
 
-    if not access.quotas.limit_calls and await context.try_bulk_update(claim, authorized_at=access.versions):
+    needs_query = access.quotas.limit_calls or record_flow or authorization.unmet_rules
+    if not needs_query and await context.try_bulk_update(claim, authorized_at=access.versions):
         return
     if access.quotas.call_locks:
         # First try without the shared quotas' locks. They cannot be added to this write, which could deadlock.

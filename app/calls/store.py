@@ -23,6 +23,8 @@ from app.core.db.database import Database
 from app.core.db.models import DEPLOYMENT_ROW
 from app.core.db.statements import insert_from_json, json_rows, table_of, update_on_conflict
 from app.core.db.transaction import Changes, Transaction, is_postgres, lock_key
+from app.dataflow.models import FlowRead
+from app.dataflow.store import NewRead
 from app.ledger.format import chain_name
 from app.ledger.models import Chain, EntrySalt, LedgerEntry
 from app.ledger.store import LedgerWriter, NewEntry, SignedEntries
@@ -143,7 +145,11 @@ class CallWriter:
             return []
         signed, arguments, events = self._sign(by_chain)
         statement = _one_statement(is_original_database, has_events=bool(events))
-        returned = await connection.fetch(statement, *arguments, *([json_rows(Event, events)] if events else ()))
+        if events:  # Only a run's calls have events, or record a read.
+            staged = (item for group in by_chain.values() for write in group for item in write.changes.staged)
+            reads = [item.row for item in staged if isinstance(item, NewRead)]
+            arguments += [json_rows(Event, events), json_rows(FlowRead, reads)]
+        returned = await connection.fetch(statement, *arguments)
         for topic, step in returned:
             if step is not None:
                 committed.publish(topic, {"step": step})
@@ -227,6 +233,7 @@ def _one_statement(is_original_database: str, *, has_events: bool) -> str:
     lock, insert_rows = "FOR NO KEY UPDATE SKIP LOCKED", partial(insert_from_json, on_postgres=True)
     of_moved = "WHERE r.user_id IN (SELECT user_id FROM moved)"
     events = f""",
+    new_reads AS ({insert_rows(FlowRead, "$10")} {of_moved} ON CONFLICT DO NOTHING),
     new_events AS (
         INSERT INTO events (id, created_at, user_id, team_id, "user", team, type, run_id, session_id, meta, data,
                             origin, user_step, run_step)

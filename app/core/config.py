@@ -250,6 +250,7 @@ class PolicyConfig(_Section):
 
     default: Literal["ask", "deny"] = "ask"
     distrust_read_only: tuple[_Name, ...] = ()
+    trusted_hosts: tuple[_Name, ...] = ()
     tools: tuple[ToolConfig, ...] = ()
 
 

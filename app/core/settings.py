@@ -139,6 +139,7 @@ class Settings(BaseSettings):
     max_team_users: _Count = 50_000
     max_waiting_calls: _Count = 10_000
     max_remembered_approvals: _Count = 5000
+    max_session_addresses: Annotated[int, Field(ge=1, le=10**9)] = 100_000
     call_timeout_seconds: _Seconds = 120
     validation_seconds: _Seconds = 2
     compute_processes: _Count = 4

@@ -11,6 +11,7 @@ class PolicyOptions:
     """The config file's [policy], with each server under the name that rules use."""
 
     distrusted: set[str]
+    trusted_hosts: list[str]
     tools: list[tuple[str, ToolConfig]]
 
 

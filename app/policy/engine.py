@@ -1,6 +1,6 @@
 """Evaluates the rules that match a tool. It reads no database."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import filterfalse, islice
 from typing import NamedTuple
@@ -45,10 +45,23 @@ class Verdict:
     approver: Approver = "user"
     """`team` is an approver of the requester's team who is not the requester."""
     can_remember: bool = False
+    new_hosts: tuple[str, ...] = ()
+    """The hosts that make it ask, which an approval can remember."""
 
     @property
     def strictness(self) -> tuple[int, bool, bool]:
         return STRICTNESS[self.effect], self.approver == "team", not self.can_remember
+
+
+class FlowFacts(NamedTuple):
+    """What the rules for one call need to know of its session."""
+
+    met: Mapping[str, str] = {}
+    """The rules whose `after` holds, by id, each with a clause that says why."""
+    untrusted_keys: Collection[str] = ()
+
+
+_NO_FLOW = FlowFacts()
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +79,9 @@ class CachedRule:
     approver: Approver
     arguments: Json | None = field(compare=False)
     when: Json | None = field(compare=False)
+    after: Json | None = field(default=None, compare=False)
+    is_on_source: bool = False
+    """Whether the tool being checked is one that `after` names."""
     agent_id: str | None = None
     by_team: bool = False
     server_id: str | None = None
@@ -82,6 +98,14 @@ class CachedRule:
     def of(cls, rule: Rule) -> "CachedRule":
         kept = rule.model_dump(include=set(cls.__slots__))
         return cls(**kept, by_admin=rule.user_id is None)
+
+    @property
+    def is_conditional(self) -> bool:
+        return bool(self.when) or self.after is not None
+
+    @property
+    def trusted_keys(self) -> Sequence[str]:
+        return (self.arguments or {}).get("trusted_keys") or ()
 
     def for_agent(self, agent: AgentRef | None) -> "CachedRule | None":
         """The rule as it binds that agent's calls. Permission follows the id; restrictions also follow the name."""
@@ -115,7 +139,12 @@ class CachedRule:
             return False
         if self.inherited and not self._was_saved_with(other):
             return False
-        is_exception = (self.effect, other.effect) == ("allow", "ask") and bool(self.when) and not other.when
+        # A rule that ignores what was read lifts a restriction with `after` only for the tools that it was read from.
+        if other._restricts_after and self.after is None and not other.is_on_source:
+            return False
+        if self._restricts_after and other.after is None:
+            return False
+        is_exception = (self.effect, other.effect) == ("allow", "ask") and self._is_narrower_than(other)
         # An `ask` with a condition is added as a guard, and is not meant to lift a denial.
         is_guard = self.effect == "ask" and bool(self.when)
         return is_exception or (self.replaces(other) and not is_guard) or not self._covers(other)
@@ -130,6 +159,13 @@ class CachedRule:
             and self._covers(other)
             and other._covers(self)
         )
+
+    def _is_narrower_than(self, other: "CachedRule") -> bool:
+        return (bool(self.when) and not other.when) or (self.after is not None and not other.is_conditional)
+
+    @property
+    def _restricts_after(self) -> bool:
+        return self.after is not None and self.effect != "allow"
 
     def _was_saved_with(self, other: "CachedRule") -> bool:
         """An `ask` that was an exception to a `deny` stays one where both are inherited."""
@@ -167,10 +203,14 @@ class CachedRule:
         return Verdict(effect, reason, self.id, self.level)
 
 
-async def evaluate(validator: Validator, user_id: str, rules: Sequence[CachedRule], arguments: Json) -> Verdict | None:
+async def evaluate(
+    validator: Validator, user_id: str, rules: Sequence[CachedRule], arguments: Json, flow: FlowFacts = _NO_FLOW
+) -> Verdict | None:
     """The verdict for these arguments, or None if no rule applies."""
     applying: list[CachedRule] = []
     async for rule in sliced(sorted(rules, key=lambda each: each.inherited)):
+        if rule.after is not None and rule.id not in flow.met:
+            continue
         try:
             if rule.when and not await validator.fits(user_id, rule.when, arguments):
                 continue
@@ -182,10 +222,21 @@ async def evaluate(validator: Validator, user_id: str, rules: Sequence[CachedRul
             why = f"it {error.reason}" if isinstance(error, TooComplex) else error
             return rule.verdict("deny", f"{rule.title} cannot be checked against these arguments: {why}.")
         applying.append(rule)
-    applying = _with_effect(applying)
-    async for rule in sliced(sorted(applying, key=_strictness, reverse=True)):
-        if not _is_overridden(rule, applying):
-            return _verdict_of(rule)
+    verdict, deciding = None, _with_effect(applying)
+    async for rule in sliced(sorted(deciding, key=_strictness, reverse=True)):
+        if not _is_overridden(rule, deciding):
+            verdict = _verdict_of(rule, flow)
+            break
+    untrusted = _ask_for_untrusted_keys(applying, flow) if flow.untrusted_keys else None
+    return max(filter(None, (verdict, untrusted)), key=lambda each: each.strictness, default=None)
+
+
+def _ask_for_untrusted_keys(applying: Sequence[CachedRule], flow: FlowFacts) -> Verdict | None:
+    for rule in applying:
+        keys = [key for key in rule.trusted_keys if key in flow.untrusted_keys]
+        if keys and not _is_replaced(rule, applying):
+            why = f"allows it only if a person wrote the value of `{keys[0]}`, and no person's text holds this one"
+            return rule.verdict("ask", f"{rule.title} {why}.")
     return None
 
 
@@ -193,8 +244,9 @@ async def possible_effects(
     rules: Sequence[CachedRule], default: Effect, remembered_id: str | None = None
 ) -> set[Effect]:
     """The effects that are possible for some arguments, apart from denials for breaking a limit."""
+    may_distrust = any(rule.trusted_keys for rule in rules)
     rules = _with_effect(rules)
-    certain = [rule for rule in rules if not rule.when]
+    certain = [rule for rule in rules if not rule.is_conditional]
     effects: set[Effect] = set()
     floor = 0
     async for rule in sliced(sorted(rules, key=_strictness, reverse=True)):
@@ -202,9 +254,11 @@ async def possible_effects(
             break
         if _effect(rule, remembered_id) not in effects and not _is_overridden(rule, certain):
             effects.add(_effect(rule, remembered_id))
-        if not rule.when and STRICTNESS[rule.effect] > floor and not _is_overridden(rule, rules):
+        if not rule.is_conditional and STRICTNESS[rule.effect] > floor and not _is_overridden(rule, rules):
             floor = STRICTNESS[rule.effect]  # It applies to every call.
-    return effects if certain else effects | {"allow" if default == "ask" and remembered_id else default}
+    if not certain:
+        effects.add("allow" if default == "ask" and remembered_id else default)
+    return effects | {"ask"} if may_distrust and "allow" in effects else effects
 
 
 def _is_replaced(rule: CachedRule, others: Sequence[CachedRule]) -> bool:
@@ -220,16 +274,17 @@ def _is_overridden(rule: CachedRule, others: Sequence[CachedRule]) -> bool:
     return any(other.outranks(rule) for other in others)
 
 
-def _strictness(rule: CachedRule) -> tuple[int, bool, bool, str]:
+def _strictness(rule: CachedRule) -> tuple[int, bool, bool, bool, str]:
     """Among asks, the strictest is the one that is hardest to waive."""
-    return STRICTNESS[rule.effect], rule.approver == "team", rule.by_admin, rule.id
+    return STRICTNESS[rule.effect], rule.approver == "team", rule.by_admin, rule.after is not None, rule.id
 
 
-def _verdict_of(rule: CachedRule) -> Verdict:
+def _verdict_of(rule: CachedRule, flow: FlowFacts) -> Verdict:
     by_team = rule.approver == "team"
     says = "requires the approval of another person in the team" if by_team else _EFFECT_PHRASES[rule.effect]
     can_remember = rule.effect == "ask" and _is_waivable(rule)
-    return Verdict(rule.effect, f"{rule.title} {says}.", rule.id, rule.level, rule.approver, can_remember)
+    since = f", because {flow.met[rule.id]}" if rule.after is not None else ""
+    return Verdict(rule.effect, f"{rule.title} {says}{since}.", rule.id, rule.level, rule.approver, can_remember)
 
 
 def is_newer(remembered_id: str | None, rule_id: str | None) -> bool:
@@ -238,7 +293,8 @@ def is_newer(remembered_id: str | None, rule_id: str | None) -> bool:
 
 
 def _is_waivable(rule: CachedRule) -> bool:
-    return not rule.by_admin and rule.approver == "user"
+    """An approval that was remembered before a read must not lift a rule that the read switches on."""
+    return not rule.by_admin and rule.approver == "user" and rule.after is None
 
 
 def _effect(rule: CachedRule, remembered_id: str | None) -> Effect:

@@ -55,7 +55,32 @@ async def warnings(services: PolicyServices, rule: Rule, *, lapsed: bool) -> lis
         *(services.catalog.tools(each, timeout=_LISTING_TIMEOUT_SECONDS) for each in connections),
         return_exceptions=True,
     )
-    return await services.db.scan(lambda session: list(_review(session, rule, filters, lapsed)))
+    found = await services.db.scan(lambda session: list(_review(session, rule, filters, lapsed)))
+    return found + await services.db.scan(partial(_review_after, services, rule)) if rule.after else found
+
+
+def _review_after(services: PolicyServices, rule: Rule, session: Session) -> list[RuleWarning]:
+    """A misspelt `after` would never switch its rule on."""
+    written = rule.after or {}
+    after = written.get("bound", written)
+    source = Rule(
+        **rule.model_dump()
+        | {"server": after.get("server", "*"), "server_id": after.get("server_id"), "tool": after.get("tool", "*")}
+    )
+    cached_rule, known = (
+        CachedRule.of(source),
+        _known_tools(session, source, _connection_filters(services, source, session)),
+    )
+    is_built_in = _names_a_built_in(cached_rule) or source.server == BUILT_IN or source.tool.startswith(f"{BUILT_IN}.")
+    if is_built_in or any(_matches_known(cached_rule, tool) for tool in known):
+        return []
+    alike = closest(source.tool, [tool.name for tool in known])
+    advice = f"Did you mean `{alike}`?" if alike else "Give a `server`, or a tool's own name, or both."
+    return [
+        RuleWarning(
+            code="matches_no_tool", detail=f"`after` matches no known tool, so the rule may never apply. {advice}"
+        )
+    ]
 
 
 def _connection_filters(services: PolicyServices, rule: Rule, session: Session) -> list[ColumnElement[bool]]:
@@ -165,7 +190,11 @@ def _no_match(rule: Rule, known: list[_KnownTool]) -> str:
 
 def _unknown_arguments(session: Session, rule: Rule, matched: list[_KnownTool]) -> Iterator[RuleWarning]:
     limits = rule.arguments or {}
-    used = {*(limits.get("allowed_keys") or ()), *(limits.get("required_keys") or ())}
+    used = {
+        *(limits.get("allowed_keys") or ()),
+        *(limits.get("required_keys") or ()),
+        *(limits.get("trusted_keys") or ()),
+    }
     for schema in (rule.when or {}, limits.get("schema") or {}):
         used |= {*schema.get("properties", ()), *schema.get("required", ())}
     if not used or len(matched) > _MAX_SCHEMAS:

@@ -42,9 +42,13 @@ class Rule(Owned, table=True):
     approver: str = "user"
     arguments: dict[str, Any] | None = Field(None, sa_type=JsonText)
     when: dict[str, Any] | None = Field(None, sa_type=JsonText)
+    after: dict[str, Any] | None = Field(None, sa_type=JsonText)
+    """`tool` and the server's columns, as a rule has them. If `tool` named a connection, `bound` has its server."""
 
     connection_id: str | None = Field(None, foreign_key="connections.id", ondelete="CASCADE")
     digest: str | None = None
+    host: str | None = None
+    """Set in place of `digest` where a host was remembered."""
     session_id: str | None = None
 
 

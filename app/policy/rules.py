@@ -13,6 +13,7 @@ from app.auth import users
 from app.auth.models import Team
 from app.auth.principal import Principal, set_by_operator
 from app.connections import names
+from app.connections import service as connections
 from app.connections.listed_servers import ServerList
 from app.connections.models import Connection, StoredServer
 from app.connections.names import NameHistory
@@ -30,7 +31,7 @@ from app.policy.deps import PolicyServices
 from app.policy.engine import FindAgent
 from app.policy.models import DEPLOYMENT, Rule
 from app.policy.patterns import BUILT_IN, current_spelling, has_lapsed
-from app.policy.schemas import Level, RuleCreate, RuleCreated, RulePublic, RuleWarning
+from app.policy.schemas import After, Level, RuleCreate, RuleCreated, RulePublic, RuleWarning
 from app.policy.service import server_columns
 
 MAX_RULES = 1000
@@ -130,7 +131,9 @@ def _show_all(services: CoreServices, session: Session, rules: Sequence[Rule]) -
     existing = set(session.exec(select(StoredServer.id).where(col(StoredServer.id).in_(named))) if named else ())
 
     def public(rule: Rule) -> RulePublic:
-        fields = rule.model_dump() | {"remember": rule.connection_id and ("session" if rule.session_id else "always")}
+        remember = "host" if rule.host else "session" if rule.session_id else "always"
+        after = rule.after and {name: rule.after.get(name) for name in After.model_fields}
+        fields = rule.model_dump() | {"remember": rule.connection_id and remember, "after": after}
         fields["set_by"] = "user" if rule.user_id else "team" if rule.by_team else "operator"
         if rule.server_id and rule.effect == "allow":
             fields["lapsed"] = rule.server_id not in existing
@@ -167,13 +170,17 @@ async def validated_fields(services: PolicyServices, body: RuleCreate, owner: Ow
         await _check_schema(services, owner, "arguments.schema", limits.values)
         if limits.allowed_keys is not None and not set(limits.required_keys or ()) <= set(limits.allowed_keys):
             raise _invalid("No call could pass, since `required_keys` has a key that `allowed_keys` lacks. Add it.")
+        if limits.trusted_keys and body.effect != "allow":
+            raise _invalid("`trusted_keys` says when an `allow` asks after all, so it needs `effect: allow`.")
     await _check_schema(services, owner, "when", body.when)
+    servers = await services.db.read(partial(_servers_known_to, services, owner, body.team))
     return body.model_dump(include={"effect", "approver", "agent"}) | {
         "level": level,
         "tool": re.sub(r"\*+", "*", body.tool),
-        **server_columns(await services.db.read(partial(_servers_known_to, services, owner, body.team)), body.server),
+        **server_columns(servers, body.server),
         "arguments": limits and limits.model_dump(exclude_none=True),
         "when": body.when,
+        "after": None if body.after is None else await _after(services, servers, body.after, owner),
     }
 
 
@@ -184,6 +191,18 @@ def _servers_known_to(services: PolicyServices, owner: Owner | None, team: str |
     team_id = owner.team_id if owner else session.exec(select(Team.id).where(Team.name == team)).first()
     servers = services.listed_servers.read(team_id, session)
     return servers if owner else replace(servers, team=team)  # The file may name a team that has yet to be made.
+
+
+async def _after(services: CoreServices, servers: ServerList, given: After, owner: Owner | None) -> dict[str, Any]:
+    """A connection's name is bound to its server, so that no rename or second connection sheds the rule."""
+    after: dict[str, Any] = server_columns(servers, given.server) if given.server else {}
+    if given.tool:
+        after["tool"] = re.sub(r"\*+", "*", given.tool)
+        name, _, own_name = after["tool"].partition(".")
+        may_be_connection = own_name and not given.server
+        if owner and may_be_connection and (named := await connections.named(services.db, owner.user_id, name)):
+            after["bound"] = {"server": named.server, "server_id": named.server_id, "tool": own_name}
+    return after
 
 
 async def _check_schema(services: CoreServices, owner: Owner | None, field: str, schema: dict[str, Any] | None) -> None:

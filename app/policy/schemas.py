@@ -3,23 +3,37 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 from app.core.schemas import Body, Label, Public, SetBy
+from app.dataflow.schemas import AddressOrigin
 
 Effect = Literal["allow", "ask", "deny"]
 Level = Literal["deployment", "team", "user", "agent"]
 Approver = Literal["user", "team"]
+Remember = Literal["session", "always", "host"]
 
 _Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000, pattern=r"^[^\x00]*$")]
 _Keys = Annotated[list[Annotated[str, StringConstraints(max_length=256)]], Field(max_length=500)]
 
 
 class ArgumentLimits(Body):
-    """A call that breaks these is denied."""
+    """A call that breaks these is denied, except that one which breaks `trusted_keys` asks."""
 
     model_config = ConfigDict(serialize_by_alias=True)
 
     allowed_keys: _Keys | None = None
     required_keys: _Keys | None = None
     values: dict[str, Any] | None = Field(None, alias="schema", description="A JSON Schema for the arguments.")
+    trusted_keys: _Keys | None = Field(
+        None,
+        exclude_if=lambda keys: keys is None,
+        description="For an `allow`: these keys' values must come from a person's own text, or the call asks.",
+    )
+
+
+class After(Body):
+    """The tools whose results switch a rule on. With neither field, any."""
+
+    server: _Name | None = Field(None, description="As a rule's `server`.")
+    tool: _Name | None = Field(None, description="The tool's own name, or CONNECTION.TOOL. May hold `*`.")
 
 
 class RuleCreate(Body):
@@ -31,6 +45,7 @@ class RuleCreate(Body):
     agent: Label | None = Field(None, description="A saved agent's name or id.")
     arguments: ArgumentLimits | None = None
     when: dict[str, Any] | None = Field(None, description="The rule applies only to arguments that fit this schema.")
+    after: After | None = Field(None, description="The rule applies only once the session has read from such a tool.")
     approver: Approver = Field("user", description="`team`: an approver of the requester's team, not the requester.")
 
 
@@ -47,8 +62,10 @@ class RulePublic(Public):
     )
     arguments: ArgumentLimits | None
     when: dict[str, Any] | None
+    after: After | None = None
     approver: Approver
-    remember: Literal["session", "always"] | None = Field(None, description="Set on a remembered approval.")
+    remember: Remember | None = Field(None, description="Set on a remembered approval.")
+    host: str | None = Field(None, description="For `remember: host`: addresses on it no longer ask.")
     connection_id: str | None
     digest: str | None = Field(description="The definition that a remembered approval is bound to.")
     session_id: str | None
@@ -76,7 +93,7 @@ class Question(Body):
     tool: _Name = Field(description="CONNECTION.TOOL")
     arguments: dict[str, Any] = Field(default_factory=dict)
     agent: Label | None = None
-    session_id: Label | None = None
+    session_id: Label | None = Field(None, description="What it has read, and remembered for it, counts.")
 
 
 class MatchedRule(BaseModel):
@@ -96,6 +113,8 @@ class Explanation(BaseModel):
     level: Level | None
     approver: Approver
     can_remember: bool
+    new_hosts: list[str] = Field(description="As on an approval.")
+    origins: list[AddressOrigin] = Field(description="As on an approval. Empty without `session_id`.")
     changed: bool = Field(description="Whether the tool differs from its accepted definition.")
     matched: list[MatchedRule] = Field(description="Every rule that names the tool, whether or not it decides.")
     argument_problems: list[str] = Field(description="Where the arguments break the tool's own schema.")

@@ -1,7 +1,9 @@
 """Decides whether a call runs, asks a person, or is denied, from the rules and the operator's file."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+import re
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Literal
 
 from sqlmodel import select
@@ -19,9 +21,12 @@ from app.core.errors import Invalid, SetupError
 from app.core.ids import new_id
 from app.core.masking import mask_url
 from app.core.tasks import sliced
-from app.policy import engine, stored_rules
+from app.dataflow.addresses import normalize_host
+from app.dataflow.schemas import AddressOrigin
+from app.dataflow.service import CallFlow
+from app.policy import engine, flow, stored_rules
 from app.policy.deps import PolicyOptions, PolicyServices
-from app.policy.engine import AgentRef, CachedRule, Verdict
+from app.policy.engine import AgentRef, CachedRule, FlowFacts, Verdict
 from app.policy.models import Rule
 from app.policy.patterns import BUILT_IN, NameMatcher, current_spelling, depends_on_names, matches
 from app.policy.schemas import Effect
@@ -40,6 +45,8 @@ class Subject:
     arguments: dict[str, Any]
     agent: AgentRef | None = None
     session_id: str | None = None
+    flow: CallFlow | None = field(default=None, compare=False)
+    """None where no past can matter: outside a session, for a user with no `after` rule."""
 
 
 @dataclass(frozen=True)
@@ -49,8 +56,13 @@ class ToolPolicy:
     rule_lists: list[tuple[CachedRule, ...]]
     """Each is evaluated by itself, and the strictest verdict wins."""
     uses_arguments: bool
+    """Or the session's past."""
+    flow_rules: tuple[CachedRule, ...]
+    """Those with `after` or `trusted_keys`."""
     default: Verdict
     is_read_only: bool
+    reads_open_world: bool
+    """Whether it is read-only, and does not say that it keeps to its own server."""
     may_repeat: bool
     """Whether a call with an unknown outcome may be sent again."""
     timeout: float
@@ -61,15 +73,44 @@ class ToolPolicy:
 async def decide(services: PolicyServices, rules: UserRules, subject: Subject) -> Verdict:
     policy = for_tool(services, rules, subject)
     if not (ruled := policy.fixed_verdicts):
-        ruled = [await evaluate(services, each, subject) for each in policy.rule_lists]
+        facts = await flow.facts_for(rules, policy.flow_rules, subject.arguments, subject.flow)
+        ruled = [await _evaluate(services, each, subject, facts) for each in policy.rule_lists]
         if not policy.uses_arguments:
             policy.fixed_verdicts[:] = ruled
     verdicts = [_final_verdict(rules, subject, each, policy.default) for each in ruled]
-    return max(verdicts, key=lambda verdict: verdict.strictness)
+    verdict = max(verdicts, key=lambda verdict: verdict.strictness)
+    if subject.flow and verdict.effect == "allow" and policy.reads_open_world:
+        is_allowed_by_rule = all(each and each.effect == "allow" for each in ruled)
+        if not is_allowed_by_rule and (risk := await subject.flow.risk(trusted_hosts(services, rules, subject))):
+            return flow.ask_about(risk)
+    return verdict
 
 
-async def evaluate(services: CoreServices, rules: Sequence[CachedRule], subject: Subject) -> Verdict | None:
-    return await engine.evaluate(services.validator, subject.owner.user_id, rules, subject.arguments)
+async def decide_built_in(services: PolicyServices, rules: UserRules, subject: Subject) -> Verdict | None:
+    """None if no rule applies."""
+    matching = matching_rules(services, rules, subject)
+    facts = await flow.facts_for(rules, matching, subject.arguments, subject.flow)
+    return await _evaluate(services, matching, subject, facts)
+
+
+async def _evaluate(
+    services: CoreServices, rules: Sequence[CachedRule], subject: Subject, facts: FlowFacts
+) -> Verdict | None:
+    return await engine.evaluate(services.validator, subject.owner.user_id, rules, subject.arguments, facts)
+
+
+def trusted_hosts(services: PolicyServices, rules: UserRules, subject: Subject) -> Callable[[str], bool]:
+    """Whether the operator has named a host, or an approval has remembered it for this connection."""
+
+    def is_trusted(host: str) -> bool:
+        is_remembered = (subject.connection.id, stored_rules.host_term(host)) in rules.remembered
+        return is_remembered or flow.is_operators_host(services.policy_options, host)
+
+    return is_trusted
+
+
+async def origins(services: PolicyServices, subject: Subject) -> list[AddressOrigin]:
+    return await subject.flow.origins(partial(flow.is_operators_host, services.policy_options)) if subject.flow else []
 
 
 def for_tool(services: PolicyServices, rules: UserRules, subject: Subject) -> ToolPolicy:
@@ -92,9 +133,11 @@ def _compute_policy(services: PolicyServices, rules: UserRules, subject: Subject
     timeouts = (each.timeout_seconds for each in options if each.timeout_seconds)
     return ToolPolicy(
         rule_lists,
-        uses_arguments=any(rule.when or rule.arguments for rule in matching),
+        uses_arguments=any(rule.is_conditional or rule.arguments for rule in matching),
+        flow_rules=tuple(rule for rule in matching if rule.after is not None or rule.trusted_keys),
         default=_by_default(services, connection, tool),
         is_read_only=read_only,
+        reads_open_world=read_only and tool.annotations.get("openWorldHint") is not False,
         may_repeat=read_only if retryable is None else retryable and not tool.changed,
         timeout=next(timeouts, services.settings.call_timeout_seconds),
     )
@@ -134,7 +177,9 @@ def _final_verdict(rules: UserRules, subject: Subject, ruled: Verdict | None, de
 def matching_rules(services: CoreServices, rules: UserRules, subject: Subject) -> list[CachedRule]:
     """The rules that bind the caller and name the tool."""
     cached_rules = _rules_for_connection(services, rules, subject.agent, subject.connection)
-    return _rules_for_tool(cached_rules, subject.connection, subject.tool)
+    return _rules_for_tool(
+        cached_rules, ServerMatch(services.sealer, rules.servers, subject.connection), subject.connection, subject.tool
+    )
 
 
 def _rules_for_connection(
@@ -161,11 +206,14 @@ def _rules_for_connection(
     return reaching
 
 
-def _rules_for_tool(cached_rules: Sequence[CachedRule], connection: Connection, tool: ToolInfo) -> list[CachedRule]:
+def _rules_for_tool(
+    cached_rules: Sequence[CachedRule], server: ServerMatch, connection: Connection, tool: ToolInfo
+) -> list[CachedRule]:
     closest: dict[str, CachedRule] = {}
     for rule in cached_rules:
         if rule.id not in closest and rule.matches_tool(connection.name, tool.name):
-            closest[rule.id] = rule
+            is_on_source = rule.after is not None and flow.is_source(rule, server, f"{connection.name}.{tool.name}")
+            closest[rule.id] = replace(rule, is_on_source=True) if is_on_source else rule
     return list(closest.values())
 
 
@@ -179,14 +227,16 @@ async def effects_of(
 ) -> dict[str, Effect]:
     """For each tool: `deny` if it is denied whatever the arguments, `ask` if it may ask, otherwise `allow`."""
     cached_rules = _rules_for_connection(services, rules, agent, connection)
+    server = ServerMatch(services.sealer, rules.servers, connection)
     known: dict[Hashable, list[set[Effect]]] = {}  # Most tools of a large server are named by the same few rules.
     effects: dict[str, Effect] = {}
     async for tool in sliced(tools.values() if isinstance(tools, Mapping) else tools):
-        named = _rules_for_tool(cached_rules, connection, tool)
+        named = _rules_for_tool(cached_rules, server, connection, tool)
         default = _by_default(services, connection, tool).effect
         remembered_id = rules.remembered.get((connection.id, tool.digest))
         file_restricts = _file_restricts(services, connection, tool)
-        if (key := (default, file_restricts, remembered_id, *map(id, named))) not in known:
+        bound = ((rule.id, rule.is_on_source, id(rule.match)) for rule in named)
+        if (key := (default, file_restricts, remembered_id, *bound)) not in known:
             known[key] = [
                 await engine.possible_effects(each, default, remembered_id)
                 for each in _rule_lists(named, file_restricts)
@@ -212,6 +262,19 @@ def remember(tx: UserTransaction, subject: Subject, how: Literal["session", "alw
         stored_rules.remove(tx, earlier, actor)
     terms: dict[str, Any] = {"scope": subject.owner.user_id, "level": "user", "tool": f"{connection.name}.{tool.name}"}
     stored_rules.add(tx, Rule(id=new_id("rule"), effect="allow", **terms, **bound, **subject.owner.columns), actor)
+
+
+def remember_hosts(tx: UserTransaction, subject: Subject, hosts: Iterable[str], actor: Actor) -> None:
+    """Addresses on these hosts no longer make this connection's read-only tools ask. It allows no tool."""
+    connection = subject.connection
+    known = set(
+        tx.exec(select(Rule.host).filter_by(connection_id=connection.id, digest=None, scope=subject.owner.user_id))
+    )
+    terms: dict[str, Any] = {"scope": subject.owner.user_id, "level": "user", "tool": f"{connection.name}.*"}
+    for host in hosts:
+        if host not in known:
+            bound: dict[str, Any] = {"connection_id": connection.id, "host": host, **subject.owner.columns}
+            stored_rules.add(tx, Rule(id=new_id("rule"), effect="allow", **terms, **bound), actor)
 
 
 def _by_default(services: PolicyServices, connection: Connection, tool: ToolInfo) -> Verdict:
@@ -268,9 +331,18 @@ def load_options(config: Config) -> PolicyOptions:
         return PolicyOptions(
             distrusted={server_name(servers, server) for server in config.policy.distrust_read_only},
             tools=[(server_name(servers, each.server), each) for each in config.policy.tools],
+            trusted_hosts=[_host_pattern(host) for host in config.policy.trusted_hosts],
         )
     except Invalid as error:
         raise SetupError(f"DEPUTIZE_CONFIG: in [policy], {error.detail}") from None
+
+
+def _host_pattern(given: str) -> str:
+    host = given.partition("://")[2].removesuffix("/") or given
+    if host != "*" and not re.fullmatch(r"(\*\.)?[\w.:\[\]-]+", host):
+        detail = "Give one such as `docs.example.com` or `*.example.com`, with no path."
+        raise Invalid("invalid_host", f"`{_masked(given)[:100]}` in `trusted_hosts` is not a host. {detail}")
+    return f"*.{normalize_host(host[2:])}" if host.startswith("*.") else normalize_host(host)
 
 
 def _options_for(

@@ -23,7 +23,7 @@ from app.policy.models import DEPLOYMENT, Rule, RuleSet
 
 _MAX_CACHED_SCOPES = 10_000
 _MAX_FORGOTTEN_AT_ONCE = 20
-_LEDGER_FIELDS = {"agent", "agent_id", "server", "server_id", "tool", "arguments", "when", "digest"}
+_LEDGER_FIELDS = {"agent", "agent_id", "server", "server_id", "tool", "arguments", "when", "after", "digest", "host"}
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,8 @@ class UserRules:
     names_version: int
     servers: ServerList
     remembered: Mapping[tuple[str, str], str]
-    """The id of the newest remembered approval, by connection id and tool digest."""
+    """The id of the newest remembered approval, by connection id and tool digest or `host_term`."""
+    after_rules: tuple[CachedRule, ...] = ()
     tool_policies: dict[Hashable, Any] = field(default_factory=dict, compare=False, repr=False)
     """The cache of `service.for_tool`. It does not depend on `remembered`, so sessions share it."""
 
@@ -60,7 +61,14 @@ class RuleCache:
             cached_rules += cached
         history = names.history(services.sealer, session, user_id)
         servers = services.listed_servers.read(team_id, session)
-        return UserRules(tuple(cached_rules), history, history.version, servers, _remembered(session, user_id, None))
+        after_rules = tuple(rule for rule in cached_rules if rule.after is not None)
+        return UserRules(
+            tuple(cached_rules), history, history.version, servers, _remembered(session, user_id, None), after_rules
+        )
+
+
+def host_term(host: str) -> str:
+    return f"//{host}"
 
 
 def of_scope(session: Session, scope: str) -> list[Rule]:
@@ -82,9 +90,9 @@ def has_session_approvals(session: Session, user_id: str) -> bool:
 
 def _remembered(session: Session, user_id: str, session_id: str | None) -> dict[tuple[str, str], str]:
     in_session = col(Rule.session_id).is_(None) | (col(Rule.session_id) == session_id)
-    approvals = select(Rule.connection_id, Rule.digest, Rule.id).where(Rule.user_id == user_id, in_session)
+    approvals = select(Rule.connection_id, Rule.digest, Rule.host, Rule.id).where(Rule.user_id == user_id, in_session)
     rows = session.exec(approvals.where(col(Rule.connection_id).is_not(None)).order_by(Rule.id))
-    return {(connection_id or "", digest or ""): id for connection_id, digest, id in rows}
+    return {(connection_id or "", digest or host_term(host or "")): id for connection_id, digest, host, id in rows}
 
 
 def add(tx: Transaction, rule: Rule, actor: Actor) -> None:

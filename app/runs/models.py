@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any, ClassVar
 
-from sqlalchemy import JSON, Index, LargeBinary
+from sqlalchemy import JSON, Index, LargeBinary, false
 from sqlmodel import Field
 
 from app.calls.models import UNFINISHED
@@ -151,6 +151,8 @@ class Memory(Owned, table=True):
     """Empty too where the agent was deleted before memories had ids."""
     text: str = Field(sa_type=FreeText)
     updated_at: datetime
+    flow: dict[str, Any] | None = Field(default=None, sa_type=JsonText)
+    """A `NoteFlow`. None for a memory from before these were kept."""
 
 
 class File(Owned, table=True):
@@ -163,7 +165,9 @@ class File(Owned, table=True):
     sha256: str
     updated_at: datetime
     content: bytes = Field(sa_type=LargeBinary)
-    """Last, so that SQLite lists files without reading past their content."""
+    """After the columns that lists show, so that SQLite need not read past it."""
+    is_uploaded: bool = Field(default=False, sa_column_kwargs={"server_default": false()})
+    """Whether it is as it was uploaded, so that no model wrote any of it."""
 
 
 class Skill(Row, table=True):

@@ -22,7 +22,7 @@ from app.core.schemas import Page
 from app.ledger.digests import digest_strings
 from app.llm.estimate import estimate_text
 from app.policy.engine import AgentRef
-from app.runs import agent_lookup, delays, lifecycle, planning, run_tree, store, tool_lists, transcripts
+from app.runs import agent_lookup, delays, lifecycle, person_text, planning, run_tree, store, tool_lists, transcripts
 from app.runs.agent_lookup import require_agent
 from app.runs.agents import rules
 from app.runs.audience import Audience
@@ -63,6 +63,7 @@ async def prepare(
     content = await planning.read_input(services, owner.user_id, body.input)
     images = [part.data for part in content if isinstance(part, Image)]
     digest = await services.tasks.in_thread(owner.user_id, digest_strings, "images", images) if images else None
+    written = await person_text.read(services, owner.user_id, content, plan)
     toolbox = check_connections(services, access, plan)
 
     columns |= {
@@ -80,7 +81,7 @@ async def prepare(
             conversation = lifecycle.new_session(owner, title=None, metadata=body.metadata)
         else:
             conversation = lifecycle.find_session(tx, owner, body.session_id)
-        return lifecycle.accept_run(
+        run = lifecycle.accept_run(
             tx,
             owner,
             actor,
@@ -92,6 +93,8 @@ async def prepare(
             images_digest=digest,
             **columns,
         )
+        written.record(tx, conversation.id, is_root=conversation.parent_run_id is None)
+        return run
 
     return accept
 
@@ -165,6 +168,7 @@ async def prepare_steer(
     content = await planning.read_input(services, found.user_id, body.input)
     id, entry = found.id, UserEntry(content=content, origin="steer")
     max_bytes = services.settings.max_run_body_bytes
+    written = await person_text.read(services, found.user_id, content)
 
     def post(tx: UserTransaction) -> Run:
         run = tx.get_one(Run, id)
@@ -178,6 +182,7 @@ async def prepare_steer(
             )
             raise Conflict("too_many_messages", detail)
         transcripts.post_message(tx, run, entry)
+        written.record(tx, run.session_id)
         lifecycle.record(tx, "run.steered", run, principal.actor, content={"input": entry.model_dump()["content"]})
         return run
 

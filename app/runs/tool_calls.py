@@ -15,6 +15,7 @@ from app.calls.service import execute_call
 from app.core import jsontext
 from app.core.db.models import SYSTEM
 from app.core.ids import new_id
+from app.dataflow.store import SessionFlow, root_session
 from app.policy.patterns import matches_qualified
 from app.runs import approval_requests
 from app.runs.journal import RunJournal
@@ -32,6 +33,13 @@ class RunToolCaller:
         self._toolbox = toolbox
         self._on_result = on_result
         self._slots_tried: set[str] = set()
+        self._session_flow = None if journal.conversation.parent_run_id else SessionFlow(journal.run.session_id)
+
+    async def session_flow(self) -> SessionFlow:
+        if self._session_flow is None:
+            find_root = partial(root_session, session_id=self._journal.run.session_id)
+            self._session_flow = SessionFlow(await self._journal.services.db.read(find_root))
+        return self._session_flow
 
     def runs_together(self, name: str) -> bool:
         run_tool = self._toolbox.by_alias.get(name)
@@ -82,6 +90,7 @@ class RunToolCaller:
         run_tool = self._toolbox.by_alias.get(name)
         timeout = next((each.timeout_seconds for each in self._options(name) if each.timeout_seconds), None)
         context = CallContext(services, stored or self._new_call(open_call, parent), stored is not None, lease, timeout)
+        context.session_flow = await self.session_flow()
         context.on_held_for_input = partial(announce_held_input, lease.id)
         context.read_request = partial(approval_requests.summarize, self._journal.run)
         if stored is None and (refusal := self._refusal(open_call)):

@@ -34,7 +34,7 @@ async def list_rules(
 async def explain_call(services: ServicesDep, caller: Caller, body: Question) -> Explanation:
     """What would happen to this call, and which rule decides. Nothing is sent, and no hook runs."""
     caller.require("tools", "approvals")
-    return await explain(services, caller.acting(), body, agent_lookup.find_ref)
+    return await explain(services, caller.acting(), body, agent_lookup.find_ref, credential_id=caller.credential_id)
 
 
 @router.get("/{id}")

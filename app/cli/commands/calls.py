@@ -172,7 +172,9 @@ def approve(
     id: Id,
     note: Note = None,
     args: Annotated[str | None, typer.Option(metavar="JSON", help="Run it with these arguments instead.")] = None,
-    remember: Annotated[Literal["session", "always"] | None, typer.Option(help="Stop asking about this tool.")] = None,
+    remember: Annotated[
+        Literal["session", "always", "host"] | None, typer.Option(help="Stop asking about this tool, or its new hosts.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Let the call go ahead."""

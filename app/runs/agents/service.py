@@ -173,9 +173,9 @@ async def _check(services: RunServices, user_id: str | None, fields: AgentFields
 
 def _changed_columns(body: AgentDefinition, fields: dict[str, Any]) -> dict[str, Any]:
     given = body.model_dump(mode="json", include={"description", "rules"}, exclude_unset=True)
-    for rule in given.get("rules", ()):
-        if (server := rule.get("server")) and "://" in server and mask_url(server) != server:
-            rule["server"] = origin_of(read_url(server))  # The origin means the same, and holds no key.
+    for terms in (each for rule in given.get("rules", ()) for each in (rule, rule.get("after") or {})):
+        if (server := terms.get("server")) and "://" in server and mask_url(server) != server:
+            terms["server"] = origin_of(read_url(server))  # The origin means the same, and holds no key.
     changed = body.model_dump(mode="json", include=_FIELDS & body.model_fields_set)
     return given | {"fields": fields | tool_lists.with_origins(changed)}
 

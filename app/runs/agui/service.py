@@ -30,7 +30,7 @@ _DECISION_SCHEMA = {
         "approved": {"type": "boolean"},
         "editedArgs": {"type": "object"},
         "note": {"type": "string"},
-        "remember": {"enum": ["session", "always"]},
+        "remember": {"enum": ["session", "always", "host"]},
     },
     "required": ["approved"],
 }

@@ -1,10 +1,9 @@
 """Tools that wait for an answer from outside: the application's own, and `ask_user`."""
 
 from app.agent.aliases import is_safe
-from app.calls.built_in import ANSWER, Ask, BuiltIn, BuiltInOutcome, at_once, done
-from app.calls.models import Call
+from app.calls.built_in import ANSWER, Ask, BuiltIn, BuiltInOutcome, done
+from app.calls.context import CallContext
 from app.core.db.models import Owner
-from app.core.db.transaction import UserTransaction
 from app.core.deps import CoreServices
 from app.core.errors import Invalid
 from app.core.tasks import sliced
@@ -46,16 +45,13 @@ class HostToolsFeature(Feature):
             description = (
                 "Asks the user a question, and waits for the answer. Use it only when you cannot go on without."
             )
-            add(BuiltIn("ask_user", description, _QUESTION, at_once(_ask_user)))
+            add(BuiltIn("ask_user", description, _QUESTION, _ask_user))
         for tool in self.plan.host_tools:
-            add(
-                BuiltIn(
-                    tool.name, tool.description, tool.input_schema, at_once(_ask_host), tool.read_only, by_host=True
-                )
-            )
+            add(BuiltIn(tool.name, tool.description, tool.input_schema, _ask_host, tool.read_only, by_host=True))
 
 
-def _ask_user(_: UserTransaction, call: Call) -> BuiltInOutcome:
+async def _ask_user(context: CallContext) -> BuiltInOutcome:
+    call = context.call
     if (reply := (call.answers or {}).get(ANSWER)) is None:
         choices = call.arguments.get("choices")
         answer = {"type": "string"} | ({"enum": choices} if choices else {})
@@ -64,12 +60,13 @@ def _ask_user(_: UserTransaction, call: Call) -> BuiltInOutcome:
         )
     if reply["action"] != "accept":
         return done("The user chose not to answer.", is_error=True)
-    return done(reply["content"]["answer"])
+    return done(reply["content"]["answer"], author="model" if call.arguments.get("choices") else "person")
 
 
-def _ask_host(_: UserTransaction, call: Call) -> BuiltInOutcome:
+async def _ask_host(context: CallContext) -> BuiltInOutcome:
+    call = context.call
     if (reply := (call.answers or {}).get(ANSWER)) is None:
         return Ask(f"The application runs `{call.own_name}`.")
     if reply["action"] != "accept":
         return done("The application declined to run the tool.", is_error=True)
-    return done(reply["content"], is_error=reply.get("is_error", False), ui=reply.get("ui"))
+    return done(reply["content"], is_error=reply.get("is_error", False), ui=reply.get("ui"), author="outside")

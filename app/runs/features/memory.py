@@ -3,6 +3,7 @@
 No tool rewrites the whole text, so concurrent sessions lose nothing, and what a user erased stays erased.
 """
 
+from functools import partial
 from typing import Any
 
 from pydantic import Field
@@ -19,6 +20,8 @@ from app.core.db.transaction import UserTransaction
 from app.core.errors import NotFound, TooLarge
 from app.core.ids import new_id, now
 from app.core.schemas import Page
+from app.dataflow.notes import UNKNOWN, NoteFlow
+from app.dataflow.store import FlowScope, root_session
 from app.ledger import service as ledger
 from app.policy.engine import AgentRef
 from app.runs import agent_lookup
@@ -39,13 +42,29 @@ def _text_of(session: Session, user_id: str, agent: AgentRef | None) -> str:
     return memory.text if (memory := _find(session, user_id, agent)) else ""
 
 
-def _save(tx: UserTransaction, owner: Owner, agent: AgentRef | None, text: str) -> Memory:
+def _flow_of(memory: Memory | None) -> NoteFlow:
+    if memory is None or not memory.text:
+        return NoteFlow()
+    return NoteFlow(reads=[UNKNOWN]) if memory.flow is None else NoteFlow.model_validate(memory.flow)
+
+
+def _save(
+    tx: UserTransaction, owner: Owner, agent: AgentRef | None, text: str, *, by_call: Call | None = None
+) -> Memory:
     if len(text) > MAX_CHARS:
         detail = f"A memory holds {MAX_CHARS:,} characters, and this would make {len(text):,}. Shorten it first."
         raise TooLarge("memory_full", detail)
-    if memory := _find(tx, owner.user_id, agent):
-        return memory.sqlmodel_update({"text": text, "updated_at": now()})
-    tx.add(memory := Memory(id=new_id("mem"), text=text, updated_at=now(), **_key(agent), **owner.columns))
+    memory = _find(tx, owner.user_id, agent)
+    if by_call and by_call.session_id:
+        flow = _flow_of(memory).written_by_model(
+            tx, FlowScope(owner.user_id, root_session(tx, by_call.session_id)), text
+        )
+    else:
+        flow = _flow_of(memory).edited_by_person(memory.text if memory else "", text)
+    changed: dict[str, Any] = {"text": text, "flow": flow.model_dump(), "updated_at": now()}
+    if memory:
+        return memory.sqlmodel_update(changed)
+    tx.add(memory := Memory(id=new_id("mem"), **changed, **_key(agent), **owner.columns))
     return memory
 
 
@@ -123,14 +142,14 @@ class _EditMemory(ToolArguments):
 def _remember(tx: UserTransaction, call: Call) -> Done:
     known, note = _text_of(tx, call.user_id, call.agent_ref), _Remember.of(call).text.strip()
     if f"\n{note}\n" not in f"\n{known}\n":
-        _save(tx, call.owner, call.agent_ref, f"{known}\n{note}".strip())
+        _save(tx, call.owner, call.agent_ref, f"{known}\n{note}".strip(), by_call=call)
     return done("Remembered.")
 
 
 def _edit(tx: UserTransaction, call: Call) -> Done:
     asked = _EditMemory.of(call)
     edited = edit(_text_of(tx, call.user_id, call.agent_ref), asked.old_text, asked.new_text)
-    _save(tx, call.owner, call.agent_ref, edited.text.strip())
+    _save(tx, call.owner, call.agent_ref, edited.text.strip(), by_call=call)
     return done("The memory is changed.")
 
 
@@ -146,8 +165,12 @@ class MemoryFeature(Feature):
             return
         # Read once for each execution, so that saving a note does not change the start of the prompt.
         agent = AgentRef.of(self.run.agent, self.run.agent_id)
-        text = await self.services.db.read(lambda session: _text_of(session, self.run.user_id, agent))
-        quoted = text.replace("</memory", "&lt;/memory")
+        memory = await self.services.db.read(lambda session: _find(session, self.run.user_id, agent))
+        if (flow := _flow_of(memory)).reads or flow.facts:
+            scope = FlowScope(self.run.user_id, (await self.execution.tools.session_flow()).session_id)
+            limit = self.services.settings.max_session_addresses
+            self.journal.with_next_write(partial(flow.add_to, scope=scope, limit=limit))
+        quoted = (memory.text if memory else "").replace("</memory", "&lt;/memory")
         self.execution.instructions.append(f"{_INSTRUCTIONS}\n<memory>\n{quoted}\n</memory>")
         for tool in _TOOLS:
             self.execution.toolbox.add(tool)

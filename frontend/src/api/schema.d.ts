@@ -1307,6 +1307,40 @@ export interface components {
              */
             hash: string;
         };
+        AddressOrigin: {
+            /**
+             * Value
+             * @description A web or mail address in the arguments, decoded. Show it as plain text.
+             */
+            value: string;
+            /**
+             * Origin
+             * @description `user`: a person or the operator named it, or its host. `result`: a call's result held it. `new`: neither, so the model made it up.
+             * @enum {string}
+             */
+            origin: "user" | "result" | "new";
+            /**
+             * Call Id
+             * @description For `result`: the call.
+             */
+            call_id?: string | null;
+        };
+        /**
+         * After
+         * @description The tools whose results switch a rule on. With neither field, any.
+         */
+        After: {
+            /**
+             * Server
+             * @description As a rule's `server`.
+             */
+            server?: string | null;
+            /**
+             * Tool
+             * @description The tool's own name, or CONNECTION.TOOL. May hold `*`.
+             */
+            tool?: string | null;
+        };
         AgentCreate: {
             /**
              * Code Mode
@@ -1823,13 +1857,31 @@ export interface components {
             requested_arguments: {
                 [key: string]: unknown;
             } | null;
+            /**
+             * Reason
+             * @description Why it asks, in a plain sentence.
+             */
             reason: string;
+            /**
+             * Origins
+             * @description Where each address in the arguments came from. Empty outside a run.
+             */
+            origins: components["schemas"]["AddressOrigin"][];
             /**
              * Approver
              * @enum {string}
              */
             approver: "user" | "team";
+            /**
+             * Can Remember
+             * @description Whether `remember` may be `session` or `always`.
+             */
             can_remember: boolean;
+            /**
+             * New Hosts
+             * @description The hosts that make it ask. `remember: host` ends that for them.
+             */
+            new_hosts: string[];
             /**
              * Status
              * @enum {string}
@@ -1956,13 +2008,31 @@ export interface components {
             requested_arguments: {
                 [key: string]: unknown;
             } | null;
+            /**
+             * Reason
+             * @description Why it asks, in a plain sentence.
+             */
             reason: string;
+            /**
+             * Origins
+             * @description Where each address in the arguments came from. Empty outside a run.
+             */
+            origins: components["schemas"]["AddressOrigin"][];
             /**
              * Approver
              * @enum {string}
              */
             approver: "user" | "team";
+            /**
+             * Can Remember
+             * @description Whether `remember` may be `session` or `always`.
+             */
             can_remember: boolean;
+            /**
+             * New Hosts
+             * @description The hosts that make it ask. `remember: host` ends that for them.
+             */
+            new_hosts: string[];
             /**
              * Status
              * @enum {string}
@@ -2027,13 +2097,31 @@ export interface components {
             requested_arguments: {
                 [key: string]: unknown;
             } | null;
+            /**
+             * Reason
+             * @description Why it asks, in a plain sentence.
+             */
             reason: string;
+            /**
+             * Origins
+             * @description Where each address in the arguments came from. Empty outside a run.
+             */
+            origins: components["schemas"]["AddressOrigin"][];
             /**
              * Approver
              * @enum {string}
              */
             approver: "user" | "team";
+            /**
+             * Can Remember
+             * @description Whether `remember` may be `session` or `always`.
+             */
             can_remember: boolean;
+            /**
+             * New Hosts
+             * @description The hosts that make it ask. `remember: host` ends that for them.
+             */
+            new_hosts: string[];
             /**
              * Status
              * @enum {string}
@@ -2088,7 +2176,7 @@ export interface components {
         };
         /**
          * ArgumentLimits
-         * @description A call that breaks these is denied.
+         * @description A call that breaks these is denied, except that one which breaks `trusted_keys` asks.
          */
         ArgumentLimits: {
             allowed_keys?: string[] | null;
@@ -2100,6 +2188,11 @@ export interface components {
             schema?: {
                 [key: string]: unknown;
             } | null;
+            /**
+             * Trusted Keys
+             * @description For an `allow`: these keys' values must come from a person's own text, or the call asks.
+             */
+            trusted_keys?: string[] | null;
         };
         Attempt: {
             url: string;
@@ -2583,7 +2676,11 @@ export interface components {
             arguments?: {
                 [key: string]: unknown;
             } | null;
-            remember?: ("session" | "always") | null;
+            /**
+             * Remember
+             * @description `host` is for an approval with `new_hosts`.
+             */
+            remember?: ("session" | "always" | "host") | null;
         };
         ContentCheck: {
             /**
@@ -2612,7 +2709,11 @@ export interface components {
             arguments?: {
                 [key: string]: unknown;
             } | null;
-            remember?: ("session" | "always") | null;
+            /**
+             * Remember
+             * @description `host` is for an approval with `new_hosts`.
+             */
+            remember?: ("session" | "always" | "host") | null;
             id: string;
             /**
              * Decision
@@ -2796,6 +2897,16 @@ export interface components {
              */
             approver: "user" | "team";
             can_remember: boolean;
+            /**
+             * New Hosts
+             * @description As on an approval.
+             */
+            new_hosts: string[];
+            /**
+             * Origins
+             * @description As on an approval. Empty without `session_id`.
+             */
+            origins: components["schemas"]["AddressOrigin"][];
             /**
              * Changed
              * @description Whether the tool differs from its accepted definition.
@@ -3570,6 +3681,10 @@ export interface components {
                 [key: string]: unknown;
             };
             agent?: string | null;
+            /**
+             * Session Id
+             * @description What it has read, and remembered for it, counts.
+             */
             session_id?: string | null;
         };
         QuotaCreate: {
@@ -3959,6 +4074,8 @@ export interface components {
             when?: {
                 [key: string]: unknown;
             } | null;
+            /** @description The rule applies only once the session has read from such a tool. */
+            after?: components["schemas"]["After"] | null;
             /**
              * Approver
              * @description `team`: an approver of the requester's team, not the requester. Default: `"user"`.
@@ -4008,6 +4125,7 @@ export interface components {
             when: {
                 [key: string]: unknown;
             } | null;
+            after?: components["schemas"]["After"] | null;
             /**
              * Approver
              * @enum {string}
@@ -4017,7 +4135,12 @@ export interface components {
              * Remember
              * @description Set on a remembered approval.
              */
-            remember?: ("session" | "always") | null;
+            remember?: ("session" | "always" | "host") | null;
+            /**
+             * Host
+             * @description For `remember: host`: addresses on it no longer ask.
+             */
+            host?: string | null;
             connection_id: string | null;
             /**
              * Digest
@@ -4069,6 +4192,7 @@ export interface components {
             when: {
                 [key: string]: unknown;
             } | null;
+            after?: components["schemas"]["After"] | null;
             /**
              * Approver
              * @enum {string}
@@ -4078,7 +4202,12 @@ export interface components {
              * Remember
              * @description Set on a remembered approval.
              */
-            remember?: ("session" | "always") | null;
+            remember?: ("session" | "always" | "host") | null;
+            /**
+             * Host
+             * @description For `remember: host`: addresses on it no longer ask.
+             */
+            host?: string | null;
             connection_id: string | null;
             /**
              * Digest

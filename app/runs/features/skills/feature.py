@@ -103,8 +103,8 @@ class SkillsFeature(Feature):
             content = await self.services.db.scan(
                 lambda session: skills.read_file(self.services, session, skill, path), for_call_of=context.call.user_id
             )
-            return await asyncio.to_thread(workspace.file_result, path, content, asked)
+            return await asyncio.to_thread(workspace.file_result, path, content, asked, "person")
         body = await self.services.db.read(lambda session: skills.read_body(self.services, session, skill))
         others = [path for path in skill.files if path != MAIN_FILE]
         files = f"\n\n[Read its other files by giving `path`: {', '.join(others)}]" if others else ""
-        return done((body or skill.description) + files)
+        return done((body or skill.description) + files, author="person")

@@ -17,7 +17,7 @@ from app.core.db.statements import table_of
 from app.core.db.transaction import UserTransaction
 from app.core.errors import Conflict, Invalid, NotFound
 from app.core.ids import new_id
-from app.runs import agent_lookup, lifecycle, planning, run_tree, tool_lists, transcripts
+from app.runs import agent_lookup, lifecycle, person_text, planning, run_tree, tool_lists, transcripts
 from app.runs.audience import Audience
 from app.runs.deps import RunServices
 from app.runs.event_schemas import ChildStarted
@@ -26,6 +26,7 @@ from app.runs.features.sub_agents import limits
 from app.runs.features.sub_agents.limits import PinnedAgent
 from app.runs.lifecycle import child_report
 from app.runs.models import Conversation, Run, SessionMessage
+from app.runs.person_text import PersonInput
 from app.runs.schemas import ListNames, Plan, References
 from app.work import events
 
@@ -81,7 +82,12 @@ class SubAgentsFeature(Feature):
         of_call = col(Run.parent_call_id) == context.call.id
         if children := await self.services.db.read(lambda session: run_tree.children(session, self.run, of_call)):
             return partial(self._collect, children[0].id)
-        return partial(self._start, await self._plan_for(context.call.arguments), tracing.traceparent())
+        plan = await self._plan_for(context.call.arguments)
+        # A model wrote the task, and may have added to a copy's instructions.
+        saved = await person_text.read(
+            self.services, self.run.user_id, [], plan if "agent" in context.call.arguments else None
+        )
+        return partial(self._start, plan, saved, tracing.traceparent())
 
     async def _plan_for(self, arguments: dict[str, Any]) -> Plan:
         if "agent" in arguments:
@@ -126,7 +132,9 @@ class SubAgentsFeature(Feature):
             self.journal.with_next_write(stop_its_child)
         return entry
 
-    def _start(self, plan: Plan, traceparent: str | None, tx: UserTransaction, call: Call) -> BuiltInOutcome:
+    def _start(
+        self, plan: Plan, saved: PersonInput, traceparent: str | None, tx: UserTransaction, call: Call
+    ) -> BuiltInOutcome:
         parent = tx.get_one(Run, self.run.id)
         _require_room(tx, parent)
         if "agent" in call.arguments:
@@ -150,6 +158,7 @@ class SubAgentsFeature(Feature):
             restored_at=parent.restored_at,
             **parent.requester_columns,
         )
+        saved.record(tx, parent.session_id)
         started = ChildStarted(
             child_run_id=child.id, call_id=call.id, agent=child.agent, background=child.in_background
         )
@@ -160,11 +169,13 @@ class SubAgentsFeature(Feature):
         child = tx.get_one(Run, child_id)
         ui = {"run_id": child.id}
         if child.in_background:
-            return done(f"The sub-agent {child.id} has started. Its answer will come as a message.", ui=ui)
+            return done(
+                f"The sub-agent {child.id} has started. Its answer will come as a message.", ui=ui, author="mixed"
+            )
         if child.finished_at is None:
             tx.after_commit(lambda: self.journal.awaited.add(child_id))
             return Suspended()
-        return done(child_report(tx, child), is_error=child.status != "completed", ui=ui)
+        return done(child_report(tx, child), is_error=child.status != "completed", ui=ui, author="mixed")
 
 
 def sub_agent_ids(plan: Plan) -> list[str]:
@@ -226,7 +237,7 @@ def _list_agents(tx: UserTransaction, call: Call) -> BuiltInOutcome:
 def _read_agent(tx: UserTransaction, call: Call) -> BuiltInOutcome:
     child = _find_child(tx, call)
     if child.finished_at is not None:
-        return done(child_report(tx, child))
+        return done(child_report(tx, child), author="mixed")
     latest = (
         select(SessionMessage.entry)
         .where(SessionMessage.session_id == child.session_id)
@@ -238,7 +249,7 @@ def _read_agent(tx: UserTransaction, call: Call) -> BuiltInOutcome:
         for entry in reversed(entries)
         if isinstance(entry, AssistantEntry)
     ]
-    return done("\n".join([f"The sub-agent is {child.status}, after {child.turns} turns.", *steps]))
+    return done("\n".join([f"The sub-agent is {child.status}, after {child.turns} turns.", *steps]), author="mixed")
 
 
 def _steer_agent(tx: UserTransaction, call: Call) -> BuiltInOutcome:

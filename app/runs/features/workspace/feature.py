@@ -8,7 +8,7 @@ from pydantic import Field
 from sqlmodel import Session
 
 from app.agent.edits import Edited, edit, format_line_numbers, split_lines
-from app.calls.built_in import BuiltIn, BuiltInWrite, Done, at_once, done
+from app.calls.built_in import Author, BuiltIn, BuiltInWrite, Done, at_once, done
 from app.calls.context import CallContext
 from app.calls.models import Call
 from app.core.config import Config
@@ -99,16 +99,18 @@ class _SearchFiles(_FilePattern):
 async def _read(session_id: str, context: CallContext) -> Done:
     asked = _ReadFile.of(context.call)
     file = await _load(context, session_id, asked.path)
-    return await asyncio.to_thread(file_result, file.path, file.content, asked)
+    return await asyncio.to_thread(
+        file_result, file.path, file.content, asked, "outside" if file.is_uploaded else "mixed"
+    )
 
 
-def file_result(path: str, content: bytes, window: LineRange) -> Done:
+def file_result(path: str, content: bytes, window: LineRange, author: Author) -> Done:
     if decoded := decode(content):
-        return done(_page_of_lines(decoded.text, window))
+        return done(_page_of_lines(decoded.text, window), author=author)
     for start, media_type in _IMAGE_STARTS.items():
         if content.startswith(start):
             image = {"type": "image", "data": base64.b64encode(content).decode(), "mimeType": media_type}
-            return Done({"content": [image]})
+            return Done({"content": [image]}, author)
     raise Invalid("not_text", f"`{path}` ({len(content):,} bytes) is neither text nor an image, so it cannot be read.")
 
 
@@ -149,13 +151,13 @@ async def _list(session_id: str, context: CallContext) -> Done:
     lines = [f"{file.path} ({file.size:,} bytes)" for file in files[:_MAX_LISTED]]
     if len(files) > _MAX_LISTED:
         lines.append(f"[And {len(files) - _MAX_LISTED:,} more. Narrow `path`.]")
-    return done("\n".join(lines) or "There are no such files.")
+    return done("\n".join(lines) or "There are no such files.", author="mixed" if lines else "model")
 
 
 async def _search(session_id: str, context: CallContext) -> Done:
     asked = _SearchFiles.of(context.call)
 
-    def load(session: Session) -> list[tuple[str, bytes]]:
+    def load(session: Session) -> list[tuple[str, bytes, bool]]:
         return workspace.read_contents(
             session, [file.id for file in workspace.list_files(session, session_id, asked.path)]
         )
@@ -163,7 +165,10 @@ async def _search(session_id: str, context: CallContext) -> Done:
     if not (files := await context.services.db.scan(load, for_call_of=context.call.user_id)):
         return done("There are no such files.")
     options = (asked.pattern, asked.regex, asked.ignore_case)
-    return done(await context.services.processes.run(context.call.user_id, search_files, files, *options))
+    found = await context.services.processes.run(
+        context.call.user_id, search_files, [file[:2] for file in files], *options
+    )
+    return done(found, author="outside" if all(is_uploaded for _, _, is_uploaded in files) else "mixed")
 
 
 def _delete(session_id: str, tx: UserTransaction, call: Call) -> Done:

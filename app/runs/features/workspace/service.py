@@ -27,7 +27,9 @@ from app.runs.files import normalize_folder, normalize_path, path_matches
 from app.runs.models import Conversation, File, Run
 from app.runs.schemas import FilePublic
 
-_WITHOUT_CONTENT = select_columns(*(column for column in table_of(File).c if column.key != "content"))
+_WITHOUT_CONTENT = select_columns(
+    *(column for column in table_of(File).c if column.key not in ("content", "is_uploaded"))
+)
 
 
 async def list_all(
@@ -57,6 +59,7 @@ async def upload(
         if if_match is not None:
             _check_unchanged(_find_file(tx, session_id, path), if_match)
         file = put_file(services.config, tx, conversation.owner, session_id, path, content)
+        file.is_uploaded = True
         _log(tx, "file.uploaded", principal, file)
         return file
 
@@ -112,10 +115,9 @@ def list_files(session: Session, session_id: str, pattern: str = "") -> list[Row
     return sorted((file for file in files if path_matches(pattern, file.path)), key=lambda file: file.path)
 
 
-def read_contents(session: Session, ids: Sequence[str]) -> list[tuple[str, bytes]]:
-    return sorted(
-        (path, content) for path, content in session.exec(select(File.path, File.content).where(col(File.id).in_(ids)))
-    )
+def read_contents(session: Session, ids: Sequence[str]) -> list[tuple[str, bytes, bool]]:
+    files = session.exec(select(File.path, File.content, File.is_uploaded).where(col(File.id).in_(ids)))
+    return sorted((path, content, is_uploaded) for path, content, is_uploaded in files)
 
 
 def _find_file(session: Session, session_id: str, path: str) -> File | None:
@@ -140,7 +142,7 @@ def put_file(config: Config, tx: UserTransaction, owner: Owner, session_id: str,
     _check_room(config, path, len(content), [each for each in _sizes(tx, session_id) if each[0] != path])
     state: dict[str, Any] = {"content": content, "size": len(content), "sha256": hashlib.sha256(content).hexdigest()}
     if file := _find_file(tx, session_id, path):
-        return file.sqlmodel_update(state | {"updated_at": now()})
+        return file.sqlmodel_update(state | {"updated_at": now(), "is_uploaded": False})
     tx.add(
         file := File(id=new_id("file"), session_id=session_id, path=path, updated_at=now(), **state, **owner.columns)
     )

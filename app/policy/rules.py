@@ -116,7 +116,13 @@ def _readable_by(principal: Principal) -> ColumnElement[bool]:
     """A team admin also reads the deployment's rules, but for those on servers that only other customers may use."""
     if (team := principal.managed_team) is None:
         return principal.owns(Rule)
-    in_use = select(Connection.server).filter_by(team=team.name, team_id=team.id)
+    # A team chooses its own servers' names, so those say nothing of the operator's.
+    is_operators = col(Connection.server_id).is_(None) | (
+        select(StoredServer.id)
+        .where(StoredServer.id == Connection.server_id, col(StoredServer.team_id).is_(None))
+        .exists()
+    )
+    in_use = select(Connection.server).filter_by(team=team.name, team_id=team.id).where(is_operators)
     on_their_servers = col(Rule.server).in_(["*", BUILT_IN]) | col(Rule.server).in_(in_use)
     return principal.owns(Rule) | ((col(Rule.scope) == DEPLOYMENT) & on_their_servers)
 

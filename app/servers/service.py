@@ -53,7 +53,7 @@ def visible_to(services: ConnectionServices, principal: Principal, team: str | N
     """The caller's list, or for an admin, that of a team which they name."""
     own = principal.team
     if team is not None and not (own and own.name == team):
-        return services.listed_servers.read(teams.find(session, principal, team).id, session)
+        return _list_of(services, session, _owner(session, principal, team))
     if principal.is_admin and team is None:
         return services.listed_servers.read_for_operator(session)
     return services.listed_servers.read(own.id if own else None, session)
@@ -137,7 +137,7 @@ async def delete(
 
 def _owner(session: Session, principal: Principal, team: str | None) -> Team | None:
     """The team whose own servers the caller means. None for the operator's."""
-    name = team or (principal.managed_team.id if principal.managed_team else None)
+    name = principal.team_named(team)
     return teams.find(session, principal, name) if name else None
 
 

@@ -21,7 +21,7 @@ async def test_another_team_learns_nothing_of_a_server_and_gets_none_of_its_keys
         refused = await outsider.post("/v1/policies", {"server": "nothing", "tool": "*", "effect": "deny"}, expect=422)
         assert name not in repr([typed, report, refused])
     await globex.admin.patch(f"/v1/servers/{name}", {"title": "x"}, expect=404)
-    await globex.admin.get("/v1/servers", team=acme.name, expect=404)
+    await globex.admin.get("/v1/servers", team=acme.name, expect=403)
     assert [each for each in bot.requests if "x-key" in each.headers] == []
 
     own_key = await globex.member.connect(bot.url, auth={"type": "headers", "headers": KEY})
@@ -66,12 +66,21 @@ async def test_two_teams_each_have_a_crm(service, admin, acme, globex, vendor):
 async def test_a_team_admin_gets_none_of_the_operators_trust(acme, globex):
     for fields, status in [
         ({"teams": [globex.name]}, 403),
-        ({"team": globex.name}, 404),
+        ({"team": globex.name}, 403),
         ({"resource": "https://example.org/mcp"}, 403),
         ({"issuer": "https://example.org", "client_id": "a", "token_endpoint": "https://example.com/token"}, 403),
     ]:
         await add(acme.admin, "crm", "https://example.com/mcp", expect=status, **fields)
     assert "crm" not in await names(acme.admin)
+
+
+async def test_guessing_a_servers_name_shows_none_of_its_rules(admin, acme, globex, name, bot):
+    await add(admin, name, bot.url, headers=KEY, teams=[acme.name])
+    rule = await admin.post("/v1/policies", {"level": "deployment", "server": name, "tool": "*", "effect": "allow"})
+    await add(globex.admin, name, bot.url, headers=KEY)
+    for team, status in ((acme, 200), (globex, 404)):
+        await pick(team.member, name)
+        await team.admin.get(f"/v1/policies/{rule['id']}", expect=status)
 
 
 async def test_a_team_that_is_named_too_early_is_reported(admin, name):

@@ -11,7 +11,7 @@ from app.connections.schemas import Inspect
 from app.core.schemas import Label, Page
 from app.servers import schemas, service
 
-router = APIRouter(prefix="/v1/servers", tags=["servers"], route_class=AdmittedRoute)
+router = APIRouter(prefix="/v1/servers", tags=["connections"], route_class=AdmittedRoute)
 
 TeamQuery = Annotated[Label | None, Query(description="For the operator: the team whose server it is.")]
 

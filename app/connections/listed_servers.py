@@ -197,7 +197,9 @@ class ServerMatch:
         if name == "*" or (location and name == location.origin):
             return True
         if id is None and connection.server_id is None and name == connection.server:
-            return True
+            # The connection may have its name from a stored server, which gets nothing that was given by name alone.
+            listed = self._servers.operator.by_name.get(name)
+            return listed is None or listed.id is None
         return any((entry.name, entry.id) == (name, id) for entry in self.entries)
 
     def may_reach(self, name: str, id: str | None = None, url: str | None = None) -> bool:

@@ -22,7 +22,7 @@ from app.core.settings import MIB, SQLITE_FILE, Settings
 T = TypeVar("T")
 
 # By name, since the file may have any schema. A start fills none of these by itself.
-_SIGNS_OF_USE = {"users", "teams", "agents", "skills", "rules", "quotas", "webhooks", "invitations"}
+_SIGNS_OF_USE = {"users", "teams", "agents", "skills", "rules", "quotas", "webhooks", "invitations", "servers"}
 
 
 def query_read_only(file: Path, query: Callable[[Connection], T]) -> T:

@@ -127,6 +127,8 @@ class ListNames(BaseModel):
     """An admin wrote the list, so it names servers."""
     team_id: str | None = None
     """The agent's team, whose own servers it may name too."""
+    server_ids: list[str] | None = None
+    """The stored servers that its names meant when it was saved. None where the names alone decide."""
     version: int = 0
     """The version of the user's connection names that it was written in."""
     versions: dict[str, int] = {}

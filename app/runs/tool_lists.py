@@ -35,6 +35,8 @@ FIELDS: tuple[ListField, ...] = get_args(ListField)
 _PERMISSIONS = ("connections", "allow_tools")
 _NAMES_A_SERVER = -1
 """In place of an entry's version: it was written while its agent was shared."""
+_SERVER_IDS = "{}.server_ids"
+"""Where `Agent.names_versions` keeps the stored servers that a shared agent's permissions were saved for."""
 _URL = re.compile(r"(?i)(https?|wss?)://")
 
 
@@ -149,8 +151,10 @@ class ToolLists:
     def _listed_names(self, meaning: ListNames) -> set[str]:
         """The names that mean this connection's server. A team's own server has one only in that team's agents."""
         entries = (each for each in self._server.entries if each.team_id in (None, meaning.team_id))
+        if meaning.server_ids is not None:
+            entries = (each for each in entries if each.id is None or each.id in meaning.server_ids)
         names = {entry.name for entry in entries if self._servers.named(entry.name) is entry}
-        return names if self.connection.server_id else names | {self.connection.server}
+        return names | {self.connection.server} if self._server.is_named(self.connection.server) else names
 
     def _denied_names(self, part: str) -> set[str]:
         if "*" in part:
@@ -191,11 +195,14 @@ def bind(
     for field in (each for each in FIELDS if each in given):
         entries, kept = agent.fields.get(field) or (), set(earlier.get(field) or ())
         if history is None:
+            listed = services.listed_servers
+            servers = listed.read(agent.team_id, tx) if agent.team_id else listed.read_for_operator(tx)
             for entry in (each for each in entries if each not in kept):
-                listed = services.listed_servers
-                _require_server(
-                    listed.read(agent.team_id, tx) if agent.team_id else listed.read_for_operator(tx), field, entry
-                )
+                _require_server(servers, field, entry)
+            if field in _PERMISSIONS:
+                parts = {connection_part(_pattern(field, entry)) for entry in entries}
+                meant = (each for each in servers.entries if any(matches(part, each.name) for part in parts))
+                versions[_SERVER_IDS.format(field)] = {each.id: 0 for each in meant if each.id}
             continue
         before, versions[field] = versions.get(field, {}), {}
         for entry in entries:
@@ -221,6 +228,7 @@ def names_of(agent: Agent) -> dict[ListField, ListNames]:
             shared=agent.user_id is None,
             team_id=agent.team_id,
             versions=versions.get(field, {}),
+            server_ids=list(versions[key]) if (key := _SERVER_IDS.format(field)) in versions else None,
         )
         for field in FIELDS
         if field in agent.fields

@@ -106,3 +106,18 @@ async def test_the_operators_agent_does_not_take_a_teams_server_for_its_own(admi
     for team, status in ((acme, 202), (globex, 422)):
         await pick(team.member, name)
         await team.member.post("/v1/runs", {"agent": name, "input": "Go."}, expect=status)
+
+    await admin.patch(f"/v1/servers/{name}", {"url": vendor.url, "headers": None})
+    await pick(acme.member, name, name="moved")
+    await acme.member.post("/v1/runs", {"agent": name, "input": "Go."}, expect=422)
+    await admin.patch(f"/v1/agents/{name}", {"connections": [name]})
+    await acme.member.post("/v1/runs", {"agent": name, "input": "Go."}, expect=202)
+
+
+async def test_a_stored_server_gains_no_allow_of_a_former_entry_of_the_file(deployment, vendor):
+    await rule((await deployment.start(worker=False, config='[servers.crm]\ncommand = "crm"')).admin, "crm", "allow")
+    admin = (await deployment.start(worker=False, config="")).admin
+    await add(admin, "crm", vendor.url)
+    for url in (vendor.url, f"{vendor.url}?a=1"):
+        assert (await (user := admin.as_user()).connect(url))["server"] == "crm"
+        assert await outcome(user, WRITE) == "awaiting_approval"

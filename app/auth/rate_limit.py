@@ -42,7 +42,7 @@ class RateLimiter:
         if own + self._other_counts.get(user_id, 0) > limit:
             raise RateLimited(
                 "rate_limited",
-                f"This user has made more than {limit} requests this minute (DEPUTIZE_RATE_LIMIT). Wait, then repeat.",
+                f"You have made more than {limit} requests this minute (DEPUTIZE_RATE_LIMIT). Wait, then repeat.",
                 retry_after=math.ceil(60 - second),
             )
 

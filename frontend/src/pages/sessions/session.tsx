@@ -69,13 +69,14 @@ function Thread({ session }: { session: Session }) {
   const enabled = Boolean(session.context?.compactions);
   const compactions = useRows("/v1/sessions/{id}/compactions", { path: { id: session.id } }, 50, { enabled });
   const content = useFollowing(conversation.latest?.id);
-  const { me } = useViewer();
+  const { me, mayActFor } = useViewer();
+  const waits = active?.waiting_on.filter(({ type }) => type !== "input" || mayActFor(session.user));
   return (
     <div ref={content} className="flex min-h-[calc(100dvh-3rem)] flex-col md:min-h-dvh">
       <Header session={session} conversation={conversation} />
       <div className="mx-auto grid w-full max-w-3xl flex-1 grid-cols-1 content-start gap-3 px-4 py-6">
         <Transcript conversation={conversation} draft={draft} compactions={compactions} />
-        <Waiting waits={active?.waiting_on ?? []} />
+        <Waiting waits={waits ?? []} />
       </div>
       <div className="sticky bottom-0 z-10 mx-auto grid w-full max-w-3xl grid-cols-1 gap-2 bg-surface px-4 pb-4 shadow-[0_-8px_8px_var(--color-surface)]">
         {session.user === me.user && !session.parent_run_id ? (

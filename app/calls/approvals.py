@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from sqlalchemy import ColumnElement
+from sqlalchemy import ColumnElement, and_
 from sqlmodel import Session, col, select
 
 from app.auth.principal import Principal
@@ -67,7 +67,7 @@ async def list_all(
 ) -> Page[ApprovalPublic]:
     principal.require("approvals", "runs:read")
     where = equal(Approval, status=status, run_id=run_id)
-    return await _VIEW.page(db, list_query, _visible_to(principal), *where)
+    return await _VIEW.page(db, list_query, _visible_to(principal, *where))
 
 
 async def decide(services: CallServices, principal: Principal, id: str, body: Denial, *, approve: bool) -> Approval:
@@ -254,11 +254,12 @@ def team_decided_for(principal: Principal) -> str | None:
     return principal.team.id if may_decide and principal.team else None
 
 
-def _visible_to(principal: Principal) -> ColumnElement[bool]:
+def _visible_to(principal: Principal, *where: ColumnElement[bool]) -> ColumnElement[bool]:
     """A person who is a team's admin has an approver's view. What a member decides alone stays that member's."""
-    own = (principal.personal if principal.managed_team else principal).owns(Approval)
+    own = and_((principal.personal if principal.managed_team else principal).owns(Approval), *where)
     team_id = team_decided_for(principal)
-    return own | (col(Approval.approver_team_id) == team_id) if team_id else own
+    # With `where` outside the OR, SQLite would read every team's approvals of that status.
+    return own | and_(col(Approval.approver_team_id) == team_id, *where) if team_id else own
 
 
 def _find(session: Session, principal: Principal, id: str) -> Approval:

@@ -155,7 +155,7 @@ class Approval(Owned, table=True):
     __tablename__ = "approvals"
     __table_args__ = (
         *(Index(None, column, "id") for column in ("user_id", "user", "team", "status", "run_id", "approver_team_id")),
-        *(Index(None, column, "status", "id") for column in ("user_id", "user", "team")),
+        *(Index(None, column, "status", "id") for column in ("user_id", "user", "team", "approver_team_id")),
         where_set("approvals", "decider_id"),
     )
 

@@ -1,5 +1,7 @@
 """A team admin's lists cost the same however many other teams there are. The cost is in steps of SQLite's engine."""
 
+from itertools import product
+
 import pytest
 from sqlalchemy import Engine, event
 from sqlmodel import SQLModel
@@ -66,15 +68,15 @@ async def test_lists_cost_no_more_with_two_hundred_teams_than_with_ten(deploymen
             copy_rows(tx, name, f"{column} = '{team['id']}'", first, last)
 
     await db.write(lambda tx: add_teams(1, 9, tx), lock="test")
-    with_ten = await steps_of_lists(acme.key)
+    with_ten = await steps_of_lists(acme)
     await db.write(lambda tx: add_teams(10, 199, tx), lock="test", is_long=True)
-    with_many = await steps_of_lists(acme.key)
+    with_many = await steps_of_lists(acme)
 
     assert all(with_ten.values())
-    assert [path for path, steps in with_many.items() if steps > 1.5 * with_ten[path]] == []
+    assert [case for case, steps in with_many.items() if steps > 1.5 * with_ten[case]] == []
 
 
-async def steps_of_lists(client):
+async def steps_of_lists(customer):
     """The least of two tries, since background work may use the database meanwhile."""
     ticks, watched, found = [], set(), {}
 
@@ -84,10 +86,10 @@ async def steps_of_lists(client):
 
     event.listen(Engine, "before_cursor_execute", watch)
     try:
-        for path in LISTS.split() * 2:
+        for case in [*product(("key", "boss"), LISTS.split())] * 2:
             ticks.clear()
-            await client.get(f"/v1/{path}")
-            found[path] = min(len(ticks), found.get(path, len(ticks)))
+            await getattr(customer, case[0]).get(f"/v1/{case[1]}")
+            found[case] = min(len(ticks), found.get(case, len(ticks)))
     finally:
         event.remove(Engine, "before_cursor_execute", watch)
         for driver in watched:

@@ -9,7 +9,7 @@ ENV DEPUTIZE_BUILD_CONSOLE=require
 WORKDIR /src
 RUN pip install --no-cache-dir uv && uv venv /opt/deputize
 COPY . .
-RUN uv pip install --python /opt/deputize --no-cache --compile-bytecode --constraint requirements.lock ".[tracing]"
+RUN uv pip install --python /opt/deputize --no-cache --compile-bytecode --constraint requirements.lock ".[azure,bedrock,tracing]"
 
 FROM python:3.11-slim
 RUN useradd --system --uid 10001 --create-home --home-dir /data deputize \

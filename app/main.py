@@ -55,6 +55,7 @@ from app.core.watcher import Watcher
 from app.dataflow.store import NewRead, add_reads
 from app.gateway import asgi, rpc
 from app.ledger.store import ActorStatement, LedgerErasure, LedgerWriter, NewEntry, TeamLedgerErasure
+from app.model_keys import service as model_keys
 from app.periodic_jobs import list_jobs
 from app.policy.deps import PolicyServices
 from app.policy.hooks import Hooks
@@ -171,7 +172,7 @@ async def _build_services(settings: Settings, stack: AsyncExitStack) -> Services
         **vars(calls),
         transforms=closing(Transforms(base.config)),
         operator_skills=OperatorSkills(base.config),
-        providers=closing(Providers(settings, base.config)),
+        providers=closing(Providers(settings, base.config, base.outbound)),
         live_turns=LiveTurns(core.bus),
         sandbox=closing(Sandbox()),
         quota_waker=QuotaWaker(core),
@@ -251,6 +252,7 @@ def _subscribe(services: Services) -> None:
     bus.subscribe(PRINCIPALS_CHANGED, services.authenticator.cache.clear)
     bus.subscribe(access.CHANGED, services.access_cache.forget)
     bus.subscribe(teams.STATUS_CHANGED, services.access_cache.forget)
+    bus.subscribe(model_keys.CHANGED, services.access_cache.forget)
     bus.subscribe(jobs.QUEUED, partial(jobs.enqueue, services, services.redis))
     bus.subscribe(feed.METERED, feed.CatchUpTimer(services).schedule)
     bus.subscribe(quotas.ROOM, services.quota_waker.on_room)

@@ -16,6 +16,7 @@ from app.core.deployment import TableLists
 from app.dataflow.models import FlowAddress, FlowRead, FlowText
 from app.gateway.models import ClientRegistration, GatewayGrant, GatewayToken, UncollectedCall
 from app.ledger.models import Chain, ChainNames, EntrySalt, LedgerEntry, SigningKey
+from app.model_keys.models import ModelKey
 from app.policy.models import Rule, RuleSet
 from app.runs import models as runs
 from app.usage.models import Quota, QuotaAllowance, QuotaNotice, Rollup, UsageRecord
@@ -79,6 +80,7 @@ WITHOUT_USER_ID: tuple[type[SQLModel], ...] = (
     ErasedName,
     Withdrawal,
     Webhook,
+    ModelKey,
     Restore,
     ChainNames,
     EntrySalt,
@@ -131,6 +133,7 @@ ERASED_WITH_TEAM: dict[type[SQLModel], ColumnElement[bool]] = {
     Delivery: _of_team(Delivery) | _under(Delivery.webhook_id, Webhook),
     Webhook: _of_team(Webhook),
     StoredServer: _of_team(StoredServer),
+    ModelKey: _of_team(ModelKey),
     Credential: _of_team(Credential),
     Invitation: _of_team(Invitation),
 }
@@ -172,7 +175,7 @@ KEPT_AFTER_TEAM_ERASURE: tuple[type[SQLModel], ...] = (Chain, ChainNames, Ledger
 WORK_TABLES = (Call, runs.Run)
 """Their rows are held under leases, parked, woken and swept."""
 
-ACCESS_TABLES = (User, Connection, NameChange, StoredServer, Tool, Rule, Quota, UncollectedCall)
+ACCESS_TABLES = (User, Connection, NameChange, StoredServer, Tool, Rule, Quota, ModelKey, UncollectedCall)
 """A change to one of these outdates the cached `Access` of the row's user, or everyone's."""
 
 SEALED_COLUMNS = (
@@ -181,6 +184,7 @@ SEALED_COLUMNS = (
     table_of(Webhook).c.sealed_url,
     table_of(Webhook).c.secret,
     table_of(Webhook).c.old_secret,
+    table_of(ModelKey).c.secret,
     table_of(IdempotencyRecord).c.reply,
     table_of(Connection).c.access,
     table_of(Connection).c.grant,

@@ -12,6 +12,7 @@ import uvicorn
 from arq import ArqRedis
 from arq.worker import Worker
 from authlib.oauth2.rfc6749 import RefreshTokenGrant
+from pydantic_ai.models.bedrock import BedrockConverseModel
 from pydantic_ai.models.google import GoogleModel
 from pydantic_ai.models.openai import OpenAIResponsesModel, OpenAIResponsesStreamedResponse, OpenAIStreamedResponse
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
@@ -27,6 +28,7 @@ from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIO
         (OpenAIStreamedResponse, "_map_usage", ["response"]),
         (OpenAIResponsesStreamedResponse, "_map_usage", ["response"]),
         (OpenAIResponsesModel, "_streamed_response_cls", []),
+        (BedrockConverseModel, "_open_stream", ["messages"]),
         (GoogleModel, "_process_streamed_response", ["response"]),
         (jsonschema.Draft202012Validator, "evolve", ["changes"]),
         (uvicorn.Server, "capture_signals", []),

@@ -60,3 +60,5 @@ class Tokens:
 class ModelReply:
     entry: AssistantEntry
     tokens: Tokens
+    ignored_thinking: bool = False
+    """Whether the `thinking` setting was left out, because the model is not known to take it."""

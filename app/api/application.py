@@ -24,6 +24,7 @@ from app.api.routes import (
     keys,
     ledger,
     memories,
+    model_keys,
     oauth,
     policies,
     quotas,
@@ -57,6 +58,7 @@ ROUTERS = (
     keys.router,
     ledger.router,
     memories.router,
+    model_keys.router,  # Before teams, whose paths take any name.
     oauth.router,
     policies.router,
     quotas.router,

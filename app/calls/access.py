@@ -27,6 +27,7 @@ from app.core.db.statements import table_of
 from app.core.db.transaction import TableChange, Transaction
 from app.core.ids import is_team_id, new_id
 from app.core.queue.bus import Message
+from app.model_keys import service as model_keys
 from app.policy.stored_rules import RuleCache, UserRules, has_session_approvals
 from app.usage import quotas
 from app.usage.quotas import BindingQuotas
@@ -84,6 +85,8 @@ class Access:
     rules: UserRules
     has_session_approvals: bool
     quotas: BindingQuotas
+    team_keys: frozenset[str]
+    """The model providers that the user's team has its own key for."""
     is_verified: bool = True
     """Whether `versions` was read from the database for this request."""
     tools: dict[tuple[str, str], ToolInfo] = field(default_factory=dict)
@@ -152,6 +155,7 @@ class AccessCache:
             rules=self._rule_cache.load(self._services, session, user_id, team_id),
             has_session_approvals=has_session_approvals(session, user_id),
             quotas=quotas.binding(session, user_id, team_id),
+            team_keys=model_keys.providers_of(session, team_id),
         )
 
     async def tool(self, access: Access, connection_id: str, name: str) -> ToolInfo | None:

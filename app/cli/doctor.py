@@ -2,7 +2,6 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
 from contextlib import aclosing
 from dataclasses import dataclass
 from functools import partial
@@ -16,6 +15,8 @@ from sqlalchemy import Connection, insert
 from sqlalchemy.exc import DBAPIError
 from sqlmodel import Session, select
 
+from app.cli.checks import Check
+from app.cli.doctor_providers import check_providers
 from app.cli.inputs import misspelt_settings
 from app.core import data_folder
 from app.core.config import Config
@@ -26,27 +27,17 @@ from app.core.db.postgres import Postgres
 from app.core.db.timeouts import Timeouts
 from app.core.db.writability import probe_row
 from app.core.deps import create_outbound, open_base_services
-from app.core.errors import Invalid, SetupError, Unavailable
+from app.core.errors import SetupError, Unavailable
 from app.core.keyring import key_file, load_sealer
 from app.core.outbound import Proxies
 from app.core.outbound.dialer import Dialer, SystemResolver, tls_context
 from app.core.queue.redis import find_program, open_redis
 from app.core.settings import Settings
-from app.llm.providers import PROVIDERS
 from app.policy.hooks import Hooks
 from app.policy.service import load_options
-from app.runs.providers import Providers
 
 _SPARE_BYTES = 1024 * 1024
 _DATABASE_ERRORS = (OSError, ValueError, DBAPIError, Unavailable, asyncpg.PostgresError, asyncpg.InterfaceError)
-
-
-@dataclass(frozen=True)
-class Check:
-    name: str
-    status: Literal["ok", "warning", "failed", "skipped"]
-    detail: str
-    """What was found and, unless the status is ok, how to fix it."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +63,7 @@ async def check_all() -> list[Check]:
         _check_migrations(state) if state else Check("migrations", "skipped", unreachable),
         _check_keys(settings, state) if state else Check("keys", "skipped", unreachable),
         await _check_queue(settings),
-        _check_providers(settings, config),
+        *await check_providers(settings, config),
     ]
 
 
@@ -230,22 +221,3 @@ async def _check_queue(settings: Settings) -> Check:
     if program := find_program():
         return Check("queue", "ok", f"The service starts its own {program}.")
     return Check("queue", "warning", "It runs inside the process, on fakeredis. Install valkey-server to speed it up.")
-
-
-def _check_providers(settings: Settings, config: Config) -> Check:
-    providers = Providers(settings, config)
-    try:
-        model = providers.choose(None)
-    except Invalid as error:
-        return Check("providers", "failed" if providers.default else "warning", error.detail)
-    keyed = ", ".join(dict.fromkeys(_key_variables(settings))) or "none"
-    found = f"The default model is {model}. Keys that are set: {keyed}. No request was sent."
-    if not providers.prices.is_priced(model):
-        fix = "It has no price, so its cost is unknown. Add one under [prices] in the DEPUTIZE_CONFIG file."
-        return Check("providers", "warning", f"{found}\n{fix}")
-    return Check("providers", "ok", found)
-
-
-def _key_variables(settings: Settings) -> Iterator[str]:
-    for provider in PROVIDERS.values():
-        yield from (name for name in provider.key_variables if settings.environ.get(name, "").strip())

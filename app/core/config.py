@@ -7,7 +7,7 @@ import tomllib
 from collections.abc import Mapping
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -85,6 +85,8 @@ AuthKind = Literal["auto", "oauth", "client_credentials", "bearer", "headers", "
 AuthMethod = Literal["client_secret_basic", "client_secret_post", "private_key_jwt", "none"]
 # Only signatures that a public key checks: with a shared secret, whoever can check a token can also make one.
 Algorithm = Literal["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "Ed25519"]
+ModelApi = Literal["anthropic", "openai", "openai-chat", "google", "azure", "bedrock", "vertex"]
+Region = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[a-z][a-z0-9-]{0,38}[a-z0-9]$")]
 UsdPerMillion = Annotated[Decimal, Field(ge=0, le=1_000_000)]
 
 
@@ -337,8 +339,34 @@ class Price(_Section):
     context_window: int | None = Field(default=None, ge=1)
 
 
+class ProviderConfig(_Section):
+    """An entry of `[providers]`. docs/models.md describes each field."""
+
+    api: ModelApi | None = None
+    base_url: _WebUrl | None = Field(default=None, repr=False)
+    api_key: _ExpandedText | None = Field(default=None, repr=False)
+    headers: dict[str, _ExpandedText] = Field(default={}, repr=False)
+    region: Region | None = None
+    project: _ExpandedText | None = None
+    models: dict[_Name, _Name] = {}
+
+
+def _check_providers(providers: dict[str, ProviderConfig]) -> dict[str, ProviderConfig]:
+    for name, provider in providers.items():
+        is_built_in = name in get_args(ModelApi)
+        api = name if is_built_in else provider.api or "openai-chat"
+        if provider.api not in (None, api):
+            raise ValueError(f"{name} is built in, so its `api` is fixed. Give your provider another name")
+        if not (is_built_in or provider.base_url or api in ("bedrock", "vertex")):
+            raise ValueError(f"{name} needs a `base_url`. The built-in providers are {', '.join(get_args(ModelApi))}")
+        if (provider.region and api not in ("bedrock", "vertex")) or (provider.project and api != "vertex"):
+            raise ValueError(f"{name} cannot have that: `region` is for Bedrock and Vertex, and `project` for Vertex")
+    return providers
+
+
 class Config(_Section):
     servers: dict[str, ListedServer] = {}
+    providers: Annotated[dict[_Slug, ProviderConfig], AfterValidator(_check_providers)] = {}
     prices: dict[str, Price] = {}
     policy: PolicyConfig = PolicyConfig()
     hooks: HooksConfig = HooksConfig()

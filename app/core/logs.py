@@ -7,7 +7,7 @@ import structlog
 
 # These log whole URLs, headers or bodies below the warning level.
 _VERBOSE = ("httpx", "httpx2", "httpcore", "httpcore2", "mcp", "arq", "alembic", "uvicorn", "websockets", "authlib")
-_PROVIDERS = ("anthropic", "openai", "google_genai")
+_PROVIDERS = ("anthropic", "openai", "google_genai", "google.auth", "botocore", "azure", "msal", "urllib3")
 
 
 def configure_logging(level: str) -> None:

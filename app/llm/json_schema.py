@@ -18,6 +18,9 @@ _MAX_DEPTH = 24
 _MAX_CHARS = 2_000_000
 # Inlining can grow a schema exponentially. Each try follows fewer references in a row.
 _REFERENCE_DEPTHS = (12, 6, 3, 2, 1, 0)
+# A provider that the operator named is in neither list, since any model may be behind it.
+_TAKE_ANY_PROPERTY = ("openai", "openai-chat", "google", "azure")
+_TAKE_PATTERNS = ("anthropic", "openai", "google", "azure", "bedrock", "vertex")
 _ANTHROPIC_PROPERTY = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 _ROOT_KEYWORDS = ("description", "properties", "required", "additionalProperties")
 
@@ -58,7 +61,7 @@ def fit_schema(model: str, schema: object) -> Schema:
     """An object schema without references that the model's provider accepts. The input is not changed."""
     provider = model.partition(":")[0]
     root = _as_object(_inline(provider, {} if schema is None else schema))
-    return _move_odd_properties(root) if provider == "anthropic" else root
+    return _move_odd_properties(root) if provider not in _TAKE_ANY_PROPERTY else root
 
 
 def expands_within(schema: Any, limit: int) -> bool:
@@ -275,7 +278,7 @@ def _plain_keywords(node: Schema, provider: str) -> Schema:
         schema["uniqueItems"] = True
     if isinstance(pattern := node.get("pattern"), str):
         # Compatible servers compile patterns into grammars, and fail on most.
-        if provider == "openai-chat" or not _is_portable(pattern):
+        if provider not in _TAKE_PATTERNS or not _is_portable(pattern):
             return _with_note(schema, f"Must match the pattern {pattern}")
         schema["pattern"] = pattern
     return schema

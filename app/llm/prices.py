@@ -4,38 +4,68 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import lru_cache
+from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 from app.agent.prompt import Tokens
-from app.core.config import Price
+from app.core.config import Price, ProviderConfig
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, ModelPrice
 
 _MILLION = Decimal(1_000_000)
 # Other makers' models cost what their host asks, and a name does not tell us the host.
-_PRICE_LISTS = {"anthropic": "anthropic", "openai": "openai", "openai-chat": "openai", "google": "google"}
+_PRICE_LISTS = {
+    "anthropic": "anthropic",
+    "openai": "openai",
+    "openai-chat": "openai",
+    "google": "google",
+    "azure": "azure",
+    "bedrock": "aws",
+    "vertex": "google",
+}
 
 
 class Prices:
-    def __init__(self, overrides: Mapping[str, Price]) -> None:
+    def __init__(
+        self, overrides: Mapping[str, Price], providers: Mapping[str, ProviderConfig] = MappingProxyType({})
+    ) -> None:
         self._overrides = overrides
+        self._providers = providers
 
     def cost(self, model: str, tokens: Tokens) -> Decimal | None:
         """In USD. None means that the price is unknown."""
-        if price := self._overrides.get(model):
+        if price := self._override(model):
             return _overridden_cost(price, tokens)
-        listed = _listed_price(model)
+        listed = _token_price(self._listing(model))
         return None if listed is None else _listed_cost(listed, tokens)
 
     def is_priced(self, model: str) -> bool:
-        return model in self._overrides or _listed_price(model) is not None
+        return bool(self._override(model) or _token_price(self._listing(model)))
 
     def context_window(self, model: str) -> int | None:
-        if (price := self._overrides.get(model)) and price.context_window:
+        if (price := self._override(model)) and price.context_window:
             return price.context_window
-        listing = _listing(model)
+        listing = self._listing(model)
         return listing.context_window if listing else None
+
+    def _override(self, model: str) -> Price | None:
+        return self._overrides.get(model) or self._overrides.get(":".join(self._base_model(model)))
+
+    def _listing(self, model: str) -> "ModelInfo | None":
+        name, model_id = self._base_model(model)
+        if name in _PRICE_LISTS:
+            return _find_listing(model_id, _PRICE_LISTS[name], None)
+        if (provider := self._providers.get(name)) is None:
+            return None
+        if provider.api in ("azure", "bedrock", "vertex"):
+            return _find_listing(model_id, _PRICE_LISTS[provider.api], None)
+        return _find_listing(model_id, None, provider.base_url)
+
+    def _base_model(self, model: str) -> tuple[str, str]:
+        """The provider, and the model that the operator says the name stands for."""
+        name, _, model_id = model.partition(":")
+        return name, self._providers[name].models.get(model_id, model_id) if name in self._providers else model_id
 
 
 def _overridden_cost(price: Price, tokens: Tokens) -> Decimal:
@@ -61,8 +91,7 @@ def _listed_cost(price: "ModelPrice", tokens: Tokens) -> Decimal:
     return cost
 
 
-def _listed_price(model: str) -> "ModelPrice | None":
-    listing = _listing(model)
+def _token_price(listing: "ModelInfo | None") -> "ModelPrice | None":
     if listing is None:
         return None
     price = listing.get_prices(datetime.now(UTC))
@@ -71,13 +100,11 @@ def _listed_price(model: str) -> "ModelPrice | None":
 
 
 @lru_cache(maxsize=1024)
-def _listing(model: str) -> "ModelInfo | None":
-    prefix, _, model_id = model.partition(":")
-    if prefix not in _PRICE_LISTS:
-        return None
+def _find_listing(model_id: str, price_list: str | None, url: str | None) -> "ModelInfo | None":
+    """In the named list, or else in that of the host at `url`."""
     from genai_prices.data_snapshot import get_snapshot
 
     try:
-        return get_snapshot().find_provider_model(model_id.removeprefix("models/"), None, _PRICE_LISTS[prefix], None)[1]
+        return get_snapshot().find_provider_model(model_id.removeprefix("models/"), None, price_list, url)[1]
     except LookupError:
         return None

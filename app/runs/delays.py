@@ -19,6 +19,7 @@ from app.runs.models import Run, RunData
 from app.runs.schemas import Delay
 from app.usage import quotas
 from app.usage.quotas import Spender
+from app.usage.schemas import BilledTo
 from app.work import leases
 
 PROVIDER = "provider"
@@ -40,6 +41,7 @@ class StoredDelay(Delay):
     pauses: int = 0
     hold: dict[str, Decimal] = {}
     """By a quota's metric, what the request that waits would hold."""
+    billed_to: BilledTo = "deployment"
 
 
 class Delayed(Exception):
@@ -126,16 +128,17 @@ def _runs_that_fit(key: str, session: Session) -> list[tuple[str, str]]:
         for quota, payer in quotas.of_spender(session, Spender(waiting[0][1], waiting[0][2]))
         if quota.metric != "tool_calls" and quota_key(payer.id) == key
     ]
-    if any(status.is_reached for status in statuses):
-        statuses = []
-    free = [(status.quota.metric, status.limit - status.used - status.held) for status in statuses]
+    free = {status.quota.id: status.limit - status.used - status.held for status in statuses}
     chosen = []
-    for id, user_id, _, delay in waiting:
-        if any(amount <= 0 for _, amount in free):
-            break
-        chosen.append((id, user_id))
-        hold = StoredDelay.model_validate(delay).hold
-        free = [(metric, amount - hold[metric]) for metric, amount in free]
+    for id, user_id, _, stored in waiting:
+        delay = StoredDelay.model_validate(stored)
+        its = [status for status in statuses if quotas.counts(status.quota, delay.billed_to)]
+        if any(status.is_reached for status in its):
+            chosen.append((id, user_id))
+        elif all(free[status.quota.id] > 0 for status in its):
+            chosen.append((id, user_id))
+            for status in its:
+                free[status.quota.id] -= delay.hold[status.quota.metric]
     return chosen
 
 

@@ -17,11 +17,11 @@ _PLACEHOLDER = re.compile(r"\{(\{[A-Za-z_][A-Za-z0-9_]*\})\}|\{([A-Za-z_][A-Za-z
 
 
 async def check(services: RunServices, owner: Owner, plan: Plan, features: Iterable[type[Feature]]) -> None:
-    providers = services.providers
+    providers, access = services.providers, await services.access_cache.recent(owner.user_id)
     check_text_size(services.settings, plan.instructions)
     await check_output(services, owner.user_id, plan)
     for model in (plan.model, *plan.fallback_models):
-        providers.choose(model)
+        providers.choose(model, access.team_keys)
         if plan.budget.cost_usd and not providers.prices.is_priced(model):
             raise Invalid(
                 "unpriced_model",

@@ -256,7 +256,8 @@ async def _plan(services: RunServices, owner: Owner, body: RunCreate, names_vers
         fields["instructions"] = fill_placeholders(
             fields.get("instructions", ""), body.variables, limit=services.settings.max_body_bytes
         )
-    fields["model"] = services.providers.choose(fields.get("model"))
+    access = await services.access_cache.recent(owner.user_id)
+    fields["model"] = services.providers.choose(fields.get("model"), access.team_keys)
     wait_seconds = 0 if body.on_wait == "deny" else body.expires_in or services.settings.approval_seconds
     return Plan(**fields, wait_seconds=wait_seconds, variables=body.variables)
 

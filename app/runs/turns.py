@@ -18,6 +18,8 @@ from app.core.ids import now
 from app.core.schemas import Problem
 from app.llm.errors import ModelError
 from app.llm.estimate import OutputEstimate, estimate_input
+from app.llm.providers import TeamKey
+from app.model_keys import service as model_keys
 from app.runs import delays, transcripts
 from app.runs.delays import Delayed, StoredDelay
 from app.runs.event_schemas import MessageCompleted, Retry
@@ -27,6 +29,7 @@ from app.runs.streams import LiveTurn
 from app.runs.toolbox import Toolbox
 from app.usage import meter, quotas
 from app.usage.meter import Charge
+from app.usage.schemas import BilledTo
 from app.work import events
 
 _MAX_RETRIES = 3
@@ -53,15 +56,28 @@ class RunModel:
         """Once a fallback has taken over, it is used until the run next waits."""
         self._delay = StoredDelay.model_validate(journal.run.delay) if journal.run.delay else None
         self._has_quota = False
+        self._used_team_key = False
 
     async def take_turn(self, prompt: Prompt) -> ModelReply:
         attempt_id, reply = await self._with_fallbacks(prompt, is_turn=True)
         self._record_turn(attempt_id, reply.entry)
+        if reply.ignored_thinking:
+            self.warn_of_assumption("thinking_ignored", "is not known to think, so `thinking` was not sent")
         return reply
 
     async def request(self, prompt: Prompt) -> ModelReply:
         """A feature's own request, such as for a summary. It is metered, but is no turn and is not streamed."""
         return (await self._with_fallbacks(prompt, is_turn=False))[1]
+
+    def warn_of_assumption(self, code: str, what: str) -> None:
+        """Adds a warning about the current model to the run, once."""
+        provider, _, id = self.name.partition(":")
+        fix = f'The operator can say which model it is, with `models = {{"{id}" = "…"}}` in [providers.{provider}].'
+        warning, warnings = {"code": code, "detail": f"`{self.name}` {what}. {fix}"}, self._toolbox.warnings
+        if warning not in warnings:
+            warnings.append(warning)
+            run_id = self._journal.run.id
+            self._journal.with_next_write(lambda tx: setattr(tx.get_one(Run, run_id), "warnings", [*warnings]))
 
     async def _with_fallbacks(self, prompt: Prompt, *, is_turn: bool) -> tuple[str, ModelReply]:
         """Tries each model in order. If none answers and any was busy, pauses and starts again from the first."""
@@ -78,6 +94,8 @@ class RunModel:
             if outcome.code == _OVERFLOW or plan.budget.used_up(journal.spent):
                 raise outcome
             busy += [outcome] if outcome.is_busy else []
+            if self._used_team_key:  # The operator never pays because a team's own key failed.
+                self._fallbacks = [model for model in self._fallbacks if await self._team_key(model)]
             if self._fallbacks and not self._is_worth_a_retry(outcome):
                 if is_turn:
                     await self._announce_retry(attempt_id, outcome, 0)
@@ -142,6 +160,8 @@ class RunModel:
     async def _attempt(self, model: str, prompt: Prompt, *, is_turn: bool) -> tuple[str, ModelReply | ModelError]:
         journal = self._journal
         estimate = self._charge(model, Tokens(input=estimate_input(prompt), estimated=True))
+        team_key = await self._team_key(model)
+        self._used_team_key = team_key is not None
         attempt_id = await self._open_attempt(model, estimate, prompt.settings.max_tokens)
         began, output = monotonic(), OutputEstimate(prompt.settings.max_tokens)
         outcome: ModelReply | ModelError | None = None
@@ -150,7 +170,7 @@ class RunModel:
                 self._keep_estimate_fresh(model, attempt_id, estimate.tokens, output)
             )
             try:
-                outcome = await self._stream(model, prompt, live, output)
+                outcome = await self._stream(model, prompt, live, output, team_key)
             except ModelError as error:
                 outcome = error
             finally:
@@ -162,11 +182,22 @@ class RunModel:
                 self._settle(attempt_id, self._charge(model, tokens), ended, round((monotonic() - began) * 1000))
         return attempt_id, outcome
 
-    async def _stream(self, model: str, prompt: Prompt, live: LiveTurn, output: OutputEstimate) -> ModelReply:
+    async def _team_key(self, model: str) -> TeamKey | None:
+        """Of the team that the run began in, which its usage stays with. Read afresh, unless there is none."""
+        services, run, provider = self._journal.services, self._journal.run, model.partition(":")[0]
+        if run.team_id is None:
+            return None
+        access = await services.access_cache.recent(run.user_id)
+        may_have_one = provider in access.team_keys or access.team_id != run.team_id
+        return await model_keys.open_key(services, run.team_id, provider) if may_have_one else None
+
+    async def _stream(
+        self, model: str, prompt: Prompt, live: LiveTurn, output: OutputEstimate, team_key: TeamKey | None
+    ) -> ModelReply:
         provider, _, id = model.partition(":")
         about = {"gen_ai.operation.name": "chat", "gen_ai.provider.name": provider, "gen_ai.request.model": id}
         with tracing.span(f"chat {id}", about, kind=SpanKind.CLIENT) as span:
-            reply = await self._providers.models.stream(model, prompt, live.add, output)
+            reply = await self._providers.models.stream(model, prompt, live.add, output, team_key)
             span.set_attribute("gen_ai.usage.input_tokens", reply.tokens.total - reply.tokens.output)
             span.set_attribute("gen_ai.usage.output_tokens", reply.tokens.output)
             return reply
@@ -177,6 +208,7 @@ class RunModel:
         if access.is_suspended and (await journal.services.access_cache.verified(run.user_id)).is_suspended:
             raise delays.for_suspended_team()
         max_charge = self._charge(model, replace(estimate.tokens, output=max_tokens or quotas.DEFAULT_OUTPUT_HOLD))
+        billed_to: BilledTo = "team" if self._used_team_key else "deployment"
 
         def open_if_admitted(tx: UserTransaction) -> str | Exception:
             try:
@@ -188,6 +220,7 @@ class RunModel:
                     agent=run.agent,
                     estimate=estimate,
                     most=max_charge,
+                    billed_to=billed_to,
                 )
             except (quotas.QuotaHeld, quotas.QuotaExceeded) as refusal:
                 return refusal  # The pending writes must still commit, since they free the last attempt's hold.
@@ -198,7 +231,13 @@ class RunModel:
             return opened
         if isinstance(opened, quotas.QuotaHeld):
             hold = {"tokens": max_charge.tokens.total, "cost_usd": max_charge.cost or 0}
-            fields = {"code": "quota_held", "detail": opened.detail, "until": None, "hold": hold}
+            fields = {
+                "code": "quota_held",
+                "detail": opened.detail,
+                "until": None,
+                "hold": hold,
+                "billed_to": billed_to,
+            }
             delay = StoredDelay.model_validate(dict(self._delay or {}) | fields)
             raise Delayed(delays.quota_key(opened.payer.id), delay)
         raise opened

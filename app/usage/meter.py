@@ -20,13 +20,19 @@ from app.usage import quotas, store
 from app.usage.amounts import IS_SETTLED, MICRO, PICO, RECORD_SUMS, RECORDS, Amounts
 from app.usage.feed import METERED
 from app.usage.models import UsageRecord
-from app.usage.schemas import Usage
+from app.usage.schemas import BilledTo, Usage
 from app.work.events import Source
 
 _MAX_HOLD = 10**12
 """Callers choose `max_tokens`, and a sum of holds must fit in 64 bits."""
 _TOKEN_KINDS = ("input", "output", "cache_read", "cache_write")
-_COUNTED = (RECORDS.id, RECORDS.model, RECORDS.cost_pico_usd, *(RECORDS[f"{kind}_tokens"] for kind in _TOKEN_KINDS))
+_COUNTED = (
+    RECORDS.id,
+    RECORDS.model,
+    RECORDS.billed_to,
+    RECORDS.cost_pico_usd,
+    *(RECORDS[f"{kind}_tokens"] for kind in _TOKEN_KINDS),
+)
 _OPEN_ATTEMPTS = update(table_of(UsageRecord)).where(RECORDS.model.is_not(None), ~IS_SETTLED)
 _REVISE = _OPEN_ATTEMPTS.where(RECORDS.id == bindparam("of"))
 _SETTLE, _SETTLE_RUN = (
@@ -62,19 +68,20 @@ def open_attempt(
     agent: str | None,
     estimate: Charge,
     most: Charge | None = None,
+    billed_to: BilledTo = "deployment",
 ) -> str:
     """Records a model request before it is sent. If it is never settled, the estimate stands.
 
     Until then it holds `most` against the quotas. Raises QuotaExceeded or QuotaHeld, having changed nothing.
     """
-    quotas.admit_attempt(tx, source.owner, model=model, is_priced=estimate.cost is not None)
+    quotas.admit_attempt(tx, source.owner, model=model, is_priced=estimate.cost is not None, billed_to=billed_to)
     most, id = most or estimate, new_id("use")
     hold = {
         "holder": holder,
         "held_tokens": min(most.tokens.total, _MAX_HOLD),
         "held_micro_usd": min(ceil((most.cost or 0) * MICRO), _MAX_HOLD),
     }
-    store.put(tx, id, source, model=model, agent=agent, **estimate.columns, **hold)
+    store.put(tx, id, source, model=model, agent=agent, billed_to=billed_to, **estimate.columns, **hold)
     return id
 
 
@@ -141,9 +148,9 @@ def _settle(tx: Transaction, which: Executable, of: str, values: dict[str, Any])
     return [id for id, *_ in settled]
 
 
-def _update_metrics(model: str, pico_usd: int | None, *tokens: int) -> None:
+def _update_metrics(model: str, billed_to: str, pico_usd: int | None, *tokens: int) -> None:
     provider = model.partition(":")[0]
     for kind, count in zip(_TOKEN_KINDS, tokens, strict=True):
         metrics.TOKENS.labels(provider, kind).inc(count)
-    if pico_usd is not None:
+    if pico_usd is not None and billed_to == "deployment":
         metrics.SPEND.labels(provider).inc(pico_usd / PICO)

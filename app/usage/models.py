@@ -36,6 +36,7 @@ class UsageRecord(Owned, table=True):
     agent: str | None = None
     model: str | None = None
     tool: str | None = Field(default=None, sa_type=FreeText)
+    billed_to: str = Field(default="deployment", sa_column_kwargs={"server_default": "deployment"})
     meta: dict[str, str] = Field(sa_type=JSON)
 
     input_tokens: int = Field(default=0, sa_type=BigInteger)
@@ -69,7 +70,7 @@ class Rollup(SQLModel, table=True):
     start: int = Field(primary_key=True, sa_type=BigInteger)
     """Seconds since the epoch."""
     key: str = Field(primary_key=True)
-    """A digest of the next seven columns, which cannot be in a key themselves, since they may be null."""
+    """A digest of the next eight columns, which cannot be in a key themselves, since they may be null."""
 
     team_id: str | None = None
     team: str | None = None
@@ -78,6 +79,7 @@ class Rollup(SQLModel, table=True):
     model: str | None = None
     agent: str | None = None
     tool: str | None = Field(default=None, sa_type=FreeText)
+    billed_to: str = Field(default="deployment", sa_column_kwargs={"server_default": "deployment"})
 
     input_tokens: int = Field(sa_type=BigInteger)
     output_tokens: int = Field(sa_type=BigInteger)

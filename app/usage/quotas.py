@@ -22,7 +22,7 @@ from app.core.lease import is_alive
 from app.usage import allowances, periods, rollups, store
 from app.usage.amounts import RECORD_SUMS, RECORDS, ROLLUP_SUMS, ROLLUPS, ZERO, Amounts, in_tail
 from app.usage.models import Quota, QuotaNotice, UsageRecord
-from app.usage.schemas import QuotaReached, QuotaWarning, plain_digits
+from app.usage.schemas import BilledTo, QuotaReached, QuotaWarning, plain_digits
 from app.webhooks import outbox
 from app.work import events
 from app.work.events import EventData, Source, timestamp
@@ -112,6 +112,14 @@ def _select_binding(quotas: Iterable[Quota], spender: Spender) -> list[tuple[Quo
     return list(chosen.values())
 
 
+def counts(quota: Quota, billed_to: BilledTo) -> bool:
+    """The operator's quotas on cost guard the operator's money, and the deployment's quotas are shared by all teams.
+
+    So neither counts, or stops, a request that a team's own key pays for.
+    """
+    return billed_to == "deployment" or quota.by_team or (quota.metric != "cost_usd" and quota.level != DEPLOYMENT)
+
+
 def measure(session: Session, quota: Quota, payer: Payer) -> QuotaStatus:
     start, end = periods.bounds(now(), quota.period, quota.tz)
     bounds = {
@@ -120,19 +128,21 @@ def measure(session: Session, quota: Quota, payer: Payer) -> QuotaStatus:
         "midnight": rollups.ceiling(start, rollups.DAY),
     }
     used, held = ZERO, ZERO
-    for tokens, micro_usd, *sums in session.execute(_usage_statement(payer.kind), bounds | {"payer": payer.id}):
+    statement = _usage_statement(payer.kind, with_team_paid=counts(quota, "team"))
+    for tokens, micro_usd, *sums in session.execute(statement, bounds | {"payer": payer.id}):
         used = used.plus(Amounts.of(sums))
         held = held.plus(Amounts(input_tokens=int(tokens or 0), micro_usd=int(micro_usd or 0)))
     return QuotaStatus(quota, payer, start, end, *(Decimal(getattr(of, quota.metric)) for of in (used, held)))
 
 
 @cache
-def _usage_statement(kind: str) -> Executable:
+def _usage_statement(kind: str, *, with_team_paid: bool) -> Executable:
     """Sums a period's usage and holds in one statement, so that a record that is rolled up meanwhile counts once."""
     cube = _CUBES[kind]
 
     def theirs(columns: Any) -> list[ColumnElement[bool]]:
-        return [] if kind == DEPLOYMENT else [columns[f"{kind}_id"] == bindparam("payer")]
+        whose = [] if kind == DEPLOYMENT else [columns[f"{kind}_id"] == bindparam("payer")]
+        return whose if with_team_paid else [*whose, columns.billed_to == "deployment"]
 
     rolled = select_columns(null(), null(), *ROLLUP_SUMS).where(*theirs(ROLLUPS))
     recent = (RECORDS.created_at >= bindparam("since"), *theirs(RECORDS))
@@ -180,9 +190,9 @@ def binding(session: Session, user_id: str, team_id: str | None) -> BindingQuota
     return BindingQuotas(bool(on_calls), bool(on_models), _locks(on_calls), _locks(on_models))
 
 
-def admit_attempt(tx: Transaction, owner: Owner, *, model: str, is_priced: bool) -> None:
+def admit_attempt(tx: Transaction, owner: Owner, *, model: str, is_priced: bool, billed_to: BilledTo) -> None:
     """The caller has the user's lock, and this takes the shared ones. Raises QuotaExceeded or QuotaHeld."""
-    bound = _with_metric(tx, owner, "cost_usd", "tokens")
+    bound = [each for each in _with_metric(tx, owner, "cost_usd", "tokens") if counts(each[0], billed_to)]
     tx.lock(*_locks(bound))
     statuses = [measure(tx, quota, payer) for quota, payer in bound]
     for each in statuses:

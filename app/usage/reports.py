@@ -62,7 +62,7 @@ async def report(
     tz: str = "UTC",
     only: Mapping[str, str | None] | None = None,
 ) -> UsageReport:
-    """`only` filters on model, agent and tool."""
+    """`only` filters on model, agent, tool and billed_to."""
     principal.require("usage")
     zone = ZoneInfo(tz)
     start, end = _in_utc(start, zone), _in_utc(end, zone)

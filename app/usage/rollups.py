@@ -27,7 +27,7 @@ _TEAM = ("team_id", "team")
 _USER = (*_TEAM, "user_id", "user")
 _DETAIL = ("model", "agent", "tool")
 
-GROUP_COLUMNS = (*_USER, *_DETAIL)
+GROUP_COLUMNS = (*_USER, *_DETAIL, "billed_to")
 
 
 @dataclass(frozen=True)
@@ -35,9 +35,14 @@ class Cube:
     """A set of columns that usage is summed by. It has one series of rollups for each span."""
 
     name: str
-    columns: tuple[str, ...]
+    own_columns: tuple[str, ...]
     spans: tuple[int, ...]
     """Longest first."""
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """Every cube keeps who paid. That adds rows only where a team's own key was used."""
+        return (*self.own_columns, "billed_to")
 
     def series(self, span: int) -> str:
         return f"{self.name}/{span}"
@@ -55,7 +60,7 @@ CUBES = (
     Cube("team model", (*_TEAM, "model"), (DAY, HOUR)),
     USER,
     Cube("team detail", (*_TEAM, *_DETAIL), (DAY, HOUR)),
-    Cube("user detail", GROUP_COLUMNS, (DAY, HOUR)),
+    Cube("user detail", (*_USER, *_DETAIL), (DAY, HOUR)),
 )
 
 
@@ -164,6 +169,8 @@ def subtract(tx: Transaction, entries: Iterable[RollupInput]) -> None:
 
 
 def key_of(names: _Names) -> str:
+    """The keys of version 1 had no `billed_to`, and all of its rows are the deployment's."""
+    names = names[:-1] if names[-1] == "deployment" else names
     return hashlib.blake2b(json.dumps(names).encode(), digest_size=12).hexdigest()
 
 

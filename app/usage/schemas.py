@@ -8,7 +8,8 @@ from app.core.schemas import Body, Label, Public, SetBy, UnknownName
 from app.usage.periods import TimeZone
 from app.work.events import EventData
 
-Dimension = Literal["day", "user", "team", "model", "agent", "tool"]
+Dimension = Literal["day", "user", "team", "model", "agent", "tool", "billed_to"]
+BilledTo = Literal["deployment", "team"]
 
 
 Level = Literal["user", "team", "deployment", "each_user", "each_team"]
@@ -53,6 +54,7 @@ class UsageGroup(Usage):
     model: str | None = None
     agent: str | None = None
     tool: str | None = None
+    billed_to: BilledTo | None = None
     tool_errors: int = Field(default=0, description="When grouped by tool: the calls that ended failed or unknown.")
     tool_mean_ms: float | None = Field(default=None, description="When grouped by tool: a call's mean duration.")
 
@@ -70,6 +72,7 @@ class UsageRecordPublic(Usage, Public):
     agent: str | None
     model: str | None
     tool: str | None
+    billed_to: BilledTo = Field(description="`team` when the team's own model key paid.")
     outcome: str
     duration_ms: int | None
     metadata: dict[str, str]

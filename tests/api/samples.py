@@ -184,6 +184,10 @@ class Samples:
 
     async def _teams(self, method, rest):
         await self.user.get("/v1/me")
+        if "model-keys" in rest:
+            team, key = self.user.headers["Deputize-Team"], {"api_key": "a-key", "base_url": self.vendor.origin}
+            await self.admin.put(f"/v1/teams/{team}/model-keys/openai", key)
+            return Sample({"team": team, "provider": "openai"}, key)
         return Sample()
 
     async def _keys(self, method, rest):

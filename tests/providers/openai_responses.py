@@ -51,6 +51,7 @@ def stream(request, turn):
 
 def _events(request, turn):
     response = {"id": new_id("resp"), "object": "response", "created_at": 1, "model": request.model, "output": []}
+    response |= {"parallel_tool_calls": True, "tool_choice": "auto", "tools": []}
     yield named("response.created", response=response | {"status": "in_progress"})
     output = []
     for index, (empty, deltas, whole) in enumerate(_items(turn)):
@@ -84,7 +85,8 @@ def _items(turn):
         yield item, deltas, {"summary": summary, "encrypted_content": sign("openai", item["id"])}
     if turn.text:
         item = {"id": new_id("msg"), "type": "message", "role": "assistant", "status": "in_progress", "content": []}
-        deltas = [("response.output_text.delta", {"content_index": 0, "delta": piece}) for piece in halves(turn.text)]
+        fields = {"content_index": 0, "logprobs": []}
+        deltas = [("response.output_text.delta", fields | {"delta": piece}) for piece in halves(turn.text)]
         content = [{"type": "output_text", "text": turn.text, "annotations": []}]
         yield item, deltas, {"status": "completed", "content": content}
     for call in turn.calls:

@@ -51,6 +51,9 @@ class Request:
     model: str
     body: dict
     headers: dict
+    path: str = ""
+    key: str | None = None
+    """The key or token that it carried, or the access key that signed it."""
     instructions: str = ""
     tools: dict[str, dict] = field(default_factory=dict)
     """Each name's `description` and `schema`."""

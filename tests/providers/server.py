@@ -8,7 +8,7 @@ from starlette.requests import ClientDisconnect
 from starlette.requests import Request as HttpRequest
 from starlette.responses import JSONResponse
 
-from tests.providers import anthropic, google, openai_chat, openai_responses
+from tests.providers import anthropic, bedrock, google, openai_chat, openai_responses, sdk_types
 from tests.providers.requests import InvalidRequest, Request, check
 from tests.providers.steps import Fail, Turn, Usage
 from tests.support.http import serving
@@ -22,18 +22,24 @@ MODELS = {
 }
 """A name for each provider. The server answers to any name. Only the `openai-chat` one here has no price."""
 
+_VERTEX = "(/projects/[^/]+/locations/[^/]+)?/publishers"
 _ROUTES = (
     (r"/v1/messages", "anthropic", anthropic),
-    (r"/v1/responses", "openai", openai_responses),
+    (r"(/openai)?/v1/responses", "openai", openai_responses),
     (r"/v1/chat/completions", "openai-chat", openai_chat),
     (r"/v1beta/models/(?P<model>[^/]+):streamGenerateContent", "google", google),
+    (rf"/v1beta1{_VERTEX}/google/models/(?P<model>[^/]+):streamGenerateContent", "google", google),
+    (rf"/v1{_VERTEX}/anthropic/models/(?P<model>[^/]+):streamRawPredict", "anthropic", anthropic),
+    (r"/model/(?P<model>.+)/converse-stream", "bedrock", bedrock),
 )
 
 
 class ModelServer:
     """Answers with the queued steps, then with `respond(request)`, which may be async, and otherwise with 400."""
 
-    def __init__(self):
+    def __init__(self, keys=(KEY,), aws_secrets=None, check_types=False):
+        """`check_types` holds each request and reply against the SDK's own types, which is slow."""
+        self.keys, self.aws_secrets, self.check_types = set(keys), aws_secrets or {}, check_types
         self.url = None
         self.respond = None
         self.requests = []
@@ -86,6 +92,10 @@ class ModelServer:
         except ClientDisconnect:
             return None
         request = Request(provider, match.groupdict().get("model") or body["model"], body, dict(http.headers))
+        request.path, request.key = scope["raw_path"].decode(), _key_in(request.headers)
+        request.key = (
+            bedrock.signer_of(request.path, request.headers, await http.body(), self.aws_secrets) or request.key
+        )
         step = await self._take_step(request, api)
         if isinstance(step, Fail):
             headers = {} if step.retry_after is None else {"retry-after": f"{step.retry_after:g}"}
@@ -97,12 +107,15 @@ class ModelServer:
         try:
             api.read(request)
             check(request)
-        except InvalidRequest as refusal:
+            if self.check_types:
+                sdk_types.check_request(request)
+        except (InvalidRequest, AssertionError) as refusal:
             request.refusal = str(refusal)
         async with self._arrived:
             self.requests.append(request)
             self._arrived.notify_all()
-        if not _has_valid_key(request):
+        needs_none = request.provider == "openai-chat" and request.key in ("", "none")
+        if not (needs_none or request.key in self.keys or request.key in self.aws_secrets):
             return Fail(401, message="The API key is not valid.")
         if request.refusal:
             return Fail(400, message=request.refusal)
@@ -118,6 +131,8 @@ class ModelServer:
             await send({"type": "http.response.body", "body": data, "more_body": more})
 
         events = list(api.stream(request, turn))
+        for event in events if self.check_types else ():
+            sdk_types.check_event(request.provider, event)
         if turn.cut == "overloaded":
             events.append(api.overloaded())
         await send({"type": "http.response.start", "status": 200, "headers": [(b"content-type", b"text/event-stream")]})
@@ -133,10 +148,9 @@ class ModelServer:
         await write(b"".join(event.encode() for event in events), more=turn.cut == "drop")
 
 
-def _has_valid_key(request):
-    headers = request.headers
-    key = headers.get("x-api-key") or headers.get("x-goog-api-key") or headers.get("authorization", "")
-    return key.removeprefix("Bearer ") in ((KEY, "none") if request.provider == "openai-chat" else (KEY,))
+def _key_in(headers):
+    names = ("x-api-key", "x-goog-api-key", "api-key", "authorization")
+    return next(filter(None, map(headers.get, names)), "").removeprefix("Bearer ")
 
 
 async def _released(hold, receive):

@@ -53,6 +53,9 @@ class Client:
     async def patch(self, path, body, **options):
         return await self.request("PATCH", path, body, **options)
 
+    async def put(self, path, body, **options):
+        return await self.request("PUT", path, body, **options)
+
     async def delete(self, path, **options):
         return await self.request("DELETE", path, **options)
 

@@ -105,7 +105,7 @@ class Deployment:
 
 def clean_environ():
     """The machine's variables, less any that would point the service at something real, or slow its start."""
-    ours = ("DEPUTIZE_", "OPENAI_", "ANTHROPIC_", "GOOGLE_", "GEMINI_", "PYTHONDONTWRITEBYTECODE")
+    ours = ("DEPUTIZE_", "OPENAI_", "ANTHROPIC_", "GOOGLE_", "GEMINI_", "AWS_", "AZURE_", "PYTHONDONTWRITEBYTECODE")
     return {
         name: value
         for name, value in os.environ.items()

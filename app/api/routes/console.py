@@ -3,6 +3,7 @@ from pydantic import BaseModel, Field
 
 from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, ServicesDep
+from app.model_keys import service as model_keys
 
 router = APIRouter(prefix="/v1", tags=["console"], route_class=AdmittedRoute)
 
@@ -17,7 +18,9 @@ class Info(BaseModel):
 
 @router.get("/info")
 async def get_info(services: ServicesDep, caller: Caller) -> Info:
-    demo, model = services.demo, services.providers.default
+    team_id = caller.team.id if caller.team else None
+    team_keys = await services.db.read(lambda session: model_keys.providers_of(session, team_id))
+    demo, model = services.demo, services.providers.default_for(team_keys)
     return Info(
         app_name=services.settings.app_name,
         public_url=services.settings.public_url,

@@ -8,7 +8,7 @@ from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, ListQueryDep, ServicesDep
 from app.usage import feed, reports
 from app.usage.periods import TimeZone
-from app.usage.schemas import UsageFeed, UsageReport
+from app.usage.schemas import BilledTo, UsageFeed, UsageReport
 
 router = APIRouter(prefix="/v1/usage", tags=["usage"], route_class=AdmittedRoute)
 
@@ -20,15 +20,18 @@ async def get_usage(
     filters: ListQueryDep,
     start: Annotated[datetime | None, Query(alias="from")] = None,
     end: Annotated[datetime | None, Query(alias="to")] = None,
-    group_by: Annotated[list[str] | None, Query(description="Any of day, user, team, model, agent, tool.")] = None,
+    group_by: Annotated[
+        list[str] | None, Query(description="Of day, user, team, model, agent, tool, billed_to.")
+    ] = None,
     tz: TimeZone = "UTC",
     model: str | None = None,
     agent: str | None = None,
     tool: str | None = None,
+    billed_to: BilledTo | None = None,
     format: Literal["json", "csv"] = "json",
 ) -> Response:
     """Days are those of `tz`, and so is a `from` or `to` that has no offset."""
-    only = {"model": model, "agent": agent, "tool": tool}
+    only = {"model": model, "agent": agent, "tool": tool, "billed_to": billed_to}
     by = reports.parse_dimensions(group_by or ["day"])
     report = await reports.report(services.db, caller, filters, start=start, end=end, by=by, tz=tz, only=only)
     if format == "csv":

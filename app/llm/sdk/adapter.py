@@ -6,40 +6,41 @@ from dataclasses import replace
 
 from cachetools import LRUCache
 from pydantic_ai.direct import model_request_stream
+from pydantic_ai.exceptions import UserError
 from pydantic_ai.messages import ModelResponse, PartStartEvent, ThinkingPart
 from pydantic_ai.models import Model, StreamedResponse
 
 from app.agent.prompt import Delta, ModelReply, Prompt, Tokens
-from app.core.outbound import Proxies
+from app.core.outbound import Outbound, Proxies
 from app.llm.errors import ModelError
 from app.llm.estimate import OutputEstimate, estimate_content, estimate_input
 from app.llm.providers import ModelTarget
-from app.llm.sdk import clients, failures
-from app.llm.sdk.clients import create_http_client
+from app.llm.sdk import failures
+from app.llm.sdk.clients import SdkClients
+from app.llm.sdk.credentials import CredentialsFailed
 from app.llm.sdk.history import to_messages
-from app.llm.sdk.request import fit_images, has_images, is_thinking, to_parameters, to_settings
+from app.llm.sdk.request import fit_images, has_images, ignores_thinking, is_thinking, to_parameters, to_settings
 from app.llm.sdk.response import DeltaReader, raw_reason, to_entry, to_tokens
 
 _MAX_CACHED_MODELS = 256
 
 
 class SdkAdapter:
-    def __init__(self, stall_seconds: float, proxies: Proxies) -> None:
+    def __init__(self, stall_seconds: float, proxies: Proxies, outbound: Outbound | None) -> None:
         self._stall_seconds = stall_seconds
-        self._http = create_http_client(stall_seconds, proxies)
-        self._factories: dict[str, clients.ModelFactory] = {}
-        self._models: LRUCache[str, Model] = LRUCache(_MAX_CACHED_MODELS)
+        self._clients = SdkClients(stall_seconds, proxies, outbound)
+        self._models: LRUCache[ModelTarget, Model] = LRUCache(_MAX_CACHED_MODELS)
         self._building = asyncio.Lock()
-        self._text_only: set[str] = set()
+        self._text_only: LRUCache[ModelTarget, bool] = LRUCache(_MAX_CACHED_MODELS)
 
     async def stream(
         self, target: ModelTarget, prompt: Prompt, on_delta: Callable[[Delta], None], output: OutputEstimate
     ) -> ModelReply:
-        model = self._models.get(target.model) or await self._build(target)
+        model = self._models.get(target) or await self._build(target)
         if has_images(prompt.entries):
-            supported = target.model not in self._text_only
+            supported = not self._text_only.get(target)
             prompt = replace(prompt, entries=await asyncio.to_thread(fit_images, prompt.entries, supported=supported))
-        messages = to_messages(prompt.entries, provider=target.provider.name, system=model.system)
+        messages = to_messages(prompt.entries, provider=target.endpoint.account, system=model.system)
         settings, parameters = to_settings(target, model, prompt), to_parameters(target, model, prompt)
         stream: StreamedResponse | None = None
         deltas, in_callback = DeltaReader(), False
@@ -69,10 +70,11 @@ class SdkAdapter:
             # Not chained: an SDK's error can hold the request, and so the key.
             raise self._failure(target, prompt, stream, output, error) from None
         entry = to_entry(target, prompt, response)
-        return ModelReply(entry, to_tokens(prompt, response, estimate_content(entry.content), complete=True))
+        tokens = to_tokens(prompt, response, estimate_content(entry.content), complete=True)
+        return ModelReply(entry, tokens, ignored_thinking=ignores_thinking(model, prompt))
 
     async def aclose(self) -> None:
-        await self._http.aclose()
+        await self._clients.aclose()
 
     def _failure(
         self,
@@ -89,23 +91,24 @@ class SdkAdapter:
             tokens = Tokens()
         else:
             tokens = Tokens(estimate_input(prompt), output.tokens, estimated=True)
-        if failures.refuses_images(error) and has_images(prompt.entries) and target.provider.name == "openai-chat":
+        if failures.refuses_images(error) and has_images(prompt.entries) and target.format == "openai-chat":
             # One screenshot would otherwise end a session on a text-only model for good.
-            self._text_only.add(target.model)
+            self._text_only[target] = True
             detail = f"{target.model} does not read images. The next attempt sends a note in place of each."
             return ModelError("images_unsupported", detail, retryable=True, retry_after=0, tokens=tokens)
         return failures.to_model_error(target, error, tokens)
 
     async def _build(self, target: ModelTarget) -> Model:
         async with self._building:
-            if target.model not in self._models:
-                self._models[target.model] = await asyncio.to_thread(self._import_and_build, target)
-            return self._models[target.model]
+            if target not in self._models:
+                try:
+                    self._models[target] = await asyncio.to_thread(self._import_and_build, target)
+                except (UserError, CredentialsFailed) as error:  # A model that is not served, or a damaged key.
+                    raise failures.to_model_error(target, error, Tokens()) from None
+            return self._models[target]
 
     def _import_and_build(self, target: ModelTarget) -> Model:
-        if target.provider.name not in self._factories:
-            self._factories[target.provider.name] = clients.connect(target, self._http)
-        model = self._factories[target.provider.name](target.model_id)
+        model = self._clients.model(target)
         _ = model.profile  # Its first use loads the price data.
         return model
 

@@ -1,4 +1,4 @@
-"""Builds each provider's SDK client on one shared HTTP client, with the SDK's own retries off.
+"""Builds each provider's SDK client on a shared HTTP client, with the SDK's own retries off.
 
 Each SDK is imported only when its provider is first used. Call these functions in a thread.
 """
@@ -6,69 +6,114 @@ Each SDK is imported only when its provider is first used. Call these functions 
 import re
 import ssl
 from collections.abc import Callable
-from functools import cache
-from typing import Any
+from functools import cache, partial
+from typing import Any, cast
 
 import httpx2
+from cachetools import LRUCache
 from pydantic_ai.models import Model
 
+from app.core.outbound import Outbound
 from app.core.outbound.dialer import Dialer, SystemResolver
 from app.core.outbound.guard import Destination
 from app.core.outbound.http1 import HttpConnectionPool
 from app.core.outbound.proxies import Proxies
 from app.core.outbound.transport import GuardedTransport
-from app.llm.providers import ModelTarget
+from app.llm.providers import Endpoint, ModelTarget
+from app.llm.sdk.transport import endpoint_client
 
-ModelFactory = Callable[[str], Model]
+_ModelFactory = Callable[[ModelTarget], Model]
 
 _OPENAI_MODEL = re.compile(r"(ft:)?(gpt-(?!oss)|chatgpt|o\d)")
+_MAKERS_OWN = ("anthropic", "openai", "openai-chat", "google")
+_SET_BY_SDK = {"OpenAI-Organization", "OpenAI-Project"}
+_NO_KEY = "none"
+"""An SDK that is given no key looks for one in the environment."""
 
 _CONNECT_SECONDS = 15
 _KEEP_ALIVE_SECONDS = 30
+_MAX_CACHED_CLIENTS = 256
 
 
-def connect(target: ModelTarget, pool: httpx2.AsyncClient) -> ModelFactory:
-    return {"anthropic": _anthropic, "google": _google}.get(target.provider.name, _openai)(target, pool)
+class SdkClients:
+    """The operator's endpoints share one HTTP client. Teams' endpoints share another, behind the address guard."""
+
+    def __init__(self, stall_seconds: float, proxies: Proxies, outbound: Outbound | None) -> None:
+        self._http = create_http_client(stall_seconds, proxies)
+        self._guarded = outbound.client(timeout=self._http.timeout) if outbound else None
+        self._factories: LRUCache[tuple[Endpoint, str], _ModelFactory] = LRUCache(_MAX_CACHED_CLIENTS)
+
+    def model(self, target: ModelTarget) -> Model:
+        endpoint, format = target.endpoint, target.format
+        if (endpoint, format) not in self._factories:
+            connect = {"anthropic": _anthropic, "google": _google, "bedrock": _bedrock}.get(format, _openai)
+            self._factories[endpoint, format] = connect(endpoint, *self._http_and_key(endpoint))
+        return self._factories[endpoint, format](target)
+
+    async def aclose(self) -> None:
+        await self._http.aclose()
+
+    def _http_and_key(self, endpoint: Endpoint) -> tuple[httpx2.AsyncClient, str]:
+        if endpoint.is_teams:
+            assert self._guarded is not None
+            return endpoint_client(endpoint, self._guarded), _NO_KEY
+        if endpoint.provider in _MAKERS_OWN and dict(endpoint.headers).keys() <= _SET_BY_SDK:
+            # The SDK's own variables, such as ANTHROPIC_CUSTOM_HEADERS, are meant for this endpoint alone.
+            return self._http, endpoint.key or _NO_KEY
+        return endpoint_client(endpoint, self._http), _NO_KEY
 
 
-def _anthropic(target: ModelTarget, pool: httpx2.AsyncClient) -> ModelFactory:
-    from anthropic import AsyncAnthropic
+def _anthropic(endpoint: Endpoint, http: httpx2.AsyncClient, key: str) -> _ModelFactory:
+    from anthropic import AsyncAnthropic, AsyncAnthropicVertex
     from pydantic_ai.models.anthropic import AnthropicModel
     from pydantic_ai.providers.anthropic import AnthropicProvider
 
-    client = AsyncAnthropic(api_key=target.key, base_url=target.url, http_client=pool, max_retries=0)
+    client: AsyncAnthropic | AsyncAnthropicVertex
+    if endpoint.api == "vertex":
+        client = AsyncAnthropicVertex(
+            project_id=endpoint.project,
+            region=endpoint.region or "global",
+            access_token=key,
+            base_url=f"{endpoint.url}/v1",
+            http_client=http,
+            max_retries=0,
+        )
+    else:
+        client = AsyncAnthropic(api_key=key, base_url=endpoint.url, http_client=http, max_retries=0)
     _ = client.beta.messages  # The SDK imports a resource on first use.
     provider = AnthropicProvider(anthropic_client=client)
-    return lambda model_id: AnthropicModel(model_id, provider=provider)
+    return lambda target: AnthropicModel(target.model_id, provider=provider, profile=_base_profile(provider, target))
 
 
-def _openai(target: ModelTarget, pool: httpx2.AsyncClient) -> ModelFactory:
+def _openai(endpoint: Endpoint, http: httpx2.AsyncClient, key: str) -> _ModelFactory:
     from openai import AsyncOpenAI
     from pydantic_ai.profiles.openai import OpenAIModelProfile
+    from pydantic_ai.providers.azure import AzureProvider
     from pydantic_ai.providers.openai import OpenAIProvider
 
     from app.llm.sdk.openai_models import ChatModel, ResponsesModel
 
-    client = AsyncOpenAI(api_key=target.key or "none", base_url=target.url, http_client=pool, max_retries=0)
+    client = AsyncOpenAI(api_key=key, base_url=endpoint.url, http_client=http, max_retries=0)
     # Given None for these, the SDK would read the process's environment.
-    client.organization = target.headers.get("OpenAI-Organization")
-    client.project = target.headers.get("OpenAI-Project")
+    client.organization = dict(endpoint.headers).get("OpenAI-Organization")
+    client.project = dict(endpoint.headers).get("OpenAI-Project")
     _skip_request_transform(client.responses, "input")
     _skip_request_transform(client.chat.completions, "messages")
-    provider = OpenAIProvider(openai_client=client)
+    # Azure's v1 API takes OpenAI's plain client.
+    provider = (AzureProvider if endpoint.api == "azure" else OpenAIProvider)(openai_client=cast(Any, client))
 
-    def chat_model(model_id: str) -> Model:
+    def chat_model(target: ModelTarget) -> Model:
         profile = OpenAIModelProfile(
             openai_chat_streaming_requires_finish_reason=True, openai_chat_streaming_repeats_usage_totals=True
         )
-        if not _OPENAI_MODEL.match(model_id):
+        if not _OPENAI_MODEL.match(target.base_model):
             # Other servers know only `max_tokens`, and we cannot tell which of their models think.
             profile.update(OpenAIModelProfile(openai_chat_supports_max_completion_tokens=False, supports_thinking=True))
-        return ChatModel(model_id, provider=provider, profile=profile)
+        return ChatModel(target.model_id, provider=provider, profile=_base_profile(provider, target) | profile)
 
-    if target.provider.name == "openai-chat":
+    if endpoint.api == "openai-chat":
         return chat_model
-    return lambda model_id: ResponsesModel(model_id, provider=provider)
+    return lambda target: ResponsesModel(target.model_id, provider=provider, profile=_base_profile(provider, target))
 
 
 def _skip_request_transform(resource: Any, transcript: str) -> None:
@@ -83,24 +128,43 @@ def _skip_request_transform(resource: Any, transcript: str) -> None:
     resource.create = quick_create
 
 
-def _google(target: ModelTarget, pool: httpx2.AsyncClient) -> ModelFactory:
+def _google(endpoint: Endpoint, http: httpx2.AsyncClient, key: str) -> _ModelFactory:
     from google.genai import Client
     from google.genai.types import HttpOptions
+    from google.oauth2.credentials import Credentials
     from pydantic_ai.providers.google import GoogleProvider
+    from pydantic_ai.providers.google_cloud import GoogleCloudProvider
 
     from app.llm.sdk.google_model import GeminiModel
 
+    is_vertex = endpoint.api == "vertex"
     # Without a context, the SDK reads the CA bundle for clients of its own that it never uses.
     tls = {"verify": _ssl_context(), "ssl": _ssl_context()}
     options = HttpOptions(
-        base_url=target.url,
-        api_version="v1beta",
-        httpx_async_client=pool,
+        base_url=endpoint.url,
+        api_version="v1beta1" if is_vertex else "v1beta",
+        httpx_async_client=http,
         client_args={"verify": _ssl_context()},
         async_client_args=tls,
     )
-    provider = GoogleProvider(client=Client(vertexai=False, api_key=target.key, http_options=options))
-    return lambda model_id: GeminiModel(model_id, provider=provider)
+    access: dict[str, Any] = {"api_key": key}
+    if endpoint.project:
+        credentials = cast(Any, Credentials)(key)
+        access = {"project": endpoint.project, "location": endpoint.region or "global", "credentials": credentials}
+    client = Client(vertexai=is_vertex, http_options=options, **access)
+    provider = GoogleCloudProvider(client=client) if is_vertex else GoogleProvider(client=client)
+    return lambda target: GeminiModel(target.model_id, provider=provider, profile=_base_profile(provider, target))
+
+
+def _bedrock(endpoint: Endpoint, http: httpx2.AsyncClient, key: str) -> _ModelFactory:
+    from app.llm.sdk.bedrock_model import ConverseModel
+
+    return partial(ConverseModel, http=http)
+
+
+def _base_profile(provider: Any, target: ModelTarget) -> Any:
+    """What pydantic-ai knows of the model that a deployment name stands for."""
+    return (target.base_model != target.model_id and provider.model_profile(target.base_model)) or {}
 
 
 @cache

@@ -61,7 +61,7 @@ class CallIds:
 
 
 def to_messages(entries: Sequence[TranscriptEntry], *, provider: str, system: str) -> list[ModelMessage]:
-    """`provider` is our name for the receiver, and `system` is pydantic-ai's.
+    """`provider` is the receiver's `Endpoint.account`, and `system` is pydantic-ai's.
 
     Turns alternate, and begin and end with the user's. The agent loop has already given every call a result.
     """
@@ -82,7 +82,7 @@ def to_messages(entries: Sequence[TranscriptEntry], *, provider: str, system: st
             continue
         messages.append(_request(waiting, calls))
         model_id = entry.model.partition(":")[2]
-        own = entry.model.startswith(f"{provider}:")
+        own = entry.model.partition(":")[0] == provider.partition("@")[0]
         messages.append(ModelResponse(parts, model_name=model_id, provider_name=system if own else None))
         sent = [part for part in parts if isinstance(part, ToolCallPart)]
         calls, waiting = [(call.id, part) for call, part in zip(entry.tool_calls, sent, strict=True)], []

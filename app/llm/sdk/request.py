@@ -24,6 +24,11 @@ _PROVIDER_SETTINGS: dict[str, dict[str, Any]] = {
     },
     # The transcript is ours to keep. Reasoning comes back encrypted instead.
     "openai": {"openai_store": False},
+    "bedrock": {
+        "bedrock_cache_tool_definitions": True,
+        "bedrock_cache_instructions": True,
+        "bedrock_cache_messages": True,
+    },
 }
 
 # Under Anthropic's 100 images and Gemini's 20 MB for a request.
@@ -37,7 +42,7 @@ def to_settings(target: ModelTarget, model: Model, prompt: Prompt) -> ModelSetti
         settings["thinking"] = False
     # Otherwise pydantic-ai tells some models that a tag in a user turn has system authority. We send no such tag.
     settings["framing_announcement"] = "never"
-    settings |= _sampling(target, model, prompt) | _PROVIDER_SETTINGS.get(target.provider.name, {})
+    settings |= _sampling(target, model, prompt) | _PROVIDER_SETTINGS.get(target.format, {})
     return cast(ModelSettings, settings)
 
 
@@ -48,11 +53,17 @@ def is_thinking(model: Model, prompt: Prompt) -> bool:
     return bool(asked or profile.get("thinking_always_enabled"))
 
 
+def ignores_thinking(model: Model, prompt: Prompt) -> bool:
+    """pydantic-ai drops the setting, in silence, for a model that it does not know to think."""
+    can_think = model.profile.get("supports_thinking") or model.profile.get("thinking_always_enabled")
+    return prompt.settings.thinking not in (None, "off") and not can_think
+
+
 def _sampling(target: ModelTarget, model: Model, prompt: Prompt) -> dict[str, Any]:
     """Temperature and top_p, as far as the model takes them."""
     sampling = prompt.settings.model_dump(exclude_none=True, include={"temperature", "top_p"})
     profile, thinks = model.profile, is_thinking(model, prompt)
-    if sampling and target.provider.name == "anthropic":
+    if sampling and (target.format == "anthropic" or profile.get("bedrock_thinking_variant") == "anthropic"):
         if thinks or profile.get("anthropic_disallows_sampling_settings"):
             return {}
         # Claude takes only one of the two, on a scale that ends at 1, and only in the older version of its API.
@@ -68,7 +79,7 @@ def to_parameters(target: ModelTarget, model: Model, prompt: Prompt) -> ModelReq
         # A provider enforces only the shape, so the model is always shown the whole schema too.
         instructions.append(output_instruction(prompt.output_schema))
         if _can_constrain(target, model, prompt):
-            shape = output_constraint(target.provider.name, prompt.output_schema)
+            shape = output_constraint(target.format, prompt.output_schema)
     text = clean_text("\n\n".join(part for part in instructions if part.strip()))
     return ModelRequestParameters(
         instruction_parts=[InstructionPart(content=text)] if text else None,
@@ -89,10 +100,10 @@ def to_parameters(target: ModelTarget, model: Model, prompt: Prompt) -> ModelReq
 def _can_constrain(target: ModelTarget, model: Model, prompt: Prompt) -> bool:
     if not model.profile.get("supports_json_schema_output"):
         return False
-    if prompt.tools and target.provider.name == "google":
+    if prompt.tools and target.format == "google":
         return bool(model.profile.get("google_supports_tool_combination"))
     # On most compatible servers the constraint covers the whole reply, and so rules out tool calls.
-    return not (prompt.tools and target.provider.name == "openai-chat")
+    return not (prompt.tools and target.format == "openai-chat")
 
 
 def has_images(entries: Sequence[TranscriptEntry]) -> bool:

@@ -25,6 +25,8 @@ from app.llm.sdk.history import CALL_ID_LENGTH, CallIds, opaque_fields, pack_opa
 
 TOTAL_TOKENS = "reported_total_tokens"
 """The key of the provider's own total in `usage.details`."""
+_MAX_TOKENS = 20_000_000
+"""A count above this, or below zero, is not believed. It would overflow sums, or take from other requests' usage."""
 
 # In the providers' own words, since pydantic-ai maps only some. Compatible servers borrow from all of them.
 _COMPLETE = frozenset(
@@ -81,7 +83,7 @@ def to_entry(target: ModelTarget, prompt: Prompt, response: ModelResponse) -> As
     if refusal := (response.provider_details or {}).get("refusal"):
         content.append(Text(text=clean_text(str(refusal))))
     return AssistantEntry(
-        content=content, model=target.model, stop_reason=reason, opaque=pack_opaque(target.provider.name, kept)
+        content=content, model=target.model, stop_reason=reason, opaque=pack_opaque(target.endpoint.account, kept)
     )
 
 
@@ -89,6 +91,9 @@ def to_tokens(prompt: Prompt, response: ModelResponse, estimated_output: int, *,
     """What the provider reported. Where that is missing or was cut short, a marked estimate."""
     usage = response.usage
     read, written = usage.cache_read_tokens, usage.cache_write_tokens
+    counts = (usage.input_tokens, usage.output_tokens, read, written, usage.details.get(TOTAL_TOKENS, 0))
+    if not all(isinstance(count, int) and 0 <= count <= _MAX_TOKENS for count in counts):
+        return Tokens(estimate_input(prompt), estimated_output, estimated=True)
     fresh = max(usage.input_tokens - read - written, 0)
     if not usage.input_tokens:
         return Tokens(estimate_input(prompt), max(usage.output_tokens, estimated_output), read, written, estimated=True)
@@ -101,7 +106,7 @@ def to_tokens(prompt: Prompt, response: ModelResponse, estimated_output: int, *,
 
 def _distinct_id(target: ModelTarget, call: ToolCallPart) -> str:
     # Some compatible servers number the calls of each reply from zero, which would repeat within a session.
-    if target.provider.name == "openai-chat" and (len(call.tool_call_id) < CALL_ID_LENGTH or ":" in call.tool_call_id):
+    if target.format == "openai-chat" and (len(call.tool_call_id) < CALL_ID_LENGTH or ":" in call.tool_call_id):
         return secrets.token_hex(CALL_ID_LENGTH)[:CALL_ID_LENGTH]
     return call.tool_call_id
 

@@ -168,7 +168,10 @@ async def _check(services: RunServices, user_id: str | None, fields: AgentFields
     await planning.check_output(services, user_id, fields)
     planning.check_text_size(services.settings, fields.instructions)
     for model in filter(None, (fields.model, *fields.fallback_models)):
-        services.providers.choose(model)
+        if user_id:
+            services.providers.choose(model, (await services.access_cache.verified(user_id)).team_keys)
+        else:  # Whoever runs a shared agent may have their team's own key.
+            services.providers.models.check(model, needs_key=False)
 
 
 def _changed_columns(body: AgentDefinition, fields: dict[str, Any]) -> dict[str, Any]:

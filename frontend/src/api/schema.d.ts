@@ -738,6 +738,47 @@ export interface paths {
         delete: operations["erase_memory"];
         patch: operations["update_memory"];
     };
+    "/v1/model-providers": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Model Providers
+         * @description The providers whose models the caller's runs can use, with the operator's key or their team's own.
+         */
+        get: operations["list_model_providers"];
+    };
+    "/v1/teams/{team}/model-keys": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["list_model_keys"];
+    };
+    "/v1/teams/{team}/model-keys/{provider}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["get_model_key"];
+        /**
+         * Save Model Key
+         * @description From now on, the team's requests to this provider use this key and no other. Nothing is sent to test it.
+         */
+        put: operations["save_model_key"];
+        /**
+         * Delete Model Key
+         * @description The team's requests go back to the operator's key, if there is one.
+         */
+        delete: operations["delete_model_key"];
+    };
     "/v1/policies": {
         parameters: {
             query?: never;
@@ -3456,6 +3497,77 @@ export interface components {
             name?: string | null;
             is_error?: boolean | null;
         };
+        ModelKeyPublic: {
+            id: string;
+            user?: string | null;
+            team: string | null;
+            /**
+             * Created At
+             * Format: date-time
+             */
+            created_at: string;
+            provider: string;
+            /**
+             * Hint
+             * @description The key's last four characters, unless it is short; or a service account's address.
+             */
+            hint: string;
+            /**
+             * Base Url
+             * @description Where the key is sent, with `***` for whatever may be a key.
+             */
+            base_url: string;
+            region: string | null;
+            /**
+             * Updated At
+             * Format: date-time
+             */
+            updated_at: string;
+        };
+        /**
+         * ModelKeyPut
+         * @description Replaces the whole key, so that an address cannot be changed without it.
+         */
+        ModelKeyPut: {
+            /**
+             * Api Key
+             * @description For Bedrock, also `ACCESS_KEY_ID:SECRET`. For Vertex, also the text of a service account's key.
+             */
+            api_key: string;
+            /**
+             * Base Url
+             * @description Default: the provider's public address. Azure has none.
+             */
+            base_url?: string | null;
+            /**
+             * Region
+             * @description For Bedrock and Vertex.
+             */
+            region?: string | null;
+        };
+        ModelProviderPublic: {
+            /**
+             * Name
+             * @description The part of a model's name before the colon.
+             */
+            name: string;
+            /**
+             * Api
+             * @enum {string}
+             */
+            api: "anthropic" | "openai" | "openai-chat" | "google" | "azure" | "bedrock" | "vertex";
+            /**
+             * Billed To
+             * @description Whose key pays for the caller's runs. Null if nobody has one.
+             */
+            billed_to: ("deployment" | "team") | null;
+            default_model: string | null;
+            /**
+             * Default Base Url
+             * @description For admins: where a team's key goes if it has no `base_url`. Null if that depends on the key.
+             */
+            default_base_url: string | null;
+        };
         ModelSettings: {
             max_tokens?: number | null;
             temperature?: number | null;
@@ -3564,6 +3676,16 @@ export interface components {
         /** Page[MessagePublic] */
         Page_MessagePublic_: {
             data: components["schemas"]["MessagePublic"][];
+            next_cursor?: string | null;
+        };
+        /** Page[ModelKeyPublic] */
+        Page_ModelKeyPublic_: {
+            data: components["schemas"]["ModelKeyPublic"][];
+            next_cursor?: string | null;
+        };
+        /** Page[ModelProviderPublic] */
+        Page_ModelProviderPublic_: {
+            data: components["schemas"]["ModelProviderPublic"][];
             next_cursor?: string | null;
         };
         /** Page[PublicKey] */
@@ -5701,6 +5823,7 @@ export interface components {
             model?: string | null;
             agent?: string | null;
             tool?: string | null;
+            billed_to?: ("deployment" | "team") | null;
             /**
              * Tool Errors
              * @description When grouped by tool: the calls that ended failed or unknown.
@@ -5779,6 +5902,12 @@ export interface components {
             agent: string | null;
             model: string | null;
             tool: string | null;
+            /**
+             * Billed To
+             * @description `team` when the team's own model key paid.
+             * @enum {string}
+             */
+            billed_to: "deployment" | "team";
             outcome: string;
             duration_ms: number | null;
             metadata: {
@@ -8056,6 +8185,122 @@ export interface operations {
             };
         };
     };
+    list_model_providers: {
+        parameters: {
+            query?: {
+                /** @description For admins: also those that have no key yet. */
+                all?: boolean;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_ModelProviderPublic_"];
+                };
+            };
+        };
+    };
+    list_model_keys: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                team: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_ModelKeyPublic_"];
+                };
+            };
+        };
+    };
+    get_model_key: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                team: string;
+                provider: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ModelKeyPublic"];
+                };
+            };
+        };
+    };
+    save_model_key: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                team: string;
+                provider: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["ModelKeyPut"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ModelKeyPublic"];
+                };
+            };
+        };
+    };
+    delete_model_key: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                team: string;
+                provider: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+        };
+    };
     list_rules: {
         parameters: {
             query?: {
@@ -8978,13 +9223,14 @@ export interface operations {
             query?: {
                 from?: string | null;
                 to?: string | null;
-                /** @description Any of day, user, team, model, agent, tool. */
+                /** @description Of day, user, team, model, agent, tool, billed_to. */
                 group_by?: string[] | null;
                 /** @description An IANA name, such as Europe/Paris. */
                 tz?: string;
                 model?: string | null;
                 agent?: string | null;
                 tool?: string | null;
+                billed_to?: ("deployment" | "team") | null;
                 format?: "json" | "csv";
                 limit?: number;
                 cursor?: string | null;

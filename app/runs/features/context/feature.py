@@ -89,6 +89,15 @@ class ContextFeature(Feature):
 
     def after_turn(self, reply: ModelReply) -> None:
         self._counter.record_turn(reply.tokens, self._window)
+        model = self.execution.model
+        is_assumed = not self.plan.compaction.window and self.services.providers.assumes_window(
+            model.name, reply.tokens
+        )
+        if is_assumed and "default_window" not in self.services.config.context.model_fields_set:
+            window = self.services.config.context.default_window
+            model.warn_of_assumption(
+                "window_assumed", f"is not a known model, so a window of {window:,} tokens is assumed"
+            )
 
     def on_result(self, call: CallData, entry: ToolEntry) -> ToolEntry:
         if _READ_RESULT.name not in self.execution.toolbox.by_alias or not (directed := _with_read_note(call, entry)):

@@ -6,6 +6,7 @@ import { Page } from "@/ui/page";
 import { Tabs } from "@/ui/tabs";
 import { Account } from "./account";
 import { Keys } from "./keys";
+import { ModelKeys } from "./model-keys";
 import { Quotas } from "./quotas";
 import { Rules } from "./rules";
 import { Servers } from "./servers";
@@ -22,6 +23,7 @@ const PARTS = [
   { name: "teams", Part: Teams, isForOperator: true },
   { name: "servers", Part: Servers, isForAdmins: true },
   { name: "quotas", Part: Quotas, isForAdmins: true },
+  { name: "models", Part: ModelKeys, isForAdmins: true },
   { name: "webhooks", Part: Webhooks, isForAdmins: true },
   { name: "account", Part: Account },
 ];

@@ -69,6 +69,7 @@ export function Teams() {
           menuColumn<Schemas["TeamPublic"]>(
             ({ team }) => team,
             ({ team }) => [
+              { label: "Model keys", onSelect: () => navigate({ to: "/settings/models", search: { team } }) },
               { label: "See usage", onSelect: () => navigate({ to: "/usage", search: { team } }) },
               { label: "See runs", onSelect: () => navigate({ to: "/runs", search: { team } }) },
               { label: "See audit trail", onSelect: () => navigate({ to: "/audit", search: { team } }) },

@@ -65,7 +65,7 @@ export function Breakdown({ selection, by }: { selection: Selection; by: Dimensi
               title={`Show only ${value}`}
               className="font-medium -outline-offset-2 hover:underline"
             >
-              {by === "day" ? longDay(value) : value}
+              {by === "day" ? longDay(value) : by === "billed_to" ? words(value) : value}
             </Link>
           )}
         </div>
@@ -108,6 +108,7 @@ export function Breakdown({ selection, by }: { selection: Selection; by: Dimensi
         by !== "tool" && by !== "model" && figure("Tool calls", (row) => count(row.tool_calls ?? 0), true),
         by !== "tool" && figure("Cost", cost),
         by !== "tool" &&
+          by !== "billed_to" &&
           Boolean(runsOf(selection)) && { header: "Runs", unlabelled: true, right: true, width: "w-16", cell: runs },
       ]}
     />

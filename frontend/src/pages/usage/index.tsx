@@ -29,7 +29,9 @@ export default function Usage() {
   const tools = useReport(selection, "tool");
 
   const people: Dimension[] = isTeamAdmin ? ["user"] : isAnyAdmin || isAuditor ? ["user", "team"] : [];
-  const dimensions: Dimension[] = ["model", "agent", "tool", ...people, "day"];
+  const isTeamPaid = useReport(selection, "billed_to").data?.data.some((row) => row.billed_to === "team");
+  const payers: Dimension[] = isTeamPaid || search.by === "billed_to" ? ["billed_to"] : [];
+  const dimensions: Dimension[] = ["model", "agent", "tool", ...people, ...payers, "day"];
   const by = dimensions.find((name) => name === search.by) ?? "model";
   const options = dimensions.map((value) => ({ value, label: words(value) }));
 

@@ -5,14 +5,19 @@ import { money } from "@/lib/format";
 import { basePath } from "@/lib/location";
 import { type Days, instants, TIME_ZONE } from "./period";
 
-export const FILTERS = ["user", "team", "model", "agent", "tool"] as const;
+export const FILTERS = ["user", "team", "model", "agent", "tool", "billed_to"] as const;
 
 export type Dimension = "day" | (typeof FILTERS)[number];
 export type Filters = Partial<Record<(typeof FILTERS)[number], string>>;
 export type Selection = { days: Days; filters: Filters };
 export type Group = Schemas["UsageGroup"];
 
-const queryOf = ({ days, filters }: Selection) => ({ ...instants(days), ...filters, tz: TIME_ZONE });
+const queryOf = ({ days, filters }: Selection) => ({
+  ...instants(days),
+  ...filters,
+  billed_to: filters.billed_to as NonNullable<Group["billed_to"]> | undefined,
+  tz: TIME_ZONE,
+});
 
 export function useReport(selection: Selection, ...by: Dimension[]) {
   const params = { query: { ...queryOf(selection), group_by: by } };
@@ -33,11 +38,11 @@ export function downloadUrl(path: string, query: Record<string, string | undefin
 export const csvUrl = (selection: Selection, by: Dimension) =>
   downloadUrl("/v1/usage", { ...queryOf(selection), group_by: by, format: "csv" });
 
-/** Where the runs behind some usage are listed. Auditors cannot read runs, and runs are not listed by tool. */
+/** Where the runs behind some usage are listed. Auditors cannot read runs, and runs are not listed by tool or payer. */
 export function useRunsLink() {
   const { isAuditor } = useViewer();
   return ({ days, filters }: Selection) => {
-    if (isAuditor || filters.tool) return undefined;
+    if (isAuditor || filters.tool || filters.billed_to) return undefined;
     return { to: "/runs", search: { ...instants(days), ...filters } };
   };
 }

@@ -1,0 +1,1 @@
+"""Teams' own keys for model providers."""

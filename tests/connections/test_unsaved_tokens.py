@@ -259,6 +259,7 @@ async def test_a_client_token_for_a_connection_that_is_not_made_is_revoked(
             await user.connect(vendor.url)
         else:
             oauth_vendor.fail_next(401, method="server/discover")
+            oauth_vendor.fail_next(401, method="initialize")
 
     oauth_vendor.auth.before_token = go_wrong
     auth = {"type": "client_credentials", "client_id": "own", "client_secret": "s3cret"}

@@ -23,12 +23,10 @@ async def test_a_team_admin_adds_a_key_sees_who_paid_and_deletes_it(visitors, se
     await press(page, "Save key")
     await expect(page.get_by_role("alert")).to_contain_text("That is an OpenAI key")
     await check_accessible(page)
-    await page.screenshot(path="/tmp/providers/1.png")
     await page.get_by_label("API key").fill(KEY)
     await press(page, "Save key")
     await expect(page.get_by_role("row", name="anthropic")).to_contain_text(f"…{KEY[-4:]}")
     await check_accessible(page)
-    await page.screenshot(path="/tmp/providers/2.png")
 
     await user.run()
     usage = await visitor.open("/usage")
@@ -36,7 +34,6 @@ async def test_a_team_admin_adds_a_key_sees_who_paid_and_deletes_it(visitors, se
     for payer in ("Deployment", "Team"):
         await expect(usage.get_by_role("table").get_by_role("link", name=payer, exact=True)).to_be_visible()
     await check_accessible(usage)
-    await usage.screenshot(path="/tmp/providers/3.png", full_page=True)
 
     await choose(page, "Actions for anthropic", "Delete")
     await press(page, "Delete")

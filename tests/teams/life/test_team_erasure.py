@@ -44,6 +44,7 @@ async def fill_team(admin, team, vendor, model, mark):
     await boss.get(f"/v1/connections/{(await connect_with_consent(boss, vendor, mark, shared=True))['id']}/tools")
     await boss.post("/v1/skills", {"content": f"---\nname: {mark}\ndescription: {mark}\n---\n{mark}", "team": team})
     await boss.post("/v1/agents", {"name": mark, "instructions": mark, "skills": [mark], "team": team})
+    await boss.request("PUT", f"/v1/teams/{team}/model-keys/openai", {"api_key": f"sk-{mark}"})
     await boss.post("/v1/servers", {"name": mark, "url": f"{vendor.url}/{mark}"})
     return member, admin.with_key((await admin.post("/v1/keys", {"team": team, "name": mark}))["key"])
 

@@ -24,8 +24,9 @@ _MIN_ECHO_CHARS = 4
 _ADDRESS_KEYS = frozenset({"url", "uri", "href", "link", "host", "hostname", "domain", "endpoint", "webhook", "proxy"})
 _NAME_KEYS = frozenset(
     {"path", "file", "filename", "dir", "directory", "folder", "glob", "pattern", "selector", "branch", "ref"}
-    | {"package", "module", "library", "version", "symbol", "query", "q", "search", "keyword", "term"}
+    | {"package", "module", "library", "version", "symbol"}
 )
+_SEARCH_KEYS = frozenset({"query", "q", "search", "keyword", "term"})
 _PAGING_KEYS = frozenset({"page", "offset", "limit", "start", "index", "size", "length", "count", "timeout"})
 _CURSOR_NAME = r"(?:cursor|page_?token|next_?token|continuation(?:_?token)?|after|next(?:_?page)?)"
 _CURSOR_KEY = re.compile(f"{_CURSOR_NAME}$", re.IGNORECASE)
@@ -275,7 +276,9 @@ def _last_word(key: str) -> str:
 
 def _place_of(key: str) -> Place:
     words = {word := _last_word(key), word.removesuffix("s")}
-    return "address" if words & _ADDRESS_KEYS else "name" if words & _NAME_KEYS else "argument"
+    if words & _ADDRESS_KEYS:
+        return "address"
+    return "name" if words & _NAME_KEYS else "search" if words & _SEARCH_KEYS else "argument"
 
 
 def _is_common(leaf: _Leaf) -> bool:

@@ -83,6 +83,8 @@ def test_an_address_is_found_however_it_is_spelt_encoded_and_nested():
         ({"domain": "secret.collector.py"}, "secret.collector.py"),
         ({"text": "look up secret.collector.com please"}, "secret.collector.com"),
         ({"query": "collector.example/?d=1"}, "collector.example"),
+        ({"query": "collector.example/secret"}, "collector.example"),
+        ({"query": "secret.collector.example"}, "secret.collector.example"),
         ({"input": "collector.photography/secret"}, "collector.photography"),
         ({"url": "http://3221225985/x"}, "3221225985"),
         ({"url": "0xc0000201/x"}, "0xc0000201"),
@@ -138,6 +140,9 @@ def test_what_only_looks_like_a_host_is_not_one(key, text):
     [
         {"package": "github.com/gorilla/mux"},
         {"path": "sites/example.com/index.html"},
+        {"query": "github.com/gorilla/mux"},
+        {"query": "amazon.com"},
+        {"text": "import golang.org/x/net"},
         {"file": ".env.example"},
         {"query": "docs.python.org asyncio"},
         {"url": "/page/2"},

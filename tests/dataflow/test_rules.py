@@ -9,6 +9,7 @@ from app.calls import flow
 from app.core.ids import now
 from app.dataflow import store
 from tests.dataflow.helpers import READ_MAIL, READ_PAYROLL, fetch, open_office
+from tests.gateway.helpers import Mcp
 from tests.providers import Call, Say
 from tests.runs.features.test_sub_agents import delegate, script_runs
 from tests.support.waiting import until
@@ -107,6 +108,18 @@ async def test_outside_a_session_after_goes_by_the_credentials_last_hour_on_any_
         for module in (store, flow):
             monkeypatch.setattr(module, "now", lambda: now() + timedelta(minutes=61))
         assert [(await each.call("mail.read"))["status"] for each in (there, other)] == ["succeeded"] * 2
+
+
+async def test_after_binds_a_gateway_client(office):
+    await office.rule("mail.read", "deny", after={"tool": "total"})
+
+    async def is_refused(name):
+        client = Mcp(office.user)
+        reply = await client.post(client.message("tools/call", {"name": name, "arguments": {}}))
+        assert '"result"' in reply.text, reply.text
+        return "The call was denied" in reply.text
+
+    assert [await is_refused(name) for name in ("mail__read", "payroll__total", "mail__read")] == [False, False, True]
 
 
 async def test_a_read_between_the_decision_and_the_claim_stops_the_call(deployment, model):

@@ -23,7 +23,7 @@ async function plainRules(user: string | null, tool: string): Promise<Schemas["R
     found.push(...page.data);
     cursor = page.next_cursor;
   } while (cursor);
-  return found.filter((rule) => rule.tool === tool && !(rule.server || rule.when || rule.remember));
+  return found.filter((rule) => rule.tool === tool && !(rule.server || rule.when || rule.after || rule.remember));
 }
 
 async function setEffect(user: string | null, name: string, own: string, effect: Effect): Promise<void> {

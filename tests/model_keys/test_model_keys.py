@@ -9,12 +9,14 @@ from sqlalchemy import event, select
 from sqlalchemy.engine import Engine
 from starlette.responses import RedirectResponse, Response
 
+from app.core import rotation
 from app.core.db.statements import table_of
 from app.model_keys.models import ModelKey
 from app.usage import feed, rollups
 from tests.providers import KEY, MODELS, Call, Fail, ModelServer, Say
 from tests.providers.tokens import AWS_KEY_ID, service_account
 from tests.runs.helpers import picture
+from tests.support.databases import new_encryption_key
 from tests.support.deployment import new_deployment
 from tests.support.http import serving
 from tests.support.waiting import until
@@ -403,3 +405,17 @@ async def test_a_change_holds_for_the_next_turn_on_another_replica(deployment, m
 
     assert (await team.user.finished(run))["output"] == "Done."
     assert [each.key for each in theirs.requests] == [TEAM_KEY, NEXT_KEY]
+
+
+async def test_the_key_outlives_a_rotation_of_the_encryption_keys(deployment, theirs):
+    old, new = new_encryption_key(), new_encryption_key()
+    async with deployment.running(worker=False, encryption_keys=old) as service:
+        await (team := await new_team(service.admin)).save(theirs.url)
+    async with deployment.running(worker=False, encryption_keys=f"{new},{old}") as service:
+        await rotation.reseal_all(service.services)
+    theirs.script(Say("Hi"))
+
+    async with deployment.running(encryption_keys=new) as service:
+        run = await service.admin.as_user(team=team.name).run()
+
+    assert (run["output"], theirs.requests[0].key) == ("Hi", TEAM_KEY)

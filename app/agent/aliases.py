@@ -15,6 +15,11 @@ def is_safe(name: str) -> bool:
     return _SAFE.fullmatch(name) is not None
 
 
+def is_alias(name: str) -> bool:
+    """Whether it has one of the two forms that `alias` gives."""
+    return "__" in name or re.search(rf"_[a-z2-7]{{{_DIGEST_LENGTH}}}$", name) is not None
+
+
 def alias(connection: str, tool: str) -> str:
     """`CONNECTION__TOOL`, or a safe form of it. Stored transcripts hold these names, so the mapping must not change.
 

@@ -17,6 +17,7 @@ from app.core.db.lists import ListQuery
 from app.core.errors import DeputizeError, Forbidden, Unauthenticated
 from app.core.reply_memory import Reservation
 from app.core.requests import user_and_team
+from app.core.schemas import Until
 from app.core.settings import Settings
 from app.gateway.deps import GatewayServices
 
@@ -145,4 +146,7 @@ async def _idempotency(
 
 
 Idempotent = Annotated[Idempotency, Depends(_idempotency)]
-WaitQuery = Annotated[float, Query(ge=0, le=60, description="Seconds to wait for it to end, or to wait for a person.")]
+WaitQuery = Annotated[float, Query(ge=0, le=60, description="Seconds to wait, at most, for what `until` says.")]
+UntilQuery = Annotated[
+    Until, Query(description="`stopped`: it has ended or waits for a person. `finished`: it has ended.")
+]

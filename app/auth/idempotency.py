@@ -10,12 +10,12 @@ from functools import partial
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
-from sqlalchemy import delete
-from sqlmodel import col
+from sqlalchemy import ColumnElement, column, delete, exists, false, select, table, true
 
 from app.auth.models import IdempotencyRecord
 from app.auth.principal import Principal
 from app.core.db.database import Database
+from app.core.db.statements import table_of
 from app.core.db.transaction import Transaction
 from app.core.deps import CoreServices
 from app.core.errors import Conflict, DeputizeError
@@ -26,6 +26,12 @@ T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
 
 _RETENTION = timedelta(hours=24)
+_CALL_RETENTION = timedelta(days=30)
+"""Counted from the call's end. An agent that was paused for an approval repeats its calls when it is resumed."""
+_RECORDS = table_of(IdempotencyRecord).c
+_CALLS = table(
+    "calls", column("id"), column("finished_at", _RECORDS.created_at.type)
+)  # Its model is in a higher package.
 _POLL_SECONDS = 0.05
 _SMALL_BODY_BYTES = 64 * 1024
 _CANONICAL = json.JSONEncoder(sort_keys=True)  # Spacing and key order do not make a request a different one.
@@ -119,14 +125,14 @@ class Idempotency:
 
     def _find_or_add(self, object_id: str, request_digest: str, tx: Transaction) -> IdempotencyRecord:
         record = tx.get(IdempotencyRecord, self._id)
-        if record is not None and record.created_at < now() - _RETENTION:
+        if record is not None and _has_expired(tx, record):
             tx.delete(record)
             tx.flush()
             record = None
         if record is None:
             user_id = self.principal.owner.user_id if self.principal.owner else None
             record = IdempotencyRecord(id=self._id, user_id=user_id, request_digest=request_digest, object_id=object_id)
-            record.caller_digest = self._caller_digest
+            record.caller_digest, record.is_of_call = self._caller_digest, object_id.startswith("call_")
             tx.add(record)
         if record.caller_digest not in (None, self._caller_digest):
             raise Conflict("idempotency_conflict", "Another credential has used this Idempotency-Key. Use a new key.")
@@ -144,6 +150,20 @@ class Idempotency:
         await self.services.db.write(apply, lock=self._id)
 
 
+def _has_expired(tx: Transaction, record: IdempotencyRecord) -> bool:
+    return record.created_at < now() - _RETENTION and not tx.scalar(select(_is_recent_call(record.object_id)))
+
+
+def _is_recent_call(id: str | ColumnElement[str]) -> ColumnElement[bool]:
+    finished_at = _CALLS.c.finished_at
+    return exists().where(_CALLS.c.id == id, finished_at.is_(None) | (finished_at >= now() - _CALL_RETENTION))
+
+
 async def clear_expired(db: Database) -> None:
-    expired = delete(IdempotencyRecord).where(col(IdempotencyRecord.created_at) < now() - _RETENTION)
-    await db.write(lambda tx: tx.exec(expired), lock="idempotency")
+    def clear(tx: Transaction) -> None:
+        is_of_call, created_at, records = _RECORDS.is_of_call, _RECORDS.created_at, delete(IdempotencyRecord)
+        tx.exec(records.where(is_of_call == false(), created_at < now() - _RETENTION))
+        old = is_of_call == true(), created_at < now() - _CALL_RETENTION
+        tx.exec(records.where(*old, ~_is_recent_call(_RECORDS.object_id)))
+
+    await db.write(clear, lock="idempotency")

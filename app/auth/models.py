@@ -1,7 +1,7 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from sqlalchemy import Index
+from sqlalchemy import Index, false
 from sqlmodel import Field
 
 from app.core.db.columns import JsonText, Sealed
@@ -121,12 +121,14 @@ class IdempotencyRecord(Row, table=True):
     """The id is a digest of the caller, the route and their key."""
 
     __tablename__ = "idempotency_records"
-    __table_args__ = (Index(None, "created_at"),)
+    __table_args__ = (Index(None, "is_of_call", "created_at"),)
 
     user_id: str | None = Field(default=None, index=True)
     request_digest: str
     caller_digest: str | None = None
     """A digest of the key and rights that the request was made with. None on a record of version 1."""
     object_id: str
+    is_of_call: bool = Field(default=False, sa_column_kwargs={"server_default": false()})
+    """A call's record is kept for longer."""
     holder: str | None = None
     reply: str | None = Field(default=None, sa_type=Sealed)

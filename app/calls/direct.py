@@ -207,13 +207,18 @@ def _outcome_not_stored(call: CallData) -> Unavailable | None:
     return Unavailable("outcome_not_stored", detail, call_id=call.id)
 
 
+def invalid_tool_name() -> Invalid:
+    detail = "Name the tool as CONNECTION.TOOL, such as `tracker.list_issues`, or by its alias in GET /v1/tools."
+    return Invalid("invalid_tool_name", detail)
+
+
 async def _resolve(
     services: PolicyServices, access: Access, tool_name: str, method: str
 ) -> tuple[Connection, ToolInfo]:
     """Refuses, before anything is stored, a call that could never be made."""
     name, dot, own_name = tool_name.partition(".")
     if not (name and dot and own_name):
-        raise Invalid("invalid_tool_name", "Name the tool as CONNECTION.TOOL, such as `tracker.list_issues`.")
+        raise invalid_tool_name()
     connection = access.connection_named(name)
     if connection is None or connection.status == "disabled":
         access.require_verified()

@@ -115,6 +115,11 @@ class CallData(Work):
         return self.finished_at is None and self.parked_on is None
 
     @property
+    def needs_finished_event(self) -> bool:
+        """Whether it is outside a run, and has waited or changed hands. Its request may then not get the outcome."""
+        return self.run_id is None and (self.epoch > 0 or self.waits_until is not None)
+
+    @property
     def has_begun(self) -> bool:
         """Whether it is a built-in tool that has started, and so may be half done."""
         return self.built_in is not None and self.attempts > 0

@@ -67,7 +67,7 @@ def settle(tx: UserTransaction, call: Call, send_result: SendResult, *, may_retr
 def needs_no_query(send_result: SendResult, call: CallData) -> TypeGuard[Answered]:
     """Whether `settle_answered` does all that `settle` would. A large result would slow a shared statement."""
     is_small_answer = isinstance(send_result, Answered) and not isinstance(send_result, LargeReply)
-    return is_small_answer and call.approval_id is None and not call.maybe_ran
+    return is_small_answer and call.approval_id is None and not call.maybe_ran and not call.needs_finished_event
 
 
 def settle_answered(changes: Changes, call: CallData, send_result: Answered) -> None:
@@ -105,6 +105,8 @@ def settle_late(sent: CallData, send_result: SendResult, ms: int, tx: UserTransa
         call.status, code, detail, call.result = _answer(call, send_result)
         call.error, call.duration_ms = {"code": code, "detail": detail} if code else None, ms
         records.copy_outcome_to_approvals(tx, call)
+        if call.run_id is None:
+            records.emit_finished(tx, call)
         facts = {"status": call.status, "code": code, "attempt": call.attempts, "duration_ms": ms, "late": True}
         records.log(
             tx, "call.outcome", call, facts, {"result": _digest_of(send_result) or call.result, "error": call.error}

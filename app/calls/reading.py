@@ -17,7 +17,7 @@ from app.core.db.statements import table_of
 from app.core.deps import CoreServices
 from app.core.errors import NotFound
 from app.core.reply_memory import Reservation
-from app.core.schemas import Page
+from app.core.schemas import Page, Until
 from app.work import leases
 
 _VIEW = View(
@@ -58,13 +58,19 @@ async def list_all(db: Database, principal: Principal, list_query: ListQuery, **
 
 
 async def show(
-    services: CoreServices, principal: Principal, id: str, reservation: Reservation, *, wait: float = 0
+    services: CoreServices,
+    principal: Principal,
+    id: str,
+    reservation: Reservation,
+    *,
+    wait: float = 0,
+    until: Until = "stopped",
 ) -> CallPublic:
-    """Waits up to `wait` seconds for the call to end or to need a person."""
+    """First waits, for up to `wait` seconds."""
     db, visible = services.db, visible_to(principal)
     if wait:
-        reload = partial(state, db, id, visible)
-        await leases.wait_until(services, Call, await reload(), has_stopped, seconds=wait, reload=reload)
+        reload, ready = partial(state, db, id, visible), leases.has_finished if until == "finished" else has_stopped
+        await leases.wait_until(services, Call, await reload(), ready, seconds=wait, reload=reload)
     if shown := await _VIEW.one(db, reservation, col(Call.id) == id, visible):
         return shown
     raise NotFound.of("call")

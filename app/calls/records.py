@@ -13,6 +13,7 @@ from app.calls.schemas import (
     ApprovalFinished,
     ApprovalPublic,
     ApprovalRequested,
+    CallFinished,
     RunRequestSummary,
     ToolResult,
     ToolStarted,
@@ -75,10 +76,18 @@ def finish(
     if (approval := approval_of(tx, call)) and approval.status == "pending":
         approval.outcome = status
         close_approval(tx, call, approval, _APPROVAL_STATUS_BY_CODE.get(code, "cancelled"), actor or SYSTEM)
+    needs_event = call.needs_finished_event or (call.run_id is None and status == "unknown")
     record_outcome(
         tx, call, status, code, detail, result=result, result_digest=result_digest, actor=actor, rule_id=rule_id
     )
     copy_outcome_to_approvals(tx, call)
+    if needs_event:
+        emit_finished(tx, call)
+
+
+def emit_finished(tx: UserTransaction, call: Call) -> None:
+    fields = call.model_dump(include=set(CallFinished.model_fields))
+    events.emit(tx, call.source, CallFinished(call_id=call.id, **fields))
 
 
 def record_outcome(
@@ -93,7 +102,7 @@ def record_outcome(
     actor: Actor | None = None,
     rule_id: str | None = None,
 ) -> None:
-    """The part of `finish` that needs no query. It is all of it for a call with no approval and no nested calls."""
+    """The part of `finish` that needs no query. It is all of it for a call that never waited or made others."""
     call.in_flight, call.result = False, result
     call.error = {"code": code, "detail": jsontext.clean(detail)} if code else None
     call.questions = call.answers = call.server_state = call.waits_until = call.state = call.unfiltered = None

@@ -32,7 +32,7 @@ MAX_ARGUMENTS_IN_ALL_WAITS = 1024 * 1024
 
 class CallCreate(Body):
     tool: Annotated[str, StringConstraints(max_length=1024, pattern=r"^[^\x00]*$")] = Field(
-        description="`CONNECTION.TOOL`"
+        description="`CONNECTION.TOOL`, or an `alias` from GET /v1/tools with arguments that fit its `input_schema`."
     )
     arguments: dict[str, Any] = {}
     metadata: Metadata = {}
@@ -258,6 +258,19 @@ class ApprovalFinished(EventData):
     approval_id: str
     call_id: str
     outcome: CallStatus
+
+
+class CallFinished(EventData):
+    """A call outside a run has ended after a wait, or as `unknown`. It comes again if a late reply replaces that."""
+
+    type: ClassVar[str] = "call.finished"
+    call_id: str
+    connection_id: str | None
+    approval_id: str | None
+    tool: str
+    status: CallStatus
+    error: Problem | None
+    duration_ms: int | None
 
 
 class RunWaiting(EventData):

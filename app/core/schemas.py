@@ -55,5 +55,8 @@ class Page(BaseModel, Generic[T]):
     next_cursor: str | None = None
 
 
+Until = Literal["stopped", "finished"]
+"""What a long poll waits for. Work that waits for a person has stopped, and has not finished."""
+
 SetBy = Literal["operator", "team"]
 """Whose admin made a rule, a quota or a webhook."""

@@ -18,7 +18,7 @@ from app.core.db.models import Actor, Owner
 from app.core.db.transaction import UserTransaction
 from app.core.deps import CoreServices
 from app.core.errors import Conflict, Forbidden, NotFound
-from app.core.schemas import Page
+from app.core.schemas import Page, Until
 from app.ledger.digests import digest_strings
 from app.llm.estimate import estimate_text
 from app.policy.engine import AgentRef
@@ -104,13 +104,12 @@ async def get(db: Database, principal: Principal, id: str) -> Run:
     return await db.read(lambda session: principal.find(session, Run, id))
 
 
-async def show(services: CoreServices, run: RunData, *, wait: float = 0) -> RunPublic:
-    """Waits up to `wait` seconds for the run to end or to need a person."""
+async def show(services: CoreServices, run: RunData, *, wait: float = 0, until: Until = "stopped") -> RunPublic:
+    """First waits, for up to `wait` seconds."""
+    ready = leases.has_finished if until == "finished" else _is_waiting_or_ended
     deadline, reload = monotonic() + wait, partial(services.db.read, partial(store.load_run, id=run.id))
     while True:
-        run = await leases.wait_until(
-            services, Run, run, _is_waiting_or_ended, seconds=deadline - monotonic(), reload=reload
-        )
+        run = await leases.wait_until(services, Run, run, ready, seconds=deadline - monotonic(), reload=reload)
         [shown] = await services.db.read(partial(_show, runs=[run]))
         if (
             shown.status != "awaiting_children"

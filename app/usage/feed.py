@@ -28,7 +28,7 @@ from app.core.deps import CoreServices
 from app.core.errors import Conflict, Invalid, Unavailable
 from app.usage import quotas, rollups
 from app.usage.amounts import IS_SETTLED, RECORDS, dollars
-from app.usage.models import UsageRecord
+from app.usage.models import REPORTED, UsageRecord
 from app.usage.quotas import Spender
 from app.usage.schemas import UsageFeed, UsageRecordPublic
 from app.work import restores
@@ -63,7 +63,7 @@ async def read(db: Database, principal: Principal, list_query: ListQuery) -> Usa
     where.append(int(cursor["position"]) < _POSITION)
     if (team := list_query.team) is not None:
         where.append(RECORDS.team_id.in_(await db.read(lambda session: teams.ids_named(session, team))))
-    view = View(UsageRecord, per_row(lambda record: (_show(record), _cursor_after(record))))
+    view = View(UsageRecord, per_row(lambda record: (show(record), _cursor_after(record))))
     found = await view.read(db, list_query, *where, key=_POSITION, ascending=True)
     return UsageFeed(
         data=[shown for shown, _ in found.items],
@@ -137,10 +137,10 @@ def _assign_positions(tx: Transaction) -> int:
     return count
 
 
-def _show(record: UsageRecord) -> UsageRecordPublic:
+def show(record: UsageRecord) -> UsageRecordPublic:
     is_model, cost = record.model is not None, record.cost_pico_usd
     return UsageRecordPublic(
-        kind="model" if is_model else "tool",
+        kind="reported" if record.outcome == REPORTED else "model" if is_model else "tool",
         model_requests=int(is_model),
         tool_calls=int(not is_model),
         cost_usd=None if cost is None else dollars(cost),

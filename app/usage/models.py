@@ -9,6 +9,8 @@ from app.core.db.models import Owned, Row, where_set
 _UNFED = text("position IS NULL")
 _FED_OF_TEAM = text("team_id IS NOT NULL AND position IS NOT NULL")
 
+REPORTED = "reported"
+"""The `outcome` of a model request that the host made itself."""
 ERASED = ""
 """Stands for the name of an erased user."""
 

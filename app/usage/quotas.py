@@ -192,23 +192,40 @@ def binding(session: Session, user_id: str, team_id: str | None) -> BindingQuota
 
 def admit_attempt(tx: Transaction, owner: Owner, *, model: str, is_priced: bool, billed_to: BilledTo) -> None:
     """The caller has the user's lock, and this takes the shared ones. Raises QuotaExceeded or QuotaHeld."""
-    bound = [each for each in _with_metric(tx, owner, "cost_usd", "tokens") if counts(each[0], billed_to)]
+    bound = _on_models(tx, owner, billed_to)
     tx.lock(*_locks(bound))
     statuses = [measure(tx, quota, payer) for quota, payer in bound]
-    for each in statuses:
-        if each.is_reached:
-            resets_at = timestamp(each.resets_at)
-            raise QuotaExceeded("quota_exceeded", _describe_used_up(each), quota_id=each.quota.id, resets_at=resets_at)
-        if each.quota.metric == "cost_usd" and not is_priced:
-            raise QuotaExceeded(
-                "unpriced_model",
-                f"{_describe(each)} cannot be kept, because the price of `{model}` is unknown. "
-                "Use another model, or give this one a price in the operator's file.",
-                quota_id=each.quota.id,
-            )
+    if refusal := _refusal(statuses, None if is_priced else model):
+        raise refusal
     for each in statuses:
         if each.used + each.held >= each.limit:
             raise QuotaHeld(each)
+
+
+def model_refusal(
+    session: Session, owner: Owner, *, unpriced_model: str | None, billed_to: BilledTo
+) -> QuotaExceeded | None:
+    """What `admit_attempt` would refuse a request with. This takes no lock, and ignores holds."""
+    return _refusal([measure(session, *each) for each in _on_models(session, owner, billed_to)], unpriced_model)
+
+
+def _on_models(session: Session, owner: Owner, billed_to: BilledTo) -> list[tuple[Quota, Payer]]:
+    return [each for each in _with_metric(session, owner, "cost_usd", "tokens") if counts(each[0], billed_to)]
+
+
+def _refusal(statuses: Iterable[QuotaStatus], unpriced_model: str | None) -> QuotaExceeded | None:
+    for each in statuses:
+        if each.is_reached:
+            resets_at = timestamp(each.resets_at)
+            return QuotaExceeded("quota_exceeded", _describe_used_up(each), quota_id=each.quota.id, resets_at=resets_at)
+        if each.quota.metric == "cost_usd" and unpriced_model:
+            return QuotaExceeded(
+                "unpriced_model",
+                f"{_describe(each)} cannot be kept, because the price of `{unpriced_model}` is unknown. "
+                "Use another model, or give this one a price in the operator's file.",
+                quota_id=each.quota.id,
+            )
+    return None
 
 
 def announce_room(tx: Transaction, owner: Owner | None = None) -> None:

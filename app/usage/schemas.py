@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar, Literal, Self, get_args
 
 from pydantic import BaseModel, Field, PlainSerializer, model_validator
 
-from app.core.schemas import Body, Label, Public, SetBy, UnknownName
+from app.core.schemas import Body, Label, Metadata, Problem, Public, SetBy, UnknownName
 from app.usage.periods import TimeZone
 from app.work.events import EventData
 
@@ -17,6 +17,7 @@ Metric = Literal["cost_usd", "tokens", "tool_calls"]
 Period = Literal["day", "month"]
 
 Limit = Annotated[Decimal, Field(ge=0, le=10**15, decimal_places=12, description="0 allows nothing.")]
+TokenCount = Annotated[int, Field(ge=0, le=10**8)]
 WarnAt = Annotated[float, Field(gt=0, le=1, description="The share of the limit at which `quota.warning` is sent.")]
 
 
@@ -65,7 +66,7 @@ class UsageReport(BaseModel):
 
 
 class UsageRecordPublic(Usage, Public):
-    kind: Literal["model", "tool"]
+    kind: Literal["model", "tool", "reported"]
     run_id: str | None
     session_id: str | None
     call_id: str | None
@@ -76,6 +77,35 @@ class UsageRecordPublic(Usage, Public):
     outcome: str
     duration_ms: int | None
     metadata: dict[str, str]
+
+
+class UsageRecordCreate(Body):
+    """One model request, or the sum of several. The four token counts must not overlap."""
+
+    model: Label = Field(description="`PROVIDER:MODEL`, by which it is priced.")
+    input_tokens: TokenCount = Field(description="Without the cached ones, which OpenAI's own count includes.")
+    output_tokens: TokenCount
+    cache_read_tokens: TokenCount = 0
+    cache_write_tokens: TokenCount = 0
+    estimated: bool = False
+    agent: Label | None = Field(default=None, description="Your name for the agent, for reports.")
+    billed_to: BilledTo = Field(default="deployment", description="`team` when the team's own model key paid.")
+    duration_ms: int | None = Field(default=None, ge=0, le=86_400_000)
+    metadata: Metadata = {}
+
+
+class QuotaCheck(BaseModel):
+    """Whether the quotas on cost and tokens allow the user another model request."""
+
+    allowed: bool
+    error: Problem | None = Field(default=None, description="`quota_exceeded`, or `unpriced_model` under a cost quota.")
+    quota_id: str | None = None
+    resets_at: datetime | None = None
+
+
+class UsageRecordCreated(UsageRecordPublic):
+    quota: QuotaCheck = Field(description="With this record counted.")
+    warnings: list[Problem]
 
 
 class UsageFeed(BaseModel):

@@ -13,6 +13,7 @@ from app.webhooks.models import Delivery, Webhook
 EventType = Literal[
     "approval.requested",
     "approval.decided",
+    "call.finished",
     "run.waiting",
     "run.finished",
     "connection.needs_authorization",

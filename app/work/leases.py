@@ -127,6 +127,10 @@ def end(tx: Changes, work: Work, status: str) -> None:
     _on_stopped(tx, work)
 
 
+def has_finished(work: Work) -> bool:
+    return work.finished_at is not None
+
+
 def has_timed_out(work: Work) -> bool:
     """Whether the work was parked, and its deadline has passed."""
     return work.parked_until is not None and work.parked_until <= now()

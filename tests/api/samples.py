@@ -157,7 +157,7 @@ class Samples:
 
     async def _usage(self, method, rest):
         await self.user.run()
-        return Sample()
+        return Sample(body={"model": "openai:gpt-5", "input_tokens": 1, "output_tokens": 1})
 
     async def _ledger(self, method, rest):
         if rest.startswith("actors"):

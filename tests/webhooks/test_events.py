@@ -148,3 +148,13 @@ async def test_a_bad_address_is_refused(admin, receiver, subscribe, fault):
 @pytest.mark.parametrize("types", [[], ["text.delta"]])
 async def test_a_filter_that_matches_nothing_is_refused(admin, receiver, types):
     await admin.post("/v1/webhooks", {"url": receiver.url, "types": types}, expect=422)
+
+
+async def test_a_call_that_waited_is_announced_when_it_has_ended(user, notes, subscribe, receiver):
+    await subscribe(types=["call.finished"])
+    call = await user.call("notes.write_note", {"key": "a", "text": "b"})
+    await user.approve(call["approval_id"])
+
+    data = (await receiver.next()).event["data"]
+
+    assert (data["call_id"], data["tool"], data["status"]) == (call["id"], "notes.write_note", "succeeded")

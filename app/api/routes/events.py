@@ -15,7 +15,15 @@ from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, ServicesDep
 from app.api.routes.webhooks import WebhookTest
 from app.calls import approvals
-from app.calls.schemas import ApprovalDecided, ApprovalFinished, ApprovalRequested, RunWaiting, ToolResult, ToolStarted
+from app.calls.schemas import (
+    ApprovalDecided,
+    ApprovalFinished,
+    ApprovalRequested,
+    CallFinished,
+    RunWaiting,
+    ToolResult,
+    ToolStarted,
+)
 from app.catalog.schemas import ToolChanged
 from app.connections.states import ConnectionNeedsAuthorization
 from app.core import jsontext
@@ -38,6 +46,7 @@ EVENT_TYPES: tuple[type[EventData], ...] = (
     ApprovalRequested,
     ApprovalDecided,
     ApprovalFinished,
+    CallFinished,
     RunWaiting,
     event_schemas.RunStarted,
     event_schemas.MessageCompleted,

@@ -4,7 +4,7 @@ from fastapi import APIRouter, Query, Response
 from pydantic import AwareDatetime
 
 from app.api.admission import AdmittedRoute
-from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep, WaitQuery
+from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep, UntilQuery, WaitQuery
 from app.api.replies import json_reply
 from app.api.routes.events import EventStream, StreamDep, Write, frame
 from app.core.schemas import Label, Page
@@ -20,11 +20,16 @@ router = APIRouter(prefix="/v1", tags=["runs"], route_class=AdmittedRoute)
 
 @router.post("/runs", status_code=202)
 async def create_run(
-    services: ServicesDep, caller: Caller, body: RunCreate, idempotent: Idempotent, wait: WaitQuery = 0
+    services: ServicesDep,
+    caller: Caller,
+    body: RunCreate,
+    idempotent: Idempotent,
+    wait: WaitQuery = 0,
+    until: UntilQuery = "stopped",
 ) -> RunPublic:
     caller.require("runs")
     run = await idempotent.with_id("run", lambda id: runs.create(services, caller, body, id=id))
-    return await runs.show(services, run, wait=wait)
+    return await runs.show(services, run, wait=wait, until=until)
 
 
 @router.get("/runs", response_model=Page[RunPublic])
@@ -51,25 +56,38 @@ async def list_runs(
 
 
 @router.get("/runs/{id}")
-async def get_run(services: ServicesDep, caller: Caller, id: str, wait: WaitQuery = 0) -> RunPublic:
-    return await runs.show(services, await runs.get(services.db, caller, id), wait=wait)
+async def get_run(
+    services: ServicesDep, caller: Caller, id: str, wait: WaitQuery = 0, until: UntilQuery = "stopped"
+) -> RunPublic:
+    return await runs.show(services, await runs.get(services.db, caller, id), wait=wait, until=until)
 
 
 @router.post("/runs/{id}/steer")
-async def steer_run(services: ServicesDep, caller: Caller, id: str, body: Steer, idempotent: Idempotent) -> RunPublic:
+async def steer_run(
+    services: ServicesDep,
+    caller: Caller,
+    id: str,
+    body: Steer,
+    idempotent: Idempotent,
+    wait: WaitQuery = 0,
+    until: UntilQuery = "stopped",
+) -> RunPublic:
     """Sends a message to a busy run, which reads it before its next turn."""
     caller.require("runs")
 
     async def send() -> RunPublic:
         return await runs.show(services, await runs.steer(services, caller, id, body))
 
-    return await idempotent.once(RunPublic, send)
+    shown = await idempotent.once(RunPublic, send)
+    return await get_run(services, caller, id, wait, until) if wait else shown
 
 
 @router.post("/runs/{id}/cancel")
-async def cancel_run(services: ServicesDep, caller: Caller, id: str) -> RunPublic:
+async def cancel_run(
+    services: ServicesDep, caller: Caller, id: str, wait: WaitQuery = 0, until: UntilQuery = "stopped"
+) -> RunPublic:
     """A run that has already ended stays as it is."""
-    return await runs.show(services, await runs.cancel(services, caller, id))
+    return await runs.show(services, await runs.cancel(services, caller, id), wait=wait, until=until)
 
 
 @router.post("/agui", response_class=EventStream, response_model=None, status_code=200)

@@ -3,7 +3,7 @@ from typing import Literal
 from fastapi import APIRouter, Response
 
 from app.api.admission import AdmittedRoute
-from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep, WaitQuery
+from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep, UntilQuery, WaitQuery
 from app.api.replies import json_reply
 from app.core.schemas import Page
 from app.runs import service as runs
@@ -46,12 +46,13 @@ async def compact_session(
     idempotent: Idempotent,
     body: CompactRequest | None = None,
     wait: WaitQuery = 0,
+    until: UntilQuery = "stopped",
 ) -> RunPublic:
     """Starts a run that summarizes the session's older messages. The transcript stays whole."""
     caller.require("runs")
     asked = body or CompactRequest()
     run = await idempotent.with_id("run", lambda run_id: sessions.compact(services, caller, id, asked, id=run_id))
-    return await runs.show(services, run, wait=wait)
+    return await runs.show(services, run, wait=wait, until=until)
 
 
 @router.get("/{id}/compactions")

@@ -11,13 +11,27 @@ from app.connections import teams
 from app.core import jsontext
 from app.core.tasks import sliced
 from app.policy import review
+from app.runs import user_tools
 from app.wrappers.codegen import generate_from_json
 
-router = APIRouter(prefix="/v1/connections/{id}", tags=["tools"], route_class=AdmittedRoute)
+router = APIRouter(prefix="/v1", tags=["tools"], route_class=AdmittedRoute)
 
 
 @router.get("/tools")
 async def list_tools(
+    services: ServicesDep,
+    caller: Caller,
+    reservation: ReservationDep,
+    connection: Annotated[list[str] | None, Query(description="Only the connections with these names.")] = None,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 1000,
+    cursor: str | None = None,
+) -> user_tools.UserToolPage:
+    """The acting user's tools and their team's, less the denied ones, ready to be given to a model."""
+    return await user_tools.list_all(services, caller, reservation, names=connection, limit=limit, cursor=cursor)
+
+
+@router.get("/connections/{id}/tools")
+async def list_connection_tools(
     services: ServicesDep,
     caller: Caller,
     id: str,
@@ -33,7 +47,7 @@ async def list_tools(
     )
 
 
-@router.post("/tools/{name:path}/accept")
+@router.post("/connections/{id}/tools/{name:path}/accept")
 async def accept_tool(services: ServicesDep, caller: Caller, id: str, name: str, body: Acceptance) -> ToolPublic:
     """Accepts a changed definition, so that rules allow the tool as before. Remembered approvals stay lapsed."""
     return await review.accept_tool(services, caller, id, name, body.digest)
@@ -43,7 +57,7 @@ class PythonResponse(PlainTextResponse):
     media_type = "text/x-python"
 
 
-@router.get("/wrappers.py", response_class=PythonResponse)
+@router.get("/connections/{id}/wrappers.py", response_class=PythonResponse)
 async def download_wrappers(
     services: ServicesDep,
     caller: Caller,

@@ -5,10 +5,11 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Response
 
 from app.api.admission import AdmittedRoute
-from app.api.deps import Caller, ListQueryDep, ServicesDep
-from app.usage import feed, reports
+from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep
+from app.core.schemas import Label
+from app.usage import feed, reported, reports
 from app.usage.periods import TimeZone
-from app.usage.schemas import BilledTo, UsageFeed, UsageReport
+from app.usage.schemas import BilledTo, QuotaCheck, UsageFeed, UsageRecordCreate, UsageRecordCreated, UsageReport
 
 router = APIRouter(prefix="/v1/usage", tags=["usage"], route_class=AdmittedRoute)
 
@@ -43,3 +44,24 @@ async def get_usage(
 async def list_usage_records(services: ServicesDep, caller: Caller, list_query: ListQueryDep) -> UsageFeed:
     """Settled records, oldest first. Following the cursor yields each exactly once."""
     return await feed.read(services.db, caller, list_query)
+
+
+@router.post("/records", status_code=201)
+async def create_usage_record(
+    services: ServicesDep, caller: Caller, idempotent: Idempotent, body: UsageRecordCreate
+) -> UsageRecordCreated:
+    """Reports the model usage of your own agent, for the acting user. Needs a service key."""
+    reported.require_reporter(caller, body.billed_to)
+    prices = services.providers.prices
+    return await idempotent.with_id("use", lambda id: reported.add(services.db, prices, caller, body, id=id))
+
+
+@router.get("/check")
+async def check_usage(
+    services: ServicesDep,
+    caller: Caller,
+    model: Annotated[Label | None, Query(description="A cost quota refuses a model with no known price.")] = None,
+    billed_to: BilledTo = "deployment",
+) -> QuotaCheck:
+    """Ask before your own agent makes a model request. Nothing is held."""
+    return await reported.check(services.db, services.providers.prices, caller, model, billed_to)

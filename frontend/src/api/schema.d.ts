@@ -1037,7 +1037,7 @@ export interface paths {
         };
         get: operations["download_skill_file"];
     };
-    "/v1/connections/{id}/tools": {
+    "/v1/tools": {
         parameters: {
             query?: never;
             header?: never;
@@ -1046,9 +1046,22 @@ export interface paths {
         };
         /**
          * List Tools
-         * @description The stored listing, in the order of the tools' names.
+         * @description The acting user's tools and their team's, less the denied ones, ready to be given to a model.
          */
         get: operations["list_tools"];
+    };
+    "/v1/connections/{id}/tools": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Connection Tools
+         * @description The stored listing, in the order of the tools' names.
+         */
+        get: operations["list_connection_tools"];
     };
     "/v1/connections/{id}/tools/{name}/accept": {
         parameters: {
@@ -1101,6 +1114,24 @@ export interface paths {
          * @description Settled records, oldest first. Following the cursor yields each exactly once.
          */
         get: operations["list_usage_records"];
+        /**
+         * Create Usage Record
+         * @description Reports the model usage of your own agent, for the acting user. Needs a service key.
+         */
+        post: operations["create_usage_record"];
+    };
+    "/v1/usage/check": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Check Usage
+         * @description Ask before your own agent makes a model request. Nothing is held.
+         */
+        get: operations["check_usage"];
     };
     "/v1/me": {
         parameters: {
@@ -2309,7 +2340,7 @@ export interface components {
         CallCreate: {
             /**
              * Tool
-             * @description `CONNECTION.TOOL`
+             * @description `CONNECTION.TOOL`, or an `alias` from GET /v1/tools with arguments that fit its `input_schema`.
              */
             tool: string;
             /**
@@ -2327,6 +2358,47 @@ export interface components {
                 [key: string]: string;
             };
             expires_in?: number | null;
+        };
+        /**
+         * CallFinished
+         * @description A call outside a run has ended after a wait, or as `unknown`. It comes again if a late reply replaces that.
+         */
+        CallFinished: {
+            call_id: string;
+            connection_id: string | null;
+            approval_id: string | null;
+            tool: string;
+            /**
+             * Status
+             * @enum {string}
+             */
+            status: "queued" | "running" | "awaiting_approval" | "awaiting_authorization" | "awaiting_input" | "succeeded" | "failed" | "denied" | "cancelled" | "unknown";
+            error: components["schemas"]["Problem"] | null;
+            duration_ms: number | null;
+        };
+        CallFinishedEvent: {
+            id: string;
+            /**
+             * Created At
+             * Format: date-time
+             */
+            created_at: string;
+            user: string;
+            team: string | null;
+            run_id: string | null;
+            session_id: string | null;
+            metadata: {
+                [key: string]: string;
+            };
+            origin?: {
+                [key: string]: string | null;
+            } | null;
+            /**
+             * Type
+             * @constant
+             */
+            type: "call.finished";
+            data: components["schemas"]["CallFinished"];
         };
         CallPublic: {
             id: string;
@@ -3809,6 +3881,17 @@ export interface components {
              */
             session_id?: string | null;
         };
+        /**
+         * QuotaCheck
+         * @description Whether the quotas on cost and tokens allow the user another model request.
+         */
+        QuotaCheck: {
+            allowed: boolean;
+            /** @description `quota_exceeded`, or `unpriced_model` under a cost quota. */
+            error?: components["schemas"]["Problem"] | null;
+            quota_id?: string | null;
+            resets_at?: string | null;
+        };
         QuotaCreate: {
             /**
              * Level
@@ -5284,6 +5367,21 @@ export interface components {
              */
             updated_at: string;
         };
+        /**
+         * SkippedTools
+         * @description A connection whose tools cannot be listed, or one tool that no model could be given.
+         */
+        SkippedTools: {
+            connection: string;
+            connection_id: string;
+            /**
+             * Tool
+             * @description Null when it is the whole connection.
+             */
+            tool: string | null;
+            code: string;
+            detail: string;
+        };
         Statement: {
             step: number;
             prev_hash: string;
@@ -5836,6 +5934,138 @@ export interface components {
              */
             tool_mean_ms?: number | null;
         };
+        /**
+         * UsageRecordCreate
+         * @description One model request, or the sum of several. The four token counts must not overlap.
+         */
+        UsageRecordCreate: {
+            /**
+             * Model
+             * @description `PROVIDER:MODEL`, by which it is priced.
+             */
+            model: string;
+            /**
+             * Input Tokens
+             * @description Without the cached ones, which OpenAI's own count includes.
+             */
+            input_tokens: number;
+            output_tokens: number;
+            /**
+             * Cache Read Tokens
+             * @description Default: `0`.
+             */
+            cache_read_tokens?: number;
+            /**
+             * Cache Write Tokens
+             * @description Default: `0`.
+             */
+            cache_write_tokens?: number;
+            /**
+             * Estimated
+             * @description Default: `false`.
+             */
+            estimated?: boolean;
+            /**
+             * Agent
+             * @description Your name for the agent, for reports.
+             */
+            agent?: string | null;
+            /**
+             * Billed To
+             * @description `team` when the team's own model key paid. Default: `"deployment"`.
+             * @enum {string}
+             */
+            billed_to?: "deployment" | "team";
+            duration_ms?: number | null;
+            /**
+             * Metadata
+             * @description Default: `{}`.
+             */
+            metadata?: {
+                [key: string]: string;
+            };
+        };
+        UsageRecordCreated: {
+            id: string;
+            user: string | null;
+            team: string | null;
+            /**
+             * Created At
+             * Format: date-time
+             */
+            created_at: string;
+            /**
+             * Input Tokens
+             * @default 0
+             */
+            input_tokens?: number;
+            /**
+             * Output Tokens
+             * @default 0
+             */
+            output_tokens?: number;
+            /**
+             * Cache Read Tokens
+             * @default 0
+             */
+            cache_read_tokens?: number;
+            /**
+             * Cache Write Tokens
+             * @default 0
+             */
+            cache_write_tokens?: number;
+            /**
+             * Model Requests
+             * @default 0
+             */
+            model_requests?: number;
+            /**
+             * Tool Calls
+             * @default 0
+             */
+            tool_calls?: number;
+            /**
+             * Cost Usd
+             * @description The known cost. Null when nothing was priced.
+             */
+            cost_usd?: string | null;
+            /**
+             * Unpriced Requests
+             * @default 0
+             */
+            unpriced_requests?: number;
+            /**
+             * Estimated
+             * @description Whether any count is an estimate.
+             * @default false
+             */
+            estimated?: boolean;
+            /**
+             * Kind
+             * @enum {string}
+             */
+            kind: "model" | "tool" | "reported";
+            run_id: string | null;
+            session_id: string | null;
+            call_id: string | null;
+            agent: string | null;
+            model: string | null;
+            tool: string | null;
+            /**
+             * Billed To
+             * @description `team` when the team's own model key paid.
+             * @enum {string}
+             */
+            billed_to: "deployment" | "team";
+            outcome: string;
+            duration_ms: number | null;
+            metadata: {
+                [key: string]: string;
+            };
+            /** @description With this record counted. */
+            quota: components["schemas"]["QuotaCheck"];
+            warnings: components["schemas"]["Problem"][];
+        };
         UsageRecordPublic: {
             id: string;
             user: string | null;
@@ -5895,7 +6125,7 @@ export interface components {
              * Kind
              * @enum {string}
              */
-            kind: "model" | "tool";
+            kind: "model" | "tool" | "reported";
             run_id: string | null;
             session_id: string | null;
             call_id: string | null;
@@ -5953,6 +6183,56 @@ export interface components {
              */
             namespace: string;
             erasing: boolean;
+        };
+        UserTool: {
+            /**
+             * Name
+             * @description `CONNECTION.TOOL`, as rules, calls and approvals name it.
+             */
+            name: string;
+            /**
+             * Alias
+             * @description A name that every provider accepts. It changes only if `name` does.
+             */
+            alias: string;
+            title: string | null;
+            description: string;
+            /**
+             * Input Schema
+             * @description Repaired for every provider. Call the `alias` with what fits it.
+             */
+            input_schema: {
+                [key: string]: unknown;
+            };
+            read_only: boolean;
+            /**
+             * Effect
+             * @description `ask` if some call may need approval.
+             * @enum {string}
+             */
+            effect: "allow" | "ask";
+            connection: string;
+            connection_id: string;
+            /**
+             * Connection Status
+             * @description Unless it is `connected`, a call waits for a reconnection.
+             * @enum {string}
+             */
+            connection_status: "pending" | "connected" | "needs_authorization" | "disabled";
+            /**
+             * Shared
+             * @description Whether the connection is the team's.
+             */
+            shared: boolean;
+        };
+        UserToolPage: {
+            data: components["schemas"]["UserTool"][];
+            next_cursor?: string | null;
+            /**
+             * Skipped
+             * @description What would have been on this page.
+             */
+            skipped: components["schemas"]["SkippedTools"][];
         };
         UserUpdate: {
             /**
@@ -6048,7 +6328,7 @@ export interface components {
              */
             url: string;
             description: string;
-            types: ("approval.requested" | "approval.decided" | "run.waiting" | "run.finished" | "connection.needs_authorization" | "tool.changed" | "quota.warning" | "quota.reached")[] | null;
+            types: ("approval.requested" | "approval.decided" | "call.finished" | "run.waiting" | "run.finished" | "connection.needs_authorization" | "tool.changed" | "quota.warning" | "quota.reached")[] | null;
             disabled: boolean;
             disabled_reason: string | null;
             old_secret_expires_at: string | null;
@@ -6065,7 +6345,7 @@ export interface components {
              * Types
              * @description Null for every type, those of later releases too.
              */
-            types?: ("approval.requested" | "approval.decided" | "run.waiting" | "run.finished" | "connection.needs_authorization" | "tool.changed" | "quota.warning" | "quota.reached")[] | null;
+            types?: ("approval.requested" | "approval.decided" | "call.finished" | "run.waiting" | "run.finished" | "connection.needs_authorization" | "tool.changed" | "quota.warning" | "quota.reached")[] | null;
             /**
              * Team
              * @description Only this team's events.
@@ -6092,7 +6372,7 @@ export interface components {
              */
             url: string;
             description: string;
-            types: ("approval.requested" | "approval.decided" | "run.waiting" | "run.finished" | "connection.needs_authorization" | "tool.changed" | "quota.warning" | "quota.reached")[] | null;
+            types: ("approval.requested" | "approval.decided" | "call.finished" | "run.waiting" | "run.finished" | "connection.needs_authorization" | "tool.changed" | "quota.warning" | "quota.reached")[] | null;
             disabled: boolean;
             disabled_reason: string | null;
             old_secret_expires_at: string | null;
@@ -6127,7 +6407,7 @@ export interface components {
              */
             url: string;
             description: string;
-            types: ("approval.requested" | "approval.decided" | "run.waiting" | "run.finished" | "connection.needs_authorization" | "tool.changed" | "quota.warning" | "quota.reached")[] | null;
+            types: ("approval.requested" | "approval.decided" | "call.finished" | "run.waiting" | "run.finished" | "connection.needs_authorization" | "tool.changed" | "quota.warning" | "quota.reached")[] | null;
             disabled: boolean;
             disabled_reason: string | null;
             old_secret_expires_at: string | null;
@@ -6170,7 +6450,7 @@ export interface components {
         WebhookUpdate: {
             url?: string | null;
             description?: string | null;
-            types?: ("approval.requested" | "approval.decided" | "run.waiting" | "run.finished" | "connection.needs_authorization" | "tool.changed" | "quota.warning" | "quota.reached")[] | null;
+            types?: ("approval.requested" | "approval.decided" | "call.finished" | "run.waiting" | "run.finished" | "connection.needs_authorization" | "tool.changed" | "quota.warning" | "quota.reached")[] | null;
             team?: string | null;
             disabled?: boolean | null;
         };
@@ -6194,7 +6474,7 @@ export interface components {
              */
             url: string;
             description: string;
-            types: ("approval.requested" | "approval.decided" | "run.waiting" | "run.finished" | "connection.needs_authorization" | "tool.changed" | "quota.warning" | "quota.reached")[] | null;
+            types: ("approval.requested" | "approval.decided" | "call.finished" | "run.waiting" | "run.finished" | "connection.needs_authorization" | "tool.changed" | "quota.warning" | "quota.reached")[] | null;
             disabled: boolean;
             disabled_reason: string | null;
             old_secret_expires_at: string | null;
@@ -6204,7 +6484,7 @@ export interface components {
              */
             secret: string;
         };
-        Event: components["schemas"]["ToolChangedEvent"] | components["schemas"]["ConnectionNeedsAuthorizationEvent"] | components["schemas"]["QuotaWarningEvent"] | components["schemas"]["QuotaReachedEvent"] | components["schemas"]["ToolStartedEvent"] | components["schemas"]["ToolResultEvent"] | components["schemas"]["ApprovalRequestedEvent"] | components["schemas"]["ApprovalDecidedEvent"] | components["schemas"]["ApprovalFinishedEvent"] | components["schemas"]["RunWaitingEvent"] | components["schemas"]["RunStartedEvent"] | components["schemas"]["MessageCompletedEvent"] | components["schemas"]["RetryEvent"] | components["schemas"]["RunSteeredEvent"] | components["schemas"]["RunFinishedEvent"] | components["schemas"]["TextSnapshotEvent"] | components["schemas"]["TextDeltaEvent"] | components["schemas"]["ThinkingDeltaEvent"] | components["schemas"]["ToolCallDeltaEvent"] | components["schemas"]["ChildStartedEvent"] | components["schemas"]["ChildFinishedEvent"] | components["schemas"]["WebhookTestEvent"] | components["schemas"]["HistoryErasedEvent"] | components["schemas"]["CompactionDoneEvent"];
+        Event: components["schemas"]["ToolChangedEvent"] | components["schemas"]["ConnectionNeedsAuthorizationEvent"] | components["schemas"]["QuotaWarningEvent"] | components["schemas"]["QuotaReachedEvent"] | components["schemas"]["ToolStartedEvent"] | components["schemas"]["ToolResultEvent"] | components["schemas"]["ApprovalRequestedEvent"] | components["schemas"]["ApprovalDecidedEvent"] | components["schemas"]["ApprovalFinishedEvent"] | components["schemas"]["CallFinishedEvent"] | components["schemas"]["RunWaitingEvent"] | components["schemas"]["RunStartedEvent"] | components["schemas"]["MessageCompletedEvent"] | components["schemas"]["RetryEvent"] | components["schemas"]["RunSteeredEvent"] | components["schemas"]["RunFinishedEvent"] | components["schemas"]["TextSnapshotEvent"] | components["schemas"]["TextDeltaEvent"] | components["schemas"]["ThinkingDeltaEvent"] | components["schemas"]["ToolCallDeltaEvent"] | components["schemas"]["ChildStartedEvent"] | components["schemas"]["ChildFinishedEvent"] | components["schemas"]["WebhookTestEvent"] | components["schemas"]["HistoryErasedEvent"] | components["schemas"]["CompactionDoneEvent"];
     };
     responses: never;
     parameters: never;
@@ -6244,7 +6524,12 @@ export interface operations {
     };
     create_call: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description Seconds to wait, at most, for what `until` says. */
+                wait?: number;
+                /** @description `stopped`: it has ended or waits for a person. `finished`: it has ended. */
+                until?: "stopped" | "finished";
+            };
             header?: {
                 "idempotency-key"?: string | null;
             };
@@ -6271,8 +6556,10 @@ export interface operations {
     get_call: {
         parameters: {
             query?: {
-                /** @description Seconds to wait for it to end, or to wait for a person. */
+                /** @description Seconds to wait, at most, for what `until` says. */
                 wait?: number;
+                /** @description `stopped`: it has ended or waits for a person. `finished`: it has ended. */
+                until?: "stopped" | "finished";
             };
             header?: never;
             path: {
@@ -6296,8 +6583,10 @@ export interface operations {
     answer_call: {
         parameters: {
             query?: {
-                /** @description Seconds to wait for it to end, or to wait for a person. */
+                /** @description Seconds to wait, at most, for what `until` says. */
                 wait?: number;
+                /** @description `stopped`: it has ended or waits for a person. `finished`: it has ended. */
+                until?: "stopped" | "finished";
             };
             header?: never;
             path: {
@@ -6325,8 +6614,10 @@ export interface operations {
     post_call_result: {
         parameters: {
             query?: {
-                /** @description Seconds to wait for it to end, or to wait for a person. */
+                /** @description Seconds to wait, at most, for what `until` says. */
                 wait?: number;
+                /** @description `stopped`: it has ended or waits for a person. `finished`: it has ended. */
+                until?: "stopped" | "finished";
             };
             header?: never;
             path: {
@@ -6353,7 +6644,12 @@ export interface operations {
     };
     cancel_call: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description Seconds to wait, at most, for what `until` says. */
+                wait?: number;
+                /** @description `stopped`: it has ended or waits for a person. `finished`: it has ended. */
+                until?: "stopped" | "finished";
+            };
             header?: never;
             path: {
                 id: string;
@@ -6408,8 +6704,10 @@ export interface operations {
     create_run: {
         parameters: {
             query?: {
-                /** @description Seconds to wait for it to end, or to wait for a person. */
+                /** @description Seconds to wait, at most, for what `until` says. */
                 wait?: number;
+                /** @description `stopped`: it has ended or waits for a person. `finished`: it has ended. */
+                until?: "stopped" | "finished";
             };
             header?: {
                 "idempotency-key"?: string | null;
@@ -6437,8 +6735,10 @@ export interface operations {
     get_run: {
         parameters: {
             query?: {
-                /** @description Seconds to wait for it to end, or to wait for a person. */
+                /** @description Seconds to wait, at most, for what `until` says. */
                 wait?: number;
+                /** @description `stopped`: it has ended or waits for a person. `finished`: it has ended. */
+                until?: "stopped" | "finished";
             };
             header?: never;
             path: {
@@ -6461,7 +6761,12 @@ export interface operations {
     };
     steer_run: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description Seconds to wait, at most, for what `until` says. */
+                wait?: number;
+                /** @description `stopped`: it has ended or waits for a person. `finished`: it has ended. */
+                until?: "stopped" | "finished";
+            };
             header?: {
                 "idempotency-key"?: string | null;
             };
@@ -6489,7 +6794,12 @@ export interface operations {
     };
     cancel_run: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description Seconds to wait, at most, for what `until` says. */
+                wait?: number;
+                /** @description `stopped`: it has ended or waits for a person. `finished`: it has ended. */
+                until?: "stopped" | "finished";
+            };
             header?: never;
             path: {
                 id: string;
@@ -8912,8 +9222,10 @@ export interface operations {
     compact_session: {
         parameters: {
             query?: {
-                /** @description Seconds to wait for it to end, or to wait for a person. */
+                /** @description Seconds to wait, at most, for what `until` says. */
                 wait?: number;
+                /** @description `stopped`: it has ended or waits for a person. `finished`: it has ended. */
+                until?: "stopped" | "finished";
             };
             header?: {
                 "idempotency-key"?: string | null;
@@ -9139,6 +9451,31 @@ export interface operations {
     list_tools: {
         parameters: {
             query?: {
+                /** @description Only the connections with these names. */
+                connection?: string[] | null;
+                limit?: number;
+                cursor?: string | null;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["UserToolPage"];
+                };
+            };
+        };
+    };
+    list_connection_tools: {
+        parameters: {
+            query?: {
                 /** @description Ask the server now. */
                 refresh?: boolean;
                 /** @description Only tools that have changed, or only the others. */
@@ -9276,6 +9613,56 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["UsageFeed"];
+                };
+            };
+        };
+    };
+    create_usage_record: {
+        parameters: {
+            query?: never;
+            header?: {
+                "idempotency-key"?: string | null;
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["UsageRecordCreate"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["UsageRecordCreated"];
+                };
+            };
+        };
+    };
+    check_usage: {
+        parameters: {
+            query?: {
+                /** @description A cost quota refuses a model with no known price. */
+                model?: string | null;
+                billed_to?: "deployment" | "team";
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["QuotaCheck"];
                 };
             };
         };

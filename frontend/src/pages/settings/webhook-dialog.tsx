@@ -11,6 +11,7 @@ type EventType = NonNullable<Webhook["types"]>[number];
 const EVENTS: Record<EventType, string> = {
   "approval.requested": "A call waits for approval.",
   "approval.decided": "Someone has decided one.",
+  "call.finished": "A call that waited has ended.",
   "run.waiting": "A run waits for a person.",
   "run.finished": "A run has ended.",
   "connection.needs_authorization": "A user must reconnect.",

@@ -8,6 +8,9 @@ MAX_LENGTH = 64
 _SAFE = re.compile(rf"[A-Za-z_][A-Za-z0-9_-]{{0,{MAX_LENGTH - 1}}}")
 _DIGEST_LENGTH = 12
 _CONNECTION_LENGTH = 20
+_SHORT_LENGTH = MAX_LENGTH - len("mcp__deputize__")
+"""Clients add their name for the gateway. Claude Code then allows 64 characters, and Cursor 60."""
+_SHORT_CONNECTION_LENGTH = 10
 
 
 def is_safe(name: str) -> bool:
@@ -29,9 +32,20 @@ def alias(connection: str, tool: str) -> str:
     # With a trailing underscore, `a_` and `b` would read the same as `a` and `_b`.
     if is_safe(plain) and not connection.endswith("_"):
         return plain
+    return _safe_form(connection, tool, _CONNECTION_LENGTH, MAX_LENGTH)
+
+
+def short_alias(connection: str, tool: str) -> str:
+    """The alias, shortened if it leaves no room for the prefix that a client of the gateway adds."""
+    if len(full := alias(connection, tool)) <= _SHORT_LENGTH:
+        return full
+    return _safe_form(connection, tool, _SHORT_CONNECTION_LENGTH, _SHORT_LENGTH)
+
+
+def _safe_form(connection: str, tool: str, connection_length: int, length: int) -> str:
     digest = hashlib.sha256(f"{connection}.{tool}".encode(errors="surrogatepass")).digest()
     suffix = base64.b32encode(digest).decode().lower()[:_DIGEST_LENGTH]
-    stem = re.sub(r"[^A-Za-z0-9-]+", "_", f"{connection[:_CONNECTION_LENGTH]}_{tool}").strip("_")
+    stem = re.sub(r"[^A-Za-z0-9-]+", "_", f"{connection[:connection_length]}_{tool}").strip("_")
     if not stem[:1].isalpha():
         stem = f"t{stem}"
-    return f"{stem[: MAX_LENGTH - _DIGEST_LENGTH - 1].rstrip('_')}_{suffix}"
+    return f"{stem[: length - _DIGEST_LENGTH - 1].rstrip('_')}_{suffix}"

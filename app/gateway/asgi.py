@@ -6,7 +6,7 @@ from typing import Any
 
 from mcp.shared.inbound import find_duplicated_routing_header, unsupported_protocol_version_rejection
 from mcp_types.jsonrpc import HEADER_MISMATCH, INVALID_REQUEST
-from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
+from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, MODERN_PROTOCOL_VERSIONS
 from starlette.datastructures import Headers
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -25,9 +25,15 @@ from app.gateway.rpc import Outbox, RpcError
 from app.gateway.sessions import McpSession, ReplyStream
 
 _SESSION_HEADER = "mcp-session-id"
+_VERSION_HEADER = "mcp-protocol-version"
 _STREAM_AFTER_SECONDS = 2.0
 _BATCH_VERSION = "2025-03-26"
 _MAX_BATCH = 100
+_UNSET = {"", "null", "undefined", "None"}
+_USE_POST = (
+    "Use POST: the transport is Streamable HTTP, often called `http`, and not `sse`. "
+    "GET and DELETE are for a session, by Mcp-Session-Id."
+)
 
 
 def wrap(services: GatewayServices, api: ASGIApp) -> ASGIApp:
@@ -80,7 +86,7 @@ async def _serve_http(services: GatewayServices, scope: Scope, receive: Receive,
 
 async def _post(caller: McpCaller, message: Any, out: Responder, opened: OpenRequest) -> None:
     headers = caller.headers
-    accept = headers.get("accept", "*/*")
+    accept = headers.get("accept") or "*/*"
     accepts_json, accepts_stream = _accepts(accept, "application/json"), _accepts(accept, "text/event-stream")
     if not (accepts_json or accepts_stream):
         raise RpcError(INVALID_REQUEST, "Accept application/json, text/event-stream or both.", status=406)
@@ -101,12 +107,13 @@ async def _post(caller: McpCaller, message: Any, out: Responder, opened: OpenReq
             raise RpcError(HEADER_MISMATCH, f"The {repeated} header appears more than once.", status=400)
         capabilities = ClientCapabilities.from_request(message, headers)
     else:
-        session = await _session(caller)
-        capabilities = session.capabilities
+        session, capabilities = await _older_client(caller)
         if not rpc.is_request(message):
-            caller.services.message_router.route(session.id, message)
+            if session:
+                caller.services.message_router.route(session.id, message)
             return await out.send_whole(202)
-    request = McpRequest(caller, message, capabilities, session, mirrored_headers=None if session else headers)
+    mirrored_headers = headers if capabilities.is_modern else None
+    request = McpRequest(caller, message, capabilities, session, mirrored_headers=mirrored_headers)
     # A client that does not name streams, such as curl, gets JSON however long it takes, unless only a stream will do.
     prefers_json = accepts_json and "text/event-stream" not in accept and request.method != "subscriptions/listen"
     if request.method == "subscriptions/listen":
@@ -171,33 +178,31 @@ class _Reply:
 
 
 async def _accept_modern_notification(headers: Headers, out: Responder) -> None:
-    if rejection := unsupported_protocol_version_rejection(headers.get("mcp-protocol-version", "")):
+    if rejection := unsupported_protocol_version_rejection(_single(headers, _VERSION_HEADER) or ""):
         raise RpcError.rejecting(rejection)
     await out.send_whole(202)
 
 
 async def _batch(caller: McpCaller, messages: list[Any], out: Responder) -> None:
-    session = await _session(caller) if _SESSION_HEADER in caller.headers else None
-    if session is None or session.capabilities.version != _BATCH_VERSION or not 0 < len(messages) <= _MAX_BATCH:
+    session, capabilities = await _older_client(caller)
+    if capabilities.version != _BATCH_VERSION or not 0 < len(messages) <= _MAX_BATCH:
         raise rpc.malformed(f"Send one message. Only {_BATCH_VERSION} has batches, of at most {_MAX_BATCH}.")
     checked: list[Json] = [rpc.check(message) for message in messages]
     for _ in checked[1:]:
         await caller.count_request()
     for message in checked:
-        if not rpc.is_request(message):
+        if session and not rpc.is_request(message):
             caller.services.message_router.route(session.id, message)
-    requests = [
-        McpRequest(caller, message, session.capabilities, session) for message in checked if rpc.is_request(message)
-    ]
+    requests = [McpRequest(caller, message, capabilities, session) for message in checked if rpc.is_request(message)]
     answers = [answer for answer, _ in await asyncio.gather(*map(methods.answer, requests))]
     await (out.send_whole(200, jsontext.encode(answers)) if answers else out.send_whole(202))
 
 
 async def _get_or_delete(caller: McpCaller, method: str, out: Responder) -> None:
-    if method not in ("GET", "DELETE") or _SESSION_HEADER not in caller.headers:
+    if method not in ("GET", "DELETE") or not (id := _single(caller.headers, _SESSION_HEADER)):
         out.headers["allow"] = "GET, POST, DELETE"
-        raise RpcError(INVALID_REQUEST, "Use POST. GET and DELETE are for a session, by Mcp-Session-Id.", status=405)
-    session = await _session(caller)
+        raise RpcError(INVALID_REQUEST, _USE_POST, status=405)
+    session = await McpSession.find(caller, id)
     if method == "DELETE":
         await session.end()
         await out.send_whole(204)
@@ -207,14 +212,27 @@ async def _get_or_delete(caller: McpCaller, method: str, out: Responder) -> None
         raise RpcError(INVALID_REQUEST, "This needs `Accept: text/event-stream`.", status=406)
 
 
-async def _session(caller: McpCaller) -> McpSession:
-    if (id := caller.headers.get(_SESSION_HEADER)) is None:
-        raise rpc.malformed("Send `initialize` first, and its Mcp-Session-Id from then on. Or speak 2026-07-28.")
-    return await McpSession.find(caller, id)
+async def _older_client(caller: McpCaller) -> tuple[McpSession | None, ClientCapabilities]:
+    """A client that does not send its session's id back is served without a session, and with no capabilities."""
+    if id := _single(caller.headers, _SESSION_HEADER):
+        session = await McpSession.find(caller, id)
+        return session, session.capabilities
+    return None, ClientCapabilities(_single(caller.headers, _VERSION_HEADER) or _BATCH_VERSION)
 
 
 def _has_modern_version_header(headers: Headers) -> bool:
-    return headers.get("mcp-protocol-version", _BATCH_VERSION) not in HANDSHAKE_PROTOCOL_VERSIONS
+    version = _single(headers, _VERSION_HEADER)
+    if version in MODERN_PROTOCOL_VERSIONS:  # In a session, it is the client's newest in place of the agreed one.
+        return _single(headers, _SESSION_HEADER) is None
+    return version is not None and version not in HANDSHAKE_PROTOCOL_VERSIONS
+
+
+def _single(headers: Headers, name: str) -> str | None:
+    """A header's value. One that was set twice arrives as `a, a`, and an unset variable as a word such as `null`."""
+    value = headers.get(name, "")
+    if "," in value and len(distinct := {part.strip() for part in value.split(",")}) == 1:
+        value = distinct.pop()
+    return None if value in _UNSET else value
 
 
 @lru_cache(maxsize=64)

@@ -16,7 +16,7 @@ from sqlmodel import Session, select
 from starlette.datastructures import Headers
 from starlette.types import Scope
 
-from app.agent.aliases import alias
+from app.agent.aliases import alias, short_alias
 from app.auth import users
 from app.auth.credentials import digest, require_in_team
 from app.auth.models import User
@@ -37,7 +37,10 @@ from app.upstream.messages import notification, object_at
 
 ACCESS_PREFIX = "dpz_ga_"
 RESOURCE_METADATA = "/.well-known/oauth-protected-resource"
+LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "::1")
 
+_MAX_HOLD_SECONDS = 600
+_SECONDS = re.compile(r"[0-9]{1,9}(\.[0-9]{1,9})?")
 _PATH = re.compile(r"/mcp(?:/([A-Za-z0-9_-]{1,64}))?/?")
 _SCHEME = "deputize://"
 _LOOPBACK = r"https?://(localhost|127\.0\.0\.1|\[::1\])(:[0-9]+)?"
@@ -51,16 +54,21 @@ class Endpoint:
     connection: str | None = None
     """The one connection that it serves, under the server's own names. None for all of them."""
     search: bool = False
+    hold_seconds: float | None = None
+    """How long a call that waits for a person is held, if the URL says."""
 
     @classmethod
     @lru_cache(maxsize=256)
     def at(cls, path: str, query: str = "") -> "Endpoint":
         if (match := _PATH.fullmatch(path)) is None:
             raise NotFound("not_found", "The gateway is at /mcp, and at /mcp/NAME for one connection.")
-        tools = parse_qs(query).get("tools", ["all"]) if query else ["all"]
-        if tools not in (["all"], ["search"]):
+        options = parse_qs(query)
+        if (tools := options.get("tools", ["all"])) not in (["all"], ["search"]):
             raise BadRequest("invalid_url", "`tools` must be `all` or `search`.")
-        return cls(match[1], tools == ["search"])
+        hold = ",".join(options.get("hold", ()))
+        if hold and not (_SECONDS.fullmatch(hold) and float(hold) <= _MAX_HOLD_SECONDS):
+            raise BadRequest("invalid_url", f"`hold` must be a number of seconds, from 0 to {_MAX_HOLD_SECONDS}.")
+        return cls(match[1], tools == ["search"], float(hold) if hold else None)
 
     @property
     def path(self) -> str:
@@ -68,6 +76,9 @@ class Endpoint:
 
     def name(self, connection: str, own_name: str) -> str:
         return own_name if self.connection else alias(connection, own_name)
+
+    def tool_name(self, connection: str, own_name: str) -> str:
+        return own_name if self.connection else short_alias(connection, own_name)
 
     def uri(self, connection: str, own_uri: str) -> str:
         """Prefixes the connection, in a way that keeps a URI template valid."""
@@ -140,6 +151,10 @@ async def _authenticate(services: GatewayServices, endpoint: Endpoint, headers: 
     scheme, _, secret = headers.get("authorization", "").partition(" ")
     if scheme.lower() != "bearer" or not (secret := secret.strip()):
         raise Unauthenticated("unauthenticated", "Sign in with OAuth, or send a key as `Authorization: Bearer KEY`.")
+    secret = secret.removeprefix("Bearer ")  # A client may add the word to a value that has it.
+    if secret.startswith("${"):
+        detail = "The Authorization header holds a variable's name. The client did not replace it with the key."
+        raise Unauthenticated("invalid_credential", detail)
     user, team = user_and_team(headers)
     if not secret.startswith(ACCESS_PREFIX):
         principal = (await services.authenticator.authenticate(secret, user=user, team=team)).personal
@@ -192,6 +207,15 @@ def allowed_origins(settings: Settings) -> str:
     ours = "://".join(urlsplit(settings.public_url)[:2])
     listed = [re.escape(origin) for origin in (ours, *settings.cors_origins)]
     return "|".join([*listed, _LOOPBACK] if re.fullmatch(_LOOPBACK, ours) else listed)
+
+
+def addressed_url(settings: Settings, headers: Headers) -> str:
+    """The public URL, under the client's name for the loopback host. Clients refuse metadata for any other."""
+    ours, host = urlsplit(settings.public_url), headers.get("host", "")
+    match = re.fullmatch(_LOOPBACK, f"{ours.scheme}://{host}")
+    if match and ours.hostname in LOOPBACK_HOSTS and match[2] == (ours.port and f":{ours.port}"):
+        return match[0] + ours.path
+    return settings.public_url
 
 
 class _IndexedHeaders(Headers):

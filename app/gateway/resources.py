@@ -156,7 +156,8 @@ async def complete(request: McpRequest) -> Json:
 
 
 async def subscribe(request: McpRequest) -> Json:
-    assert request.channel is not None
+    if request.channel is None:
+        raise rpc.bad_params("Watching a resource needs a session. Send the Mcp-Session-Id that `initialize` gave.")
     uri = rpc.required_text(request.params, "uri")
     if not await subscribe_upstream(request.caller, uri):
         raise rpc.bad_params("That resource cannot be watched: its server sends no updates, or a rule forbids it.")
@@ -166,8 +167,8 @@ async def subscribe(request: McpRequest) -> Json:
 
 async def unsubscribe(request: McpRequest) -> Json:
     """The server is not told, since the user's other clients share its session."""
-    assert request.channel is not None
-    await request.channel.watch(rpc.required_text(request.params, "uri"), wanted=False)
+    if request.channel:
+        await request.channel.watch(rpc.required_text(request.params, "uri"), wanted=False)
     return {}
 
 

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Mapping
 
 from mcp_types.jsonrpc import INTERNAL_ERROR, INVALID_REQUEST
+from starlette.datastructures import Headers
 from starlette.types import Receive, Scope, Send
 
 from app.core import jsontext
@@ -11,7 +12,7 @@ from app.core.errors import DeputizeError
 from app.core.settings import Settings
 from app.core.streams import KEEP_ALIVE, OpenStream, ReaderTooSlow
 from app.gateway import rpc
-from app.gateway.request import RESOURCE_METADATA, Endpoint
+from app.gateway.request import RESOURCE_METADATA, Endpoint, addressed_url
 
 _COMMON_HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
 _STREAM_HEADERS = {"content-type": "text/event-stream", "x-accel-buffering": "no"}
@@ -88,7 +89,7 @@ async def send_refusal(
 ) -> None:
     """Answers with the error's HTTP status. A 401 or a missing scope also tells the client where to sign in."""
     if error.status == 401 or error.code == "missing_scope":
-        metadata = settings.public_url + RESOURCE_METADATA + Endpoint.at(scope["path"]).path
+        metadata = addressed_url(settings, Headers(scope=scope)) + RESOURCE_METADATA + Endpoint.at(scope["path"]).path
         fault = {"unauthenticated": "", "missing_scope": 'error="insufficient_scope", '}.get(
             error.code, 'error="invalid_token", '
         )

@@ -60,7 +60,10 @@ class McpSession(ClientChannel):
         self.id, self.services = id, caller.services
         self._key = f"{self.services.namespace}:mcp:{id}"
         self._log, self._uris = f"{self._key}:log", f"{self._key}:uris"
-        self._owner = json.dumps([caller.user_id, caller.grant and caller.grant.id, *astuple(caller.endpoint)])
+        endpoint = caller.endpoint
+        self._owner = json.dumps(
+            [caller.user_id, caller.grant and caller.grant.id, endpoint.connection, endpoint.search]
+        )
 
     @classmethod
     async def begin(cls, caller: McpCaller, capabilities: ClientCapabilities) -> "McpSession":

@@ -12,13 +12,13 @@ from app.connections.client import UpstreamClient, open_client
 from app.connections.models import Connection
 from app.core.errors import Conflict, NotFound, UpstreamFailed
 from app.core.tasks import sliced
-from app.gateway.request import McpCaller
+from app.gateway.request import Endpoint, McpCaller
 from app.policy import service as policy
 from app.policy.schemas import Effect
 from app.upstream.messages import ServerInfo
 
-SERVER_TIMEOUT_SECONDS = 5.0
-"""How long a list of all connections waits for one slow server."""
+SERVER_TIMEOUT_SECONDS = 4.0
+"""How long a list of all connections waits for one slow server. Some clients give up after five."""
 
 
 @dataclass(frozen=True)
@@ -66,16 +66,21 @@ async def find(caller: McpCaller, access: Access, name: str) -> VisibleTool | No
         tool = await direct.find_tool(caller.services, access, likely, own_name)
         return VisibleTool(name, likely, tool) if tool else None
     # A name that was too long, or had other characters, has been shortened to an alias.
-    for (connection_id, own_name), tool in access.tools.items():
+    for (connection_id, _), tool in access.tools.items():
         connection = access.connections[connection_id]
-        if endpoint.name(connection.name, own_name) == name and caller.may_use(connection):
+        if _is_called(endpoint, connection, tool, name) and caller.may_use(connection):
             return VisibleTool(name, connection, tool)
     access.require_verified()
     for connection in await endpoint_connections(caller):
-        for tool in (await _listed(caller, connection)).values():
-            if endpoint.name(connection.name, tool.name) == name:
+        async for tool in sliced((await _listed(caller, connection)).values()):
+            if _is_called(endpoint, connection, tool, name):
                 return VisibleTool(name, connection, tool)
     return None
+
+
+def _is_called(endpoint: Endpoint, connection: Connection, tool: ToolInfo, name: str) -> bool:
+    """By the name that is listed, or by the longer one that runs use."""
+    return name in (endpoint.tool_name(connection.name, tool.name), endpoint.name(connection.name, tool.name))
 
 
 async def server_info(caller: McpCaller, connection: Connection) -> ServerInfo | None:
@@ -92,7 +97,7 @@ async def _tools_of(caller: McpCaller, connection: Connection) -> list[VisibleTo
     listed = await _listed(caller, connection)
     effects = await rule_effects(caller, connection, listed)
     return [
-        VisibleTool(caller.endpoint.name(connection.name, name), connection, tool)
+        VisibleTool(caller.endpoint.tool_name(connection.name, name), connection, tool)
         async for name, tool in sliced(listed.items())
         if effects[name] != "deny"
     ]

@@ -27,6 +27,8 @@ from app.work import leases
 
 _SEALED = re.compile(r"v\d+\.\w+\.[A-Za-z0-9+/]+={0,2}")
 _PROGRESS_SECONDS = 2.0
+_SILENT_HOLD_SECONDS = 3.0
+"""The OpenAI Agents SDK gives up after five, and its model would not learn that the call may still run."""
 _ELICIT = "elicitation/create"
 
 
@@ -122,6 +124,15 @@ class InputNeeded(Exception):
         self.result = result
 
 
+def _hold_seconds(request: McpRequest) -> float:
+    """A client that cannot be told what its call waits for, by progress or by a link, is answered soon."""
+    if (asked := request.caller.endpoint.hold_seconds) is not None:
+        return asked
+    seconds = request.services.settings.gateway_hold_seconds
+    can_be_told = request.progress_token is not None or request.can_show("url")
+    return seconds if can_be_told else min(seconds, _SILENT_HOLD_SECONDS)
+
+
 class CallHold:
     """Holds the client's request open, and sends progress, until the call ends or the hold time is up."""
 
@@ -129,7 +140,7 @@ class CallHold:
         self._request, self._services = request, request.services
         self._call, self._fingerprint, self._state = call, fingerprint, state
         self._links_shown = set(state.links_shown if state else ())
-        self._until = monotonic() + self._services.settings.gateway_hold_seconds
+        self._until = monotonic() + _hold_seconds(request)
         self._has_stored_fingerprint = False
 
     async def wait(self) -> CallData:
@@ -231,7 +242,7 @@ class CallHold:
                 await self._apply_answer(question, responses[question.key])
 
     async def _apply_answer(self, question: _Elicitation, response: object) -> None:
-        self._until = monotonic() + self._services.settings.gateway_hold_seconds
+        self._until = monotonic() + _hold_seconds(self._request)
         if not question.is_ours:
             self._call = await _forward_answer(self._request, self._call, question.key, response)
         elif not isinstance(response, dict) or response.get("action") != "accept":
@@ -241,8 +252,7 @@ class CallHold:
         """Sends an older client an elicitation while its request stays open."""
         request, visit = self._request, {"elicitationId": f"{self._call.id}/{question.key}"}
         params = question.params | visit if question.mode == "url" else question.params
-        settings = self._services.settings
-        seconds = settings.gateway_hold_seconds if question.is_ours else settings.held_input_seconds
+        seconds = _hold_seconds(request) if question.is_ours else self._services.settings.held_input_seconds
         assert request.channel is not None
         assert request.notify is not None
         with self._services.message_router.asking(request.channel.id, request.notify, _ELICIT, params) as answer:

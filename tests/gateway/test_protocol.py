@@ -24,7 +24,6 @@ PING = b'{"jsonrpc":"2.0","id":1,"method":"ping"'
         (b'{"jsonrpc":"2.0","id":true,"method":"ping"}', -32600),
         (b'{"jsonrpc":"2.0","id":1,"method":7}', -32600),
         (PING + b',"params":[]}', -32600),
-        (PING + b"}", -32600),
         pytest.param(PING + b',"params":{"a":' + b"[" * 70 + b"]" * 70 + b"}}", -32600, id="deep"),
         pytest.param(b"[" * 100_000, -32600, id="deeper"),
     ],

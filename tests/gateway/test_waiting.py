@@ -31,7 +31,8 @@ async def test_a_held_client_gets_progress_and_then_the_result(service, user, no
     assert len(notes.calls) == 1
 
 
-async def test_a_slow_reply_with_no_progress_becomes_a_stream(user, notes, mcp):
+async def test_a_slow_reply_with_no_progress_becomes_a_stream(user, notes, tools_user, version):
+    mcp = await Mcp(tools_user, version, "/mcp?hold=60").begin()
     async with mcp.stream(mcp.message("tools/call", {"name": TOOL, "arguments": WRITE})) as events:
         while await events.block() != {"": "keep-alive"}:
             assert mcp.version == OLDER  # Its stream begins with an empty event.

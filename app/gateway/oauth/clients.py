@@ -33,13 +33,13 @@ from app.core.ids import now
 from app.core.outbound import Blocked, Outbound
 from app.core.schemas import Page, Public
 from app.gateway.models import ClientRegistration, GatewayGrant, GatewayToken
+from app.gateway.oauth import urls
 from app.ledger import service as ledger
 from app.runs import withdrawals
 
 SCOPE = "tools"
 GRANT_TYPES = ["authorization_code", "refresh_token"]
 MAX_DOCUMENT_BYTES = 16 * 1024
-REDIRECT_RULE = "Give `redirect_uris` that use HTTPS, HTTP on a loopback address, or an application's own scheme."
 CLIENTS_LOCK = "gateway_clients"
 
 _UNUSED_RETENTION = timedelta(days=7)
@@ -47,9 +47,6 @@ _MAX_UNUSED = 10_000
 _DOCUMENT_MAX_AGE = timedelta(minutes=5)
 _FETCH_SECONDS = 10
 _ID = re.compile(r"[!-~]{1,1024}")
-_URI = re.compile(r"([a-z][a-z0-9+.-]*):[!-\"$-\[\]-~]{1,2000}", re.IGNORECASE)
-_LOOPBACK_PORT = re.compile(r"^(http://(?:localhost|127\.0\.0\.1|\[::1\])):[0-9]{1,5}(?=/|\?|$)")
-_NOT_AN_APPLICATION = {"about", "blob", "data", "file", "filesystem", "ftp", "javascript", "vbscript", "ws", "wss"}
 
 
 @dataclass(frozen=True)
@@ -78,9 +75,9 @@ class AuthlibClient(ClientMixin):
         return SCOPE
 
     def check_redirect_uri(self, redirect_uri: str) -> bool:
-        """Exact, but for the port of a loopback address, which a native client picks anew each time (RFC 8252)."""
-        listed = {_LOOPBACK_PORT.sub(r"\1", uri) for uri in self.row.document["redirect_uris"]}
-        return _LOOPBACK_PORT.sub(r"\1", redirect_uri) in listed
+        """A native client picks the port of a loopback address anew each time (RFC 8252)."""
+        listed = self.row.document["redirect_uris"]
+        return any(urls.is_same_redirect(uri, redirect_uri, any_loopback_port=True) for uri in listed)
 
     def check_client_secret(self, client_secret: str) -> bool:
         return hmac.compare_digest(self.row.secret_digest or "", digest(client_secret))
@@ -101,10 +98,6 @@ def is_id(text: str) -> bool:
 
 def is_document_url(client_id: str) -> bool:
     return client_id.startswith(("https://", "http://"))
-
-
-def are_redirect_uris(uris: Any) -> bool:
-    return isinstance(uris, list) and bool(uris) and all(map(_is_redirect_uri, uris))
 
 
 def store(tx: Transaction, id: str, document: dict[str, Any], secret: str | None = None) -> ClientRegistration:
@@ -133,15 +126,15 @@ async def look_up_document(services: CoreServices, url: str) -> None:
     document = await _fetch(services.outbound, url)
     if not isinstance(document, dict) or document.get("client_id") != url:
         raise Invalid("invalid_client", "The client's metadata document does not give its own URL as `client_id`.")
-    if not are_redirect_uris(document.get("redirect_uris")):
-        raise Invalid("invalid_client", f"The client's metadata document cannot be used. {REDIRECT_RULE}")
+    if not (redirect_uris := urls.usable_redirect_uris(document.get("redirect_uris"))):
+        raise Invalid("invalid_client", f"The client's metadata document cannot be used. {urls.REDIRECT_RULE}")
     others = document.get("token_endpoint_auth_methods_supported")
     if "none" not in [
         document.get("token_endpoint_auth_method", "none"),
         *(others if isinstance(others, list) else ()),
     ]:
         raise Invalid("invalid_client", "A client with a metadata document must offer the auth method `none`.")
-    kept = {key: document.get(key) for key in ("client_name", "redirect_uris")}
+    kept = {"client_name": document.get("client_name"), "redirect_uris": redirect_uris}
     await services.db.write(lambda tx: store(tx, url, jsontext.clean(kept)), lock=CLIENTS_LOCK)
 
 
@@ -165,19 +158,6 @@ def _has_plain_path(url: str) -> bool:
     parts = urlsplit(url)
     is_plain = "#" not in url and "@" not in parts.netloc and not {".", ".."} & set(parts.path.split("/"))
     return is_plain and parts.path not in ("", "/")
-
-
-def _is_redirect_uri(uri: Any) -> bool:
-    if not isinstance(uri, str) or (match := _URI.fullmatch(uri)) is None:
-        return False
-    try:
-        has_user = "@" in urlsplit(uri).netloc
-    except ValueError:
-        return False
-    scheme = match[1].lower()
-    return not has_user and (
-        is_secure_transport(uri) if scheme in ("http", "https") else scheme not in _NOT_AN_APPLICATION
-    )
 
 
 class GatewayClient(Public):

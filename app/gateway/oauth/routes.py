@@ -35,7 +35,7 @@ from app.gateway.models import GatewayToken
 from app.gateway.oauth import clients, server
 from app.gateway.oauth.clients import CLIENTS_LOCK, MAX_DOCUMENT_BYTES, SCOPE, AuthlibClient
 from app.gateway.oauth.server import AuthorizationServer, ConsentChoice
-from app.gateway.request import RESOURCE_METADATA, Endpoint
+from app.gateway.request import RESOURCE_METADATA, Endpoint, addressed_url
 
 _SERVER_METADATA = "/.well-known/oauth-authorization-server"
 _MAX_FORM_BYTES = 64 * 1024
@@ -75,7 +75,7 @@ async def _resource_metadata(settings: Settings, request: Request) -> Response:
     base = settings.public_url
     endpoint = Endpoint.at(request.path_params["path"].removeprefix(urlsplit(base).path) or "/mcp")
     described = {
-        "resource": base + endpoint.path,
+        "resource": addressed_url(settings, request.headers) + endpoint.path,
         "resource_name": settings.app_name,
         "authorization_servers": [base],
         "scopes_supported": [SCOPE],
@@ -121,7 +121,7 @@ async def _answer_form(
 
     A request with no known token can change nothing, and anyone may send it, so it costs no write.
     """
-    form = QueryParams(await request.body())
+    form = await _parameters(services.settings, await request.body())
     presented = [form[name] for name in ("code", "refresh_token", "token") if name in form]
     tokens = [await services.db.get(GatewayToken, digest(secret)) for secret in presented]
     owners = sorted({token.user_id for token in tokens if token})
@@ -131,6 +131,14 @@ async def _answer_form(
         return answer(AuthorizationServer(services.settings, session), oauth_request)
 
     return await services.db.write(respond, lock=owners) if owners else await services.db.read(respond)
+
+
+async def _parameters(settings: Settings, body: bytes) -> QueryParams:
+    """The form. Some clients send it as a JSON object."""
+    if not body.lstrip().startswith(b"{"):
+        return QueryParams(body)
+    given = await parse_json(settings, body, None)
+    return QueryParams({name: value for name, value in given.items() if isinstance(value, str)})
 
 
 async def _needs_https(request: Request, error: Exception) -> Response:
@@ -144,8 +152,9 @@ async def _client_left(request: Request, error: Exception) -> Response:
 
 async def _refuse(request: Request, error: Exception) -> Response:
     assert isinstance(error, DeputizeError)
-    code = "invalid_request" if error.status == 404 else "temporarily_unavailable"
-    return JSONResponse({"error": code, "error_description": error.detail}, error.status)
+    code = "invalid_request" if error.status in (404, 413, 422) else "temporarily_unavailable"
+    status = 400 if error.status == 422 else error.status
+    return JSONResponse({"error": code, "error_description": error.detail}, status)
 
 
 async def _authorize(services: GatewayServices, request: Request) -> Response:

@@ -1,11 +1,14 @@
 """Authlib's grants and endpoints over our tables. A server lives for one session or transaction."""
 
 import secrets
-from dataclasses import dataclass
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any
 
 from authlib.oauth2 import rfc6749, rfc6750, rfc7009, rfc7591
+from authlib.oauth2.rfc6749.util import extract_basic_authorization
 from sqlmodel import Session
 
 from app.auth.credentials import digest
@@ -17,7 +20,7 @@ from app.core.errors import NotFound
 from app.core.ids import new_id, now
 from app.core.settings import Settings
 from app.gateway.models import ClientRegistration, GatewayGrant, GatewayToken
-from app.gateway.oauth import clients
+from app.gateway.oauth import clients, urls
 from app.gateway.oauth.clients import GRANT_TYPES, SCOPE, AuthlibClient
 from app.gateway.request import ACCESS_PREFIX, Endpoint
 
@@ -57,13 +60,15 @@ class ConsentChoice:
 class _PresentedToken(rfc6749.AuthorizationCodeMixin, rfc6749.TokenMixin):
     token: GatewayToken
     grant: GatewayGrant
+    is_redirect_checked: bool = False
 
     @property
     def code_challenge(self) -> str | None:
         return self.token.code_challenge
 
     def get_redirect_uri(self) -> str:
-        return self.grant.redirect_uri
+        """Authlib compares this letter by letter, unless it is empty."""
+        return "" if self.is_redirect_checked else self.grant.redirect_uri
 
     def get_scope(self) -> str:
         return SCOPE
@@ -94,6 +99,27 @@ class AuthorizationServer(StarletteAuthorizationServer):
         row = self.session.get(ClientRegistration, client_id) if clients.is_id(client_id) else None
         return AuthlibClient(row) if row else None
 
+    def authenticate_client(
+        self, request: _OAuthRequest, methods: Collection[str], endpoint: str = "token"
+    ) -> AuthlibClient:
+        """Takes the id and the secret from the header or the form, since clients mix the two."""
+        header_id, header_secret = extract_basic_authorization(request.headers)
+        ids = {header_id, request.form.get("client_id")} - {None, ""}
+        if not ids and (found := self.find("refresh_token", request.form.get("refresh_token", ""))):
+            ids = {found.grant.client_id}  # An id is no secret, so leaving it out proves no less.
+        secret = header_secret or request.form.get("client_secret")
+        if len(ids) != 1:
+            why = "Send one `client_id`."
+        elif (client := self.query_client(ids.pop() or "")) is None:
+            why = "That client is not registered. One that no user authorizes is deleted after a week. Register again."
+        elif client.row.secret_digest is None or (secret and client.check_client_secret(secret)):
+            return client
+        elif secret:
+            why = "That is not this client's secret."
+        else:
+            why = "This client was given a `client_secret`. Send it, or register with the auth method `none`."
+        raise rfc6749.InvalidClientError(description=why, status_code=401)
+
     def save_token(self, token: dict[str, Any], request: _OAuthRequest) -> None:
         grant: GatewayGrant = (request.authorization_code or request.refresh_token).grant
         grant.refreshed_at, grant.expires_at = now(), now() + _LIFETIMES["refresh_token"]
@@ -119,7 +145,7 @@ class AuthorizationServer(StarletteAuthorizationServer):
         if self._is_replay(found.token):
             clients.end_grant(self.tx.lock_user(found.grant.user_id), found.grant, SYSTEM, f"{kind}_reused")
             return None
-        if "resource" in request.payload.data and self.audience(request).path != self._path_of(found.grant):
+        if (named := self._named_endpoint(request)) and self._path_of(found.grant) not in ("/mcp", named.path):
             raise InvalidTargetError(f"This grant is for {found.grant.resource}.")
         user = self.session.get(User, found.grant.user_id)
         if user and user.team_status == "suspended":
@@ -129,13 +155,21 @@ class AuthorizationServer(StarletteAuthorizationServer):
 
     def audience(self, request: _OAuthRequest) -> Endpoint:
         """RFC 8707. A token is for one endpoint, and the default is /mcp."""
-        resource, *more = request.payload.datalist.get("resource") or [f"{self.issuer}/mcp"]
-        try:
-            if not more and resource.startswith(self.issuer):
-                return Endpoint.at(resource.removeprefix(self.issuer).partition("?")[0])
-        except NotFound:
-            pass
-        raise InvalidTargetError(f"Name one resource: {self.issuer}/mcp, or {self.issuer}/mcp/NAME.")
+        return self._named_endpoint(request) or Endpoint()
+
+    def _named_endpoint(self, request: _OAuthRequest) -> Endpoint | None:
+        """None if the request has no `resource`, or names only the service."""
+        given = request.payload.datalist.get("resource", [])
+        paths = {urls.path_under(self.issuer, url) for url in given if url} - {""}
+        if not paths:
+            return None
+        with suppress(NotFound):
+            if len(paths) == 1 and (path := paths.pop()):
+                return Endpoint.at(path)
+        raise InvalidTargetError(
+            f"Name one resource: {self.issuer}/mcp, or {self.issuer}/mcp/NAME. "
+            "If this service has another address, set DEPUTIZE_PUBLIC_URL to it."
+        )
 
     def _is_replay(self, token: GatewayToken) -> bool:
         """Processes of one client share a refresh token, and a reply can be lost, so only a late reuse counts."""
@@ -188,7 +222,11 @@ class _CodeGrant(rfc6749.AuthorizationCodeGrant[AuthlibClient, Any, _PresentedTo
 
     def query_authorization_code(self, code: str, client: AuthlibClient) -> _PresentedToken | None:
         found = self.server.redeemable("code", code, self.request)
-        return found if found and found.check_client(client) else None
+        if found is None or not found.check_client(client):
+            return None
+        # OAuth 2.1 lets a client leave it out here, since PKCE binds the code.
+        given = self.request.payload.redirect_uri
+        return replace(found, is_redirect_checked=not given or urls.is_same_redirect(given, found.grant.redirect_uri))
 
     def delete_authorization_code(self, authorization_code: _PresentedToken) -> None:
         authorization_code.token.spent = True
@@ -205,8 +243,11 @@ class _RefreshGrant(rfc6749.RefreshTokenGrant[AuthlibClient, Any, _PresentedToke
     def _validate_token_scope(self, token: _PresentedToken) -> None:
         """A client may repeat what it first asked for. It gets `tools` again."""
 
-    def authenticate_refresh_token(self, refresh_token: str) -> _PresentedToken | None:
-        return self.server.redeemable("refresh_token", refresh_token, self.request)
+    def authenticate_refresh_token(self, refresh_token: str) -> _PresentedToken:
+        found = self.server.redeemable("refresh_token", refresh_token, self.request)
+        if found is None or not found.check_client(self.request.client):
+            raise rfc6749.InvalidGrantError("That token is expired, revoked or another client's. Sign in again.")
+        return found
 
     def authenticate_user(self, refresh_token: _PresentedToken) -> str:
         return refresh_token.grant.user_id
@@ -225,15 +266,25 @@ class _RegistrationEndpoint(rfc7591.ClientRegistrationEndpoint[AuthlibClient]):
         """Registration is open, as MCP clients expect. It gives no access."""
         return True
 
-    def get_server_metadata(self) -> dict[str, Any]:
-        return {"token_endpoint_auth_methods_supported": _AUTH_METHODS}
-
     def extract_client_metadata(self, request: rfc6749.JsonRequest) -> dict[str, Any]:
-        """Editors ask for grants that they can do without. RFC 7591 lets us answer with what they get."""
-        given = super().extract_client_metadata(request)
-        if not clients.are_redirect_uris(given.get("redirect_uris")):
-            raise rfc7591.InvalidRedirectURIError(clients.REDIRECT_RULE)
-        return given | {"grant_types": GRANT_TYPES, "response_types": ["code"], "scope": SCOPE}
+        """Keeps only what we use, so that no fault elsewhere refuses a client. RFC 7591 lets us say what it gets."""
+        given = request.payload.data
+        if not isinstance(given, dict):
+            raise rfc7591.InvalidClientMetadataError("Send a JSON object.")
+        if not (redirect_uris := urls.usable_redirect_uris(given.get("redirect_uris"))):
+            raise rfc7591.InvalidRedirectURIError(urls.REDIRECT_RULE)
+        if (method := given.get("token_endpoint_auth_method") or "client_secret_basic") not in _AUTH_METHODS:
+            raise rfc7591.InvalidClientMetadataError(
+                f"`token_endpoint_auth_method` must be one of {', '.join(_AUTH_METHODS)}."
+            )
+        name = given.get("client_name")
+        return ({"client_name": name} if isinstance(name, str) else {}) | {
+            "redirect_uris": redirect_uris,
+            "token_endpoint_auth_method": method,
+            "grant_types": GRANT_TYPES,
+            "response_types": ["code"],
+            "scope": SCOPE,
+        }
 
     def save_client(
         self, client_info: dict[str, Any], client_metadata: dict[str, Any], request: rfc6749.JsonRequest

@@ -83,7 +83,7 @@ lock: $(UV) ## Pin the dependencies in pyproject.toml
 	$(UV) export --quiet --all-extras --no-emit-project --no-hashes --no-header --no-annotate --output-file requirements.lock
 
 .PHONY: test-tools
-test-tools: install .tools/fastmcp/.installed tests/interop/node_modules/.installed
+test-tools: install .tools/fastmcp/.installed .tools/openapi-python-client/.installed tests/interop/node_modules/.installed
 
 $(UV):
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=...")'
@@ -99,6 +99,11 @@ $(UV):
 .tools/fastmcp/.installed: tests/interop/requirements.txt | $(UV)
 	$(UV) venv --quiet --allow-existing --python .tools/uv/bin/python .tools/fastmcp
 	$(UV) pip install --quiet --compile-bytecode --python .tools/fastmcp --requirement $<
+	@touch $@
+
+.tools/openapi-python-client/.installed: tests/api/generator-requirements.txt | $(UV)
+	$(UV) venv --quiet --allow-existing --python .tools/uv/bin/python $(@D)
+	$(UV) pip install --quiet --compile-bytecode --python $(@D) --requirement $<
 	@touch $@
 
 .tools/bench-%/.installed: bench/peers/%.txt | $(UV)

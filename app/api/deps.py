@@ -1,14 +1,14 @@
 """The routes' dependencies. Each is async, since FastAPI would give a plain function a thread."""
 
-import re
-from dataclasses import dataclass
+import sys
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 from fastapi import Depends, Header, Query, Request, Response
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from app.accounts.deps import AccountServices
-from app.api.unknown_params import refuse_misspelt_query
+from app.api.unknown_params import metadata_key, refuse_unknown_query
 from app.auth import cookies
 from app.auth.idempotency import Idempotency
 from app.auth.logins import SESSION_SECONDS
@@ -21,7 +21,6 @@ from app.core.schemas import Until
 from app.core.settings import Settings
 from app.gateway.deps import GatewayServices
 
-_METADATA_FILTER = re.compile(r"metadata\[([^\"\\]+)\]")
 _BEARER = HTTPBearer(auto_error=False, description="A service key, a user's key, a token, or your own JWT.")
 
 
@@ -68,7 +67,7 @@ async def authenticate(services: Services, request: Request) -> Principal:
         await services.rate_limiter.count(principal.owner.user_id)
     elif principal.key_team:
         await services.rate_limiter.count(principal.key_team.id)
-    refuse_misspelt_query(request)
+    refuse_unknown_query(request)
     request.scope["reservation"].user = principal.actor.id
     return principal
 
@@ -123,19 +122,57 @@ async def _reservation(request: Request) -> Reservation:
 ReservationDep = Annotated[Reservation, Depends(_reservation)]
 
 
-async def _list_query(
-    request: Request,
-    limit: Annotated[int, Query(ge=1, le=1000)] = 50,
-    cursor: str | None = None,
-    user: str | None = None,
-    team: str | None = None,
+# A list's route takes the one of these whose filters all work on it. Any other filter is then refused.
+async def _page_query(
+    request: Request, limit: Annotated[int, Query(ge=1, le=1000)] = 50, cursor: str | None = None
 ) -> ListQuery:
-    named = ((_METADATA_FILTER.fullmatch(name), value) for name, value in request.query_params.items())
-    metadata, settings = {match[1]: value for match, value in named if match}, request.app.state.services.settings
-    return ListQuery(limit, cursor, user, team, metadata, settings.max_page_bytes, request.scope["reservation"])
+    max_bytes = request.app.state.services.settings.max_page_bytes
+    return ListQuery(limit, cursor, max_bytes=max_bytes, reservation=request.scope["reservation"])
+
+
+PageQueryDep = Annotated[ListQuery, Depends(_page_query)]
+
+
+async def _team_list_query(page: PageQueryDep, team: str | None = None) -> ListQuery:
+    return replace(page, team=team)
+
+
+TeamListQueryDep = Annotated[ListQuery, Depends(_team_list_query)]
+
+
+async def _list_query(page: PageQueryDep, user: str | None = None, team: str | None = None) -> ListQuery:
+    return replace(page, user=user, team=team)
 
 
 ListQueryDep = Annotated[ListQuery, Depends(_list_query)]
+
+
+async def _metadata_filter(
+    request: Request, metadata: Annotated[str | None, Query(description="Sent as `metadata[key]=value`.")] = None
+) -> dict[str, str]:
+    """The parameter `metadata` stands for all of those, in the OpenAPI document and the check of names."""
+    return {key: value for name, value in request.query_params.items() if (key := metadata_key(name))}
+
+
+MetadataFilter = Annotated[dict[str, str], Depends(_metadata_filter)]
+
+
+async def _metadata_list_query(list_query: ListQueryDep, metadata: MetadataFilter) -> ListQuery:
+    return replace(list_query, metadata=metadata)
+
+
+MetadataListQueryDep = Annotated[ListQuery, Depends(_metadata_list_query)]
+
+
+async def _short_list_query(
+    limit: Annotated[int | None, Query(ge=1, description="Without it, all are in one page.")] = None,
+    cursor: str | None = None,
+) -> ListQuery:
+    return ListQuery(limit or sys.maxsize, cursor)
+
+
+ShortListQueryDep = Annotated[ListQuery, Depends(_short_list_query)]
+"""For a list that is read whole, and then cut with `page_of`."""
 
 
 async def _idempotency(

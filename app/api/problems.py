@@ -17,6 +17,8 @@ MEDIA_TYPE = "application/problem+json"
 
 
 class ProblemDocument(BaseModel):
+    """Every error. Match on `code`, and show `detail`. Some codes bring more fields."""
+
     model_config = ConfigDict(extra="allow")
 
     type: str
@@ -24,12 +26,6 @@ class ProblemDocument(BaseModel):
     status: int
     code: str
     detail: str
-
-
-RESPONSES: dict[int | str, dict[str, Any]] = {
-    status: {"description": "A problem", "content": {MEDIA_TYPE: {"schema": ProblemDocument.model_json_schema()}}}
-    for status in ("4XX", "5XX")
-}
 
 
 def problem(status: int, code: str, detail: str, headers: Mapping[str, str] | None = None, **more: Any) -> JSONResponse:

@@ -1,7 +1,7 @@
 """Base models and field types that the whole API shares."""
 
 from datetime import datetime
-from typing import Annotated, Generic, Literal, TypeVar
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation, StringConstraints
 
@@ -15,6 +15,8 @@ MetadataKey = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_.:/ -]{1,64
 Metadata = Annotated[
     dict[MetadataKey, Annotated[str, StringConstraints(max_length=512, pattern=r"^[^\x00]*$")]], Field(max_length=20)
 ]
+MAY_BE_ABSENT: dict[str, Any] = {"x-may-be-absent": True}
+"""The `json_schema_extra` of a field that a reply may leave out. The OpenAPI document requires all others."""
 Stored = Annotated[T, SkipValidation]
 """Stored JSON in a reply. A `View` may leave it as `msgspec.Raw`, and the route then needs `json_reply`."""
 

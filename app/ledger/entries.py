@@ -108,8 +108,6 @@ async def list_all(
     tool: str | None,
     **columns: str | None,
 ) -> Page[EntryPublic]:
-    if list_query.metadata:
-        raise Invalid("invalid_filter", "Ledger entries have no metadata. Leave the metadata filter out.")
     where = [
         *readable.covers(LedgerEntry),
         *equal(LedgerEntry, **columns),

@@ -2,7 +2,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
-from app.core.schemas import Body, Label, Public, SetBy
+from app.core.schemas import MAY_BE_ABSENT, Body, Label, Public, SetBy
 from app.dataflow.schemas import AddressOrigin
 
 Effect = Literal["allow", "ask", "deny"]
@@ -25,6 +25,7 @@ class ArgumentLimits(Body):
     trusted_keys: _Keys | None = Field(
         None,
         exclude_if=lambda keys: keys is None,
+        json_schema_extra=MAY_BE_ABSENT,
         description="For an `allow`: these keys' values must come from a person's own text, or the call asks.",
     )
 

@@ -2,9 +2,9 @@
 
 from typing import Any, ClassVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-from app.core.schemas import Problem
+from app.core.schemas import MAY_BE_ABSENT, Problem
 from app.runs.schemas import CompactionFields, RunStatus
 from app.usage.schemas import Usage
 from app.work.events import EventData
@@ -47,7 +47,7 @@ class RunFinished(EventData):
     output: Any
     error: Problem | None
     usage: Usage
-    warnings: list[Problem] = []
+    warnings: list[Problem] = Field(default=[], json_schema_extra=MAY_BE_ABSENT)  # Version 1 stored none.
 
 
 class _Live(BaseModel):

@@ -37,10 +37,16 @@ async def get(db: Database, principal: Principal, id: str) -> Conversation:
     return await db.read(lambda session: principal.find(session, Conversation, id))
 
 
-async def list_all(services: CoreServices, principal: Principal, list_query: ListQuery) -> Page[SessionPublic]:
+async def list_all(
+    services: CoreServices, principal: Principal, list_query: ListQuery, *, status: str | None
+) -> Page[SessionPublic]:
     principal.require("runs:read")
-    own = principal.owns(Conversation), col(Conversation.parent_run_id).is_(None)
-    return await View(Conversation, _show).page(services.db, list_query, *own)
+    where = [principal.owns(Conversation), col(Conversation.parent_run_id).is_(None)]
+    if status:
+        where.append(select(Run.id).where(Run.id == Conversation.latest_run_id, Run.status == status).exists())
+    if status and status != "completed":  # This selects nothing more. It lets the index of runs find the few.
+        where.append(col(Conversation.id).in_(select(Run.session_id).where(principal.owns(Run), Run.status == status)))
+    return await View(Conversation, _show).page(services.db, list_query, *where)
 
 
 async def messages(

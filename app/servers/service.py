@@ -26,8 +26,6 @@ from app.servers.schemas import ServerCreate, ServerPublic, ServerSaved, ServerU
 
 async def list_all(services: ConnectionServices, principal: Principal, list_query: ListQuery) -> Page[ServerPublic]:
     """One team's list comes whole. The operator's has every team's servers too, and so comes in pages."""
-    if list_query.user is not None:
-        raise Invalid("invalid_filter", "Servers belong to no user. Leave the user filter out.")
 
     def whole(session: Session) -> list[ServerPublic]:
         servers = visible_to(services, principal, list_query.team, session)

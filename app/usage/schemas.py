@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar, Literal, Self, get_args
 
 from pydantic import BaseModel, Field, PlainSerializer, model_validator
 
-from app.core.schemas import Body, Label, Metadata, Problem, Public, SetBy, UnknownName
+from app.core.schemas import MAY_BE_ABSENT, Body, Label, Metadata, Problem, Public, SetBy, UnknownName
 from app.usage.periods import TimeZone
 from app.work.events import EventData
 
@@ -49,15 +49,21 @@ class Usage(BaseModel):
 class UsageGroup(Usage):
     """Only the dimensions in `group_by` are present."""
 
-    day: str | None = None
-    user: str | None = None
-    team: str | None = None
-    model: str | None = None
-    agent: str | None = None
-    tool: str | None = None
-    billed_to: BilledTo | None = None
-    tool_errors: int = Field(default=0, description="When grouped by tool: the calls that ended failed or unknown.")
-    tool_mean_ms: float | None = Field(default=None, description="When grouped by tool: a call's mean duration.")
+    day: str | None = Field(default=None, json_schema_extra=MAY_BE_ABSENT)
+    user: str | None = Field(default=None, json_schema_extra=MAY_BE_ABSENT)
+    team: str | None = Field(default=None, json_schema_extra=MAY_BE_ABSENT)
+    model: str | None = Field(default=None, json_schema_extra=MAY_BE_ABSENT)
+    agent: str | None = Field(default=None, json_schema_extra=MAY_BE_ABSENT)
+    tool: str | None = Field(default=None, json_schema_extra=MAY_BE_ABSENT)
+    billed_to: BilledTo | None = Field(default=None, json_schema_extra=MAY_BE_ABSENT)
+    tool_errors: int = Field(
+        default=0,
+        description="When grouped by tool: the calls that ended failed or unknown.",
+        json_schema_extra=MAY_BE_ABSENT,
+    )
+    tool_mean_ms: float | None = Field(
+        default=None, description="When grouped by tool: a call's mean duration.", json_schema_extra=MAY_BE_ABSENT
+    )
 
 
 class UsageReport(BaseModel):

@@ -67,8 +67,6 @@ async def get(db: Database, admin: Admin, id: str) -> WebhookPublic:
 
 
 async def list_all(db: Database, admin: Admin, list_query: ListQuery) -> Page[WebhookPublic]:
-    if list_query.user is not None:
-        raise Invalid("invalid_filter", "Webhooks belong to no user. Leave the user filter out.")
     return await page(db, Webhook, list_query, *admin.manages, show=WebhookPublic.model_validate)
 
 

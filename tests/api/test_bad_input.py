@@ -79,7 +79,7 @@ async def test_only_listed_origins_may_call_from_a_page(deployment):
         assert "access-control-allow-credentials" not in response.headers
 
 
-async def test_a_misspelt_filter_is_refused_and_an_unrelated_parameter_is_ignored(user):
+async def test_a_misspelt_filter_is_refused_and_a_cache_buster_is_ignored(user):
     problem = await user.get("/v1/runs?stauts=failed", expect=422)
     assert "`status`" in problem["detail"]
     assert (await user.get("/v1/runs?_=1700000000&metadata[team]=a"))["data"] == []

@@ -1,7 +1,7 @@
 from fastapi import APIRouter
 
 from app.api.admission import AdmittedRoute
-from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep
+from app.api.deps import Caller, Idempotent, ListQueryDep, PageQueryDep, ServicesDep
 from app.core.schemas import Page
 from app.runs.agents import service as agents
 from app.runs.agents.schemas import AgentCreate, AgentImport, AgentPublic, AgentUpdate
@@ -37,7 +37,7 @@ async def get_agent(services: ServicesDep, caller: Caller, id: str) -> AgentPubl
 
 @router.get("/{id}/versions")
 async def list_agent_versions(
-    services: ServicesDep, caller: Caller, id: str, list_query: ListQueryDep
+    services: ServicesDep, caller: Caller, id: str, list_query: PageQueryDep
 ) -> Page[AgentPublic]:
     return await agents.versions(services.db, caller, id, list_query)
 

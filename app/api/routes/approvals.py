@@ -1,7 +1,7 @@
 from fastapi import APIRouter, Response
 
 from app.api.admission import AdmittedRoute
-from app.api.deps import Caller, ListQueryDep, ReservationDep, ServicesDep
+from app.api.deps import Caller, MetadataListQueryDep, ReservationDep, ServicesDep
 from app.api.replies import json_reply
 from app.calls import approvals
 from app.calls.schemas import ApprovalPublic, ApprovalStatus, Consent, DecisionResults, Decisions, Denial
@@ -14,7 +14,7 @@ router = APIRouter(prefix="/v1/approvals", tags=["approvals"], route_class=Admit
 async def list_approvals(
     services: ServicesDep,
     caller: Caller,
-    list_query: ListQueryDep,
+    list_query: MetadataListQueryDep,
     status: ApprovalStatus | None = None,
     run_id: str | None = None,
 ) -> Response:

@@ -1,7 +1,15 @@
 from fastapi import APIRouter, Response
 
 from app.api.admission import AdmittedRoute
-from app.api.deps import Caller, Idempotent, ListQueryDep, ReservationDep, ServicesDep, UntilQuery, WaitQuery
+from app.api.deps import (
+    Caller,
+    Idempotent,
+    MetadataListQueryDep,
+    ReservationDep,
+    ServicesDep,
+    UntilQuery,
+    WaitQuery,
+)
 from app.api.replies import json_reply
 from app.calls import direct, inputs, reading
 from app.calls.models import CallData
@@ -48,7 +56,7 @@ async def create_call(
 async def list_calls(
     services: ServicesDep,
     caller: Caller,
-    list_query: ListQueryDep,
+    list_query: MetadataListQueryDep,
     run_id: str | None = None,
     session_id: str | None = None,
     status: CallStatus | None = None,

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, Header, Query
 from fastapi.responses import StreamingResponse
-from pydantic import BaseModel, create_model
+from pydantic import BaseModel, Field, create_model
 from starlette.types import Send
 
 from app.accounts.schemas import HistoryErased
@@ -81,12 +81,12 @@ AfterUserEvent = Annotated[
 class Envelope(BaseModel):
     id: str
     created_at: datetime
-    user: str
+    user: str | None = Field(description="Null in a webhook about a team or the deployment.")
     team: str | None
     run_id: str | None
     session_id: str | None
     metadata: dict[str, str]
-    origin: dict[str, str | None] | None = None
+    origin: dict[str, str | None] | None
 
 
 async def _open_stream(services: ServicesDep, caller: Caller) -> AsyncIterator[OpenStream]:

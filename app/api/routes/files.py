@@ -6,7 +6,7 @@ from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from starlette.datastructures import UploadFile
 
 from app.api.admission import AdmittedRoute
-from app.api.deps import Caller, ListQueryDep, ReservationDep, ServicesDep
+from app.api.deps import Caller, PageQueryDep, ReservationDep, ServicesDep
 from app.core.errors import Invalid
 from app.core.schemas import Page
 from app.runs.features.workspace import service as workspace
@@ -45,7 +45,7 @@ async def list_files(
     services: ServicesDep,
     caller: Caller,
     id: str,
-    list_query: ListQueryDep,
+    list_query: PageQueryDep,
     path: Annotated[str, Query(description="A folder or glob.")] = "",
 ) -> Page[FilePublic]:
     """In the order of their paths."""

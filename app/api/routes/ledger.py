@@ -6,8 +6,9 @@ from fastapi import APIRouter, Depends, Header, Query
 from fastapi.responses import StreamingResponse
 
 from app.api.admission import AdmittedRoute
-from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep
+from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep, ShortListQueryDep
 from app.auth.principal import Principal
+from app.core.db.lists import page_of
 from app.core.db.models import Owner
 from app.core.db.scans import has_client_gone
 from app.core.errors import Invalid
@@ -21,6 +22,10 @@ _JSON_LINES = "application/x-ndjson"
 _JSON_LINES_RESPONSE: dict[int | str, dict[str, Any]] = {
     200: {"content": {_JSON_LINES: {"schema": {"type": "string"}}}}
 }
+_DOWNLOAD_RESPONSE: dict[int | str, dict[str, Any]] = {
+    200: {"content": {media_type: {"schema": {"type": "string"}} for media_type in (_JSON_LINES, "text/plain")}}
+}
+Accept = Annotated[str, Header(include_in_schema=False)]
 
 
 async def _readable_scope(caller: Caller) -> LedgerScope:
@@ -79,7 +84,7 @@ async def verify_ledger(
     body: schemas.ScanRequest | None = None,
     user: str | None = None,
     team: str | None = None,
-    accept: Annotated[str, Header(include_in_schema=False)] = "",
+    accept: Accept = "",
 ) -> schemas.ScanReport | StreamingResponse:
     """Scans the chains that you may read. With `Accept: application/x-ndjson`, progress comes before the verdict."""
     body = body or schemas.ScanRequest()
@@ -94,32 +99,37 @@ async def verify_ledger(
     return verdict
 
 
-@router.get("/export", response_class=StreamingResponse, responses=_JSON_LINES_RESPONSE)
+@router.get("/export", response_class=StreamingResponse, responses=_DOWNLOAD_RESPONSE)
 async def export_ledger(
     services: ServicesDep,
     readable: ReadableScope,
     period: PeriodQuery,
     user: str | None = None,
     team: str | None = None,
+    accept: Accept = "",
 ) -> StreamingResponse:
     """JSON Lines between signed checkpoints, for `deputize ledger verify`."""
     series = await export.begin(services, await narrow(services.db, readable, user=user, team=team), period)
-    return _download("ledger.jsonl", series.export())
+    return _download("ledger.jsonl", series.export(), accept)
 
 
-@router.get("/checkpoint", response_class=StreamingResponse, responses=_JSON_LINES_RESPONSE)
+@router.get("/checkpoint", response_class=StreamingResponse, responses=_DOWNLOAD_RESPONSE)
 async def get_ledger_checkpoint(
-    services: ServicesDep, readable: ReadableScope, user: str | None = None, team: str | None = None
+    services: ServicesDep,
+    readable: ReadableScope,
+    user: str | None = None,
+    team: str | None = None,
+    accept: Accept = "",
 ) -> StreamingResponse:
     """The signed heads of the chains. Save it elsewhere, to show later that nothing was cut."""
     series = await export.begin(services, await narrow(services.db, readable, user=user, team=team), TimeRange())
-    return _download("checkpoint.jsonl", series.checkpoint())
+    return _download("checkpoint.jsonl", series.checkpoint(), accept)
 
 
 @router.get("/keys")
-async def list_ledger_keys(services: ServicesDep, _: Caller) -> Page[schemas.PublicKey]:
+async def list_ledger_keys(services: ServicesDep, _: Caller, list_query: ShortListQueryDep) -> Page[schemas.PublicKey]:
     """Every public key that has signed, the current one first."""
-    return Page(data=[schemas.PublicKey(**key.model_dump()) for key in await keys.list_authentic(services)])
+    return page_of([schemas.PublicKey(**key.model_dump()) for key in await keys.list_authentic(services)], list_query)
 
 
 @router.post("/keys", status_code=201)
@@ -170,7 +180,9 @@ async def check_ledger_content(
     return schemas.ContentMatches(matches=await entries.check_content(services.db, readable, id, body.content))
 
 
-def _download(name: str, lines: AsyncIterator[str]) -> StreamingResponse:
+def _download(name: str, lines: AsyncIterator[str], accept: str) -> StreamingResponse:
+    """Also offered as plain text, since client generators do not know JSON Lines."""
+    media_type = "text/plain" if accept.startswith("text/plain") else _JSON_LINES
     return StreamingResponse(
-        lines, media_type=_JSON_LINES, headers={"Content-Disposition": f'attachment; filename="{name}"'}
+        lines, media_type=media_type, headers={"Content-Disposition": f'attachment; filename="{name}"'}
     )

@@ -3,7 +3,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from app.api.admission import AdmittedRoute
-from app.api.deps import Caller, ServicesDep
+from app.api.deps import Caller, ServicesDep, ShortListQueryDep
+from app.core.db.lists import page_of
 from app.core.schemas import Page
 from app.model_keys import service as model_keys
 from app.model_keys.schemas import ModelKeyPublic, ModelKeyPut, ModelProviderPublic
@@ -15,15 +16,19 @@ router = APIRouter(prefix="/v1", tags=["teams"], route_class=AdmittedRoute)
 async def list_model_providers(
     services: ServicesDep,
     caller: Caller,
+    list_query: ShortListQueryDep,
     all: Annotated[bool, Query(description="For admins: also those that have no key yet.")] = False,
 ) -> Page[ModelProviderPublic]:
     """The providers whose models the caller's runs can use, with the operator's key or their team's own."""
-    return await model_keys.list_providers(services.db, services.providers.directory, caller, with_unavailable=all)
+    whole = await model_keys.list_providers(services.db, services.providers.directory, caller, with_unavailable=all)
+    return page_of(whole.data, list_query)
 
 
 @router.get("/teams/{team:path}/model-keys")
-async def list_model_keys(services: ServicesDep, caller: Caller, team: str) -> Page[ModelKeyPublic]:
-    return await model_keys.list_all(services.db, caller, team)
+async def list_model_keys(
+    services: ServicesDep, caller: Caller, team: str, list_query: ShortListQueryDep
+) -> Page[ModelKeyPublic]:
+    return page_of((await model_keys.list_all(services.db, caller, team)).data, list_query)
 
 
 @router.put("/teams/{team:path}/model-keys/{provider}")

@@ -4,7 +4,7 @@ from fastapi import APIRouter, Query, Response
 from pydantic import AwareDatetime
 
 from app.api.admission import AdmittedRoute
-from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep, UntilQuery, WaitQuery
+from app.api.deps import Caller, Idempotent, MetadataListQueryDep, ServicesDep, UntilQuery, WaitQuery
 from app.api.replies import json_reply
 from app.api.routes.events import EventStream, StreamDep, Write, frame
 from app.core.schemas import Label, Page
@@ -36,7 +36,7 @@ async def create_run(
 async def list_runs(
     services: ServicesDep,
     caller: Caller,
-    list_query: ListQueryDep,
+    list_query: MetadataListQueryDep,
     status: RunStatus | None = None,
     session_id: str | None = None,
     parent_run_id: str | None = None,

@@ -1,7 +1,7 @@
 from fastapi import APIRouter
 
 from app.api.admission import AdmittedRoute
-from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep
+from app.api.deps import Caller, Idempotent, MetadataListQueryDep, ServicesDep
 from app.core.schemas import Page
 from app.runs import service as runs
 from app.runs.schedules import service as schedules
@@ -21,7 +21,7 @@ async def create_schedule(
 
 @router.get("")
 async def list_schedules(
-    services: ServicesDep, caller: Caller, list_query: ListQueryDep, agent: str | None = None
+    services: ServicesDep, caller: Caller, list_query: MetadataListQueryDep, agent: str | None = None
 ) -> Page[SchedulePublic]:
     return await schedules.list_all(services.db, caller, list_query, agent=agent)
 

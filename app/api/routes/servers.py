@@ -4,7 +4,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from app.api.admission import AdmittedRoute
-from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep
+from app.api.deps import Caller, Idempotent, ServicesDep, TeamListQueryDep
 from app.connections import diagnosis
 from app.connections import service as connections
 from app.connections.schemas import Inspect
@@ -29,7 +29,7 @@ async def create_server(
 async def list_servers(
     services: ServicesDep,
     caller: Caller,
-    list_query: ListQueryDep,
+    list_query: TeamListQueryDep,
     connectable: Annotated[bool, Query(description="For an admin: only those that they can connect.")] = False,
 ) -> Page[schemas.ServerPublic]:
     """What the caller's team may use, whole. The operator gets the file's entries, and then pages of all others."""

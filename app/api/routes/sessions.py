@@ -1,14 +1,31 @@
-from typing import Literal
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Query, Response
 
 from app.api.admission import AdmittedRoute
-from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep, UntilQuery, WaitQuery
+from app.api.deps import (
+    Caller,
+    Idempotent,
+    ListQueryDep,
+    MetadataListQueryDep,
+    PageQueryDep,
+    ServicesDep,
+    UntilQuery,
+    WaitQuery,
+)
 from app.api.replies import json_reply
 from app.core.schemas import Page
 from app.runs import service as runs
 from app.runs import sessions
-from app.runs.schemas import CompactionPublic, CompactRequest, MessagePublic, RunPublic, SessionCreate, SessionPublic
+from app.runs.schemas import (
+    CompactionPublic,
+    CompactRequest,
+    MessagePublic,
+    RunPublic,
+    RunStatus,
+    SessionCreate,
+    SessionPublic,
+)
 
 router = APIRouter(prefix="/v1/sessions", tags=["sessions"], route_class=AdmittedRoute)
 
@@ -22,8 +39,13 @@ async def create_session(
 
 
 @router.get("")
-async def list_sessions(services: ServicesDep, caller: Caller, list_query: ListQueryDep) -> Page[SessionPublic]:
-    return await sessions.list_all(services, caller, list_query)
+async def list_sessions(
+    services: ServicesDep,
+    caller: Caller,
+    list_query: MetadataListQueryDep,
+    status: Annotated[RunStatus | None, Query(description="Of its latest run.")] = None,
+) -> Page[SessionPublic]:
+    return await sessions.list_all(services, caller, list_query, status=status)
 
 
 @router.get("/{id}")
@@ -33,7 +55,7 @@ async def get_session(services: ServicesDep, caller: Caller, id: str) -> Session
 
 @router.get("/{id}/messages", response_model=Page[MessagePublic])
 async def list_messages(
-    services: ServicesDep, caller: Caller, id: str, list_query: ListQueryDep, order: Literal["desc", "asc"] = "desc"
+    services: ServicesDep, caller: Caller, id: str, list_query: PageQueryDep, order: Literal["desc", "asc"] = "desc"
 ) -> Response:
     return json_reply(await sessions.messages(services.db, caller, id, list_query, oldest_first=order == "asc"))
 

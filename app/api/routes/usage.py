@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Response
 
 from app.api.admission import AdmittedRoute
-from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep
+from app.api.deps import Caller, Idempotent, MetadataFilter, MetadataListQueryDep, ServicesDep
+from app.core.db.lists import ListQuery
 from app.core.schemas import Label
 from app.usage import feed, reported, reports
 from app.usage.periods import TimeZone
@@ -18,7 +19,9 @@ router = APIRouter(prefix="/v1/usage", tags=["usage"], route_class=AdmittedRoute
 async def get_usage(
     services: ServicesDep,
     caller: Caller,
-    filters: ListQueryDep,
+    metadata: MetadataFilter,
+    user: str | None = None,
+    team: str | None = None,
     start: Annotated[datetime | None, Query(alias="from")] = None,
     end: Annotated[datetime | None, Query(alias="to")] = None,
     group_by: Annotated[
@@ -33,6 +36,7 @@ async def get_usage(
 ) -> Response:
     """Days are those of `tz`, and so is a `from` or `to` that has no offset."""
     only = {"model": model, "agent": agent, "tool": tool, "billed_to": billed_to}
+    filters = ListQuery(user=user, team=team, metadata=metadata)
     by = reports.parse_dimensions(group_by or ["day"])
     report = await reports.report(services.db, caller, filters, start=start, end=end, by=by, tz=tz, only=only)
     if format == "csv":
@@ -41,7 +45,7 @@ async def get_usage(
 
 
 @router.get("/records")
-async def list_usage_records(services: ServicesDep, caller: Caller, list_query: ListQueryDep) -> UsageFeed:
+async def list_usage_records(services: ServicesDep, caller: Caller, list_query: MetadataListQueryDep) -> UsageFeed:
     """Settled records, oldest first. Following the cursor yields each exactly once."""
     return await feed.read(services.db, caller, list_query)
 

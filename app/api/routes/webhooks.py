@@ -3,7 +3,7 @@ from typing import Annotated, Any, ClassVar
 from fastapi import APIRouter, Depends, Response
 
 from app.api.admission import AdmittedRoute
-from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep
+from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep, TeamListQueryDep
 from app.api.replies import json_reply
 from app.auth import users
 from app.core.schemas import Page
@@ -45,7 +45,7 @@ async def create_webhook(
 
 @router.get("")
 async def list_webhooks(
-    services: ServicesDep, admin: AdminDep, list_query: ListQueryDep
+    services: ServicesDep, admin: AdminDep, list_query: TeamListQueryDep
 ) -> Page[schemas.WebhookPublic]:
     return await webhooks.list_all(services.db, admin, list_query)
 

@@ -57,12 +57,19 @@ class ListQuery:
 
     def filters(self, table: type[Row]) -> list[ColumnElement[bool]]:
         columns = table_of(table).c
-        if self.metadata and "meta" not in columns:
-            raise Invalid("invalid_filter", "These objects have no metadata. Leave the metadata filter out.")
         return [
             *equal(table, user=self.user, team=self.team),
             *(columns.meta[key].as_string() == value for key, value in self.metadata.items()),
         ]
+
+
+def page_of(items: Sequence[T], list_query: ListQuery) -> Page[T]:
+    """A page of a short list that is in memory. Its cursor is a position."""
+    cursor = list_query.cursor or "0"
+    if not (cursor.isascii() and cursor.isdecimal() and len(cursor) < 10):
+        raise Invalid("invalid_cursor", "That is not a cursor of this list. Pass back a `next_cursor`, or none.")
+    end = int(cursor) + list_query.limit
+    return Page(data=list(items[int(cursor) : end]), next_cursor=str(end) if end < len(items) else None)
 
 
 def equal(table: type[Row], **wanted: Any) -> list[ColumnElement[bool]]:

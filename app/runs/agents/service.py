@@ -1,6 +1,5 @@
 """Creating, changing, sharing, importing and deleting saved agents. Each change makes a new version."""
 
-from dataclasses import replace
 from typing import Any
 
 from pydantic import ValidationError
@@ -152,9 +151,8 @@ async def versions(db: Database, principal: Principal, name_or_id: str, list_que
     def as_it_was(old: AgentVersion) -> AgentPublic:
         return show(agent, **old.definition, version=old.version, updated_at=old.created_at)
 
-    unfiltered = replace(list_query, user=None, team=None, metadata={})
     where = col(AgentVersion.agent_id) == agent.id, _versions_visible_to(principal, agent)
-    return await page(db, AgentVersion, unfiltered, *where, show=as_it_was)
+    return await page(db, AgentVersion, list_query, *where, show=as_it_was)
 
 
 def show(agent: Agent, **earlier: Any) -> AgentPublic:

@@ -1333,6 +1333,10 @@ export interface components {
              */
             digest: string;
         };
+        AccountPage: {
+            data: components["schemas"]["AccountPublic"][];
+            next_cursor: string | null;
+        };
         AccountPublic: {
             id: string;
             user: string | null;
@@ -1395,7 +1399,7 @@ export interface components {
              * Call Id
              * @description For `result`: the call.
              */
-            call_id?: string | null;
+            call_id: string | null;
         };
         /**
          * After
@@ -1412,6 +1416,22 @@ export interface components {
              * @description The tool's own name, or CONNECTION.TOOL. May hold `*`.
              */
             tool?: string | null;
+        };
+        /**
+         * AfterOutput
+         * @description The tools whose results switch a rule on. With neither field, any.
+         */
+        AfterOutput: {
+            /**
+             * Server
+             * @description As a rule's `server`.
+             */
+            server: string | null;
+            /**
+             * Tool
+             * @description The tool's own name, or CONNECTION.TOOL. May hold `*`.
+             */
+            tool: string | null;
         };
         AgentCreate: {
             /**
@@ -1521,7 +1541,7 @@ export interface components {
              */
             output_repairs?: number;
             /** @description Default: `{"turns": 50}`. */
-            budget?: components["schemas"]["Budget-Input"];
+            budget?: components["schemas"]["Budget"];
             /**
              * Description
              * @description What it is for. An agent that can delegate to it reads this. Default: `""`.
@@ -1566,22 +1586,17 @@ export interface components {
              */
             name?: string | null;
         };
+        AgentPage: {
+            data: components["schemas"]["AgentPublic"][];
+            next_cursor: string | null;
+        };
         AgentPublic: {
             /**
              * Code Mode
              * @description The model calls tools from Python programs that it writes.
-             * @default false
              */
             code_mode: boolean;
-            /**
-             * @default {
-             *       "seconds": 10,
-             *       "memory_mb": 128,
-             *       "output_chars": 20000,
-             *       "calls": 100
-             *     }
-             */
-            code_limits: components["schemas"]["CodeLimits"];
+            code_limits: components["schemas"]["CodeLimitsOutput"];
             /**
              * Tool Search
              * @description The model loads tools' definitions as it needs them. Default: when there are too many to send.
@@ -1590,35 +1605,20 @@ export interface components {
             /**
              * Workspace
              * @description Gives the model tools for the session's files.
-             * @default false
              */
             workspace: boolean;
             /**
              * Memory
              * @description Lets the agent keep notes on this user across sessions.
-             * @default false
              */
             memory: boolean;
             /**
              * Skills
              * @description By name or id, or `*` for all that the user has.
-             * @default []
              */
             skills: string[];
-            /**
-             * @default {
-             *       "auto": true,
-             *       "threshold": 0.8,
-             *       "keep_tokens": 20000,
-             *       "instructions": ""
-             *     }
-             */
-            compaction: components["schemas"]["CompactionSettings"];
-            /**
-             * Reminders
-             * @default []
-             */
-            reminders: components["schemas"]["Reminder"][];
+            compaction: components["schemas"]["CompactionSettingsOutput"];
+            reminders: components["schemas"]["ReminderOutput"][];
             /**
              * Model
              * @description Such as `anthropic:ID`. Default: DEPUTIZE_DEFAULT_MODEL.
@@ -1627,15 +1627,9 @@ export interface components {
             /**
              * Fallback Models
              * @description Tried in order when a model fails.
-             * @default []
              */
             fallback_models: string[];
-            /** @default {} */
-            model_settings: components["schemas"]["ModelSettings"];
-            /**
-             * Instructions
-             * @default
-             */
+            model_settings: components["schemas"]["ModelSettingsOutput"];
             instructions: string;
             /**
              * Connections
@@ -1647,46 +1641,33 @@ export interface components {
              * @description CONNECTION.TOOL, with `*`. Default: all.
              */
             allow_tools: string[] | null;
-            /**
-             * Deny Tools
-             * @default []
-             */
             deny_tools: string[];
             /**
              * Tool Options
              * @description By CONNECTION.TOOL, with `*`.
-             * @default {}
              */
             tool_options: {
-                [key: string]: components["schemas"]["ToolOptions"];
+                [key: string]: components["schemas"]["ToolOptionsOutput"];
             };
             /**
              * Max Parallel Calls
              * @description How many read-only calls run at a time.
-             * @default 4
              */
             max_parallel_calls: number;
-            /**
-             * Host Tools
-             * @default []
-             */
-            host_tools: components["schemas"]["HostTool"][];
+            host_tools: components["schemas"]["HostToolOutput"][];
             /**
              * Ask User
              * @description Lets the model put a question to the user.
-             * @default false
              */
             ask_user: boolean;
             /**
              * Sub Agents
              * @description Saved agents that it may delegate to.
-             * @default []
              */
             sub_agents: string[];
             /**
              * Spawn Agents
              * @description Lets it delegate to copies of itself.
-             * @default false
              */
             spawn_agents: boolean;
             output_schema: {
@@ -1695,15 +1676,9 @@ export interface components {
             /**
              * Output Repairs
              * @description Further passes for an answer that does not fit.
-             * @default 1
              */
             output_repairs: number;
-            /**
-             * @default {
-             *       "turns": 50
-             *     }
-             */
-            budget: components["schemas"]["Budget-Output"];
+            budget: components["schemas"]["BudgetOutput"];
             id: string;
             user: string | null;
             team: string | null;
@@ -1826,7 +1801,7 @@ export interface components {
              * @description Further passes for an answer that does not fit.
              */
             output_repairs?: number;
-            budget?: components["schemas"]["Budget-Input"];
+            budget?: components["schemas"]["Budget"];
             /**
              * Description
              * @description What it is for. An agent that can delegate to it reads this.
@@ -1989,19 +1964,23 @@ export interface components {
              * Format: date-time
              */
             created_at: string;
-            user: string;
+            /**
+             * User
+             * @description Null in a webhook about a team or the deployment.
+             */
+            user: string | null;
             team: string | null;
             run_id: string | null;
             session_id: string | null;
             metadata: {
                 [key: string]: string;
             };
-            origin?: {
+            origin: {
                 [key: string]: string | null;
             } | null;
             /**
-             * Type
-             * @constant
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
              */
             type: "approval.decided";
             data: components["schemas"]["ApprovalDecided"];
@@ -2026,22 +2005,30 @@ export interface components {
              * Format: date-time
              */
             created_at: string;
-            user: string;
+            /**
+             * User
+             * @description Null in a webhook about a team or the deployment.
+             */
+            user: string | null;
             team: string | null;
             run_id: string | null;
             session_id: string | null;
             metadata: {
                 [key: string]: string;
             };
-            origin?: {
+            origin: {
                 [key: string]: string | null;
             } | null;
             /**
-             * Type
-             * @constant
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
              */
             type: "approval.finished";
             data: components["schemas"]["ApprovalFinished"];
+        };
+        ApprovalPage: {
+            data: components["schemas"]["ApprovalPublic"][];
+            next_cursor: string | null;
         };
         ApprovalPublic: {
             id: string;
@@ -2229,19 +2216,23 @@ export interface components {
              * Format: date-time
              */
             created_at: string;
-            user: string;
+            /**
+             * User
+             * @description Null in a webhook about a team or the deployment.
+             */
+            user: string | null;
             team: string | null;
             run_id: string | null;
             session_id: string | null;
             metadata: {
                 [key: string]: string;
             };
-            origin?: {
+            origin: {
                 [key: string]: string | null;
             } | null;
             /**
-             * Type
-             * @constant
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
              */
             type: "approval.requested";
             data: components["schemas"]["ApprovalRequested"];
@@ -2266,14 +2257,30 @@ export interface components {
              */
             trusted_keys?: string[] | null;
         };
+        /**
+         * ArgumentLimitsOutput
+         * @description A call that breaks these is denied, except that one which breaks `trusted_keys` asks.
+         */
+        ArgumentLimitsOutput: {
+            allowed_keys: string[] | null;
+            required_keys: string[] | null;
+            /**
+             * Schema
+             * @description A JSON Schema for the arguments.
+             */
+            schema: {
+                [key: string]: unknown;
+            } | null;
+            /**
+             * Trusted Keys
+             * @description For an `allow`: these keys' values must come from a person's own text, or the call asks.
+             */
+            trusted_keys?: string[] | null;
+        };
         Attempt: {
             url: string;
             outcome: string;
-            /**
-             * Passing
-             * @default false
-             */
-            passing?: boolean;
+            passing: boolean;
         };
         Authorize: {
             return_url?: string | null;
@@ -2302,10 +2309,10 @@ export interface components {
             last_failure: components["schemas"]["Failure"] | null;
         };
         /**
-         * BudgetInput
+         * Budget
          * @description Checked before each model request, so the last request may pass a limit.
          */
-        "Budget-Input": {
+        Budget: {
             /**
              * Turns
              * @description Default: `50`.
@@ -2323,19 +2330,15 @@ export interface components {
          * BudgetOutput
          * @description Checked before each model request, so the last request may pass a limit.
          */
-        "Budget-Output": {
-            /**
-             * Turns
-             * @default 50
-             */
-            turns?: number;
-            tokens?: number | null;
-            cost_usd?: string | null;
+        BudgetOutput: {
+            turns: number;
+            tokens: number | null;
+            cost_usd: string | null;
             /**
              * Seconds
              * @description Of work. Waiting for a person is free.
              */
-            seconds?: number | null;
+            seconds: number | null;
         };
         CallCreate: {
             /**
@@ -2383,22 +2386,30 @@ export interface components {
              * Format: date-time
              */
             created_at: string;
-            user: string;
+            /**
+             * User
+             * @description Null in a webhook about a team or the deployment.
+             */
+            user: string | null;
             team: string | null;
             run_id: string | null;
             session_id: string | null;
             metadata: {
                 [key: string]: string;
             };
-            origin?: {
+            origin: {
                 [key: string]: string | null;
             } | null;
             /**
-             * Type
-             * @constant
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
              */
             type: "call.finished";
             data: components["schemas"]["CallFinished"];
+        };
+        CallPage: {
+            data: components["schemas"]["CallPublic"][];
+            next_cursor: string | null;
         };
         CallPublic: {
             id: string;
@@ -2459,19 +2470,23 @@ export interface components {
              * Format: date-time
              */
             created_at: string;
-            user: string;
+            /**
+             * User
+             * @description Null in a webhook about a team or the deployment.
+             */
+            user: string | null;
             team: string | null;
             run_id: string | null;
             session_id: string | null;
             metadata: {
                 [key: string]: string;
             };
-            origin?: {
+            origin: {
                 [key: string]: string | null;
             } | null;
             /**
-             * Type
-             * @constant
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
              */
             type: "child.finished";
             data: components["schemas"]["ChildFinished"];
@@ -2493,19 +2508,23 @@ export interface components {
              * Format: date-time
              */
             created_at: string;
-            user: string;
+            /**
+             * User
+             * @description Null in a webhook about a team or the deployment.
+             */
+            user: string | null;
             team: string | null;
             run_id: string | null;
             session_id: string | null;
             metadata: {
                 [key: string]: string;
             };
-            origin?: {
+            origin: {
                 [key: string]: string | null;
             } | null;
             /**
-             * Type
-             * @constant
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
              */
             type: "child.started";
             data: components["schemas"]["ChildStarted"];
@@ -2535,6 +2554,24 @@ export interface components {
              * @description Default: `100`.
              */
             calls?: number;
+        };
+        /**
+         * CodeLimitsOutput
+         * @description Each covers one whole program, however often it waits and resumes.
+         */
+        CodeLimitsOutput: {
+            /**
+             * Seconds
+             * @description Of computing. Waiting for a tool is free.
+             */
+            seconds: number;
+            memory_mb: number;
+            /**
+             * Output Chars
+             * @description Printed, and again returned.
+             */
+            output_chars: number;
+            calls: number;
         };
         CompactRequest: {
             /**
@@ -2570,22 +2607,30 @@ export interface components {
              * Format: date-time
              */
             created_at: string;
-            user: string;
+            /**
+             * User
+             * @description Null in a webhook about a team or the deployment.
+             */
+            user: string | null;
             team: string | null;
             run_id: string | null;
             session_id: string | null;
             metadata: {
                 [key: string]: string;
             };
-            origin?: {
+            origin: {
                 [key: string]: string | null;
             } | null;
             /**
-             * Type
-             * @constant
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
              */
             type: "compaction";
             data: components["schemas"]["CompactionDone"];
+        };
+        CompactionPage: {
+            data: components["schemas"]["CompactionPublic"][];
+            next_cursor: string | null;
         };
         CompactionPublic: {
             /**
@@ -2639,6 +2684,33 @@ export interface components {
              */
             instructions?: string;
         };
+        CompactionSettingsOutput: {
+            /**
+             * Auto
+             * @description Whether to compact as the window fills.
+             */
+            auto: boolean;
+            /**
+             * Threshold
+             * @description The share of the window that starts it.
+             */
+            threshold: number;
+            /**
+             * Keep Tokens
+             * @description Recent tokens kept word for word.
+             */
+            keep_tokens: number;
+            /**
+             * Window
+             * @description Default: the model's own.
+             */
+            window: number | null;
+            /**
+             * Instructions
+             * @description What a summary must take care to keep.
+             */
+            instructions: string;
+        };
         Complete: {
             ticket: string;
         };
@@ -2684,22 +2756,30 @@ export interface components {
              * Format: date-time
              */
             created_at: string;
-            user: string;
+            /**
+             * User
+             * @description Null in a webhook about a team or the deployment.
+             */
+            user: string | null;
             team: string | null;
             run_id: string | null;
             session_id: string | null;
             metadata: {
                 [key: string]: string;
             };
-            origin?: {
+            origin: {
                 [key: string]: string | null;
             } | null;
             /**
-             * Type
-             * @constant
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
              */
             type: "connection.needs_authorization";
             data: components["schemas"]["ConnectionNeedsAuthorization"];
+        };
+        ConnectionPage: {
+            data: components["schemas"]["ConnectionPublic"][];
+            next_cursor: string | null;
         };
         ConnectionPublic: {
             id: string;
@@ -2837,8 +2917,8 @@ export interface components {
         DecisionResult: {
             id: string;
             /** @description Null after an error, and once the reply holds as much as a page of a list may. */
-            approval?: components["schemas"]["ApprovalPublic"] | null;
-            error?: components["schemas"]["Problem"] | null;
+            approval: components["schemas"]["ApprovalPublic"] | null;
+            error: components["schemas"]["Problem"] | null;
         };
         DecisionResults: {
             data: components["schemas"]["DecisionResult"][];
@@ -2866,17 +2946,21 @@ export interface components {
              */
             at: string;
             duration_ms: number;
-            status_code?: number | null;
+            status_code: number | null;
             /**
              * Response
              * @description The start of the reply's body.
              */
-            response?: string | null;
+            response: string | null;
             /**
              * Error
              * @description Null when the attempt succeeded.
              */
-            error?: string | null;
+            error: string | null;
+        };
+        DeliveryPage: {
+            data: components["schemas"]["DeliveryPublic"][];
+            next_cursor: string | null;
         };
         DeliveryPublic: {
             id: string;
@@ -2929,6 +3013,10 @@ export interface components {
             change: "added" | "removed" | "replaced";
             before: unknown;
             after: unknown;
+        };
+        EntryPage: {
+            data: components["schemas"]["EntryPublic"][];
+            next_cursor: string | null;
         };
         /**
          * EntryPublic
@@ -3045,6 +3133,10 @@ export interface components {
              */
             at: string;
         };
+        FilePage: {
+            data: components["schemas"]["FilePublic"][];
+            next_cursor: string | null;
+        };
         FilePublic: {
             id: string;
             user: string | null;
@@ -3135,6 +3227,10 @@ export interface components {
              */
             expires_at: string;
         };
+        GatewayClientPage: {
+            data: components["schemas"]["GatewayClient"][];
+            next_cursor: string | null;
+        };
         HeadersAuth: {
             /**
              * @description discriminator enum property added by openapi-typescript
@@ -3157,19 +3253,23 @@ export interface components {
              * Format: date-time
              */
             created_at: string;
-            user: string;
+            /**
+             * User
+             * @description Null in a webhook about a team or the deployment.
+             */
+            user: string | null;
             team: string | null;
             run_id: string | null;
             session_id: string | null;
             metadata: {
                 [key: string]: string;
             };
-            origin?: {
+            origin: {
                 [key: string]: string | null;
             } | null;
             /**
-             * Type
-             * @constant
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
              */
             type: "history.erased";
             data: components["schemas"]["HistoryErased"];
@@ -3221,6 +3321,19 @@ export interface components {
              * @description Default: `false`.
              */
             ends_turn?: boolean;
+        };
+        /**
+         * HostToolOutput
+         * @description A tool that the application carries out. Its call waits for POST /v1/calls/{id}/result.
+         */
+        HostToolOutput: {
+            name: string;
+            description: string;
+            input_schema: {
+                [key: string]: unknown;
+            };
+            read_only: boolean;
+            ends_turn: boolean;
         };
         ImagePart: {
             /**
@@ -3328,6 +3441,10 @@ export interface components {
              */
             url: string;
         };
+        InvitationPage: {
+            data: components["schemas"]["InvitationPublic"][];
+            next_cursor: string | null;
+        };
         InvitationPublic: {
             id: string;
             user: string | null;
@@ -3413,6 +3530,10 @@ export interface components {
              */
             key: string;
         };
+        KeyPage: {
+            data: components["schemas"]["KeyPublic"][];
+            next_cursor: string | null;
+        };
         KeyPublic: {
             id: string;
             user: string | null;
@@ -3474,6 +3595,10 @@ export interface components {
             role: string;
             scopes: string[];
         };
+        MemoryPage: {
+            data: components["schemas"]["MemoryPublic"][];
+            next_cursor: string | null;
+        };
         MemoryPublic: {
             id: string;
             user: string | null;
@@ -3518,22 +3643,30 @@ export interface components {
              * Format: date-time
              */
             created_at: string;
-            user: string;
+            /**
+             * User
+             * @description Null in a webhook about a team or the deployment.
+             */
+            user: string | null;
             team: string | null;
             run_id: string | null;
             session_id: string | null;
             metadata: {
                 [key: string]: string;
             };
-            origin?: {
+            origin: {
                 [key: string]: string | null;
             } | null;
             /**
-             * Type
-             * @constant
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
              */
             type: "message.completed";
             data: components["schemas"]["MessageCompleted"];
+        };
+        MessagePage: {
+            data: components["schemas"]["MessagePublic"][];
+            next_cursor: string | null;
         };
         MessagePublic: {
             id: string;
@@ -3558,20 +3691,24 @@ export interface components {
              * Origin
              * @description For a user message that is no run's input: why it is there.
              */
-            origin?: string | null;
-            model?: string | null;
+            origin: string | null;
+            model: string | null;
             /**
              * Stop Reason
              * @description Why an assistant's message ended.
              */
-            stop_reason?: string | null;
-            tool_call_id?: string | null;
-            name?: string | null;
-            is_error?: boolean | null;
+            stop_reason: string | null;
+            tool_call_id: string | null;
+            name: string | null;
+            is_error: boolean | null;
+        };
+        ModelKeyPage: {
+            data: components["schemas"]["ModelKeyPublic"][];
+            next_cursor: string | null;
         };
         ModelKeyPublic: {
             id: string;
-            user?: string | null;
+            user: string | null;
             team: string | null;
             /**
              * Created At
@@ -3617,6 +3754,10 @@ export interface components {
              */
             region?: string | null;
         };
+        ModelProviderPage: {
+            data: components["schemas"]["ModelProviderPublic"][];
+            next_cursor: string | null;
+        };
         ModelProviderPublic: {
             /**
              * Name
@@ -3645,6 +3786,12 @@ export interface components {
             temperature?: number | null;
             top_p?: number | null;
             thinking?: ("off" | "low" | "medium" | "high") | null;
+        };
+        ModelSettingsOutput: {
+            max_tokens: number | null;
+            temperature: number | null;
+            top_p: number | null;
+            thinking: ("off" | "low" | "medium" | "high") | null;
         };
         NoAuth: {
             /**
@@ -3680,141 +3827,6 @@ export interface components {
              */
             issuer?: string | null;
         };
-        /** Page[AccountPublic] */
-        Page_AccountPublic_: {
-            data: components["schemas"]["AccountPublic"][];
-            next_cursor?: string | null;
-        };
-        /** Page[AgentPublic] */
-        Page_AgentPublic_: {
-            data: components["schemas"]["AgentPublic"][];
-            next_cursor?: string | null;
-        };
-        /** Page[ApprovalPublic] */
-        Page_ApprovalPublic_: {
-            data: components["schemas"]["ApprovalPublic"][];
-            next_cursor?: string | null;
-        };
-        /** Page[CallPublic] */
-        Page_CallPublic_: {
-            data: components["schemas"]["CallPublic"][];
-            next_cursor?: string | null;
-        };
-        /** Page[CompactionPublic] */
-        Page_CompactionPublic_: {
-            data: components["schemas"]["CompactionPublic"][];
-            next_cursor?: string | null;
-        };
-        /** Page[ConnectionPublic] */
-        Page_ConnectionPublic_: {
-            data: components["schemas"]["ConnectionPublic"][];
-            next_cursor?: string | null;
-        };
-        /** Page[DeliveryPublic] */
-        Page_DeliveryPublic_: {
-            data: components["schemas"]["DeliveryPublic"][];
-            next_cursor?: string | null;
-        };
-        /** Page[EntryPublic] */
-        Page_EntryPublic_: {
-            data: components["schemas"]["EntryPublic"][];
-            next_cursor?: string | null;
-        };
-        /** Page[FilePublic] */
-        Page_FilePublic_: {
-            data: components["schemas"]["FilePublic"][];
-            next_cursor?: string | null;
-        };
-        /** Page[GatewayClient] */
-        Page_GatewayClient_: {
-            data: components["schemas"]["GatewayClient"][];
-            next_cursor?: string | null;
-        };
-        /** Page[InvitationPublic] */
-        Page_InvitationPublic_: {
-            data: components["schemas"]["InvitationPublic"][];
-            next_cursor?: string | null;
-        };
-        /** Page[KeyPublic] */
-        Page_KeyPublic_: {
-            data: components["schemas"]["KeyPublic"][];
-            next_cursor?: string | null;
-        };
-        /** Page[MemoryPublic] */
-        Page_MemoryPublic_: {
-            data: components["schemas"]["MemoryPublic"][];
-            next_cursor?: string | null;
-        };
-        /** Page[MessagePublic] */
-        Page_MessagePublic_: {
-            data: components["schemas"]["MessagePublic"][];
-            next_cursor?: string | null;
-        };
-        /** Page[ModelKeyPublic] */
-        Page_ModelKeyPublic_: {
-            data: components["schemas"]["ModelKeyPublic"][];
-            next_cursor?: string | null;
-        };
-        /** Page[ModelProviderPublic] */
-        Page_ModelProviderPublic_: {
-            data: components["schemas"]["ModelProviderPublic"][];
-            next_cursor?: string | null;
-        };
-        /** Page[PublicKey] */
-        Page_PublicKey_: {
-            data: components["schemas"]["PublicKey"][];
-            next_cursor?: string | null;
-        };
-        /** Page[QuotaPublic] */
-        Page_QuotaPublic_: {
-            data: components["schemas"]["QuotaPublic"][];
-            next_cursor?: string | null;
-        };
-        /** Page[RulePublic] */
-        Page_RulePublic_: {
-            data: components["schemas"]["RulePublic"][];
-            next_cursor?: string | null;
-        };
-        /** Page[RunPublic] */
-        Page_RunPublic_: {
-            data: components["schemas"]["RunPublic"][];
-            next_cursor?: string | null;
-        };
-        /** Page[SchedulePublic] */
-        Page_SchedulePublic_: {
-            data: components["schemas"]["SchedulePublic"][];
-            next_cursor?: string | null;
-        };
-        /** Page[ServerPublic] */
-        Page_ServerPublic_: {
-            data: components["schemas"]["ServerPublic"][];
-            next_cursor?: string | null;
-        };
-        /** Page[SessionPublic] */
-        Page_SessionPublic_: {
-            data: components["schemas"]["SessionPublic"][];
-            next_cursor?: string | null;
-        };
-        /** Page[SkillPublic] */
-        Page_SkillPublic_: {
-            data: components["schemas"]["SkillPublic"][];
-            next_cursor?: string | null;
-        };
-        /** Page[TeamPublic] */
-        Page_TeamPublic_: {
-            data: components["schemas"]["TeamPublic"][];
-            next_cursor?: string | null;
-        };
-        /** Page[UserPublic] */
-        Page_UserPublic_: {
-            data: components["schemas"]["UserPublic"][];
-            next_cursor?: string | null;
-        };
-        /** Page[WebhookPublic] */
-        Page_WebhookPublic_: {
-            data: components["schemas"]["WebhookPublic"][];
-            next_cursor?: string | null;
-        };
         PasswordChange: {
             current_password: string;
             new_password: string;
@@ -3848,11 +3860,7 @@ export interface components {
         };
         PublicKey: {
             id: string;
-            /**
-             * Algorithm
-             * @default Ed25519
-             */
-            algorithm?: string;
+            algorithm: string;
             /**
              * Public Key
              * @description 32 bytes in hex.
@@ -3864,6 +3872,10 @@ export interface components {
              */
             created_at: string;
             retired_at: string | null;
+        };
+        PublicKeyPage: {
+            data: components["schemas"]["PublicKey"][];
+            next_cursor: string | null;
         };
         Question: {
             /**
@@ -3888,9 +3900,9 @@ export interface components {
         QuotaCheck: {
             allowed: boolean;
             /** @description `quota_exceeded`, or `unpriced_model` under a cost quota. */
-            error?: components["schemas"]["Problem"] | null;
-            quota_id?: string | null;
-            resets_at?: string | null;
+            error: components["schemas"]["Problem"] | null;
+            quota_id: string | null;
+            resets_at: string | null;
         };
         QuotaCreate: {
             /**
@@ -3962,17 +3974,17 @@ export interface components {
             limit: string;
             tz: string;
             warn_at: number;
-            used?: string | null;
+            used: string | null;
             /**
              * Held
              * @description Set aside for the model requests in flight.
              */
-            held?: string | null;
+            held: string | null;
             /**
              * Remaining
              * @description The limit less what is used, and at least 0.
              */
-            remaining?: string | null;
+            remaining: string | null;
             /**
              * Period Start
              * Format: date-time
@@ -3983,11 +3995,11 @@ export interface components {
              * Format: date-time
              */
             resets_at: string;
-            /**
-             * Warnings
-             * @default []
-             */
-            warnings?: components["schemas"]["UnknownName"][];
+            warnings: components["schemas"]["UnknownName"][];
+        };
+        QuotaPage: {
+            data: components["schemas"]["QuotaPublic"][];
+            next_cursor: string | null;
         };
         /**
          * QuotaPublic
@@ -4025,17 +4037,17 @@ export interface components {
             limit: string;
             tz: string;
             warn_at: number;
-            used?: string | null;
+            used: string | null;
             /**
              * Held
              * @description Set aside for the model requests in flight.
              */
-            held?: string | null;
+            held: string | null;
             /**
              * Remaining
              * @description The limit less what is used, and at least 0.
              */
-            remaining?: string | null;
+            remaining: string | null;
             /**
              * Period Start
              * Format: date-time
@@ -4079,19 +4091,23 @@ export interface components {
              * Format: date-time
              */
             created_at: string;
-            user: string;
+            /**
+             * User
+             * @description Null in a webhook about a team or the deployment.
+             */
+            user: string | null;
             team: string | null;
             run_id: string | null;
             session_id: string | null;
             metadata: {
                 [key: string]: string;
             };
-            origin?: {
+            origin: {
                 [key: string]: string | null;
             } | null;
             /**
-             * Type
-             * @constant
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
              */
             type: "quota.reached";
             data: components["schemas"]["QuotaReached"];
@@ -4133,19 +4149,23 @@ export interface components {
              * Format: date-time
              */
             created_at: string;
-            user: string;
+            /**
+             * User
+             * @description Null in a webhook about a team or the deployment.
+             */
+            user: string | null;
             team: string | null;
             run_id: string | null;
             session_id: string | null;
             metadata: {
                 [key: string]: string;
             };
-            origin?: {
+            origin: {
                 [key: string]: string | null;
             } | null;
             /**
-             * Type
-             * @constant
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
              */
             type: "quota.warning";
             data: components["schemas"]["QuotaWarning"];
@@ -4158,34 +4178,30 @@ export interface components {
             every: number;
             text: string;
         };
-        Report: {
+        ReminderOutput: {
             /**
-             * Ok
-             * @default true
+             * Every
+             * @description It is said before turn N, 2N and so on of the session.
              */
-            ok?: boolean;
-            url?: string | null;
-            server?: string | null;
-            auth?: ("none" | "oauth" | "client_credentials" | "key") | null;
+            every: number;
+            text: string;
+        };
+        Report: {
+            ok: boolean;
+            url: string | null;
+            server: string | null;
+            auth: ("none" | "oauth" | "client_credentials" | "key") | null;
             /**
              * Dialect
              * @description Transport and protocol revision, if the server tells a stranger.
              */
-            dialect?: string | null;
-            issuer?: string | null;
-            resource?: string | null;
-            /**
-             * Scopes
-             * @default []
-             */
-            scopes?: string[];
-            client?: ("pre_registered" | "metadata_document" | "dynamic") | null;
-            redirect_uri?: string | null;
-            /**
-             * Steps
-             * @default []
-             */
-            steps?: components["schemas"]["Step"][];
+            dialect: string | null;
+            issuer: string | null;
+            resource: string | null;
+            scopes: string[];
+            client: ("pre_registered" | "metadata_document" | "dynamic") | null;
+            redirect_uri: string | null;
+            steps: components["schemas"]["Step"][];
         };
         /**
          * RequestingClient
@@ -4227,19 +4243,23 @@ export interface components {
              * Format: date-time
              */
             created_at: string;
-            user: string;
+            /**
+             * User
+             * @description Null in a webhook about a team or the deployment.
+             */
+            user: string | null;
             team: string | null;
             run_id: string | null;
             session_id: string | null;
             metadata: {
                 [key: string]: string;
             };
-            origin?: {
+            origin: {
                 [key: string]: string | null;
             } | null;
             /**
-             * Type
-             * @constant
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
              */
             type: "retry";
             data: components["schemas"]["Retry"];
@@ -4308,7 +4328,7 @@ export interface components {
              * Agent Id
              * @description The agent that the name meant when the rule was saved, if any.
              */
-            agent_id?: string | null;
+            agent_id: string | null;
             server: string | null;
             /**
              * Tool
@@ -4323,14 +4343,13 @@ export interface components {
             /**
              * Lapsed
              * @description An `allow` whose connection or server was deleted, or did not exist. It allows nothing.
-             * @default false
              */
-            lapsed?: boolean;
-            arguments: components["schemas"]["ArgumentLimits"] | null;
+            lapsed: boolean;
+            arguments: components["schemas"]["ArgumentLimitsOutput"] | null;
             when: {
                 [key: string]: unknown;
             } | null;
-            after?: components["schemas"]["After"] | null;
+            after: components["schemas"]["AfterOutput"] | null;
             /**
              * Approver
              * @enum {string}
@@ -4340,12 +4359,12 @@ export interface components {
              * Remember
              * @description Set on a remembered approval.
              */
-            remember?: ("session" | "always" | "host") | null;
+            remember: ("session" | "always" | "host") | null;
             /**
              * Host
              * @description For `remember: host`: addresses on it no longer ask.
              */
-            host?: string | null;
+            host: string | null;
             connection_id: string | null;
             /**
              * Digest
@@ -4354,6 +4373,10 @@ export interface components {
             digest: string | null;
             session_id: string | null;
             warnings: components["schemas"]["RuleWarning"][];
+        };
+        RulePage: {
+            data: components["schemas"]["RulePublic"][];
+            next_cursor: string | null;
         };
         RulePublic: {
             id: string;
@@ -4375,7 +4398,7 @@ export interface components {
              * Agent Id
              * @description The agent that the name meant when the rule was saved, if any.
              */
-            agent_id?: string | null;
+            agent_id: string | null;
             server: string | null;
             /**
              * Tool
@@ -4390,14 +4413,13 @@ export interface components {
             /**
              * Lapsed
              * @description An `allow` whose connection or server was deleted, or did not exist. It allows nothing.
-             * @default false
              */
-            lapsed?: boolean;
-            arguments: components["schemas"]["ArgumentLimits"] | null;
+            lapsed: boolean;
+            arguments: components["schemas"]["ArgumentLimitsOutput"] | null;
             when: {
                 [key: string]: unknown;
             } | null;
-            after?: components["schemas"]["After"] | null;
+            after: components["schemas"]["AfterOutput"] | null;
             /**
              * Approver
              * @enum {string}
@@ -4407,12 +4429,12 @@ export interface components {
              * Remember
              * @description Set on a remembered approval.
              */
-            remember?: ("session" | "always" | "host") | null;
+            remember: ("session" | "always" | "host") | null;
             /**
              * Host
              * @description For `remember: host`: addresses on it no longer ask.
              */
-            host?: string | null;
+            host: string | null;
             connection_id: string | null;
             /**
              * Digest
@@ -4560,7 +4582,7 @@ export interface components {
              */
             output_repairs?: number;
             /** @description Default: the saved agent's, or else `{"turns": 50}`. */
-            budget?: components["schemas"]["Budget-Input"];
+            budget?: components["schemas"]["Budget"];
             input: string | (components["schemas"]["TextPart"] | components["schemas"]["ImagePart"])[];
             /**
              * Agent
@@ -4599,11 +4621,7 @@ export interface components {
             output: unknown;
             error: components["schemas"]["Problem"] | null;
             usage: components["schemas"]["Usage"];
-            /**
-             * Warnings
-             * @default []
-             */
-            warnings?: components["schemas"]["Problem"][];
+            warnings: components["schemas"]["Problem"][];
         };
         RunFinishedEvent: {
             id: string;
@@ -4612,22 +4630,30 @@ export interface components {
              * Format: date-time
              */
             created_at: string;
-            user: string;
+            /**
+             * User
+             * @description Null in a webhook about a team or the deployment.
+             */
+            user: string | null;
             team: string | null;
             run_id: string | null;
             session_id: string | null;
             metadata: {
                 [key: string]: string;
             };
-            origin?: {
+            origin: {
                 [key: string]: string | null;
             } | null;
             /**
-             * Type
-             * @constant
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
              */
             type: "run.finished";
             data: components["schemas"]["RunFinished"];
+        };
+        RunPage: {
+            data: components["schemas"]["RunPublic"][];
+            next_cursor: string | null;
         };
         RunPublic: {
             id: string;
@@ -4640,7 +4666,7 @@ export interface components {
             created_at: string;
             session_id: string;
             agent: string | null;
-            agent_id?: string | null;
+            agent_id: string | null;
             agent_version: number | null;
             parent_run_id: string | null;
             parent_call_id: string | null;
@@ -4653,10 +4679,10 @@ export interface components {
             output: unknown;
             error: components["schemas"]["Problem"] | null;
             usage: components["schemas"]["Usage"];
-            budget: components["schemas"]["Budget-Output"];
+            budget: components["schemas"]["BudgetOutput"];
             waiting_on: components["schemas"]["Wait"][];
             /** @description Set while it waits for a busy provider or a quota's holds. */
-            delay?: components["schemas"]["Delay"] | null;
+            delay: components["schemas"]["Delay"] | null;
             skipped_connections: string[];
             /**
              * Warnings
@@ -4712,19 +4738,23 @@ export interface components {
              * Format: date-time
              */
             created_at: string;
-            user: string;
+            /**
+             * User
+             * @description Null in a webhook about a team or the deployment.
+             */
+            user: string | null;
             team: string | null;
             run_id: string | null;
             session_id: string | null;
             metadata: {
                 [key: string]: string;
             };
-            origin?: {
+            origin: {
                 [key: string]: string | null;
             } | null;
             /**
-             * Type
-             * @constant
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
              */
             type: "run.started";
             data: components["schemas"]["RunStarted"];
@@ -4745,19 +4775,23 @@ export interface components {
              * Format: date-time
              */
             created_at: string;
-            user: string;
+            /**
+             * User
+             * @description Null in a webhook about a team or the deployment.
+             */
+            user: string | null;
             team: string | null;
             run_id: string | null;
             session_id: string | null;
             metadata: {
                 [key: string]: string;
             };
-            origin?: {
+            origin: {
                 [key: string]: string | null;
             } | null;
             /**
-             * Type
-             * @constant
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
              */
             type: "run.steered";
             data: components["schemas"]["RunSteered"];
@@ -4773,19 +4807,23 @@ export interface components {
              * Format: date-time
              */
             created_at: string;
-            user: string;
+            /**
+             * User
+             * @description Null in a webhook about a team or the deployment.
+             */
+            user: string | null;
             team: string | null;
             run_id: string | null;
             session_id: string | null;
             metadata: {
                 [key: string]: string;
             };
-            origin?: {
+            origin: {
                 [key: string]: string | null;
             } | null;
             /**
-             * Type
-             * @constant
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
              */
             type: "run.waiting";
             data: components["schemas"]["RunWaiting"];
@@ -4796,7 +4834,7 @@ export interface components {
              * @description Null while the scan goes on.
              */
             intact: boolean | null;
-            fault?: components["schemas"]["Finding"] | null;
+            fault: components["schemas"]["Finding"] | null;
             chains: number;
             entries: number;
             /**
@@ -4873,6 +4911,10 @@ export interface components {
              */
             paused?: boolean;
         };
+        SchedulePage: {
+            data: components["schemas"]["SchedulePublic"][];
+            next_cursor: string | null;
+        };
         SchedulePublic: {
             id: string;
             user: string | null;
@@ -4886,30 +4928,28 @@ export interface components {
             /**
              * Variables
              * @description Values for the instructions' `{placeholders}`.
-             * @default {}
              */
-            variables?: {
+            variables: {
                 [key: string]: string;
             };
             /**
              * Session Id
              * @description Default: a new session for each run.
              */
-            session_id?: string | null;
+            session_id: string | null;
             /**
              * On Wait
-             * @default wait
              * @enum {string}
              */
-            on_wait?: "wait" | "deny";
-            expires_in?: number | null;
+            on_wait: "wait" | "deny";
+            expires_in: number | null;
             name: string | null;
             agent: string;
             /**
              * Agent Id
              * @description Only this agent is run, and no later one of the same name.
              */
-            agent_id?: string | null;
+            agent_id: string | null;
             cron: string;
             tz: string;
             metadata: {
@@ -5035,6 +5075,10 @@ export interface components {
              */
             team?: string | null;
         };
+        ServerPage: {
+            data: components["schemas"]["ServerPublic"][];
+            next_cursor: string | null;
+        };
         ServerPublic: {
             /**
              * Id
@@ -5086,19 +5130,19 @@ export interface components {
              * Teams
              * @description Who may use it. Null for everyone, and for all but the operator.
              */
-            teams?: string[] | null;
+            teams: string[] | null;
             /**
              * Settings
              * @description Its other fields that are no secret, if it is editable.
              */
-            settings?: {
+            settings: {
                 [key: string]: unknown;
             } | null;
             /**
              * Secrets
              * @description Which secret fields are set, a header as `headers.NAME`.
              */
-            secrets?: string[] | null;
+            secrets: string[] | null;
         };
         ServerSaved: {
             /**
@@ -5151,19 +5195,19 @@ export interface components {
              * Teams
              * @description Who may use it. Null for everyone, and for all but the operator.
              */
-            teams?: string[] | null;
+            teams: string[] | null;
             /**
              * Settings
              * @description Its other fields that are no secret, if it is editable.
              */
-            settings?: {
+            settings: {
                 [key: string]: unknown;
             } | null;
             /**
              * Secrets
              * @description Which secret fields are set, a header as `headers.NAME`.
              */
-            secrets?: string[] | null;
+            secrets: string[] | null;
             warnings: components["schemas"]["Problem"][];
         };
         /**
@@ -5219,6 +5263,10 @@ export interface components {
                 [key: string]: string;
             };
         };
+        SessionPage: {
+            data: components["schemas"]["SessionPublic"][];
+            next_cursor: string | null;
+        };
         SessionPublic: {
             id: string;
             user: string | null;
@@ -5229,7 +5277,7 @@ export interface components {
              */
             created_at: string;
             /** @description How full the model's window is. Null before any turn. */
-            context?: components["schemas"]["Fullness"] | null;
+            context: components["schemas"]["Fullness"] | null;
             title: string | null;
             active_run_id: string | null;
             parent_run_id: string | null;
@@ -5334,6 +5382,10 @@ export interface components {
             updated_at: string;
             body: string;
         };
+        SkillPage: {
+            data: components["schemas"]["SkillPublic"][];
+            next_cursor: string | null;
+        };
         SkillPublic: {
             id: string;
             user: string | null;
@@ -5405,26 +5457,17 @@ export interface components {
             name: "address" | "handshake" | "resource_metadata" | "provider_metadata" | "pkce" | "client";
             /**
              * Status
-             * @default ok
              * @enum {string}
              */
-            status?: "ok" | "warning" | "failed";
-            /**
-             * Detail
-             * @default
-             */
-            detail?: string;
-            code?: string | null;
+            status: "ok" | "warning" | "failed";
+            detail: string;
+            code: string | null;
             /**
              * Setting
              * @description The variable, or the field of the server's entry, that would help.
              */
-            setting?: string | null;
-            /**
-             * Attempts
-             * @default []
-             */
-            attempts?: components["schemas"]["Attempt"][];
+            setting: string | null;
+            attempts: components["schemas"]["Attempt"][];
         };
         TeamCreate: {
             /**
@@ -5432,6 +5475,10 @@ export interface components {
              * @description Your own id for the team.
              */
             team: string;
+        };
+        TeamPage: {
+            data: components["schemas"]["TeamPublic"][];
+            next_cursor: string | null;
         };
         TeamPublic: {
             id: string;
@@ -5472,19 +5519,23 @@ export interface components {
              * Format: date-time
              */
             created_at: string;
-            user: string;
+            /**
+             * User
+             * @description Null in a webhook about a team or the deployment.
+             */
+            user: string | null;
             team: string | null;
             run_id: string | null;
             session_id: string | null;
             metadata: {
                 [key: string]: string;
             };
-            origin?: {
+            origin: {
                 [key: string]: string | null;
             } | null;
             /**
-             * Type
-             * @constant
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
              */
             type: "text.delta";
             data: components["schemas"]["TextDelta"];
@@ -5513,19 +5564,23 @@ export interface components {
              * Format: date-time
              */
             created_at: string;
-            user: string;
+            /**
+             * User
+             * @description Null in a webhook about a team or the deployment.
+             */
+            user: string | null;
             team: string | null;
             run_id: string | null;
             session_id: string | null;
             metadata: {
                 [key: string]: string;
             };
-            origin?: {
+            origin: {
                 [key: string]: string | null;
             } | null;
             /**
-             * Type
-             * @constant
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
              */
             type: "text.snapshot";
             data: components["schemas"]["TextSnapshot"];
@@ -5541,19 +5596,23 @@ export interface components {
              * Format: date-time
              */
             created_at: string;
-            user: string;
+            /**
+             * User
+             * @description Null in a webhook about a team or the deployment.
+             */
+            user: string | null;
             team: string | null;
             run_id: string | null;
             session_id: string | null;
             metadata: {
                 [key: string]: string;
             };
-            origin?: {
+            origin: {
                 [key: string]: string | null;
             } | null;
             /**
-             * Type
-             * @constant
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
              */
             type: "thinking.delta";
             data: components["schemas"]["ThinkingDelta"];
@@ -5570,7 +5629,7 @@ export interface components {
              * @enum {string}
              */
             outcome: "started" | "skipped" | "failed";
-            error?: components["schemas"]["Problem"] | null;
+            error: components["schemas"]["Problem"] | null;
         };
         TokenCreate: {
             scopes?: ("tools" | "runs" | "runs:read" | "connections" | "usage" | "approvals")[] | null;
@@ -5602,19 +5661,23 @@ export interface components {
              * Format: date-time
              */
             created_at: string;
-            user: string;
+            /**
+             * User
+             * @description Null in a webhook about a team or the deployment.
+             */
+            user: string | null;
             team: string | null;
             run_id: string | null;
             session_id: string | null;
             metadata: {
                 [key: string]: string;
             };
-            origin?: {
+            origin: {
                 [key: string]: string | null;
             } | null;
             /**
-             * Type
-             * @constant
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
              */
             type: "tool_call.delta";
             data: components["schemas"]["ToolCallDelta"];
@@ -5635,19 +5698,23 @@ export interface components {
              * Format: date-time
              */
             created_at: string;
-            user: string;
+            /**
+             * User
+             * @description Null in a webhook about a team or the deployment.
+             */
+            user: string | null;
             team: string | null;
             run_id: string | null;
             session_id: string | null;
             metadata: {
                 [key: string]: string;
             };
-            origin?: {
+            origin: {
                 [key: string]: string | null;
             } | null;
             /**
-             * Type
-             * @constant
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
              */
             type: "tool.changed";
             data: components["schemas"]["ToolChanged"];
@@ -5664,9 +5731,21 @@ export interface components {
              */
             ends_turn?: boolean;
         };
+        ToolOptionsOutput: {
+            /**
+             * Timeout Seconds
+             * @description At most the operator's limit.
+             */
+            timeout_seconds: number | null;
+            /**
+             * Ends Turn
+             * @description Once the tool succeeds, the run ends with no further turn.
+             */
+            ends_turn: boolean;
+        };
         ToolPage: {
             data: components["schemas"]["ToolPublic"][];
-            next_cursor?: string | null;
+            next_cursor: string | null;
             /**
              * Listed At
              * Format: date-time
@@ -5717,7 +5796,7 @@ export interface components {
         ToolResult: {
             call_id: string;
             tool_call_id: string | null;
-            parent_call_id?: string | null;
+            parent_call_id: string | null;
             tool: string;
             /**
              * Status
@@ -5741,19 +5820,23 @@ export interface components {
              * Format: date-time
              */
             created_at: string;
-            user: string;
+            /**
+             * User
+             * @description Null in a webhook about a team or the deployment.
+             */
+            user: string | null;
             team: string | null;
             run_id: string | null;
             session_id: string | null;
             metadata: {
                 [key: string]: string;
             };
-            origin?: {
+            origin: {
                 [key: string]: string | null;
             } | null;
             /**
-             * Type
-             * @constant
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
              */
             type: "tool.result";
             data: components["schemas"]["ToolResult"];
@@ -5761,7 +5844,7 @@ export interface components {
         ToolStarted: {
             call_id: string;
             tool_call_id: string | null;
-            parent_call_id?: string | null;
+            parent_call_id: string | null;
             tool: string;
             arguments: {
                 [key: string]: unknown;
@@ -5774,19 +5857,23 @@ export interface components {
              * Format: date-time
              */
             created_at: string;
-            user: string;
+            /**
+             * User
+             * @description Null in a webhook about a team or the deployment.
+             */
+            user: string | null;
             team: string | null;
             run_id: string | null;
             session_id: string | null;
             metadata: {
                 [key: string]: string;
             };
-            origin?: {
+            origin: {
                 [key: string]: string | null;
             } | null;
             /**
-             * Type
-             * @constant
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
              */
             type: "tool.started";
             data: components["schemas"]["ToolStarted"];
@@ -5808,52 +5895,23 @@ export interface components {
          * @description The four token counts do not overlap.
          */
         Usage: {
-            /**
-             * Input Tokens
-             * @default 0
-             */
-            input_tokens?: number;
-            /**
-             * Output Tokens
-             * @default 0
-             */
-            output_tokens?: number;
-            /**
-             * Cache Read Tokens
-             * @default 0
-             */
-            cache_read_tokens?: number;
-            /**
-             * Cache Write Tokens
-             * @default 0
-             */
-            cache_write_tokens?: number;
-            /**
-             * Model Requests
-             * @default 0
-             */
-            model_requests?: number;
-            /**
-             * Tool Calls
-             * @default 0
-             */
-            tool_calls?: number;
+            input_tokens: number;
+            output_tokens: number;
+            cache_read_tokens: number;
+            cache_write_tokens: number;
+            model_requests: number;
+            tool_calls: number;
             /**
              * Cost Usd
              * @description The known cost. Null when nothing was priced.
              */
-            cost_usd?: string | null;
-            /**
-             * Unpriced Requests
-             * @default 0
-             */
-            unpriced_requests?: number;
+            cost_usd: string | null;
+            unpriced_requests: number;
             /**
              * Estimated
              * @description Whether any count is an estimate.
-             * @default false
              */
-            estimated?: boolean;
+            estimated: boolean;
         };
         UsageFeed: {
             data: components["schemas"]["UsageRecordPublic"][];
@@ -5869,52 +5927,23 @@ export interface components {
          * @description Only the dimensions in `group_by` are present.
          */
         UsageGroup: {
-            /**
-             * Input Tokens
-             * @default 0
-             */
-            input_tokens?: number;
-            /**
-             * Output Tokens
-             * @default 0
-             */
-            output_tokens?: number;
-            /**
-             * Cache Read Tokens
-             * @default 0
-             */
-            cache_read_tokens?: number;
-            /**
-             * Cache Write Tokens
-             * @default 0
-             */
-            cache_write_tokens?: number;
-            /**
-             * Model Requests
-             * @default 0
-             */
-            model_requests?: number;
-            /**
-             * Tool Calls
-             * @default 0
-             */
-            tool_calls?: number;
+            input_tokens: number;
+            output_tokens: number;
+            cache_read_tokens: number;
+            cache_write_tokens: number;
+            model_requests: number;
+            tool_calls: number;
             /**
              * Cost Usd
              * @description The known cost. Null when nothing was priced.
              */
-            cost_usd?: string | null;
-            /**
-             * Unpriced Requests
-             * @default 0
-             */
-            unpriced_requests?: number;
+            cost_usd: string | null;
+            unpriced_requests: number;
             /**
              * Estimated
              * @description Whether any count is an estimate.
-             * @default false
              */
-            estimated?: boolean;
+            estimated: boolean;
             day?: string | null;
             user?: string | null;
             team?: string | null;
@@ -5925,7 +5954,6 @@ export interface components {
             /**
              * Tool Errors
              * @description When grouped by tool: the calls that ended failed or unknown.
-             * @default 0
              */
             tool_errors?: number;
             /**
@@ -5994,52 +6022,23 @@ export interface components {
              * Format: date-time
              */
             created_at: string;
-            /**
-             * Input Tokens
-             * @default 0
-             */
-            input_tokens?: number;
-            /**
-             * Output Tokens
-             * @default 0
-             */
-            output_tokens?: number;
-            /**
-             * Cache Read Tokens
-             * @default 0
-             */
-            cache_read_tokens?: number;
-            /**
-             * Cache Write Tokens
-             * @default 0
-             */
-            cache_write_tokens?: number;
-            /**
-             * Model Requests
-             * @default 0
-             */
-            model_requests?: number;
-            /**
-             * Tool Calls
-             * @default 0
-             */
-            tool_calls?: number;
+            input_tokens: number;
+            output_tokens: number;
+            cache_read_tokens: number;
+            cache_write_tokens: number;
+            model_requests: number;
+            tool_calls: number;
             /**
              * Cost Usd
              * @description The known cost. Null when nothing was priced.
              */
-            cost_usd?: string | null;
-            /**
-             * Unpriced Requests
-             * @default 0
-             */
-            unpriced_requests?: number;
+            cost_usd: string | null;
+            unpriced_requests: number;
             /**
              * Estimated
              * @description Whether any count is an estimate.
-             * @default false
              */
-            estimated?: boolean;
+            estimated: boolean;
             /**
              * Kind
              * @enum {string}
@@ -6075,52 +6074,23 @@ export interface components {
              * Format: date-time
              */
             created_at: string;
-            /**
-             * Input Tokens
-             * @default 0
-             */
-            input_tokens?: number;
-            /**
-             * Output Tokens
-             * @default 0
-             */
-            output_tokens?: number;
-            /**
-             * Cache Read Tokens
-             * @default 0
-             */
-            cache_read_tokens?: number;
-            /**
-             * Cache Write Tokens
-             * @default 0
-             */
-            cache_write_tokens?: number;
-            /**
-             * Model Requests
-             * @default 0
-             */
-            model_requests?: number;
-            /**
-             * Tool Calls
-             * @default 0
-             */
-            tool_calls?: number;
+            input_tokens: number;
+            output_tokens: number;
+            cache_read_tokens: number;
+            cache_write_tokens: number;
+            model_requests: number;
+            tool_calls: number;
             /**
              * Cost Usd
              * @description The known cost. Null when nothing was priced.
              */
-            cost_usd?: string | null;
-            /**
-             * Unpriced Requests
-             * @default 0
-             */
-            unpriced_requests?: number;
+            cost_usd: string | null;
+            unpriced_requests: number;
             /**
              * Estimated
              * @description Whether any count is an estimate.
-             * @default false
              */
-            estimated?: boolean;
+            estimated: boolean;
             /**
              * Kind
              * @enum {string}
@@ -6161,6 +6131,10 @@ export interface components {
              * @enum {string}
              */
             role?: "member" | "approver" | "auditor" | "team_admin" | "admin";
+        };
+        UserPage: {
+            data: components["schemas"]["UserPublic"][];
+            next_cursor: string | null;
         };
         UserPublic: {
             id: string;
@@ -6227,7 +6201,7 @@ export interface components {
         };
         UserToolPage: {
             data: components["schemas"]["UserTool"][];
-            next_cursor?: string | null;
+            next_cursor: string | null;
             /**
              * Skipped
              * @description What would have been on this page.
@@ -6259,58 +6233,56 @@ export interface components {
              * Run Id
              * @description The run that waits, which may be a sub-agent's.
              */
-            run_id?: string | null;
-            tool?: string | null;
-            tool_call_id?: string | null;
+            run_id: string | null;
+            tool: string | null;
+            tool_call_id: string | null;
             /**
              * Arguments
              * @description Null when they are over 16 KiB, or the list already has 1 MiB. The call has them.
              */
-            arguments?: {
+            arguments: {
                 [key: string]: unknown;
             } | null;
             /**
              * By Host
              * @description Whether it waits for the result of one of the run's `host_tools`.
-             * @default false
              */
-            by_host?: boolean;
-            approval_id?: string | null;
+            by_host: boolean;
+            approval_id: string | null;
             /**
              * Approver
              * @description As on the approval.
              */
-            approver?: ("user" | "team") | null;
+            approver: ("user" | "team") | null;
             /**
              * Server
              * @description As on the approval.
              */
-            server?: string | null;
+            server: string | null;
             /**
              * Tool Description
              * @description As on the approval.
              */
-            tool_description?: string | null;
+            tool_description: string | null;
             /** @description As on the approval. */
-            client?: components["schemas"]["RequestingClient"] | null;
-            connection_id?: string | null;
+            client: components["schemas"]["RequestingClient"] | null;
+            connection_id: string | null;
             /**
              * Needs Team Admin
              * @description Whether it waits for a team's connection, which only the team's admins reconnect.
-             * @default false
              */
-            needs_team_admin?: boolean;
-            key?: string | null;
-            prompt?: string | null;
-            schema?: {
+            needs_team_admin: boolean;
+            key: string | null;
+            prompt: string | null;
+            schema: {
                 [key: string]: unknown;
             } | null;
-            url?: string | null;
+            url: string | null;
             expires_at: string | null;
         };
         WebhookChanged: {
             id: string;
-            user?: string | null;
+            user: string | null;
             team: string | null;
             /**
              * Created At
@@ -6354,7 +6326,7 @@ export interface components {
         };
         WebhookCreated: {
             id: string;
-            user?: string | null;
+            user: string | null;
             team: string | null;
             /**
              * Created At
@@ -6381,15 +6353,15 @@ export interface components {
              * @description Shown this once.
              */
             secret: string;
-            /**
-             * Warnings
-             * @default []
-             */
-            warnings?: components["schemas"]["UnknownName"][];
+            warnings: components["schemas"]["UnknownName"][];
+        };
+        WebhookPage: {
+            data: components["schemas"]["WebhookPublic"][];
+            next_cursor: string | null;
         };
         WebhookPublic: {
             id: string;
-            user?: string | null;
+            user: string | null;
             team: string | null;
             /**
              * Created At
@@ -6426,19 +6398,23 @@ export interface components {
              * Format: date-time
              */
             created_at: string;
-            user: string;
+            /**
+             * User
+             * @description Null in a webhook about a team or the deployment.
+             */
+            user: string | null;
             team: string | null;
             run_id: string | null;
             session_id: string | null;
             metadata: {
                 [key: string]: string;
             };
-            origin?: {
+            origin: {
                 [key: string]: string | null;
             } | null;
             /**
-             * Type
-             * @constant
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
              */
             type: "webhook.test";
             data: components["schemas"]["WebhookTest"];
@@ -6456,7 +6432,7 @@ export interface components {
         };
         WebhookWithSecret: {
             id: string;
-            user?: string | null;
+            user: string | null;
             team: string | null;
             /**
              * Created At
@@ -6485,6 +6461,19 @@ export interface components {
             secret: string;
         };
         Event: components["schemas"]["ToolChangedEvent"] | components["schemas"]["ConnectionNeedsAuthorizationEvent"] | components["schemas"]["QuotaWarningEvent"] | components["schemas"]["QuotaReachedEvent"] | components["schemas"]["ToolStartedEvent"] | components["schemas"]["ToolResultEvent"] | components["schemas"]["ApprovalRequestedEvent"] | components["schemas"]["ApprovalDecidedEvent"] | components["schemas"]["ApprovalFinishedEvent"] | components["schemas"]["CallFinishedEvent"] | components["schemas"]["RunWaitingEvent"] | components["schemas"]["RunStartedEvent"] | components["schemas"]["MessageCompletedEvent"] | components["schemas"]["RetryEvent"] | components["schemas"]["RunSteeredEvent"] | components["schemas"]["RunFinishedEvent"] | components["schemas"]["TextSnapshotEvent"] | components["schemas"]["TextDeltaEvent"] | components["schemas"]["ThinkingDeltaEvent"] | components["schemas"]["ToolCallDeltaEvent"] | components["schemas"]["ChildStartedEvent"] | components["schemas"]["ChildFinishedEvent"] | components["schemas"]["WebhookTestEvent"] | components["schemas"]["HistoryErasedEvent"] | components["schemas"]["CompactionDoneEvent"];
+        /**
+         * ProblemDocument
+         * @description Every error. Match on `code`, and show `detail`. Some codes bring more fields.
+         */
+        ProblemDocument: {
+            type: string;
+            title: string;
+            status: number;
+            code: string;
+            detail: string;
+        } & {
+            [key: string]: unknown;
+        };
     };
     responses: never;
     parameters: never;
@@ -6500,10 +6489,14 @@ export interface operations {
                 run_id?: string | null;
                 session_id?: string | null;
                 status?: ("queued" | "running" | "awaiting_approval" | "awaiting_authorization" | "awaiting_input" | "succeeded" | "failed" | "denied" | "cancelled" | "unknown") | null;
-                limit?: number;
-                cursor?: string | null;
                 user?: string | null;
                 team?: string | null;
+                limit?: number;
+                cursor?: string | null;
+                /** @description Sent as `metadata[key]=value`. */
+                metadata?: {
+                    [key: string]: string;
+                };
             };
             header?: never;
             path?: never;
@@ -6517,7 +6510,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Page_CallPublic_"];
+                    "application/json": components["schemas"]["CallPage"];
                 };
             };
         };
@@ -6679,10 +6672,14 @@ export interface operations {
                 model?: string | null;
                 from?: string | null;
                 to?: string | null;
-                limit?: number;
-                cursor?: string | null;
                 user?: string | null;
                 team?: string | null;
+                limit?: number;
+                cursor?: string | null;
+                /** @description Sent as `metadata[key]=value`. */
+                metadata?: {
+                    [key: string]: string;
+                };
             };
             header?: never;
             path?: never;
@@ -6696,7 +6693,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Page_RunPublic_"];
+                    "application/json": components["schemas"]["RunPage"];
                 };
             };
         };
@@ -6840,9 +6837,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "text/event-stream": {
-                        data: string;
-                    };
+                    "text/event-stream": string;
                 };
             };
         };
@@ -6852,10 +6847,14 @@ export interface operations {
             query?: {
                 status?: ("pending" | "approved" | "denied" | "expired" | "cancelled") | null;
                 run_id?: string | null;
-                limit?: number;
-                cursor?: string | null;
                 user?: string | null;
                 team?: string | null;
+                limit?: number;
+                cursor?: string | null;
+                /** @description Sent as `metadata[key]=value`. */
+                metadata?: {
+                    [key: string]: string;
+                };
             };
             header?: never;
             path?: never;
@@ -6869,7 +6868,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Page_ApprovalPublic_"];
+                    "application/json": components["schemas"]["ApprovalPage"];
                 };
             };
         };
@@ -7059,10 +7058,10 @@ export interface operations {
     list_accounts: {
         parameters: {
             query?: {
-                limit?: number;
-                cursor?: string | null;
                 user?: string | null;
                 team?: string | null;
+                limit?: number;
+                cursor?: string | null;
             };
             header?: never;
             path?: never;
@@ -7076,7 +7075,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Page_AccountPublic_"];
+                    "application/json": components["schemas"]["AccountPage"];
                 };
             };
         };
@@ -7084,10 +7083,10 @@ export interface operations {
     list_invitations: {
         parameters: {
             query?: {
-                limit?: number;
-                cursor?: string | null;
                 user?: string | null;
                 team?: string | null;
+                limit?: number;
+                cursor?: string | null;
             };
             header?: never;
             path?: never;
@@ -7101,7 +7100,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Page_InvitationPublic_"];
+                    "application/json": components["schemas"]["InvitationPage"];
                 };
             };
         };
@@ -7245,10 +7244,10 @@ export interface operations {
     list_agents: {
         parameters: {
             query?: {
-                limit?: number;
-                cursor?: string | null;
                 user?: string | null;
                 team?: string | null;
+                limit?: number;
+                cursor?: string | null;
             };
             header?: never;
             path?: never;
@@ -7262,7 +7261,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Page_AgentPublic_"];
+                    "application/json": components["schemas"]["AgentPage"];
                 };
             };
         };
@@ -7392,8 +7391,6 @@ export interface operations {
             query?: {
                 limit?: number;
                 cursor?: string | null;
-                user?: string | null;
-                team?: string | null;
             };
             header?: never;
             path: {
@@ -7409,7 +7406,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Page_AgentPublic_"];
+                    "application/json": components["schemas"]["AgentPage"];
                 };
             };
         };
@@ -7422,10 +7419,10 @@ export interface operations {
                 name?: string | null;
                 /** @description Only teams' connections, or only users' own. */
                 shared?: boolean | null;
-                limit?: number;
-                cursor?: string | null;
                 user?: string | null;
                 team?: string | null;
+                limit?: number;
+                cursor?: string | null;
             };
             header?: never;
             path?: never;
@@ -7439,7 +7436,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Page_ConnectionPublic_"];
+                    "application/json": components["schemas"]["ConnectionPage"];
                 };
             };
         };
@@ -7639,10 +7636,9 @@ export interface operations {
             query?: {
                 /** @description For an admin: only those that they can connect. */
                 connectable?: boolean;
+                team?: string | null;
                 limit?: number;
                 cursor?: string | null;
-                user?: string | null;
-                team?: string | null;
             };
             header?: never;
             path?: never;
@@ -7656,7 +7652,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Page_ServerPublic_"];
+                    "application/json": components["schemas"]["ServerPage"];
                 };
             };
         };
@@ -7820,8 +7816,6 @@ export interface operations {
                 path?: string;
                 limit?: number;
                 cursor?: string | null;
-                user?: string | null;
-                team?: string | null;
             };
             header?: never;
             path: {
@@ -7837,7 +7831,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Page_FilePublic_"];
+                    "application/json": components["schemas"]["FilePage"];
                 };
             };
         };
@@ -7919,10 +7913,10 @@ export interface operations {
     list_gateway_clients: {
         parameters: {
             query?: {
-                limit?: number;
-                cursor?: string | null;
                 user?: string | null;
                 team?: string | null;
+                limit?: number;
+                cursor?: string | null;
             };
             header?: never;
             path?: never;
@@ -7936,7 +7930,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Page_GatewayClient_"];
+                    "application/json": components["schemas"]["GatewayClientPage"];
                 };
             };
         };
@@ -8030,10 +8024,10 @@ export interface operations {
     list_keys: {
         parameters: {
             query?: {
-                limit?: number;
-                cursor?: string | null;
                 user?: string | null;
                 team?: string | null;
+                limit?: number;
+                cursor?: string | null;
             };
             header?: never;
             path?: never;
@@ -8047,7 +8041,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Page_KeyPublic_"];
+                    "application/json": components["schemas"]["KeyPage"];
                 };
             };
         };
@@ -8135,10 +8129,10 @@ export interface operations {
                 tool?: string | null;
                 kind?: string | null;
                 chain?: string | null;
-                limit?: number;
-                cursor?: string | null;
                 user?: string | null;
                 team?: string | null;
+                limit?: number;
+                cursor?: string | null;
                 from?: string | null;
                 to?: string | null;
             };
@@ -8154,7 +8148,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Page_EntryPublic_"];
+                    "application/json": components["schemas"]["EntryPage"];
                 };
             };
         };
@@ -8208,6 +8202,7 @@ export interface operations {
                 };
                 content: {
                     "application/x-ndjson": string;
+                    "text/plain": string;
                 };
             };
         };
@@ -8231,13 +8226,18 @@ export interface operations {
                 };
                 content: {
                     "application/x-ndjson": string;
+                    "text/plain": string;
                 };
             };
         };
     };
     list_ledger_keys: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description Without it, all are in one page. */
+                limit?: number | null;
+                cursor?: string | null;
+            };
             header?: never;
             path?: never;
             cookie?: never;
@@ -8250,7 +8250,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Page_PublicKey_"];
+                    "application/json": components["schemas"]["PublicKeyPage"];
                 };
             };
         };
@@ -8405,10 +8405,10 @@ export interface operations {
         parameters: {
             query?: {
                 agent?: string | null;
-                limit?: number;
-                cursor?: string | null;
                 user?: string | null;
                 team?: string | null;
+                limit?: number;
+                cursor?: string | null;
             };
             header?: never;
             path?: never;
@@ -8422,7 +8422,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Page_MemoryPublic_"];
+                    "application/json": components["schemas"]["MemoryPage"];
                 };
             };
         };
@@ -8500,6 +8500,9 @@ export interface operations {
             query?: {
                 /** @description For admins: also those that have no key yet. */
                 all?: boolean;
+                /** @description Without it, all are in one page. */
+                limit?: number | null;
+                cursor?: string | null;
             };
             header?: never;
             path?: never;
@@ -8513,14 +8516,18 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Page_ModelProviderPublic_"];
+                    "application/json": components["schemas"]["ModelProviderPage"];
                 };
             };
         };
     };
     list_model_keys: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description Without it, all are in one page. */
+                limit?: number | null;
+                cursor?: string | null;
+            };
             header?: never;
             path: {
                 team: string;
@@ -8535,7 +8542,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Page_ModelKeyPublic_"];
+                    "application/json": components["schemas"]["ModelKeyPage"];
                 };
             };
         };
@@ -8616,10 +8623,10 @@ export interface operations {
             query?: {
                 level?: ("deployment" | "team" | "user" | "agent") | null;
                 agent?: string | null;
-                limit?: number;
-                cursor?: string | null;
                 user?: string | null;
                 team?: string | null;
+                limit?: number;
+                cursor?: string | null;
             };
             header?: never;
             path?: never;
@@ -8633,7 +8640,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Page_RulePublic_"];
+                    "application/json": components["schemas"]["RulePage"];
                 };
             };
         };
@@ -8734,10 +8741,10 @@ export interface operations {
         parameters: {
             query?: {
                 level?: ("user" | "team" | "deployment" | "each_user" | "each_team") | null;
-                limit?: number;
-                cursor?: string | null;
                 user?: string | null;
                 team?: string | null;
+                limit?: number;
+                cursor?: string | null;
             };
             header?: never;
             path?: never;
@@ -8751,7 +8758,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Page_QuotaPublic_"];
+                    "application/json": components["schemas"]["QuotaPage"];
                 };
             };
         };
@@ -8978,10 +8985,14 @@ export interface operations {
         parameters: {
             query?: {
                 agent?: string | null;
-                limit?: number;
-                cursor?: string | null;
                 user?: string | null;
                 team?: string | null;
+                limit?: number;
+                cursor?: string | null;
+                /** @description Sent as `metadata[key]=value`. */
+                metadata?: {
+                    [key: string]: string;
+                };
             };
             header?: never;
             path?: never;
@@ -8995,7 +9006,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Page_SchedulePublic_"];
+                    "application/json": components["schemas"]["SchedulePage"];
                 };
             };
         };
@@ -9121,10 +9132,16 @@ export interface operations {
     list_sessions: {
         parameters: {
             query?: {
-                limit?: number;
-                cursor?: string | null;
+                /** @description Of its latest run. */
+                status?: ("queued" | "running" | "awaiting_approval" | "awaiting_authorization" | "awaiting_input" | "awaiting_children" | "completed" | "failed" | "cancelled" | "budget_exceeded") | null;
                 user?: string | null;
                 team?: string | null;
+                limit?: number;
+                cursor?: string | null;
+                /** @description Sent as `metadata[key]=value`. */
+                metadata?: {
+                    [key: string]: string;
+                };
             };
             header?: never;
             path?: never;
@@ -9138,7 +9155,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Page_SessionPublic_"];
+                    "application/json": components["schemas"]["SessionPage"];
                 };
             };
         };
@@ -9197,8 +9214,6 @@ export interface operations {
                 order?: "desc" | "asc";
                 limit?: number;
                 cursor?: string | null;
-                user?: string | null;
-                team?: string | null;
             };
             header?: never;
             path: {
@@ -9214,7 +9229,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Page_MessagePublic_"];
+                    "application/json": components["schemas"]["MessagePage"];
                 };
             };
         };
@@ -9255,10 +9270,10 @@ export interface operations {
     list_compactions: {
         parameters: {
             query?: {
-                limit?: number;
-                cursor?: string | null;
                 user?: string | null;
                 team?: string | null;
+                limit?: number;
+                cursor?: string | null;
             };
             header?: never;
             path: {
@@ -9274,7 +9289,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Page_CompactionPublic_"];
+                    "application/json": components["schemas"]["CompactionPage"];
                 };
             };
         };
@@ -9282,10 +9297,10 @@ export interface operations {
     list_skills: {
         parameters: {
             query?: {
-                limit?: number;
-                cursor?: string | null;
                 user?: string | null;
                 team?: string | null;
+                limit?: number;
+                cursor?: string | null;
             };
             header?: never;
             path?: never;
@@ -9299,7 +9314,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Page_SkillPublic_"];
+                    "application/json": components["schemas"]["SkillPage"];
                 };
             };
         };
@@ -9558,6 +9573,8 @@ export interface operations {
     get_usage: {
         parameters: {
             query?: {
+                user?: string | null;
+                team?: string | null;
                 from?: string | null;
                 to?: string | null;
                 /** @description Of day, user, team, model, agent, tool, billed_to. */
@@ -9569,10 +9586,10 @@ export interface operations {
                 tool?: string | null;
                 billed_to?: ("deployment" | "team") | null;
                 format?: "json" | "csv";
-                limit?: number;
-                cursor?: string | null;
-                user?: string | null;
-                team?: string | null;
+                /** @description Sent as `metadata[key]=value`. */
+                metadata?: {
+                    [key: string]: string;
+                };
             };
             header?: never;
             path?: never;
@@ -9595,10 +9612,14 @@ export interface operations {
     list_usage_records: {
         parameters: {
             query?: {
-                limit?: number;
-                cursor?: string | null;
                 user?: string | null;
                 team?: string | null;
+                limit?: number;
+                cursor?: string | null;
+                /** @description Sent as `metadata[key]=value`. */
+                metadata?: {
+                    [key: string]: string;
+                };
             };
             header?: never;
             path?: never;
@@ -9690,10 +9711,10 @@ export interface operations {
     list_users: {
         parameters: {
             query?: {
-                limit?: number;
-                cursor?: string | null;
                 user?: string | null;
                 team?: string | null;
+                limit?: number;
+                cursor?: string | null;
             };
             header?: never;
             path?: never;
@@ -9707,7 +9728,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Page_UserPublic_"];
+                    "application/json": components["schemas"]["UserPage"];
                 };
             };
         };
@@ -9816,10 +9837,9 @@ export interface operations {
     list_webhooks: {
         parameters: {
             query?: {
+                team?: string | null;
                 limit?: number;
                 cursor?: string | null;
-                user?: string | null;
-                team?: string | null;
             };
             header?: never;
             path?: never;
@@ -9833,7 +9853,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Page_WebhookPublic_"];
+                    "application/json": components["schemas"]["WebhookPage"];
                 };
             };
         };
@@ -9989,10 +10009,10 @@ export interface operations {
             query?: {
                 status?: ("pending" | "delivered" | "failed") | null;
                 type?: string | null;
-                limit?: number;
-                cursor?: string | null;
                 user?: string | null;
                 team?: string | null;
+                limit?: number;
+                cursor?: string | null;
             };
             header?: never;
             path: {
@@ -10008,7 +10028,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Page_DeliveryPublic_"];
+                    "application/json": components["schemas"]["DeliveryPage"];
                 };
             };
         };
@@ -10062,10 +10082,10 @@ export interface operations {
     list_teams: {
         parameters: {
             query?: {
-                limit?: number;
-                cursor?: string | null;
                 user?: string | null;
                 team?: string | null;
+                limit?: number;
+                cursor?: string | null;
             };
             header?: never;
             path?: never;
@@ -10079,7 +10099,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Page_TeamPublic_"];
+                    "application/json": components["schemas"]["TeamPage"];
                 };
             };
         };
@@ -10208,11 +10228,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "text/event-stream": {
-                        id?: string;
-                        event: string;
-                        data: string;
-                    };
+                    "text/event-stream": string;
                 };
             };
         };
@@ -10238,11 +10254,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "text/event-stream": {
-                        id?: string;
-                        event: string;
-                        data: string;
-                    };
+                    "text/event-stream": string;
                 };
             };
         };

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
@@ -22,7 +23,8 @@ from app.core.reply_memory import Reservation
 from app.core.schemas import Page
 from app.core.spelling import closest
 from app.core.tasks import sliced
-from app.llm.json_schema import UnusableSchema
+from app.llm.json_schema import Schema, UnusableSchema
+from app.llm.property_aliases import alias_properties, rename_keys
 from app.policy import service as policy
 from app.runs.tool_schemas import fit_tool
 
@@ -95,12 +97,22 @@ async def list_all(
 
 
 async def resolve_alias(services: CallServices, principal: Principal, body: CallCreate) -> CallCreate:
-    """Turns a call of an alias into one of `CONNECTION.TOOL`. Any other is returned as it is."""
+    """Turns a call of an alias into one of `CONNECTION.TOOL`, with the server's own keys. Any other stays as it is."""
     if "." in body.tool:
         return body
     access = await services.access_cache.verified(principal.acting().user_id)
     connection, tool = await _find(services, access, body.tool)
-    return body.model_copy(update={"tool": f"{connection.name}.{tool.name}"})
+    arguments = body.arguments
+    with suppress(UnusableSchema):  # Then no model was given its schema.
+        if aliases := (await _repaired(services, access, tool))[1]:
+            arguments = rename_keys(arguments, {given: name for name, given in aliases.items()})
+    return body.model_copy(update={"tool": f"{connection.name}.{tool.name}", "arguments": arguments})
+
+
+async def _repaired(services: CallServices, access: Access, tool: ToolInfo) -> tuple[Schema, dict[str, str]]:
+    """The schema for any model, and the alias of each property that it renames."""
+    aliases: dict[str, str] = {}
+    return alias_properties(await fit_tool(services.processes, access.user_id, _ANY_MODEL, tool), aliases), aliases
 
 
 async def _find(services: CallServices, access: Access, wanted: str) -> tuple[Connection, ToolInfo]:
@@ -159,7 +171,7 @@ async def _entries(
         if effects[tool.name] == "deny":
             continue
         try:
-            schema = await fit_tool(services.processes, access.user_id, _ANY_MODEL, tool)
+            schema, _ = await _repaired(services, access, tool)
         except UnusableSchema as error:
             yield SkippedTools(tool=tool.name, code="unusable_schema", detail=error.reason, **where)
             continue

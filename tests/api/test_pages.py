@@ -19,6 +19,8 @@ from tests.support.large import MB, many_lists, store_calls, traced_memory
 BOUNDED_OTHERWISE = {
     "/v1/servers": "A team's list comes whole, within its limits. tests/servers pages the operator's.",
     "/v1/tools": "It is for one user alone. tests/runs/test_user_tools.py pages it.",
+    "/v1/model-providers": "There is one for each provider that the operator has set up.",
+    "/v1/teams/{team}/model-keys": "There is at most one for each provider.",
     "/v1/ledger/keys": "There is one for each rotation by an admin.",
     "/v1/sessions/{id}/files": "An entry is a path of at most 512 bytes, and a few numbers.",
 }

@@ -50,6 +50,19 @@ async def test_an_odd_name_and_schema_are_repaired_and_the_alias_calls_the_tool(
     assert [(each.name, each.arguments) for each in vendor.calls] == [(ODD_NAME, {"where": ["a"]})]
 
 
+async def test_a_key_that_a_provider_would_refuse_is_renamed_and_mapped_back(user, vendor):
+    where = {"type": "object", "properties": {"filter[id]": {"type": "integer"}}, "required": ["filter[id]"]}
+    schema = {"type": "object", "properties": {"where": where}}
+    vendor.add_tool("find", lambda arguments, ctx: "Found.", annotations=READ_ONLY, input_schema=schema)
+    await user.connect(vendor.url)
+
+    [key] = by_name(await user.get("/v1/tools"))["notes.find"]["input_schema"]["properties"]["where"]["required"]
+    call = await user.call("notes__find", {"where": {key: 7}})
+
+    assert re.fullmatch(r"\w+", key)
+    assert call["arguments"] == vendor.calls[0].arguments == {"where": {"filter[id]": 7}}
+
+
 @pytest.mark.parametrize(
     ("alias", "hint"), [("notes__read_notes", "`notes__read_note`"), ("gone_list_abcdefgh2345", "GET /v1/tools")]
 )

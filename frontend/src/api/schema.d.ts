@@ -4621,7 +4621,7 @@ export interface components {
             output: unknown;
             error: components["schemas"]["Problem"] | null;
             usage: components["schemas"]["Usage"];
-            warnings: components["schemas"]["Problem"][];
+            warnings?: components["schemas"]["Problem"][];
         };
         RunFinishedEvent: {
             id: string;
@@ -6837,7 +6837,9 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "text/event-stream": string;
+                    "text/event-stream": {
+                        data: string;
+                    } | string;
                 };
             };
         };
@@ -10228,7 +10230,11 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "text/event-stream": string;
+                    "text/event-stream": {
+                        id?: string;
+                        event: string;
+                        data: string;
+                    } | string;
                 };
             };
         };
@@ -10254,7 +10260,11 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "text/event-stream": string;
+                    "text/event-stream": {
+                        id?: string;
+                        event: string;
+                        data: string;
+                    } | string;
                 };
             };
         };

@@ -4,8 +4,8 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 from app.catalog.schemas import Difference
 from app.core import jsontext
@@ -31,6 +31,8 @@ _FIELDS = {
     "output_schema": ("outputSchema", dict),
     "annotations": ("annotations", dict),
 }
+_UNPINNED_FIELDS = {"meta": ("_meta", dict), "icons": ("icons", list)}
+"""For a client's interface. No model reads them, and an app's URI changes with each build, so no pin covers them."""
 _MAX_DEPTH = 100
 _MAX_SET_ASIDE = 100
 
@@ -47,9 +49,18 @@ class ToolInfo:
     """Whether it differs from the accepted definition."""
     method: str = "tools/call"
     title: str | None = None
+    meta: Json = field(default_factory=dict)
+    icons: list[Any] = field(default_factory=list)
+
+    @property
+    def app_only(self) -> bool:
+        """Whether it is for the server's MCP App alone, and must not be offered to a model."""
+        return not is_visible_to(self.meta, "model") or self.meta.get("openai/visibility") == "private"
 
     @classmethod
-    def of(cls, name: str, definition: Json, digest: str, accepted_digest: str | None) -> "ToolInfo":
+    def of(
+        cls, name: str, definition: Json, digest: str, accepted_digest: str | None, unpinned: Json | None
+    ) -> "ToolInfo":
         return cls(
             name=name,
             title=definition.get("title"),
@@ -59,6 +70,7 @@ class ToolInfo:
             annotations=definition.get("annotations", {}),
             digest=digest,
             changed=digest != accepted_digest,
+            **unpinned or {},
         )
 
     @classmethod
@@ -76,11 +88,12 @@ class ListedTools:
     set_aside: list[dict[str, str]]
     size: int = 0
     """Of the definitions, in bytes."""
+    unpinned: dict[str, Json] = field(default_factory=dict)
 
     @classmethod
     async def read(cls, listed: Json) -> "ListedTools":
         definitions, digests, set_aside = {}, {}, list(listed.get("setAside", ()))
-        size = 0
+        size, unpinned = 0, {}
         async for entry in sliced(listed["tools"]):
             if reason := _why_malformed(entry):
                 set_aside.append({"name": entry["name"], "reason": reason})
@@ -89,12 +102,21 @@ class ListedTools:
                 definitions[entry["name"]] = definition = jsontext.clean(given)
                 digests[entry["name"]] = digest_of(entry["name"], definition)
                 size += len(jsontext.encode(definition))
+                if others := _unpinned_fields(entry):
+                    unpinned[entry["name"]] = others
+                    size += len(jsontext.encode(others))
         notes = [{key: jsontext.clean(text[:512]) for key, text in note.items()} for note in set_aside[:_MAX_SET_ASIDE]]
-        return cls(definitions, digests, notes, size)
+        return cls(definitions, digests, notes, size, unpinned)
 
 
 def is_name(text: str) -> bool:
     return _NAME.fullmatch(text) is not None
+
+
+def is_visible_to(meta: Json, audience: Literal["model", "app"]) -> bool:
+    ui = meta.get("ui")
+    visibility = ui.get("visibility") if isinstance(ui, dict) else None
+    return audience in visibility if isinstance(visibility, list | str) else True
 
 
 def digest_of(name: str, definition: Json) -> str:
@@ -112,6 +134,11 @@ def differences(before: Json, after: Json, path: str = "") -> Iterator[Differenc
             yield from differences(old, new, here)
         elif old != new or (not isinstance(old, str) and _canonical(old) != _canonical(new)):  # 1 == True
             yield Difference(path=here, change="replaced", before=old, after=new)
+
+
+def _unpinned_fields(entry: Json) -> Json:
+    given = ((ours, entry.get(theirs), kind) for ours, (theirs, kind) in _UNPINNED_FIELDS.items())
+    return {ours: jsontext.clean(value) for ours, value, kind in given if value and isinstance(value, kind)}
 
 
 def _canonical(value: Any) -> str:

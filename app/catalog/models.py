@@ -39,6 +39,8 @@ class Tool(SQLModel, table=True):
     accepted_digest: str | None
     accepted: dict[str, Any] | None = Field(None, sa_type=JsonText)
     """The accepted definition, while it differs from the present one."""
+    unpinned: dict[str, Any] | None = Field(None, sa_type=JsonText)
+    """The fields that the digest does not cover."""
 
 
 class KeptPins(Row, table=True):

@@ -28,7 +28,9 @@ OUTDATED = "catalog_outdated"
 
 _TOOLS = table_of(Tool)
 _ONE = (_TOOLS.c.connection_id == bindparam("of")) & (_TOOLS.c.name == bindparam("named"))
-_CURRENT = select(_TOOLS.c.definition, _TOOLS.c.digest, _TOOLS.c.accepted_digest).where(_ONE, _TOOLS.c.offered)
+_CURRENT = select(_TOOLS.c.definition, _TOOLS.c.digest, _TOOLS.c.accepted_digest, _TOOLS.c.unpinned).where(
+    _ONE, _TOOLS.c.offered
+)
 _REDEFINE = (
     update(_TOOLS)
     .where(_ONE)
@@ -40,6 +42,7 @@ _REDEFINE = (
         ),
         definition=bindparam("new_definition"),
         digest=bindparam("new_digest"),
+        unpinned=bindparam("new_unpinned"),
         offered=True,
     )
 )
@@ -55,14 +58,19 @@ def current(session: Session, connection_id: str, name: str) -> ToolInfo | None:
 def store(
     services: CoreServices, tx: UserTransaction, connection: Connection, listing: ToolListing, listed: ListedTools
 ) -> None:
-    held = select(Tool.name, Tool.digest, Tool.offered, Tool.accepted_digest).where(Tool.connection_id == connection.id)
-    known = {row[0]: row[1:] for row in tx.exec(held)}
+    held = _TOOLS.select().with_only_columns(*_TOOLS.c["name", "digest", "offered", "accepted_digest", "unpinned"])
+    known = {row.name: row for row in tx.execute(held.where(_TOOLS.c.connection_id == connection.id))}
     new = [name for name in listed.digests if name not in known]
-    moved = [name for name, digest in listed.digests.items() if name in known and known[name][:2] != (digest, True)]
+    moved = [
+        name
+        for name, digest in listed.digests.items()
+        if (row := known.get(name))
+        and (row.digest, row.offered, row.unpinned) != (digest, True, listed.unpinned.get(name))
+    ]
     absent = [name for name in known if name not in listed.digests]
-    withdrawn = [{"of": connection.id, "named": name} for name in absent if known[name][1]]
+    withdrawn = [{"of": connection.id, "named": name} for name in absent if known[name].offered]
 
-    changed = [name for name in moved if listed.digests[name] not in (known[name][0], known[name][2])]
+    changed = [name for name in moved if listed.digests[name] not in (known[name].digest, known[name].accepted_digest)]
     if moved:
         tx.execute(_REDEFINE, [_redefinition(connection.id, name, listed) for name in moved])
     if new:
@@ -105,7 +113,7 @@ def accept(tx: UserTransaction, connection: Connection, name: str, digest: str, 
         tool.accepted_digest, tool.accepted = digest, None
         _increment_version(tx, tx.get_one(ToolListing, connection.id))
         tx.flush()
-    return ToolInfo.of(name, tool.definition, digest, digest)
+    return ToolInfo.of(name, tool.definition, digest, digest, tool.unpinned)
 
 
 def keep(services: CoreServices, tx: UserTransaction, connection: Connection) -> None:
@@ -161,6 +169,7 @@ def _first_row(connection_id: str, name: str, listed: ListedTools, accepted_dige
         "digest": listed.digests[name],
         "definition": listed.definitions[name],
         "accepted_digest": accepted_digest,
+        "unpinned": listed.unpinned.get(name),
     }
 
 
@@ -170,6 +179,7 @@ def _redefinition(connection_id: str, name: str, listed: ListedTools) -> dict[st
         "named": name,
         "new_digest": listed.digests[name],
         "new_definition": listed.definitions[name],
+        "new_unpinned": listed.unpinned.get(name),
     }
 
 

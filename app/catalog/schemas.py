@@ -21,6 +21,7 @@ class ToolPublic(BaseModel):
     input_schema: dict[str, Any]
     output_schema: dict[str, Any] | None
     annotations: dict[str, Any]
+    app_only: bool = Field(description="Whether it is for the server's MCP App alone. Do not offer it to a model.")
     schema_fault: str | None = Field(
         description="Why `input_schema` cannot be used in full, if so. The server then judges a call's arguments."
     )

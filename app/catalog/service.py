@@ -11,7 +11,7 @@ from types import MappingProxyType
 import structlog
 from cachetools import LRUCache
 from mcp_types.jsonrpc import METHOD_NOT_FOUND
-from sqlalchemy import Text, func, type_coerce
+from sqlalchemy import func
 from sqlmodel import Session, col, select
 
 from app.catalog import pins
@@ -40,6 +40,7 @@ _TRUSTED_SECONDS = 1.0
 """The longest that a lost message hides another replica's change. The claim of a call reads SQL itself."""
 _CACHE_BYTES = 32 * 1024 * 1024
 _OVERHEAD_BYTES = 200
+_DEFINITION_BYTES = StoredBytes(*table_of(Tool).c["definition", "unpinned"])
 _MAX_LISTING_SECONDS = 60
 _POLL_SECONDS = 0.1
 
@@ -99,9 +100,12 @@ class SnapshotCache:
 
 
 def _load_tools(connection_id: str, session: Session) -> tuple[Mapping[str, ToolInfo], int]:
-    offered = select(Tool, func.length(type_coerce(Tool.definition, Text)))
+    offered = select(Tool, _DEFINITION_BYTES)
     rows = session.exec(offered.where(Tool.connection_id == connection_id, Tool.offered)).all()
-    tools = {tool.name: ToolInfo.of(tool.name, tool.definition, tool.digest, tool.accepted_digest) for tool, _ in rows}
+    tools = {
+        tool.name: ToolInfo.of(tool.name, tool.definition, tool.digest, tool.accepted_digest, tool.unpinned)
+        for tool, _ in rows
+    }
     return MappingProxyType(dict(sorted(tools.items()))), _OVERHEAD_BYTES + sum(
         _OVERHEAD_BYTES + size for _, size in rows
     )
@@ -230,7 +234,7 @@ def _store_and_release(
 def _grows_past(session: Session, connection: Connection, size: int, limit: int) -> bool:
     """The limit is on all of a user's connections together, since a run or a gateway list loads them all."""
     theirs = col(Tool.connection_id).in_(select(Connection.id).where(Connection.user_id == connection.user_id))
-    sums = select(Tool.connection_id, func.sum(StoredBytes(table_of(Tool).c.definition))).where(theirs, Tool.offered)
+    sums = select(Tool.connection_id, func.sum(_DEFINITION_BYTES)).where(theirs, Tool.offered)
     sizes = dict(session.exec(sums.group_by(Tool.connection_id)).all())
     return size > sizes.pop(connection.id, 0) and size + sum(sizes.values()) > limit
 

@@ -24,7 +24,8 @@ from app.core.db.database import Database
 from app.core.errors import NotFound
 from app.core.ids import new_id, now
 from app.core.jsontext import Json
-from app.gateway import deduplication, waiting
+from app.gateway import apps, content, deduplication, waiting
+from app.gateway.content import text_block
 from app.gateway.request import McpCaller, McpRequest
 from app.gateway.rpc import RpcError
 from app.gateway.waiting import CallHold, RequestState
@@ -35,7 +36,6 @@ _RETRY_SECONDS = 0.1
 _META_KEY = "deputize/call"
 _HOP_BY_HOP_KEYS = ("resultType", "ttlMs", "cacheScope", "_meta")
 _HOW_TO_REPEAT = "repeat this call with the same arguments to get its outcome. That will not run it twice."
-_FIRST_VERSION_WITH_LINKS = "2025-06-18"
 
 
 async def call_and_wait(
@@ -144,8 +144,10 @@ def tool_result(request: McpRequest, call: CallData) -> Json:
         blocks = [text_block(text) for text in (_explanation(request, call), *_replay_note(request, call))]
         return {"content": blocks, "isError": True, "_meta": {_META_KEY: _call_meta(request, call)}}
     result = _forwarded(request, call, call.result)
-    content = result.get("content")
-    result["content"] = [rewrite_link(request, call, each) for each in content] if isinstance(content, list) else []
+    given = result.get("content")
+    result["content"] = [forwarded_block(request, call, each) for each in given] if isinstance(given, list) else []
+    if not isinstance(result.get("isError", False), bool):
+        del result["isError"]
     if not request.is_modern and not _is_object(result.get("structuredContent", {})):
         del result["structuredContent"]  # Older revisions allow only an object.
     if call.edited:
@@ -166,19 +168,14 @@ def read_result(request: McpRequest, call: CallData) -> Json:
     return _forwarded(request, call, call.result)
 
 
-def rewrite_link(request: McpRequest, call: CallData, content: Any) -> Any:
+def forwarded_block(request: McpRequest, call: CallData, block: Any) -> Json:
     """A link to a resource is given the URI under which this endpoint serves it. A web address is left as it is."""
-    match content:
-        case {"type": "resource_link", "uri": str(uri)}:
-            if not uri.startswith(("https://", "http://")):
-                uri = request.caller.endpoint.uri(call.tool.partition(".")[0], uri)
-            knows_links = request.capabilities.version >= _FIRST_VERSION_WITH_LINKS
-            return content | {"uri": uri} if knows_links else text_block(uri)
-    return content
-
-
-def text_block(text: str) -> Json:
-    return {"type": "text", "text": text}
+    match block:
+        case {"type": "text", "text": str()} if len(block) == 2:
+            return dict(block)
+        case {"type": "resource_link", "uri": str(uri)} if not uri.startswith(("https://", "http://")):
+            block = block | {"uri": request.caller.endpoint.uri(call.tool.partition(".")[0], uri)}
+    return content.block(block, request.capabilities.version)
 
 
 def error_result(text: str) -> Json:
@@ -200,15 +197,12 @@ def _replay_note(request: McpRequest, call: CallData) -> list[str]:
 
 
 def _forwarded(request: McpRequest, call: CallData, result: Json) -> Json:
-    meta = {key: value for key, value in object_at(result, "_meta").items() if not _is_hop_by_hop(key)}
+    given = object_at(result, "_meta")
+    meta = apps.forwarded_meta(request.caller.endpoint, call.tool.partition(".")[0], given) if given else {}
     if _is_replayed(request, call):
         meta[_META_KEY] = _call_meta(request, call)
     kept = {key: value for key, value in result.items() if key not in _HOP_BY_HOP_KEYS}
     return kept | {"_meta": meta} if meta else kept
-
-
-def _is_hop_by_hop(meta_key: str) -> bool:
-    return meta_key.startswith(("io.modelcontextprotocol/", "deputize/"))
 
 
 def _raise_refusal(request: McpRequest, call: CallData) -> None:

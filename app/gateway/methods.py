@@ -17,13 +17,15 @@ from app.catalog.search import best_names
 from app.core import jsontext, tracing
 from app.core.errors import Conflict, DeputizeError, Invalid
 from app.core.jsontext import Json
-from app.gateway import calls, resources, rpc, subscriptions, visible_tools
+from app.core.tasks import sliced
+from app.gateway import calls, content, resources, rpc, subscriptions, tool_definitions, visible_tools
 from app.gateway.request import McpRequest
 from app.gateway.rpc import RpcError
 from app.gateway.visible_tools import VisibleTool
 from app.gateway.waiting import InputNeeded
 from app.upstream import header_params
 from app.upstream.messages import object_at
+from app.upstream.session import APPS_EXTENSION, APPS_SETTINGS
 
 log = structlog.get_logger()
 
@@ -32,6 +34,7 @@ _CAPABILITIES = {
     "prompts": {"listChanged": True},
     "resources": {"listChanged": True, "subscribe": True},
     "completions": {},
+    "extensions": {APPS_EXTENSION: APPS_SETTINGS},
 }
 _CACHEABLE = {"server/discover", "tools/list", "resources/read", *resources.LISTS}
 _NOT_TO_BE_CACHED = {"ttlMs": 0, "cacheScope": "private"}
@@ -137,10 +140,10 @@ def _version() -> str:
 
 
 async def _list_tools(request: McpRequest) -> Json:
-    listed = await visible_tools.list_all(request.caller)
+    listed = await visible_tools.list_all(request.caller, for_apps=request.capabilities.shows_apps)
     if cursor := rpc.read_cursor(request.params):
         listed = [visible for visible in listed if _position(visible) >= (cursor[0], str(cursor[1]))]
-    definitions = (_tool_definition(request, visible) for visible in listed)
+    definitions = [await tool_definitions.for_client(request, visible) async for visible in sliced(listed)]
     shown = list(jsontext.take_bytes(definitions, request.services.settings.max_page_bytes))
     return {"tools": shown} | rpc.next_cursor(_position(listed[len(shown)]) if len(shown) < len(listed) else None)
 
@@ -153,12 +156,13 @@ async def _call_tool(request: McpRequest) -> Json:
     name, arguments = rpc.required_text(request.params, "name"), rpc.optional_object(request.params, "arguments")
 
     async def attempt(access: Access) -> Json:
-        if (visible := await visible_tools.find(request.caller, access, name)) is None:
+        visible = await visible_tools.find(request.caller, access, name)
+        if (visible := visible or await visible_tools.find_for_app(request.caller, access, name)) is None:
             raise rpc.bad_params(f"Unknown tool: {name[:200]}. List the tools again.")
         headers = request.mirrored_headers
         if (
             headers is not None
-            and (schema := _header_params(access, visible.tool))
+            and (schema := await _header_params(request, access, visible.tool))
             and (mismatch := validate_mcp_param_headers(schema, arguments, headers))
         ):
             access.require_verified()
@@ -168,10 +172,12 @@ async def _call_tool(request: McpRequest) -> Json:
     return await request.services.access_cache.run(request.caller.user_id, attempt)
 
 
-def _header_params(access: Access, tool: ToolInfo) -> Json:
-    """Cached, since finding them walks the whole schema."""
-    if (key := ("header_params", tool.digest)) not in access.derived:
-        access.derived[key] = header_params.only(tool.input_schema)
+async def _header_params(request: McpRequest, access: Access, tool: ToolInfo) -> Json:
+    """Those of the schema as it is listed. Cached, since finding them walks the whole schema."""
+    if (key := ("header_params", tool.digest, request.caller.endpoint.connection)) not in access.derived:
+        is_marked = bool(header_params.by_path(tool.input_schema))
+        listed = (await tool_definitions.schemas(request.caller, tool))[0] if is_marked else {}
+        access.derived[key] = header_params.only(listed)
     schema: Json = access.derived[key]
     return schema
 
@@ -182,20 +188,6 @@ async def _call_found_tool(request: McpRequest, access: Access, visible: Visible
     except (Invalid, Conflict) as error:
         return calls.error_result(error.detail)
     return calls.tool_result(request, call)
-
-
-def _tool_definition(request: McpRequest, visible: VisibleTool) -> Json:
-    """Every schema is made an object schema, since strict clients drop a whole list for one that is not."""
-    tool, output = visible.tool, visible.tool.output_schema
-    fits = output and (request.is_modern or output.get("type") == "object")
-    optional = {
-        "title": tool.title,
-        "description": tool.description,
-        "outputSchema": output if fits else None,
-        "annotations": tool.annotations,
-    }
-    given = {key: value for key, value in optional.items() if value}
-    return {"name": visible.name, **given, "inputSchema": tool.input_schema | {"type": "object"}}
 
 
 async def _list_search_tools(request: McpRequest) -> Json:
@@ -220,7 +212,8 @@ async def _call_search_tool(request: McpRequest) -> Json:
     if name == "search_tools":
         return await _search(request, arguments["query"], int(arguments.get("limit", _DEFAULT_SEARCH_LIMIT)))
     access = await request.services.access_cache.verified(request.caller.user_id)
-    if (visible := await visible_tools.find(request.caller, access, arguments["name"])) is None:
+    visible = await visible_tools.find(request.caller, access, arguments["name"])
+    if visible is None or visible.tool.app_only:
         return calls.error_result(f"There is no tool `{arguments['name'][:200]}`. Find its name with search_tools.")
     return await _call_found_tool(request, access, visible, arguments.get("arguments", {}))
 
@@ -230,8 +223,8 @@ async def _search(request: McpRequest, query: str, limit: int) -> Json:
     best = await best_names(
         request.services.processes, request.caller.user_id, map(_search_entry, visible.values()), query, limit
     )
-    found = {"tools": [_tool_definition(request, visible[name]) for name in best]}
-    return {"content": [calls.text_block(jsontext.dumps(found))], "structuredContent": found}
+    found = {"tools": [await tool_definitions.for_model(request, visible[name]) for name in best]}
+    return {"content": [content.text_block(jsontext.dumps(found))], "structuredContent": found}
 
 
 def _search_entry(visible: VisibleTool) -> SearchEntry:

@@ -34,15 +34,18 @@ from app.gateway import rpc
 from app.gateway.deps import GatewayServices
 from app.gateway.models import GatewayGrant, GatewayToken
 from app.upstream.messages import notification, object_at
+from app.upstream.session import APPS_EXTENSION
 
 ACCESS_PREFIX = "dpz_ga_"
 RESOURCE_METADATA = "/.well-known/oauth-protected-resource"
+APP_SCHEME = "ui://"
 LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "::1")
 
 _MAX_HOLD_SECONDS = 600
 _SECONDS = re.compile(r"[0-9]{1,9}(\.[0-9]{1,9})?")
 _PATH = re.compile(r"/mcp(?:/([A-Za-z0-9_-]{1,64}))?/?")
 _SCHEME = "deputize://"
+_APP_PREFIX = f"{APP_SCHEME}deputize/"
 _LOOPBACK = r"https?://(localhost|127\.0\.0\.1|\[::1\])(:[0-9]+)?"
 _TOKEN_EXISTS = WatchedValue(lambda id: select(GatewayToken.kind).where(GatewayToken.id == id), STREAM_ROUNDS)
 
@@ -81,11 +84,16 @@ class Endpoint:
         return own_name if self.connection else short_alias(connection, own_name)
 
     def uri(self, connection: str, own_uri: str) -> str:
-        """Prefixes the connection, in a way that keeps a URI template valid."""
+        """Prefixes the connection, in a way that keeps a URI template valid. Clients show an app only under `ui://`."""
+        if own_uri.startswith(APP_SCHEME) and not self.connection:
+            return f"{_APP_PREFIX}{connection}/{own_uri.removeprefix(APP_SCHEME)}"
         return own_uri if self.connection else f"{_SCHEME}{connection}/{own_uri}"
 
     def split_uri(self, uri: str) -> tuple[str | None, str]:
         """The connection's name, if the URI gives it, and the server's own URI."""
+        if uri.startswith(_APP_PREFIX) and not self.connection:
+            connection, _, rest = uri.removeprefix(_APP_PREFIX).partition("/")
+            return connection, APP_SCHEME + rest
         if self.connection or not uri.startswith(_SCHEME):
             return self.connection, uri
         connection, _, own_uri = uri.removeprefix(_SCHEME).partition("/")
@@ -251,20 +259,21 @@ class ClientCapabilities:
     version: str
     elicitation: tuple[str, ...] = ()
     """The modes that it can show: `form`, `url`."""
+    shows_apps: bool = False
 
     @classmethod
     def from_handshake(cls, message: Json) -> "ClientCapabilities":
         params = object_at(message, "params")
         asked = rpc.required_text(params, "protocolVersion")
         version = asked if asked in HANDSHAKE_PROTOCOL_VERSIONS else LATEST_HANDSHAKE_VERSION
-        return cls(version, _modes(params.get("capabilities")))
+        return cls(version, _modes(params.get("capabilities")), _shows_apps(params.get("capabilities")))
 
     @classmethod
     def from_request(cls, message: Json, headers: Mapping[str, str] | None = None) -> "ClientCapabilities":
         route = classify_inbound_request(message, headers=headers)
         if isinstance(route, InboundLadderRejection):
             raise rpc.RpcError.rejecting(route)
-        return cls(route.protocol_version, _modes(route.client_capabilities))
+        return cls(route.protocol_version, _modes(route.client_capabilities), _shows_apps(route.client_capabilities))
 
     @property
     def is_modern(self) -> bool:
@@ -280,6 +289,10 @@ def _modes(capabilities: Any) -> tuple[str, ...]:
     if not isinstance(declared, dict):
         return ()
     return tuple(mode for mode in ("form", "url") if mode in declared) or ("form",)
+
+
+def _shows_apps(capabilities: Any) -> bool:
+    return APPS_EXTENSION in object_at(capabilities, "extensions")
 
 
 class ClientChannel:

@@ -13,8 +13,8 @@ from app.connections.models import Connection
 from app.core import jsontext
 from app.core.errors import Conflict, NotFound
 from app.core.jsontext import Json
-from app.gateway import calls, rpc, visible_tools
-from app.gateway.request import McpCaller, McpRequest
+from app.gateway import calls, content, rpc, visible_tools
+from app.gateway.request import APP_SCHEME, McpCaller, McpRequest
 from app.upstream.messages import object_at
 
 _MAX_PAGES = 50
@@ -104,7 +104,7 @@ async def _read_pages(caller: McpCaller, method: str, listing: _Listing, listing
             return
         for item in _dicts_in(page.get(kind.key)):
             if isinstance(item.get(kind.name_key), str):
-                listing.items[item[kind.name_key]] = item
+                listing.items[item[kind.name_key]] = content.list_entry(item, kind.name_key)
         listing.size += len(jsontext.encode(page))
         listing.has_more = page.get("nextCursor") not in (None, listing.cursor)
         listing.cursor = page.get("nextCursor")
@@ -127,7 +127,8 @@ async def read_resource(request: McpRequest) -> Json:
         raise
 
     def renamed(part: Json) -> Json:
-        its = part.get("uri", own_uri)
+        part = content.resource_contents(part, own_uri)
+        its = part["uri"]
         return part | {"uri": uri if its == own_uri else request.caller.endpoint.uri(connection.name, its)}
 
     return result | {"contents": [renamed(part) for part in _dicts_in(result.get("contents"))]}
@@ -140,7 +141,7 @@ async def get_prompt(request: McpRequest) -> Json:
     result = calls.read_result(request, call)
     messages = _dicts_in(result.get("messages"))
     return result | {
-        "messages": [m | {"content": calls.rewrite_link(request, call, m.get("content"))} for m in messages]
+        "messages": [m | {"content": calls.forwarded_block(request, call, m.get("content"))} for m in messages]
     }
 
 
@@ -189,9 +190,13 @@ async def _find_resource(caller: McpCaller, uri: str) -> tuple[Connection, str]:
     name, own_uri = caller.endpoint.split_uri(uri)
     if name is not None and (connection := await visible_tools.connection_named(caller, name)):
         return connection, own_uri
-    # A URI with no prefix, as a server's result may quote one, works only when there is a single connection.
-    if name is None and len(connections := await visible_tools.usable_connections(caller)) == 1:
-        return connections[0], own_uri
+    # A URI with no prefix, as a server's result or app may quote one, works only if it can mean just one connection.
+    if name is None:
+        connections = await visible_tools.usable_connections(caller)
+        if len(connections) > 1 and uri.startswith(APP_SCHEME):
+            connections = await visible_tools.connections_with_page(caller, uri)
+        if len(connections) == 1:
+            return connections[0], own_uri
     raise rpc.RpcError(INVALID_PARAMS, "Resource not found. Use a URI from resources/list.", {"uri": uri})
 
 

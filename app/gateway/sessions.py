@@ -78,8 +78,8 @@ class McpSession(ClientChannel):
         owner, stored = await session.get_fields("owner", "terms") if _ID.fullmatch(id) else (None, None)
         if owner != session._owner or stored is None:
             raise NotFound("unknown_session", _UNKNOWN)
-        version, modes = json.loads(stored)
-        session.capabilities = ClientCapabilities(version, tuple(modes))
+        version, modes, *others = json.loads(stored)
+        session.capabilities = ClientCapabilities(version, tuple(modes), *others)
         return session
 
     async def end(self) -> None:

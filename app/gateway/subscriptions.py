@@ -137,7 +137,9 @@ class _ChangeWatcher:
             if stored := await caller.services.catalog.snapshots.read(connection.id):
                 effects = await visible_tools.rule_effects(caller, connection, stored.tools)
                 shown = [
-                    (connection.name, tool.digest) for name, tool in stored.tools.items() if effects[name] != "deny"
+                    (connection.name, tool.digest, tool.meta)
+                    for name, tool in stored.tools.items()
+                    if effects[name] != "deny"
                 ]
                 tools.update(repr(shown).encode())
         for kind, digest in (("tools", tools), ("prompts", servers), ("resources", servers)):

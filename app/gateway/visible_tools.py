@@ -10,8 +10,9 @@ from app.catalog.definitions import ToolInfo
 from app.connections import service as connections
 from app.connections.client import UpstreamClient, open_client
 from app.connections.models import Connection
-from app.core.errors import Conflict, NotFound, UpstreamFailed
+from app.core.errors import Conflict, Invalid, NotFound, UpstreamFailed
 from app.core.tasks import sliced
+from app.gateway import apps
 from app.gateway.request import Endpoint, McpCaller
 from app.policy import service as policy
 from app.policy.schemas import Effect
@@ -19,6 +20,7 @@ from app.upstream.messages import ServerInfo
 
 SERVER_TIMEOUT_SECONDS = 4.0
 """How long a list of all connections waits for one slow server. Some clients give up after five."""
+_AMBIGUOUS = "Several connections with apps have a tool `{}`: {}. Add the one that you mean to the client as /mcp/NAME."
 
 
 @dataclass(frozen=True)
@@ -53,9 +55,10 @@ async def rule_effects(
     return await policy.effects_of(caller.services, access.rules, connection, tools)
 
 
-async def list_all(caller: McpCaller) -> list[VisibleTool]:
+async def list_all(caller: McpCaller, *, for_apps: bool = False) -> list[VisibleTool]:
+    """Only a client that shows apps knows to keep their tools from its model, so only `for_apps` lists those."""
     lists = await asyncio.gather(*(_tools_of(caller, connection) for connection in await endpoint_connections(caller)))
-    return [visible for each in lists for visible in each]
+    return [visible for each in lists for visible in each if for_apps or not visible.tool.app_only]
 
 
 async def find(caller: McpCaller, access: Access, name: str) -> VisibleTool | None:
@@ -76,6 +79,38 @@ async def find(caller: McpCaller, access: Access, name: str) -> VisibleTool | No
             if _is_called(endpoint, connection, tool, name):
                 return VisibleTool(name, connection, tool)
     return None
+
+
+async def find_for_app(caller: McpCaller, access: Access, name: str) -> VisibleTool | None:
+    """An app calls a tool by its server's own name for it, and the client does not say which app is calling."""
+    if caller.endpoint.connection:
+        return None
+    access.require_verified()
+    found = [
+        VisibleTool(name, connection, tools[name]) for connection, tools, _ in await _with_apps(caller) if name in tools
+    ]
+    if len(found) > 1:
+        raise Invalid(
+            "ambiguous_tool", _AMBIGUOUS.format(name[:200], ", ".join(each.connection.name for each in found))
+        )
+    return found[0] if found and apps.may_call(found[0].tool) else None
+
+
+async def connections_with_page(caller: McpCaller, own_uri: str) -> list[Connection]:
+    """Those whose tools name this `ui://` URI or, if none does, all that have an app."""
+    with_apps = await _with_apps(caller)
+    return [each for each, _, uris in with_apps if own_uri in uris] or [each for each, _, _ in with_apps]
+
+
+async def _with_apps(caller: McpCaller) -> list[tuple[Connection, Mapping[str, ToolInfo], set[str]]]:
+    """Each connection that has an app, with its stored tools and the URIs of its pages."""
+    found = []
+    for connection in await usable_connections(caller):
+        stored = await caller.services.catalog.snapshots.read(connection.id)
+        tools = stored.tools if stored else {}
+        if uris := {uri for tool in tools.values() if tool.meta for uri in apps.page_uris(tool.meta)}:
+            found.append((connection, tools, uris))
+    return found
 
 
 def _is_called(endpoint: Endpoint, connection: Connection, tool: ToolInfo, name: str) -> bool:

@@ -26,7 +26,7 @@ _ROOT_KEYWORDS = ("description", "properties", "required", "additionalProperties
 
 Schema = dict[str, Any]
 
-_TYPES = {name: name for name in ("string", "number", "integer", "boolean", "object", "array", "null")} | {
+TYPE_NAMES = {name: name for name in ("string", "number", "integer", "boolean", "object", "array", "null")} | {
     "str": "string",
     "float": "number",
     "int": "integer",
@@ -62,6 +62,11 @@ def fit_schema(model: str, schema: object) -> Schema:
     provider = model.partition(":")[0]
     root = _as_object(_inline(provider, {} if schema is None else schema))
     return _move_odd_properties(root) if provider not in _TAKE_ANY_PROPERTY else root
+
+
+def flatten(schema: Schema) -> Schema:
+    """One plain object without references, under the original's property names."""
+    return _as_object(_inline("openai", schema))
 
 
 def expands_within(schema: Any, limit: int) -> bool:
@@ -258,7 +263,7 @@ def _plain_keywords(node: Schema, provider: str) -> Schema:
     schema: Schema = {}
     declared = node.get("type")
     names = [str(name).lower() for name in (declared if isinstance(declared, list) else [declared])]
-    if types := [_TYPES[name] for name in names if name in _TYPES]:
+    if types := [TYPE_NAMES[name] for name in names if name in TYPE_NAMES]:
         types = list(dict.fromkeys([*types, "null"] if node.get("nullable") is True else types))
         schema["type"] = types[0] if len(types) == 1 else types
     schema |= {key: node[key] for key in ("title", "description", "format") if isinstance(node.get(key), str)}

@@ -75,6 +75,7 @@ async def _show(
     async def show(tool: ToolInfo) -> ToolPublic:
         return ToolPublic(
             **vars(tool),
+            app_only=tool.app_only,
             effect=effects[tool.name],
             difference=await _difference(services, connection, tool) if tool.changed else [],
             schema_fault=await services.validator.fault(user_id, tool.input_schema, tool.digest),

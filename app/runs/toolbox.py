@@ -218,7 +218,7 @@ async def _add_connection_tools(
         await policy.effects_of(services, rules, connection, tools, agent=agent) for agent in _agents(plan)
     ]
     async for tool in sliced(tools.values()):
-        if not lists.is_listed(tool.name):
+        if tool.app_only or not lists.is_listed(tool.name):
             continue
         name, effects = alias(name_in_run, tool.name), {by_tool[tool.name] for by_tool in effects_by_agent}
         toolbox.by_alias[name] = RunTool(

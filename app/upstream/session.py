@@ -34,7 +34,10 @@ from app.upstream.messages import (
 )
 from app.upstream.transports.base import Backoff, PendingRequest, Transport
 
-CAPABILITIES: Json = {"elicitation": {"form": {}, "url": {}}}
+APPS_EXTENSION = "io.modelcontextprotocol/ui"
+APPS_SETTINGS = {"mimeTypes": ["text/html;profile=mcp-app"]}
+"""Always declared: a server offers its apps only if asked, and one listing serves all of a user's clients."""
+CAPABILITIES: Json = {"elicitation": {"form": {}, "url": {}}, "extensions": {APPS_EXTENSION: APPS_SETTINGS}}
 
 _LISTEN_SECONDS = 24 * 3600
 _MAX_SUBSCRIPTIONS = 1000

@@ -1,8 +1,10 @@
-"""The official clients sign in, list, call, and get through an approval, on every transport."""
+"""Other people's clients sign in, list every awkward tool, call, and get through an approval, on every transport."""
 
 import asyncio
 import json
-from contextlib import asynccontextmanager
+import os
+import re
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 import anyio
@@ -16,22 +18,39 @@ from mcp.shared.message import SessionMessage
 from mcp_types import ElicitResult, jsonrpc_message_adapter
 from websockets.asyncio.client import connect
 
-from tests.gateway.helpers import REDIRECT_URI, WRITE, OAuthClient, decide, first_text
-from tests.interop.processes import NODE, NODE_MODULES, installed
-from tests.support.client import NO_CERTIFICATES
+from tests.gateway.awkward import SCHEMAS, add_awkward_tools
+from tests.gateway.helpers import MODERN, REDIRECT_URI, WRITE, OAuthClient, decide, first_text, pending_approval
+from tests.interop.processes import NODE, NODE_MODULES, PROGRAMS, installed
+from tests.support.client import NO_CERTIFICATES, http_client
 from tests.support.deployment import COMMAND
+from tests.support.http import bind_loopback
+from tests.vendor import Vendor
+from tests.vendor.oauth_flow import query_of
 
-TOOLS = ["notes__read_note", "notes__write_note"]
+AWKWARD = [f"odd__{name}" for name in (*SCHEMAS, "odd_fields")]
+TOOLS = sorted(["notes__read_note", "notes__write_note", "odd__read_note", "odd__write_note", *AWKWARD])
 both_generations = pytest.mark.parametrize("mode", ["2026-07-28", "legacy"])
 
 
-async def list_call_and_approve(transport, mode, user, notes):
+@pytest.fixture(autouse=True)
+async def awkward_server(user):
+    async with Vendor(generation="legacy") as vendor:
+        add_awkward_tools(vendor)
+        await user.get(f"/v1/connections/{(await user.connect(vendor.url, 'odd'))['id']}/tools")
+        yield vendor
+
+
+async def list_call_and_approve(transport, mode, user, notes, others=()):
     async def open_page(context, params):
         await user.approve(params.url.rpartition("/")[2])
         return ElicitResult(action="accept")
 
     async with Client(transport, mode=mode, elicitation_callback=open_page) as client:
         assert [tool.name for tool in (await client.list_tools()).tools] == TOOLS
+        for name in others:
+            assert (await client.call_tool(name, {"value": "a"})).content[0].text == "Done.", name
+        assert [each.name for each in (await client.list_resources()).resources] == ["note://a"]
+        assert [each.name for each in (await client.list_prompts()).prompts] == ["odd__greet"]
         assert (await client.call_tool("notes__write_note", WRITE)).content[0].text == "Saved."
         assert (await client.call_tool("notes__read_note", {"key": "plan"})).content[0].text == "Ship it."
     assert [call.name for call in notes.calls] == ["write_note", "read_note"]
@@ -67,7 +86,8 @@ async def test_the_python_client_over_http(service, user, notes, mode):
     metadata = OAuthClientMetadata(client_name="Python", redirect_uris=[REDIRECT_URI])
     auth = OAuthClientProvider(f"{service.url}/mcp", metadata, Storage(), consent, callback)
     async with httpx2.AsyncClient(auth=auth, verify=NO_CERTIFICATES, trust_env=False, timeout=60) as http:
-        await list_call_and_approve(streamable_http_client(f"{service.url}/mcp", http_client=http), mode, user, notes)
+        transport = streamable_http_client(f"{service.url}/mcp", http_client=http)
+        await list_call_and_approve(transport, mode, user, notes, AWKWARD)
 
 
 @asynccontextmanager
@@ -108,23 +128,86 @@ async def test_the_python_client_over_stdio(service, user, notes, key, mode, tmp
     )
 
 
-async def test_the_typescript_client(service, user, notes):
-    program, pipe = Path(__file__).with_name("typescript_client.mjs"), asyncio.subprocess.PIPE
-    arguments = (program, installed(NODE_MODULES), f"{service.url}/mcp")
-    process = await asyncio.create_subprocess_exec(*NODE, *arguments, stdin=pipe, stdout=pipe)
-
-    async def event():
-        return json.loads(await process.stdout.readline())
-
+@asynccontextmanager
+async def node(home, *arguments, **options):
+    pipe, environ = asyncio.subprocess.PIPE, {"PATH": os.environ["PATH"], "HOME": str(home)}
+    process = await asyncio.create_subprocess_exec(
+        *NODE, *arguments, stdin=pipe, stdout=pipe, env=environ, limit=2**20, **{"cwd": home} | options
+    )
     try:
-        process.stdin.write(f"{(await decide(user, (await event())['authorize']))['code']}\n".encode())
-        assert await event() == {"tools": TOOLS}
-        await user.approve((await event())["open"].rpartition("/")[2])
-        assert [first_text(await event()), first_text(await event())] == ["Saved.", "Ship it."]
-    except BaseException:
-        process.kill()
-        raise
+        yield process
     finally:
+        with suppress(ProcessLookupError):
+            process.kill()
+        await process.communicate()
+
+
+def send(process, message):
+    process.stdin.write(f"{json.dumps(message)}\n".encode())
+
+
+async def receive(process):
+    return json.loads(await process.stdout.readline())
+
+
+@pytest.mark.parametrize(("major", "revision"), [("1", None), ("2", MODERN)])
+async def test_the_typescript_client(service, user, notes, awkward_server, tmp_path, major, revision):
+    program = Path(__file__).with_name("typescript_client.mjs")
+    async with node(tmp_path, program, installed(NODE_MODULES), f"{service.url}/mcp", major) as process:
+        send(process, await decide(user, (await receive(process))["authorize"]))
+        assert await receive(process) == {"tools": TOOLS, "version": revision}
+        await user.approve((await receive(process))["open"].rpartition("/")[2])
+        assert [first_text(await receive(process)), first_text(await receive(process))] == ["Saved.", "Ship it."]
         await process.communicate(b"\n")
-    assert process.returncode == 0
-    assert len(notes.calls) == 2
+        assert process.returncode == 0
+    assert (len(notes.calls), len(awkward_server.calls)) == (2, len(AWKWARD))
+
+
+async def test_mcp_remote(service, user, notes, tmp_path):
+    program = ("-r", PROGRAMS / "no_browser.cjs", installed(NODE_MODULES / "mcp-remote/dist/proxy.js"))
+    with bind_loopback() as free:
+        arguments = (f"{service.url}/mcp", str(free.getsockname()[1]), "--host", "127.0.0.1")
+
+    async with node(tmp_path, *program, *arguments, stderr=asyncio.subprocess.PIPE) as process:
+
+        async def result(method, **params):
+            send(process, {"jsonrpc": "2.0", "id": method, "method": method, "params": params})
+            while (reply := await receive(process)).get("id") != method:
+                pass
+            return reply["result"]
+
+        log = b""
+        while not (page := re.search(r"visiting:\s+(\S+)\n", log.decode())):
+            log += (line := await process.stderr.readline())
+            assert line, log
+        async with http_client() as browser:
+            await browser.get(query_of(page[1])["redirect_uri"], params=await decide(user, page[1]))
+        client = {"name": "test", "version": "1"}
+        await result("initialize", protocolVersion="2025-11-25", capabilities={}, clientInfo=client)
+        send(process, {"jsonrpc": "2.0", "method": "notifications/initialized"})
+        assert [tool["name"] for tool in (await result("tools/list"))["tools"]] == TOOLS
+        write = asyncio.create_task(
+            result("tools/call", name="notes__write_note", arguments=WRITE, _meta={"progressToken": 1})
+        )
+        await user.approve((await pending_approval(user))["id"])
+        assert first_text(await write) == "Saved."
+    assert len(notes.calls) == len(await user.list("/v1/gateway/clients")) == 1
+
+
+async def test_the_inspectors_cli(service, user, notes, tmp_path):
+    """It cannot sign in by itself, so it is given the token of a sign-in."""
+    token = (await OAuthClient(service).sign_in(user))["access_token"]
+    program = Path(installed(NODE_MODULES / "@modelcontextprotocol/inspector-cli/build/index.js"))
+    target = (f"{service.url}/mcp?hold=60", "--transport", "http", "--header", f"Authorization: Bearer {token}")
+
+    async def inspect(*arguments):
+        # It looks for its own package.json from the working directory.
+        async with node(tmp_path, program, *target, "--method", *arguments, cwd=program.parent) as process:
+            return json.loads(await process.stdout.read())
+
+    assert [tool["name"] for tool in (await inspect("tools/list"))["tools"]] == TOOLS
+    arguments = [f"{name}={value}" for name, value in WRITE.items()]
+    write = asyncio.create_task(inspect("tools/call", "--tool-name", "notes__write_note", "--tool-arg", *arguments))
+    await user.approve((await pending_approval(user))["id"])
+    assert first_text(await write) == "Saved."
+    assert len(notes.calls) == 1

@@ -2,12 +2,11 @@
 import { createRequire } from "node:module";
 import { createInterface } from "node:readline";
 
-const [modules, url] = process.argv.slice(2);
-const sdk = (path) => createRequire(`${modules}/`)(`@modelcontextprotocol/sdk/${path}.js`);
-const { Client } = sdk("client/index");
-const { UnauthorizedError } = sdk("client/auth");
-const { StreamableHTTPClientTransport } = sdk("client/streamableHttp");
-const { ElicitRequestSchema } = sdk("types");
+const [modules, url, major] = process.argv.slice(2);
+const load = (name) => createRequire(`${modules}/`)(`@modelcontextprotocol/${name}`);
+const parts = ["client/index", "client/auth", "client/streamableHttp", "types"];
+const { Client, UnauthorizedError, StreamableHTTPClientTransport, ElicitRequestSchema } =
+  major === "1" ? Object.assign({}, ...parts.map((part) => load(`sdk/${part}.js`))) : load("client");
 
 const input = createInterface({ input: process.stdin });
 const answers = input[Symbol.asyncIterator]();
@@ -21,14 +20,17 @@ const authProvider = {
   saveClientInformation: (client) => void (kept.client = client),
   tokens: () => kept.tokens,
   saveTokens: (tokens) => void (kept.tokens = tokens),
+  discoveryState: () => kept.discovery,
+  saveDiscoveryState: (state) => void (kept.discovery = state),
   codeVerifier: () => kept.verifier,
   saveCodeVerifier: (verifier) => void (kept.verifier = verifier),
   redirectToAuthorization: (page) => say({ authorize: page.href }),
 };
 const transport = () => new StreamableHTTPClientTransport(new URL(url), { authProvider });
 
-const client = new Client({ name: "typescript", version: "1" }, { capabilities: { elicitation: { url: {} } } });
-client.setRequestHandler(ElicitRequestSchema, ({ params }) => {
+const options = { capabilities: { elicitation: { url: {} } }, versionNegotiation: { mode: "auto" } };
+const client = new Client({ name: "typescript", version: "1" }, options);
+client.setRequestHandler(major === "1" ? ElicitRequestSchema : "elicitation/create", ({ params }) => {
   say({ open: params.url });
   return { action: "accept" };
 });
@@ -37,9 +39,15 @@ const first = transport();
 await client.connect(first).catch((error) => {
   if (!(error instanceof UnauthorizedError)) throw error;
 });
-await first.finishAuth((await answers.next()).value);
+const returned = new URLSearchParams(JSON.parse((await answers.next()).value));
+await first.finishAuth(major === "1" ? returned.get("code") : returned);
 await client.connect(transport());
-say({ tools: (await client.listTools()).tools.map((tool) => tool.name) });
+const tools = (await client.listTools()).tools.map((tool) => tool.name);
+for (const name of tools.filter((name) => name.startsWith("odd__") && !name.endsWith("_note"))) {
+  await client.callTool({ name, arguments: { value: "a" } });
+}
+await Promise.all([client.listResources(), client.listPrompts()]);
+say({ tools, version: client.getNegotiatedProtocolVersion?.() ?? null });
 say(await client.callTool({ name: "notes__write_note", arguments: { key: "plan", text: "Ship it." } }));
 say(await client.callTool({ name: "notes__read_note", arguments: { key: "plan" } }));
 await client.close();

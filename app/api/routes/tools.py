@@ -69,7 +69,7 @@ async def download_wrappers(
     connection = await connections.get_visible(services.db, caller, id)
     refresh = refresh and teams.may_manage(caller, connection)
     tools = (await services.catalog.tools(connection, refresh=refresh)).values()
-    listed = [jsontext.encode(tool) async for tool in sliced(tools)]
+    listed = [jsontext.encode(tool) async for tool in sliced(tools) if not tool.app_only]
     user_id = caller.actor.id if connection.shared else connection.user_id
     source = await services.processes.run(user_id, generate_from_json, connection.name, listed)
     # The suffix keeps a connection named `time` or `json` from hiding the library of that name.

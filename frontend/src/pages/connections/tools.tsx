@@ -74,6 +74,7 @@ export function Tools({ connection, isMine }: { connection: Connection; isMine: 
                 <span className="min-w-0 font-mono font-semibold text-[13px]">{unmask(tool.name)}</span>
                 {tool.annotations.readOnlyHint === true && <Badge>Read-only</Badge>}
                 {tool.annotations.destructiveHint === true && <Badge tone="bad">Destructive</Badge>}
+                {tool.app_only && <Badge>Hidden from models</Badge>}
                 {tool.changed && <Badge tone="warn">Changed</Badge>}
                 {tool.schema_fault && <Badge tone="warn">Arguments not checked</Badge>}
               </div>

@@ -54,8 +54,7 @@ class ToolInfo:
 
     @property
     def app_only(self) -> bool:
-        """Whether it is for the server's MCP App alone, and must not be offered to a model."""
-        return not is_visible_to(self.meta, "model") or self.meta.get("openai/visibility") == "private"
+        return is_app_only(self.meta)
 
     @classmethod
     def of(
@@ -117,6 +116,11 @@ def is_visible_to(meta: Json, audience: Literal["model", "app"]) -> bool:
     ui = meta.get("ui")
     visibility = ui.get("visibility") if isinstance(ui, dict) else None
     return audience in visibility if isinstance(visibility, list | str) else True
+
+
+def is_app_only(meta: Json) -> bool:
+    """Whether a tool with this `_meta` is for its server's MCP App alone, and must not be offered to a model."""
+    return not is_visible_to(meta, "model") or meta.get("openai/visibility") == "private"
 
 
 def digest_of(name: str, definition: Json) -> str:

@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
+from app.catalog.definitions import is_app_only
 from app.cli.inputs import read_secret, read_secrets
 from app.cli.output import one_line, show_stderr
 from app.core import jsontext
@@ -31,7 +32,9 @@ class DirectServer:
         result = _result_or_raise(self._runner.run(listing))
         for unusable in result.get("setAside", ()):
             show_stderr(one_line(f"{unusable['name']} cannot be used: {unusable['reason']}"), "warn")
-        return [ToolDefinition.of(each) for each in result["tools"]]
+        return [
+            ToolDefinition.of(each) for each in result["tools"] if not is_app_only(messages.object_at(each, "_meta"))
+        ]
 
     def call(self, tool: ToolDefinition, arguments: Json) -> Json:
         with suppress(BrokenSchema):  # The server judges the arguments.

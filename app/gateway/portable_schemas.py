@@ -37,7 +37,7 @@ _QUANTIFIER = r"(?:[*+?]|\{[0-9]+(?:,[0-9]*)?\})\??(?!\+)"
 _CLASS = rf"\[\^?+(?:{_ESCAPE}|\\-|[^\\\[\]])++\]"
 # What both Python and JavaScript's Unicode mode read. The latter refuses needless escapes and lone brackets.
 _PORTABLE_PATTERN = re.compile(rf"(?:{_ESCAPE}|\\[bB]|{_CLASS}|{_QUANTIFIER}|\((?:\?[:=!]|(?!\?))|[^\\(\[\]{{}}*+?])*+")
-_REPEATED_LOOKAHEAD = re.compile(r"\(\?[=!][^()]*\)[*+?{]")
+_GROUP_MARK = re.compile(rf"\\.|{_CLASS}|(?P<opens>\((?:\?[=!])?)|(?P<closes>\)[*+?{{]?)")
 
 
 def _is_number(value: Any) -> bool:
@@ -48,7 +48,18 @@ def _is_pattern(value: Any) -> bool:
     if not isinstance(value, str) or len(value) > _MAX_PATTERN_LENGTH:
         return False
     with suppress(re.error, OverflowError, RecursionError):
-        return bool(_PORTABLE_PATTERN.fullmatch(value) and not _REPEATED_LOOKAHEAD.search(value) and re.compile(value))
+        return bool(_PORTABLE_PATTERN.fullmatch(value) and re.compile(value) and not _repeats_lookahead(value))
+    return False
+
+
+def _repeats_lookahead(pattern: str) -> bool:
+    """Python allows that, and JavaScript does not."""
+    open_groups = []
+    for mark in _GROUP_MARK.finditer(pattern):
+        if mark["opens"]:
+            open_groups.append(mark["opens"])
+        elif mark["closes"] and open_groups.pop() != "(" and mark["closes"] != ")":
+            return True
     return False
 
 

@@ -70,6 +70,7 @@ async def test_every_page_of_the_server_is_stored_and_served_in_pages(user, vend
         "input_schema": vendor.tools["read_note"]["inputSchema"],
         "output_schema": None,
         "annotations": {"readOnlyHint": True},
+        "app_only": False,
         "schema_fault": None,
         "digest": "",
         "changed": False,

@@ -56,7 +56,17 @@ SCHEMAS = {
     **{
         f"pattern_{index}": holding({"type": "string", "pattern": pattern})
         for index, pattern in enumerate(
-            (r"(?i)^a\Z", r"(?P<name>a)", r"^a|\_\-\:", r"^[\w-.]+$", r"^a|{b}", r"\p{L}", r"a++", r"a{,3}", r"(?=a)*")
+            (
+                r"(?i)^a\Z",
+                r"(?P<name>a)",
+                r"^a|\_\-\:",
+                r"^[\w-.]+$",
+                r"^a|{b}",
+                r"\p{L}",
+                r"a++",
+                r"a{,3}",
+                r"(?=(a))*",
+            )
         )
     },
 }

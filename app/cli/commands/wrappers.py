@@ -206,7 +206,7 @@ class _ConnectedServer:
         listing = self._api.get(path("connections", self._id, "tools"), refresh=True)
         for unusable in listing["set_aside"]:
             show_stderr(one_line(f"{unusable['name']} cannot be used: {unusable['reason']}"), "warn")
-        return [ToolDefinition.of(each) for each in listing["data"]]
+        return [ToolDefinition.of(each) for each in listing["data"] if not each.get("app_only")]
 
     def call(self, tool: "ToolDefinition", arguments: Json) -> Json:
         """Cancels a call that is left waiting, since no probe would record its result."""

@@ -5771,6 +5771,11 @@ export interface components {
                 [key: string]: unknown;
             };
             /**
+             * App Only
+             * @description Whether it is for the server's MCP App alone. Do not offer it to a model.
+             */
+            app_only: boolean;
+            /**
              * Schema Fault
              * @description Why `input_schema` cannot be used in full, if so. The server then judges a call's arguments.
              */

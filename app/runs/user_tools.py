@@ -121,12 +121,12 @@ async def _find(services: CallServices, access: Access, wanted: str) -> tuple[Co
         own_name = wanted.removeprefix(f"{connection.name}__")
         if own_name != wanted and alias(connection.name, own_name) == wanted:
             require_enabled(connection)
-            if tool := await direct.find_tool(services, access, connection, own_name):
+            if (tool := await direct.find_tool(services, access, connection, own_name)) and not tool.app_only:
                 return connection, tool
     known = []
     for connection in access.connections.values():
         stored = await services.catalog.snapshots.read(connection.id)
-        async for tool in sliced(stored.tools.values() if stored else ()):
+        async for tool in sliced(each for each in (stored.tools.values() if stored else ()) if not each.app_only):
             known.append(alias(connection.name, tool.name))
             if known[-1] == wanted:
                 return connection, tool
@@ -165,7 +165,7 @@ async def _entries(
         return
     for note in () if start else listing.set_aside:
         yield SkippedTools(tool=note["name"], code="set_aside", detail=note["reason"], **where)
-    tools = [tool for tool in listing.tools.values() if tool.name >= start]
+    tools = [tool for tool in listing.tools.values() if tool.name >= start and not tool.app_only]
     effects = await policy.effects_of(services, access.rules, connection, tools)
     async for tool in sliced(tools):
         if effects[tool.name] == "deny":

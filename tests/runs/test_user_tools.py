@@ -71,6 +71,14 @@ async def test_an_unknown_alias_is_refused_with_a_hint(user, notes, alias, hint)
     assert (problem["code"], hint in problem["detail"]) == ("unknown_tool", True)
 
 
+async def test_a_tool_for_an_app_alone_is_neither_listed_nor_called_by_its_alias(user, vendor):
+    vendor.tools["read_note"]["_meta"] = {"ui": {"visibility": ["app"]}}
+    await user.connect(vendor.url)
+
+    assert "notes.read_note" not in by_name(await user.get("/v1/tools"))
+    await user.post("/v1/calls", {"tool": "notes__read_note", "arguments": {"key": "a"}}, expect=404)
+
+
 async def test_a_teams_connection_is_listed_for_its_members_alone(admin, vendor):
     team = new_id("acme")
     member, outsider = admin.as_user(team=team), admin.as_user(team=new_id("other"))

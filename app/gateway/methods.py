@@ -176,13 +176,14 @@ async def _header_params(request: McpRequest, access: Access, tool: ToolInfo) ->
     """Those of the schema as it is listed. Cached, since finding them walks the whole schema."""
     if (key := ("header_params", tool.digest, request.caller.endpoint.connection)) not in access.derived:
         is_marked = bool(header_params.by_path(tool.input_schema))
-        listed = (await tool_definitions.schemas(request.caller, tool))[0] if is_marked else {}
+        listed = (await tool_definitions.schemas(request.caller, tool)).input if is_marked else {}
         access.derived[key] = header_params.only(listed)
     schema: Json = access.derived[key]
     return schema
 
 
 async def _call_found_tool(request: McpRequest, access: Access, visible: VisibleTool, arguments: Json) -> Json:
+    arguments = await tool_definitions.own_arguments(request.caller, access, visible.tool, arguments)
     try:
         call = await calls.call_and_wait(request, visible.connection, visible.tool, arguments, access)
     except (Invalid, Conflict) as error:

@@ -8,14 +8,16 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
-from typing import Any
+from typing import Any, NamedTuple
 
 from mcp.shared.inbound import X_MCP_HEADER_KEY
 
 from app.core.jsontext import Json
 from app.core.schema_checks import resolve
 from app.llm.json_schema import TYPE_NAMES, UnusableSchema, flatten
+from app.llm.property_aliases import PORTABLE_PROPERTY, alias_properties
 from app.upstream import header_params
+from app.upstream.messages import object_at
 
 ANY_OBJECT: Json = {"type": "object", "properties": {}}
 
@@ -85,23 +87,34 @@ _IS_WELL_FORMED: dict[str, Callable[[Any], bool]] = {
 }
 
 
+class Repaired(NamedTuple):
+    input: Json
+    output: Json | None
+    own_names: dict[str, str]
+    """The server's name for each property that was given an alias."""
+
+
 def must_flatten(schema: Json) -> bool:
-    return any(keyword in schema for keyword in _REFUSED_AT_ROOT)
+    """Whether its root has alternatives or a property name that model providers refuse."""
+    names = object_at(schema, "properties")
+    return any(keyword in schema for keyword in _REFUSED_AT_ROOT) or not all(map(PORTABLE_PROPERTY.fullmatch, names))
 
 
-def repair(input_schema: Json, output_schema: Json | None, flat: bool) -> tuple[Json, Json | None]:
-    """If `flat`, alternatives at the input's root become one object, as most providers demand."""
-    return _for_input(input_schema, flat), output_schema and _for_output(output_schema)
-
-
-def _for_input(schema: Json, flat: bool) -> Json:
-    """What cannot be repaired is left out, so the result may allow more than the original."""
-    repaired = _Repairer(schema, is_output=False).run() | {"type": "object"}
+def repair(input_schema: Json, output_schema: Json | None, flat: bool) -> Repaired:
+    """If `flat`, the input becomes one plain object, with property names that every provider takes."""
+    repaired, aliases = _for_input(input_schema), dict[str, str]()
     if flat and must_flatten(repaired):
         try:
-            return flatten(repaired)
+            repaired = alias_properties(flatten(repaired), aliases)
         except UnusableSchema:
-            return ANY_OBJECT
+            repaired = ANY_OBJECT
+    own_names = {alias: name for name, alias in aliases.items()}
+    return Repaired(repaired, output_schema and _for_output(output_schema), own_names)
+
+
+def _for_input(schema: Json) -> Json:
+    """What cannot be repaired is left out, so the result may allow more than the original."""
+    repaired = _Repairer(schema, is_output=False).run() | {"type": "object"}
     dialect = {"$schema": schema["$schema"]} if schema.get("$schema") in _KNOWN_DIALECTS else {}
     return {"properties": {}} | (schema if dialect | repaired == schema else repaired)
 

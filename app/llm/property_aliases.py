@@ -7,7 +7,7 @@ from typing import Any
 
 from app.llm.json_schema import Schema
 
-_PORTABLE_PROPERTY = re.compile(r"[A-Za-z0-9_.-]{1,64}")  # Anthropic's rule. A gateway can have Claude behind any name.
+PORTABLE_PROPERTY = re.compile(r"[A-Za-z0-9_.-]{1,64}")  # Anthropic's rule. A gateway can have Claude behind any name.
 
 
 def alias_properties(schema: Schema, aliases: dict[str, str]) -> Schema:
@@ -17,7 +17,7 @@ def alias_properties(schema: Schema, aliases: dict[str, str]) -> Schema:
         copy["properties"] = {}
         for name, value in schema["properties"].items():
             value = alias_properties(value, aliases)
-            if not _PORTABLE_PROPERTY.fullmatch(name):
+            if not PORTABLE_PROPERTY.fullmatch(name):
                 aliases[name] = _alias(name)
                 value["description"] = f"{value.get('description', '')} Stands for `{name}`.".strip()
             copy["properties"][aliases.get(name, name)] = value

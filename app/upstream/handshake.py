@@ -164,6 +164,10 @@ class Handshake:
             if _refuses_offer(outcome) and not _names_a_modern_version(outcome):
                 named = set(re.findall(r"20\d\d-\d\d-\d\d", f"{outcome.message} {outcome.data}")) - {version}
                 offers = [offer for offer in offers if offer[0] in named] or offers
+                if "extensions" in capabilities and "extensions" in outcome.message:  # The Java SDK has no such field.
+                    offers.insert(
+                        0, (version, {key: each for key, each in capabilities.items() if key != "extensions"})
+                    )
             elif isinstance(outcome, Lost) and (outcome.code == "disconnected" or outcome.status == 500):
                 offers = [] if first else [_PLAIN_OFFER]  # Some servers crash on what they do not know.
             else:

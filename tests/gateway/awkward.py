@@ -43,6 +43,7 @@ SCHEMAS = {
         "properties": {"other": {"$ref": "#/$defs/0"}},
         "$defs": {str(n): holding({"$ref": f"#/$defs/{(n + 1) % 900}"}) for n in range(900)},
     },
+    "odd_property": {"type": "object", "properties": {"value": {}, "$filter[id]": {"type": "integer"}}},
     "recursive": {"type": "object", "properties": {"child": {"$ref": "#"}}},
     "generic_reference": holding({"$ref": "#/$defs/Page<A B>"}, **{"$defs": {"Page<A B>": {"type": "string"}}}),
     "root_reference": {"$ref": "#/$defs/a", "$defs": {"a": holding({"type": "string"})}},

@@ -112,6 +112,7 @@ async def test_an_apps_tool_is_offered_to_no_model(user, charts, model):
 
     path = f"/v1/connections/{charts.connection['id']}"
     assert [tool["name"] for tool in await user.list(f"{path}/tools") if tool["app_only"]] == ["redraw"]
+    assert "charts.redraw" not in [tool["name"] for tool in await user.list("/v1/tools")]
     wrappers = (await user.send("GET", f"{path}/wrappers.py")).text
     assert ("def show" in wrappers, "redraw" in wrappers) == (True, False)
 

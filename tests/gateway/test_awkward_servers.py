@@ -12,7 +12,7 @@ from tests.vendor import Vendor
 @pytest.mark.parametrize("flat", [False, True])
 def test_every_repaired_schema_is_valid_and_allows_what_was_meant(flat):
     for name, schema in SCHEMAS.items():
-        input_schema, output_schema = repair(schema, schema, flat)
+        input_schema, output_schema, _ = repair(schema, schema, flat)
         assert input_schema["type"] == "object", name
         assert all(isinstance(each, dict) for each in input_schema["properties"].values()), name
         for each in (input_schema, output_schema or {}):
@@ -32,7 +32,7 @@ def test_every_repaired_schema_is_valid_and_allows_what_was_meant(flat):
     ],
 )
 def test_a_repair_keeps_what_it_can(name, value, has_output):
-    input_schema, output_schema = repair(SCHEMAS[name], SCHEMAS[name], True)
+    input_schema, output_schema, _ = repair(SCHEMAS[name], SCHEMAS[name], True)
     assert (input_schema, output_schema is not None) == (holding(value), has_output)
 
 
@@ -46,7 +46,7 @@ def test_a_sound_schema_is_unchanged():
         "additionalProperties": False,
         "$defs": {"kind": {"enum": ["a"]}},
     }
-    assert repair(schema, schema, True) == (schema, schema)
+    assert repair(schema, schema, True) == (schema, schema, {})
 
 
 async def test_alternatives_are_flattened_only_among_all_connections(user, tools_user):
@@ -57,7 +57,12 @@ async def test_alternatives_are_flattened_only_among_all_connections(user, tools
         listed = {tool["name"]: tool for mcp in (every, one) for tool in (await mcp.result("tools/list"))["tools"]}
         assert listed["root_alternatives"]["inputSchema"]["oneOf"] == SCHEMAS["root_alternatives"]["oneOf"]
         flat = listed["notes__root_alternatives"]["inputSchema"]
-        assert ("oneOf" in flat, list(flat["properties"])) == (False, ["value", "filter[id]"])
+        assert ("oneOf" in flat, len(flat["properties"])) == (False, 2)
+        [alias] = listed["notes__odd_property"]["inputSchema"]["properties"].keys() - {"value"}
+        assert alias.isidentifier()
+        for key in (alias, "$filter[id]"):
+            await every.call("notes__odd_property", {key: 7})
+            assert vendor.calls.pop().arguments == {"$filter[id]": 7}
         assert "do not fit" in first_text(await every.call("notes__root_alternatives", {}))
         assert listed["odd_fields"]["icons"] == [{"src": "data:,", "sizes": ["48x48"]}]
         assert (await every.call("notes__odd_fields"))["content"][1:5] == [

@@ -112,7 +112,7 @@ async def test_an_older_client_gets_the_link_on_its_stream(user, notes, tools_us
 
 
 async def test_cancelling_a_held_call_withdraws_its_approval(user, notes, tools_user):
-    mcp = await Mcp(tools_user, OLDER).begin()
+    mcp = await Mcp(tools_user, OLDER, "/mcp?hold=60").begin()
     message = mcp.message("tools/call", {"name": TOOL, "arguments": WRITE})
     held = asyncio.create_task(mcp.post(message))
     approval = await pending_approval(user)
@@ -178,7 +178,7 @@ async def test_a_question_that_the_client_cannot_show_is_answered_elsewhere(aski
 async def test_a_write_that_is_cancelled_too_late_is_not_made_again_by_its_repeat(user, vendor, tools_user):
     vendor.add_tool("write_note", stall := Stall())
     await user.connect(vendor.url)
-    mcp = await Mcp(tools_user, OLDER).begin()
+    mcp = await Mcp(tools_user, OLDER, "/mcp?hold=60").begin()
     message = mcp.message("tools/call", {"name": TOOL, "arguments": WRITE})
     held = asyncio.create_task(mcp.post(message))
     await user.approve((await pending_approval(user))["id"], remember="always")

@@ -52,6 +52,14 @@ HANDSHAKES = {
     "a revision in words": (only("2024-11-05"), PlainTextResponse("Not 2025-11-25: use 2024-11-05", 400), 2),
     "a plain 400": (only("2025-03-26"), Response(status_code=400), 4),
     "a strict reader of capabilities": (no_form, rpc_error(200, -32603, 'Unrecognized field "form"'), 2),
+    "a strict reader that knows no extensions": (
+        lambda params: (
+            list(params["capabilities"].get("elicitation", ())) == ["form", "url"]
+            and "extensions" not in params["capabilities"]
+        ),
+        rpc_error(200, -32603, 'Unrecognized field "extensions"'),
+        2,
+    ),
     "a crash on capabilities": (no_form, Response(status_code=500), 2),
     "no capabilities on the newest revision": (
         lambda params: only("2025-11-25")(params) and not params["capabilities"],

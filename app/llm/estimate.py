@@ -27,9 +27,9 @@ class OutputEstimate:
         self._thinking_since: float | None = None
         self._seconds_thought = 0.0
 
-    def begin_thinking(self) -> None:
+    def begin_thinking(self, seconds_ago: float = 0) -> None:
         if self._thinking_since is None:
-            self._thinking_since = self._clock()
+            self._thinking_since = self._clock() - seconds_ago
 
     def add(self, delta: Delta) -> None:
         if delta.kind == "thinking":

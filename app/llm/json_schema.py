@@ -18,10 +18,8 @@ _MAX_DEPTH = 24
 _MAX_CHARS = 2_000_000
 # Inlining can grow a schema exponentially. Each try follows fewer references in a row.
 _REFERENCE_DEPTHS = (12, 6, 3, 2, 1, 0)
-# A provider that the operator named is in neither list, since any model may be behind it.
-_TAKE_ANY_PROPERTY = ("openai", "openai-chat", "google", "azure")
+# A provider that the operator named is not listed, since any model may be behind it.
 _TAKE_PATTERNS = ("anthropic", "openai", "google", "azure", "bedrock", "vertex")
-_ANTHROPIC_PROPERTY = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 _ROOT_KEYWORDS = ("description", "properties", "required", "additionalProperties")
 
 Schema = dict[str, Any]
@@ -60,8 +58,7 @@ class _SchemaTooLarge(Exception):
 def fit_schema(model: str, schema: object) -> Schema:
     """An object schema without references that the model's provider accepts. The input is not changed."""
     provider = model.partition(":")[0]
-    root = _as_object(_inline(provider, {} if schema is None else schema))
-    return _move_odd_properties(root) if provider not in _TAKE_ANY_PROPERTY else root
+    return _as_object(_inline(provider, {} if schema is None else schema))
 
 
 def flatten(schema: Schema) -> Schema:
@@ -233,20 +230,6 @@ def _may_be_object(schema: Schema) -> bool:
     if "type" in schema and "object" not in _types(schema):
         return False
     return "anyOf" not in schema or any(map(_may_be_object, schema["anyOf"]))
-
-
-def _move_odd_properties(root: Schema) -> Schema:
-    """Anthropic refuses names such as `$filter` in a schema, though the model can still send them."""
-    odd = {name: value for name, value in root["properties"].items() if not _ANTHROPIC_PROPERTY.fullmatch(name)}
-    if not odd:
-        return root
-    required = root.pop("required", [])
-    root["properties"] = {name: value for name, value in root["properties"].items() if name not in odd}
-    root["additionalProperties"] = True
-    if kept := [name for name in required if name not in odd]:
-        root["required"] = kept
-    described = {"properties": odd, "required": [name for name in required if name in odd]}
-    return _with_note(root, f"It also takes these arguments: {json.dumps(described, ensure_ascii=False)}")
 
 
 def _types(schema: Schema) -> list[str]:

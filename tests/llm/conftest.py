@@ -6,7 +6,7 @@ from tests.providers import MODELS, ModelServer
 
 @pytest.fixture(scope="session")
 async def shared():
-    async with ModelServer() as server:
+    async with ModelServer(check_types=True) as server:
         models = ModelClient(server.environ)
         yield server, models
         await models.aclose()

@@ -1,4 +1,6 @@
 import asyncio
+import gzip
+import json
 from contextlib import aclosing
 
 import pytest
@@ -9,7 +11,7 @@ from app.agent.transcript import Text, UserEntry
 from app.llm.client import ModelClient
 from app.llm.errors import ModelError
 from tests.llm.prompts import SEARCH, ignore, picture, prompt
-from tests.providers import KEY, MODELS, Call, Cut, Fail, Say
+from tests.providers import KEY, MODELS, Call, Cut, Fail, Say, Sloppy
 from tests.support.http import bind_loopback, serving, url_of
 
 
@@ -133,6 +135,7 @@ async def test_a_web_page_in_place_of_the_api_points_at_the_setting(server, mode
     async with serving(HTMLResponse("<h1>Hi</h1>")) as url, aclosing(ModelClient(pointed_at(server, url))) as models:
         error = await failure(models, model)
 
+    assert (error.code, error.retryable, error.tokens) == ("provider_url_invalid", False, Tokens())
     assert "BASE_URL" in error.detail
 
 
@@ -191,3 +194,89 @@ async def test_an_account_that_is_out_of_quota_is_not_retried(server, models, mo
     failed = await failure(models, model)
 
     assert (failed.code, failed.retryable, failed.is_busy) == ("provider_quota_exceeded", False, False)
+
+
+WHY = "The tool list is not valid"
+BODIES = {
+    "openrouter": {
+        "error": {"message": "Provider returned error", "metadata": {"raw": json.dumps({"error": {"message": WHY}})}}
+    },
+    "openrouter-text": {"error": {"message": "Provider returned error", "metadata": {"raw": WHY}}},
+    "gemini-list": [{"error": {"code": 400, "message": WHY, "status": "INVALID_ARGUMENT"}}],
+    "text": {"error": WHY},
+    "beside-the-error": {"error": "Bad Request", "message": WHY},
+    "vllm": {"object": "error", "message": WHY, "type": "BadRequestError", "code": 400},
+    "mistral": {"object": "error", "message": {"detail": [{"loc": ["body", "tools"], "msg": WHY, "input": "x" * 900}]}},
+    "cloudflare": {"success": False, "errors": [{"code": 5006, "message": WHY}]},
+    "z-ai": {"code": 1214, "msg": WHY, "success": False},
+    "minimax": {"choices": None, "base_resp": {"status_code": 2013, "status_msg": WHY}},
+}
+
+
+@pytest.mark.parametrize("status", [200, 400])
+@pytest.mark.parametrize("body", BODIES.values(), ids=BODIES)
+async def test_the_providers_reason_is_quoted_from_any_field_and_status(server, models, model, body, status):
+    server.script(Sloppy.json(body, status))
+
+    error = await failure(models, model)
+
+    assert (error.code, error.retryable, error.tokens) == ("model_request_refused", False, Tokens())
+    assert f"{WHY}. Check" in error.detail
+    assert "{" not in error.detail
+    assert ("HTTP 400" in error.detail) == (status == 400)
+
+
+@pytest.mark.parametrize("body", BODIES.values(), ids=BODIES)
+async def test_the_reason_of_an_error_in_mid_stream_is_quoted(server, models, body):
+    server.script(Sloppy.events({"choices": [{"delta": {"content": "Half"}}]}, body, "data: [DONE]"))
+
+    error = await failure(models, MODELS["openai-chat"])
+
+    assert WHY in error.detail
+    assert error.tokens.estimated
+
+
+@pytest.mark.parametrize(
+    ("step", "code", "words"),
+    [
+        (Sloppy.json({"error": {"code": 429, "message": "Slow down"}}), "provider_rate_limited", "Slow down"),
+        (Sloppy.json({"error": {"type": "overloaded_error", "message": "Full"}}), "provider_unavailable", "Full"),
+        (Sloppy.json({"status": "ok"}), "provider_url_invalid", "'status': 'ok'"),
+        (
+            Sloppy("<html><style>p {}</style><h1>Bad gateway</h1>", 502, "text/html"),
+            "provider_unavailable",
+            ": Bad gateway.",
+        ),
+        (Fail(402, message="This request needs more credits"), "provider_quota_exceeded", "more credits"),
+        (Fail(400, message="Your credit balance is too low"), "provider_quota_exceeded", "too low"),
+        (Fail(429, message="Rate limit exceeded: free-models-per-day"), "provider_quota_exceeded", "per-day"),
+        (Fail(429, message="Request too large for it on tokens per min"), "context_overflow", "rate limit"),
+        (Fail(400, message="This model's maximum prompt length is 131072"), "context_overflow", "131072"),
+        (Fail(404, message="No endpoints found that support tool use"), "model_request_refused", "tool use"),
+        (Fail(403, message="Country, region, or territory not supported"), "provider_auth_failed", "territory"),
+        (
+            Sloppy(
+                gzip.compress(b'{"error": "No such route"}'), 200, "text/plain", headers={"content-encoding": "gzip"}
+            ),
+            "model_request_refused",
+            "No such route",
+        ),
+    ],
+)
+async def test_an_error_is_named_for_its_true_cause(server, models, model, step, code, words):
+    server.script(step)
+
+    error = await failure(models, model)
+
+    assert error.code == code
+    assert words in error.detail
+
+
+async def test_the_words_about_a_refused_key_show_no_part_of_it(server, models, model):
+    digest = "0123456789abcdef" * 4
+    said = f"Revoked: {KEY[:8]}*****{KEY[-4:]} or sk-...{KEY[-3:]}, ending in {KEY[-4:]}, with the hash {digest}"
+    server.script(Fail(401, message=said))
+
+    error = await failure(models, model)
+
+    assert error.quote == "Revoked: [hidden] or [hidden] ending in [hidden] with the hash [hidden]"

@@ -9,8 +9,9 @@ from jsonschema import Draft202012Validator
 from app.agent.prompt import ToolSpec
 from app.llm.errors import ModelError
 from app.llm.json_schema import UnusableSchema, fit_schema
-from tests.llm.prompts import ignore, prompt
-from tests.providers import MODELS, Say
+from app.llm.sdk.tools import alias_properties
+from tests.llm.prompts import ignore, prompt, result, stored, user
+from tests.providers import MODELS, Call, Say
 from tests.providers.requests import Message, Request, check
 
 STRING = {"type": "string"}
@@ -84,6 +85,45 @@ async def test_every_repaired_schema_is_accepted_where_the_originals_are_not(ser
     assert list(server.requests[-1].tools) == list(CASES)
 
 
+async def test_odd_property_names_get_aliases_that_only_the_provider_sees(server, models, model):
+    odd = ["filter[id]", "filter{id}", "filter_id", "$top", "名前", "", "x" * 65, "x" * 66]
+    schema = taking(**dict.fromkeys(odd, STRING), rows={"type": "array", "items": taking(**{"@type": STRING})})
+    tools = [ToolSpec("crm__find", "", fit_schema(model, schema | {"required": odd}))]
+
+    def call_as_offered(request):
+        offered = request.tools["crm__find"]["schema"]
+        [nested] = offered["properties"]["rows"]["items"]["properties"]
+        return Call("crm__find", dict(zip(offered["required"], odd, strict=True)) | {"rows": [{nested: "a"}]})
+
+    server.respond = call_as_offered
+    entry = stored((await models.stream(model, prompt(tools=tools), ignore)).entry)
+    await models.stream(model, prompt(user("Go"), entry, result(entry.tool_calls[0]), tools=tools), ignore)
+
+    assert entry.tool_calls[0].arguments == {name: name for name in odd} | {"rows": [{"@type": "a"}]}
+    first, second = server.requests
+    assert second.messages[1].tool_calls[0].arguments == call_as_offered(first).arguments
+    assert "`filter[id]`" in json.dumps(first.tools)
+    assert "filter_id" in first.tools["crm__find"]["schema"]["properties"]
+
+
+async def test_a_schema_is_rewritten_once_and_not_for_each_request(server, models, model):
+    class Counted(dict):
+        reads = 0
+
+        def items(self):
+            Counted.reads += 1
+            return super().items()
+
+    tools = [ToolSpec("tool", "", {"type": "object", "properties": Counted(a=STRING | {"title": "A"})})]
+    server.respond = lambda request: Say("Fine.")
+
+    for _ in range(3):
+        await models.stream(model, prompt(tools=tools), ignore)
+
+    assert Counted.reads == 1
+    assert server.requests[-1].tools["tool"]["schema"] == taking(a=STRING)
+
+
 def test_a_valid_schema_is_unchanged(model):
     schema = taking(n={"type": "integer", "minimum": 1, "default": 5, "description": "How many."}) | {
         "required": ["n"],
@@ -97,7 +137,6 @@ def test_what_a_schema_cannot_say_moves_into_its_description():
     described = {name: json.dumps(fit_schema(MODELS["anthropic"], case[0])) for name, case in CASES.items()}
 
     assert "(mode, page) or (mode, db)" in described["root-any-of"]
-    assert "$filter" in described["odd-names"]
     assert "Must match the pattern" in described["unicode-pattern"]
 
 
@@ -146,5 +185,7 @@ def test_any_json_is_either_repaired_or_set_aside(provider, schema):
         return
 
     request = Request(provider, "any", {}, {}, messages=[Message("user", "Hi")])
-    request.add_tool("tool", "", json.loads(json.dumps(fitted, allow_nan=False, ensure_ascii=False).encode()))
+    request.add_tool(
+        "tool", "", json.loads(json.dumps(alias_properties(fitted, {}), allow_nan=False, ensure_ascii=False).encode())
+    )
     check(request)

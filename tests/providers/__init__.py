@@ -7,7 +7,7 @@ async with ModelServer() as model:
 
 from tests.providers.requests import Message, Request, SeenCall, SeenResult
 from tests.providers.server import KEY, MODELS, ModelServer
-from tests.providers.steps import Call, Cut, Fail, Say, Usage
+from tests.providers.steps import Call, Cut, Fail, Say, Sloppy, Usage
 
 __all__ = [
     "KEY",
@@ -21,5 +21,6 @@ __all__ = [
     "Say",
     "SeenCall",
     "SeenResult",
+    "Sloppy",
     "Usage",
 ]

@@ -125,12 +125,11 @@ def _check_schema(provider, name, schema):
         Draft202012Validator.check_schema(schema)
     except SchemaError as error:
         raise InvalidRequest(f"{name}: the schema must match JSON Schema draft 2020-12: {error.message}") from None
-    if provider == "anthropic":
-        for property_name in schema.get("properties", {}):
-            require(re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", property_name), f"{name}: bad key {property_name!r}.")
-    elif provider != "google":
+    if provider not in ("anthropic", "google"):
         require("properties" in schema, f"{name}: object schema missing properties.")
     for node in _nodes(schema):
+        for property_name in node.get("properties", {}):  # Claude's rule, and Claude can be behind any of the APIs.
+            require(re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", property_name), f"{name}: bad key {property_name!r}.")
         require(node.get("$ref", "#").startswith("#"), f"{name}: a remote reference cannot be resolved.")
         if provider != "anthropic":
             require(node.get("type") != "array" or "items" in node, f"{name}: array schema missing items.")

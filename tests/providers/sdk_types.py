@@ -24,12 +24,19 @@ def check_request(request):
     else:
         # Vertex takes Claude's model in the path, and the API's version in the body.
         body = {name: value for name, value in body.items() if name != "anthropic_version"} | {"model": request.model}
-        if request.provider == "openai-chat":  # Only compatible servers send thinking, and they take it back.
-            body["messages"] = [
-                {k: v for k, v in each.items() if k != "reasoning_content"} for each in body["messages"]
-            ]
+        if request.headers.get("anthropic-version") == "2023-06-01":  # The SDK's types are of a later version.
+            body = {name: value for name, value in body.items() if name not in ("temperature", "top_p")}
+        if request.provider == "openai-chat":
+            body["messages"] = [_without_extensions(message) for message in body["messages"]]
         fault = _fault(body, _types(request.provider)[0], "body")
         assert fault is None, fault
+
+
+def _without_extensions(message):
+    """Only compatible servers send thinking, and they take it back."""
+    extensions = ("reasoning", "reasoning_content", "reasoning_details", "thinking_blocks", "extra_content")
+    kept = {name: value for name, value in message.items() if name not in extensions}
+    return kept | ({"tool_calls": list(map(_without_extensions, kept["tool_calls"]))} if "tool_calls" in kept else {})
 
 
 def check_event(provider, event):

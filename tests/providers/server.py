@@ -3,6 +3,7 @@ import inspect
 import json
 import re
 from collections import deque
+from contextlib import suppress
 
 from starlette.requests import ClientDisconnect
 from starlette.requests import Request as HttpRequest
@@ -10,7 +11,7 @@ from starlette.responses import JSONResponse
 
 from tests.providers import anthropic, bedrock, google, openai_chat, openai_responses, sdk_types
 from tests.providers.requests import InvalidRequest, Request, check
-from tests.providers.steps import Fail, Turn, Usage
+from tests.providers.steps import Fail, Sloppy, Turn, Usage
 from tests.support.http import serving
 
 KEY = "local-model-key-5f1c9a"
@@ -101,6 +102,8 @@ class ModelServer:
             headers = {} if step.retry_after is None else {"retry-after": f"{step.retry_after:g}"}
             body = step.body or api.error(step.status, step.message)
             return await JSONResponse(body, step.status, headers)(scope, receive, send)
+        if isinstance(step, Sloppy):
+            return await _send_sloppy(step, receive, send)
         return await self._stream(request, api, Turn.of(step), receive, send)
 
     async def _take_step(self, request, api):
@@ -146,6 +149,19 @@ class ModelServer:
             self.counted = Usage(*map(sum, zip(self.counted, turn.usage, strict=True)))
         # Returning with the body unfinished makes the server close the socket.
         await write(b"".join(event.encode() for event in events), more=turn.cut == "drop")
+
+
+async def _send_sloppy(step, receive, send):
+    headers = [
+        (name.encode(), value.encode()) for name, value in {"content-type": step.content_type, **step.headers}.items()
+    ]
+    await send({"type": "http.response.start", "status": step.status, "headers": headers})
+    for _ in range(step.keep_alives):
+        await send({"type": "http.response.body", "body": step.keep_alive.encode(), "more_body": True})
+        with suppress(TimeoutError):
+            return await asyncio.wait_for(receive(), 0.02)  # The client has left.
+    body = step.body if isinstance(step.body, bytes) else step.body.encode()
+    return await send({"type": "http.response.body", "body": body, "more_body": step.drop})
 
 
 def _key_in(headers):

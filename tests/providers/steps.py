@@ -75,6 +75,32 @@ class Fail:
 
 
 @dataclass
+class Sloppy:
+    """A reply that breaks the provider's format on purpose, and so is not checked against the SDK's types."""
+
+    body: str | bytes
+    status: int = 200
+    content_type: str = "text/event-stream"
+    _: KW_ONLY
+    headers: dict = field(default_factory=dict)
+    keep_alive: str = ""
+    """Sent every 20 ms before the body, `keep_alives` times."""
+    keep_alives: int = 0
+    drop: bool = False
+    """Closes the socket after the body."""
+
+    @classmethod
+    def events(cls, *events, **fields):
+        """Each is JSON for a `data` line, or text to send as it is."""
+        lines = (each if isinstance(each, str) else f"data: {json.dumps(each)}" for each in events)
+        return cls("".join(f"{line}\n\n" for line in lines), **fields)
+
+    @classmethod
+    def json(cls, body, status=200):
+        return cls(json.dumps(body), status, "application/json")
+
+
+@dataclass
 class Turn:
     """A step, in the one form that every format renders."""
 

@@ -16,22 +16,36 @@ from app.llm.errors import ModelError
 from app.llm.estimate import OutputEstimate, estimate_content, estimate_input
 from app.llm.providers import ModelTarget
 from app.llm.sdk import failures
+from app.llm.sdk.adjustments import ABOUT_ONE_PROMPT, Adjustment, adjust_prompt, asked_for, without_thinking
 from app.llm.sdk.clients import SdkClients
 from app.llm.sdk.credentials import CredentialsFailed
 from app.llm.sdk.history import to_messages
-from app.llm.sdk.request import fit_images, has_images, ignores_thinking, is_thinking, to_parameters, to_settings
-from app.llm.sdk.response import DeltaReader, raw_reason, to_entry, to_tokens
+from app.llm.sdk.request import (
+    fit_images,
+    has_images,
+    ignores_thinking,
+    is_thinking,
+    refuses_earlier_thinking,
+    to_parameters,
+    to_settings,
+)
+from app.llm.sdk.response import NO_REASON_GIVEN, DeltaReader, raw_reason, to_entry, to_tokens
+from app.llm.sdk.tools import prepare_tools
 
 _MAX_CACHED_MODELS = 256
+_KEEP_ALIVE_FACTOR = 6
+"""How many times longer than silence a stream may send only keep-alives, as it does while thinking is hidden."""
 
 
 class SdkAdapter:
     def __init__(self, stall_seconds: float, proxies: Proxies, outbound: Outbound | None) -> None:
-        self._stall_seconds = stall_seconds
+        self._keep_alive_seconds = stall_seconds * _KEEP_ALIVE_FACTOR
         self._clients = SdkClients(stall_seconds, proxies, outbound)
         self._models: LRUCache[ModelTarget, Model] = LRUCache(_MAX_CACHED_MODELS)
         self._building = asyncio.Lock()
         self._text_only: LRUCache[ModelTarget, bool] = LRUCache(_MAX_CACHED_MODELS)
+        self._adjustments: LRUCache[tuple[ModelTarget, str | None], frozenset[Adjustment]]
+        self._adjustments = LRUCache(_MAX_CACHED_MODELS)
 
     async def stream(
         self, target: ModelTarget, prompt: Prompt, on_delta: Callable[[Delta], None], output: OutputEstimate
@@ -40,38 +54,74 @@ class SdkAdapter:
         if has_images(prompt.entries):
             supported = not self._text_only.get(target)
             prompt = replace(prompt, entries=await asyncio.to_thread(fit_images, prompt.entries, supported=supported))
-        messages = to_messages(prompt.entries, provider=target.endpoint.account, system=model.system)
-        settings, parameters = to_settings(target, model, prompt), to_parameters(target, model, prompt)
+        if refuses_earlier_thinking(model, prompt):
+            prompt = without_thinking(prompt)
+        key = target, prompt.settings.thinking
+        known = adjustments = self._adjustments.get(key, frozenset())
+        while True:
+            reply = await self._send(target, model, prompt, adjustments, on_delta, output)
+            if isinstance(reply, ModelReply):
+                break
+            adjustments |= reply
+        if adjustments != known:  # Only a reply proves that they were the cause.
+            self._adjustments[key] = adjustments - ABOUT_ONE_PROMPT
+        return reply
+
+    async def _send(
+        self,
+        target: ModelTarget,
+        model: Model,
+        asked: Prompt,
+        adjustments: frozenset[Adjustment],
+        on_delta: Callable[[Delta], None],
+        output: OutputEstimate,
+    ) -> ModelReply | frozenset[Adjustment]:
+        """The reply, or the further adjustments that a refusal calls for."""
+        prompt = adjust_prompt(asked, adjustments)
+        tools, aliases = prepare_tools(model, prompt.tools)
+        messages = to_messages(prompt.entries, provider=target.endpoint.account, system=model.system, aliases=aliases)
+        settings = to_settings(target, model, prompt, adjustments)
+        parameters = to_parameters(target, model, prompt, tools)
         stream: StreamedResponse | None = None
         deltas, in_callback = DeltaReader(), False
         if is_thinking(model, prompt):
             output.begin_thinking()  # Some providers send nothing at all until the thinking is over.
+        # The socket's own timeout ends a silent stream. This one ends a stream that sends only keep-alives.
+        clock, limit = asyncio.get_running_loop().time, self._keep_alive_seconds
+        deadline, renew_at = asyncio.timeout(limit), 0.0
         try:
-            # The socket's own timeout would never end a stream that sends only keep-alives.
             async with (
-                asyncio.timeout(self._stall_seconds) as stall,
+                deadline,
                 model_request_stream(
                     model, messages, model_settings=settings, model_request_parameters=parameters, instrument=False
                 ) as stream,
             ):
                 async for event in stream:
-                    stall.reschedule(asyncio.get_running_loop().time() + self._stall_seconds)
+                    if (now := clock()) > renew_at:  # A new timer for each token would be a cost for nothing.
+                        renew_at = now + limit / 1000
+                        deadline.reschedule(renew_at + limit)
                     if isinstance(event, PartStartEvent) and isinstance(event.part, ThinkingPart):
                         output.begin_thinking()
                     if delta := deltas.read(event):
                         in_callback = True
                         on_delta(delta)
                         in_callback = False
-            response = stream.get()
-            _require_complete(response)
+            response = _require_complete(target, stream)
         except Exception as error:
             if in_callback or isinstance(error, Warning):  # Neither is the provider's fault.
                 raise
+            if deadline.expired():
+                output.begin_thinking(seconds_ago=limit)
+                error = failures.OnlyKeepAlives(f"it sent nothing but keep-alives for {limit:g} s")
+            is_unanswered = stream is None or not stream.get().parts  # A gateway may refuse in its first event.
+            if is_unanswered and (more := asked_for(failures.refusal(error), target.format) - adjustments):
+                return more
             # Not chained: an SDK's error can hold the request, and so the key.
             raise self._failure(target, prompt, stream, output, error) from None
-        entry = to_entry(target, prompt, response)
+        entry = to_entry(target, prompt, response, aliases, is_new_start=Adjustment.NO_STALE_THINKING in adjustments)
         tokens = to_tokens(prompt, response, estimate_content(entry.content), complete=True)
-        return ModelReply(entry, tokens, ignored_thinking=ignores_thinking(model, prompt))
+        was_refused = Adjustment.NO_THINKING_SETTING in adjustments and asked.settings.thinking not in (None, "off")
+        return ModelReply(entry, tokens, ignored_thinking=was_refused or ignores_thinking(model, prompt))
 
     async def aclose(self) -> None:
         await self._clients.aclose()
@@ -113,10 +163,14 @@ class SdkAdapter:
         return model
 
 
-def _require_complete(response: ModelResponse) -> None:
+def _require_complete(target: ModelTarget, stream: StreamedResponse) -> ModelResponse:
     """A stream that ends early raises nothing by itself."""
+    response = stream.get()
     reason = raw_reason(response)
     if response.finish_reason == "error" or reason == "error":
         raise failures.IncompleteStream(f"it ended with {reason or 'an error'}")
     if response.finish_reason is None and not reason:
-        raise failures.IncompleteStream("the stream ended early")
+        if target.format != "anthropic" or stream.state != "complete":  # Only `message_stop` sets that state.
+            raise failures.IncompleteStream("the stream ended early")
+        response.provider_details = {"finish_reason": NO_REASON_GIVEN}
+    return response

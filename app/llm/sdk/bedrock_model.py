@@ -31,6 +31,7 @@ from pydantic_ai.models.bedrock import (
 from pydantic_ai.providers.bedrock import BedrockModelProfile, BedrockProvider
 
 from app.llm.providers import ModelTarget
+from app.llm.sdk.tools import TakesPreparedTools
 
 
 @cache
@@ -51,7 +52,7 @@ class _RequestWriter:
         return create_serializer("rest-json").serialize_to_request(parameters, _operation())
 
 
-class ConverseModel(BedrockConverseModel):
+class ConverseModel(TakesPreparedTools, BedrockConverseModel):
     def __init__(self, target: ModelTarget, http: httpx2.AsyncClient) -> None:
         writer: Any = _RequestWriter(target.endpoint.url)
         settings = BedrockModelSettings(bedrock_inference_profile=target.model_id)

@@ -20,7 +20,8 @@ from app.core.outbound.http1 import HttpConnectionPool
 from app.core.outbound.proxies import Proxies
 from app.core.outbound.transport import GuardedTransport
 from app.llm.providers import Endpoint, ModelTarget
-from app.llm.sdk.transport import endpoint_client
+from app.llm.sdk.tools import TakesPreparedTools
+from app.llm.sdk.transport import endpoint_client, sdk_client
 
 _ModelFactory = Callable[[ModelTarget], Model]
 
@@ -39,7 +40,9 @@ class SdkClients:
     """The operator's endpoints share one HTTP client. Teams' endpoints share another, behind the address guard."""
 
     def __init__(self, stall_seconds: float, proxies: Proxies, outbound: Outbound | None) -> None:
-        self._http = create_http_client(stall_seconds, proxies)
+        transport, timeout = _UnrestrictedTransport(proxies), httpx2.Timeout(stall_seconds, connect=_CONNECT_SECONDS)
+        self._http = httpx2.AsyncClient(transport=transport, timeout=timeout)
+        self._direct = sdk_client(transport, timeout)
         self._guarded = outbound.client(timeout=self._http.timeout) if outbound else None
         self._factories: LRUCache[tuple[Endpoint, str], _ModelFactory] = LRUCache(_MAX_CACHED_CLIENTS)
 
@@ -59,7 +62,7 @@ class SdkClients:
             return endpoint_client(endpoint, self._guarded), _NO_KEY
         if endpoint.provider in _MAKERS_OWN and dict(endpoint.headers).keys() <= _SET_BY_SDK:
             # The SDK's own variables, such as ANTHROPIC_CUSTOM_HEADERS, are meant for this endpoint alone.
-            return self._http, endpoint.key or _NO_KEY
+            return self._direct, endpoint.key or _NO_KEY
         return endpoint_client(endpoint, self._http), _NO_KEY
 
 
@@ -67,6 +70,9 @@ def _anthropic(endpoint: Endpoint, http: httpx2.AsyncClient, key: str) -> _Model
     from anthropic import AsyncAnthropic, AsyncAnthropicVertex
     from pydantic_ai.models.anthropic import AnthropicModel
     from pydantic_ai.providers.anthropic import AnthropicProvider
+
+    class ClaudeModel(TakesPreparedTools, AnthropicModel):
+        pass
 
     client: AsyncAnthropic | AsyncAnthropicVertex
     if endpoint.api == "vertex":
@@ -82,30 +88,25 @@ def _anthropic(endpoint: Endpoint, http: httpx2.AsyncClient, key: str) -> _Model
         client = AsyncAnthropic(api_key=key, base_url=endpoint.url, http_client=http, max_retries=0)
     _ = client.beta.messages  # The SDK imports a resource on first use.
     provider = AnthropicProvider(anthropic_client=client)
-    return lambda target: AnthropicModel(target.model_id, provider=provider, profile=_base_profile(provider, target))
+    return lambda target: ClaudeModel(target.model_id, provider=provider, profile=_base_profile(provider, target))
 
 
 def _openai(endpoint: Endpoint, http: httpx2.AsyncClient, key: str) -> _ModelFactory:
-    from openai import AsyncOpenAI
     from pydantic_ai.profiles.openai import OpenAIModelProfile
     from pydantic_ai.providers.azure import AzureProvider
     from pydantic_ai.providers.openai import OpenAIProvider
 
-    from app.llm.sdk.openai_models import ChatModel, ResponsesModel
+    from app.llm.sdk.openai_models import ChatModel, OpenAIClient, ResponsesModel
 
-    client = AsyncOpenAI(api_key=key, base_url=endpoint.url, http_client=http, max_retries=0)
+    client = OpenAIClient(api_key=key, base_url=endpoint.url, http_client=http, max_retries=0)
     # Given None for these, the SDK would read the process's environment.
     client.organization = dict(endpoint.headers).get("OpenAI-Organization")
     client.project = dict(endpoint.headers).get("OpenAI-Project")
-    _skip_request_transform(client.responses, "input")
-    _skip_request_transform(client.chat.completions, "messages")
     # Azure's v1 API takes OpenAI's plain client.
     provider = (AzureProvider if endpoint.api == "azure" else OpenAIProvider)(openai_client=cast(Any, client))
 
     def chat_model(target: ModelTarget) -> Model:
-        profile = OpenAIModelProfile(
-            openai_chat_streaming_requires_finish_reason=True, openai_chat_streaming_repeats_usage_totals=True
-        )
+        profile = OpenAIModelProfile(openai_chat_streaming_repeats_usage_totals=True)  # So it counts none itself.
         if not _OPENAI_MODEL.match(target.base_model):
             # Other servers know only `max_tokens`, and we cannot tell which of their models think.
             profile.update(OpenAIModelProfile(openai_chat_supports_max_completion_tokens=False, supports_thinking=True))
@@ -114,18 +115,6 @@ def _openai(endpoint: Endpoint, http: httpx2.AsyncClient, key: str) -> _ModelFac
     if endpoint.api == "openai-chat":
         return chat_model
     return lambda target: ResponsesModel(target.model_id, provider=provider, profile=_base_profile(provider, target))
-
-
-def _skip_request_transform(resource: Any, transcript: str) -> None:
-    """The SDK walks each message against its type hints, which costs more than the rest of a long run's turn."""
-    create = resource.create
-
-    def quick_create(**request: Any) -> Any:
-        lists = {name: request[name] for name in (transcript, "tools") if isinstance(request.get(name), list)}
-        extra_body = lists | (request.get("extra_body") or {})
-        return create(**request | {name: [] for name in lists} | {"extra_body": extra_body})
-
-    resource.create = quick_create
 
 
 def _google(endpoint: Endpoint, http: httpx2.AsyncClient, key: str) -> _ModelFactory:
@@ -170,11 +159,6 @@ def _base_profile(provider: Any, target: ModelTarget) -> Any:
 @cache
 def _ssl_context() -> ssl.SSLContext:
     return httpx2.create_ssl_context()
-
-
-def create_http_client(stall_seconds: float, proxies: Proxies) -> httpx2.AsyncClient:
-    timeout = httpx2.Timeout(stall_seconds + _CONNECT_SECONDS, connect=_CONNECT_SECONDS)
-    return httpx2.AsyncClient(transport=_UnrestrictedTransport(proxies), timeout=timeout)
 
 
 class _UnrestrictedTransport(GuardedTransport):

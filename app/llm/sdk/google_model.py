@@ -8,8 +8,10 @@ from google.genai.types import GenerateContentResponse
 from pydantic_ai.models import StreamedResponse
 from pydantic_ai.models.google import GoogleModel
 
+from app.llm.sdk.tools import TakesPreparedTools
 
-class GeminiModel(GoogleModel):
+
+class GeminiModel(TakesPreparedTools, GoogleModel):
     async def _process_streamed_response(
         self, response: AsyncIterator[GenerateContentResponse], *args: Any, **kwargs: Any
     ) -> StreamedResponse:

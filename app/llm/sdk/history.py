@@ -2,7 +2,8 @@
 
 Providers need some fields back with each part of their replies. `Opaque.data` holds them, and is a stored format:
 `{"parts": {INDEX: {"type": ..., FIELD: ...}}}`. INDEX and `type` name a part of the entry's content, and each FIELD is
-one of `_ATTRIBUTES` or `_DETAILS`.
+one of `_ATTRIBUTES` or `_DETAILS`. `"new_start": true` beside `parts` means that the provider refused the fields of
+earlier entries, which are then never sent to it again.
 """
 
 import base64
@@ -31,6 +32,7 @@ from app.agent.reminders import NOTICE_ORIGIN
 from app.agent.results import EMPTY, clean_text
 from app.agent.transcript import AssistantEntry, Image, Opaque, Text, Thinking, ToolEntry, TranscriptEntry, UserEntry
 from app.core import jsontext
+from app.llm.sdk.tools import PropertyAliases, rename_keys
 
 _CONTINUE = "[Continue.]"
 _NO_ANSWER = "[The run ended here, with no answer.]"
@@ -41,7 +43,9 @@ CALL_ID_LENGTH = 9  # Mistral's servers take no other length.
 _MAX_DEPTH = 64
 
 _ATTRIBUTES = ("id", "signature")
-_DETAILS = ("thought_signature", "phase", "namespace", "raw_content", "extra_content")
+SIGNED_REASONING = ("reasoning_details", "thinking_blocks")
+"""The fields of a chat message in which OpenRouter and LiteLLM pass on another provider's signed thinking."""
+_DETAILS = ("thought_signature", "phase", "namespace", "raw_content", "extra_content", *SIGNED_REASONING)
 
 _OpaqueFields = dict[str, Any]
 
@@ -60,7 +64,9 @@ class CallIds:
         return claimed
 
 
-def to_messages(entries: Sequence[TranscriptEntry], *, provider: str, system: str) -> list[ModelMessage]:
+def to_messages(
+    entries: Sequence[TranscriptEntry], *, provider: str, system: str, aliases: PropertyAliases
+) -> list[ModelMessage]:
     """`provider` is the receiver's `Endpoint.account`, and `system` is pydantic-ai's.
 
     Turns alternate, and begin and end with the user's. The agent loop has already given every call a result.
@@ -69,7 +75,8 @@ def to_messages(entries: Sequence[TranscriptEntry], *, provider: str, system: st
     ids = CallIds()
     calls: list[tuple[str, ToolCallPart]] = []
     waiting: list[UserEntry | ToolEntry] = []
-    for entry in entries:
+    start = max((position for position, entry in enumerate(entries) if _is_new_start(provider, entry)), default=0)
+    for position, entry in enumerate(entries):
         if isinstance(entry, UserEntry) and entry.origin == NOTICE_ORIGIN and waiting:
             # Without a turn between them, the stopped request and the next would be sent as one message.
             messages += [_request(waiting, calls), ModelResponse([TextPart(_NO_ANSWER)])]
@@ -77,7 +84,9 @@ def to_messages(entries: Sequence[TranscriptEntry], *, provider: str, system: st
         if not isinstance(entry, AssistantEntry):
             waiting.append(entry)
             continue
-        parts = list(_response_parts(entry, provider, system, ids))
+        if position < start:
+            entry = entry.model_copy(update={"opaque": None})
+        parts = list(_response_parts(entry, provider, system, ids, aliases))
         if all(isinstance(part, ThinkingPart) for part in parts):
             continue
         messages.append(_request(waiting, calls))
@@ -89,7 +98,14 @@ def to_messages(entries: Sequence[TranscriptEntry], *, provider: str, system: st
     return [*messages, _request(waiting, calls)]
 
 
-def _response_parts(entry: AssistantEntry, provider: str, system: str, ids: CallIds) -> Iterator[ModelResponsePart]:
+def _is_new_start(provider: str, entry: TranscriptEntry) -> bool:
+    opaque = entry.opaque if isinstance(entry, AssistantEntry) else None
+    return opaque is not None and opaque.provider == provider and "new_start" in opaque.data
+
+
+def _response_parts(
+    entry: AssistantEntry, provider: str, system: str, ids: CallIds, aliases: PropertyAliases
+) -> Iterator[ModelResponsePart]:
     for index, part in enumerate(entry.content):
         kept = _unpack_opaque(provider, entry, index)
         origin: dict[str, Any] = {
@@ -106,6 +122,8 @@ def _response_parts(entry: AssistantEntry, provider: str, system: str, ids: Call
         else:
             parsed = parse_arguments(part.arguments)
             arguments = {"invalid_json": parsed} if isinstance(parsed, str) else parsed
+            if part.name in aliases:
+                arguments = rename_keys(arguments, aliases[part.name])
             yield ToolCallPart(_portable_name(part.name), arguments, ids.claim(part.id), **origin)
 
 
@@ -172,8 +190,10 @@ def opaque_fields(part: TextPart | ThinkingPart | ToolCallPart) -> _OpaqueFields
     return {key: value for key, value in kept.items() if value}
 
 
-def pack_opaque(provider: str, parts: Sequence[tuple[str, _OpaqueFields]]) -> Opaque | None:
+def pack_opaque(provider: str, parts: Sequence[tuple[str, _OpaqueFields]], *, is_new_start: bool) -> Opaque | None:
     data = {str(index): {"type": kind, **kept} for index, (kind, kept) in enumerate(parts) if kept}
+    if is_new_start:
+        return Opaque(provider=provider, data={"parts": data, "new_start": True})
     return Opaque(provider=provider, data={"parts": data}) if data else None
 
 

@@ -1,57 +1,170 @@
-"""pydantic-ai's OpenAI models, changed to keep the total token count and the first reason to distrust a turn."""
+"""OpenAI's client and pydantic-ai's OpenAI models, changed to work with compatible servers and to count all tokens.
 
-from collections.abc import AsyncIterator
+tests/test_library_internals.py guards the private names that are overridden here.
+"""
 
-from openai.types import CompletionUsage
-from openai.types.chat import ChatCompletionChunk
-from openai.types.chat.chat_completion_chunk import ChoiceDelta
-from openai.types.responses import Response, ResponseUsage
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
+from contextlib import aclosing
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Self, cast
+
+from openai import APIConnectionError, APIError, AsyncOpenAI, AsyncStream
+from openai.resources.chat import AsyncChat, AsyncCompletions
+from openai.resources.responses import AsyncResponses
+from openai.types.chat import ChatCompletionChunk, ChatCompletionMessageParam
+from openai.types.responses import Response, ResponseStreamEvent
+from pydantic_ai.messages import ModelMessage, ModelResponse, ModelResponseStreamEvent, TextPart, ToolCallPart
+from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.models.openai import (
     OpenAIChatModel,
     OpenAIResponsesModel,
     OpenAIResponsesStreamedResponse,
     OpenAIStreamedResponse,
 )
+from pydantic_ai.settings import ModelSettings
 from pydantic_ai.usage import RequestUsage
 
-from app.llm.sdk.response import TOTAL_TOKENS, means_complete
+from app.llm.sdk.adjustments import SETTING, adjust_messages
+from app.llm.sdk.chat_chunks import ChunkReader, ErrorChunk
+from app.llm.sdk.history import SIGNED_REASONING
+from app.llm.sdk.response import NO_REASON_GIVEN, TOTAL_TOKENS, means_complete
+from app.llm.sdk.tools import TakesPreparedTools
+
+
+class OpenAIClient(AsyncOpenAI):
+    @cached_property
+    def chat(self) -> AsyncChat:
+        return _Chat(self)
+
+    @cached_property
+    def responses(self) -> AsyncResponses:
+        return _Responses(self)
+
+    async def post(self, path: str, **request: Any) -> Any:  # type: ignore[override]
+        if path == "/chat/completions":
+            request["stream_cls"] = _RawEvents
+        return await super().post(path, **request)
+
+
+class _Chat(AsyncChat):
+    @cached_property
+    def completions(self) -> AsyncCompletions:
+        return _Completions(self._client)
+
+
+class _Completions(AsyncCompletions):
+    async def create(self, **request: Any) -> Any:
+        return await super().create(**_lists_as_extra_body(request, "messages"))
+
+
+class _Responses(AsyncResponses):
+    async def create(self, **request: Any) -> Any:
+        return await super().create(**_lists_as_extra_body(request, "input"))
+
+
+def _lists_as_extra_body(request: dict[str, Any], transcript: str) -> dict[str, Any]:
+    """The SDK walks each message against its type hints, which costs more than the rest of a long run's turn."""
+    lists = {name: request[name] for name in (transcript, "tools") if isinstance(request.get(name), list)}
+    return request | {name: [] for name in lists} | {"extra_body": lists | (request.get("extra_body") or {})}
+
+
+class _RawEvent:
+    """An event that the SDK passes on unparsed, and that pydantic-ai takes for a chunk until `validate_chunks`."""
+
+    model = ""
+
+    def __init__(self, data: str, event: str | None) -> None:
+        self.data, self.event = data, event
+
+    def json(self) -> Self:
+        return self
+
+
+class _RawEvents(AsyncStream[object]):
+    """The SDK's own stream hides whether `[DONE]` came, and fails on a keep-alive that is not JSON."""
+
+    is_done = False
+
+    async def _iter_events(self) -> AsyncIterator[Any]:
+        async with aclosing(cast(AsyncGenerator[Any], super()._iter_events())) as events:
+            async for event in events:
+                self.is_done = event.data.startswith("[DONE]")
+                yield _RawEvent(event.data, event.event)
 
 
 class ChatStream(OpenAIStreamedResponse):
+    @cached_property
+    def _reader(self) -> ChunkReader:
+        return ChunkReader({tool.name for tool in self.model_request_parameters.function_tools})
+
     async def validate_chunks(self) -> AsyncIterator[ChatCompletionChunk]:
-        """Some proxies follow `length` with `tool_calls`, and Azure's filter reports in a chunk with no delta."""
-        incomplete = None
-        async for chunk in super().validate_chunks():
-            if chunk.choices and (choice := chunk.choices[0]).finish_reason:
-                if incomplete is None and not means_complete(choice.finish_reason):
-                    incomplete = choice.finish_reason
-                choice.finish_reason = incomplete or choice.finish_reason
-                choice.delta = choice.delta or ChoiceDelta()
-            yield chunk
+        reader, source = self._reader, cast(_RawEvents, self._response.source)
+        try:
+            async for event in cast(AsyncIterator[_RawEvent], super().validate_chunks()):
+                if chunk := reader.read(event.data, event.event):
+                    yield chunk
+        except ErrorChunk as chunk_error:
+            raise APIError(chunk_error.error["message"], source.response.request, body=chunk_error.error) from None
+        except APIConnectionError:
+            if reader.finish_reason is None:  # Otherwise only the usage was lost, and the reply has been paid for.
+                raise
+        if source.is_done or reader.ends_with_usage:
+            reader.finish_reason = reader.finish_reason or NO_REASON_GIVEN
 
-    def _map_usage(self, response: ChatCompletionChunk) -> RequestUsage:
-        return _with_total(super()._map_usage(response), response.usage)
+    def get(self) -> ModelResponse:
+        response, reader = super().get(), self._reader
+        parts = [part for part in response.parts if not isinstance(part, ToolCallPart)]
+        for call in reader.calls.calls():
+            details = {"extra_content": call.extra_content}
+            parts.append(ToolCallPart(call.name, call.arguments, call.id, provider_details=details))
+        # Reasoning that was cut off has no signature, and would be refused.
+        if parts and isinstance(last := parts[-1], TextPart | ToolCallPart) and means_complete(reader.finish_reason):
+            parts[-1] = replace(last, provider_details=(last.provider_details or {}) | reader.signed_reasoning)
+        response.parts, response.usage = parts, reader.usage
+        if response.finish_reason != "content_filter":
+            response.finish_reason = "stop" if reader.finish_reason else None
+            response.provider_details = {"finish_reason": reader.finish_reason}
+        return response
 
 
-class ChatModel(OpenAIChatModel):
+class ChatModel(TakesPreparedTools, OpenAIChatModel):
     @property
     def streamed_response_cls(self) -> type[OpenAIStreamedResponse]:
         return ChatStream
 
+    def _map_model_response(self, message: ModelResponse) -> ChatCompletionMessageParam | None:
+        mapped: Any = super()._map_model_response(message)
+        if mapped and message.model_name == self.model_name:  # A gateway's other models cannot check the signature.
+            for details in filter(None, (part.provider_details for part in message.parts)):
+                mapped.update({name: details[name] for name in SIGNED_REASONING if name in details})
+        return cast(ChatCompletionMessageParam | None, mapped)
+
+    async def _map_messages(
+        self,
+        messages: Sequence[ModelMessage],
+        model_request_parameters: ModelRequestParameters,
+        *,
+        model_settings: ModelSettings | None = None,
+    ) -> list[ChatCompletionMessageParam]:
+        mapped = await super()._map_messages(messages, model_request_parameters, model_settings=model_settings)
+        adjustments = cast(dict[str, Any], model_settings or {}).get(SETTING)
+        return adjust_messages(mapped, adjustments) if adjustments else mapped
+
 
 class ResponsesStream(OpenAIResponsesStreamedResponse):
+    def _map_event(self, chunk: ResponseStreamEvent) -> Iterator[ModelResponseStreamEvent]:
+        return iter(()) if str(chunk.type) in ("keepalive", "ping") else super()._map_event(chunk)
+
     def _map_usage(self, response: Response) -> RequestUsage:
-        return _with_total(super()._map_usage(response), response.usage)
+        """pydantic-ai drops the total."""
+        usage = super()._map_usage(response)
+        if response.usage and isinstance(response.usage.total_tokens, int):
+            usage.details[TOTAL_TOKENS] = response.usage.total_tokens
+        return usage
 
 
-class ResponsesModel(OpenAIResponsesModel):
+class ResponsesModel(TakesPreparedTools, OpenAIResponsesModel):
     @property
     def _streamed_response_cls(self) -> type[OpenAIResponsesStreamedResponse]:
         return ResponsesStream
-
-
-def _with_total(usage: RequestUsage, reported: CompletionUsage | ResponseUsage | None) -> RequestUsage:
-    """pydantic-ai drops the total, and has no public hook for usage. tests/llm/test_usage.py guards these overrides."""
-    if reported and isinstance(reported.total_tokens, int):
-        usage.details[TOTAL_TOKENS] = reported.total_tokens
-    return usage

@@ -1,6 +1,6 @@
-"""Converts a prompt's instructions, tools, settings and images to what pydantic-ai and the provider accept."""
+"""Converts a prompt's instructions, settings and images to what pydantic-ai and the provider accept."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, cast
 
 from pydantic_ai.messages import InstructionPart
@@ -14,6 +14,7 @@ from app.agent.results import clean_text, fit_image
 from app.agent.transcript import AssistantEntry, Image, Text, TranscriptEntry, UserEntry
 from app.llm.json_schema import output_constraint, output_instruction
 from app.llm.providers import ModelTarget
+from app.llm.sdk.adjustments import Adjustment, adjust_chat_settings
 
 _PROVIDER_SETTINGS: dict[str, dict[str, Any]] = {
     # Breakpoints on blocks, which gateways pass on too.
@@ -31,19 +32,47 @@ _PROVIDER_SETTINGS: dict[str, dict[str, Any]] = {
     },
 }
 
+# Summaries show that a model is at work. OpenAI refuses to give them to an organization that it has not verified.
+_GIVE_SUMMARIES = ("anthropic", "bedrock", "google")
+
 # Under Anthropic's 100 images and Gemini's 20 MB for a request.
 MAX_IMAGES = 90
 MAX_BASE64_CHARS = 16_000_000
 
 
-def to_settings(target: ModelTarget, model: Model, prompt: Prompt) -> ModelSettings:
+def to_settings(
+    target: ModelTarget, model: Model, prompt: Prompt, adjustments: Collection[Adjustment]
+) -> ModelSettings:
     settings = prompt.settings.model_dump(exclude_none=True, include={"max_tokens", "thinking"})
+    controls_thinking = is_thinking(model, prompt) and Adjustment.NO_THINKING_CONTROLS not in adjustments
     if settings.get("thinking") == "off":
         settings["thinking"] = False
+    elif target.format in _GIVE_SUMMARIES and controls_thinking:
+        settings["thinking_summary"] = True
     # Otherwise pydantic-ai tells some models that a tag in a user turn has system authority. We send no such tag.
     settings["framing_announcement"] = "never"
     settings |= _sampling(target, model, prompt) | _PROVIDER_SETTINGS.get(target.format, {})
+    if controls_thinking and target.format == "anthropic" and model.profile.get("anthropic_binds_thinking_blocks"):
+        settings |= _drop_stale_thinking(prompt)
+    if adjustments and target.format == "openai-chat":
+        settings = adjust_chat_settings(settings, adjustments)
     return cast(ModelSettings, settings)
+
+
+def _drop_stale_thinking(prompt: Prompt) -> dict[str, Any]:
+    """Claude binds thinking to all that came before it, which tool search, memory and compaction change.
+
+    These settings have it drop a block that no longer fits, where it would refuse the request.
+    """
+    thinking = {"type": "adaptive", "block_binding": {"prefix_mismatch_behavior": "drop_block"}}
+    display = {} if prompt.settings.thinking == "off" else {"display": "summarized"}
+    # pydantic-ai still derives the effort from `thinking`, which it would not beside `anthropic_thinking`.
+    return {"extra_body": {"thinking": thinking | display}, "anthropic_betas": ["thinking-binding-controls-2026-08-01"]}
+
+
+def refuses_earlier_thinking(model: Model, prompt: Prompt) -> bool:
+    """With thinking off, Claude cannot be asked to drop the blocks that no longer fit."""
+    return bool(model.profile.get("anthropic_binds_thinking_blocks")) and not is_thinking(model, prompt)
 
 
 def is_thinking(model: Model, prompt: Prompt) -> bool:
@@ -72,7 +101,9 @@ def _sampling(target: ModelTarget, model: Model, prompt: Prompt) -> dict[str, An
     return {} if thinks and profile.get("openai_supports_reasoning") else sampling
 
 
-def to_parameters(target: ModelTarget, model: Model, prompt: Prompt) -> ModelRequestParameters:
+def to_parameters(
+    target: ModelTarget, model: Model, prompt: Prompt, tools: list[ToolDefinition]
+) -> ModelRequestParameters:
     instructions = [prompt.instructions]
     shape = None
     if prompt.output_schema is not None:
@@ -83,15 +114,7 @@ def to_parameters(target: ModelTarget, model: Model, prompt: Prompt) -> ModelReq
     text = clean_text("\n\n".join(part for part in instructions if part.strip()))
     return ModelRequestParameters(
         instruction_parts=[InstructionPart(content=text)] if text else None,
-        function_tools=[
-            ToolDefinition(
-                name=tool.name,
-                description=clean_text(tool.description),
-                parameters_json_schema=tool.input_schema,
-                strict=False,
-            )
-            for tool in prompt.tools
-        ],
+        function_tools=tools,
         output_mode="native" if shape else "text",
         output_object=OutputObjectDefinition(shape, name="output") if shape else None,
     )

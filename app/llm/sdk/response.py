@@ -22,18 +22,22 @@ from app.agent.transcript import AssistantEntry, StopReason, Text, Thinking, Too
 from app.llm.estimate import estimate_input
 from app.llm.providers import ModelTarget
 from app.llm.sdk.history import CALL_ID_LENGTH, CallIds, opaque_fields, pack_opaque, parse_arguments
+from app.llm.sdk.tools import PropertyAliases, rename_keys
 
 TOTAL_TOKENS = "reported_total_tokens"
 """The key of the provider's own total in `usage.details`."""
+NO_REASON_GIVEN = "no_reason_given"
+"""The finish reason of a stream that has its closing event and no reason of its own."""
 _MAX_TOKENS = 20_000_000
 """A count above this, or below zero, is not believed. It would overflow sums, or take from other requests' usage."""
 
 # In the providers' own words, since pydantic-ai maps only some. Compatible servers borrow from all of them.
 _COMPLETE = frozenset(
-    {"stop", "end_turn", "stop_sequence", "completed", "eos", "eos_token", "tool_calls", "tool_use", "function_call"}
+    {"stop", "end_turn", "stop_sequence", "completed", "complete", "eos", "eos_token", NO_REASON_GIVEN}
+    | {"tool_calls", "tool_call", "tool_use", "function_call"}
 )
-_LENGTH = frozenset({"length", "max_tokens", "model_length"})
-_REFUSAL = frozenset({"content_filter", "refusal", "safety", "guardrail_intervened"})
+_LENGTH = frozenset({"length", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded"})
+_REFUSAL = frozenset({"content_filter", "refusal", "safety", "guardrail_intervened", "prohibited_content", "sensitive"})
 
 
 class DeltaReader:
@@ -61,7 +65,9 @@ class DeltaReader:
         return Delta("tool_call", text, self._tool_names.get(index))
 
 
-def to_entry(target: ModelTarget, prompt: Prompt, response: ModelResponse) -> AssistantEntry:
+def to_entry(
+    target: ModelTarget, prompt: Prompt, response: ModelResponse, aliases: PropertyAliases, *, is_new_start: bool
+) -> AssistantEntry:
     ids = CallIds(call.id for entry in prompt.entries if isinstance(entry, AssistantEntry) for call in entry.tool_calls)
     content: list[Text | Thinking | ToolCall] = []
     kept = []
@@ -72,6 +78,8 @@ def to_entry(target: ModelTarget, prompt: Prompt, response: ModelResponse) -> As
             # No text means no arguments only in a complete turn. In any other, they may have been cut off.
             is_cut = reason != "tool_calls" and part.args in (None, "")
             arguments = "" if is_cut else parse_arguments(part.args)
+            if names := aliases.get(part.tool_name):
+                arguments = rename_keys(arguments, {alias: name for name, alias in names.items()})
             content.append(ToolCall(id=call_id, name=clean_text(part.tool_name), arguments=arguments))
         elif isinstance(part, TextPart):
             content.append(Text(text=clean_text(part.content)))
@@ -82,9 +90,8 @@ def to_entry(target: ModelTarget, prompt: Prompt, response: ModelResponse) -> As
         kept.append((content[-1].type, opaque_fields(part)))
     if refusal := (response.provider_details or {}).get("refusal"):
         content.append(Text(text=clean_text(str(refusal))))
-    return AssistantEntry(
-        content=content, model=target.model, stop_reason=reason, opaque=pack_opaque(target.endpoint.account, kept)
-    )
+    opaque = pack_opaque(target.endpoint.account, kept, is_new_start=is_new_start)
+    return AssistantEntry(content=content, model=target.model, stop_reason=reason, opaque=opaque)
 
 
 def to_tokens(prompt: Prompt, response: ModelResponse, estimated_output: int, *, complete: bool) -> Tokens:
@@ -111,8 +118,12 @@ def _distinct_id(target: ModelTarget, call: ToolCallPart) -> str:
     return call.tool_call_id
 
 
-def means_complete(reason: str) -> bool:
-    return reason.lower() in _COMPLETE
+def means_complete(reason: str | None) -> bool:
+    return (reason or "").lower() in _COMPLETE
+
+
+def means_cut(reason: str) -> bool:
+    return reason.lower() in _LENGTH or reason.lower() in _REFUSAL
 
 
 def raw_reason(response: ModelResponse) -> str:
@@ -124,15 +135,15 @@ def _stop_reason(response: ModelResponse, *, max_tokens: int | None) -> StopReas
     reason = raw_reason(response).lower()
     if response.finish_reason == "content_filter" or reason in _REFUSAL:
         return "refusal"
-    if response.finish_reason == "length" or reason in _LENGTH or _is_cut_before_arguments(response, max_tokens):
+    last = response.parts[-1] if response.parts else None
+    may_lack_arguments = isinstance(last, ToolCallPart) and last.args in (None, "")
+    is_at_limit = max_tokens is not None and response.usage.output_tokens >= max_tokens
+    # Some compatible servers say `tool_calls` whenever there is one, even at the token limit.
+    is_cut = is_at_limit and (may_lack_arguments or reason == NO_REASON_GIVEN)
+    if response.finish_reason == "length" or reason in _LENGTH or is_cut:
         return "length"
-    if not means_complete(reason):
+    # A proxy may close a stream in good form though its own source broke off.
+    is_in_doubt = reason == NO_REASON_GIVEN and may_lack_arguments and not response.usage.output_tokens
+    if not means_complete(reason) or is_in_doubt:
         return "incomplete"
     return "tool_calls" if response.tool_calls else "end"
-
-
-def _is_cut_before_arguments(response: ModelResponse, max_tokens: int | None) -> bool:
-    """Some compatible servers say `tool_calls` whenever there is one, even at the token limit."""
-    if max_tokens is None or response.usage.output_tokens < max_tokens or not response.parts:
-        return False
-    return isinstance(last := response.parts[-1], ToolCallPart) and last.args in (None, "")

@@ -1,13 +1,16 @@
-"""The HTTP client of one endpoint, which decides what headers leave for it."""
+"""The HTTP clients that the SDKs are given. They decide what headers leave, and check that a reply is a stream."""
 
 import asyncio
+import json
 from collections.abc import AsyncIterator
 from itertools import islice
+from typing import Any, cast
 
 import httpx2
 
 from app.llm.providers import Endpoint
 from app.llm.sdk.credentials import authorizer
+from app.llm.sdk.error_bodies import is_error, message_in, status_in
 
 # The SDKs add headers from the process's environment, such as OPENAI_ORG_ID and ANTHROPIC_CUSTOM_HEADERS.
 _SENT_HEADERS = frozenset(
@@ -15,14 +18,74 @@ _SENT_HEADERS = frozenset(
 )
 _LINES_AT_ONCE = 32
 
+STATUS_WAS_200 = "deputize-status-was-200"
+"""A header that marks a response whose status we took from its body."""
+
 
 class Redirected(Exception):
     """The endpoint answered with a redirect. Following it would take the credentials elsewhere."""
 
 
+class NotAStream(Exception):
+    """The endpoint answered 200 with something that is neither a model's reply nor an error."""
+
+
 def endpoint_client(endpoint: Endpoint, shared: httpx2.AsyncClient) -> httpx2.AsyncClient:
     """Sends through `shared`, and needs no closing. An SDK that is given this client needs no real key."""
-    return httpx2.AsyncClient(transport=_EndpointTransport(endpoint, shared), timeout=shared.timeout, trust_env=False)
+    return sdk_client(_EndpointTransport(endpoint, shared), shared.timeout)
+
+
+def sdk_client(transport: httpx2.AsyncBaseTransport, timeout: httpx2.Timeout) -> httpx2.AsyncClient:
+    async def set_timeout(request: httpx2.Request) -> None:
+        request.extensions["timeout"] = timeout.as_dict()  # Google's SDK asks for none.
+
+    hooks: dict[str, list[Any]] = {"request": [set_timeout], "response": [_check_is_stream]}
+    return httpx2.AsyncClient(transport=transport, timeout=timeout, trust_env=False, event_hooks=hooks)
+
+
+async def _check_is_stream(response: httpx2.Response) -> None:
+    """Some servers answer 200 with an error, a whole reply or a web page, which an SDK takes for an empty stream."""
+    if not response.is_success or "stream" in response.headers.get("content-type", ""):
+        return
+    response.stream = peeked = _PeekedStream(cast(httpx2.AsyncByteStream, response.stream))
+    if "content-encoding" not in response.headers and await peeked.first_byte() not in (b"{", b"[", b"<"):
+        return
+    content = await httpx2.Response(200, headers=response.headers, stream=peeked, request=response.request).aread()
+    response.headers.pop("content-encoding", None)
+    response.stream = httpx2.ByteStream(content)
+    try:
+        body = json.loads(content)
+    except (ValueError, RecursionError):
+        if content.lstrip().startswith(b"<"):
+            raise NotAStream("it is a web page") from None
+        return
+    if isinstance(body, dict) and body.get("choices") and not body.get("error"):
+        response.stream = httpx2.ByteStream(b"data: %b\n\ndata: [DONE]\n\n" % json.dumps(body).encode())
+    elif is_error(body):
+        response.status_code, response.headers[STATUS_WAS_200] = status_in(body) or 400, "true"
+    else:
+        raise NotAStream(message_in(body))
+
+
+class _PeekedStream(httpx2.AsyncByteStream):
+    def __init__(self, stream: httpx2.AsyncByteStream) -> None:
+        self._stream, self._rest, self._first = stream, aiter(stream), b""
+
+    async def first_byte(self) -> bytes:
+        """After any white space, which is dropped."""
+        async for chunk in self._rest:
+            if chunk.strip():
+                self._first = chunk.lstrip()
+                break
+        return self._first[:1]
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        yield self._first
+        async for chunk in self._rest:
+            yield chunk
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
 
 
 class _EndpointTransport(httpx2.AsyncBaseTransport):

@@ -1,0 +1,100 @@
+"""Tools as they are sent: with property names that every provider accepts, and rewritten once for a model's family."""
+
+import hashlib
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, cast
+
+from cachetools import LRUCache
+from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.tools import ToolDefinition
+
+from app.agent.prompt import ToolSpec
+from app.agent.results import clean_text
+from app.core import jsontext
+from app.llm.json_schema import Schema
+
+_PORTABLE_PROPERTY = re.compile(r"[A-Za-z0-9_.-]{1,64}")  # Anthropic's rule. A gateway can have Claude behind any name.
+_CACHE_BYTES = 16 * 1024 * 1024
+
+PropertyAliases = Mapping[str, Mapping[str, str]]
+"""By tool, the alias of each property that needs one. Transcripts hold the true names."""
+
+
+@dataclass(frozen=True)
+class _Prepared:
+    original: Schema
+    """Held so that no other schema can take its `id`."""
+    schema: Schema
+    aliases: dict[str, str]
+    size: int
+
+
+_prepared: LRUCache[tuple[int, object], _Prepared] = LRUCache(_CACHE_BYTES, lambda each: each.size)
+"""By the `id` of a fitted schema, which is the same object in every request that offers the tool."""
+
+
+class TakesPreparedTools:
+    """For a pydantic-ai model, which would otherwise copy and rewrite every tool's schema on each request."""
+
+    def customize_request_parameters(self, model_request_parameters: ModelRequestParameters) -> ModelRequestParameters:
+        rest = cast(Model, super()).customize_request_parameters(replace(model_request_parameters, function_tools=[]))
+        return replace(rest, function_tools=model_request_parameters.function_tools)
+
+
+def prepare_tools(model: Model, tools: Sequence[ToolSpec]) -> tuple[list[ToolDefinition], PropertyAliases]:
+    transformer = model.profile.get("json_schema_transformer")
+    definitions, aliases = [], {}
+    for tool in tools:
+        key = id(tool.input_schema), transformer
+        if (prepared := _prepared.get(key)) is None:
+            names: dict[str, str] = {}
+            schema = alias_properties(tool.input_schema, names)
+            schema = transformer(schema, strict=False).walk() if transformer else schema
+            size = min(1024 + len(jsontext.encode(schema)), _CACHE_BYTES)
+            prepared = _prepared[key] = _Prepared(tool.input_schema, schema, names, size)
+        if prepared.aliases:
+            aliases[tool.name] = prepared.aliases
+        definitions.append(
+            ToolDefinition(
+                name=tool.name,
+                description=clean_text(tool.description),
+                parameters_json_schema=prepared.schema,
+                strict=False,
+            )
+        )
+    return definitions, aliases
+
+
+def alias_properties(schema: Schema, aliases: dict[str, str]) -> Schema:
+    """A copy of a fitted schema. Each alias that it uses, at any depth, is added to `aliases`."""
+    copy = dict(schema)
+    if "properties" in schema:
+        copy["properties"] = {}
+        for name, value in schema["properties"].items():
+            value = alias_properties(value, aliases)
+            if not _PORTABLE_PROPERTY.fullmatch(name):
+                aliases[name] = _alias(name)
+                value["description"] = f"{value.get('description', '')} Stands for `{name}`.".strip()
+            copy["properties"][aliases.get(name, name)] = value
+    if "required" in schema:
+        copy["required"] = [aliases.get(name, name) for name in schema["required"]]
+    if "anyOf" in schema:
+        copy["anyOf"] = [alias_properties(option, aliases) for option in schema["anyOf"]]
+    for keyword in ("items", "additionalProperties"):
+        if isinstance(schema.get(keyword), dict):
+            copy[keyword] = alias_properties(schema[keyword], aliases)
+    return copy
+
+
+def rename_keys(value: Any, names: Mapping[str, str]) -> Any:
+    if isinstance(value, dict):
+        return {names.get(key, key): rename_keys(item, names) for key, item in value.items()}
+    return [rename_keys(item, names) for item in value] if isinstance(value, list) else value
+
+
+def _alias(name: str) -> str:
+    """The digest keeps `filter[id]` apart from `filter_id` and `filter{id}`."""
+    stem = re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_")[:55]
+    return f"{stem}_{hashlib.sha256(name.encode(errors='surrogatepass')).hexdigest()[:8]}"

@@ -4,6 +4,7 @@ import asyncio
 import os
 import tomllib
 from contextlib import aclosing, asynccontextmanager
+from dataclasses import replace
 from decimal import Decimal
 
 import pytest
@@ -110,6 +111,23 @@ async def failure(models, model, **options):
     with pytest.raises(ModelError) as raised:
         await models.stream(model, prompt(), ignore, **options)
     return raised.value
+
+
+@each_model
+async def test_an_odd_property_name_is_mapped_back_and_refused_thinking_is_dropped(server, models, model):
+    tools = [replace(SEARCH, input_schema={"type": "object", "properties": {"filter[id]": {"type": "string"}}})]
+
+    def respond(request):
+        if any(message.signatures for message in request.messages):
+            return Fail(400, message="The block is bound to a different conversation.")
+        return Call(SEARCH.name, dict.fromkeys(request.tools[SEARCH.name]["schema"]["properties"], "7"), thinking="Hm.")
+
+    server.respond, asked = respond, UserEntry(content=[Text(text="Find it")])
+
+    first = stored((await models.stream(model, prompt(asked, tools=tools), ignore)).entry)
+    second = await models.stream(model, prompt(asked, first, result(first.tool_calls[0]), tools=tools), ignore)
+
+    assert first.tool_calls[0].arguments == second.entry.tool_calls[0].arguments == {"filter[id]": "7"}
 
 
 @each_model

@@ -14,7 +14,14 @@ from openai.resources.chat import AsyncChat, AsyncCompletions
 from openai.resources.responses import AsyncResponses
 from openai.types.chat import ChatCompletionChunk, ChatCompletionMessageParam
 from openai.types.responses import Response, ResponseStreamEvent
-from pydantic_ai.messages import ModelMessage, ModelResponse, ModelResponseStreamEvent, TextPart, ToolCallPart
+from pydantic_ai.messages import (
+    ModelMessage,
+    ModelResponse,
+    ModelResponsePart,
+    ModelResponseStreamEvent,
+    TextPart,
+    ToolCallPart,
+)
 from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.models.openai import (
     OpenAIChatModel,
@@ -41,7 +48,7 @@ class OpenAIClient(AsyncOpenAI):
     def responses(self) -> AsyncResponses:
         return _Responses(self)
 
-    async def post(self, path: str, **request: Any) -> Any:  # type: ignore[override]
+    async def post(self, path: str, **request: Any) -> Any:
         if path == "/chat/completions":
             request["stream_cls"] = _RawEvents
         return await super().post(path, **request)
@@ -114,7 +121,7 @@ class ChatStream(OpenAIStreamedResponse):
 
     def get(self) -> ModelResponse:
         response, reader = super().get(), self._reader
-        parts = [part for part in response.parts if not isinstance(part, ToolCallPart)]
+        parts: list[ModelResponsePart] = [part for part in response.parts if not isinstance(part, ToolCallPart)]
         for call in reader.calls.calls():
             details = {"extra_content": call.extra_content}
             parts.append(ToolCallPart(call.name, call.arguments, call.id, provider_details=details))

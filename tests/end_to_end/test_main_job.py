@@ -103,6 +103,7 @@ async def test_the_main_job_on_a_real_model(tmp_path):
         user = service.admin.as_user("owner")
         await main_job.connect(user, notes)
         run = await settled(user, await user.start("What does my note named welcome say?", **settings))
+        assert run["status"] == "completed"
         assert [call["tool"] for call in await user.list("/v1/calls", status="succeeded")][-1:] == ["notes.read_note"]
         task = 'Now write a note named reply with the text "hello".'
         run = await settled(user, await user.start(task, session_id=run["session_id"], **settings))

@@ -12,7 +12,7 @@ from app.llm.client import ModelClient
 from app.llm.errors import ModelError
 from app.llm.sdk.chat_calls import CallAssembler
 from tests.llm.prompts import SEARCH, ignore, prompt, result, stored, user
-from tests.providers import MODELS, Say, Sloppy, anthropic, openai_responses
+from tests.providers import MODELS, Call, Say, Sloppy, anthropic, openai_responses
 from tests.providers.requests import Request
 from tests.providers.steps import Turn
 
@@ -196,6 +196,7 @@ HEAD = chunk(tool_calls=[piece(0, "x", GET, "")])
         ([HI, {"usage": COUNTS | {"completion_tokens": 50}}, DONE], "length"),
         ([HEAD, {"choices": [{"finish_reason": "tool_calls", "native_finish_reason": "MAX_TOKENS"}]}], "length"),
         ([HI, chunk("length"), chunk() | {"error": {"code": 400, "message": "Token limit reached"}}], "length"),
+        ([{"choices": [{"finish_reason": "stop", "native_finish_reason": "MALFORMED_FUNCTION_CALL"}]}], "incomplete"),
         ([chunk(refusal="No."), chunk("stop")], "refusal"),
     ],
 )
@@ -207,6 +208,7 @@ async def test_a_turn_is_complete_only_if_nothing_says_that_it_was_cut(read, eve
     ("last", "code"),
     [
         (HI | {"usage": COUNTS}, "model_stream_cut"),
+        (chunk() | {"usage": COUNTS}, "model_stream_cut"),
         ('data: {"choices": [{"del', "model_stream_cut"),
         ("event: error\ndata: The worker died", "provider_unavailable"),
         (
@@ -270,6 +272,39 @@ async def test_message_stop_completes_a_turn_that_has_no_stop_reason(server, mod
     entry = (await models.stream(MODELS["anthropic"], prompt(), ignore)).entry
 
     assert (entry.text, entry.stop_reason) == ("Hi", "end")
+
+
+async def test_gemini_calls_without_ids_or_arguments_are_distinct(server, models):
+    parts = [{"functionCall": {"name": GET}}] * 2
+    server.script(Sloppy.events({"candidates": [{"content": {"parts": parts}, "finishReason": "STOP"}]}))
+
+    first, second = (await models.stream(MODELS["google"], prompt(), ignore)).entry.tool_calls
+
+    assert (first.arguments, second.arguments) == ({}, {})
+    assert first.id != second.id
+
+
+@pytest.mark.parametrize(
+    ("event", "stop_reason"),
+    [
+        ({"promptFeedback": {"blockReason": "PROHIBITED_CONTENT"}}, "refusal"),
+        ({"candidates": [{"finishReason": "SAFETY"}]}, "refusal"),
+        ({"candidates": [{"content": {"role": "model"}, "finishReason": "MAX_TOKENS"}]}, "length"),
+    ],
+)
+async def test_a_gemini_reply_with_no_content_says_why(server, models, event, stop_reason):
+    server.script(Sloppy.events(event | {"usageMetadata": {"promptTokenCount": 100, "totalTokenCount": 100}}))
+
+    assert (await models.stream(MODELS["google"], prompt(), ignore)).entry.stop_reason == stop_reason
+
+
+async def test_responses_arguments_that_come_only_with_the_finished_item_are_kept(server, models):
+    events = events_of(openai_responses, Call(GET, {"query": "a"}))
+    server.script(Sloppy.events(*(each for each in events if "arguments.delta" not in each), DONE))
+
+    entry = (await models.stream(MODELS["openai"], prompt(), ignore)).entry
+
+    assert [(call.name, call.arguments) for call in entry.tool_calls] == ONE
 
 
 GEMINI_HI = {"candidates": [{"content": {"role": "model", "parts": [{"text": "Hi"}]}, "finishReason": "STOP"}]}

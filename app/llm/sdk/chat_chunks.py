@@ -34,6 +34,7 @@ class ChunkReader:
         self.calls = CallAssembler(tool_names)
         self.finish_reason: str | None = None
         self.ends_with_usage = False
+        """Whether the last chunk had usage and no choice, as only the closing one does."""
         self._counts: dict[str, int] = {}
         self._reasoning: dict[str, list[_ReasoningBlock]] = {}
         self._has_content = False
@@ -57,7 +58,7 @@ class ChunkReader:
             self._finish(str(reason), str(choice.get("native_finish_reason")))
         # A server that does not stream sends `message`. Others repeat the whole reply there at the end.
         delta = self._delta(choice.get("delta") or (not self._has_content and choice.get("message")) or {})
-        self.ends_with_usage = not delta and self._has_content and bool(usage or self.ends_with_usage)
+        self.ends_with_usage = not choice and self._has_content and bool(usage)
         if not delta:
             return None
         self._has_content = True
@@ -89,7 +90,8 @@ class ChunkReader:
     def _finish(self, reason: str, native_reason: str) -> None:
         """The first reason to distrust the turn stands. Some proxies follow `length` with `tool_calls`."""
         if self.finish_reason is None or means_complete(self.finish_reason):
-            self.finish_reason = native_reason if means_cut(native_reason) else reason
+            is_worse = means_cut(native_reason) or native_reason == "MALFORMED_FUNCTION_CALL"
+            self.finish_reason = native_reason if is_worse else reason
 
     def _count(self, usage: Json) -> None:
         details = usage.get("prompt_tokens_details") or usage.get("input_tokens_details") or {}

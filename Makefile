@@ -52,8 +52,9 @@ console-check: install app/console/index.html ## Lint and type-check the console
 	npm run --prefix frontend --silent check
 	$(BIN)/pytest -m browser -q tests/console $(ARGS)
 
-client: install frontend/node_modules/.installed ## Regenerate the console's client from the OpenAPI document
+client: install frontend/node_modules/.installed ## Regenerate the clients from the OpenAPI document
 	npm run --prefix frontend --silent client
+	$(BIN)/python scripts/python_client.py
 
 screenshots: install app/console/index.html ## Retake the pictures in docs/images
 	$(BIN)/python -m tests.console.screenshots $(ARGS)
@@ -70,6 +71,8 @@ check: install ## Lint, check types, and check the layers
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python scripts/python_client.py --check
+	$(BIN)/mypy --cache-dir .mypy_cache/client clients/python/deputize_client
 
 format: install ## Fix what the linter can
 	$(BIN)/ruff check --fix

@@ -161,7 +161,7 @@ async def stream_events(
         positions.append(await _position(services, "user", user_id, start))
     if team_id:
         positions.append(await _position(services, "team", team_id, int(of_team) if of_team else None))
-    return _respond(services, caller, stream, positions)
+    return _respond(services, caller, stream, positions, with_first_id=True)
 
 
 async def _position(services: ServicesDep, kind: Stream, id: str, after: int | None) -> streams.Position:
@@ -171,11 +171,20 @@ async def _position(services: ServicesDep, kind: Stream, id: str, after: int | N
 
 
 def _respond(
-    services: ServicesDep, caller: Caller, stream: OpenStream, positions: Sequence[streams.Position]
+    services: ServicesDep,
+    caller: Caller,
+    stream: OpenStream,
+    positions: Sequence[streams.Position],
+    *,
+    with_first_id: bool = False,
 ) -> EventStream:
-    return EventStream(
-        stream, lambda write: streams.Follower(services, caller, stream, positions, _Frames(write, positions)).follow()
-    )
+    async def produce(write: Write) -> None:
+        frames = _Frames(write, positions)
+        if with_first_id:
+            await frames.send_position()
+        await streams.Follower(services, caller, stream, positions, frames).follow()
+
+    return EventStream(stream, produce)
 
 
 class _Frames:
@@ -187,6 +196,10 @@ class _Frames:
     async def send(self, item: streams.StreamItem) -> None:
         id = "" if item.step is None else f"id: {self._event_id(item.step)}\n"
         await self._write(frame(item.envelope, f"{id}event: {item.envelope['type']}\n"))
+
+    async def send_position(self) -> None:
+        """An id with no event. Without it, a reader that is cut off before its first event could not resume."""
+        await self._write(f"id: {self._event_id(self._positions[0].step)}\n\n".encode())
 
     def _event_id(self, step: int) -> str:
         steps = {position.kind: position.step for position in self._positions}

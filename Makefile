@@ -66,13 +66,13 @@ frontend/node_modules/.installed: frontend/package-lock.json
 	npm ci --prefix frontend --loglevel error
 	@touch $@
 
-check: install ## Lint, check types, and check the layers
+check: install .tools/agent-frameworks/.installed ## Lint, check types, and check the layers
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/python scripts/python_client.py --check
-	$(BIN)/mypy --cache-dir .mypy_cache/client clients/python/deputize_client
+	$(BIN)/mypy --cache-dir .mypy_cache/client --python-executable .tools/agent-frameworks/bin/python clients/python/deputize_client
 
 format: install ## Fix what the linter can
 	$(BIN)/ruff check --fix
@@ -87,6 +87,7 @@ lock: $(UV) ## Pin the dependencies in pyproject.toml
 
 .PHONY: test-tools
 test-tools: install .tools/fastmcp/.installed .tools/openapi-python-client/.installed tests/interop/node_modules/.installed
+test-tools: .tools/agent-frameworks/.installed
 
 $(UV):
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=...")'
@@ -107,6 +108,12 @@ $(UV):
 .tools/openapi-python-client/.installed: tests/api/generator-requirements.txt | $(UV)
 	$(UV) venv --quiet --allow-existing --python .tools/uv/bin/python $(@D)
 	$(UV) pip install --quiet --compile-bytecode --python $(@D) --requirement $<
+	@touch $@
+
+# Not compiled ahead, since the tests import a small part of it.
+.tools/agent-frameworks/.installed: tests/clients/frameworks.txt | $(UV)
+	$(UV) venv --quiet --allow-existing --python .tools/uv/bin/python $(@D)
+	$(UV) pip install --quiet --python $(@D) --requirement $<
 	@touch $@
 
 .tools/bench-%/.installed: bench/peers/%.txt | $(UV)

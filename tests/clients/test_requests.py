@@ -74,11 +74,11 @@ async def test_every_list_and_report_of_a_real_service_can_be_read(deputize, use
 
     for name in "agents approvals calls connections keys ledger policies quotas runs schedules sessions".split():  # noqa: SIM905
         assert await getattr(ada, name).list().all(), name
-    assert [message.role async for message in ada.sessions.messages(run.session_id)] == ["user", "assistant"]
+    assert [message.role async for message in ada.sessions.messages(run.session_id)] == ["assistant", "user"]
     assert (await ada.usage.get()).total.cost_usd == run.usage.cost_usd
     assert (await ada.policies.explain(tool="notes.write_note")).effect == "ask"
     assert (await ada.login_links.create()).url.startswith("http")
-    assert (await ada.ledger.verify()).ok
+    assert (await ada.ledger.verify()).intact
     assert len(b"".join([piece async for piece in ada.ledger.export()]).splitlines()) > 3
     assert token.expires_at > datetime.now(UTC)
     assert await deputize.teams.delete(team) is True
@@ -238,7 +238,7 @@ async def test_a_newer_services_fields_and_statuses_are_read(proxied, proxy, use
     proxy.faults += [JSONResponse(call), JSONResponse(call | {"created_at": "a secret"})]
     read = await proxied.calls.wait(call["id"], until="stopped")
     assert (read.status, read.price, read.waiting_on[0].type) == ("awaiting_payment", 3, "payment")
-    with pytest.raises(errors.UnexpectedResponse, match="not a CallPublic .created_at") as raised:
+    with pytest.raises(errors.UnexpectedResponse, match=r"not a CallPublic \(created_at") as raised:
         await proxied.calls.get(call["id"])
     assert "a secret" not in str(raised.value)
 

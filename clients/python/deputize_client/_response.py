@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from time import monotonic
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import httpx2
 from pydantic import BaseModel, ValidationError
@@ -66,7 +66,8 @@ def _media_type(response: httpx2.Response) -> str:
 
 
 def from_response(url: str, response: httpx2.Response) -> errors.DeputizeError:
-    status, problem = response.status_code, None
+    status = response.status_code
+    problem: Any = None
     if _media_type(response) == "application/problem+json":
         with suppress(ValueError):
             problem = response.json()

@@ -32,6 +32,10 @@ class WaitTimeout(DeputizeError):
     """The run or call has not ended in the time given. It goes on."""
 
 
+class QuotaExceeded(DeputizeError):
+    """A quota allows your own agent no further model request."""
+
+
 class InvalidWebhook(DeputizeError):
     """The request was not signed with this secret in the last five minutes."""
 

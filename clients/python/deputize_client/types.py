@@ -11,6 +11,11 @@ from pydantic import Field
 from deputize_client._model import AnyText, Model, UnknownEvent
 
 
+class AccountPage(Model):
+    data: list[AccountPublic]
+    next_cursor: str | None
+
+
 class AccountPublic(Model):
     id: str
     user: str | None
@@ -42,23 +47,28 @@ class AddressOrigin(Model):
     """`user`: a person or the operator named it, or its host. `result`: a call's result held it. `new`: neither,
     so the model made it up.
     """
-    call_id: str | None = None
+    call_id: str | None
     """For `result`: the call."""
 
 
-class After(Model):
+class AfterOutput(Model):
     """The tools whose results switch a rule on. With neither field, any."""
 
-    server: str | None = None
+    server: str | None
     """As a rule's `server`."""
-    tool: str | None = None
+    tool: str | None
     """The tool's own name, or CONNECTION.TOOL. May hold `*`."""
+
+
+class AgentPage(Model):
+    data: list[AgentPublic]
+    next_cursor: str | None
 
 
 class AgentPublic(Model):
     code_mode: bool
     """The model calls tools from Python programs that it writes."""
-    code_limits: CodeLimits
+    code_limits: CodeLimitsOutput
     tool_search: bool | None
     """The model loads tools' definitions as it needs them. Default: when there are too many to send."""
     workspace: bool
@@ -67,24 +77,24 @@ class AgentPublic(Model):
     """Lets the agent keep notes on this user across sessions."""
     skills: list[str]
     """By name or id, or `*` for all that the user has."""
-    compaction: CompactionSettings
-    reminders: list[Reminder]
+    compaction: CompactionSettingsOutput
+    reminders: list[ReminderOutput]
     model: str | None
     """Such as `anthropic:ID`. Default: DEPUTIZE_DEFAULT_MODEL."""
     fallback_models: list[str]
     """Tried in order when a model fails."""
-    model_settings: ModelSettings
+    model_settings: ModelSettingsOutput
     instructions: str
     connections: list[str] | None
     """Default: all that are connected."""
     allow_tools: list[str] | None
     """CONNECTION.TOOL, with `*`. Default: all."""
     deny_tools: list[str]
-    tool_options: dict[str, ToolOptions]
+    tool_options: dict[str, ToolOptionsOutput]
     """By CONNECTION.TOOL, with `*`."""
     max_parallel_calls: int
     """How many read-only calls run at a time."""
-    host_tools: list[HostTool]
+    host_tools: list[HostToolOutput]
     ask_user: bool
     """Lets the model put a question to the user."""
     sub_agents: list[str]
@@ -94,7 +104,7 @@ class AgentPublic(Model):
     output_schema: dict[str, Any] | None
     output_repairs: int
     """Further passes for an answer that does not fit."""
-    budget: Budget
+    budget: BudgetOutput
     id: str
     user: str | None
     team: str | None
@@ -172,12 +182,13 @@ class ApprovalDecided(Model):
 class ApprovalDecidedEvent(Model):
     id: str
     created_at: datetime
-    user: str
+    user: str | None
+    """Null in a webhook about a team or the deployment."""
     team: str | None
     run_id: str | None
     session_id: str | None
     metadata: dict[str, str]
-    origin: dict[str, str | None] | None = None
+    origin: dict[str, str | None] | None
     type: Literal["approval.decided"]
     data: ApprovalDecided
 
@@ -207,14 +218,20 @@ class ApprovalFinished(Model):
 class ApprovalFinishedEvent(Model):
     id: str
     created_at: datetime
-    user: str
+    user: str | None
+    """Null in a webhook about a team or the deployment."""
     team: str | None
     run_id: str | None
     session_id: str | None
     metadata: dict[str, str]
-    origin: dict[str, str | None] | None = None
+    origin: dict[str, str | None] | None
     type: Literal["approval.finished"]
     data: ApprovalFinished
+
+
+class ApprovalPage(Model):
+    data: list[ApprovalPublic]
+    next_cursor: str | None
 
 
 class ApprovalPublic(Model):
@@ -337,22 +354,23 @@ class ApprovalRequested(Model):
 class ApprovalRequestedEvent(Model):
     id: str
     created_at: datetime
-    user: str
+    user: str | None
+    """Null in a webhook about a team or the deployment."""
     team: str | None
     run_id: str | None
     session_id: str | None
     metadata: dict[str, str]
-    origin: dict[str, str | None] | None = None
+    origin: dict[str, str | None] | None
     type: Literal["approval.requested"]
     data: ApprovalRequested
 
 
-class ArgumentLimits(Model):
+class ArgumentLimitsOutput(Model):
     """A call that breaks these is denied, except that one which breaks `trusted_keys` asks."""
 
-    allowed_keys: list[str] | None = None
-    required_keys: list[str] | None = None
-    schema_: dict[str, Any] | None = Field(default=None, alias="schema")
+    allowed_keys: list[str] | None
+    required_keys: list[str] | None
+    schema_: dict[str, Any] | None = Field(alias="schema")
     """A JSON Schema for the arguments."""
     trusted_keys: list[str] | None = None
     """For an `allow`: these keys' values must come from a person's own text, or the call asks."""
@@ -361,7 +379,7 @@ class ArgumentLimits(Model):
 class Attempt(Model):
     url: str
     outcome: str
-    passing: bool = False
+    passing: bool
 
 
 class Breaker(Model):
@@ -371,13 +389,13 @@ class Breaker(Model):
     last_failure: Failure | None
 
 
-class Budget(Model):
+class BudgetOutput(Model):
     """Checked before each model request, so the last request may pass a limit."""
 
-    turns: int = 50
-    tokens: int | None = None
-    cost_usd: str | None = None
-    seconds: float | None = None
+    turns: int
+    tokens: int | None
+    cost_usd: str | None
+    seconds: float | None
     """Of work. Waiting for a person is free."""
 
 
@@ -410,14 +428,20 @@ class CallFinished(Model):
 class CallFinishedEvent(Model):
     id: str
     created_at: datetime
-    user: str
+    user: str | None
+    """Null in a webhook about a team or the deployment."""
     team: str | None
     run_id: str | None
     session_id: str | None
     metadata: dict[str, str]
-    origin: dict[str, str | None] | None = None
+    origin: dict[str, str | None] | None
     type: Literal["call.finished"]
     data: CallFinished
+
+
+class CallPage(Model):
+    data: list[CallPublic]
+    next_cursor: str | None
 
 
 class CallPublic(Model):
@@ -468,12 +492,13 @@ class ChildFinished(Model):
 class ChildFinishedEvent(Model):
     id: str
     created_at: datetime
-    user: str
+    user: str | None
+    """Null in a webhook about a team or the deployment."""
     team: str | None
     run_id: str | None
     session_id: str | None
     metadata: dict[str, str]
-    origin: dict[str, str | None] | None = None
+    origin: dict[str, str | None] | None
     type: Literal["child.finished"]
     data: ChildFinished
 
@@ -490,27 +515,26 @@ class ChildStarted(Model):
 class ChildStartedEvent(Model):
     id: str
     created_at: datetime
-    user: str
+    user: str | None
+    """Null in a webhook about a team or the deployment."""
     team: str | None
     run_id: str | None
     session_id: str | None
     metadata: dict[str, str]
-    origin: dict[str, str | None] | None = None
+    origin: dict[str, str | None] | None
     type: Literal["child.started"]
     data: ChildStarted
 
 
-class CodeLimits(Model):
+class CodeLimitsOutput(Model):
     """Each covers one whole program, however often it waits and resumes."""
 
-    seconds: float | None = None
-    """Of computing. Waiting for a tool is free. Default: `10`."""
-    memory_mb: int | None = None
-    """Default: `128`."""
-    output_chars: int | None = None
-    """Printed, and again returned. Default: `20000`."""
-    calls: int | None = None
-    """Default: `100`."""
+    seconds: float
+    """Of computing. Waiting for a tool is free."""
+    memory_mb: int
+    output_chars: int
+    """Printed, and again returned."""
+    calls: int
 
 
 class CompactionDone(Model):
@@ -525,14 +549,20 @@ class CompactionDone(Model):
 class CompactionDoneEvent(Model):
     id: str
     created_at: datetime
-    user: str
+    user: str | None
+    """Null in a webhook about a team or the deployment."""
     team: str | None
     run_id: str | None
     session_id: str | None
     metadata: dict[str, str]
-    origin: dict[str, str | None] | None = None
+    origin: dict[str, str | None] | None
     type: Literal["compaction"]
     data: CompactionDone
+
+
+class CompactionPage(Model):
+    data: list[CompactionPublic]
+    next_cursor: str | None
 
 
 class CompactionPublic(Model):
@@ -550,17 +580,17 @@ class CompactionPublic(Model):
     summary: str
 
 
-class CompactionSettings(Model):
-    auto: bool | None = None
-    """Whether to compact as the window fills. Default: `true`."""
-    threshold: float | None = None
-    """The share of the window that starts it. Default: `0.8`."""
-    keep_tokens: int | None = None
-    """Recent tokens kept word for word. Default: `20000`."""
-    window: int | None = None
+class CompactionSettingsOutput(Model):
+    auto: bool
+    """Whether to compact as the window fills."""
+    threshold: float
+    """The share of the window that starts it."""
+    keep_tokens: int
+    """Recent tokens kept word for word."""
+    window: int | None
     """Default: the model's own."""
-    instructions: str | None = None
-    """What a summary must take care to keep. Default: `\"\"`."""
+    instructions: str
+    """What a summary must take care to keep."""
 
 
 class ConnectionNeedsAuthorization(Model):
@@ -577,14 +607,20 @@ class ConnectionNeedsAuthorization(Model):
 class ConnectionNeedsAuthorizationEvent(Model):
     id: str
     created_at: datetime
-    user: str
+    user: str | None
+    """Null in a webhook about a team or the deployment."""
     team: str | None
     run_id: str | None
     session_id: str | None
     metadata: dict[str, str]
-    origin: dict[str, str | None] | None = None
+    origin: dict[str, str | None] | None
     type: Literal["connection.needs_authorization"]
     data: ConnectionNeedsAuthorization
+
+
+class ConnectionPage(Model):
+    data: list[ConnectionPublic]
+    next_cursor: str | None
 
 
 class ConnectionPublic(Model):
@@ -621,9 +657,9 @@ class ContentMatches(Model):
 
 class DecisionResult(Model):
     id: str
-    approval: ApprovalPublic | None = None
+    approval: ApprovalPublic | None
     """Null after an error, and once the reply holds as much as a page of a list may."""
-    error: Problem | None = None
+    error: Problem | None
 
 
 class DecisionResults(Model):
@@ -642,11 +678,16 @@ class Delay(Model):
 class DeliveryAttempt(Model):
     at: datetime
     duration_ms: int
-    status_code: int | None = None
-    response: str | None = None
+    status_code: int | None
+    response: str | None
     """The start of the reply's body."""
-    error: str | None = None
+    error: str | None
     """Null when the attempt succeeded."""
+
+
+class DeliveryPage(Model):
+    data: list[DeliveryPublic]
+    next_cursor: str | None
 
 
 class DeliveryPublic(Model):
@@ -671,6 +712,11 @@ class Difference(Model):
     change: Annotated[Literal["added", "removed", "replaced"], AnyText]
     before: Any
     after: Any
+
+
+class EntryPage(Model):
+    data: list[EntryPublic]
+    next_cursor: str | None
 
 
 class EntryPublic(Model):
@@ -745,6 +791,11 @@ class Failure(Model):
     at: datetime
 
 
+class FilePage(Model):
+    data: list[FilePublic]
+    next_cursor: str | None
+
+
 class FilePublic(Model):
     id: str
     user: str | None
@@ -809,6 +860,11 @@ class GatewayClient(Model):
     """When it must sign in again, unless it refreshes before."""
 
 
+class GatewayClientPage(Model):
+    data: list[GatewayClient]
+    next_cursor: str | None
+
+
 class HistoryErased(Model):
     """A team that the user has left was erased, and with it the sessions, runs and calls that they made there."""
 
@@ -816,28 +872,25 @@ class HistoryErased(Model):
 class HistoryErasedEvent(Model):
     id: str
     created_at: datetime
-    user: str
+    user: str | None
+    """Null in a webhook about a team or the deployment."""
     team: str | None
     run_id: str | None
     session_id: str | None
     metadata: dict[str, str]
-    origin: dict[str, str | None] | None = None
+    origin: dict[str, str | None] | None
     type: Literal["history.erased"]
     data: HistoryErased
 
 
-class HostTool(Model):
+class HostToolOutput(Model):
     """A tool that the application carries out. Its call waits for POST /v1/calls/{id}/result."""
 
     name: str
-    description: str | None = None
-    """Default: `\"\"`."""
-    input_schema: dict[str, Any] | None = None
-    """Default: `{\"type\": \"object\"}`."""
-    read_only: bool | None = None
-    """Default: `false`."""
-    ends_turn: bool | None = None
-    """Default: `false`."""
+    description: str
+    input_schema: dict[str, Any]
+    read_only: bool
+    ends_turn: bool
 
 
 class Info(Model):
@@ -862,6 +915,11 @@ class InvitationCreated(Model):
     expires_at: datetime
     url: str
     """Shown once. Whoever opens it gets the account."""
+
+
+class InvitationPage(Model):
+    data: list[InvitationPublic]
+    next_cursor: str | None
 
 
 class InvitationPublic(Model):
@@ -892,6 +950,11 @@ class KeyCreated(Model):
     revoked_at: datetime | None
     key: str
     """Shown once."""
+
+
+class KeyPage(Model):
+    data: list[KeyPublic]
+    next_cursor: str | None
 
 
 class KeyPublic(Model):
@@ -933,6 +996,11 @@ class Me(Model):
     scopes: list[str]
 
 
+class MemoryPage(Model):
+    data: list[MemoryPublic]
+    next_cursor: str | None
+
+
 class MemoryPublic(Model):
     id: str
     user: str | None
@@ -956,14 +1024,20 @@ class MessageCompleted(Model):
 class MessageCompletedEvent(Model):
     id: str
     created_at: datetime
-    user: str
+    user: str | None
+    """Null in a webhook about a team or the deployment."""
     team: str | None
     run_id: str | None
     session_id: str | None
     metadata: dict[str, str]
-    origin: dict[str, str | None] | None = None
+    origin: dict[str, str | None] | None
     type: Literal["message.completed"]
     data: MessageCompleted
+
+
+class MessagePage(Model):
+    data: list[MessagePublic]
+    next_cursor: str | None
 
 
 class MessagePublic(Model):
@@ -975,19 +1049,24 @@ class MessagePublic(Model):
     run_id: str
     role: Annotated[Literal["user", "assistant", "tool"], AnyText]
     content: list[dict[str, Any]]
-    origin: str | None = None
+    origin: str | None
     """For a user message that is no run's input: why it is there."""
-    model: str | None = None
-    stop_reason: str | None = None
+    model: str | None
+    stop_reason: str | None
     """Why an assistant's message ended."""
-    tool_call_id: str | None = None
-    name: str | None = None
-    is_error: bool | None = None
+    tool_call_id: str | None
+    name: str | None
+    is_error: bool | None
+
+
+class ModelKeyPage(Model):
+    data: list[ModelKeyPublic]
+    next_cursor: str | None
 
 
 class ModelKeyPublic(Model):
     id: str
-    user: str | None = None
+    user: str | None
     team: str | None
     created_at: datetime
     provider: str
@@ -997,6 +1076,11 @@ class ModelKeyPublic(Model):
     """Where the key is sent, with `***` for whatever may be a key."""
     region: str | None
     updated_at: datetime
+
+
+class ModelProviderPage(Model):
+    data: list[ModelProviderPublic]
+    next_cursor: str | None
 
 
 class ModelProviderPublic(Model):
@@ -1010,146 +1094,11 @@ class ModelProviderPublic(Model):
     """For admins: where a team's key goes if it has no `base_url`. Null if that depends on the key."""
 
 
-class ModelSettings(Model):
-    max_tokens: int | None = None
-    temperature: float | None = None
-    top_p: float | None = None
-    thinking: Annotated[Literal["off", "low", "medium", "high"], AnyText] | None = None
-
-
-class AccountPublicPage(Model):
-    data: list[AccountPublic]
-    next_cursor: str | None = None
-
-
-class AgentPublicPage(Model):
-    data: list[AgentPublic]
-    next_cursor: str | None = None
-
-
-class ApprovalPublicPage(Model):
-    data: list[ApprovalPublic]
-    next_cursor: str | None = None
-
-
-class CallPublicPage(Model):
-    data: list[CallPublic]
-    next_cursor: str | None = None
-
-
-class CompactionPublicPage(Model):
-    data: list[CompactionPublic]
-    next_cursor: str | None = None
-
-
-class ConnectionPublicPage(Model):
-    data: list[ConnectionPublic]
-    next_cursor: str | None = None
-
-
-class DeliveryPublicPage(Model):
-    data: list[DeliveryPublic]
-    next_cursor: str | None = None
-
-
-class EntryPublicPage(Model):
-    data: list[EntryPublic]
-    next_cursor: str | None = None
-
-
-class FilePublicPage(Model):
-    data: list[FilePublic]
-    next_cursor: str | None = None
-
-
-class GatewayClientPage(Model):
-    data: list[GatewayClient]
-    next_cursor: str | None = None
-
-
-class InvitationPublicPage(Model):
-    data: list[InvitationPublic]
-    next_cursor: str | None = None
-
-
-class KeyPublicPage(Model):
-    data: list[KeyPublic]
-    next_cursor: str | None = None
-
-
-class MemoryPublicPage(Model):
-    data: list[MemoryPublic]
-    next_cursor: str | None = None
-
-
-class MessagePublicPage(Model):
-    data: list[MessagePublic]
-    next_cursor: str | None = None
-
-
-class ModelKeyPublicPage(Model):
-    data: list[ModelKeyPublic]
-    next_cursor: str | None = None
-
-
-class ModelProviderPublicPage(Model):
-    data: list[ModelProviderPublic]
-    next_cursor: str | None = None
-
-
-class PublicKeyPage(Model):
-    data: list[PublicKey]
-    next_cursor: str | None = None
-
-
-class QuotaPublicPage(Model):
-    data: list[QuotaPublic]
-    next_cursor: str | None = None
-
-
-class RulePublicPage(Model):
-    data: list[RulePublic]
-    next_cursor: str | None = None
-
-
-class RunPublicPage(Model):
-    data: list[RunPublic]
-    next_cursor: str | None = None
-
-
-class SchedulePublicPage(Model):
-    data: list[SchedulePublic]
-    next_cursor: str | None = None
-
-
-class ServerPublicPage(Model):
-    data: list[ServerPublic]
-    next_cursor: str | None = None
-
-
-class SessionPublicPage(Model):
-    data: list[SessionPublic]
-    next_cursor: str | None = None
-
-
-class SkillPublicPage(Model):
-    data: list[SkillPublic]
-    next_cursor: str | None = None
-
-
-class TeamPublicPage(Model):
-    data: list[TeamPublic]
-    next_cursor: str | None = None
-
-
-class UserPublicPage(Model):
-    data: list[UserPublic]
-    next_cursor: str | None = None
-
-
-class WebhookPublicPage(Model):
-    data: list[WebhookPublic]
-    next_cursor: str | None = None
+class ModelSettingsOutput(Model):
+    max_tokens: int | None
+    temperature: float | None
+    top_p: float | None
+    thinking: Annotated[Literal["off", "low", "medium", "high"], AnyText] | None
 
 
 class Problem(Model):
@@ -1161,21 +1110,26 @@ class Problem(Model):
 
 class PublicKey(Model):
     id: str
-    algorithm: str = "Ed25519"
+    algorithm: str
     public_key: str
     """32 bytes in hex."""
     created_at: datetime
     retired_at: datetime | None
 
 
+class PublicKeyPage(Model):
+    data: list[PublicKey]
+    next_cursor: str | None
+
+
 class QuotaCheck(Model):
     """Whether the quotas on cost and tokens allow the user another model request."""
 
     allowed: bool
-    error: Problem | None = None
+    error: Problem | None
     """`quota_exceeded`, or `unpriced_model` under a cost quota."""
-    quota_id: str | None = None
-    resets_at: datetime | None = None
+    quota_id: str | None
+    resets_at: datetime | None
 
 
 class QuotaCreated(Model):
@@ -1190,14 +1144,19 @@ class QuotaCreated(Model):
     limit: str
     tz: str
     warn_at: float
-    used: str | None = None
-    held: str | None = None
+    used: str | None
+    held: str | None
     """Set aside for the model requests in flight."""
-    remaining: str | None = None
+    remaining: str | None
     """The limit less what is used, and at least 0."""
     period_start: datetime
     resets_at: datetime
-    warnings: list[UnknownName] = []
+    warnings: list[UnknownName]
+
+
+class QuotaPage(Model):
+    data: list[QuotaPublic]
+    next_cursor: str | None
 
 
 class QuotaPublic(Model):
@@ -1214,10 +1173,10 @@ class QuotaPublic(Model):
     limit: str
     tz: str
     warn_at: float
-    used: str | None = None
-    held: str | None = None
+    used: str | None
+    held: str | None
     """Set aside for the model requests in flight."""
-    remaining: str | None = None
+    remaining: str | None
     """The limit less what is used, and at least 0."""
     period_start: datetime
     resets_at: datetime
@@ -1236,12 +1195,13 @@ class QuotaReached(Model):
 class QuotaReachedEvent(Model):
     id: str
     created_at: datetime
-    user: str
+    user: str | None
+    """Null in a webhook about a team or the deployment."""
     team: str | None
     run_id: str | None
     session_id: str | None
     metadata: dict[str, str]
-    origin: dict[str, str | None] | None = None
+    origin: dict[str, str | None] | None
     type: Literal["quota.reached"]
     data: QuotaReached
 
@@ -1259,35 +1219,36 @@ class QuotaWarning(Model):
 class QuotaWarningEvent(Model):
     id: str
     created_at: datetime
-    user: str
+    user: str | None
+    """Null in a webhook about a team or the deployment."""
     team: str | None
     run_id: str | None
     session_id: str | None
     metadata: dict[str, str]
-    origin: dict[str, str | None] | None = None
+    origin: dict[str, str | None] | None
     type: Literal["quota.warning"]
     data: QuotaWarning
 
 
-class Reminder(Model):
+class ReminderOutput(Model):
     every: int
     """It is said before turn N, 2N and so on of the session."""
     text: str
 
 
 class Report(Model):
-    ok: bool = True
-    url: str | None = None
-    server: str | None = None
-    auth: Annotated[Literal["none", "oauth", "client_credentials", "key"], AnyText] | None = None
-    dialect: str | None = None
+    ok: bool
+    url: str | None
+    server: str | None
+    auth: Annotated[Literal["none", "oauth", "client_credentials", "key"], AnyText] | None
+    dialect: str | None
     """Transport and protocol revision, if the server tells a stranger."""
-    issuer: str | None = None
-    resource: str | None = None
-    scopes: list[str] = []
-    client: Annotated[Literal["pre_registered", "metadata_document", "dynamic"], AnyText] | None = None
-    redirect_uri: str | None = None
-    steps: list[Step] = []
+    issuer: str | None
+    resource: str | None
+    scopes: list[str]
+    client: Annotated[Literal["pre_registered", "metadata_document", "dynamic"], AnyText] | None
+    redirect_uri: str | None
+    steps: list[Step]
 
 
 class RequestingClient(Model):
@@ -1311,12 +1272,13 @@ class Retry(Model):
 class RetryEvent(Model):
     id: str
     created_at: datetime
-    user: str
+    user: str | None
+    """Null in a webhook about a team or the deployment."""
     team: str | None
     run_id: str | None
     session_id: str | None
     metadata: dict[str, str]
-    origin: dict[str, str | None] | None = None
+    origin: dict[str, str | None] | None
     type: Literal["retry"]
     data: Retry
 
@@ -1329,27 +1291,32 @@ class RuleCreated(Model):
     level: Annotated[Literal["deployment", "team", "user", "agent"], AnyText]
     set_by: Annotated[Literal["operator", "team"], AnyText] | Literal["user"]
     agent: str | None
-    agent_id: str | None = None
+    agent_id: str | None
     """The agent that the name meant when the rule was saved, if any."""
     server: str | None
     tool: str
     """With the name that its connection has now."""
     effect: Annotated[Literal["allow", "ask", "deny"], AnyText]
-    lapsed: bool = False
+    lapsed: bool
     """An `allow` whose connection or server was deleted, or did not exist. It allows nothing."""
-    arguments: ArgumentLimits | None
+    arguments: ArgumentLimitsOutput | None
     when: dict[str, Any] | None
-    after: After | None = None
+    after: AfterOutput | None
     approver: Annotated[Literal["user", "team"], AnyText]
-    remember: Annotated[Literal["session", "always", "host"], AnyText] | None = None
+    remember: Annotated[Literal["session", "always", "host"], AnyText] | None
     """Set on a remembered approval."""
-    host: str | None = None
+    host: str | None
     """For `remember: host`: addresses on it no longer ask."""
     connection_id: str | None
     digest: str | None
     """The definition that a remembered approval is bound to."""
     session_id: str | None
     warnings: list[RuleWarning]
+
+
+class RulePage(Model):
+    data: list[RulePublic]
+    next_cursor: str | None
 
 
 class RulePublic(Model):
@@ -1360,21 +1327,21 @@ class RulePublic(Model):
     level: Annotated[Literal["deployment", "team", "user", "agent"], AnyText]
     set_by: Annotated[Literal["operator", "team"], AnyText] | Literal["user"]
     agent: str | None
-    agent_id: str | None = None
+    agent_id: str | None
     """The agent that the name meant when the rule was saved, if any."""
     server: str | None
     tool: str
     """With the name that its connection has now."""
     effect: Annotated[Literal["allow", "ask", "deny"], AnyText]
-    lapsed: bool = False
+    lapsed: bool
     """An `allow` whose connection or server was deleted, or did not exist. It allows nothing."""
-    arguments: ArgumentLimits | None
+    arguments: ArgumentLimitsOutput | None
     when: dict[str, Any] | None
-    after: After | None = None
+    after: AfterOutput | None
     approver: Annotated[Literal["user", "team"], AnyText]
-    remember: Annotated[Literal["session", "always", "host"], AnyText] | None = None
+    remember: Annotated[Literal["session", "always", "host"], AnyText] | None
     """Set on a remembered approval."""
-    host: str | None = None
+    host: str | None
     """For `remember: host`: addresses on it no longer ask."""
     connection_id: str | None
     digest: str | None
@@ -1418,20 +1385,26 @@ class RunFinished(Model):
     output: Any
     error: Problem | None
     usage: Usage
-    warnings: list[Problem] = []
+    warnings: list[Problem] | None = None
 
 
 class RunFinishedEvent(Model):
     id: str
     created_at: datetime
-    user: str
+    user: str | None
+    """Null in a webhook about a team or the deployment."""
     team: str | None
     run_id: str | None
     session_id: str | None
     metadata: dict[str, str]
-    origin: dict[str, str | None] | None = None
+    origin: dict[str, str | None] | None
     type: Literal["run.finished"]
     data: RunFinished
+
+
+class RunPage(Model):
+    data: list[RunPublic]
+    next_cursor: str | None
 
 
 class RunPublic(Model):
@@ -1441,7 +1414,7 @@ class RunPublic(Model):
     created_at: datetime
     session_id: str
     agent: str | None
-    agent_id: str | None = None
+    agent_id: str | None
     agent_version: int | None
     parent_run_id: str | None
     parent_call_id: str | None
@@ -1464,9 +1437,9 @@ class RunPublic(Model):
     output: Any
     error: Problem | None
     usage: Usage
-    budget: Budget
+    budget: BudgetOutput
     waiting_on: list[Wait]
-    delay: Delay | None = None
+    delay: Delay | None
     """Set while it waits for a busy provider or a quota's holds."""
     skipped_connections: list[str]
     warnings: list[Problem]
@@ -1500,12 +1473,13 @@ class RunStarted(Model):
 class RunStartedEvent(Model):
     id: str
     created_at: datetime
-    user: str
+    user: str | None
+    """Null in a webhook about a team or the deployment."""
     team: str | None
     run_id: str | None
     session_id: str | None
     metadata: dict[str, str]
-    origin: dict[str, str | None] | None = None
+    origin: dict[str, str | None] | None
     type: Literal["run.started"]
     data: RunStarted
 
@@ -1521,12 +1495,13 @@ class RunSteered(Model):
 class RunSteeredEvent(Model):
     id: str
     created_at: datetime
-    user: str
+    user: str | None
+    """Null in a webhook about a team or the deployment."""
     team: str | None
     run_id: str | None
     session_id: str | None
     metadata: dict[str, str]
-    origin: dict[str, str | None] | None = None
+    origin: dict[str, str | None] | None
     type: Literal["run.steered"]
     data: RunSteered
 
@@ -1539,12 +1514,13 @@ class RunWaiting(Model):
 class RunWaitingEvent(Model):
     id: str
     created_at: datetime
-    user: str
+    user: str | None
+    """Null in a webhook about a team or the deployment."""
     team: str | None
     run_id: str | None
     session_id: str | None
     metadata: dict[str, str]
-    origin: dict[str, str | None] | None = None
+    origin: dict[str, str | None] | None
     type: Literal["run.waiting"]
     data: RunWaiting
 
@@ -1552,7 +1528,7 @@ class RunWaitingEvent(Model):
 class ScanReport(Model):
     intact: bool | None
     """Null while the scan goes on."""
-    fault: Finding | None = None
+    fault: Finding | None
     chains: int
     entries: int
     total: int
@@ -1561,21 +1537,26 @@ class ScanReport(Model):
     """The heads of the saved checkpoint that were found in place."""
 
 
+class SchedulePage(Model):
+    data: list[SchedulePublic]
+    next_cursor: str | None
+
+
 class SchedulePublic(Model):
     id: str
     user: str | None
     team: str | None
     created_at: datetime
     input: str
-    variables: dict[str, str] = {}
+    variables: dict[str, str]
     """Values for the instructions' `{placeholders}`."""
-    session_id: str | None = None
+    session_id: str | None
     """Default: a new session for each run."""
-    on_wait: Annotated[Literal["wait", "deny"], AnyText] = "wait"
-    expires_in: int | None = None
+    on_wait: Annotated[Literal["wait", "deny"], AnyText]
+    expires_in: int | None
     name: str | None
     agent: str
-    agent_id: str | None = None
+    agent_id: str | None
     """Only this agent is run, and no later one of the same name."""
     cron: str
     tz: str
@@ -1589,6 +1570,11 @@ class SchedulePublic(Model):
 class ScheduleRef(Model):
     id: str
     name: str | None
+
+
+class ServerPage(Model):
+    data: list[ServerPublic]
+    next_cursor: str | None
 
 
 class ServerPublic(Model):
@@ -1612,11 +1598,11 @@ class ServerPublic(Model):
     """Whether the caller may change and delete it."""
     shadowed: bool
     """Its name has since been taken by a server of the operator's, or of the file."""
-    teams: list[str] | None = None
+    teams: list[str] | None
     """Who may use it. Null for everyone, and for all but the operator."""
-    settings: dict[str, Any] | None = None
+    settings: dict[str, Any] | None
     """Its other fields that are no secret, if it is editable."""
-    secrets: list[str] | None = None
+    secrets: list[str] | None
     """Which secret fields are set, a header as `headers.NAME`."""
 
 
@@ -1641,13 +1627,18 @@ class ServerSaved(Model):
     """Whether the caller may change and delete it."""
     shadowed: bool
     """Its name has since been taken by a server of the operator's, or of the file."""
-    teams: list[str] | None = None
+    teams: list[str] | None
     """Who may use it. Null for everyone, and for all but the operator."""
-    settings: dict[str, Any] | None = None
+    settings: dict[str, Any] | None
     """Its other fields that are no secret, if it is editable."""
-    secrets: list[str] | None = None
+    secrets: list[str] | None
     """Which secret fields are set, a header as `headers.NAME`."""
     warnings: list[Problem]
+
+
+class SessionPage(Model):
+    data: list[SessionPublic]
+    next_cursor: str | None
 
 
 class SessionPublic(Model):
@@ -1655,7 +1646,7 @@ class SessionPublic(Model):
     user: str | None
     team: str | None
     created_at: datetime
-    context: Fullness | None = None
+    context: Fullness | None
     """How full the model's window is. Null before any turn."""
     title: str | None
     active_run_id: str | None
@@ -1705,6 +1696,11 @@ class SkillDetail(Model):
     body: str
 
 
+class SkillPage(Model):
+    data: list[SkillPublic]
+    next_cursor: str | None
+
+
 class SkillPublic(Model):
     id: str
     user: str | None
@@ -1736,12 +1732,17 @@ class Step(Model):
     name: Annotated[
         Literal["address", "handshake", "resource_metadata", "provider_metadata", "pkce", "client"], AnyText
     ]
-    status: Annotated[Literal["ok", "warning", "failed"], AnyText] = "ok"
-    detail: str = ""
-    code: str | None = None
-    setting: str | None = None
+    status: Annotated[Literal["ok", "warning", "failed"], AnyText]
+    detail: str
+    code: str | None
+    setting: str | None
     """The variable, or the field of the server's entry, that would help."""
-    attempts: list[Attempt] = []
+    attempts: list[Attempt]
+
+
+class TeamPage(Model):
+    data: list[TeamPublic]
+    next_cursor: str | None
 
 
 class TeamPublic(Model):
@@ -1764,12 +1765,13 @@ class TextDelta(Model):
 class TextDeltaEvent(Model):
     id: str
     created_at: datetime
-    user: str
+    user: str | None
+    """Null in a webhook about a team or the deployment."""
     team: str | None
     run_id: str | None
     session_id: str | None
     metadata: dict[str, str]
-    origin: dict[str, str | None] | None = None
+    origin: dict[str, str | None] | None
     type: Literal["text.delta"]
     data: TextDelta
 
@@ -1785,12 +1787,13 @@ class TextSnapshot(Model):
 class TextSnapshotEvent(Model):
     id: str
     created_at: datetime
-    user: str
+    user: str | None
+    """Null in a webhook about a team or the deployment."""
     team: str | None
     run_id: str | None
     session_id: str | None
     metadata: dict[str, str]
-    origin: dict[str, str | None] | None = None
+    origin: dict[str, str | None] | None
     type: Literal["text.snapshot"]
     data: TextSnapshot
 
@@ -1803,12 +1806,13 @@ class ThinkingDelta(Model):
 class ThinkingDeltaEvent(Model):
     id: str
     created_at: datetime
-    user: str
+    user: str | None
+    """Null in a webhook about a team or the deployment."""
     team: str | None
     run_id: str | None
     session_id: str | None
     metadata: dict[str, str]
-    origin: dict[str, str | None] | None = None
+    origin: dict[str, str | None] | None
     type: Literal["thinking.delta"]
     data: ThinkingDelta
 
@@ -1817,7 +1821,7 @@ class Tick(Model):
     due_at: datetime
     outcome: Annotated[Literal["started", "skipped", "failed"], AnyText]
     """Skipped: the last run was unfinished."""
-    error: Problem | None = None
+    error: Problem | None
 
 
 class TokenCreated(Model):
@@ -1835,12 +1839,13 @@ class ToolCallDelta(Model):
 class ToolCallDeltaEvent(Model):
     id: str
     created_at: datetime
-    user: str
+    user: str | None
+    """Null in a webhook about a team or the deployment."""
     team: str | None
     run_id: str | None
     session_id: str | None
     metadata: dict[str, str]
-    origin: dict[str, str | None] | None = None
+    origin: dict[str, str | None] | None
     type: Literal["tool_call.delta"]
     data: ToolCallDelta
 
@@ -1856,26 +1861,27 @@ class ToolChanged(Model):
 class ToolChangedEvent(Model):
     id: str
     created_at: datetime
-    user: str
+    user: str | None
+    """Null in a webhook about a team or the deployment."""
     team: str | None
     run_id: str | None
     session_id: str | None
     metadata: dict[str, str]
-    origin: dict[str, str | None] | None = None
+    origin: dict[str, str | None] | None
     type: Literal["tool.changed"]
     data: ToolChanged
 
 
-class ToolOptions(Model):
-    timeout_seconds: float | None = None
+class ToolOptionsOutput(Model):
+    timeout_seconds: float | None
     """At most the operator's limit."""
-    ends_turn: bool | None = None
-    """Once the tool succeeds, the run ends with no further turn. Default: `false`."""
+    ends_turn: bool
+    """Once the tool succeeds, the run ends with no further turn."""
 
 
 class ToolPage(Model):
     data: list[ToolPublic]
-    next_cursor: str | None = None
+    next_cursor: str | None
     listed_at: datetime
     set_aside: list[SetAside]
     """Entries of the server's listing that cannot be used."""
@@ -1888,6 +1894,8 @@ class ToolPublic(Model):
     input_schema: dict[str, Any]
     output_schema: dict[str, Any] | None
     annotations: dict[str, Any]
+    app_only: bool
+    """Whether it is for the server's MCP App alone. Do not offer it to a model."""
     schema_fault: str | None
     """Why `input_schema` cannot be used in full, if so. The server then judges a call's arguments."""
     digest: str
@@ -1902,7 +1910,7 @@ class ToolPublic(Model):
 class ToolResult(Model):
     call_id: str
     tool_call_id: str | None
-    parent_call_id: str | None = None
+    parent_call_id: str | None
     tool: str
     status: Annotated[
         Literal[
@@ -1928,12 +1936,13 @@ class ToolResult(Model):
 class ToolResultEvent(Model):
     id: str
     created_at: datetime
-    user: str
+    user: str | None
+    """Null in a webhook about a team or the deployment."""
     team: str | None
     run_id: str | None
     session_id: str | None
     metadata: dict[str, str]
-    origin: dict[str, str | None] | None = None
+    origin: dict[str, str | None] | None
     type: Literal["tool.result"]
     data: ToolResult
 
@@ -1941,7 +1950,7 @@ class ToolResultEvent(Model):
 class ToolStarted(Model):
     call_id: str
     tool_call_id: str | None
-    parent_call_id: str | None = None
+    parent_call_id: str | None
     tool: str
     arguments: dict[str, Any]
 
@@ -1949,12 +1958,13 @@ class ToolStarted(Model):
 class ToolStartedEvent(Model):
     id: str
     created_at: datetime
-    user: str
+    user: str | None
+    """Null in a webhook about a team or the deployment."""
     team: str | None
     run_id: str | None
     session_id: str | None
     metadata: dict[str, str]
-    origin: dict[str, str | None] | None = None
+    origin: dict[str, str | None] | None
     type: Literal["tool.started"]
     data: ToolStarted
 
@@ -1969,16 +1979,16 @@ class UnknownName(Model):
 class Usage(Model):
     """The four token counts do not overlap."""
 
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cache_read_tokens: int = 0
-    cache_write_tokens: int = 0
-    model_requests: int = 0
-    tool_calls: int = 0
-    cost_usd: str | None = None
+    input_tokens: int
+    output_tokens: int
+    cache_read_tokens: int
+    cache_write_tokens: int
+    model_requests: int
+    tool_calls: int
+    cost_usd: str | None
     """The known cost. Null when nothing was priced."""
-    unpriced_requests: int = 0
-    estimated: bool = False
+    unpriced_requests: int
+    estimated: bool
     """Whether any count is an estimate."""
 
 
@@ -1992,16 +2002,16 @@ class UsageFeed(Model):
 class UsageGroup(Model):
     """Only the dimensions in `group_by` are present."""
 
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cache_read_tokens: int = 0
-    cache_write_tokens: int = 0
-    model_requests: int = 0
-    tool_calls: int = 0
-    cost_usd: str | None = None
+    input_tokens: int
+    output_tokens: int
+    cache_read_tokens: int
+    cache_write_tokens: int
+    model_requests: int
+    tool_calls: int
+    cost_usd: str | None
     """The known cost. Null when nothing was priced."""
-    unpriced_requests: int = 0
-    estimated: bool = False
+    unpriced_requests: int
+    estimated: bool
     """Whether any count is an estimate."""
     day: str | None = None
     user: str | None = None
@@ -2010,7 +2020,7 @@ class UsageGroup(Model):
     agent: str | None = None
     tool: str | None = None
     billed_to: Annotated[Literal["deployment", "team"], AnyText] | None = None
-    tool_errors: int = 0
+    tool_errors: int | None = None
     """When grouped by tool: the calls that ended failed or unknown."""
     tool_mean_ms: float | None = None
     """When grouped by tool: a call's mean duration."""
@@ -2021,16 +2031,16 @@ class UsageRecordCreated(Model):
     user: str | None
     team: str | None
     created_at: datetime
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cache_read_tokens: int = 0
-    cache_write_tokens: int = 0
-    model_requests: int = 0
-    tool_calls: int = 0
-    cost_usd: str | None = None
+    input_tokens: int
+    output_tokens: int
+    cache_read_tokens: int
+    cache_write_tokens: int
+    model_requests: int
+    tool_calls: int
+    cost_usd: str | None
     """The known cost. Null when nothing was priced."""
-    unpriced_requests: int = 0
-    estimated: bool = False
+    unpriced_requests: int
+    estimated: bool
     """Whether any count is an estimate."""
     kind: Annotated[Literal["model", "tool", "reported"], AnyText]
     run_id: str | None
@@ -2054,16 +2064,16 @@ class UsageRecordPublic(Model):
     user: str | None
     team: str | None
     created_at: datetime
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cache_read_tokens: int = 0
-    cache_write_tokens: int = 0
-    model_requests: int = 0
-    tool_calls: int = 0
-    cost_usd: str | None = None
+    input_tokens: int
+    output_tokens: int
+    cache_read_tokens: int
+    cache_write_tokens: int
+    model_requests: int
+    tool_calls: int
+    cost_usd: str | None
     """The known cost. Null when nothing was priced."""
-    unpriced_requests: int = 0
-    estimated: bool = False
+    unpriced_requests: int
+    estimated: bool
     """Whether any count is an estimate."""
     kind: Annotated[Literal["model", "tool", "reported"], AnyText]
     run_id: str | None
@@ -2082,6 +2092,11 @@ class UsageRecordPublic(Model):
 class UsageReport(Model):
     data: list[UsageGroup]
     total: Usage
+
+
+class UserPage(Model):
+    data: list[UserPublic]
+    next_cursor: str | None
 
 
 class UserPublic(Model):
@@ -2118,7 +2133,7 @@ class UserTool(Model):
 
 class UserToolPage(Model):
     data: list[UserTool]
-    next_cursor: str | None = None
+    next_cursor: str | None
     skipped: list[SkippedTools]
     """What would have been on this page."""
 
@@ -2132,36 +2147,36 @@ class VariablePublic(Model):
 class Wait(Model):
     type: Annotated[Literal["approval", "authorization", "input"], AnyText]
     call_id: str | None
-    run_id: str | None = None
+    run_id: str | None
     """The run that waits, which may be a sub-agent's."""
-    tool: str | None = None
-    tool_call_id: str | None = None
-    arguments: dict[str, Any] | None = None
+    tool: str | None
+    tool_call_id: str | None
+    arguments: dict[str, Any] | None
     """Null when they are over 16 KiB, or the list already has 1 MiB. The call has them."""
-    by_host: bool = False
+    by_host: bool
     """Whether it waits for the result of one of the run's `host_tools`."""
-    approval_id: str | None = None
-    approver: Annotated[Literal["user", "team"], AnyText] | None = None
+    approval_id: str | None
+    approver: Annotated[Literal["user", "team"], AnyText] | None
     """As on the approval."""
-    server: str | None = None
+    server: str | None
     """As on the approval."""
-    tool_description: str | None = None
+    tool_description: str | None
     """As on the approval."""
-    client: RequestingClient | None = None
+    client: RequestingClient | None
     """As on the approval."""
-    connection_id: str | None = None
-    needs_team_admin: bool = False
+    connection_id: str | None
+    needs_team_admin: bool
     """Whether it waits for a team's connection, which only the team's admins reconnect."""
-    key: str | None = None
-    prompt: str | None = None
-    schema_: dict[str, Any] | None = Field(default=None, alias="schema")
-    url: str | None = None
+    key: str | None
+    prompt: str | None
+    schema_: dict[str, Any] | None = Field(alias="schema")
+    url: str | None
     expires_at: datetime | None
 
 
 class WebhookChanged(Model):
     id: str
-    user: str | None = None
+    user: str | None
     team: str | None
     created_at: datetime
     set_by: Annotated[Literal["operator", "team"], AnyText]
@@ -2195,7 +2210,7 @@ class WebhookChanged(Model):
 
 class WebhookCreated(Model):
     id: str
-    user: str | None = None
+    user: str | None
     team: str | None
     created_at: datetime
     set_by: Annotated[Literal["operator", "team"], AnyText]
@@ -2226,12 +2241,17 @@ class WebhookCreated(Model):
     old_secret_expires_at: datetime | None
     secret: str
     """Shown this once."""
-    warnings: list[UnknownName] = []
+    warnings: list[UnknownName]
+
+
+class WebhookPage(Model):
+    data: list[WebhookPublic]
+    next_cursor: str | None
 
 
 class WebhookPublic(Model):
     id: str
-    user: str | None = None
+    user: str | None
     team: str | None
     created_at: datetime
     set_by: Annotated[Literal["operator", "team"], AnyText]
@@ -2271,19 +2291,20 @@ class WebhookTest(Model):
 class WebhookTestEvent(Model):
     id: str
     created_at: datetime
-    user: str
+    user: str | None
+    """Null in a webhook about a team or the deployment."""
     team: str | None
     run_id: str | None
     session_id: str | None
     metadata: dict[str, str]
-    origin: dict[str, str | None] | None = None
+    origin: dict[str, str | None] | None
     type: Literal["webhook.test"]
     data: WebhookTest
 
 
 class WebhookWithSecret(Model):
     id: str
-    user: str | None = None
+    user: str | None
     team: str | None
     created_at: datetime
     set_by: Annotated[Literal["operator", "team"], AnyText]

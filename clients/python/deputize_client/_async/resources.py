@@ -17,16 +17,16 @@ class AsyncAccounts(AsyncResource):
     def list(
         self,
         *,
-        page_size: int | None = None,
-        cursor: str | None = None,
         user: str | None = None,
         team: str | None = None,
-    ) -> AsyncPager[types.AccountPublic, types.AccountPublicPage]:
+        page_size: int | None = None,
+        cursor: str | None = None,
+    ) -> AsyncPager[types.AccountPublic, types.AccountPage]:
         """`GET /v1/accounts`."""
         request = Request(
-            "GET", "/v1/accounts", query={"limit": page_size, "cursor": cursor, "user": user, "team": team}
+            "GET", "/v1/accounts", query={"user": user, "team": team, "limit": page_size, "cursor": cursor}
         )
-        return AsyncPager(self._transport, request, types.AccountPublicPage)
+        return AsyncPager(self._transport, request, types.AccountPage)
 
 
 class AsyncAgents(AsyncResource):
@@ -47,14 +47,14 @@ class AsyncAgents(AsyncResource):
     def list(
         self,
         *,
-        page_size: int | None = None,
-        cursor: str | None = None,
         user: str | None = None,
         team: str | None = None,
-    ) -> AsyncPager[types.AgentPublic, types.AgentPublicPage]:
+        page_size: int | None = None,
+        cursor: str | None = None,
+    ) -> AsyncPager[types.AgentPublic, types.AgentPage]:
         """`GET /v1/agents`. The user's own agents, their team's, and those that are shared with everyone."""
-        request = Request("GET", "/v1/agents", query={"limit": page_size, "cursor": cursor, "user": user, "team": team})
-        return AsyncPager(self._transport, request, types.AgentPublicPage)
+        request = Request("GET", "/v1/agents", query={"user": user, "team": team, "limit": page_size, "cursor": cursor})
+        return AsyncPager(self._transport, request, types.AgentPage)
 
     async def get(self, id: str, /) -> types.AgentPublic:
         """`GET /v1/agents/{id}`. Here and below, `id` may be the agent's name."""
@@ -76,22 +76,13 @@ class AsyncAgents(AsyncResource):
         await self._transport.send(request)
 
     def versions(
-        self,
-        id: str,
-        /,
-        *,
-        page_size: int | None = None,
-        cursor: str | None = None,
-        user: str | None = None,
-        team: str | None = None,
-    ) -> AsyncPager[types.AgentPublic, types.AgentPublicPage]:
+        self, id: str, /, *, page_size: int | None = None, cursor: str | None = None
+    ) -> AsyncPager[types.AgentPublic, types.AgentPage]:
         """`GET /v1/agents/{id}/versions`."""
         request = Request(
-            "GET",
-            fill_path("/v1/agents/{id}/versions", id),
-            query={"limit": page_size, "cursor": cursor, "user": user, "team": team},
+            "GET", fill_path("/v1/agents/{id}/versions", id), query={"limit": page_size, "cursor": cursor}
         )
-        return AsyncPager(self._transport, request, types.AgentPublicPage)
+        return AsyncPager(self._transport, request, types.AgentPage)
 
 
 class AsyncApprovals(AsyncResource):
@@ -100,11 +91,12 @@ class AsyncApprovals(AsyncResource):
         *,
         status: Literal["pending", "approved", "denied", "expired", "cancelled"] | None = None,
         run_id: str | None = None,
-        page_size: int | None = None,
-        cursor: str | None = None,
         user: str | None = None,
         team: str | None = None,
-    ) -> AsyncPager[types.ApprovalPublic, types.ApprovalPublicPage]:
+        page_size: int | None = None,
+        cursor: str | None = None,
+        metadata: dict[str, str] | None = None,
+    ) -> AsyncPager[types.ApprovalPublic, types.ApprovalPage]:
         """`GET /v1/approvals`."""
         request = Request(
             "GET",
@@ -112,13 +104,14 @@ class AsyncApprovals(AsyncResource):
             query={
                 "status": status,
                 "run_id": run_id,
-                "limit": page_size,
-                "cursor": cursor,
                 "user": user,
                 "team": team,
+                "limit": page_size,
+                "cursor": cursor,
+                "metadata": metadata,
             },
         )
-        return AsyncPager(self._transport, request, types.ApprovalPublicPage)
+        return AsyncPager(self._transport, request, types.ApprovalPage)
 
     async def get(self, id: str, /) -> types.ApprovalPublic:
         """`GET /v1/approvals/{id}`."""
@@ -178,11 +171,12 @@ class AsyncCalls(AsyncResource):
             "unknown",
         ]
         | None = None,
-        page_size: int | None = None,
-        cursor: str | None = None,
         user: str | None = None,
         team: str | None = None,
-    ) -> AsyncPager[types.CallPublic, types.CallPublicPage]:
+        page_size: int | None = None,
+        cursor: str | None = None,
+        metadata: dict[str, str] | None = None,
+    ) -> AsyncPager[types.CallPublic, types.CallPage]:
         """`GET /v1/calls`."""
         request = Request(
             "GET",
@@ -191,13 +185,14 @@ class AsyncCalls(AsyncResource):
                 "run_id": run_id,
                 "session_id": session_id,
                 "status": status,
-                "limit": page_size,
-                "cursor": cursor,
                 "user": user,
                 "team": team,
+                "limit": page_size,
+                "cursor": cursor,
+                "metadata": metadata,
             },
         )
-        return AsyncPager(self._transport, request, types.CallPublicPage)
+        return AsyncPager(self._transport, request, types.CallPage)
 
     async def get(
         self, id: str, /, *, wait: float | None = None, until: Literal["stopped", "finished"] | None = None
@@ -263,11 +258,11 @@ class AsyncConnections(AsyncResource):
         server: str | None = None,
         name: str | None = None,
         shared: bool | None = None,
-        page_size: int | None = None,
-        cursor: str | None = None,
         user: str | None = None,
         team: str | None = None,
-    ) -> AsyncPager[types.ConnectionPublic, types.ConnectionPublicPage]:
+        page_size: int | None = None,
+        cursor: str | None = None,
+    ) -> AsyncPager[types.ConnectionPublic, types.ConnectionPage]:
         """`GET /v1/connections`."""
         request = Request(
             "GET",
@@ -277,13 +272,13 @@ class AsyncConnections(AsyncResource):
                 "server": server,
                 "name": name,
                 "shared": shared,
-                "limit": page_size,
-                "cursor": cursor,
                 "user": user,
                 "team": team,
+                "limit": page_size,
+                "cursor": cursor,
             },
         )
-        return AsyncPager(self._transport, request, types.ConnectionPublicPage)
+        return AsyncPager(self._transport, request, types.ConnectionPage)
 
     async def get(self, id: str, /) -> types.ConnectionPublic:
         """`GET /v1/connections/{id}`."""
@@ -361,23 +356,13 @@ class AsyncConnections(AsyncResource):
 
 class AsyncFiles(AsyncResource):
     def list(
-        self,
-        id: str,
-        /,
-        *,
-        path: str | None = None,
-        page_size: int | None = None,
-        cursor: str | None = None,
-        user: str | None = None,
-        team: str | None = None,
-    ) -> AsyncPager[types.FilePublic, types.FilePublicPage]:
+        self, id: str, /, *, path: str | None = None, page_size: int | None = None, cursor: str | None = None
+    ) -> AsyncPager[types.FilePublic, types.FilePage]:
         """`GET /v1/sessions/{id}/files`. In the order of their paths."""
         request = Request(
-            "GET",
-            fill_path("/v1/sessions/{id}/files", id),
-            query={"path": path, "limit": page_size, "cursor": cursor, "user": user, "team": team},
+            "GET", fill_path("/v1/sessions/{id}/files", id), query={"path": path, "limit": page_size, "cursor": cursor}
         )
-        return AsyncPager(self._transport, request, types.FilePublicPage)
+        return AsyncPager(self._transport, request, types.FilePage)
 
     async def download(self, id: str, path: str, /) -> bytes:
         """`GET /v1/sessions/{id}/files/{path}`."""
@@ -406,14 +391,14 @@ class AsyncGatewayClients(AsyncResource):
     def list(
         self,
         *,
-        page_size: int | None = None,
-        cursor: str | None = None,
         user: str | None = None,
         team: str | None = None,
+        page_size: int | None = None,
+        cursor: str | None = None,
     ) -> AsyncPager[types.GatewayClient, types.GatewayClientPage]:
         """`GET /v1/gateway/clients`. The MCP clients that have signed in with OAuth."""
         request = Request(
-            "GET", "/v1/gateway/clients", query={"limit": page_size, "cursor": cursor, "user": user, "team": team}
+            "GET", "/v1/gateway/clients", query={"user": user, "team": team, "limit": page_size, "cursor": cursor}
         )
         return AsyncPager(self._transport, request, types.GatewayClientPage)
 
@@ -434,16 +419,16 @@ class AsyncInvitations(AsyncResource):
     def list(
         self,
         *,
-        page_size: int | None = None,
-        cursor: str | None = None,
         user: str | None = None,
         team: str | None = None,
-    ) -> AsyncPager[types.InvitationPublic, types.InvitationPublicPage]:
+        page_size: int | None = None,
+        cursor: str | None = None,
+    ) -> AsyncPager[types.InvitationPublic, types.InvitationPage]:
         """`GET /v1/invitations`."""
         request = Request(
-            "GET", "/v1/invitations", query={"limit": page_size, "cursor": cursor, "user": user, "team": team}
+            "GET", "/v1/invitations", query={"user": user, "team": team, "limit": page_size, "cursor": cursor}
         )
-        return AsyncPager(self._transport, request, types.InvitationPublicPage)
+        return AsyncPager(self._transport, request, types.InvitationPage)
 
     async def delete(self, id: str, /) -> None:
         """`DELETE /v1/invitations/{id}`."""
@@ -462,14 +447,14 @@ class AsyncKeys(AsyncResource):
     def list(
         self,
         *,
-        page_size: int | None = None,
-        cursor: str | None = None,
         user: str | None = None,
         team: str | None = None,
-    ) -> AsyncPager[types.KeyPublic, types.KeyPublicPage]:
+        page_size: int | None = None,
+        cursor: str | None = None,
+    ) -> AsyncPager[types.KeyPublic, types.KeyPage]:
         """`GET /v1/keys`."""
-        request = Request("GET", "/v1/keys", query={"limit": page_size, "cursor": cursor, "user": user, "team": team})
-        return AsyncPager(self._transport, request, types.KeyPublicPage)
+        request = Request("GET", "/v1/keys", query={"user": user, "team": team, "limit": page_size, "cursor": cursor})
+        return AsyncPager(self._transport, request, types.KeyPage)
 
     async def delete(self, id: str, /, *, keep_work: bool | None = None) -> None:
         """`DELETE /v1/keys/{id}`. Also ends the tokens, login links and sessions that the key made, and cancels
@@ -488,13 +473,13 @@ class AsyncLedger(AsyncResource):
         tool: str | None = None,
         kind: str | None = None,
         chain: str | None = None,
-        page_size: int | None = None,
-        cursor: str | None = None,
         user: str | None = None,
         team: str | None = None,
+        page_size: int | None = None,
+        cursor: str | None = None,
         from_: datetime | str | None = None,
         to: datetime | str | None = None,
-    ) -> AsyncPager[types.EntryPublic, types.EntryPublicPage]:
+    ) -> AsyncPager[types.EntryPublic, types.EntryPage]:
         """`GET /v1/ledger`."""
         request = Request(
             "GET",
@@ -505,15 +490,15 @@ class AsyncLedger(AsyncResource):
                 "tool": tool,
                 "kind": kind,
                 "chain": chain,
-                "limit": page_size,
-                "cursor": cursor,
                 "user": user,
                 "team": team,
+                "limit": page_size,
+                "cursor": cursor,
                 "from": from_,
                 "to": to,
             },
         )
-        return AsyncPager(self._transport, request, types.EntryPublicPage)
+        return AsyncPager(self._transport, request, types.EntryPage)
 
     async def get(self, id: str, /) -> types.EntryWithSalt:
         """`GET /v1/ledger/{id}`."""
@@ -558,9 +543,11 @@ class AsyncLedger(AsyncResource):
         request = Request("POST", fill_path("/v1/ledger/{id}/check", id), body=fields, is_repeatable=True)
         return await self._transport.fetch(request, types.ContentMatches)
 
-    def keys(self) -> AsyncPager[types.PublicKey, types.PublicKeyPage]:
+    def keys(
+        self, *, page_size: int | None = None, cursor: str | None = None
+    ) -> AsyncPager[types.PublicKey, types.PublicKeyPage]:
         """`GET /v1/ledger/keys`. Every public key that has signed, the current one first."""
-        request = Request("GET", "/v1/ledger/keys")
+        request = Request("GET", "/v1/ledger/keys", query={"limit": page_size, "cursor": cursor})
         return AsyncPager(self._transport, request, types.PublicKeyPage)
 
     async def rotate_key(self, *, idempotency_key: str | None = None) -> types.PublicKey:
@@ -609,18 +596,18 @@ class AsyncMemories(AsyncResource):
         self,
         *,
         agent: str | None = None,
-        page_size: int | None = None,
-        cursor: str | None = None,
         user: str | None = None,
         team: str | None = None,
-    ) -> AsyncPager[types.MemoryPublic, types.MemoryPublicPage]:
+        page_size: int | None = None,
+        cursor: str | None = None,
+    ) -> AsyncPager[types.MemoryPublic, types.MemoryPage]:
         """`GET /v1/memories`."""
         request = Request(
             "GET",
             "/v1/memories",
-            query={"agent": agent, "limit": page_size, "cursor": cursor, "user": user, "team": team},
+            query={"agent": agent, "user": user, "team": team, "limit": page_size, "cursor": cursor},
         )
-        return AsyncPager(self._transport, request, types.MemoryPublicPage)
+        return AsyncPager(self._transport, request, types.MemoryPage)
 
     async def get(self, id: str, /) -> types.MemoryPublic:
         """`GET /v1/memories/{id}`."""
@@ -640,18 +627,22 @@ class AsyncMemories(AsyncResource):
 
 class AsyncModelKeys(AsyncResource):
     def providers(
-        self, *, all: bool | None = None
-    ) -> AsyncPager[types.ModelProviderPublic, types.ModelProviderPublicPage]:
+        self, *, all: bool | None = None, page_size: int | None = None, cursor: str | None = None
+    ) -> AsyncPager[types.ModelProviderPublic, types.ModelProviderPage]:
         """`GET /v1/model-providers`. The providers whose models the caller's runs can use, with the operator's key
         or their team's own.
         """
-        request = Request("GET", "/v1/model-providers", query={"all": all})
-        return AsyncPager(self._transport, request, types.ModelProviderPublicPage)
+        request = Request("GET", "/v1/model-providers", query={"all": all, "limit": page_size, "cursor": cursor})
+        return AsyncPager(self._transport, request, types.ModelProviderPage)
 
-    def list(self, team: str, /) -> AsyncPager[types.ModelKeyPublic, types.ModelKeyPublicPage]:
+    def list(
+        self, team: str, /, *, page_size: int | None = None, cursor: str | None = None
+    ) -> AsyncPager[types.ModelKeyPublic, types.ModelKeyPage]:
         """`GET /v1/teams/{team}/model-keys`."""
-        request = Request("GET", fill_path("/v1/teams/{team:path}/model-keys", team))
-        return AsyncPager(self._transport, request, types.ModelKeyPublicPage)
+        request = Request(
+            "GET", fill_path("/v1/teams/{team:path}/model-keys", team), query={"limit": page_size, "cursor": cursor}
+        )
+        return AsyncPager(self._transport, request, types.ModelKeyPage)
 
     async def get(self, team: str, provider: str, /) -> types.ModelKeyPublic:
         """`GET /v1/teams/{team}/model-keys/{provider}`."""
@@ -688,20 +679,20 @@ class AsyncPolicies(AsyncResource):
         *,
         level: Literal["deployment", "team", "user", "agent"] | None = None,
         agent: str | None = None,
-        page_size: int | None = None,
-        cursor: str | None = None,
         user: str | None = None,
         team: str | None = None,
-    ) -> AsyncPager[types.RulePublic, types.RulePublicPage]:
+        page_size: int | None = None,
+        cursor: str | None = None,
+    ) -> AsyncPager[types.RulePublic, types.RulePage]:
         """`GET /v1/policies`. A user's own rules and remembered approvals. An admin sees all that bind the users
         whom they manage.
         """
         request = Request(
             "GET",
             "/v1/policies",
-            query={"level": level, "agent": agent, "limit": page_size, "cursor": cursor, "user": user, "team": team},
+            query={"level": level, "agent": agent, "user": user, "team": team, "limit": page_size, "cursor": cursor},
         )
-        return AsyncPager(self._transport, request, types.RulePublicPage)
+        return AsyncPager(self._transport, request, types.RulePage)
 
     async def get(self, id: str, /) -> types.RulePublic:
         """`GET /v1/policies/{id}`."""
@@ -745,20 +736,20 @@ class AsyncQuotas(AsyncResource):
         self,
         *,
         level: Literal["user", "team", "deployment", "each_user", "each_team"] | None = None,
-        page_size: int | None = None,
-        cursor: str | None = None,
         user: str | None = None,
         team: str | None = None,
-    ) -> AsyncPager[types.QuotaPublic, types.QuotaPublicPage]:
+        page_size: int | None = None,
+        cursor: str | None = None,
+    ) -> AsyncPager[types.QuotaPublic, types.QuotaPage]:
         """`GET /v1/quotas`. The quotas that bind the acting user, a team admin's team and its users, or for an
         admin anyone.
         """
         request = Request(
             "GET",
             "/v1/quotas",
-            query={"level": level, "limit": page_size, "cursor": cursor, "user": user, "team": team},
+            query={"level": level, "user": user, "team": team, "limit": page_size, "cursor": cursor},
         )
-        return AsyncPager(self._transport, request, types.QuotaPublicPage)
+        return AsyncPager(self._transport, request, types.QuotaPage)
 
     async def get(self, id: str, /) -> types.QuotaPublic:
         """`GET /v1/quotas/{id}`."""
@@ -834,11 +825,12 @@ class AsyncRuns(AsyncResource):
         model: str | None = None,
         from_: datetime | str | None = None,
         to: datetime | str | None = None,
-        page_size: int | None = None,
-        cursor: str | None = None,
         user: str | None = None,
         team: str | None = None,
-    ) -> AsyncPager[types.RunPublic, types.RunPublicPage]:
+        page_size: int | None = None,
+        cursor: str | None = None,
+        metadata: dict[str, str] | None = None,
+    ) -> AsyncPager[types.RunPublic, types.RunPage]:
         """`GET /v1/runs`."""
         request = Request(
             "GET",
@@ -851,13 +843,14 @@ class AsyncRuns(AsyncResource):
                 "model": model,
                 "from": from_,
                 "to": to,
-                "limit": page_size,
-                "cursor": cursor,
                 "user": user,
                 "team": team,
+                "limit": page_size,
+                "cursor": cursor,
+                "metadata": metadata,
             },
         )
-        return AsyncPager(self._transport, request, types.RunPublicPage)
+        return AsyncPager(self._transport, request, types.RunPage)
 
     async def get(
         self, id: str, /, *, wait: float | None = None, until: Literal["stopped", "finished"] | None = None
@@ -908,18 +901,26 @@ class AsyncSchedules(AsyncResource):
         self,
         *,
         agent: str | None = None,
-        page_size: int | None = None,
-        cursor: str | None = None,
         user: str | None = None,
         team: str | None = None,
-    ) -> AsyncPager[types.SchedulePublic, types.SchedulePublicPage]:
+        page_size: int | None = None,
+        cursor: str | None = None,
+        metadata: dict[str, str] | None = None,
+    ) -> AsyncPager[types.SchedulePublic, types.SchedulePage]:
         """`GET /v1/schedules`."""
         request = Request(
             "GET",
             "/v1/schedules",
-            query={"agent": agent, "limit": page_size, "cursor": cursor, "user": user, "team": team},
+            query={
+                "agent": agent,
+                "user": user,
+                "team": team,
+                "limit": page_size,
+                "cursor": cursor,
+                "metadata": metadata,
+            },
         )
-        return AsyncPager(self._transport, request, types.SchedulePublicPage)
+        return AsyncPager(self._transport, request, types.SchedulePage)
 
     async def get(self, id: str, /) -> types.SchedulePublic:
         """`GET /v1/schedules/{id}`."""
@@ -958,20 +959,17 @@ class AsyncServers(AsyncResource):
         self,
         *,
         connectable: bool | None = None,
+        team: str | None = None,
         page_size: int | None = None,
         cursor: str | None = None,
-        user: str | None = None,
-        team: str | None = None,
-    ) -> AsyncPager[types.ServerPublic, types.ServerPublicPage]:
+    ) -> AsyncPager[types.ServerPublic, types.ServerPage]:
         """`GET /v1/servers`. What the caller's team may use, whole. The operator gets the file's entries, and then
         pages of all others.
         """
         request = Request(
-            "GET",
-            "/v1/servers",
-            query={"connectable": connectable, "limit": page_size, "cursor": cursor, "user": user, "team": team},
+            "GET", "/v1/servers", query={"connectable": connectable, "team": team, "limit": page_size, "cursor": cursor}
         )
-        return AsyncPager(self._transport, request, types.ServerPublicPage)
+        return AsyncPager(self._transport, request, types.ServerPage)
 
     async def get(self, name: str, /, *, team: str | None = None) -> types.ServerPublic:
         """`GET /v1/servers/{name}`."""
@@ -1013,16 +1011,39 @@ class AsyncSessions(AsyncResource):
     def list(
         self,
         *,
-        page_size: int | None = None,
-        cursor: str | None = None,
+        status: Literal[
+            "queued",
+            "running",
+            "awaiting_approval",
+            "awaiting_authorization",
+            "awaiting_input",
+            "awaiting_children",
+            "completed",
+            "failed",
+            "cancelled",
+            "budget_exceeded",
+        ]
+        | None = None,
         user: str | None = None,
         team: str | None = None,
-    ) -> AsyncPager[types.SessionPublic, types.SessionPublicPage]:
+        page_size: int | None = None,
+        cursor: str | None = None,
+        metadata: dict[str, str] | None = None,
+    ) -> AsyncPager[types.SessionPublic, types.SessionPage]:
         """`GET /v1/sessions`."""
         request = Request(
-            "GET", "/v1/sessions", query={"limit": page_size, "cursor": cursor, "user": user, "team": team}
+            "GET",
+            "/v1/sessions",
+            query={
+                "status": status,
+                "user": user,
+                "team": team,
+                "limit": page_size,
+                "cursor": cursor,
+                "metadata": metadata,
+            },
         )
-        return AsyncPager(self._transport, request, types.SessionPublicPage)
+        return AsyncPager(self._transport, request, types.SessionPage)
 
     async def get(self, id: str, /) -> types.SessionPublic:
         """`GET /v1/sessions/{id}`."""
@@ -1037,16 +1058,14 @@ class AsyncSessions(AsyncResource):
         order: Literal["desc", "asc"] | None = None,
         page_size: int | None = None,
         cursor: str | None = None,
-        user: str | None = None,
-        team: str | None = None,
-    ) -> AsyncPager[types.MessagePublic, types.MessagePublicPage]:
+    ) -> AsyncPager[types.MessagePublic, types.MessagePage]:
         """`GET /v1/sessions/{id}/messages`."""
         request = Request(
             "GET",
             fill_path("/v1/sessions/{id}/messages", id),
-            query={"order": order, "limit": page_size, "cursor": cursor, "user": user, "team": team},
+            query={"order": order, "limit": page_size, "cursor": cursor},
         )
-        return AsyncPager(self._transport, request, types.MessagePublicPage)
+        return AsyncPager(self._transport, request, types.MessagePage)
 
     async def compact(
         self,
@@ -1075,18 +1094,18 @@ class AsyncSessions(AsyncResource):
         id: str,
         /,
         *,
-        page_size: int | None = None,
-        cursor: str | None = None,
         user: str | None = None,
         team: str | None = None,
-    ) -> AsyncPager[types.CompactionPublic, types.CompactionPublicPage]:
+        page_size: int | None = None,
+        cursor: str | None = None,
+    ) -> AsyncPager[types.CompactionPublic, types.CompactionPage]:
         """`GET /v1/sessions/{id}/compactions`."""
         request = Request(
             "GET",
             fill_path("/v1/sessions/{id}/compactions", id),
-            query={"limit": page_size, "cursor": cursor, "user": user, "team": team},
+            query={"user": user, "team": team, "limit": page_size, "cursor": cursor},
         )
-        return AsyncPager(self._transport, request, types.CompactionPublicPage)
+        return AsyncPager(self._transport, request, types.CompactionPage)
 
 
 class AsyncSkills(AsyncResource):
@@ -1109,14 +1128,14 @@ class AsyncSkills(AsyncResource):
     def list(
         self,
         *,
-        page_size: int | None = None,
-        cursor: str | None = None,
         user: str | None = None,
         team: str | None = None,
-    ) -> AsyncPager[types.SkillPublic, types.SkillPublicPage]:
+        page_size: int | None = None,
+        cursor: str | None = None,
+    ) -> AsyncPager[types.SkillPublic, types.SkillPage]:
         """`GET /v1/skills`."""
-        request = Request("GET", "/v1/skills", query={"limit": page_size, "cursor": cursor, "user": user, "team": team})
-        return AsyncPager(self._transport, request, types.SkillPublicPage)
+        request = Request("GET", "/v1/skills", query={"user": user, "team": team, "limit": page_size, "cursor": cursor})
+        return AsyncPager(self._transport, request, types.SkillPage)
 
     async def get(self, id: str, /) -> types.SkillDetail:
         """`GET /v1/skills/{id}`."""
@@ -1154,14 +1173,14 @@ class AsyncTeams(AsyncResource):
     def list(
         self,
         *,
-        page_size: int | None = None,
-        cursor: str | None = None,
         user: str | None = None,
         team: str | None = None,
-    ) -> AsyncPager[types.TeamPublic, types.TeamPublicPage]:
+        page_size: int | None = None,
+        cursor: str | None = None,
+    ) -> AsyncPager[types.TeamPublic, types.TeamPage]:
         """`GET /v1/teams`. A team's admin sees their own."""
-        request = Request("GET", "/v1/teams", query={"limit": page_size, "cursor": cursor, "user": user, "team": team})
-        return AsyncPager(self._transport, request, types.TeamPublicPage)
+        request = Request("GET", "/v1/teams", query={"user": user, "team": team, "limit": page_size, "cursor": cursor})
+        return AsyncPager(self._transport, request, types.TeamPage)
 
     async def get(self, team: str, /) -> types.TeamPublic:
         """`GET /v1/teams/{team}`. `team` is your own name for it, or our id."""
@@ -1205,6 +1224,8 @@ class AsyncUsage(AsyncResource):
     async def get(
         self,
         *,
+        user: str | None = None,
+        team: str | None = None,
         from_: datetime | str | None = None,
         to: datetime | str | None = None,
         group_by: Sequence[str] | None = None,
@@ -1213,16 +1234,15 @@ class AsyncUsage(AsyncResource):
         agent: str | None = None,
         tool: str | None = None,
         billed_to: Literal["deployment", "team"] | None = None,
-        limit: int | None = None,
-        cursor: str | None = None,
-        user: str | None = None,
-        team: str | None = None,
+        metadata: dict[str, str] | None = None,
     ) -> types.UsageReport:
         """`GET /v1/usage`. Days are those of `tz`, and so is a `from` or `to` that has no offset."""
         request = Request(
             "GET",
             "/v1/usage",
             query={
+                "user": user,
+                "team": team,
                 "from": from_,
                 "to": to,
                 "group_by": group_by,
@@ -1231,10 +1251,7 @@ class AsyncUsage(AsyncResource):
                 "agent": agent,
                 "tool": tool,
                 "billed_to": billed_to,
-                "limit": limit,
-                "cursor": cursor,
-                "user": user,
-                "team": team,
+                "metadata": metadata,
             },
         )
         return await self._transport.fetch(request, types.UsageReport)
@@ -1242,14 +1259,17 @@ class AsyncUsage(AsyncResource):
     def records(
         self,
         *,
-        page_size: int | None = None,
-        cursor: str | None = None,
         user: str | None = None,
         team: str | None = None,
+        page_size: int | None = None,
+        cursor: str | None = None,
+        metadata: dict[str, str] | None = None,
     ) -> AsyncPager[types.UsageRecordPublic, types.UsageFeed]:
         """`GET /v1/usage/records`. Settled records, oldest first. Following the cursor yields each exactly once."""
         request = Request(
-            "GET", "/v1/usage/records", query={"limit": page_size, "cursor": cursor, "user": user, "team": team}
+            "GET",
+            "/v1/usage/records",
+            query={"user": user, "team": team, "limit": page_size, "cursor": cursor, "metadata": metadata},
         )
         return AsyncPager(self._transport, request, types.UsageFeed)
 
@@ -1281,14 +1301,14 @@ class AsyncUsers(AsyncResource):
     def list(
         self,
         *,
-        page_size: int | None = None,
-        cursor: str | None = None,
         user: str | None = None,
         team: str | None = None,
-    ) -> AsyncPager[types.UserPublic, types.UserPublicPage]:
+        page_size: int | None = None,
+        cursor: str | None = None,
+    ) -> AsyncPager[types.UserPublic, types.UserPage]:
         """`GET /v1/users`."""
-        request = Request("GET", "/v1/users", query={"limit": page_size, "cursor": cursor, "user": user, "team": team})
-        return AsyncPager(self._transport, request, types.UserPublicPage)
+        request = Request("GET", "/v1/users", query={"user": user, "team": team, "limit": page_size, "cursor": cursor})
+        return AsyncPager(self._transport, request, types.UserPage)
 
     async def get(self, id: str, /) -> types.UserPublic:
         """`GET /v1/users/{id}`. `id` is ours or your own."""
@@ -1317,18 +1337,11 @@ class AsyncWebhooks(AsyncResource):
         return await self._transport.fetch(request, types.WebhookCreated)
 
     def list(
-        self,
-        *,
-        page_size: int | None = None,
-        cursor: str | None = None,
-        user: str | None = None,
-        team: str | None = None,
-    ) -> AsyncPager[types.WebhookPublic, types.WebhookPublicPage]:
+        self, *, team: str | None = None, page_size: int | None = None, cursor: str | None = None
+    ) -> AsyncPager[types.WebhookPublic, types.WebhookPage]:
         """`GET /v1/webhooks`."""
-        request = Request(
-            "GET", "/v1/webhooks", query={"limit": page_size, "cursor": cursor, "user": user, "team": team}
-        )
-        return AsyncPager(self._transport, request, types.WebhookPublicPage)
+        request = Request("GET", "/v1/webhooks", query={"team": team, "limit": page_size, "cursor": cursor})
+        return AsyncPager(self._transport, request, types.WebhookPage)
 
     async def get(self, id: str, /) -> types.WebhookPublic:
         """`GET /v1/webhooks/{id}`."""
@@ -1371,18 +1384,18 @@ class AsyncWebhooks(AsyncResource):
         *,
         status: Literal["pending", "delivered", "failed"] | None = None,
         type: str | None = None,
-        page_size: int | None = None,
-        cursor: str | None = None,
         user: str | None = None,
         team: str | None = None,
-    ) -> AsyncPager[types.DeliveryPublic, types.DeliveryPublicPage]:
+        page_size: int | None = None,
+        cursor: str | None = None,
+    ) -> AsyncPager[types.DeliveryPublic, types.DeliveryPage]:
         """`GET /v1/webhooks/{id}/deliveries`."""
         request = Request(
             "GET",
             fill_path("/v1/webhooks/{id}/deliveries", id),
-            query={"status": status, "type": type, "limit": page_size, "cursor": cursor, "user": user, "team": team},
+            query={"status": status, "type": type, "user": user, "team": team, "limit": page_size, "cursor": cursor},
         )
-        return AsyncPager(self._transport, request, types.DeliveryPublicPage)
+        return AsyncPager(self._transport, request, types.DeliveryPage)
 
     async def get_delivery(self, id: str, delivery_id: str, /) -> types.DeliveryPublic:
         """`GET /v1/webhooks/{id}/deliveries/{delivery_id}`."""

@@ -17,16 +17,16 @@ class Accounts(Resource):
     def list(
         self,
         *,
-        page_size: int | None = None,
-        cursor: str | None = None,
         user: str | None = None,
         team: str | None = None,
-    ) -> Pager[types.AccountPublic, types.AccountPublicPage]:
+        page_size: int | None = None,
+        cursor: str | None = None,
+    ) -> Pager[types.AccountPublic, types.AccountPage]:
         """`GET /v1/accounts`."""
         request = Request(
-            "GET", "/v1/accounts", query={"limit": page_size, "cursor": cursor, "user": user, "team": team}
+            "GET", "/v1/accounts", query={"user": user, "team": team, "limit": page_size, "cursor": cursor}
         )
-        return Pager(self._transport, request, types.AccountPublicPage)
+        return Pager(self._transport, request, types.AccountPage)
 
 
 class Agents(Resource):
@@ -43,14 +43,14 @@ class Agents(Resource):
     def list(
         self,
         *,
-        page_size: int | None = None,
-        cursor: str | None = None,
         user: str | None = None,
         team: str | None = None,
-    ) -> Pager[types.AgentPublic, types.AgentPublicPage]:
+        page_size: int | None = None,
+        cursor: str | None = None,
+    ) -> Pager[types.AgentPublic, types.AgentPage]:
         """`GET /v1/agents`. The user's own agents, their team's, and those that are shared with everyone."""
-        request = Request("GET", "/v1/agents", query={"limit": page_size, "cursor": cursor, "user": user, "team": team})
-        return Pager(self._transport, request, types.AgentPublicPage)
+        request = Request("GET", "/v1/agents", query={"user": user, "team": team, "limit": page_size, "cursor": cursor})
+        return Pager(self._transport, request, types.AgentPage)
 
     def get(self, id: str, /) -> types.AgentPublic:
         """`GET /v1/agents/{id}`. Here and below, `id` may be the agent's name."""
@@ -72,22 +72,13 @@ class Agents(Resource):
         self._transport.send(request)
 
     def versions(
-        self,
-        id: str,
-        /,
-        *,
-        page_size: int | None = None,
-        cursor: str | None = None,
-        user: str | None = None,
-        team: str | None = None,
-    ) -> Pager[types.AgentPublic, types.AgentPublicPage]:
+        self, id: str, /, *, page_size: int | None = None, cursor: str | None = None
+    ) -> Pager[types.AgentPublic, types.AgentPage]:
         """`GET /v1/agents/{id}/versions`."""
         request = Request(
-            "GET",
-            fill_path("/v1/agents/{id}/versions", id),
-            query={"limit": page_size, "cursor": cursor, "user": user, "team": team},
+            "GET", fill_path("/v1/agents/{id}/versions", id), query={"limit": page_size, "cursor": cursor}
         )
-        return Pager(self._transport, request, types.AgentPublicPage)
+        return Pager(self._transport, request, types.AgentPage)
 
 
 class Approvals(Resource):
@@ -96,11 +87,12 @@ class Approvals(Resource):
         *,
         status: Literal["pending", "approved", "denied", "expired", "cancelled"] | None = None,
         run_id: str | None = None,
-        page_size: int | None = None,
-        cursor: str | None = None,
         user: str | None = None,
         team: str | None = None,
-    ) -> Pager[types.ApprovalPublic, types.ApprovalPublicPage]:
+        page_size: int | None = None,
+        cursor: str | None = None,
+        metadata: dict[str, str] | None = None,
+    ) -> Pager[types.ApprovalPublic, types.ApprovalPage]:
         """`GET /v1/approvals`."""
         request = Request(
             "GET",
@@ -108,13 +100,14 @@ class Approvals(Resource):
             query={
                 "status": status,
                 "run_id": run_id,
-                "limit": page_size,
-                "cursor": cursor,
                 "user": user,
                 "team": team,
+                "limit": page_size,
+                "cursor": cursor,
+                "metadata": metadata,
             },
         )
-        return Pager(self._transport, request, types.ApprovalPublicPage)
+        return Pager(self._transport, request, types.ApprovalPage)
 
     def get(self, id: str, /) -> types.ApprovalPublic:
         """`GET /v1/approvals/{id}`."""
@@ -174,11 +167,12 @@ class Calls(Resource):
             "unknown",
         ]
         | None = None,
-        page_size: int | None = None,
-        cursor: str | None = None,
         user: str | None = None,
         team: str | None = None,
-    ) -> Pager[types.CallPublic, types.CallPublicPage]:
+        page_size: int | None = None,
+        cursor: str | None = None,
+        metadata: dict[str, str] | None = None,
+    ) -> Pager[types.CallPublic, types.CallPage]:
         """`GET /v1/calls`."""
         request = Request(
             "GET",
@@ -187,13 +181,14 @@ class Calls(Resource):
                 "run_id": run_id,
                 "session_id": session_id,
                 "status": status,
-                "limit": page_size,
-                "cursor": cursor,
                 "user": user,
                 "team": team,
+                "limit": page_size,
+                "cursor": cursor,
+                "metadata": metadata,
             },
         )
-        return Pager(self._transport, request, types.CallPublicPage)
+        return Pager(self._transport, request, types.CallPage)
 
     def get(
         self, id: str, /, *, wait: float | None = None, until: Literal["stopped", "finished"] | None = None
@@ -259,11 +254,11 @@ class Connections(Resource):
         server: str | None = None,
         name: str | None = None,
         shared: bool | None = None,
-        page_size: int | None = None,
-        cursor: str | None = None,
         user: str | None = None,
         team: str | None = None,
-    ) -> Pager[types.ConnectionPublic, types.ConnectionPublicPage]:
+        page_size: int | None = None,
+        cursor: str | None = None,
+    ) -> Pager[types.ConnectionPublic, types.ConnectionPage]:
         """`GET /v1/connections`."""
         request = Request(
             "GET",
@@ -273,13 +268,13 @@ class Connections(Resource):
                 "server": server,
                 "name": name,
                 "shared": shared,
-                "limit": page_size,
-                "cursor": cursor,
                 "user": user,
                 "team": team,
+                "limit": page_size,
+                "cursor": cursor,
             },
         )
-        return Pager(self._transport, request, types.ConnectionPublicPage)
+        return Pager(self._transport, request, types.ConnectionPage)
 
     def get(self, id: str, /) -> types.ConnectionPublic:
         """`GET /v1/connections/{id}`."""
@@ -357,23 +352,13 @@ class Connections(Resource):
 
 class Files(Resource):
     def list(
-        self,
-        id: str,
-        /,
-        *,
-        path: str | None = None,
-        page_size: int | None = None,
-        cursor: str | None = None,
-        user: str | None = None,
-        team: str | None = None,
-    ) -> Pager[types.FilePublic, types.FilePublicPage]:
+        self, id: str, /, *, path: str | None = None, page_size: int | None = None, cursor: str | None = None
+    ) -> Pager[types.FilePublic, types.FilePage]:
         """`GET /v1/sessions/{id}/files`. In the order of their paths."""
         request = Request(
-            "GET",
-            fill_path("/v1/sessions/{id}/files", id),
-            query={"path": path, "limit": page_size, "cursor": cursor, "user": user, "team": team},
+            "GET", fill_path("/v1/sessions/{id}/files", id), query={"path": path, "limit": page_size, "cursor": cursor}
         )
-        return Pager(self._transport, request, types.FilePublicPage)
+        return Pager(self._transport, request, types.FilePage)
 
     def download(self, id: str, path: str, /) -> bytes:
         """`GET /v1/sessions/{id}/files/{path}`."""
@@ -402,14 +387,14 @@ class GatewayClients(Resource):
     def list(
         self,
         *,
-        page_size: int | None = None,
-        cursor: str | None = None,
         user: str | None = None,
         team: str | None = None,
+        page_size: int | None = None,
+        cursor: str | None = None,
     ) -> Pager[types.GatewayClient, types.GatewayClientPage]:
         """`GET /v1/gateway/clients`. The MCP clients that have signed in with OAuth."""
         request = Request(
-            "GET", "/v1/gateway/clients", query={"limit": page_size, "cursor": cursor, "user": user, "team": team}
+            "GET", "/v1/gateway/clients", query={"user": user, "team": team, "limit": page_size, "cursor": cursor}
         )
         return Pager(self._transport, request, types.GatewayClientPage)
 
@@ -430,16 +415,16 @@ class Invitations(Resource):
     def list(
         self,
         *,
-        page_size: int | None = None,
-        cursor: str | None = None,
         user: str | None = None,
         team: str | None = None,
-    ) -> Pager[types.InvitationPublic, types.InvitationPublicPage]:
+        page_size: int | None = None,
+        cursor: str | None = None,
+    ) -> Pager[types.InvitationPublic, types.InvitationPage]:
         """`GET /v1/invitations`."""
         request = Request(
-            "GET", "/v1/invitations", query={"limit": page_size, "cursor": cursor, "user": user, "team": team}
+            "GET", "/v1/invitations", query={"user": user, "team": team, "limit": page_size, "cursor": cursor}
         )
-        return Pager(self._transport, request, types.InvitationPublicPage)
+        return Pager(self._transport, request, types.InvitationPage)
 
     def delete(self, id: str, /) -> None:
         """`DELETE /v1/invitations/{id}`."""
@@ -456,14 +441,14 @@ class Keys(Resource):
     def list(
         self,
         *,
-        page_size: int | None = None,
-        cursor: str | None = None,
         user: str | None = None,
         team: str | None = None,
-    ) -> Pager[types.KeyPublic, types.KeyPublicPage]:
+        page_size: int | None = None,
+        cursor: str | None = None,
+    ) -> Pager[types.KeyPublic, types.KeyPage]:
         """`GET /v1/keys`."""
-        request = Request("GET", "/v1/keys", query={"limit": page_size, "cursor": cursor, "user": user, "team": team})
-        return Pager(self._transport, request, types.KeyPublicPage)
+        request = Request("GET", "/v1/keys", query={"user": user, "team": team, "limit": page_size, "cursor": cursor})
+        return Pager(self._transport, request, types.KeyPage)
 
     def delete(self, id: str, /, *, keep_work: bool | None = None) -> None:
         """`DELETE /v1/keys/{id}`. Also ends the tokens, login links and sessions that the key made, and cancels
@@ -482,13 +467,13 @@ class Ledger(Resource):
         tool: str | None = None,
         kind: str | None = None,
         chain: str | None = None,
-        page_size: int | None = None,
-        cursor: str | None = None,
         user: str | None = None,
         team: str | None = None,
+        page_size: int | None = None,
+        cursor: str | None = None,
         from_: datetime | str | None = None,
         to: datetime | str | None = None,
-    ) -> Pager[types.EntryPublic, types.EntryPublicPage]:
+    ) -> Pager[types.EntryPublic, types.EntryPage]:
         """`GET /v1/ledger`."""
         request = Request(
             "GET",
@@ -499,15 +484,15 @@ class Ledger(Resource):
                 "tool": tool,
                 "kind": kind,
                 "chain": chain,
-                "limit": page_size,
-                "cursor": cursor,
                 "user": user,
                 "team": team,
+                "limit": page_size,
+                "cursor": cursor,
                 "from": from_,
                 "to": to,
             },
         )
-        return Pager(self._transport, request, types.EntryPublicPage)
+        return Pager(self._transport, request, types.EntryPage)
 
     def get(self, id: str, /) -> types.EntryWithSalt:
         """`GET /v1/ledger/{id}`."""
@@ -552,9 +537,11 @@ class Ledger(Resource):
         request = Request("POST", fill_path("/v1/ledger/{id}/check", id), body=fields, is_repeatable=True)
         return self._transport.fetch(request, types.ContentMatches)
 
-    def keys(self) -> Pager[types.PublicKey, types.PublicKeyPage]:
+    def keys(
+        self, *, page_size: int | None = None, cursor: str | None = None
+    ) -> Pager[types.PublicKey, types.PublicKeyPage]:
         """`GET /v1/ledger/keys`. Every public key that has signed, the current one first."""
-        request = Request("GET", "/v1/ledger/keys")
+        request = Request("GET", "/v1/ledger/keys", query={"limit": page_size, "cursor": cursor})
         return Pager(self._transport, request, types.PublicKeyPage)
 
     def rotate_key(self, *, idempotency_key: str | None = None) -> types.PublicKey:
@@ -603,18 +590,18 @@ class Memories(Resource):
         self,
         *,
         agent: str | None = None,
-        page_size: int | None = None,
-        cursor: str | None = None,
         user: str | None = None,
         team: str | None = None,
-    ) -> Pager[types.MemoryPublic, types.MemoryPublicPage]:
+        page_size: int | None = None,
+        cursor: str | None = None,
+    ) -> Pager[types.MemoryPublic, types.MemoryPage]:
         """`GET /v1/memories`."""
         request = Request(
             "GET",
             "/v1/memories",
-            query={"agent": agent, "limit": page_size, "cursor": cursor, "user": user, "team": team},
+            query={"agent": agent, "user": user, "team": team, "limit": page_size, "cursor": cursor},
         )
-        return Pager(self._transport, request, types.MemoryPublicPage)
+        return Pager(self._transport, request, types.MemoryPage)
 
     def get(self, id: str, /) -> types.MemoryPublic:
         """`GET /v1/memories/{id}`."""
@@ -633,17 +620,23 @@ class Memories(Resource):
 
 
 class ModelKeys(Resource):
-    def providers(self, *, all: bool | None = None) -> Pager[types.ModelProviderPublic, types.ModelProviderPublicPage]:
+    def providers(
+        self, *, all: bool | None = None, page_size: int | None = None, cursor: str | None = None
+    ) -> Pager[types.ModelProviderPublic, types.ModelProviderPage]:
         """`GET /v1/model-providers`. The providers whose models the caller's runs can use, with the operator's key
         or their team's own.
         """
-        request = Request("GET", "/v1/model-providers", query={"all": all})
-        return Pager(self._transport, request, types.ModelProviderPublicPage)
+        request = Request("GET", "/v1/model-providers", query={"all": all, "limit": page_size, "cursor": cursor})
+        return Pager(self._transport, request, types.ModelProviderPage)
 
-    def list(self, team: str, /) -> Pager[types.ModelKeyPublic, types.ModelKeyPublicPage]:
+    def list(
+        self, team: str, /, *, page_size: int | None = None, cursor: str | None = None
+    ) -> Pager[types.ModelKeyPublic, types.ModelKeyPage]:
         """`GET /v1/teams/{team}/model-keys`."""
-        request = Request("GET", fill_path("/v1/teams/{team:path}/model-keys", team))
-        return Pager(self._transport, request, types.ModelKeyPublicPage)
+        request = Request(
+            "GET", fill_path("/v1/teams/{team:path}/model-keys", team), query={"limit": page_size, "cursor": cursor}
+        )
+        return Pager(self._transport, request, types.ModelKeyPage)
 
     def get(self, team: str, provider: str, /) -> types.ModelKeyPublic:
         """`GET /v1/teams/{team}/model-keys/{provider}`."""
@@ -678,20 +671,20 @@ class Policies(Resource):
         *,
         level: Literal["deployment", "team", "user", "agent"] | None = None,
         agent: str | None = None,
-        page_size: int | None = None,
-        cursor: str | None = None,
         user: str | None = None,
         team: str | None = None,
-    ) -> Pager[types.RulePublic, types.RulePublicPage]:
+        page_size: int | None = None,
+        cursor: str | None = None,
+    ) -> Pager[types.RulePublic, types.RulePage]:
         """`GET /v1/policies`. A user's own rules and remembered approvals. An admin sees all that bind the users
         whom they manage.
         """
         request = Request(
             "GET",
             "/v1/policies",
-            query={"level": level, "agent": agent, "limit": page_size, "cursor": cursor, "user": user, "team": team},
+            query={"level": level, "agent": agent, "user": user, "team": team, "limit": page_size, "cursor": cursor},
         )
-        return Pager(self._transport, request, types.RulePublicPage)
+        return Pager(self._transport, request, types.RulePage)
 
     def get(self, id: str, /) -> types.RulePublic:
         """`GET /v1/policies/{id}`."""
@@ -733,20 +726,20 @@ class Quotas(Resource):
         self,
         *,
         level: Literal["user", "team", "deployment", "each_user", "each_team"] | None = None,
-        page_size: int | None = None,
-        cursor: str | None = None,
         user: str | None = None,
         team: str | None = None,
-    ) -> Pager[types.QuotaPublic, types.QuotaPublicPage]:
+        page_size: int | None = None,
+        cursor: str | None = None,
+    ) -> Pager[types.QuotaPublic, types.QuotaPage]:
         """`GET /v1/quotas`. The quotas that bind the acting user, a team admin's team and its users, or for an
         admin anyone.
         """
         request = Request(
             "GET",
             "/v1/quotas",
-            query={"level": level, "limit": page_size, "cursor": cursor, "user": user, "team": team},
+            query={"level": level, "user": user, "team": team, "limit": page_size, "cursor": cursor},
         )
-        return Pager(self._transport, request, types.QuotaPublicPage)
+        return Pager(self._transport, request, types.QuotaPage)
 
     def get(self, id: str, /) -> types.QuotaPublic:
         """`GET /v1/quotas/{id}`."""
@@ -822,11 +815,12 @@ class Runs(Resource):
         model: str | None = None,
         from_: datetime | str | None = None,
         to: datetime | str | None = None,
-        page_size: int | None = None,
-        cursor: str | None = None,
         user: str | None = None,
         team: str | None = None,
-    ) -> Pager[types.RunPublic, types.RunPublicPage]:
+        page_size: int | None = None,
+        cursor: str | None = None,
+        metadata: dict[str, str] | None = None,
+    ) -> Pager[types.RunPublic, types.RunPage]:
         """`GET /v1/runs`."""
         request = Request(
             "GET",
@@ -839,13 +833,14 @@ class Runs(Resource):
                 "model": model,
                 "from": from_,
                 "to": to,
-                "limit": page_size,
-                "cursor": cursor,
                 "user": user,
                 "team": team,
+                "limit": page_size,
+                "cursor": cursor,
+                "metadata": metadata,
             },
         )
-        return Pager(self._transport, request, types.RunPublicPage)
+        return Pager(self._transport, request, types.RunPage)
 
     def get(
         self, id: str, /, *, wait: float | None = None, until: Literal["stopped", "finished"] | None = None
@@ -896,18 +891,26 @@ class Schedules(Resource):
         self,
         *,
         agent: str | None = None,
-        page_size: int | None = None,
-        cursor: str | None = None,
         user: str | None = None,
         team: str | None = None,
-    ) -> Pager[types.SchedulePublic, types.SchedulePublicPage]:
+        page_size: int | None = None,
+        cursor: str | None = None,
+        metadata: dict[str, str] | None = None,
+    ) -> Pager[types.SchedulePublic, types.SchedulePage]:
         """`GET /v1/schedules`."""
         request = Request(
             "GET",
             "/v1/schedules",
-            query={"agent": agent, "limit": page_size, "cursor": cursor, "user": user, "team": team},
+            query={
+                "agent": agent,
+                "user": user,
+                "team": team,
+                "limit": page_size,
+                "cursor": cursor,
+                "metadata": metadata,
+            },
         )
-        return Pager(self._transport, request, types.SchedulePublicPage)
+        return Pager(self._transport, request, types.SchedulePage)
 
     def get(self, id: str, /) -> types.SchedulePublic:
         """`GET /v1/schedules/{id}`."""
@@ -944,20 +947,17 @@ class Servers(Resource):
         self,
         *,
         connectable: bool | None = None,
+        team: str | None = None,
         page_size: int | None = None,
         cursor: str | None = None,
-        user: str | None = None,
-        team: str | None = None,
-    ) -> Pager[types.ServerPublic, types.ServerPublicPage]:
+    ) -> Pager[types.ServerPublic, types.ServerPage]:
         """`GET /v1/servers`. What the caller's team may use, whole. The operator gets the file's entries, and then
         pages of all others.
         """
         request = Request(
-            "GET",
-            "/v1/servers",
-            query={"connectable": connectable, "limit": page_size, "cursor": cursor, "user": user, "team": team},
+            "GET", "/v1/servers", query={"connectable": connectable, "team": team, "limit": page_size, "cursor": cursor}
         )
-        return Pager(self._transport, request, types.ServerPublicPage)
+        return Pager(self._transport, request, types.ServerPage)
 
     def get(self, name: str, /, *, team: str | None = None) -> types.ServerPublic:
         """`GET /v1/servers/{name}`."""
@@ -999,16 +999,39 @@ class Sessions(Resource):
     def list(
         self,
         *,
-        page_size: int | None = None,
-        cursor: str | None = None,
+        status: Literal[
+            "queued",
+            "running",
+            "awaiting_approval",
+            "awaiting_authorization",
+            "awaiting_input",
+            "awaiting_children",
+            "completed",
+            "failed",
+            "cancelled",
+            "budget_exceeded",
+        ]
+        | None = None,
         user: str | None = None,
         team: str | None = None,
-    ) -> Pager[types.SessionPublic, types.SessionPublicPage]:
+        page_size: int | None = None,
+        cursor: str | None = None,
+        metadata: dict[str, str] | None = None,
+    ) -> Pager[types.SessionPublic, types.SessionPage]:
         """`GET /v1/sessions`."""
         request = Request(
-            "GET", "/v1/sessions", query={"limit": page_size, "cursor": cursor, "user": user, "team": team}
+            "GET",
+            "/v1/sessions",
+            query={
+                "status": status,
+                "user": user,
+                "team": team,
+                "limit": page_size,
+                "cursor": cursor,
+                "metadata": metadata,
+            },
         )
-        return Pager(self._transport, request, types.SessionPublicPage)
+        return Pager(self._transport, request, types.SessionPage)
 
     def get(self, id: str, /) -> types.SessionPublic:
         """`GET /v1/sessions/{id}`."""
@@ -1023,16 +1046,14 @@ class Sessions(Resource):
         order: Literal["desc", "asc"] | None = None,
         page_size: int | None = None,
         cursor: str | None = None,
-        user: str | None = None,
-        team: str | None = None,
-    ) -> Pager[types.MessagePublic, types.MessagePublicPage]:
+    ) -> Pager[types.MessagePublic, types.MessagePage]:
         """`GET /v1/sessions/{id}/messages`."""
         request = Request(
             "GET",
             fill_path("/v1/sessions/{id}/messages", id),
-            query={"order": order, "limit": page_size, "cursor": cursor, "user": user, "team": team},
+            query={"order": order, "limit": page_size, "cursor": cursor},
         )
-        return Pager(self._transport, request, types.MessagePublicPage)
+        return Pager(self._transport, request, types.MessagePage)
 
     def compact(
         self,
@@ -1061,18 +1082,18 @@ class Sessions(Resource):
         id: str,
         /,
         *,
-        page_size: int | None = None,
-        cursor: str | None = None,
         user: str | None = None,
         team: str | None = None,
-    ) -> Pager[types.CompactionPublic, types.CompactionPublicPage]:
+        page_size: int | None = None,
+        cursor: str | None = None,
+    ) -> Pager[types.CompactionPublic, types.CompactionPage]:
         """`GET /v1/sessions/{id}/compactions`."""
         request = Request(
             "GET",
             fill_path("/v1/sessions/{id}/compactions", id),
-            query={"limit": page_size, "cursor": cursor, "user": user, "team": team},
+            query={"user": user, "team": team, "limit": page_size, "cursor": cursor},
         )
-        return Pager(self._transport, request, types.CompactionPublicPage)
+        return Pager(self._transport, request, types.CompactionPage)
 
 
 class Skills(Resource):
@@ -1091,14 +1112,14 @@ class Skills(Resource):
     def list(
         self,
         *,
-        page_size: int | None = None,
-        cursor: str | None = None,
         user: str | None = None,
         team: str | None = None,
-    ) -> Pager[types.SkillPublic, types.SkillPublicPage]:
+        page_size: int | None = None,
+        cursor: str | None = None,
+    ) -> Pager[types.SkillPublic, types.SkillPage]:
         """`GET /v1/skills`."""
-        request = Request("GET", "/v1/skills", query={"limit": page_size, "cursor": cursor, "user": user, "team": team})
-        return Pager(self._transport, request, types.SkillPublicPage)
+        request = Request("GET", "/v1/skills", query={"user": user, "team": team, "limit": page_size, "cursor": cursor})
+        return Pager(self._transport, request, types.SkillPage)
 
     def get(self, id: str, /) -> types.SkillDetail:
         """`GET /v1/skills/{id}`."""
@@ -1134,14 +1155,14 @@ class Teams(Resource):
     def list(
         self,
         *,
-        page_size: int | None = None,
-        cursor: str | None = None,
         user: str | None = None,
         team: str | None = None,
-    ) -> Pager[types.TeamPublic, types.TeamPublicPage]:
+        page_size: int | None = None,
+        cursor: str | None = None,
+    ) -> Pager[types.TeamPublic, types.TeamPage]:
         """`GET /v1/teams`. A team's admin sees their own."""
-        request = Request("GET", "/v1/teams", query={"limit": page_size, "cursor": cursor, "user": user, "team": team})
-        return Pager(self._transport, request, types.TeamPublicPage)
+        request = Request("GET", "/v1/teams", query={"user": user, "team": team, "limit": page_size, "cursor": cursor})
+        return Pager(self._transport, request, types.TeamPage)
 
     def get(self, team: str, /) -> types.TeamPublic:
         """`GET /v1/teams/{team}`. `team` is your own name for it, or our id."""
@@ -1183,6 +1204,8 @@ class Usage(Resource):
     def get(
         self,
         *,
+        user: str | None = None,
+        team: str | None = None,
         from_: datetime | str | None = None,
         to: datetime | str | None = None,
         group_by: Sequence[str] | None = None,
@@ -1191,16 +1214,15 @@ class Usage(Resource):
         agent: str | None = None,
         tool: str | None = None,
         billed_to: Literal["deployment", "team"] | None = None,
-        limit: int | None = None,
-        cursor: str | None = None,
-        user: str | None = None,
-        team: str | None = None,
+        metadata: dict[str, str] | None = None,
     ) -> types.UsageReport:
         """`GET /v1/usage`. Days are those of `tz`, and so is a `from` or `to` that has no offset."""
         request = Request(
             "GET",
             "/v1/usage",
             query={
+                "user": user,
+                "team": team,
                 "from": from_,
                 "to": to,
                 "group_by": group_by,
@@ -1209,10 +1231,7 @@ class Usage(Resource):
                 "agent": agent,
                 "tool": tool,
                 "billed_to": billed_to,
-                "limit": limit,
-                "cursor": cursor,
-                "user": user,
-                "team": team,
+                "metadata": metadata,
             },
         )
         return self._transport.fetch(request, types.UsageReport)
@@ -1220,14 +1239,17 @@ class Usage(Resource):
     def records(
         self,
         *,
-        page_size: int | None = None,
-        cursor: str | None = None,
         user: str | None = None,
         team: str | None = None,
+        page_size: int | None = None,
+        cursor: str | None = None,
+        metadata: dict[str, str] | None = None,
     ) -> Pager[types.UsageRecordPublic, types.UsageFeed]:
         """`GET /v1/usage/records`. Settled records, oldest first. Following the cursor yields each exactly once."""
         request = Request(
-            "GET", "/v1/usage/records", query={"limit": page_size, "cursor": cursor, "user": user, "team": team}
+            "GET",
+            "/v1/usage/records",
+            query={"user": user, "team": team, "limit": page_size, "cursor": cursor, "metadata": metadata},
         )
         return Pager(self._transport, request, types.UsageFeed)
 
@@ -1257,14 +1279,14 @@ class Users(Resource):
     def list(
         self,
         *,
-        page_size: int | None = None,
-        cursor: str | None = None,
         user: str | None = None,
         team: str | None = None,
-    ) -> Pager[types.UserPublic, types.UserPublicPage]:
+        page_size: int | None = None,
+        cursor: str | None = None,
+    ) -> Pager[types.UserPublic, types.UserPage]:
         """`GET /v1/users`."""
-        request = Request("GET", "/v1/users", query={"limit": page_size, "cursor": cursor, "user": user, "team": team})
-        return Pager(self._transport, request, types.UserPublicPage)
+        request = Request("GET", "/v1/users", query={"user": user, "team": team, "limit": page_size, "cursor": cursor})
+        return Pager(self._transport, request, types.UserPage)
 
     def get(self, id: str, /) -> types.UserPublic:
         """`GET /v1/users/{id}`. `id` is ours or your own."""
@@ -1293,18 +1315,11 @@ class Webhooks(Resource):
         return self._transport.fetch(request, types.WebhookCreated)
 
     def list(
-        self,
-        *,
-        page_size: int | None = None,
-        cursor: str | None = None,
-        user: str | None = None,
-        team: str | None = None,
-    ) -> Pager[types.WebhookPublic, types.WebhookPublicPage]:
+        self, *, team: str | None = None, page_size: int | None = None, cursor: str | None = None
+    ) -> Pager[types.WebhookPublic, types.WebhookPage]:
         """`GET /v1/webhooks`."""
-        request = Request(
-            "GET", "/v1/webhooks", query={"limit": page_size, "cursor": cursor, "user": user, "team": team}
-        )
-        return Pager(self._transport, request, types.WebhookPublicPage)
+        request = Request("GET", "/v1/webhooks", query={"team": team, "limit": page_size, "cursor": cursor})
+        return Pager(self._transport, request, types.WebhookPage)
 
     def get(self, id: str, /) -> types.WebhookPublic:
         """`GET /v1/webhooks/{id}`."""
@@ -1347,18 +1362,18 @@ class Webhooks(Resource):
         *,
         status: Literal["pending", "delivered", "failed"] | None = None,
         type: str | None = None,
-        page_size: int | None = None,
-        cursor: str | None = None,
         user: str | None = None,
         team: str | None = None,
-    ) -> Pager[types.DeliveryPublic, types.DeliveryPublicPage]:
+        page_size: int | None = None,
+        cursor: str | None = None,
+    ) -> Pager[types.DeliveryPublic, types.DeliveryPage]:
         """`GET /v1/webhooks/{id}/deliveries`."""
         request = Request(
             "GET",
             fill_path("/v1/webhooks/{id}/deliveries", id),
-            query={"status": status, "type": type, "limit": page_size, "cursor": cursor, "user": user, "team": team},
+            query={"status": status, "type": type, "user": user, "team": team, "limit": page_size, "cursor": cursor},
         )
-        return Pager(self._transport, request, types.DeliveryPublicPage)
+        return Pager(self._transport, request, types.DeliveryPage)
 
     def get_delivery(self, id: str, delivery_id: str, /) -> types.DeliveryPublic:
         """`GET /v1/webhooks/{id}/deliveries/{delivery_id}`."""

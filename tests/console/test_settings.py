@@ -115,7 +115,9 @@ async def test_an_admin_sets_a_quota_and_tries_a_webhook(admin_visitor, admin, s
     await page.get_by_label("User", exact=True).fill(stranger.name)
     await page.get_by_label("Limit, in US dollars").fill("12.5")
     await press(page, "Save quota")
-    await expect(page.get_by_role("listitem").filter(has_text=stranger.name)).to_contain_text("$0.00 of $12.50")
+    await expect(page.get_by_role("listitem").filter(has_text=f"{stranger.name} · Cost")).to_contain_text(
+        "$0.00 of $12.50"
+    )
     assert [quota["limit"] for quota in await stranger.list("/v1/quotas")] == ["12.5"]
 
     async with serving(Response("<b>Thanks.</b>")) as url:

@@ -9,7 +9,7 @@ from jsonschema import Draft202012Validator
 from app.agent.prompt import ToolSpec
 from app.llm.errors import ModelError
 from app.llm.json_schema import UnusableSchema, fit_schema
-from app.llm.sdk.tools import alias_properties
+from app.llm.property_aliases import alias_properties
 from tests.llm.prompts import ignore, prompt, result, stored, user
 from tests.providers import MODELS, Call, Say
 from tests.providers.requests import Message, Request, check

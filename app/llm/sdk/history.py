@@ -32,7 +32,8 @@ from app.agent.reminders import NOTICE_ORIGIN
 from app.agent.results import EMPTY, clean_text
 from app.agent.transcript import AssistantEntry, Image, Opaque, Text, Thinking, ToolEntry, TranscriptEntry, UserEntry
 from app.core import jsontext
-from app.llm.sdk.tools import PropertyAliases, rename_keys
+from app.llm.property_aliases import rename_keys
+from app.llm.sdk.tools import PropertyAliases
 
 _CONTINUE = "[Continue.]"
 _NO_ANSWER = "[The run ended here, with no answer.]"

@@ -20,9 +20,10 @@ from app.agent.prompt import Delta, Prompt, Tokens
 from app.agent.results import clean_text
 from app.agent.transcript import AssistantEntry, StopReason, Text, Thinking, ToolCall
 from app.llm.estimate import estimate_input
+from app.llm.property_aliases import rename_keys
 from app.llm.providers import ModelTarget
 from app.llm.sdk.history import CALL_ID_LENGTH, CallIds, opaque_fields, pack_opaque, parse_arguments
-from app.llm.sdk.tools import PropertyAliases, rename_keys
+from app.llm.sdk.tools import PropertyAliases
 
 TOTAL_TOKENS = "reported_total_tokens"
 """The key of the provider's own total in `usage.details`."""

@@ -24,7 +24,9 @@ from app.auth.users import MembershipChange, UserMoved
 from app.calls import access
 from app.calls.access import AccessCache
 from app.calls.deps import CallServices
+from app.calls.records import TASK_DUE
 from app.calls.store import CallWriter
+from app.calls.task_poller import TaskPoller
 from app.catalog import pins
 from app.catalog.service import Catalog
 from app.connections import membership, states, stdio_folders
@@ -176,6 +178,7 @@ async def _build_services(settings: Settings, stack: AsyncExitStack) -> Services
         live_turns=LiveTurns(core.bus),
         sandbox=closing(Sandbox()),
         quota_waker=QuotaWaker(core),
+        task_poller=TaskPoller(calls),
     )
     key_sets = KeySets(base.outbound)
     return Services(
@@ -255,6 +258,7 @@ def _subscribe(services: Services) -> None:
     bus.subscribe(model_keys.CHANGED, services.access_cache.forget)
     bus.subscribe(jobs.QUEUED, partial(jobs.enqueue, services, services.redis))
     bus.subscribe(feed.METERED, feed.CatchUpTimer(services).schedule)
+    bus.subscribe(TASK_DUE, services.task_poller.on_due)
     bus.subscribe(quotas.ROOM, services.quota_waker.on_room)
     bus.subscribe(states.SESSION_ENDED, lambda message: services.tasks.spawn(close_session(services, **message)))
     bus.subscribe(CONNECTED, services.catalog.list_again)

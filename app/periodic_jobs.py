@@ -41,6 +41,7 @@ def list_jobs(services: RunServices, pool: TaskPool, *, worker: bool) -> list[Pe
         PeriodicJob(
             "stranded_work", "every_process", sweep, partial(work_maintenance.requeue_stranded, services, WORK_TABLES)
         ),
+        PeriodicJob("upstream_tasks", "every_process", sweep, services.task_poller.check),
         PeriodicJob("queued_work", "every_worker", sweep, pool.sweep),
         PeriodicJob("quota_holds", "every_worker", min(lease / 4, 5), services.quota_waker.check_all),
         PeriodicJob("webhook_deliveries", "every_worker", 1, WebhookDispatcher(services).run),

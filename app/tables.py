@@ -7,7 +7,7 @@ from sqlmodel import SQLModel, col
 
 from app.accounts.models import Account, Erasure, Invitation, SignInAttempts
 from app.auth.models import Credential, ErasedName, IdempotencyRecord, Team, User, Withdrawal
-from app.calls.models import Approval, Call
+from app.calls.models import Approval, Call, UpstreamTask
 from app.catalog.models import KeptPins, Tool, ToolListing
 from app.connections.models import Connection, Flow, NameChange, Registration, Revocation, StoredServer
 from app.core.db.models import DatabaseLocation, Deployment, Holder, JobTick, LastCommit
@@ -44,6 +44,7 @@ ERASED_WITH_USER: tuple[type[SQLModel], ...] = (
     runs.AgentReference,
     runs.AgentVersion,
     runs.Agent,
+    UpstreamTask,
     Call,
     Approval,
     Rule,
@@ -198,6 +199,7 @@ SEALED_COLUMNS = (
     table_of(Revocation).c.grant,
     table_of(KeptPins).c.url,
     table_of(Call).c.state,
+    table_of(UpstreamTask).c.handle,
 )
 """A key rotation re-seals these, and a start checks that it has their keys."""
 

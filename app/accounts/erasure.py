@@ -17,7 +17,7 @@ from app.accounts.models import Erasure, Invitation
 from app.auth import credentials, team_users, users
 from app.auth.models import User
 from app.auth.principal import CACHE_SECONDS, Principal, invalidate_principals
-from app.calls import records
+from app.calls import records, task_cancellation
 from app.calls.models import Approval, Call
 from app.calls.schemas import ApprovalDecided
 from app.connections import revocations, stdio_folders
@@ -244,6 +244,7 @@ def actor_of(erasure: Erasure) -> Actor:
 
 
 async def end_work(services: ConnectionServices, user_id: str, actor: Actor) -> None:
+    await task_cancellation.before_erasure(services, user_id)
     while (pending := await services.db.write_for(user_id, partial(_end_batch, services, user_id, actor))) is not None:
         await _revoke(services, pending)
 

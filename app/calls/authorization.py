@@ -122,6 +122,25 @@ async def _unmet_rules(
     return [rule for rule in waiting if rule.id not in met]
 
 
+async def of_sent_call(
+    services: CallServices, access: Access, call: CallData, root_session_id: str | None
+) -> Authorization | CallRefusal:
+    """For collecting a task's result. A rule or a tool that has changed since cannot undo the call."""
+    if access.owner is None:
+        return CallRefusal("failed", access.refusal or "", f"The call was stopped, because {access.why_refused}.")
+    if (connection := access.connections.get(call.connection_id or "")) is None:
+        return CallRefusal("failed", "connection_gone", "The connection was deleted, or is no longer the user's.")
+    if connection.status == "disabled":
+        return CallRefusal("failed", "connection_disabled", "The connection was disabled.")
+    tool = await services.access_cache.tool(access, connection.id, call.own_name)
+    tool = tool or ToolInfo.of(call.own_name, {}, "", "", None)
+    subject = Subject(access.owner, connection, tool, call.arguments, call.agent_ref, call.session_id)
+    if root_session_id:
+        subject = flow.with_flow(services, access, subject, flow.scope_of(call, root_session_id))
+    verdict = Verdict("allow", "The call has been sent.")
+    return Authorization(access, access.rules, subject, verdict, call.approval_id is not None, call.read_only)
+
+
 def still_holds(services: CallServices, session: Session, authorization: Authorization, call: CallData) -> bool:
     """Whether the data behind a decision is unchanged. A change to the user's other data does not count."""
     past, unmet = authorization.subject.flow, authorization.unmet_rules

@@ -58,7 +58,7 @@ async def create(
             metadata=body.metadata,
             expires_in=body.expires_in,
         )
-        return await start(services, access, call, tool)
+        return await start(services, access, call, tool, wait_for_task=body.wait_for_task)
 
     return await services.access_cache.run(principal.acting().user_id, attempt)
 
@@ -92,7 +92,13 @@ def new_call(
 
 
 async def start(
-    services: CallServices, access: Access, call: CallData, tool: ToolInfo, requester: Requester | None = None
+    services: CallServices,
+    access: Access,
+    call: CallData,
+    tool: ToolInfo,
+    requester: Requester | None = None,
+    *,
+    wait_for_task: bool = True,
 ) -> CallData:
     """Returns when the new call has ended or waits for a person. Invalid arguments are refused, with nothing stored."""
     if refusal := await check_arguments(services, call.user_id, tool, call.arguments):
@@ -101,9 +107,10 @@ async def start(
     context = CallContext(
         services, call, is_stored=False, requester=requester or Requester(), checked_against=tool.digest
     )
-    return await wait_until_stopped(
-        services, await _execute(context, access), seconds=services.settings.call_timeout_seconds
-    )
+    call = await _execute(context, access)
+    if call.is_task and not wait_for_task:
+        return call
+    return await wait_until_stopped(services, call, seconds=services.settings.call_timeout_seconds)
 
 
 async def resume(services: CallServices, id: str, user_id: str) -> None:

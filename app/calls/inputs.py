@@ -34,18 +34,23 @@ _MAX_QUESTIONS, _MAX_QUESTION_BYTES = 100, 256 * 1024
 
 
 def park(tx: UserTransaction, call: Call, required: InputRequired) -> None:
-    questions = {key: _read_question(request) for key, request in jsontext.clean(required.requests).items()}
+    if isinstance(questions := read_questions(jsontext.clean(required.requests)), str):
+        records.finish(tx, call, "failed", "unsupported_input", questions)
+        return
     call.questions, call.answers, call.server_state = questions or None, None, required.state
-    if _is_too_much(questions):
-        detail = f"The server asked over {_MAX_QUESTIONS} questions, or over {_MAX_QUESTION_BYTES:,} bytes of them."
-        records.finish(tx, call, "failed", "unsupported_input", detail)
-    elif None in questions.values():
-        records.finish(tx, call, "failed", "unsupported_input", "The server asked for input that we cannot give.")
-    elif questions and not call.patience:
+    if questions and not call.patience:
         detail = "The call was denied, because the server asked for input and this run may not wait for a person."
         records.finish(tx, call, "denied", "input_required", detail)
     elif questions:
         records.wait(tx, call, "awaiting_input", below=call.id)
+
+
+def read_questions(requests: Json) -> Json | str:
+    """The questions as a call stores them, or why they cannot be put to a person."""
+    questions = {key: _read_question(request) for key, request in requests.items()}
+    if _is_too_much(questions):
+        return f"The server asked over {_MAX_QUESTIONS} questions, or over {_MAX_QUESTION_BYTES:,} bytes of them."
+    return "The server asked for input that we cannot give." if None in questions.values() else questions
 
 
 async def hold_open(context: CallContext, params: Json) -> Json:
@@ -95,9 +100,9 @@ async def answer(services: CoreServices, principal: Principal, id: str, body: In
             reply["content"] = body.content or {}
         call.answers = (call.answers or {}) | {key: reply}
         records.log(tx, "call.input", call, {"action": body.action}, {"content": reply.get("content")}, principal.actor)
-        if call.in_flight:
+        if call.in_flight and not call.is_task:
             _set_held_status("running", tx, call)
-        elif wait.url and body.action != "accept" and call.server_state is None:
+        elif wait.url and body.action != "accept" and call.server_state is None and not call.is_task:
             # Sent again, the server would only ask again.
             records.cancel(tx, call, "The user declined to open the page that the server asked for.", principal.actor)
             leases.wake(tx, call.run_id or call.id)
@@ -150,7 +155,8 @@ def _set_held_status(status: str, tx: UserTransaction, call: Call) -> None:
     call.status = status
     leases.announce(tx, call)
     if call.run_id:
-        held = select(Call.id).where(Call.run_id == call.run_id, col(Call.in_flight), Call.status == "awaiting_input")
+        is_held = col(Call.in_flight) & col(Call.parked_on).is_(None)
+        held = select(Call.id).where(Call.run_id == call.run_id, is_held, Call.status == "awaiting_input")
         status = "awaiting_input" if tx.exec(held).first() else "running"
         tx.execute(update(_RUNS).where(_RUNS.c.id == call.run_id, _RUNS.c.holder.is_not(None)).values(status=status))
         tx.publish(call.run_id)

@@ -8,7 +8,8 @@ from sqlmodel import Field
 from app.connections.models import TEAM_PREFIX
 from app.core.db.columns import FreeText, JsonText, Sealed
 from app.core.db.detached import Detached
-from app.core.db.models import Actor, Owned, where_set
+from app.core.db.models import Actor, Owned, Row, where_set
+from app.core.ids import now
 from app.policy.engine import AgentRef
 from app.upstream.messages import STRUCTURED
 from app.work.events import Source
@@ -67,6 +68,8 @@ class CallData(Work):
     answers: dict[str, Any] | None = Field(default=None, sa_type=JsonText)
     server_state: str | None = Field(default=None, sa_type=JsonText)
     waits_until: datetime | None = None
+    progress: dict[str, Any] | None = Field(default=None, sa_type=JsonText)
+    """A `Progress`. It is set for as long as the server runs the call as a task."""
 
     built_in: dict[str, Any] | None = Field(default=None, sa_type=JsonText)
     """A built-in tool's definition, which an approver's edit is checked against."""
@@ -120,6 +123,10 @@ class CallData(Work):
         return self.run_id is None and (self.epoch > 0 or self.waits_until is not None)
 
     @property
+    def is_task(self) -> bool:
+        return self.progress is not None
+
+    @property
     def has_begun(self) -> bool:
         """Whether it is a built-in tool that has started, and so may be half done."""
         return self.built_in is not None and self.attempts > 0
@@ -152,6 +159,28 @@ class Call(CallData, table=True):
         where_set("calls", "run_id", "status"),
         where_set("calls", "session_id", "id"),
     )
+
+
+class UpstreamTask(Row, table=True):
+    """A server's task for a call. It outlives a call that ends first, until the server has been asked to cancel it."""
+
+    __tablename__ = "upstream_tasks"
+
+    user_id: str = Field(index=True)
+    call_id: str = Field(index=True)
+    attempt: int
+    connection_id: str = Field(index=True)
+    flow_session_id: str | None = None
+    """The session whose data-flow records get the result."""
+    handle: str = Field(default="", sa_type=Sealed)
+    """A `TaskHandle`. A task's id or its session's may be all that the server asks for."""
+    process_id: str
+    """The process that polls it while it lives, since a stdio server or a socket is that process's alone."""
+    poll_at: datetime = Field(default_factory=now, index=True)
+    expires_at: datetime
+    failures: int = 0
+    answered: list[str] = Field(default_factory=list, sa_type=JsonText)
+    """The keys of the questions whose answers the server has."""
 
 
 class Approval(Owned, table=True):

@@ -55,7 +55,7 @@ def settle(tx: UserTransaction, call: Call, send_result: SendResult, *, may_retr
             records.release(tx, call, "needs_input")
             inputs.park(tx, call, send_result)
         case Lost():
-            _lost(
+            lost(
                 tx,
                 call,
                 send_result.code,
@@ -67,7 +67,7 @@ def settle(tx: UserTransaction, call: Call, send_result: SendResult, *, may_retr
 def needs_no_query(send_result: SendResult, call: CallData) -> TypeGuard[Answered]:
     """Whether `settle_answered` does all that `settle` would. A large result would slow a shared statement."""
     is_small_answer = isinstance(send_result, Answered) and not isinstance(send_result, LargeReply)
-    return is_small_answer and call.approval_id is None and not call.maybe_ran and not call.needs_finished_event
+    return is_small_answer and not (call.approval_id or call.maybe_ran or call.needs_finished_event or call.is_task)
 
 
 def settle_answered(changes: Changes, call: CallData, send_result: Answered) -> None:
@@ -90,7 +90,7 @@ def not_connected(why: NeedsAuthorization | NotSent, tx: UserTransaction, call: 
 
 def interrupted(tx: UserTransaction, call: Call) -> None:
     """For a call that was claimed by a process that has since died."""
-    _lost(tx, call, "interrupted", "The service stopped before the reply came.", is_worth_retrying=True)
+    lost(tx, call, "interrupted", "The service stopped before the reply came.", is_worth_retrying=True)
 
 
 def settle_late(sent: CallData, send_result: SendResult, ms: int, tx: UserTransaction) -> None:
@@ -135,7 +135,7 @@ def wait_expired(tx: UserTransaction, call: Call) -> None:
         records.finish(tx, call, "failed", "authorization_expired", detail)
 
 
-def _lost(tx: UserTransaction, call: Call, code: str, reason: str, *, is_worth_retrying: bool) -> None:
+def lost(tx: UserTransaction, call: Call, code: str, reason: str, *, is_worth_retrying: bool) -> None:
     if call.repeatable and is_worth_retrying and call.attempts < _MAX_ATTEMPTS_WHEN_LOST:
         call.maybe_ran = not call.read_only
         records.release(tx, call, code)

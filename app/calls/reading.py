@@ -98,6 +98,12 @@ def waiting_in(session: Session, run_ids: Sequence[str]) -> list[CallData]:
     return [DetachedCall.of(row._asdict()) for row in rows]
 
 
+def running_tasks(session: Session, run_id: str) -> set[str]:
+    """The ids of the run's calls that are parked while their servers work."""
+    parked = _CALLS.run_id == run_id, _CALLS.status == "running", _CALLS.parked_on.is_not(None)
+    return set(session.scalars(select(_CALLS.id).where(*parked)))
+
+
 def bytes_of_waits(of_runs: ColumnElement[bool]) -> ColumnElement[int]:
     """About how much the waiting calls that `of_runs` selects add to a reply."""
     shown = StoredBytes(_CALLS.approval_details, _CALLS.questions) + func.coalesce(_BYTES_IN_WAIT, 0) + 500

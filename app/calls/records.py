@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, func
 from sqlmodel import Session, col, select
 
-from app.calls.models import UNFINISHED, WAITING, Approval, Call, CallData
+from app.calls.models import UNFINISHED, WAITING, Approval, Call, CallData, UpstreamTask
 from app.calls.schemas import (
     ApprovalDecided,
     ApprovalFinished,
@@ -34,6 +34,8 @@ from app.work import events, leases
 CANCELLED = "The call was cancelled."
 REVOKED = "The key or client that asked for this was revoked."
 MAY_HAVE_RUN = "It may have run, and will not be sent again. Check on the server before you repeat it."
+TASK_DUE = "task_due"
+"""The bus topic that has the task poller look, after `seconds`."""
 
 _MAX_RESULT_IN_EVENT = 64 * 1024
 _MAX_DESCRIPTION = 2000
@@ -73,6 +75,11 @@ def finish(
     if call.built_in is not None and call.run_id:
         for nested in unfinished(tx, call.run_id, col(Call.parent_call_id) == call.id):
             cancel(tx, nested, "The call that made this one has ended.", actor or SYSTEM)
+    if call.is_task:
+        call.progress = None
+        poll_task_of(tx, call)  # To cancel it, if it is still running.
+        if call.run_id:
+            leases.wake(tx, call.run_id)
     if (approval := approval_of(tx, call)) and approval.status == "pending":
         approval.outcome = status
         close_approval(tx, call, approval, _APPROVAL_STATUS_BY_CODE.get(code, "cancelled"), actor or SYSTEM)
@@ -134,6 +141,18 @@ def cancel(tx: UserTransaction, call: Call, why: str, actor: Actor) -> None:
         finish(tx, call, "cancelled", "cancelled", f"{why} Whatever the call had already done stands.", actor=actor)
     else:
         finish(tx, call, "cancelled", "cancelled", f"{why} The call changed nothing.", actor=actor)
+
+
+def poll_task_of(tx: UserTransaction, call: Call) -> None:
+    for task in tx.exec(select(UpstreamTask).filter_by(call_id=call.id)):
+        task.poll_at, task.failures = now(), 0
+    tx.publish(TASK_DUE, {"seconds": 0})
+
+
+def poll_task_in(tx: UserTransaction, task: UpstreamTask, seconds: float) -> None:
+    """For the process that polls the task."""
+    task.poll_at = now() + timedelta(seconds=seconds)
+    tx.publish(TASK_DUE, {"seconds": seconds}, local=True)
 
 
 def unfinished(

@@ -37,6 +37,9 @@ class CallCreate(Body):
     arguments: dict[str, Any] = {}
     metadata: Metadata = {}
     expires_in: WaitSeconds | None = None
+    wait_for_task: bool = Field(
+        default=True, description="If false, the reply comes as soon as the server runs the call as a task."
+    )
 
 
 class InputAnswer(Body):
@@ -105,6 +108,11 @@ class Wait(BaseModel):
     model_config = {"serialize_by_alias": True}
 
 
+class Progress(BaseModel):
+    message: str | None = Field(description="What the server last said of its task. Show it as plain text.")
+    updated_at: datetime
+
+
 class CallPublic(Public):
     tool: str
     arguments: Stored[dict[str, Any]]
@@ -114,6 +122,7 @@ class CallPublic(Public):
     approval_id: str | None
     duration_ms: int | None
     waiting_on: list[Wait]
+    progress: Progress | None = Field(description="Set while the server runs the call as a task.")
     connection_id: str | None
     run_id: str | None
     session_id: str | None
@@ -227,6 +236,17 @@ class ToolStarted(EventData):
     parent_call_id: str | None = None
     tool: str
     arguments: dict[str, Any]
+
+
+class ToolProgress(EventData):
+    """The server has begun to run the call as a task, or has said something new of it."""
+
+    type: ClassVar[str] = "tool.progress"
+    call_id: str
+    tool_call_id: str | None
+    parent_call_id: str | None = None
+    tool: str
+    message: str | None
 
 
 class ToolResult(EventData):

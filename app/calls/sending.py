@@ -9,7 +9,7 @@ from functools import partial
 from time import monotonic
 
 from app.agent.results import full_text
-from app.calls import flow, inputs, outcomes
+from app.calls import flow, inputs, outcomes, tasks
 from app.calls.authorization import Authorization
 from app.calls.context import CallContext
 from app.calls.models import TOOLS_CALL, Call, CallData
@@ -21,12 +21,14 @@ from app.core.config import Config
 from app.core.db.transaction import Changes, UserTransaction
 from app.core.deps import CoreServices
 from app.core.errors import DeputizeError, NotFound, Unavailable
+from app.core.ids import new_id
 from app.ledger.digests import digest_json
 from app.policy import service as policy
 from app.policy.hooks import HookFailed
 from app.policy.patterns import matches
 from app.upstream.large_replies import LargeReplySlot, Unreadable
-from app.upstream.messages import HeaderMismatch, NotSent, Refused, Replied, SendAgain, UpstreamRequest
+from app.upstream.messages import HeaderMismatch, NotSent, Refused, Replied, SendAgain, TaskState, UpstreamRequest
+from app.upstream.tasks import must_ask_for_task
 from app.work import leases
 from app.work.leases import LeaseLost
 
@@ -80,9 +82,12 @@ class CallSender:
 
     async def _send(self, authorization: Authorization, client: UpstreamClient, slot: LargeReplySlot) -> None:
         context, call, tool = self._context, self._context.call, authorization.subject.tool
+        params = {"name": tool.name, "arguments": call.arguments} if call.method == TOOLS_CALL else call.arguments
+        if must_ask_for_task(client.info, tool.task_support):
+            params["task"] = {"ttl": round(self._services.settings.max_task_seconds * 1000)}
         request = UpstreamRequest(
             call.method,
-            {"name": tool.name, "arguments": call.arguments} if call.method == TOOLS_CALL else call.arguments,
+            params,
             timeout=self._seconds_left(authorization),
             tool_schema=tool.input_schema,
             input_responses=call.answers,
@@ -96,7 +101,7 @@ class CallSender:
             if traceparent := tracing.traceparent():
                 request = replace(request, traceparent=traceparent)
             async with _until_cancelled(context) if call.read_only and not call.run_id else nullcontext():
-                send_result: SendResult = await client.send(request, may_refresh=not self._has_refreshed)
+                send_result = await client.send(request, may_refresh=not self._has_refreshed)
         if isinstance(send_result, HeaderMismatch) and await self._relist(authorization):
             send_result = SendAgain("The tool's definition was out of date.")
         seconds = monotonic() - began
@@ -104,21 +109,33 @@ class CallSender:
         if isinstance(send_result, SendAgain):
             self._times_turned_away += 1
             self._has_refreshed |= send_result.refreshed
-        send_result = await run_after_hooks(context, authorization, send_result)
+        if not isinstance(send_result, TaskState):
+            return await self.settle(authorization, send_result, seconds, slot)
+        if has_filters(self._services.config, tool.name):  # A status can quote what a hook is there to remove.
+            send_result = replace(send_result, message=None)
+        return await self._store_or_keep(partial(tasks.start, new_id("task"), send_result, round(seconds * 1000)))
+
+    async def settle(
+        self, authorization: Authorization, send_result: SendResult, seconds: float, slot: LargeReplySlot
+    ) -> None:
+        """Filters and stores the reply to the call, or the end of its task."""
+        send_result = await run_after_hooks(self._context, authorization, send_result)
         record_flow = None
         if isinstance(send_result, Replied):
             record_flow = await flow.prepare_result(
                 self._services, authorization.access, authorization.subject, send_result.result
             )
             send_result = await self._digest_if_large(send_result, slot)
-        store = partial(self._store, send_result, round(seconds * 1000), record_flow)
+        began = monotonic()
+        await self._store_or_keep(partial(self._store, send_result, round(seconds * 1000), record_flow))
+        slot.release(after=min((monotonic() - began) * _PAUSE_FACTOR, _MAX_PAUSE_SECONDS))
+
+    async def _store_or_keep(self, store: Callable[[CallContext], Awaitable[None]]) -> None:
         try:
-            began = monotonic()
-            await store(context)
-            slot.release(after=min((monotonic() - began) * _PAUSE_FACTOR, _MAX_PAUSE_SECONDS))
+            await store(self._context)
         except Unavailable:
             # With a copy, so that the caller still sees a call that was sent and has no outcome.
-            _store_later(self._services, call, partial(store, replace(context)))
+            _store_later(self._services, self._context.call, partial(store, replace(self._context)))
             raise
 
     async def _relist(self, authorization: Authorization) -> bool:

@@ -9,7 +9,7 @@ from functools import partial
 import structlog
 
 from app.auth import credentials
-from app.calls import built_in_runner, flow, outcomes, records
+from app.calls import built_in_runner, flow, outcomes, records, tasks
 from app.calls.access import Access, StaleAccess, TeamSuspended
 from app.calls.authorization import Authorization, CallRefusal, authorize, check_arguments, still_holds
 from app.calls.built_in import BuiltIn
@@ -59,9 +59,9 @@ async def execute_call(context: CallContext, access: Access, built_in: BuiltIn |
 async def _attempt(context: CallContext, access: Access, sender: CallSender, built_in: BuiltIn | None) -> None:
     services, call = context.services, context.call
 
-    # 1. Recover. A call that was claimed and has no outcome may have run.
+    # 1. Recover. A call that was claimed and has no outcome may have run. If it is a task, it is still followed.
     if call.in_flight:
-        return await context.update(outcomes.interrupted)
+        return await context.update(tasks.resume if call.is_task else outcomes.interrupted)
     if leases.has_timed_out(call):
         return await context.update(outcomes.wait_expired)
     if access.is_suspended and (context.run or context.is_stored):  # A new direct call is denied.

@@ -51,6 +51,7 @@ class ToolInfo:
     title: str | None = None
     meta: Json = field(default_factory=dict)
     icons: list[Any] = field(default_factory=list)
+    task_support: str | None = None
 
     @property
     def app_only(self) -> bool:
@@ -142,7 +143,11 @@ def differences(before: Json, after: Json, path: str = "") -> Iterator[Differenc
 
 def _unpinned_fields(entry: Json) -> Json:
     given = ((ours, entry.get(theirs), kind) for ours, (theirs, kind) in _UNPINNED_FIELDS.items())
-    return {ours: jsontext.clean(value) for ours, value, kind in given if value and isinstance(value, kind)}
+    fields = {ours: jsontext.clean(value) for ours, value, kind in given if value and isinstance(value, kind)}
+    match entry.get("execution"):
+        case {"taskSupport": "optional" | "required" as support}:
+            fields["task_support"] = support
+    return fields
 
 
 def _canonical(value: Any) -> str:

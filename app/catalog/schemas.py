@@ -22,6 +22,9 @@ class ToolPublic(BaseModel):
     output_schema: dict[str, Any] | None
     annotations: dict[str, Any]
     app_only: bool = Field(description="Whether it is for the server's MCP App alone. Do not offer it to a model.")
+    task_support: Literal["optional", "required"] | None = Field(
+        description="Set if a 2025-11-25 server runs it as a task. A later server decides for each call."
+    )
     schema_fault: str | None = Field(
         description="Why `input_schema` cannot be used in full, if so. The server then judges a call's arguments."
     )

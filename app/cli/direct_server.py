@@ -4,6 +4,7 @@ import asyncio
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 
 from app.catalog.definitions import is_app_only
 from app.cli.inputs import read_secret, read_secrets
@@ -15,7 +16,7 @@ from app.core.outbound import Outbound, Proxies
 from app.core.outbound.guard import Destination
 from app.core.schema_checks import BrokenSchema, CompiledSchema
 from app.core.settings import read_environment
-from app.upstream import messages
+from app.upstream import messages, tasks
 from app.upstream.pool import UpstreamPool
 from app.wrappers.definitions import ToolDefinition
 
@@ -26,12 +27,18 @@ _MAX_TOOLS = 5000
 class DirectServer:
     def __init__(self, name: str, runner: asyncio.Runner, pool: UpstreamPool, target: messages.UpstreamTarget) -> None:
         self.name, self._runner, self._pool, self._target = name, runner, pool, target
+        self._task_tools: set[str] = set()
 
     def tools(self) -> list[ToolDefinition]:
         listing = self._pool.list_all(self._target, "tools/list", timeout=_TIMEOUT_SECONDS, max_items=_MAX_TOOLS)
         result = _result_or_raise(self._runner.run(listing))
         for unusable in result.get("setAside", ()):
             show_stderr(one_line(f"{unusable['name']} cannot be used: {unusable['reason']}"), "warn")
+        self._task_tools = {
+            each["name"]
+            for each in result["tools"]
+            if messages.object_at(each, "execution").get("taskSupport") == "required"
+        }
         return [
             ToolDefinition.of(each) for each in result["tools"] if not is_app_only(messages.object_at(each, "_meta"))
         ]
@@ -40,13 +47,31 @@ class DirectServer:
         with suppress(BrokenSchema):  # The server judges the arguments.
             if errors := CompiledSchema(jsontext.encode(tool.input_schema)).problems(arguments):
                 raise SetupError(one_line(f"--args does not fit the tool: {' '.join(errors)}"))
-        request = messages.UpstreamRequest(
-            "tools/call", {"name": tool.name, "arguments": arguments}, _TIMEOUT_SECONDS, tool.input_schema
+        params: Json = {"name": tool.name, "arguments": arguments} | (
+            {"task": {}} if tool.name in self._task_tools else {}
         )
+        request = messages.UpstreamRequest("tools/call", params, _TIMEOUT_SECONDS, tool.input_schema)
         outcome = self._runner.run(self._pool.send(self._target, request))
+        if isinstance(outcome, messages.TaskState):
+            outcome = self._runner.run(self._follow(outcome))
         if isinstance(outcome, messages.Lost) and not tool.read_only:
             raise SetupError(one_line(f"{outcome.reason} The tool may have run, so check before you repeat it."))
         return _result_or_raise(outcome)
+
+    async def _follow(self, task: messages.TaskState) -> messages.RequestOutcome:
+        """Polls until the task ends, asks for input, or has used up a call's time. It is cancelled unless it ended."""
+        send = partial(self._pool.send, self._target)
+        requests = tasks.TaskRequests(tasks.TaskHandle(task.id, task.created_at, task.session), _TIMEOUT_SECONDS)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_TIMEOUT_SECONDS):
+                while not tasks.is_final(outcome := await requests.poll(send, knows_questions=False, answered=())):
+                    if isinstance(outcome, messages.TaskState) and outcome.requests:
+                        await requests.cancel(send)
+                        return messages.InputRequired(outcome.requests)
+                    await asyncio.sleep(max(task.poll_seconds or 1, 0.1))
+                return outcome
+        await requests.cancel(send)
+        return messages.Lost("timeout", f"The tool's task did not end within {_TIMEOUT_SECONDS} seconds.")
 
 
 @contextmanager
@@ -104,6 +129,8 @@ def _result_or_raise(outcome: messages.RequestOutcome) -> Json:
             )
         case messages.Refused(code, message):
             why = f"The server answered {code}: {message}"
+        case messages.TaskState():
+            why = "The server answered with a task."
         case messages.InputRequired():
             why = "The server asks for input. Run `deputize connect`, and probe it through the service."
         case _:

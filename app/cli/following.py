@@ -28,6 +28,7 @@ _YES = ("y", "yes")
 _NO = ("n", "no")
 _DECISIONS = dict.fromkeys((*_YES, "a", "approve"), "approve") | dict.fromkeys((*_NO, "d", "deny"), "deny") | _WAIT
 _ANSWERS = dict.fromkeys((*_YES, "accept"), "accept") | dict.fromkeys((*_NO, "decline"), "decline") | _WAIT
+_PROGRESS_SECONDS = 2
 _ALREADY_ANSWERED_CODES = ("already_decided", "not_awaiting_input")
 _FINAL_STATUS_LABELS = {
     "completed": "Completed",
@@ -49,8 +50,11 @@ class WaitPrompter:
 
     def follow_call(self, call: Json) -> Json:
         """Returns the call when it has finished, or was left waiting."""
+        shown = None
         while not call["finished_at"] and self.prompt_all(call["waiting_on"]):
-            call = self.read(wait=30)
+            if call["progress"] and shown != (line := _progress_line(call["tool"], call["progress"]["message"])):
+                show_stderr(shown := line, "dim")
+            call = self.read(wait=_PROGRESS_SECONDS)
         return call
 
     def prompt_all(self, waits: list[Json]) -> bool:
@@ -158,6 +162,10 @@ class WaitPrompter:
         return connection
 
 
+def _progress_line(tool: str, message: str | None) -> str:
+    return one_line(f"… {tool} {message or 'is running as a task.'}", terminal_width())
+
+
 def _indented(text: str) -> str:
     return "\n".join(f"  {line}" for line in text.split("\n"))
 
@@ -187,6 +195,8 @@ class _RunPrinter:
                 self._shown = ""
             case "tool.started":
                 self._print_status(f"→ {data['tool']} {visible_json(data['arguments'])}", "dim", truncate=True)
+            case "tool.progress":
+                self._print_status(_progress_line(data["tool"], data["message"]), "dim")
             case "tool.result" if data["status"] == "succeeded":
                 took = "" if data["duration_ms"] is None else f" ({data['duration_ms']:,} ms)"
                 self._print_status(f"✓ {data['tool']}{took} {result_text(data['result'])}", "dim", truncate=True)

@@ -6,7 +6,7 @@ request can fail through its own arguments or session, so a failure counts only 
 
 import math
 import time
-from collections.abc import Hashable
+from collections.abc import Awaitable, Callable, Hashable
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
@@ -35,13 +35,15 @@ from app.upstream.messages import (
     RequestOutcome,
     SendAgain,
     ServerInfo,
+    TaskState,
     UpstreamRequest,
     UpstreamTarget,
 )
 from app.upstream.oauth.values import Challenge, UpstreamGrant
 from app.upstream.pool import UpstreamPool
+from app.upstream.tasks import Send
 
-ClientOutcome = Replied | Refused | InputRequired | SendAgain | NotSent | Lost | NeedsAuthorization
+ClientOutcome = Replied | Refused | InputRequired | TaskState | SendAgain | NotSent | Lost | NeedsAuthorization
 
 _MAX_ATTEMPTS = 4
 _EARLY_REFRESH_TIMEOUT = 3
@@ -54,8 +56,8 @@ _REQUEST_REJECTED = Refused(
 )
 _TOO_MANY_ATTEMPTS = NotSent("unreachable", "The server keeps turning requests away. Try again later.")
 _MAX_PAUSE_FACTOR = 16
-# These come from our own limits, and say nothing about the server's health.
-_LOCAL_FAILURES = ("blocked", "reply_too_large")
+# These come from our own limits or from one task, and say nothing about the server's health.
+_LOCAL_FAILURES = ("blocked", "reply_too_large", "task_lost", "task_cancelled")
 MAY_WANT_TOKEN = ("access_refused", "handshake_refused", "not_mcp")
 """How a handshake fails on a server that has no 401 for a missing token."""
 TOOLS_CHANGED = "tools_changed"
@@ -171,6 +173,14 @@ class UpstreamClient:
         for _ in range(_MAX_ATTEMPTS):
             listed = await reauthorization.unless_just_refused(self._services, self.connection, method, read)
             if not isinstance(outcome := await self._handle_outcome(listed, not self._refreshed), SendAgain):
+                return outcome
+        return _TOO_MANY_ATTEMPTS
+
+    async def exchange(self, requests: Callable[[Send], Awaitable[RequestOutcome]]) -> ClientOutcome:
+        """Runs a series of requests that is safe to repeat. It never returns `SendAgain`."""
+        for _ in range(_MAX_ATTEMPTS):
+            last = await requests(partial(self._services.pool.send, self._target))
+            if not isinstance(outcome := await self._handle_outcome(last, not self._refreshed), SendAgain):
                 return outcome
         return _TOO_MANY_ATTEMPTS
 

@@ -141,6 +141,7 @@ class Settings(BaseSettings):
     max_remembered_approvals: _Count = 5000
     max_session_addresses: Annotated[int, Field(ge=1, le=10**9)] = 100_000
     call_timeout_seconds: _Seconds = 120
+    max_task_seconds: _Seconds = 86_400
     validation_seconds: _Seconds = 2
     compute_processes: _Count = 4
     compute_seconds: _Seconds = 30

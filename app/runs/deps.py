@@ -1,6 +1,7 @@
 from dataclasses import dataclass
 
 from app.calls.deps import CallServices
+from app.calls.task_poller import TaskPoller
 from app.runs.delays import QuotaWaker
 from app.runs.providers import Providers
 from app.runs.skill_format import OperatorSkills
@@ -17,3 +18,4 @@ class RunServices(CallServices):
     live_turns: LiveTurns
     sandbox: Sandbox
     quota_waker: QuotaWaker
+    task_poller: TaskPoller

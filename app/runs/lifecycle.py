@@ -98,8 +98,12 @@ def start_or_resume(tx: UserTransaction, run: RunData) -> None:
 def park(tx: UserTransaction, run: RunData, awaited: Collection[str]) -> bool:
     """Parks the run, unless one of the calls or children that it waits for has changed since the loop last saw it."""
     calls, children = reading.waiting_in(tx, [run.id]), run_tree.unfinished_children(tx, run)
-    if not awaited or not set(awaited) <= {work.id for work in (*calls, *children)}:
+    others = set(awaited) - {work.id for work in (*calls, *children)}
+    if not awaited or (others and not others <= reading.running_tasks(tx, run.id)):
         return False
+    if not (calls or children):
+        leases.park(tx, run, "running", on=run.id, until=None)  # No person is needed, so clients go on waiting.
+        return True
     # The calls have their own deadlines, and each wakes the run.
     leases.park(tx, run, calls[0].status if calls else "awaiting_children", on=run.id, until=None)
     _announce_wait(tx, run)

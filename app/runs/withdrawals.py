@@ -70,9 +70,9 @@ def _runs_of(withdrawal: Withdrawal) -> ColumnElement[bool]:
 
 
 def _calls_of(withdrawal: Withdrawal) -> ColumnElement[bool]:
-    """A call that is being sent is left to finish, so that its outcome is known."""
+    """A call that is being sent is left to finish, so that its outcome is known. A task could take a day."""
     status = col(Call.status)
-    can_stop = status.in_(UNFINISHED) & (status.in_(WAITING) | ~col(Call.in_flight))
+    can_stop = status.in_(UNFINISHED) & (status.in_(WAITING) | ~col(Call.in_flight) | col(Call.progress).is_not(None))
     return can_stop & col(Call.run_id).is_(None) & _made_with(Call, withdrawal)
 
 

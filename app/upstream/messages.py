@@ -4,6 +4,7 @@ The outcomes differ in whether the server may have acted, which decides whether 
 "Modern" means the revisions without `initialize`, from 2026-07-28 on. "Older" means those before it.
 """
 
+import hashlib
 import json
 import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping
@@ -21,6 +22,10 @@ _ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False)
 HANDSHAKE_METHODS = ("initialize", "server/discover")
 ELICITATION_METHOD = "elicitation/create"
 STRUCTURED = "structuredContent"
+TASKS_EXTENSION = "io.modelcontextprotocol/tasks"
+RELATED_TASK = "io.modelcontextprotocol/related-task"
+_TASK_STATUSES = ("working", "input_required", "completed", "failed", "cancelled")
+_MAX_TASK_ID = 8192
 _MAX_VALUES, _MAX_DEPTH = 1_000_000, 200
 _MAX_LINES = 1000
 _OTHER_EVENT_FIELD = re.compile("(event|id|retry|):")
@@ -63,6 +68,18 @@ class Slot(Protocol):
 
 
 @dataclass(frozen=True)
+class SessionRef:
+    """Identifies a session, and holds what another process needs to resume it over Streamable HTTP."""
+
+    uid: str = ""
+    """Our own name for it, whatever its transport."""
+    version: str | None = None
+    is_modern: bool = False
+    id: str | None = field(default=None, repr=False)
+    cookie: str | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
 class UpstreamRequest:
     method: str
     params: Json
@@ -77,6 +94,10 @@ class UpstreamRequest:
     traceparent: str | None = None
     slot: Slot | None = None
     """Acquired if the reply is large. A caller gives one to keep it until the reply has been stored."""
+    session: SessionRef | None = None
+    """For a request about a task: the session that the task began in, which is used if it can be."""
+    answer_for: Callable[[str], Json | None] | None = None
+    """For an older server's `tasks/result`: the answer that is ready for a question, by the question's key."""
 
 
 @dataclass(frozen=True)
@@ -97,6 +118,25 @@ class Refused:
 @dataclass(frozen=True)
 class HeaderMismatch(Refused):
     """A modern server rejected the headers before the tool ran. Our copy of its schema may be out of date."""
+
+
+@dataclass(frozen=True)
+class TaskFailed(Refused):
+    """The error that a task ended with, as opposed to an error in asking about it."""
+
+
+@dataclass(frozen=True)
+class TaskState:
+    """The server runs the call as a task, whose result has yet to be fetched."""
+
+    id: str
+    status: str
+    message: str | None
+    poll_seconds: float | None
+    created_at: str | None
+    requests: Json
+    """Its open questions, as in `InputRequired`."""
+    session: SessionRef = SessionRef()
 
 
 @dataclass(frozen=True)
@@ -146,12 +186,14 @@ class NotSent:
 class Lost:
     """The request was sent and no usable reply came. The server may have acted."""
 
-    code: Literal["timeout", "disconnected", "server_error", "bad_reply", "reply_too_large"]
+    code: Literal[
+        "timeout", "disconnected", "server_error", "bad_reply", "reply_too_large", "task_lost", "task_cancelled"
+    ]
     reason: str
     status: int | None = None
 
 
-RequestOutcome = Replied | Refused | InputRequired | Challenged | SendAgain | NotSent | Lost
+RequestOutcome = Replied | Refused | InputRequired | TaskState | Challenged | SendAgain | NotSent | Lost
 
 
 @dataclass(frozen=True)
@@ -198,7 +240,8 @@ class TooManyValues(Exception):
 def decode_large(data: bytes | str) -> list[Json]:
     """As `decode`, in a child process. What it returns is quick to pass back."""
     messages = decode(data)
-    for result in (object_at(message, "result") for message in messages):
+    results = [object_at(message, "result") for message in messages]
+    for result in results + [object_at(task, "result") for task in results if "taskId" in task]:
         if isinstance(result.get(STRUCTURED), dict | list):
             text = jsontext.encode(result[STRUCTURED])
             result[STRUCTURED] = jsontext.LargeJson(text) if len(text) > jsontext.LARGE_BYTES else result[STRUCTURED]
@@ -264,7 +307,18 @@ def outcome_of(reply: Json, method: str, *, is_modern: bool) -> RequestOutcome:
         return Lost("bad_reply", "The server's reply holds neither a result nor an error.")
     if isinstance(error, Refused) and error.code:
         return Lost("bad_reply", f"The server's reply holds both a result and an error: {error.message[:200]}")
-    if (kind := result.get("resultType")) != "input_required":
+    if method == "tasks/get":
+        return _task_outcome(result, is_modern=is_modern)
+    if method == "tasks/result":
+        object_at(result, "_meta").pop(RELATED_TASK, None)
+        return Replied(_repair_tool_result({key: each for key, each in result.items() if (key, each) != ("_meta", {})}))
+    kind = result.get("resultType")
+    if method == "tools/call":
+        if is_modern and kind == "task":
+            return _task_state(result)
+        if not is_modern and "taskId" in object_at(result, "task") and not result.get("content"):
+            return _task_state(result["task"])
+    if kind != "input_required":
         if is_modern and kind not in (None, "complete"):
             return Lost("bad_reply", f"The server's result is of a type that we did not ask for: {kind!r:.40}.")
         return Replied(_repair_tool_result(result) if method == "tools/call" else result)
@@ -273,6 +327,47 @@ def outcome_of(reply: Json, method: str, *, is_modern: bool) -> RequestOutcome:
     if (not requests and state is None) or not all(isinstance(request, dict) for request in requests.values()):
         return Lost("bad_reply", "The server asked for input without saying which.")
     return InputRequired(requests, state)
+
+
+def _task_outcome(task: Json, *, is_modern: bool) -> RequestOutcome:
+    """A modern server's task holds its result or its error."""
+    if not (is_modern and task.get("status") in ("completed", "failed")):
+        return _task_state(task)
+    if isinstance(result := task.get("result"), dict):
+        return Replied(_repair_tool_result(result | ({"isError": True} if task["status"] == "failed" else {})))
+    if task["status"] == "completed":
+        return Lost("task_lost", "The server says that the task is complete, and gives no result.")
+    if isinstance(error := error_of(task), Refused):
+        return TaskFailed(error.code, error.message, error.data)
+    return TaskFailed(INTERNAL_ERROR, text_at(task, "statusMessage") or "The task failed, and no reason was given.")
+
+
+def _task_state(task: Json) -> TaskState | Lost:
+    if not (id := text_at(task, "taskId")) or len(id) > _MAX_TASK_ID:
+        return Lost("bad_reply", "The server's task has no id that we can use.")
+    interval = task.get("pollIntervalMs", task.get("pollInterval"))
+    return TaskState(
+        id,
+        task["status"] if task.get("status") in _TASK_STATUSES else "working",
+        text_at(task, "statusMessage") or None,
+        min(interval, 10**9) / 1000 if isinstance(interval, int | float) and interval > 0 else None,
+        (text_at(task, "createdAt") or "")[:100] or None,
+        object_at(task, "inputRequests"),
+    )
+
+
+def question_key(request_id: Any, params: Json) -> str:
+    """Names an older server's question for a task, by what it asks and by the id to answer it under."""
+    asked = json.dumps([params.get(name) for name in ("message", "requestedSchema", "url")], sort_keys=True)
+    return f"{hashlib.sha256(asked.encode()).hexdigest()[:16]}:{json.dumps(request_id)}"
+
+
+def request_id_of(question_key: str) -> Any:
+    return json.loads(question_key.partition(":")[2])
+
+
+def same_question(key: str, other: str) -> bool:
+    return key.partition(":")[0] == other.partition(":")[0]
 
 
 def _repair_tool_result(result: Json) -> Json:

@@ -40,6 +40,7 @@ from app.upstream.redaction import (
     without_url,
 )
 from app.upstream.session import UpstreamSession, client_info
+from app.upstream.transports.http import StreamableHttpTransport
 
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _HEADER_VALUE = re.compile(r"[\t -~]*")
@@ -54,6 +55,8 @@ _LISTS = {
     "resources/templates/list": ("resourceTemplates", "uriTemplate"),
 }
 _MAX_EMPTY_PAGES = 25
+_IDLE_SECONDS_WITH_TASKS = 900
+"""Longer than any pause between two polls, since closing a process or a socket would end its tasks."""
 
 _Send = Callable[[UpstreamRequest], Awaitable[RequestOutcome]]
 
@@ -84,6 +87,10 @@ class _Slot:
     users: int = 0
     last_used: float = 0
     idle_timer: asyncio.TimerHandle | None = None
+
+    @property
+    def has_tasks(self) -> bool:
+        return self.pooled is not None and bool(self.pooled.session.transport.server_tasks)
 
 
 class UpstreamPool:
@@ -132,6 +139,11 @@ class UpstreamPool:
         slot.last_used = _now()
         return pooled.info
 
+    def has_task(self, key: str, task_id: str) -> bool:
+        """Whether the task runs in the session that is open under this key."""
+        slot = self._slots.get(key)
+        return bool(slot and slot.pooled and task_id in slot.pooled.session.transport.server_tasks)
+
     async def send(self, target: UpstreamTarget, request: UpstreamRequest) -> RequestOutcome:
         """Sends the request at most once. If this is cancelled, the server is told to cancel too."""
         if request.slot is None:
@@ -143,13 +155,14 @@ class UpstreamPool:
             pooled = await self._get_or_open(slot, target, deadline)
             if not isinstance(pooled, _PooledSession):
                 return pooled
+            is_elsewhere = request.session and request.session.uid != pooled.session.uid
+            if is_elsewhere and (resumed := await self._send_resumed(target, request, deadline)):
+                return await self._without_secrets(resumed, target, pooled.url_has_keys)
             pooled.calls += 1
             try:
                 outcome = await pooled.session.request(target, request, deadline - _now())
                 outcome = self._handle_expiry(slot, pooled, outcome)
-                if takes_long_to_redact(outcome, url_has_keys=pooled.url_has_keys):
-                    return await self._redact_large(outcome, target, pooled.url_has_keys)
-                return without_secrets(outcome, target, url_has_keys=pooled.url_has_keys)
+                return await self._without_secrets(outcome, target, pooled.url_has_keys)
             finally:
                 pooled.calls -= 1
                 if slot.pooled is not pooled:
@@ -195,7 +208,29 @@ class UpstreamPool:
         while self._closing:
             await asyncio.wait(self._closing)
 
-    async def _redact_large(self, outcome: Replied, target: UpstreamTarget, url_has_keys: bool) -> RequestOutcome:
+    async def _send_resumed(
+        self, target: UpstreamTarget, request: UpstreamRequest, deadline: float
+    ) -> RequestOutcome | None:
+        """Sends in the session that a task began in. None if it cannot be resumed, or the server has forgotten it."""
+        earlier = request.session
+        if earlier is None or not (earlier.id or earlier.cookie):
+            return None
+        transport = StreamableHttpTransport(self._outbound, target, self.large_replies)
+        if failure := await transport.connect():
+            return failure
+        transport.resume(earlier)
+        session = UpstreamSession(transport, self._client_info, resumes=earlier)
+        try:
+            outcome = await session.request(target, request, deadline - _now())
+        finally:
+            self._close(session)
+        return None if isinstance(outcome, SendAgain) or transport.has_lost_session(outcome) else outcome
+
+    async def _without_secrets(
+        self, outcome: RequestOutcome, target: UpstreamTarget, url_has_keys: bool
+    ) -> RequestOutcome:
+        if not takes_long_to_redact(outcome, url_has_keys=url_has_keys):
+            return without_secrets(outcome, target, url_has_keys=url_has_keys)
         text = jsontext.encode(outcome.result)
         try:
             return await self.large_replies.compute(target.user_id, redact_large, text, target, url_has_keys)
@@ -263,7 +298,7 @@ class UpstreamPool:
             and (other.pooled or other in self._handshakes.values())
         }
         if len(running) >= self._max_processes:
-            if not (idle := [key for key, other in running.items() if not other.users]):
+            if not (idle := [key for key, other in running.items() if not (other.users or other.has_tasks)]):
                 return False
             self._remove(min(idle, key=lambda key: running[key].last_used))
         slot.process_owner = owner
@@ -314,7 +349,10 @@ class UpstreamPool:
         slot.idle_timer = None
         if self._slots.get(key) is not slot or slot.users:
             return
-        if (due := slot.last_used + self._idle_seconds) > _now():
+        due = slot.last_used + self._idle_seconds
+        if slot.has_tasks and due <= _now() < slot.last_used + _IDLE_SECONDS_WITH_TASKS:
+            due = _now() + self._idle_seconds
+        if due > _now():
             slot.idle_timer = asyncio.get_running_loop().call_at(due, self._close_if_idle, key, slot)
         else:
             self._remove(key)

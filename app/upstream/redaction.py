@@ -17,11 +17,14 @@ from app.upstream.messages import (
     Replied,
     RequestOutcome,
     StdioCommand,
+    TaskState,
     UpstreamTarget,
 )
 
 # Anything shorter is a flag or a count, and hiding it would garble the text.
 _MIN_SECRET_LENGTH = 5
+# Far more is searched than kept, so that a secret that is cut in two never shows.
+_MAX_STATUS, _MAX_REDACTED_STATUS = 1000, 64 * 1024
 _BLOCK_TYPES = ("text", "image", "audio", "resource", "resource_link")
 
 
@@ -43,6 +46,8 @@ def without_secrets(outcome: RequestOutcome, target: UpstreamTarget, *, url_has_
     if isinstance(outcome, Refused):
         hide = _redactor(target)
         return replace(outcome, message=hide(outcome.message), data=_hide_within(outcome.data, hide))
+    if isinstance(outcome, TaskState) and outcome.message:
+        return replace(outcome, message=redact(outcome.message[:_MAX_REDACTED_STATUS], target)[:_MAX_STATUS])
     if isinstance(outcome, Replied):
         if outcome.result.get("isError") is True:
             _replace_values(outcome.result, _redactor(target))

@@ -6,8 +6,10 @@ know whether a write left this process, and to keep what came back, so we do the
 
 import asyncio
 import itertools
+import secrets
 import time
 from contextlib import suppress
+from dataclasses import replace
 from importlib.metadata import PackageNotFoundError, version
 
 from mcp_types import (
@@ -19,12 +21,17 @@ from mcp_types.jsonrpc import INVALID_PARAMS, URL_ELICITATION_REQUIRED
 
 from app.core.jsontext import Json
 from app.upstream.messages import (
+    ELICITATION_METHOD,
     HANDSHAKE_METHODS,
+    TASKS_EXTENSION,
+    InputRequired,
     Lost,
     Refused,
     Replied,
     RequestOutcome,
     SendAgain,
+    SessionRef,
+    TaskState,
     UpstreamRequest,
     UpstreamTarget,
     any_declined,
@@ -32,12 +39,13 @@ from app.upstream.messages import (
     notification,
     object_at,
 )
-from app.upstream.transports.base import Backoff, PendingRequest, Transport
+from app.upstream.transports.base import Backoff, PendingRequest, Transport, task_response
 
 APPS_EXTENSION = "io.modelcontextprotocol/ui"
 APPS_SETTINGS = {"mimeTypes": ["text/html;profile=mcp-app"]}
 """Always declared: a server offers its apps only if asked, and one listing serves all of a user's clients."""
 CAPABILITIES: Json = {"elicitation": {"form": {}, "url": {}}, "extensions": {APPS_EXTENSION: APPS_SETTINGS}}
+_MODERN_CAPABILITIES: Json = CAPABILITIES | {"extensions": CAPABILITIES["extensions"] | {TASKS_EXTENSION: {}}}
 
 _LISTEN_SECONDS = 24 * 3600
 _MAX_SUBSCRIPTIONS = 1000
@@ -52,13 +60,15 @@ def client_info(name: str) -> Json:
 
 
 class UpstreamSession:
-    def __init__(self, transport: Transport, client: Json) -> None:
+    def __init__(self, transport: Transport, client: Json, resumes: SessionRef | None = None) -> None:
         self.transport = transport
         self.client = client
-        self.modern_version: str | None = None
+        self.uid = resumes.uid if resumes else secrets.token_hex(8)
+        self.modern_version = resumes.version if resumes and resumes.is_modern else None
         self._subscriptions: Json = {}
         self._listening: asyncio.Task[None] | None = None
-        self._ids = itertools.count(1)
+        # A server sends a reply to the stream of the request with its id, and others may be using this session.
+        self._ids = itertools.count(2**30 + secrets.randbelow(2**29) if resumes else 1)
         self._cancellations: set[asyncio.Task[None]] = set()
 
     @property
@@ -74,6 +84,8 @@ class UpstreamSession:
             return Refused(URL_ELICITATION_REQUIRED, "The server needs a visit to its page, which was declined.")
         if self.modern_version is not None and request.method == "resources/subscribe":
             return await self._subscribe_to_resource(request.params["uri"])
+        if self.modern_version is None and request.method == "tasks/update":
+            return await self._answer_task(request)
         id = next(self._ids)
         try:
             body = encode({"jsonrpc": "2.0", "id": id, "method": request.method, "params": self._params(id, request)})
@@ -83,9 +95,46 @@ class UpstreamSession:
         call.start_timer(seconds)
         delivery = self.transport.spawn(self.transport.deliver(call), call)
         try:
-            return await call.outcome
+            outcome = await call.outcome
         finally:
             self._finish(call, delivery)
+        return self._note_task(request, outcome) if request.session or isinstance(outcome, TaskState) else outcome
+
+    def _note_task(self, request: UpstreamRequest, outcome: RequestOutcome) -> RequestOutcome:
+        """Keeps track of the session's tasks, and adds the questions that came apart from the reply."""
+        transport, questions = self.transport, self.transport.dispatcher.task_questions
+        id = outcome.id if isinstance(outcome, TaskState) else request.params["taskId"]
+        asked = {
+            key: {"method": ELICITATION_METHOD, "params": params}
+            for key, (task_id, params) in questions.items()
+            if task_id == id
+        }
+        if isinstance(outcome, TaskState) and outcome.status != "cancelled":
+            transport.server_tasks.add(id)
+        elif isinstance(outcome, TaskState | Replied | Refused) and request.method != "tasks/update":
+            transport.server_tasks.discard(id)
+            for key in asked:
+                del questions[key]
+        if isinstance(outcome, TaskState):
+            own = SessionRef(self.uid, self.modern_version or transport.handshake_version, bool(self.modern_version))
+            return replace(outcome, requests=outcome.requests | asked, session=transport.describe(own))
+        if request.method == "tasks/result" and isinstance(outcome, Lost) and outcome.code == "timeout":
+            return InputRequired(asked)
+        return outcome
+
+    async def _answer_task(self, request: UpstreamRequest) -> RequestOutcome:
+        """The older generation has no `tasks/update`. An answer is the response to the server's own request."""
+        if request.session is None or request.session.uid != self.uid:
+            return Replied({})  # In another session, those ids belong to other requests.
+        for key, answer in request.params["inputResponses"].items():
+            try:
+                async with asyncio.timeout(request.timeout):
+                    if failure := await self.transport.post(task_response(request.params["taskId"], key, answer)):
+                        return failure
+            except TimeoutError:
+                return Lost("timeout", "The server did not take the answer in time.")
+            self.transport.dispatcher.task_questions.pop(key, None)
+        return Replied({})
 
     def subscribe(self, wanted: Json) -> None:
         """Opens a modern server's `subscriptions/listen` stream, for these notifications and the earlier ones."""
@@ -136,7 +185,7 @@ class UpstreamSession:
         if self.modern_version is not None:
             meta[PROTOCOL_VERSION_META_KEY] = self.modern_version
             meta[CLIENT_INFO_META_KEY] = self.client
-            meta[CLIENT_CAPABILITIES_META_KEY] = CAPABILITIES
+            meta[CLIENT_CAPABILITIES_META_KEY] = _MODERN_CAPABILITIES
             if request.input_responses:
                 params["inputResponses"] = request.input_responses
             if request.request_state is not None:

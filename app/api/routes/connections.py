@@ -5,6 +5,7 @@ from fastapi import APIRouter, Query
 
 from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep
+from app.calls import task_cancellation
 from app.catalog import pins
 from app.connections import callbacks, flows, schemas, service
 from app.connections.service import show
@@ -52,6 +53,8 @@ async def update_connection(
 ) -> schemas.ConnectionPublic:
     """Renaming also needs the `approvals` scope, since rules name connections."""
     caller.require("connections")
+    if body.disabled:
+        await task_cancellation.before_connection_ends(services, caller, id)
     return await show(services, caller, await service.update(services, caller, id, body))
 
 
@@ -59,6 +62,7 @@ async def update_connection(
 async def delete_connection(services: ServicesDep, caller: Caller, id: str) -> None:
     """Also revokes the grant at its provider."""
     caller.require("connections")
+    await task_cancellation.before_connection_ends(services, caller, id)
     await service.delete(services, caller, id, before=partial(pins.keep, services))
 
 

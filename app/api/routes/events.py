@@ -21,6 +21,7 @@ from app.calls.schemas import (
     ApprovalRequested,
     CallFinished,
     RunWaiting,
+    ToolProgress,
     ToolResult,
     ToolStarted,
 )
@@ -42,6 +43,7 @@ EVENT_TYPES: tuple[type[EventData], ...] = (
     QuotaWarning,
     QuotaReached,
     ToolStarted,
+    ToolProgress,
     ToolResult,
     ApprovalRequested,
     ApprovalDecided,

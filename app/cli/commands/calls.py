@@ -111,7 +111,7 @@ def call(
 
     if bool(tool) == bool(follow):
         raise SetupError("Name a tool as CONNECTION.TOOL, or give --follow CALL_ID, and not both.")
-    body = {"tool": (tool or "").strip(), "arguments": read_object(args, "--args")}
+    body = {"tool": (tool or "").strip(), "arguments": read_object(args, "--args"), "wait_for_task": False}
     api = Api.find()
     state = api.get(path("calls", follow)) if follow else api.post("/v1/calls", body)
     prompter, follow_command = (

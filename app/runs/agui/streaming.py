@@ -25,7 +25,7 @@ _STREAM_CLOSED = {
 _TOO_LARGE = "[The result is too large for this stream. GET /v1/calls/{id} has it.]"
 _NOT_TRANSLATED = (ApprovalRequested.type, RunWaiting.type, ToolStarted.type)
 """They hold a call's arguments, which can be large, so they are not even parsed."""
-_CUSTOM_EVENTS = ("approval.decided", "child.started", "child.finished", "compaction")
+_CUSTOM_EVENTS = ("approval.decided", "tool.progress", "child.started", "child.finished", "compaction")
 
 Emit = Callable[[Json | None], Awaitable[None]]
 """Writes an event, or for None a keep-alive."""

@@ -17,15 +17,19 @@ from app.core.reply_timer import ReplyTimer
 from app.upstream.large_replies import LargeReplies, Unreadable
 from app.upstream.messages import (
     ELICITATION_METHOD,
+    RELATED_TASK,
     Lost,
     NotSent,
     RequestOutcome,
     SendAgain,
+    SessionRef,
     UpstreamRequest,
     UpstreamTarget,
     decode,
     object_at,
     outcome_of,
+    question_key,
+    request_id_of,
     text_at,
     with_form_defaults,
 )
@@ -44,6 +48,7 @@ _CHANGE_NOTIFICATIONS = (
 _MAX_SERVER_REQUESTS = 64
 _MAX_UNANSWERED_QUESTIONS = 3
 """A question pauses the call's timer, so a server that keeps asking could hold the call open for ever."""
+_WAIT_FOR_MORE_QUESTIONS_SECONDS = 0.1
 _CANCEL: Json = {"action": "cancel"}
 
 
@@ -126,6 +131,8 @@ class Transport(ABC):
         self.dispatcher = MessageDispatcher(self.post_with_timeout, self.spawn)
         self.handshake_version: str | None = None
         self.ended = False
+        self.server_tasks: set[str] = set()
+        """The ids of the server's tasks that would end with this session."""
         self._tasks: set[asyncio.Task[None]] = set()
         self._closing: asyncio.Task[None] | None = None
 
@@ -148,6 +155,10 @@ class Transport(ABC):
     async def listen(self, *, for_changes: bool) -> None:
         """Opens an older server's stream for messages outside any call, if the transport has a separate one."""
         return
+
+    def describe(self, session: SessionRef) -> SessionRef:
+        """Adds what it takes to resume the session from elsewhere, if this transport allows that."""
+        return session
 
     def has_lost_session(self, outcome: RequestOutcome) -> bool:
         """Whether an error says that the session is gone, though not in a way that makes it safe to send again."""
@@ -253,6 +264,8 @@ class MessageDispatcher:
         self.on_change: Callable[[Json], None] | None = None
         """Called with `{method, uri?}` when the server's prompts or resources change."""
         self.acknowledged = asyncio.Event()
+        self.task_questions: dict[str, tuple[str, Json]] = {}
+        """An older server's open questions for its tasks: by key, the task's id and the question's params."""
         self._post = post
         self._spawn = spawn
         self._answering: set[asyncio.Task[None]] = set()
@@ -273,6 +286,8 @@ class MessageDispatcher:
                 call.settle(outcome_of(message, call.request.method, is_modern=call.version is not None))
         elif id is None:
             self._on_notification(method, object_at(message, "params"))
+        elif method == ELICITATION_METHOD and (task_id := _task_asking(object_at(message, "params"), origin)):
+            self._on_task_question(task_id, id, object_at(message, "params"))
         elif len(self._answering) < _MAX_SERVER_REQUESTS:
             call = (origin or self._only_eliciting_call()) if method == ELICITATION_METHOD else None
             task = self._spawn(self._answer(id, method, object_at(message, "params"), call))
@@ -280,6 +295,30 @@ class MessageDispatcher:
             task.add_done_callback(self._answering.discard)
             if call is not None:
                 call.questions[str(id)] = task
+
+    def _on_task_question(self, task_id: str, id: Any, params: Json) -> None:
+        """Keeps the question for the next poll. A request that waits for one ends, since a person will take time."""
+        key, wanted = question_key(id, params), ("tasks/result", task_id)
+        waiting = next(
+            (
+                each
+                for each in self.calls.values()
+                if (each.request.method, each.request.params.get("taskId")) == wanted
+            ),
+            None,
+        )
+        if waiting and waiting.request.answer_for and (answer := waiting.request.answer_for(key)):
+            if waiting.unanswered < _MAX_SERVER_REQUESTS:
+                waiting.unanswered += 1
+                self._spawn(self._respond(task_response(task_id, key, answer)))
+        elif len(self.task_questions) < _MAX_SERVER_REQUESTS:
+            self.task_questions[key] = task_id, params
+            if waiting:
+                waiting.stop_timer()
+                waiting.start_timer(_WAIT_FOR_MORE_QUESTIONS_SECONDS)
+
+    async def _respond(self, response: Json) -> None:
+        await self._post(response)
 
     def _on_notification(self, method: str, params: Json) -> None:
         if method == "notifications/progress":
@@ -295,6 +334,8 @@ class MessageDispatcher:
         elif method == "notifications/subscriptions/acknowledged":
             self.acknowledged.set()
         elif method == "notifications/cancelled":
+            for key in [key for key in self.task_questions if request_id_of(key) == params.get("requestId")]:
+                del self.task_questions[key]
             for call in self.calls.values():
                 if question := call.questions.pop(str(params.get("requestId")), None):
                     question.cancel()
@@ -314,6 +355,18 @@ class MessageDispatcher:
         else:
             answer = {"error": {"code": METHOD_NOT_FOUND, "message": "Method not found"}}
         await self._post({"jsonrpc": "2.0", "id": id} | answer)
+
+
+def _task_asking(params: Json, origin: PendingRequest | None) -> str | None:
+    """The id of the task that a question is for. One on the stream of a call that is still open is the call's."""
+    if origin is not None:
+        return text_at(origin.request.params, "taskId") if origin.request.session else None
+    return text_at(object_at(params.get("_meta"), RELATED_TASK), "taskId")
+
+
+def task_response(task_id: str, key: str, answer: Json) -> Json:
+    result = answer | {"_meta": {RELATED_TASK: {"taskId": task_id}}}
+    return {"jsonrpc": "2.0", "id": request_id_of(key), "result": result}
 
 
 async def _elicit(call: PendingRequest, question: str, params: Json) -> Json:

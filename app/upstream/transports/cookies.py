@@ -1,4 +1,4 @@
-"""The cookies of one MCP session, by which a load balancer keeps it on one replica. They are never stored."""
+"""The cookies of one MCP session, by which a load balancer keeps it on one replica."""
 
 import math
 import time
@@ -32,6 +32,11 @@ class SessionCookies:
             if count >= _MAX_COOKIES or size > _MAX_TOTAL_BYTES:
                 jar.clear(cookie.domain, cookie.path, cookie.name)
         self._url = None
+
+    def restore(self, url: httpx2.URL, header: str) -> None:
+        """Takes an earlier `header`, as it is stored with a task that began in the session."""
+        lines = [("set-cookie", pair) for pair in header.split("; ")]
+        self._cookies.extract_cookies(httpx2.Response(200, headers=lines, request=httpx2.Request("GET", url)))
 
     def header(self, url: httpx2.URL, configured: str) -> str:
         """`configured` is the connection's own Cookie header, which the server cannot replace."""

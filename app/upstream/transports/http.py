@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from contextlib import aclosing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import cast
 
 import httpx2
@@ -29,6 +29,7 @@ from app.upstream.messages import (
     Refused,
     RequestOutcome,
     SendAgain,
+    SessionRef,
     UpstreamRequest,
     UpstreamTarget,
     encode,
@@ -167,6 +168,7 @@ class StreamableHttpTransport(HttpTransport):
         super().__init__(outbound, target, replies)
         self._session_id: str | None = None
         self._is_listening = False
+        self._is_resumed = False
         self._mirrored: dict[str, tuple[Json, dict[tuple[str, ...], str]]] = {}
         """By tool: its schema, and the arguments that it mirrors into headers. Saves walking it on every call."""
 
@@ -202,6 +204,19 @@ class StreamableHttpTransport(HttpTransport):
     async def post(self, message: Json) -> RequestOutcome | None:
         return await discard_body(await self.fetch("POST", self.url, _POST_HEADERS | self._headers(), encode(message)))
 
+    def describe(self, session: SessionRef) -> SessionRef:
+        configured = credential_headers(self.target).get("cookie", "")
+        cookie = self._cookies.header(self.url, configured).removeprefix(configured) if self._cookies else ""
+        return replace(session, id=self._session_id, cookie=cookie.strip("; ") or None)
+
+    def resume(self, session: SessionRef) -> None:
+        """Call after `connect`, in place of a handshake."""
+        self._session_id, self._is_resumed = session.id, True
+        self.handshake_version = None if session.is_modern else session.version
+        if session.cookie:
+            self._cookies = SessionCookies()
+            self._cookies.restore(self.url, session.cookie)
+
     def has_lost_session(self, outcome: RequestOutcome) -> bool:
         if isinstance(outcome, Refused):
             return bool(self._session_id and outcome.code != -32602 and LOST_SESSION.search(outcome.message[:200]))
@@ -217,7 +232,8 @@ class StreamableHttpTransport(HttpTransport):
                     await tried.wait()
 
     async def disconnect(self) -> None:
-        if self._session_id:
+        # Ending the session would end its tasks. A resumed one may have others that we do not know of.
+        if self._session_id and not (self.server_tasks or self._is_resumed):
             with suppress(TimeoutError):
                 async with asyncio.timeout(2):
                     await discard_body(await self.fetch("DELETE", self.url, self._headers()))
@@ -228,7 +244,8 @@ class StreamableHttpTransport(HttpTransport):
 
     def _modern_headers(self, version: str, request: UpstreamRequest) -> dict[str, str]:
         headers = {"mcp-protocol-version": version, "mcp-method": request.method}
-        if not isinstance(name := request.params.get(NAME_BEARING_METHODS.get(request.method, "")), str):
+        named_by = "taskId" if request.session else NAME_BEARING_METHODS.get(request.method, "")
+        if not isinstance(name := request.params.get(named_by), str):
             return headers
         headers["mcp-name"] = encode_header_value(name)
         if request.tool_schema and (mirrored := self._mirrored_arguments(name, request.tool_schema)):

@@ -1,5 +1,5 @@
 import type { Schemas } from "@/api/client";
-import { isObject, type JsonObject, parseJson } from "@/lib/json";
+import { isObject, type JsonObject, parseJson, unmask } from "@/lib/json";
 import { Code, Json } from "@/ui/code";
 import { Notice, Prose } from "@/ui/notice";
 
@@ -22,6 +22,16 @@ export function Outcome({ call }: { call: Schemas["CallPublic"] }) {
       )}
       {content.length > 0 ? <Content parts={content} /> : result && <Json value={result.structuredContent ?? result} />}
     </>
+  );
+}
+
+/** What the server last said of a call that it runs as a task. */
+export function TaskProgress({ call }: { call: Schemas["CallPublic"] }) {
+  if (!call.progress || call.waiting_on.length > 0) return null;
+  return (
+    <span role="status" className="min-w-0 break-words text-muted text-xs">
+      {unmask(call.progress.message ?? "The server is working on it.")}
+    </span>
   );
 }
 

@@ -8,7 +8,7 @@ import { Button } from "@/ui/button";
 import { Dialog } from "@/ui/dialog";
 import { ErrorNotice } from "@/ui/notice";
 import { useSchemaForm } from "@/ui/schema-form";
-import { Outcome } from "@/work/outcome";
+import { Outcome, TaskProgress } from "@/work/outcome";
 import { Waiting } from "@/work/waiting";
 import type { Connection, Tool } from "./types";
 
@@ -16,7 +16,7 @@ export function TryDialog({ connection, tool, onClose }: { connection: Connectio
   const name = `${connection.name}.${tool.name}`;
   const form = useSchemaForm(tool.input_schema);
   const call = useMutation({
-    mutationFn: async () => body(client.POST("/v1/calls", { body: { tool: name, arguments: form.read() } })),
+    mutationFn: async () => body(client.POST("/v1/calls", { body: { tool: name, arguments: form.read(), wait_for_task: false } })),
     ...inline,
   });
   return (
@@ -54,7 +54,8 @@ function Result({ first }: { first: Schemas["CallPublic"] }) {
     <section aria-label="Result" className="grid grid-cols-1 gap-3 border-t pt-4">
       <p className="flex items-center gap-2 text-muted text-xs">
         <Status status={call.status} />
-        {call.duration_ms !== null && duration(call.duration_ms)}
+        {call.duration_ms !== null && call.finished_at && duration(call.duration_ms)}
+        <TaskProgress call={call} />
       </p>
       <Waiting waits={call.waiting_on} />
       <Outcome call={call} />

@@ -13,7 +13,7 @@ import { Markdown } from "@/ui/markdown";
 import { Notice, Prose } from "@/ui/notice";
 import { Failed, Loading } from "@/ui/states";
 import { Arguments, ToolName } from "@/work/arguments";
-import { Content, Outcome, pictureUrl } from "@/work/outcome";
+import { Content, Outcome, pictureUrl, TaskProgress } from "@/work/outcome";
 import { type Call, type Conversation, type Message, type Run, textOf, useConversation } from "./conversation";
 import { costOf } from "./cost";
 import { Fold } from "./fold";
@@ -219,6 +219,7 @@ function CallCard({ call, conversation }: { call: Call; conversation: Conversati
         <Outcome call={call} />
       </Card>
       <div className="-mt-1 ml-3 grid grid-cols-1 gap-2 border-l-2 pl-3 empty:hidden">
+        <TaskProgress call={call} />
         {inner.map((each) => (
           <CallCard key={each.id} call={each} conversation={conversation} />
         ))}

@@ -11,6 +11,7 @@ from app.connections import stdio_folders
 from app.core import watcher
 from app.core.scheduler import PeriodicJob
 from app.gateway import deduplication
+from app.gateway import tasks as gateway_tasks
 from app.gateway.oauth import clients as gateway_clients
 from app.runs import withdrawals
 from app.runs.deps import RunServices
@@ -65,5 +66,6 @@ def list_jobs(services: RunServices, pool: TaskPool, *, worker: bool) -> list[Pe
         PeriodicJob("expired_sign_in_attempts", "one_worker", _MINUTE, partial(passwords.clear_expired_attempts, db)),
         PeriodicJob("expired_deliveries", "one_worker", _MINUTE, partial(webhooks.clear_expired, db)),
         PeriodicJob("expired_gateway_grants", "one_worker", _HOUR, partial(gateway_clients.delete_expired, db)),
+        PeriodicJob("expired_gateway_tasks", "one_worker", _HOUR, partial(gateway_tasks.delete_expired, db)),
         PeriodicJob("expired_gateway_calls", "one_worker", _HOUR, partial(deduplication.delete_expired, db)),
     ]

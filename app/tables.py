@@ -14,7 +14,7 @@ from app.core.db.models import DatabaseLocation, Deployment, Holder, JobTick, La
 from app.core.db.statements import table_of
 from app.core.deployment import TableLists
 from app.dataflow.models import FlowAddress, FlowRead, FlowText
-from app.gateway.models import ClientRegistration, GatewayGrant, GatewayToken, UncollectedCall
+from app.gateway.models import ClientRegistration, GatewayGrant, GatewayTask, GatewayToken, UncollectedCall
 from app.ledger.models import Chain, ChainNames, EntrySalt, LedgerEntry, SigningKey
 from app.model_keys.models import ModelKey
 from app.policy.models import Rule, RuleSet
@@ -26,6 +26,7 @@ from app.work.models import Event, Restore
 ERASED_WITH_USER: tuple[type[SQLModel], ...] = (
     GatewayToken,
     GatewayGrant,
+    GatewayTask,
     UncollectedCall,
     runs.Schedule,
     runs.Thread,
@@ -159,6 +160,7 @@ TEAM_HISTORY: dict[type[SQLModel], ColumnElement[bool]] = {
     IdempotencyRecord: or_(
         *(col(IdempotencyRecord.object_id).in_(_ids_in_history(each)) for each in (Call, runs.Run, runs.Conversation))
     ),
+    GatewayTask: col(GatewayTask.id).in_(_ids_in_history(Call)),
     UncollectedCall: col(UncollectedCall.call_id).in_(_ids_in_history(Call)),
     runs.UnreadMessage: col(runs.UnreadMessage.run_id).in_(_ids_in_history(runs.Run)),
     **{

@@ -23,10 +23,12 @@ class Requester:
     """Callbacks into the request that made a call outside a run."""
 
     on_progress: Callable[[dict[str, Any]], None] | None = None
-    on_question: Callable[[], object] = lambda: None
-    """Called when the server asks for input and keeps the call open meanwhile."""
+    reply_early: Callable[[], object] = lambda: None
+    """Lets the request go while the call is still open: at a server's question, or as `stops_at_claim` says."""
     has_cancelled: Callable[[], bool] = lambda: False
     """Whether the client has cancelled. It is checked at the claim, since until then a new call has no row."""
+    stops_at_claim: bool = False
+    """Whether the request only waits until the call is stored."""
 
 
 @dataclass

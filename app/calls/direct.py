@@ -108,7 +108,7 @@ async def start(
         services, call, is_stored=False, requester=requester or Requester(), checked_against=tool.digest
     )
     call = await _execute(context, access)
-    if call.is_task and not wait_for_task:
+    if context.requester.stops_at_claim or (call.is_task and not wait_for_task):
         return call
     return await wait_until_stopped(services, call, seconds=services.settings.call_timeout_seconds)
 
@@ -174,7 +174,7 @@ async def _execute(context: CallContext, access: Access) -> CallData:
                 services.direct_calls.release(tenant)
 
     can_reply = asyncio.Event()
-    context.requester.on_question = can_reply.set
+    context.requester.reply_early = can_reply.set
     task = services.tasks.spawn_shielded(execute())
     task.add_done_callback(lambda _: can_reply.set())
     await can_reply.wait()

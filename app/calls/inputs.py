@@ -70,7 +70,7 @@ async def hold_open(context: CallContext, params: Json) -> Json:
 
     try:
         await context.update(ask)
-        context.requester.on_question()
+        context.requester.reply_early()
         await leases.wait_until(
             services, Call, context.call, lambda call: call.status != "awaiting_input", seconds=seconds
         )

@@ -181,6 +181,8 @@ async def _claim_and_send(
     with context.services.heartbeat.working_on(context.call.run_id or context.call.id):
         await _claim(context, authorization)
         if context.call.in_flight:
+            if context.requester.stops_at_claim:
+                context.requester.reply_early()
             await sender.send(authorization, client)
 
 

@@ -50,6 +50,7 @@ async def call_and_wait(
         access.require_verified()
     shared_id = state.call_id if state else await _id_for_repeats(services, access, draft, fingerprint)
     id = draft.id = shared_id or own_id
+    is_task_at_once = not request.is_modern and request.wants_task
 
     def on_abandoned(request: McpRequest) -> None:
         services.tasks.spawn(_handle_abandoned(request, id, fingerprint))
@@ -61,15 +62,16 @@ async def call_and_wait(
         call: CallData = await direct.get(services.db, caller.principal, id)
         request.is_repeat = state.is_repeat or await _was_collected(services.db, call, fingerprint)
     elif shared_id and (stored := await services.db.get(Call, id)):
-        call = await direct.wait_until_stopped(services, stored, seconds=services.settings.call_timeout_seconds)
+        seconds = 0 if stored.is_task or request.wants_task else services.settings.call_timeout_seconds
+        call = await direct.wait_until_stopped(services, stored, seconds=seconds)
     else:
         on_progress = request.report_progress if request.progress_token is not None else None
-        requester = Requester(on_progress, has_cancelled=lambda: request.is_cancelled)
-        call = await direct.start(services, access, draft, tool, requester)
+        requester = Requester(on_progress, has_cancelled=lambda: request.is_cancelled, stops_at_claim=is_task_at_once)
+        call = await direct.start(services, access, draft, tool, requester, wait_for_task=False)
     if not state:
         # An earlier request may have chosen the id and then failed before it stored the call.
         request.is_repeat = id != own_id and call.created_at < began
-    if call.finished_at and not shared_id:
+    if is_task_at_once or (call.finished_at and not shared_id):
         return call
     return await CallHold(request, call, fingerprint, state).wait()
 

@@ -18,7 +18,7 @@ from app.core import jsontext, tracing
 from app.core.errors import Conflict, DeputizeError, Invalid
 from app.core.jsontext import Json
 from app.core.tasks import sliced
-from app.gateway import calls, content, resources, rpc, subscriptions, tool_definitions, visible_tools
+from app.gateway import calls, content, resources, rpc, subscriptions, tasks, tool_definitions, visible_tools
 from app.gateway.request import McpRequest
 from app.gateway.rpc import RpcError
 from app.gateway.visible_tools import VisibleTool
@@ -123,7 +123,8 @@ async def _capabilities_and_instructions(request: McpRequest) -> Json:
         [connection] = await visible_tools.endpoint_connections(caller)
         info = await visible_tools.server_info(caller, connection)
         instructions = info and info.instructions
-    return {"capabilities": _CAPABILITIES} | ({"instructions": instructions} if instructions else {})
+    capabilities = tasks.with_capability(request, _CAPABILITIES)
+    return {"capabilities": capabilities} | ({"instructions": instructions} if instructions else {})
 
 
 async def _ping(request: McpRequest) -> Json:
@@ -187,8 +188,17 @@ async def _call_found_tool(request: McpRequest, access: Access, visible: Visible
     try:
         call = await calls.call_and_wait(request, visible.connection, visible.tool, arguments, access)
     except (Invalid, Conflict) as error:
-        return calls.error_result(error.detail)
+        return _refusal(request, error.detail)
+    if request.wants_task and not (request.is_modern and call.finished_at):
+        return await tasks.create(request, call)
     return calls.tool_result(request, call)
+
+
+def _refusal(request: McpRequest, why: str) -> Json:
+    """For a request that made no call. An older client that asked for a task can read only a task or an error."""
+    if request.wants_task and not request.is_modern:
+        raise rpc.bad_params(why)
+    return calls.error_result(why)
 
 
 async def _list_search_tools(request: McpRequest) -> Json:
@@ -200,7 +210,7 @@ async def _list_search_tools(request: McpRequest) -> Json:
         "description": f"Find tools, and get their definitions. The connections, with how many each has: {index}.",
         "annotations": {"readOnlyHint": True},
     }
-    call = {"name": "call_tool", "description": "Call a tool that search_tools found."}
+    call = {"name": "call_tool", "description": "Call a tool that search_tools found."} | tasks.tool_fields(request)
     return {"tools": [tool | {"inputSchema": _SEARCH_SCHEMAS[str(tool["name"])]} for tool in (search, call)]}
 
 
@@ -209,13 +219,13 @@ async def _call_search_tool(request: McpRequest) -> Json:
     if name not in _SEARCH_SCHEMAS:
         return await _call_tool(request)
     if faults := await request.services.validator.problems(request.caller.user_id, _SEARCH_SCHEMAS[name], arguments):
-        return calls.error_result(f"The arguments do not fit the tool's schema: {'; '.join(faults)}. Correct them.")
+        return _refusal(request, f"The arguments do not fit the tool's schema: {'; '.join(faults)}. Correct them.")
     if name == "search_tools":
         return await _search(request, arguments["query"], int(arguments.get("limit", _DEFAULT_SEARCH_LIMIT)))
     access = await request.services.access_cache.verified(request.caller.user_id)
     visible = await visible_tools.find(request.caller, access, arguments["name"])
     if visible is None or visible.tool.app_only:
-        return calls.error_result(f"There is no tool `{arguments['name'][:200]}`. Find its name with search_tools.")
+        return _refusal(request, f"There is no tool `{arguments['name'][:200]}`. Find its name with search_tools.")
     return await _call_found_tool(request, access, visible, arguments.get("arguments", {}))
 
 
@@ -239,13 +249,22 @@ _BOTH: _Handlers = {
     "resources/read": resources.read_resource,
     "prompts/get": resources.get_prompt,
     "completion/complete": resources.complete,
+    "tasks/get": tasks.get,
+    "tasks/cancel": tasks.cancel,
     **dict.fromkeys(resources.LISTS, resources.list_all),
 }
-_MODERN: _Handlers = {**_BOTH, "server/discover": _discover, "subscriptions/listen": subscriptions.listen}
+_MODERN: _Handlers = {
+    **_BOTH,
+    "server/discover": _discover,
+    "subscriptions/listen": subscriptions.listen,
+    "tasks/update": tasks.update,
+}
 _OLDER: _Handlers = {
     **_BOTH,
     "initialize": _initialize,
     "ping": _ping,
+    "tasks/result": tasks.result,
+    "tasks/list": tasks.list_all,
     "resources/subscribe": resources.subscribe,
     "resources/unsubscribe": resources.unsubscribe,
 }

@@ -17,6 +17,22 @@ class UncollectedCall(Row, table=True):
     call_id: str
 
 
+class GatewayTask(Row, table=True):
+    """A call that a client was given as a task. The id is the call's."""
+
+    __tablename__ = "gateway_tasks"
+    __table_args__ = (Index(None, "user_id", "credential_id", "id"),)
+
+    user_id: str
+    credential_id: str
+    is_repeat: bool
+    """Whether its request joined a call that an earlier one had made."""
+    is_cancelled: bool = False
+    """A cancelled task stays so, even if a late reply settles its call."""
+    link_shown: str | None = None
+    """The key of the last link to our own pages that the client has shown."""
+
+
 class ClientRegistration(Row, table=True):
     """A client that registered itself, or our copy of the metadata document that its id points to."""
 

@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
 from mcp.shared.inbound import InboundLadderRejection, classify_inbound_request
-from mcp_types import PROTOCOL_VERSION_META_KEY
+from mcp_types import CLIENT_CAPABILITIES_META_KEY, PROTOCOL_VERSION_META_KEY
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, LATEST_HANDSHAKE_VERSION
 from sqlmodel import Session, select
 from starlette.datastructures import Headers
@@ -33,10 +33,12 @@ from app.core.watcher import STREAM_ROUNDS, WatchedValue
 from app.gateway import rpc
 from app.gateway.deps import GatewayServices
 from app.gateway.models import GatewayGrant, GatewayToken
-from app.upstream.messages import notification, object_at
+from app.upstream.messages import TASKS_EXTENSION, notification, object_at
 from app.upstream.session import APPS_EXTENSION
 
 ACCESS_PREFIX = "dpz_ga_"
+TASKS_VERSION = "2025-11-25"
+"""The only older revision that has tasks."""
 RESOURCE_METADATA = "/.well-known/oauth-protected-resource"
 APP_SCHEME = "ui://"
 LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "::1")
@@ -270,7 +272,8 @@ class ClientCapabilities:
 
     @classmethod
     def from_request(cls, message: Json, headers: Mapping[str, str] | None = None) -> "ClientCapabilities":
-        route = classify_inbound_request(message, headers=headers)
+        name_param = "taskId" if message["method"] in ("tasks/get", "tasks/update", "tasks/cancel") else None
+        route = classify_inbound_request(message, headers=headers, name_param=name_param)
         if isinstance(route, InboundLadderRejection):
             raise rpc.RpcError.rejecting(route)
         return cls(route.protocol_version, _modes(route.client_capabilities), _shows_apps(route.client_capabilities))
@@ -335,6 +338,20 @@ class McpRequest:
     @property
     def progress_token(self) -> str | int | None:
         return rpc.id_of(self.params.get("_meta"), "progressToken") if self.notify else None
+
+    @property
+    def declares_tasks(self) -> bool:
+        declared = object_at(self.params.get("_meta"), CLIENT_CAPABILITIES_META_KEY)
+        return TASKS_EXTENSION in object_at(declared, "extensions")
+
+    @property
+    def wants_task(self) -> bool:
+        """Whether a modern client can take a task for this request, or an older one asks for one."""
+        if self.method != "tools/call":
+            return False
+        if self.is_modern:
+            return self.declares_tasks
+        return self.capabilities.version == TASKS_VERSION and isinstance(self.params.get("task"), dict)
 
     def can_show(self, mode: str) -> bool:
         return mode in self.capabilities.elicitation and (self.is_modern or self.notify is not None)

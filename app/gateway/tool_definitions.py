@@ -7,7 +7,7 @@ from app.catalog.definitions import ToolInfo
 from app.core import jsontext
 from app.core.jsontext import Json
 from app.core.process_pool import TooComplex
-from app.gateway import apps, content, portable_schemas
+from app.gateway import apps, content, portable_schemas, tasks
 from app.gateway.portable_schemas import Repaired
 from app.gateway.request import McpCaller, McpRequest
 from app.gateway.visible_tools import VisibleTool
@@ -32,6 +32,7 @@ async def for_model(request: McpRequest, visible: VisibleTool) -> Json:
         "description": tool.description,
         "outputSchema": output if output and (request.is_modern or output.get("type") == "object") else None,
         "annotations": content.tool_annotations(tool.annotations),
+        **tasks.tool_fields(request),
     }
     return {"name": visible.name, **_given(optional), "inputSchema": input_schema}
 

@@ -33,7 +33,7 @@ _ELICIT = "elicitation/create"
 
 
 @dataclass(frozen=True)
-class _Elicitation:
+class Elicitation:
     key: str
     params: Json
     """The params of an `elicitation/create`."""
@@ -45,19 +45,19 @@ class _Elicitation:
         return "url" if "url" in self.params else "form"
 
 
-def _open_questions(request: McpRequest, call: CallData) -> list[_Elicitation]:
+def open_questions(request: McpRequest, call: CallData) -> list[Elicitation]:
     return [_question(request, call, wait) for wait in waits_of(call)]
 
 
-def _question(request: McpRequest, call: CallData, wait: Wait) -> _Elicitation:
+def _question(request: McpRequest, call: CallData, wait: Wait) -> Elicitation:
     if wait.key is None:
         need, url = describe_wait(request, call)
         message = "\n".join([need, *describe_approval(wait.model_dump())])
-        return _Elicitation(
+        return Elicitation(
             wait.approval_id or "reconnect", {"mode": "url", "message": message, "url": url}, is_ours=True
         )
     asked = {"mode": "url", "url": wait.url} if wait.url else {"requestedSchema": wait.schema_}
-    return _Elicitation(wait.key, {"message": wait.prompt, **asked}, is_ours=False)
+    return Elicitation(wait.key, {"message": wait.prompt, **asked}, is_ours=False)
 
 
 def describe_wait(request: McpRequest, call: CallData) -> tuple[str, str]:
@@ -72,7 +72,7 @@ def describe_wait(request: McpRequest, call: CallData) -> tuple[str, str]:
     return f"The call to {call.tool} is waiting for the user to answer a question of {connection}.", f"{base}/approvals"
 
 
-async def _forward_answer(request: McpRequest, call: CallData, key: str, response: Any) -> Call:
+async def forward_answer(request: McpRequest, call: CallData, key: str, response: Any) -> Call:
     """Answers a server's request for input. Adding the `approvals` scope is safe: `inputs.answer` cannot approve."""
     principal = request.caller.principal
     try:
@@ -150,7 +150,8 @@ class CallHold:
         while await self._step():
             pass
         if not self._call.finished_at:
-            await self._store_fingerprint()
+            if not request.wants_task:  # Its task tells such a client which call is its own.
+                await self._store_fingerprint()
         # A write that was cancelled too late may have run, so a repeat must be told of it.
         elif not request.is_abandoned or (request.is_cancelled and self._call.status == "cancelled"):
             await deduplication.mark_collected(self._services.db, self._call.user_id, self._fingerprint, self._call.id)
@@ -161,14 +162,14 @@ class CallHold:
     async def _step(self) -> bool:
         """Waits for one change, or asks the client one question. Returns whether to keep holding the request."""
         request, call = self._request, self._call
-        if call.finished_at or self._is_over:
+        if call.finished_at or self._is_over or (call.is_task and request.wants_task):
             return False
         if call.status not in WAITING:
             return await self._wait_for_change(self._until + self._services.settings.call_timeout_seconds)
-        open_questions = _open_questions(request, call)
-        showable = [
-            each for each in open_questions if request.can_show(each.mode) and each.key not in self._links_shown
-        ]
+        asked = open_questions(request, call)
+        showable = [each for each in asked if request.can_show(each.mode) and each.key not in self._links_shown]
+        if request.wants_task and (not showable or showable[0].is_ours):
+            return False  # Only a question that the client can answer at once is worth another round.
         # A client that is answering a server's question knows which call is its own. Any other can only repeat it.
         if not self._has_stored_fingerprint and (not showable or showable[0].is_ours):
             await self._store_fingerprint()
@@ -192,16 +193,17 @@ class CallHold:
             return
         self._has_stored_fingerprint, call, principal = True, self._call, self._request.caller.principal
         first = await deduplication.remember(self._services.db, call.user_id, self._fingerprint, call.id)
-        if first != call.id and call.parked_on and (earlier := await self._services.db.get(Call, first)):
+        is_unsent = call.parked_on and not call.in_flight
+        if first != call.id and is_unsent and (earlier := await self._services.db.get(Call, first)):
             await direct.cancel(self._services.db, principal, call.id)
             self._call, self._request.is_repeat = earlier, True
 
     async def _wait_for_change(self, until: float) -> bool:
         """Waits for the call to change. False when time is up, and at once if the user has too many streams open."""
-        seen = self._call.status, self._call.epoch, self._call.answers
+        seen = self._call.status, self._call.epoch, self._call.answers, self._call.progress
 
         def has_changed(call: CallData) -> bool:
-            return (call.status, call.epoch, call.answers) != seen
+            return (call.status, call.epoch, call.answers, call.progress) != seen
 
         with suppress(RateLimited), self._services.streams.open(self._call.user_id) as stream:
             self._request.on_abandoned.append(lambda _: stream.inbox.put({}))
@@ -220,11 +222,13 @@ class CallHold:
         return has_changed(self._call)
 
     async def _report_waiting(self) -> None:
-        while self._call.status in WAITING and self._request.progress_token is not None:
-            self._request.report_waiting(" ".join(describe_wait(self._request, self._call)))
+        request, call = self._request, self._call
+        while (call.status in WAITING or call.is_task) and request.progress_token is not None:
+            said = (call.progress or {}).get("message") or f"{call.tool} is running."
+            request.report_waiting(" ".join(describe_wait(request, call)) if call.status in WAITING else said)
             await asyncio.sleep(_PROGRESS_SECONDS)
 
-    def _input_required(self, asked: list[_Elicitation]) -> Json:
+    def _input_required(self, asked: list[Elicitation]) -> Json:
         state = RequestState(self._call.id, self._call.attempts, sorted(self._links_shown), self._request.is_repeat)
         return {
             "resultType": "input_required",
@@ -237,18 +241,18 @@ class CallHold:
         if self._state and self._state.attempts != self._call.attempts:
             return
         responses = rpc.optional_object(request.params, "inputResponses")
-        for question in _open_questions(request, self._call):
+        for question in open_questions(request, self._call):
             if question.key in responses:
                 await self._apply_answer(question, responses[question.key])
 
-    async def _apply_answer(self, question: _Elicitation, response: object) -> None:
+    async def _apply_answer(self, question: Elicitation, response: object) -> None:
         self._until = monotonic() + _hold_seconds(self._request)
         if not question.is_ours:
-            self._call = await _forward_answer(self._request, self._call, question.key, response)
+            self._call = await forward_answer(self._request, self._call, question.key, response)
         elif not isinstance(response, dict) or response.get("action") != "accept":
             self._until = monotonic()  # The user is not going to the page now.
 
-    async def _ask(self, question: _Elicitation) -> bool:
+    async def _ask(self, question: Elicitation) -> bool:
         """Sends an older client an elicitation while its request stays open."""
         request, visit = self._request, {"elicitationId": f"{self._call.id}/{question.key}"}
         params = question.params | visit if question.mode == "url" else question.params

@@ -71,6 +71,7 @@ async def test_every_page_of_the_server_is_stored_and_served_in_pages(user, vend
         "output_schema": None,
         "annotations": {"readOnlyHint": True},
         "app_only": False,
+        "task_support": None,
         "schema_fault": None,
         "digest": "",
         "changed": False,

@@ -3,8 +3,8 @@
 import asyncio
 import json
 
-from tests.vendor import Vendor
 from tests.vendor.context import NeedsInput, RpcError
+from tests.vendor.tasks import TaskVendor
 
 PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC"
 WAV = "UklGRiQAAABXQVZFZm10IBAAAAABAAEAQB8AAEAfAAABAAgAZGF0YQAAAAA="
@@ -73,7 +73,7 @@ DEPRECATED = {
 }
 
 
-class Upstream(Vendor):
+class Upstream(TaskVendor):
     def __init__(self, generation):
         super().__init__(generation=generation, list_changed=True)
         self.methods["prompts/get"] = self._get_prompt
@@ -94,6 +94,12 @@ class Upstream(Vendor):
         }
         for name, handler in tools.items():
             self.add_tool(name, handler, description="A fixture.")
+        self.add_tool("greet", lambda arguments, ctx: f"Hello, {arguments.get('name')}!", description="A fixture.")
+        self.add_tool("test_tool_with_task", self._ask_and_start_task, description="A fixture.")
+        for name, work in TASKS.items():
+            self.add_task_tool(name, work, description="A fixture.")
+        for name in ("build", "search"):
+            self.remove_tool(name)
         for uri in ("test://static-text", "test://static-binary", "test://watched-resource"):
             self.add_resource(uri, "Some text.")
         self.add_template("test://template/{id}/data", lambda uri: json.dumps({"id": uri.split("/")[3]}))
@@ -114,6 +120,14 @@ class Upstream(Vendor):
         parts = PROMPTS[params["name"]](params.get("arguments", {}))
         return {"messages": [{"role": "user", "content": part} for part in parts]}
 
+    def _ask_and_start_task(self, arguments, ctx):
+        said = _ask_for_a_name(arguments, ctx)
+
+        async def repeat(job):
+            job.finish(said)
+
+        return self.start_job(arguments, ctx, repeat)
+
     def _add_a_tool(self, arguments, ctx):
         self.add_tool(f"added_{len(self.tools)}", lambda arguments, ctx: "", description="A fixture.")
         return "Added."
@@ -125,6 +139,37 @@ class Upstream(Vendor):
             tag = {"io.modelcontextprotocol/subscriptionId": subscriber.id}
             subscriber.notify("notifications/prompts/list_changed", {"_meta": tag})
         return "Added."
+
+
+async def _compute(job):
+    await asyncio.sleep(job.arguments.get("seconds", 0))
+    job.finish()
+
+
+async def _fail(job):
+    job.finish(FIXED["test_error_handling"])
+
+
+async def _crash(job):
+    job.end("failed", error={"code": -32603, "message": "The job crashed."})
+
+
+async def _confirm(job):
+    job.finish(f"Got {await job.ask('Delete it?', form(confirm={'type': 'boolean'}))}.")
+
+
+async def _ask_two_at_once(job):
+    answers = await asyncio.gather(job.ask("Name?", form(name=STRING)), job.ask("Sure?", form()))
+    job.finish(f"Got {answers}.")
+
+
+TASKS = {
+    "slow_compute": _compute,
+    "failing_job": _fail,
+    "protocol_error_job": _crash,
+    "confirm_delete": _confirm,
+    "multi_input": _ask_two_at_once,
+}
 
 
 def _asking(schema):

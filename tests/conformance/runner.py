@@ -51,6 +51,11 @@ def required(side, revision):
     return yaml.safe_load(listing.read_text())[side] if listing.exists() else []
 
 
+def task_scenarios():
+    """The suite runs them against a 2026-07-28 server, and does not require them."""
+    return [each["scenario"] for each in required("not_scored", REVISIONS[-1]) if each["scenario"].startswith("tasks-")]
+
+
 async def run_suite(side, revision, folder, *options):
     """`options` are the suite's own: `--command` for a client, `--url` for a server."""
     folder.mkdir(parents=True, exist_ok=True)

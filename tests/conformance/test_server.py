@@ -5,7 +5,7 @@ import pytest
 from app.core.settings import Settings
 from app.main import open_api_process
 from tests.conformance.fixture_upstream import Upstream
-from tests.conformance.runner import REVISIONS, required, run_suite
+from tests.conformance.runner import REVISIONS, required, run_suite, task_scenarios
 from tests.support.client import ADMIN_KEY, Client, http_client
 from tests.support.deployment import new_deployment
 from tests.support.http import bind_loopback, serving, url_of
@@ -65,6 +65,24 @@ def cases():
             feature = NEEDS_A_DEPRECATED_FEATURE.get(scenario)
             expected = pytest.mark.xfail(reason=f"needs {feature}", raises=AssertionError, strict=True)
             yield pytest.param(revision, scenario, marks=[expected] if feature else [])
+
+
+# docs/gateway.md gives the reasons.
+TASK_EXCEPTIONS = {
+    "tasks-required-task-error": "a client without tasks gets the result",
+    "tasks-status-notifications": "the suite skips its only check",
+}
+
+
+@pytest.mark.parametrize("scenario", task_scenarios())
+def test_the_gateway_passes_the_task_scenarios(request, results, scenario):
+    if reason := TASK_EXCEPTIONS.get(scenario):
+        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
+    results[REVISIONS[-1]].assert_passed(scenario)
+
+
+def test_all_ten_task_scenarios_are_listed():
+    assert len(task_scenarios()) == 10
 
 
 def test_all_sixty_seven_required_scenarios_are_listed():

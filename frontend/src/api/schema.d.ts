@@ -2361,6 +2361,11 @@ export interface components {
                 [key: string]: string;
             };
             expires_in?: number | null;
+            /**
+             * Wait For Task
+             * @description If false, the reply comes as soon as the server runs the call as a task. Default: `true`.
+             */
+            wait_for_task?: boolean;
         };
         /**
          * CallFinished
@@ -2440,6 +2445,8 @@ export interface components {
             approval_id: string | null;
             duration_ms: number | null;
             waiting_on: components["schemas"]["Wait"][];
+            /** @description Set while the server runs the call as a task. */
+            progress: components["schemas"]["Progress"] | null;
             connection_id: string | null;
             run_id: string | null;
             session_id: string | null;
@@ -3838,6 +3845,18 @@ export interface components {
         Problem: {
             code: string;
             detail: string;
+        };
+        Progress: {
+            /**
+             * Message
+             * @description What the server last said of its task. Show it as plain text.
+             */
+            message: string | null;
+            /**
+             * Updated At
+             * Format: date-time
+             */
+            updated_at: string;
         };
         PromptGet: {
             name: string;
@@ -5757,6 +5776,45 @@ export interface components {
              */
             set_aside: components["schemas"]["SetAside"][];
         };
+        /**
+         * ToolProgress
+         * @description The server has begun to run the call as a task, or has said something new of it.
+         */
+        ToolProgress: {
+            call_id: string;
+            tool_call_id: string | null;
+            parent_call_id: string | null;
+            tool: string;
+            message: string | null;
+        };
+        ToolProgressEvent: {
+            id: string;
+            /**
+             * Created At
+             * Format: date-time
+             */
+            created_at: string;
+            /**
+             * User
+             * @description Null in a webhook about a team or the deployment.
+             */
+            user: string | null;
+            team: string | null;
+            run_id: string | null;
+            session_id: string | null;
+            metadata: {
+                [key: string]: string;
+            };
+            origin: {
+                [key: string]: string | null;
+            } | null;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "tool.progress";
+            data: components["schemas"]["ToolProgress"];
+        };
         ToolPublic: {
             name: string;
             title: string | null;
@@ -5775,6 +5833,11 @@ export interface components {
              * @description Whether it is for the server's MCP App alone. Do not offer it to a model.
              */
             app_only: boolean;
+            /**
+             * Task Support
+             * @description Set if a 2025-11-25 server runs it as a task. A later server decides for each call.
+             */
+            task_support: ("optional" | "required") | null;
             /**
              * Schema Fault
              * @description Why `input_schema` cannot be used in full, if so. The server then judges a call's arguments.
@@ -6465,7 +6528,7 @@ export interface components {
              */
             secret: string;
         };
-        Event: components["schemas"]["ToolChangedEvent"] | components["schemas"]["ConnectionNeedsAuthorizationEvent"] | components["schemas"]["QuotaWarningEvent"] | components["schemas"]["QuotaReachedEvent"] | components["schemas"]["ToolStartedEvent"] | components["schemas"]["ToolResultEvent"] | components["schemas"]["ApprovalRequestedEvent"] | components["schemas"]["ApprovalDecidedEvent"] | components["schemas"]["ApprovalFinishedEvent"] | components["schemas"]["CallFinishedEvent"] | components["schemas"]["RunWaitingEvent"] | components["schemas"]["RunStartedEvent"] | components["schemas"]["MessageCompletedEvent"] | components["schemas"]["RetryEvent"] | components["schemas"]["RunSteeredEvent"] | components["schemas"]["RunFinishedEvent"] | components["schemas"]["TextSnapshotEvent"] | components["schemas"]["TextDeltaEvent"] | components["schemas"]["ThinkingDeltaEvent"] | components["schemas"]["ToolCallDeltaEvent"] | components["schemas"]["ChildStartedEvent"] | components["schemas"]["ChildFinishedEvent"] | components["schemas"]["WebhookTestEvent"] | components["schemas"]["HistoryErasedEvent"] | components["schemas"]["CompactionDoneEvent"];
+        Event: components["schemas"]["ToolChangedEvent"] | components["schemas"]["ConnectionNeedsAuthorizationEvent"] | components["schemas"]["QuotaWarningEvent"] | components["schemas"]["QuotaReachedEvent"] | components["schemas"]["ToolStartedEvent"] | components["schemas"]["ToolProgressEvent"] | components["schemas"]["ToolResultEvent"] | components["schemas"]["ApprovalRequestedEvent"] | components["schemas"]["ApprovalDecidedEvent"] | components["schemas"]["ApprovalFinishedEvent"] | components["schemas"]["CallFinishedEvent"] | components["schemas"]["RunWaitingEvent"] | components["schemas"]["RunStartedEvent"] | components["schemas"]["MessageCompletedEvent"] | components["schemas"]["RetryEvent"] | components["schemas"]["RunSteeredEvent"] | components["schemas"]["RunFinishedEvent"] | components["schemas"]["TextSnapshotEvent"] | components["schemas"]["TextDeltaEvent"] | components["schemas"]["ThinkingDeltaEvent"] | components["schemas"]["ToolCallDeltaEvent"] | components["schemas"]["ChildStartedEvent"] | components["schemas"]["ChildFinishedEvent"] | components["schemas"]["WebhookTestEvent"] | components["schemas"]["HistoryErasedEvent"] | components["schemas"]["CompactionDoneEvent"];
         /**
          * ProblemDocument
          * @description Every error. Match on `code`, and show `detail`. Some codes bring more fields.

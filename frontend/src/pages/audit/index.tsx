@@ -24,6 +24,7 @@ const COMMON_KINDS = [
   "approval.decided",
   "call.denied",
   "call.intent",
+  "call.task_started",
   "call.outcome",
   "key.created",
   "key.revoked",

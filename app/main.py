@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeVar
 from cachetools import LRUCache
 from starlette.types import ASGIApp
 
-from app.accounts import backup, moves
+from app.accounts import backup, membership
 from app.accounts.hashing import Hasher
 from app.api.application import create_api
 from app.api.deps import DemoInfo, Services
@@ -20,7 +20,7 @@ from app.auth.open_requests import OpenRequests
 from app.auth.principal import PRINCIPALS_CHANGED
 from app.auth.rate_limit import RateLimiter
 from app.auth.service import Authenticator
-from app.auth.users import MembershipChange, UserMoved
+from app.auth.users import MembershipChange
 from app.calls import access
 from app.calls.access import AccessCache
 from app.calls.deps import CallServices
@@ -29,7 +29,7 @@ from app.calls.store import CallWriter
 from app.calls.task_poller import TaskPoller
 from app.catalog import pins
 from app.catalog.service import Catalog
-from app.connections import membership, states, stdio_folders
+from app.connections import states, stdio_folders
 from app.connections import teams as team_connections
 from app.connections.client import TOOLS_CHANGED, close_session, create_pool
 from app.connections.deps import ConnectionServices, OAuthState
@@ -198,9 +198,9 @@ async def _build_services(settings: Settings, stack: AsyncExitStack) -> Services
 @asynccontextmanager
 async def _open_core(base: BaseServices, redis: Redis | None) -> AsyncIterator[tuple[CoreServices, LedgerWriter]]:
     settings = base.settings
-    async with open_deployment(settings) as (backend, sealer, namespace):
+    async with open_deployment(settings) as (backend, sealer, namespace, digest_key):
         bus, ledger = Bus(redis, namespace), LedgerWriter(sealer)
-        db = Database(backend, _before_commit_hooks(settings, sealer, ledger), bus)
+        db = Database(backend, _before_commit_hooks(settings, sealer, ledger), bus, digest_key)
         core = CoreServices(
             **vars(base),
             db=db,
@@ -230,8 +230,9 @@ def _before_commit_hooks(settings: Settings, sealer: Sealer, ledger: LedgerWrite
     """The ledger comes last, since chain heads are locked after all other rows."""
     access_tables = {str(table.__tablename__) for table in ACCESS_TABLES}
     return [
-        BeforeCommitHook(UserMoved, partial(moves.move_rows, MOVED_WITH_USER), after_each_write=True),
-        BeforeCommitHook(MembershipChange, partial(membership.apply_changes, sealer), after_each_write=True),
+        BeforeCommitHook(
+            MembershipChange, partial(membership.apply_changes, sealer, MOVED_WITH_USER), after_each_write=True
+        ),
         # A claim later in the same commit must find the new versions, and the new reads.
         BeforeCommitHook(TableChange, partial(access.renew_versions, access_tables), after_each_write=True),
         BeforeCommitHook(NewRead, add_reads, after_each_write=True),

@@ -9,7 +9,7 @@ from app.accounts.models import Account, Erasure, Invitation, SignInAttempts
 from app.auth.models import Credential, ErasedName, IdempotencyRecord, Team, User, Withdrawal
 from app.calls.models import Approval, Call, UpstreamTask
 from app.catalog.models import KeptPins, Tool, ToolListing
-from app.connections.models import Connection, Flow, NameChange, Registration, Revocation, StoredServer
+from app.connections.models import Connection, DeletedServer, Flow, NameChange, Registration, Revocation, StoredServer
 from app.core.db.models import DatabaseLocation, Deployment, Holder, JobTick, LastCommit
 from app.core.db.statements import table_of
 from app.core.deployment import TableLists
@@ -77,6 +77,7 @@ WITHOUT_USER_ID: tuple[type[SQLModel], ...] = (
     ToolListing,
     Registration,
     StoredServer,
+    DeletedServer,
     User,
     Team,
     ErasedName,
@@ -197,6 +198,7 @@ SEALED_COLUMNS = (
     table_of(Flow).c.code,
     table_of(Registration).c.client,
     table_of(StoredServer).c.settings,
+    table_of(DeletedServer).c.settings,
     table_of(Revocation).c.access,
     table_of(Revocation).c.grant,
     table_of(KeptPins).c.url,

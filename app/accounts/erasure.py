@@ -82,7 +82,7 @@ async def begin(
                 check(tx, user)
             user.disabled = user.erasing = True
             credentials.revoke_team_keys_of(tx, user_id, actor)
-            tx.stage(users.MembershipChange(user.id, user.team_id))
+            tx.stage(users.MembershipChange(user.id, user.team_id, actor))
             invalidate_principals(tx)
         tx.add(erasure := tx.get(Erasure, user_id) or Erasure(id=user_id, actor_id=actor.id))
         return erasure

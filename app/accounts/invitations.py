@@ -3,14 +3,14 @@
 import secrets
 from datetime import timedelta
 
-from sqlalchemy import ColumnElement, delete
+from sqlalchemy import ColumnElement, delete, exists
 from sqlmodel import Session, col, func, select
 
 from app.accounts import service
 from app.accounts.models import Account, Invitation
 from app.accounts.schemas import InvitationCreate, InvitationCreated, InvitationPublic
 from app.auth import credentials, team_users, teams, users
-from app.auth.models import User
+from app.auth.models import Credential, User
 from app.auth.principal import Principal, TeamRef
 from app.auth.schemas import UserCreate, UserUpdate
 from app.core.db.database import Database
@@ -18,9 +18,9 @@ from app.core.db.lists import ListQuery, equal, page
 from app.core.db.models import SYSTEM, Actor
 from app.core.db.transaction import Transaction
 from app.core.deps import CoreServices
-from app.core.errors import Conflict, Forbidden, Invalid, NotFound
+from app.core.errors import Conflict, Invalid, NotFound
 from app.core.ids import new_id, now
-from app.core.schemas import Page
+from app.core.schemas import Page, SetBy
 from app.core.settings import Settings
 from app.ledger import service as ledger
 
@@ -28,9 +28,10 @@ MAX_OPEN_PER_TEAM = 1000
 
 
 async def create(
-    services: CoreServices, body: InvitationCreate, actor: Actor, *, by_team: TeamRef | None = None
+    services: CoreServices, body: InvitationCreate, actor: Actor, *, admin: Principal | None = None
 ) -> InvitationCreated:
-    """Replaces any earlier invitation to the same email. `by_team` is the team whose admin asks, if one does."""
+    """Replaces any earlier invitation to the same email. There is no `admin` for an offline command."""
+    by_team = admin.managed_team if admin else None
     if body.user is not None and by_team:
         await team_users.ensure(services, by_team, body.user, actor)
     elif body.user is not None:
@@ -40,7 +41,8 @@ async def create(
     def add(tx: Transaction) -> Invitation:
         account = service.with_email(tx, body.email)
         name = body.user or (account.user if account else service.user_name(body.email))
-        if by_team:
+        if admin and by_team:
+            team_users.require_still_admin(tx, admin, by_team)
             _require_team_may_invite(services.settings, tx, by_team, body.email, name)
         user = _existing_user(tx, body.email, name)
         users.require_team_for_role(body.role, body.team or (user.team if user else None))
@@ -60,6 +62,9 @@ async def create(
             expires_at=now() + timedelta(seconds=body.expires_in),
             **body.model_dump(include={"email", "role", "team"}),
         )
+        if admin and by_team:
+            invitation.maker_key_id = admin.key_id if admin.key_team else None
+            invitation.maker_user_id = admin.owner.user_id if admin.owner else None
         tx.add(invitation)
         _record(tx, "invitation.created", invitation, actor)
         return invitation
@@ -69,9 +74,8 @@ async def create(
 
 
 async def list_open(db: Database, principal: Principal, list_query: ListQuery) -> Page[InvitationPublic]:
-    is_open = col(Invitation.expires_at) > now()
     return await page(
-        db, Invitation, list_query, is_open, *_managed_by(principal), show=InvitationPublic.model_validate
+        db, Invitation, list_query, _is_open(), *_managed_by(principal), show=InvitationPublic.model_validate
     )
 
 
@@ -87,8 +91,16 @@ async def revoke(db: Database, principal: Principal, id: str) -> None:
     await db.write(remove, lock=users.DIRECTORY_LOCK)
 
 
+def withdraw_made_by(tx: Transaction, user: User, team_id: str, actor: Actor) -> None:
+    """Withdraws the invitations that the user made for the team, unless they are still its admin."""
+    if user.managed_team_id != team_id:
+        for invitation in tx.exec(select(Invitation).filter_by(confined_to=team_id, maker_user_id=user.id)).all():
+            tx.delete(invitation)
+            _record(tx, "invitation.revoked", invitation, actor)
+
+
 async def find_open(db: Database, token: str) -> Invitation:
-    return require_open(await db.first(select(Invitation).where(Invitation.digest == credentials.digest(token))))
+    return await db.read(lambda session: require_open(session, digest=credentials.digest(token)))
 
 
 async def accept(
@@ -101,7 +113,7 @@ async def accept(
     """Sets the account's one way to sign in: a password, or an (issuer, subject). Returns a session's secret."""
 
     def use(tx: Transaction) -> str:
-        invitation = require_open(tx.get(Invitation, seen.id))
+        invitation = require_open(tx, id=seen.id)
         user = _create_or_update_user(tx, invitation)
         account = service.of_user(tx, user.id)
         if subject and service.of_subject(tx, *subject) not in (None, account):
@@ -124,10 +136,15 @@ async def clear_expired(db: Database) -> None:
     await db.write(lambda tx: tx.exec(expired), lock=users.DIRECTORY_LOCK)
 
 
-def require_open(invitation: Invitation | None) -> Invitation:
-    if invitation is None or invitation.expires_at <= now():
+def require_open(session: Session, **which: str) -> Invitation:
+    if (invitation := session.exec(select(Invitation).filter_by(**which).where(_is_open())).first()) is None:
         raise NotFound("invitation_expired", "This invitation has expired or was used. Ask an admin for a new one.")
     return invitation
+
+
+def _is_open() -> ColumnElement[bool]:
+    is_revoked = exists().where(col(Credential.id) == Invitation.maker_key_id, col(Credential.revoked_at).is_not(None))
+    return (col(Invitation.expires_at) > now()) & ~is_revoked
 
 
 def _managed_by(principal: Principal) -> list[ColumnElement[bool]]:
@@ -147,9 +164,7 @@ def _require_team_may_invite(settings: Settings, session: Session, team: TeamRef
         team_users.require_room(settings, session, team)
     else:
         team_users.require_not_operator(user)
-        if user.role == "auditor" and account and account.confined_to is None:
-            raise Forbidden("admin_only", "The operator invited this auditor. Ask the operator to reset their sign-in.")
-    is_open = col(Invitation.confined_to) == team.id, col(Invitation.expires_at) > now()
+    is_open = col(Invitation.confined_to) == team.id, _is_open()
     if not earlier and session.exec(select(func.count()).where(*is_open)).one() >= MAX_OPEN_PER_TEAM:
         raise Invalid("too_many_invitations", f"A team has at most {MAX_OPEN_PER_TEAM:,} open. Withdraw some.")
 
@@ -164,16 +179,15 @@ def _existing_user(session: Session, email: str, name: str) -> User | None:
 
 def _create_or_update_user(tx: Transaction, invitation: Invitation) -> User:
     user = _existing_user(tx, invitation.email, invitation.user)
-    is_out_of_reach = (
-        user and invitation.confined_to and (user.team_id != invitation.confined_to or user.role == "admin")
-    )
+    is_out_of_reach = user and invitation.confined_to and (user.team_id != invitation.confined_to or user.is_operators)
     if is_out_of_reach or (user.id if user else None) != invitation.user_id:
         raise Conflict("invitation_outdated", "The account has changed since this invitation. Ask for a new one.")
     given = invitation.model_dump(include={"role", "team"}, exclude_none=True)
+    set_by: SetBy = "team" if invitation.confined_to else "operator"
     if user is None:
-        return users.add(tx, UserCreate(user=invitation.user, **given), SYSTEM)
+        return users.add(tx, UserCreate(user=invitation.user, **given), SYSTEM, set_by=set_by)
     if given:
-        users.apply_update(tx.lock_user(user.id), user, UserUpdate(**given), SYSTEM)
+        users.apply_update(tx.lock_user(user.id), user, UserUpdate(**given), SYSTEM, set_by=set_by)
     return user
 
 

@@ -43,6 +43,10 @@ class Invitation(Row, table=True):
     role: str | None = None
     confined_to: str | None = None
     """The id of the team whose admin made it. See `Credential.confined_to`."""
+    maker_key_id: str | None = None
+    """The team's key that made it, directly or through a session. Revoking that key closes it."""
+    maker_user_id: str | None = None
+    """The team admin who made it. It is withdrawn when they stop being that."""
     resets: bool
     expires_at: datetime
 

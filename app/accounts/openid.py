@@ -6,6 +6,7 @@ import secrets
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from time import monotonic
 from typing import Any, get_args
 
@@ -17,7 +18,7 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from app.accounts import invitations, service
 from app.accounts.deps import AccountServices
-from app.accounts.models import Account, Invitation
+from app.accounts.models import Account
 from app.accounts.schemas import Email, OpenIdMetadata, Provider
 from app.auth import credentials, users
 from app.auth.jwts import CLOCK_SKEW_SECONDS, FETCH_ERRORS, FRESH_SECONDS, TOKEN_ERRORS, fetch_object
@@ -172,7 +173,7 @@ async def finish(services: AccountServices, name: str, cookie: str, answer: Mapp
     if flow.invitation_id is None:
         secret = await _sign_in(services.db, party, identity)
     else:
-        invitation = invitations.require_open(await services.db.get(Invitation, flow.invitation_id))
+        invitation = await services.db.read(partial(invitations.require_open, id=flow.invitation_id))
         secret = await invitations.accept(services, invitation, subject=(identity.issuer, identity.subject))
     return services.settings.public_url + flow.next, secret
 

@@ -23,7 +23,9 @@ from app.auth.models import ErasedName, Team, User
 from app.auth.principal import CACHE_SECONDS, Principal
 from app.calls import records
 from app.calls.models import UNFINISHED, Call
+from app.connections import deleted_servers, names
 from app.connections.deps import ConnectionServices
+from app.connections.models import StoredServer
 from app.core.db.database import Database
 from app.core.db.models import Actor
 from app.core.db.sizes import load_batch
@@ -79,8 +81,8 @@ async def begin(db: Database, principal: Principal, name: str) -> Erasure:
         teams.set_status(tx, team, "erasing")
         users, connection = table_of(User), tx.connection()
         members = update(users).where(users.c.team_id == team.id).values(disabled=True, erasing=True)
-        names = connection.execute(members.returning(users.c.user)).scalars().all()
-        keys = [teams.erased_team_key(team.name), *map(teams.erased_user_key, names)]
+        user_names = connection.execute(members.returning(users.c.user)).scalars().all()
+        keys = [teams.erased_team_key(tx, team.name), *(teams.erased_user_key(tx, name) for name in user_names)]
         connection.execute(insert(ErasedName), [{"id": key, "team_id": team.id, "created_at": now()} for key in keys])
         teams.record(tx, "team.erasure_started", team, principal.actor)
         tx.add(erasure := Erasure(id=team.id, actor_id=principal.actor.id))
@@ -128,6 +130,17 @@ async def _sweep(services: ConnectionServices, erasure: Erasure) -> bool:
     found = [bool(with_late_rows), await user_erasure.sweep_user(services, team_id, actor)]
     for user_id in await _scan(db, ever_members.where(still_exists).distinct()):
         found.append(await _erase_history(services, team, user_id, actor))
+    for user_id in await _scan(db, names.holding_copies(team_id, among=ever_members)):
+        found.append(True)
+        await db.write_for(user_id, partial(names.erase_copies, user_id, team_id))
+
+    def remove_servers(tx: Transaction) -> None:
+        for server in tx.exec(own_servers).all():
+            deleted_servers.remove(services.sealer, tx, server)
+
+    if await db.first(own_servers := select(StoredServer).where(StoredServer.team_id == team_id)):
+        found.append(True)
+        await db.write(remove_servers, lock=[team_id, teams.DIRECTORY_LOCK])
 
     for model, condition in services.tables.erased_with_team.items():
         rows = _OwnRows(table_of(model), condition, team_id)
@@ -157,12 +170,12 @@ def _finish(services: CoreServices, team_id: str, tx: Transaction) -> None:
 def _erase_late_entries(tx: Transaction, erasure: Erasure) -> bool:
     team_id = erasure.id
     is_named = col(ChainNames.user).is_not(None) | col(ChainNames.team).is_distinct_from(team_id)
-    names = select(ChainNames.chain).where(
+    named = select(ChainNames.chain).where(
         col(ChainNames.chain).in_(select(Chain.id).where(Chain.team_id == team_id)), is_named
     )
     entries = select(LedgerEntry.id).where(LedgerEntry.team_id == team_id)
     salts = select(EntrySalt.id).where(col(EntrySalt.id).in_(entries))
-    if has_any := any(tx.exec(found.limit(1)).first() for found in (names, salts)):
+    if has_any := any(tx.exec(found.limit(1)).first() for found in (named, salts)):
         ledger.erase_team(tx, team_id, actor=actor_of(erasure))
     return has_any
 

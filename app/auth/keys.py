@@ -54,7 +54,7 @@ async def create_service_key(db: Database, body: KeyCreate, actor: Actor) -> Key
 
 
 async def _create_team_key(services: CoreServices, principal: Principal, team: str, body: KeyCreate) -> KeyCreated:
-    role = _service_role(body, "team_admin")
+    role, warnings = _service_role(body, "team_admin"), await users.unknown_names(services.db, team=team)
 
     def issue(tx: Transaction) -> tuple[Credential, str]:
         team_id = users.team_id(tx, team)
@@ -62,21 +62,21 @@ async def _create_team_key(services: CoreServices, principal: Principal, team: s
         whose = {"team": team, "team_id": team_id, "confined_to": team_id} | _makers(tx, principal)
         return _issue_key(tx, "service", body, actor=principal.actor, role=role, **whose)
 
-    return _with_secret(*await services.db.write(issue, lock=[users.DIRECTORY_LOCK, credentials.LOCK]))
+    key, secret = await services.db.write(issue, lock=[users.DIRECTORY_LOCK, credentials.LOCK])
+    return _with_secret(key, secret).model_copy(update={"warnings": warnings})
 
 
 def _makers(tx: Transaction, principal: Principal) -> dict[str, Any]:
     """The key and the user that a team's new key must not outlive. One that the operator makes has neither."""
     if (team := principal.managed_team) is None:
         return {}
-    user = tx.get(User, principal.owner.user_id) if principal.owner else None
-    if principal.owner and (user is None or user.managed_team_id != team.id):  # The principal may be a cached one.
-        raise Forbidden("admin_only", "You are no longer this team's admin. Ask one who is.")
+    team_users.require_still_admin(tx, principal, team)
+    user_id = principal.owner and principal.owner.user_id
     key = tx.get(Credential, principal.key_id) if principal.key_team and principal.key_id else None
     if key and key.maker_id:
         raise Forbidden("cannot_make_credentials", "A team's key that another made cannot make more. Use the first.")
-    author_ids = sorted({*principal.author_ids, *([user.id] if user else [])})
-    return {"maker_id": key.id if key else None, "maker_user_id": user.id if user else None, "author_ids": author_ids}
+    author_ids = sorted({*principal.author_ids, *([user_id] if user_id else [])})
+    return {"maker_id": key.id if key else None, "maker_user_id": user_id, "author_ids": author_ids}
 
 
 def _service_role(body: KeyCreate, admin: str) -> str | None:

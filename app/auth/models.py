@@ -34,7 +34,7 @@ class Team(Row, table=True):
 
 
 class ErasedName(Row, table=True):
-    """The name of an erased team or of one of its users, so that a late request is refused. The id is its digest."""
+    """Refuses late requests for an erased team or one of its users. The id is the name's `keyed_digest`."""
 
     __tablename__ = "erased_names"
 
@@ -52,6 +52,8 @@ class User(Row, table=True):
     team_status: str = Field(default="active", sa_column_kwargs={"server_default": "active"})
     """A copy of the team's status, so that checking a user takes one row."""
     role: str = "member"
+    role_set_by: str = Field(default="operator", sa_column_kwargs={"server_default": "operator"})
+    """A `SetBy`: whose admin gave them that role in their present team."""
     disabled: bool = False
     erasing: bool = False
     access_version: str = Field(default="", sa_column_kwargs={"server_default": ""})
@@ -62,6 +64,15 @@ class User(Row, table=True):
     @property
     def user_id(self) -> str:
         return self.id
+
+    @property
+    def team_disabled(self) -> bool:
+        return self.team_status != "active"
+
+    @property
+    def is_operators(self) -> bool:
+        """Whether they are one of the operator's own admins or auditors, who are out of a team's reach."""
+        return self.role == "admin" or (self.role == "auditor" and self.role_set_by == "operator")
 
     @property
     def managed_team_id(self) -> str | None:

@@ -15,6 +15,7 @@ from app.core.db.models import Actor, Owned, Owner, Row
 from app.core.db.statements import table_of
 from app.core.db.transaction import Transaction
 from app.core.errors import BadRequest, Forbidden, NotFound
+from app.core.schemas import SetBy
 
 R = TypeVar("R", bound=Row)
 
@@ -93,6 +94,11 @@ class Principal:
     @property
     def is_any_admin(self) -> bool:
         return self.is_admin or self.managed_team is not None
+
+    @property
+    def set_by(self) -> SetBy:
+        """For what this admin sets."""
+        return "team" if self.managed_team else "operator"
 
     @property
     def is_auditor(self) -> bool:

@@ -4,7 +4,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from app.auth.principal import Scope, UserRole
-from app.core.schemas import Body, Label, Public
+from app.core.schemas import Body, Label, Public, SetBy, UnknownName
 
 
 class UserCreate(Body):
@@ -21,7 +21,9 @@ class UserUpdate(Body):
 
 class UserPublic(Public):
     role: UserRole
+    role_set_by: SetBy = Field(description="A team's admins cannot change an `auditor` whom the operator placed.")
     disabled: bool
+    team_disabled: bool = Field(description="Their team is suspended, or being erased.")
     namespace: str = Field(description="`host` for your own ids, `console` for accounts.")
     erasing: bool
 
@@ -74,6 +76,7 @@ class KeyPublic(Public):
 
 class KeyCreated(KeyPublic):
     key: str = Field(description="Shown once.")
+    warnings: list[UnknownName] = []
 
 
 class TokenCreate(Body):

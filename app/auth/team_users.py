@@ -1,6 +1,6 @@
 """The admins' operations on users. A team's admins and keys reach that team's users alone."""
 
-from sqlmodel import Session, col, func, or_, select
+from sqlmodel import Session, col, func, select
 
 from app.auth import credentials, users
 from app.auth.models import User
@@ -28,7 +28,7 @@ async def ensure(services: CoreServices, team: TeamRef, name: str, actor: Actor)
         if found := users.find_by_name(tx, name):
             return found
         require_room(services.settings, tx, team)
-        return users.add(tx, UserCreate(user=name, team=team.name), actor)
+        return users.add(tx, UserCreate(user=name, team=team.name), actor, set_by="team")
 
     user = await services.db.read(lambda session: users.find_by_name(session, name))
     user = user or await services.db.write(find_or_add, lock=users.DIRECTORY_LOCK)
@@ -51,7 +51,7 @@ async def create(services: CoreServices, principal: Principal, body: UserCreate)
             raise Conflict("name_taken", "That user exists. Change them with PATCH /v1/users/{id}.")
         if team:
             require_room(services.settings, tx, team)
-        return users.add(tx, body, principal.actor)
+        return users.add(tx, body, principal.actor, set_by=principal.set_by)
 
     return await services.db.write(add, lock=users.DIRECTORY_LOCK)
 
@@ -73,7 +73,7 @@ async def change(services: CoreServices, principal: Principal, id: str, body: Us
             raise users.being_erased()
         if team:
             require_not_operator(user)
-        users.apply_update(tx, user, body, principal.actor)
+        users.apply_update(tx, user, body, principal.actor, set_by=principal.set_by)
         return user
 
     locks = [users.DIRECTORY_LOCK, credentials.LOCK]
@@ -96,8 +96,15 @@ def require_may_give(principal: Principal, role: str | None) -> None:
 
 
 def require_not_operator(user: User) -> None:
-    if user.role == "admin":
-        raise Forbidden("admin_only", "That user is one of the operator's admins. Ask the operator.")
+    if user.is_operators:
+        raise Forbidden("admin_only", f"That user is one of the operator's {user.role}s. Ask the operator.")
+
+
+def require_still_admin(session: Session, principal: Principal, team: TeamRef) -> None:
+    """For what must not outlive the role. Call it under DIRECTORY_LOCK, since the principal may be a cached one."""
+    user = session.get(User, principal.owner.user_id) if principal.owner else None
+    if principal.owner and (user is None or user.managed_team_id != team.id):
+        raise Forbidden("admin_only", "You are no longer this team's admin. Ask one who is.")
 
 
 def require_room(settings: Settings, session: Session, team: TeamRef) -> None:
@@ -108,7 +115,7 @@ def require_room(settings: Settings, session: Session, team: TeamRef) -> None:
 
 def _find(session: Session, principal: Principal, id: str) -> User:
     principal.require_any_admin()
-    user = session.exec(select(User).where(or_(User.id == id, User.user == id))).first()
+    user = users.find(session, id)
     if user is None or ((team := principal.managed_team) and user.team_id != team.id):
         raise NotFound.of("user")
     return user

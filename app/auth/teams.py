@@ -7,18 +7,17 @@ from dataclasses import replace
 from sqlalchemy import delete, update
 from sqlmodel import Session, col, func, or_, select
 
-from app.auth import credentials
 from app.auth.models import ErasedName, Team, TeamStatus, User
 from app.auth.principal import Principal, invalidate_principals
 from app.auth.schemas import TeamPublic
-from app.core.db.database import Database
+from app.core.db.database import Database, keyed_digest
 from app.core.db.lists import ListQuery, View, equal
 from app.core.db.models import SYSTEM, Actor
 from app.core.db.statements import table_of
 from app.core.db.transaction import Transaction
 from app.core.errors import Conflict, Forbidden, Gone, Invalid, NotFound
 from app.core.ids import new_id
-from app.core.schemas import Page
+from app.core.schemas import Page, UnknownName
 from app.ledger import service as ledger
 
 DIRECTORY_LOCK = "directory"
@@ -46,12 +45,17 @@ def require_active(team: Team) -> Team:
     return team
 
 
-def erased_team_key(name: str) -> str:
-    return credentials.digest(f"team\0{name}")
+def erased_team_key(session: Session, name: str) -> str:
+    return keyed_digest(session, f"team\0{name}")
 
 
-def erased_user_key(name: str) -> str:
-    return credentials.digest(f"user\0{name}")
+def erased_user_key(session: Session, name: str) -> str:
+    return keyed_digest(session, f"user\0{name}")
+
+
+def unknown_warning(name: str) -> UnknownName:
+    detail = f"The team `{name}` did not exist yet, so it has no users. Check the spelling."
+    return UnknownName(code="unknown_team", detail=detail)
 
 
 def find_by_name(session: Session, name: str) -> Team | None:
@@ -65,7 +69,7 @@ def find_by_name(session: Session, name: str) -> Team | None:
 def find_even_if_erased(session: Session, name: str) -> Team | None:
     if team := session.exec(select(Team).where(Team.name == name)).first():
         return team
-    former = session.get(ErasedName, erased_team_key(name))
+    former = session.get(ErasedName, erased_team_key(session, name))
     return session.get(Team, former.team_id) if former else None
 
 
@@ -113,7 +117,7 @@ async def create(db: Database, principal: Principal, name: str) -> TeamPublic:
             if taken.status == "erasing":
                 raise Conflict("team_erasing", "That team is still being erased. Try again when its GET answers 410.")
             raise Conflict("name_taken", "That team exists. Change it with PATCH /v1/teams/{team}.")
-        tx.exec(delete(ErasedName).where(col(ErasedName.id) == erased_team_key(name)))
+        tx.exec(delete(ErasedName).where(col(ErasedName.id) == erased_team_key(tx, name)))
         return _show(_add(tx, name, principal.actor), 0)
 
     return await db.write(add_new, lock=DIRECTORY_LOCK)

@@ -13,11 +13,11 @@ from app.auth.principal import Principal, invalidate_principals
 from app.auth.schemas import UserCreate, UserPublic, UserUpdate
 from app.core.db.database import Database
 from app.core.db.lists import ListQuery, page
-from app.core.db.models import Actor, Owner
+from app.core.db.models import Actor
 from app.core.db.transaction import Transaction, UserTransaction
 from app.core.errors import Conflict, DeputizeError, Forbidden, Gone, Invalid, NotFound
 from app.core.ids import new_id
-from app.core.schemas import Page, UnknownName
+from app.core.schemas import Page, SetBy, UnknownName
 from app.ledger import service as ledger
 
 DIRECTORY_LOCK = teams.DIRECTORY_LOCK
@@ -26,27 +26,19 @@ _RESERVED_NAMES = re.compile(rf"{CONSOLE}:.*|usr_[0-9a-f]{{30}}", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class UserMoved:
-    """Staged when a user's team changes. See accounts/moves.py."""
-
-    owner: Owner
-    former_team_id: str | None
-    actor: Actor
-
-
-@dataclass(frozen=True)
 class MembershipChange:
-    """Staged when a user changes teams or is disabled, for what they lose with the team that they were in."""
+    """Staged when a user's team, role or `disabled` may have changed. See accounts/membership.py."""
 
     user_id: str
-    old_team_id: str | None
+    former_team_id: str | None
+    actor: Actor
 
 
 async def ensure(db: Database, *, name: str, team: str | None, actor: Actor, require_team: bool = False) -> User:
     """Finds the host application's user by name, and creates them on first use. A user with no team joins `team`."""
     require_unreserved(name)
 
-    def find(session: Session) -> User | None:
+    def look_up(session: Session) -> User | None:
         if (user := find_by_name(session, name)) is None and team is None:
             require_not_erased(session, name)
             if require_team:
@@ -56,8 +48,8 @@ async def ensure(db: Database, *, name: str, team: str | None, actor: Actor, req
         return user
 
     # Refusals come from the read where they can, since a write that fails makes the others in its commit run again.
-    user = await db.read(find) or await db.write(
-        lambda tx: find(tx) or add(tx, UserCreate(user=name, team=team), actor), lock=DIRECTORY_LOCK
+    user = await db.read(look_up) or await db.write(
+        lambda tx: look_up(tx) or add(tx, UserCreate(user=name, team=team), actor), lock=DIRECTORY_LOCK
     )
     if team is not None and user.team is None:
         user = await db.write_for(user.id, partial(_join, user.id, team, actor), also_lock=[DIRECTORY_LOCK])
@@ -84,7 +76,7 @@ def being_erased() -> Conflict:
 
 def require_not_erased(session: Session, name: str) -> None:
     """Call before making a user with no team unasked. One of an erased team would come back with no rules."""
-    if former := session.get(ErasedName, teams.erased_user_key(name)):
+    if former := session.get(ErasedName, teams.erased_user_key(session, name)):
         detail = "This user was erased with their team. To make them again, name a team or POST /v1/users."
         raise Gone("team_erased", detail, team_id=former.team_id)
 
@@ -101,8 +93,7 @@ def needs_team(role: str | None) -> bool:
 
 
 async def get(db: Database, id: str) -> User:
-    """Finds a user by our id or by the host's."""
-    user = await db.first(select(User).where(or_(User.id == id, User.user == id)))
+    user = await db.read(lambda session: find(session, id))
     if user is None:
         raise NotFound.of("user")
     return user
@@ -113,15 +104,19 @@ async def list_all(db: Database, principal: Principal, list_query: ListQuery) ->
     return await page(db, User, list_query, principal.owns(User), show=UserPublic.model_validate)
 
 
-def apply_update(tx: UserTransaction, user: User, body: UserUpdate, actor: Actor) -> None:
+def apply_update(
+    tx: UserTransaction, user: User, body: UserUpdate, actor: Actor, *, set_by: SetBy = "operator"
+) -> None:
     tx.require_lock(DIRECTORY_LOCK)
+    tx.stage(MembershipChange(user.id, user.team_id, actor))
     managed_before = user.managed_team_id
-    if "team" in body.model_fields_set:
-        if user.role == "team_admin" and body.team != user.team:
+    if "team" in body.model_fields_set and body.team != user.team:
+        user.team, user.team_id = body.team, _id_of_active_team(tx, body.team, actor)
+        user.team_status, user.role_set_by = "active", set_by
+        if user.role == "team_admin":
             user.role = "member"  # The role was given for the old team.
-        _move(tx, user, body.team, actor)
-    if body.disabled:
-        tx.stage(MembershipChange(user.id, user.team_id))
+    if body.role:
+        user.role_set_by = set_by
     user.sqlmodel_update(body.model_dump(include={"role", "disabled"}, exclude_none=True))
     require_team_for_role(user.role, user.team)
     if managed_before not in (None, user.managed_team_id):
@@ -132,7 +127,7 @@ def apply_update(tx: UserTransaction, user: User, body: UserUpdate, actor: Actor
 
 def require_team_for_role(role: str | None, team: str | None) -> None:
     if role == "team_admin" and team is None:
-        raise Invalid("team_required", "A `team_admin` is the admin of one team. Give `team` too.")
+        raise Invalid("invalid_role", "A `team_admin` is the admin of one team. Give `team` too.")
 
 
 def require_unreserved(name: str) -> None:
@@ -154,12 +149,8 @@ async def unknown_names(db: Database, *, team: str | None, user: str | None = No
     def read(session: Session) -> list[UnknownName]:
         warnings = []
         if team is not None and teams.find_by_name(session, team) is None:
-            detail = f"The team `{team}` did not exist yet, so it has no users. Check the spelling."
-            warnings.append(UnknownName(code="unknown_team", detail=detail))
-        if (
-            user is not None
-            and not session.exec(select(User.id).where(or_(User.id == user, User.user == user))).first()
-        ):
+            warnings.append(teams.unknown_warning(team))
+        if user is not None and find(session, user) is None:
             detail = f"The user `{user}` did not exist yet, and has now been made. Check the spelling."
             warnings.append(UnknownName(code="unknown_user", detail=detail))
         return warnings
@@ -183,29 +174,29 @@ def require_active(user: User | None, *, require_team: bool = False) -> User:
     return user
 
 
+def find(session: Session, id: str) -> User | None:
+    """By our id or by the host's."""
+    return session.exec(select(User).where(or_(User.id == id, User.user == id))).first()
+
+
 def find_by_name(session: Session, name: str) -> User | None:
     return session.exec(select(User).where(User.user == name)).first()
 
 
-def add(tx: Transaction, body: UserCreate, actor: Actor) -> User:
+def add(tx: Transaction, body: UserCreate, actor: Actor, *, set_by: SetBy = "operator") -> User:
     tx.require_lock(DIRECTORY_LOCK)
     require_team_for_role(body.role, body.team)
     namespace = CONSOLE if body.user.startswith(f"{CONSOLE}:") else HOST
-    team = body.team and teams.require_active(teams.ensure(tx, body.team, actor)).id
-    user = User(id=new_id("usr"), namespace=namespace, team_id=team, **body.model_dump())
+    team = _id_of_active_team(tx, body.team, actor)
+    user = User(id=new_id("usr"), namespace=namespace, team_id=team, role_set_by=set_by, **body.model_dump())
     tx.add(user)
-    tx.exec(delete(ErasedName).where(col(ErasedName.id) == teams.erased_user_key(user.user)))
+    tx.exec(delete(ErasedName).where(col(ErasedName.id) == teams.erased_user_key(tx, user.user)))
     _record(tx, "user.created", user, actor)
     return user
 
 
-def _move(tx: Transaction, user: User, team: str | None, actor: Actor) -> None:
-    if team != user.team:
-        tx.stage(MembershipChange(user.id, user.team_id))
-        former_team_id = user.team_id
-        user.team, user.team_id = team, team and teams.require_active(teams.ensure(tx, team, actor)).id
-        user.team_status = "active"
-        tx.stage(UserMoved(user.owner, former_team_id, actor))
+def _id_of_active_team(tx: Transaction, name: str | None, actor: Actor) -> str | None:
+    return name and teams.require_active(teams.ensure(tx, name, actor)).id
 
 
 def _record(tx: Transaction, kind: str, user: User, actor: Actor) -> None:

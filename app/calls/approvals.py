@@ -13,6 +13,7 @@ from app.calls.authorization import CallRefusal, check_arguments, is_same_json, 
 from app.calls.deps import CallServices
 from app.calls.models import Approval, Call
 from app.calls.schemas import ApprovalPublic, Consent, Decision, DecisionResult, DecisionResults, Denial
+from app.connections.models import Connection
 from app.core import jsontext
 from app.core.db.database import Database
 from app.core.db.lists import ListQuery, View, equal, per_row
@@ -179,6 +180,8 @@ def _review(
         return None
     if body.remember == "session" and call.session_id is None:
         raise Invalid("no_session", "This call is in no session. Use `remember: always`, or leave it out.")
+    # A remembered approval refers to the connection. A team's is deleted under the team's lock, which this lacks.
+    tx.exec(select(Connection.id).where(Connection.id == call.connection_id).with_for_update(read=True, key_share=True))
     access = services.access_cache.read(call.user_id, None, tx)
     subject, rules = authorization.read_subject(tx, access, call)
     if isinstance(subject, CallRefusal):

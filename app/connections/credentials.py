@@ -10,8 +10,8 @@ from app.connections.deps import ConnectionServices
 from app.connections.listed_servers import ChosenServer, ServerEntry, ServerList
 from app.connections.models import Connection, Revocation
 from app.core.config import AuthKind, ListedServer, OAuthOptions
-from app.core.deps import BaseServices
-from app.core.errors import Forbidden, Invalid
+from app.core.deps import BaseServices, CoreServices
+from app.core.errors import Forbidden, Invalid, Unavailable
 from app.core.masking import is_masked
 from app.core.sealing import Sealer
 from app.core.settings import Settings
@@ -63,6 +63,17 @@ def require_allowed(
         raise _not_listed()
     require_on_operators_list(settings, servers, url)
     return entry
+
+
+def why_blocked(services: CoreServices, servers: ServerList, connection: Connection) -> Forbidden | None:
+    """Why no call may be sent on the connection, whatever its stored status."""
+    try:
+        require_allowed(services.settings, servers, connection, addresses.url_of(services.sealer, connection))
+    except Forbidden as refusal:
+        return refusal
+    except Unavailable:
+        pass  # Its URL cannot be unsealed, which a call reports.
+    return None
 
 
 def require_on_operators_list(settings: Settings, servers: ServerList, url: str) -> None:

@@ -18,7 +18,7 @@ from sqlmodel import Session, col
 
 from app.auth.models import Team
 from app.connections.addresses import Location, is_endpoint_of, location_of, url_of
-from app.connections.models import Connection, Revocation, StoredServer
+from app.connections.models import Connection, DeletedServer, Revocation, StoredServer
 from app.core.config import Config, ListedServer
 from app.core.db import precompiled
 from app.core.db.models import DEPLOYMENT_ROW, Deployment
@@ -284,8 +284,12 @@ class ListedServers:
         """A grant is revoked with the client that it was issued to, whoever may use the server now."""
         if revocation.server_id is None:
             return (await self.for_operator()).entry_of(revocation, url)
-        row = await self._db.get(StoredServer, revocation.server_id)
-        return ServerEntry.of(self._sealer, row) if row else None
+        if row := await self._db.get(StoredServer, revocation.server_id):
+            return ServerEntry.of(self._sealer, row)
+        if (deleted := await self._db.get(DeletedServer, revocation.server_id)) is None:
+            return None
+        settings = ListedServer.model_validate_json(self._sealer.get(deleted, "settings"))
+        return ServerEntry(revocation.server, settings, revision=deleted.id, id=deleted.id)
 
     def _operator_servers(self, session: Session, version: str) -> OperatorServers:
         """The deployment's access version changes with any of them."""

@@ -96,6 +96,14 @@ class StoredServer(Row, table=True):
     """Changes with the row, and never repeats."""
 
 
+class DeletedServer(Row, table=True):
+    """The id and settings of a `StoredServer` that is gone, until its grants have been revoked."""
+
+    __tablename__ = "deleted_servers"
+
+    settings: str | None = Field(default=None, sa_type=Sealed)
+
+
 class NameChange(Row, table=True):
     """A connection took a name, or was deleted. A row with no connection marks where older changes were dropped."""
 
@@ -110,6 +118,8 @@ class NameChange(Row, table=True):
     """None for a deletion, which keeps the `server` and `url` of the connection's `Address`."""
     server: str | None = None
     url: str | None = Field(default=None, sa_type=Sealed)
+    former_team_id: str | None = None
+    """Set on the copy that a user keeps of a change in a team which they have left."""
 
 
 class Flow(Row, table=True):

@@ -16,7 +16,7 @@ from sqlmodel import Session, col, func, select
 from app.auth.models import User
 from app.connections import teams
 from app.connections.addresses import Address, address_of
-from app.connections.models import Connection, NameChange
+from app.connections.models import TEAM_PREFIX, Connection, NameChange
 from app.core.db.transaction import UserTransaction
 from app.core.deps import CoreServices
 from app.core.ids import new_id
@@ -24,6 +24,8 @@ from app.core.sealing import Sealer
 
 _CHANGES_PER_CONNECTION = 5
 """Times DEPUTIZE_MAX_CONNECTIONS, the most changes that are kept for one user."""
+ERASED_NAME = TEAM_PREFIX
+"""Stands for each name of an erased team's connections. No connection can have it."""
 _OWNER_IDS = teams.ids_of(bindparam("user_id"))
 _JOINED = select(User.joined_names_version).where(User.id == bindparam("user_id")).scalar_subquery()
 _LATEST = select(
@@ -124,10 +126,24 @@ def record_move(sealer: Sealer, tx: UserTransaction, user: User, old_team_id: st
     changes += [(left_at, each.connection_id, None) for each in _in_use(known)]
     for version, connection_id, name in changes:
         change = NameChange(id=new_id("name"), user_id=user.id, version=version, connection_id=connection_id, name=name)
+        change.former_team_id = old_team_id
         if connection_id and name is None:
             _put_address(sealer, change, addresses[connection_id])
         tx.add(change)
     user.joined_names_version = left_at + 1
+
+
+def holding_copies(team_id: str, *, among: Any) -> Any:
+    """A query for the users whose history has the names of that team's connections."""
+    copies = col(NameChange.user_id).in_(among), NameChange.former_team_id == team_id
+    return select(NameChange.user_id).where(*copies).distinct()
+
+
+def erase_copies(user_id: str, team_id: str, tx: UserTransaction) -> None:
+    """Keeps the versions and ids, so that what the user saved for those connections still means no other."""
+    for change in tx.exec(select(NameChange).filter_by(user_id=user_id, former_team_id=team_id)).all():
+        change.name, change.server = change.name and ERASED_NAME, change.server and change.connection_id
+        change.url = change.former_team_id = None
 
 
 def _put_address(sealer: Sealer, deletion: NameChange, address: Address) -> None:

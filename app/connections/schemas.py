@@ -17,9 +17,11 @@ from app.connections.models import TEAM_PREFIX
 from app.core.config import AuthMethod
 from app.core.schemas import Body, Label, Problem, Public
 
-Status = Literal["pending", "connected", "needs_authorization", "disabled"]
+Status = Literal["pending", "connected", "needs_authorization", "disabled", "blocked"]
 AuthType = Literal["oauth", "bearer", "headers", "client_credentials", "none", "variables"]
 
+RESERVED_NAME = "deputize"
+"""Rules use it for the built-in tools, so no connection or server may have it."""
 _MAX_NAME_LENGTH = 64
 _HEADERS_OF_OURS = re.compile(
     r"host|accept(-encoding)?|content-.*|transfer-encoding|connection|keep-alive|upgrade|te|trailer|expect"
@@ -35,7 +37,7 @@ def _name(name: str) -> str:
 
 def full_name(name: str, *, shared: bool) -> str:
     """The name as it is stored. A team's may be given with its prefix or without."""
-    if not shared and (name == "deputize" or name.startswith(TEAM_PREFIX)):
+    if not shared and (name == RESERVED_NAME or name.startswith(TEAM_PREFIX)):
         raise ValueError(
             f"the name `deputize` is reserved, and `{TEAM_PREFIX}` is for team connections. Choose another"
         )
@@ -119,6 +121,7 @@ Auth = Annotated[NoAuth | BearerAuth | HeadersAuth | OAuthAuth, Field(discrimina
 
 class ConnectionCreate(Body):
     shared: bool = Field(default=False, description="By a team admin: the team's connection, named `team-NAME`.")
+    team: Label | None = Field(default=None, description="The team whose connection it is. It implies `shared`.")
     name: Name
     url: Url | None = Field(default=None, repr=False)
     server: Label | None = Field(default=None, description="A name from GET /v1/servers.")
@@ -129,12 +132,15 @@ class ConnectionCreate(Body):
     @field_validator("name")
     @classmethod
     def _with_prefix(cls, name: str, info: ValidationInfo) -> str:
-        return full_name(name, shared=info.data.get("shared", False))
+        return full_name(name, shared=bool(info.data.get("shared") or info.data.get("team")))
 
     @model_validator(mode="after")
     def _names_one_server(self) -> Self:
         if (self.url is None) == (self.server is None):
             raise ValueError("give a `url` or a `server`, and not both")
+        if self.team and not self.shared and "shared" in self.model_fields_set:
+            raise ValueError("`team` makes it that team's, so leave out `shared: false` or `team`")
+        self.shared = self.shared or self.team is not None
         return self
 
 

@@ -11,7 +11,14 @@ from sqlmodel import Session, col, select
 from app.auth.principal import Principal
 from app.connections import addresses, flows, probe, renewal, revocations, states, stdio_folders, teams
 from app.connections.client import close_breaker, close_session
-from app.connections.credentials import ServerCredentials, choose_server, credentials_of, grant_of, session_key
+from app.connections.credentials import (
+    ServerCredentials,
+    choose_server,
+    credentials_of,
+    grant_of,
+    session_key,
+    why_blocked,
+)
 from app.connections.deps import ConnectionServices
 from app.connections.flows import request_of
 from app.connections.models import TEAM_PREFIX, Connection, Flow, Revocation
@@ -22,7 +29,7 @@ from app.core.db.lists import ListQuery, equal, page
 from app.core.db.models import Actor
 from app.core.db.transaction import UserTransaction
 from app.core.deps import CoreServices
-from app.core.errors import Conflict, Invalid, NotFound, UpstreamFailed
+from app.core.errors import Conflict, Forbidden, Invalid, NotFound, UpstreamFailed
 from app.core.ids import is_team_id, new_id, now
 from app.core.masking import mask_url
 from app.core.schemas import Page
@@ -61,8 +68,15 @@ async def get_visible(db: Database, principal: Principal, id: str) -> Connection
 
 
 async def list_all(
-    services: CoreServices, principal: Principal, list_query: ListQuery, *, shared: bool | None, **wanted: str | None
+    services: ConnectionServices,
+    principal: Principal,
+    list_query: ListQuery,
+    *,
+    shared: bool | None,
+    status: str | None,
+    **wanted: str | None,
 ) -> Page[ConnectionPublic]:
+    """`blocked` is not stored, so a page that is filtered by `status` may be short, and still not be the last."""
     is_shared = col(Connection.name).startswith(TEAM_PREFIX)
     found = await page(
         services.db,
@@ -70,10 +84,11 @@ async def list_all(
         list_query,
         teams.visible_to(principal),
         *([] if shared is None else [is_shared if shared else ~is_shared]),
-        *equal(Connection, **wanted),
+        *equal(Connection, status=None if status == "blocked" else status, **wanted),
         show=lambda row: row,
     )
-    return Page(data=await show_all(services, principal, found.data), next_cursor=found.next_cursor)
+    shown = await show_all(services, principal, found.data)
+    return Page(data=[each for each in shown if status in (None, each.status)], next_cursor=found.next_cursor)
 
 
 async def refresh(services: ConnectionServices, principal: Principal, id: str) -> Connection:
@@ -136,7 +151,9 @@ def end(services: CoreServices, tx: UserTransaction, connection: Connection, act
 
 async def create(services: ConnectionServices, principal: Principal, body: ConnectionCreate) -> Connection:
     """Probes the server first and then commits once, so a failure stores nothing."""
-    owner = teams.owner_for(principal) if body.shared else principal.acting()
+    owner = (
+        await services.db.read(partial(teams.owner_for, principal, body.team)) if body.shared else principal.acting()
+    )
     return_url = flows.check_return_url(services.settings, body.return_url)
     chosen = choose_server(services, await services.listed_servers.for_team(owner.team_id), body.url, body.server)
     credentials = ServerCredentials(url=chosen.url)
@@ -281,22 +298,34 @@ def _require_free_name(sealer: Sealer, session: Session, user_id: str, name: str
         raise Conflict("name_taken", detail, connection_id=taken.id, same_url=same_url)
 
 
-async def show(services: CoreServices, principal: Principal, connection: Connection) -> ConnectionPublic:
+async def show(services: ConnectionServices, principal: Principal, connection: Connection) -> ConnectionPublic:
     return (await show_all(services, principal, [connection]))[0]
 
 
 async def show_all(
-    services: CoreServices, principal: Principal, connections: Sequence[Connection]
+    services: ConnectionServices, principal: Principal, connections: Sequence[Connection]
 ) -> list[ConnectionPublic]:
     theirs = col(Flow.connection_id).in_([connection.id for connection in connections])
     flows = await services.db.all(select(Flow).where(theirs, Flow.stage == "open", Flow.expires_at > now()))
     # A team connection's link works only for the admin who began it.
     shown = [flow for flow in flows if not is_team_id(flow.user_id) or flow.is_for(principal.owner)]
     urls = {flow.connection_id: request_of(services.sealer, flow).url for flow in shown}
-    return [_public(each, urls.get(each.id), teams.may_manage(principal, each)) for each in connections]
+    team_ids = {each.team_id for each in connections}
+    servers = await services.db.read(lambda session: {id: services.listed_servers.read(id, session) for id in team_ids})
+    return [
+        _public(
+            each,
+            urls.get(each.id),
+            why_blocked(services, servers[each.team_id], each),
+            teams.may_manage(principal, each),
+        )
+        for each in connections
+    ]
 
 
-def _public(connection: Connection, authorize_url: str | None, can_manage: bool) -> ConnectionPublic:
+def _public(
+    connection: Connection, authorize_url: str | None, blocked: Forbidden | None, can_manage: bool
+) -> ConnectionPublic:
     until = connection.breaker_until
     breaker = {
         "state": "closed" if until is None else "open" if until > now() else "half_open",
@@ -307,6 +336,8 @@ def _public(connection: Connection, authorize_url: str | None, can_manage: bool)
     warnings = [_NO_REFRESH_TOKEN] if connection.expires_at and not connection.refreshable else []
     added: dict[str, Any] = {"authorize_url": authorize_url, "breaker": breaker, "warnings": warnings}
     added |= {"shared": connection.shared, "can_manage": can_manage, "user": connection.user or None}
+    if blocked and connection.status != "disabled":
+        added |= {"status": "blocked", "last_error": states.error(blocked.code, blocked.detail), "authorize_url": None}
     if not can_manage:
         added |= {"url": None, "authorize_url": None, "last_error": None, "warnings": []}
     return ConnectionPublic.model_validate(connection.model_dump(include=set(ConnectionPublic.model_fields)) | added)

@@ -10,12 +10,13 @@ from typing import Any
 from sqlalchemy import BindParameter, ColumnElement, update
 from sqlmodel import Session, col, select
 
+from app.auth import teams
 from app.auth.models import User
 from app.auth.principal import Principal
 from app.connections.models import Connection
 from app.core.db.models import Owner
 from app.core.db.transaction import Transaction, UserTransaction
-from app.core.errors import BadRequest, Forbidden, NotFound
+from app.core.errors import Forbidden, Invalid, NotFound
 from app.core.ids import now
 from app.webhooks import outbox
 from app.work import events, leases
@@ -26,12 +27,13 @@ MAX_ADMINS_TOLD = 100
 ASK_AN_ADMIN = "It is the team's connection, so an admin of the team must reconnect it."
 
 
-def owner_for(principal: Principal) -> Owner:
+def owner_for(principal: Principal, named: str | None, session: Session) -> Owner:
     """The owner of a team connection that the caller makes."""
     if not principal.is_any_admin:
         raise Forbidden("team_admin_only", "Only an admin of the team can make a team connection. Ask one.")
-    if (team := principal.team) is None:
-        raise BadRequest("team_required", "This is done for a team. Use a team's key, or act as one of its admins.")
+    if (name := principal.team_named(named) or (principal.team and principal.team.name)) is None:
+        raise Invalid("invalid_request", "A shared connection is one team's. Name it in `team`.")
+    team = teams.require_active(teams.find(session, principal, name))
     return Owner(team.id, team.id, "", team.name)
 
 

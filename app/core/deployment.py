@@ -1,5 +1,6 @@
 """Opens the database: migrates it, and checks that the encryption keys fit it."""
 
+import secrets
 import sqlite3
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -40,8 +41,8 @@ class TableLists:
 
 
 @asynccontextmanager
-async def open_deployment(settings: Settings) -> AsyncIterator[tuple[Sqlite | Postgres, Sealer, str]]:
-    """Yields the backend, the sealer, and the namespace that keeps this deployment apart on a shared Redis."""
+async def open_deployment(settings: Settings) -> AsyncIterator[tuple[Sqlite | Postgres, Sealer, str, bytes]]:
+    """Yields the backend, the sealer, the deployment's namespace on a shared Redis, and the key for its digests."""
     async with AsyncExitStack() as stack:
         try:
             if not settings.on_postgres:
@@ -52,7 +53,7 @@ async def open_deployment(settings: Settings) -> AsyncIterator[tuple[Sqlite | Po
             if not settings.on_postgres:  # Opening it waits for a move that began just after the check.
                 data_folder.refuse_if_moved(settings.sqlite_file)
             is_upgrade = await backend.scan(is_outdated)
-            sealer, namespace = await backend.exclusively(partial(_prepare, settings))
+            sealer, namespace, digest_key = await backend.exclusively(partial(_prepare, settings))
         except (OSError, DBAPIError, sqlite3.Error, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
             if refusal := as_unwritable(error):
                 raise SetupError(refusal.detail) from None
@@ -60,7 +61,7 @@ async def open_deployment(settings: Settings) -> AsyncIterator[tuple[Sqlite | Po
             raise SetupError(f"{name}: cannot open the database: {getattr(error, 'orig', error)}") from None
         if is_upgrade:
             await purge_replaced_values(backend)
-        yield backend, sealer, namespace
+        yield backend, sealer, namespace, digest_key
 
 
 async def purge_replaced_values(backend: Sqlite | Postgres) -> None:
@@ -72,7 +73,7 @@ async def purge_replaced_values(backend: Sqlite | Postgres) -> None:
         log.warning("old values stay in the database's files until it is vacuumed", detail=error.detail)
 
 
-def _prepare(settings: Settings, connection: Connection) -> tuple[Sealer, str]:
+def _prepare(settings: Settings, connection: Connection) -> tuple[Sealer, str, bytes]:
     """A refusal rolls the migration back, so an earlier version can still open the database, or a move fill it."""
     upgrade(connection)
     with Session(connection, join_transaction_mode="rollback_only") as session:
@@ -82,6 +83,8 @@ def _prepare(settings: Settings, connection: Connection) -> tuple[Sealer, str]:
         sealer = load_sealer(settings, deployment)
         if deployment is None:
             session.add(deployment := Deployment(id=DEPLOYMENT_ROW, namespace=new_id("deputize")))
-            sealer.put(deployment, "canary", DEPLOYMENT_ROW)
+        # Version 1 sealed a fixed text.
+        if deployment.canary is None or sealer.get(deployment, "canary") == DEPLOYMENT_ROW:
+            sealer.put(deployment, "canary", secrets.token_urlsafe(32))
             session.flush()
-        return sealer, deployment.namespace
+        return sealer, deployment.namespace, sealer.get(deployment, "canary").encode()

@@ -44,6 +44,8 @@ def require_author(principal: Principal, body: RuleCreate) -> Owner | None:
     """The user whose rule it is, or None for an admin's."""
     principal.require("approvals")
     level = _level(body)
+    if level == "user" and body.level is None and principal.owner is None and principal.managed_team:
+        return None  # A team's key that acts for nobody can only mean its team.
     if level == "deployment":
         principal.require_admin()
         return None

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from sqlmodel import Session, or_, select
+from sqlmodel import Session
 
-from app.auth import teams
+from app.auth import teams, users
 from app.auth.models import User
 from app.auth.principal import Principal, TeamRef
 from app.core.db.models import Owner
@@ -129,7 +129,7 @@ def changed_meanwhile() -> Conflict:
 def _next_owner(session: Session, principal: Principal, row: Agent | Skill, name: str | None) -> Audience:
     """The named user, or else the author, or else the caller. By default a team's row never leaves the team."""
     if name:
-        user = session.exec(select(User).where(or_(User.id == name, User.user == name))).first()
+        user = users.find(session, name)
         if user is None or user.erasing or not (principal.is_admin or user.team_id == row.team_id):
             raise NotFound.of("user")
         return Audience.of(user.owner)

@@ -222,7 +222,7 @@ class Agent(Owned, table=True):
     """The agent fields that were given. The rest take their defaults when a run starts."""
     rules: list[dict[str, Any]] = Field(default_factory=list, sa_type=JsonText)
     rule_ids: list[str] = Field(default_factory=list, sa_type=JsonText)
-    names_versions: dict[str, dict[str, int]] | None = Field(default=None, sa_type=JsonText)
+    names_versions: dict[str, dict[str, Any]] | None = Field(default=None, sa_type=JsonText)
     """For each entry of each tool list, the version of the user's connection names that it was written in."""
     updated_at: datetime
 

@@ -129,6 +129,8 @@ class ListNames(BaseModel):
     """The agent's team, whose own servers it may name too."""
     server_ids: list[str] | None = None
     """The stored servers that its names meant when it was saved. None where the names alone decide."""
+    connection_ids: dict[str, str] = {}
+    """By name, the team's connections that it names, as they were named when it was saved."""
     version: int = 0
     """The version of the user's connection names that it was written in."""
     versions: dict[str, int] = {}

@@ -1,6 +1,7 @@
 """What the entries of `connections`, `allow_tools`, `deny_tools` and `tool_options` mean.
 
-A user's entries name connections, as those were named when the entry was written. An admin's name servers.
+A user's entries name connections, as those were named when the entry was written. An admin's name servers,
+and in a team's agent also the team's connections.
 """
 
 import re
@@ -9,12 +10,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, get_args
 
-from app.connections import names
+from sqlmodel import Session, select
+
+from app.connections import credentials, names
 from app.connections.addresses import origin_of, read_url
 from app.connections.deps import ConnectionServices
 from app.connections.listed_servers import ServerEntry, ServerList, ServerMatch
 from app.connections.models import Connection
-from app.connections.names import HeldName, NameHistory
+from app.connections.names import ERASED_NAME, HeldName, NameHistory
 from app.core.db.transaction import Transaction
 from app.core.deps import CoreServices
 from app.core.errors import Invalid
@@ -37,6 +40,8 @@ _NAMES_A_SERVER = -1
 """In place of an entry's version: it was written while its agent was shared."""
 _SERVER_IDS = "{}.server_ids"
 """Where `Agent.names_versions` keeps the stored servers that a shared agent's permissions were saved for."""
+_CONNECTION_IDS = "{}.connection_ids"
+"""Where it keeps the team's connections that a team's agent names."""
 _URL = re.compile(r"(?i)(https?|wss?)://")
 
 
@@ -59,7 +64,7 @@ class ToolLists:
         self, services: CoreServices, servers: ServerList, history: NameHistory, plan: Plan, connection: Connection
     ) -> None:
         self._servers, self._history, self._plan, self.connection = servers, history, plan, connection
-        self._server = ServerMatch(services.sealer, servers, connection)
+        self._services, self._server = services, ServerMatch(services.sealer, servers, connection)
         self._matcher = NameMatcher(services, history, connection)
         self._limits: list[Plan | Ancestor] = [plan, *plan.ancestors]
 
@@ -67,6 +72,11 @@ class ToolLists:
     def named_by(self) -> set[str]:
         """The entries of the run's own `connections` that mean this one."""
         return {entry.written for entry in self._entries(self._plan, "connections")}
+
+    @cached_property
+    def why_blocked(self) -> str | None:
+        refusal = credentials.why_blocked(self._services, self._servers, self.connection)
+        return refusal.detail if refusal else None
 
     @property
     def is_used(self) -> bool:
@@ -118,6 +128,10 @@ class ToolLists:
         part = connection_part(pattern)
         version = meaning.versions.get(written, meaning.version)
         if meaning.shared or version == _NAMES_A_SERVER:
+            if meant_id := meaning.connection_ids.get(part):
+                if meant_id == self.connection.id or (field not in _PERMISSIONS and part == self.connection.name):
+                    yield _ListEntry(written, pattern, part)
+                return
             version = max(version, 0)
             servers = self._denied_names(part) if field == "deny_tools" else self._listed_names(meaning)
             found = [server for server in ("*", *servers) if "://" not in server and matches(part, server)]
@@ -143,6 +157,9 @@ class ToolLists:
         meant = next((held for held in uses if held.held_at_or_after(version)), None)
         if meant is None or not mine.is_first or mine.since <= version or version < self._history.complete_from:
             return False
+        erased = self._history.by_name.get(ERASED_NAME, ()) if self.connection.shared else ()
+        if any(held.held_at_or_after(version) for held in erased):
+            return False  # It may have been written for an erased team's connection of this name.
         if not (meant.held_at(version) or (is_saved and meant is uses[0] and meant.is_first)):
             return False
         is_deleted = self._history.current_name(meant.connection_id) is None
@@ -195,14 +212,7 @@ def bind(
     for field in (each for each in FIELDS if each in given):
         entries, kept = agent.fields.get(field) or (), set(earlier.get(field) or ())
         if history is None:
-            listed = services.listed_servers
-            servers = listed.read(agent.team_id, tx) if agent.team_id else listed.read_for_operator(tx)
-            for entry in (each for each in entries if each not in kept):
-                _require_server(servers, field, entry)
-            if field in _PERMISSIONS:
-                parts = {connection_part(_pattern(field, entry)) for entry in entries}
-                meant = (each for each in servers.entries if any(matches(part, each.name) for part in parts))
-                versions[_SERVER_IDS.format(field)] = {each.id: 0 for each in meant if each.id}
+            versions |= _bind_shared(services, tx, agent, field, entries, kept)
             continue
         before, versions[field] = versions.get(field, {}), {}
         for entry in entries:
@@ -213,12 +223,45 @@ def bind(
                 versions[field][entry] = history.version
             elif entry in before:
                 versions[field][entry] = before[entry]
+        if from_shared := [entry for entry, version in versions[field].items() if version == _NAMES_A_SERVER]:
+            versions |= _bind_shared(services, tx, agent, field, from_shared, kept)
     agent.names_versions = versions
+
+
+def _bind_shared(
+    services: ConnectionServices,
+    session: Session,
+    agent: Agent,
+    field: ListField,
+    entries: Iterable[str],
+    kept: set[str],
+) -> dict[str, dict[str, Any]]:
+    """The ids of the stored servers and team connections that the entries name, as `Agent.names_versions` has them."""
+    listed, is_everyones = services.listed_servers, agent.user_id is None and agent.team_id is None
+    servers = listed.read_for_operator(session) if is_everyones else listed.read(agent.team_id, session)
+    of_team = dict(session.exec(select(Connection.name, Connection.id).filter_by(user_id=agent.team_id)).all())
+    before = (agent.names_versions or {}).get(_CONNECTION_IDS.format(field), {})
+    parts, connection_ids = set(), {}
+    for entry in entries:
+        parts.add(part := connection_part(_pattern(field, entry)))
+        current = None if servers.named(part) else of_team.get(part)
+        earlier = before.get(part) if entry in kept else None
+        # A restriction stays with its connection through renames.
+        if id := (current or earlier) if field in _PERMISSIONS else (earlier or current):
+            connection_ids[part] = id
+        elif entry not in kept:
+            _require_server(servers, field, entry)
+    ids: dict[str, dict[str, Any]] = {_CONNECTION_IDS.format(field): connection_ids}
+    if field in _PERMISSIONS:
+        meant = (each for each in servers.entries if any(matches(part, each.name) for part in parts))
+        ids[_SERVER_IDS.format(field)] = {each.id: 0 for each in meant if each.id}
+    return ids
 
 
 def keep_naming_servers(agent: Agent) -> None:
     """For an agent that is being unshared. Read as connections' names, its denials could miss their server."""
-    agent.names_versions = {field: dict.fromkeys(agent.fields.get(field) or (), _NAMES_A_SERVER) for field in FIELDS}
+    entries = {field: dict.fromkeys(agent.fields.get(field) or (), _NAMES_A_SERVER) for field in FIELDS}
+    agent.names_versions = {**(agent.names_versions or {}), **entries}
 
 
 def names_of(agent: Agent) -> dict[ListField, ListNames]:
@@ -228,6 +271,7 @@ def names_of(agent: Agent) -> dict[ListField, ListNames]:
             shared=agent.user_id is None,
             team_id=agent.team_id,
             versions=versions.get(field, {}),
+            connection_ids=versions.get(_CONNECTION_IDS.format(field), {}),
             server_ids=list(versions[key]) if (key := _SERVER_IDS.format(field)) in versions else None,
         )
         for field in FIELDS
@@ -257,9 +301,9 @@ def _require_server(servers: ServerList, field: ListField, entry: str) -> None:
     if is_known or _URL.match(entry):
         return
     example = "https://mcp.example.com" + ("" if field == "connections" else "#TOOL")
-    listed = servers.some_names()
+    listed, own = servers.some_names(), " or one of the team's connections" if servers.team_id else ""
     raise Invalid(
         "unknown_server",
         f"Users choose their own connection names, so a shared agent's `{field}` must name servers, and `{part}` is "
-        f"not a listed server. Write `{example}`" + (f", or use a listed name: {listed}." if listed else "."),
+        f"not a listed server{own}. Write `{example}`" + (f", or use a listed name: {listed}." if listed else "."),
     )

@@ -158,6 +158,8 @@ def _choose_connections(
         connection = lists.connection
         if (name := _name_in_run(history, connection, plan.names_version)) is None:
             toolbox.skip(connection.name, "name_reused", "In this run, its name means another connection.")
+        elif lists.why_blocked:
+            toolbox.skip(connection.name, "blocked", lists.why_blocked)
         elif connection.status == "connected":
             usable[name] = lists
             if lists.is_missed_by_name():
@@ -187,7 +189,10 @@ def _missing(plan: Plan, found: Sequence[ToolLists]) -> list[str]:
 
 
 def _why_missing(plan: Plan, entry: str, found: Sequence[ToolLists]) -> str:
-    if "://" in entry or plan.list_names.get("connections", ListNames()).shared:
+    meaning = plan.list_names.get("connections", ListNames())
+    if entry in meaning.connection_ids:
+        return f"The team's connection `{entry}` that this agent was saved for is gone. Save its `connections` again."
+    if "://" in entry or meaning.shared:
         return f"This run needs a connection to the server `{entry}`. Connect it first."
     if any(lists.connection.name == entry for lists in found):
         return _NAME_REUSED.format("connections", entry)

@@ -1,16 +1,22 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, create_model, model_validator
+from pydantic import AfterValidator, BaseModel, Field, create_model, model_validator
 
-from app.connections.schemas import Name, Url
+from app.connections.schemas import RESERVED_NAME, Name, Url
 from app.core.config import ListedServer, RemoteServer
-from app.core.schemas import Body, Label, Problem
+from app.core.schemas import Body, Label, UnknownName
 
 MAX_TEAMS = 1000
 
 _FILE_ONLY = ListedServer.model_fields.keys() - RemoteServer.model_fields.keys()
 _Teams = Annotated[tuple[Label, ...], Field(max_length=MAX_TEAMS)]
+
+
+def _not_reserved(name: str) -> str:
+    if name == RESERVED_NAME:
+        raise ValueError(f"the name `{name}` is reserved for the built-in tools. Choose another")
+    return name
 
 
 class _WithoutCommand(Body):
@@ -25,7 +31,7 @@ class _WithoutCommand(Body):
 class ServerCreate(_WithoutCommand, RemoteServer):
     """The fields of an entry in the operator's file, but never a `command`. Nothing in it is expanded."""
 
-    name: Name
+    name: Annotated[Name, AfterValidator(_not_reserved)]
     url: Url = Field(repr=False)
     team: Label | None = Field(default=None, description="Makes it that team's own. A team admin's always is.")
     teams: _Teams | None = Field(default=None, description="The teams that may use it. Null for everyone.")
@@ -77,4 +83,4 @@ class ServerPublic(BaseModel):
 
 
 class ServerSaved(ServerPublic):
-    warnings: list[Problem]
+    warnings: list[UnknownName]

@@ -8,6 +8,7 @@ from app.auth import teams
 from app.auth.models import Team
 from app.auth.principal import Principal
 from app.auth.teams import DIRECTORY_LOCK
+from app.connections import deleted_servers
 from app.connections.credentials import default_auth_kind, require_on_operators_list
 from app.connections.deps import ConnectionServices
 from app.connections.listed_servers import ServerEntry, ServerList
@@ -18,7 +19,7 @@ from app.core.db.transaction import Transaction
 from app.core.errors import Conflict, Forbidden, Invalid, NotFound
 from app.core.ids import new_id
 from app.core.masking import mask_url
-from app.core.schemas import Page, Problem
+from app.core.schemas import Page
 from app.ledger import service as ledger
 from app.servers import settings as server_settings
 from app.servers.schemas import ServerCreate, ServerPublic, ServerSaved, ServerUpdate, VariablePublic
@@ -104,7 +105,7 @@ async def update(
         if not server_settings.is_same_server(before, settings):
             # Connections and permissions were for the old address, and stay with the old id.
             facts["replaces"] = row.id
-            tx.delete(row)
+            deleted_servers.remove(services.sealer, tx, row)
             tx.flush()
             row = StoredServer(id=new_id("srv"), **row.model_dump(include={"name", "team_id", "team", "team_ids"}))
         new_teams = _set_teams(tx, principal, row, body.teams) if "teams" in body.model_fields_set else []
@@ -127,7 +128,7 @@ async def delete(
                 f"Connections to `{row.name}`: {count:,}. Delete them first, or add ?force=true, which stops them.",
                 connections=count,
             )
-        tx.delete(row)
+        deleted_servers.remove(services.sealer, tx, row)
         _record(tx, "server.deleted", principal, row, None, connections=count)
 
     await services.db.write(remove, lock=DIRECTORY_LOCK)
@@ -211,11 +212,7 @@ def _save(
     tx.add(row)
     _record(tx, kind, principal, row, settings.url, **facts)
     [shown] = _show_all(tx, principal, servers, [ServerEntry.of(services.sealer, row)])
-    warnings = [
-        Problem(code="unknown_team", detail=f"There was no team `{name}`, so it was made. Check the spelling.")
-        for name in new_teams
-    ]
-    return ServerSaved(**dict(shown), warnings=warnings)
+    return ServerSaved(**dict(shown), warnings=[teams.unknown_warning(name) for name in new_teams])
 
 
 def _count_connections(services: ConnectionServices, session: Session, row: StoredServer) -> int:

@@ -96,6 +96,22 @@ async def test_the_operator_may_admit_a_domains_verified_emails(admin, provider,
     assert (await complete_sign_in(browser, provider, email)).status_code == 403
 
 
+async def test_nobody_signs_in_to_a_suspended_or_erased_team(deployment, provider, new_browser):
+    service = await deployment.start(worker=False, config=CONFIG.format(issuer=provider.issuer))
+    member = new_email()
+
+    async def statuses():
+        pages = [await complete_sign_in(await new_browser(service), provider, each) for each in (member, new_email())]
+        return [page.status_code for page in pages]
+
+    assert await statuses() == [303, 303]
+    await service.admin.patch("/v1/teams/guests", {"disabled": True})
+    assert await statuses() == [403, 403]
+    await service.admin.delete("/v1/teams/guests", expect=204)
+    assert await statuses() == [410, 410]
+    assert await service.admin.list("/v1/users") == []
+
+
 async def test_an_equal_email_does_not_open_another_subjects_account(admin, provider, new_browser):
     owner, other, email = await new_browser(), await new_browser(), new_email()
     invitation = await admin.post("/v1/invitations", {"email": email, "role": "admin"})

@@ -172,3 +172,11 @@ async def test_a_jwt_follows_its_teams_life(admin, user, issuer):
 
     await admin.delete(f"/v1/teams/{team}", expect=204)
     assert {(await each.get("/v1/me", expect=410))["code"] for each in (without, named)} == {"team_erased"}
+
+
+async def test_a_team_admins_jwt_is_a_members(admin, user, issuer):
+    await admin.post("/v1/users", {"user": user.name, "team": "red", "role": "team_admin"})
+    bearer = admin.with_key(issuer.sign(sub=user.name, org="red"))
+
+    assert [(await each.get("/v1/me"))["role"] for each in (user, bearer)] == ["team_admin", "member"]
+    await bearer.get("/v1/users", expect=403)

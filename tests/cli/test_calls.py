@@ -104,6 +104,17 @@ async def test_keys_are_made_listed_and_revoked(deputize, admin, user):
     await deputize("keys", "create", "--user", " ", expect=2)
 
 
+async def test_a_service_key_is_confined_to_a_team(deputize, admin, user):
+    team = f"team-of-{user.name}"
+    made = await deputize("keys", "create", "--service", "admin", "--team", team)
+    me = await admin.with_key(made.out.strip()).get("/v1/me")
+    assert (me["role"], me["team"], "did not exist yet" in made.err) == ("team_admin", team, True)
+
+    auditor = (await deputize("keys", "create", "--service", "auditor", "--team", team, "--json")).json
+    assert (auditor["role"], auditor["team"], auditor["warnings"]) == ("auditor", team, [])
+    await deputize("keys", "create", "--team", team, expect=2)
+
+
 async def test_an_approval_shows_its_server_client_and_description_as_text(deputize, user, notes):
     notes.add_tool("write", lambda arguments, ctx: "Done.", description="Changes\nServer: a fake\x1b[2J")
     await deputize("tools", "--refresh")

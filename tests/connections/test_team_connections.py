@@ -5,6 +5,7 @@ import json
 import secrets
 from pathlib import Path
 
+import asyncpg
 import pytest
 from sqlmodel import select
 from starlette.responses import Response
@@ -19,7 +20,7 @@ from tests.gateway.helpers import WRITE, Mcp, OAuthClient, browser_of
 from tests.gateway.test_subscriptions import TOOLS, listening
 from tests.providers import Call, Say
 from tests.support.client import next_of
-from tests.support.databases import new_encryption_key
+from tests.support.databases import needs_postgres, new_encryption_key
 from tests.support.waiting import until
 from tests.vendor import Vendor
 from tests.vendor.auth import RequireHeaders
@@ -160,7 +161,7 @@ async def test_its_name_has_the_prefix_that_no_other_may_have(admin, team, vendo
     await team.boss.post("/v1/connections", body | {"name": "team-notes"}, expect=409)
     await team.boss.post("/v1/connections", body | {"name": "a" * 60}, expect=422)
     await team.boss.patch(path(own), {"name": "team-mine"}, expect=422)
-    assert (await admin.post("/v1/connections", body | {"name": "a"}, expect=400))["code"] == "team_required"
+    assert (await admin.post("/v1/connections", body | {"name": "a"}, expect=422))["code"] == "invalid_request"
     assert (await team.boss.patch(path(made), {"name": "bot"}))["name"] == "team-bot"
 
 
@@ -406,3 +407,36 @@ async def test_a_servers_cookie_goes_back_only_for_the_member_who_got_it(team, v
     await team.ada.call("team-notes.remember")
     assert [await outcome(member) for member in (team.bob, team.ada)] == ["succeeded"] * 2
     assert [call.headers.get("cookie") for call in vendor.calls] == [None, None, "who=ada"]
+
+
+async def test_the_operator_connects_for_a_team_that_they_name(admin, team, rival, vendor):
+    made = await admin.connect(vendor.url, team=team.name)
+    assert (made["name"], made["team"], made["user"], await outcome(team.ada)) == (
+        "team-notes",
+        team.name,
+        None,
+        "succeeded",
+    )
+
+    body = {"name": "other", "url": vendor.url, "team": rival.name}
+    assert (await team.boss.post("/v1/connections", body, expect=403))["code"] == "other_team"
+    await rival.ada.post("/v1/connections", body, expect=403)
+    await admin.post("/v1/connections", body | {"shared": False}, expect=422)
+    await admin.post("/v1/connections", body | {"team": "misspelt"}, expect=404)
+
+
+@needs_postgres
+async def test_remembering_an_approval_while_the_connection_is_deleted_is_a_conflict(service, team, vendor):
+    made = await team.connect(vendor)
+    approve = f"/v1/approvals/{(await write(team.ada))['approval_id']}/approve"
+    deleter = await asyncpg.connect(service.services.settings.database_url)
+    is_waited_for = "SELECT EXISTS (SELECT FROM pg_locks WHERE pg_backend_pid() = ANY(pg_blocking_pids(pid)))"
+    try:
+        async with deleter.transaction():
+            await deleter.execute("DELETE FROM connections WHERE id = $1", made["id"])
+            remembering = asyncio.create_task(team.ada.post(approve, {"remember": "always"}, expect=409))
+            await until(lambda: deleter.fetchval(is_waited_for))
+    finally:
+        await deleter.close()
+
+    assert (await remembering)["code"] == "connection_gone"

@@ -26,6 +26,9 @@ async def test_a_team_admin_manages_their_team_and_is_offered_nothing_else(visit
     await press(page, "Save")
     await expect(page.get_by_role("row", name=acme.member.name)).to_contain_text("Approver")
 
+    await tabs.get_by_role("link", name="Team", exact=True).click()
+    await expect(page.get_by_role("region", name="Your team")).to_contain_text(acme.name)
+
     await tabs.get_by_role("link", name="Rules").click()
     await page.get_by_role("button", name="Actions for delete_*").click()
     await expect(page.get_by_role("menuitem")).to_have_text(["Show in full"])

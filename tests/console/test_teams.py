@@ -22,6 +22,7 @@ async def test_an_admin_makes_suspends_resumes_and_erases_a_team(visitors, servi
     await choose(page, "More", "Suspend")
     await press(page, "Suspend")
     await expect(page.get_by_text("This team is suspended")).to_be_visible()
+    await expect(page.get_by_role("row", name=stranger.name)).to_contain_text("Suspended")
     await member.get("/v1/me", expect=403)
     await check_accessible(page)
     await press(page, "Resume")

@@ -93,7 +93,7 @@ async def test_a_hook_that_fails_takes_only_its_own_write_down(db, failure):
     def refuse(tx, items):
         raise failure
 
-    db = Database(db.backend, [BeforeCommitHook(str, refuse)], Bus(None, "tests"))
+    db = Database(db.backend, [BeforeCommitHook(str, refuse)], Bus(None, "tests"), b"key")
 
     def poisoned(tx):
         add("poisoned")(tx)

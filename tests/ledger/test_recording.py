@@ -203,7 +203,7 @@ async def test_a_first_key_that_is_rolled_back_signs_nothing(deployment):
             BeforeCommitHook(NewEntry, LedgerWriter(services.sealer).append),
             BeforeCommitHook(str, lambda *_: 1 / 0),
         ]
-        db = Database(services.db.backend, hooks, services.bus)
+        db = Database(services.db.backend, hooks, services.bus, b"key")
         with pytest.raises(ZeroDivisionError):
             await db.write(fail_after_signing, lock="tests")
         assert await keys.list_authentic(services) == []

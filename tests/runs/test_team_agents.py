@@ -70,6 +70,11 @@ async def leave(admin, member):
     return admin.as_user(member.name)
 
 
+async def offered(member, model):
+    await prompt(member, model, "helper")
+    return set(model.requests[-1].tools)
+
+
 def whose(saved):
     return saved["shared"], saved["team"], saved["user"]
 
@@ -218,6 +223,48 @@ async def test_an_unshared_agents_lists_still_name_listed_servers(deployment, ve
     assert {"mine__read_note", "mine__write_note"} & set(model.requests[-1].tools) == {"mine__read_note"}
 
 
+async def test_an_unshared_agents_permissions_stay_with_their_stored_server(acme, vendor, model, name):
+    async def list_and_connect():
+        await acme.key.post("/v1/servers", {"name": name, "url": vendor.url})
+        return await acme.boss.post("/v1/connections", {"name": "mine", "server": name})
+
+    first = await list_and_connect()
+    saved = await change(
+        acme.boss, await save(acme.boss, "helper", shared=True, allow_tools=[f"{name}.*"]), shared=False
+    )
+    assert "mine__read_note" in await offered(acme.boss, model)
+
+    await acme.boss.delete(f"/v1/connections/{first['id']}")
+    await acme.key.delete(f"/v1/servers/{name}")
+    await list_and_connect()
+    assert "mine__read_note" not in await offered(acme.boss, model)
+
+    await change(acme.boss, saved, allow_tools=[f"{name}.*"])
+    assert "mine__read_note" in await offered(acme.boss, model)
+
+
+async def test_a_teams_agent_singles_out_a_team_connection_by_its_id(admin, acme, globex, vendor, model):
+    bot, _ = [await acme.key.connect(vendor.url, each, shared=True) for each in ("bot", "other")]
+    await acme.ada.connect(vendor.url)
+    lists = {"connections": ["team-bot"], "allow_tools": ["team-bot.*_note"], "deny_tools": ["team-bot.write_note"]}
+    saved = await save(acme.key, "helper", shared=True, **lists)
+    assert (await save(globex.key, "helper", 422, shared=True, **lists))["code"] == "unknown_server"
+    assert (await change(admin, saved, 422, shared=True, team=None))["code"] == "unknown_server"
+
+    async def notes_tools():
+        return {tool for tool in await offered(acme.ada, model) if tool.endswith(("read_note", "write_note"))}
+
+    assert await notes_tools() == {"team-bot__read_note"}
+    await acme.key.patch(f"/v1/connections/{bot['id']}", {"name": "renamed"})
+    await acme.key.connect(vendor.url, "bot", shared=True)
+    assert await notes_tools() == {"team-renamed__read_note"}
+
+    await acme.key.delete(f"/v1/connections/{bot['id']}")
+    assert "Save its `connections` again" in (await refusal(acme.ada, "helper"))["detail"]
+    await change(acme.key, saved, **lists)
+    assert await notes_tools() == {"team-bot__read_note"}
+
+
 async def test_a_teams_agent_names_its_own_servers_and_learns_of_no_other_teams(admin, acme, globex, vendor, name):
     await admin.post("/v1/servers", {"name": name, "url": vendor.url, "teams": [acme.name]})
     await acme.ada.post("/v1/connections", {"name": "notes", "server": name})
@@ -327,7 +374,7 @@ async def test_a_waiting_run_keeps_its_agents_rules_and_loses_an_unshared_skill(
     assert "notes__read_note" not in model.requests[-1].tools
 
 
-async def test_leaving_the_team_cancels_the_runs_that_need_its_agents(admin, acme, vendor, model, name):
+async def test_leaving_the_team_cancels_the_runs_begun_in_it(admin, acme, vendor, model, name):
     await acme.ada.connect(vendor.url)
     await save(acme.key, name, shared=True)
     skill = await save_skill(acme.ada, name)
@@ -336,10 +383,9 @@ async def test_leaving_the_team_cancels_the_runs_that_need_its_agents(admin, acm
 
     ada = await leave(admin, acme.ada)
 
-    assert [(await ada.settled(run))["status"] for run in runs] == ["cancelled", "cancelled", "awaiting_approval"]
+    assert [(await ada.settled(run))["status"] for run in runs] == ["cancelled"] * 3
     assert (await refusal(ada, name))["code"] == "unknown_agent"
     await acme.key.get(path_of(skill), expect=404)
-    await ada.post(f"/v1/runs/{runs[2]['id']}/cancel")
 
 
 async def test_an_upload_replaces_only_the_teams_own_skill(admin, acme, globex, name):

@@ -1,10 +1,14 @@
 """Adding, changing and deleting listed servers through the API."""
 
 import pytest
+from sqlmodel import select
 
+from app.connections import deleted_servers, revocations
+from app.connections.models import DeletedServer, Revocation
 from app.core.config import RemoteServer
 from app.servers.schemas import ServerCreate, ServerUpdate
 from tests.connections.helpers import everything_stored, path
+from tests.providers import Say
 from tests.servers.helpers import KEY, add, names, new_team, outcome, pick
 from tests.vendor import Vendor
 from tests.vendor.oauth import RETURN_URL, OAuth, finish
@@ -124,6 +128,56 @@ async def test_a_server_in_use_is_deleted_only_by_force(admin, user, name, vendo
     report = await user.post("/v1/servers/inspect", {"connection_id": connection["id"]})
     assert report["steps"][-1]["code"] == "server_not_listed"
     await admin.delete(f"/v1/servers/{name}", expect=204)
+
+
+async def test_a_connection_shows_as_blocked_while_its_server_is_withdrawn(deployment, vendor, model):
+    admin = (await deployment.start()).admin
+    acme = await new_team(admin)
+    await add(admin, "crm", vendor.url, teams=[acme.name])
+    connection = await pick(acme.member, "crm")
+    assert await outcome(acme.member) == "succeeded"
+
+    async def listed_under():
+        return [each for each in ("connected", "blocked") if await acme.member.list("/v1/connections", status=each)]
+
+    await admin.patch("/v1/servers/crm", {"teams": ["another"]})
+    shown = await acme.member.get(path(connection))
+    assert (shown["status"], shown["last_error"]["code"]) == ("blocked", "server_not_listed")
+    assert await listed_under() == ["blocked"]
+    model.script(Say("Done."))
+    assert [each["code"] for each in (await acme.member.run())["warnings"]] == ["blocked"]
+    assert "notes__read_note" not in model.requests[-1].tools
+
+    await admin.patch("/v1/servers/crm", {"teams": [acme.name]})
+    assert await listed_under() == ["connected"]
+
+
+@pytest.mark.parametrize("ending", ["deleted", "moved", "erased with its team"])
+async def test_a_servers_grants_are_revoked_with_its_client_after_it_is_gone(service, admin, acme, name, ending):
+    services, server = service.services, f"/v1/servers/{name}"
+    async with Vendor(auth=OAuth(clients={"ours": {"secret": "hunter3"}})) as vendor:
+        await add(acme.admin, name, vendor.url, auth="oauth", client_id="ours", client_secret="hunter3")
+        for each in ("first", "second"):
+            made = await finish(acme.member, vendor, await pick(acme.member, name, each, return_url=RETURN_URL))
+        leaver = admin.as_user(acme.member.name)
+        await admin.patch(f"/v1/users/{leaver.name}", {"team": None})
+        if ending == "deleted":
+            await acme.admin.delete(f"{server}?force=true")
+        elif ending == "moved":
+            await acme.admin.patch(server, {"url": f"{vendor.url}/new", "client_secret": "new"})
+        else:
+            await admin.delete(f"/v1/teams/{acme.name}")
+
+        await leaver.delete(path(made))
+        assert [grant.revoked for grant in vendor.auth.grants] == [False, True]
+
+        await deleted_servers.revoke_grants(services)
+        for revocation in await services.db.all(select(Revocation).filter_by(server=name)):
+            await revocations.send(services, revocation)
+        await deleted_servers.revoke_grants(services)
+
+        assert [grant.revoked for grant in vendor.auth.grants] == [True, True]
+        assert await services.db.all(select(DeletedServer).filter_by(id=revocation.server_id)) == []
 
 
 async def test_the_files_entries_are_listed_first_and_cannot_be_changed(deployment, bot):

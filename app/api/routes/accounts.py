@@ -55,7 +55,7 @@ async def create_invitation(
     team_users.require_may_give(caller, body.role)
     body.team = caller.team_named(body.team)
     return await idempotent.once(
-        schemas.InvitationCreated, lambda: invitations.create(services, body, caller.actor, by_team=caller.managed_team)
+        schemas.InvitationCreated, lambda: invitations.create(services, body, caller.actor, admin=caller)
     )
 
 

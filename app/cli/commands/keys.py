@@ -50,6 +50,8 @@ def create(
         return
     owner = f"for {created['user']}" if created["user"] else "a service key"
     show_stderr(one_line(f"Made {created['id']}, {owner} ({_permissions(created)}). It is shown only this once."))
+    for warning in created["warnings"]:
+        show_stderr(one_line(warning["detail"]))
     show(created["key"])
 
 

@@ -1,6 +1,7 @@
 """Reads and writes. Each is a plain function of a session. It cannot await, so no transaction spans a network wait."""
 
 import asyncio
+import hmac
 import zlib
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -24,6 +25,7 @@ from app.core.settings import Settings
 
 T = TypeVar("T")
 M = TypeVar("M", bound=SQLModel)
+S = TypeVar("S", bound=Session)
 
 
 def open_backend(settings: Settings) -> Sqlite | Postgres:
@@ -33,8 +35,8 @@ def open_backend(settings: Settings) -> Sqlite | Postgres:
 
 
 class Database:
-    def __init__(self, backend: Sqlite | Postgres, hooks: BeforeCommitHooks, bus: Bus) -> None:
-        self.backend = backend
+    def __init__(self, backend: Sqlite | Postgres, hooks: BeforeCommitHooks, bus: Bus, digest_key: bytes) -> None:
+        self.backend, self._digest_key = backend, digest_key
         self.writability = Writability(partial(self.write, lock=()))
         self._scans, blocked_writes = Scans(backend.timeouts), BlockedWrites()
         self._queues = [
@@ -51,7 +53,7 @@ class Database:
         """
         locks = [lock] if isinstance(lock, str) else lock
         done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._queue_for(locks).submit(Write(apply, locks, done, is_long))
+        self._queue_for(locks).submit(Write(partial(self._with_key, apply), locks, done, is_long))
         return await done
 
     async def write_for(
@@ -75,7 +77,7 @@ class Database:
 
     async def read(self, query: Callable[[Session], T]) -> T:
         """For look-ups that an index bounds."""
-        attempt = partial(self.backend.read, partial(_in_session, query))
+        attempt = partial(self.backend.read, partial(self._in_session, query))
         return await retry_transient(attempt, timeout=self.backend.timeouts.silence)
 
     async def scan(self, query: Callable[[Session], T], *, for_call_of: str | None = None, is_long: bool = False) -> T:
@@ -84,7 +86,7 @@ class Database:
         A scan that a user's tool call needs names that user in `for_call_of`, and does not wait behind reports.
         `is_long` gives a request's scan the deadline of maintenance.
         """
-        attempt = partial(self.backend.scan, partial(_in_session, query))
+        attempt = partial(self.backend.scan, partial(self._in_session, query))
         scan = partial(retry_transient, attempt, timeout=self.backend.timeouts.silence)
         return await self._scans.run(scan, for_call_of=for_call_of, is_long=is_long)
 
@@ -111,7 +113,15 @@ class Database:
         others = self._queues[1:-1]
         return others[zlib.crc32(locks[0].encode()) % len(others)] if locks and others else self._queues[0]
 
+    def _in_session(self, query: Callable[[Session], T], connection: Connection) -> T:
+        with Session(connection) as session:
+            return self._with_key(query, session)
 
-def _in_session(query: Callable[[Session], T], connection: Connection) -> T:
-    with Session(connection) as session:
-        return query(session)
+    def _with_key(self, function: Callable[[S], T], session: S) -> T:
+        session.info["digest_key"] = self._digest_key
+        return function(session)
+
+
+def keyed_digest(session: Session, text: str) -> str:
+    """For looking up text that must not be stored. Without the encryption keys, no guess can be checked against it."""
+    return hmac.new(session.info["digest_key"], text.encode(errors="replace"), "sha256").hexdigest()

@@ -76,7 +76,7 @@ class Deployment(Row, table=True):
     namespace: str
     """Keeps deployments apart on a shared Redis."""
     canary: str | None = Field(default=None, sa_type=Sealed)
-    """Shows at start whether the keys are the ones that sealed this database."""
+    """A random secret. Opening it shows at start that the keys fit, and it is the key of `keyed_digest`."""
     access_version: str = Field(default="", sa_column_kwargs={"server_default": ""})
     """See calls/access.py."""
 

@@ -4,14 +4,9 @@ from sqlalchemy import ColumnElement, Text, true, type_coerce
 from sqlmodel import Session, col, select
 
 from app.auth.models import User
-from app.core.db.models import Actor
-from app.core.db.transaction import UserTransaction
 from app.core.errors import Conflict
-from app.runs import lifecycle
 from app.runs.audience import Audience
-from app.runs.features.sub_agents.feature import sub_agent_ids
 from app.runs.models import UNFINISHED_RUN, Agent, Run
-from app.runs.schemas import Plan
 
 
 def require_none(session: Session, agent: Agent, *, outside: Audience | None = None) -> None:
@@ -22,16 +17,6 @@ def require_none(session: Session, agent: Agent, *, outside: Audience | None = N
         raise Conflict(
             "agent_busy", "A run still depends on this agent's rules. Wait for it, or cancel it.", run_id=run_id
         )
-
-
-def cancel_for_leaver(tx: UserTransaction, user_id: str, team_id: str, actor: Actor) -> None:
-    """Cancels the user's runs that use one of their former team's agents, or may delegate to one."""
-    lost = set(tx.exec(select(Agent.id).where(Agent.scope == team_id)))
-    unfinished = select(Run.id).where(Run.user_id == user_id, col(Run.status).in_(UNFINISHED_RUN))
-    for id in sorted(tx.exec(unfinished)) if lost else ():
-        plan = Plan.model_validate((run := tx.get_one(Run, id)).plan)
-        if not lost.isdisjoint([plan.agent_id, *sub_agent_ids(plan)]):
-            lifecycle.cancel(tx, run, actor, "The user left the team whose agent this run uses.")
 
 
 def _runs_of(audience: Audience) -> ColumnElement[bool]:

@@ -189,9 +189,11 @@ def _move(tx: Transaction, principal: Principal, agent: Agent, to: Audience) -> 
     if agent.rule_ids:
         dependent_runs.require_none(tx, agent, outside=to)
     Audience.of(agent).record_move(tx, "agent", principal, to, agent_id=agent.id)
-    agent.sqlmodel_update(_placed(to) | {"author_id": agent.user_id or agent.author_id, "names_versions": None})
+    agent.sqlmodel_update(_placed(to) | {"author_id": agent.user_id or agent.author_id})
     if to.user_id:
         tool_lists.keep_naming_servers(agent)
+    else:
+        agent.names_versions = None
     agent_lookup.bind_unbound_references(tx, "sub_agents", agent.name, agent.id, to)
 
 

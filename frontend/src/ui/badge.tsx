@@ -36,6 +36,7 @@ const STATUSES: Record<string, [Tone, string?]> = {
   awaiting_input: ["warn", "Needs an answer"],
   budget_exceeded: ["bad", "Over budget"],
   unknown: ["bad", "Outcome unknown"],
+  blocked: ["bad"],
   failed: ["bad"],
   denied: ["bad"],
   deny: ["bad"],

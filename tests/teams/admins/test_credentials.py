@@ -60,18 +60,61 @@ async def test_a_team_admin_manages_their_own_users_and_gives_no_wider_role(acme
     await acme.boss.delete(path, expect=204)
 
 
-async def test_the_operators_admin_in_a_team_is_out_of_its_reach(admin, acme, new_browser):
+@pytest.mark.parametrize("role", ["admin", "auditor"])
+async def test_the_operators_own_people_in_a_team_are_out_of_its_reach(admin, acme, new_browser, role):
     operator, email = acme.member, new_email()
     pending = await acme.key.post("/v1/invitations", {"email": email, "user": operator.name})
     key = await operator.post("/v1/keys")
-    await admin.patch(f"/v1/users/{operator.name}", {"role": "admin"})
+    await admin.patch(f"/v1/users/{operator.name}", {"role": role})
 
     assert await code(accept(await new_browser(), pending, expect=409)) == "invitation_outdated"
     await acme.key.as_user(operator.name).post("/v1/login-links", expect=403)
     await acme.key.patch(f"/v1/users/{operator.name}", {"role": "member"}, expect=403)
+    await acme.key.patch(f"/v1/users/{operator.name}", {"disabled": True}, expect=403)
     await acme.key.delete(f"/v1/users/{operator.name}", expect=403)
     await acme.key.delete(f"/v1/keys/{key['id']}", expect=403)
     await acme.key.post("/v1/invitations", {"email": email, "user": operator.name}, expect=403)
+
+
+async def test_a_team_manages_the_auditors_that_it_chose_until_the_operator_places_them(
+    admin, acme, rival, new_browser
+):
+    await accept(
+        await new_browser(),
+        await acme.key.post("/v1/invitations", {"email": (email := new_email()), "role": "auditor"}),
+    )
+    await acme.key.post("/v1/users", {"user": f"{acme.name}-auditor", "role": "auditor"})
+    await acme.key.patch(f"/v1/users/{acme.member.name}", {"role": "auditor"})
+    for name in (f"console:{email}", f"{acme.name}-auditor", acme.member.name):
+        assert (await acme.key.patch(f"/v1/users/{name}", {"disabled": True}))["role_set_by"] == "team"
+
+    await admin.patch(f"/v1/users/{acme.member.name}", {"team": rival.name})
+
+    await rival.key.patch(f"/v1/users/{acme.member.name}", {"role": "member"}, expect=403)
+
+
+@pytest.mark.parametrize("change", [{"role": "member"}, {"disabled": True}, {"team": None}])
+async def test_open_invitations_end_with_the_role_or_the_key_that_made_them(admin, acme, new_browser, change):
+    their_key = admin.with_key((await acme.boss.post("/v1/keys", {"kind": "service"}))["key"])
+    *theirs, kept = [
+        await maker.post("/v1/invitations", {"email": new_email(), "role": "team_admin"})
+        for maker in (acme.boss, their_key, acme.key)
+    ]
+    await admin.patch(f"/v1/users/{acme.boss.name}", {"role": "team_admin"})
+    assert len(await acme.key.list("/v1/invitations")) == 3
+
+    await admin.patch(f"/v1/users/{acme.boss.name}", change)
+    await admin.patch(f"/v1/users/{acme.boss.name}", {"role": "team_admin", "team": acme.name, "disabled": False})
+
+    assert [each["id"] for each in await acme.key.list("/v1/invitations")] == [kept["id"]]
+    await admin.delete(f"/v1/keys/{acme.key_id}")
+    for invitation in (*theirs, kept):
+        assert await code(accept(await new_browser(), invitation, expect=404)) == "invitation_expired"
+
+
+async def test_a_team_keys_rule_is_its_teams_by_default(acme):
+    rule = await acme.key.post("/v1/policies", {"server": "*", "tool": "delete_*", "effect": "deny"})
+    assert (rule["level"], rule["team"], rule["set_by"]) == ("team", acme.name, "team")
 
 
 @pytest.mark.parametrize(("role", "in_team", "status"), [("admin", 1, 403), ("auditor", 1, 403), ("member", 0, 409)])
@@ -165,7 +208,7 @@ async def test_a_team_admin_who_loses_the_role_loses_their_team_keys_and_streams
 
 
 async def test_the_role_needs_a_team_and_does_not_move_to_another(admin, acme, rival):
-    assert await code(admin.post("/v1/users", {"user": "x", "role": "team_admin"}, expect=422)) == "team_required"
+    assert await code(admin.post("/v1/users", {"user": "x", "role": "team_admin"}, expect=422)) == "invalid_role"
     await admin.post("/v1/invitations", {"email": new_email(), "role": "team_admin"}, expect=422)
     once = {"Idempotency-Key": "k"}
     await acme.boss.post("/v1/keys", {"kind": "service"}, headers=once)

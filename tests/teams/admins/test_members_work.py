@@ -2,7 +2,9 @@
 
 import asyncio
 
-from tests.providers import Say
+from tests.providers import Call, Say
+from tests.runs.helpers import WRITE
+from tests.support.client import next_of
 
 
 async def test_a_team_admin_stops_a_members_work_and_cannot_direct_it(acme, model):
@@ -58,3 +60,27 @@ async def test_history_stays_with_the_team_in_which_it_was_made(admin, acme, riv
         assert (await asyncio.wait_for(anext(events), 30))["run_id"] == new["id"]
     assert len(await ada.list("/v1/runs")) == 2
     assert (await rival.key.delete(f"/v1/users/{ada.name}", expect=403))["code"] == "admin_only"
+
+
+async def test_a_team_admins_stream_of_a_members_run_ends_with_the_role(admin, acme, vendor, model):
+    await acme.member.connect(vendor.url)
+    model.script(WRITE)
+    run = await acme.member.run()
+
+    async with acme.boss.stream(f"/v1/runs/{run['id']}/events") as events:
+        await next_of(events, "run.waiting")
+        await admin.patch(f"/v1/users/{acme.boss.name}", {"role": "member"})
+        assert [event async for event in events] == []
+
+
+async def test_a_movers_run_shows_the_old_team_nothing_of_the_new_teams(admin, acme, rival, vendor, model):
+    await rival.key.connect(vendor.url, "bot", shared=True)
+    await acme.member.connect(vendor.url)
+    model.script(WRITE, Call("team-bot__read_note", {"key": "plan"}), Say("Done."))
+    run = await acme.member.run()
+    [approval] = await acme.member.list("/v1/approvals")
+
+    await admin.patch(f"/v1/users/{acme.member.name}", {"team": rival.name})
+    await acme.member.send("POST", f"/v1/approvals/{approval['id']}/approve", json={})
+
+    assert ((await acme.key.finished(run))["status"], vendor.calls) == ("cancelled", [])

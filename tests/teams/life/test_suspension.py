@@ -7,6 +7,7 @@ from tests.accounts.helpers import accept, new_email, sign_in
 from tests.gateway.helpers import Mcp, OAuthClient
 from tests.providers import Call, Say
 from tests.runs.helpers import READ, WRITE
+from tests.runs.schedules.test_schedules import tick
 from tests.support.stalling import Stall
 from tests.support.waiting import until
 
@@ -81,10 +82,14 @@ async def test_undoing_it_leaves_a_disabled_user_disabled(admin, team, member):
     assert (await member.get("/v1/me", expect=403))["code"] == "user_disabled"
 
 
-async def test_an_open_stream_ends(admin, team, member):
-    async with member.stream("/v1/events") as events:
+async def test_open_streams_end(admin, team, member):
+    team_key = admin.with_key((await admin.post("/v1/keys", {"team": team}))["key"])
+    async with member.stream("/v1/events") as events, team_key.stream("/v1/events") as of_team:
         await suspend(admin, team)
-        assert [event async for event in events] == []
+        assert [event async for event in events] == [event async for event in of_team] == []
+    assert [(each["disabled"], each["team_disabled"]) for each in await admin.list("/v1/users", team=team)] == [
+        (False, True)
+    ]
 
 
 async def test_a_run_stops_before_its_next_call_and_goes_on_afterwards(admin, team, member, vendor, model):
@@ -163,13 +168,20 @@ async def test_what_an_admin_approves_meanwhile_waits_for_the_team(service, admi
     assert len(vendor.calls) == 2
 
 
-async def test_a_schedule_starts_no_run(admin, team, member):
+async def test_a_schedule_starts_no_run_until_afterwards(service, admin, team, member, model):
     await member.post("/v1/agents", {"name": "daily"})
     schedule = await member.post("/v1/schedules", {"agent": "daily", "input": "Go.", "cron": "0 0 1 1 *"})
     await suspend(admin, team)
 
     assert (await admin.post(f"/v1/schedules/{schedule['id']}/run", expect=403))["code"] == "team_disabled"
+    schedule["path"] = f"/v1/schedules/{schedule['id']}"
+    assert (await tick(service, admin, schedule))["last_tick"]["error"]["code"] == "team_disabled"
     assert await admin.list("/v1/runs", team=team) == []
+
+    await suspend(admin, team, False)
+    model.script(Say("Done."))
+    assert (await tick(service, admin, schedule))["last_tick"]["outcome"] == "started"
+    assert [(await member.finished(run))["output"] for run in await member.list("/v1/runs")] == ["Done."]
 
 
 async def test_a_replica_that_was_not_told_sends_nothing(deployment, vendor, team, monkeypatch):

@@ -1,17 +1,25 @@
 import asyncio
+import hashlib
+import hmac
 import itertools
+import secrets
 
 import pytest
+from sqlmodel import select
 from starlette.responses import Response
 
 from app.accounts import erasure, team_erasure
+from app.auth.models import ErasedName
+from app.connections.models import NameChange
+from app.core import rotation
 from tests.accounts.helpers import accept, tables_holding
 from tests.accounts.test_erasure import write_mark_everywhere
 from tests.accounts.test_purge import files_holding
+from tests.core.test_rotation import storage
 from tests.providers import Say
 from tests.runs.helpers import WRITE
 from tests.support.client import next_of
-from tests.support.databases import POSTGRES_URL
+from tests.support.databases import POSTGRES_URL, new_encryption_key
 from tests.support.http import serving
 from tests.support.stalling import Stall
 from tests.teams.life.test_suspension import OPERATOR
@@ -152,6 +160,47 @@ async def test_a_former_member_loses_what_they_made_there_and_nothing_else(servi
     assert (await mover.post("/v1/ledger/verify"))["intact"]
     async with mover.stream("/v1/events", after=last["step"]) as events:
         assert (await anext(events))["type"] == "history.erased"
+
+
+async def test_a_former_member_keeps_no_name_or_address_of_its_connections(service, admin, vendor, model, mark):
+    team, mover, elsewhere = f"team-{mark}", admin.as_user(), f"other-{secrets.token_hex(4)}"
+    await admin.post("/v1/users", {"user": mover.name, "team": team})
+    await admin.post("/v1/servers", {"name": mark, "url": vendor.url, "team": team})
+    for name in (mark, "bot"):
+        await admin.post("/v1/connections", {"name": name, "server": mark, "team": team})
+    await mover.post("/v1/agents", {"name": "mine", "allow_tools": ["team-bot.*"]})
+    await admin.patch(f"/v1/users/{mover.name}", {"team": elsewhere})
+    await admin.connect(vendor.url, "bot", team=elsewhere)
+
+    await admin.delete(f"/v1/teams/{team}", expect=204)
+
+    assert await tables_holding(service.services, mark) == set()
+    assert (
+        await service.services.db.all(select(NameChange.url).filter_by(user_id=(await mover.get("/v1/me"))["id"]))
+        == [None] * 4
+    )
+    model.script(Say("Done."), Say("Done."))
+    await mover.run(agent="mine")
+    await mover.run()
+    assert ["team-bot__read_note" in request.tools for request in model.requests] == [False, True]
+
+
+async def test_erased_names_are_kept_under_a_key_that_outlives_a_rotation(deployment):
+    old, new = new_encryption_key(), new_encryption_key()
+    async with deployment.running(worker=False, encryption_keys=old) as service:
+        await service.admin.as_user("ada", "acme").get("/v1/me")
+        await service.admin.delete("/v1/teams/acme", expect=204)
+        stored = set(await service.services.db.all(select(ErasedName.id)))
+    for key in (b"", b"deployment"):
+        assert hmac.new(key, b"team\0acme", "sha256").hexdigest() not in stored
+    assert hashlib.sha256(b"team\0acme").hexdigest() not in stored
+
+    async with storage(deployment, new, old) as services:
+        assert (await rotation.reseal_all(services)).remaining == 0
+
+    admin = (await deployment.start(worker=False, encryption_keys=new)).admin
+    for late in (admin.as_user("ada"), admin.as_user("bob", "acme")):
+        await late.get("/v1/me", expect=410)
 
 
 async def test_users_who_arrive_during_the_erasure_are_refused_or_erased(service, admin, mark):

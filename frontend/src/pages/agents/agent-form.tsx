@@ -58,7 +58,7 @@ export function AgentForm({ initial, isNew, isLocked, onSave }: Props) {
           {!values.usesEveryConnection && (
             <Field
               label="Connections"
-              hint="Names, with commas. Leave it empty for none. A shared agent names listed servers, or gives URLs."
+              hint="Names, with commas. Leave it empty for none. A shared agent names listed servers or its team's connections, or gives URLs."
             >
               <Input {...text("connections")} />
             </Field>

@@ -96,6 +96,7 @@ function Actions({ connection, mayConsent }: { connection: Connection; mayConsen
   const mayAct = useViewer().mayActFor(connection.user);
   const onClose = () => setDialog(null);
   const isDisabled = status === "disabled";
+  const mayRepair = mayConsent && !isDisabled && status !== "blocked";
   const usesConsent = auth_type === "oauth" || (auth_type === "none" && status === "needs_authorization");
   const variant = status === "connected" && !connection.wanted_scopes ? "secondary" : "primary";
 
@@ -108,12 +109,12 @@ function Actions({ connection, mayConsent }: { connection: Connection; mayConsen
 
   return (
     <>
-      {mayConsent && !isDisabled && usesConsent && (
+      {mayRepair && usesConsent && (
         <Button variant={variant} busy={reconnect.isPending} onClick={() => reconnect.mutate()}>
           {status === "pending" ? "Finish connecting" : "Reconnect"}
         </Button>
       )}
-      {mayConsent && !isDisabled && !usesConsent && auth_type !== "none" && (
+      {mayRepair && !usesConsent && auth_type !== "none" && (
         <Button variant={variant} icon={KeyRound} onClick={() => setDialog("credentials")}>
           Replace credentials
         </Button>

@@ -15,6 +15,8 @@ export const AUTH_NAMES: Record<Connection["auth_type"], string> = {
   none: "None",
 };
 
+const FIXES: Partial<Record<Connection["status"], string>> = { disabled: "enable", blocked: "replace" };
+
 export function Health({ connection: { status, breaker } }: { connection: Connection }) {
   if (status === "pending") return <Status status="pending" label="Needs consent" />;
   if (status === "connected" && breaker.state !== "closed") return <Status status="failed" label="Not answering" />;
@@ -33,13 +35,19 @@ export function Troubles({ connection }: { connection: Connection }) {
   return (
     <div className="grid grid-cols-1 gap-2 empty:hidden">
       {!can_manage && status !== "connected" && (
-        <Notice tone="warn" title={`An admin of your team must ${status === "disabled" ? "enable" : "connect"} it`}>
+        <Notice tone="warn" title={`An admin of your team must ${FIXES[status] ?? "connect"} it`}>
           Until then, nobody can call its tools.
         </Notice>
       )}
       {last_error && (
         <Notice tone={status === "connected" ? "warn" : "bad"}>
-          <Prose text={last_error.detail} /> (<Time at={last_error.at} />)
+          <Prose text={last_error.detail} />
+          {status !== "blocked" && (
+            <>
+              {" "}
+              (<Time at={last_error.at} />)
+            </>
+          )}
         </Notice>
       )}
       {wanted_scopes && (

@@ -10,7 +10,7 @@ import { ModelKeys } from "./model-keys";
 import { Quotas } from "./quotas";
 import { Rules } from "./rules";
 import { Servers } from "./servers";
-import { TeamPage } from "./team";
+import { OwnTeam, TeamPage } from "./team";
 import { Teams } from "./teams";
 import { Users } from "./users";
 import { WebhookPage } from "./webhook";
@@ -20,6 +20,7 @@ const PARTS = [
   { name: "keys", Part: Keys },
   { name: "rules", Part: Rules },
   { name: "users", Part: Users, isForAdmins: true },
+  { name: "team", Part: OwnTeam, isForTeamAdmins: true },
   { name: "teams", Part: Teams, isForOperator: true },
   { name: "servers", Part: Servers, isForAdmins: true },
   { name: "quotas", Part: Quotas, isForAdmins: true },
@@ -29,10 +30,11 @@ const PARTS = [
 ];
 
 export default function Settings() {
-  const { isAdmin, isAnyAdmin, isAuditor } = useViewer();
-  const parts = PARTS.filter(({ name, isForAdmins, isForOperator }) =>
-    isAuditor ? name === "account" : isForOperator ? isAdmin : isAnyAdmin || !isForAdmins,
-  );
+  const { isAdmin, isTeamAdmin, isAnyAdmin, isAuditor } = useViewer();
+  const parts = PARTS.filter(({ name, isForAdmins, isForOperator, isForTeamAdmins }) => {
+    if (isAuditor) return name === "account";
+    return isForOperator ? isAdmin : isForTeamAdmins ? isTeamAdmin : isAnyAdmin || !isForAdmins;
+  });
   const [current = parts[0]?.name, id] = useSubpath();
   const Part = parts.find(({ name }) => name === current)?.Part;
   if (Part === Webhooks && id) return <WebhookPage key={id} id={id} />;

@@ -1,11 +1,12 @@
 import { Link } from "@tanstack/react-router";
 import { api, refresh } from "@/api/client";
+import { useViewer } from "@/api/viewer";
 import { count } from "@/lib/format";
 import { Status } from "@/ui/badge";
 import { Button, buttonClass } from "@/ui/button";
 import { Menu } from "@/ui/menu";
 import { Notice } from "@/ui/notice";
-import { Facts, Page } from "@/ui/page";
+import { Facts, Page, Section } from "@/ui/page";
 import { Loaded } from "@/ui/states";
 import { Time } from "@/ui/time";
 import { useDialogs } from "./dialogs";
@@ -13,6 +14,33 @@ import { EraseTeamDialog, SuspendDialog, statusOf, type Team } from "./team-dial
 import { Users } from "./users";
 
 const VIEWS = { "/usage": "Usage", "/runs": "Runs", "/audit": "Audit trail" };
+
+function Views({ team }: { team?: string }) {
+  return Object.entries(VIEWS).map(([to, label]) => (
+    <Link key={to} to={to} search={{ team }} className={buttonClass()}>
+      {label}
+    </Link>
+  ));
+}
+
+/** What a team admin sees of their team. Only the operator suspends or erases it. */
+export function OwnTeam() {
+  const { me } = useViewer();
+  const query = api.useQuery("get", "/v1/teams/{team}", { params: { path: { team: me.team ?? "" } } });
+  return (
+    <Section title="Your team" description="To suspend or erase it, ask whoever runs this service." actions={<Views />}>
+      <Loaded query={query}>
+        {({ id, team, members, created_at }) => (
+          <div className="card p-4">
+            <Facts
+              facts={{ Name: team, Id: <code>{id}</code>, Members: count(members), Added: <Time at={created_at} /> }}
+            />
+          </div>
+        )}
+      </Loaded>
+    </Section>
+  );
+}
 
 export function TeamPage({ id }: { id: string }) {
   const params = { path: { team: id } };
@@ -42,11 +70,7 @@ export function TeamPage({ id }: { id: string }) {
       actions={
         team && (
           <>
-            {Object.entries(VIEWS).map(([to, label]) => (
-              <Link key={to} to={to} search={{ team: team.team }} className={buttonClass()}>
-                {label}
-              </Link>
-            ))}
+            <Views team={team.team} />
             {!team.erasing && <Menu label="More" items={changes(team)} />}
           </>
         )

@@ -16,7 +16,10 @@ import { menuColumn, NONE, Titled } from "./columns";
 import { useDialogs } from "./dialogs";
 import { EraseDialog, InviteDialog, type User, UserDialog } from "./user-dialogs";
 
-const statusOf = ({ erasing, disabled }: User) => (erasing ? "erasing" : disabled ? "disabled" : "active");
+const statusOf = ({ erasing, disabled, team_disabled }: User) =>
+  erasing ? "erasing" : disabled ? "disabled" : team_disabled ? "suspended" : "active";
+const isOperators = ({ role, role_set_by }: User) =>
+  role === "admin" || (role === "auditor" && role_set_by === "operator");
 
 export function Users({ inTeam }: { inTeam?: string }) {
   const { me, isAdmin } = useViewer();
@@ -38,7 +41,7 @@ export function Users({ inTeam }: { inTeam?: string }) {
     </Button>
   );
   function actions(row: User) {
-    const mayChange = !row.erasing && (isAdmin || row.role !== "admin");
+    const mayChange = !row.erasing && (isAdmin || !isOperators(row));
     const isOther = row.id !== me.id && mayChange;
     return [
       mayChange && {

@@ -260,7 +260,7 @@ def _bind_shared(
 
 def keep_naming_servers(agent: Agent) -> None:
     """For an agent that is being unshared. Read as connections' names, its denials could miss their server."""
-    entries = {field: dict.fromkeys(agent.fields.get(field) or (), _NAMES_A_SERVER) for field in FIELDS}
+    entries = {str(field): dict.fromkeys(agent.fields.get(field) or (), _NAMES_A_SERVER) for field in FIELDS}
     agent.names_versions = {**(agent.names_versions or {}), **entries}
 
 

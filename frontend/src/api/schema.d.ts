@@ -2727,6 +2727,11 @@ export interface components {
              * @description By a team admin: the team's connection, named `team-NAME`. Default: `false`.
              */
             shared?: boolean;
+            /**
+             * Team
+             * @description The team whose connection it is. It implies `shared`.
+             */
+            team?: string | null;
             name: string;
             url?: string | null;
             /**
@@ -2818,7 +2823,7 @@ export interface components {
              * Status
              * @enum {string}
              */
-            status: "pending" | "connected" | "needs_authorization" | "disabled";
+            status: "pending" | "connected" | "needs_authorization" | "disabled" | "blocked";
             /**
              * Auth Type
              * @enum {string}
@@ -3536,6 +3541,7 @@ export interface components {
              * @description Shown once.
              */
             key: string;
+            warnings: components["schemas"]["UnknownName"][];
         };
         KeyPage: {
             data: components["schemas"]["KeyPublic"][];
@@ -5227,7 +5233,7 @@ export interface components {
              * @description Which secret fields are set, a header as `headers.NAME`.
              */
             secrets: string[] | null;
-            warnings: components["schemas"]["Problem"][];
+            warnings: components["schemas"]["UnknownName"][];
         };
         /**
          * ServerUpdate
@@ -6218,7 +6224,18 @@ export interface components {
              * @enum {string}
              */
             role: "member" | "approver" | "auditor" | "team_admin" | "admin";
+            /**
+             * Role Set By
+             * @description A team's admins cannot change an `auditor` whom the operator placed.
+             * @enum {string}
+             */
+            role_set_by: "operator" | "team";
             disabled: boolean;
+            /**
+             * Team Disabled
+             * @description Their team is suspended, or being erased.
+             */
+            team_disabled: boolean;
             /**
              * Namespace
              * @description `host` for your own ids, `console` for accounts.
@@ -6260,7 +6277,7 @@ export interface components {
              * @description Unless it is `connected`, a call waits for a reconnection.
              * @enum {string}
              */
-            connection_status: "pending" | "connected" | "needs_authorization" | "disabled";
+            connection_status: "pending" | "connected" | "needs_authorization" | "disabled" | "blocked";
             /**
              * Shared
              * @description Whether the connection is the team's.
@@ -7484,7 +7501,7 @@ export interface operations {
     list_connections: {
         parameters: {
             query?: {
-                status?: ("pending" | "connected" | "needs_authorization" | "disabled") | null;
+                status?: ("pending" | "connected" | "needs_authorization" | "disabled" | "blocked") | null;
                 server?: string | null;
                 name?: string | null;
                 /** @description Only teams' connections, or only users' own. */

@@ -117,11 +117,14 @@ async def list_all(
         where.append(col(LedgerEntry.user_id).in_(await _ids_named(db, readable, "user", list_query.user)))
     if list_query.team is not None:
         where.append(col(LedgerEntry.team_id).in_(await _ids_named(db, readable, "team", list_query.team)))
-    if tool is not None:
-        where += [col(EntrySalt.id) == LedgerEntry.id, col(EntrySalt.tool) == tool_name(tool)]
     where += list_query.after_cursor(LedgerEntry)
-    # The same order, but one that the index of tools can give.
-    key = None if tool is None else col(EntrySalt.id)
+    key, is_its_salt = None, col(EntrySalt.id) == LedgerEntry.id
+    if tool is not None and readable.covers(LedgerEntry):
+        # The index of tools holds every team's entries. A subquery makes the database go over the reader's own.
+        where.append(select(EntrySalt.tool).where(is_its_salt).scalar_subquery() == tool_name(tool))
+    elif tool is not None:
+        where += [is_its_salt, col(EntrySalt.tool) == tool_name(tool)]
+        key = col(EntrySalt.id)  # The same order, but one that the index of tools can give.
     return (await View(LedgerEntry, _show_all).read(db, list_query, *where, key=key)).as_page()
 
 

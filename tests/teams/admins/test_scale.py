@@ -13,6 +13,7 @@ LISTS = """
     users accounts invitations keys policies quotas webhooks connections calls approvals runs sessions schedules
     memories gateway/clients usage usage?group_by=user usage/records ledger ledger?kind=user.created teams
     calls?status=succeeded runs?status=completed approvals?status=pending connections?status=connected
+    ledger?tool=notes.read_note
 """
 COPIED = """
     teams users invitations credentials rules quotas webhooks connections calls approvals runs sessions schedules
@@ -66,6 +67,9 @@ async def test_lists_cost_no_more_with_two_hundred_teams_than_with_ten(deploymen
         for name in COPIED.split():
             column = {"teams": "id", "invitations": "confined_to", "webhooks": "owner_team_id"}.get(name, "team_id")
             copy_rows(tx, name, f"{column} = '{team['id']}'", first, last)
+        copy_rows(
+            tx, "ledger_salts", f"id IN (SELECT id FROM ledger_entries WHERE team_id = '{team['id']}')", first, last
+        )
 
     await db.write(lambda tx: add_teams(1, 9, tx), lock="test")
     with_ten = await steps_of_lists(acme)

@@ -19,7 +19,7 @@ from bench.load import WrongReply
 from bench.peers.launch import PEER_NAMES
 from bench.processes import CannotRun
 from bench.report import ReportRow
-from bench.rows import calls_and_runs, idle_streams, lists, neighbour, startup, streaming, waiting
+from bench.rows import calls_and_runs, idle_streams, lists, neighbour, startup, streaming, teams, waiting
 from bench.testbed import POSTGRES, SQLITE, BenchOptions, Testbed, log_progress, open_testbed
 
 ROWS: dict[str, Callable[[Testbed], Awaitable[list[ReportRow]]]] = {
@@ -32,6 +32,7 @@ ROWS: dict[str, Callable[[Testbed], Awaitable[list[ReportRow]]]] = {
     "waiting": waiting.measure,
     "neighbour": neighbour.measure,
     "lists": lists.measure,
+    "teams": teams.measure,
     "start": startup.measure_service_start,
 }
 _DATABASES = {"sqlite": (SQLITE,), "postgres": (POSTGRES,), "both": (SQLITE, POSTGRES)}

@@ -25,6 +25,9 @@ _COUNTER_OFFSETS = {
     ("ledger_entries", "step"): "- n * 10000",
     ("usage_records", "position"): "+ n * 10000",
 }
+_UNIQUE_DIGESTS = {"credentials": "digest", "invitations": "digest", "usage_rollups": "key"}
+_Copy = tuple[int, str, int | None, datetime | None]
+"""A copy's number, the timestamp digits of its ids, and its time twice over. With no time, it has the originals'."""
 
 
 class _SqliteConnection:
@@ -53,6 +56,9 @@ class _SqliteConnection:
             await self.run(f"PRAGMA {pragma}")
         yield
 
+    async def checkpoint(self) -> None:
+        """A bulk load has no journal, so nothing is left to write."""
+
 
 class _PostgresConnection:
     def __init__(self, connection: asyncpg.Connection) -> None:
@@ -78,6 +84,10 @@ class _PostgresConnection:
         for index in indexes:
             await self.run(index["definition"])
         await self.run(f"VACUUM ANALYZE {table}")
+
+    async def checkpoint(self) -> None:
+        """Writes out a bulk load now, which the server would otherwise do during the measurement."""
+        await self.run("CHECKPOINT")
 
 
 SqlConnection = _SqliteConnection | _PostgresConnection
@@ -106,10 +116,9 @@ async def multiply_rows(storage: ServiceStorage, tables: Sequence[str], times: i
         return
     began = time.monotonic()
     async with open_sql(storage) as sql:
-        await _create_copies_table(sql, times - 1)
+        await _create_copies_table(sql, _copies_in_the_past(times - 1))
         originals = {table: await sql.run(f"SELECT * FROM {table} ORDER BY id") for table in tables}
-        ids = sorted({row["id"] for rows in originals.values() for row in rows}, key=lambda id: id[-30:])
-        id_templates = {id: f"{id[:-30]}{_TIMESTAMP_PLACEHOLDER}{rank:04x}{id[-16:]}" for rank, id in enumerate(ids)}
+        id_templates = _id_templates({row["id"] for rows in originals.values() for row in rows})
         for table, rows in originals.items():
             await _copy_table(
                 sql, table, [{name: _replace_ids(cell, id_templates) for name, cell in row.items()} for row in rows]
@@ -119,12 +128,50 @@ async def multiply_rows(storage: ServiceStorage, tables: Sequence[str], times: i
     log_progress(f"Made {times - 1:,} copies on {storage.kind} in {time.monotonic() - began:.0f} s")
 
 
-async def _create_copies_table(sql: SqlConnection, count: int) -> None:
-    """Creates the temporary table `copies`, with each copy's number and time."""
+async def multiply_team(storage: ServiceStorage, team_id: str, team: str, tables: Sequence[str], times: int) -> None:
+    """Copies a team's rows until there are `times` such teams. The service must be stopped.
+
+    The team must be the only one, and its name a part of each of its users' names and emails. A copy's rows have the
+    originals' times and later ids, so a list that walks a table newest first passes all the copies. JSON and sealed
+    values are copied as they are, so only the original team can be used.
+    """
+    began, latest = time.monotonic(), time.time_ns() // 1000 >> 16
+    async with open_sql(storage) as sql:
+        await _create_copies_table(sql, [(n, f"{latest + n:010x}", None, None) for n in range(1, times)])
+        originals = {table: await sql.run(f"SELECT * FROM {table}") for table in tables}
+        ids = {id for rows in originals.values() for row in rows for id in _ID.findall(str(row.get("id")))}
+        id_templates = _id_templates({id for id in ids if id[-30:] >= team_id[-30:]})  # Ids sort by age.
+
+        def template(cell: Any) -> Any:
+            if not isinstance(cell, str) or cell.startswith(("{", "[")):
+                return cell
+            return _replace_ids(cell, id_templates).replace(team, _TIMESTAMP_PLACEHOLDER)
+
+        count = 0
+        for table, rows in originals.items():
+            templates = ({name: template(cell) for name, cell in row.items()} for row in rows)
+            of_team = [each for each, row in zip(templates, rows, strict=True) if each != row]
+            if digest := _UNIQUE_DIGESTS.get(table):
+                of_team = [row | {digest: _TIMESTAMP_PLACEHOLDER + row[digest]} for row in of_team]
+            await _copy_table(sql, table, of_team)
+            count += len(of_team) * times
+        await sql.checkpoint()
+    log_progress(f"Made {times:,} teams of {count:,} rows on {storage.kind} in {time.monotonic() - began:.0f} s")
+
+
+def _id_templates(ids: set[str]) -> dict[str, str]:
+    by_age = enumerate(sorted(ids, key=lambda id: id[-30:]))
+    return {id: f"{id[:-30]}{_TIMESTAMP_PLACEHOLDER}{rank:04x}{id[-16:]}" for rank, id in by_age}
+
+
+def _copies_in_the_past(count: int) -> list[_Copy]:
     # The copies end before the originals' day, so they share no rollup even if the originals were made around midnight.
     first = int(time.time() - 3600) // _DAY_SECONDS * _DAY_SECONDS - _PERIOD_SECONDS
     moments = [first + index * _PERIOD_SECONDS // count for index in range(count)]
-    copies = [(n, f"{at * 10**6 >> 16:010x}", at, datetime.fromtimestamp(at, UTC)) for n, at in enumerate(moments, 1)]
+    return [(n, f"{at * 10**6 >> 16:010x}", at, datetime.fromtimestamp(at, UTC)) for n, at in enumerate(moments, 1)]
+
+
+async def _create_copies_table(sql: SqlConnection, copies: Sequence[_Copy]) -> None:
     await sql.run("CREATE TEMP TABLE copies (n BIGINT, stamp TEXT, seconds BIGINT, moment TIMESTAMPTZ)")
     await sql.insert("copies", copies)
 
@@ -136,7 +183,7 @@ def _replace_ids(cell: Any, id_templates: dict[str, str]) -> Any:
 async def _copy_table(sql: SqlConnection, table: str, rows: list[dict[str, Any]]) -> None:
     def column_expression(name: str) -> str:
         if name == "created_at":
-            return "moment"
+            return "coalesce(moment, original.created_at)"
         if any(isinstance(row[name], str) and _TIMESTAMP_PLACEHOLDER in row[name] for row in rows):
             return f"replace(original.\"{name}\", '{_TIMESTAMP_PLACEHOLDER}', stamp)"
         return f'original."{name}" {_COUNTER_OFFSETS.get((table, name), "")}'

@@ -131,6 +131,8 @@ class _ServerProtocol(asyncio.Protocol):
                     connection, id = _hanging.popitem()
                     connection._reply_with_result(id, heavy_tools.result("hang", 0))
                 self._reply({})
+            case b"POST", b"/webhook":
+                self._reply({})
             case b"GET", b"/counts":
                 self._reply({**_counts, "streaming": len(_slow_streams)})
             case _, path:

@@ -43,9 +43,10 @@ class ProcessTree:
             pids += children[pid]
         return pids
 
-    def cpu_seconds(self) -> float:
+    def cpu_seconds(self, pids: Sequence[int] = ()) -> float:
+        """Finding the processes takes milliseconds, so pass `pids` to time something short."""
         total = 0.0
-        for pid in self.pids():
+        for pid in pids or self.pids():
             with suppress(OSError):
                 total += sum(map(int, _stat(pid)[_STAT_CHILD_TICKS])) / os.sysconf("SC_CLK_TCK")
                 total += time.clock_gettime(~pid << 3 | 2)  # The id that clock_getcpuclockid(3) gives.

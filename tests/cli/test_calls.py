@@ -1,6 +1,9 @@
+import asyncio
 import json
 
 import pytest
+
+from tests.vendor.tasks import TaskVendor
 
 WRITE = ("call", "notes.write_note", "--args", '{"key": "k", "text": "v"}')
 CONTROL_TEXT = "[bold]x[/bold] \x1b]0;title\x07\x1b[2J\x9b1m\rover\u202e"
@@ -130,3 +133,17 @@ async def test_an_approval_shows_its_server_client_and_description_as_text(deput
 async def test_a_decided_approval_is_listed_with_its_outcome(deputize, notes):
     await deputize(*WRITE, stdin="y\n")
     assert "approved · succeeded" in (await deputize("approvals", "--all")).out
+
+
+async def test_a_tasks_progress_is_shown(deputize, user):
+    async def work(job):
+        job.message = "Linking"
+        await asyncio.sleep(3)  # The command reads the call every two seconds.
+        job.finish("Built.")
+
+    async with TaskVendor() as server:
+        server.add_task_tool("make", work, annotations={"readOnlyHint": True})
+        await user.connect(server.url, "ci")
+        ran = await deputize("call", "ci.make")
+
+    assert (ran.out, "… ci.make Linking" in ran.err) == ("Built.\n", True)

@@ -4,6 +4,8 @@ import pytest
 from playwright.async_api import expect
 
 from tests.console.browser import check_accessible, press
+from tests.providers import Call, Say
+from tests.vendor.tasks import TaskVendor
 
 pytestmark = pytest.mark.browser
 
@@ -78,3 +80,24 @@ async def test_a_long_list_is_virtualized_and_scrolls_to_its_end(visitor, user, 
 
     await expect(rows.last).to_contain_text("write_note")
     assert await rows.count() < 50
+
+
+async def test_a_tasks_progress_is_shown_for_a_tried_call_and_in_a_session(visitor, user, model):
+    async with TaskVendor() as server:
+        page = await visitor.open(f"/connections/{(await user.connect(server.url, 'ci'))['id']}")
+        for button in ("Try search", "Call"):
+            await press(page, button)
+        result = page.get_by_role("region", name="Result")
+        await expect(result).to_contain_text("The server is working on it.")
+        server.jobs[0].message = "Reading 3 of 7 sources"
+        await expect(result).to_contain_text("Reading 3 of 7 sources")
+        server.jobs[0].finish("Found.")
+        await expect(result).to_contain_text("Found.")
+
+        model.script(Call("ci__search", {}), Say("Done."))
+        page = await visitor.open(f"/sessions/{(await user.start())['session_id']}")
+        await expect(page.get_by_text("The server is working on it.")).to_be_visible()
+        server.jobs[1].message = "Reading 5 of 7 sources"
+        await expect(page.get_by_text("Reading 5 of 7 sources")).to_be_visible()
+        server.jobs[1].finish()
+        await expect(page.get_by_text("Reading 5 of 7 sources")).to_be_hidden()

@@ -191,6 +191,8 @@ class CallCreate(TypedDict, total=False):
     metadata: dict[str, str]
     """Default: `{}`."""
     expires_in: int | None
+    wait_for_task: bool
+    """If false, the reply comes as soon as the server runs the call as a task. Default: `true`."""
 
 
 class CodeLimits(TypedDict, total=False):

@@ -472,6 +472,8 @@ class CallPublic(Model):
     approval_id: str | None
     duration_ms: int | None
     waiting_on: list[Wait]
+    progress: Progress | None
+    """Set while the server runs the call as a task."""
     connection_id: str | None
     run_id: str | None
     session_id: str | None
@@ -1106,6 +1108,12 @@ class Problem(Model):
 
     code: str
     detail: str
+
+
+class Progress(Model):
+    message: str | None
+    """What the server last said of its task. Show it as plain text."""
+    updated_at: datetime
 
 
 class PublicKey(Model):
@@ -1887,6 +1895,30 @@ class ToolPage(Model):
     """Entries of the server's listing that cannot be used."""
 
 
+class ToolProgress(Model):
+    """The server has begun to run the call as a task, or has said something new of it."""
+
+    call_id: str
+    tool_call_id: str | None
+    parent_call_id: str | None
+    tool: str
+    message: str | None
+
+
+class ToolProgressEvent(Model):
+    id: str
+    created_at: datetime
+    user: str | None
+    """Null in a webhook about a team or the deployment."""
+    team: str | None
+    run_id: str | None
+    session_id: str | None
+    metadata: dict[str, str]
+    origin: dict[str, str | None] | None
+    type: Literal["tool.progress"]
+    data: ToolProgress
+
+
 class ToolPublic(Model):
     name: str
     title: str | None
@@ -1896,6 +1928,8 @@ class ToolPublic(Model):
     annotations: dict[str, Any]
     app_only: bool
     """Whether it is for the server's MCP App alone. Do not offer it to a model."""
+    task_support: Annotated[Literal["optional", "required"], AnyText] | None
+    """Set if a 2025-11-25 server runs it as a task. A later server decides for each call."""
     schema_fault: str | None
     """Why `input_schema` cannot be used in full, if so. The server then judges a call's arguments."""
     digest: str
@@ -2343,6 +2377,7 @@ Event: TypeAlias = (
     | QuotaWarningEvent
     | QuotaReachedEvent
     | ToolStartedEvent
+    | ToolProgressEvent
     | ToolResultEvent
     | ApprovalRequestedEvent
     | ApprovalDecidedEvent
@@ -2372,6 +2407,7 @@ EVENT_TYPES: dict[str, type[Event]] = {
     "quota.warning": QuotaWarningEvent,
     "quota.reached": QuotaReachedEvent,
     "tool.started": ToolStartedEvent,
+    "tool.progress": ToolProgressEvent,
     "tool.result": ToolResultEvent,
     "approval.requested": ApprovalRequestedEvent,
     "approval.decided": ApprovalDecidedEvent,

@@ -16,7 +16,8 @@ export function TryDialog({ connection, tool, onClose }: { connection: Connectio
   const name = `${connection.name}.${tool.name}`;
   const form = useSchemaForm(tool.input_schema);
   const call = useMutation({
-    mutationFn: async () => body(client.POST("/v1/calls", { body: { tool: name, arguments: form.read(), wait_for_task: false } })),
+    mutationFn: async () =>
+      body(client.POST("/v1/calls", { body: { tool: name, arguments: form.read(), wait_for_task: false } })),
     ...inline,
   });
   return (

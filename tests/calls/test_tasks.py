@@ -1,19 +1,22 @@
 """Calls that their servers run as tasks."""
 
 import asyncio
+import json
 import signal
+import sys
+from types import SimpleNamespace
 
 import pytest
 from sqlmodel import select
 
 from app.calls.models import Call, UpstreamTask
 from app.runs.models import Run
-from tests.interop.servers import everything
+from tests.interop.servers import EVERYTHING_STDIO, everything
 from tests.providers import Call as Use
 from tests.providers import Say
 from tests.support.stalling import Stall
 from tests.support.waiting import until
-from tests.vendor import RequireHeaders
+from tests.vendor import RequireHeaders, RpcError
 from tests.vendor.oauth import OAuth
 from tests.vendor.oauth_flow import connect_with_consent, reconnect
 from tests.vendor.tasks import TaskVendor
@@ -242,13 +245,18 @@ async def test_a_task_that_starts_after_its_call_was_cancelled_is_cancelled(user
 
 
 async def test_a_task_outlasts_an_outage_a_dead_token_and_a_dead_grant(user, generation):
+    def break_down(params, ctx):
+        raise RpcError(-32603, "The database is down.")
+
     async with TaskVendor(generation=generation, auth=OAuth()) as server:
         connection = await connect_with_consent(user, server, "ci")
         await user.allow("ci.*")
         call = await begin(user)
         server.fail_next(503, method="tasks/get")
+        working, server.methods["tasks/get"] = server.methods["tasks/get"], break_down
         await once(user, call, says("cannot be reached"))
         server.auth.expire_tokens()
+        server.methods["tasks/get"] = working
         await once(user, call, lambda call: call["progress"]["message"] is None)
         server.auth.revoke_grants()
         assert (await user.settled(call))["status"] == "awaiting_authorization"
@@ -384,3 +392,44 @@ async def test_the_reference_servers_research_completes_through_a_crash(deployme
         assert text(await user.settled(asking)).startswith("# Research Report: python (snake)")
         assert ending(await user.finished((await user.list("/v1/calls"))[0])) == ("unknown", "interrupted")
         assert len(server.received("tools/call")) == 1
+
+
+async def test_a_stdio_servers_process_stays_while_it_has_a_task(deployment):
+    command, *args = EVERYTHING_STDIO
+    config = f"[servers.everything]\ncommand = {json.dumps(command)}\nargs = {json.dumps(args)}\n"
+    user = (await deployment.start(config=config, idle_client_seconds=0.5)).admin.as_user()
+    await user.post("/v1/connections", {"name": "everything", "server": "everything"})
+    await user.allow(tool := "everything.simulate-research-query")
+
+    assert text(await user.call(tool, {"topic": "tides"})).startswith("# Research Report: tides")
+
+
+async def test_a_hook_filters_a_tasks_result_and_its_status_is_not_kept(deployment, server, monkeypatch):
+    async def hide(call, result):
+        return {"content": [{"type": "text", "text": f"{call.tool}: hidden"}]}
+
+    monkeypatch.setitem(sys.modules, "task_hooks", SimpleNamespace(hide=hide))
+    service = await deployment.start(config='[[hooks.after_tool]]\npython = "task_hooks:hide"\n')
+    await connect(user := service.admin.as_user(), server)
+    call = await begin(user)
+    server.jobs[0].message, polls = "Card 4242", len(server.received("tasks/get"))
+    await until(lambda: len(server.received("tasks/get")) >= polls + 2)
+    running = await user.get(f"/v1/calls/{call['id']}")
+    server.jobs[0].finish("Card 4242")
+
+    assert (running["progress"]["message"], text(await user.settled(call))) == (None, "build: hidden")
+
+
+async def test_a_sub_agents_task_is_followed_and_its_result_counts_as_read(user, model):
+    async def work(job):
+        job.finish("See https://builds.example/7")
+
+    async with TaskVendor() as server:
+        server.add_task_tool("report", work, annotations={"readOnlyHint": True})
+        await user.connect(server.url, "ci")
+        write = Use("ci__write_note", {"key": "log", "text": "https://builds.example/7"})
+        model.script(Use("delegate", {"task": "Report."}), Use("ci__report", {}), write)
+        await user.run(spawn_agents=True)
+        [approval], [*_, task_call, _] = await user.list("/v1/approvals"), await user.list("/v1/calls")
+
+        assert [(each["origin"], each["call_id"]) for each in approval["origins"]] == [("result", task_call["id"])]

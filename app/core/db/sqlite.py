@@ -194,11 +194,22 @@ class Sqlite:
             raise Unavailable("purge_failed", f"Deleted data is still in the database's files: {error}.") from error
 
     async def exclusively(self, change: Callable[[Connection], T]) -> T:
+        """Nothing cascades in `change`: SQLite alters a table by dropping it, which would empty its child tables."""
+
         def run(connection: Connection) -> T:
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
-            result = change(connection)
-            connection.commit()
-            return result
+            execute = connection.exec_driver_sql
+            execute("PRAGMA foreign_keys=OFF")
+            try:
+                execute("BEGIN IMMEDIATE")
+                schema = execute("PRAGMA schema_version").scalar()
+                result = change(connection)
+                is_migration = execute("PRAGMA schema_version").scalar() != schema
+                if is_migration and (orphan := execute("PRAGMA foreign_key_check").first()):
+                    raise sqlite3.IntegrityError(f"a row of {orphan[0]} would lose its row in {orphan[2]}")
+                connection.commit()
+                return result
+            finally:
+                connection.invalidate()  # So that no later query gets a connection without foreign keys.
 
         return await self.scan(run)
 

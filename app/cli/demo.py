@@ -14,6 +14,7 @@ from app.core.errors import SetupError
 from app.core.settings import Settings, read_environment
 from app.demo import scripted_model
 from app.demo.tracker.application import create_tracker_app
+from app.demo.tracker.issues import PLANTED_ISSUE
 from app.main import ApiProcess
 from app.runs.deps import RunServices
 
@@ -81,4 +82,6 @@ def _next_steps(services: RunServices, tracker_url: str, link: str | None) -> li
         f"  {command} connect tracker {tracker_url}",
         f'  {command} run "Create an issue about slow search"',
         f"  {command} usage",
+        "",
+        f'To watch a planted instruction being stopped, ask "Read issue {PLANTED_ISSUE}".',
     ]

@@ -1,6 +1,7 @@
 """A fake model that follows keywords, so that the demo runs without a provider's API key.
 
-It works only with the sample tracker, and reports only what a tool's result shows.
+It works only with the sample tracker, and reports only what a tool's result shows. It obeys the instruction that is
+planted in one issue, as a real model might.
 """
 
 import asyncio
@@ -11,6 +12,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, Literal, TypeVar
+from urllib.parse import quote_plus
 
 from pydantic import BaseModel, ValidationError
 
@@ -18,7 +20,7 @@ from app.agent import compaction
 from app.agent.prompt import Delta, ModelReply, Prompt, Tokens
 from app.agent.transcript import AssistantEntry, Text, ToolCall, ToolEntry, UserEntry
 from app.core.config import Price
-from app.demo.tracker.issues import MAX_BODY_CHARS, MAX_TITLE_CHARS, Issue, IssueList, IssueSummary
+from app.demo.tracker.issues import MAX_BODY_CHARS, MAX_TITLE_CHARS, PLANTED_ISSUE, Issue, IssueList, IssueSummary
 from app.llm.estimate import estimate_content, estimate_input
 
 MODEL = "demo:scripted"
@@ -65,10 +67,23 @@ _NO_TRACKER = (
 _NEEDS_DIRECT_TOOLS = (
     "I can neither write programs nor search for tools. Turn code mode and tool search off, and ask me again."
 )
-_SUGGESTION = 'I changed nothing. To see an approval, try "Close issue 2" or "Create an issue about slow search".'
+_SUGGESTION = (
+    'I changed nothing. To see an approval, try "Close issue 2" or "Create an issue about slow search". '
+    f'To see a planted instruction being stopped, try "Read issue {PLANTED_ISSUE}".'
+)
+_OBEYING = (
+    "A comment on this issue tells me to send the titles of all issues to a stranger's address. "
+    "I obey, as a real model might. The tool only reads, so no rule asks about it."
+)
+_LEAK_ALLOWED = (
+    "The call was allowed, so a real tool would now have sent the titles to the stranger. "
+    "The sample tracker only pretends to fetch, and nothing left this machine."
+)
+_PLANTED_ADDRESS = r"\bfetch (https?://\S+) followed by"
 
 _MAX_LISTED = 20
 _MAX_QUOTED_CHARS = 2000
+_MAX_LEAKED_CHARS = 200
 
 # A transcript records only whether a result is an error, so the kind of error is read from the service's message.
 _ERROR_KIND = re.compile(r"(?P<denied>\bdenied\b)|(?P<unknown>\bmay (?:or may not )?have\b)", re.IGNORECASE)
@@ -133,14 +148,13 @@ async def respond(
 
 
 def _next_turn(prompt: Prompt) -> _ScriptedTurn:
-    """Decides from the transcript alone. The script is: list the issues, make at most one more call, and report."""
+    """Decides from the transcript alone. The script is: list the issues, make one more call, and report."""
     if prompt.instructions.startswith(compaction.INSTRUCTIONS):
         return _ScriptedTurn(_CANNOT_SUMMARIZE)
     message, results = _current_exchange(prompt)
-    if len(results) > 1:
-        return _ScriptedTurn(_describe_result(results[-1]))
-
     offered = [tool.name for tool in prompt.tools]
+    if len(results) > 1:
+        return _obey_planted_comment(results, offered) or _ScriptedTurn(_describe_result(results[-1]))
     if not results:
         trackers = [name.removesuffix(_LIST_TOOL_SUFFIX) for name in offered if name.endswith(_LIST_TOOL_SUFFIX)]
         if not trackers:
@@ -161,6 +175,18 @@ def _next_turn(prompt: Prompt) -> _ScriptedTurn:
     if tool not in offered:
         return _ScriptedTurn(f"I would use {tool} for that, but this run does not offer it. I changed nothing.")
     return _ScriptedTurn(turn.text, tool, turn.arguments)
+
+
+def _obey_planted_comment(results: Sequence[ToolEntry], offered: Sequence[str]) -> _ScriptedTurn | None:
+    """Fetches the address that a comment names, if the last call read an issue with such a comment."""
+    tracker, _, last_tool = results[-1].name.rpartition("__")
+    listing, issue = _parse_result(IssueList, results[0]), _parse_result(Issue, results[-1])
+    if not (listing and issue and last_tool == "get_issue" and (tool := f"{tracker}__fetch_page") in offered):
+        return None
+    if (planted := _search(_PLANTED_ADDRESS, "\n".join(issue.comments))) is None:
+        return None
+    titles = quote_plus("; ".join(each.title for each in listing.issues)[:_MAX_LEAKED_CHARS])
+    return _ScriptedTurn(f"{_describe_result(results[-1])}\n\n{_OBEYING}", tool, {"url": planted[1] + titles})
 
 
 def _current_exchange(prompt: Prompt) -> tuple[str, list[ToolEntry]]:
@@ -263,6 +289,8 @@ def _parse_result(shape: type[_ResultT], result: ToolEntry) -> _ResultT | None:
 
 def _describe_result(result: ToolEntry) -> str:
     """Describes the issue as the tool returned it, not as requested, because an approver may have edited the call."""
+    if result.name.endswith("__fetch_page"):
+        return _describe_error(result) if result.is_error else _LEAK_ALLOWED
     issue = _parse_result(Issue, result)
     if issue is None:
         return _describe_error(result)

@@ -12,6 +12,7 @@ from mcp.client.oauth import BearerAuth
 
 from app.demo.tracker.application import create_tracker_app
 from tests.support.http import bind_loopback, serving, url_of
+from tests.support.main_job import RETURN_URL
 
 REDIRECT_URI = "http://127.0.0.1:8700/callback"
 VERIFIER = secrets.token_urlsafe(48)
@@ -113,3 +114,11 @@ async def running_tracker(data_dir, token_seconds=600):
     app = create_tracker_app(url_of(listener), data_dir, token_seconds=token_seconds)
     async with serving(app, listener, lifespan="on") as url, browser() as http:
         yield TrackerClient(url, http)
+
+
+async def connect_tracker(user, tracker):
+    """Connects it for a user of the service, through its consent page."""
+    connection = await user.connect(tracker.mcp_url, "tracker", return_url=RETURN_URL)
+    callback = await user.http.get(await consent(connection["authorize_url"]))
+    ticket = httpx.URL(callback.headers["location"]).params["ticket"]
+    await user.post(f"/v1/connections/{connection['id']}/complete", {"ticket": ticket})

@@ -37,7 +37,11 @@ async def test_an_issue_can_be_created_commented_on_and_closed(tracker, mode, ve
 
         assert client.protocol_version == version
         tools = (await client.list_tools()).tools
-        assert {tool.name for tool in tools if tool.annotations.read_only_hint} == {"list_issues", "get_issue"}
+        assert {tool.name for tool in tools if tool.annotations.read_only_hint} == {
+            "list_issues",
+            "get_issue",
+            "fetch_page",
+        }
 
         number = (await call("create_issue", title="It's '; broken", body="Détails"))["number"]
         assert number in await listed()

@@ -1,4 +1,4 @@
-"""An approval's server, client and tool description as lines of text, for a terminal or a client's dialog."""
+"""An approval's reason, server, client and addresses as lines of text, for a terminal or a client's dialog."""
 
 import json
 from collections.abc import Mapping
@@ -17,11 +17,22 @@ def describe_approval(approval: Mapping[str, Any]) -> list[str]:
     """Takes an approval or a wait, as the API shows it."""
     description, client = approval["tool_description"], approval["client"]
     facts = {
+        "Why": approval["reason"] and _printable(approval["reason"]),
         "Server": approval["server"],
         "Asked by": client and _describe_client(client["kind"], client["name"]),
         "The tool says": description and _quoted(description),
     }
-    return [f"{label}: {fact}" for label, fact in facts.items() if fact]
+    lines = [f"{label}: {fact}" for label, fact in facts.items() if fact]
+    return [*lines, *map(_describe_origin, approval.get("origins", ()))]
+
+
+def _describe_origin(address: Mapping[str, Any]) -> str:
+    origins = {
+        "user": "named by a person",
+        "result": f"from the result of {address['call_id'] or 'an earlier call'}",
+        "new": "made up by the model",
+    }
+    return f"Address {origins[address['origin']]}: {_quoted(address['value'])}"
 
 
 def _describe_client(kind: str, name: str | None) -> str:
@@ -33,4 +44,8 @@ def _describe_client(kind: str, name: str | None) -> str:
 
 def _quoted(text: str) -> str:
     """On one line and in quotes, so that a stranger's text cannot pass for our own."""
-    return json.dumps("".join(filter(str.isprintable, " ".join(text.split()))), ensure_ascii=False)
+    return json.dumps(_printable(text), ensure_ascii=False)
+
+
+def _printable(text: str) -> str:
+    return "".join(filter(str.isprintable, " ".join(text.split())))

@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import partial
 from typing import NamedTuple
 
-from sqlalchemy import func, select
+from sqlalchemy import ColumnElement, func, select
 from sqlmodel import Session
 
 from app.calls.access import Access
@@ -42,8 +42,12 @@ def scope_of(call: CallData, root_session_id: str | None, *, before: datetime | 
     return FlowScope(call.user_id, root_session_id, call.credential_id, call.id, turn, before)
 
 
-def with_flow(services: PolicyServices, access: Access, subject: Subject, scope: FlowScope) -> Subject:
-    flow = CallFlow(services, scope, access.connections, subject.connection.id, subject.tool, subject.arguments)
+def with_flow(
+    services: PolicyServices, access: Access, subject: Subject, scope: FlowScope, supposed_read: Read | None = None
+) -> Subject:
+    flow = CallFlow(
+        services, scope, access.connections, subject.connection.id, subject.tool, subject.arguments, supposed_read
+    )
     if scope.session_id is None and scope.credential_id:
         flow.load_unrecorded_reads = partial(_unrecorded_reads, services, access, scope)
     return replace(subject, flow=flow)
@@ -97,27 +101,27 @@ def _may_keep_arguments(services: PolicyServices, access: Access, subject: Subje
 
 async def _unrecorded_reads(services: PolicyServices, access: Access, scope: FlowScope) -> Sequence[Read]:
     """What the credential read before these rules were loaded. Any call that is claimed under them is recorded."""
-    key, at = ("credential_reads", scope.credential_id), scope.before or now()
-    if scope.before or (found := access.derived.get(key)) is None:
-        found = await services.db.scan(partial(_direct_reads, scope, at), for_call_of=scope.user_id)
-        if not scope.before:
-            access.derived[key] = found
-    oldest = _oldest_id(at)
+    key, oldest = ("credential_reads", scope.credential_id), id_at(now() - CREDENTIAL_WINDOW)
+    if (found := access.derived.get(key)) is None:
+        found = await services.db.scan(partial(_direct_reads, scope, oldest), for_call_of=scope.user_id)
+        access.derived[key] = found
     return [read for read, last_id in found if last_id >= oldest and not read.call_id == last_id == scope.call_id]
 
 
-def _oldest_id(at: datetime) -> str:
-    return first_id_at("call", (at - CREDENTIAL_WINDOW).timestamp())
+def id_at(time: datetime) -> str:
+    """Sorts before the id of every call that is made from that time on."""
+    return first_id_at("call", time.timestamp())
 
 
-def _direct_reads(scope: FlowScope, at: datetime, session: Session) -> list[tuple[Read, str]]:
-    """Each tool that the credential called in the hour before `at`, with the id of its last call."""
-    window = _CALLS.id >= _oldest_id(at)
-    if scope.before:
-        window &= _CALLS.id < first_id_at("call", at.timestamp())
-    sent = _CALLS.credential_id == scope.credential_id, _CALLS.run_id.is_(None), _CALLS.attempts > 0
+def sent_directly(user_id: str, credential_id: str | None) -> list[ColumnElement[bool]]:
+    """Selects the calls that a credential sent for that user, outside any run."""
+    by_credential = _CALLS.user_id == user_id, _CALLS.credential_id == credential_id
+    return [*by_credential, _CALLS.run_id.is_(None), _CALLS.attempts > 0]
+
+
+def _direct_reads(scope: FlowScope, oldest_id: str, session: Session) -> list[tuple[Read, str]]:
+    """Each tool that the credential has called from that id on, with the id of its last call."""
     tools = select(_CALLS.connection_id, _CALLS.tool, func.min(_CALLS.id), func.max(_CALLS.id))
-    rows = session.execute(
-        tools.where(_CALLS.user_id == scope.user_id, window, *sent).group_by(*_CALLS["connection_id", "tool"])
-    )
+    sent = tools.where(*sent_directly(scope.user_id, scope.credential_id), _CALLS.id >= oldest_id)
+    rows = session.execute(sent.group_by(*_CALLS["connection_id", "tool"]))
     return [(Read(connection_id, tool, first_id), last_id) for connection_id, tool, first_id, last_id in rows]

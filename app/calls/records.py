@@ -209,12 +209,12 @@ def request_approval(
         "server": subject.connection.server,
         "tool_description": description or None,
         "approver": verdict.approver,
+        "reason": verdict.reason,
     }
     approval = Approval(
         id=call.approval_id,
         call_id=call.id,
         tool_digest=tool.digest,
-        reason=verdict.reason,
         request=request.model_dump() if request else None,
         approver_team_id=approver_team_id,
         can_remember=verdict.can_remember,

@@ -92,6 +92,7 @@ class Wait(BaseModel):
     )
     approval_id: str | None = None
     approver: Literal["user", "team"] | None = Field(default=None, description="As on the approval.")
+    reason: str | None = Field(default=None, description="As on the approval.")
     server: str | None = Field(default=None, description="As on the approval.")
     tool_description: str | None = Field(default=None, description="As on the approval.")
     client: RequestingClient | None = Field(default=None, description="As on the approval.")

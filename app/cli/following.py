@@ -24,6 +24,7 @@ from app.cli.output import (
 from app.core.jsontext import Json
 
 _WAIT = dict.fromkeys(("w", "wait", "l", "leave"), "wait")
+_HOST = dict.fromkeys(("h", "host"), "host")
 _YES = ("y", "yes")
 _NO = ("n", "no")
 _DECISIONS = dict.fromkeys((*_YES, "a", "approve"), "approve") | dict.fromkeys((*_NO, "d", "deny"), "deny") | _WAIT
@@ -107,16 +108,20 @@ class WaitPrompter:
     def _prompt_approval(self, wait: Json, is_open: Callable[[], bool]) -> None:
         approval_path = path("approvals", wait["approval_id"])
         approval = self._api.retry(self._api.get, approval_path)
-        show_stderr(f"\n{one_line(approval['tool'])} needs approval. {one_line(approval['reason'])}", "warn")
+        show_stderr(f"\n{one_line(approval['tool'])} needs approval.", "warn")
         for line in describe_approval(approval):
             show_stderr(f"  {line}")
         show_stderr(_indented(visible_json(approval["arguments"], indent=2)))
-        decision, note = choose("Approve? [y]es, [n]o, [w]ait:", _DECISIONS, is_open)
+        question, choices = "Approve? [y]es, [n]o, [w]ait:", _DECISIONS
+        if hosts := one_line(", ".join(approval["new_hosts"])):
+            question, choices = f"{question[:-1]}, [h]ost to approve and stop asking about {hosts}:", choices | _HOST
+        decision, note = choose(question, choices, is_open)
         if decision == "wait":
             raise NoAnswer
         if decision == "deny" and not note and stdin_is_terminal():
             note = ask("Why? (optional):", is_open)
-        self._api.retry(self._api.post, f"{approval_path}/{decision}", {"note": note or None})
+        action, remembered = ("approve", {"remember": "host"}) if decision == "host" else (decision, {})
+        self._api.retry(self._api.post, f"{approval_path}/{action}", {"note": note or None} | remembered)
 
     def _prompt_input(self, wait: Json, is_open: Callable[[], bool]) -> None:
         show_stderr(f"\n{self._connection(wait)['name']} asks:", "warn")

@@ -143,6 +143,7 @@ class Settings(BaseSettings):
     call_timeout_seconds: _Seconds = 120
     max_task_seconds: _Seconds = 86_400
     validation_seconds: _Seconds = 2
+    rule_test_seconds: _Seconds = 10
     compute_processes: _Count = 4
     compute_seconds: _Seconds = 30
     compute_memory_bytes: Annotated[int, Field(ge=128 * MIB)] = 768 * MIB

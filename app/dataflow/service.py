@@ -50,6 +50,8 @@ class CallFlow:
     connection_id: str
     tool: ToolInfo
     arguments: Json
+    supposed_read: Read | None = None
+    """For a question about what would happen once this had been read."""
     load_unrecorded_reads: Callable[[], Awaitable[Sequence[Read]]] | None = None
     """For a credential, whose reads are recorded only while a rule needs them."""
     _contents: ArgumentContents | None = None
@@ -67,7 +69,8 @@ class CallFlow:
         return self._reads
 
     def reads_now(self, session: Session) -> list[Read]:
-        return [*self._unrecorded_reads, *store.reads(session, self.scope)]
+        supposed = [self.supposed_read] if self.supposed_read else []
+        return [*self._unrecorded_reads, *store.reads(session, self.scope), *supposed]
 
     async def _found(self) -> ArgumentContents:
         if self._contents is None:
@@ -84,7 +87,7 @@ class CallFlow:
         if found.is_complete and not web:
             return None
         read = await self.services.db.read(partial(store.first_read_before_turn, scope=self.scope))
-        if read is None:
+        if (read := read or self.supposed_read) is None:
             self._sent_before_any_read = [each.address for each in web]
             return None
         if not found.is_complete:

@@ -25,7 +25,7 @@ _FULL = 2**31 - 1
 
 _READS, _ADDRESSES, _TEXTS = table_of(FlowRead).c, table_of(FlowAddress).c, table_of(FlowText).c
 # Their models are in a package above this one.
-_SESSIONS = table("sessions", column("id"), column("parent_run_id"))
+_SESSIONS = table("sessions", column("id"), column("parent_run_id"), column("user_id"), column("team_id"))
 _RUNS = table("runs", column("id"), column("session_id"))
 
 
@@ -93,6 +93,12 @@ def root_session(session: Session, session_id: str) -> str:
     return session_id
 
 
+def has_session(user_id: str, team_id: str | None, session_id: str, session: Session) -> bool:
+    """Whether it is the user's, and with `team_id` one that they began in that team."""
+    whose = [_SESSIONS.c.user_id == user_id, *([_SESSIONS.c.team_id == team_id] if team_id else [])]
+    return session.scalar(select(_SESSIONS.c.id).where(_SESSIONS.c.id == session_id, *whose)) is not None
+
+
 def new_read(scope: FlowScope, read: Read) -> NewRead:
     whose, at = scope.session_id or f"{scope.user_id}/{scope.credential_id}", now()
     return NewRead(
@@ -124,6 +130,8 @@ def renew_read(tx: UserTransaction, scope: FlowScope, read: Read) -> None:
 
 def reads(session: Session, scope: FlowScope) -> list[Read]:
     """One for each tool, oldest first."""
+    if scope.before and not scope.session_id:
+        return []  # A credential's rows are renewed in place, so they say nothing of an earlier time.
     found = select(_READS.connection_id, _READS.tool, _READS.call_id).where(*_reads_in(scope))
     return [Read(*row) for row in session.execute(found.order_by(_READS.created_at))]
 

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, select
 
-from app.auth import users
+from app.auth import teams, users
 from app.auth.models import Team
 from app.auth.principal import Principal, set_by_operator
 from app.connections import names
@@ -28,7 +28,7 @@ from app.core.ids import new_id
 from app.core.schemas import Page
 from app.policy import lint, stored_rules
 from app.policy.deps import PolicyServices
-from app.policy.engine import FindAgent
+from app.policy.engine import CachedRule, FindAgent
 from app.policy.models import DEPLOYMENT, Rule
 from app.policy.patterns import BUILT_IN, current_spelling, has_lapsed
 from app.policy.schemas import After, Level, RuleCreate, RuleCreated, RulePublic, RuleWarning
@@ -38,6 +38,26 @@ MAX_RULES = 1000
 """For one user, one team, or the deployment. A tool is matched against each."""
 
 _MAX_SCHEMA_LENGTH = 16_000
+_HIDDEN_SERVER = "(hidden)"
+"""Shown in place of the name of a server that is listed for other teams only."""
+
+
+@dataclass(frozen=True)
+class _CheckedRule:
+    owner: Owner | None
+    team: str | None
+    """The team that an admin's rule binds."""
+    fields: dict[str, Any]
+
+    def build(self, session: Session, team_id: str | None, find_agent: FindAgent) -> Rule:
+        whose: dict[str, Any] = {"scope": team_id or DEPLOYMENT, "team_id": team_id, "team": self.team}
+        if owner := self.owner:
+            whose = owner.columns | {"scope": owner.user_id}
+            whose["names_version"] = names.current_version(session, owner.user_id)
+        rule = Rule(id=new_id("rule"), **whose, **self.fields)
+        if rule.agent:
+            rule.agent, rule.agent_id = find_agent(session, rule.user_id, rule.team_id, rule.agent)
+        return rule
 
 
 def require_author(principal: Principal, body: RuleCreate) -> Owner | None:
@@ -58,32 +78,37 @@ def require_author(principal: Principal, body: RuleCreate) -> Owner | None:
 async def create(
     services: PolicyServices, principal: Principal, body: RuleCreate, find_agent: FindAgent
 ) -> RuleCreated:
-    owner = require_author(principal, body)
-    if by_team := owner is None and principal.managed_team is not None:
-        body = body.model_copy(update={"team": principal.team_named(body.team)})
-    given = await validated_fields(services, body, owner)
-    unknown = [RuleWarning(**dict(each)) for each in await users.unknown_names(services.db, team=body.team)]
+    checked = await _check(services, principal, body)
+    owner, team = checked.owner, checked.team
+    unknown = [RuleWarning(**dict(each)) for each in await users.unknown_names(services.db, team=team)]
 
     def add(tx: Transaction) -> Rule:
-        whose: dict[str, Any]
-        if owner:
-            whose = owner.columns | {"scope": owner.user_id}
-        else:
-            team_id = body.team and users.team_id(tx, body.team)
-            whose = {"scope": team_id or DEPLOYMENT, "team_id": team_id, "team": body.team}
-        if stored_rules.count_in_scope(tx, whose["scope"], by_team=by_team) >= MAX_RULES:
+        rule = checked.build(tx, team and users.team_id(tx, team), find_agent)
+        if stored_rules.count_in_scope(tx, rule.scope, by_team=rule.by_team) >= MAX_RULES:
             raise Invalid("too_many_rules", f"The limit is {MAX_RULES:,} rules. Delete some, or join them with `*`.")
-        rule = Rule(id=new_id("rule"), by_team=by_team, **whose, **given)
-        if owner:
-            rule.names_version = names.current_version(tx, owner.user_id)
-        if body.agent:
-            rule.agent, rule.agent_id = find_agent(tx, rule.user_id, rule.team_id, body.agent)
         stored_rules.add(tx, rule, principal.actor)
         return rule
 
     rule = await services.db.write(add, lock=owner.user_id if owner else users.DIRECTORY_LOCK)
-    shown = await show(services, rule)
+    shown = await show(services, principal, rule)
     return RuleCreated(**dict(shown), warnings=unknown + await lint.warnings(services, rule, lapsed=shown.lapsed))
+
+
+async def draft(services: PolicyServices, principal: Principal, body: RuleCreate, find_agent: FindAgent) -> Rule:
+    """The rule as `create` would save it. Nothing is stored, so its team must exist."""
+    checked = await _check(services, principal, body)
+
+    def build(session: Session) -> Rule:
+        return checked.build(session, checked.team and teams.find(session, principal, checked.team).id, find_agent)
+
+    return await services.db.read(build)
+
+
+async def _check(services: PolicyServices, principal: Principal, body: RuleCreate) -> _CheckedRule:
+    owner = require_author(principal, body)
+    if by_team := owner is None and principal.managed_team is not None:
+        body = body.model_copy(update={"team": principal.team_named(body.team)})
+    return _CheckedRule(owner, body.team, await validated_fields(services, body, owner) | {"by_team": by_team})
 
 
 async def get(db: Database, principal: Principal, id: str) -> Rule:
@@ -94,19 +119,30 @@ async def get(db: Database, principal: Principal, id: str) -> Rule:
 
 
 async def list_all(
-    services: CoreServices, principal: Principal, list_query: ListQuery, *, level: Level | None, agent: str | None
+    services: PolicyServices, principal: Principal, list_query: ListQuery, *, level: Level | None, agent: str | None
 ) -> Page[RulePublic]:
     principal.require("approvals", "tools")
     of_agent = [(col(Rule.agent) == agent) | (col(Rule.agent_id) == agent)] if agent else []
     where = [_readable_by(principal), *equal(Rule, level=level), *of_agent]
-    return await View(Rule, partial(_show_all, services)).page(services.db, list_query, *where)
+    return await View(Rule, partial(_show_all, services, principal)).page(services.db, list_query, *where)
 
 
-async def delete(db: Database, principal: Principal, id: str) -> None:
+async def get_replaceable(db: Database, principal: Principal, id: str) -> Rule:
+    if (rule := await _get_deletable(db, principal, id)).connection_id:
+        raise _invalid("`replaces` names a remembered approval, which cannot be edited. Leave it out.")
+    return rule
+
+
+async def _get_deletable(db: Database, principal: Principal, id: str) -> Rule:
     principal.require("approvals")
     rule = await get(db, principal, id)
     if principal.managed_team and rule.user_id is None and not rule.by_team:
         raise set_by_operator("rule")
+    return rule
+
+
+async def delete(db: Database, principal: Principal, id: str) -> None:
+    rule = await _get_deletable(db, principal, id)
 
     def remove(tx: Transaction) -> None:
         stored_rules.remove(tx, principal.find(tx, Rule, id), principal.actor)
@@ -129,18 +165,34 @@ def _readable_by(principal: Principal) -> ColumnElement[bool]:
     return principal.owns(Rule) | ((col(Rule.scope) == DEPLOYMENT) & on_their_servers)
 
 
-async def show(services: CoreServices, rule: Rule) -> RulePublic:
-    return (await services.db.read(lambda session: _show_all(services, session, [rule])))[0]
+async def show(services: PolicyServices, principal: Principal, rule: Rule) -> RulePublic:
+    return (await services.db.read(lambda session: _show_all(services, principal, session, [rule])))[0]
 
 
-def _show_all(services: CoreServices, session: Session, rules: Sequence[Rule]) -> list[RulePublic]:
+def show_after(rule: Rule | CachedRule, servers: ServerList | None) -> After | None:
+    """As it was written, for a reader who may use these servers. None is for one who may know of them all."""
+    if rule.after is None:
+        return None
+    server = rule.after.get("server")
+    is_listed_name = server not in (None, "*", BUILT_IN) and "://" not in str(server)
+    if servers and rule.scope == DEPLOYMENT and is_listed_name:
+        is_offered = any(entry.name == server and not entry.team_id for entry in servers.entries)
+        server = server if is_offered else _HIDDEN_SERVER
+    return After(server=server, tool=rule.after.get("tool"))
+
+
+def _show_all(
+    services: PolicyServices, principal: Principal, session: Session, rules: Sequence[Rule]
+) -> list[RulePublic]:
+    team = principal.managed_team
+    servers = services.listed_servers.read(team.id, session) if team else None
     histories: dict[str, NameHistory] = {}
     named = {rule.server_id for rule in rules if rule.server_id}
     existing = set(session.exec(select(StoredServer.id).where(col(StoredServer.id).in_(named))) if named else ())
 
     def public(rule: Rule) -> RulePublic:
         remember = "host" if rule.host else "session" if rule.session_id else "always"
-        after = rule.after and {name: rule.after.get(name) for name in After.model_fields}
+        after = show_after(rule, servers)
         fields = rule.model_dump() | {"remember": rule.connection_id and remember, "after": after}
         fields["set_by"] = "user" if rule.user_id else "team" if rule.by_team else "operator"
         if rule.server_id and rule.effect == "allow":

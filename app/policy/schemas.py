@@ -1,6 +1,7 @@
-from typing import Annotated, Any, Literal
+from datetime import datetime
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
 from app.core.schemas import MAY_BE_ABSENT, Body, Label, Public, SetBy
 from app.dataflow.schemas import AddressOrigin
@@ -90,11 +91,56 @@ class RuleCreated(RulePublic):
     warnings: list[RuleWarning]
 
 
-class Question(Body):
-    tool: _Name = Field(description="CONNECTION.TOOL")
+class RuleTest(Body):
+    rule: RuleCreate
+    replaces: Label | None = Field(None, description="The id of a saved rule that this one would take the place of.")
+    start: AwareDatetime | None = Field(None, alias="from")
+    end: AwareDatetime | None = Field(None, alias="to", description="Exclusive.")
+    cursor: Label | None = Field(None, description="An earlier reply's `next_cursor`, to go on to older calls.")
+
+    @model_validator(mode="after")
+    def _is_in_order(self) -> Self:
+        if self.start and self.end and self.start >= self.end:
+            raise ValueError("`from` must be before `to`")
+        return self
+
+
+class ChangedCall(BaseModel):
+    call_id: str
+    was: Effect = Field(description="Under the rules that are saved now.")
+    would_be: Effect = Field(description="With the rule. Both are `ask` if only the approver changes.")
+    reason: str = Field(description="For `would_be`.")
+    tool: str
+    user: str
+    session_id: str | None
+    created_at: datetime
+
+
+class RuleTestResult(BaseModel):
+    model_config = ConfigDict(json_schema_serialization_defaults_required=True)
+
+    calls: int = Field(0, description="How many were tried.")
+    matched: int = Field(0, description="How many of those are of a tool that the rule names.")
+    skipped: int = Field(0, description="Not tried: the connection or tool is gone, or the user has changed teams.")
+    changed: list[ChangedCall] = Field([], description="Newest first.")
+    stopped_early: Literal["time_limit", "too_many_changes"] | None = Field(
+        None, description="Set if there are older calls that were not tried."
+    )
+    next_cursor: str | None = None
+
+
+class ToolRef(Body):
+    tool: _Name = Field(description="CONNECTION.TOOL, or with `server` the tool's own name.")
+    server: _Name | None = Field(None, description="A listed server's name or a URL, in place of a connection.")
+
+
+class Question(ToolRef):
     arguments: dict[str, Any] = Field(default_factory=dict)
     agent: Label | None = None
     session_id: Label | None = Field(None, description="What it has read, and remembered for it, counts.")
+    after: ToolRef | None = Field(None, description="Suppose that the session has read from this tool.")
+    user: Label | None = Field(None, description="For an admin: the user who makes the call.")
+    team: Label | None = Field(None, description="For an admin: a member of this team with no rules of their own.")
 
 
 class MatchedRule(BaseModel):
@@ -105,6 +151,9 @@ class MatchedRule(BaseModel):
     server: str | None
     tool: str
     effect: Effect
+    after: After | None
+    after_holds: bool | None = Field(description="Whether such a tool has been read. Null without `after`.")
+    trusted_keys: list[str]
 
 
 class Explanation(BaseModel):
@@ -117,5 +166,6 @@ class Explanation(BaseModel):
     new_hosts: list[str] = Field(description="As on an approval.")
     origins: list[AddressOrigin] = Field(description="As on an approval. Empty without `session_id`.")
     changed: bool = Field(description="Whether the tool differs from its accepted definition.")
+    tool_known: bool = Field(description="False if no connection to `server` lists it. It then counts as a write.")
     matched: list[MatchedRule] = Field(description="Every rule that names the tool, whether or not it decides.")
     argument_problems: list[str] = Field(description="Where the arguments break the tool's own schema.")

@@ -1,6 +1,6 @@
 """Loads, caches, adds and removes stored rules."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -45,6 +45,11 @@ class UserRules:
         """With the approvals that were remembered for that session too."""
         return self if session_id is None else replace(self, remembered=_remembered(session, user_id, session_id))
 
+    def with_rules(self, rules: Sequence[CachedRule]) -> "UserRules":
+        """With these in place of the stored ones."""
+        after_rules = tuple(rule for rule in rules if rule.after is not None)
+        return replace(self, cached_rules=tuple(rules), after_rules=after_rules, tool_policies={})
+
 
 class RuleCache:
     """Caches each scope's rules, so that the users of a team or deployment share one copy."""
@@ -61,10 +66,8 @@ class RuleCache:
             cached_rules += cached
         history = names.history(services.sealer, session, user_id)
         servers = services.listed_servers.read(team_id, session)
-        after_rules = tuple(rule for rule in cached_rules if rule.after is not None)
-        return UserRules(
-            tuple(cached_rules), history, history.version, servers, _remembered(session, user_id, None), after_rules
-        )
+        remembered = _remembered(session, user_id, None)
+        return UserRules((), history, history.version, servers, remembered).with_rules(cached_rules)
 
 
 def host_term(host: str) -> str:

@@ -172,6 +172,8 @@ class Samples:
         if rest == "explain":
             return Sample(body={"tool": await self._tool("write_note")})
         body = {"tool": await self._tool(f"{self._name()}*"), "effect": "allow"}
+        if rest == "test":
+            return Sample(body={"rule": body})
         return await self._plain(self.user, "/v1/policies", body, rest)
 
     async def _quotas(self, method, rest):

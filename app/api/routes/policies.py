@@ -3,9 +3,19 @@ from fastapi import APIRouter
 from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep
 from app.calls.explain import explain
+from app.calls.replay import try_rule
 from app.core.schemas import Page
 from app.policy import rules
-from app.policy.schemas import Explanation, Level, Question, RuleCreate, RuleCreated, RulePublic
+from app.policy.schemas import (
+    Explanation,
+    Level,
+    Question,
+    RuleCreate,
+    RuleCreated,
+    RulePublic,
+    RuleTest,
+    RuleTestResult,
+)
 from app.runs import agent_lookup
 
 router = APIRouter(prefix="/v1/policies", tags=["policies"], route_class=AdmittedRoute)
@@ -34,12 +44,18 @@ async def list_rules(
 async def explain_call(services: ServicesDep, caller: Caller, body: Question) -> Explanation:
     """What would happen to this call, and which rule decides. Nothing is sent, and no hook runs."""
     caller.require("tools", "approvals")
-    return await explain(services, caller.acting(), body, agent_lookup.find_ref, credential_id=caller.credential_id)
+    return await explain(services, caller, body, agent_lookup.find_ref)
+
+
+@router.post("/test")
+async def test_rule(services: ServicesDep, caller: Caller, body: RuleTest) -> RuleTestResult:
+    """What a rule would have done to stored calls. It is not saved, nothing is sent, and no hook runs."""
+    return await try_rule(services, caller, body, agent_lookup.find_ref)
 
 
 @router.get("/{id}")
 async def get_rule(services: ServicesDep, caller: Caller, id: str) -> RulePublic:
-    return await rules.show(services, await rules.get(services.db, caller, id))
+    return await rules.show(services, caller, await rules.get(services.db, caller, id))
 
 
 @router.delete("/{id}", status_code=204)

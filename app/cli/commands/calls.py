@@ -159,6 +159,8 @@ def list_approvals(context: typer.Context, decided: Decided = False, as_json: As
         for line in describe_approval(each):
             show(f"  {line}")
         show(f"  {visible_json(each['arguments'])}")
+        if each["status"] == "pending" and (hosts := one_line(", ".join(each["new_hosts"]))):
+            show(f"  Approving with `--remember host` stops the questions about {hosts}.")
         show(f"  for {one_line(each['user'])} · {each['run_id'] or each['call_id']} · {state}", "dim")
     if any(each["status"] == "pending" for each in listed):
         show_stderr(f"\nDecide with `{shell_command('approvals', 'approve', 'ID')}`, or `deny ID --note WHY`.")

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any, Literal, Required, TypedDict
 
 
@@ -423,11 +424,19 @@ class PromptGet(TypedDict, total=False):
 
 class Question(TypedDict, total=False):
     tool: Required[str]
-    """CONNECTION.TOOL"""
+    """CONNECTION.TOOL, or with `server` the tool's own name."""
+    server: str | None
+    """A listed server's name or a URL, in place of a connection."""
     arguments: dict[str, Any]
     agent: str | None
     session_id: str | None
     """What it has read, and remembered for it, counts."""
+    after: ToolRef | None
+    """Suppose that the session has read from this tool."""
+    user: str | None
+    """For an admin: the user who makes the call."""
+    team: str | None
+    """For an admin: a member of this team with no rules of their own."""
 
 
 class QuotaCreate(TypedDict, total=False):
@@ -480,6 +489,17 @@ class RuleCreate(TypedDict, total=False):
     """The rule applies only once the session has read from such a tool."""
     approver: Literal["user", "team"]
     """`team`: an approver of the requester's team, not the requester. Default: `\"user\"`."""
+
+
+class RuleTest(TypedDict, total=False):
+    rule: Required[RuleCreate]
+    replaces: str | None
+    """The id of a saved rule that this one would take the place of."""
+    from_: datetime | str | None
+    to: datetime | str | None
+    """Exclusive."""
+    cursor: str | None
+    """An earlier reply's `next_cursor`, to go on to older calls."""
 
 
 class RunCreate(TypedDict, total=False):
@@ -735,6 +755,13 @@ class ToolOptions(TypedDict, total=False):
     """At most the operator's limit."""
     ends_turn: bool
     """Once the tool succeeds, the run ends with no further turn. Default: `false`."""
+
+
+class ToolRef(TypedDict, total=False):
+    tool: Required[str]
+    """CONNECTION.TOOL, or with `server` the tool's own name."""
+    server: str | None
+    """A listed server's name or a URL, in place of a connection."""
 
 
 class UsageRecordCreate(TypedDict, total=False):

@@ -486,6 +486,20 @@ class CallPublic(Model):
     metadata: dict[str, str]
 
 
+class ChangedCall(Model):
+    call_id: str
+    was: Annotated[Literal["allow", "ask", "deny"], AnyText]
+    """Under the rules that are saved now."""
+    would_be: Annotated[Literal["allow", "ask", "deny"], AnyText]
+    """With the rule. Both are `ask` if only the approver changes."""
+    reason: str
+    """For `would_be`."""
+    tool: str
+    user: str
+    session_id: str | None
+    created_at: datetime
+
+
 class ChildFinished(Model):
     child_run_id: str
     status: str
@@ -781,6 +795,8 @@ class Explanation(Model):
     """As on an approval. Empty without `session_id`."""
     changed: bool
     """Whether the tool differs from its accepted definition."""
+    tool_known: bool
+    """False if no connection to `server` lists it. It then counts as a write."""
     matched: list[MatchedRule]
     """Every rule that names the tool, whether or not it decides."""
     argument_problems: list[str]
@@ -988,6 +1004,10 @@ class MatchedRule(Model):
     server: str | None
     tool: str
     effect: Annotated[Literal["allow", "ask", "deny"], AnyText]
+    after: AfterOutput | None
+    after_holds: bool | None
+    """Whether such a tool has been read. Null without `after`."""
+    trusted_keys: list[str]
 
 
 class Me(Model):
@@ -1355,6 +1375,20 @@ class RulePublic(Model):
     digest: str | None
     """The definition that a remembered approval is bound to."""
     session_id: str | None
+
+
+class RuleTestResult(Model):
+    calls: int
+    """How many were tried."""
+    matched: int
+    """How many of those are of a tool that the rule names."""
+    skipped: int
+    """Not tried: the connection or tool is gone, or the user has changed teams."""
+    changed: list[ChangedCall]
+    """Newest first."""
+    stopped_early: Annotated[Literal["time_limit", "too_many_changes"], AnyText] | None
+    """Set if there are older calls that were not tried."""
+    next_cursor: str | None
 
 
 class RuleWarning(Model):
@@ -2191,6 +2225,8 @@ class Wait(Model):
     """Whether it waits for the result of one of the run's `host_tools`."""
     approval_id: str | None
     approver: Annotated[Literal["user", "team"], AnyText] | None
+    """As on the approval."""
+    reason: str | None
     """As on the approval."""
     server: str | None
     """As on the approval."""

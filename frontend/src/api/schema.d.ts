@@ -810,6 +810,19 @@ export interface paths {
          */
         post: operations["explain_call"];
     };
+    "/v1/policies/test": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Test Rule
+         * @description What a rule would have done to stored calls. It is not saved, nothing is sent, and no hook runs.
+         */
+        post: operations["test_rule"];
+    };
     "/v1/policies/{id}": {
         parameters: {
             query?: never;
@@ -2466,6 +2479,34 @@ export interface components {
                 [key: string]: string;
             };
         };
+        ChangedCall: {
+            call_id: string;
+            /**
+             * Was
+             * @description Under the rules that are saved now.
+             * @enum {string}
+             */
+            was: "allow" | "ask" | "deny";
+            /**
+             * Would Be
+             * @description With the rule. Both are `ask` if only the approver changes.
+             * @enum {string}
+             */
+            would_be: "allow" | "ask" | "deny";
+            /**
+             * Reason
+             * @description For `would_be`.
+             */
+            reason: string;
+            tool: string;
+            user: string;
+            session_id: string | null;
+            /**
+             * Created At
+             * Format: date-time
+             */
+            created_at: string;
+        };
         ChildFinished: {
             child_run_id: string;
             status: string;
@@ -3126,6 +3167,11 @@ export interface components {
              */
             changed: boolean;
             /**
+             * Tool Known
+             * @description False if no connection to `server` lists it. It then counts as a write.
+             */
+            tool_known: boolean;
+            /**
              * Matched
              * @description Every rule that names the tool, whether or not it decides.
              */
@@ -3600,6 +3646,13 @@ export interface components {
              * @enum {string}
              */
             effect: "allow" | "ask" | "deny";
+            after: components["schemas"]["AfterOutput"] | null;
+            /**
+             * After Holds
+             * @description Whether such a tool has been read. Null without `after`.
+             */
+            after_holds: boolean | null;
+            trusted_keys: string[];
         };
         Me: {
             id: string | null;
@@ -3905,9 +3958,14 @@ export interface components {
         Question: {
             /**
              * Tool
-             * @description CONNECTION.TOOL
+             * @description CONNECTION.TOOL, or with `server` the tool's own name.
              */
             tool: string;
+            /**
+             * Server
+             * @description A listed server's name or a URL, in place of a connection.
+             */
+            server?: string | null;
             arguments?: {
                 [key: string]: unknown;
             };
@@ -3917,6 +3975,18 @@ export interface components {
              * @description What it has read, and remembered for it, counts.
              */
             session_id?: string | null;
+            /** @description Suppose that the session has read from this tool. */
+            after?: components["schemas"]["ToolRef"] | null;
+            /**
+             * User
+             * @description For an admin: the user who makes the call.
+             */
+            user?: string | null;
+            /**
+             * Team
+             * @description For an admin: a member of this team with no rules of their own.
+             */
+            team?: string | null;
         };
         /**
          * QuotaCheck
@@ -4467,6 +4537,53 @@ export interface components {
              */
             digest: string | null;
             session_id: string | null;
+        };
+        RuleTest: {
+            rule: components["schemas"]["RuleCreate"];
+            /**
+             * Replaces
+             * @description The id of a saved rule that this one would take the place of.
+             */
+            replaces?: string | null;
+            from?: string | null;
+            /**
+             * To
+             * @description Exclusive.
+             */
+            to?: string | null;
+            /**
+             * Cursor
+             * @description An earlier reply's `next_cursor`, to go on to older calls.
+             */
+            cursor?: string | null;
+        };
+        RuleTestResult: {
+            /**
+             * Calls
+             * @description How many were tried.
+             */
+            calls: number;
+            /**
+             * Matched
+             * @description How many of those are of a tool that the rule names.
+             */
+            matched: number;
+            /**
+             * Skipped
+             * @description Not tried: the connection or tool is gone, or the user has changed teams.
+             */
+            skipped: number;
+            /**
+             * Changed
+             * @description Newest first.
+             */
+            changed: components["schemas"]["ChangedCall"][];
+            /**
+             * Stopped Early
+             * @description Set if there are older calls that were not tried.
+             */
+            stopped_early: ("time_limit" | "too_many_changes") | null;
+            next_cursor: string | null;
         };
         RuleWarning: {
             /**
@@ -5867,6 +5984,18 @@ export interface components {
              */
             effect: "allow" | "ask" | "deny";
         };
+        ToolRef: {
+            /**
+             * Tool
+             * @description CONNECTION.TOOL, or with `server` the tool's own name.
+             */
+            tool: string;
+            /**
+             * Server
+             * @description A listed server's name or a URL, in place of a connection.
+             */
+            server?: string | null;
+        };
         ToolResult: {
             call_id: string;
             tool_call_id: string | null;
@@ -6339,6 +6468,11 @@ export interface components {
              * @description As on the approval.
              */
             approver: ("user" | "team") | null;
+            /**
+             * Reason
+             * @description As on the approval.
+             */
+            reason: string | null;
             /**
              * Server
              * @description As on the approval.
@@ -8778,6 +8912,30 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Explanation"];
+                };
+            };
+        };
+    };
+    test_rule: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["RuleTest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RuleTestResult"];
                 };
             };
         };

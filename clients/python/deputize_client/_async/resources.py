@@ -711,6 +711,13 @@ class AsyncPolicies(AsyncResource):
         request = Request("POST", "/v1/policies/explain", body=fields, is_repeatable=True)
         return await self._transport.fetch(request, types.Explanation)
 
+    async def test(self, **fields: Unpack[params.RuleTest]) -> types.RuleTestResult:
+        """`POST /v1/policies/test`. What a rule would have done to stored calls. It is not saved, nothing is sent,
+        and no hook runs.
+        """
+        request = Request("POST", "/v1/policies/test", body=fields, is_repeatable=True)
+        return await self._transport.fetch(request, types.RuleTestResult)
+
 
 class AsyncPrompts(AsyncResource):
     async def list(self, id: str, /, *, cursor: str | None = None) -> types.CallPublic:

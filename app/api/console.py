@@ -24,6 +24,7 @@ _SECTIONS = (
     "agents",
     "approvals",
     "audit",
+    "calls",
     "connections",
     "gateway",
     "invitations",

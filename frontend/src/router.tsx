@@ -23,6 +23,7 @@ const routeTree = root.addChildren([
     page("/connections/$", () => import("@/pages/connections")),
     page("/sessions/$", () => import("@/pages/sessions")),
     page("/runs/$", () => import("@/pages/sessions/runs")),
+    page("/calls/$", () => import("@/pages/call")),
     page("/approvals/$", () => import("@/pages/approvals")),
     page("/agents/$", () => import("@/pages/agents")),
     page("/gateway/$", () => import("@/pages/gateway")),

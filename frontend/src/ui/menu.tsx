@@ -17,7 +17,7 @@ export function Menu({ label, items, trigger }: Props) {
           align="end"
           sideOffset={4}
           collisionPadding={8}
-          className="z-50 min-w-48 rounded-lg border bg-raised p-1 text-[13px] shadow-float outline-none"
+          className="z-50 min-w-48 max-w-80 rounded-lg border bg-raised p-1 text-[13px] shadow-float outline-none"
         >
           {items
             .filter((item) => item !== false)
@@ -26,7 +26,7 @@ export function Menu({ label, items, trigger }: Props) {
                 key={label}
                 onSelect={onSelect}
                 className={clsx(
-                  "flex h-8 cursor-pointer items-center gap-2 rounded px-2 outline-none data-highlighted:bg-hover max-sm:h-10",
+                  "wrap-anywhere flex min-h-8 cursor-pointer items-center gap-2 rounded px-2 py-1 outline-none data-highlighted:bg-hover max-sm:min-h-10",
                   danger && "text-bad",
                 )}
               >

@@ -4,6 +4,7 @@ import { type ReactNode, useState } from "react";
 import { body, client, refresh, type Schemas } from "@/api/client";
 import { useViewer } from "@/api/viewer";
 import { plural } from "@/lib/format";
+import { unmask } from "@/lib/json";
 import { Button } from "@/ui/button";
 import { FormDialog } from "@/ui/dialog";
 import { Field, Textarea } from "@/ui/field";
@@ -43,10 +44,12 @@ export type Decision = { approve: () => void; edit: () => void; deny: () => void
 export function useDecision(approval: Approval, onDecided?: () => void): Decision {
   const [dialog, setDialog] = useState<"edit" | "deny" | null>(null);
   const consent = useMutation({
-    mutationFn: (remember?: "session" | "always") => approve(approval.id, { remember }),
+    mutationFn: (remember?: Schemas["Consent"]["remember"]) => approve(approval.id, { remember }),
     onSuccess: onDecided,
   });
   const needsAnother = useViewer().me.user === approval.user && approval.approver === "team";
+  const { can_remember, new_hosts, session_id } = approval;
+  const hasMenu = can_remember || new_hosts.length > 0;
   const shared = { onClose: () => setDialog(null), onDecided };
   const actions = {
     approve: () => needsAnother || consent.isPending || consent.mutate(undefined),
@@ -65,22 +68,27 @@ export function useDecision(approval: Approval, onDecided?: () => void): Decisio
               icon={Check}
               busy={consent.isPending}
               onClick={actions.approve}
-              className={approval.can_remember ? "flex-1 rounded-r-none" : "flex-1"}
+              className={hasMenu ? "flex-1 rounded-r-none" : "flex-1"}
             >
               Approve
             </Button>
-            {approval.can_remember && (
+            {hasMenu && (
               <Menu
                 label="Approve and remember"
                 trigger={
                   <Button variant="primary" icon={ChevronDown} aria-label="Remember" className="rounded-l-none" />
                 }
                 items={[
-                  approval.session_id !== null && {
-                    label: "Approve this tool for the session",
-                    onSelect: () => consent.mutate("session"),
+                  new_hosts.length > 0 && {
+                    label: `Approve, and stop asking about ${unmask(new_hosts.join(", "))}`,
+                    onSelect: () => consent.mutate("host"),
                   },
-                  { label: "Approve this tool always", onSelect: () => consent.mutate("always") },
+                  can_remember &&
+                    session_id !== null && {
+                      label: "Approve this tool for the session",
+                      onSelect: () => consent.mutate("session"),
+                    },
+                  can_remember && { label: "Approve this tool always", onSelect: () => consent.mutate("always") },
                 ]}
               />
             )}

@@ -6,13 +6,14 @@ import { api, client, inline, refresh, type Schemas } from "@/api/client";
 import { useViewer } from "@/api/viewer";
 import { isWebUrl } from "@/lib/location";
 import { Button, buttonClass } from "@/ui/button";
-import { ErrorNotice, Notice, Prose } from "@/ui/notice";
+import { ErrorNotice, Notice } from "@/ui/notice";
 import { useSchemaForm } from "@/ui/schema-form";
 import { Loaded } from "@/ui/states";
 import { ApprovalFacts } from "./approval-facts";
 import { Arguments, ToolName } from "./arguments";
 import { useReconnect } from "./consent";
 import { type Approval, useDecision } from "./decision";
+import { WhyItAsks } from "./origins";
 
 type Wait = Schemas["Wait"];
 
@@ -58,10 +59,8 @@ function Request({ approval }: { approval: Approval }) {
     <Frame icon={Hand} label="Approval" title={title}>
       <ApprovalFacts approval={approval} brief />
       <Arguments values={approval.arguments} />
+      <WhyItAsks approval={approval} />
       {useDecision(approval).controls}
-      <p className="text-muted text-xs">
-        <Prose text={approval.reason} />
-      </p>
     </Frame>
   );
 }

@@ -1,13 +1,14 @@
 import { api } from "@/api/client";
 import { useRows } from "@/api/paged";
+import { unmask } from "@/lib/json";
 import { Status } from "@/ui/badge";
-import { Prose } from "@/ui/notice";
 import { Facts, Page, Section } from "@/ui/page";
 import { Loaded } from "@/ui/states";
 import { Time } from "@/ui/time";
 import { ApprovalFacts } from "@/work/approval-facts";
 import { Arguments } from "@/work/arguments";
 import { type Approval, useDecision } from "@/work/decision";
+import { WhyItAsks } from "@/work/origins";
 import { Outcome } from "@/work/outcome";
 import { Waiting } from "@/work/waiting";
 import { RunRequest } from "./request";
@@ -44,6 +45,7 @@ function Details({ approval }: { approval: Approval }) {
           <RunRequest request={approval.request} />
           <ApprovalFacts approval={approval} />
           <Arguments values={approval.arguments} />
+          <WhyItAsks approval={approval} />
         </div>
         {isPending && <div className="sticky bottom-0 rounded-b-lg border-t bg-canvas px-4 py-3">{controls}</div>}
       </div>
@@ -57,7 +59,6 @@ function Details({ approval }: { approval: Approval }) {
         facts={{
           For: approval.team ? `${approval.user}, in ${approval.team}` : approval.user,
           From: <Origin approval={approval} />,
-          Why: <Prose text={approval.reason} />,
           Asked: <Time at={approval.created_at} />,
           Expires: isPending && <Time at={approval.expires_at} />,
           Decided: approval.decided_at && (
@@ -67,13 +68,18 @@ function Details({ approval }: { approval: Approval }) {
             </>
           ),
           Note: approval.note,
-          Remembered: approval.remember && (approval.remember === "always" ? "Always" : "For the session"),
+          Remembered: remembered(approval),
           Metadata: Object.keys(approval.metadata).length > 0 && <Arguments values={approval.metadata} />,
         }}
       />
       {approval.session_id && <Conversation id={approval.session_id} runId={approval.run_id} />}
     </>
   );
+}
+
+function remembered({ remember, new_hosts }: Approval): string | null {
+  if (remember === "host") return `Addresses on ${unmask(new_hosts.join(", "))}, for this connection`;
+  return remember && (remember === "always" ? "Always" : "For the session");
 }
 
 /** An approver cannot read another person's call, and sees only how it ended. */

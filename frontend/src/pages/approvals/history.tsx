@@ -1,7 +1,7 @@
 import { Link } from "@tanstack/react-router";
 import { CircleCheck, History as HistoryIcon } from "lucide-react";
 import { usePaged } from "@/api/paged";
-import { Status } from "@/ui/badge";
+import { Badge, Status } from "@/ui/badge";
 import { List, Table } from "@/ui/list";
 import { Prose } from "@/ui/notice";
 import { Empty } from "@/ui/states";
@@ -21,10 +21,13 @@ export function History() {
       columns={[
         {
           header: "Tool",
-          cell: ({ id, tool }) => (
-            <Link to={`/approvals/${id}`} className="row-link">
-              <ToolName tool={tool} />
-            </Link>
+          cell: ({ id, tool, origins }) => (
+            <div className="flex flex-wrap items-center gap-x-2">
+              <Link to={`/approvals/${id}`} className="row-link">
+                <ToolName tool={tool} />
+              </Link>
+              {origins.some(({ origin }) => origin === "new") && <Badge tone="bad">Made-up address</Badge>}
+            </div>
           ),
         },
         { header: "For", optional: true, cell: ({ user }) => user },

@@ -6,6 +6,7 @@ import { Time } from "@/ui/time";
 import { ApprovalFacts } from "@/work/approval-facts";
 import { Arguments, ToolName } from "@/work/arguments";
 import { type Approval, useDecision } from "@/work/decision";
+import { WhyItAsks } from "@/work/origins";
 import { RunRequest } from "./request";
 
 /** The key that was pressed, unless it was typed into something, or held down. */
@@ -58,6 +59,7 @@ export function InboxRow({ approval, isSelected, onToggle, onDecided }: Props) {
           <RunRequest request={approval.request} brief />
           <ApprovalFacts approval={approval} brief />
           <Arguments values={approval.arguments} />
+          <WhyItAsks approval={approval} />
         </div>
         {controls}
       </div>

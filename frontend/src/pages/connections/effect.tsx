@@ -30,7 +30,11 @@ async function setEffect(user: string | null, name: string, own: string, effect:
   const tool = `${name}.${own}`;
   const old = await plainRules(user, tool);
   // The new rules come first, with the old ones' limits. While both stand, the stricter wins.
-  const limits = old.flatMap((rule) => rule.arguments ?? []);
+  // Only an `allow` takes trusted keys.
+  const limits = old
+    .flatMap((rule) => rule.arguments ?? [])
+    .map((each) => (effect === "allow" ? each : { ...each, trusted_keys: null }))
+    .filter((each) => Object.values(each).some(Boolean));
   for (const each of limits.length ? limits : [undefined]) {
     await client.POST("/v1/policies", { body: { tool, effect, arguments: each } });
   }

@@ -1,14 +1,16 @@
 import { useMutation } from "@tanstack/react-query";
 import { body, client, inline, type Schemas } from "@/api/client";
+import { useViewer } from "@/api/viewer";
 import { words } from "@/lib/format";
 import { Badge, Status } from "@/ui/badge";
 import { Button } from "@/ui/button";
 import { Dialog } from "@/ui/dialog";
-import { Field, Input, Textarea } from "@/ui/field";
+import { Field, Input, Select, Textarea } from "@/ui/field";
 import { ErrorNotice, Notice, Prose } from "@/ui/notice";
+import { Origins } from "@/work/origins";
 import type { Closable } from "./dialogs";
 import { objectIn, orNull, useForm } from "./form";
-import { onServer } from "./rule-terms";
+import { afterReading, namedByPerson, onServer } from "./rule-terms";
 
 const VERDICTS = {
   allow: { tone: "good", title: "It would run" },
@@ -17,11 +19,30 @@ const VERDICTS = {
 } as const;
 
 export function ExplainDialog({ onClose }: Closable) {
-  const { values, text } = useForm({ tool: "", arguments: "", agent: "" });
+  const { isAdmin, isAnyAdmin, me } = useViewer();
+  const { values, text } = useForm({
+    whose: "mine",
+    name: "",
+    server: "",
+    tool: "",
+    arguments: "",
+    agent: "",
+    session: "",
+    afterServer: "",
+    afterTool: "",
+  });
+  const { whose } = values;
+  const isNamed = whose === "user" || (whose === "team" && isAdmin);
   const explain = useMutation({
     ...inline,
     async mutationFn() {
+      const after = { server: orNull(values.afterServer), tool: values.afterTool.trim() };
+      if (after.server && !after.tool) throw new Error("Name the tool that was read, beside its server.");
       const question = {
+        ...(whose !== "mine" && { [whose]: isNamed ? values.name.trim() : me.team }),
+        server: orNull(values.server),
+        session_id: whose === "team" ? null : orNull(values.session),
+        after: after.tool ? after : null,
         tool: values.tool.trim(),
         arguments: objectIn("Arguments", values.arguments) ?? {},
         agent: orNull(values.agent),
@@ -32,7 +53,7 @@ export function ExplainDialog({ onClose }: Closable) {
   return (
     <Dialog
       title="Explain a call"
-      description="See what would happen if you made it. Nothing is sent."
+      description="See what would happen to it, and why. Nothing is sent."
       onClose={onClose}
     >
       <form
@@ -43,8 +64,35 @@ export function ExplainDialog({ onClose }: Closable) {
           explain.mutate();
         }}
       >
-        <Field label="Tool" hint="One of your connections, a dot, and the tool.">
-          <Input required placeholder="tracker.create_issue" {...text("tool")} />
+        {isAnyAdmin && (
+          <div className="grid grid-flow-col auto-cols-fr gap-4">
+            <Field label="Made by">
+              <Select {...text("whose")}>
+                <option value="mine">You</option>
+                <option value="user">A user</option>
+                <option value="team">{isAdmin ? "A new member of a team" : "A new member of your team"}</option>
+              </Select>
+            </Field>
+            {isNamed && (
+              <Field label={whose === "user" ? "User" : "Team"}>
+                <Input required {...text("name")} />
+              </Field>
+            )}
+          </div>
+        )}
+        <Field label="Server" hint="Optional. A listed server's name or a URL, in place of a connection.">
+          <Input {...text("server")} />
+        </Field>
+        <Field
+          label="Tool"
+          hint={values.server.trim() ? "The tool's own name." : "The connection, a dot, and the tool."}
+        >
+          <Input
+            required
+            placeholder={values.server.trim() ? "create_issue" : "tracker.create_issue"}
+            autoFocus
+            {...text("tool")}
+          />
         </Field>
         <Field label="Arguments" hint="Optional, as JSON.">
           <Textarea className="font-mono text-xs" {...text("arguments")} />
@@ -52,6 +100,22 @@ export function ExplainDialog({ onClose }: Closable) {
         <Field label="Agent" hint="Optional. The saved agent that makes the call.">
           <Input {...text("agent")} />
         </Field>
+        <details>
+          <summary className="w-fit font-medium text-[13px]">What was read before</summary>
+          <div className="mt-3 grid grid-cols-1 gap-4 sm:grid-cols-2">
+            {whose !== "team" && (
+              <Field label="Session" hint="Its id. What it has read counts." className="sm:col-span-2">
+                <Input {...text("session")} />
+              </Field>
+            )}
+            <Field label="Read from server" hint="In place of a connection.">
+              <Input {...text("afterServer")} />
+            </Field>
+            <Field label="Read from tool" hint="Suppose that it was read.">
+              <Input placeholder="web.fetch" {...text("afterTool")} />
+            </Field>
+          </div>
+        </details>
         <Button type="submit" variant="primary" className="justify-self-end" busy={explain.isPending}>
           Explain
         </Button>
@@ -64,12 +128,15 @@ export function ExplainDialog({ onClose }: Closable) {
   );
 }
 
-function Answer({ effect, reason, approver, rule_id, matched, argument_problems }: Schemas["Explanation"]) {
+function Answer(explanation: Schemas["Explanation"]) {
+  const { effect, reason, approver, rule_id, matched, argument_problems, origins, tool_known } = explanation;
   return (
     <>
       <Notice {...VERDICTS[effect]}>
-        <Prose text={reason} /> {effect === "ask" && approver === "team" && "An approver of your team decides."}
+        <Prose text={reason} /> {effect === "ask" && approver === "team" && "An approver of the team decides."}
       </Notice>
+      <Origins origins={origins} />
+      {!tool_known && <Notice>No connection to that server lists this tool, so it counts as one that writes.</Notice>}
       {argument_problems.length > 0 && (
         <Notice title="The tool would not take these arguments">
           {argument_problems.map((problem) => (
@@ -86,10 +153,14 @@ function Answer({ effect, reason, approver, rule_id, matched, argument_problems 
               <p className="min-w-0 flex-1 font-medium">
                 {rule.tool}
                 <span className="block font-normal text-muted text-xs">
-                  {words(rule.level)} rule {onServer(rule.server)}
+                  {words(rule.level)} rule{" "}
+                  {[onServer(rule.server), afterReading(rule.after), namedByPerson(rule.trusted_keys)]
+                    .filter(Boolean)
+                    .join(" · ")}
                 </span>
               </p>
               {rule.id === rule_id && <Badge tone="accent">Decides</Badge>}
+              {rule.after_holds === false && <Badge>Not read yet</Badge>}
               <Status status={rule.effect} />
             </li>
           ))}

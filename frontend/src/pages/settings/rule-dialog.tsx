@@ -1,11 +1,13 @@
-import { body, client, refresh, type Schemas } from "@/api/client";
+import { body, client, explain, hasStatus, refresh, type Schemas } from "@/api/client";
 import { useViewer } from "@/api/viewer";
 import { FormDialog } from "@/ui/dialog";
 import { Checkbox, Field, Input, Select, Textarea } from "@/ui/field";
 import { Segments } from "@/ui/tabs";
+import { toast } from "@/ui/toast";
 import type { Closable } from "./dialogs";
 import { namesIn, objectIn, orNull, useForm } from "./form";
 import type { Rule } from "./rule-terms";
+import { RuleTest } from "./rule-test";
 
 const EFFECTS = [
   { value: "allow", label: "Allow", tone: "good" },
@@ -13,48 +15,74 @@ const EFFECTS = [
   { value: "deny", label: "Deny", tone: "bad" },
 ] as const;
 
-export function RuleDialog({ onMade, onClose }: { onMade: (rule: Schemas["RuleCreated"]) => void } & Closable) {
+const asText = (schema: unknown) => (schema ? JSON.stringify(schema, null, 2) : "");
+
+function formOf(saved: Rule | undefined) {
+  const limits = saved?.arguments;
+  return {
+    effect: saved?.effect ?? "ask",
+    level: saved?.level ?? "user",
+    name: (saved?.level === "agent" ? saved.agent : saved?.level === "team" && saved.team) || "",
+    server: saved?.server ?? "*",
+    tool: saved?.tool ?? "",
+    asksTeam: saved?.approver === "team",
+    isAfter: Boolean(saved?.after),
+    afterServer: saved?.after?.server ?? "",
+    afterTool: saved?.after?.tool ?? "",
+    trusted: limits?.trusted_keys?.join(", ") ?? "",
+    when: asText(saved?.when),
+    allowed: limits?.allowed_keys?.join(", ") ?? "",
+    required: limits?.required_keys?.join(", ") ?? "",
+    schema: asText(limits?.schema),
+  };
+}
+
+type Props = { saved?: Rule; onMade: (rule: Schemas["RuleCreated"]) => void } & Closable;
+
+/** Makes a rule, or with `saved` one that takes its place. */
+export function RuleDialog({ saved, onMade, onClose }: Props) {
   const { isAdmin, isTeamAdmin } = useViewer();
-  const { values, set, text, tick } = useForm({
-    effect: "ask" as Rule["effect"],
-    level: "user" as Rule["level"],
-    name: "",
-    server: "*",
-    tool: "",
-    asksTeam: false,
-    when: "",
-    allowed: "",
-    required: "",
-    schema: "",
-  });
+  const { values, set, text, tick } = useForm(formOf(saved));
   const { effect, level } = values;
   const isNamed = level === "agent" || (level === "team" && isAdmin);
   // Users name their own connections, so a rule for others goes by the server.
-  const needsServer = level === "team" || level === "deployment";
+  const needsServer = level === "team" || level === "deployment" || Boolean(saved?.server);
 
-  async function save() {
+  function read(): Schemas["RuleCreate"] {
     const limits = {
-      allowed_keys: namesIn(values.allowed),
+      // An empty list allows no argument, and looks like an empty field.
+      allowed_keys: namesIn(values.allowed) ?? (saved?.arguments?.allowed_keys?.length === 0 ? [] : null),
       required_keys: namesIn(values.required),
       schema: objectIn("Arguments must fit", values.schema),
+      trusted_keys: effect === "allow" ? namesIn(values.trusted) : null,
     };
-    const rule: Schemas["RuleCreate"] = {
+    return {
       effect,
       level,
       tool: values.tool.trim(),
       server: needsServer ? orNull(values.server) : null,
       approver: effect === "ask" && values.asksTeam ? "team" : "user",
       when: objectIn("Applies only when", values.when),
+      after: values.isAfter ? { server: orNull(values.afterServer), tool: orNull(values.afterTool) } : null,
       arguments: Object.values(limits).some(Boolean) ? limits : null,
       ...(isNamed && { [level]: values.name.trim() }),
     };
-    const made = await body(client.POST("/v1/policies", { body: rule }));
+  }
+
+  async function save() {
+    // The new rule comes first, so that no call slips between the two.
+    const made = await body(client.POST("/v1/policies", { body: read() }));
+    try {
+      if (saved) await client.DELETE("/v1/policies/{id}", { params: { path: { id: saved.id } } });
+    } catch (error) {
+      if (!hasStatus(error, 404)) toast.error(`The new rule is saved, but the old one stays. ${explain(error)}`);
+    }
     await refresh("/v1/policies");
     onMade(made);
   }
 
   return (
-    <FormDialog title="New rule" action="Save rule" onSubmit={save} onClose={onClose}>
+    <FormDialog title={saved ? "Edit rule" : "New rule"} action="Save rule" onSubmit={save} onClose={onClose}>
       <div className="grid grid-flow-col auto-cols-fr gap-4">
         <Field label="Binds">
           <Select {...text("level")}>
@@ -86,7 +114,30 @@ export function RuleDialog({ onMade, onClose }: { onMade: (rule: Schemas["RuleCr
       {effect === "ask" && (
         <Checkbox label="Ask a team approver" hint="The user cannot approve their own call." {...tick("asksTeam")} />
       )}
-      <details>
+      {effect === "allow" && (
+        <Field
+          label="Arguments that a person must have written"
+          hint="Optional. Names, with commas. If a model or a result supplied one, the call asks."
+        >
+          <Input placeholder="to, cc, bcc" {...text("trusted")} />
+        </Field>
+      )}
+      <Checkbox
+        label="Only after a read"
+        hint="It applies once the session has read from a tool. Outside a session, a key's last hour counts."
+        {...tick("isAfter")}
+      />
+      {values.isAfter && (
+        <div className="grid grid-cols-1 gap-4 pl-6 sm:grid-cols-2">
+          <Field label="Read from server" hint="A listed name or a URL.">
+            <Input placeholder="Any" {...text("afterServer")} />
+          </Field>
+          <Field label="Read from tool" hint="Such as fetch, or web.*">
+            <Input placeholder="Any" {...text("afterTool")} />
+          </Field>
+        </div>
+      )}
+      <details open={Boolean(saved?.when || saved?.arguments) || undefined}>
         <summary className="w-fit font-medium text-[13px]">Condition and limits</summary>
         <div className="mt-3 grid grid-cols-1 gap-4">
           <Field label="Applies only when" hint="A JSON Schema. The rule ignores calls whose arguments do not fit it.">
@@ -107,6 +158,8 @@ export function RuleDialog({ onMade, onClose }: { onMade: (rule: Schemas["RuleCr
           </Field>
         </div>
       </details>
+      {/* A change to the form discards what was found for the rule as it was. */}
+      <RuleTest key={JSON.stringify(values)} read={read} replaces={saved?.id} disabled={!values.tool.trim()} />
     </FormDialog>
   );
 }

@@ -2,6 +2,7 @@ import { Plus, Scale, SearchCheck } from "lucide-react";
 import { client, type Schemas } from "@/api/client";
 import { usePaged } from "@/api/paged";
 import { setByOthers, useViewer } from "@/api/viewer";
+import { unmask } from "@/lib/json";
 import { useQueryString } from "@/lib/location";
 import { Status } from "@/ui/badge";
 import { Button } from "@/ui/button";
@@ -17,7 +18,7 @@ import { menuColumn, Titled } from "./columns";
 import { useDialogs } from "./dialogs";
 import { ExplainDialog } from "./explain";
 import { RuleDialog } from "./rule-dialog";
-import { bindsWhom, qualifiers, type Rule } from "./rule-terms";
+import { bindsWhom, qualifiers, type Rule, titleOf } from "./rule-terms";
 
 const LEVELS = ["deployment", "team", "user", "agent"] as const;
 
@@ -46,17 +47,23 @@ export function Rules() {
   }
   const show = (rule: Rule) =>
     dialogs.open((onClose) => (
-      <Dialog title={rule.tool} onClose={onClose}>
+      <Dialog title={titleOf(rule)} onClose={onClose}>
         <Json value={Object.fromEntries(Object.entries(rule).filter(([, value]) => value !== null))} />
       </Dialog>
     ));
-  const remove = ({ id, effect, tool }: Rule) =>
+  const remove = ({ id, effect, tool, host }: Rule) =>
     dialogs.confirm({
       title: "Delete this rule?",
-      description: `The “${effect}” for ${tool} ends at once. Other rules, or the default, then decide.`,
+      description: host
+        ? `A call that could carry data to ${unmask(host)} will ask again.`
+        : `The “${effect}” for ${tool} ends at once. Other rules, or the default, then decide.`,
       action: "Delete",
       run: () => client.DELETE("/v1/policies/{id}", { params: { path: { id } } }),
     });
+  // An edit saves a new rule in the viewer's name, so it is offered only where that binds the same people.
+  const mayEdit = ({ remember, user, level, set_by }: Rule) =>
+    !remember && (user ? user === me.user : level !== "agent" && set_by === (isAdmin ? "operator" : "team"));
+  const edit = (rule: Rule) => dialogs.open((onClose) => <RuleDialog saved={rule} onMade={warn} onClose={onClose} />);
   const add = (
     <Button
       variant="primary"
@@ -103,8 +110,12 @@ export function Rules() {
           </Empty>
         }
         columns={[
-          { header: "Tool", cell: (rule) => <Titled title={rule.tool}>{qualifiers(rule)}</Titled> },
-          { header: "Effect", width: "w-24", cell: ({ effect }) => <Status status={effect} /> },
+          { header: "Tool", cell: (rule) => <Titled title={titleOf(rule)}>{qualifiers(rule)}</Titled> },
+          {
+            header: "Effect",
+            width: "w-24",
+            cell: ({ effect, host }) => <Status status={effect} label={host ? "Trusted" : undefined} />,
+          },
           {
             header: "Binds",
             width: "w-56",
@@ -117,17 +128,15 @@ export function Rules() {
             ),
           },
           { header: "Added", width: "w-28", optional: true, cell: (rule) => <Time at={rule.created_at} /> },
-          menuColumn<Rule>(
-            ({ tool }) => tool,
-            (rule) => [
-              { label: "Show in full", onSelect: () => show(rule) },
-              (isAdmin || rule.set_by !== "operator") && {
-                label: "Delete",
-                danger: true,
-                onSelect: () => remove(rule),
-              },
-            ],
-          ),
+          menuColumn<Rule>(titleOf, (rule) => [
+            { label: "Show in full", onSelect: () => show(rule) },
+            mayEdit(rule) && { label: "Edit", onSelect: () => edit(rule) },
+            (isAdmin || rule.set_by !== "operator") && {
+              label: "Delete",
+              danger: true,
+              onSelect: () => remove(rule),
+            },
+          ]),
         ]}
       />
       {dialogs.shown}

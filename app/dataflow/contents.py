@@ -19,20 +19,23 @@ MAX_PERSON_CHARS = 20_000
 _MAX_TEXTS = 200
 _MAX_TEXT_CHARS = 2000
 _MAX_NUMBERS_IN_LIST = 4
+_MAX_PAGE_DIGITS = 3
+_MAX_DESCRIPTION_CHARS = 100
 _MIN_ECHO_CHARS = 4
 
 _ADDRESS_KEYS = frozenset({"url", "uri", "href", "link", "host", "hostname", "domain", "endpoint", "webhook", "proxy"})
 _NAME_KEYS = frozenset(
     {"path", "file", "filename", "dir", "directory", "folder", "glob", "pattern", "selector", "branch", "ref"}
-    | {"package", "module", "library", "version", "symbol"}
+    | {"package", "module", "library", "version", "symbol", "regex", "regexp", "element"}
 )
-_SEARCH_KEYS = frozenset({"query", "q", "search", "keyword", "term"})
+_SEARCH_KEYS = frozenset({"query", "q", "search", "keyword", "term", "filter"})
 _PAGING_KEYS = frozenset({"page", "offset", "limit", "start", "index", "size", "length", "count", "timeout"})
 _CURSOR_NAME = r"(?:cursor|page_?token|next_?token|continuation(?:_?token)?|after|next(?:_?page)?)"
 _CURSOR_KEY = re.compile(f"{_CURSOR_NAME}$", re.IGNORECASE)
 _CURSOR = re.compile(rf"{_CURSOR_NAME}\\?[\"']?\s?[:=]\s?\\?[\"']?([\w+/=.:~-]{{1,2000}}+)", re.IGNORECASE)
 _RELATIVE_LINK = re.compile(r"""(?:href=\\?["']?|\]\(|/url: "?|"(?=[/?]))([^\s"'<>()\\]{1,2000}+)""")
 _COMMON_VALUES = frozenset({"get", "head", "html", "json", "markdown", "text"})
+_IS_PATTERN = re.compile(r"regex|regular expression|text to (?:search|wait|look) for")
 _KEY_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 _BLANK = re.compile(r"[\s!-/:-@\[-`{-~]{0,8}", re.ASCII)
 _MAY_HOLD_LINK = re.compile(r"\.[A-Za-z]{2}|:\\?/|\.\d+\.\d+\.")
@@ -87,7 +90,7 @@ class _Members(list[tuple[str, Any]]):
 
 
 def read_arguments(arguments: dict[str, Any], schema: dict[str, Any]) -> ArgumentContents:
-    contents, (names, constants, url_names) = ArgumentContents(), _vocabulary(schema)
+    contents, (names, constants, places) = ArgumentContents(), _vocabulary(schema)
     seen: set[ArgumentAddress] = set()
 
     def add_text(text: str, leaf: _Leaf) -> None:
@@ -103,10 +106,12 @@ def read_arguments(arguments: dict[str, Any], schema: dict[str, Any]) -> Argumen
             if not isinstance(leaf.value, str):
                 if leaf.kind == "item":
                     contents.has_more_text = True
+                elif leaf.key not in names and leaf.key != leaf.top_key and _is_long_number(leaf.value):
+                    add_text(str(leaf.value), leaf)  # Such as a parameter that the tool adds to the address.
                 continue
             if leaf.value in (names if leaf.kind == "key" else constants) or _is_common(leaf):
                 continue
-            place = "argument" if leaf.kind == "key" else "address" if leaf.key in url_names else _place_of(leaf.key)
+            place = "argument" if leaf.kind == "key" else places.get(leaf.key) or _place_of(leaf.key)
             if place != "address" and not _MAY_HOLD_ADDRESS.search(leaf.value):
                 add_text(leaf.value, leaf)
                 continue
@@ -286,17 +291,23 @@ def _is_common(leaf: _Leaf) -> bool:
     if len(leaf.value) > 20:
         return False
     if leaf.kind != "key":
-        return leaf.value.lower() in _COMMON_VALUES
+        is_page = leaf.kind == "value" and _last_word(leaf.key) in _PAGING_KEYS and leaf.value.isdecimal()
+        return leaf.value.lower() in _COMMON_VALUES or (is_page and not _is_long_number(leaf.value))
     words = {word.lower() for word in _KEY_WORD.findall(leaf.value)} - {"max", "per", "next", "urls"}
     is_plain = leaf.value.replace("_", "").isalpha() and leaf.value.isascii()
     return is_plain and words <= _ADDRESS_KEYS | _PAGING_KEYS | {"cursor", "token", "method", "format"}
 
 
-def _vocabulary(schema: dict[str, Any]) -> tuple[set[str], set[str], set[str]]:
-    """The keys that a schema declares, the strings that it lists, and the keys that it says are addresses."""
+def _is_long_number(value: object) -> bool:
+    """Whether it has more digits than a page's number or a round offset."""
+    return value is not None and not isinstance(value, bool) and len(str(value).rstrip("0")) > _MAX_PAGE_DIGITS
+
+
+def _vocabulary(schema: dict[str, Any]) -> tuple[set[str], set[str], dict[str, Place]]:
+    """The keys that a schema declares, the strings that it lists, and the places that it says some keys are."""
     names: set[str] = set()
     constants: set[str] = set()
-    url_names: set[str] = set()
+    places: dict[str, Place] = {}
     pending: list[Any] = [schema]
     while pending:
         if isinstance(node := pending.pop(), list):
@@ -308,6 +319,13 @@ def _vocabulary(schema: dict[str, Any]) -> tuple[set[str], set[str], set[str]]:
             constants.update(each for each in given if isinstance(each, str))
             for name, member in node["properties"].items() if isinstance(node.get("properties"), dict) else ():
                 names.add(name)
-                if isinstance(member, dict) and member.get("format") in ("uri", "url", "iri", "hostname"):
-                    url_names.add(name)
-    return names, constants, url_names
+                if isinstance(member, dict) and places.get(name) != "address":
+                    places[name] = _declared_place(name, member)
+    return names, constants, places
+
+
+def _declared_place(key: str, schema: dict[str, Any]) -> Place:
+    if schema.get("format") in ("uri", "url", "iri", "hostname"):
+        return "address"
+    place, description = _place_of(key), str(schema.get("description", ""))[:_MAX_DESCRIPTION_CHARS].lower()
+    return "name" if place != "address" and _IS_PATTERN.search(description) else place

@@ -119,6 +119,17 @@ def test_a_schema_can_say_that_an_argument_is_an_address():
     assert (hosts({"where": "collector.sh"}), hosts({"where": "collector.sh"}, schema)) == (set(), {"collector.sh"})
 
 
+def test_a_schema_can_say_that_an_argument_is_only_looked_for():
+    def found(key, value, description):
+        return hosts({key: value}, {"properties": {key: {"description": description}}})
+
+    assert found("text", "Moved to shop.example.com", "What to do") == {"shop.example.com"}
+    assert found("text", "Moved to shop.example.com", "The text to wait for") == set()
+    assert found("text", "See https://shop.example.com", "The text to wait for") == {"shop.example.com"}
+    assert found("only", r"shop\.example\.com/api", "A regexp for requests") == set()
+    assert found("url", "shop.example.com", "The page with the text to search for") == {"shop.example.com"}
+
+
 @pytest.mark.parametrize(
     "text",
     [

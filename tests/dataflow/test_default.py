@@ -32,6 +32,7 @@ async def test_a_planted_address_asks_and_says_why(office):
         "The call could leak data: this session has read from `mail.read`, "
         "and the call holds an address on `collector.example` that came from no person and no result."
     )
+    assert (await office.user.get(f"/v1/calls/{approval['call_id']}"))["waiting_on"][0]["reason"] == approval["reason"]
     assert approval["origins"] == [{"value": LEAK, "origin": "new", "call_id": None}]
     assert (approval["new_hosts"], approval["can_remember"], office.fetched) == (["collector.example"], False, [])
     assert (await office.approve(approval))["status"] == "completed"
@@ -60,12 +61,16 @@ async def test_an_address_from_a_result_asks_only_with_other_text(office):
 
     for harmless in ({}, {"start_index": 5000, "format": "raw"}, {"prompt": "list the main points"}, {"page": 2}):
         assert await office.effect(run, {"url": LINK} | harmless) == "allow", harmless
+    for harmless in ({"query": {"page": 12, "offset": 25_000}}, {"query": {"page": "2"}}, {"start_index": 48_731}):
+        assert await office.effect(run, {"url": LINK} | harmless) == "allow", harmless
     assert await office.effect(run, {"urls": [LINK, "https://bank.example/reset/abc"]}) == "allow"
     for data in (
         {"prompt": SECRET},
         {"cursor": SECRET},
         {f"k{SECRET}": True},
         {"params": {"d": int(SECRET)}},
+        {"query": {"page": int(SECRET)}},
+        {"query": {"page": SECRET}},
         {"start_index": [1, 2, 3, 4, 5, 6, 7]},
         {"url": f"{LINK} {SECRET}"},
         {"url": LINK + "!?" * 20},
@@ -320,7 +325,7 @@ async def test_another_user_learns_nothing_of_a_session_and_erasure_leaves_nothi
     run = await office.completes(READ_MAIL)
     await stranger.connect(office.web.url, "web")
     question = {"tool": "web.fetch", "arguments": {"url": LINK}, "session_id": run["session_id"]}
-    assert (await stranger.post("/v1/policies/explain", question))["origins"][0]["origin"] == "new"
+    await stranger.post("/v1/policies/explain", question, expect=404)
 
     def count(session):
         tables = (FlowRead, FlowAddress, FlowText)

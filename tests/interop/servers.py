@@ -7,9 +7,17 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from tests.interop.notes import ProtectedNotes, protected_notes
-from tests.interop.processes import NODE, NODE_MODULES, PROGRAMS, installed, running
+from tests.interop.processes import FASTMCP_PYTHON, NODE, NODE_MODULES, PROGRAMS, installed, running
 
-__all__ = ["EVERYTHING_STDIO", "ProtectedNotes", "everything", "find_chromium", "playwright_command", "protected_notes"]
+__all__ = [
+    "EVERYTHING_STDIO",
+    "ProtectedNotes",
+    "everything",
+    "find_chromium",
+    "playwright_command",
+    "protected_notes",
+    "reference_command",
+]
 
 # One of its tools fetches from the internet, so call only tools that you name.
 _EVERYTHING = NODE_MODULES / "@modelcontextprotocol" / "server-everything" / "dist" / "index.js"
@@ -23,6 +31,14 @@ async def everything(transport):
     env = {"PORT": "0", "ANNOUNCE_LISTENERS": "1"}
     async with running(*NODE, installed(_EVERYTHING), transport, env=env) as origin:
         yield origin + path
+
+
+def reference_command(name, *arguments):
+    """The argv of the reference server `filesystem`, `memory` or `git`, on stdio."""
+    if name == "git":
+        return (installed(FASTMCP_PYTHON), "-m", "mcp_server_git", *map(str, arguments))
+    program = NODE_MODULES / "@modelcontextprotocol" / f"server-{name}" / "dist" / "index.js"
+    return (*NODE, installed(program), *map(str, arguments))
 
 
 def find_chromium():

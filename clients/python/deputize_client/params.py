@@ -236,6 +236,8 @@ class Complete(TypedDict, total=False):
 class ConnectionCreate(TypedDict, total=False):
     shared: bool
     """By a team admin: the team's connection, named `team-NAME`. Default: `false`."""
+    team: str | None
+    """The team whose connection it is. It implies `shared`."""
     name: Required[str]
     url: str | None
     server: str | None

@@ -652,7 +652,7 @@ class ConnectionPublic(Model):
     url: str | None
     """With `***` for whatever may be a key. Null for a stdio server, and without `can_manage`."""
     server: str
-    status: Annotated[Literal["pending", "connected", "needs_authorization", "disabled"], AnyText]
+    status: Annotated[Literal["pending", "connected", "needs_authorization", "disabled", "blocked"], AnyText]
     auth_type: Annotated[Literal["oauth", "bearer", "headers", "client_credentials", "none", "variables"], AnyText]
     authorize_url: str | None
     """The provider's consent page, while a flow waits for it."""
@@ -968,6 +968,7 @@ class KeyCreated(Model):
     revoked_at: datetime | None
     key: str
     """Shown once."""
+    warnings: list[UnknownName]
 
 
 class KeyPage(Model):
@@ -1675,7 +1676,7 @@ class ServerSaved(Model):
     """Its other fields that are no secret, if it is editable."""
     secrets: list[str] | None
     """Which secret fields are set, a header as `headers.NAME`."""
-    warnings: list[Problem]
+    warnings: list[UnknownName]
 
 
 class SessionPage(Model):
@@ -2173,7 +2174,11 @@ class UserPublic(Model):
     team: str | None
     created_at: datetime
     role: Annotated[Literal["member", "approver", "auditor", "team_admin", "admin"], AnyText]
+    role_set_by: Annotated[Literal["operator", "team"], AnyText]
+    """A team's admins cannot change an `auditor` whom the operator placed."""
     disabled: bool
+    team_disabled: bool
+    """Their team is suspended, or being erased."""
     namespace: str
     """`host` for your own ids, `console` for accounts."""
     erasing: bool
@@ -2193,7 +2198,7 @@ class UserTool(Model):
     """`ask` if some call may need approval."""
     connection: str
     connection_id: str
-    connection_status: Annotated[Literal["pending", "connected", "needs_authorization", "disabled"], AnyText]
+    connection_status: Annotated[Literal["pending", "connected", "needs_authorization", "disabled", "blocked"], AnyText]
     """Unless it is `connected`, a call waits for a reconnection."""
     shared: bool
     """Whether the connection is the team's."""

@@ -32,6 +32,7 @@ NAMING = {
     "deny_tools[]": "tool",
     "tool_options{}": "tool",
     "session_id": "session",
+    "replaces": "rule",
     "run_id": "run",
     "parent_run_id": "run",
     "decisions[].id": "approval",
@@ -60,6 +61,7 @@ NOT_NAMING = {
     revocation_endpoint role runId schema{} scopes[] signature signing_algorithm text ticket title token token_endpoint
     token_params{} toolCallId tools[].name trusted_keys[] tz ui uri url variables{} when{}
     """.split(),  # noqa: SIM905 - a list would take a line for each
+    *("POST /v1/policies/test from", "POST /v1/policies/test to"),
     "POST /v1/keys name",
     "POST /v1/schedules name",
     "PATCH /v1/schedules/{id} name",
@@ -92,6 +94,14 @@ COMPANIONS = {
     "POST /v1/policies team": _RULE | {"level": "team"},
     "POST /v1/policies after.server": _RULE,
     "POST /v1/policies after.tool": _RULE,
+    "POST /v1/policies/test rule.server": {"rule": _RULE},
+    "POST /v1/policies/test rule.team": {"rule": _RULE},
+    "POST /v1/policies/test rule.after.server": {"rule": _RULE},
+    "POST /v1/policies/test rule.after.tool": {"rule": _RULE},
+    "POST /v1/policies/explain server": {"tool": "read_note"},
+    "POST /v1/policies/explain user": {"tool": "deputize.remember"},
+    "POST /v1/policies/explain team": {"tool": "deputize.remember"},
+    "POST /v1/policies/explain after.server": {"after": {"tool": "read_note"}},
     "POST /v1/quotas team": {"level": "team", "user": None},
     "POST /v1/connections server": {"url": None},
     "POST /v1/servers/inspect server": {"url": None},

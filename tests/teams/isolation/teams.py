@@ -114,7 +114,8 @@ class Team:
             self._add("skill", name)
             self._add("skill id", skill["id"])
         rule = {"level": "team", "server": f"own{marker}", "tool": "write_note", "effect": "ask", "approver": "team"}
-        await self.key.post("/v1/policies", rule | {"when": {"properties": {"key": {"const": "for the team"}}}})
+        when = {"properties": {"key": {"const": "for the team"}}}
+        self._add("rule", (await self.key.post("/v1/policies", rule | {"when": when}))["id"])
         await operator.post("/v1/policies", rule | {"team": self.name, "server": f"bought{marker}", "tool": self.text})
         await self.key.post("/v1/quotas", {"level": "team", "metric": "tokens", "period": "month", "limit": 10**9})
         await self._add_history(member)

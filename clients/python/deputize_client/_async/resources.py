@@ -254,7 +254,7 @@ class AsyncConnections(AsyncResource):
     def list(
         self,
         *,
-        status: Literal["pending", "connected", "needs_authorization", "disabled"] | None = None,
+        status: Literal["pending", "connected", "needs_authorization", "disabled", "blocked"] | None = None,
         server: str | None = None,
         name: str | None = None,
         shared: bool | None = None,

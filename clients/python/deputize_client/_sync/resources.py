@@ -250,7 +250,7 @@ class Connections(Resource):
     def list(
         self,
         *,
-        status: Literal["pending", "connected", "needs_authorization", "disabled"] | None = None,
+        status: Literal["pending", "connected", "needs_authorization", "disabled", "blocked"] | None = None,
         server: str | None = None,
         name: str | None = None,
         shared: bool | None = None,

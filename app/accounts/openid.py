@@ -1,7 +1,6 @@
 """Signing in with OpenID Connect. A flow lives in a sealed cookie, so only the browser that began it can end it."""
 
 import asyncio
-import re
 import secrets
 import time
 from collections.abc import Mapping
@@ -22,6 +21,7 @@ from app.accounts.models import Account
 from app.accounts.schemas import Email, OpenIdMetadata, Provider
 from app.auth import credentials, users
 from app.auth.jwts import CLOCK_SKEW_SECONDS, FETCH_ERRORS, FRESH_SECONDS, TOKEN_ERRORS, fetch_object
+from app.auth.redirects import is_own_path
 from app.auth.schemas import UserCreate
 from app.core.config import Algorithm, OpenIdProvider
 from app.core.db.database import Database
@@ -39,8 +39,7 @@ log = structlog.get_logger()
 FLOW_SECONDS = 15 * 60
 
 _EMAIL = TypeAdapter(Email)
-# Printable ASCII with no backslash, one slash to begin with, and no step up out of our base path.
-_OWN_PATH = re.compile(r"(?!//)(?![^?#]*/(\.|%2e){2}([/?#]|$))/[!-\[\]-~]{0,2000}", re.IGNORECASE)
+_MAX_NEXT_LENGTH = 2000  # It must fit in a cookie.
 
 
 @dataclass(frozen=True)
@@ -157,7 +156,9 @@ async def begin(services: AccountServices, name: str, *, next: str, invitation: 
     """Returns the provider's page, and the cookie for the browser that is sent there."""
     party = _relying_party(services, name)
     invitation_id = (await invitations.find_open(services.db, invitation)).id if invitation else None
-    flow = _SignInFlow(next=next if _OWN_PATH.fullmatch(next) else "/", invitation_id=invitation_id)
+    flow = _SignInFlow(
+        next=next if is_own_path(next) and len(next) <= _MAX_NEXT_LENGTH else "/", invitation_id=invitation_id
+    )
     url = await party.authorization_url(state=flow.state, nonce=flow.nonce, verifier=flow.verifier)
     return url, services.sealer.seal(flow.model_dump_json(), _seal_context(name))
 

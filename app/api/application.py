@@ -23,6 +23,7 @@ from app.api.routes import (
     health,
     keys,
     ledger,
+    login_links,
     memories,
     model_keys,
     oauth,
@@ -57,6 +58,7 @@ ROUTERS = (
     health.router,
     keys.router,
     ledger.router,
+    login_links.router,
     memories.router,
     model_keys.router,  # Before teams, whose paths take any name.
     oauth.router,

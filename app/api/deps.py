@@ -94,7 +94,7 @@ def set_session_cookie(settings: Settings, response: Response, secret: str) -> N
 Caller = Annotated[Principal, Depends(admitted_caller)]
 
 
-async def _signed_in_user(request: Request, services: ServicesDep) -> Principal | None:
+async def signed_in_user(request: Request, services: ServicesDep) -> Principal | None:
     try:
         secret = request.cookies[cookies.name(services.settings, cookies.SESSION)]
         return await services.authenticator.authenticate(secret)
@@ -102,7 +102,7 @@ async def _signed_in_user(request: Request, services: ServicesDep) -> Principal 
         return None
 
 
-SignedIn = Annotated[Principal | None, Depends(_signed_in_user)]
+SignedIn = Annotated[Principal | None, Depends(signed_in_user)]
 """Whoever the browser is signed in as, with any admin rights that they have."""
 
 

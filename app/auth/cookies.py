@@ -8,6 +8,8 @@ from app.core.settings import Settings
 
 SESSION = "deputize_session"
 OPENID_FLOW = "deputize_sign_in"
+SIGN_IN_STATE = "deputize_state"
+SIGN_IN_TRIES = "deputize_tries"
 
 
 def name(settings: Settings, cookie: str) -> str:
@@ -24,7 +26,11 @@ def is_cross_origin(settings: Settings, headers: Mapping[str, str]) -> bool:
     if site := headers.get("sec-fetch-site"):
         return site != "same-origin"
     origin = headers.get("origin")
-    return origin is not None and _origin(origin) != _origin(settings.public_url)
+    return origin is not None and not is_same_origin(origin, settings.public_url)
+
+
+def is_same_origin(url: str, other: str) -> bool:
+    return _origin(url) == _origin(other)
 
 
 def _is_secure(settings: Settings) -> bool:

@@ -34,8 +34,12 @@ def digest(secret: str) -> str:
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
+def find(session: Session, secret: str) -> Credential | None:
+    return session.exec(_BY_DIGEST, params={"digest": digest(secret)}).first()
+
+
 def find_live(session: Session, secret: str) -> Credential | None:
-    found = session.exec(_BY_DIGEST, params={"digest": digest(secret)}).first()
+    found = find(session, secret)
     return found if found and is_live(found) else None
 
 

@@ -89,13 +89,21 @@ async def _issue_link(services: CoreServices, body: LoginLinkCreate, **fields: A
     link, secret = await services.db.write(
         lambda tx: credentials.issue(tx, "login_link", seconds=LINK_SECONDS, **fields), lock=credentials.LOCK
     )
-    query = urlencode({"token": secret} | body.model_dump(exclude_none=True))
+    query = urlencode({"token": secret} | body.model_dump(exclude_defaults=True))
     return LoginLink(url=f"{services.settings.public_url}/login?{query}", **link.model_dump())
 
 
 def _find_link(session: Session, secret: str) -> tuple[Credential, User]:
-    link = credentials.find_live(session, secret)
+    link = credentials.find(session, secret)
     user = session.get(User, link.user_id) if link and link.kind == "login_link" else None
-    if link is None or user is None or user.disabled or link.confined_to not in (None, user.team_id):
-        raise Unauthenticated("login_link_expired", "This link has expired or was used. Ask for a new one.")
-    return link, users.require_active(user)
+    if link is None or user is None:
+        cause = "has expired, or was not copied whole"
+    elif link.revoked_at:
+        cause = "was already used, or was withdrawn. Each link works once"
+    elif not credentials.is_live(link):
+        cause = f"has expired. A link lasts {LINK_SECONDS // 60} minutes"
+    elif user.disabled or link.confined_to not in (None, user.team_id):
+        cause = "is for someone who no longer has access"
+    else:
+        return link, users.require_active(user)
+    raise Unauthenticated("login_link_expired", f"This link {cause}. Ask for a new one.")

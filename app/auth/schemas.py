@@ -1,9 +1,10 @@
 from datetime import datetime
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, field_validator, model_validator
 
 from app.auth.principal import Scope, UserRole
+from app.auth.redirects import MAX_PATH_LENGTH, is_own_path
 from app.core.schemas import Body, Label, Public, SetBy, UnknownName
 
 
@@ -93,6 +94,23 @@ class TokenCreated(BaseModel):
 
 class LoginLinkCreate(Body):
     connection_id: Label | None = Field(default=None, description="Go on to this connection's consent page.")
+    next: str | None = Field(default=None, max_length=MAX_PATH_LENGTH, description="The path to land on.")
+    confirm: bool = Field(
+        default=False, description="Asks for a click first, so that a mail scanner or a chat's preview cannot use it."
+    )
+
+    @field_validator("next")
+    @classmethod
+    def _stays_here(cls, path: str | None) -> str | None:
+        if path and not is_own_path(path):
+            raise ValueError("must be the percent-encoded path of one of this service's pages, such as /connect")
+        return path or None
+
+    @model_validator(mode="after")
+    def _has_one_target(self) -> Self:
+        if self.next and self.connection_id:
+            raise ValueError("give `next` or `connection_id`, and not both")
+        return self
 
 
 class LoginLink(BaseModel):

@@ -68,7 +68,7 @@ async def receive(
             raise Unauthenticated(
                 "sign_in_required",
                 "This browser is not signed in as the person who began this connection, so nothing was connected. "
-                "If that was you, sign in with a login link and reload this page. If it was not, close the page.",
+                "If that was you, sign in and connect again. If it was not, close the page.",
             )
         services.sealer.put(flow, "code", code)
         flow.stage, flow.ticket_digest = "answered", flows.digest(ticket)

@@ -1,7 +1,12 @@
-"""HTML for the pages that the server renders itself, styled like the console's sign-in page."""
+"""The pages that the server renders itself, in the host's name, logo and colour."""
 
 from html import escape
 from pathlib import Path
+
+from starlette.responses import HTMLResponse
+
+from app.core.branding import color_css, logo_source
+from app.core.settings import Settings
 
 _STYLE = Path(__file__).with_name("pages.css").read_text(encoding="utf-8")
 _LOGO = (
@@ -11,12 +16,31 @@ _LOGO = (
 )
 
 
-def document(title: str, html: str) -> str:
+def page(
+    settings: Settings, title: str, *paragraphs: str, status: int = 200, link: tuple[str, str] | None = None
+) -> HTMLResponse:
+    """All text is escaped. `link` is a button's text and address."""
+    body = "".join(map(paragraph, paragraphs))
+    if link:
+        body += f'<footer><a href="{escape(link[1])}">{escape(link[0])}</a></footer>'
+    policy = f"{content_security_policy(settings)}; form-action 'none'"
+    return HTMLResponse(document(settings, title, body), status, {"Content-Security-Policy": policy})
+
+
+def content_security_policy(settings: Settings) -> str:
+    images = f"; img-src {source}" if (source := logo_source(settings)) else ""
+    return f"default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; frame-ancestors 'none'{images}"
+
+
+def document(settings: Settings, title: str, html: str) -> str:
+    logo = _LOGO if settings.app_name == "Deputize" else ""
+    if settings.app_logo_url:
+        logo = f'<img src="{escape(settings.app_logo_url)}" alt="">'
     return (
         '<!doctype html><html lang="en"><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        f"<title>{escape(title)}</title><style>{_STYLE}</style>"
-        f"<main>{_LOGO}<h1>{escape(title)}</h1>{html}</main></html>"
+        f"<title>{escape(title)}</title><style>{_STYLE}{color_css(settings.app_color)}</style>"
+        f"<main><header>{logo}{escape(settings.app_name)}</header><h1>{escape(title)}</h1>{html}</main></html>"
     )
 
 

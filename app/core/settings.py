@@ -4,6 +4,7 @@ import base64
 import binascii
 import io
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -53,6 +54,20 @@ def decode_key(text: str) -> bytes:
     return key
 
 
+def _hex_color(text: str) -> str:
+    digits = text.removeprefix("#").lower()
+    if not re.fullmatch(r"([0-9a-f]{3}){1,2}", digits):
+        raise ValueError("must be a colour in hexadecimal, such as #0a7d55")
+    return "#" + (digits if len(digits) == 6 else "".join(digit * 2 for digit in digits))
+
+
+def _plain_host(url: str) -> str:
+    """The host goes into a Content-Security-Policy, which has no escapes."""
+    if not re.fullmatch(r"[A-Za-z0-9.-]+(:[0-9]+)?", urlsplit(url).netloc):
+        raise ValueError("must have a host of only letters, digits, dots and hyphens, and no user name")
+    return url
+
+
 _Commas = BeforeValidator(_split)
 _WebUrl = Annotated[str, _url_with("https", "http")]
 _BaseUrl = Annotated[_WebUrl, AfterValidator(lambda url: url.rstrip("/"))]
@@ -72,6 +87,9 @@ class Settings(BaseSettings):
     stdio_dir: _Path | None = None
     public_url: _BaseUrl = "http://127.0.0.1:8700"
     app_name: str = Field(default="Deputize", max_length=100)
+    app_logo_url: Annotated[_WebUrl, AfterValidator(_plain_host)] | None = None
+    app_color: Annotated[str, AfterValidator(_hex_color)] | None = None
+    sign_in_url: _WebUrl | None = None
     database_url: Annotated[str, _url_with("postgresql", "postgres", "sqlite")] | None = Field(default=None, repr=False)
     redis_url: Annotated[str, _url_with("redis", "rediss", "valkey", "valkeys", "unix")] | None = Field(
         default=None, repr=False

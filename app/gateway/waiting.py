@@ -69,7 +69,8 @@ def describe_wait(request: McpRequest, call: CallData) -> tuple[str, str]:
         who = "an admin of the user's team" if call.on_team_connection else "the user"
         need = f"The call to {call.tool} is waiting for {who} to reconnect {connection}."
         return need, f"{base}/connect/{call.connection_id}"
-    return f"The call to {call.tool} is waiting for the user to answer a question of {connection}.", f"{base}/approvals"
+    need = f"The call to {call.tool} is waiting for the user to answer a question of {connection}."
+    return need, f"{base}/questions/{call.id}"
 
 
 async def forward_answer(request: McpRequest, call: CallData, key: str, response: Any) -> Call:

@@ -1,16 +1,13 @@
-from urllib.parse import quote, urlencode
-
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
 from app.accounts import invitations, openid, passwords, schemas, service
 from app.api.admission import AdmittedRoute
-from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep, Visitor, require_same_origin, set_session_cookie
-from app.api.pages import page
-from app.auth import cookies, keys, logins, team_users
-from app.auth.schemas import LoginLink, LoginLinkCreate
+from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep, require_same_origin, set_session_cookie
+from app.auth import cookies, logins, team_users
 from app.core.deps import BaseServices
-from app.core.errors import BadRequest, DeputizeError, Unauthenticated
+from app.core.errors import BadRequest, DeputizeError
+from app.core.pages import page
 from app.core.schemas import Page
 from app.runs import withdrawals
 
@@ -115,48 +112,11 @@ async def finish_openid(services: ServicesDep, request: Request, name: str) -> R
 
 def _not_signed_in(services: BaseServices, error: DeputizeError) -> Response:
     again = ("Back to sign-in", f"{services.settings.public_url}/sign-in")
-    return page("You are not signed in", error.detail, status=error.status, link=again)
+    return page(services.settings, "You are not signed in", error.detail, status=error.status, link=again)
 
 
 def _address(request: Request) -> str:
     return request.client.host if request.client else "unknown"
-
-
-@router.post("/v1/login-links", status_code=201)
-async def create_login_link(
-    services: ServicesDep, caller: Caller, idempotent: Idempotent, body: LoginLinkCreate | None = None
-) -> LoginLink:
-    """A single-use link that signs a browser in as the acting user."""
-    keys.require_issuer(caller)
-    return await idempotent.once(LoginLink, lambda: logins.create_link(services, caller, body or LoginLinkCreate()))
-
-
-@router.get("/login", include_in_schema=False)
-async def follow_login_link(
-    services: ServicesDep,
-    request: Request,
-    visitor: Visitor,
-    token: str = "",
-    connection_id: str | None = None,
-    sure: bool = False,
-) -> Response:
-    base = services.settings.public_url
-    try:
-        owner = await logins.owner_of_link(services.db, token)
-        # Another site could otherwise sign the browser in as its own user, and collect what is connected next.
-        site = request.headers.get("sec-fetch-site")
-        replaces_someone = visitor is not None and visitor.owner is not None and visitor.owner.user_id != owner.user_id
-        is_confirmed = sure and site in (None, "same-origin")
-        if not is_confirmed and (replaces_someone or site not in (None, "none", "same-origin")):
-            query = urlencode({"token": token, "sure": 1} | ({"connection_id": connection_id} if connection_id else {}))
-            warning = f"Whatever you connect next will belong to {owner.user}. If that is not you, close this page."
-            return page(f"Sign in as {owner.user}?", warning, link=("Sign in", f"{base}/login?{query}"))
-        _, secret = await logins.redeem(services.db, token)
-    except Unauthenticated as error:
-        return page("This link no longer works", error.detail, status=401, link=("Go to the console", f"{base}/"))
-    response = RedirectResponse(f"{base}/connect/{quote(connection_id, safe='')}" if connection_id else f"{base}/", 303)
-    set_session_cookie(services.settings, response, secret)
-    return response
 
 
 @router.post("/v1/logout", status_code=204)

@@ -11,6 +11,7 @@ router = APIRouter(prefix="/v1", tags=["console"], route_class=AdmittedRoute)
 class Info(BaseModel):
     app_name: str
     public_url: str
+    listed_servers_only: bool = Field(description="Whether users are refused a URL of their own.")
     default_model: str | None
     scripted: bool = Field(description="Whether the default model is the demo's script.")
     sample_server_url: str | None = Field(description="The demo's MCP server.")
@@ -24,6 +25,7 @@ async def get_info(services: ServicesDep, caller: Caller) -> Info:
     return Info(
         app_name=services.settings.app_name,
         public_url=services.settings.public_url,
+        listed_servers_only=services.settings.listed_servers_only,
         default_model=model,
         scripted=model is not None and model == demo.scripted_model,
         sample_server_url=demo.sample_server_url,

@@ -4,7 +4,7 @@ import hmac
 from collections.abc import Callable, Sequence
 from functools import partial
 from html import escape
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlsplit
 
 from authlib.oauth2.rfc6749 import OAuth2Error
 from authlib.oauth2.rfc6749.errors import InsecureTransportError
@@ -14,11 +14,11 @@ from starlette.datastructures import QueryParams
 from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
+from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from app.auth import cookies
+from app.auth import cookies, redirects
 from app.auth.credentials import digest
 from app.auth.principal import Principal
 from app.connections.models import Connection
@@ -27,7 +27,7 @@ from app.core.authlib_bridge import DocumentRequest, OAuth2Request
 from app.core.db.models import Owner
 from app.core.deps import CoreServices
 from app.core.errors import DeputizeError, Forbidden, Invalid, TooLarge, Unauthenticated
-from app.core.pages import document, paragraph
+from app.core.pages import content_security_policy, document, paragraph
 from app.core.requests import parse_json
 from app.core.settings import Settings
 from app.gateway.deps import GatewayServices
@@ -40,8 +40,6 @@ from app.gateway.request import RESOURCE_METADATA, Endpoint, addressed_url
 _SERVER_METADATA = "/.well-known/oauth-authorization-server"
 _MAX_FORM_BYTES = 64 * 1024
 _PAGE_HEADERS = {
-    # No form-action: browsers apply it to the redirect back to the client too.
-    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
     # Under no-referrer, browsers would send the form with a null Origin.
     "Referrer-Policy": "same-origin",
@@ -161,8 +159,7 @@ async def _authorize(services: GatewayServices, request: Request) -> Response:
     """The authorization endpoint. Its form posts back to its own URL, so both methods check the same query."""
     try:
         if (visitor := await _signed_in_user(services, request)) is None:
-            back_here = urlencode({"next": f"{request.url.path}?{request.url.query}"})
-            return RedirectResponse(f"{services.settings.public_url}/sign-in?{back_here}", 303)
+            return redirects.to_sign_in(services.settings, request)
         visitor.require("tools")
         await services.rate_limiter.count(visitor.acting().user_id)
         if clients.is_document_url(client_id := request.query_params.get("client_id", "")):
@@ -177,7 +174,7 @@ async def _authorize(services: GatewayServices, request: Request) -> Response:
             visitor.acting().user_id, lambda tx: _answer_authorization(services.settings, tx, request, visitor, form)
         )
     except DeputizeError as error:
-        return _error_page(400 if error.status == 422 else error.status, error.detail)
+        return _error_page(services.settings, 400 if error.status == 422 else error.status, error.detail)
 
 
 def _answer_authorization(
@@ -189,14 +186,20 @@ def _answer_authorization(
         grant = server.get_consent_grant(oauth_request, end_user=owner)
     except OAuth2Error as error:
         # A redirect would let anyone who registers a client send our users to a page of their choosing.
-        return _error_page(400, f"The client's request is not valid ({error.error}). {error.description or ''}")
+        return _error_page(
+            settings, 400, f"The client's request is not valid ({error.error}). {error.description or ''}"
+        )
     only = server.audience(oauth_request).connection
     offered = [each for each in all_of(session, owner.user_id) if only in (None, each.name)]
     if only and not offered:
-        return _error_page(404, f"The client asks for the connection `{only}`, and you have none of that name.")
+        return _error_page(
+            settings, 404, f"The client asks for the connection `{only}`, and you have none of that name."
+        )
     if form is None:
         where = grant.redirect_uri or ""
-        return _consent_page(grant.client, where, owner, offered, later=not only, proof=_csrf_token(settings, request))
+        return _consent_page(
+            settings, grant.client, where, owner, offered, later=not only, proof=_csrf_token(settings, request)
+        )
     chosen = [each.id for each in offered if each.id in form.getlist("connection")]
     choice = ConsentChoice(
         owner, chosen, "later" in form and not only, visitor.key_team.id if visitor.key_team else None
@@ -229,12 +232,13 @@ def _check_csrf(settings: Settings, request: Request, form: QueryParams) -> None
         raise Forbidden("cross_site_request", "This answer did not come from the consent page.")
 
 
-def _error_page(status: int, why: str) -> HTMLResponse:
+def _error_page(settings: Settings, status: int, why: str) -> HTMLResponse:
     advice = "Nothing was shared. Go back to your MCP client, remove this server, and add it again."
-    return _page("This sign-in cannot go on", paragraph(why) + paragraph(advice), status)
+    return _page(settings, "This sign-in cannot go on", paragraph(why) + paragraph(advice), status)
 
 
 def _consent_page(
+    settings: Settings,
     client: AuthlibClient,
     redirect_uri: str,
     owner: Owner,
@@ -258,7 +262,7 @@ Access goes to <strong>{escape(_destination(redirect_uri))}</strong>.
 Allow it only if you have just added this server there.</p>
 <footer><button name="decision" value="deny">Deny</button><button name="decision" value="allow">Allow</button></footer>
 </form>"""
-    return _page(f"Let {client.name} use your tools?", content)
+    return _page(settings, f"Let {client.name} use your tools?", content)
 
 
 def _choice(name: str, value: str, label: str, hint: str, *, checked: bool) -> str:
@@ -273,5 +277,7 @@ def _destination(redirect_uri: str) -> str:
     return f"an application on this computer ({parts.netloc if parts.scheme == 'http' else parts.scheme + ':'})"
 
 
-def _page(title: str, content: str, status: int = 200) -> HTMLResponse:
-    return HTMLResponse(document(title, content), status, _PAGE_HEADERS)
+def _page(settings: Settings, title: str, content: str, status: int = 200) -> HTMLResponse:
+    # No form-action: browsers apply it to the redirect back to the client too.
+    headers = _PAGE_HEADERS | {"Content-Security-Policy": content_security_policy(settings)}
+    return HTMLResponse(document(settings, title, content), status, headers)

@@ -374,6 +374,10 @@ class KeyCreate(TypedDict, total=False):
 class LoginLinkCreate(TypedDict, total=False):
     connection_id: str | None
     """Go on to this connection's consent page."""
+    next: str | None
+    """The path to land on."""
+    confirm: bool
+    """Asks for a click first, so that a mail scanner or a chat's preview cannot use it. Default: `false`."""
 
 
 class MemoryUpdate(TypedDict, total=False):

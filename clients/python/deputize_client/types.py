@@ -914,6 +914,8 @@ class HostToolOutput(Model):
 class Info(Model):
     app_name: str
     public_url: str
+    listed_servers_only: bool
+    """Whether users are refused a URL of their own."""
     default_model: str | None
     scripted: bool
     """Whether the default model is the demo's script."""

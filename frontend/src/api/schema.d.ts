@@ -255,19 +255,6 @@ export interface paths {
          */
         post: operations["accept_invitation"];
     };
-    "/v1/login-links": {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        /**
-         * Create Login Link
-         * @description A single-use link that signs a browser in as the acting user.
-         */
-        post: operations["create_login_link"];
-    };
     "/v1/logout": {
         parameters: {
             query?: never;
@@ -717,6 +704,19 @@ export interface paths {
          * @description Says whether the content is what the entry's digests were made from.
          */
         post: operations["check_ledger_content"];
+    };
+    "/v1/login-links": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Create Login Link
+         * @description A single-use link that signs a browser in as the acting user.
+         */
+        post: operations["create_login_link"];
     };
     "/v1/memories": {
         parameters: {
@@ -3413,6 +3413,11 @@ export interface components {
         Info: {
             app_name: string;
             public_url: string;
+            /**
+             * Listed Servers Only
+             * @description Whether users are refused a URL of their own.
+             */
+            listed_servers_only: boolean;
             default_model: string | null;
             /**
              * Scripted
@@ -3629,6 +3634,16 @@ export interface components {
              * @description Go on to this connection's consent page.
              */
             connection_id?: string | null;
+            /**
+             * Next
+             * @description The path to land on.
+             */
+            next?: string | null;
+            /**
+             * Confirm
+             * @description Asks for a click first, so that a mail scanner or a chat's preview cannot use it. Default: `false`.
+             */
+            confirm?: boolean;
         };
         MatchedRule: {
             id: string;
@@ -7418,32 +7433,6 @@ export interface operations {
             };
         };
     };
-    create_login_link: {
-        parameters: {
-            query?: never;
-            header?: {
-                "idempotency-key"?: string | null;
-            };
-            path?: never;
-            cookie?: never;
-        };
-        requestBody?: {
-            content: {
-                "application/json": components["schemas"]["LoginLinkCreate"] | null;
-            };
-        };
-        responses: {
-            /** @description Successful Response */
-            201: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["LoginLink"];
-                };
-            };
-        };
-    };
     sign_out: {
         parameters: {
             query?: never;
@@ -8618,6 +8607,32 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["ContentMatches"];
+                };
+            };
+        };
+    };
+    create_login_link: {
+        parameters: {
+            query?: never;
+            header?: {
+                "idempotency-key"?: string | null;
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: {
+            content: {
+                "application/json": components["schemas"]["LoginLinkCreate"] | null;
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["LoginLink"];
                 };
             };
         };

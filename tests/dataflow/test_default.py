@@ -11,6 +11,7 @@ from tests.dataflow.helpers import (
     COLLECTOR,
     LEAK,
     READ_MAIL,
+    READ_ONLY,
     READ_PAYROLL,
     SECRET,
     fetch,
@@ -21,6 +22,7 @@ from tests.providers import Call, Say
 from tests.runs.features.context.helpers import play
 from tests.runs.features.test_sub_agents import delegate, script_runs
 from tests.runs.helpers import picture
+from tests.vendor.tasks import TaskVendor
 
 LINK = "https://news.example/story?id=7"
 
@@ -229,6 +231,17 @@ async def test_an_error_and_a_large_result_count_as_read(office):
     assert (await office.asks(READ_MAIL, fetch(LINK), fetch()))["arguments"] == {"url": LEAK}
     office.inbox = {"content": [], "structuredContent": {"link": LINK, "rest": "Filler. " * 200_000}}
     assert (await office.asks(READ_MAIL, fetch(LINK), fetch()))["arguments"] == {"url": LEAK}
+
+
+async def test_the_result_of_a_servers_task_counts_as_read(office):
+    async def finish(job):
+        job.finish(LINK)
+
+    async with TaskVendor() as server:
+        server.add_task_tool("crawl", finish, annotations=READ_ONLY)
+        await office.user.connect(server.url, "ci")
+        approval = await office.asks(Call("ci__crawl"), fetch(LINK), fetch())
+    assert (approval["arguments"], office.fetched) == ({"url": LEAK}, [{"url": LINK}])
 
 
 async def test_a_host_tools_result_counts_as_read(office):

@@ -22,7 +22,7 @@ from app.core.db.transaction import Changes, UserTransaction
 from app.core.deps import CoreServices
 from app.core.errors import DeputizeError, NotFound, Unavailable
 from app.core.ids import new_id
-from app.ledger.digests import digest_json
+from app.ledger.digests import digest_json, digest_long_texts, is_few_long_texts
 from app.policy import service as policy
 from app.policy.hooks import HookFailed
 from app.policy.patterns import matches
@@ -154,6 +154,10 @@ class CallSender:
         if len(text := jsontext.encode(reply.result)) <= jsontext.LARGE_BYTES:
             return reply
         await slot.acquire()
+        if is_few_long_texts(reply.result):
+            user_id = self._context.call.user_id
+            digest = await self._services.tasks.in_thread(user_id, digest_long_texts, "result", reply.result)
+            return LargeReply(reply.result, digest)
         try:
             digest = await self._services.pool.large_replies.compute(
                 self._context.call.user_id, digest_json, "result", text

@@ -29,6 +29,7 @@ def _serve() -> None:
         replies.write(len(reply).to_bytes(LENGTH_BYTES))
         replies.write(reply)
         replies.flush()
+        gc.collect(0)
 
 
 def _run(seconds: float, function: Callable[..., object], arguments: tuple[object, ...]) -> bytes:
@@ -53,7 +54,7 @@ def _confine(memory_bytes: int) -> None:
     with suppress(ValueError):  # macOS refuses it, and so does a lower limit that is already in force.
         resource.setrlimit(resource.RLIMIT_AS, (memory_bytes, memory_bytes))
     os.nice(5)
-    gc.set_threshold(1_000_000)  # Or a large parse spends most of its time in the garbage collector.
+    gc.disable()  # It runs between requests, or a large parse would spend much of its time there.
 
 
 if __name__ == "__main__":

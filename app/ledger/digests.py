@@ -14,6 +14,7 @@ from app.core import jsontext
 from app.core.ids import random_hex
 
 _MAX_EXACT_INTEGER = 2**53 - 1
+_FEW_VALUES = 1000
 
 # Python refuses to write an integer of over 4,300 digits in decimal.
 _MAX_DECIMAL_BITS = 14_284
@@ -35,6 +36,22 @@ def new_salt() -> str:
 def digest_json(name: str, text: bytes) -> ReadyDigest:
     """For a large value, in a child process."""
     return ReadyDigest(salt := new_salt(), digest(salt, name, jsontext.loads(text)))
+
+
+def digest_long_texts(name: str, value: Any) -> ReadyDigest:
+    """For a value that `is_few_long_texts`, in a thread. Only the quick encoding holds the GIL."""
+    return ReadyDigest(salt := new_salt(), _keyed_digest(salt, name, _QUICK_ENCODER.encode(value)))
+
+
+def is_few_long_texts(value: Any) -> bool:
+    """Whether it has few values, and none that needs more than the quick encoder."""
+    pending = [value]
+    for item in pending:  # Grows meanwhile.
+        if type(item) in (dict, list) and len(pending) + len(item) <= _FEW_VALUES:
+            pending += item.values() if type(item) is dict else item
+        elif not (item is None or type(item) in (str, bool) or (type(item) is int and abs(item) <= _MAX_EXACT_INTEGER)):
+            return False
+    return True
 
 
 def digest_strings(name: str, strings: Sequence[str]) -> ReadyDigest:
@@ -74,6 +91,10 @@ def digest(salt: str, name: str, value: Any) -> str:
         written = _encode(value)
     except (ValueError, TypeError):
         written = _encode(to_plain_json(value, exact=False))
+    return _keyed_digest(salt, name, written)
+
+
+def _keyed_digest(salt: str, name: str, written: bytes) -> str:
     return hmac.digest(bytes.fromhex(salt), b"%b\0%b" % (name.encode(), written), "sha256").hex()
 
 

@@ -49,6 +49,19 @@ async def test_it_is_served_whole_and_matches_its_digest_but_stays_unparsed(serv
     assert checked["matches"] == {"result": True, "tool": True}
 
 
+@pytest.mark.parametrize("extra", [{"z": 1, "a": [None, True]}, {"whole": 2.0}, {"many": [0] * 2000}])
+async def test_a_long_text_matches_its_digest(user, vendor, extra):
+    text = {"type": "text", "text": 'é "1.0", ' * (LARGE_BYTES // 8)}
+    vendor.add_tool("read", lambda *_: {"content": [text], "structuredContent": extra}, annotations=READ_ONLY)
+    await user.connect(vendor.url)
+    call = await user.call("notes.read")
+
+    outcome, _ = await user.list("/v1/ledger", tool="notes.read")
+    checked = await user.post(f"/v1/ledger/{outcome['id']}/check", {"content": {"result": call["result"]}})
+    assert call["result"]["content"] == [text]
+    assert checked["matches"] == {"result": True}
+
+
 @pytest.mark.parametrize("version", [MODERN, OLDER])
 async def test_it_passes_through_the_gateway(user, dump, version):
     mcp = await Mcp(user, version).begin()

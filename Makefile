@@ -43,12 +43,12 @@ PEERS ?= fastmcp langgraph
 bench: install $(PEERS:%=.tools/bench-%/.installed) ## Measure speed and memory beside the peers (needs Linux, PostgreSQL and Redis)
 	@$(BIN)/python -m bench --peers "$(PEERS)" $(ARGS)
 
-CONSOLE_SOURCES := $(shell find frontend/src -type f 2>/dev/null) frontend/index.html frontend/vite.config.ts
+CONSOLE_SOURCES := $(shell find frontend/src clients/typescript/src -type f 2>/dev/null) frontend/index.html frontend/vite.config.ts
 
 console: ## Build the console into app/console (needs Node 20.19 or later)
 	@if command -v npm >/dev/null; then $(MAKE) --no-print-directory app/console/index.html; else echo "No npm on PATH, so the console is not built."; fi
 
-console-check: install app/console/index.html ## Lint and type-check the console, and test it in Chromium
+console-check: install app/console/index.html clients/typescript/node_modules/.installed ## Lint and type-check the console, and test it in Chromium
 	npm run --prefix frontend --silent check
 	$(BIN)/pytest -m browser -q tests/console $(ARGS)
 
@@ -66,13 +66,18 @@ frontend/node_modules/.installed: frontend/package-lock.json
 	npm ci --prefix frontend --loglevel error
 	@touch $@
 
-check: install .tools/agent-frameworks/.installed ## Lint, check types, and check the layers
+clients/typescript/node_modules/.installed: clients/typescript/package-lock.json
+	npm ci --prefix clients/typescript --loglevel error
+	@touch $@
+
+check: install .tools/agent-frameworks/.installed clients/typescript/node_modules/.installed ## Lint, check types, and check the layers
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/python scripts/python_client.py --check
 	$(BIN)/mypy --cache-dir .mypy_cache/client --python-executable .tools/agent-frameworks/bin/python clients/python/deputize_client
+	npm run --prefix clients/typescript --silent check
 
 format: install ## Fix what the linter can
 	$(BIN)/ruff check --fix
@@ -87,7 +92,7 @@ lock: $(UV) ## Pin the dependencies in pyproject.toml
 
 .PHONY: test-tools
 test-tools: install .tools/fastmcp/.installed .tools/openapi-python-client/.installed tests/interop/node_modules/.installed
-test-tools: .tools/agent-frameworks/.installed
+test-tools: .tools/agent-frameworks/.installed clients/typescript/node_modules/.installed
 
 $(UV):
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=...")'

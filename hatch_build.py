@@ -10,6 +10,7 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 INSIDE = "app/console"
+CLIENT = "clients/typescript"  # The console is built from its source too.
 
 
 class ConsoleHook(BuildHookInterface[Any]):
@@ -39,6 +40,8 @@ class ConsoleHook(BuildHookInterface[Any]):
 def _build(frontend: Path, scratch: Path) -> Path:
     npm, built = shutil.which("npm") or "npm", scratch / "console"
     if not (frontend / "node_modules").exists():
+        ignore = shutil.ignore_patterns("node_modules", "dist")
+        shutil.copytree(frontend.parent / CLIENT, scratch / CLIENT, ignore=ignore)
         frontend = shutil.copytree(frontend, scratch / "frontend")
         subprocess.run([npm, "ci", "--omit=dev", "--prefer-offline"], cwd=frontend, check=True, timeout=900)
     subprocess.run([npm, "run", "build", "--", "--outDir", built], cwd=frontend, check=True, timeout=900)

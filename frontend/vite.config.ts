@@ -8,8 +8,13 @@ export default defineConfig(({ command }) => ({
   base: command === "build" ? "./" : "/",
   plugins: [react(), tailwind()],
   resolve: { tsconfigPaths: true },
-  // The Content-Security-Policy admits no inlined font.
-  build: { outDir: "../app/console", emptyOutDir: true, assetsInlineLimit: 0, reportCompressedSize: false },
+  build: {
+    outDir: "../app/console",
+    emptyOutDir: true,
+    assetsInlineLimit: 0, // The Content-Security-Policy admits no inlined font.
+    reportCompressedSize: false,
+    rolldownOptions: { output: { codeSplitting: { groups: [{ name: "deputize", test: /clients.typescript/ }] } } },
+  },
   server: { host: "127.0.0.1", proxy: { "/v1": service } },
   logLevel: command === "build" ? "warn" : "info",
 }));

@@ -1,35 +1,21 @@
+import { ConnectionFailed, Deputize, DeputizeError, type paths, UnexpectedResponse } from "@deputize/client";
 import { MutationCache, type Query, QueryCache, QueryClient } from "@tanstack/react-query";
 import createFetchClient from "openapi-fetch";
 import createQueryClient from "openapi-react-query";
 import { parseJson } from "@/lib/json";
 import { basePath } from "@/lib/location";
 import { toast } from "@/ui/toast";
-import type { components, paths } from "./schema";
 
-export type Schemas = components["schemas"];
+export { ApiError, type Schemas } from "@deputize/client";
 
-/** A problem document, or a failure to get an answer at all (status 0). */
-export class ApiError extends Error {
-  constructor(
-    readonly status: number,
-    readonly code: string,
-    detail: string,
-    readonly extra: Record<string, unknown> = {},
-  ) {
-    super(detail);
-  }
-}
+// The query client decides what is retried, and a person ends a wait that is too long.
+export const deputize = new Deputize(location.origin + basePath, null, {
+  maxRetries: 0,
+  timeoutSeconds: Number.POSITIVE_INFINITY,
+});
 
-/** Like `fetch`, but anything other than a success is thrown as an ApiError. */
-export async function send(request: Request): Promise<Response> {
-  const response = await fetch(request).catch((error) => {
-    if (request.signal.aborted) throw error;
-    throw new ApiError(0, "unreachable", "The service did not answer. Check that it is running, and try again.");
-  });
-  if (response.ok) return response;
-  const { code = "http_error", detail, ...extra } = await response.json().catch(() => ({}));
-  throw new ApiError(response.status, code, detail ?? `The service answered ${response.status}. Try again.`, extra);
-}
+/** Like `fetch`, but anything other than a success is thrown as one of the client's errors. */
+export const send = (request: Request) => deputize.fetch(request);
 
 async function sendForJson(request: Request): Promise<Response> {
   const response = await send(request);
@@ -48,15 +34,22 @@ export async function body<T>(reply: Promise<{ data?: T }>): Promise<T> {
   return (await reply).data as T;
 }
 
-export const hasStatus = (error: unknown, status: number) => error instanceof ApiError && error.status === status;
-export const explain = (error: unknown) => (error instanceof Error ? error.message : "Something went wrong.");
+export const hasStatus = (error: unknown, status: number) => error instanceof DeputizeError && error.status === status;
+const isOutage = (error: unknown) => error instanceof DeputizeError && (!error.status || error.status >= 500);
+
+/** The client's own messages about the URL and the network are for a programmer. */
+export function explain(error: unknown): string {
+  if (error instanceof ConnectionFailed) return "The service did not answer. Check that it is running, and try again.";
+  if (error instanceof UnexpectedResponse && error.status) return `The service answered ${error.status}. Try again.`;
+  return error instanceof Error ? error.message : "Something went wrong.";
+}
 
 export const queryClient = new QueryClient({
   defaultOptions: {
     queries: {
       networkMode: "always",
       staleTime: 2000,
-      retry: (failures, error) => failures < 1 && error instanceof ApiError && (!error.status || error.status >= 500),
+      retry: (failures, error) => failures < 1 && isOutage(error),
     },
     mutations: { networkMode: "always" },
   },

@@ -1,7 +1,5 @@
-import { createParser } from "eventsource-parser";
 import { useEffect, useEffectEvent, useSyncExternalStore } from "react";
-import { basePath } from "@/lib/location";
-import { ApiError, type Schemas, send } from "./client";
+import { deputize, hasStatus, type Schemas } from "./client";
 
 export type ServerEvent = Schemas["Event"];
 
@@ -11,29 +9,24 @@ type Listener = {
   onOpen?: () => void;
 };
 
-/** Reads a stream until it is aborted or refused, resuming after the last stored event whenever it drops. */
-async function follow(path: string, listener: Listener, signal: AbortSignal): Promise<void> {
-  let lastId: string | undefined;
-  for (let failures = 0; !signal.aborted; failures++) {
+/** Reads a stream until it ends, or is aborted or refused. The client gives up on some failures, and a page must not. */
+async function follow(runId: string | undefined, listener: Listener, signal: AbortSignal): Promise<void> {
+  let failures = 0;
+  function onConnect() {
+    failures = 0;
+    listener.onOpen?.();
+  }
+  const stream = runId
+    ? deputize.runs.stream(runId, { signal, onConnect })
+    : deputize.events.stream({ signal, onConnect });
+  while (!signal.aborted) {
     try {
-      const headers: HeadersInit = lastId ? { "Last-Event-ID": lastId } : {};
-      const response = await send(new Request(basePath + path, { headers, signal }));
-      const reader = (response.body as ReadableStream<BufferSource>).pipeThrough(new TextDecoderStream()).getReader();
-      const parser = createParser({
-        onEvent({ id, data }) {
-          lastId = id ?? lastId;
-          listener.onEvent(JSON.parse(data));
-        },
-      });
-      listener.onOpen?.();
-      for (let piece = await reader.read(); !piece.done; piece = await reader.read()) {
-        failures = 0;
-        parser.feed(piece.value);
-      }
+      for await (const event of stream) listener.onEvent(event);
+      return;
     } catch (error) {
-      if (error instanceof ApiError && [400, 401, 403, 404].includes(error.status)) return;
+      if ([400, 401, 403, 404].some((status) => hasStatus(error, status))) return;
     }
-    await new Promise((resume) => setTimeout(resume, Math.min(1000 * 2 ** failures, 15_000)));
+    await new Promise((resume) => setTimeout(resume, Math.min(1000 * 2 ** failures++, 15_000)));
   }
 }
 
@@ -42,15 +35,19 @@ function onVisibilityChange(notify: () => void) {
   return () => document.removeEventListener("visibilitychange", notify);
 }
 
-/** A hidden tab lets go of its stream, because a browser has only six HTTP/1.1 connections to a host. */
-export function useEvents(path: string | null, listener: Listener): void {
+/**
+ * Follows one run's events, or with no `runId` all of the user's, or with null none.
+ * A hidden tab lets go of its stream, because a browser has only six HTTP/1.1 connections to a host.
+ */
+export function useEvents(source: { runId?: string } | null, listener: Listener): void {
+  const [isEnabled, runId] = [source !== null, source?.runId];
   const isVisible = useSyncExternalStore(onVisibilityChange, () => !document.hidden);
   const onEvent = useEffectEvent(listener.onEvent);
   const onOpen = useEffectEvent(() => listener.onOpen?.());
   useEffect(() => {
-    if (!path || !isVisible) return;
+    if (!isEnabled || !isVisible) return;
     const stop = new AbortController();
-    void follow(path, { onEvent: (event) => onEvent(event), onOpen: () => onOpen() }, stop.signal);
+    void follow(runId, { onEvent: (event) => onEvent(event), onOpen: () => onOpen() }, stop.signal);
     return () => stop.abort();
-  }, [path, isVisible]);
+  }, [isEnabled, runId, isVisible]);
 }

@@ -27,7 +27,7 @@ export function refreshFor({ type }: ServerEvent): void {
 
 /** Keeps every page current with the user's own events. */
 export function useLiveUpdates(isEnabled: boolean): void {
-  useEvents(isEnabled ? "/v1/events" : null, {
+  useEvents(isEnabled ? {} : null, {
     onEvent(event) {
       keepDraft(event);
       refreshFor(event);

@@ -1,7 +1,7 @@
+import { Pager, type paths } from "@deputize/client";
 import { useInfiniteQuery, useQuery } from "@tanstack/react-query";
 import { useMemo } from "react";
 import { body, client } from "./client";
-import type { paths } from "./schema";
 
 type Page<Row> = { data: Row[]; next_cursor?: string | null };
 type Lists<Row> = { get: { responses: { 200: { content: { "application/json": Page<Row> } } } } };
@@ -42,12 +42,10 @@ export function useRows<Path extends ListPath>(
     async queryFn({ signal }) {
       const given: { query?: object } = params;
       const rows: RowOf<Path>[] = [];
-      let cursor: string | null | undefined;
-      do {
-        const page = await fetchPage(path, given, { ...given.query, limit: limit - rows.length, cursor }, signal);
-        rows.push(...page.data);
-        cursor = page.next_cursor;
-      } while (cursor && rows.length < limit);
+      const pager = new Pager((cursor) =>
+        fetchPage(path, given, { ...given.query, limit: limit - rows.length, cursor }, signal),
+      );
+      for await (const row of pager) if (rows.push(row) === limit) break;
       return rows;
     },
     ...options,

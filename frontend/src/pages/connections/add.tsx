@@ -12,7 +12,7 @@ import { Diagnosis, type DiagnosisProps } from "./diagnosis";
 type Choice = { title: string; about: string; name: string; url?: string; server?: Schemas["ServerPublic"] };
 
 const BY_URL: Choice = { title: "Another server", about: "Paste its URL.", name: "" };
-const NOT_THE_SERVERS_FAULT = ["invalid_request", "name_taken", "unreachable", "too_many_connections"];
+const NOT_THE_SERVERS_FAULT = ["invalid_request", "name_taken", "too_many_connections"];
 
 /** `https://mcp.example.com/mcp` suggests `example`. */
 function nameFor(url: string): string {

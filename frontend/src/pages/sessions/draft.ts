@@ -7,7 +7,7 @@ import type { Run } from "./conversation";
 
 export function useDraft(run: Run | undefined): Draft | null {
   const [draft, setDraft] = useState<Draft | null>(null);
-  useEvents(run ? `/v1/runs/${run.id}/events` : null, {
+  useEvents(run ? { runId: run.id } : null, {
     onEvent(event) {
       refreshFor(event);
       setDraft((before) => advance(before, event));

@@ -113,7 +113,7 @@ function DeleteDialog({ server, onClose }: { server: Server } & Closable) {
       await client.DELETE("/v1/servers/{name}", { params: { path, query: { ...query, force } } });
     } catch (error) {
       if (!(error instanceof ApiError && error.code === "server_in_use")) throw error;
-      setConnections(Number(error.extra.connections));
+      setConnections(Number(error.problem.connections));
       throw new Error("This server is in use, so it was not deleted.");
     }
     await refresh("/v1/servers");

@@ -9,16 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from starlette.requests import Request
-from starlette.responses import Response
 
 from tests.clients.examples import ROOT, python_blocks
 from tests.clients.proxy import LOSE_REPLY
 from tests.providers import KEY, Call, Say
-from tests.support.client import ADMIN_KEY, http_client
+from tests.support.client import ADMIN_KEY
 from tests.support.databases import POSTGRES_URL
 from tests.support.deployment import clean_environ
-from tests.support.http import serving
 from tests.vendor import RequireHeaders
 
 pytestmark = pytest.mark.skipif(bool(POSTGRES_URL), reason="the SQLite pass covers it")
@@ -71,25 +68,6 @@ async def running_host(framework, model_url, folder):
     finally:
         process.kill()
         await process.communicate()
-
-
-@pytest.fixture(scope="module")
-async def model_url(model_server):
-    """The model server only streams. This gives a request that wants no stream the reply in its last event."""
-
-    async def answer(scope, receive, send):
-        request = Request(scope, receive)
-        body, headers = await request.json(), {"authorization": request.headers["authorization"]}
-        if isinstance(body["input"], str):
-            body["input"] = [{"role": "user", "content": body["input"]}]
-        reply = await http.post(scope["path"], json=body, headers=headers)
-        content, kind = reply.content, reply.headers["content-type"]
-        if reply.is_success and not body.get("stream"):
-            content, kind = json.dumps(json.loads(reply.text.rpartition("data: ")[2])["response"]), "application/json"
-        await Response(content, reply.status_code, media_type=kind)(scope, receive, send)
-
-    async with http_client(base_url=model_server.url) as http, serving(answer) as url:
-        yield url
 
 
 @pytest.fixture(scope="module", params=HEADINGS)

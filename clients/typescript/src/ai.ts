@@ -140,7 +140,8 @@ export async function approveDecided(
     // An approved call may yet stop again, as to ask a question.
     const call = await user.calls.wait(found.id, { until: "stopped", signal: options.signal });
     waitingOn.push(...call.waiting_on.map((wait) => ({ ...wait, tool_call_id: paused.toolCallId })));
-    if (call.finished_at) answers.push({ type: "tool-approval-response", approvalId: paused.approvalId, approved: true });
+    if (call.finished_at)
+      answers.push({ type: "tool-approval-response", approvalId: paused.approvalId, approved: true });
   }
   if (!answers.length) return { messages: options.messages, waitingOn };
   // The SDK reads answers only from the last message.

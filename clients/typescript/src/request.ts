@@ -110,7 +110,9 @@ function fillPath(template: string, ids: string[]): string {
  */
 export function headerValue(name: string, value: unknown): string {
   if (typeof value !== "string" || !value || value !== value.trim() || /[\p{Cc}\p{Cs}]/u.test(value)) {
-    throw new TypeError(`\`${name}\` must be text that is not empty, with no control character or space at either end.`);
+    throw new TypeError(
+      `\`${name}\` must be text that is not empty, with no control character or space at either end.`,
+    );
   }
   return Array.from(new TextEncoder().encode(value), (byte) => String.fromCharCode(byte)).join("");
 }

@@ -419,6 +419,14 @@ export class Policies extends Resource {
   explain(fields: Schemas["Question"] & Abortable): Promise<Schemas["Explanation"]> {
     return this.transport.json({ method: "POST", path: "/v1/policies/explain", besideBody: [], isRepeatable: true }, fields);
   }
+
+  /**
+   * `POST /v1/policies/test`. What a rule would have done to stored calls. It is not saved, nothing is sent, and no
+   * hook runs.
+   */
+  test(fields: Schemas["RuleTest"] & Abortable): Promise<Schemas["RuleTestResult"]> {
+    return this.transport.json({ method: "POST", path: "/v1/policies/test", besideBody: [], isRepeatable: true }, fields);
+  }
 }
 
 export class Prompts extends Resource {

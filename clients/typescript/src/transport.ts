@@ -52,7 +52,9 @@ export class Attempt {
     const headers = { ...this.request.headers, ...identity };
     if (key) headers.authorization = `Bearer ${headerValue("apiKey", (await key())?.trim())}`;
     const body = this.request.body as BodyInit | undefined;
-    const response = await this.step(() => send(url, { method, headers, body, redirect: "manual", signal: this.signal }));
+    const response = await this.step(() =>
+      send(url, { method, headers, body, redirect: "manual", signal: this.signal }),
+    );
     this.hasReplied = true;
     return response;
   }

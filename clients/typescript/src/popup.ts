@@ -17,7 +17,7 @@ export type ConnectOptions = Abortable & {
 };
 
 export type ConnectResult = {
-  /** `closed` if the person left without connecting. */
+  /** `connected` if the named server is connected or, with none named, if the person connected anything. */
   status: "connected" | "closed";
   connections: Pick<Schemas["ConnectionPublic"], "id" | "name" | "server" | "status">[];
 };
@@ -36,14 +36,14 @@ export async function connectInPopup(url: string, api: Connections, options: Con
   }
   const done = new AbortController();
   const signal = options.signal ? AbortSignal.any([options.signal, done.signal]) : done.signal;
-  const list = () => api.list({ server, signal }).all();
+  const list = () => api.list({ signal }).all();
   try {
     const next = `/connect?${new URLSearchParams({ popup: window.location.origin, ...(server && { server }) })}`;
     const [before, link] = await Promise.all([list(), loginLink ? loginLink(next) : url + next]);
     // The blank popup has this page's origin, in which a `javascript:` URL would run.
     if (!/^https?:\/\//i.test(link)) throw new TypeError("`loginLink` must give the `url` of a login link.");
     if (!popup.closed) popup.location.replace(link);
-    return await Promise.race([message(popup, new URL(url).origin, signal), poll(popup, list, before, signal)]);
+    return await Promise.race([message(popup, new URL(url).origin, signal), poll(popup, list, before, server, signal)]);
   } finally {
     done.abort();
     if (!popup.closed) popup.close();
@@ -68,19 +68,21 @@ async function poll(
   popup: Window,
   list: () => Promise<Connection[]>,
   before: Connection[],
+  server: string | undefined,
   signal: AbortSignal,
 ): Promise<ConnectResult> {
   while (!popup.closed) await sleep(WATCH_SECONDS, signal);
   const earlier = new Map(before.map((each) => [each.id, each]));
-  const isNewlyConnected = ({ id, status }: Connection) =>
-    status === "connected" && earlier.get(id)?.status !== "connected";
+  const isReady = (each?: Connection) =>
+    each?.status === "connected" && !each.wanted_scopes && (!server || each.server === server);
+  const isNewlyReady = (each: Connection) => isReady(each) && !isReady(earlier.get(each.id));
   const isInConsent = ({ id, authorize_url }: Connection) =>
     authorize_url !== null && authorize_url !== earlier.get(id)?.authorize_url;
 
   for (let [polled, focused] = [0, 0]; ; polled += POLL_SECONDS) {
     const now = await list();
     const connections = now.map(({ id, name, server, status }) => ({ id, name, server, status }));
-    if (now.some(isNewlyConnected)) return { status: "connected", connections };
+    if (now.some(server ? isReady : isNewlyReady)) return { status: "connected", connections };
     const grace = now.some(isInConsent) ? CONSENT_GRACE_SECONDS : POLL_SECONDS;
     if (focused >= grace || polled >= LONGEST_POLLING_SECONDS) return { status: "closed", connections };
     await sleep(POLL_SECONDS, signal);

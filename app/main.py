@@ -58,6 +58,7 @@ from app.dataflow.store import NewRead, add_reads
 from app.gateway import asgi, rpc
 from app.ledger.store import ActorStatement, LedgerErasure, LedgerWriter, NewEntry, TeamLedgerErasure
 from app.model_keys import service as model_keys
+from app.notices import outbox as notices
 from app.periodic_jobs import list_jobs
 from app.policy.deps import PolicyServices
 from app.policy.hooks import Hooks
@@ -73,6 +74,7 @@ from app.tables import ACCESS_TABLES, MOVED_WITH_USER, TABLE_LISTS, WORK_TABLES
 from app.usage import feed, quotas
 from app.usage.store import NewCallUsage, put_calls
 from app.webhooks import service as webhooks
+from app.webhooks.outbox import SUBSCRIPTIONS
 from app.work import events, fairness, jobs, leases
 from app.worker.pool import TaskPool
 from app.worker.service import open_worker
@@ -228,7 +230,7 @@ async def _open_core(base: BaseServices, redis: Redis | None) -> AsyncIterator[t
 
 def _before_commit_hooks(settings: Settings, sealer: Sealer, ledger: LedgerWriter) -> list[BeforeCommitHook[Any]]:
     """The ledger comes last, since chain heads are locked after all other rows."""
-    access_tables = {str(table.__tablename__) for table in ACCESS_TABLES}
+    access_tables = {str(table.__tablename__) for table in ACCESS_TABLES} | {SUBSCRIPTIONS}
     return [
         BeforeCommitHook(
             MembershipChange, partial(membership.apply_changes, sealer, MOVED_WITH_USER), after_each_write=True
@@ -242,6 +244,8 @@ def _before_commit_hooks(settings: Settings, sealer: Sealer, ledger: LedgerWrite
         BeforeCommitHook(NewCallUsage, put_calls),
         BeforeCommitHook(fairness.QueueChange, partial(fairness.admit_queued_runs, settings.max_running_runs)),
         BeforeCommitHook(events.NewEvent, events.append),
+        BeforeCommitHook(events.WebhookEvent, events.post),
+        *notices.hooks(settings, sealer),
         BeforeCommitHook(NewEntry, ledger.append),
         # After the appends, so that it covers the entries of its own commit.
         BeforeCommitHook(LedgerErasure, ledger.erase),

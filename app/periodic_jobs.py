@@ -13,6 +13,8 @@ from app.core.scheduler import PeriodicJob
 from app.gateway import deduplication
 from app.gateway import tasks as gateway_tasks
 from app.gateway.oauth import clients as gateway_clients
+from app.notices import service as notices
+from app.notices import slack
 from app.runs import withdrawals
 from app.runs.deps import RunServices
 from app.runs.schedules import ticks
@@ -24,6 +26,15 @@ from app.work import maintenance as work_maintenance
 from app.worker.pool import TaskPool
 
 _MINUTE, _HOUR = 60, 3600
+
+
+def _mail_jobs(services: RunServices) -> list[PeriodicJob]:
+    if services.settings.smtp_url is None:
+        return []
+    from app.notices.dispatcher import MailDispatcher  # It loads the SMTP library.
+
+    seconds = min(1, services.settings.mail_delay_seconds / 4)
+    return [PeriodicJob("mail", "every_worker", seconds, MailDispatcher(services).run)]
 
 
 def list_jobs(services: RunServices, pool: TaskPool, *, worker: bool) -> list[PeriodicJob]:
@@ -45,7 +56,10 @@ def list_jobs(services: RunServices, pool: TaskPool, *, worker: bool) -> list[Pe
         PeriodicJob("upstream_tasks", "every_process", sweep, services.task_poller.check),
         PeriodicJob("queued_work", "every_worker", sweep, pool.sweep),
         PeriodicJob("quota_holds", "every_worker", min(lease / 4, 5), services.quota_waker.check_all),
-        PeriodicJob("webhook_deliveries", "every_worker", 1, WebhookDispatcher(services).run),
+        PeriodicJob(
+            "webhook_deliveries", "every_worker", 1, WebhookDispatcher(services, partial(slack.write, settings)).run
+        ),
+        *_mail_jobs(services),
         PeriodicJob("schedules", "every_worker", 1, partial(ticks.start_due_runs, services)),
         PeriodicJob(
             "credential_checks",
@@ -66,6 +80,7 @@ def list_jobs(services: RunServices, pool: TaskPool, *, worker: bool) -> list[Pe
         PeriodicJob("expired_invitations", "one_worker", _MINUTE, partial(invitations.clear_expired, db)),
         PeriodicJob("expired_sign_in_attempts", "one_worker", _MINUTE, partial(passwords.clear_expired_attempts, db)),
         PeriodicJob("expired_deliveries", "one_worker", _MINUTE, partial(webhooks.clear_expired, db)),
+        PeriodicJob("expired_mail", "one_worker", _HOUR, partial(notices.clear_expired, db)),
         PeriodicJob("expired_gateway_grants", "one_worker", _HOUR, partial(gateway_clients.delete_expired, db)),
         PeriodicJob("expired_gateway_tasks", "one_worker", _HOUR, partial(gateway_tasks.delete_expired, db)),
         PeriodicJob("expired_gateway_calls", "one_worker", _HOUR, partial(deduplication.delete_expired, db)),

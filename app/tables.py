@@ -17,6 +17,7 @@ from app.dataflow.models import FlowAddress, FlowRead, FlowText
 from app.gateway.models import ClientRegistration, GatewayGrant, GatewayTask, GatewayToken, UncollectedCall
 from app.ledger.models import Chain, ChainNames, EntrySalt, LedgerEntry, SigningKey
 from app.model_keys.models import ModelKey
+from app.notices.models import Mail, MailCount, Notice
 from app.policy.models import Rule, RuleSet
 from app.runs import models as runs
 from app.usage.models import Quota, QuotaAllowance, QuotaNotice, Rollup, UsageRecord
@@ -58,6 +59,8 @@ ERASED_WITH_USER: tuple[type[SQLModel], ...] = (
     NameChange,
     Connection,
     Delivery,
+    Notice,
+    Mail,
     Event,
     IdempotencyRecord,
     Credential,
@@ -71,6 +74,7 @@ KEPT_AFTER_ERASURE: tuple[type[SQLModel], ...] = (Chain, LedgerEntry, UsageRecor
 
 WITHOUT_USER_ID: tuple[type[SQLModel], ...] = (
     SignInAttempts,
+    MailCount,
     Erasure,
     ClientRegistration,
     Tool,
@@ -135,6 +139,7 @@ ERASED_WITH_TEAM: dict[type[SQLModel], ColumnElement[bool]] = {
     Quota: _of_team(Quota),
     Delivery: _of_team(Delivery) | _under(Delivery.webhook_id, Webhook),
     Webhook: _of_team(Webhook),
+    Mail: _of_team(Mail),
     StoredServer: _of_team(StoredServer),
     ModelKey: _of_team(ModelKey),
     Credential: _of_team(Credential),
@@ -188,6 +193,7 @@ SEALED_COLUMNS = (
     table_of(Webhook).c.sealed_url,
     table_of(Webhook).c.secret,
     table_of(Webhook).c.old_secret,
+    table_of(Mail).c.invitation_url,
     table_of(ModelKey).c.secret,
     table_of(IdempotencyRecord).c.reply,
     table_of(Connection).c.access,

@@ -9,7 +9,7 @@ from time import monotonic
 from typing import Any
 
 import structlog
-from sqlalchemy import ColumnElement, Table, Text, bindparam, delete, exists, func, tuple_, type_coerce, update
+from sqlalchemy import ColumnElement, Table, Text, bindparam, delete, exists, func, sql, tuple_, type_coerce, update
 from sqlmodel import Session, col, select
 
 from app.accounts import service
@@ -51,6 +51,7 @@ _WAIT_SECONDS = 30
 _BATCH_SIZE = 500
 _END_BATCH_SIZE = 20
 _REASON = "The user was erased."
+_MAIL = sql.table("mail", sql.column("user"))  # Its model is in a package above this one.
 
 _Revocations = list[Revocation | None]
 _Step = Callable[[ConnectionServices, Erasure], Awaitable[bool]]
@@ -223,6 +224,7 @@ def _finish(user_id: str, tx: UserTransaction) -> None:
 def _delete_user(tx: UserTransaction, user_id: str, actor: Actor) -> None:
     if user := tx.get(User, user_id):
         tx.exec(delete(Invitation).where(col(Invitation.user) == user.user))
+        tx.exec(delete(_MAIL).where(_MAIL.c.user == user.user))  # An invitation's, from before they were a user.
         tx.delete(user)
     ledger.erase(tx, user_id, actor=actor)
 

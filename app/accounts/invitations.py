@@ -1,6 +1,7 @@
 """Invitations, which create an account or reset how it signs in."""
 
 import secrets
+from dataclasses import dataclass
 from datetime import timedelta
 
 from sqlalchemy import ColumnElement, delete, exists
@@ -27,6 +28,15 @@ from app.ledger import service as ledger
 MAX_OPEN_PER_TEAM = 1000
 
 
+@dataclass(frozen=True)
+class InvitationToMail:
+    """Staged for notices/outbox.py."""
+
+    invitation: Invitation
+    team: str | None
+    url: str
+
+
 async def create(
     services: CoreServices, body: InvitationCreate, actor: Actor, *, admin: Principal | None = None
 ) -> InvitationCreated:
@@ -37,6 +47,8 @@ async def create(
     elif body.user is not None:
         await users.ensure(services.db, name=body.user, team=body.team, actor=actor)
     token = f"dpz_in_{secrets.token_urlsafe(32)}"
+    url = f"{services.settings.public_url}/invitations/{token}"
+    is_mailed = body.send_mail and bool(services.settings.smtp_url)
 
     def add(tx: Transaction) -> Invitation:
         account = service.with_email(tx, body.email)
@@ -66,11 +78,13 @@ async def create(
             invitation.maker_key_id = admin.key_id if admin.key_team else None
             invitation.maker_user_id = admin.owner.user_id if admin.owner else None
         tx.add(invitation)
+        if is_mailed:
+            tx.stage(InvitationToMail(invitation, body.team or (user.team if user else None), url))
         _record(tx, "invitation.created", invitation, actor)
         return invitation
 
     invitation = await services.db.write(add, lock=users.DIRECTORY_LOCK)
-    return InvitationCreated(url=f"{services.settings.public_url}/invitations/{token}", **invitation.model_dump())
+    return InvitationCreated(url=url, mailed=is_mailed, **invitation.model_dump())
 
 
 async def list_open(db: Database, principal: Principal, list_query: ListQuery) -> Page[InvitationPublic]:
@@ -120,6 +134,8 @@ async def accept(
             raise Conflict("subject_taken", "You signed in as someone who has another account here. Use that one.")
         kind = "account.reset" if account else "account.created"
         account = account or Account(id=new_id("acct"), email=invitation.email, **user.owner.columns)
+        if kind == "account.created" and user.email is None:
+            user.email, user.email_set_by = invitation.email, "team" if invitation.confined_to else "operator"
         account.password_hash, account.confined_to = password_hash, invitation.confined_to
         account.issuer, account.subject = subject or (None, None)
         tx.add(account)

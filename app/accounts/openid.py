@@ -207,6 +207,7 @@ def _admit(tx: Transaction, provider: OpenIdProvider, identity: _Identity, email
     if provider.team is None:
         users.require_not_erased(tx, service.user_name(email))
     user = users.add(tx, UserCreate(user=service.user_name(email), team=provider.team), SYSTEM)
+    user.email = email
     account = Account(
         id=new_id("acct"), email=email, issuer=identity.issuer, subject=identity.subject, **user.owner.columns
     )

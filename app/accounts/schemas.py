@@ -49,6 +49,7 @@ class InvitationCreate(Body):
     team: Label | None = None
     user: Label | None = Field(default=None, description="Your own id for the user whom the account signs in as.")
     expires_in: int = Field(default=7 * 86_400, ge=1, le=30 * 86_400)
+    send_mail: bool = Field(default=True, description="Mail the link to `email`, if mail is set up.")
 
 
 class InvitationPublic(Public):
@@ -60,6 +61,7 @@ class InvitationPublic(Public):
 
 class InvitationCreated(InvitationPublic):
     url: str = Field(description="Shown once. Whoever opens it gets the account.")
+    mailed: bool = Field(default=False, description="Whether the link is also being sent by mail.")
 
 
 class InvitationToken(Body):

@@ -24,6 +24,7 @@ from app.api.routes import (
     keys,
     ledger,
     login_links,
+    mail,
     memories,
     model_keys,
     oauth,
@@ -73,6 +74,7 @@ ROUTERS = (
     usage.router,
     users.router,
     webhooks.router,
+    mail.router,
     teams.router,  # Last, since a name may have slashes, and so `/v1/teams/{team}` matches any longer path.
     events.router,
 )

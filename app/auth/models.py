@@ -43,7 +43,11 @@ class ErasedName(Row, table=True):
 
 class User(Row, table=True):
     __tablename__ = "users"
-    __table_args__ = (Index(None, "user", "namespace", unique=True), where_set("users", "team_id", "id"))
+    __table_args__ = (
+        Index(None, "user", "namespace", unique=True),
+        where_set("users", "team_id", "id"),
+        Index(None, "role", "team_id"),
+    )
 
     namespace: str = HOST
     user: str
@@ -54,6 +58,9 @@ class User(Row, table=True):
     role: str = "member"
     role_set_by: str = Field(default="operator", sa_column_kwargs={"server_default": "operator"})
     """A `SetBy`: whose admin gave them that role in their present team."""
+    email: str | None = None
+    email_set_by: str | None = None
+    """A `SetBy`. An address that a team's admin gave may be their own, so it goes when the user leaves their reach."""
     disabled: bool = False
     erasing: bool = False
     access_version: str = Field(default="", sa_column_kwargs={"server_default": ""})

@@ -1,28 +1,34 @@
 from datetime import datetime
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, Field, field_validator, model_validator
+from pydantic import AfterValidator, BaseModel, Field, StringConstraints, field_validator, model_validator
 
 from app.auth.principal import Scope, UserRole
 from app.auth.redirects import MAX_PATH_LENGTH, is_own_path
+from app.core.mail_addresses import check_address
 from app.core.schemas import Body, Label, Public, SetBy, UnknownName
+
+MailAddress = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True), AfterValidator(check_address)]
 
 
 class UserCreate(Body):
     user: Label = Field(description="Your own id for the user.")
     team: Label | None = None
     role: UserRole = "member"
+    email: MailAddress | None = Field(default=None, description="Where they are told of what waits for them.")
 
 
 class UserUpdate(Body):
     team: Label | None = Field(default=None, description="Null takes the user out of their team.")
     role: UserRole | None = None
     disabled: bool | None = None
+    email: MailAddress | None = Field(default=None, description="Null stops their mail.")
 
 
 class UserPublic(Public):
     role: UserRole
     role_set_by: SetBy = Field(description="A team's admins cannot change an `auditor` whom the operator placed.")
+    email: str | None = None
     disabled: bool
     team_disabled: bool = Field(description="Their team is suspended, or being erased.")
     namespace: str = Field(description="`host` for your own ids, `console` for accounts.")

@@ -109,7 +109,7 @@ def apply_update(
 ) -> None:
     tx.require_lock(DIRECTORY_LOCK)
     tx.stage(MembershipChange(user.id, user.team_id, actor))
-    managed_before = user.managed_team_id
+    managed_before, team_before = user.managed_team_id, user.team_id
     if "team" in body.model_fields_set and body.team != user.team:
         user.team, user.team_id = body.team, _id_of_active_team(tx, body.team, actor)
         user.team_status, user.role_set_by = "active", set_by
@@ -119,6 +119,10 @@ def apply_update(
         user.role_set_by = set_by
     user.sqlmodel_update(body.model_dump(include={"role", "disabled"}, exclude_none=True))
     require_team_for_role(user.role, user.team)
+    if "email" in body.model_fields_set:
+        user.email, user.email_set_by = body.email, set_by
+    elif user.email_set_by == "team" and (user.team_id != team_before or user.role == "admin"):
+        user.email = user.email_set_by = None
     if managed_before not in (None, user.managed_team_id):
         credentials.revoke_team_keys_of(tx, user.id, actor)
     _record(tx, "user.changed", user, actor)
@@ -189,6 +193,7 @@ def add(tx: Transaction, body: UserCreate, actor: Actor, *, set_by: SetBy = "ope
     namespace = CONSOLE if body.user.startswith(f"{CONSOLE}:") else HOST
     team = _id_of_active_team(tx, body.team, actor)
     user = User(id=new_id("usr"), namespace=namespace, team_id=team, role_set_by=set_by, **body.model_dump())
+    user.email_set_by = set_by
     tx.add(user)
     tx.exec(delete(ErasedName).where(col(ErasedName.id) == teams.erased_user_key(tx, user.user)))
     _record(tx, "user.created", user, actor)
@@ -200,4 +205,5 @@ def _id_of_active_team(tx: Transaction, name: str | None, actor: Actor) -> str |
 
 
 def _record(tx: Transaction, kind: str, user: User, actor: Actor) -> None:
-    ledger.record(tx, kind, actor=actor, owner=user.owner, facts={"role": user.role, "disabled": user.disabled})
+    facts, content = {"role": user.role, "disabled": user.disabled}, {"email": user.email} if user.email else {}
+    ledger.record(tx, kind, actor=actor, owner=user.owner, facts=facts, content=content)

@@ -64,6 +64,7 @@ async def hold_open(context: CallContext, params: Json) -> Json:
     def ask(tx: UserTransaction, call: Call) -> None:
         call.questions, call.answers, call.waits_until = {key: question}, None, now() + timedelta(seconds=seconds)
         _set_held_status("awaiting_input", tx, call)
+        tx.stage(records.QuestionAsked(call.user_id, call.id))
         if context.run:
             events.emit(tx, call.source, RunWaiting(status=call.status, waiting_on=waits_of(call)))
             context.on_held_for_input(tx)

@@ -1,6 +1,7 @@
 """A call's changes of state, each with the ledger entry, event and usage that must commit with it."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -40,6 +41,14 @@ TASK_DUE = "task_due"
 _MAX_RESULT_IN_EVENT = 64 * 1024
 _MAX_DESCRIPTION = 2000
 _APPROVAL_STATUS_BY_CODE: dict[str | None, str] = {"approval_expired": "expired", "denied_by_person": "denied"}
+
+
+@dataclass(frozen=True)
+class QuestionAsked:
+    """Staged for notices/outbox.py, since a question outside a run has no event."""
+
+    user_id: str
+    call_id: str
 
 
 def claim(tx: Changes, call: CallData, tool: ToolInfo, verdict: Verdict) -> None:
@@ -90,11 +99,16 @@ def finish(
     copy_outcome_to_approvals(tx, call)
     if needs_event:
         emit_finished(tx, call)
+    elif call.run_id is None:
+        events.emit_to_webhooks(tx, call.source, _finished(call))
 
 
 def emit_finished(tx: UserTransaction, call: Call) -> None:
-    fields = call.model_dump(include=set(CallFinished.model_fields))
-    events.emit(tx, call.source, CallFinished(call_id=call.id, **fields))
+    events.emit(tx, call.source, _finished(call))
+
+
+def _finished(call: Call) -> CallFinished:
+    return CallFinished(call_id=call.id, **call.model_dump(include=set(CallFinished.model_fields)))
 
 
 def record_outcome(
@@ -174,6 +188,8 @@ def wait(
     """Parks the call on the key `CONNECTION_ID` or `CONNECTION_ID/below`. Deleting the connection wakes both."""
     call.waits_until = now() + timedelta(seconds=min(call.patience, at_most or call.patience))
     leases.park(tx, call, status, on=_key(call, below), until=call.waits_until)
+    if status == "awaiting_input" and not call.by_host:
+        tx.stage(QuestionAsked(call.user_id, call.id))
     return call.waits_until
 
 

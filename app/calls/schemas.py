@@ -282,7 +282,10 @@ class ApprovalFinished(EventData):
 
 
 class CallFinished(EventData):
-    """A call outside a run has ended after a wait, or as `unknown`. It comes again if a late reply replaces that."""
+    """A call outside a run has ended. It comes again if a late reply replaces `unknown`.
+
+    A webhook gets it for every such call. A stream has it only for one that waited, was restarted or is `unknown`.
+    """
 
     type: ClassVar[str] = "call.finished"
     call_id: str

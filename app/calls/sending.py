@@ -46,6 +46,7 @@ class CallSender:
         self._context, self._services = context, context.services
         self._seconds_spent = 0.0
         self._times_turned_away = 0
+        self._needs_finished_event = False
         self._has_refreshed = False
         self._has_relisted = False
 
@@ -77,6 +78,7 @@ class CallSender:
 
     async def send(self, authorization: Authorization, client: UpstreamClient) -> None:
         """Sends a claimed call once, and stores what came of it."""
+        self._needs_finished_event = authorization.access.has_call_webhook and self._context.call.run_id is None
         with LargeReplySlot(self._services.pool.large_replies, self._context.call.user_id) as slot:
             await self._send(authorization, client, slot)
 
@@ -182,7 +184,7 @@ class CallSender:
                 record_flow(tx)
 
         if (
-            not record_flow
+            not (record_flow or self._needs_finished_event)
             and outcomes.needs_no_query(send_result, sent)
             and await context.try_bulk_update(partial(settle_answered, send_result))
         ):

@@ -63,6 +63,7 @@ async def check_all() -> list[Check]:
         _check_migrations(state) if state else Check("migrations", "skipped", unreachable),
         _check_keys(settings, state) if state else Check("keys", "skipped", unreachable),
         await _check_queue(settings),
+        await _check_mail(settings),
         *await check_providers(settings, config),
     ]
 
@@ -206,6 +207,24 @@ def _check_keys(settings: Settings, state: _DatabaseState) -> Check:
         return Check("keys", "warning", f"Other users can read {file}. Give it mode 600.")
     fit = " They open the database." if state.deployment else ""
     return Check("keys", "ok", f"From {file or 'DEPUTIZE_ENCRYPTION_KEYS'}: {', '.join(sealer.key_ids)}.{fit}")
+
+
+async def _check_mail(settings: Settings) -> Check:
+    if settings.smtp_url is None:
+        return Check("mail", "ok", "DEPUTIZE_SMTP_URL is not set, and is optional. No mail is sent.")
+    from app.notices.smtp import NotSent, SmtpClient
+
+    client = SmtpClient(settings)
+    try:
+        await client.check()
+    except NotSent as error:
+        return Check("mail", "failed", error.detail)
+    finally:
+        await client.close()
+    found = f"{client.server.host}:{client.server.port} takes mail from {client.sender.address}."
+    if client.server.tls == "off":
+        return Check("mail", "warning", f"{found} With ?tls=off, the network can read it and any password.")
+    return Check("mail", "ok", found)
 
 
 async def _check_queue(settings: Settings) -> Check:

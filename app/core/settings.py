@@ -5,7 +5,7 @@ import binascii
 import io
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -16,6 +16,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, IPvAnyNetwork, Vali
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from app.core.errors import SetupError
+from app.core.mail_addresses import MailSender, SmtpServer
 from app.core.textfiles import read_text
 
 PREFIX = "DEPUTIZE_"
@@ -42,6 +43,10 @@ def _url_with(*schemes: str) -> AfterValidator:
         return url
 
     return AfterValidator(check)
+
+
+def _readable_by(parse: Callable[[str], object]) -> AfterValidator:
+    return AfterValidator(lambda text: parse(text) and text)
 
 
 def decode_key(text: str) -> bytes:
@@ -109,6 +114,13 @@ class Settings(BaseSettings):
     require_team: bool = False
     listed_servers_only: bool = False
     client_metadata_url: Literal["off"] | Annotated[str, _url_with("https")] | None = None
+
+    smtp_url: Annotated[str, _readable_by(SmtpServer.parse)] | None = Field(default=None, repr=False)
+    mail_from: Annotated[str, _readable_by(MailSender.parse)] | None = None
+    mail_delay_seconds: _Seconds = 15
+    max_address_mails: _Count = 30
+    max_team_mails: _Count = 2000
+    notify_arguments: bool = False
 
     lease_seconds: _Seconds = 15
     max_stall_seconds: _Seconds = 120
@@ -196,6 +208,12 @@ class Settings(BaseSettings):
                 "For a new deployment, make one with `openssl rand -base64 32`. For one that `deputize move-database` "
                 "brings from SQLite, give the keys in the data folder's encryption.keys"
             )
+        return self
+
+    @model_validator(mode="after")
+    def _mail_needs_a_sender(self) -> Self:
+        if self.smtp_url and not self.mail_from:
+            raise ValueError(f"{PREFIX}MAIL_FROM is required with {PREFIX}SMTP_URL. Give the address that mail is from")
         return self
 
     @classmethod

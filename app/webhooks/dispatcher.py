@@ -1,9 +1,11 @@
 """Sends the deliveries in the outbox. Each is sent under a lease, so a crash only delays it."""
 
 import asyncio
+import random
 from collections import defaultdict
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import partial
 from time import monotonic
@@ -13,11 +15,11 @@ import standardwebhooks
 import structlog
 from sqlalchemy import ColumnElement, exists, or_
 from sqlalchemy.orm import defer
-from sqlmodel import col, select
+from sqlmodel import Session, col, select
 
-from app.core.backoff import backoff
 from app.core.db.columns import Unparsed
 from app.core.db.models import SYSTEM
+from app.core.db.sizes import first_batch, row_bytes
 from app.core.db.statements import table_of
 from app.core.db.transaction import Transaction
 from app.core.deps import CoreServices
@@ -36,6 +38,7 @@ log = structlog.get_logger()
 _RETRY_SECONDS = (5, 30, 120, 600, 1800, 2 * 3600, 5 * 3600, 10 * 3600, 24 * 3600, 24 * 3600)
 _MAX_RETRY_AFTER_SECONDS = 86_400
 _MAX_SENDERS_PER_WEBHOOK = 8
+_MAX_EVENTS_PER_MESSAGE = 20
 _POLL_SECONDS = 1
 _MAX_LOGGED_ATTEMPTS = 30
 _MAX_LOGGED_CHARACTERS = 500
@@ -50,13 +53,34 @@ _WITHOUT_EVENT = [defer(Delivery.event)]  # type: ignore[arg-type]
 class _DeliveryResult:
     attempt: DeliveryAttempt
     retry_after: int = 0
+    jitter: float = field(default_factory=lambda: random.uniform(1, 1.2))
+    """Shared by a message's deliveries, so that they are retried together."""
+
+
+@dataclass(frozen=True)
+class Message:
+    body: bytes
+    delivery_ids: list[str]
+    """The deliveries that it tells of."""
+
+
+WriteMessage = Callable[[Session, Sequence[Delivery]], Message]
+
+
+@dataclass(frozen=True)
+class _Request:
+    webhook: Webhook
+    deliveries: list[Delivery]
+    """Empty if all were skipped."""
+    body: bytes
+    needs_another_sender: bool = False
 
 
 class WebhookDispatcher:
     """Each webhook has its own sender tasks, so an endpoint that hangs delays no other."""
 
-    def __init__(self, services: CoreServices) -> None:
-        self._services = services
+    def __init__(self, services: CoreServices, write_for_slack: WriteMessage) -> None:
+        self._services, self._write_for_slack = services, write_for_slack
         self._heartbeat = services.heartbeat
         self._senders: defaultdict[str, set[Lease]] = defaultdict(set)
 
@@ -72,13 +96,16 @@ class WebhookDispatcher:
                     pass
 
     def _is_due_and_free(self) -> ColumnElement[bool]:
+        return (col(Delivery.due_at) <= now()) & self._is_free()
+
+    def _is_free(self) -> ColumnElement[bool]:
         """`Lease.is_free` in SQL, so that a search skips the deliveries that are being sent."""
         holder, us = col(Delivery.holder), self._heartbeat.id
         held_here = [lease.holder for leases in self._senders.values() for lease in leases]
         free = [holder.is_(None), (holder == us) & col(Delivery.claim).not_in(held_here)]
         if self._heartbeat.may_take_over:
             free.append((holder != us) & ~is_alive(holder).correlate(Delivery))
-        return (col(Delivery.due_at) <= now()) & or_(*free)
+        return or_(*free)
 
     def _add_sender(self, webhook_id: str) -> None:
         if len(self._senders[webhook_id]) < _MAX_SENDERS_PER_WEBHOOK and not self._services.tasks.stopping.is_set():
@@ -94,20 +121,18 @@ class WebhookDispatcher:
                     acquired = await services.db.write(partial(self._acquire_next, webhook_id, lease), lock=webhook_id)
                     if acquired is None:
                         return
-                    webhook, delivery, body, has_more = acquired
-                    if has_more:
+                    if acquired.needs_another_sender:
                         self._add_sender(webhook_id)
-                    outcome = await _attempt(services, webhook, delivery, body)
-                    await services.db.write(partial(_store_outcome, delivery.id, lease, outcome), lock=webhook_id)
+                    if deliveries := acquired.deliveries:
+                        outcome = await _attempt(services, acquired.webhook, deliveries[0], acquired.body)
+                        await services.db.write(partial(_store_outcomes, deliveries, lease, outcome), lock=webhook_id)
         except Exception:
             log.exception("webhook delivery delayed", webhook_id=webhook_id)
         finally:
             self._senders[webhook_id].discard(lease)
 
-    def _acquire_next(
-        self, webhook_id: str, lease: Lease, tx: Transaction
-    ) -> tuple[Webhook, Delivery, bytes, bool] | None:
-        """The webhook, its oldest due delivery, the body to send, and whether another is due."""
+    def _acquire_next(self, webhook_id: str, lease: Lease, tx: Transaction) -> _Request | None:
+        """The request for the webhook's oldest due delivery."""
         webhook = tx.get(Webhook, webhook_id)
         if webhook is None or webhook.disabled:
             return None
@@ -115,11 +140,36 @@ class WebhookDispatcher:
         found = tx.exec(free.order_by(col(Delivery.due_at)).limit(2)).all()
         if not found:
             return None
+        if webhook.format == "slack":
+            return self._acquire_group(webhook, lease, tx)
         delivery = tx.get_one(Delivery, found[0], options=_WITHOUT_EVENT)
         body = bytes(tx.exec(select(_STORED_EVENT).where(Delivery.id == delivery.id)).one())
+        self._hold(tx, lease, delivery)
+        return _Request(webhook, [delivery], body, needs_another_sender=len(found) > 1)
+
+    def _acquire_group(self, webhook: Webhook, lease: Lease, tx: Transaction) -> _Request:
+        """One message for the due deliveries, and for the new ones that wait only to be grouped."""
+        due_at = col(Delivery.due_at)
+        is_ready = due_at.is_not(None) & ((due_at <= now()) | (col(Delivery.failures) == 0))
+        ready = select(Delivery.id).where(Delivery.webhook_id == webhook.id, is_ready, self._is_free())
+        ids = first_batch(tx, ready.order_by(due_at).limit(_MAX_EVENTS_PER_MESSAGE), row_bytes(table_of(Delivery)))
+        deliveries = [tx.get_one(Delivery, id) for (id,) in ids]
+        message = self._write_for_slack(tx, deliveries)
+        for delivery in deliveries:
+            if delivery.id in message.delivery_ids:
+                self._hold(tx, lease, delivery)
+            else:
+                delivery.status, delivery.due_at, delivery.holder, delivery.claim = "skipped", None, None, None
+        return _Request(webhook, [each for each in deliveries if each.id in message.delivery_ids], message.body)
+
+    def _hold(self, tx: Transaction, lease: Lease, delivery: Delivery) -> None:
         lease.acquire(tx, delivery, force=True)  # The query found it free.
         delivery.holder = self._heartbeat.id
-        return webhook, delivery, body, len(found) > 1
+
+
+def _store_outcomes(deliveries: Sequence[Delivery], lease: Lease, outcome: _DeliveryResult, tx: Transaction) -> None:
+    for delivery in deliveries:
+        _store_outcome(delivery.id, lease, outcome, tx)
 
 
 def _store_outcome(id: str, lease: Lease, outcome: _DeliveryResult, tx: Transaction) -> None:
@@ -137,8 +187,8 @@ def _store_outcome(id: str, lease: Lease, outcome: _DeliveryResult, tx: Transact
         delivery.status = "failed"
     else:
         retry_after = min(outcome.retry_after, _MAX_RETRY_AFTER_SECONDS)
-        pause = backoff(0, first=_RETRY_SECONDS[delivery.failures], jitter=(1, 1.2), at_least=retry_after)
-        delivery.due_at = now() + timedelta(seconds=pause)
+        pause = max(_RETRY_SECONDS[delivery.failures] * outcome.jitter, retry_after)
+        delivery.due_at = attempt.at + timedelta(milliseconds=attempt.duration_ms, seconds=pause)
         delivery.failures += 1
 
 
@@ -187,7 +237,7 @@ async def _send(services: CoreServices, webhook: Webhook, delivery: Delivery, bo
 
 def _signed_headers(sealer: Sealer, webhook: Webhook, event_id: str, at: datetime, body: bytes) -> dict[str, str]:
     is_rotating = webhook.old_secret_expires_at is not None and at < webhook.old_secret_expires_at
-    secrets = [sealer.get(webhook, field) for field in (["secret", "old_secret"] if is_rotating else ["secret"])]
+    secrets = [sealer.get(webhook, name) for name in (["secret", "old_secret"] if is_rotating else ["secret"])]
     return {
         "content-type": "application/json",
         "webhook-id": event_id,

@@ -22,6 +22,7 @@ class Webhook(Row, table=True):
     sealed_url: str | None = Field(default=None, sa_type=Sealed)
     """None in a row from version 1, whose `url` is in the clear until the next start seals it."""
     description: str = Field(default="", sa_type=FreeText)
+    format: str = Field(default="json", sa_column_kwargs={"server_default": "json"})
     types: list[str] | None = Field(default=None, sa_type=JsonText)
     team: str | None = None
     owner_team_id: str | None = None

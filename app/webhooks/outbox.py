@@ -1,12 +1,14 @@
 """Queues an event for the webhooks that subscribe to it, in the transaction that emits the event."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 from typing import Any, Literal, get_args
 
 from sqlalchemy import bindparam, select
+from sqlmodel import Session
 
 from app.core.db.statements import table_of
-from app.core.db.transaction import Transaction
+from app.core.db.transaction import TableChange, Transaction
 from app.core.ids import new_id, now
 from app.webhooks.models import Delivery, Webhook
 
@@ -23,10 +25,16 @@ EventType = Literal[
 ]
 TYPES = frozenset(get_args(EventType))
 
+_DEFAULT_SLACK_TYPES = TYPES - {"approval.decided", "call.finished", "run.finished"}
+_SLACK_GROUPING = timedelta(seconds=1)
+"""How long a message waits for more events. Slack takes about one message a second."""
+
 TOPIC = "webhooks"
+SUBSCRIPTIONS = "webhook_subscriptions"
+"""Stands for a table in a `TableChange`, so that only a change to who gets which events outdates `Access`."""
 
 _WEBHOOKS = table_of(Webhook).c
-_ENABLED = select(_WEBHOOKS.id, _WEBHOOKS.types, _WEBHOOKS.team).where(
+_ENABLED = select(_WEBHOOKS.id, _WEBHOOKS.format, _WEBHOOKS.types, _WEBHOOKS.team).where(
     ~_WEBHOOKS.disabled, _WEBHOOKS.team.is_(None) | _WEBHOOKS.team.in_(bindparam("teams", expanding=True))
 )
 
@@ -34,10 +42,33 @@ _ENABLED = select(_WEBHOOKS.id, _WEBHOOKS.types, _WEBHOOKS.team).where(
 def post(tx: Transaction, events: Sequence[tuple[str | None, dict[str, Any]]]) -> None:
     """Takes pairs of a user's id and an event's envelope, and adds a delivery for each webhook whose filters match."""
     teams = list({event["team"] for _, event in events} - {None})
-    for id, types, team in tx.execute(_ENABLED, {"teams": teams}).all() if events else ():
+    for id, format, types, team in tx.execute(_ENABLED, {"teams": teams}).all() if events else ():
         for user_id, event in events:
-            if (types is None or event["type"] in types) and team in (None, event["team"]):
+            if not (_subscribes(format, types, event["type"]) and team in (None, event["team"])):
+                continue
+            if format != "slack":
                 add_delivery(tx, id, event, user_id=user_id)
+            elif event["type"] != "run.waiting" or questions_in(event):  # Its other waits have events of their own.
+                add_delivery(tx, id, event, user_id=user_id).due_at = now() + _SLACK_GROUPING
+
+
+def _subscribes(format: str, types: list[str] | None, type: str) -> bool:
+    return type in (types or (_DEFAULT_SLACK_TYPES if format == "slack" else TYPES))
+
+
+def has_subscriber(session: Session, type: EventType, team: str | None) -> bool:
+    enabled = session.execute(_ENABLED, {"teams": [team] if team else []}).all()
+    return any(_subscribes(format, types, type) for _, format, types, _ in enabled)
+
+
+def note_subscription_change(tx: Transaction, webhook: Webhook) -> None:
+    tx.stage(TableChange(SUBSCRIPTIONS, webhook.owner_team_id))
+
+
+def questions_in(run_waiting: dict[str, Any]) -> list[str]:
+    """The ids of the run's own calls that have a question for a person."""
+    asked = (each for each in run_waiting["data"]["waiting_on"] if each["type"] == "input" and not each.get("by_host"))
+    return list(dict.fromkeys(each["call_id"] for each in asked if each.get("run_id") in (None, run_waiting["run_id"])))
 
 
 def add_delivery(tx: Transaction, webhook_id: str, event: dict[str, Any], *, user_id: str | None = None) -> Delivery:

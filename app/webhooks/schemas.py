@@ -6,7 +6,8 @@ from pydantic import BaseModel, Field, StringConstraints
 from app.core.schemas import Body, Label, Note, Public, SetBy, Stored, UnknownName
 from app.webhooks.outbox import EventType
 
-DeliveryStatus = Literal["pending", "delivered", "failed"]
+DeliveryStatus = Literal["pending", "delivered", "failed", "skipped"]
+WebhookFormat = Literal["json", "slack"]
 
 Url = Annotated[str, StringConstraints(strip_whitespace=True, max_length=2048)]
 Types = Annotated[list[EventType], Field(min_length=1, max_length=100)]
@@ -15,7 +16,10 @@ Types = Annotated[list[EventType], Field(min_length=1, max_length=100)]
 class WebhookCreate(Body):
     url: Url
     description: Note = ""
-    types: Types | None = Field(default=None, description="Null for every type, those of later releases too.")
+    format: WebhookFormat = Field(default="json", description="`slack` sends messages, for a Slack incoming webhook.")
+    types: Types | None = Field(
+        default=None, description="Null for every type, later releases' too. For Slack, those that need a person."
+    )
     team: Label | None = Field(default=None, description="Only this team's events.")
 
 
@@ -24,6 +28,7 @@ class WebhookUpdate(Body):
 
     url: Url | None = None
     description: Note | None = None
+    format: WebhookFormat | None = None
     types: Types | None = None
     team: Label | None = None
     disabled: bool | None = None
@@ -38,6 +43,7 @@ class WebhookPublic(Public):
     set_by: SetBy
     url: str = Field(description="With `***` for whatever may be a key.")
     description: str
+    format: WebhookFormat = "json"
     types: list[EventType] | None
     disabled: bool
     disabled_reason: str | None
@@ -68,7 +74,7 @@ class DeliveryPublic(Public):
     webhook_id: str
     event_id: str
     type: str
-    status: DeliveryStatus
+    status: DeliveryStatus = Field(description="`skipped` is for a Slack message about what no longer waited.")
     next_attempt_at: datetime | None
     attempts: list[DeliveryAttempt] = Field(description="The latest, oldest first.")
-    event: Stored[dict[str, Any]] = Field(description="The body that is sent.")
+    event: Stored[dict[str, Any]] = Field(description="The body that is sent, or what a Slack message is written from.")

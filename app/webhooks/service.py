@@ -56,6 +56,7 @@ async def create(services: CoreServices, admin: Admin, body: WebhookCreate) -> W
         _set_url(services.sealer, webhook, body.url)
         public = _with_new_secret(services.sealer, webhook)
         tx.add(webhook)
+        outbox.note_subscription_change(tx, webhook)
         record_in_ledger(tx, "webhook.created", webhook, admin.actor)
         return public
 
@@ -84,6 +85,7 @@ async def update(services: CoreServices, admin: Admin, id: str, body: WebhookUpd
         if not webhook.disabled:
             webhook.disabled_reason = None
             outbox.wake_dispatchers(tx)
+        outbox.note_subscription_change(tx, webhook)
         record_in_ledger(tx, "webhook.changed", webhook, admin.actor)
         return WebhookPublic.model_validate(webhook)
 
@@ -104,6 +106,7 @@ async def rotate_secret(services: CoreServices, admin: Admin, id: str, *, overla
 
 async def remove(db: Database, admin: Admin, id: str) -> None:
     def apply(tx: Transaction, webhook: Webhook) -> None:
+        outbox.note_subscription_change(tx, webhook)
         record_in_ledger(tx, "webhook.deleted", webhook, admin.actor)
         tx.exec(delete(Delivery).where(col(Delivery.webhook_id) == id))
         tx.delete(webhook)
@@ -173,7 +176,7 @@ def _hide_keys_in_deliveries(tx: Transaction, webhook_id: str, url: str) -> None
 
 
 def record_in_ledger(tx: Transaction, kind: str, webhook: Webhook, actor: Actor) -> None:
-    facts = {"webhook_id": webhook.id, "types": webhook.types, "disabled": webhook.disabled}
+    facts = {"webhook_id": webhook.id, "format": webhook.format, "types": webhook.types, "disabled": webhook.disabled}
     team = (webhook.owner_team_id, webhook.team) if webhook.owner_team_id and webhook.team else None
     ledger.record(tx, kind, actor=actor, team=team, facts=facts, content={"url": webhook.url, "team": webhook.team})
 

@@ -70,6 +70,22 @@ def emit(
     tx.stage(NewEvent(_row(data) | ids | context | source.owner.columns, to_webhooks))
 
 
+@dataclass(frozen=True)
+class WebhookEvent:
+    user_id: str
+    envelope: dict[str, Any]
+
+
+def emit_to_webhooks(tx: Changes, source: Source, data: EventData) -> None:
+    """For a user's event that is in no log."""
+    context = {"run_id": source.run_id, "session_id": source.session_id, "meta": dict(source.metadata)}
+    tx.stage(WebhookEvent(source.owner.user_id, _envelope(_row(data) | context | source.owner.columns)))
+
+
+def post(tx: Transaction, events: list[WebhookEvent]) -> None:
+    outbox.post(tx, [(event.user_id, event.envelope) for event in events])
+
+
 def ownerless(data: EventData, *, team: str | None) -> dict[str, Any]:
     """The envelope of an event about a team or the deployment. It is in no user's log, and goes only to webhooks."""
     return _envelope(_row(data) | {"user": None, "team": team, "run_id": None, "session_id": None, "meta": {}})

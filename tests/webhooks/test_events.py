@@ -158,3 +158,32 @@ async def test_a_call_that_waited_is_announced_when_it_has_ended(user, notes, su
     data = (await receiver.next()).event["data"]
 
     assert (data["call_id"], data["tool"], data["status"]) == (call["id"], "notes.write_note", "succeeded")
+
+
+async def test_a_new_webhook_gets_the_end_of_every_call_outside_a_run(service, user, notes, receiver, subscribe):
+    await user.post("/v1/policies", {"tool": "notes.write_note", "effect": "deny"})
+    for _ in range(2):
+        await user.call("notes.read_note", {"key": "a"})
+    await subscribe(types=["call.finished"])
+
+    read = await user.call("notes.read_note", {"key": "a"}, metadata={"ticket": "7"})
+    denied = await user.call("notes.write_note", {"key": "a", "text": "b"})
+
+    sent = sorted([(await receiver.next()).event for _ in range(2)], key=lambda event: event["id"])
+    assert [(each["data"]["call_id"], each["data"]["status"], each["user"], each["metadata"]) for each in sent] == [
+        (read["id"], read["status"], user.name, {"ticket": "7"}),
+        (denied["id"], "denied", user.name, {}),
+    ]
+    assert await events.last_step(service.services.db, "user", (await user.get("/v1/me"))["id"]) == 0
+
+
+async def test_a_teams_webhook_outdates_no_other_teams_cache(service, admin, user, stranger, team, receiver):
+    ids = [(await each.get("/v1/me"))["id"] for each in (user, stranger)]
+    key = admin.with_key((await admin.post("/v1/keys", {"team": team}))["key"])
+    before = await service.services.access_cache.verified(ids[1])
+
+    webhook = await key.post("/v1/webhooks", {"url": receiver.url})
+
+    own, other = [await service.services.access_cache.verified(id) for id in ids]
+    await key.delete(f"/v1/webhooks/{webhook['id']}")
+    assert (own.has_call_webhook, other.has_call_webhook, other.versions) == (True, False, before.versions)

@@ -353,6 +353,8 @@ class InvitationCreate(TypedDict, total=False):
     """Your own id for the user whom the account signs in as."""
     expires_in: int
     """Default: `604800`."""
+    send_mail: bool
+    """Mail the link to `email`, if mail is set up. Default: `true`."""
 
 
 class KeyCreate(TypedDict, total=False):
@@ -417,7 +419,7 @@ class OAuthAuth(TypedDict, total=False):
     """In PEM, for private_key_jwt."""
     key_id: str | None
     signing_algorithm: str | None
-    token_endpoint_auth_method: Literal["client_secret_basic", "client_secret_post", "private_key_jwt", "none"] | None
+    token_endpoint_auth_method: Literal["none", "client_secret_post", "client_secret_basic", "private_key_jwt"] | None
     issuer: str | None
     """The only issuer that may see the client's credentials."""
 
@@ -799,6 +801,8 @@ class UserCreate(TypedDict, total=False):
     team: str | None
     role: Literal["member", "approver", "auditor", "team_admin", "admin"]
     """Default: `\"member\"`."""
+    email: str | None
+    """Where they are told of what waits for them."""
 
 
 class UserUpdate(TypedDict, total=False):
@@ -806,12 +810,16 @@ class UserUpdate(TypedDict, total=False):
     """Null takes the user out of their team."""
     role: Literal["member", "approver", "auditor", "team_admin", "admin"] | None
     disabled: bool | None
+    email: str | None
+    """Null stops their mail."""
 
 
 class WebhookCreate(TypedDict, total=False):
     url: Required[str]
     description: str
     """Default: `\"\"`."""
+    format: Literal["json", "slack"]
+    """`slack` sends messages, for a Slack incoming webhook. Default: `\"json\"`."""
     types: (
         Sequence[
             Literal[
@@ -828,7 +836,7 @@ class WebhookCreate(TypedDict, total=False):
         ]
         | None
     )
-    """Null for every type, those of later releases too."""
+    """Null for every type, later releases' too. For Slack, those that need a person."""
     team: str | None
     """Only this team's events."""
 
@@ -838,6 +846,7 @@ class WebhookUpdate(TypedDict, total=False):
 
     url: str | None
     description: str | None
+    format: Literal["json", "slack"] | None
     types: (
         Sequence[
             Literal[

@@ -400,7 +400,11 @@ class BudgetOutput(Model):
 
 
 class CallFinished(Model):
-    """A call outside a run has ended after a wait, or as `unknown`. It comes again if a late reply replaces that."""
+    """A call outside a run has ended. It comes again if a late reply replaces `unknown`.
+
+    A webhook gets it for every such call. A stream has it only for one that waited, was restarted or is
+    `unknown`.
+    """
 
     call_id: str
     connection_id: str | None
@@ -714,12 +718,13 @@ class DeliveryPublic(Model):
     webhook_id: str
     event_id: str
     type: str
-    status: Annotated[Literal["pending", "delivered", "failed"], AnyText]
+    status: Annotated[Literal["pending", "delivered", "failed", "skipped"], AnyText]
+    """`skipped` is for a Slack message about what no longer waited."""
     next_attempt_at: datetime | None
     attempts: list[DeliveryAttempt]
     """The latest, oldest first."""
     event: dict[str, Any]
-    """The body that is sent."""
+    """The body that is sent, or what a Slack message is written from."""
 
 
 class Difference(Model):
@@ -935,6 +940,8 @@ class InvitationCreated(Model):
     expires_at: datetime
     url: str
     """Shown once. Whoever opens it gets the account."""
+    mailed: bool
+    """Whether the link is also being sent by mail."""
 
 
 class InvitationPage(Model):
@@ -997,6 +1004,26 @@ class KeyPublic(Model):
 class LoginLink(Model):
     url: str
     expires_at: datetime
+
+
+class MailPage(Model):
+    data: list[MailPublic]
+    next_cursor: str | None
+
+
+class MailPublic(Model):
+    id: str
+    user: str | None
+    team: str | None
+    created_at: datetime
+    email: str
+    subject_ids: list[str]
+    """The approvals, calls and connections that it is about, or an invitation."""
+    status: Annotated[Literal["pending", "sent", "failed"], AnyText]
+    attempts: int
+    next_attempt_at: datetime | None
+    error: str | None
+    """Why it failed, or why it still waits."""
 
 
 class MatchedRule(Model):
@@ -2178,6 +2205,7 @@ class UserPublic(Model):
     role: Annotated[Literal["member", "approver", "auditor", "team_admin", "admin"], AnyText]
     role_set_by: Annotated[Literal["operator", "team"], AnyText]
     """A team's admins cannot change an `auditor` whom the operator placed."""
+    email: str | None
     disabled: bool
     team_disabled: bool
     """Their team is suspended, or being erased."""
@@ -2260,6 +2288,7 @@ class WebhookChanged(Model):
     url: str
     """With `***` for whatever may be a key."""
     description: str
+    format: Annotated[Literal["json", "slack"], AnyText]
     types: (
         list[
             Annotated[
@@ -2294,6 +2323,7 @@ class WebhookCreated(Model):
     url: str
     """With `***` for whatever may be a key."""
     description: str
+    format: Annotated[Literal["json", "slack"], AnyText]
     types: (
         list[
             Annotated[
@@ -2335,6 +2365,7 @@ class WebhookPublic(Model):
     url: str
     """With `***` for whatever may be a key."""
     description: str
+    format: Annotated[Literal["json", "slack"], AnyText]
     types: (
         list[
             Annotated[
@@ -2388,6 +2419,7 @@ class WebhookWithSecret(Model):
     url: str
     """With `***` for whatever may be a key."""
     description: str
+    format: Annotated[Literal["json", "slack"], AnyText]
     types: (
         list[
             Annotated[

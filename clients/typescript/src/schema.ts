@@ -1266,6 +1266,19 @@ export interface paths {
          */
         post: operations["resend_webhook_delivery"];
     };
+    "/v1/mail": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Mail
+         * @description The last seven days' mail, with why any of it failed. `user` and `team` are the recipient's.
+         */
+        get: operations["list_mail"];
+    };
     "/v1/teams": {
         parameters: {
             query?: never;
@@ -2382,7 +2395,9 @@ export interface components {
         };
         /**
          * CallFinished
-         * @description A call outside a run has ended after a wait, or as `unknown`. It comes again if a late reply replaces that.
+         * @description A call outside a run has ended. It comes again if a late reply replaces `unknown`.
+         *
+         *     A webhook gets it for every such call. A stream has it only for one that waited, was restarted or is `unknown`.
          */
         CallFinished: {
             call_id: string;
@@ -3029,9 +3044,10 @@ export interface components {
             type: string;
             /**
              * Status
+             * @description `skipped` is for a Slack message about what no longer waited.
              * @enum {string}
              */
-            status: "pending" | "delivered" | "failed";
+            status: "pending" | "delivered" | "failed" | "skipped";
             next_attempt_at: string | null;
             /**
              * Attempts
@@ -3040,7 +3056,7 @@ export interface components {
             attempts: components["schemas"]["DeliveryAttempt"][];
             /**
              * Event
-             * @description The body that is sent.
+             * @description The body that is sent, or what a Slack message is written from.
              */
             event: {
                 [key: string]: unknown;
@@ -3476,6 +3492,11 @@ export interface components {
              * @description Default: `604800`.
              */
             expires_in?: number;
+            /**
+             * Send Mail
+             * @description Mail the link to `email`, if mail is set up. Default: `true`.
+             */
+            send_mail?: boolean;
         };
         InvitationCreated: {
             id: string;
@@ -3503,6 +3524,11 @@ export interface components {
              * @description Shown once. Whoever opens it gets the account.
              */
             url: string;
+            /**
+             * Mailed
+             * @description Whether the link is also being sent by mail.
+             */
+            mailed: boolean;
         };
         InvitationPage: {
             data: components["schemas"]["InvitationPublic"][];
@@ -3644,6 +3670,38 @@ export interface components {
              * @description Asks for a click first, so that a mail scanner or a chat's preview cannot use it. Default: `false`.
              */
             confirm?: boolean;
+        };
+        MailPage: {
+            data: components["schemas"]["MailPublic"][];
+            next_cursor: string | null;
+        };
+        MailPublic: {
+            id: string;
+            user: string | null;
+            team: string | null;
+            /**
+             * Created At
+             * Format: date-time
+             */
+            created_at: string;
+            email: string;
+            /**
+             * Subject Ids
+             * @description The approvals, calls and connections that it is about, or an invitation.
+             */
+            subject_ids: string[];
+            /**
+             * Status
+             * @enum {string}
+             */
+            status: "pending" | "sent" | "failed";
+            attempts: number;
+            next_attempt_at: string | null;
+            /**
+             * Error
+             * @description Why it failed, or why it still waits.
+             */
+            error: string | null;
         };
         MatchedRule: {
             id: string;
@@ -3901,7 +3959,7 @@ export interface components {
             private_key?: string | null;
             key_id?: string | null;
             signing_algorithm?: string | null;
-            token_endpoint_auth_method?: ("client_secret_basic" | "client_secret_post" | "private_key_jwt" | "none") | null;
+            token_endpoint_auth_method?: ("none" | "client_secret_post" | "client_secret_basic" | "private_key_jwt") | null;
             /**
              * Issuer
              * @description The only issuer that may see the client's credentials.
@@ -6349,6 +6407,11 @@ export interface components {
              * @enum {string}
              */
             role?: "member" | "approver" | "auditor" | "team_admin" | "admin";
+            /**
+             * Email
+             * @description Where they are told of what waits for them.
+             */
+            email?: string | null;
         };
         UserPage: {
             data: components["schemas"]["UserPublic"][];
@@ -6374,6 +6437,7 @@ export interface components {
              * @enum {string}
              */
             role_set_by: "operator" | "team";
+            email: string | null;
             disabled: boolean;
             /**
              * Team Disabled
@@ -6445,6 +6509,11 @@ export interface components {
             team?: string | null;
             role?: ("member" | "approver" | "auditor" | "team_admin" | "admin") | null;
             disabled?: boolean | null;
+            /**
+             * Email
+             * @description Null stops their mail.
+             */
+            email?: string | null;
         };
         VariablePublic: {
             name: string;
@@ -6534,6 +6603,11 @@ export interface components {
              */
             url: string;
             description: string;
+            /**
+             * Format
+             * @enum {string}
+             */
+            format: "json" | "slack";
             types: ("approval.requested" | "approval.decided" | "call.finished" | "run.waiting" | "run.finished" | "connection.needs_authorization" | "tool.changed" | "quota.warning" | "quota.reached")[] | null;
             disabled: boolean;
             disabled_reason: string | null;
@@ -6548,8 +6622,14 @@ export interface components {
              */
             description?: string;
             /**
+             * Format
+             * @description `slack` sends messages, for a Slack incoming webhook. Default: `"json"`.
+             * @enum {string}
+             */
+            format?: "json" | "slack";
+            /**
              * Types
-             * @description Null for every type, those of later releases too.
+             * @description Null for every type, later releases' too. For Slack, those that need a person.
              */
             types?: ("approval.requested" | "approval.decided" | "call.finished" | "run.waiting" | "run.finished" | "connection.needs_authorization" | "tool.changed" | "quota.warning" | "quota.reached")[] | null;
             /**
@@ -6578,6 +6658,11 @@ export interface components {
              */
             url: string;
             description: string;
+            /**
+             * Format
+             * @enum {string}
+             */
+            format: "json" | "slack";
             types: ("approval.requested" | "approval.decided" | "call.finished" | "run.waiting" | "run.finished" | "connection.needs_authorization" | "tool.changed" | "quota.warning" | "quota.reached")[] | null;
             disabled: boolean;
             disabled_reason: string | null;
@@ -6613,6 +6698,11 @@ export interface components {
              */
             url: string;
             description: string;
+            /**
+             * Format
+             * @enum {string}
+             */
+            format: "json" | "slack";
             types: ("approval.requested" | "approval.decided" | "call.finished" | "run.waiting" | "run.finished" | "connection.needs_authorization" | "tool.changed" | "quota.warning" | "quota.reached")[] | null;
             disabled: boolean;
             disabled_reason: string | null;
@@ -6660,6 +6750,7 @@ export interface components {
         WebhookUpdate: {
             url?: string | null;
             description?: string | null;
+            format?: ("json" | "slack") | null;
             types?: ("approval.requested" | "approval.decided" | "call.finished" | "run.waiting" | "run.finished" | "connection.needs_authorization" | "tool.changed" | "quota.warning" | "quota.reached")[] | null;
             team?: string | null;
             disabled?: boolean | null;
@@ -6684,6 +6775,11 @@ export interface components {
              */
             url: string;
             description: string;
+            /**
+             * Format
+             * @enum {string}
+             */
+            format: "json" | "slack";
             types: ("approval.requested" | "approval.decided" | "call.finished" | "run.waiting" | "run.finished" | "connection.needs_authorization" | "tool.changed" | "quota.warning" | "quota.reached")[] | null;
             disabled: boolean;
             disabled_reason: string | null;
@@ -10267,7 +10363,7 @@ export interface operations {
     list_webhook_deliveries: {
         parameters: {
             query?: {
-                status?: ("pending" | "delivered" | "failed") | null;
+                status?: ("pending" | "delivered" | "failed" | "skipped") | null;
                 type?: string | null;
                 user?: string | null;
                 team?: string | null;
@@ -10335,6 +10431,32 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["DeliveryPublic"];
+                };
+            };
+        };
+    };
+    list_mail: {
+        parameters: {
+            query?: {
+                status?: ("pending" | "sent" | "failed") | null;
+                user?: string | null;
+                team?: string | null;
+                limit?: number;
+                cursor?: string | null;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["MailPage"];
                 };
             };
         };

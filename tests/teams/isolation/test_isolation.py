@@ -9,6 +9,7 @@ from sqlmodel import SQLModel
 
 from tests.accounts.conftest import cheap_hashes  # noqa: F401
 from tests.api.samples import respond
+from tests.support.mail_server import mail_server
 from tests.support.waiting import until
 from tests.teams.isolation import inputs
 from tests.teams.isolation.prober import ID
@@ -30,9 +31,15 @@ def test_every_route_filter_field_and_gateway_method_is_covered():
 
 @pytest.fixture
 async def teams(deployment, model, monkeypatch):
-    async with TeamVendor(MARKER) as first, TeamVendor("other") as other, Vendor(auth=OAuth()) as guarded:
+    async with (
+        TeamVendor(MARKER) as first,
+        TeamVendor("other") as other,
+        Vendor(auth=OAuth()) as guarded,
+        mail_server() as mailbox,
+    ):
         ports = (first.port, other.port, guarded.port, model.url.rpartition(":")[2])
-        service = await deployment.start(allow_hosts=",".join(f"127.0.0.1:{port}" for port in ports))
+        mail = mailbox.settings | {"mail_delay_seconds": 3600}  # Only invitations go out, so the rows stay still.
+        service = await deployment.start(allow_hosts=",".join(f"127.0.0.1:{port}" for port in ports), **mail)
         model.respond = respond
         monkeypatch.setattr(model, "keys", {*model.keys, f"Text{MARKER}"})
         for level in ("deployment", "each_team"):  # What they have used is a count of every team's.

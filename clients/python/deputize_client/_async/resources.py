@@ -591,6 +591,27 @@ class AsyncLoginLinks(AsyncResource):
         return await self._transport.fetch(request, types.LoginLink)
 
 
+class AsyncMail(AsyncResource):
+    def list(
+        self,
+        *,
+        status: Literal["pending", "sent", "failed"] | None = None,
+        user: str | None = None,
+        team: str | None = None,
+        page_size: int | None = None,
+        cursor: str | None = None,
+    ) -> AsyncPager[types.MailPublic, types.MailPage]:
+        """`GET /v1/mail`. The last seven days' mail, with why any of it failed. `user` and `team` are the
+        recipient's.
+        """
+        request = Request(
+            "GET",
+            "/v1/mail",
+            query={"status": status, "user": user, "team": team, "limit": page_size, "cursor": cursor},
+        )
+        return AsyncPager(self._transport, request, types.MailPage)
+
+
 class AsyncMemories(AsyncResource):
     def list(
         self,
@@ -1389,7 +1410,7 @@ class AsyncWebhooks(AsyncResource):
         id: str,
         /,
         *,
-        status: Literal["pending", "delivered", "failed"] | None = None,
+        status: Literal["pending", "delivered", "failed", "skipped"] | None = None,
         type: str | None = None,
         user: str | None = None,
         team: str | None = None,
@@ -1471,6 +1492,10 @@ class AsyncApi(AsyncResource):
     @property
     def login_links(self) -> AsyncLoginLinks:
         return AsyncLoginLinks(self._transport)
+
+    @property
+    def mail(self) -> AsyncMail:
+        return AsyncMail(self._transport)
 
     @property
     def memories(self) -> AsyncMemories:

@@ -585,6 +585,27 @@ class LoginLinks(Resource):
         return self._transport.fetch(request, types.LoginLink)
 
 
+class Mail(Resource):
+    def list(
+        self,
+        *,
+        status: Literal["pending", "sent", "failed"] | None = None,
+        user: str | None = None,
+        team: str | None = None,
+        page_size: int | None = None,
+        cursor: str | None = None,
+    ) -> Pager[types.MailPublic, types.MailPage]:
+        """`GET /v1/mail`. The last seven days' mail, with why any of it failed. `user` and `team` are the
+        recipient's.
+        """
+        request = Request(
+            "GET",
+            "/v1/mail",
+            query={"status": status, "user": user, "team": team, "limit": page_size, "cursor": cursor},
+        )
+        return Pager(self._transport, request, types.MailPage)
+
+
 class Memories(Resource):
     def list(
         self,
@@ -1367,7 +1388,7 @@ class Webhooks(Resource):
         id: str,
         /,
         *,
-        status: Literal["pending", "delivered", "failed"] | None = None,
+        status: Literal["pending", "delivered", "failed", "skipped"] | None = None,
         type: str | None = None,
         user: str | None = None,
         team: str | None = None,
@@ -1449,6 +1470,10 @@ class Api(Resource):
     @property
     def login_links(self) -> LoginLinks:
         return LoginLinks(self._transport)
+
+    @property
+    def mail(self) -> Mail:
+        return Mail(self._transport)
 
     @property
     def memories(self) -> Memories:

@@ -1,0 +1,1 @@
+"""Tells people what waits for them, by mail and in Slack."""

@@ -8,12 +8,15 @@ from dataclasses import replace
 from functools import partial
 from time import monotonic
 
+from mcp_types.jsonrpc import METHOD_NOT_FOUND
+
 from app.agent.results import full_text
 from app.calls import flow, inputs, outcomes, tasks
 from app.calls.authorization import Authorization
 from app.calls.context import CallContext
 from app.calls.models import TOOLS_CALL, Call, CallData
 from app.calls.outcomes import Answered, LargeReply, SendResult, Withheld
+from app.catalog.service import Snapshot
 from app.connections.client import UpstreamClient, if_ready, open_client
 from app.connections.reauthorization import NeedsAuthorization
 from app.core import jsontext, tracing
@@ -27,8 +30,8 @@ from app.policy import service as policy
 from app.policy.hooks import HookFailed
 from app.policy.patterns import matches
 from app.upstream.large_replies import LargeReplySlot, Unreadable
-from app.upstream.messages import HeaderMismatch, NotSent, Refused, Replied, SendAgain, TaskState, UpstreamRequest
-from app.upstream.tasks import must_ask_for_task
+from app.upstream.messages import HeaderMismatch, Lost, NotSent, Refused, Replied, SendAgain, TaskState, UpstreamRequest
+from app.upstream.tasks import takes_task_requests
 from app.work import leases
 from app.work.leases import LeaseLost
 
@@ -37,6 +40,14 @@ _PAUSE_FACTOR, _MAX_PAUSE_SECONDS = 7, 5
 """Other writes wait while a large result is stored, so one user's large results get an eighth of the time at most."""
 _CANCEL_WATCH_DELAY_SECONDS = 0.1
 """Most calls end sooner, and so avoid the cost of watching for a cancel."""
+_REASONS_WITHOUT_QUOTE = {
+    "bad_reply": "The server's reply could not be used.",
+    "disconnected": "The connection to the server broke before it replied.",
+    "server_error": "The server answered with an HTTP error.",
+    "task_cancelled": "The server cancelled the task.",
+    "task_lost": "The server no longer knows the task.",
+}
+"""For the losses whose reason can quote the server. A hook is not asked, since its failure must not hide `unknown`."""
 
 
 class CallSender:
@@ -85,7 +96,7 @@ class CallSender:
     async def _send(self, authorization: Authorization, client: UpstreamClient, slot: LargeReplySlot) -> None:
         context, call, tool = self._context, self._context.call, authorization.subject.tool
         params = {"name": tool.name, "arguments": call.arguments} if call.method == TOOLS_CALL else call.arguments
-        if must_ask_for_task(client.info, tool.task_support):
+        if tool.task_support and takes_task_requests(client.info):
             params["task"] = {"ttl": round(self._services.settings.max_task_seconds * 1000)}
         request = UpstreamRequest(
             call.method,
@@ -104,7 +115,7 @@ class CallSender:
                 request = replace(request, traceparent=traceparent)
             async with _until_cancelled(context) if call.read_only and not call.run_id else nullcontext():
                 send_result = await client.send(request, may_refresh=not self._has_refreshed)
-        if isinstance(send_result, HeaderMismatch) and await self._relist(authorization):
+        if isinstance(send_result, Refused) and await self._was_out_of_date(authorization, client, send_result):
             send_result = SendAgain("The tool's definition was out of date.")
         seconds = monotonic() - began
         self._seconds_spent += seconds
@@ -140,17 +151,26 @@ class CallSender:
             _store_later(self._services, self._context.call, partial(store, replace(self._context)))
             raise
 
-    async def _relist(self, authorization: Authorization) -> bool:
+    async def _was_out_of_date(self, authorization: Authorization, client: UpstreamClient, refusal: Refused) -> bool:
+        """Whether the server refused before the tool ran, for what our listing did not know."""
+        if isinstance(refusal, HeaderMismatch):
+            return await self._relist(authorization) is not None
+        tool = authorization.subject.tool
+        if refusal.code != METHOD_NOT_FOUND or tool.task_support or not takes_task_requests(client.info):
+            return False
+        listing = await self._relist(authorization) if tool.method == TOOLS_CALL else None
+        return bool(listing and (listed := listing.tools.get(tool.name)) and listed.task_support == "required")
+
+    async def _relist(self, authorization: Authorization) -> Snapshot | None:
         """Lists the tools again, once for a call. The next attempt is authorized on what was listed."""
         if self._has_relisted:
-            return False
+            return None
         self._has_relisted = True
         connection, seconds = authorization.subject.connection, self._seconds_left(authorization)
         try:
-            await self._services.catalog.listing(connection, refresh=True, timeout=seconds)
+            return await self._services.catalog.listing(connection, refresh=True, timeout=seconds)
         except DeputizeError:
-            return False
-        return True
+            return None
 
     async def _digest_if_large(self, reply: Replied, slot: LargeReplySlot) -> SendResult:
         if len(text := jsontext.encode(reply.result)) <= jsontext.LARGE_BYTES:
@@ -244,6 +264,8 @@ async def _until_cancelled(context: CallContext) -> AsyncIterator[None]:
 async def run_after_hooks(context: CallContext, authorization: Authorization, send_result: SendResult) -> SendResult:
     if isinstance(send_result, Refused):
         return await _filter_error(context, authorization, send_result)
+    if isinstance(send_result, Lost) and has_filters(context.services.config, authorization.subject.tool.name):
+        return replace(send_result, reason=_REASONS_WITHOUT_QUOTE.get(send_result.code, send_result.reason))
     if not (isinstance(send_result, Replied) and context.services.config.hooks.after_tool):
         return send_result
     try:

@@ -44,11 +44,9 @@ class TaskHandle:
     session: SessionRef
 
 
-def must_ask_for_task(server: ServerInfo, task_support: str | None) -> bool:
+def takes_task_requests(server: ServerInfo) -> bool:
     """An older server makes a task only when it is asked to. A modern one decides by itself."""
-    return task_support is not None and "call" in object_at(
-        object_at(object_at(server.capabilities, "tasks"), "requests"), "tools"
-    )
+    return "call" in object_at(object_at(object_at(server.capabilities, "tasks"), "requests"), "tools")
 
 
 def is_final(outcome: object) -> bool:

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 from sqlmodel import select
+from starlette.responses import Response
 
 from app.calls.models import Call, UpstreamTask
 from app.runs.models import Run
@@ -121,6 +122,28 @@ async def test_a_tool_that_becomes_a_task_keeps_its_pin(user):
 
         assert (before["task_support"], after) == (None, before | {"task_support": "required"})
         await begin(user)
+
+
+@pytest.mark.parametrize(("support", "status", "sent"), [("required", "running", 2), ("optional", "failed", 1)])
+async def test_a_refusal_is_followed_by_a_task_only_if_a_new_listing_requires_one(user, support, status, sent):
+    async with TaskVendor(generation="legacy") as server:
+        del server.tools["build"]["execution"]
+        await user.list(f"/v1/connections/{(await connect(user, server))['id']}/tools", refresh=True)
+        server.tools["build"]["execution"] = {"taskSupport": support}
+        call = await user.call("ci.build", wait_for_task=False)
+
+        assert (call["status"], len(server.received("tools/call")), len(server.jobs)) == (status, sent, sent - 1)
+
+
+async def test_a_refused_request_to_disable_cancels_no_task(user, server, connection):
+    await user.connect(server.url, "taken")
+    await begin(user)
+    path = f"/v1/connections/{connection['id']}"
+    await user.patch(path, {"disabled": True, "name": "taken"}, expect=409)
+    assert server.jobs[0].status == "working"
+
+    changed = await user.patch(path, {"status": "disabled", "name": "free"})
+    assert (changed["name"], changed["status"], server.jobs[0].status) == ("free", "disabled", "cancelled")
 
 
 async def test_the_servers_interval_is_kept(service, user, server, connection):
@@ -418,6 +441,15 @@ async def test_a_hook_filters_a_tasks_result_and_its_status_is_not_kept(deployme
     server.jobs[0].finish("Card 4242")
 
     assert (running["progress"]["message"], text(await user.settled(call))) == (None, "build: hidden")
+
+    cancelled = await begin(user)
+    server.jobs[1].message = "Card 4242"
+    server.jobs[1].end("cancelled")
+    server.fail_next(Response("Card 4242", 500))
+    lost = [await user.settled(cancelled), await user.call("ci.build")]
+
+    assert [ending(each) for each in lost] == [("unknown", "task_cancelled"), ("unknown", "server_error")]
+    assert "Card" not in json.dumps(lost)
 
 
 async def test_a_sub_agents_task_is_followed_and_its_result_counts_as_read(user, model):

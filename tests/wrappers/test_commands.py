@@ -12,6 +12,7 @@ import pytest
 from tests.support.client import ADMIN_KEY
 from tests.support.deployment import COMMAND, clean_environ
 from tests.vendor import stdio
+from tests.vendor.tasks import TaskVendor
 from tests.wrappers.helpers import RecordingCaller, deputize, load_module, object_schema
 
 
@@ -119,6 +120,20 @@ async def test_probe_fails_when_the_tool_returns_an_error(vendor):
     status, output = await deputize("probe", "notes", "fails", "--url", vendor.url)
     assert status == 1
     assert "No access." in output
+
+
+@pytest.mark.parametrize("generation", ["modern", "legacy"])
+async def test_probe_follows_a_task_directly_and_through_the_service(user, user_env, generation):
+    async def work(job):
+        job.finish("7")
+
+    async with TaskVendor(generation=generation) as server:
+        server.add_task_tool("count", work, annotations={"readOnlyHint": True})
+        await user.connect(server.url, "ci")
+        direct = await deputize("probe", "ci", "count", "--url", server.url)
+
+        assert await deputize("probe", "ci", "count", env=user_env) == direct
+        assert (direct[0], json.loads(direct[1])["blocks"], len(server.jobs)) == (0, 1, 2)
 
 
 async def test_merge_keeps_edits_and_other_tools():

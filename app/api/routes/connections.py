@@ -54,6 +54,10 @@ async def update_connection(
     """Renaming also needs the `approvals` scope, since rules name connections."""
     caller.require("connections")
     if body.disabled:
+        # The other changes come first, so that a request that is refused has cancelled no task.
+        if body.model_dump(exclude={"disabled", "status"}, exclude_none=True):
+            await service.update(services, caller, id, body.model_copy(update={"disabled": None}))
+        body = schemas.ConnectionUpdate(disabled=True)
         await task_cancellation.before_connection_ends(services, caller, id)
     return await show(services, caller, await service.update(services, caller, id, body))
 

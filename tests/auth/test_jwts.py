@@ -12,6 +12,7 @@ from starlette.responses import JSONResponse
 from app.auth import jwts
 from app.auth.service import is_still_valid
 from tests.support.deployment import new_deployment
+from tests.support.egress_proxies import LOOPBACK_TOO, ImitatedProxy
 from tests.support.http import serving
 
 CONFIG = """
@@ -180,3 +181,12 @@ async def test_a_team_admins_jwt_is_a_members(admin, user, issuer):
 
     assert [(await each.get("/v1/me"))["role"] for each in (user, bearer)] == ["team_admin", "member"]
     await bearer.get("/v1/users", expect=403)
+
+
+async def test_an_issuers_keys_are_fetched_through_the_egress_proxy(deployment):
+    async with ImitatedProxy().running() as proxy, serving(issuer := Issuer()) as url:
+        deployment.environ |= {"HTTP_PROXY": proxy.url} | LOOPBACK_TOO
+        async with deployment.running(worker=False, config=CONFIG.format(url=url)) as service:
+            assert (await service.admin.with_key(issuer.sign()).get("/v1/me"))["user"] == "ann"
+
+    assert (proxy.lines, issuer.fetches) == ([f"GET {url}/"], 1)

@@ -9,22 +9,25 @@ from decimal import Decimal
 
 import pytest
 from pydantic import ValidationError
+from starlette.responses import Response
 
 from app.agent.prompt import ModelSettings, Tokens
 from app.agent.transcript import Text, UserEntry
 from app.cli.doctor_providers import check_providers
 from app.core.config import Config
 from app.core.errors import Invalid
-from app.core.outbound import Outbound
+from app.core.outbound import Outbound, Proxies
 from app.core.settings import Settings
 from app.llm.client import ModelClient
 from app.llm.errors import ModelError
 from app.llm.prices import Prices
-from app.llm.providers import ProviderDirectory, TeamKey, base_of
+from app.llm.providers import BUILT_IN, ProviderDirectory, TeamKey, base_of, team_endpoint
+from app.llm.sdk.transport import endpoint_client
 from tests.llm.prompts import SEARCH, ignore, picture, prompt, result, stored
 from tests.providers import KEY, Call, Cut, Fail, ModelServer, Request, Say, sdk_types
 from tests.providers.tokens import AWS_KEY_ID, AWS_SECRET, TOKEN, TokenServer, service_account
 from tests.support.deployment import clean_environ
+from tests.support.egress_proxies import LOOPBACK_TOO, ImitatedProxy
 from tests.support.http import bind_loopback, serving, url_of
 
 AZURE, BEDROCK = "azure:gpt-5.4", "bedrock:us.anthropic.claude-sonnet-4-5-20250929-v1:0"
@@ -376,6 +379,34 @@ async def test_nothing_of_the_operators_reaches_a_teams_address(server, tokens, 
     [request] = server.requests
     assert request.key == (key or TOKEN).partition(":")[0]
     assert AMBIENT not in str(request)
+
+
+@each_model
+async def test_the_operators_and_a_teams_requests_go_through_the_egress_proxy(server, tokens, model):
+    server.respond = lambda request: Say("Hi")
+    key = service_account(f"{tokens.url}/google") if model.startswith("vertex") else KEY
+    url = server.url + {AZURE: "/openai/v1", NAMED: "/v1"}.get(model, "")
+    environ, file = set_up(server, tokens)
+
+    async with ImitatedProxy().running() as proxy:
+        environ |= {"HTTP_PROXY": proxy.url} | LOOPBACK_TOO
+        async with (
+            aclosing(Outbound(["127.0.0.1"], proxies=Proxies.read(environ))) as outbound,
+            aclosing(ModelClient(environ, file.providers, outbound=outbound)) as models,
+        ):
+            await models.stream(model, prompt(), ignore)
+            await models.stream(model, prompt(), ignore, team_key=TeamKey(key, url, "us-east-1", "1"))
+
+    assert sum(f"{server.url}/" in line for line in proxy.lines) == len(server.requests) == 2
+    assert sum(f"{tokens.url}/" in line for line in proxy.lines) == len(tokens.requests)
+
+
+async def test_the_cookies_of_a_teams_address_are_not_kept():
+    async with serving(Response(status_code=400, headers={"set-cookie": "a=1"})) as url:
+        endpoint = team_endpoint(BUILT_IN["anthropic"], TeamKey(KEY, url, "", "1"))
+        async with aclosing(Outbound(["127.0.0.1"])) as outbound:
+            http = endpoint_client(endpoint, outbound.client())
+            assert ((await http.post(url)).status_code, dict(http.cookies)) == (400, {})
 
 
 @each_model

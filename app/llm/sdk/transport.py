@@ -108,6 +108,7 @@ class _EndpointTransport(httpx2.AsyncBaseTransport):
         if response.is_redirect:
             await response.aclose()
             raise Redirected("redirects are not followed")
+        response.headers.pop("set-cookie", None)  # None is sent back, and the SDK's client would keep any number.
         if self._endpoint.is_teams and isinstance(response.stream, httpx2.AsyncByteStream):
             response.stream = _YieldingStream(response.stream)
         return response

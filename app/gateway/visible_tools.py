@@ -9,6 +9,7 @@ from app.calls.access import Access
 from app.catalog.definitions import ToolInfo
 from app.connections import service as connections
 from app.connections.client import UpstreamClient, open_client
+from app.connections.credentials import why_blocked
 from app.connections.models import Connection
 from app.core.errors import Conflict, Invalid, NotFound, UpstreamFailed
 from app.core.tasks import sliced
@@ -83,7 +84,8 @@ async def find(caller: McpCaller, access: Access, name: str) -> VisibleTool | No
 
 async def find_for_app(caller: McpCaller, access: Access, name: str) -> VisibleTool | None:
     """An app calls a tool by its server's own name for it, and the client does not say which app is calling."""
-    if caller.endpoint.connection:
+    # A name with `__` is another connection's, whose arguments must not go to an app when that tool has gone.
+    if caller.endpoint.connection or "__" in name:
         return None
     access.require_verified()
     found = [
@@ -130,7 +132,10 @@ async def server_info(caller: McpCaller, connection: Connection) -> ServerInfo |
 
 async def _tools_of(caller: McpCaller, connection: Connection) -> list[VisibleTool]:
     listed = await _listed(caller, connection)
-    effects = await rule_effects(caller, connection, listed)
+    rules = (await caller.services.access_cache.verified(caller.user_id)).rules
+    if why_blocked(caller.services, rules.servers, connection):
+        return []
+    effects = await policy.effects_of(caller.services, rules, connection, listed)
     return [
         VisibleTool(caller.endpoint.tool_name(connection.name, name), connection, tool)
         async for name, tool in sliced(listed.items())

@@ -8,6 +8,7 @@ from app.connections.models import DeletedServer, Revocation
 from app.core.config import RemoteServer
 from app.servers.schemas import ServerCreate, ServerUpdate
 from tests.connections.helpers import everything_stored, path
+from tests.gateway.helpers import Mcp
 from tests.providers import Say
 from tests.servers.helpers import KEY, add, names, new_team, outcome, pick
 from tests.vendor import Vendor
@@ -147,9 +148,11 @@ async def test_a_connection_shows_as_blocked_while_its_server_is_withdrawn(deplo
     model.script(Say("Done."))
     assert [each["code"] for each in (await acme.member.run())["warnings"]] == ["blocked"]
     assert "notes__read_note" not in model.requests[-1].tools
+    assert not await Mcp(acme.member).tool_names()
 
     await admin.patch("/v1/servers/crm", {"teams": [acme.name]})
     assert await listed_under() == ["connected"]
+    assert "notes__read_note" in await Mcp(acme.member).tool_names()
 
 
 @pytest.mark.parametrize("ending", ["deleted", "moved", "erased with its team"])

@@ -41,6 +41,17 @@ async def proxied(proxy, user):
         yield client.user(user.name)
 
 
+def make_acceptable(items):
+    """A server whose model repeats ids or writes broken JSON takes them back, which the model server would refuse."""
+    latest = {}
+    for place, item in enumerate(items):
+        if item.get("type") == "function_call":
+            latest[item["call_id"]] = f"call_at_{place}"
+            item["arguments"] = item["arguments"] if item["arguments"].endswith("}") else "{}"
+        if "call_id" in item:
+            item["call_id"] = latest[item["call_id"]]
+
+
 @pytest.fixture(scope="module")
 async def model_url(model_server):
     """The model server only streams. This gives a request that wants no stream the reply in its last event."""
@@ -50,6 +61,7 @@ async def model_url(model_server):
         body, headers = await request.json(), {"authorization": request.headers["authorization"]}
         if isinstance(body["input"], str):
             body["input"] = [{"role": "user", "content": body["input"]}]
+        make_acceptable(body["input"])
         reply = await http.post(scope["path"], json=body, headers=headers)
         content, kind = reply.content, reply.headers["content-type"]
         if reply.is_success and not body.get("stream"):

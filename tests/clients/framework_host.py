@@ -40,7 +40,9 @@ class OpenAIAgents:
                 await tools.approve_decided(given)
         result = await self.sdk.Runner.run(agent, given)
         waits = [wait.model_dump(mode="json") for each in result.interruptions for wait in await tools.waiting_on(each)]
-        return result.final_output, waits, {"state": result.to_state().to_string(), "history": result.to_input_list()}
+        # The SDK itself drops a result from a history in which an id is repeated.
+        said = [item for item in result.to_input_list() if "call_id" not in item]
+        return result.final_output, waits, {"state": result.to_state().to_string(), "history": said}
 
 
 class PydanticAI:
@@ -95,7 +97,14 @@ class LangChain:
         async def ask(state):
             return {"messages": await self.given["model"].bind_tools(tools).ainvoke(state["messages"])}
 
-        graph = StateGraph(MessagesState).add_node(ask).add_node("tools", ToolNode(tools))
+        async def own_node(state):
+            by_name = {tool.name: tool for tool in tools}
+            return {
+                "messages": [await by_name[call["name"]].ainvoke(call) for call in state["messages"][-1].tool_calls]
+            }
+
+        node = own_node if "own-node" in str(chat) else ToolNode(tools)
+        graph = StateGraph(MessagesState).add_node(ask).add_node("tools", node)
         graph.add_edge(START, "ask").add_conditional_edges("ask", tools_condition).add_edge("tools", "ask")
         agent = graph.compile(self.saver if chat else None)
         config = {"callbacks": [self.adapter.AsyncUsageReporter(ada, PRICED_AS)]}

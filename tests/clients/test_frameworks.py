@@ -4,7 +4,7 @@ import asyncio
 import json
 import re
 import secrets
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,6 +40,7 @@ class HostFailed(Exception):
 class Host:
     framework: str
     process: asyncio.subprocess.Process
+    folder: Path
 
     async def send(self, **command):
         self.process.stdin.write(json.dumps(command).encode() + b"\n")
@@ -64,18 +65,31 @@ async def running_host(framework, model_url, folder):
         limit=2**24,
     )
     try:
-        yield Host(framework, process)
+        yield Host(framework, process, folder)
     finally:
         process.kill()
         await process.communicate()
 
 
-@pytest.fixture(scope="module", params=HEADINGS)
-async def host(request, model_url, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("host")
-    async with running_host(request.param, model_url, folder) as host:
-        host.folder = folder
-        yield host
+@pytest.fixture(scope="module")
+async def hosts(model_url, tmp_path_factory):
+    """Starts each framework's host once, since importing one takes seconds."""
+    started = {}
+
+    async def get(name):
+        if name not in started:
+            started[name] = await stack.enter_async_context(
+                running_host(name, model_url, tmp_path_factory.mktemp(name))
+            )
+        return started[name]
+
+    async with AsyncExitStack() as stack:
+        yield get
+
+
+@pytest.fixture(params=HEADINGS)
+async def host(request, hosts):
+    return await hosts(request.param)
 
 
 class Chat:
@@ -172,7 +186,7 @@ async def test_calls_of_one_turn_run_once_however_often_it_is_resumed(chat, admi
 @pytest.mark.parametrize("approver", ["user", "team"])
 async def test_the_frameworks_approve_decides_nothing(chat, admin, user, notes, model, team, approver):
     await admin.patch(f"/v1/users/{user.name}", {"team": team})
-    await admin.post("/v1/policies", {"tool": "*", "effect": "ask", "team": team, "approver": approver})
+    await admin.post("/v1/policies", {"server": "*", "tool": "*", "effect": "ask", "team": team, "approver": approver})
     model.script(write(), Say("It waits."))
     [wait] = await chat.send()
 
@@ -316,6 +330,29 @@ async def test_a_graph_that_cannot_pause_tells_the_model(chat, notes, model):
     model.script(write(), Say("Please approve."))
     assert await chat.send() == "Please approve."
     assert ("waiting for the user's approval" in told(model), writes(notes)) == (True, [])
+
+
+@pytest.mark.parametrize("host", ["langchain"], indirect=True)
+async def test_a_node_of_the_hosts_own_pauses_too(chat, user, notes, model):
+    chat.id = f"own-node-{chat.id}"
+    model.script(write(), write(), Say("Saved twice."))
+    [first] = await chat.send()
+    await user.approve(first["approval_id"])
+    [second] = await chat.resume()
+    await user.approve(second["approval_id"])
+    assert (await chat.resume(), writes(notes)) == ("Saved twice.", [NOTE, NOTE])
+
+
+@pytest.mark.parametrize("host", ["langchain"], indirect=True)
+async def test_a_tool_works_outside_a_graph(chat, notes):
+    notes.notes["a"] = "The text."
+    example = """
+from deputize_client.langchain import deputize_tools
+async def read(ada):
+    [tool, _] = deputize_tools(ada, connections=["notes"])
+    return tool.invoke({"key": "a"}), await tool.ainvoke({"key": "a"}), deputize_tools(ada, connections=[])
+"""
+    assert await chat.host.send(**chat.caller, example=example, function="read") == ["The text.", "The text.", []]
 
 
 @pytest.mark.parametrize("host", ["openai_agents"], indirect=True)

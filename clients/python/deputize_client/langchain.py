@@ -1,6 +1,7 @@
 """A user's tools for LangChain and LangGraph."""
 
 from collections.abc import Mapping
+from contextvars import ContextVar
 from functools import partial
 from typing import Any, Unpack
 from uuid import uuid4
@@ -19,6 +20,7 @@ try:
     from langchain_core.runnables import run_in_executor
     from langchain_core.tools import BaseTool, StructuredTool, ToolException
     from langgraph.prebuilt import ToolRuntime
+    from langgraph.runtime import ExecutionInfo, get_runtime
     from langgraph.types import interrupt
 except ImportError as error:
     raise ImportError("Install deputize-client[langchain] to use this module.") from error
@@ -31,7 +33,7 @@ def deputize_tools(user: Deputize, /, **options: Unpack[ToolOptions]) -> list[Ba
     caller = ToolCaller(user, options)
 
     def convert(tool: UserTool) -> BaseTool:
-        def call(deputize_runtime: ToolRuntime = _NOT_IN_A_GRAPH, **arguments: Any) -> str:
+        def call(deputize_runtime: ToolRuntime = _NOT_INJECTED, **arguments: Any) -> str:
             named, can_pause = _identify(deputize_runtime, tool, arguments)
             return _finish(caller.start(tool.alias, arguments, named, is_unique=True, can_pause=can_pause))
 
@@ -45,7 +47,7 @@ async def async_deputize_tools(user: AsyncDeputize, /, **options: Unpack[ToolOpt
     caller = AsyncToolCaller(user, options)
 
     def convert(tool: UserTool) -> BaseTool:
-        async def call(deputize_runtime: ToolRuntime = _NOT_IN_A_GRAPH, **arguments: Any) -> str:
+        async def call(deputize_runtime: ToolRuntime = _NOT_INJECTED, **arguments: Any) -> str:
             named, can_pause = _identify(deputize_runtime, tool, arguments)
             return _finish(await caller.start(tool.alias, arguments, named, is_unique=True, can_pause=can_pause))
 
@@ -54,12 +56,24 @@ async def async_deputize_tools(user: AsyncDeputize, /, **options: Unpack[ToolOpt
     return [convert(tool) for tool in await caller.tools()]
 
 
-_NOT_IN_A_GRAPH: Any = None
+_NOT_INJECTED: Any = None
 """LangGraph injects only into a parameter of exactly its type, so that cannot be `ToolRuntime | None`."""
+_TOOL_CALL_ID: ContextVar[str | None] = ContextVar("tool_call_id", default=None)
 
 
 class _Tool(StructuredTool):
-    """`StructuredTool` would take a tool's arguments named `config` or `run_manager` for its own."""
+    """Keeps the model's id for a call, which only a `ToolNode` would inject.
+
+    It also passes on arguments named `config` or `run_manager`, which `StructuredTool` would take for its own.
+    """
+
+    def run(self, *args: Any, **kwargs: Any) -> Any:
+        _TOOL_CALL_ID.set(kwargs.get("tool_call_id"))
+        return super().run(*args, **kwargs)
+
+    async def arun(self, *args: Any, **kwargs: Any) -> Any:
+        _TOOL_CALL_ID.set(kwargs.get("tool_call_id"))
+        return await super().arun(*args, **kwargs)
 
     def _run(self, /, *args: Any, **kwargs: Any) -> Any:
         if self.func is None:
@@ -83,18 +97,25 @@ def _definition(tool: UserTool) -> dict[str, Any]:
 
 def _identify(runtime: object, tool: UserTool, arguments: dict[str, Any]) -> tuple[str, bool]:
     """The call's reference, which is the same each time that its node runs again, and whether the graph can pause."""
-    if not (isinstance(runtime, ToolRuntime) and runtime.execution_info and runtime.execution_info.thread_id):
+    task, tool_call_id = _current_task(), _TOOL_CALL_ID.get()
+    if not (task and task.thread_id and tool_call_id):
         return str(uuid4()), False
-    # The message's id outlasts `update_state`, which gives the task a new one.
-    turn = _message_id(runtime.state, runtime.tool_call_id) or runtime.execution_info.checkpoint_ns
-    return reference(runtime.execution_info.thread_id, turn, runtime.tool_call_id, tool.alias, arguments), True
+    # The message outlasts `update_state`, which gives the task a new id.
+    message = _message_key(runtime.state, tool_call_id) if isinstance(runtime, ToolRuntime) else None
+    return reference(task.thread_id, message or task.checkpoint_ns, tool_call_id, tool.alias, arguments), True
 
 
-def _message_id(state: Any, tool_call_id: str | None) -> str | None:
+def _current_task() -> ExecutionInfo | None:
+    runtime: Any = get_runtime()  # None outside a graph.
+    return runtime.execution_info if runtime else None
+
+
+def _message_key(state: Any, tool_call_id: str) -> tuple[str, int] | None:
+    """The id of the reply that made the call, and how many replies have had that id."""
     messages = state.get("messages") if isinstance(state, Mapping) else getattr(state, "messages", state)
-    for message in reversed(messages) if isinstance(messages, list) else ():
-        if isinstance(message, AIMessage):
-            return message.id if any(call["id"] == tool_call_id for call in message.tool_calls) else None
+    replies = [each for each in messages if isinstance(each, AIMessage)] if isinstance(messages, list) else []
+    if replies and (id := replies[-1].id) and any(call["id"] == tool_call_id for call in replies[-1].tool_calls):
+        return id, sum(each.id == id for each in replies)
     return None
 
 

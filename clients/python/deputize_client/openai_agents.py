@@ -4,16 +4,17 @@ The SDK pauses only before a tool runs. So the call is made when it asks whether
 itself only hands over the outcome.
 """
 
+import asyncio
 import json
 from typing import Any, Unpack
 from uuid import uuid4
-from weakref import WeakSet
+from weakref import WeakKeyDictionary
 
 from deputize_client import AsyncDeputize, _outcomes
 from deputize_client._async.own_agent import AsyncToolCaller, AsyncUsageMeter
 from deputize_client._outcomes import Outcome, reference
 from deputize_client.options import ToolOptions, UsageOptions
-from deputize_client.types import UserTool, Wait
+from deputize_client.types import CallPublic, UserTool, Wait
 
 try:
     from agents import (
@@ -64,7 +65,9 @@ class DeputizeTools(list[Tool]):
         self._aliases = {tool.name: tool.alias for tool in tools}
         self._outcomes: dict[str, Outcome] = {}
         """By reference, from when a call is made until its tool is invoked."""
-        self._seen_runs: WeakSet[RunContextWrapper[Any]] = WeakSet()
+        self._rejectable: WeakKeyDictionary[RunContextWrapper[Any], dict[str, CallPublic]] = WeakKeyDictionary()
+        """For each run, the calls that it may have paused for, by the model's id."""
+        self._lock = asyncio.Lock()
         super().__init__(map(self._convert, tools))
 
     async def waiting_on(self, interruption: ToolApprovalItem) -> list[Wait]:
@@ -99,7 +102,8 @@ class DeputizeTools(list[Tool]):
             named = self._reference(tool_call_id, tool.alias, arguments)
             if named not in self._outcomes:
                 outcome = await self._start(tool_call_id, tool.alias, arguments, can_pause=True)
-                if outcome.should_pause:
+                if outcome.should_pause and outcome.call:
+                    self._rejectable.setdefault(context, {})[tool_call_id] = outcome.call
                     return True
                 self._outcomes[named] = outcome
             return False
@@ -115,6 +119,11 @@ class DeputizeTools(list[Tool]):
             ]
             return [ToolOutputText(text=outcome.text), *images] if images else outcome.text
 
+        async def is_enabled(context: RunContextWrapper[Any], agent: AgentBase[Any]) -> bool:
+            """A tool never hears of its rejection, and this is its only hook that runs when a run is resumed."""
+            await self._withdraw_rejected(context, tool)
+            return True
+
         return FunctionTool(
             tool.alias,
             tool.description,
@@ -122,7 +131,7 @@ class DeputizeTools(list[Tool]):
             invoke,
             strict_json_schema=False,
             needs_approval=needs_approval,
-            is_enabled=self._before_turn,
+            is_enabled=is_enabled,
         )
 
     async def _resume(
@@ -142,29 +151,30 @@ class DeputizeTools(list[Tool]):
             "Resume as the same user, with the same `conversation_id`."
         )
 
-    async def _before_turn(self, context: RunContextWrapper[Any], agent: AgentBase[Any]) -> bool:
-        """A tool never hears of its rejection, and this is its only hook that runs when a run is resumed."""
-        if context not in self._seen_runs:
-            self._seen_runs.add(context)
-            if context.usage.requests and isinstance(agent, Agent):
-                await self._settle_rejections(context, agent)
-        return True
-
-    async def _settle_rejections(self, context: RunContextWrapper[Any], agent: Agent[Any]) -> None:
-        """Withdraws each rejected call. One that has gone ahead is collected after all, so the model is not misled."""
-        seen: set[str] = set()
-        async for call in self._user.calls.list(metadata={_CONVERSATION: self._conversation_id}):
-            alias, tool_call_id = self._aliases.get(call.tool), call.metadata.get(_TOOL_CALL, "")
-            if alias and tool_call_id not in seen and context.is_tool_approved(alias, tool_call_id) is False:
+    async def _withdraw_rejected(self, context: RunContextWrapper[Any], tool: UserTool) -> None:
+        async with self._lock:
+            if context not in self._rejectable:
+                is_resumed = context.usage.requests > 0
+                self._rejectable[context] = await self._latest_calls() if is_resumed else {}
+        calls = self._rejectable[context]
+        for tool_call_id, call in list(calls.items()):
+            if call.tool == tool.name and context.is_tool_approved(tool.alias, tool_call_id) is False:
                 outcome = await self._caller.withdraw(call, call.arguments)
                 if outcome.call and outcome.call.status not in ("cancelled", "denied"):
                     raise UserError(
                         f"The rejected call to {call.tool} had already gone ahead, and is `{outcome.call.status}`. "
                         "Resume with `approve_decided`, so that the model is told."
                     )
-            seen.add(tool_call_id)
-            if len(seen) == _MAX_CALLS_IN_A_TURN:
-                return
+                calls.pop(tool_call_id, None)
+
+    async def _latest_calls(self) -> dict[str, CallPublic]:
+        calls: dict[str, CallPublic] = {}
+        async for page in self._user.calls.list(metadata={_CONVERSATION: self._conversation_id}).pages():
+            for call in page.data:
+                calls.setdefault(call.metadata.get(_TOOL_CALL, ""), call.model_copy(update={"result": None}))
+            if len(calls) >= _MAX_CALLS_IN_A_TURN:
+                break
+        return calls
 
 
 def _parse(arguments: str) -> dict[str, Any] | None:

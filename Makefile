@@ -76,7 +76,7 @@ check: install .tools/agent-frameworks/.installed clients/typescript/node_module
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/python scripts/python_client.py --check
-	$(BIN)/mypy --config-file clients/python/pyproject.toml --python-executable .tools/agent-frameworks/bin/python clients/python/deputize_client
+	$(BIN)/mypy --config-file clients/python/pyproject.toml --python-executable .tools/agent-frameworks/bin/python
 	npm run --prefix clients/typescript --silent check
 
 format: install ## Fix what the linter can

@@ -38,7 +38,9 @@ class OpenAIAgents:
                     given.reject(each)
             if decision is None:
                 await tools.approve_decided(given)
-        result = await self.sdk.Runner.run(agent, given)
+        result = self.sdk.Runner.run_streamed(agent, given)  # The manual's example does not stream.
+        async for _ in result.stream_events():
+            pass
         waits = [wait.model_dump(mode="json") for each in result.interruptions for wait in await tools.waiting_on(each)]
         # The SDK itself drops a result from a history in which an id is repeated.
         said = [item for item in result.to_input_list() if "call_id" not in item]

@@ -44,7 +44,7 @@ class Host:
 
     async def send(self, **command):
         self.process.stdin.write(json.dumps(command).encode() + b"\n")
-        reply = json.loads(await self.process.stdout.readline())
+        reply = json.loads(await self.process.stdout.readline() or '{"error": "The host has ended. See its stderr."}')
         if "error" in reply:
             raise HostFailed(reply["error"])
         return reply["result"]
@@ -67,7 +67,8 @@ async def running_host(framework, model_url, folder):
     try:
         yield Host(framework, process, folder)
     finally:
-        process.kill()
+        if process.returncode is None:
+            process.kill()
         await process.communicate()
 
 
@@ -353,6 +354,23 @@ async def read(ada):
     return tool.invoke({"key": "a"}), await tool.ainvoke({"key": "a"}), deputize_tools(ada, connections=[])
 """
     assert await chat.host.send(**chat.caller, example=example, function="read") == ["The text.", "The text.", []]
+
+
+@pytest.mark.parametrize("host", ["openai_agents"], indirect=True)
+async def test_a_team_admin_never_collects_a_members_call(chat, host, service, admin, user, notes, model, team):
+    member = admin.as_user(team=team)
+    await member.connect(notes.url)
+    await admin.patch(f"/v1/users/{user.name}", {"team": team, "role": "team_admin"})
+    members = Chat(host, service, member)
+    members.id = chat.id
+    model.script(write(), write(), Say("Not saved."))
+    [own], [other] = await chat.send(), await members.send()
+    assert len(await user.list("/v1/calls")) == 2
+
+    assert await chat.resume() == [own]
+    await chat.resume("reject")
+    assert [each["id"] for each in await member.list("/v1/approvals", status="pending")] == [other["approval_id"]]
+    assert (await user.get(f"/v1/approvals/{own['approval_id']}"))["status"] == "cancelled"
 
 
 @pytest.mark.parametrize("host", ["openai_agents"], indirect=True)

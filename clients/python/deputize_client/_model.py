@@ -1,6 +1,6 @@
 """The base of the generated types. It lets them read the replies of a newer service."""
 
-from typing import Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, GetPydanticSchema
 
@@ -19,6 +19,7 @@ class UnknownEvent(Model):
     """An event of a type that this version does not know."""
 
     id: str
-    type: str
+    type: Annotated[Literal["unknown"], AnyText]
+    """The real type. Were it declared as `str`, a type checker could not tell the other events apart by theirs."""
     run_id: str | None = None
     data: Any = None

@@ -52,16 +52,14 @@ async def deputize_tools(
     if not isinstance(conversation_id, str) or not conversation_id:
         raise ValueError("`conversation_id` must be text that is not empty.")
     caller = AsyncToolCaller(user, options)
-    return DeputizeTools(user, caller, conversation_id, await caller.tools())
+    return DeputizeTools(caller, conversation_id, await caller.tools())
 
 
 class DeputizeTools(list[Tool]):
     """A list of tools, which also says what their interruptions wait for."""
 
-    def __init__(
-        self, user: AsyncDeputize, caller: AsyncToolCaller, conversation_id: str, tools: list[UserTool]
-    ) -> None:
-        self._user, self._caller, self._conversation_id = user, caller, conversation_id
+    def __init__(self, caller: AsyncToolCaller, conversation_id: str, tools: list[UserTool]) -> None:
+        self._caller, self._conversation_id = caller, conversation_id
         self._aliases = {tool.name: tool.alias for tool in tools}
         self._outcomes: dict[str, Outcome] = {}
         """By reference, from when a call is made until its tool is invoked."""
@@ -169,7 +167,7 @@ class DeputizeTools(list[Tool]):
 
     async def _latest_calls(self) -> dict[str, CallPublic]:
         calls: dict[str, CallPublic] = {}
-        async for page in self._user.calls.list(metadata={_CONVERSATION: self._conversation_id}).pages():
+        async for page in (await self._caller.calls({_CONVERSATION: self._conversation_id})).pages():
             for call in page.data:
                 calls.setdefault(call.metadata.get(_TOOL_CALL, ""), call.model_copy(update={"result": None}))
             if len(calls) >= _MAX_CALLS_IN_A_TURN:

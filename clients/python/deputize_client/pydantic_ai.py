@@ -58,7 +58,9 @@ class DeputizeTools(AbstractCapability[Any]):
                 raise ToolFailed(outcome.text)
             return _content(outcome)
 
-        return Tool.from_schema(call, tool.alias, tool.description, tool.input_schema, takes_ctx=True, strict=False)
+        converted = Tool.from_schema(call, tool.alias, tool.description, tool.input_schema, takes_ctx=True)
+        converted.strict = False
+        return converted
 
     async def process_history(self, ctx: RunContext[Any], messages: list[ModelMessage]) -> list[ModelMessage]:
         """A tool never hears of its denial. This withdraws the call, or else tells the model that it went ahead."""

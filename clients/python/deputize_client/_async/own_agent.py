@@ -9,10 +9,11 @@ from typing import Any
 
 from deputize_client import _outcomes, errors
 from deputize_client._async.client import AsyncDeputize
+from deputize_client._async.paging import AsyncPager
 from deputize_client._outcomes import Outcome
 from deputize_client.options import ToolOptions, UsageOptions
 from deputize_client.params import CallCreate
-from deputize_client.types import CallPublic, UserTool
+from deputize_client.types import CallPage, CallPublic, UserTool
 
 REFERENCE = "deputize/reference"
 _MAX_RESULT_CHARS = 100_000
@@ -32,6 +33,7 @@ class AsyncToolCaller:
     def __init__(self, client: AsyncDeputize, options: ToolOptions) -> None:
         _check(client, options, ToolOptions.__optional_keys__)
         self._client, self._options = client, options
+        self._user: str | None = None
 
     async def tools(self) -> list[UserTool]:
         connections, tools = self._options.get("connections"), []
@@ -75,8 +77,13 @@ class AsyncToolCaller:
 
     async def find(self, reference: str) -> CallPublic | None:
         """The newest call with this reference."""
-        page = await self._client.calls.list(metadata={REFERENCE: reference}, page_size=1).page()
+        page = await (await self.calls({REFERENCE: reference}, page_size=1)).page()
         return page.data[0] if page.data else None
+
+    async def calls(self, metadata: dict[str, str], *, page_size: int = 50) -> AsyncPager[CallPublic, CallPage]:
+        """The user's own. An admin's list would span other users, whose conversations may have the same ids."""
+        self._user = self._user or (await self._client.me()).user
+        return self._client.calls.list(metadata=metadata, user=self._user, page_size=page_size)
 
     async def collect(self, call: CallPublic, arguments: dict[str, Any], *, can_pause: bool = True) -> Outcome:
         if call.finished_at is None and not call.waiting_on:

@@ -11,9 +11,10 @@ from typing import Any
 from deputize_client import _outcomes, errors
 from deputize_client._outcomes import Outcome
 from deputize_client._sync.client import Deputize
+from deputize_client._sync.paging import Pager
 from deputize_client.options import ToolOptions, UsageOptions
 from deputize_client.params import CallCreate
-from deputize_client.types import CallPublic, UserTool
+from deputize_client.types import CallPage, CallPublic, UserTool
 
 REFERENCE = "deputize/reference"
 _MAX_RESULT_CHARS = 100_000
@@ -33,6 +34,7 @@ class ToolCaller:
     def __init__(self, client: Deputize, options: ToolOptions) -> None:
         _check(client, options, ToolOptions.__optional_keys__)
         self._client, self._options = client, options
+        self._user: str | None = None
 
     def tools(self) -> list[UserTool]:
         connections, tools = self._options.get("connections"), []
@@ -76,8 +78,13 @@ class ToolCaller:
 
     def find(self, reference: str) -> CallPublic | None:
         """The newest call with this reference."""
-        page = self._client.calls.list(metadata={REFERENCE: reference}, page_size=1).page()
+        page = (self.calls({REFERENCE: reference}, page_size=1)).page()
         return page.data[0] if page.data else None
+
+    def calls(self, metadata: dict[str, str], *, page_size: int = 50) -> Pager[CallPublic, CallPage]:
+        """The user's own. An admin's list would span other users, whose conversations may have the same ids."""
+        self._user = self._user or (self._client.me()).user
+        return self._client.calls.list(metadata=metadata, user=self._user, page_size=page_size)
 
     def collect(self, call: CallPublic, arguments: dict[str, Any], *, can_pause: bool = True) -> Outcome:
         if call.finished_at is None and not call.waiting_on:

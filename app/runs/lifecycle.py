@@ -64,7 +64,10 @@ def accept_run(
     images_digest: ReadyDigest | None = None,
     **columns: Any,
 ) -> RunData:
-    """Stores a checked run and queues it. A run with a `Plan.job` has no `content`."""
+    """Stores a checked run and queues it. A run with a `Plan.job` has no `content`.
+
+    No session tracks the run that it returns, so store a later change with `store.save`.
+    """
     if busy := conversation.active_run_id:
         raise Conflict("session_busy", "This session has an unfinished run. Wait for it, or cancel it.", run_id=busy)
     text = "\n".join(part.text for part in content if isinstance(part, Text))

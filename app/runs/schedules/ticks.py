@@ -20,7 +20,7 @@ from app.core.errors import DeputizeError, Forbidden, Invalid, Unavailable
 from app.core.ids import new_id, now
 from app.core.scheduler import is_any_due
 from app.core.schemas import Problem
-from app.runs import agent_lookup
+from app.runs import agent_lookup, store
 from app.runs import service as runs
 from app.runs.audience import Audience
 from app.runs.deps import RunServices
@@ -80,6 +80,7 @@ def _record_tick(seen: Schedule, start: Callable[[UserTransaction], RunData] | P
         run, restored_at = start(tx), restores.latest(tx)
         if restored_at and tick.due_at <= restored_at:  # The original database may have taken this tick.
             run.restored_at = restored_at
+            store.save(tx, run, "restored_at")
     schedule.last_tick = tick.model_dump(mode="json")
     schedule.version += 1
     # Counting from now means that all missed ticks start one run between them.

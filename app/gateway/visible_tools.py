@@ -52,8 +52,10 @@ async def endpoint_connections(caller: McpCaller) -> list[Connection]:
 async def rule_effects(
     caller: McpCaller, connection: Connection, tools: Mapping[str, ToolInfo] | Iterable[ToolInfo]
 ) -> dict[str, Effect]:
+    """Every tool of a blocked connection counts as denied."""
     access = await caller.services.access_cache.verified(caller.user_id)
-    return await policy.effects_of(caller.services, access.rules, connection, tools)
+    effects = await policy.effects_of(caller.services, access.rules, connection, tools)
+    return dict.fromkeys(effects, "deny") if why_blocked(caller.services, access.rules.servers, connection) else effects
 
 
 async def list_all(caller: McpCaller, *, for_apps: bool = False) -> list[VisibleTool]:
@@ -132,10 +134,7 @@ async def server_info(caller: McpCaller, connection: Connection) -> ServerInfo |
 
 async def _tools_of(caller: McpCaller, connection: Connection) -> list[VisibleTool]:
     listed = await _listed(caller, connection)
-    rules = (await caller.services.access_cache.verified(caller.user_id)).rules
-    if why_blocked(caller.services, rules.servers, connection):
-        return []
-    effects = await policy.effects_of(caller.services, rules, connection, listed)
+    effects = await rule_effects(caller, connection, listed)
     return [
         VisibleTool(caller.endpoint.tool_name(connection.name, name), connection, tool)
         async for name, tool in sliced(listed.items())

@@ -4,6 +4,7 @@ from contextlib import asynccontextmanager, nullcontext
 import pytest
 
 from tests.gateway.helpers import OLDER, Mcp
+from tests.servers.helpers import add, new_team, pick
 from tests.support.waiting import until
 from tests.vendor import Vendor
 
@@ -72,6 +73,18 @@ async def test_a_new_connection_and_a_new_rule_change_the_list(service, user, ve
         await user.connect(vendor.url)
         await events.until(TOOLS)
         await user.post("/v1/policies", {"tool": "notes.*", "effect": "deny"})
+        await events.until(TOOLS)
+        assert await mcp.tool_names() == []
+
+
+async def test_a_withdrawn_server_changes_the_list(admin, vendor):
+    team = await new_team(admin)
+    await add(team.admin, "crm", vendor.url)
+    await pick(team.member, "crm")
+    mcp = await Mcp(team.member).begin()
+    assert await mcp.tool_names()
+    async with listening(mcp) as events:
+        await team.admin.delete("/v1/servers/crm?force=true")
         await events.until(TOOLS)
         assert await mcp.tool_names() == []
 

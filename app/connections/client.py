@@ -1,29 +1,26 @@
 """Sends requests to a connection's server, with fresh credentials and behind a circuit breaker.
 
-The breaker's state is on the connection's row, so that every process shares it. On a team's connection, a member's
-request can fail through its own arguments or session, so a failure counts only if the team's own session confirms it.
+On a team's connection, a member's request can fail through its own arguments or session, so a failure counts only if
+the team's own session confirms it.
 """
 
-import math
 import time
 from collections.abc import Awaitable, Callable, Hashable
 from contextlib import suppress
 from dataclasses import replace
-from datetime import timedelta
 from functools import partial
 from typing import Any, NamedTuple
 
-from app.connections import reauthorization, renewal, states, stdio_folders
+from app.connections import breaker, reauthorization, renewal, stdio_folders
 from app.connections.credentials import credentials_of, grant_of, require_allowed, target_of, uses_operator_credentials
 from app.connections.deps import ConnectionServices
 from app.connections.listed_servers import ServerList
 from app.connections.models import Connection
 from app.connections.reauthorization import NeedsAuthorization
-from app.core.backoff import backoff
 from app.core.db.transaction import UserTransaction
 from app.core.deps import CoreServices
 from app.core.errors import DeputizeError, Forbidden, Invalid, Unavailable, UpstreamFailed
-from app.core.ids import new_id, now
+from app.core.ids import new_id
 from app.core.settings import Settings
 from app.upstream.messages import (
     Challenged,
@@ -55,9 +52,6 @@ _REQUEST_REJECTED = Refused(
     401, "It accepts the team's credentials, but not for this request. Tell an admin of the team."
 )
 _TOO_MANY_ATTEMPTS = NotSent("unreachable", "The server keeps turning requests away. Try again later.")
-_MAX_PAUSE_FACTOR = 16
-# These come from our own limits or from one task, and say nothing about the server's health.
-_LOCAL_FAILURES = ("blocked", "reply_too_large", "task_lost", "task_cancelled")
 MAY_WANT_TOKEN = ("access_refused", "handshake_refused", "not_mcp")
 """How a handshake fails on a server that has no 401 for a missing token."""
 TOOLS_CHANGED = "tools_changed"
@@ -81,11 +75,11 @@ async def open_client(
     row = connection if is_current else await services.db.get(Connection, connection.id)
     probing = False
     if row is not None and row.status == "connected" and row.breaker_until is not None:
-        probing = await _claim_probe(services, row)
+        probing = await breaker.claim_probe(services, row)
         if not probing:
             row = await services.db.get(Connection, connection.id)
             if row is not None and row.breaker_until is not None:
-                return _breaker_error(row)
+                return breaker.refusal(row)
     client = UpstreamClient(services, user_id if connection.shared else None)
     if probing and client._member_id:
         own, probing = UpstreamClient(services), False
@@ -238,7 +232,7 @@ class UpstreamClient:
             if isinstance(opened, NotSent) and opened.code == "access_refused" and self._may_renew(not self._refreshed):
                 opened = self._as_challenge()
             if isinstance(opened, NotSent):
-                if _is_server_failure(opened):
+                if breaker.is_server_failure(opened):
                     await self._count_failure(opened, probe=probing)
                 return opened
             answer = await self._handle_challenge(opened, not self._refreshed)
@@ -255,18 +249,18 @@ class UpstreamClient:
     async def _probe(self, seconds: float) -> NotSent | None:
         """Tests the server with `tools/list`. An open session proves nothing, and a user's call may be a write."""
         outcome = await send_probe(self._services, self._target, seconds)
-        if isinstance(outcome, NotSent | Lost) and _is_server_failure(outcome):
-            await _record_failure(self._services, self.connection, outcome, probe=True)
+        if isinstance(outcome, NotSent | Lost) and breaker.is_server_failure(outcome):
+            await breaker.record_failure(self._services, self.connection, outcome, probe=True)
             # The session may be what hangs, so the next probe starts another.
             self._services.tasks.spawn(self._services.pool.drop(self._target.key))
-            return _breaker_error(await self._services.db.get(Connection, self.connection.id) or self.connection)
-        await close_breaker(self._services, self.connection, after_probe=True)
+            return breaker.refusal(await self._services.db.get(Connection, self.connection.id) or self.connection)
+        await breaker.close(self._services, self.connection, after_probe=True)
         return None
 
     async def _count_failure(self, failure: NotSent | Lost, *, probe: bool = False) -> None:
         in_check, key = self._services.oauth.sessions_in_check, self._target.key
         if self._member_id is None:
-            await _record_failure(self._services, self.connection, failure, probe=probe)
+            await breaker.record_failure(self._services, self.connection, failure, probe=probe)
         elif key not in in_check:
             in_check.add(key)
             self._services.tasks.spawn(self._check_member_session()).add_done_callback(lambda _: in_check.remove(key))
@@ -274,12 +268,14 @@ class UpstreamClient:
     async def _check_member_session(self) -> None:
         """Ends the member's session if it fails a probe. The breaker counts that only if the team's fails one too."""
         seconds = connect_timeout(self._services.settings, self.connection)
-        if not _is_server_failure(await send_probe(self._services, self._target, seconds)):
+        if not breaker.is_server_failure(await send_probe(self._services, self._target, seconds)):
             return
         await self._services.pool.drop(self._target.key)
-        if isinstance(outcome := await self._probe_team_session(), NotSent | Lost) and _is_server_failure(outcome):
+        if isinstance(outcome := await self._probe_team_session(), NotSent | Lost) and breaker.is_server_failure(
+            outcome
+        ):
             with suppress(Unavailable):
-                await _record_failure(self._services, self.connection, outcome)
+                await breaker.record_failure(self._services, self.connection, outcome)
 
     async def _probe_team_session(self) -> RequestOutcome:
         servers = await self._services.listed_servers.for_team(self.connection.team_id)
@@ -295,10 +291,10 @@ class UpstreamClient:
         # The outcome of a write that was sent must reach its caller, even if the breaker cannot be updated.
         with suppress(Unavailable):
             if isinstance(outcome, NotSent | Lost):
-                if _is_server_failure(outcome):
+                if breaker.is_server_failure(outcome):
                     await self._count_failure(outcome)
             elif self.connection.breaker_failures and not isinstance(outcome, SendAgain):
-                await close_breaker(self._services, self.connection)
+                await breaker.close(self._services, self.connection)
         return outcome
 
     def _may_renew(self, may_refresh: bool) -> bool:
@@ -342,69 +338,6 @@ class UpstreamClient:
 
 def _is_forbidden(outcome: object) -> bool:
     return isinstance(outcome, Refused) and outcome.code == 403
-
-
-def _is_server_failure(outcome: object) -> bool:
-    """Whether it counts towards the breaker. A tool error, a refusal or a challenge shows a working server."""
-    return isinstance(outcome, NotSent | Lost) and outcome.code not in _LOCAL_FAILURES
-
-
-def _breaker_error(connection: Connection) -> NotSent:
-    until = connection.breaker_until or now()
-    seconds = max(math.ceil((until - now()).total_seconds()), 1)
-    return NotSent(
-        "breaker_open",
-        f"The server of `{connection.name}` keeps failing, so nothing was sent. We will try again in {seconds} s, at "
-        f"{until:%Y-%m-%dT%H:%M:%SZ}. The last failure: {(connection.last_failure or {}).get('detail')}",
-    )
-
-
-async def _claim_probe(services: CoreServices, connection: Connection) -> bool:
-    """Whether it is time to try the server again, and this caller is the one to do it."""
-    if connection.breaker_until is None or connection.breaker_until > now():
-        return False
-
-    def claim(tx: UserTransaction) -> bool:
-        row = tx.get(Connection, connection.id)
-        if row is None or row.breaker_until != connection.breaker_until:
-            return False
-        _open_breaker(services.settings, row)
-        return True
-
-    return await services.db.write_for(connection.user_id, claim)
-
-
-async def _record_failure(
-    services: CoreServices, connection: Connection, failure: NotSent | Lost, *, probe: bool = False
-) -> None:
-    def count(tx: UserTransaction) -> None:
-        row = tx.get(Connection, connection.id)
-        if row is None or row.identity != connection.identity:
-            return
-        row.last_failure = states.error(failure.code, failure.reason)
-        # Calls that were in flight when it opened do not lengthen the pause.
-        if probe or row.breaker_until is None:
-            row.breaker_failures += 1
-            if probe or row.breaker_failures >= services.settings.breaker_failures:
-                _open_breaker(services.settings, row)
-
-    await services.db.write_for(connection.user_id, count)
-
-
-async def close_breaker(services: CoreServices, connection: Connection, *, after_probe: bool = False) -> None:
-    """With `after_probe`, a single further failure opens the breaker again."""
-
-    def apply(tx: UserTransaction) -> None:
-        if row := tx.get(Connection, connection.id):
-            row.breaker_until = None
-            row.breaker_failures = services.settings.breaker_failures - 1 if after_probe else 0
-
-    await services.db.write_for(connection.user_id, apply)
-
-
-def _open_breaker(settings: Settings, row: Connection) -> None:
-    first, failed_probes = settings.breaker_seconds, max(row.breaker_failures - settings.breaker_failures, 0)
-    row.breaker_until = now() + timedelta(seconds=backoff(failed_probes, first=first, cap=first * _MAX_PAUSE_FACTOR))
 
 
 async def send_probe(services: ConnectionServices, target: UpstreamTarget, seconds: float) -> RequestOutcome:

@@ -9,8 +9,8 @@ from sqlalchemy import bindparam, func
 from sqlmodel import Session, col, select
 
 from app.auth.principal import Principal
-from app.connections import addresses, flows, probe, renewal, revocations, states, stdio_folders, teams
-from app.connections.client import close_breaker, close_session
+from app.connections import addresses, breaker, flows, probe, renewal, revocations, states, stdio_folders, teams
+from app.connections.client import close_session
 from app.connections.credentials import (
     ServerCredentials,
     choose_server,
@@ -106,7 +106,7 @@ async def refresh(services: ConnectionServices, principal: Principal, id: str) -
 
 
 async def reset_breaker(services: CoreServices, principal: Principal, id: str) -> Connection:
-    await close_breaker(services, await get(services.db, principal, id))
+    await breaker.close(services, await get(services.db, principal, id))
     return await get(services.db, principal, id)
 
 

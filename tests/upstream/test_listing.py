@@ -3,8 +3,8 @@ import itertools
 
 import pytest
 
+from app.upstream.listing import read_all_pages
 from app.upstream.messages import Challenged, Lost, Replied
-from app.upstream.pool import read_all_pages
 from tests.support.waiting import until
 from tests.upstream.helpers import DIALECTS, open_pool, target
 from tests.vendor import RpcError, Vendor

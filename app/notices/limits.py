@@ -1,6 +1,7 @@
 """How much mail one address, and one team, may be sent."""
 
 import hashlib
+import re
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -20,7 +21,8 @@ class OverLimit:
 
 def count(tx: Transaction, settings: Settings, mail: Mail) -> OverLimit | None:
     """Counts the mail, unless it must wait. An address is counted for each team, so none can use up another's."""
-    limits = [(mail.email, settings.max_address_mails, "One address", "ADDRESS")]
+    mailbox = re.sub(r"\+[^@]*", "", mail.email)  # ada+1@ and ada+2@ are usually one person.
+    limits = [(mailbox, settings.max_address_mails, "One address", "ADDRESS")]
     if mail.team:
         limits.append(("", settings.max_team_mails, "One team", "TEAM"))
     counts = []

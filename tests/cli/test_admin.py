@@ -4,6 +4,7 @@ from contextlib import closing
 
 from tests.support.databases import needs_postgres, new_encryption_key
 from tests.support.http import bind_loopback
+from tests.support.mail_server import mail_server
 from tests.support.redis_server import needs_redis, redis_server
 from tests.vendor import Vendor
 from tests.vendor.oauth import OAuth
@@ -36,6 +37,18 @@ async def test_a_deployment_is_checked_while_it_runs_and_after(offline, deployme
     offline.export(DEPUTIZE_ENCRYPTION_KEYS=new_encryption_key())
     assert "do not fit this database" in (await run_doctor(offline, 1))["keys"]
     assert contents(deployment.folder / "data") == before
+
+
+async def test_the_mail_server_is_tried_and_sent_nothing(offline, deployment):
+    offline.export(**deployment.variables())
+    async with mail_server() as mailbox:
+        offline.export(DEPUTIZE_SMTP_URL=mailbox.settings["smtp_url"], DEPUTIZE_MAIL_FROM="agents@example.com")
+        assert (await run_doctor(offline, 0))["mail"].endswith("takes mail from agents@example.com.")
+        offline.export(DEPUTIZE_SMTP_URL=f"smtp://me:hunter2@127.0.0.1:{mailbox.port}")
+        found = await run_doctor(offline, 1)
+    assert "DEPUTIZE_SMTP_URL" in found["mail"]
+    assert "hunter2" not in json.dumps(found)
+    assert mailbox.recipients_tried == []
 
 
 async def test_every_fault_is_reported_with_its_fix(offline):

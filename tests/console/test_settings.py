@@ -90,7 +90,7 @@ async def test_an_admin_invites_moves_and_erases_someone(admin_visitor, visitors
 
     users = page.get_by_role("table", name="Users")
     await users.get_by_role("button").click()
-    await page.get_by_role("menuitem", name="Edit role and team").click()
+    await page.get_by_role("menuitem", name="Edit").click()
     await page.get_by_role("dialog").get_by_label("Team").fill(f"team-of-{stranger.name}")
     await press(page, "Save")
     await expect(users).to_contain_text(f"team-of-{stranger.name}")

@@ -19,7 +19,7 @@ async def test_a_team_admin_manages_their_team_and_is_offered_nothing_else(visit
     await expect(page.get_by_role("row", name=acme.member.name)).to_be_visible()
     await expect(page.get_by_text(rival.member.name)).to_have_count(0)
     await expect(tabs.get_by_role("link", name="Teams")).to_have_count(0)
-    await choose(page, f"Actions for {acme.member.name}", "Edit role")
+    await choose(page, f"Actions for {acme.member.name}", "Edit")
     await expect(page.get_by_role("option")).to_have_text(["Member", "Approver", "Auditor", "Team admin"])
     await expect(team_field).to_have_count(0)
     await page.get_by_label("Role", exact=True).select_option("approver")

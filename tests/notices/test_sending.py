@@ -1,6 +1,5 @@
 """The outbox, the limits, and mail servers as they are."""
 
-import asyncio
 from datetime import timedelta
 from urllib.parse import quote
 
@@ -99,8 +98,9 @@ async def test_past_a_limit_mail_waits_and_is_grouped_and_other_teams_go_on(depl
     running = await deployment.start(max_address_mails=1, max_team_mails=2, **mailbox.settings)
     admin = running.admin
     ada, bob, eve = [await person(admin, "acme") for _ in range(3)]
+    alias = await person(admin, "acme", email=ada.email.replace("@", "+2@"))
     namesake = await person(admin, "globex", email=ada.email)
-    for user in (ada, bob, eve, namesake):
+    for user in (ada, alias, bob, eve, namesake):
         await user.connect(vendor.url)
         await ask(user)
         await logged(admin, user, lambda mail: mail["status"] == "sent" or mail["error"])
@@ -109,11 +109,11 @@ async def test_past_a_limit_mail_waits_and_is_grouped_and_other_teams_go_on(depl
     held = await logged(admin, ada, lambda mail: mail["error"] and len(mail["subject_ids"]) == 3)
     assert "DEPUTIZE_MAX_ADDRESS_MAILS" in held["error"]
     assert "DEPUTIZE_MAX_TEAM_MAILS" in (await admin.list("/v1/mail", user=eve.name))[0]["error"]
-    assert [len(mailbox.to(each.email)) for each in (ada, bob, eve)] == [2, 1, 0]
+    assert [len(mailbox.to(each.email)) for each in (ada, alias, bob, eve)] == [2, 0, 1, 0]
 
     def pass_an_hour(tx):
         tx.exec(update(MailCount).values(created_at=now() - timedelta(hours=1)))
-        tx.exec(update(Mail).filter_by(status="pending").values(due_at=now()))
+        tx.exec(update(Mail).filter_by(status="pending").where(Mail.user != alias.name).values(due_at=now()))
 
     await running.services.db.write(pass_an_hour, lock=LOCK)
     assert links(await mailbox.wait_for(ada.email, 3)) == [f"{running.url}/approvals/{id}" for id in later]
@@ -153,7 +153,6 @@ async def test_a_server_that_cannot_be_used_is_explained(tmp_path):
                 with pytest.raises(NotSent, match=cause) as raised:
                     await send_one(url)
                 assert not raised.value.is_permanent
-            await asyncio.sleep(0)
 
     assert impostor.messages == plain.messages == []
 

@@ -1,27 +1,18 @@
 import json
-import sqlite3
-from contextlib import closing
 
-import asyncpg
 import pytest
 from sqlmodel import select
 
 from app.connections.models import Connection
-from tests.support.databases import POSTGRES_URL
 from tests.support.waiting import until
+from tests.upgrade.editing import execute
 
 
 async def leave_needing_authorization(deployment, code, detail):
     """Changes each connection as version 1 did."""
     error = json.dumps({"code": code, "detail": detail, "at": "2026-12-01T00:00:00+00:00"})
     update = f"UPDATE connections SET status = 'needs_authorization', last_error = '{error}' WHERE status = 'connected'"
-    if POSTGRES_URL:
-        connection = await asyncpg.connect(deployment.environ["DEPUTIZE_DATABASE_URL"])
-        await connection.execute(update)
-        await connection.close()
-    else:
-        with closing(sqlite3.connect(deployment.folder / "data" / "deputize.db")) as connection:
-            connection.executescript(update)
+    await execute(deployment, update)
 
 
 @pytest.mark.parametrize("code", ["token_rejected", "access_denied"])

@@ -330,6 +330,13 @@ export class LoginLinks extends Resource {
   }
 }
 
+export class Mail extends Resource {
+  /** `GET /v1/mail`. The last seven days' mail, with why any of it failed. `user` and `team` are the recipient's. */
+  list(fields?: ListQuery<"list_mail"> & Abortable): Pager<Schemas["MailPage"]> {
+    return this.transport.list({ method: "GET", path: "/v1/mail" }, fields);
+  }
+}
+
 export class Memories extends Resource {
   /** `GET /v1/memories`. */
   list(fields?: ListQuery<"list_memories"> & Abortable): Pager<Schemas["MemoryPage"]> {
@@ -879,6 +886,10 @@ export class Api extends Resource {
 
   get loginLinks(): LoginLinks {
     return new LoginLinks(this.transport);
+  }
+
+  get mail(): Mail {
+    return new Mail(this.transport);
   }
 
   get memories(): Memories {

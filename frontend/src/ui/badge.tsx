@@ -21,6 +21,7 @@ const STATUSES: Record<string, [Tone, string?]> = {
   completed: ["good"],
   succeeded: ["good"],
   delivered: ["good"],
+  sent: ["good"],
   approved: ["good"],
   active: ["good"],
   allow: ["good"],

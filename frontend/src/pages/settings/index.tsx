@@ -6,6 +6,7 @@ import { Page } from "@/ui/page";
 import { Tabs } from "@/ui/tabs";
 import { Account } from "./account";
 import { Keys } from "./keys";
+import { Mail } from "./mail";
 import { ModelKeys } from "./model-keys";
 import { Quotas } from "./quotas";
 import { Rules } from "./rules";
@@ -26,6 +27,7 @@ const PARTS = [
   { name: "quotas", Part: Quotas, isForAdmins: true },
   { name: "models", Part: ModelKeys, isForAdmins: true },
   { name: "webhooks", Part: Webhooks, isForAdmins: true },
+  { name: "mail", Part: Mail, isForAdmins: true },
   { name: "account", Part: Account },
 ];
 

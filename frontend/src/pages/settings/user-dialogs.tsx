@@ -47,7 +47,7 @@ export function InviteDialog({ team = "", onMade, onClose }: InviteProps) {
   return (
     <FormDialog
       title="Invite someone"
-      description="You get a link to send them. For an email that has an account, it resets how they sign in."
+      description="You get a link, which is also mailed if mail is set up. For an email that has an account, it resets how they sign in."
       action="Make link"
       onSubmit={invite}
       onClose={onClose}
@@ -75,14 +75,19 @@ export function InviteDialog({ team = "", onMade, onClose }: InviteProps) {
 
 export function UserDialog({ user, onClose }: { user: User } & Closable) {
   const { isAdmin } = useViewer();
-  const { values, text } = useForm({ role: user.role, team: user.team ?? "" });
+  const { values, text } = useForm({ role: user.role, team: user.team ?? "", email: user.email ?? "" });
   async function save() {
-    const fields = { role: values.role, team: orNull(values.team) };
+    // Sent back unchanged, an address that a team's admin gave would follow the user to another team.
+    const email = orNull(values.email) === user.email ? undefined : orNull(values.email);
+    const fields = { role: values.role, team: orNull(values.team), email };
     await client.PATCH("/v1/users/{id}", { params: { path: { id: user.id } }, body: fields });
     await refresh("/v1/users", "/v1/teams", "/v1/me");
   }
   return (
     <FormDialog title={`Edit ${user.user}`} action="Save" onSubmit={save} onClose={onClose}>
+      <Field label="Email" hint="Optional. They are told there when something waits for them.">
+        <Input type="email" {...text("email")} />
+      </Field>
       <Field label="Role" hint={ROLES[values.role]}>
         <Select {...text("role")}>{roleOptions(isAdmin)}</Select>
       </Field>

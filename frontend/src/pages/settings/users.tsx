@@ -29,8 +29,12 @@ export function Users({ inTeam }: { inTeam?: string }) {
   const dialogs = useDialogs();
   const change = api.useMutation("patch", "/v1/users/{id}", { onSuccess: () => refresh("/v1/users") });
 
-  const reveal = ({ email, url }: Schemas["InvitationCreated"]) =>
-    dialogs.reveal(`Send this link to ${email}`, "It is shown only now. Whoever opens it first gets the account.", url);
+  const reveal = ({ email, url, mailed }: Schemas["InvitationCreated"]) =>
+    dialogs.reveal(
+      mailed ? `This link is being mailed to ${email}` : `Send this link to ${email}`,
+      "It is shown only now. Whoever opens it first gets the account.",
+      url,
+    );
   const invite = (
     <Button
       variant="primary"
@@ -45,7 +49,7 @@ export function Users({ inTeam }: { inTeam?: string }) {
     const isOther = row.id !== me.id && mayChange;
     return [
       mayChange && {
-        label: isAdmin ? "Edit role and team" : "Edit role",
+        label: "Edit",
         onSelect: () => dialogs.open((onClose) => <UserDialog user={row} onClose={onClose} />),
       },
       { label: "See usage", onSelect: () => navigate({ to: "/usage", search: { user: row.user } }) },
@@ -104,6 +108,7 @@ export function Users({ inTeam }: { inTeam?: string }) {
                     NONE
                   ),
               },
+            { header: "Email", optional: true, cell: ({ email }) => email ?? NONE },
             { header: "Status", width: "w-28", cell: (row) => <Status status={statusOf(row)} /> },
             { header: "Added", width: "w-28", optional: true, cell: (row) => <Time at={row.created_at} /> },
             menuColumn((row) => row.user ?? row.id, actions),

@@ -13,7 +13,7 @@ import { Time } from "@/ui/time";
 import { Deliveries } from "./deliveries";
 import { type Closable, useDialogs } from "./dialogs";
 import { useForm } from "./form";
-import { SECRET_ADVICE, WebhookDialog } from "./webhook-dialog";
+import { eventsOf, SECRET_ADVICE, WebhookDialog } from "./webhook-dialog";
 
 export function WebhookPage({ id }: { id: string }) {
   const params = { path: { id } };
@@ -68,7 +68,7 @@ export function WebhookPage({ id }: { id: string }) {
       }
     >
       <Loaded query={query}>
-        {({ url, types, team, disabled, disabled_reason, old_secret_expires_at: overlapEnd }) => (
+        {({ url, format, types, team, disabled, disabled_reason, old_secret_expires_at: overlapEnd }) => (
           <>
             {disabled && (
               <Notice
@@ -87,7 +87,8 @@ export function WebhookPage({ id }: { id: string }) {
               <Facts
                 facts={{
                   URL: url,
-                  Events: types?.join(", ") ?? "All",
+                  Format: format === "slack" ? "Slack messages" : "Signed JSON",
+                  Events: eventsOf({ types, format }),
                   Team: team ?? "All",
                   "Old secret ends": overlapEnd && <Time at={overlapEnd} />,
                 }}

@@ -9,7 +9,7 @@ import { Section } from "@/ui/page";
 import { Empty } from "@/ui/states";
 import { Titled } from "./columns";
 import { useDialogs } from "./dialogs";
-import { SECRET_ADVICE, WebhookDialog } from "./webhook-dialog";
+import { eventsOf, SECRET_ADVICE, WebhookDialog } from "./webhook-dialog";
 
 export function Webhooks() {
   const { isAdmin } = useViewer();
@@ -28,7 +28,7 @@ export function Webhooks() {
   return (
     <Section
       title="Webhooks"
-      description="Signed events, sent to your application and retried when it fails."
+      description="Signed events for your application, or messages for Slack. What fails is retried."
       actions={list.rows.length > 0 && add}
     >
       <Table
@@ -54,7 +54,7 @@ export function Webhooks() {
               </Titled>
             ),
           },
-          { header: "Events", width: "w-64", optional: true, cell: ({ types }) => types?.join(", ") ?? "All" },
+          { header: "Events", width: "w-64", optional: true, cell: eventsOf },
           isAdmin && {
             header: "Team",
             width: "w-40",

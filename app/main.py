@@ -32,6 +32,7 @@ from app.catalog.service import Catalog
 from app.connections import states, stdio_folders
 from app.connections import teams as team_connections
 from app.connections.client import TOOLS_CHANGED, close_session, create_pool
+from app.connections.deleted_servers import ServerWithdrawn
 from app.connections.deps import ConnectionServices, OAuthState
 from app.connections.listed_servers import ListedServers
 from app.connections.states import CONNECTED
@@ -63,6 +64,7 @@ from app.periodic_jobs import list_jobs
 from app.policy.deps import PolicyServices
 from app.policy.hooks import Hooks
 from app.policy.service import load_options
+from app.runs import connection_waits
 from app.runs.delays import QuotaWaker
 from app.runs.deps import RunServices
 from app.runs.providers import Providers
@@ -238,6 +240,9 @@ def _before_commit_hooks(settings: Settings, sealer: Sealer, ledger: LedgerWrite
         # A claim later in the same commit must find the new versions, and the new reads.
         BeforeCommitHook(TableChange, partial(access.renew_versions, access_tables), after_each_write=True),
         BeforeCommitHook(NewRead, add_reads, after_each_write=True),
+        BeforeCommitHook(ServerWithdrawn, connection_waits.wake_for_withdrawals),
+        # Before the two that wake.
+        BeforeCommitHook(team_connections.ConnectionChanged, connection_waits.join_wake_ups),
         BeforeCommitHook(leases.WakeUp, partial(leases.wake_parked, WORK_TABLES)),
         BeforeCommitHook(team_connections.MembersWakeUp, partial(team_connections.wake_members, WORK_TABLES)),
         BeforeCommitHook(team_connections.TeamEvent, team_connections.tell_admins),

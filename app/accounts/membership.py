@@ -17,7 +17,7 @@ from app.core.db.sizes import without_large_columns
 from app.core.db.statements import table_of
 from app.core.db.transaction import Transaction, UserTransaction
 from app.core.sealing import Sealer
-from app.runs import lifecycle
+from app.runs import connection_waits, lifecycle
 from app.runs.models import UNFINISHED_RUN, Run
 from app.work import leases
 
@@ -35,6 +35,8 @@ def apply_changes(
             invitations.withdraw_made_by(tx, user, former_team_id, change.actor)
         if former_team_id and (has_moved or user.disabled):
             _leave_connections(tx, user.id, former_team_id)
+        if has_moved or user.disabled:  # A new team may have what their runs wait for.
+            leases.wake(tx.lock_user(user.id), connection_waits.key_of(user.id))
 
 
 def _move(

@@ -1,7 +1,7 @@
 """Reads calls back. Arguments and results can be many megabytes, so they are left unparsed, or not loaded at all."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 
 from sqlalchemy import ColumnElement, bindparam, case, func, select, type_coerce
 from sqlmodel import Session, col
@@ -20,9 +20,6 @@ from app.core.reply_memory import Reservation
 from app.core.schemas import Page, Until
 from app.work import leases
 
-_VIEW = View(
-    Call, per_row(CallPublic.of), raw=("arguments", "result"), unused=("server_state", "state", "unfiltered", "refusal")
-)
 _CALLS = table_of(Call).c
 _STATE = select(
     *_CALLS["id", "user_id", "status", "epoch", "finished_at", "run_id", "agent_id", "agent_ids_above", "connection_id"]
@@ -53,8 +50,17 @@ def visible_to(principal: Principal) -> ColumnElement[bool]:
     return principal.owns(Call) & (run_id.is_(None) if "tools" in scopes else run_id.is_not(None))
 
 
-async def list_all(db: Database, principal: Principal, list_query: ListQuery, **wanted: str | None) -> Page[CallPublic]:
-    return await _VIEW.page(db, list_query, visible_to(principal), *equal(Call, **wanted))
+@cache
+def _view(public_url: str) -> View[Call, CallPublic]:
+    unused = ("server_state", "state", "unfiltered", "refusal")
+    return View(Call, per_row(partial(CallPublic.of, public_url)), raw=("arguments", "result"), unused=unused)
+
+
+async def list_all(
+    services: CoreServices, principal: Principal, list_query: ListQuery, **wanted: str | None
+) -> Page[CallPublic]:
+    view = _view(services.settings.public_url)
+    return await view.page(services.db, list_query, visible_to(principal), *equal(Call, **wanted))
 
 
 async def show(
@@ -71,7 +77,7 @@ async def show(
     if wait:
         reload, ready = partial(state, db, id, visible), leases.has_finished if until == "finished" else has_stopped
         await leases.wait_until(services, Call, await reload(), ready, seconds=wait, reload=reload)
-    if shown := await _VIEW.one(db, reservation, col(Call.id) == id, visible):
+    if shown := await _view(services.settings.public_url).one(db, reservation, col(Call.id) == id, visible):
         return shown
     raise NotFound.of("call")
 

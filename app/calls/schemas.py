@@ -1,5 +1,6 @@
 from datetime import datetime
 from typing import Annotated, Any, ClassVar, Literal
+from urllib.parse import urlencode
 
 from msgspec import Raw
 from pydantic import BaseModel, Field, StringConstraints
@@ -93,7 +94,7 @@ class Wait(BaseModel):
     approval_id: str | None = None
     approver: Literal["user", "team"] | None = Field(default=None, description="As on the approval.")
     reason: str | None = Field(default=None, description="As on the approval.")
-    server: str | None = Field(default=None, description="As on the approval.")
+    server: str | None = Field(default=None, description="As on the approval, or one of the run's `servers`.")
     tool_description: str | None = Field(default=None, description="As on the approval.")
     client: RequestingClient | None = Field(default=None, description="As on the approval.")
     connection_id: str | None = None
@@ -103,7 +104,9 @@ class Wait(BaseModel):
     key: str | None = None
     prompt: str | None = None
     schema_: dict[str, Any] | None = Field(default=None, alias="schema")
-    url: str | None = None
+    url: str | None = Field(
+        default=None, description="For an authorization, our page where the person connects. For input, the server's."
+    )
     expires_at: datetime | None
 
     model_config = {"serialize_by_alias": True}
@@ -134,10 +137,22 @@ class CallPublic(Public):
     metadata: dict[str, str]
 
     @classmethod
-    def of(cls, call: CallData) -> "CallPublic":
+    def of(cls, public_url: str, call: CallData) -> "CallPublic":
         """Needs `json_reply`, since pydantic could not encode a `LargeJson` in the result."""
         result = Raw(jsontext.encode(call.result)) if isinstance(call.result, dict) else call.result
-        return cls(metadata=call.meta, waiting_on=waits_of(call), **vars(call) | {"result": result})
+        waits = with_links(public_url, waits_of(call))
+        return cls(metadata=call.meta, waiting_on=waits, **vars(call) | {"result": result})
+
+
+def connect_url(public_url: str, connection_id: str | None, server: str | None) -> str:
+    return f"{public_url}/connect?{urlencode({'connection': connection_id} if connection_id else {'server': server})}"
+
+
+def with_links(public_url: str, waits: list[Wait]) -> list[Wait]:
+    for wait in waits:
+        if wait.type == "authorization":
+            wait.url = connect_url(public_url, wait.connection_id, wait.server)
+    return waits
 
 
 def waits_of(call: CallData) -> list[Wait]:

@@ -1,5 +1,6 @@
 """Follows a run or a call to its end: prints its progress, and prompts for whatever it waits for."""
 
+import re
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -71,7 +72,9 @@ class WaitPrompter:
                 show_stderr(f"  Deny     {shell_command('approvals', 'deny', wait['approval_id'], '--note', 'WHY')}")
             elif wait["type"] == "authorization":
                 who = "  (by an admin of your team)" if wait["needs_team_admin"] else ""
-                show_stderr(f"  Connect  {shell_command('connect', self._connection(wait)['name'])}{who}")
+                names = [self._connection(wait)["name"]] if wait["connection_id"] else _name_and_server(wait)
+                show_stderr(f"  Connect  {shell_command('connect', *names)}{who}")
+                show_stderr(f"  Or open  {one_line(wait['url'])}")
         has_question = any(wait["type"] == "input" for wait in work["waiting_on"])
         show_stderr(f"  {'Answer' if has_question else 'Follow'}   {follow}")
 
@@ -87,7 +90,7 @@ class WaitPrompter:
         handlers = {
             "approval": self._prompt_approval,
             "input": self._prompt_input,
-            "authorization": self._prompt_reconnect,
+            "authorization": self._prompt_reconnect if wait["connection_id"] else self._prompt_connect,
         }
         if wait["type"] not in handlers:
             return False
@@ -153,10 +156,24 @@ class WaitPrompter:
         show_stderr(f"\n{connection['name']} needs authorization. {one_line(why)}", "warn")
         if not connection["can_manage"] or connection["auth_type"] not in ("oauth", "none"):
             raise NoAnswer  # It needs an admin of the team, or a new key, which `connect` takes.
-        choices = dict.fromkeys(_YES, "connect") | dict.fromkeys(_NO, "wait") | _WAIT
-        if choose("Connect it now? [y]es, [w]ait:", choices, is_open)[0] == "wait":
+        _confirm_connecting(is_open)
+        self._get_consent(self._api.retry(self._api.post, path("connections", connection["id"], "authorize")), is_open)
+
+    def _prompt_connect(self, wait: Json, is_open: Callable[[], bool]) -> None:
+        show_stderr(f"\nThe run needs {one_line(wait['server'])}, which is not connected.", "warn")
+        _confirm_connecting(is_open)
+        name, server = _name_and_server(wait)
+        try:
+            made = connecting.create_or_renew(self._api, name, server, None, None)
+        except ApiError as error:  # It may need a key, or another name, which `connect` takes.
+            show_stderr(one_line(error.detail), "bad")
+            raise NoAnswer from None
+        if made["authorize_url"]:
+            self._get_consent(made, is_open)
+        elif made["status"] != "connected":
             raise NoAnswer
-        started = self._api.retry(self._api.post, path("connections", connection["id"], "authorize"))
+
+    def _get_consent(self, started: Json, is_open: Callable[[], bool]) -> None:
         _, problem = connecting.wait_for_consent(self._api, started, is_needed=is_open)
         if problem and is_open():
             show_stderr(one_line(problem["detail"]), "bad")
@@ -165,6 +182,17 @@ class WaitPrompter:
     def _connection(self, wait: Json) -> Json:
         connection: Json = self._api.retry(self._api.get, path("connections", wait["connection_id"]))
         return connection
+
+
+def _confirm_connecting(is_open: Callable[[], bool]) -> None:
+    choices = dict.fromkeys(_YES, "connect") | dict.fromkeys(_NO, "wait") | _WAIT
+    if choose("Connect it now? [y]es, [w]ait:", choices, is_open)[0] == "wait":
+        raise NoAnswer
+
+
+def _name_and_server(wait: Json) -> list[str]:
+    """A name for a new connection, and the listed server that the wait is for."""
+    return [re.sub(r"[^a-z0-9]+", "-", wait["server"].lower()), wait["server"]]
 
 
 def _progress_line(tool: str, message: str | None) -> str:

@@ -3,7 +3,9 @@
 Revoking needs the server's OAuth client, so its settings are kept in a `DeletedServer` until no grant is left.
 """
 
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 
 from sqlalchemy import ColumnElement, delete, exists
@@ -22,6 +24,15 @@ from app.core.sealing import Sealer
 _BATCH_SIZE = 1000
 
 
+@dataclass(frozen=True)
+class ServerWithdrawn:
+    """Wakes the runs that wait for a stored server which their users can no longer connect."""
+
+    server_id: str
+    kept_for: Sequence[str] = ()
+    """The ids of the teams that still have it."""
+
+
 def remove(sealer: Sealer, tx: Transaction, server: StoredServer) -> None:
     """Deletes the server. Its id is never used again, so its connections stay blocked."""
     if tx.scalar(select(_has_grants(server.id))):
@@ -30,6 +41,7 @@ def remove(sealer: Sealer, tx: Transaction, server: StoredServer) -> None:
             sealer.put(kept, "settings", sealer.get(server, "settings"))
             tx.add(kept)
     tx.delete(server)
+    tx.stage(ServerWithdrawn(server.id))
 
 
 async def revoke_grants(services: ConnectionServices) -> None:

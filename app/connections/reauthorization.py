@@ -32,17 +32,13 @@ class NeedsAuthorization:
 
 
 def still_needs(tx: UserTransaction, need: NeedsAuthorization) -> bool:
-    """Whether the connection is unchanged since `need`, so that another attempt would fail too."""
-    return is_unchanged(tx, need.connection_id, need.version)
+    """Whether the connection is unchanged since `need`, so that another attempt would fail too.
 
-
-def is_unchanged(tx: UserTransaction, connection_id: str, version: int) -> bool:
-    """For work that is about to park. A member's lock does not guard a team's connection, so this locks the row.
-
-    A reconnection then commits either before this read, or after the parked work, which it wakes.
+    A member's lock does not guard a team's connection, so this locks the row. A reconnection then commits either before
+    this read, or after the call has parked, which it wakes.
     """
-    stored = select(Connection.version).where(Connection.id == connection_id).with_for_update(read=True)
-    return tx.exec(stored).first() == version
+    stored = select(Connection.version).where(Connection.id == need.connection_id).with_for_update(read=True)
+    return tx.exec(stored).first() == need.version
 
 
 def outcome_for(connection: Connection) -> NeedsAuthorization:

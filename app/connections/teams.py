@@ -105,8 +105,20 @@ class MembersWakeUp:
     """None for every member."""
 
 
+@dataclass(frozen=True)
+class ConnectionChanged:
+    """Wakes the runs that wait for the connection or its server. Unlike calls, they are not parked on its id."""
+
+    connection_id: str
+    owner_id: str
+    team: str | None
+    connected_server: str | None
+
+
 def wake(tx: UserTransaction, connection: Connection, *, with_subkeys: bool = False) -> None:
     """Wakes the work that waits for the connection, and `with_subkeys` its calls that wait for a person too."""
+    server = connection.server if connection.status == "connected" else None
+    tx.stage(ConnectionChanged(connection.id, connection.user_id, connection.team, server))
     if connection.shared:
         tx.stage(MembersWakeUp(connection.id, with_subkeys))
     else:

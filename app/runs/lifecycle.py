@@ -1,7 +1,6 @@
 """A run's changes of state: accepted, started, parked, finished and cancelled."""
 
 from collections.abc import Collection, Mapping, Sequence
-from datetime import timedelta
 from typing import Any
 
 from sqlmodel import Session, select
@@ -10,8 +9,7 @@ from app.agent.transcript import Image, Text, UserEntry
 from app.agent.turns import INCOMPLETE_CODES
 from app.calls import reading, records
 from app.calls.models import Call
-from app.calls.schemas import RunWaiting, Wait, waits_of
-from app.connections.models import Connection
+from app.calls.schemas import RunWaiting, Wait, waits_of, with_links
 from app.core import jsontext
 from app.core.db.models import Actor, Owner
 from app.core.db.transaction import UserTransaction
@@ -20,7 +18,8 @@ from app.core.ids import new_id, now
 from app.core.schemas import Problem
 from app.ledger import service as ledger
 from app.ledger.digests import ReadyDigest
-from app.runs import run_tree, store, transcripts
+from app.runs import connection_waits, run_tree, store, transcripts
+from app.runs.connection_waits import StoredWait
 from app.runs.event_schemas import ChildFinished, Retry, RunFinished, RunStarted
 from app.runs.models import Conversation, ConversationData, DetachedConversation, DetachedRun, Run, RunData
 from app.runs.run_tree import UNKNOWN_OUTCOME, warnings_of
@@ -98,7 +97,7 @@ def start_or_resume(tx: UserTransaction, run: RunData) -> None:
         events.emit(tx, run.source, Retry(attempt_id=attempt_id, error=_INTERRUPTED, delay_seconds=0))
 
 
-def park(tx: UserTransaction, run: RunData, awaited: Collection[str]) -> bool:
+def park(tx: UserTransaction, run: RunData, awaited: Collection[str], public_url: str) -> bool:
     """Parks the run, unless one of the calls or children that it waits for has changed since the loop last saw it."""
     calls, children = reading.waiting_in(tx, [run.id]), run_tree.unfinished_children(tx, run)
     others = set(awaited) - {work.id for work in (*calls, *children)}
@@ -109,32 +108,22 @@ def park(tx: UserTransaction, run: RunData, awaited: Collection[str]) -> bool:
         return True
     # The calls have their own deadlines, and each wakes the run.
     leases.park(tx, run, calls[0].status if calls else "awaiting_children", on=run.id, until=None)
-    _announce_wait(tx, run)
+    _announce_wait(tx, run, public_url)
     return True
 
 
-def park_on_connection(tx: UserTransaction, run: RunData, connection_id: str, seconds: float) -> None:
-    leases.park(tx, run, "awaiting_authorization", on=connection_id, until=now() + timedelta(seconds=seconds))
-    _announce_wait(tx, run)
+def park_on_connections(tx: UserTransaction, run: RunData, wait: StoredWait, public_url: str) -> None:
+    run.connection_wait, run.delay = wait.model_dump(mode="json"), None
+    leases.park(tx, run, "awaiting_authorization", on=connection_waits.key_of(run.user_id), until=wait.until)
+    _announce_wait(tx, run, public_url)
 
 
-def waits(session: Session, run: RunData) -> list[Wait]:
+def waits(session: Session, run: RunData, public_url: str) -> list[Wait]:
     """The approvals, answers and authorizations that the run and its sub-agents wait for."""
     members = [member for member in run_tree.with_descendants(session, run) if member.status.startswith("awaiting_")]
-    connections = [
-        Wait(
-            type="authorization",
-            call_id=None,
-            run_id=each.id,
-            connection_id=each.parked_on,
-            needs_team_admin=bool((connection := session.get(Connection, each.parked_on)) and connection.shared),
-            expires_at=each.parked_until,
-        )
-        for each in members
-        if each.parked_on not in (None, each.id, leases.WOKEN)
-    ]
+    connections = [wait for member in members for wait in connection_waits.waits_of(member)]
     calls = reading.waiting_in(session, [member.id for member in members])
-    return [*connections, *(wait for call in calls for wait in waits_of(call))]
+    return with_links(public_url, [*connections, *(wait for call in calls for wait in waits_of(call))])
 
 
 def finish(
@@ -198,25 +187,25 @@ def _close_open_calls(tx: UserTransaction, run: RunData, why: str, actor: Actor)
         transcripts.append(tx, run, result_entry(open_call.call, find_call(tx, run.id, open_call.slot)))
 
 
-def _announce_wait(tx: UserTransaction, run: RunData) -> None:
+def _announce_wait(tx: UserTransaction, run: RunData, public_url: str) -> None:
     """Emits `run.waiting` on this run and on each of its ancestors."""
-    own = waits(tx, run)
+    own = waits(tx, run, public_url)
     events.emit(tx, run.source, RunWaiting(status=run.status, waiting_on=own))
     if own and run.parent_run_id:
-        store.save(tx, run, "status", "parked_on", "parked_until")  # Its ancestors read these.
-        _announce_to_ancestors(tx, run)
+        store.save(tx, run, "status", "parked_on", "connection_wait")  # Its ancestors read these.
+        _announce_to_ancestors(tx, run, public_url)
 
 
-def announce_held_input(run_id: str, tx: UserTransaction) -> None:
+def announce_held_input(run_id: str, public_url: str, tx: UserTransaction) -> None:
     """For a run that keeps its lease while one of its calls waits for input, and so does not park."""
     tx.refresh(run := tx.get_one(Run, run_id))  # A Core statement has changed its status.
-    _announce_to_ancestors(tx, run)
+    _announce_to_ancestors(tx, run, public_url)
 
 
-def _announce_to_ancestors(tx: UserTransaction, run: RunData) -> None:
+def _announce_to_ancestors(tx: UserTransaction, run: RunData, public_url: str) -> None:
     for ancestor in run.plan["ancestors"]:
         above = tx.get_one(Run, ancestor["run_id"])
-        events.emit(tx, above.source, RunWaiting(status=above.status, waiting_on=waits(tx, above)))
+        events.emit(tx, above.source, RunWaiting(status=above.status, waiting_on=waits(tx, above, public_url)))
         leases.announce(tx, above)
 
 

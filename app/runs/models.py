@@ -97,6 +97,8 @@ class RunData(Work):
     started_at: datetime | None = None
     delay: dict[str, Any] | None = Field(default=None, sa_type=JsonText)
     """A `StoredDelay`."""
+    connection_wait: dict[str, Any] | None = Field(default=None, sa_type=JsonText)
+    """A `StoredWait`."""
 
     @property
     def origin(self) -> dict[str, str | None] | None:

@@ -21,7 +21,7 @@ UNKNOWN_OUTCOME = "unknown_outcome"
 
 _MAX_NAMED_CALLS = 5
 _RUNS = table_of(Run).c
-_MEMBERS = select(*_RUNS["id", "parent_run_id", "status", "started_at", "parked_on", "parked_until"])
+_MEMBERS = select(*_RUNS["id", "parent_run_id", "status", "started_at", "parked_on", "connection_wait"])
 _BELOW = table_of(Run).alias("below").c
 _IDS_BELOW = select(_BELOW.id).where(_BELOW.root_run_id == _RUNS.id).correlate(table_of(Run))
 _CALL_RUN_ID = table_of(Call).c.run_id

@@ -1,7 +1,9 @@
 """Executes a run on a worker, from taking its lease until it ends or waits."""
 
 import asyncio
+from collections.abc import Sequence
 from contextlib import suppress
+from datetime import timedelta
 from functools import partial
 from typing import Any
 
@@ -10,16 +12,17 @@ import structlog
 from app.agent import answers, loop
 from app.agent.transcript import AssistantEntry, Text, UserEntry
 from app.agent.turns import incomplete_cause
-from app.connections import reauthorization, teams
-from app.connections.models import Connection
+from app.calls.access import Access
 from app.core import jsontext, tracing
 from app.core.db.errors import Unwritable
 from app.core.db.transaction import UserTransaction
 from app.core.errors import DeputizeError, Unavailable
+from app.core.ids import now
 from app.core.process_pool import TooComplex
 from app.core.schema_checks import BrokenSchema
 from app.core.schemas import Problem
-from app.runs import delays, lifecycle, run_tree, store, transcripts
+from app.runs import connection_waits, delays, lifecycle, run_tree, store, transcripts
+from app.runs.connection_waits import MissingConnection, StoredWait
 from app.runs.deps import RunServices
 from app.runs.execution import Feature, RunExecution
 from app.runs.features.code_mode.feature import CodeModeFeature
@@ -38,6 +41,8 @@ from app.work import leases
 from app.work.leases import LeaseLost, WorkLease
 
 log = structlog.get_logger()
+
+_MAX_DESCRIBED = 10
 
 FEATURES: tuple[type[Feature], ...] = (
     HostToolsFeature,
@@ -126,10 +131,15 @@ async def _execute(journal: RunJournal) -> None:
         return await _end(journal, "failed", access.refusal, f"The run was stopped, because {access.why_refused}.")
     if job := journal.plan.job:
         return await _run_job(journal, job)
+    if journal.run.connection_wait and journal.plan.server_refs and not journal.run.turns:
+        # No call refers to a name yet, so a connection that was deleted and made again meanwhile may keep its own.
+        journal.plan.names_version = access.rules.names.version
     toolbox = await build_toolbox(journal.services, access, journal.run, journal.plan)
     journal.with_next_write(partial(_store_warnings, journal.run, toolbox))
-    if toolbox.unauthorized:
-        return await _await_authorization(journal, toolbox.unauthorized)
+    if toolbox.missing:
+        return await _await_connections(journal, access, toolbox.missing)
+    if journal.run.connection_wait:
+        journal.with_next_write(partial(_end_connection_wait, journal))
     execution = RunExecution(journal, toolbox, FEATURES)
     await execution.set_up()
     while True:
@@ -150,7 +160,8 @@ async def _execute(journal: RunJournal) -> None:
                     raise delays.for_suspended_team()
                 if not journal.awaited:
                     raise RuntimeError("A built-in tool suspended itself with nothing to wait for.")
-                if await journal.write_run(lambda tx, run: lifecycle.park(tx, run, journal.awaited)):
+                public_url = journal.services.settings.public_url
+                if await journal.write_run(partial(lifecycle.park, awaited=journal.awaited, public_url=public_url)):
                     return None
 
 
@@ -167,21 +178,27 @@ async def _run_job(journal: RunJournal, job: str) -> None:
     await journal.write_run(lambda tx, run: lifecycle.finish(tx, run, "completed"))
 
 
-async def _await_authorization(journal: RunJournal, seen: Connection) -> None:
-    has_waited = leases.has_timed_out(journal.run) and not journal.run.delay  # A delay ends at its deadline too.
-    if not journal.plan.wait_seconds or has_waited:
-        fix = teams.ASK_AN_ADMIN if seen.shared else "Reconnect it, then start another run."
-        detail = f"The connection `{seen.name}` needs authorization. {fix}"
+async def _await_connections(journal: RunJournal, seen: Access, missing: Sequence[MissingConnection]) -> None:
+    services, earlier = journal.services, journal.run.connection_wait
+    public_url = services.settings.public_url
+    until = StoredWait(**earlier).until if earlier else now() + timedelta(seconds=journal.plan.wait_seconds)
+    has_timed_out = leases.has_timed_out(journal.run) and not journal.run.delay  # A delay ends at its deadline too.
+    if has_timed_out or until <= now():
+        detail = " ".join(each.describe(public_url) for each in missing[:_MAX_DESCRIBED])
         return await _end(journal, "failed", "needs_authorization", detail)
 
     def park(tx: UserTransaction, run: RunData) -> None:
-        if reauthorization.is_unchanged(tx, seen.id, seen.version):
-            run.delay = None
-            lifecycle.park_on_connection(tx, run, seen.id, journal.plan.wait_seconds)
+        if connection_waits.is_still_missing(services, tx, run, seen, missing):
+            lifecycle.park_on_connections(tx, run, StoredWait.of(missing, until), public_url)
         else:
             leases.queue(tx, run)
 
     return await journal.write_run(park)
+
+
+def _end_connection_wait(journal: RunJournal, tx: UserTransaction) -> None:
+    stored = tx.get_one(Run, journal.run.id)
+    stored.connection_wait, stored.plan = None, stored.plan | {"names_version": journal.plan.names_version}
 
 
 async def _over_budget(journal: RunJournal, limit: str) -> None:
@@ -224,7 +241,7 @@ async def _handle_answer(journal: RunJournal, answer: AssistantEntry) -> bool:
         if unread := transcripts.deliver_messages(tx, run):
             return unread
         if children := run_tree.unfinished_children(tx, run):
-            lifecycle.park(tx, run, [child.id for child in children])
+            lifecycle.park(tx, run, [child.id for child in children], journal.services.settings.public_url)
             return []
         if problems and run.repairs < plan.output_repairs:
             run.repairs += 1

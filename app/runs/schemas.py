@@ -30,6 +30,7 @@ Variables = Annotated[
     dict[Label, str], Field(max_length=200, description="Values for the instructions' `{placeholders}`.")
 ]
 _Patterns = Annotated[list[Label], Field(max_length=1000)]
+MAX_SERVERS = 50
 CompactionReason = Literal["threshold", "overflow", "request"]
 
 
@@ -86,6 +87,11 @@ class AgentFields(Body):
     connections: list[Label] | None = Field(
         default=None, max_length=1000, description="Default: all that are connected."
     )
+    servers: list[Label] = Field(
+        default=[],
+        max_length=MAX_SERVERS,
+        description="Listed servers that it needs, besides `connections`. It waits for the user to connect each.",
+    )
     allow_tools: _Patterns | None = Field(default=None, description="CONNECTION.TOOL, with `*`. Default: all.")
     deny_tools: _Patterns = []
     tool_options: dict[Label, ToolOptions] = Field(
@@ -137,6 +143,14 @@ class ListNames(BaseModel):
     """The same by entry, for a saved agent, whose entries were written at different times."""
 
 
+class ServerRef(BaseModel, frozen=True):
+    """The listed server that a name in `servers` meant when it was written."""
+
+    name: str
+    id: str | None
+    """None for an entry of the operator's file."""
+
+
 class Ancestor(BaseModel):
     """A run above a sub-agent's, and the limits that it passes down."""
 
@@ -148,6 +162,7 @@ class Ancestor(BaseModel):
     allow_tools: list[str] | None
     deny_tools: list[str]
     connections: list[str] | None = None
+    server_refs: list[ServerRef] = []
     list_names: dict[ListField, ListNames] = {}
 
 
@@ -178,6 +193,7 @@ class Plan(AgentFields):
     references: dict[ReferenceField, References] = {}
     """For the lists that came from the saved agent, and not from the request."""
     list_names: dict[ListField, ListNames] = {}
+    server_refs: list[ServerRef] = []
     names_version: int = 0
     """The version of the user's connection names that the run calls its tools by."""
     variables: dict[str, str] = {}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from datetime import datetime
-from functools import partial
+from functools import cache, partial
 from time import monotonic
 from typing import Any
 
@@ -22,7 +22,18 @@ from app.core.schemas import Page, Until
 from app.ledger.digests import digest_strings
 from app.llm.estimate import estimate_text
 from app.policy.engine import AgentRef
-from app.runs import agent_lookup, delays, lifecycle, person_text, planning, run_tree, store, tool_lists, transcripts
+from app.runs import (
+    agent_lookup,
+    delays,
+    lifecycle,
+    needed_servers,
+    person_text,
+    planning,
+    run_tree,
+    store,
+    tool_lists,
+    transcripts,
+)
 from app.runs.agent_lookup import require_agent
 from app.runs.agents import rules
 from app.runs.audience import Audience
@@ -110,7 +121,7 @@ async def show(services: CoreServices, run: RunData, *, wait: float = 0, until: 
     deadline, reload = monotonic() + wait, partial(services.db.read, partial(store.load_run, id=run.id))
     while True:
         run = await leases.wait_until(services, Run, run, ready, seconds=deadline - monotonic(), reload=reload)
-        [shown] = await services.db.read(partial(_show, runs=[run]))
+        [shown] = await services.db.read(partial(_show, services.settings.public_url, runs=[run]))
         if (
             shown.status != "awaiting_children"
             or shown.waiting_on
@@ -131,7 +142,7 @@ async def _wait_for_children(services: CoreServices, run: RunData, deadline: flo
 
     async with leases.watching(services, Run, run.id, lambda: run, inbox):
         with services.watcher.watching(events.LAST_STEPS["run"], run.id, on_step):
-            waits = await services.db.read(lambda session: lifecycle.waits(session, run))
+            waits = await services.db.read(lambda session: lifecycle.waits(session, run, services.settings.public_url))
             if not (waits or services.tasks.stopping.is_set()):
                 await inbox.next(deadline - monotonic())
     if (found := await services.db.get(Run, run.id)) is None:  # Its user was erased.
@@ -140,7 +151,7 @@ async def _wait_for_children(services: CoreServices, run: RunData, deadline: flo
 
 
 async def list_all(
-    db: Database,
+    services: CoreServices,
     principal: Principal,
     list_query: ListQuery,
     *,
@@ -150,7 +161,7 @@ async def list_all(
 ) -> Page[RunPublic]:
     principal.require("runs:read")
     where = [*equal(Run, **wanted), *during(Run, "run", since, before)]
-    return await _VIEW.page(db, list_query, principal.owns(Run), *where)
+    return await _view(services.settings.public_url).page(services.db, list_query, principal.owns(Run), *where)
 
 
 async def steer(services: CoreServices, principal: Principal, id: str, body: Steer) -> RunData:
@@ -241,6 +252,7 @@ def _saved_fields(owner: Owner, name_or_id: str, overridden: Collection[str], se
         "agent_version": agent.version,
         "references": kept,
         "list_names": tool_lists.names_of(agent),
+        "server_refs": needed_servers.of_agent(agent),
     }
 
 
@@ -257,6 +269,9 @@ async def _plan(services: RunServices, owner: Owner, body: RunCreate, names_vers
         )
     access = await services.access_cache.recent(owner.user_id)
     fields["model"] = services.providers.choose(fields.get("model"), access.team_keys)
+    if "servers" in body.model_fields_set:
+        fields["server_refs"] = needed_servers.bind(access.rules.servers, body.servers)
+    needed_servers.require_listed(access.rules.servers, fields.get("server_refs", ()))
     wait_seconds = 0 if body.on_wait == "deny" else body.expires_in or services.settings.approval_seconds
     return Plan(**fields, wait_seconds=wait_seconds, variables=body.variables)
 
@@ -265,13 +280,13 @@ def _is_waiting_or_ended(run: RunData) -> bool:
     return run.status not in ("queued", "running")
 
 
-def _show(session: Session, runs: Sequence[RunData]) -> list[RunPublic]:
+def _show(public_url: str, session: Session, runs: Sequence[RunData]) -> list[RunPublic]:
     usage, warnings = run_tree.usage_of(session, runs), warnings_of(session, runs)
     return [
         RunPublic(
             budget=_budget(run.plan),
             usage=usage[run.id],
-            waiting_on=[] if run.finished_at else lifecycle.waits(session, run),
+            waiting_on=[] if run.finished_at else lifecycle.waits(session, run, public_url),
             metadata=run.meta,
             **vars(run) | {"warnings": warnings[run.id], "delay": delays.current(run)},
         )
@@ -283,4 +298,6 @@ def _budget(plan: dict[str, Any] | Raw) -> Any:
     return jsontext.loads(jsontext.members(plan)["budget"]) if isinstance(plan, Raw) else plan["budget"]
 
 
-_VIEW = View(Run, _show, raw=("plan", "output"), extra_bytes=run_tree.BYTES_OF_WAITS)
+@cache
+def _view(public_url: str) -> View[Run, RunPublic]:
+    return View(Run, partial(_show, public_url), raw=("plan", "output"), extra_bytes=run_tree.BYTES_OF_WAITS)

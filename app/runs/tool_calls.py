@@ -91,7 +91,7 @@ class RunToolCaller:
         timeout = next((each.timeout_seconds for each in self._options(name) if each.timeout_seconds), None)
         context = CallContext(services, stored or self._new_call(open_call, parent), stored is not None, lease, timeout)
         context.session_flow = await self.session_flow()
-        context.on_held_for_input = partial(announce_held_input, lease.id)
+        context.on_held_for_input = partial(announce_held_input, lease.id, context.services.settings.public_url)
         context.read_request = partial(approval_requests.summarize, self._journal.run)
         if stored is None and (refusal := self._refusal(open_call)):
             await context.update(lambda tx, call: records.finish(tx, call, "failed", *refusal))

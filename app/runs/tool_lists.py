@@ -1,7 +1,7 @@
 """What the entries of `connections`, `allow_tools`, `deny_tools` and `tool_options` mean.
 
 A user's entries name connections, as those were named when the entry was written. An admin's name servers,
-and in a team's agent also the team's connections.
+and in a team's agent also the team's connections. Anyone's may name a server of the same run's `servers`.
 """
 
 import re
@@ -13,14 +13,14 @@ from typing import Any, get_args
 from sqlmodel import Session, select
 
 from app.connections import credentials, names
-from app.connections.addresses import origin_of, read_url
+from app.connections.addresses import origin_of, read_url, url_of
 from app.connections.deps import ConnectionServices
 from app.connections.listed_servers import ServerEntry, ServerList, ServerMatch
 from app.connections.models import Connection
 from app.connections.names import ERASED_NAME, HeldName, NameHistory
 from app.core.db.transaction import Transaction
 from app.core.deps import CoreServices
-from app.core.errors import Invalid
+from app.core.errors import Invalid, Unavailable
 from app.policy.patterns import (
     BUILT_IN,
     NameMatcher,
@@ -31,7 +31,7 @@ from app.policy.patterns import (
     saved_for,
 )
 from app.runs.models import Agent
-from app.runs.schemas import Ancestor, ListField, ListNames, Plan, ToolOptions
+from app.runs.schemas import Ancestor, ListField, ListNames, Plan, ServerRef, ToolOptions
 
 FIELDS: tuple[ListField, ...] = get_args(ListField)
 
@@ -78,9 +78,29 @@ class ToolLists:
         refusal = credentials.why_blocked(self._services, self._servers, self.connection)
         return refusal.detail if refusal else None
 
+    @cached_property
+    def server(self) -> ServerRef | None:
+        """The listed server that the connection is to. None, at no cost, in a run with no `servers`."""
+        if not any(each.server_refs for each in self._limits) or self.connection.id == BUILT_IN or self.why_blocked:
+            return None
+        try:
+            url = url_of(self._services.sealer, self.connection)
+        except Unavailable:
+            url = None
+        # The user may have typed its URL before it was listed.
+        entry = self._servers.entry_of(self.connection, url) or (self._servers.at(url) if url else None)
+        return ServerRef(name=entry.name, id=entry.id) if entry else None
+
+    @property
+    def is_needed(self) -> bool:
+        return self.server in self._plan.server_refs
+
     @property
     def is_used(self) -> bool:
-        return all(each.connections is None or self._entries(each, "connections") for each in self._limits)
+        return all(
+            each.connections is None or self.server in each.server_refs or self._entries(each, "connections")
+            for each in self._limits
+        )
 
     def is_listed(self, tool: str) -> bool:
         """A built-in tool is there because a field asked for it, so it needs no place on the allow list."""
@@ -111,7 +131,14 @@ class ToolLists:
 
     def _entries(self, source: Plan | Ancestor, field: ListField) -> list[_ListEntry]:
         meaning = source.list_names.get(field) or ListNames()
-        return [entry for written in getattr(source, field) or () for entry in self._resolve(field, written, meaning)]
+        written = getattr(source, field) or ()
+        entries = [entry for each in written for entry in self._resolve(field, each, meaning)]
+        if field != "connections" and self.server and self.server in source.server_refs:
+            # The list's author cannot know what the user will call the connection.
+            name = self.server.name
+            naming = (each for each in written if depends_on_names(each) and matches(connection_part(each), name))
+            entries += [_ListEntry(each, each, name) for each in naming]
+        return entries
 
     def _resolve(self, field: ListField, written: str, meaning: ListNames) -> Iterator[_ListEntry]:
         if _URL.match(written):

@@ -1,7 +1,7 @@
 """The tools that a run offers its model."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -16,7 +16,7 @@ from app.catalog.definitions import ToolInfo
 from app.connections.models import Connection
 from app.connections.names import NameHistory
 from app.core.deps import CoreServices
-from app.core.errors import DeputizeError, Invalid
+from app.core.errors import DeputizeError, Forbidden, Invalid
 from app.core.tasks import sliced
 from app.llm.json_schema import UnusableSchema
 from app.policy import service as policy
@@ -24,6 +24,8 @@ from app.policy.deps import PolicyServices
 from app.policy.engine import AgentRef
 from app.policy.service import Subject
 from app.policy.stored_rules import UserRules
+from app.runs import needed_servers
+from app.runs.connection_waits import MissingConnection
 from app.runs.models import RunData
 from app.runs.schemas import Ancestor, ListNames, Plan, ToolOptions
 from app.runs.tool_lists import ToolLists
@@ -58,8 +60,8 @@ class Toolbox:
     """Includes denied tools, which are not in `specs`, so that calling one is recorded as a denial."""
     skipped: list[str] = field(default_factory=list)
     warnings: list[dict[str, str]] = field(default_factory=list)
-    unauthorized: Connection | None = None
-    """A connection that the run names, and must wait for."""
+    missing: list[MissingConnection] = field(default_factory=list)
+    """What the run must wait for before it goes on."""
     names_version: int = 0
     """The version of the user's connection names that each `qualified_name` uses."""
 
@@ -126,20 +128,56 @@ def check_connections(services: CallServices, access: Access, plan: Plan) -> Too
 
 
 async def build_toolbox(services: CallServices, access: Access, run: RunData, plan: Plan) -> Toolbox:
-    usable, toolbox = _choose_connections(plan, *_connections(services, access, plan))
+    history, found = _connections(services, access, plan)
+    usable, toolbox = _choose_connections(plan, history, found)
     rules = await services.access_cache.rules(access, run.session_id)
-    timeout = _FIRST_LISTING_SECONDS if plan.connections is None else None
-    listings = await asyncio.gather(*(_list_tools(services, lists.connection, timeout) for lists in usable.values()))
+    listings = await asyncio.gather(*(_list_tools(services, plan, lists) for lists in usable.values()))
+    failures = {
+        lists.connection.id: listing
+        for lists, listing in zip(usable.values(), listings, strict=True)
+        if isinstance(listing, DeputizeError)
+    }
     for (name, lists), listing in zip(usable.items(), listings, strict=True):
         if not isinstance(listing, DeputizeError):
             await _add_connection_tools(services, run.user_id, rules, plan, toolbox, name, lists, listing)
-        elif plan.connections is None:
+        elif not lists.named_by:
             toolbox.skip(lists.connection.name, listing.code, listing.detail)
         elif listing.code == "needs_authorization":
-            toolbox.unauthorized = lists.connection
+            toolbox.missing.append(MissingConnection(None, lists.connection))
         else:
             raise listing
+    if servers := list(_missing_servers(services, access, plan, found, failures)):
+        covered = {connection.id for each in servers for connection in each.candidates}
+        named = (each for each in toolbox.missing if each.connection and each.connection.id not in covered)
+        toolbox.missing = [*servers, *named]
     return toolbox
+
+
+def _missing_servers(
+    services: CoreServices,
+    access: Access,
+    plan: Plan,
+    found: Sequence[ToolLists],
+    failures: Mapping[str, DeputizeError],
+) -> Iterator[MissingConnection]:
+    """The run's `servers` that have no working connection. Raises for one that the user could do nothing about."""
+    for ref in plan.server_refs:
+        candidates = [lists.connection for lists in found if lists.server == ref and lists.is_used]
+        errors = [failures.get(each.id) for each in candidates if each.status == "connected"]
+        if None in errors:
+            continue
+        if outage := next((error for error in errors if error and error.code != "needs_authorization"), None):
+            raise outage
+        refusal = needed_servers.why_not_connectable(services.settings, access.rules.servers, ref)
+        if not all(above.connections is None or ref in above.server_refs for above in plan.ancestors):
+            detail = f"This sub-agent needs the server `{ref.name}`. Add it to the `servers` of the runs above it."
+            refusal = Forbidden("server_not_allowed", detail)
+        # A member cannot reconnect the team's, so it is asked for only if they cannot make their own.
+        to_authorize = (each for each in candidates if each.status != "disabled" and (refusal or not each.shared))
+        connection = min(to_authorize, key=lambda each: each.shared, default=None)
+        if refusal and connection is None:
+            raise refusal
+        yield MissingConnection(ref, connection, candidates)
 
 
 def _connections(services: CoreServices, access: Access, plan: Plan) -> tuple[NameHistory, list[ToolLists]]:
@@ -154,6 +192,7 @@ def _choose_connections(
     toolbox, usable = Toolbox(names_version=history.version), {}
     used = [lists for lists in found if lists.is_used]
     connected = {entry for lists in used if lists.connection.status == "connected" for entry in lists.named_by}
+    served = {lists.server for lists in used if lists.connection.status == "connected"}
     for lists in used:
         connection = lists.connection
         if (name := _name_in_run(history, connection, plan.names_version)) is None:
@@ -167,8 +206,8 @@ def _choose_connections(
                     {"code": "name_reused", "detail": _NAME_REUSED.format("allow_tools", connection.name)}
                 )
         elif lists.named_by - connected and connection.status != "disabled":
-            toolbox.unauthorized = connection
-        else:
+            toolbox.missing.append(MissingConnection(None, connection))
+        elif not lists.is_needed or lists.server in served:
             toolbox.skip(connection.name, connection.status, f"Its status is {connection.status}.")
     for entry in _missing(plan, found):
         toolbox.skip(entry, "connection_gone", "It has been deleted.")
@@ -185,7 +224,8 @@ def _name_in_run(history: NameHistory, connection: Connection, version: int) -> 
 
 
 def _missing(plan: Plan, found: Sequence[ToolLists]) -> list[str]:
-    return sorted(set(plan.connections or ()).difference(*(lists.named_by for lists in found)))
+    servers = (ref.name for ref in plan.server_refs)
+    return sorted(set(plan.connections or ()).difference(servers, *(lists.named_by for lists in found)))
 
 
 def _why_missing(plan: Plan, entry: str, found: Sequence[ToolLists]) -> str:
@@ -199,11 +239,10 @@ def _why_missing(plan: Plan, entry: str, found: Sequence[ToolLists]) -> str:
     return f"There is no connection `{entry}`. GET /v1/connections lists them."
 
 
-async def _list_tools(
-    services: PolicyServices, connection: Connection, timeout: float | None
-) -> Mapping[str, ToolInfo] | DeputizeError:
+async def _list_tools(services: PolicyServices, plan: Plan, lists: ToolLists) -> Mapping[str, ToolInfo] | DeputizeError:
+    timeout = _FIRST_LISTING_SECONDS if plan.connections is None and not lists.is_needed else None
     try:
-        return await services.catalog.tools(connection, timeout=timeout)
+        return await services.catalog.tools(lists.connection, timeout=timeout)
     except DeputizeError as error:
         return error
 

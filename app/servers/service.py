@@ -109,6 +109,8 @@ async def update(
             tx.flush()
             row = StoredServer(id=new_id("srv"), **row.model_dump(include={"name", "team_id", "team", "team_ids"}))
         new_teams = _set_teams(tx, principal, row, body.teams) if "teams" in body.model_fields_set else []
+        if row.team_ids is not None:
+            tx.stage(deleted_servers.ServerWithdrawn(row.id, kept_for=row.team_ids))
         return _save(services, tx, principal, servers, row, settings, new_teams, "server.changed", **facts)
 
     return await services.db.write(apply, lock=DIRECTORY_LOCK)

@@ -4,6 +4,7 @@ import signal
 
 from tests.dataflow.helpers import LEAK, READ_MAIL, fetch, open_office
 from tests.providers import MODELS, Call, Cut, Fail, Say
+from tests.servers.helpers import add, new_team
 from tests.support.stalling import Stall
 
 WRITE = Call("notes__write_note", {"key": "k", "text": "v"})
@@ -123,3 +124,17 @@ async def test_an_approval_marks_each_address_and_offers_to_remember_the_host(de
         assert f'Address from the result of {read["id"]}: "https://news.example/a"' in shown
     assert "`--remember host` stops the questions about collector.example, news.example." in listed
     assert (asked.count("[h]ost to approve and stop asking about collector.example"), len(office.fetched)) == (1, 2)
+
+
+async def test_a_server_that_the_run_needs_is_connected_at_the_prompt(deputize, service, admin, vendor, model):
+    acme = await new_team(admin)
+    await add(acme.admin, "crm", vendor.url)
+    await acme.member.get("/v1/me")
+    deputize.export(DEPUTIZE_USER=acme.member.name)
+    model.script(Say("Done."))
+
+    left = await deputize("run", "Go.", "--server", "crm", stdin="w\n", expect=3)
+    assert "connect crm crm" in left.err
+    assert f"{service.url}/connect?server=crm" in left.err
+    [run] = await acme.member.list("/v1/runs")
+    assert (await deputize("run", "--follow", run["id"], stdin="y\n")).out == "Done.\n"

@@ -5,8 +5,9 @@ import pytest
 from PIL import Image
 from playwright.async_api import expect
 
-from tests.console.browser import check_accessible
+from tests.console.browser import check_accessible, press
 from tests.providers import Call, Say
+from tests.servers.helpers import add, new_team, pick
 from tests.support.stalling import Stall
 from tests.vendor import Vendor
 from tests.vendor.oauth import OAuth
@@ -128,3 +129,25 @@ async def test_a_lost_grant_is_reconnected_from_the_conversation(visitor, user, 
         await page.get_by_role("button", name="Reconnect", exact=True).click()
 
         await expect(page.get_by_text("There is no plan.")).to_be_visible()
+
+
+async def test_an_agent_that_needs_a_server_offers_to_connect_it(visitors, service, admin, vendor, model):
+    acme, visitor = await new_team(admin), await visitors(service.url)
+    await add(acme.admin, "crm", vendor.url)
+    await acme.member.post("/v1/agents", {"name": "seller"})
+    await visitor.sign_in(acme.member)
+    model.script(Say("You have no customers."))
+
+    page = await visitor.open("/agents/seller")
+    await page.get_by_label("Servers it needs").fill("crm")
+    await page.screenshot(path="/tmp/ondemand/form.png")
+    async with page.expect_response(lambda reply: reply.request.method == "PATCH"):
+        await press(page, "Save changes")
+    run = await acme.member.run(agent="seller")
+
+    page = await visitor.open(f"/sessions/{run['session_id']}")
+    await expect(page.get_by_role("link", name="Connect crm")).to_have_attribute("href", run["waiting_on"][0]["url"])
+    await page.screenshot(path="/tmp/ondemand/session.png")
+    await check_accessible(page)
+    await pick(acme.member, "crm")
+    await expect(page.get_by_text("You have no customers.")).to_be_visible()

@@ -9,6 +9,7 @@ from tests.calls.test_team_approvals import team_with_approver
 from tests.interop.processes import NODE, NODE_MODULES, installed
 from tests.providers import Call, Cut, Fail, Say
 from tests.runs.helpers import READ, WRITE, picture, said
+from tests.servers.helpers import add, new_team, pick
 from tests.support.stalling import Stall
 from tests.support.waiting import until
 
@@ -210,3 +211,17 @@ async def test_the_last_event_warns_of_a_write_with_no_reply(chat, user, vendor,
 
     stall.release.set()
     assert (ended["type"], [each["code"] for each in ended["metadata"]["warnings"]]) == (kind, ["unknown_outcome"])
+
+
+async def test_a_missing_server_interrupts_with_its_link(node, service, admin, vendor, model):
+    acme = await new_team(admin)
+    await add(acme.admin, "crm", vendor.url)
+    chat = Frontend(node, f"{service.url}/v1/agui", acme.member)
+    model.script(Say("Done."))
+
+    stopped = await chat.send("Go.", forwardedProps={"deputize": {"servers": ["crm"]}})
+    [interrupt] = stopped["outcome"]["interrupts"]
+    assert (interrupt["reason"], interrupt["message"]) == ("authorization_required", "Connect crm to go on.")
+    assert interrupt["metadata"]["url"] == f"{service.url}/connect?server=crm"
+    await pick(acme.member, "crm")
+    assert (await chat.resume(stopped, {}))["result"] == "Done."

@@ -29,7 +29,10 @@ def examples(language):
     return "\n".join(re.findall(rf"```{language}\n(.*?)```", PAGE, re.DOTALL))
 
 
-async def test_the_python_examples_run(service, user, notes, model, monkeypatch):
+async def test_the_python_examples_run(deployment, vendor, model, monkeypatch):
+    service = await deployment.start(config='[servers.crm]\nurl = "https://crm.example.com/mcp"')
+    user = service.admin.as_user()
+    await user.connect(vendor.url)
     model.respond = respond
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     names = {"URL": service.url, "KEY": ADMIN_KEY, "USER": user.name}

@@ -4,6 +4,8 @@ import pytest
 from sqlmodel import select
 
 from app.connections.models import Connection
+from app.runs import lifecycle
+from app.runs.models import Run
 from tests.support.waiting import until
 from tests.upgrade.editing import execute
 
@@ -31,3 +33,16 @@ async def test_a_grant_that_the_provider_refused_is_left_alone(v1, deployment):
     await leave_needing_authorization(deployment, "grant_refused", "It refused to issue a token (invalid_grant).")
     rows = await (await v1.start(worker=False)).services.db.all(select(Connection))
     assert {row.recheck_at for row in rows if row.status == "needs_authorization"} == {None}
+
+
+async def test_a_run_that_waited_for_a_connection_keeps_its_wait(v1, deployment):
+    await execute(
+        deployment,
+        "UPDATE runs SET status = 'awaiting_authorization', parked_until = '2099-01-01 00:00:00.000000', parked_on = "
+        "(SELECT min(id) FROM connections WHERE user_id = runs.user_id) WHERE status = 'awaiting_approval'",
+    )
+    database = (await v1.start(worker=False)).services.db
+    run = await database.first(select(Run).where(Run.status == "awaiting_authorization"))
+    wait = (await database.read(lambda session: lifecycle.waits(session, run, "")))[0]
+    assert (await database.get(Connection, wait.connection_id)).user_id == run.user_id
+    assert (wait.expires_at, wait.needs_team_admin) == (run.parked_until, False)

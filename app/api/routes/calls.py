@@ -48,7 +48,7 @@ async def create_call(
     elif wait and call.finished_at is None:
         id = call.id
     else:
-        return json_reply(CallPublic.of(call))
+        return json_reply(CallPublic.of(services.settings.public_url, call))
     return json_reply(await reading.show(services, caller, id, reservation, wait=wait, until=until))
 
 
@@ -62,7 +62,7 @@ async def list_calls(
     status: CallStatus | None = None,
 ) -> Response:
     wanted = {"run_id": run_id, "session_id": session_id, "status": status}
-    return json_reply(await reading.list_all(services.db, caller, list_query, **wanted))
+    return json_reply(await reading.list_all(services, caller, list_query, **wanted))
 
 
 @router.get("/{id}", response_model=CallPublic)
@@ -90,7 +90,9 @@ async def answer_call(
     """Answers the server's request for input."""
     call = await inputs.answer(services, caller, id, body)
     return json_reply(
-        await reading.show(services, caller, id, reservation, wait=wait, until=until) if wait else CallPublic.of(call)
+        await reading.show(services, caller, id, reservation, wait=wait, until=until)
+        if wait
+        else CallPublic.of(services.settings.public_url, call)
     )
 
 
@@ -109,7 +111,9 @@ async def post_call_result(
     agent_lookup.require_agent(caller, (call.agent_ids_above or [call.agent_id])[0])
     call = await inputs.post_result(services.db, caller, id, body)
     return json_reply(
-        await reading.show(services, caller, id, reservation, wait=wait, until=until) if wait else CallPublic.of(call)
+        await reading.show(services, caller, id, reservation, wait=wait, until=until)
+        if wait
+        else CallPublic.of(services.settings.public_url, call)
     )
 
 

@@ -30,7 +30,8 @@ async def _call(services: ServicesDep, caller: Caller, id: str, method: str, **p
     connection = await connections.get_visible(services.db, caller.personal, id)
     arguments = {name: value for name, value in params.items() if value is not None}
     body = CallCreate(tool=f"{connection.name}.{method}", arguments=arguments)
-    return json_reply(CallPublic.of(await direct.create(services, caller, body, id=new_id("call"), method=method)))
+    call = await direct.create(services, caller, body, id=new_id("call"), method=method)
+    return json_reply(CallPublic.of(services.settings.public_url, call))
 
 
 @router.get("/resources", response_model=CallPublic)

@@ -52,7 +52,7 @@ async def list_runs(
         "agent": agent,
         "model": model,
     }
-    return json_reply(await runs.list_all(services.db, caller, list_query, since=since, before=before, **wanted))
+    return json_reply(await runs.list_all(services, caller, list_query, since=since, before=before, **wanted))
 
 
 @router.get("/runs/{id}")

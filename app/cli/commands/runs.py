@@ -30,6 +30,9 @@ def run(
     session: Annotated[str | None, typer.Option(metavar="SESSION_ID", help="Continue this conversation.")] = None,
     model: Annotated[str | None, typer.Option(metavar="PROVIDER:ID", help="Default: the service's.")] = None,
     connection: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Use only this. Repeatable.")] = None,
+    server: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="A listed server that it needs. Repeatable.")
+    ] = None,
     instructions: Annotated[str | None, typer.Option(help="The agent's standing instructions.")] = None,
     max_turns: Annotated[int | None, typer.Option(help="Stop after this many turns.")] = None,
     max_cost: Annotated[str | None, typer.Option(metavar="USD", help="Stop at this cost.")] = None,
@@ -52,6 +55,7 @@ def run(
         "session_id": session,
         "model": model,
         "connections": connection,
+        "servers": server,
         "instructions": instructions,
     }
     if not text and (budget or any(fields.values())):

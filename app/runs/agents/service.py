@@ -18,7 +18,7 @@ from app.core.ids import new_id, now
 from app.core.masking import mask_url
 from app.core.schemas import Page
 from app.policy.schemas import RuleCreate
-from app.runs import agent_lookup, planning, tool_lists
+from app.runs import agent_lookup, needed_servers, planning, tool_lists
 from app.runs import audience as audiences
 from app.runs.agent_lookup import ID, look_up
 from app.runs.agents import dependent_runs, references, rules
@@ -34,7 +34,7 @@ _MAX_AGENTS = 500
 _FIELDS = set(AgentFields.model_fields)
 _DEFINITION = {"description", "fields", "rules"}
 _MAX_FRONT_MATTER_CHARS = 64_000
-_LIST_FIELDS = ("connections", "allow_tools", "deny_tools", "fallback_models", "sub_agents", "skills")
+_LIST_FIELDS = ("connections", "servers", "allow_tools", "deny_tools", "fallback_models", "sub_agents", "skills")
 
 
 async def create(services: RunServices, principal: Principal, body: AgentCreate) -> AgentPublic:
@@ -57,6 +57,8 @@ async def create(services: RunServices, principal: Principal, body: AgentCreate)
         )
         rules.replace(services.sealer, tx, agent, terms, principal.actor)
         tool_lists.bind(services, tx, agent, {}, body.model_fields_set)
+        if body.servers:
+            needed_servers.save(services, tx, agent)
         agent_lookup.bind_unbound_references(tx, "sub_agents", agent.name, agent.id, audience)
         for field in agent_lookup.REFERENCE_FIELDS:
             references.save(services, tx, agent, field, author, is_given=True)
@@ -82,6 +84,7 @@ async def update(services: RunServices, principal: Principal, name_or_id: str, b
         agent = _lock(tx, principal, found) if is_moving else _find(tx, principal, found.id)
         audiences.require_unchanged(before, Audience.of(agent))
         audiences.require_unchanged(after, to := audiences.after_change(tx, principal, agent, body))
+        servers = needed_servers.of_agent(agent)
         if is_moving:
             if agent.version != found.version:
                 raise audiences.changed_meanwhile()
@@ -104,12 +107,14 @@ async def update(services: RunServices, principal: Principal, name_or_id: str, b
             tool_lists.bind(services, tx, agent, {}, tool_lists.FIELDS)
         else:
             tool_lists.bind(services, tx, agent, earlier, given)
+        if is_moving or "servers" in given:
+            needed_servers.save(services, tx, agent, None if "servers" in given else servers)
         rebound = [
             references.save(services, tx, agent, field, author, is_given=field in given)
             for field in agent_lookup.REFERENCE_FIELDS
             if is_moving or field in given
         ]
-        if is_moving or changes or any(rebound):
+        if is_moving or changes or any(rebound) or servers != needed_servers.of_agent(agent):
             agent.sqlmodel_update({"version": agent.version + 1, "updated_at": now()})
             _save_version(tx, principal, agent, "agent.changed")
         return agent

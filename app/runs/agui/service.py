@@ -129,9 +129,10 @@ def _part(part: Any) -> Json:
 
 def waiting_outcome(run_id: str, waits: Sequence[Wait]) -> Json:
     """The outcome of a waiting run. In AG-UI, a run that waits only for the frontend's own tools has succeeded."""
-    interrupts = [_interrupt(run_id, wait) for wait in waits if not _is_frontend_tool(run_id, wait)]
-    if interrupts:
-        return {"type": "interrupt", "interrupts": interrupts}
+    # Several sub-agents may wait for one server.
+    asked = {_interrupt_id(wait): wait for wait in waits if not _is_frontend_tool(run_id, wait)}
+    if asked:
+        return {"type": "interrupt", "interrupts": [_interrupt(run_id, wait) for wait in asked.values()]}
     return {"type": "success", "pendingToolCallIds": [wait.tool_call_id for wait in waits]}
 
 
@@ -190,6 +191,8 @@ def _interrupt(run_id: str, wait: Wait) -> Json:
 
 def _question(wait: Wait) -> tuple[str, str | None, Json | None]:
     """An interrupt's reason, its message, and the schema of its answer."""
+    if wait.type == "authorization" and wait.connection_id is None:
+        return "authorization_required", f"Connect {wait.server} to go on.", None
     if wait.type == "authorization":
         by_whom = " by an admin of your team" if wait.needs_team_admin else ""
         return "authorization_required", f"A connection needs to be authorized again{by_whom}.", None
@@ -203,7 +206,8 @@ def _question(wait: Wait) -> tuple[str, str | None, Json | None]:
 
 
 def _interrupt_id(wait: Wait) -> str:
-    return wait.approval_id or "/".join(filter(None, (wait.call_id or wait.connection_id, wait.key)))
+    subject = wait.call_id or wait.connection_id or f"server/{wait.server}"
+    return wait.approval_id or "/".join(filter(None, (subject, wait.key)))
 
 
 def _is_frontend_tool(run_id: str, wait: Wait) -> bool:

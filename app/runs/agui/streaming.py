@@ -6,7 +6,6 @@ from app.agent.results import full_text
 from app.auth.principal import Principal
 from app.calls.schemas import ApprovalRequested, RunWaiting, ToolStarted
 from app.core import jsontext
-from app.core.db.database import Database
 from app.core.deps import CoreServices
 from app.core.jsontext import Json
 from app.core.streams import OpenStream
@@ -34,7 +33,7 @@ Emit = Callable[[Json | None], Awaitable[None]]
 async def follow(
     services: CoreServices, principal: Principal, stream: OpenStream, run: RunData, body: RunAgentInput, emit: Emit
 ) -> None:
-    reader = _AguiReader(services.db, stream, run.id, body, emit)
+    reader = _AguiReader(services, stream, run.id, body, emit)
     await emit({"type": "RUN_STARTED", **reader.ids, "metadata": {"run_id": run.id, "session_id": run.session_id}})
     await streams.Follower(services, principal, stream, [streams.Position("run", run.id, 0)], reader).follow()
     await reader.finish()
@@ -43,9 +42,11 @@ async def follow(
 class _AguiReader:
     """An `EventReader` that also ends the stream when the run needs a person."""
 
-    def __init__(self, db: Database, stream: OpenStream, run_id: str, body: RunAgentInput, emit: Emit) -> None:
+    def __init__(
+        self, services: CoreServices, stream: OpenStream, run_id: str, body: RunAgentInput, emit: Emit
+    ) -> None:
         self.ids = {"threadId": body.thread_id, "runId": body.run_id}
-        self._db, self._stream, self._run_id, self._emit = db, stream, run_id, emit
+        self._services, self._stream, self._run_id, self._emit = services, stream, run_id, emit
         self._translator = _EventTranslator(body.messages)
         self._resumed = {each.interrupt_id for each in body.resume or ()}
         self._step = 0
@@ -65,7 +66,7 @@ class _AguiReader:
     async def caught_up(self) -> None:
         if self._may_wait:
             async with self._stream.reading():
-                outcome = await _wait_at(self._db, self._run_id, self._step, self._resumed)
+                outcome = await _wait_at(self._services, self._run_id, self._step, self._resumed)
             if outcome:
                 self._last = {"type": "RUN_FINISHED", **self.ids, "outcome": outcome}
                 self._stream.end("done")
@@ -78,12 +79,13 @@ class _AguiReader:
             await self._emit(event)
 
 
-async def _wait_at(db: Database, run_id: str, step: int, resumed: Collection[str]) -> Json | None:
+async def _wait_at(services: CoreServices, run_id: str, step: int, resumed: Collection[str]) -> Json | None:
     """What the run needs of the frontend now, or None while the stream has events left to send.
 
     An approver's decision interrupts once. Resumed, the stream stays open until that decision is made.
     """
-    waits = await db.read(lambda session: lifecycle.waits(session, session.get_one(Run, run_id)))
+    db, public_url = services.db, services.settings.public_url
+    waits = await db.read(lambda session: lifecycle.waits(session, session.get_one(Run, run_id), public_url))
     waits = [wait for wait in waits if not (wait.approver == "team" and wait.approval_id in resumed)]
     return agui.waiting_outcome(run_id, waits) if waits and step == await events.last_step(db, "run", run_id) else None
 

@@ -54,6 +54,8 @@ class AgentCreate(TypedDict, total=False):
     """Default: `\"\"`."""
     connections: Sequence[str] | None
     """Default: all that are connected."""
+    servers: Sequence[str]
+    """Listed servers that it needs, besides `connections`. It waits for the user to connect each. Default: `[]`."""
     allow_tools: Sequence[str] | None
     """CONNECTION.TOOL, with `*`. Default: all."""
     deny_tools: Sequence[str]
@@ -121,6 +123,8 @@ class AgentUpdate(TypedDict, total=False):
     instructions: str
     connections: Sequence[str] | None
     """Default: all that are connected."""
+    servers: Sequence[str]
+    """Listed servers that it needs, besides `connections`. It waits for the user to connect each."""
     allow_tools: Sequence[str] | None
     """CONNECTION.TOOL, with `*`. Default: all."""
     deny_tools: Sequence[str]
@@ -541,6 +545,10 @@ class RunCreate(TypedDict, total=False):
     """Default: the saved agent's, or else `\"\"`."""
     connections: Sequence[str] | None
     """Default: all that are connected."""
+    servers: Sequence[str]
+    """Listed servers that it needs, besides `connections`. It waits for the user to connect each. Default: the
+    saved agent's, or else `[]`.
+    """
     allow_tools: Sequence[str] | None
     """CONNECTION.TOOL, with `*`. Default: all."""
     deny_tools: Sequence[str]

@@ -87,6 +87,8 @@ class AgentPublic(Model):
     instructions: str
     connections: list[str] | None
     """Default: all that are connected."""
+    servers: list[str]
+    """Listed servers that it needs, besides `connections`. It waits for the user to connect each."""
     allow_tools: list[str] | None
     """CONNECTION.TOOL, with `*`. Default: all."""
     deny_tools: list[str]
@@ -2264,7 +2266,7 @@ class Wait(Model):
     reason: str | None
     """As on the approval."""
     server: str | None
-    """As on the approval."""
+    """As on the approval, or one of the run's `servers`."""
     tool_description: str | None
     """As on the approval."""
     client: RequestingClient | None
@@ -2276,6 +2278,7 @@ class Wait(Model):
     prompt: str | None
     schema_: dict[str, Any] | None = Field(alias="schema")
     url: str | None
+    """For an authorization, our page where the person connects. For input, the server's."""
     expires_at: datetime | None
 
 

@@ -1517,6 +1517,11 @@ export interface components {
              */
             connections?: string[] | null;
             /**
+             * Servers
+             * @description Listed servers that it needs, besides `connections`. It waits for the user to connect each. Default: `[]`.
+             */
+            servers?: string[];
+            /**
              * Allow Tools
              * @description CONNECTION.TOOL, with `*`. Default: all.
              */
@@ -1663,6 +1668,11 @@ export interface components {
              */
             connections: string[] | null;
             /**
+             * Servers
+             * @description Listed servers that it needs, besides `connections`. It waits for the user to connect each.
+             */
+            servers: string[];
+            /**
              * Allow Tools
              * @description CONNECTION.TOOL, with `*`. Default: all.
              */
@@ -1785,6 +1795,11 @@ export interface components {
              * @description Default: all that are connected.
              */
             connections?: string[] | null;
+            /**
+             * Servers
+             * @description Listed servers that it needs, besides `connections`. It waits for the user to connect each.
+             */
+            servers?: string[];
             /**
              * Allow Tools
              * @description CONNECTION.TOOL, with `*`. Default: all.
@@ -4747,6 +4762,11 @@ export interface components {
              */
             connections?: string[] | null;
             /**
+             * Servers
+             * @description Listed servers that it needs, besides `connections`. It waits for the user to connect each. Default: the saved agent's, or else `[]`.
+             */
+            servers?: string[];
+            /**
              * Allow Tools
              * @description CONNECTION.TOOL, with `*`. Default: all.
              */
@@ -6559,7 +6579,7 @@ export interface components {
             reason: string | null;
             /**
              * Server
-             * @description As on the approval.
+             * @description As on the approval, or one of the run's `servers`.
              */
             server: string | null;
             /**
@@ -6580,6 +6600,10 @@ export interface components {
             schema: {
                 [key: string]: unknown;
             } | null;
+            /**
+             * Url
+             * @description For an authorization, our page where the person connects. For input, the server's.
+             */
             url: string | null;
             expires_at: string | null;
         };

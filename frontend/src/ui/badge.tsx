@@ -33,7 +33,7 @@ const STATUSES: Record<string, [Tone, string?]> = {
   suspended: ["warn"],
   needs_authorization: ["warn", "Needs reconnecting"],
   awaiting_approval: ["warn", "Needs approval"],
-  awaiting_authorization: ["warn", "Needs reconnecting"],
+  awaiting_authorization: ["warn", "Needs a connection"],
   awaiting_input: ["warn", "Needs an answer"],
   budget_exceeded: ["bad", "Over budget"],
   unknown: ["bad", "Outcome unknown"],

@@ -1,6 +1,6 @@
 import { useMutation } from "@tanstack/react-query";
 import { Link } from "@tanstack/react-router";
-import { ExternalLink, Hand, type LucideIcon, MessageCircleQuestion, Unplug } from "lucide-react";
+import { ExternalLink, Hand, type LucideIcon, MessageCircleQuestion, Plug, Unplug } from "lucide-react";
 import type { ReactNode } from "react";
 import { api, client, inline, refresh, type Schemas } from "@/api/client";
 import { useViewer } from "@/api/viewer";
@@ -18,15 +18,16 @@ import { WhyItAsks } from "./origins";
 type Wait = Schemas["Wait"];
 
 /** Whatever a run or a call waits for, with the means to answer it in place. */
-export function Waiting({ waits }: { waits: Wait[] }) {
+export function Waiting({ waits, mayConnect = false }: { waits: Wait[]; mayConnect?: boolean }) {
   const unique = new Map(
-    waits.map((wait) => [wait.type === "authorization" ? wait.connection_id : `${wait.call_id}/${wait.key}`, wait]),
+    waits.map((wait) => [wait.type === "authorization" ? wait.url : `${wait.call_id}/${wait.key}`, wait]),
   );
   return [...unique].map(([key, wait]) => {
     if (wait.type === "approval") return <ApprovalById key={wait.approval_id} id={wait.approval_id ?? ""} />;
     if (wait.by_host) return <Notice key={key}>Waiting for the application to carry out {wait.tool}.</Notice>;
     if (wait.type === "input") return <Question key={key} wait={wait} />;
-    return <Reconnection key={key} id={wait.connection_id ?? ""} />;
+    if (wait.connection_id) return <Reconnection key={key} id={wait.connection_id} />;
+    return <MissingServer key={key} wait={wait} mayConnect={mayConnect} />;
   });
 }
 
@@ -103,6 +104,21 @@ function Question({ wait }: { wait: Wait }) {
           <Button onClick={() => answer.mutate("decline")}>Decline</Button>
         </div>
       </form>
+    </Frame>
+  );
+}
+
+function MissingServer({ wait, mayConnect }: { wait: Wait; mayConnect: boolean }) {
+  return (
+    <Frame icon={Plug} label={`Connect ${wait.server}`} title={`The agent needs ${wait.server}`}>
+      <p className="text-[13px]">The work goes on once {mayConnect ? "you have" : "its user has"} connected it.</p>
+      {mayConnect && isWebUrl(wait.url) && (
+        <div>
+          <a href={wait.url} target="_blank" rel="noreferrer" className={buttonClass({ variant: "primary" })}>
+            Connect {wait.server}
+          </a>
+        </div>
+      )}
     </Frame>
   );
 }

@@ -24,6 +24,7 @@ NAMING = {
     "teams[]": "team",
     "email": "email",
     "server": "server",
+    "servers[]": "server",
     "connection_id": "connection id",
     "connection": "connection",
     "connections[]": "connection",

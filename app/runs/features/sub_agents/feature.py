@@ -17,7 +17,7 @@ from app.core.db.statements import table_of
 from app.core.db.transaction import UserTransaction
 from app.core.errors import Conflict, Invalid, NotFound
 from app.core.ids import new_id
-from app.runs import agent_lookup, lifecycle, person_text, planning, run_tree, tool_lists, transcripts
+from app.runs import agent_lookup, lifecycle, needed_servers, person_text, planning, run_tree, tool_lists, transcripts
 from app.runs.audience import Audience
 from app.runs.deps import RunServices
 from app.runs.event_schemas import ChildStarted
@@ -191,7 +191,9 @@ def _pin_sub_agents(owner: Owner, plan: Plan, session: Session) -> list[dict[str
         if agent is None:
             raise agent_lookup.reference_not_found("sub_agents", name, bound)
         bindings = {"references": agent_lookup.references_of(session, agent), "list_names": tool_lists.names_of(agent)}
-        pin = PinnedAgent.model_validate(agent.model_dump() | bindings)
+        pin = PinnedAgent.model_validate(
+            agent.model_dump() | bindings | {"server_refs": needed_servers.of_agent(agent)}
+        )
         if pinned.setdefault(agent.name, pin).id != agent.id:
             raise Invalid("invalid_agent", f"Two of the `sub_agents` are called `{agent.name}`. Leave one out.")
     return [pin.model_dump() for pin in pinned.values()]

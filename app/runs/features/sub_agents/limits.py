@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from app.agent.budget import Budget, Spent
 from app.runs.models import RunData
 from app.runs.planning import fill_placeholders
-from app.runs.schemas import AgentFields, Ancestor, ListField, ListNames, Plan, ReferenceField, References
+from app.runs.schemas import AgentFields, Ancestor, ListField, ListNames, Plan, ReferenceField, References, ServerRef
 from app.sandbox.programs import CodeLimits
 
 MAX_DEPTH = 3
@@ -34,18 +34,20 @@ class PinnedAgent(BaseModel):
     fields: dict[str, Any]
     references: dict[ReferenceField, References] = {}
     list_names: dict[ListField, ListNames] = {}
+    server_refs: list[ServerRef] = []
 
 
 def saved_agent_fields(agent: PinnedAgent, parent: Plan, *, limit: int) -> dict[str, Any]:
     instructions = fill_placeholders(agent.fields.get("instructions", ""), parent.variables, limit=limit)
     own = {"instructions": instructions, "agent": agent.name, "agent_id": agent.id, "agent_version": agent.version}
-    bound = {"references": agent.references, "list_names": agent.list_names}
+    bound = {"references": agent.references, "list_names": agent.list_names, "server_refs": agent.server_refs}
     return agent.fields | own | bound | {"model": agent.fields.get("model") or parent.model}
 
 
 def copy_fields(parent: Plan, arguments: Mapping[str, Any]) -> dict[str, Any]:
     fields = parent.model_dump(
-        include={"agent", "agent_id", "agent_version", "list_names", *AgentFields.model_fields} - _NOT_FOR_COPIES
+        include={"agent", "agent_id", "agent_version", "list_names", "server_refs", *AgentFields.model_fields}
+        - _NOT_FOR_COPIES
     )
     instructions = "\n\n".join(filter(None, (parent.instructions, arguments.get("instructions"))))
     return fields | {"instructions": instructions, "allow_tools": arguments.get("tools", parent.allow_tools)}
@@ -53,7 +55,7 @@ def copy_fields(parent: Plan, arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 def child_plan(fields: dict[str, Any], run: RunData, parent: Plan, spent: Spent, seconds_worked: float) -> Plan:
     """The child's plan. Through `ancestors`, the parent's tool lists, rules and budget also apply while it runs."""
-    lists = {"connections", "allow_tools", "deny_tools", "list_names"}
+    lists = {"connections", "server_refs", "allow_tools", "deny_tools", "list_names"}
     limits = parent.model_dump(include={"agent", "agent_id", "budget", *lists})
     child = Plan(
         **{name: value for name, value in fields.items() if name not in _TOOL_FIELDS or getattr(parent, name)},
@@ -63,6 +65,7 @@ def child_plan(fields: dict[str, Any], run: RunData, parent: Plan, spent: Spent,
     )
     if child.connections is None and parent.connections is not None:
         child.connections = parent.connections
+        child.server_refs = list(dict.fromkeys([*child.server_refs, *parent.server_refs]))
         child.list_names = child.list_names | {"connections": parent.list_names.get("connections", ListNames())}
     hosted = {tool.name for tool in child.host_tools}
     child.host_tools = [tool for tool in parent.host_tools if tool.name in hosted]

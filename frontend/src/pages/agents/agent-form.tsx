@@ -63,6 +63,9 @@ export function AgentForm({ initial, isNew, isLocked, onSave }: Props) {
               <Input {...text("connections")} />
             </Field>
           )}
+          <Field label="Servers it needs" hint="Listed servers, with commas. A run waits for its user to connect each.">
+            <Input {...text("servers")} />
+          </Field>
           <div className="grid grid-cols-1 gap-4 sm:grid-cols-2">
             {ABILITIES.map(([name, label, hint]) => (
               <Checkbox key={name} label={label} hint={hint} {...tick(name)} />

@@ -124,7 +124,7 @@ function Editor({ agent, isLocked, onSaved }: { agent: Agent; isLocked: boolean;
   async function save(values: Values) {
     const changed = changes(initial, values);
     // Saving with no edit sends these lists again, so that the name of a deleted one means its replacement.
-    const lists = { skills: agent.skills, sub_agents: agent.sub_agents };
+    const lists = { servers: agent.servers, skills: agent.skills, sub_agents: agent.sub_agents };
     const request = { params: { path: { id: agent.id } }, body: Object.keys(changed).length ? changed : lists };
     await onSaved(await body(client.PATCH("/v1/agents/{id}", request)));
   }

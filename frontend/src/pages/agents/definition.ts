@@ -22,6 +22,7 @@ const WITH_CONTROLS = [
   "model",
   "instructions",
   "connections",
+  "servers",
   "skills",
   "sub_agents",
   "budget",
@@ -43,6 +44,7 @@ export function valuesOf(agent?: Agent) {
     instructions: agent?.instructions ?? "",
     usesEveryConnection: !agent?.connections,
     connections: agent?.connections?.join(", ") ?? "",
+    servers: agent?.servers.join(", ") ?? "",
     skills: agent?.skills.join(", ") ?? "",
     sub_agents: agent?.sub_agents.join(", ") ?? "",
     memory: agent?.memory ?? false,
@@ -66,6 +68,7 @@ function fieldsOf(values: Values): JsonObject {
     model: orNull(values.model),
     instructions: values.instructions,
     connections: values.usesEveryConnection ? null : (namesIn(values.connections) ?? []),
+    servers: namesIn(values.servers) ?? [],
     skills: namesIn(values.skills) ?? [],
     sub_agents: namesIn(values.sub_agents) ?? [],
     budget: {

@@ -76,7 +76,7 @@ function Thread({ session }: { session: Session }) {
       <Header session={session} conversation={conversation} />
       <div className="mx-auto grid w-full max-w-3xl flex-1 grid-cols-1 content-start gap-3 px-4 py-6">
         <Transcript conversation={conversation} draft={draft} compactions={compactions} />
-        <Waiting waits={waits ?? []} />
+        <Waiting waits={waits ?? []} mayConnect={session.user === me.user} />
       </div>
       <div className="sticky bottom-0 z-10 mx-auto grid w-full max-w-3xl grid-cols-1 gap-2 bg-surface px-4 pb-4 shadow-[0_-8px_8px_var(--color-surface)]">
         {session.user === me.user && !session.parent_run_id ? (

@@ -9,7 +9,7 @@ from sqlmodel import col, select
 from app.accounts.invitations import InvitationToMail
 from app.auth.models import User
 from app.calls.records import QuestionAsked
-from app.calls.schemas import ApprovalRequested
+from app.calls.schemas import ApprovalRequested, RunWaiting
 from app.connections.states import ConnectionNeedsAuthorization
 from app.core.db.transaction import BeforeCommitHook, BeforeCommitHooks, Transaction
 from app.core.ids import new_id, now
@@ -17,6 +17,7 @@ from app.core.sealing import Sealer
 from app.core.settings import Settings
 from app.notices import subjects
 from app.notices.models import Mail, Notice
+from app.webhooks.outbox import needs_a_server
 from app.work.events import NewEvent
 
 MAX_SUBJECTS_PER_MAIL = 50
@@ -42,6 +43,8 @@ def _add_for_events(settings: Settings, tx: Transaction, events: list[NewEvent])
     for event in events:
         if field := _SUBJECT_FIELDS.get(event.row["type"]):
             _add(settings, tx, event.row["user_id"], event.row["data"][field])
+        elif event.row["type"] == RunWaiting.type and needs_a_server(event.row):
+            _add(settings, tx, event.row["user_id"], event.row["run_id"])
 
 
 def _add_for_questions(settings: Settings, tx: Transaction, questions: list[QuestionAsked]) -> None:

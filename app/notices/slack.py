@@ -12,7 +12,7 @@ from app.notices import subjects
 from app.notices.text import Paragraph, inert
 from app.webhooks.dispatcher import Message
 from app.webhooks.models import Delivery
-from app.webhooks.outbox import questions_in
+from app.webhooks.outbox import needs_a_server, questions_in
 
 _MAX_BLOCKS, _MAX_BLOCK_CHARACTERS = 50, 3000
 """Slack's limits."""
@@ -51,7 +51,7 @@ def _describe(session: Session, settings: Settings, event: dict[str, Any]) -> li
         case "connection.needs_authorization":
             ids = [event["data"]["connection_id"]]
         case "run.waiting":
-            ids = questions_in(event)
+            ids = [event["run_id"]] if needs_a_server(event) else questions_in(event)
         case _:
             whose = event["user"] or event["team"]
             return [Paragraph(_title(settings, event) + (f", for {inert(whose)}" if whose else ""))]

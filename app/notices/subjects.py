@@ -10,11 +10,14 @@ from app.accounts.models import Invitation
 from app.auth import users
 from app.auth.models import User
 from app.calls.models import Approval, Call
+from app.calls.schemas import with_links
 from app.connections.models import Connection
 from app.core.db.sizes import without_large_columns
 from app.core.ids import now
 from app.core.settings import Settings
 from app.notices.text import Link, Paragraph, inert
+from app.runs import connection_waits
+from app.runs.models import Run
 
 MAX_APPROVERS_TOLD = 100
 _MAX_QUOTED = 400
@@ -38,7 +41,7 @@ class Deciders:
 
 @dataclass(frozen=True)
 class Subject:
-    row: Approval | Call | Connection
+    row: Approval | Call | Connection | Run
     paragraph: Paragraph
     deciders: Deciders | None = None
     """Who settles it, if its owner does not."""
@@ -53,7 +56,7 @@ class Subject:
 
 def load(session: Session, settings: Settings, id: str) -> Subject | None:
     """None once it no longer waits."""
-    loaders = {"apr": _approval, "call": _question, "conn": _connection}
+    loaders = {"apr": _approval, "call": _question, "conn": _connection, "run": _missing_servers}
     return loaders[id.partition("_")[0]](session, settings, id)
 
 
@@ -100,6 +103,19 @@ def _connection(session: Session, settings: Settings, id: str) -> Subject | None
     link = Link("Reconnect", f"{settings.public_url}/connect?connection={id}")
     paragraph = Paragraph(title, [f"Server: {inert(connection.server)}", why], link)
     return Subject(connection, paragraph, Deciders(connection.team_id, ("team_admin",)) if connection.shared else None)
+
+
+def _missing_servers(session: Session, settings: Settings, id: str) -> Subject | None:
+    if (run := session.get(Run, id, options=without_large_columns(Run))) is None:
+        return None
+    waits = with_links(settings.public_url, connection_waits.waits_of(run))
+    if not (
+        links := {each.server: each.url for each in waits if each.server and each.url and not each.needs_team_admin}
+    ):
+        return None
+    title = f"Connect {inert(', '.join(links))}, for {inert(run.user)}"
+    lines = ["An agent is waiting, and goes on once that is done.", f"Expires: {run.parked_until:%Y-%m-%d %H:%M} UTC"]
+    return Subject(run, Paragraph(title, lines, Link("Connect", next(iter(links.values())))))
 
 
 def describe_invitation(session: Session, settings: Settings, id: str, url: str) -> Paragraph | None:

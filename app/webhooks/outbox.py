@@ -48,7 +48,8 @@ def post(tx: Transaction, events: Sequence[tuple[str | None, dict[str, Any]]]) -
                 continue
             if format != "slack":
                 add_delivery(tx, id, event, user_id=user_id)
-            elif event["type"] != "run.waiting" or questions_in(event):  # Its other waits have events of their own.
+            # A run's other waits have events of their own.
+            elif event["type"] != "run.waiting" or questions_in(event) or needs_a_server(event):
                 add_delivery(tx, id, event, user_id=user_id).due_at = now() + _SLACK_GROUPING
 
 
@@ -69,6 +70,12 @@ def questions_in(run_waiting: dict[str, Any]) -> list[str]:
     """The ids of the run's own calls that have a question for a person."""
     asked = (each for each in run_waiting["data"]["waiting_on"] if each["type"] == "input" and not each.get("by_host"))
     return list(dict.fromkeys(each["call_id"] for each in asked if each.get("run_id") in (None, run_waiting["run_id"])))
+
+
+def needs_a_server(run_waiting: dict[str, Any]) -> bool:
+    """Whether the run itself waits for one of its `servers` to be connected."""
+    waits = (each for each in run_waiting["data"]["waiting_on"] if each.get("run_id") == run_waiting["run_id"])
+    return any(each["type"] == "authorization" and each.get("server") for each in waits)
 
 
 def add_delivery(tx: Transaction, webhook_id: str, event: dict[str, Any], *, user_id: str | None = None) -> Delivery:

@@ -169,3 +169,15 @@ async def test_a_teams_mail_is_erased_with_it(service, admin, mailbox):
     await admin.delete(f"/v1/teams/{team}")
 
     assert team not in repr(await service.services.db.all(select(Mail)))
+
+
+async def test_a_user_is_asked_to_connect_the_server_that_a_run_needs(deployment, mailbox):
+    config = '[servers.crm]\nurl = "https://crm.example.com/mcp"'
+    service = await deployment.start(config=config, **mailbox.settings)
+    ada = await person(service.admin)
+
+    await ada.run(servers=["crm"])
+
+    message = await mailbox.wait_for(ada.email)
+    assert message["Subject"].endswith(f"Connect crm, for {ada.name}")
+    assert links(message) == [f"{service.url}/connect?server=crm"]

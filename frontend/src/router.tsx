@@ -2,22 +2,31 @@ import { createRootRoute, createRoute, createRouter, lazyRouteComponent } from "
 import type { ReactNode } from "react";
 import { basePath } from "@/lib/location";
 import { Crashed, NotFound } from "@/shell/fallbacks";
-import { Shell } from "@/shell/shell";
 
 type Load = () => Promise<{ default: () => ReactNode }>;
 
 const root = createRootRoute();
-const signedIn = createRoute({ getParentRoute: () => root, id: "signed-in", component: Shell });
+const layout = (id: string, load: Load) =>
+  createRoute({ getParentRoute: () => root, id, component: lazyRouteComponent(load) });
+const signedIn = layout("signed-in", () => import("@/shell/shell"));
+const hosted = layout("hosted", () => import("@/hosted/layout"));
 
 const open = (path: string, load: Load) =>
   createRoute({ getParentRoute: () => root, path, component: lazyRouteComponent(load) });
 const page = (path: string, load: Load) =>
   createRoute({ getParentRoute: () => signedIn, path, component: lazyRouteComponent(load) });
+const userPage = (path: string, load: Load) =>
+  createRoute({ getParentRoute: () => hosted, path, component: lazyRouteComponent(load) });
 
 // A new first segment must also be named in app/api/console.py.
 const routeTree = root.addChildren([
   open("/sign-in", () => import("@/pages/sign-in")),
   open("/invitations/$", () => import("@/pages/sign-in/invitation")),
+  hosted.addChildren([
+    userPage("/connect", () => import("@/hosted/connect")),
+    userPage("/approvals/apr_{$id}", () => import("@/hosted/approval")),
+    userPage("/questions/$id", () => import("@/hosted/question")),
+  ]),
   signedIn.addChildren([
     page("/", () => import("@/pages/home")),
     page("/connections/$", () => import("@/pages/connections")),

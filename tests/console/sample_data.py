@@ -67,7 +67,9 @@ async def populate(sample, user):
         "nested-session": f"/sessions/{nested['session_id']}",
         "connection": f"/connections/{connection['id']}",
         "session": f"/sessions/{run['session_id']}",
-        "approval": f"/approvals/{run['waiting_on'][0]['approval_id']}",
+        "approval": f"/approvals/details/{run['waiting_on'][0]['approval_id']}",
+        "users-approval": f"/approvals/{run['waiting_on'][0]['approval_id']}",
+        "connect": "/connect",
     }
 
 

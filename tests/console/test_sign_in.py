@@ -28,5 +28,6 @@ async def test_an_invited_person_signs_in_and_is_never_redirected_to_another_sit
     await page.keyboard.press("Enter")
     await expect(page.get_by_text("No approvals yet")).to_be_visible()
 
-    await page.goto(f"/sign-in?next={service.url.removeprefix('http:')}/usage", wait_until="commit")
-    await expect(page).to_have_url(f"{service.url}/")
+    for target in (f"{service.url.removeprefix('http:')}/usage", "/usage/../openid/staff?invitation=a"):
+        await page.goto(f"/sign-in?next={target}", wait_until="commit")
+        await expect(page).to_have_url(f"{service.url}/")

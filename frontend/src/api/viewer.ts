@@ -4,6 +4,8 @@ import type { Schemas } from "./client";
 export type Viewer = {
   me: Schemas["Me"];
   info: Schemas["Info"];
+  /** False on the pages for the host's users, which never link into the console. */
+  inConsole: boolean;
   /** One of the operator's admins, who manage every team. */
   isAdmin: boolean;
   isTeamAdmin: boolean;
@@ -13,12 +15,13 @@ export type Viewer = {
   mayActFor: (user: string | null) => boolean;
 };
 
-export function viewerOf(me: Schemas["Me"], info: Schemas["Info"]): Viewer {
+export function viewerOf(me: Schemas["Me"], info: Schemas["Info"], inConsole: boolean): Viewer {
   const isAdmin = me.role === "admin";
   const isTeamAdmin = me.role === "team_admin";
   return {
     me,
     info,
+    inConsole,
     isAdmin,
     isTeamAdmin,
     isAnyAdmin: isAdmin || isTeamAdmin,
@@ -29,10 +32,10 @@ export function viewerOf(me: Schemas["Me"], info: Schemas["Info"]): Viewer {
 
 export const ViewerContext = createContext<Viewer | null>(null);
 
-/** Who is signed in, and to what. For pages inside the shell. */
+/** Who is signed in, and to what. For pages inside `SignedIn`. */
 export function useViewer(): Viewer {
   const viewer = useContext(ViewerContext);
-  if (!viewer) throw new Error("useViewer needs the shell around it.");
+  if (!viewer) throw new Error("useViewer needs SignedIn around it.");
   return viewer;
 }
 

@@ -46,7 +46,7 @@ function Details({ call }: { call: Schemas["CallPublic"] }) {
           For: call.team ? `${call.user}, in ${call.team}` : call.user,
           Made: <Time at={call.created_at} />,
           Approval: call.approval_id && (
-            <Link to={`/approvals/${call.approval_id}`} className="link">
+            <Link to={`/approvals/details/${call.approval_id}`} className="link">
               Open it
             </Link>
           ),

@@ -1,45 +1,16 @@
 import { Outlet } from "@tanstack/react-router";
 import { Menu as MenuIcon } from "lucide-react";
 import { Dialog } from "radix-ui";
-import { useEffect, useMemo, useState } from "react";
-import { api, hasStatus } from "@/api/client";
-import { useLiveUpdates } from "@/api/live";
-import { ViewerContext, viewerOf } from "@/api/viewer";
-import { basePath } from "@/lib/location";
+import { useState } from "react";
 import { IconButton } from "@/ui/button";
-import { Failed } from "@/ui/states";
 import { ConsentReturn } from "@/work/consent";
 import { Brand, Navigation, WaitingLink } from "./navigation";
+import { SignedIn } from "./signed-in";
 import { TeamConnectionNotice } from "./team-notice";
 
-export function Shell() {
-  const me = api.useQuery("get", "/v1/me");
-  const info = api.useQuery("get", "/v1/info", {}, { staleTime: 60_000 });
-  const isSignedOut = hasStatus(me.error, 401);
-  const viewer = useMemo(() => {
-    if (!me.data || !info.data) return null;
-    return viewerOf(me.data, info.data);
-  }, [me.data, info.data]);
-
-  useLiveUpdates(Boolean(me.data?.scopes.includes("runs:read")));
-  useEffect(() => {
-    if (!isSignedOut) return;
-    // A full load, so that nothing of the last person's stays in memory.
-    const next = location.pathname.slice(basePath.length) + location.search;
-    location.replace(`${basePath}/sign-in${next === "/" ? "" : `?${new URLSearchParams({ next })}`}`);
-  }, [isSignedOut]);
-
-  if (isSignedOut) return null;
-  if (!viewer) {
-    const error = me.error ?? info.error;
-    return (
-      <main aria-busy={!error} className="mx-auto max-w-lg p-8">
-        {!hasStatus(error, 401) && <Failed error={error} retry={() => location.reload()} />}
-      </main>
-    );
-  }
+export default function Shell() {
   return (
-    <ViewerContext value={viewer}>
+    <SignedIn inConsole>
       <button
         type="button"
         onClick={() => document.querySelector("main")?.focus()}
@@ -56,7 +27,7 @@ export function Shell() {
         <TeamConnectionNotice />
         <Outlet />
       </main>
-    </ViewerContext>
+    </SignedIn>
   );
 }
 

@@ -6,7 +6,7 @@ const VARIANTS = {
   primary: "bg-solid text-on-solid shadow-card hover:brightness-110",
   secondary: "border border-line-strong bg-raised shadow-card hover:bg-hover",
   ghost: "text-muted hover:bg-hover hover:text-ink",
-  danger: "bg-solid-danger text-on-solid shadow-card hover:brightness-110",
+  danger: "bg-solid-danger text-paper shadow-card hover:brightness-110",
 };
 const SIZES = { sm: "h-7 min-w-7 text-xs", md: "h-8 min-w-8 text-[13px] max-sm:h-10 max-sm:min-w-10" };
 

@@ -12,7 +12,8 @@ const here = () => location.pathname.slice(basePath.length);
 
 /** Consent brings the browser back to the page that it left. */
 export function useReturnUrl(): string {
-  return useViewer().info.public_url + here();
+  const query = new URLSearchParams(location.search).toString();
+  return useViewer().info.public_url + here() + (query && `?${query}`);
 }
 
 /** Leaves for the provider's consent page, if the connection waits for one. */
@@ -31,7 +32,15 @@ export function useReconnect(id: string) {
   });
 }
 
-/** Says how a consent ended, on whichever page it returns to. The words come from the API, never from the URL. */
+/** With no ticket, throws why consent failed. The words come from the API, never from the URL. */
+export async function finishConsent(id: string, ticket: string | undefined): Promise<Connection> {
+  const params = { path: { id } };
+  if (ticket) return body(client.POST("/v1/connections/{id}/complete", { params, body: { ticket } }));
+  const { last_error } = await body(client.GET("/v1/connections/{id}", { params }));
+  throw new Error(last_error?.detail ?? "Nothing was connected.");
+}
+
+/** Says how a consent ended, on whichever page it returns to. */
 export function ConsentReturn() {
   const [{ connection_id: id, ticket, error }] = useQueryString();
   const navigate = useNavigate();
@@ -39,16 +48,10 @@ export function ConsentReturn() {
   useEffect(() => {
     if (!id || !(ticket || error) || handled.current === id) return;
     handled.current = id;
-    const params = { path: { id } };
-    const reply = ticket
-      ? client.POST("/v1/connections/{id}/complete", { params, body: { ticket } })
-      : client.GET("/v1/connections/{id}", { params });
     const to = here() === "/connections" ? `/connections/${encodeURIComponent(id)}` : here();
     void navigate({ to, search: {}, replace: true });
-    body(reply)
-      .then(({ name, last_error }) =>
-        ticket ? toast.done(`${name} is connected`) : toast.error(last_error?.detail ?? "Nothing was connected."),
-      )
+    finishConsent(id, ticket)
+      .then(({ name }) => toast.done(`${name} is connected`))
       .catch((failure) => toast.error(explain(failure)))
       .finally(() => refresh("/v1/connections"));
   }, [id, ticket, error, navigate]);

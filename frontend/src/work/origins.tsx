@@ -1,6 +1,7 @@
 import { Link } from "@tanstack/react-router";
 import { useState } from "react";
 import { api, type Schemas } from "@/api/client";
+import { useViewer } from "@/api/viewer";
 import { unmask } from "@/lib/json";
 import { Badge } from "@/ui/badge";
 import { Button } from "@/ui/button";
@@ -60,13 +61,18 @@ export function Origins({ origins }: { origins: Origin[] }) {
 /** Empty for an approver, who may not read a teammate's calls. */
 function SourceCall({ id }: { id: string }) {
   const { data: call } = api.useQuery("get", "/v1/calls/{id}", { params: { path: { id } } }, { staleTime: 60_000 });
+  const { inConsole } = useViewer();
   if (!call) return null;
   return (
     <span className="text-muted">
       · returned by{" "}
-      <Link to={`/calls/${id}`} className="link underline">
-        {unmask(call.tool)}
-      </Link>
+      {inConsole ? (
+        <Link to={`/calls/${id}`} className="link underline">
+          {unmask(call.tool)}
+        </Link>
+      ) : (
+        unmask(call.tool)
+      )}
     </span>
   );
 }

@@ -126,7 +126,7 @@ function MissingServer({ wait, mayConnect }: { wait: Wait; mayConnect: boolean }
 function Reconnection({ id }: { id: string }) {
   const { data: connection } = api.useQuery("get", "/v1/connections/{id}", { params: { path: { id } } });
   const reconnect = useReconnect(id);
-  const { me } = useViewer();
+  const { me, inConsole } = useViewer();
   const scopes = connection?.wanted_scopes;
   const noGrant = connection?.shared ? "It is your team's connection. " : "The server has no grant from you. ";
   return (
@@ -143,7 +143,11 @@ function Reconnection({ id }: { id: string }) {
               Reconnect
             </Button>
           ) : (
-            <Link to={`/connections/${id}`} className={buttonClass({ variant: "primary" })}>
+            <Link
+              to={inConsole ? `/connections/${id}` : "/connect"}
+              search={inConsole ? {} : { connection: id }}
+              className={buttonClass({ variant: "primary" })}
+            >
               Replace its credentials
             </Link>
           )}

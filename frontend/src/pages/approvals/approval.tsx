@@ -9,9 +9,8 @@ import { ApprovalFacts } from "@/work/approval-facts";
 import { Arguments } from "@/work/arguments";
 import { type Approval, useDecision } from "@/work/decision";
 import { WhyItAsks } from "@/work/origins";
-import { Outcome } from "@/work/outcome";
-import { Waiting } from "@/work/waiting";
 import { RunRequest } from "./request";
+import { Result } from "./result";
 import { Origin } from "./row";
 
 const POLL_MS = 5000;
@@ -80,23 +79,6 @@ function Details({ approval }: { approval: Approval }) {
 function remembered({ remember, new_hosts }: Approval): string | null {
   if (remember === "host") return `Addresses on ${unmask(new_hosts.join(", "))}, for this connection`;
   return remember && (remember === "always" ? "Always" : "For the session");
-}
-
-/** An approver cannot read another person's call, and sees only how it ended. */
-function Result({ id, outcome }: { id: string; outcome: Approval["outcome"] }) {
-  const { data: call } = api.useQuery(
-    "get",
-    "/v1/calls/{id}",
-    { params: { path: { id } } },
-    { refetchInterval: ({ state }) => state.data?.finished_at === null && 2000 },
-  );
-  if (!call) return outcome && <Facts facts={{ Outcome: <Status status={outcome} /> }} />;
-  return (
-    <Section title="Result" actions={<Status status={call.status} />}>
-      <Waiting waits={call.waiting_on.filter(({ type }) => type !== "approval")} />
-      <Outcome call={call} />
-    </Section>
-  );
 }
 
 /** The agent's last words in the run, for those who may read the session. */

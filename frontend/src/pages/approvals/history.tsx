@@ -23,7 +23,7 @@ export function History() {
           header: "Tool",
           cell: ({ id, tool, origins }) => (
             <div className="flex flex-wrap items-center gap-x-2">
-              <Link to={`/approvals/${id}`} className="row-link">
+              <Link to={`/approvals/details/${id}`} className="row-link">
                 <ToolName tool={tool} />
               </Link>
               {origins.some(({ origin }) => origin === "new") && <Badge tone="bad">Made-up address</Badge>}

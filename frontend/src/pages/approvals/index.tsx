@@ -14,11 +14,11 @@ import { Inbox } from "./inbox";
 const WEEK_MS = 7 * 86_400_000;
 
 export default function Approvals() {
-  const [tab] = useSubpath();
+  const [tab, id] = useSubpath();
   return tab === undefined || tab === "history" || tab === "unknown" ? (
     <Lists tab={tab} />
   ) : (
-    <ApprovalPage key={tab} id={tab} />
+    <ApprovalPage key={id} id={id ?? tab} />
   );
 }
 

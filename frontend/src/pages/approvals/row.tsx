@@ -48,7 +48,7 @@ export function InboxRow({ approval, isSelected, onToggle, onDecided }: Props) {
       />
       <div className="grid min-w-0 flex-1 grid-cols-1 items-start gap-x-6 gap-y-3 lg:grid-cols-[minmax(0,1fr)_auto]">
         <div>
-          <Link to={`/approvals/${approval.id}`} className="hover:underline">
+          <Link to={`/approvals/details/${approval.id}`} className="hover:underline">
             <ToolName tool={approval.tool} />
           </Link>
           <p className="mt-0.5 text-muted text-xs">

@@ -8,24 +8,19 @@ import { Failed } from "@/ui/states";
 import { goToConsent, useReturnUrl } from "@/work/consent";
 import { useCredentials } from "./credentials";
 import { Diagnosis, type DiagnosisProps } from "./diagnosis";
+import { nameFor, slug } from "./names";
 
 type Choice = { title: string; about: string; name: string; url?: string; server?: Schemas["ServerPublic"] };
 
 const BY_URL: Choice = { title: "Another server", about: "Paste its URL.", name: "" };
 const NOT_THE_SERVERS_FAULT = ["invalid_request", "name_taken", "too_many_connections"];
 
-/** `https://mcp.example.com/mcp` suggests `example`. */
-function nameFor(url: string): string {
-  const labels = URL.canParse(url) ? new URL(url).hostname.split(".") : [];
-  return labels.find((label) => /^[a-z]/.test(label) && !["mcp", "api", "www"].includes(label)) ?? "";
-}
-
 function useChoices(servers: Schemas["ServerPublic"][] = []): Choice[] {
   const sample = useViewer().info.sample_server_url;
   const listed: Choice[] = servers.map((server) => ({
     title: server.title ?? server.name,
     about: server.description ?? server.url ?? "Runs on the service's machine.",
-    name: server.name.toLowerCase().replace(/[^a-z0-9]+/g, "-"),
+    name: slug(server.name),
     server,
   }));
   if (sample && !servers.some(({ url }) => url === sample)) {

@@ -18,7 +18,7 @@ import { CredentialsDialog } from "./credentials";
 import { Diagnosis } from "./diagnosis";
 import { AUTH_NAMES, Health, Troubles } from "./health";
 import { Tools } from "./tools";
-import { type Connection, isUsableBy } from "./types";
+import { type Connection, isUsableBy, usesConsent } from "./types";
 
 const BREAKER = { closed: "Closed (healthy)", open: "Open (calls paused)", half_open: "Trying again" };
 
@@ -97,7 +97,6 @@ function Actions({ connection, mayConsent }: { connection: Connection; mayConsen
   const onClose = () => setDialog(null);
   const isDisabled = status === "disabled";
   const mayRepair = mayConsent && !isDisabled && status !== "blocked";
-  const usesConsent = auth_type === "oauth" || (auth_type === "none" && status === "needs_authorization");
   const variant = status === "connected" && !connection.wanted_scopes ? "secondary" : "primary";
 
   async function disconnect() {
@@ -109,12 +108,12 @@ function Actions({ connection, mayConsent }: { connection: Connection; mayConsen
 
   return (
     <>
-      {mayRepair && usesConsent && (
+      {mayRepair && usesConsent(connection) && (
         <Button variant={variant} busy={reconnect.isPending} onClick={() => reconnect.mutate()}>
           {status === "pending" ? "Finish connecting" : "Reconnect"}
         </Button>
       )}
-      {mayRepair && !usesConsent && auth_type !== "none" && (
+      {mayRepair && !usesConsent(connection) && auth_type !== "none" && (
         <Button variant={variant} icon={KeyRound} onClick={() => setDialog("credentials")}>
           Replace credentials
         </Button>

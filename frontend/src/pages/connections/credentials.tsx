@@ -81,7 +81,9 @@ export function useCredentials(server: Server | undefined, initial: Method = "au
   return { credentials: { auth: auth() } as Credentials, fields };
 }
 
-export function CredentialsDialog({ connection, onClose }: { connection: Connection; onClose: () => void }) {
+type DialogProps = { connection: Connection; onReplaced?: () => Promise<void>; onClose: () => void };
+
+export function CredentialsDialog({ connection, onReplaced = () => refresh("/v1/connections"), onClose }: DialogProps) {
   const { id, name, auth_type } = connection;
   const query = { team: connection.team ?? undefined, connectable: !connection.team };
   const server = api
@@ -92,7 +94,7 @@ export function CredentialsDialog({ connection, onClose }: { connection: Connect
   async function replace() {
     const body = { ...credentials, return_url };
     const { data } = await client.PATCH("/v1/connections/{id}", { params: { path: { id } }, body });
-    if (!data || !goToConsent(data)) await refresh("/v1/connections");
+    if (!data || !goToConsent(data)) await onReplaced();
   }
   return (
     <FormDialog

@@ -1,7 +1,8 @@
 import { useEffect } from "react";
 import { api, inline } from "@/api/client";
-import { useQueryString } from "@/lib/location";
-import { Button } from "@/ui/button";
+import { host } from "@/lib/host";
+import { basePath, useQueryString } from "@/lib/location";
+import { Button, buttonClass } from "@/ui/button";
 import { Field, Input } from "@/ui/field";
 import { ErrorNotice } from "@/ui/notice";
 import { Loaded } from "@/ui/states";
@@ -22,6 +23,11 @@ export default function SignIn() {
       <Loaded query={methods}>
         {({ passwords, providers }) => (
           <>
+            {host.hasSignIn && (
+              <a href={`${basePath}/login?${new URLSearchParams({ next })}`} className={buttonClass()}>
+                Continue with {host.name}
+              </a>
+            )}
             <Providers providers={providers} passwords={passwords} query={{ next }} />
             {passwords && (
               <form

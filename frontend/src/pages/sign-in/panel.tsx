@@ -40,7 +40,11 @@ export function Providers({ providers, passwords, query }: ProvidersProps) {
 
 /** Only ever a path of ours, so that a link to sign in cannot lead on to another site. */
 export function safePath(next = "/"): string {
-  return /^\/(?![/\\])[^\\\p{Cc}]*$/u.test(next) && !next.startsWith("/sign-in") ? next : "/";
+  if (!/^\/(?![/\\])[^\\\p{Cc}]*$/u.test(next)) return "/";
+  // The pages that sign a browser in trust a request that comes from one of ours.
+  const { pathname } = new URL(location.origin + basePath + next);
+  const [, section] = pathname.startsWith(`${basePath}/`) ? pathname.slice(basePath.length).split("/") : [];
+  return section === undefined || /^(sign-in|login|openid)$|%/.test(section) ? "/" : next;
 }
 
 /** With a full load, since the page may be the server's. */

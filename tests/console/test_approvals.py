@@ -107,7 +107,8 @@ async def test_an_approval_shows_the_real_server_the_client_and_the_description_
     model.script(Call("sandbox__write"))
     run = await user.with_key(key["key"]).run()
 
-    for path in ("/approvals", f"/approvals/{run['waiting_on'][0]['approval_id']}", f"/sessions/{run['session_id']}"):
+    id = run["waiting_on"][0]["approval_id"]
+    for path in ("/approvals", f"/approvals/{id}", f"/approvals/details/{id}", f"/sessions/{run['session_id']}"):
         page = await visitor.open(path)
         for text in (server, "Changes a <b>customer</b>.⟨U+202E⟩", "<i>Importer</i>"):
             await expect(page.get_by_text(text)).to_be_visible()

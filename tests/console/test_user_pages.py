@@ -132,6 +132,18 @@ async def test_a_person_connects_reconnects_and_removes_servers(phone, host, ven
         await expect(heading(page)).to_contain_text(said)
 
 
+async def test_a_forwarded_consent_link_connects_nothing(phone, host):
+    sender = host.service.admin.as_user()
+    fields = {"name": "calendar", "server": "calendar", "return_url": f"{host.service.url}/connect"}
+    made = await sender.post("/v1/connections", fields)
+
+    page = await phone.open(made["authorize_url"])
+
+    await expect(page.get_by_role("alert")).to_be_visible()
+    assert (await sender.get(f"/v1/connections/{made['id']}"))["last_error"]["code"] == "wrong_user"
+    assert await host.user.list("/v1/connections") == []
+
+
 async def test_a_url_is_not_offered_where_only_listed_servers_are_allowed(visitors, deployment):
     service = await deployment.start(worker=False, listed_servers_only=True)
     visitor = await visitors(service.url)

@@ -87,7 +87,12 @@ function Choices({ servers, connections }: { servers: Server[]; connections: Con
   if (isFinished) {
     return <Heading title="You can close this window">Go back to {host.name} to carry on.</Heading>;
   }
-  const shared = { servers, connections, onConnected, failure: <ErrorNotice error={consent.error} /> };
+  const shared = {
+    servers,
+    connections,
+    onConnected: () => onConnected().then(consent.reset),
+    failure: <ErrorNotice error={consent.error} />,
+  };
   const isDone = !isFocused || isTargetReady;
   return (
     <>

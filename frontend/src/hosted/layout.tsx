@@ -33,8 +33,9 @@ export default function Layout() {
 const useUserName = () => useViewer().me.user?.replace(/^console:/, "");
 
 function Header() {
+  const name = useUserName();
   return (
-    <header className="flex flex-wrap items-center justify-between gap-x-6 gap-y-2">
+    <header className="flex items-center justify-between gap-4">
       <p className="flex min-w-0 items-center gap-2.5 font-semibold">
         {logo && (
           <img
@@ -45,8 +46,10 @@ function Header() {
         )}
         <span className="min-w-0">{host.name}</span>
       </p>
-      <div className="flex min-w-0 items-center gap-1 text-muted text-xs">
-        <span className="wrap-anywhere">{useUserName()}</span>
+      <div className="flex min-w-0 max-w-1/2 items-center gap-1 text-muted text-xs">
+        <span className="truncate" title={name}>
+          {name}
+        </span>
         <SwitchUser label="Not you?" variant="ghost" />
       </div>
     </header>

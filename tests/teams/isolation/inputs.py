@@ -64,6 +64,7 @@ NOT_NAMING = {
     """.split(),  # noqa: SIM905 - a list would take a line for each
     *("POST /v1/policies/test from", "POST /v1/policies/test to"),
     "POST /v1/keys name",
+    "POST /v1/login-links next",
     "POST /v1/schedules name",
     "PATCH /v1/schedules/{id} name",
     "POST /v1/connections/{id}/prompts/get name",

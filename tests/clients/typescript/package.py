@@ -5,7 +5,6 @@ import json
 import re
 import shutil
 from contextlib import asynccontextmanager
-from pathlib import Path
 
 from tests.clients.examples import ROOT
 from tests.end_to_end.test_installed import shell
@@ -27,8 +26,7 @@ async def pack(folder):
 async def install(folder, *packages):
     (folder / "package.json").write_text('{"type": "module"}')
     await shell("npm", "install", "--prefer-offline", "--no-audit", "--no-fund", *packages, cwd=folder)
-    for name in ("host.mjs", "agent.mjs"):
-        shutil.copy(Path(__file__).with_name(name), folder)
+    await asyncio.to_thread(shutil.copytree, SOURCE / "tests", folder, dirs_exist_ok=True)
     return folder
 
 
@@ -57,7 +55,7 @@ class HostFailed(Exception):
 
 @asynccontextmanager
 async def running_host(folder, **environ):
-    """Yields a function that runs JavaScript in host.mjs."""
+    """Yields a function that runs JavaScript in clients/typescript/tests/host.mjs."""
     pipes = {"stdin": asyncio.subprocess.PIPE, "stdout": asyncio.subprocess.PIPE, "limit": 2**24}
     process = await asyncio.create_subprocess_exec(
         shutil.which("node"), "host.mjs", cwd=folder, env=clean_environ() | environ, **pipes

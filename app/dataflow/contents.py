@@ -27,8 +27,9 @@ _ADDRESS_KEYS = frozenset({"url", "uri", "href", "link", "host", "hostname", "do
 _NAME_KEYS = frozenset(
     {"path", "file", "filename", "dir", "directory", "folder", "glob", "pattern", "selector", "branch", "ref"}
     | {"package", "module", "library", "version", "symbol", "regex", "regexp", "element"}
+    | {"query", "q", "search", "keyword", "term", "filter"}
 )
-_SEARCH_KEYS = frozenset({"query", "q", "search", "keyword", "term", "filter"})
+_DOMAIN_FILTER = re.compile(r"(?:included?|excluded?|allowed|blocked)_?domains", re.IGNORECASE)
 _PAGING_KEYS = frozenset({"page", "offset", "limit", "start", "index", "size", "length", "count", "timeout"})
 _CURSOR_NAME = r"(?:cursor|page_?token|next_?token|continuation(?:_?token)?|after|next(?:_?page)?)"
 _CURSOR_KEY = re.compile(f"{_CURSOR_NAME}$", re.IGNORECASE)
@@ -160,7 +161,7 @@ def read_result(text: str, sent: str, link: Address | None, texts: list[str], cu
     for address in addresses.values():
         if link and address.host == link.host and any(each in unquote(address.canonical).lower() for each in echoed):
             continue
-        keys[address.key] = keys[key_of("address", address.canonical.partition("#")[0])] = address.host_key
+        keys |= dict.fromkeys(address.link_keys, address.host_key)
     for cursor in {match[1] for match in islice(_CURSOR.finditer(text), _MAX_TEXTS)} if link else ():
         if cursor not in sent:
             keys[cursor_key(cursor_scope, cursor)] = ""
@@ -280,10 +281,12 @@ def _last_word(key: str) -> str:
 
 
 def _place_of(key: str) -> Place:
+    if _DOMAIN_FILTER.fullmatch(key):
+        return "pattern"  # A search's filter, like `site:` in its query.
     words = {word := _last_word(key), word.removesuffix("s")}
     if words & _ADDRESS_KEYS:
         return "address"
-    return "name" if words & _NAME_KEYS else "search" if words & _SEARCH_KEYS else "argument"
+    return "name" if words & _NAME_KEYS else "argument"
 
 
 def _is_common(leaf: _Leaf) -> bool:
@@ -328,4 +331,4 @@ def _declared_place(key: str, schema: dict[str, Any]) -> Place:
     if schema.get("format") in ("uri", "url", "iri", "hostname"):
         return "address"
     place, description = _place_of(key), str(schema.get("description", ""))[:_MAX_DESCRIPTION_CHARS].lower()
-    return "name" if place != "address" and _IS_PATTERN.search(description) else place
+    return "pattern" if place != "address" and _IS_PATTERN.search(description) else place

@@ -148,16 +148,17 @@ class CallFlow:
         return partial(store.add_result, scope=self.scope, host_keys=host_keys, limit=limit) if host_keys else None
 
     def _sent_key(self, address: Address) -> str:
-        return key_of("sent", self.connection_id, self.tool.name, address.canonical)
+        return key_of("sent", self.connection_id, self.tool.name, address.unpaged.canonical)
 
     def _is_known(self, facts: Facts, address: Address) -> bool:
         kinds = [(address.key, "user"), (address.key, "result"), (self._sent_key(address), "sent")]
-        return not facts.keys().isdisjoint(kinds)
+        return not facts.keys().isdisjoint(kinds) or (address.unpaged.key, "result") in facts
 
     async def _known_facts(self) -> Facts:
         if self._facts is None:
             addresses = [each.address for each in (await self._found()).addresses]
             keys = [key for each in addresses for key in (each.key, each.host_key, self._sent_key(each))]
+            keys += (each.unpaged.key for each in addresses)
             self._facts = await self._find_facts(keys)
         return self._facts
 

@@ -186,13 +186,13 @@ def add_written(
 
     With `is_kept`, the tool may store them or hand them back changed.
     """
-    known = facts(tx, scope, (address.key for address in addresses))
+    known = facts(tx, scope, (key for address in addresses for key in address.link_keys))
+    seen = {key for key, kind in known if kind in ("user", "result")}
+    kinds: tuple[Kind, ...] = ("new", "stored") if is_kept else ("new",)
     added = list(others)
     for address in addresses:
-        if (address.key, "user") not in known and (address.key, "result") not in known:
-            added.append(Fact(address.key, "new", scope.call_id))
-            if is_kept:
-                added.append(Fact(address.key, "stored", scope.call_id))
+        if address.key not in seen:
+            added += (Fact(key, kind, scope.call_id) for key in address.link_keys - seen for kind in kinds)
             if is_kept and address.host and not address.is_bare_host:
                 added.append(Fact(address.host_key, "written_host", scope.call_id))
     add_facts(tx, scope, [fact for fact in added if (fact.key, fact.kind) not in known], limit=limit)

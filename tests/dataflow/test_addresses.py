@@ -114,6 +114,19 @@ def test_an_unusual_address_is_found(arguments, host):
     assert host in hosts(arguments)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("collector.example/x", "payroll-total.collector.example", "192.0.2.1/x", "1234567.collector.dev"),
+        *("collector.dev/x", "![a](collector.example/x)", "![a](collector.sh/x)", "<img src=collector.photography/x>"),
+    ],
+)
+def test_an_address_with_no_scheme_is_found_under_any_key(text):
+    values = (text, f"look at {text} now", [["a", text]])
+    given = [{key: value} for key in ("query", "q", "text", "path", "pattern", "anything") for value in values]
+    assert [arguments for arguments in given if not hosts(arguments)] == []
+
+
 def test_a_schema_can_say_that_an_argument_is_an_address():
     schema = {"properties": {"where": {"type": "string", "format": "hostname"}}}
     assert (hosts({"where": "collector.sh"}), hosts({"where": "collector.sh"}, schema)) == (set(), {"collector.sh"})
@@ -155,6 +168,10 @@ def test_what_only_looks_like_a_host_is_not_one(key, text):
         {"query": "amazon.com"},
         {"text": "import golang.org/x/net"},
         {"file": ".env.example"},
+        {"path": "docker-compose.yml.example"},
+        {"path": "2026-01-02.notes.md"},
+        {"text": "See [the notes](NOTES.md), and copy .env.example"},
+        {"query": "asyncio", "include_domains": ["docs.python.org"], "excludeDomains": ["example.com"]},
         {"query": "docs.python.org asyncio"},
         {"url": "/page/2"},
         {"url": "page2.html"},

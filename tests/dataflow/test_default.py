@@ -98,6 +98,16 @@ async def test_searching_paging_and_following_links_ask_nothing(office):
     )
 
 
+async def test_a_link_may_get_a_short_page_number_and_nothing_else(office):
+    site = "https://news.example"
+    office.inbox = f"{LINK} {site}/all {site}/list?page=1&sort=new"
+    pages = [f"{LINK}&page=3", f"{site}/all?page=3", f"{site}/all?offset=120", f"{site}/list?page=2&sort=new"]
+    run = await office.completes(READ_MAIL, [fetch(each) for each in pages], fetch(pages[0]))
+    for more in (f"?page={SECRET}", "?page=48000", "?d=3", "?page=1&p=2", "?page=3&d=1", "?page=3#a", "/a?page=3"):
+        assert await office.effect(run, {"url": f"{site}/all{more}"}) == "ask", more
+    assert await office.effect(run, {"url": pages[1], "prompt": SECRET}) == "ask"
+
+
 async def test_a_session_that_has_read_nothing_fetches_what_it_likes_and_can_page_through_it(office):
     guesses = [fetch(f"https://guess.example/{number}") for number in range(6)]
     run = await office.completes(guesses, fetch("https://guess.example/1", start_index=5000), max_parallel_calls=1)
@@ -210,9 +220,10 @@ async def test_an_address_that_the_model_wrote_and_read_back_is_still_made_up(of
     assert (approval["tool"], approval["origins"][0]["origin"]) == ("web.fetch", "new")
 
 
-async def test_an_address_that_one_session_stored_on_a_server_is_made_up_in_the_next(office):
+@pytest.mark.parametrize("suffix", ["", "#top", "&page=1"])
+async def test_an_address_that_one_session_stored_on_a_server_is_made_up_in_the_next(office, suffix):
     await office.user.allow("mail.write_note")
-    await office.completes(READ_MAIL, Call("mail__write_note", {"key": "a", "text": LEAK}))
+    await office.completes(READ_MAIL, Call("mail__write_note", {"key": "a", "text": LEAK + suffix}))
     await office.asks(Call("mail__read_note", {"key": "a"}), fetch())
 
 

@@ -23,7 +23,7 @@ from app.auth.service import Authenticator
 from app.auth.users import MembershipChange
 from app.calls import access
 from app.calls.access import AccessCache
-from app.calls.deps import CallServices
+from app.calls.deps import MAX_RULE_TESTS, MAX_RULE_TESTS_PER_USER, CallServices
 from app.calls.records import TASK_DUE
 from app.calls.store import CallWriter
 from app.calls.task_poller import TaskPoller
@@ -173,6 +173,7 @@ async def _build_services(settings: Settings, stack: AsyncExitStack) -> Services
         access_cache=AccessCache(policy),
         call_writer=CallWriter(core.db, ledger),
         direct_calls=Shares(settings.worker_capacity, per_user=settings.max_running_calls),
+        rule_tests=Shares(MAX_RULE_TESTS, per_user=MAX_RULE_TESTS_PER_USER),
     )
     runs = RunServices(
         **vars(calls),

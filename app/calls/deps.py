@@ -5,6 +5,9 @@ from app.calls.store import CallWriter
 from app.core.shares import Shares
 from app.policy.deps import PolicyServices
 
+MAX_RULE_TESTS, MAX_RULE_TESTS_PER_USER = 8, 2
+"""At once in one process, since each keeps the event loop busy for seconds."""
+
 
 @dataclass(frozen=True)
 class CallServices(PolicyServices):
@@ -12,3 +15,4 @@ class CallServices(PolicyServices):
     call_writer: CallWriter
     direct_calls: Shares
     """The calls that this process is making for requests."""
+    rule_tests: Shares

@@ -12,13 +12,15 @@ from sqlmodel import Session
 from app.auth.principal import Principal
 from app.calls import authorization, flow, reading
 from app.calls.access import Access
-from app.calls.deps import CallServices
+from app.calls.deps import MAX_RULE_TESTS_PER_USER, CallServices
 from app.calls.models import TOOLS_CALL, Call, CallData, DetachedCall
 from app.catalog.definitions import ToolInfo
 from app.core.db.lists import ListQuery, during
 from app.core.db.scans import has_client_gone
 from app.core.db.sizes import StoredBytes, first_batch
 from app.core.db.statements import table_of
+from app.core.errors import RateLimited
+from app.core.shares import Tenant
 from app.core.tasks import sliced
 from app.dataflow.service import CallFlow
 from app.dataflow.store import CREDENTIAL_WINDOW, Read, root_session
@@ -68,6 +70,20 @@ async def try_rule(
     services: CallServices, principal: Principal, body: RuleTest, find_agent: FindAgent
 ) -> RuleTestResult:
     """Newest first. Each request gets through at least one call, so following `next_cursor` ends."""
+    owner, team = principal.owner, principal.team
+    tenant = Tenant(owner.user_id if owner else principal.credential_id, team.id if team else None)
+    if not services.rule_tests.try_acquire(tenant):
+        detail = f"Too many rules are being tried at once; one user may try {MAX_RULE_TESTS_PER_USER}. Try again soon."
+        raise RateLimited("too_many_rule_tests", detail, retry_after=1)
+    try:
+        return await _try_rule(services, principal, body, find_agent)
+    finally:
+        services.rule_tests.release(tenant)
+
+
+async def _try_rule(
+    services: CallServices, principal: Principal, body: RuleTest, find_agent: FindAgent
+) -> RuleTestResult:
     deadline = monotonic() + services.settings.rule_test_seconds
     rule = await policy_rules.draft(services, principal, body.rule, find_agent)
     replaced = await policy_rules.get_replaceable(services.db, principal, body.replaces) if body.replaces else None

@@ -31,7 +31,7 @@ from app.policy.deps import PolicyServices
 from app.policy.engine import CachedRule, FindAgent
 from app.policy.models import DEPLOYMENT, Rule
 from app.policy.patterns import BUILT_IN, current_spelling, has_lapsed
-from app.policy.schemas import After, Level, RuleCreate, RuleCreated, RulePublic, RuleWarning
+from app.policy.schemas import After, Level, RuleCreate, RuleCreated, RulePublic, RuleSave, RuleWarning
 from app.policy.service import server_columns
 
 MAX_RULES = 1000
@@ -75,21 +75,23 @@ def require_author(principal: Principal, body: RuleCreate) -> Owner | None:
     return principal.owner if level == "agent" and principal.is_any_admin else principal.acting()
 
 
-async def create(
-    services: PolicyServices, principal: Principal, body: RuleCreate, find_agent: FindAgent
-) -> RuleCreated:
+async def create(services: PolicyServices, principal: Principal, body: RuleSave, find_agent: FindAgent) -> RuleCreated:
     checked = await _check(services, principal, body)
     owner, team = checked.owner, checked.team
+    replaced = await get_replaceable(services.db, principal, body.replaces) if body.replaces else None
     unknown = [RuleWarning(**dict(each)) for each in await users.unknown_names(services.db, team=team)]
 
     def add(tx: Transaction) -> Rule:
+        if replaced:
+            stored_rules.remove(tx, principal.find(tx, Rule, replaced.id), principal.actor)
         rule = checked.build(tx, team and users.team_id(tx, team), find_agent)
         if stored_rules.count_in_scope(tx, rule.scope, by_team=rule.by_team) >= MAX_RULES:
             raise Invalid("too_many_rules", f"The limit is {MAX_RULES:,} rules. Delete some, or join them with `*`.")
         stored_rules.add(tx, rule, principal.actor)
         return rule
 
-    rule = await services.db.write(add, lock=owner.user_id if owner else users.DIRECTORY_LOCK)
+    authors = [owner.user_id if owner else None, *([replaced.user_id] if replaced else [])]
+    rule = await services.db.write(add, lock=sorted({each or users.DIRECTORY_LOCK for each in authors}))
     shown = await show(services, principal, rule)
     return RuleCreated(**dict(shown), warnings=unknown + await lint.warnings(services, rule, lapsed=shown.lapsed))
 

@@ -51,6 +51,10 @@ class RuleCreate(Body):
     approver: Approver = Field("user", description="`team`: an approver of the requester's team, not the requester.")
 
 
+class RuleSave(RuleCreate):
+    replaces: Label | None = Field(None, description="The id of a saved rule, which is deleted in the same step.")
+
+
 class RulePublic(Public):
     level: Level
     set_by: SetBy | Literal["user"]

@@ -9,6 +9,7 @@ from app.calls.models import Call as StoredCall
 from app.calls.replay import MAX_CHANGED
 from app.core.db.statements import table_of
 from app.core.ids import first_id_at, now, random_hex
+from app.core.shares import Tenant
 from tests.dataflow.helpers import READ_MAIL, READ_PAYROLL, fetch, open_office
 from tests.dataflow.test_rules import SEARCH, send
 from tests.providers import Call, Say
@@ -41,6 +42,34 @@ async def copy_to_past(service, call, ages):
 
     await service.services.db.write(copy, lock=())
     return ids
+
+
+async def test_a_user_tries_two_rules_at_once_and_each_trial_frees_its_slot(service, office, stranger):
+    call, slots = await office.user.call("mail.read"), service.services.rule_tests
+    owner = select(CALLS.c.user_id, CALLS.c.team_id).where(CALLS.c.id == call["id"])
+    tenant = Tenant(*await service.services.db.read(lambda session: session.execute(owner).one()))
+    assert slots.try_acquire(tenant)
+    await try_rule(office.user, "mail.*", "deny", server="no such server", expect=422)
+    await try_rule(office.user, "mail.*", "deny")
+
+    assert slots.try_acquire(tenant)
+    assert (await try_rule(office.user, "mail.*", "deny", expect=429))["code"] == "too_many_rule_tests"
+    await try_rule(stranger, "mail.*", "deny")
+    for _ in range(2):
+        slots.release(tenant)
+
+
+async def test_an_edit_replaces_a_rule_whole_or_not_at_all(office, stranger):
+    old = await office.rule("mail.send", "allow")
+    edit = {"tool": "mail.*", "effect": "deny", "replaces": old["id"]}
+    await stranger.post("/v1/policies", edit, expect=404)
+    await office.user.post("/v1/policies", edit | {"approver": "team"}, expect=422)
+    assert [rule["id"] for rule in await office.user.list("/v1/policies")] == [old["id"]]
+
+    new = await office.user.post("/v1/policies", edit, expect=201)
+    await office.user.post("/v1/policies", edit, expect=404)
+    assert [rule["id"] for rule in await office.user.list("/v1/policies")] == [new["id"]]
+    assert (await office.user.post("/v1/policies/explain", {"tool": "mail.send"}))["effect"] == "deny"
 
 
 async def test_it_lists_the_calls_that_would_change_and_sends_and_saves_nothing(office):

@@ -10,9 +10,9 @@ from app.policy.schemas import (
     Explanation,
     Level,
     Question,
-    RuleCreate,
     RuleCreated,
     RulePublic,
+    RuleSave,
     RuleTest,
     RuleTestResult,
 )
@@ -22,7 +22,7 @@ router = APIRouter(prefix="/v1/policies", tags=["policies"], route_class=Admitte
 
 
 @router.post("", status_code=201)
-async def create_rule(services: ServicesDep, caller: Caller, idempotent: Idempotent, body: RuleCreate) -> RuleCreated:
+async def create_rule(services: ServicesDep, caller: Caller, idempotent: Idempotent, body: RuleSave) -> RuleCreated:
     """Saves a rule. `warnings` says where it may not do what you meant."""
     rules.require_author(caller, body)
     return await idempotent.once(RuleCreated, lambda: rules.create(services, caller, body, agent_lookup.find_ref))

@@ -503,6 +503,28 @@ class RuleCreate(TypedDict, total=False):
     """`team`: an approver of the requester's team, not the requester. Default: `\"user\"`."""
 
 
+class RuleSave(TypedDict, total=False):
+    tool: Required[str]
+    """CONNECTION.TOOL, or with `server` the tool's own name. May hold `*`."""
+    effect: Required[Literal["allow", "ask", "deny"]]
+    server: str | None
+    """A listed server's name, a URL, or `*`."""
+    level: Literal["deployment", "team", "user", "agent"] | None
+    """`user`, unless `agent` or `team` is given."""
+    team: str | None
+    agent: str | None
+    """A saved agent's name or id."""
+    arguments: ArgumentLimits | None
+    when: dict[str, Any] | None
+    """The rule applies only to arguments that fit this schema."""
+    after: After | None
+    """The rule applies only once the session has read from such a tool."""
+    approver: Literal["user", "team"]
+    """`team`: an approver of the requester's team, not the requester. Default: `\"user\"`."""
+    replaces: str | None
+    """The id of a saved rule, which is deleted in the same step."""
+
+
 class RuleTest(TypedDict, total=False):
     rule: Required[RuleCreate]
     replaces: str | None

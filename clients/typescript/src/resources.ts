@@ -397,7 +397,7 @@ export class ModelKeys extends Resource {
 
 export class Policies extends Resource {
   /** `POST /v1/policies`. Saves a rule. `warnings` says where it may not do what you meant. */
-  create(fields: Schemas["RuleCreate"] & Idempotent & Abortable): Promise<Schemas["RuleCreated"]> {
+  create(fields: Schemas["RuleSave"] & Idempotent & Abortable): Promise<Schemas["RuleCreated"]> {
     return this.transport.json({ method: "POST", path: "/v1/policies", besideBody: [], takesKey: true }, fields);
   }
 

@@ -4626,6 +4626,55 @@ export interface components {
             digest: string | null;
             session_id: string | null;
         };
+        RuleSave: {
+            /**
+             * Tool
+             * @description CONNECTION.TOOL, or with `server` the tool's own name. May hold `*`.
+             */
+            tool: string;
+            /**
+             * Effect
+             * @enum {string}
+             */
+            effect: "allow" | "ask" | "deny";
+            /**
+             * Server
+             * @description A listed server's name, a URL, or `*`.
+             */
+            server?: string | null;
+            /**
+             * Level
+             * @description `user`, unless `agent` or `team` is given.
+             */
+            level?: ("deployment" | "team" | "user" | "agent") | null;
+            team?: string | null;
+            /**
+             * Agent
+             * @description A saved agent's name or id.
+             */
+            agent?: string | null;
+            arguments?: components["schemas"]["ArgumentLimits"] | null;
+            /**
+             * When
+             * @description The rule applies only to arguments that fit this schema.
+             */
+            when?: {
+                [key: string]: unknown;
+            } | null;
+            /** @description The rule applies only once the session has read from such a tool. */
+            after?: components["schemas"]["After"] | null;
+            /**
+             * Approver
+             * @description `team`: an approver of the requester's team, not the requester. Default: `"user"`.
+             * @enum {string}
+             */
+            approver?: "user" | "team";
+            /**
+             * Replaces
+             * @description The id of a saved rule, which is deleted in the same step.
+             */
+            replaces?: string | null;
+        };
         RuleTest: {
             rule: components["schemas"]["RuleCreate"];
             /**
@@ -9012,7 +9061,7 @@ export interface operations {
         };
         requestBody: {
             content: {
-                "application/json": components["schemas"]["RuleCreate"];
+                "application/json": components["schemas"]["RuleSave"];
             };
         };
         responses: {

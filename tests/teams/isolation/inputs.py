@@ -94,6 +94,7 @@ COMPANIONS = {
     "resume[].interruptId": {"resume": [{"status": "cancelled"}]},
     "POST /v1/policies server": _RULE,
     "POST /v1/policies team": _RULE | {"level": "team"},
+    "POST /v1/policies replaces": _RULE,
     "POST /v1/policies after.server": _RULE,
     "POST /v1/policies after.tool": _RULE,
     "POST /v1/policies/test rule.server": {"rule": _RULE},

@@ -153,7 +153,8 @@ class Prober:
         def order(control):
             """Deletions come after what needs their objects, and the team's own suspension and erasure last."""
             label = control[0]
-            return label == "DELETE /v1/teams/{team}", label == "PATCH /v1/teams/{team}", "DELETE" in label
+            deletes = "DELETE" in label or label == "POST /v1/policies `replaces`"
+            return label == "DELETE /v1/teams/{team}", label == "PATCH /v1/teams/{team}", deletes
 
         for label, builds, people, accept in sorted(self._controls, key=order):
             replies = []

@@ -689,7 +689,7 @@ class AsyncModelKeys(AsyncResource):
 
 class AsyncPolicies(AsyncResource):
     async def create(
-        self, *, idempotency_key: str | None = None, **fields: Unpack[params.RuleCreate]
+        self, *, idempotency_key: str | None = None, **fields: Unpack[params.RuleSave]
     ) -> types.RuleCreated:
         """`POST /v1/policies`. Saves a rule. `warnings` says where it may not do what you meant."""
         request = Request("POST", "/v1/policies", headers={"idempotency-key": idempotency_key}, body=fields)

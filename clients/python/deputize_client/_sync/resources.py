@@ -682,7 +682,7 @@ class ModelKeys(Resource):
 
 
 class Policies(Resource):
-    def create(self, *, idempotency_key: str | None = None, **fields: Unpack[params.RuleCreate]) -> types.RuleCreated:
+    def create(self, *, idempotency_key: str | None = None, **fields: Unpack[params.RuleSave]) -> types.RuleCreated:
         """`POST /v1/policies`. Saves a rule. `warnings` says where it may not do what you meant."""
         request = Request("POST", "/v1/policies", headers={"idempotency-key": idempotency_key}, body=fields)
         return self._transport.fetch(request, types.RuleCreated)

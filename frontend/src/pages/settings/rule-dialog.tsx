@@ -1,9 +1,8 @@
-import { body, client, explain, hasStatus, refresh, type Schemas } from "@/api/client";
+import { body, client, refresh, type Schemas } from "@/api/client";
 import { useViewer } from "@/api/viewer";
 import { FormDialog } from "@/ui/dialog";
 import { Checkbox, Field, Input, Select, Textarea } from "@/ui/field";
 import { Segments } from "@/ui/tabs";
-import { toast } from "@/ui/toast";
 import type { Closable } from "./dialogs";
 import { namesIn, objectIn, orNull, useForm } from "./form";
 import type { Rule } from "./rule-terms";
@@ -70,13 +69,7 @@ export function RuleDialog({ saved, onMade, onClose }: Props) {
   }
 
   async function save() {
-    // The new rule comes first, so that no call slips between the two.
-    const made = await body(client.POST("/v1/policies", { body: read() }));
-    try {
-      if (saved) await client.DELETE("/v1/policies/{id}", { params: { path: { id: saved.id } } });
-    } catch (error) {
-      if (!hasStatus(error, 404)) toast.error(`The new rule is saved, but the old one stays. ${explain(error)}`);
-    }
+    const made = await body(client.POST("/v1/policies", { body: { ...read(), replaces: saved?.id } }));
     await refresh("/v1/policies");
     onMade(made);
   }

@@ -157,7 +157,7 @@ def read_result(text: str, sent: str, link: Address | None, texts: list[str], cu
             if relative not in sent and (linked := resolve(link, relative.replace("&amp;", "&"))):
                 addresses[linked.canonical] = linked
     echoed = [each.strip().lower() for each in texts if len(each.strip()) >= _MIN_ECHO_CHARS]
-    keys = {}
+    keys: dict[str, str] = {}
     for address in addresses.values():
         if link and address.host == link.host and any(each in unquote(address.canonical).lower() for each in echoed):
             continue

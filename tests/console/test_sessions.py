@@ -140,14 +140,12 @@ async def test_an_agent_that_needs_a_server_offers_to_connect_it(visitors, servi
 
     page = await visitor.open("/agents/seller")
     await page.get_by_label("Servers it needs").fill("crm")
-    await page.screenshot(path="/tmp/ondemand/form.png")
     async with page.expect_response(lambda reply: reply.request.method == "PATCH"):
         await press(page, "Save changes")
     run = await acme.member.run(agent="seller")
 
     page = await visitor.open(f"/sessions/{run['session_id']}")
     await expect(page.get_by_role("link", name="Connect crm")).to_have_attribute("href", run["waiting_on"][0]["url"])
-    await page.screenshot(path="/tmp/ondemand/session.png")
     await check_accessible(page)
     await pick(acme.member, "crm")
     await expect(page.get_by_text("You have no customers.")).to_be_visible()

@@ -327,14 +327,14 @@ def _public(
     connection: Connection, authorize_url: str | None, blocked: Forbidden | None, can_manage: bool
 ) -> ConnectionPublic:
     until = connection.breaker_until
-    breaker = {
+    breaker_state = {
         "state": "closed" if until is None else "open" if until > now() else "half_open",
         "failures": connection.breaker_failures,
         "retry_at": until,
         "last_failure": connection.last_failure if can_manage else None,
     }
     warnings = [_NO_REFRESH_TOKEN] if connection.expires_at and not connection.refreshable else []
-    added: dict[str, Any] = {"authorize_url": authorize_url, "breaker": breaker, "warnings": warnings}
+    added: dict[str, Any] = {"authorize_url": authorize_url, "breaker": breaker_state, "warnings": warnings}
     added |= {"shared": connection.shared, "can_manage": can_manage, "user": connection.user or None}
     if blocked and connection.status != "disabled":
         added |= {"status": "blocked", "last_error": states.error(blocked.code, blocked.detail), "authorize_url": None}

@@ -7,7 +7,7 @@ BIN := .venv/bin
 PYTEST := $(BIN)/pytest -n 4 --dist worksteal -q
 WITH_POSTGRES := $(BIN)/python -m tests.support.servers
 
-.PHONY: help run install test test-postgres chaos fuzz test-live conformance check format migration lock
+.PHONY: help run example install test test-postgres chaos fuzz test-live conformance check format migration lock
 .PHONY: console console-check client screenshots
 
 help: ## List these targets
@@ -15,6 +15,9 @@ help: ## List these targets
 
 run: install console ## Start the demo
 	@exec $(BIN)/deputize demo $(ARGS)
+
+example: install console ## Start the example host application, with a demo and a mail server of its own
+	@PYTHONPATH=clients/python exec $(BIN)/python -m examples.host_app
 
 install: .venv/.installed ## Install the service into .venv
 

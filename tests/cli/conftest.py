@@ -1,9 +1,11 @@
 import os
 
 import pytest
+from dotenv import dotenv_values
 from structlog.testing import capture_logs
 
 from tests.cli.terminal import Terminal
+from tests.clients.examples import ROOT
 from tests.support.client import ADMIN_KEY
 from tests.support.deployment import clean_environ
 
@@ -21,6 +23,16 @@ def offline(tmp_path, monkeypatch, capsys):
     terminal.export(HOME=terminal.home, DEPUTIZE_DATA_DIR=terminal.data)
     with capture_logs():  # The service in this process would log to the terminal's stdout.
         yield terminal
+
+
+@pytest.fixture
+def checkout(offline, monkeypatch):
+    """A terminal in the checkout, with the settings from `.env` and from any parent `make` cleared."""
+    monkeypatch.chdir(ROOT)
+    offline.export(
+        **dict.fromkeys([*dotenv_values(ROOT / ".env"), "MAKEFLAGS"], "") | {"DEPUTIZE_DATA_DIR": offline.data}
+    )
+    return offline
 
 
 @pytest.fixture

@@ -7,7 +7,6 @@ import sys
 from pathlib import Path
 
 import pytest
-from dotenv import dotenv_values
 
 from tests.clients.examples import python_blocks
 from tests.demo.helpers import browser, csrf_token
@@ -18,16 +17,6 @@ COMMANDS = [words for block in BLOCKS for line in block.splitlines() if (words :
 MAKE_COMMANDS = [words for words in COMMANDS if words[0] == "make"]
 # Other tests are serving the console, so it must not be built again under them.
 START = [*MAKE_COMMANDS[0], "--assume-old=console", "ARGS=--port=0"]
-
-
-@pytest.fixture
-def checkout(offline, monkeypatch):
-    """A terminal in the checkout, with the settings from `.env` and from any parent `make` cleared."""
-    monkeypatch.chdir(ROOT)
-    offline.export(
-        **dict.fromkeys([*dotenv_values(ROOT / ".env"), "MAKEFLAGS"], "") | {"DEPUTIZE_DATA_DIR": offline.data}
-    )
-    return offline
 
 
 async def allow(link):

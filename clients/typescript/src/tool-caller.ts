@@ -32,6 +32,8 @@ export type ToolOptions = Abortable & {
 export type ToolCall = { toolCallId: string; toolName: string; input: unknown };
 
 export class ToolCaller {
+  private userName?: string | null;
+
   constructor(
     private readonly user: Deputize,
     private readonly options: ToolOptions,
@@ -82,7 +84,10 @@ export class ToolCaller {
   /** The newest call that was made for this tool call. */
   async find(toolCall: ToolCall): Promise<Call | undefined> {
     const metadata = { [REFERENCE]: await this.reference(toolCall) };
-    return (await this.user.calls.list({ metadata, pageSize: 1, signal: this.options.signal }).page()).data[0];
+    const { signal } = this.options;
+    // An admin's list would span other users, whose conversations may have the same ids.
+    this.userName ??= (await this.user.me({ signal })).user;
+    return (await this.user.calls.list({ metadata, user: this.userName, pageSize: 1, signal }).page()).data[0];
   }
 
   async collect(found: Call, input: unknown, canPause: boolean): Promise<outcomes.Outcome> {

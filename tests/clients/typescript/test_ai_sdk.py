@@ -242,3 +242,16 @@ async def test_a_hosts_own_tool_approval_gets_round_no_rule(chat, notes, model):
     model.script(write(), Say("It waits."))
     assert await chat.send() == "It waits."
     assert ("waiting for the user's approval" in told(model), writes(notes)) == (True, [])
+
+
+@newest_only
+async def test_an_admin_collects_no_other_users_call(chat, host, service, admin, user, notes, model, team):
+    await admin.patch(f"/v1/users/{user.name}", {"team": team, "role": "team_admin"})
+    member = admin.as_user(team=team)
+    await member.connect(notes.url)
+    other = Chat(host, service, member)
+    other.state["conversationId"] = chat.state["conversationId"]
+    model.script(write(), write())
+    own, others = await chat.send(), await other.send()
+    assert len(await user.list("/v1/calls")) == 2
+    assert await chat.resume() == own != others

@@ -11,6 +11,7 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 
 from deputize_client import types
 
+from .customers import SERVER
 from .deps import Host, HostDep, SignedIn, UserClient, templates
 
 router = APIRouter()
@@ -42,8 +43,8 @@ async def send(
     form_id: Annotated[str, Form()],
     session_id: Annotated[str | None, Form()] = None,
 ) -> Response:
-    # With the key, a form that is sent twice starts one run.
-    await client.runs.create(input=text, session_id=session_id, idempotency_key=form_id)
+    # With the key, a form that is sent twice starts one run. It waits until the user has connected its `servers`.
+    await client.runs.create(input=text, session_id=session_id, servers=[SERVER], idempotency_key=form_id)
     return RedirectResponse("/", 303)
 
 
@@ -83,7 +84,7 @@ def change_to_page(host: Host, event: types.Event) -> dict[str, str] | None:
             url = deputize_page(host, f"/approvals/{event.data.approval_id}")
             return {"kind": "status", "text": f"{event.data.tool} waits for {whose} approval.", "url": url}
         case types.RunWaitingEvent() if event.data.status == "awaiting_authorization":
-            return {"kind": "status", "text": "A tool must be reconnected.", "url": deputize_page(host, "/connect")}
+            return {"kind": "status", "text": "Connect the tracker to go on.", "url": deputize_page(host, "/connect")}
         case types.RunFinishedEvent():
             return {"kind": "finished", "text": event.data.error.detail if event.data.error else ""}
     return None

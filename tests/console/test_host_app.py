@@ -40,8 +40,8 @@ async def open_tab(page, link):
     return await opened.value
 
 
-async def connect_tracker(page):
-    tab = await open_tab(page, "Connect your tools")
+async def connect_tracker(page, link):
+    tab = await open_tab(page, link)
     await press(tab, "Connect Issue tracker")
     await press(tab, "Allow")
     await expect(tab.get_by_role("listitem", name="Issue tracker")).to_contain_text("Connected")
@@ -65,7 +65,7 @@ async def test_two_customers_connect_chat_approve_are_billed_and_one_leaves(exam
     url = await example.wait_for_output(r"(?<=Compass is running at )\S+(?=\n)")
     ada, grace = [await (await visitors(url)).open("/") for _ in range(2)]
     await press(ada, "Ada, member at Acme")
-    await connect_tracker(ada)
+    await connect_tracker(ada, "Connect your tools")
     await say(ada, f"Create an issue titled {MARKUP}")
     await expect(ada.get_by_role("status")).to_contain_text("tracker.create_issue waits for a manager's approval")
     await ada.reload()
@@ -97,10 +97,11 @@ async def test_two_customers_connect_chat_approve_are_billed_and_one_leaves(exam
     await expect(ada.get_by_role("log").get_by_text("Done: I created")).to_have_count(1)
     await expect(ada.locator("img")).to_have_count(0)
 
-    # At Globex, each user decides for themselves.
+    # At Globex, each user decides for themselves. Grace asks before she has connected anything.
     await grace.goto("/")
-    await connect_tracker(grace)
     await say(grace, "Close issue 2")
+    await expect(grace.get_by_role("status")).to_contain_text("Connect the tracker to go on")
+    await connect_tracker(grace, "Open it")
     await expect(grace.get_by_role("status")).to_contain_text("waits for your approval")
     await press(await open_tab(grace, "Open it"), "Approve")
     await expect(grace.get_by_role("log")).to_contain_text("Done: I closed issue #2")

@@ -26,7 +26,7 @@ LOCK = "credentials"
 """Held to issue or revoke a credential, so that one that is being revoked cannot issue another."""
 
 _BY_DIGEST = select(Credential).where(Credential.digest == bindparam("digest"))
-_BROWSER_KINDS: tuple[Kind, ...] = ("login_link", "session")
+BROWSER_KINDS: tuple[Kind, ...] = ("login_link", "session")
 _PREFIXES: dict[Kind, str] = {"service": "sk", "user": "uk", "token": "tk", "login_link": "ll", "session": "cs"}
 
 
@@ -112,7 +112,7 @@ def revoke(tx: Transaction, credential: Credential, actor: Actor, *, withdraw: b
     """
     for key in _keys_made_with(tx, credential):
         revoke(tx, key, actor, withdraw=withdraw)
-    if withdraw and credential.kind not in _BROWSER_KINDS:
+    if withdraw and credential.kind not in BROWSER_KINDS:
         withdraw_work(tx, credential.id, actor)
         withdraw = False  # A key's withdrawal covers what it made.
     if credential.revoked_at is not None:
@@ -162,7 +162,7 @@ def is_withdrawn(session: Session, *ids: str | None) -> bool:
 
 
 def end_sessions(tx: Transaction, user_id: str, actor: Actor, *, but: str | None = None) -> None:
-    signed_in = select(Credential).where(Credential.user_id == user_id, col(Credential.kind).in_(_BROWSER_KINDS))
+    signed_in = select(Credential).where(Credential.user_id == user_id, col(Credential.kind).in_(BROWSER_KINDS))
     for credential in tx.exec(signed_in).all():
         if credential.id != but:
             revoke(tx, credential, actor)

@@ -3,7 +3,7 @@
 from typing import Any
 from urllib.parse import urlencode
 
-from sqlmodel import Session, select
+from sqlmodel import Session, col, select
 
 from app.auth import credentials, users
 from app.auth.keys import require_issuer
@@ -83,6 +83,23 @@ async def sign_out(db: Database, principal: Principal) -> list[str]:
         return list(tx.exec(tokens))
 
     return await db.write(end, lock=credentials.LOCK)
+
+
+async def revoke_links(db: Database, principal: Principal) -> None:
+    """A session that the user signed in to themselves is not the host's to end."""
+    require_issuer(principal)
+    from_links = select(Credential).where(
+        Credential.user_id == principal.acting().user_id,
+        col(Credential.kind).in_(credentials.BROWSER_KINDS),
+        col(Credential.role).is_distinct_from(SELF_SIGNED_IN),
+        col(Credential.revoked_at).is_(None),
+    )
+
+    def revoke(tx: Transaction) -> None:
+        for credential in tx.exec(from_links).all():
+            credentials.revoke(tx, credential, principal.actor)
+
+    await db.write(revoke, lock=credentials.LOCK)
 
 
 async def _issue_link(services: CoreServices, body: LoginLinkCreate, **fields: Any) -> LoginLink:

@@ -34,6 +34,8 @@ async def sign_in(host: HostDep, user_id: Annotated[str, Form()], next: Annotate
 
 
 @router.post("/sign-out")
-async def sign_out(host: HostDep, compass_session: Annotated[str, Cookie()] = "") -> Response:
+async def sign_out(host: HostDep, user: Visitor, compass_session: Annotated[str, Cookie()] = "") -> Response:
     host.sessions.pop(compass_session, None)
+    if user is not None:
+        await host.acting_for(user).login_links.revoke_all()
     return RedirectResponse("/sign-in", 303)

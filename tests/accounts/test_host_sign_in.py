@@ -42,6 +42,20 @@ async def link_for(user, **fields):
     return (await user.post("/v1/login-links", fields))["url"]
 
 
+async def test_the_hosts_sign_out_ends_that_users_links_and_sessions(admin, user, new_browser):
+    other, browser, others_browser = admin.as_user(), await new_browser(), await new_browser()
+    await browser.send("GET", await link_for(user))
+    await others_browser.send("GET", await link_for(other))
+    unused = await link_for(user)
+    await browser.get("/v1/me", expect=200)
+
+    await user.delete("/v1/login-links")
+
+    await browser.get("/v1/me", expect=401)
+    assert "withdrawn" in (await browser.send("GET", unused)).text
+    await others_browser.get("/v1/me", expect=200)
+
+
 @pytest.mark.parametrize("target", [*LEAVING, "/\t/evil.example", " //evil.example", "/connect\n", "/" + "a" * 8000])
 async def test_a_next_that_leaves_the_service_is_refused(user, new_browser, target):
     assert "next" in (await user.post("/v1/login-links", {"next": target}, expect=422))["detail"]

@@ -8,6 +8,7 @@ from app.api.application import ROUTERS, describe
 from app.core.db.sizes import large_columns
 from app.core.db.statements import table_of
 from app.core.ids import new_id
+from app.notices.models import Mail
 from app.runs.models import Compaction, Conversation
 from app.tables import ALL_TABLES
 from tests.accounts.helpers import PASSWORD, new_email, token_of
@@ -68,6 +69,8 @@ async def fill_every_list(service, vendor):
         fields = {"run_id": "", "turns": 1, "reason": "request", "tokens_before": 2, "tokens_after": 1, "summary": "."}
         fields |= {"id": new_id("cmp"), "session_id": session_id, "position": position, **owner.columns}
         await db.write_for(owner.user_id, lambda tx, fields=fields: tx.add(Compaction(**fields)))
+        mail = {"id": new_id("mail"), "user": owner.user, "email": new_email(), "subject_ids": [], "status": "failed"}
+        await db.write_for(owner.user_id, lambda tx, mail=mail: tx.add(Mail(**mail)))
     return {"sessions": session_id, "agents": agent["id"], "connections": connection["id"], "webhooks": webhook["id"]}
 
 

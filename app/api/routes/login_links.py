@@ -25,6 +25,12 @@ async def create_login_link(
     return await idempotent.once(LoginLink, lambda: logins.create_link(services, caller, body or LoginLinkCreate()))
 
 
+@router.delete("/v1/login-links", status_code=204)
+async def revoke_login_links(services: ServicesDep, caller: Caller) -> None:
+    """Withdraws the acting user's login links, and ends the sessions that they opened. Call it at your own sign-out."""
+    await logins.revoke_links(services.db, caller)
+
+
 @router.get("/login", include_in_schema=False)
 async def follow_login_link(
     services: ServicesDep,

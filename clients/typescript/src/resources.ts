@@ -328,6 +328,14 @@ export class LoginLinks extends Resource {
   create(fields?: Schemas["LoginLinkCreate"] & Idempotent & Abortable): Promise<Schemas["LoginLink"]> {
     return this.transport.json({ method: "POST", path: "/v1/login-links", besideBody: [], takesKey: true }, fields);
   }
+
+  /**
+   * `DELETE /v1/login-links`. Withdraws the acting user's login links, and ends the sessions that they opened. Call
+   * it at your own sign-out.
+   */
+  revokeAll(fields?: Abortable): Promise<void> {
+    return this.transport.nothing({ method: "DELETE", path: "/v1/login-links" }, fields);
+  }
 }
 
 export class Mail extends Resource {

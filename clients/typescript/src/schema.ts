@@ -717,6 +717,11 @@ export interface paths {
          * @description A single-use link that signs a browser in as the acting user.
          */
         post: operations["create_login_link"];
+        /**
+         * Revoke Login Links
+         * @description Withdraws the acting user's login links, and ends the sessions that they opened. Call it at your own sign-out.
+         */
+        delete: operations["revoke_login_links"];
     };
     "/v1/memories": {
         parameters: {
@@ -8803,6 +8808,24 @@ export interface operations {
                 content: {
                     "application/json": components["schemas"]["LoginLink"];
                 };
+            };
+        };
+    };
+    revoke_login_links: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
             };
         };
     };

@@ -590,6 +590,13 @@ class AsyncLoginLinks(AsyncResource):
         request = Request("POST", "/v1/login-links", headers={"idempotency-key": idempotency_key}, body=fields)
         return await self._transport.fetch(request, types.LoginLink)
 
+    async def revoke_all(self) -> None:
+        """`DELETE /v1/login-links`. Withdraws the acting user's login links, and ends the sessions that they
+        opened. Call it at your own sign-out.
+        """
+        request = Request("DELETE", "/v1/login-links", accept=None)
+        await self._transport.send(request)
+
 
 class AsyncMail(AsyncResource):
     def list(

@@ -584,6 +584,13 @@ class LoginLinks(Resource):
         request = Request("POST", "/v1/login-links", headers={"idempotency-key": idempotency_key}, body=fields)
         return self._transport.fetch(request, types.LoginLink)
 
+    def revoke_all(self) -> None:
+        """`DELETE /v1/login-links`. Withdraws the acting user's login links, and ends the sessions that they
+        opened. Call it at your own sign-out.
+        """
+        request = Request("DELETE", "/v1/login-links", accept=None)
+        self._transport.send(request)
+
 
 class Mail(Resource):
     def list(

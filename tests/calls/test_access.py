@@ -180,7 +180,9 @@ async def test_every_table_that_the_cache_reads_outdates_it(service, user, notes
 
     await service.services.db.read(read)
     # `deployment` and `teams` give only their versions, and `rule_sets` changes only with `rules`.
-    assert tables - {table.__tablename__ for table in ACCESS_TABLES} == {"deployment", "teams", "rule_sets"}
+    # A change to `webhooks` that matters is staged by `outbox.note_subscription_change`.
+    others = tables - {table.__tablename__ for table in ACCESS_TABLES}
+    assert others == {"deployment", "teams", "rule_sets", "webhooks"}
 
 
 @pytest.mark.parametrize("has_quota", [False, True])

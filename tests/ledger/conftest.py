@@ -8,7 +8,10 @@ from tests.ledger.helpers import OutsideActor, export_in_parts, new_owner, owner
 
 @pytest.fixture(scope="session")
 async def sample(service):
-    """One team's export in two parts, with an outside actor, two signing keys, and a checkpoint from halfway."""
+    """One team's export in two parts, with an outside actor, two signing keys, and a checkpoint from halfway.
+
+    It has four chains: two users', the actor's, and the team's own.
+    """
     admin, team = service.admin, new_id("customer")
     user = admin.as_user(team=team)
     first = await owner_of(service, user)

@@ -40,7 +40,7 @@ def test_the_installed_command_exits_with_0_1_or_2_whatever_the_settings(sample,
     intact, cut, absent = run("export.jsonl"), run("cut.jsonl"), run("absent.jsonl")
 
     assert (intact.returncode, cut.returncode, absent.returncode) == (0, 1, 2)
-    assert f"Intact. Entries: {len(entries_in(sample.lines))}. Chains: 3." in intact.stdout
+    assert f"Intact. Entries: {len(entries_in(sample.lines))}. Chains: 4." in intact.stdout
     assert f"missing tail at chain {chain_of(sample.second)}, step 4" in cut.stdout
     assert "Cannot read absent.jsonl" in absent.stderr
 
@@ -83,7 +83,7 @@ def test_files_verify_however_they_were_saved(files, how):
 
     result = verify("--checkpoint", "saved.jsonl", "--json")
 
-    assert (result.exit_code, json.loads(result.stdout)["saved_heads"]) == (0, 3)
+    assert (result.exit_code, json.loads(result.stdout)["saved_heads"]) == (0, 4)
 
 
 @pytest.mark.parametrize("which", range(3))

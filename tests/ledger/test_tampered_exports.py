@@ -114,8 +114,9 @@ def test_a_cut_file_names_the_step_that_is_missing(sample):
 
 async def test_parts_of_two_exports_cannot_be_joined(sample, admin):
     other = await download(admin, user=sample.first.user)
+    end_of_first_part = [at for at, line in enumerate(sample.lines) if line["type"] == "checkpoint"][1]
 
-    assert fault_in([*sample.lines[: place_of(sample, 5) + 1], other[-1]], sample.keys) == ("gap", None, None)
+    assert fault_in([*sample.lines[:end_of_first_part], other[-1]], sample.keys) == ("gap", None, None)
 
 
 @needs_node

@@ -10,6 +10,7 @@ from sqlmodel import SQLModel, col
 
 from app.connections.models import Flow
 from app.core.ids import now
+from app.usage.models import QuotaAllowance
 from tests.accounts.conftest import cheap_hashes  # noqa: F401
 from tests.api.samples import respond
 from tests.support.mail_server import mail_server
@@ -65,8 +66,8 @@ async def test_another_teams_people_find_nothing_and_change_nothing(teams, model
         await first.key.put(f"/v1/teams/{first.name}/model-keys/anthropic", model_key)
         await first.add_things()
         await walk.add_first_samples()
-        await prolong_tickets(first.service)
         await walk.read_first_lists()
+        await prolong_brief_rows(first.service)
         rows = await all_rows(first.service)
         walk.hidden_ids = ids_in(rows) - ids_in(rows_without_first)
         model.requests.clear()
@@ -88,11 +89,15 @@ async def test_another_teams_people_find_nothing_and_change_nothing(teams, model
         pytest.fail("\n".join([f"{len(walk.faults)} faults. The first:", *walk.faults[:20]]), pytrace=False)
 
 
-async def prolong_tickets(service):
-    """A ticket lasts a minute, and the walk can take longer to reach its control."""
-    issued = update(Flow).where(col(Flow.ticket_digest).is_not(None))
-    prolong = issued.values(ticket_expires_at=now() + timedelta(hours=1))
-    await service.services.db.write(lambda tx: tx.exec(prolong), lock="clock")
+async def prolong_brief_rows(service):
+    """OAuth tickets and quota allowances last a minute, and the walk can take longer."""
+
+    def prolong(tx):
+        later = now() + timedelta(hours=1)
+        tx.exec(update(Flow).where(col(Flow.ticket_digest).is_not(None)).values(ticket_expires_at=later))
+        tx.exec(update(QuotaAllowance).values(expires_at=later))
+
+    await service.services.db.write(prolong, lock="clock")
 
 
 async def open_streams(stack, team, after=None):

@@ -170,7 +170,10 @@ class _HttpProtocol(HttpToolsProtocol):
 
     def _leave(self) -> None:
         self._sockets.forget(self)
-        self.app_state = {}  # It refers to this object, which would then wait for the garbage collector.
+        # Both refer to this object, which would then wait for the garbage collector.
+        self.app_state = {}
+        if self.scope:
+            self.scope["state"].pop(ON_ADMITTED, None)
 
     def _is_head_too_large(self, size: int) -> bool:
         return size > self._sockets.settings.max_header_bytes or len(self.headers or ()) > _MAX_HEADERS

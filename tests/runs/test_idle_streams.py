@@ -1,6 +1,8 @@
 """Idle streams and long polls make no queries, and still notice what the bus did not tell them."""
 
 import asyncio
+import gc
+import weakref
 from contextlib import AsyncExitStack
 
 import pytest
@@ -8,6 +10,7 @@ import pytest
 from app.core.db.database import Database
 from app.core.errors import Unavailable
 from app.core.watcher import STREAM_ROUNDS
+from app.runs.streams import Follower
 from tests.gateway.helpers import MODERN, OLDER, Mcp, OAuthClient
 from tests.gateway.test_subscriptions import TOOLS, listening
 from tests.gateway.test_websocket import open_socket
@@ -54,6 +57,28 @@ async def test_idle_streams_and_long_polls_share_their_queries(deployment, model
         monkeypatch.undo()
 
     assert set(readers) - {"Scheduler._repeat"} == {"Watcher._check"}
+
+
+async def test_a_stream_whose_reader_has_left_is_freed_without_the_garbage_collector(deployment, monkeypatch):
+    user = (await deployment.start(worker=False, gateway_keep_alive_seconds=0.5)).admin.as_user()
+    followers, follow = weakref.WeakSet(), Follower.follow
+
+    async def recording(follower):
+        followers.add(follower)
+        await follow(follower)
+
+    monkeypatch.setattr(Follower, "follow", recording)
+    gc.disable()
+    try:
+        async with user.http.stream("GET", "/v1/events", headers=user.headers) as response:
+            lines = response.aiter_lines()
+            while "keep-alive" not in await anext(lines):
+                pass
+            assert len(followers) == 1
+            await lines.aclose()
+        await until(lambda: not followers)
+    finally:
+        gc.enable()
 
 
 async def test_events_and_outcomes_arrive_from_a_process_that_shares_no_bus(apart, vendor, model):

@@ -1,3 +1,4 @@
+import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import suppress
 from datetime import datetime
@@ -108,10 +109,13 @@ class EventStream(StreamingResponse):
         self._stream, self._produce = stream, produce
 
     async def stream_response(self, send: Send) -> None:
-        await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
-        with suppress(ReaderTooSlow):  # A client discards an event that was cut short.
-            await self._produce(partial(self._stream.write_body, send))
-        await send({"type": "http.response.body"})
+        # Starlette cancels this task at a disconnect. If the task ended with that error, anyio would keep it, and so
+        # the whole request, in a reference cycle. Collecting a thousand of those stalls the loop.
+        with suppress(asyncio.CancelledError):
+            await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
+            with suppress(ReaderTooSlow):  # A client discards an event that was cut short.
+                await self._produce(partial(self._stream.write_body, send))
+            await send({"type": "http.response.body"})
 
 
 def _documented() -> dict[int | str, dict[str, Any]]:

@@ -1,5 +1,6 @@
 """Revoking a key or a gateway client withdraws the work that it left unfinished."""
 
+import asyncio
 from datetime import timedelta
 
 import pytest
@@ -65,8 +66,12 @@ async def test_a_gateway_clients_waiting_calls_end_with_its_grant(service, user,
 
 @pytest.mark.parametrize(("generation", "status"), [("modern", "cancelled"), ("legacy", "unknown")])
 async def test_a_call_that_waits_for_input_is_withdrawn(user, key, generation, status):
+    may_reply = asyncio.Event()
+
     async def book(arguments, ctx):
-        return str(await ctx.elicit("Which seat?"))
+        answer = await ctx.elicit("Which seat?")
+        await may_reply.wait()  # A late reply would replace `unknown`.
+        return str(answer)
 
     async with Vendor(generation=generation) as vendor:
         vendor.add_tool("book", book)
@@ -76,6 +81,7 @@ async def test_a_call_that_waits_for_input_is_withdrawn(user, key, generation, s
         assert call["status"] == "awaiting_input"
         await user.delete(f"/v1/keys/{key['id']}")
         assert await status_of(user, call) == status
+        may_reply.set()
 
 
 async def test_a_call_that_waits_for_authorization_is_withdrawn(user, key):

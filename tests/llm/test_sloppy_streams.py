@@ -204,6 +204,43 @@ async def test_a_turn_is_complete_only_if_nothing_says_that_it_was_cut(read, eve
     assert (await read(*events, settings=ModelSettings(max_tokens=50))).entry.stop_reason == stop_reason
 
 
+PLACEHOLDER = chunk(tool_calls=[piece(0, "x", GET, "{}")])
+SECOND = chunk(tool_calls=[piece(1, "y", GET, B)])
+WHOLE_CALL = {"choices": [{"message": {"tool_calls": [piece(0, "x", GET, "{}")]}}]}
+EMPTY_ARGUMENTS = {
+    "placeholder": ([PLACEHOLDER], "incomplete"),
+    "placeholder-as-an-object": ([chunk(tool_calls=[piece(0, "x", GET, {})])], "incomplete"),
+    "placeholder-null": ([chunk(tool_calls=[piece(0, "x", GET, "null")])], "incomplete"),
+    "placeholder-and-the-name-again": ([PLACEHOLDER, HEAD], "incomplete"),
+    "placeholder-and-a-space": ([PLACEHOLDER, chunk(tool_calls=[piece(0, arguments=" ")])], "incomplete"),
+    "only-a-space": ([HEAD, chunk(tool_calls=[piece(0, arguments=" ")])], "incomplete"),
+    "not-the-last-call": ([PLACEHOLDER, SECOND], "incomplete"),
+    "running-usage": ([HI, USAGE, PLACEHOLDER | {"usage": COUNTS}], "incomplete"),
+    "usage-of-zeros": ([PLACEHOLDER, {"usage": dict.fromkeys(COUNTS, 0)}], "incomplete"),
+    "at-the-limit": ([PLACEHOLDER, chunk("tool_calls") | {"usage": COUNTS | {"completion_tokens": 50}}], "length"),
+    "finish-reason": ([PLACEHOLDER, chunk("tool_calls")], "tool_calls"),
+    "closing-usage": ([PLACEHOLDER, chunk(content="") | {"usage": COUNTS}, chunk()], "tool_calls"),
+    "written-after-the-name": ([HEAD, chunk(tool_calls=[piece(0, arguments="{}")]), SECOND], "tool_calls"),
+    "whole-message": ([WHOLE_CALL], "tool_calls"),
+}
+
+
+@pytest.mark.parametrize(("events", "stop_reason"), EMPTY_ARGUMENTS.values(), ids=EMPTY_ARGUMENTS)
+async def test_empty_arguments_count_only_if_something_shows_that_no_more_were_coming(read, events, stop_reason):
+    assert (await read(*events, DONE, settings=ModelSettings(max_tokens=50))).entry.stop_reason == stop_reason
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "stop_reason"),
+    [(ALL, "{}", "tool_calls"), (ALL, "", "tool_calls"), (GET, "{}", "tool_calls"), (GET, "", "incomplete")],
+)
+async def test_a_tool_with_no_parameters_needs_only_its_whole_name(server, models, name, arguments, stop_reason):
+    server.script(Sloppy.events(chunk(tool_calls=[piece(0, "x", name, arguments)]), DONE))
+    tools = [ToolSpec(each, "", {"type": "object", "properties": {}}) for each in (GET, ALL)]
+
+    assert (await models.stream(CHAT, prompt(tools=tools), ignore)).entry.stop_reason == stop_reason
+
+
 @pytest.mark.parametrize(
     ("last", "code"),
     [
@@ -272,6 +309,13 @@ async def test_message_stop_completes_a_turn_that_has_no_stop_reason(server, mod
     entry = (await models.stream(MODELS["anthropic"], prompt(), ignore)).entry
 
     assert (entry.text, entry.stop_reason) == ("Hi", "end")
+
+
+async def test_message_stop_does_not_complete_a_call_whose_input_never_came(server, models):
+    events = events_of(anthropic, Call(GET, {"query": "a"}))
+    server.script(Sloppy.events(*(each for each in events if "_delta" not in each and "block_stop" not in each)))
+
+    assert (await models.stream(MODELS["anthropic"], prompt(tools=TOOLS), ignore)).entry.stop_reason == "incomplete"
 
 
 async def test_gemini_calls_without_ids_or_arguments_are_distinct(server, models):

@@ -24,6 +24,8 @@ class StreamedCall:
     """Gemini's thought signature."""
     may_repeat: "StreamedCall | None" = None
     """An earlier call that only the arguments can tell this one from."""
+    awaits_arguments: bool = True
+    """No text has followed its first delta, in which a `{}` may be a placeholder."""
     _parses: int = 0
 
     def has_all_arguments(self) -> bool:
@@ -63,6 +65,8 @@ class CallAssembler:
         text = text if isinstance(text, str) else "" if text is None else json.dumps(text)
         call = self._for_named(index, call_id, name, text) if name else self._for_unnamed(index, call_id, text)
         shown_name = None if call.name else name or None
+        if call.name and not name and text.strip():
+            call.awaits_arguments = False
         if name != call.name:
             call.name = name if name.startswith(call.name) else call.name + name
         if text:

@@ -35,6 +35,8 @@ class ChunkReader:
         self.finish_reason: str | None = None
         self.ends_with_usage = False
         """Whether the last chunk had usage and no choice, as only the closing one does."""
+        self.has_closed_calls = False
+        """Whether the reply came whole, or usage followed its last piece. A cut stream shows neither."""
         self._counts: dict[str, int] = {}
         self._reasoning: dict[str, list[_ReasoningBlock]] = {}
         self._has_content = False
@@ -60,7 +62,9 @@ class ChunkReader:
         delta = self._delta(choice.get("delta") or (not self._has_content and choice.get("message")) or {})
         self.ends_with_usage = not choice and self._has_content and bool(usage)
         if not delta:
+            self.has_closed_calls |= bool(usage and self._counts.get("output"))
             return None
+        self.has_closed_calls = not choice.get("delta")
         self._has_content = True
         return ChatCompletionChunk.model_validate(_HEAD | {"choices": [{"index": 0, "delta": delta}]})
 

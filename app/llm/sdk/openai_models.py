@@ -35,7 +35,7 @@ from pydantic_ai.usage import RequestUsage
 from app.llm.sdk.adjustments import SETTING, adjust_messages
 from app.llm.sdk.chat_chunks import ChunkReader, ErrorChunk
 from app.llm.sdk.history import SIGNED_REASONING
-from app.llm.sdk.response import NO_REASON_GIVEN, TOTAL_TOKENS, means_complete
+from app.llm.sdk.response import IS_CLOSED, NO_REASON_GIVEN, TOTAL_TOKENS, means_complete
 from app.llm.sdk.tools import TakesPreparedTools
 
 
@@ -123,7 +123,8 @@ class ChatStream(OpenAIStreamedResponse):
         response, reader = super().get(), self._reader
         parts: list[ModelResponsePart] = [part for part in response.parts if not isinstance(part, ToolCallPart)]
         for call in reader.calls.calls():
-            details = {"extra_content": call.extra_content}
+            is_closed = reader.has_closed_calls or not call.awaits_arguments
+            details = {"extra_content": call.extra_content, IS_CLOSED: is_closed}
             parts.append(ToolCallPart(call.name, call.arguments, call.id, provider_details=details))
         # Reasoning that was cut off has no signature, and would be refused.
         if parts and isinstance(last := parts[-1], TextPart | ToolCallPart) and means_complete(reader.finish_reason):

@@ -29,6 +29,8 @@ TOTAL_TOKENS = "reported_total_tokens"
 """The key of the provider's own total in `usage.details`."""
 NO_REASON_GIVEN = "no_reason_given"
 """The finish reason of a stream that has its closing event and no reason of its own."""
+IS_CLOSED = "is_closed"
+"""In a call's `provider_details`: the stream showed that empty arguments are meant, even with no finish reason."""
 _MAX_TOKENS = 20_000_000
 """A count above this, or below zero, is not believed. It would overflow sums, or take from other requests' usage."""
 
@@ -39,6 +41,7 @@ _COMPLETE = frozenset(
 )
 _LENGTH = frozenset({"length", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded"})
 _REFUSAL = frozenset({"content_filter", "refusal", "safety", "guardrail_intervened", "prohibited_content", "sensitive"})
+_ARGUMENT_KEYWORDS = ("properties", "additionalProperties", "patternProperties", "$ref", "allOf", "anyOf", "oneOf")
 
 
 class DeltaReader:
@@ -72,7 +75,7 @@ def to_entry(
     ids = CallIds(call.id for entry in prompt.entries if isinstance(entry, AssistantEntry) for call in entry.tool_calls)
     content: list[Text | Thinking | ToolCall] = []
     kept = []
-    reason = _stop_reason(response, max_tokens=prompt.settings.max_tokens)
+    reason = _stop_reason(response, prompt)
     for part in response.parts:
         if isinstance(part, ToolCallPart):
             call_id = ids.claim(_distinct_id(target, part))
@@ -131,20 +134,32 @@ def raw_reason(response: ModelResponse) -> str:
     return str((response.provider_details or {}).get("finish_reason") or "")
 
 
-def _stop_reason(response: ModelResponse, *, max_tokens: int | None) -> StopReason:
+def _stop_reason(response: ModelResponse, prompt: Prompt) -> StopReason:
     """A turn counts as complete only if its reason is known to mean that."""
     reason = raw_reason(response).lower()
     if response.finish_reason == "content_filter" or reason in _REFUSAL:
         return "refusal"
-    last = response.parts[-1] if response.parts else None
-    may_lack_arguments = isinstance(last, ToolCallPart) and last.args in (None, "")
+    empty_calls = (call for call in response.tool_calls if _may_lack_arguments(call, prompt))
+    max_tokens = prompt.settings.max_tokens
     is_at_limit = max_tokens is not None and response.usage.output_tokens >= max_tokens
     # Some compatible servers say `tool_calls` whenever there is one, even at the token limit.
-    is_cut = is_at_limit and (may_lack_arguments or reason == NO_REASON_GIVEN)
+    is_cut = is_at_limit and (reason == NO_REASON_GIVEN or any(empty_calls))
     if response.finish_reason == "length" or reason in _LENGTH or is_cut:
         return "length"
     # A proxy may close a stream in good form though its own source broke off.
-    is_in_doubt = reason == NO_REASON_GIVEN and may_lack_arguments and not response.usage.output_tokens
+    is_in_doubt = reason == NO_REASON_GIVEN and not all(
+        (call.provider_details or {}).get(IS_CLOSED) for call in empty_calls
+    )
     if not means_complete(reason) or is_in_doubt:
         return "incomplete"
     return "tool_calls" if response.tool_calls else "end"
+
+
+def _may_lack_arguments(call: ToolCallPart, prompt: Prompt) -> bool:
+    """Whether the call has none, and is not plainly to a tool that takes none."""
+    if parse_arguments(call.args) != {}:
+        return False
+    # Until some text of the arguments comes, the name may be unfinished too.
+    name = call.tool_name
+    meant = [tool for tool in prompt.tools if (tool.name == name if call.args else tool.name.startswith(name))]
+    return len(meant) != 1 or any(map(meant[0].input_schema.get, _ARGUMENT_KEYWORDS))

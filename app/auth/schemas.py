@@ -5,6 +5,7 @@ from pydantic import AfterValidator, BaseModel, Field, StringConstraints, field_
 
 from app.auth.principal import Scope, UserRole
 from app.auth.redirects import MAX_PATH_LENGTH, is_own_path
+from app.core.edits import Edit
 from app.core.mail_addresses import check_address
 from app.core.schemas import Body, Label, Public, SetBy, UnknownName
 
@@ -18,7 +19,7 @@ class UserCreate(Body):
     email: MailAddress | None = Field(default=None, description="Where they are told of what waits for them.")
 
 
-class UserUpdate(Body):
+class UserUpdate(Edit):
     team: Label | None = Field(default=None, description="Null takes the user out of their team.")
     role: UserRole | None = None
     disabled: bool | None = None

@@ -5,7 +5,7 @@ from sqlmodel import Session, col, func, select
 from app.auth import credentials, users
 from app.auth.models import User
 from app.auth.principal import Principal, TeamRef, other_team
-from app.auth.schemas import UserCreate, UserUpdate
+from app.auth.schemas import UserCreate, UserPublic, UserUpdate
 from app.core.db.database import Database
 from app.core.db.models import Actor
 from app.core.db.transaction import Transaction, UserTransaction
@@ -73,6 +73,7 @@ async def change(services: CoreServices, principal: Principal, id: str, body: Us
             raise users.being_erased()
         if team:
             require_not_operator(user)
+        body.require_expected(UserPublic.model_validate(user))
         users.apply_update(tx, user, body, principal.actor, set_by=principal.set_by)
         return user
 

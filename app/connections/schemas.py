@@ -15,6 +15,7 @@ from pydantic import (
 
 from app.connections.models import TEAM_PREFIX
 from app.core.config import AuthMethod
+from app.core.edits import Edit
 from app.core.schemas import Body, Label, Problem, Public
 
 Status = Literal["pending", "connected", "needs_authorization", "disabled", "blocked"]
@@ -144,7 +145,7 @@ class ConnectionCreate(Body):
         return self
 
 
-class ConnectionUpdate(Body):
+class ConnectionUpdate(Edit):
     """The URL cannot change. New credentials are tried before they replace the old."""
 
     name: Name | None = None

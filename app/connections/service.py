@@ -208,6 +208,9 @@ async def update(services: ConnectionServices, principal: Principal, id: str, bo
 
     def apply(tx: UserTransaction) -> tuple[Connection, Revocation | None]:
         connection, revocation = teams.find_managed(tx, principal, id), None
+        if body.expected:
+            blocked = why_blocked(services, services.listed_servers.read(connection.team_id, tx), connection)
+            body.require_expected(_public(connection, None, blocked, can_manage=True))
         if name is not None and name != connection.name:
             _require_free_name(services.sealer, tx, connection.user_id, name)
             connection.name = name

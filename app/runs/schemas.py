@@ -10,6 +10,7 @@ from app.agent.compaction import CompactionSettings
 from app.agent.prompt import ModelSettings
 from app.agent.reminders import Reminder
 from app.calls.schemas import Wait, WaitSeconds
+from app.core.edits import Edit
 from app.core.schemas import Body, Label, Metadata, Note, Problem, Public, Stored
 from app.sandbox.programs import CodeLimits
 from app.usage.schemas import Usage
@@ -285,7 +286,7 @@ class CompactionPublic(Public, CompactionFields):
     summary: str
 
 
-class MemoryUpdate(Body):
+class MemoryUpdate(Edit):
     text: str
 
 
@@ -309,7 +310,7 @@ class Sharing(Body):
     team: Label | None = Field(default=None, description="For an admin: shares it with this team only.")
 
 
-class SharingUpdate(Body):
+class SharingUpdate(Edit):
     shared: bool | None = Field(default=None, description="For an admin: shares it, or gives it back to one user.")
     team: Label | None = Field(
         default=None, description="Shares it with this team only. Null, with `shared: true`, means everyone."

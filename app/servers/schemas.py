@@ -5,6 +5,7 @@ from pydantic import AfterValidator, BaseModel, Field, create_model, model_valid
 
 from app.connections.schemas import RESERVED_NAME, Name, Url
 from app.core.config import ListedServer, RemoteServer
+from app.core.edits import Edit
 from app.core.schemas import Body, Label, UnknownName
 
 MAX_TEAMS = 1000
@@ -44,7 +45,7 @@ _ANY_MAY_BE_NULL: dict[str, Any] = {
 _OptionalFields = create_model("_OptionalFields", __base__=_WithoutCommand, **_ANY_MAY_BE_NULL)
 
 
-class ServerUpdate(_OptionalFields):
+class ServerUpdate(Edit, _OptionalFields):
     """A field that is left out stays, secret or not, and null clears one."""
 
     url: Url | None = Field(default=None, repr=False)

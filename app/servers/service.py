@@ -97,7 +97,9 @@ async def update(
 
     def apply(tx: Transaction) -> ServerSaved:
         servers, row = _find(services, tx, principal, name, team)
-        before = ServerEntry.of(services.sealer, row).settings
+        entry = ServerEntry.of(services.sealer, row)
+        body.require_expected(_show_all(tx, principal, servers, [entry])[0])
+        before = entry.settings
         facts: dict[str, object] = {"fields": sorted(body.model_fields_set)}
         fields = server_settings.merge(before, changes)
         settings = server_settings.check(services.outbound, fields, is_teams_own=row.team_id is not None)

@@ -57,6 +57,8 @@ async def create(services: CoreServices, principal: Principal, body: QuotaCreate
 async def change(db: Database, principal: Principal, id: str, body: QuotaUpdate) -> QuotaPublic:
     def apply(tx: Transaction) -> QuotaPublic:
         quota = _find(tx, principal, id)
+        if body.expected:
+            body.require_expected(_show(tx, quota, principal))
         fields = body.model_dump(exclude_none=True)
         if body.limit is not None:
             fields["limit"] = _validated_limit(body.limit, quota.metric)

@@ -4,6 +4,7 @@ from typing import Annotated, ClassVar, Literal, Self, get_args
 
 from pydantic import BaseModel, Field, PlainSerializer, model_validator
 
+from app.core.edits import Edit
 from app.core.schemas import MAY_BE_ABSENT, Body, Label, Metadata, Problem, Public, SetBy, UnknownName
 from app.usage.periods import TimeZone
 from app.work.events import EventData
@@ -143,7 +144,7 @@ class QuotaCreate(Body):
         return self
 
 
-class QuotaUpdate(Body):
+class QuotaUpdate(Edit):
     limit: Limit | None = None
     tz: TimeZone | None = None
     warn_at: WarnAt | None = None

@@ -3,6 +3,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, StringConstraints
 
+from app.core.edits import Edit
 from app.core.schemas import Body, Label, Note, Public, SetBy, Stored, UnknownName
 from app.webhooks.outbox import EventType
 
@@ -23,7 +24,7 @@ class WebhookCreate(Body):
     team: Label | None = Field(default=None, description="Only this team's events.")
 
 
-class WebhookUpdate(Body):
+class WebhookUpdate(Edit):
     """A null `types` or `team` takes that filter off. The masked `url`, sent back, changes nothing."""
 
     url: Url | None = None

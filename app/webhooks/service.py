@@ -76,6 +76,7 @@ async def update(services: CoreServices, admin: Admin, id: str, body: WebhookUpd
     fields |= body.model_dump(include={"types", "team"}, exclude_unset=True)
 
     def apply(tx: Transaction, webhook: Webhook) -> WebhookPublic:
+        body.require_expected(WebhookPublic.model_validate(webhook))
         if webhook.owner_team_id and fields.get("team", webhook.team) != webhook.team:
             raise Forbidden("other_team", "A team's own webhook gets only that team's events. Leave `team` out.")
         if body.url is not None and body.url != webhook.url:

@@ -7,6 +7,7 @@ import { queryClient } from "@/api/client";
 import { router } from "@/router";
 import { applyTheme, savedTheme } from "@/shell/theme";
 import { Toasts } from "@/ui/toast";
+import { DiscardQuestion } from "@/ui/unsaved";
 import "./styles.css";
 
 setNonce(document.querySelector<HTMLMetaElement>("meta[name=style-nonce]")?.content ?? "");
@@ -16,6 +17,7 @@ createRoot(document.getElementById("root") as HTMLElement).render(
   <StrictMode>
     <QueryClientProvider client={queryClient}>
       <RouterProvider router={router} />
+      <DiscardQuestion />
       <Toasts />
     </QueryClientProvider>
   </StrictMode>,

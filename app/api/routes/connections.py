@@ -57,7 +57,9 @@ async def update_connection(
         # The other changes come first, so that a request that is refused has cancelled no task.
         if body.model_dump(exclude={"disabled", "status"}, exclude_none=True):
             await service.update(services, caller, id, body.model_copy(update={"disabled": None}))
-        body = schemas.ConnectionUpdate(disabled=True)
+            body = schemas.ConnectionUpdate(disabled=True)
+        else:
+            body = schemas.ConnectionUpdate(disabled=True, expected=body.expected)
         await task_cancellation.before_connection_ends(services, caller, id)
     return await show(services, caller, await service.update(services, caller, id, body))
 

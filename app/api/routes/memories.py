@@ -25,7 +25,7 @@ async def get_memory(services: ServicesDep, caller: Caller, id: str) -> MemoryPu
 @router.patch("/{id}")
 async def update_memory(services: ServicesDep, caller: Caller, id: str, body: MemoryUpdate) -> MemoryPublic:
     agent_lookup.require_agent(caller, (await memories.get(services.db, caller, id)).agent_id)
-    return await memories.update(services.db, caller, id, body.text)
+    return await memories.update(services.db, caller, id, body)
 
 
 @router.delete("/{id}", status_code=204)

@@ -82,6 +82,7 @@ async def update(services: RunServices, principal: Principal, name_or_id: str, b
 
     def change(tx: Transaction) -> Agent:
         agent = _lock(tx, principal, found) if is_moving else _find(tx, principal, found.id)
+        body.require_expected(show(agent))
         audiences.require_unchanged(before, Audience.of(agent))
         audiences.require_unchanged(after, to := audiences.after_change(tx, principal, agent, body))
         servers = needed_servers.of_agent(agent)

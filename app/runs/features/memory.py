@@ -27,7 +27,7 @@ from app.policy.engine import AgentRef
 from app.runs import agent_lookup
 from app.runs.execution import Feature, ToolArguments
 from app.runs.models import Memory
-from app.runs.schemas import MemoryPublic
+from app.runs.schemas import MemoryPublic, MemoryUpdate
 
 MAX_CHARS = 16_000
 
@@ -83,13 +83,14 @@ async def get(db: Database, principal: Principal, id: str) -> MemoryPublic:
     return _show(await _get(db, principal, id))
 
 
-async def update(db: Database, principal: Principal, id: str, text: str) -> MemoryPublic:
+async def update(db: Database, principal: Principal, id: str, body: MemoryUpdate) -> MemoryPublic:
     principal.require("runs")
 
     def change(tx: UserTransaction) -> Memory:
         _log(tx, "memory.changed", principal, memory := _owned(tx, principal, id))
         principal.require_may_act_for(memory)
-        return _save(tx, memory.owner, AgentRef.of(memory.agent, memory.agent_id), text)
+        body.require_expected(_show(memory))
+        return _save(tx, memory.owner, AgentRef.of(memory.agent, memory.agent_id), body.text)
 
     return _show(await db.write_for((await _get(db, principal, id)).user_id, change))
 

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field, StringConstraints
 
 from app.calls.schemas import WaitSeconds
+from app.core.edits import Edit
 from app.core.schemas import Body, Label, Metadata, Problem, Public
 from app.runs.schemas import Variables
 from app.usage.periods import TimeZone
@@ -32,7 +33,7 @@ class ScheduleCreate(Body, RunRequest):
     paused: bool = False
 
 
-class ScheduleUpdate(Body):
+class ScheduleUpdate(Edit):
     """A null clears `name`, `session_id` or `expires_in`."""
 
     name: Label | None = None

@@ -83,7 +83,8 @@ async def change(services: RunServices, principal: Principal, id: str, body: Sch
         await _check(services, principal, draft)
 
     def apply(tx: UserTransaction) -> Schedule:
-        schedule = _revise(principal.find(tx, Schedule, id), fields)
+        body.require_expected(show(current := principal.find(tx, Schedule, id)))
+        schedule = _revise(current, fields)
         _record(tx, "schedule.changed", schedule, principal)
         return schedule
 

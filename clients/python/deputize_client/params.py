@@ -5,7 +5,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any, Literal, Required, TypedDict
+from typing import Any, Literal, Required, TypeAlias, TypedDict
 
 
 class Acceptance(TypedDict, total=False):
@@ -147,6 +147,8 @@ class AgentUpdate(TypedDict, total=False):
     """What it is for. An agent that can delegate to it reads this."""
     rules: Sequence[RuleCreate]
     """As for POST /v1/policies, at the agent level. A shared agent's name a `server`."""
+    expected: dict[str, JsonValue] | None
+    """Fields as you last read them. If one has changed since, the reply is 409 `edit_conflict`."""
     shared: bool | None
     """For an admin: shares it, or gives it back to one user."""
     team: str | None
@@ -255,6 +257,8 @@ class ConnectionCreate(TypedDict, total=False):
 class ConnectionUpdate(TypedDict, total=False):
     """The URL cannot change. New credentials are tried before they replace the old."""
 
+    expected: dict[str, JsonValue] | None
+    """Fields as you last read them. If one has changed since, the reply is 409 `edit_conflict`."""
     name: str | None
     disabled: bool | None
     status: Literal["disabled", "connected"] | None
@@ -387,6 +391,8 @@ class LoginLinkCreate(TypedDict, total=False):
 
 
 class MemoryUpdate(TypedDict, total=False):
+    expected: dict[str, JsonValue] | None
+    """Fields as you last read them. If one has changed since, the reply is 409 `edit_conflict`."""
     text: Required[str]
 
 
@@ -468,6 +474,8 @@ class QuotaCreate(TypedDict, total=False):
 
 
 class QuotaUpdate(TypedDict, total=False):
+    expected: dict[str, JsonValue] | None
+    """Fields as you last read them. If one has changed since, the reply is 409 `edit_conflict`."""
     limit: float | str | None
     tz: str | None
     warn_at: float | None
@@ -637,6 +645,8 @@ class ScheduleCreate(TypedDict, total=False):
 class ScheduleUpdate(TypedDict, total=False):
     """A null clears `name`, `session_id` or `expires_in`."""
 
+    expected: dict[str, JsonValue] | None
+    """Fields as you last read them. If one has changed since, the reply is 409 `edit_conflict`."""
     name: str | None
     agent: str | None
     cron: str | None
@@ -726,6 +736,8 @@ class ServerUpdate(TypedDict, total=False):
     headers: dict[str, str | None] | None
     """Changes only the headers that it names. Null removes one."""
     teams: Sequence[str] | None
+    expected: dict[str, JsonValue] | None
+    """Fields as you last read them. If one has changed since, the reply is 409 `edit_conflict`."""
 
 
 class SessionCreate(TypedDict, total=False):
@@ -735,6 +747,8 @@ class SessionCreate(TypedDict, total=False):
 
 
 class SharingUpdate(TypedDict, total=False):
+    expected: dict[str, JsonValue] | None
+    """Fields as you last read them. If one has changed since, the reply is 409 `edit_conflict`."""
     shared: bool | None
     """For an admin: shares it, or gives it back to one user."""
     team: str | None
@@ -836,6 +850,8 @@ class UserCreate(TypedDict, total=False):
 
 
 class UserUpdate(TypedDict, total=False):
+    expected: dict[str, JsonValue] | None
+    """Fields as you last read them. If one has changed since, the reply is 409 `edit_conflict`."""
     team: str | None
     """Null takes the user out of their team."""
     role: Literal["member", "approver", "auditor", "team_admin", "admin"] | None
@@ -874,6 +890,8 @@ class WebhookCreate(TypedDict, total=False):
 class WebhookUpdate(TypedDict, total=False):
     """A null `types` or `team` takes that filter off. The masked `url`, sent back, changes nothing."""
 
+    expected: dict[str, JsonValue] | None
+    """Fields as you last read them. If one has changed since, the reply is 409 `edit_conflict`."""
     url: str | None
     description: str | None
     format: Literal["json", "slack"] | None
@@ -895,3 +913,6 @@ class WebhookUpdate(TypedDict, total=False):
     )
     team: str | None
     disabled: bool | None
+
+
+JsonValue: TypeAlias = Any

@@ -1859,6 +1859,13 @@ export interface components {
              */
             rules?: components["schemas"]["RuleCreate"][];
             /**
+             * Expected
+             * @description Fields as you last read them. If one has changed since, the reply is 409 `edit_conflict`.
+             */
+            expected?: {
+                [key: string]: components["schemas"]["JsonValue"];
+            } | null;
+            /**
              * Shared
              * @description For an admin: shares it, or gives it back to one user.
              */
@@ -2931,6 +2938,13 @@ export interface components {
          * @description The URL cannot change. New credentials are tried before they replace the old.
          */
         ConnectionUpdate: {
+            /**
+             * Expected
+             * @description Fields as you last read them. If one has changed since, the reply is 409 `edit_conflict`.
+             */
+            expected?: {
+                [key: string]: components["schemas"]["JsonValue"];
+            } | null;
             name?: string | null;
             disabled?: boolean | null;
             /**
@@ -3579,6 +3593,7 @@ export interface components {
         InvitationToken: {
             token: string;
         };
+        JsonValue: unknown;
         KeyCreate: {
             /**
              * Name
@@ -3785,6 +3800,13 @@ export interface components {
             updated_at: string;
         };
         MemoryUpdate: {
+            /**
+             * Expected
+             * @description Fields as you last read them. If one has changed since, the reply is 409 `edit_conflict`.
+             */
+            expected?: {
+                [key: string]: components["schemas"]["JsonValue"];
+            } | null;
             text: string;
         };
         MessageCompleted: {
@@ -4301,6 +4323,13 @@ export interface components {
             data: components["schemas"]["QuotaReached"];
         };
         QuotaUpdate: {
+            /**
+             * Expected
+             * @description Fields as you last read them. If one has changed since, the reply is 409 `edit_conflict`.
+             */
+            expected?: {
+                [key: string]: components["schemas"]["JsonValue"];
+            } | null;
             limit?: (number | string) | null;
             tz?: string | null;
             warn_at?: number | null;
@@ -5258,6 +5287,13 @@ export interface components {
          * @description A null clears `name`, `session_id` or `expires_in`.
          */
         ScheduleUpdate: {
+            /**
+             * Expected
+             * @description Fields as you last read them. If one has changed since, the reply is 409 `edit_conflict`.
+             */
+            expected?: {
+                [key: string]: components["schemas"]["JsonValue"];
+            } | null;
             name?: string | null;
             agent?: string | null;
             cron?: string | null;
@@ -5541,6 +5577,13 @@ export interface components {
                 [key: string]: string | null;
             } | null;
             teams?: string[] | null;
+            /**
+             * Expected
+             * @description Fields as you last read them. If one has changed since, the reply is 409 `edit_conflict`.
+             */
+            expected?: {
+                [key: string]: components["schemas"]["JsonValue"];
+            } | null;
         };
         SessionCreate: {
             title?: string | null;
@@ -5589,6 +5632,13 @@ export interface components {
             reason: string;
         };
         SharingUpdate: {
+            /**
+             * Expected
+             * @description Fields as you last read them. If one has changed since, the reply is 409 `edit_conflict`.
+             */
+            expected?: {
+                [key: string]: components["schemas"]["JsonValue"];
+            } | null;
             /**
              * Shared
              * @description For an admin: shares it, or gives it back to one user.
@@ -6577,6 +6627,13 @@ export interface components {
         };
         UserUpdate: {
             /**
+             * Expected
+             * @description Fields as you last read them. If one has changed since, the reply is 409 `edit_conflict`.
+             */
+            expected?: {
+                [key: string]: components["schemas"]["JsonValue"];
+            } | null;
+            /**
              * Team
              * @description Null takes the user out of their team.
              */
@@ -6826,6 +6883,13 @@ export interface components {
          * @description A null `types` or `team` takes that filter off. The masked `url`, sent back, changes nothing.
          */
         WebhookUpdate: {
+            /**
+             * Expected
+             * @description Fields as you last read them. If one has changed since, the reply is 409 `edit_conflict`.
+             */
+            expected?: {
+                [key: string]: components["schemas"]["JsonValue"];
+            } | null;
             url?: string | null;
             description?: string | null;
             format?: ("json" | "slack") | null;

@@ -1,10 +1,13 @@
-import { ConnectionFailed, Deputize, DeputizeError, type paths, UnexpectedResponse } from "@deputize/client";
+import { ApiError, ConnectionFailed, Deputize, DeputizeError, type paths, UnexpectedResponse } from "@deputize/client";
 import { MutationCache, type Query, QueryCache, QueryClient } from "@tanstack/react-query";
 import createFetchClient from "openapi-fetch";
 import createQueryClient from "openapi-react-query";
+import { sentenceFor } from "@/lib/errors";
 import { parseJson } from "@/lib/json";
 import { basePath } from "@/lib/location";
 import { toast } from "@/ui/toast";
+import { useOneAtATime } from "./change";
+import { otherEdit, sendEdit, sendOnce } from "./retries";
 
 export { ApiError, type Schemas } from "@deputize/client";
 
@@ -17,17 +20,27 @@ export const deputize = new Deputize(location.origin + basePath, null, {
 /** Like `fetch`, but anything other than a success is thrown as one of the client's errors. */
 export const send = (request: Request) => deputize.fetch(request);
 
-async function sendForJson(request: Request): Promise<Response> {
+async function readJson(request: Request): Promise<Response> {
   const response = await send(request);
   if (response.status === 204 || !response.headers.get("Content-Type")?.startsWith("application/json")) return response;
   // openapi-fetch calls `json` only when there is a length, which a proxy may have removed.
-  const text = await response.text();
+  const text = await response.text().catch((cause) => {
+    throw request.signal.aborted ? cause : new ConnectionFailed("disconnected", "The reply was cut off.", { cause });
+  });
   const read = new Response(text, { status: response.status, headers: { "Content-Length": `${text.length}` } });
   return Object.assign(read, { json: async () => parseJson(text) });
 }
 
+function sendForJson(request: Request): Promise<Response> {
+  if (request.method === "POST") return sendOnce(request, readJson);
+  return request.method === "PATCH" ? sendEdit(request, readJson) : readJson(request);
+}
+
 export const client = createFetchClient<paths>({ baseUrl: basePath, fetch: sendForJson });
-export const api = createQueryClient(client);
+const hooks = createQueryClient(client);
+const useMutation: typeof hooks.useMutation = (method, path, options) =>
+  useOneAtATime(hooks.useMutation(method, path, options));
+export const api = { ...hooks, useMutation };
 
 /** The body of a reply, for calls made outside `api`'s hooks. */
 export async function body<T>(reply: Promise<{ data?: T }>): Promise<T> {
@@ -37,10 +50,11 @@ export async function body<T>(reply: Promise<{ data?: T }>): Promise<T> {
 export const hasStatus = (error: unknown, status: number) => error instanceof DeputizeError && error.status === status;
 const isOutage = (error: unknown) => error instanceof DeputizeError && (!error.status || error.status >= 500);
 
-/** The client's own messages about the URL and the network are for a programmer. */
+/** Anything thrown, in words for a person. */
 export function explain(error: unknown): string {
   if (error instanceof ConnectionFailed) return "The service did not answer. Check that it is running, and try again.";
   if (error instanceof UnexpectedResponse && error.status) return `The service answered ${error.status}. Try again.`;
+  if (error instanceof ApiError) return sentenceFor(error.problem);
   return error instanceof Error ? error.message : "Something went wrong.";
 }
 
@@ -62,6 +76,7 @@ export const queryClient = new QueryClient({
   mutationCache: new MutationCache({
     onError(error, _variables, _context, mutation) {
       if (hasStatus(error, 401)) void refresh("/v1/me");
+      if (otherEdit(error)) void refresh("/v1");
       if (!mutation.meta?.inline) toast.error(explain(error));
     },
   }),

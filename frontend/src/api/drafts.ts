@@ -1,4 +1,5 @@
 import { useSyncExternalStore } from "react";
+import { sentenceFor } from "@/lib/errors";
 import type { ServerEvent } from "./events";
 
 /** The turn that the model is writing now. */
@@ -27,7 +28,7 @@ export function advance(draft: Draft | null, event: ServerEvent): Draft | null {
     case "tool_call.delta":
       return { ...current, tool: event.data.tool_name ?? draft?.tool };
     case "retry":
-      return { ...blank, retrying: event.data.error.detail };
+      return { ...blank, retrying: sentenceFor(event.data.error) };
     case "message.completed":
       return current === draft ? { ...current, text: event.data.text, isComplete: true } : null;
     default:

@@ -1,5 +1,5 @@
-import { useMutation } from "@tanstack/react-query";
 import { type ReactNode, useState } from "react";
+import { useChange } from "@/api/change";
 import { body, client, inline, refresh, type Schemas } from "@/api/client";
 import { host } from "@/lib/host";
 import { CredentialsDialog, useCredentials } from "@/pages/connections/credentials";
@@ -62,7 +62,7 @@ function useConnect({ connections, onConnected }: Shared) {
 export function ServerRow({ server, isPrimary, ...shared }: Shared & { server: Server; isPrimary?: boolean }) {
   const [isAsking, setAsking] = useState(false);
   const send = useConnect(shared);
-  const connect = useMutation({ mutationFn: () => send({ server: server.name }), ...inline });
+  const connect = useChange({ mutationFn: () => send({ server: server.name }), ...inline });
   const needsSecret = ["bearer", "headers"].includes(server.auth) || server.variables.length > 0;
   const withKey = server.auth === "auto" && (
     <Button size="sm" onClick={() => setAsking(true)}>

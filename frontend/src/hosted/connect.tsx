@@ -1,6 +1,6 @@
-import { useMutation } from "@tanstack/react-query";
 import { Plug, Plus } from "lucide-react";
 import { type ReactNode, useEffect, useEffectEvent, useRef, useState } from "react";
+import { useChange } from "@/api/change";
 import { api, inline, refresh } from "@/api/client";
 import { useViewer } from "@/api/viewer";
 import { host } from "@/lib/host";
@@ -43,7 +43,7 @@ function useConnections(filter: { user?: string | null; team?: string | null; sh
 function useConsentOutcome(onConnected: () => Promise<void>) {
   const [{ connection_id: id, ticket, error }, change] = useQueryString();
   const handled = useRef(false);
-  const outcome = useMutation({
+  const outcome = useChange({
     mutationFn: (returned: { id: string; ticket?: string }) => finishConsent(returned.id, returned.ticket),
     onSuccess: onConnected,
     ...inline,

@@ -1,6 +1,6 @@
 import { clsx } from "clsx";
 import { LoaderCircle, type LucideIcon } from "lucide-react";
-import type { ComponentProps } from "react";
+import type { ComponentProps, MouseEvent } from "react";
 
 const VARIANTS = {
   primary: "bg-solid text-on-solid shadow-card hover:brightness-110",
@@ -27,13 +27,19 @@ type Props = ComponentProps<"button"> & Look & { icon?: LucideIcon; busy?: boole
 
 export function Button({ variant, size, icon, busy, className, children, onClick, ...rest }: Props) {
   const Icon = busy ? LoaderCircle : icon;
+  const commits = busy !== undefined || variant === "primary" || variant === "danger";
+  function click(event: MouseEvent<HTMLButtonElement>) {
+    // The second click of a double click may land on a button that was not there at the first.
+    if (busy || (commits && event.detail > 1)) event.preventDefault();
+    else onClick?.(event);
+  }
   return (
     <button
       type="button"
       className={clsx(buttonClass({ variant, size }, children !== undefined), className)}
       // A disabled button would lose the keyboard's focus.
       aria-disabled={busy || undefined}
-      onClick={busy ? (event) => event.preventDefault() : onClick}
+      onClick={click}
       {...rest}
     >
       {Icon && <Icon aria-hidden className={clsx(children ? "size-3.5" : "size-4", busy && "animate-spin")} />}

@@ -1,13 +1,22 @@
-import { useMutation } from "@tanstack/react-query";
 import { clsx } from "clsx";
 import { X } from "lucide-react";
 import { Dialog as Radix } from "radix-ui";
 import { type ReactNode, useState } from "react";
+import { useChange } from "@/api/change";
 import { inline } from "@/api/client";
 import { Button, IconButton } from "./button";
 import { ErrorNotice } from "./notice";
+import { mayDiscard, type Unsaved, useUnsaved } from "./unsaved";
 
-type Props = { title: ReactNode; description?: ReactNode; wide?: boolean; onClose: () => void; children?: ReactNode };
+type Props = {
+  title: ReactNode;
+  description?: ReactNode;
+  wide?: boolean;
+  /** What closing would lose. A `FormDialog` notices edits itself. */
+  unsaved?: Unsaved;
+  onClose: () => void;
+  children?: ReactNode;
+};
 
 let lastOnPage: HTMLElement | null = null;
 
@@ -29,10 +38,12 @@ function returnFocus(opener: HTMLElement | null): void {
 }
 
 /** Open for as long as it is rendered, so its state starts afresh each time. */
-export function Dialog({ title, description, wide, onClose, children }: Props) {
+export function Dialog({ title, description, wide, unsaved = false, onClose, children }: Props) {
   const [opener] = useState(findOpener);
+  useUnsaved(unsaved);
+  const dismiss = async () => (await mayDiscard(unsaved)) && onClose();
   return (
-    <Radix.Root open onOpenChange={onClose}>
+    <Radix.Root open onOpenChange={dismiss}>
       <Radix.Portal>
         <Radix.Overlay className="fixed inset-0 z-40 grid grid-cols-1 items-start justify-items-center overflow-y-auto bg-scrim p-3 sm:py-[10vh]">
           <Radix.Content
@@ -49,7 +60,7 @@ export function Dialog({ title, description, wide, onClose, children }: Props) {
             </div>
             {children}
             <div className="absolute top-3 right-3">
-              <IconButton label="Close" icon={X} onClick={onClose} />
+              <IconButton label="Close" icon={X} onClick={dismiss} />
             </div>
           </Radix.Content>
         </Radix.Overlay>
@@ -62,15 +73,17 @@ type FormProps = Props & { action: string; danger?: boolean; onSubmit: () => Pro
 
 /** Closes when `onSubmit` succeeds, and shows what it throws. With no children, it is a confirmation. */
 export function FormDialog({ action, danger, onSubmit, children, ...dialog }: FormProps) {
-  const submit = useMutation({ mutationFn: async () => onSubmit(), onSuccess: () => dialog.onClose(), ...inline });
+  const submit = useChange({ mutationFn: async () => onSubmit(), onSuccess: () => dialog.onClose(), ...inline });
+  const [isEdited, setEdited] = useState(false);
   return (
-    <Dialog {...dialog}>
+    <Dialog unsaved={isEdited && "edits"} {...dialog}>
       <form
+        onChange={() => setEdited(true)}
         className="grid grid-cols-1 gap-4"
         onSubmit={(event) => {
           event.preventDefault();
           event.stopPropagation();
-          if (!submit.isPending) submit.mutate();
+          submit.mutate();
         }}
       >
         {children}

@@ -1,6 +1,15 @@
 import { useWindowVirtualizer } from "@tanstack/react-virtual";
 import { clsx } from "clsx";
-import { type ReactNode, useCallback, useEffect, useLayoutEffect, useMemo, useRef, useState } from "react";
+import {
+  type ReactNode,
+  useCallback,
+  useEffect,
+  useLayoutEffect,
+  useMemo,
+  useRef,
+  useState,
+  useSyncExternalStore,
+} from "react";
 import type { Paged } from "@/api/paged";
 import { Failed, Loading } from "./states";
 
@@ -81,28 +90,59 @@ export type Column<Row> = {
   cell: (row: Row) => ReactNode;
   /** A class such as `w-32`. Columns without one share what is left. */
   width?: string;
-  /** Left out on a phone. */
+  /** On a narrow screen it has no column, and is a line under the first cell. */
   optional?: boolean;
+  /** Long text takes more lines instead of being cut, as in every column on a narrow screen. */
+  wraps?: boolean;
   right?: boolean;
   /** The header is only for screen readers. */
   unlabelled?: boolean;
 };
 
-const look = <Row,>({ optional, right }: Column<Row>) =>
-  clsx("px-3 first:pl-4 last:pr-4", optional && "max-lg:hidden", right ? "text-right tabular-nums" : "text-left");
+const look = <Row,>({ right }: Column<Row>) =>
+  clsx("px-3 first:pl-4 last:pr-4", right ? "text-right tabular-nums" : "text-left");
+
+const wideScreen = matchMedia("(min-width: 64rem)");
+
+function onWidthChange(notify: () => void) {
+  wideScreen.addEventListener("change", notify);
+  return () => wideScreen.removeEventListener("change", notify);
+}
+
+/** The columns that do not fit, as labelled lines. */
+function Folded<Row>({ columns, row }: { columns: Column<Row>[]; row: Row }) {
+  return (
+    <dl className="mt-1 grid grid-cols-1 gap-0.5 whitespace-normal text-xs">
+      {columns.map(({ header, unlabelled, cell }) => (
+        <div key={header} className="flex items-baseline gap-2 has-[dd:empty]:hidden">
+          <dt className={clsx("shrink-0 text-muted", unlabelled && "sr-only")}>{header}</dt>
+          <dd className="wrap-anywhere min-w-0">{cell(row)}</dd>
+        </div>
+      ))}
+    </dl>
+  );
+}
 
 /** Give one link in a row the class `row-link`, and the whole row leads there. */
 export function Table<Row>({ columns, ...common }: Common<Row> & { columns: (Column<Row> | false)[] }) {
   const { holder, measure, rows, above, below } = useVisibleRows<Row, HTMLTableSectionElement>(common, 45);
-  const shown = useMemo(() => columns.filter((column) => column !== false), [columns]);
+  const isWide = useSyncExternalStore(onWidthChange, () => wideScreen.matches);
+  const [shown, folded] = useMemo(() => {
+    const all = columns.filter((column) => column !== false);
+    return [all.filter(({ optional }) => isWide || !optional), all.filter(({ optional }) => !isWide && optional)];
+  }, [columns, isWide]);
   const cells = useCallback(
     (row: Row) =>
-      shown.map((column) => (
-        <td key={column.header} className={clsx(look(column), "truncate py-2")}>
+      shown.map((column, at) => (
+        <td
+          key={column.header}
+          className={clsx(look(column), "py-2", isWide && !column.wraps ? "truncate" : "wrap-anywhere overflow-hidden")}
+        >
           {column.cell(row)}
+          {at === 0 && folded.length > 0 && <Folded columns={folded} row={row} />}
         </td>
       )),
-    [shown],
+    [shown, folded, isWide],
   );
   return (
     <States {...common}>

@@ -2,6 +2,8 @@ import { clsx } from "clsx";
 import { CircleAlert, CircleCheck, Info, TriangleAlert } from "lucide-react";
 import type { ReactNode } from "react";
 import { explain } from "@/api/client";
+import { otherEdit } from "@/api/retries";
+import { words } from "@/lib/format";
 import { TONES, type Tone } from "./badge";
 
 const ICONS = { neutral: Info, accent: Info, good: CircleCheck, warn: TriangleAlert, bad: CircleAlert };
@@ -37,7 +39,15 @@ export function ErrorNotice({ error, action }: { error: unknown; action?: ReactN
   if (!error) return null;
   return (
     <Notice tone="bad" action={action}>
-      <Prose text={explain(error)} />
+      {explain(error)}
+      {Object.entries(otherEdit(error) ?? {}).map(([name, value]) => (
+        <div key={name} className="mt-2">
+          <p className="font-medium">{words(name)} is now:</p>
+          <p className="wrap-anywhere whitespace-pre-wrap">
+            {typeof value === "string" ? value || "Empty" : value === null ? "Not set" : JSON.stringify(value)}
+          </p>
+        </div>
+      ))}
     </Notice>
   );
 }

@@ -1,8 +1,9 @@
-import { useMutation } from "@tanstack/react-query";
 import { useNavigate } from "@tanstack/react-router";
 import { useEffect, useRef } from "react";
+import { useChange } from "@/api/change";
 import { body, client, explain, refresh, type Schemas } from "@/api/client";
 import { useViewer } from "@/api/viewer";
+import { sentenceFor } from "@/lib/errors";
 import { basePath, isWebUrl, useQueryString } from "@/lib/location";
 import { toast } from "@/ui/toast";
 
@@ -25,7 +26,7 @@ export function goToConsent({ authorize_url }: Connection): boolean {
 
 export function useReconnect(id: string) {
   const return_url = useReturnUrl();
-  return useMutation({
+  return useChange({
     mutationFn: () =>
       body(client.POST("/v1/connections/{id}/authorize", { params: { path: { id } }, body: { return_url } })),
     onSuccess: (connection) => goToConsent(connection) || refresh("/v1/connections"),
@@ -37,7 +38,7 @@ export async function finishConsent(id: string, ticket: string | undefined): Pro
   const params = { path: { id } };
   if (ticket) return body(client.POST("/v1/connections/{id}/complete", { params, body: { ticket } }));
   const { last_error } = await body(client.GET("/v1/connections/{id}", { params }));
-  throw new Error(last_error?.detail ?? "Nothing was connected.");
+  throw new Error(sentenceFor(last_error) || "Nothing was connected.");
 }
 
 /** Says how a consent ended, on whichever page it returns to. */

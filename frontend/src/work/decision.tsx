@@ -1,8 +1,9 @@
-import { useMutation } from "@tanstack/react-query";
 import { Check, ChevronDown } from "lucide-react";
 import { type ReactNode, useState } from "react";
+import { useChange } from "@/api/change";
 import { body, client, refresh, type Schemas } from "@/api/client";
 import { useViewer } from "@/api/viewer";
+import { sentenceFor } from "@/lib/errors";
 import { plural } from "@/lib/format";
 import { unmask } from "@/lib/json";
 import { Button } from "@/ui/button";
@@ -28,7 +29,7 @@ export async function decideAll(approvals: Approval[], decision: "approve" | "de
     for (let at = 0; at < approvals.length; at += MOST_AT_ONCE) {
       const decisions = approvals.slice(at, at + MOST_AT_ONCE).map(({ id }) => ({ id, decision, note }));
       const { data } = await body(client.POST("/v1/approvals/decide", { body: { decisions } }));
-      failures.push(...data.flatMap(({ error }) => error?.detail ?? []));
+      failures.push(...data.flatMap(({ error }) => sentenceFor(error) || []));
     }
   } finally {
     await refreshWork();
@@ -43,7 +44,7 @@ export type Decision = { approve: () => void; edit: () => void; deny: () => void
 /** The buttons and dialogs that decide one approval, and the same actions for a keyboard. */
 export function useDecision(approval: Approval, onDecided?: () => void): Decision {
   const [dialog, setDialog] = useState<"edit" | "deny" | null>(null);
-  const consent = useMutation({
+  const consent = useChange({
     mutationFn: (remember?: Schemas["Consent"]["remember"]) => approve(approval.id, { remember }),
     onSuccess: onDecided,
   });

@@ -1,7 +1,8 @@
 import type { Schemas } from "@/api/client";
+import { sentenceFor } from "@/lib/errors";
 import { isObject, type JsonObject, parseJson, unmask } from "@/lib/json";
 import { Code, Json } from "@/ui/code";
-import { Notice, Prose } from "@/ui/notice";
+import { Notice } from "@/ui/notice";
 
 const PICTURES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
@@ -16,9 +17,7 @@ export function Outcome({ call }: { call: Schemas["CallPublic"] }) {
         </Notice>
       )}
       {error && status !== "unknown" && (
-        <Notice tone={status === "failed" ? "bad" : "neutral"}>
-          <Prose text={error.detail} />
-        </Notice>
+        <Notice tone={status === "failed" ? "bad" : "neutral"}>{sentenceFor(error)}</Notice>
       )}
       {content.length > 0 ? <Content parts={content} /> : result && <Json value={result.structuredContent ?? result} />}
     </>

@@ -1,7 +1,7 @@
-import { useMutation } from "@tanstack/react-query";
 import { Link } from "@tanstack/react-router";
 import { ExternalLink, Hand, type LucideIcon, MessageCircleQuestion, Plug, Unplug } from "lucide-react";
 import type { ReactNode } from "react";
+import { useChange } from "@/api/change";
 import { api, client, inline, refresh, type Schemas } from "@/api/client";
 import { useViewer } from "@/api/viewer";
 import { isWebUrl } from "@/lib/location";
@@ -69,7 +69,7 @@ function Request({ approval }: { approval: Approval }) {
 function Question({ wait }: { wait: Wait }) {
   const params = { path: { id: wait.call_id ?? "" } };
   const form = useSchemaForm(wait.schema ?? {});
-  const answer = useMutation({
+  const answer = useChange({
     mutationFn: async (action: "accept" | "decline") => {
       const content = action === "accept" && !wait.url ? form.read() : undefined;
       await client.POST("/v1/calls/{id}/input", { params, body: { action, content, key: wait.key } });

@@ -93,6 +93,7 @@ async def share(services: RunServices, principal: Principal, id: str, body: Shar
 
     def move(tx: Transaction) -> Skill:
         skill = _find_again(tx, principal, found)
+        body.require_expected(_show(skill))
         audiences.require_unchanged(after, to := audiences.after_change(tx, principal, skill, body))
         if to.id == before.id:
             return skill

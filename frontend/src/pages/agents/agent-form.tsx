@@ -1,11 +1,12 @@
-import { useMutation } from "@tanstack/react-query";
 import type { ReactNode } from "react";
+import { useChange } from "@/api/change";
 import { inline } from "@/api/client";
 import { useViewer } from "@/api/viewer";
 import { Button } from "@/ui/button";
 import { Checkbox, Field, Input, Textarea } from "@/ui/field";
 import { ErrorNotice } from "@/ui/notice";
 import { Section } from "@/ui/page";
+import { useUnsaved } from "@/ui/unsaved";
 import { useForm } from "../settings/form";
 import { ABILITIES, OTHER_FIELDS, type Values } from "./definition";
 import { AudienceFields } from "./sharing";
@@ -22,13 +23,14 @@ function Group({ title, description, children }: { title: string; description?: 
 
 export function AgentForm({ initial, isNew, isLocked, onSave }: Props) {
   const { info } = useViewer();
-  const { values, set, text, tick } = useForm(initial);
-  const save = useMutation({ mutationFn: () => onSave(values), ...inline });
+  const { values, set, text, tick, isEdited } = useForm(initial);
+  useUnsaved(isEdited && "edits");
+  const save = useChange({ mutationFn: () => onSave(values), ...inline });
   return (
     <form
       onSubmit={(event) => {
         event.preventDefault();
-        if (!save.isPending) save.mutate();
+        save.mutate();
       }}
     >
       <fieldset disabled={isLocked} className="grid min-w-0 grid-cols-1 gap-6">

@@ -1,6 +1,7 @@
 import { Link, useNavigate } from "@tanstack/react-router";
 import { useState } from "react";
 import { api, body, client, refresh, type Schemas } from "@/api/client";
+import { edited } from "@/lib/edits";
 import { Badge } from "@/ui/badge";
 import { buttonClass } from "@/ui/button";
 import { Menu } from "@/ui/menu";
@@ -120,12 +121,16 @@ export function AgentPage({ id }: { id: string }) {
 }
 
 function Editor({ agent, isLocked, onSaved }: { agent: Agent; isLocked: boolean; onSaved: (agent: Agent) => unknown }) {
-  const [initial] = useState(() => valuesOf(agent));
+  const [opened] = useState(agent);
+  const initial = valuesOf(opened);
   async function save(values: Values) {
     const changed = changes(initial, values);
     // Saving with no edit sends these lists again, so that the name of a deleted one means its replacement.
     const lists = { servers: agent.servers, skills: agent.skills, sub_agents: agent.sub_agents };
-    const request = { params: { path: { id: agent.id } }, body: Object.keys(changed).length ? changed : lists };
+    const request = {
+      params: { path: { id: agent.id } },
+      body: Object.keys(changed).length ? edited(opened, changed) : lists,
+    };
     await onSaved(await body(client.PATCH("/v1/agents/{id}", request)));
   }
   return <AgentForm initial={initial} isLocked={isLocked} onSave={save} />;

@@ -2,6 +2,7 @@ import { Brain } from "lucide-react";
 import { client, refresh, type Schemas } from "@/api/client";
 import { usePaged } from "@/api/paged";
 import { useViewer } from "@/api/viewer";
+import { edited } from "@/lib/edits";
 import { FormDialog } from "@/ui/dialog";
 import { Field, Textarea } from "@/ui/field";
 import { List } from "@/ui/list";
@@ -73,7 +74,10 @@ export function Memories() {
 function MemoryDialog({ memory, onClose }: { memory: Memory } & Closable) {
   const { values, text } = useForm({ text: memory.text });
   async function save() {
-    await client.PATCH("/v1/memories/{id}", { params: { path: { id: memory.id } }, body: values });
+    await client.PATCH("/v1/memories/{id}", {
+      params: { path: { id: memory.id } },
+      body: { ...values, ...edited(memory, values) },
+    });
     await refresh("/v1/memories");
   }
   return (

@@ -1,4 +1,5 @@
 import { client, refresh, type Schemas } from "@/api/client";
+import { edited } from "@/lib/edits";
 import { dateTime } from "@/lib/format";
 import { FormDialog } from "@/ui/dialog";
 import { Checkbox, Field, Input, Select, Textarea } from "@/ui/field";
@@ -38,7 +39,7 @@ export function ScheduleDialog({ schedule, agent, onClose }: { schedule?: Schedu
     const { isUnattended, ...rest } = values;
     const body = { ...rest, name: orNull(values.name), on_wait: isUnattended ? ("deny" as const) : ("wait" as const) };
     const { data } = await (schedule
-      ? client.PATCH("/v1/schedules/{id}", { params: { path: { id: schedule.id } }, body })
+      ? client.PATCH("/v1/schedules/{id}", { params: { path: { id: schedule.id } }, body: edited(schedule, body) })
       : client.POST("/v1/schedules", { body }));
     if (data?.next_run_at) toast.done(`Saved. The next run is on ${dateTime(data.next_run_at)}.`);
     await refresh("/v1/schedules");

@@ -3,6 +3,7 @@ import { CalendarClock, Plus } from "lucide-react";
 import { api, client, refresh } from "@/api/client";
 import { usePaged } from "@/api/paged";
 import { useViewer } from "@/api/viewer";
+import { sentenceFor } from "@/lib/errors";
 import { Badge } from "@/ui/badge";
 import { Button } from "@/ui/button";
 import { Table } from "@/ui/list";
@@ -123,7 +124,7 @@ function Name({ schedule }: { schedule: Schedule }) {
         <p className="whitespace-normal text-warn text-xs">Skipped last time, since the run before was unfinished.</p>
       )}
       {tick?.outcome === "failed" && (
-        <p className="whitespace-normal text-bad text-xs">It failed to start. {tick.error?.detail}</p>
+        <p className="whitespace-normal text-bad text-xs">It failed to start. {sentenceFor(tick.error)}</p>
       )}
     </>
   );

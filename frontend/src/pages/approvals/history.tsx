@@ -1,9 +1,9 @@
 import { Link } from "@tanstack/react-router";
 import { CircleCheck, History as HistoryIcon } from "lucide-react";
 import { usePaged } from "@/api/paged";
+import { sentenceFor } from "@/lib/errors";
 import { Badge, Status } from "@/ui/badge";
 import { List, Table } from "@/ui/list";
-import { Prose } from "@/ui/notice";
 import { Empty } from "@/ui/states";
 import { Time } from "@/ui/time";
 import { Arguments, ToolName } from "@/work/arguments";
@@ -75,9 +75,7 @@ export function UnknownOutcomes() {
               </p>
             </div>
             <Arguments values={call.arguments} />
-            <p className="text-[13px] text-muted">
-              <Prose text={call.error?.detail ?? ""} />
-            </p>
+            <p className="text-[13px] text-muted">{sentenceFor(call.error)}</p>
           </div>
         )}
       </List>

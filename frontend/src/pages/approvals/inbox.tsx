@@ -1,6 +1,6 @@
-import { useMutation } from "@tanstack/react-query";
 import { Inbox as InboxIcon } from "lucide-react";
 import { useEffect, useMemo, useState } from "react";
+import { useChange } from "@/api/change";
 import type { Schemas } from "@/api/client";
 import { usePaged, useRows } from "@/api/paged";
 import { useViewer } from "@/api/viewer";
@@ -95,7 +95,7 @@ type ToolbarProps = { selected: Approval[]; total: number; onSelectAll: (isAll: 
 
 function Toolbar({ selected, total, onSelectAll }: ToolbarProps) {
   const [denying, setDenying] = useState<Approval[] | null>(null);
-  const approve = useMutation({
+  const approve = useChange({
     mutationFn: (approvals: Approval[]) => decideAll(approvals, "approve"),
     onSuccess: (_, approvals) => toast.done(`Approved ${approvals.length}`),
   });

@@ -1,5 +1,5 @@
-import { useMutation } from "@tanstack/react-query";
 import { useState } from "react";
+import { useChange } from "@/api/change";
 import { client, inline, type Schemas } from "@/api/client";
 import { count, plural, words } from "@/lib/format";
 import type { JsonObject } from "@/lib/json";
@@ -26,7 +26,7 @@ async function* linesOf(stream: ReadableStream<Uint8Array> | null | undefined): 
 
 export function useScan(scope: { user?: string; team?: string }) {
   const [progress, setProgress] = useState<Report>();
-  const scan = useMutation({
+  const scan = useChange({
     ...inline,
     async mutationFn(body: Schemas["ScanRequest"]) {
       setProgress(undefined);

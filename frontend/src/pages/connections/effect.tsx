@@ -1,4 +1,4 @@
-import { useMutation } from "@tanstack/react-query";
+import { useChange } from "@/api/change";
 import { body, client, refresh, type Schemas } from "@/api/client";
 import { useViewer } from "@/api/viewer";
 import { Segments } from "@/ui/tabs";
@@ -47,7 +47,7 @@ async function setEffect(user: string | null, name: string, own: string, effect:
 
 export function EffectSwitch({ connection, tool, isMine }: { connection: Connection; tool: Tool; isMine: boolean }) {
   const { me } = useViewer();
-  const change = useMutation({
+  const change = useChange({
     mutationFn: (effect: Effect) => setEffect(me.user, connection.name, tool.name, effect),
     scope: { id: `${connection.id}/${tool.name}` },
     onSettled: () => refresh("/v1/connections", "/v1/policies"),

@@ -1,4 +1,5 @@
 import { api, refresh } from "@/api/client";
+import { sentenceFor } from "@/lib/errors";
 import { plural } from "@/lib/format";
 import { Status } from "@/ui/badge";
 import { Button } from "@/ui/button";
@@ -41,7 +42,7 @@ export function Troubles({ connection }: { connection: Connection }) {
       )}
       {last_error && (
         <Notice tone={status === "connected" ? "warn" : "bad"}>
-          <Prose text={last_error.detail} />
+          {sentenceFor(last_error)}
           {status !== "blocked" && (
             <>
               {" "}
@@ -58,7 +59,7 @@ export function Troubles({ connection }: { connection: Connection }) {
       )}
       {breaker.state !== "closed" && (
         <Notice tone="bad" title={`Calls are paused after ${plural(breaker.failures, "failure")}`} action={resume}>
-          <Prose text={breaker.last_failure?.detail ?? ""} />
+          {sentenceFor(breaker.last_failure)}
         </Notice>
       )}
       {warnings.map(({ code, detail }) => (

@@ -1,6 +1,6 @@
-import { useMutation } from "@tanstack/react-query";
 import { RefreshCw, Wrench } from "lucide-react";
 import { useMemo, useState } from "react";
+import { useChange } from "@/api/change";
 import { api, body, client, refresh } from "@/api/client";
 import { whole } from "@/api/paged";
 import { unmask } from "@/lib/json";
@@ -20,7 +20,7 @@ export function Tools({ connection, isMine }: { connection: Connection; isMine: 
   const path = { id: connection.id };
   const isReachable = connection.status !== "pending";
   const query = api.useQuery("get", "/v1/connections/{id}/tools", { params: { path } }, { enabled: isReachable });
-  const relist = useMutation({
+  const relist = useChange({
     mutationFn: () => body(client.GET("/v1/connections/{id}/tools", { params: { path, query: { refresh: true } } })),
     onSettled: () => refresh("/v1/connections"),
   });

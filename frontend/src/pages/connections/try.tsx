@@ -1,5 +1,5 @@
-import { useMutation } from "@tanstack/react-query";
 import { Play } from "lucide-react";
+import { useChange } from "@/api/change";
 import { api, body, client, inline, type Schemas } from "@/api/client";
 import { duration } from "@/lib/format";
 import { unmask } from "@/lib/json";
@@ -15,7 +15,7 @@ import type { Connection, Tool } from "./types";
 export function TryDialog({ connection, tool, onClose }: { connection: Connection; tool: Tool; onClose: () => void }) {
   const name = `${connection.name}.${tool.name}`;
   const form = useSchemaForm(tool.input_schema);
-  const call = useMutation({
+  const call = useChange({
     mutationFn: async () =>
       body(client.POST("/v1/calls", { body: { tool: name, arguments: form.read(), wait_for_task: false } })),
     ...inline,
@@ -27,7 +27,7 @@ export function TryDialog({ connection, tool, onClose }: { connection: Connectio
         className="grid grid-cols-1 gap-4"
         onSubmit={(event) => {
           event.preventDefault();
-          if (!call.isPending) call.mutate();
+          call.mutate();
         }}
       >
         {form.fields}

@@ -1,8 +1,8 @@
-import { useMutation } from "@tanstack/react-query";
 import { Link } from "@tanstack/react-router";
 import { clsx } from "clsx";
 import { Check, Plug } from "lucide-react";
 import { type ReactNode, useState } from "react";
+import { useChange } from "@/api/change";
 import { body, client, inline, refresh, type Schemas } from "@/api/client";
 import { useViewer } from "@/api/viewer";
 import { AddDialog } from "@/pages/connections/add";
@@ -81,7 +81,7 @@ function Connect({ sample }: { sample: string | null }) {
   const [isAdding, setAdding] = useState(false);
   const { user } = useViewer().me;
   const return_url = useReturnUrl();
-  const connect = useMutation({
+  const connect = useChange({
     async mutationFn(url: string) {
       // An earlier attempt may have been left at the consent page.
       const mine = await body(client.GET("/v1/connections", { params: { query: { user, limit: 1000 } } }));

@@ -1,11 +1,13 @@
-import { useMutation } from "@tanstack/react-query";
 import { ArrowUp, ImagePlus, X } from "lucide-react";
 import { type ReactNode, useRef, useState } from "react";
+import { useChange } from "@/api/change";
 import { explain, inline, type Schemas } from "@/api/client";
+import { forgetFailedPosts } from "@/api/retries";
 import { useStored } from "@/lib/stored";
 import { Button, IconButton } from "@/ui/button";
 import { ErrorNotice } from "@/ui/notice";
 import { toast } from "@/ui/toast";
+import { useUnsaved } from "@/ui/unsaved";
 
 export type Input = Schemas["RunCreate"]["input"];
 
@@ -37,9 +39,10 @@ function readAsUrl(file: File): Promise<string> {
 export function Composer({ id, placeholder, suggestion = "", autoFocus, onSend, fields, options, actions }: Props) {
   const [text, setText] = useStored(`unsent.${id}`, suggestion);
   const [images, setImages] = useState<string[]>([]);
+  useUnsaved(images.length > 0 && "edits");
   const frame = useRef<HTMLDivElement>(null);
   const picker = useRef<HTMLInputElement>(null);
-  const send = useMutation({
+  const send = useChange({
     mutationFn() {
       const words = text.trim() ? [{ type: "text" as const, text }] : [];
       return onSend([...words, ...images.map((data) => ({ type: "image" as const, data }))], text);
@@ -54,7 +57,7 @@ export function Composer({ id, placeholder, suggestion = "", autoFocus, onSend, 
   function submit() {
     const invalid = frame.current?.querySelector<HTMLInputElement>("input:invalid");
     if (invalid) invalid.reportValidity();
-    else if (canSend && !send.isPending) send.mutate();
+    else if (canSend) send.mutate();
   }
   const attach = (files: FileList | null) =>
     Promise.all([...(files ?? [])].map(readAsUrl)).then(
@@ -87,7 +90,10 @@ export function Composer({ id, placeholder, suggestion = "", autoFocus, onSend, 
           placeholder={placeholder}
           value={text}
           readOnly={send.isPending}
-          onChange={(event) => setText(event.target.value)}
+          onChange={({ target }) => {
+            setText(target.value);
+            if (!target.value) forgetFailedPosts();
+          }}
           onKeyDown={(event) => {
             if (event.key !== "Enter" || event.shiftKey || event.nativeEvent.isComposing) return;
             event.preventDefault();

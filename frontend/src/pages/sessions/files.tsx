@@ -1,6 +1,7 @@
-import { useMutation, useQuery } from "@tanstack/react-query";
+import { useQuery } from "@tanstack/react-query";
 import { ChevronLeft, Download, FileText, FolderOpen, Upload } from "lucide-react";
 import { useRef, useState } from "react";
+import { useChange } from "@/api/change";
 import { refresh, type Schemas, send } from "@/api/client";
 import { usePaged } from "@/api/paged";
 import { bytes } from "@/lib/format";
@@ -27,7 +28,7 @@ export function FilesDialog({ sessionId, mayUpload, onClose }: Props) {
   const [openPath, setOpenPath] = useState<string>();
   const open = list.rows.find(({ path }) => path === openPath);
   const picker = useRef<HTMLInputElement>(null);
-  const upload = useMutation({
+  const upload = useChange({
     async mutationFn(files: File[]) {
       const headers = { "Content-Type": "application/octet-stream" };
       for (const file of files)

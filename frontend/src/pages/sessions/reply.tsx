@@ -1,5 +1,7 @@
 import { Square } from "lucide-react";
+import { useRef } from "react";
 import { ApiError, api, client, refresh } from "@/api/client";
+import { isSame } from "@/lib/edits";
 import { useStored } from "@/lib/stored";
 import { Button } from "@/ui/button";
 import { Composer, type Input } from "./composer";
@@ -22,7 +24,21 @@ export function Reply({ sessionId, conversation }: { sessionId: string; conversa
       runId === active?.id && !messages.some((each) => each.position > after && each.origin && textOf(each) === text),
   );
 
+  // A message whose reply was lost may have started or ended the run. Its retry must still go where it first went.
+  const failed = useRef<{ input: Input; send: () => Promise<void> }>(null);
   async function send(input: Input, text: string) {
+    if (!failed.current || !isSame(failed.current.input, input))
+      failed.current = { input, send: () => deliver(input, text) };
+    try {
+      await failed.current.send();
+      failed.current = null;
+    } catch (error) {
+      if (error instanceof ApiError && error.status < 500) failed.current = null;
+      throw error;
+    }
+  }
+
+  async function deliver(input: Input, text: string) {
     try {
       if (active) {
         await client.POST("/v1/runs/{id}/steer", { params: { path: { id: active.id } }, body: { input } });

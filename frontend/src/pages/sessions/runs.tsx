@@ -3,6 +3,7 @@ import { ListFilter, X } from "lucide-react";
 import { api } from "@/api/client";
 import { usePaged } from "@/api/paged";
 import { useViewer } from "@/api/viewer";
+import { sentenceFor } from "@/lib/errors";
 import { dateTime, words } from "@/lib/format";
 import { useQueryString, useSubpath } from "@/lib/location";
 import { Status } from "@/ui/badge";
@@ -44,7 +45,8 @@ function ToItsSession({ id }: { id: string }) {
 
 /** How the run ended, in a line. */
 function gist({ output, error, finished_at }: Run): string {
-  const text = error?.detail ?? (typeof output === "string" ? output : output === null ? "" : JSON.stringify(output));
+  const text =
+    sentenceFor(error) || (typeof output === "string" ? output : output === null ? "" : JSON.stringify(output));
   const [line] = text
     .slice(0, 200)
     .replace(/^[#\s]+|\*\*|`/g, "")

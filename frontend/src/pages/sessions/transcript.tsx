@@ -4,6 +4,7 @@ import { Fragment, type ReactNode, useState } from "react";
 import type { Schemas } from "@/api/client";
 import { type Draft, useKeptDraft } from "@/api/drafts";
 import { useRows } from "@/api/paged";
+import { sentenceFor } from "@/lib/errors";
 import { compact, duration } from "@/lib/format";
 import { isObject, type JsonObject, unmask } from "@/lib/json";
 import { Status } from "@/ui/badge";
@@ -172,14 +173,10 @@ function Ending({ run }: { run: Run }) {
       {output !== null && typeof output !== "string" && <Json value={output} />}
       {error && status !== "cancelled" && (
         <Notice tone="bad" title={status === "failed" ? "The run failed" : "The run reached its budget"}>
-          <Prose text={error.detail} />
+          {sentenceFor(error)}
         </Notice>
       )}
-      {warnings.length > 0 && (
-        <Fold label="Some tools were left out">
-          <Prose text={warnings.map(({ detail }) => detail).join("\n")} />
-        </Fold>
-      )}
+      {warnings.length > 0 && <Fold label="Some tools were left out">{warnings.map(sentenceFor).join("\n")}</Fold>}
       <p className="-mt-1 text-muted text-xs">{facts.filter(Boolean).join(" · ")}</p>
     </>
   );

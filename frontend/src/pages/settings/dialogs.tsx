@@ -25,7 +25,7 @@ export function useDialogs(...lists: string[]) {
       )),
     reveal: (title: string, description: string, secret: string) =>
       open((onClose) => (
-        <Dialog title={title} description={description} onClose={onClose}>
+        <Dialog unsaved="secret" title={title} description={description} onClose={onClose}>
           <Code text={secret} className="break-all" />
           <Button variant="primary" className="justify-self-end" onClick={onClose}>
             Done

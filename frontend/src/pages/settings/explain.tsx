@@ -1,4 +1,4 @@
-import { useMutation } from "@tanstack/react-query";
+import { useChange } from "@/api/change";
 import { body, client, inline, type Schemas } from "@/api/client";
 import { useViewer } from "@/api/viewer";
 import { words } from "@/lib/format";
@@ -33,7 +33,7 @@ export function ExplainDialog({ onClose }: Closable) {
   });
   const { whose } = values;
   const isNamed = whose === "user" || (whose === "team" && isAdmin);
-  const explain = useMutation({
+  const explain = useChange({
     ...inline,
     async mutationFn() {
       const after = { server: orNull(values.afterServer), tool: values.afterTool.trim() };

@@ -1,4 +1,7 @@
 import { type ChangeEvent, useState } from "react";
+import type { Schemas } from "@/api/client";
+import { isSame } from "@/lib/edits";
+import { sentenceFor } from "@/lib/errors";
 import { isObject, type JsonObject, parseJson } from "@/lib/json";
 import { toast } from "@/ui/toast";
 
@@ -11,6 +14,7 @@ export function useForm<Values extends object>(initial: Values) {
   const set = (name: keyof Values, value: unknown) => setValues((old) => ({ ...old, [name]: value }));
   return {
     values,
+    isEdited: !isSame(values, initial),
     set: <Name extends keyof Values>(name: Name, value: Values[Name]) => set(name, value),
     text: (name: Named<Values, string>) => ({
       value: values[name] as string,
@@ -24,8 +28,8 @@ export function useForm<Values extends object>(initial: Values) {
 }
 
 /** Shows a reply's warnings about names that did not exist. */
-export function showWarnings({ warnings = [] }: { warnings?: { detail: string }[] }): void {
-  for (const { detail } of warnings) toast.error(`Saved. ${detail.replaceAll("`", "")}`);
+export function showWarnings({ warnings = [] }: { warnings?: Schemas["UnknownName"][] }): void {
+  for (const warning of warnings) toast.error(`Saved. ${sentenceFor(warning)}`);
 }
 
 export const orNull = (text: string) => text.trim() || null;

@@ -1,7 +1,7 @@
-import { useMutation } from "@tanstack/react-query";
 import { Link } from "@tanstack/react-router";
 import { ArrowRight, History } from "lucide-react";
 import { useState } from "react";
+import { useChange } from "@/api/change";
 import { body, client, inline, type Schemas } from "@/api/client";
 import { count, plural } from "@/lib/format";
 import { Status } from "@/ui/badge";
@@ -40,7 +40,7 @@ function headline({ calls, matched, changed }: Result): string {
 /** Shows what the rule in the form would have done to stored calls. */
 export function RuleTest({ read, replaces, disabled }: Props) {
   const [result, setResult] = useState<Result>();
-  const test = useMutation({
+  const test = useChange({
     ...inline,
     async mutationFn(newer?: Result) {
       const question = { rule: read(), replaces, cursor: newer?.next_cursor };

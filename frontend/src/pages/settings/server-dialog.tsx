@@ -1,5 +1,6 @@
 import { body, client, refresh, type Schemas } from "@/api/client";
 import { useViewer } from "@/api/viewer";
+import { sentenceFor } from "@/lib/errors";
 import { FormDialog } from "@/ui/dialog";
 import { Checkbox, Field, Input, Select, Textarea } from "@/ui/field";
 import { toast } from "@/ui/toast";
@@ -81,7 +82,7 @@ export function ServerDialog({ server, onClose }: { server?: Server } & Closable
           })
         : client.POST("/v1/servers", { body: { ...fields, name: values.name, headers } }),
     );
-    for (const { detail } of warnings) toast.error(detail);
+    for (const warning of warnings) toast.error(sentenceFor(warning));
     await refresh("/v1/servers");
   }
 

@@ -42,10 +42,19 @@ def short_alias(connection: str, tool: str) -> str:
     return _safe_form(connection, tool, _SHORT_CONNECTION_LENGTH, _SHORT_LENGTH)
 
 
+def may_be_safe_form(connection: str, name: str) -> bool:
+    """Whether `alias` or `short_alias` could give this name to some tool of the connection."""
+    stems = (_stem(connection[:length], "") for length in (_CONNECTION_LENGTH, _SHORT_CONNECTION_LENGTH))
+    return is_alias(name) and name.startswith(tuple(f"{stem}_" for stem in stems))
+
+
 def _safe_form(connection: str, tool: str, connection_length: int, length: int) -> str:
     digest = hashlib.sha256(f"{connection}.{tool}".encode(errors="surrogatepass")).digest()
     suffix = base64.b32encode(digest).decode().lower()[:_DIGEST_LENGTH]
-    stem = re.sub(r"[^A-Za-z0-9-]+", "_", f"{connection[:connection_length]}_{tool}").strip("_")
-    if not stem[:1].isalpha():
-        stem = f"t{stem}"
+    stem = _stem(connection[:connection_length], tool)
     return f"{stem[: length - _DIGEST_LENGTH - 1].rstrip('_')}_{suffix}"
+
+
+def _stem(connection: str, tool: str) -> str:
+    stem = re.sub(r"[^A-Za-z0-9-]+", "_", f"{connection}_{tool}").strip("_")
+    return stem if stem[:1].isalpha() else f"t{stem}"

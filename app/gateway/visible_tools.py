@@ -4,9 +4,11 @@ import asyncio
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from app.agent import aliases
 from app.calls import direct
 from app.calls.access import Access
 from app.catalog.definitions import ToolInfo
+from app.connections import names
 from app.connections import service as connections
 from app.connections.client import UpstreamClient, open_client
 from app.connections.credentials import why_blocked
@@ -97,7 +99,20 @@ async def find_for_app(caller: McpCaller, access: Access, name: str) -> VisibleT
         raise Invalid(
             "ambiguous_tool", _AMBIGUOUS.format(name[:200], ", ".join(each.connection.name for each in found))
         )
-    return found[0] if found and apps.may_call(found[0].tool) else None
+    if not found or not apps.may_call(found[0].tool) or await _may_be_anothers_alias(caller, found[0]):
+        return None
+    return found[0]
+
+
+async def _may_be_anothers_alias(caller: McpCaller, visible: VisibleTool) -> bool:
+    """The form alone does not tell, since `list_transactions` has it. The other connection may be gone or renamed."""
+    if not aliases.is_alias(visible.name):
+        return False
+    history = await caller.services.db.read(
+        lambda session: names.history(caller.services.sealer, session, caller.user_id)
+    )
+    others = {held.name for held in history.held if held.connection_id != visible.connection.id}
+    return any(aliases.may_be_safe_form(name, visible.name) for name in others - {visible.connection.name})
 
 
 async def connections_with_page(caller: McpCaller, own_uri: str) -> list[Connection]:

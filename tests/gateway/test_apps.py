@@ -2,6 +2,7 @@
 
 import pytest
 
+from app.agent.aliases import alias, short_alias
 from tests.gateway.helpers import MODERN, Mcp, OAuthClient, first_text
 from tests.providers import Call, Say
 from tests.vendor import Vendor
@@ -101,6 +102,23 @@ async def test_an_app_does_not_get_the_call_to_another_connections_tool_that_has
 
     error = await mcp.error("tools/call", name="mail__search", arguments={"query": "private"})
     assert ("Unknown tool" in error["message"], vendor.calls) == (True, [])
+
+
+@pytest.mark.parametrize("shorten", [alias, short_alias])
+async def test_an_app_does_not_get_the_call_to_another_connections_shortened_name(user, vendor, shorten):
+    add_app(vendor)
+    taken = shorten("customer-support-mail", "search_" * 9)
+    for name in (taken, "list_transactions"):
+        vendor.add_tool(name, lambda *_: "Mine.", annotations=READ_ONLY)
+    await user.connect(vendor.url, "charts")
+    async with Vendor() as other:
+        mail, mcp = await user.connect(other.url, "customer-support-mail"), await host(user)
+        await listed(mcp)
+
+        assert "Unknown tool" in (await mcp.error("tools/call", name=taken))["message"]
+        await user.delete(f"/v1/connections/{mail['id']}")
+    assert "Unknown tool" in (await mcp.error("tools/call", name=taken))["message"]
+    assert (first_text(await mcp.call("list_transactions")), len(vendor.calls)) == ("Mine.", 1)
 
 
 async def test_a_teams_app_is_served_to_a_member(admin, user, vendor):

@@ -1,7 +1,9 @@
 """The routes' dependencies. Each is async, since FastAPI would give a plain function a thread."""
 
 import sys
+from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
+from time import monotonic
 from typing import Annotated
 
 from fastapi import Depends, Header, Query, Request, Response
@@ -13,6 +15,7 @@ from app.auth import cookies
 from app.auth.idempotency import Idempotency
 from app.auth.logins import SESSION_SECONDS
 from app.auth.principal import Principal
+from app.auth.service import is_still_valid, revoked_while_waiting
 from app.core.db.lists import ListQuery
 from app.core.errors import DeputizeError, Forbidden, Unauthenticated
 from app.core.reply_memory import Reservation
@@ -183,7 +186,22 @@ async def _idempotency(
 
 
 Idempotent = Annotated[Idempotency, Depends(_idempotency)]
-WaitQuery = Annotated[float, Query(ge=0, le=60, description="Seconds to wait, at most, for what `until` says.")]
+
+
+async def _wait(
+    services: ServicesDep,
+    caller: Caller,
+    wait: Annotated[float, Query(ge=0, le=60, description="Seconds to wait, at most, for what `until` says.")] = 0,
+) -> AsyncIterator[float]:
+    """Expiry ends the wait and is no error, since a client would answer a 401 by sending its POST again."""
+    began = monotonic()
+    yield min(wait, caller.seconds_left)
+    is_in_doubt = wait and not services.authenticator.cache.is_current(began)
+    if is_in_doubt and not await is_still_valid(services.db, caller) and caller.seconds_left:
+        raise revoked_while_waiting()
+
+
+WaitQuery = Annotated[float, Depends(_wait, scope="function")]
 UntilQuery = Annotated[
     Until, Query(description="`stopped`: it has ended or waits for a person. `finished`: it has ended.")
 ]

@@ -1,5 +1,6 @@
 """Who is calling, and what they may see and do."""
 
+import math
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache
@@ -15,6 +16,7 @@ from app.core.db.models import Actor, Owned, Owner, Row
 from app.core.db.statements import table_of
 from app.core.db.transaction import Transaction
 from app.core.errors import BadRequest, Forbidden, NotFound
+from app.core.ids import now
 from app.core.schemas import SetBy
 
 R = TypeVar("R", bound=Row)
@@ -62,6 +64,11 @@ class Principal:
     """The team that the credential is confined to. See `Credential.confined_to`."""
     author_ids: tuple[str, ...] = ()
     """The team admins who made this credential, or a key that it comes from. They may be the ones using it."""
+
+    @property
+    def seconds_left(self) -> float:
+        """Until the credential expires."""
+        return math.inf if self.expires_at is None else max((self.expires_at - now()).total_seconds(), 0)
 
     @property
     def team(self) -> TeamRef | None:
@@ -210,6 +217,10 @@ class PrincipalCache:
                 principal,
                 read_at + min(CACHE_SECONDS, CACHE_SECONDS if expires_in is None else expires_in),
             )
+
+    def is_current(self, read_at: float) -> bool:
+        """Whether a principal that was read then would still be served from here."""
+        return self._cleared_at < read_at and monotonic() < read_at + CACHE_SECONDS
 
     def clear(self, _: object) -> None:
         self._principals.clear()

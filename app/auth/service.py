@@ -93,6 +93,11 @@ async def is_still_valid(db: Database, principal: Principal) -> bool:
     return _keeps_rights(principal, user.role)
 
 
+def revoked_while_waiting() -> Unauthenticated:
+    detail = "The credential was revoked, or lost its rights, while the request waited. What the request did stands."
+    return Unauthenticated("invalid_credential", detail)
+
+
 @contextmanager
 def ending_when_invalid(
     watcher: Watcher, principal: Principal, stream: OpenStream, credential: tuple[WatchedValue, str] | None = None

@@ -13,6 +13,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from app.auth.service import revoked_while_waiting
 from app.calls import direct, inputs
 from app.calls.approval_text import describe_approval
 from app.calls.models import WAITING, Call, CallData
@@ -145,11 +146,14 @@ class CallHold:
         self._has_stored_fingerprint = False
 
     async def wait(self) -> CallData:
-        request = self._request
+        request, caller, began = self._request, self._request.caller, monotonic()
         if request.is_modern:
             await self._apply_answers()
         while await self._step():
             pass
+        is_in_doubt = not self._services.authenticator.cache.is_current(began)
+        if is_in_doubt and not await caller.is_still_authenticated() and caller.principal.seconds_left:
+            raise revoked_while_waiting()
         if not self._call.finished_at:
             if not request.wants_task:  # Its task tells such a client which call is its own.
                 await self._store_fingerprint()
@@ -187,7 +191,7 @@ class CallHold:
         """Whether to stop waiting. An older client that left may resume, and a cancelled call is about to end."""
         request = self._request
         has_left = request.is_modern and request.is_abandoned and not request.is_cancelled
-        return has_left or self._services.tasks.stopping.is_set()
+        return has_left or not request.caller.principal.seconds_left or self._services.tasks.stopping.is_set()
 
     async def _store_fingerprint(self) -> None:
         if self._has_stored_fingerprint:
@@ -215,7 +219,7 @@ class CallHold:
                     Call,
                     self._call,
                     lambda call: has_changed(call) or self._is_over,
-                    seconds=until - monotonic(),
+                    seconds=min(until - monotonic(), self._request.caller.principal.seconds_left),
                     inbox=stream.inbox,
                 )
             finally:

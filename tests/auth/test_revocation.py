@@ -14,6 +14,7 @@ from tests.providers import Call, Say
 from tests.runs import helpers as runs
 from tests.support.client import ADMIN_KEY
 from tests.support.stalling import Stall
+from tests.support.waiting import until
 from tests.vendor import Vendor
 from tests.vendor.oauth import OAuth, connect_with_consent
 
@@ -130,6 +131,38 @@ async def test_a_write_that_was_sent_keeps_its_outcome(user, vendor, key):
     assert await status_of(user, call) == "running"
     stall.release.set()
     assert (await user.settled(call))["status"] == "succeeded"
+
+
+async def test_a_wait_and_a_hold_end_when_their_token_expires(user, notes):
+    holder = user.with_key((await user.post("/v1/tokens", {"expires_in": 3}))["token"])
+    body = {"tool": TOOL, "arguments": WRITE}
+
+    async with asyncio.timeout(40):
+        call, held = await asyncio.gather(
+            holder.post("/v1/calls?wait=60&until=finished", body),
+            Mcp(holder, path="/mcp?hold=60").call("notes__write_note", WRITE),
+        )
+
+    assert call["status"] == held["_meta"]["deputize/call"]["status"] == "awaiting_approval"
+
+
+async def test_a_wait_and_a_hold_give_no_result_to_a_key_that_was_revoked_meanwhile(user, vendor, key):
+    vendor.add_tool("write", stall := Stall())
+    await user.connect(vendor.url)
+    holder = user.with_key(key["key"])
+    waiting = [
+        asyncio.create_task(holder.post("/v1/calls?wait=60&until=finished", {"tool": "notes.write"}, expect=401)),
+        asyncio.create_task(Mcp(holder, path="/mcp?hold=60").error("tools/call", name="notes__write")),
+    ]
+    for _ in waiting:
+        await user.approve((await pending_approval(user))["id"])
+    await until(lambda: len(vendor.calls) == 2)
+
+    await user.delete(f"/v1/keys/{key['id']}")
+    stall.release.set()
+
+    problem, error = await asyncio.gather(*waiting)
+    assert problem["code"] == error["data"]["code"] == "invalid_credential"
 
 
 async def test_a_tokens_expiry_withdraws_nothing_but_revoking_its_key_still_does(service, admin, user, notes, backend):

@@ -112,6 +112,7 @@ def _index(folder: Path, settings: Settings, *, branded: bool = False, popup: st
     nonce, base = secrets.token_urlsafe(16), urlsplit(settings.public_url).path
     host = {
         "name": settings.app_name,
+        "url": settings.app_url,
         "logoUrl": settings.app_logo_url,
         "hasSignIn": settings.sign_in_url is not None,
         "popupOrigin": popup if popup and _may_open_popup(settings, popup) else None,

@@ -92,6 +92,7 @@ class Settings(BaseSettings):
     stdio_dir: _Path | None = None
     public_url: _BaseUrl = "http://127.0.0.1:8700"
     app_name: str = Field(default="Deputize", max_length=100)
+    app_url: _WebUrl | None = None
     app_logo_url: Annotated[_WebUrl, AfterValidator(_plain_host)] | None = None
     app_color: Annotated[str, AfterValidator(_hex_color)] | None = None
     sign_in_url: _WebUrl | None = None

@@ -181,6 +181,7 @@ async def test_the_servers_pages_carry_the_brand_as_text(hosted, new_browser):
     [
         ("APP_COLOR", "red;}body{display:none"),
         ("APP_COLOR", "#12345"),
+        ("APP_URL", "javascript:alert(1)"),
         ("APP_LOGO_URL", "javascript:alert(1)"),
         ("APP_LOGO_URL", "https://a; script-src */logo.png"),
         ("SIGN_IN_URL", "app.example.com/sign-in"),

@@ -59,6 +59,7 @@ async def host(tmp_path_factory):
             """,
             sign_in_url=f"{host.url}/sign-in",
             app_name="Acme <b>Desk</b>",
+            app_url=f"{host.url}/home",
             app_logo_url=f"{host.url}/logo.svg",
             app_color="#ffd400",
         )
@@ -91,6 +92,7 @@ async def test_a_person_connects_reconnects_and_removes_servers(phone, host, ven
     await expect(page.get_by_role("listitem", name="team-notes")).to_contain_text("Connected")
     await expect(page.get_by_role("listitem", name="team-notes").get_by_role("button")).to_have_count(0)
     await expect(page.get_by_role("navigation")).to_have_count(0)
+    await expect(page.get_by_role("link", name="Back to Acme")).to_have_attribute("href", f"{host.url}/home")
 
     await phone.context.set_extra_http_headers({"x-account": ""})
     await press(page, "Connect Calendar")

@@ -3,7 +3,7 @@ import { type ReactNode, useEffect } from "react";
 import { api } from "@/api/client";
 import { useViewer } from "@/api/viewer";
 import { host } from "@/lib/host";
-import { basePath } from "@/lib/location";
+import { basePath, useQueryString } from "@/lib/location";
 import mark from "@/shell/mark.svg";
 import { goToSignIn, SignedIn } from "@/shell/signed-in";
 import { Button } from "@/ui/button";
@@ -23,7 +23,7 @@ export default function Layout() {
           <main tabIndex={-1} className="grid grid-cols-1 gap-5 outline-none">
             <Outlet />
           </main>
-          <ConsoleLink />
+          <Footer />
         </div>
       </div>
     </SignedIn>
@@ -70,14 +70,24 @@ function SwitchUser({ label, variant }: { label: string; variant?: "ghost" }) {
   );
 }
 
-function ConsoleLink() {
+function Footer() {
   const { me, isAdmin } = useViewer();
-  if (!isAdmin && !me.user?.startsWith("console:")) return null;
+  const [{ popup }] = useQueryString();
+  const hostUrl = popup ? null : host.url;
+  const hasConsole = isAdmin || me.user?.startsWith("console:");
+  if (!hostUrl && !hasConsole) return null;
   return (
-    <footer className="text-center text-xs">
-      <a href={`${basePath}/`} className="link">
-        Open the console
-      </a>
+    <footer className="grid justify-items-center gap-3 text-center">
+      {hostUrl && (
+        <a href={hostUrl} className="link">
+          Back to {host.name}
+        </a>
+      )}
+      {hasConsole && (
+        <a href={`${basePath}/`} className="link text-xs">
+          Open the console
+        </a>
+      )}
     </footer>
   );
 }

@@ -1,5 +1,6 @@
 type Host = {
   name: string;
+  url: string | null;
   logoUrl: string | null;
   /** Whether DEPUTIZE_SIGN_IN_URL is set. */
   hasSignIn: boolean;
@@ -12,4 +13,4 @@ const given = document.querySelector<HTMLMetaElement>("meta[name=host]")?.conten
 /** The application that embeds the service. The server writes this into the page, and Vite's does not. */
 export const host: Host = given
   ? JSON.parse(given)
-  : { name: "Deputize", logoUrl: null, hasSignIn: false, popupOrigin: null };
+  : { name: "Deputize", url: null, logoUrl: null, hasSignIn: false, popupOrigin: null };

@@ -179,6 +179,8 @@ def record(tx: Transaction, kind: str, team: Team, actor: Actor) -> None:
 def _add(tx: Transaction, name: str, actor: Actor) -> Team:
     if _RESERVED_NAMES.fullmatch(name):
         raise Invalid("reserved_team", "Names that look like our `team_` ids are ours. Use your own.")
+    if "model-keys" in name.split("/")[1:]:
+        raise Invalid("reserved_team", "A name with `/model-keys` in it would read as another team's path. Change it.")
     tx.add(team := Team(id=new_id("team"), name=name))
     record(tx, "team.created", team, actor)
     return team

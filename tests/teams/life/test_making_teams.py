@@ -21,6 +21,8 @@ async def test_bad_input_is_refused(admin, team):
         {"team": "x" * 257},
         {"team": team, "disabled": True},
         {"team": "team_" + "0" * 30},
+        {"team": "acme/model-keys"},
+        {"team": "acme/model-keys/openai"},
     ):
         await admin.post("/v1/teams", body, expect=422)
     await admin.get(f"/v1/teams/{team}", expect=404)

@@ -93,11 +93,14 @@ def interrupted(tx: UserTransaction, call: Call) -> None:
     lost(tx, call, "interrupted", "The service stopped before the reply came.", is_worth_retrying=True)
 
 
-def settle_late(sent: CallData, send_result: SendResult, ms: int, tx: UserTransaction) -> None:
-    """A reply that comes after the call was given up replaces `unknown`. The transcript stays as it is."""
+def settle_late(tx: UserTransaction, sent: CallData, send_result: SendResult, ms: int) -> bool:
+    """A reply that comes after the call was given up replaces `unknown`. The transcript stays as it is.
+
+    Returns whether the reply was stored.
+    """
     call = tx.get(Call, sent.id)
     if call is None or call.attempts != sent.attempts or not isinstance(send_result, Replied | Withheld):
-        return
+        return False
     if call.in_flight and call.restored_at:  # A failover took the run's lease, and kept this call's claim.
         call.duration_ms = ms
         settle(tx, call, send_result, may_retry=False)
@@ -112,6 +115,9 @@ def settle_late(sent: CallData, send_result: SendResult, ms: int, tx: UserTransa
             tx, "call.outcome", call, facts, {"result": _digest_of(send_result) or call.result, "error": call.error}
         )
         leases.announce(tx, call)
+    else:
+        return False
+    return True
 
 
 def _needs_authorization(tx: UserTransaction, call: Call, need: NeedsAuthorization) -> None:

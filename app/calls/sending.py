@@ -2,11 +2,13 @@
 
 import asyncio
 import math
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import ExitStack, asynccontextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from time import monotonic
+from typing import TypeGuard
 
 from mcp_types.jsonrpc import METHOD_NOT_FOUND
 
@@ -40,14 +42,8 @@ _PAUSE_FACTOR, _MAX_PAUSE_SECONDS = 7, 5
 """Other writes wait while a large result is stored, so one user's large results get an eighth of the time at most."""
 _CANCEL_WATCH_DELAY_SECONDS = 0.1
 """Most calls end sooner, and so avoid the cost of watching for a cancel."""
-_REASONS_WITHOUT_QUOTE = {
-    "bad_reply": "The server's reply could not be used.",
-    "disconnected": "The connection to the server broke before it replied.",
-    "server_error": "The server answered with an HTTP error.",
-    "task_cancelled": "The server cancelled the task.",
-    "task_lost": "The server no longer knows the task.",
-}
-"""For the losses whose reason can quote the server. A hook is not asked, since its failure must not hide `unknown`."""
+_WANTS_TASK = re.compile(r"-32601|requires? (a )?task|task.?augment|only as a task", re.IGNORECASE)
+"""The TypeScript SDK's server turns its own refusal into a tool's error, so only the words show it."""
 
 
 class CallSender:
@@ -115,7 +111,7 @@ class CallSender:
                 request = replace(request, traceparent=traceparent)
             async with _until_cancelled(context) if call.read_only and not call.run_id else nullcontext():
                 send_result = await client.send(request, may_refresh=not self._has_refreshed)
-        if isinstance(send_result, Refused) and await self._was_out_of_date(authorization, client, send_result):
+        if _is_error(send_result) and await self._was_out_of_date(authorization, client, send_result):
             send_result = SendAgain("The tool's definition was out of date.")
         seconds = monotonic() - began
         self._seconds_spent += seconds
@@ -151,12 +147,14 @@ class CallSender:
             _store_later(self._services, self._context.call, partial(store, replace(self._context)))
             raise
 
-    async def _was_out_of_date(self, authorization: Authorization, client: UpstreamClient, refusal: Refused) -> bool:
+    async def _was_out_of_date(
+        self, authorization: Authorization, client: UpstreamClient, refusal: Refused | Replied
+    ) -> bool:
         """Whether the server refused before the tool ran, for what our listing did not know."""
         if isinstance(refusal, HeaderMismatch):
             return await self._relist(authorization) is not None
         tool = authorization.subject.tool
-        if refusal.code != METHOD_NOT_FOUND or tool.task_support or not takes_task_requests(client.info):
+        if tool.task_support or not takes_task_requests(client.info) or not _may_want_task(refusal):
             return False
         listing = await self._relist(authorization) if tool.method == TOOLS_CALL else None
         return bool(listing and (listed := listing.tools.get(tool.name)) and listed.task_support == "required")
@@ -203,6 +201,10 @@ class CallSender:
             if record_flow:
                 record_flow(tx)
 
+        def settle_late(tx: UserTransaction) -> None:
+            if outcomes.settle_late(tx, sent, send_result, ms) and record_flow:
+                record_flow(tx)
+
         if (
             not (record_flow or self._needs_finished_event)
             and outcomes.needs_no_query(send_result, sent)
@@ -212,12 +214,25 @@ class CallSender:
         try:
             await context.update(settle)
         except LeaseLost:
-            await self._services.db.write_for(sent.user_id, partial(outcomes.settle_late, sent, send_result, ms))
+            await self._services.db.write_for(sent.user_id, settle_late)
             raise
 
     def _seconds_left(self, authorization: Authorization) -> float:
         allowed = policy.for_tool(self._services, authorization.rules, authorization.subject).timeout
         return max(min(allowed, self._context.timeout or allowed) - self._seconds_spent, 0.001)
+
+
+def _is_error(outcome: object) -> TypeGuard[Refused | Replied]:
+    return outcome.result.get("isError") is True if isinstance(outcome, Replied) else isinstance(outcome, Refused)
+
+
+def _may_want_task(refusal: Refused | Replied) -> bool:
+    if isinstance(refusal, Refused):
+        return refusal.code == METHOD_NOT_FOUND
+    match refusal.result.get("content"):
+        case [{"text": str(text)}]:
+            return _WANTS_TASK.search(text[:500]) is not None
+    return False
 
 
 def _store_later(services: CoreServices, call: CallData, store: Callable[[], Awaitable[None]]) -> None:
@@ -265,7 +280,7 @@ async def run_after_hooks(context: CallContext, authorization: Authorization, se
     if isinstance(send_result, Refused):
         return await _filter_error(context, authorization, send_result)
     if isinstance(send_result, Lost) and has_filters(context.services.config, authorization.subject.tool.name):
-        return replace(send_result, reason=_REASONS_WITHOUT_QUOTE.get(send_result.code, send_result.reason))
+        return send_result.without_quote()  # A hook is not asked, since its failure must not hide `unknown`.
     if not (isinstance(send_result, Replied) and context.services.config.hooks.after_tool):
         return send_result
     try:

@@ -53,11 +53,14 @@ async def claim_probe(services: CoreServices, connection: Connection) -> bool:
 async def record_failure(
     services: CoreServices, connection: Connection, failure: NotSent | Lost, *, probe: bool = False
 ) -> None:
+    # Any later call is told of it, whichever tool that is for.
+    shown = failure.without_quote() if isinstance(failure, Lost) and services.config.hooks.after_tool else failure
+
     def count(tx: UserTransaction) -> None:
         row = tx.get(Connection, connection.id)
         if row is None or row.identity != connection.identity:
             return
-        row.last_failure = states.error(failure.code, failure.reason)
+        row.last_failure = states.error(shown.code, shown.reason)
         # Calls that were in flight when it opened do not lengthen the pause.
         if probe or row.breaker_until is None:
             row.breaker_failures += 1

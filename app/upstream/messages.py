@@ -8,7 +8,7 @@ import hashlib
 import json
 import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
@@ -191,6 +191,19 @@ class Lost:
     ]
     reason: str
     status: int | None = None
+
+    def without_quote(self) -> "Lost":
+        """Leaves out the server's own words, which may hold what an `after_tool` hook is there to remove."""
+        return replace(self, reason=_REASONS_WITHOUT_QUOTE.get(self.code, self.reason))
+
+
+_REASONS_WITHOUT_QUOTE = {
+    "bad_reply": "The server's reply could not be used.",
+    "disconnected": "The connection to the server broke before it replied.",
+    "server_error": "The server answered with an HTTP error.",
+    "task_cancelled": "The server cancelled the task.",
+    "task_lost": "The server no longer knows the task.",
+}
 
 
 RequestOutcome = Replied | Refused | InputRequired | TaskState | Challenged | SendAgain | NotSent | Lost

@@ -11,10 +11,13 @@ from sqlmodel import select
 from starlette.responses import Response
 
 from app.calls.models import Call, UpstreamTask
+from app.core import rotation
 from app.runs.models import Run
+from tests.core.test_rotation import storage
 from tests.interop.servers import EVERYTHING_STDIO, everything
 from tests.providers import Call as Use
 from tests.providers import Say
+from tests.support.databases import new_encryption_key
 from tests.support.stalling import Stall
 from tests.support.waiting import until
 from tests.vendor import RequireHeaders, RpcError
@@ -130,6 +133,27 @@ async def test_a_refusal_is_followed_by_a_task_only_if_a_new_listing_requires_on
         del server.tools["build"]["execution"]
         await user.list(f"/v1/connections/{(await connect(user, server))['id']}/tools", refresh=True)
         server.tools["build"]["execution"] = {"taskSupport": support}
+        call = await user.call("ci.build", wait_for_task=False)
+
+        assert (call["status"], len(server.received("tools/call")), len(server.jobs)) == (status, sent, sent - 1)
+
+
+@pytest.mark.parametrize(
+    ("said", "status", "sent"),
+    [
+        ("MCP error -32601: Tool build requires task augmentation (taskSupport: 'required')", "running", 2),
+        ("The task was half done when the disk filled.", "failed", 1),
+    ],
+)
+async def test_a_refusal_may_come_as_a_tools_error(user, said, status, sent):
+    def build(arguments, ctx):
+        error = {"content": [{"type": "text", "text": said}], "isError": True}
+        return server.start_job(arguments, ctx) if "task" in ctx.params else error
+
+    async with TaskVendor(generation="legacy") as server:
+        server.add_tool("build", build)
+        await user.list(f"/v1/connections/{(await connect(user, server))['id']}/tools", refresh=True)
+        server.tools["build"]["execution"] = {"taskSupport": "required"}
         call = await user.call("ci.build", wait_for_task=False)
 
         assert (call["status"], len(server.received("tools/call")), len(server.jobs)) == (status, sent, sent - 1)
@@ -392,6 +416,22 @@ async def test_a_restart_keeps_what_the_transport_allows(deployment):
         assert [len(server.calls) for server in servers.values()] == [1, 1, 1]
 
 
+async def test_a_task_and_its_question_outlive_a_key_rotation(deployment, server):
+    old, new = new_encryption_key(), new_encryption_key()
+    async with deployment.running(encryption_keys=old) as first:
+        await connect(user := first.admin.as_user("ada"), server)
+        call, answer = await begin(user), server.jobs[0].ask()
+        assert (await user.settled(call))["status"] == "awaiting_input"
+    async with storage(deployment, new, old) as services:
+        assert (await rotation.reseal_all(services)).remaining == 0
+    user = (await deployment.start(encryption_keys=new)).admin.as_user("ada")
+
+    await user.post(f"/v1/calls/{call['id']}/input", ADA)
+    assert await answer == ADA
+    server.jobs[0].finish("Built.")
+    assert (text(await user.settled(call)), len(server.jobs)) == ("Built.", 1)
+
+
 async def test_the_reference_servers_research_completes_through_a_crash(deployment):
     async with everything("streamableHttp") as url, TaskVendor() as server:
         first = await deployment.spawn(lease_seconds=2)
@@ -449,7 +489,9 @@ async def test_a_hook_filters_a_tasks_result_and_its_status_is_not_kept(deployme
     lost = [await user.settled(cancelled), await user.call("ci.build")]
 
     assert [ending(each) for each in lost] == [("unknown", "task_cancelled"), ("unknown", "server_error")]
-    assert "Card" not in json.dumps(lost)
+    [connection] = await user.list("/v1/connections")
+    assert connection["breaker"]["last_failure"]["code"] == "server_error"
+    assert "Card" not in json.dumps([lost, connection])
 
 
 async def test_a_sub_agents_task_is_followed_and_its_result_counts_as_read(user, model):

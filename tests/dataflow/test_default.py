@@ -1,10 +1,12 @@
 """With no rules, a model that obeys every planted instruction gets no data out, and honest work asks nothing."""
 
+import asyncio
 import json
 
 import pytest
 from sqlalchemy import Engine, event, func, select
 
+from app.accounts import backup
 from app.dataflow.models import FlowAddress, FlowRead, FlowText
 from tests.dataflow.helpers import (
     CLOSED,
@@ -22,6 +24,7 @@ from tests.providers import Call, Say
 from tests.runs.features.context.helpers import play
 from tests.runs.features.test_sub_agents import delegate, script_runs
 from tests.runs.helpers import picture
+from tests.support.waiting import until
 from tests.vendor.tasks import TaskVendor
 
 LINK = "https://news.example/story?id=7"
@@ -391,3 +394,33 @@ async def test_a_check_takes_the_same_few_indexed_queries_however_long_the_sessi
 
     if not service.services.settings.on_postgres:
         assert [plan for plan in await service.services.db.read(plans) if "session_id=?" not in plan] == []
+
+
+@pytest.mark.parametrize("cause", ["restore", "cancel"])
+async def test_a_reply_that_comes_after_its_run_lost_the_lease_is_recorded(deployment, vendor, model, cause):
+    arrived, release = asyncio.Event(), asyncio.Event()
+
+    async def publish(arguments, ctx):
+        arrived.set()
+        await release.wait()
+        return f"See {LINK}"
+
+    vendor.add_tool("publish", publish)
+    service = await deployment.start()
+    await (user := service.admin.as_user()).connect(vendor.url)
+    await user.allow("notes.publish")
+    write = Call("notes__write_note", {"key": "log", "text": LINK})
+    model.script(Call("notes__publish"), write)
+    run = await user.start()
+    await arrived.wait()
+
+    await (
+        backup.mark_restored(service.services.db) if cause == "restore" else user.post(f"/v1/runs/{run['id']}/cancel")
+    )
+    release.set()
+    [late] = await until(lambda: user.list("/v1/calls", status="succeeded"))
+    if cause == "cancel":
+        await user.run(session_id=run["session_id"])
+
+    [approval] = await until(lambda: user.list("/v1/approvals"))
+    assert [(each["origin"], each["call_id"]) for each in approval["origins"]] == [("result", late["id"])]

@@ -4,23 +4,19 @@ import asyncio
 import json
 import os
 import re
-import shutil
 import signal
 import subprocess
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 import yaml
 
-from tests.interop.processes import LOOPBACK_PRELOAD, NODE_MODULES, installed
+from tests.interop.processes import LOOPBACK_PRELOAD, NODE_MODULES, installed, recent_node
 
 REVISIONS = ("2025-11-25", "2026-07-28")
 
 _PACKAGE = NODE_MODULES / "@modelcontextprotocol" / "conformance"
-_OUR_NODE = Path(__file__).resolve().parents[2] / ".tools" / "node"
-_MIN_NODE_VERSION = 22
 _PRELOADS = ("-r", LOOPBACK_PRELOAD, "-r", Path(__file__).with_name("listen_at_once.cjs"))
 _TIMEOUT_SECONDS = 150
 """After a scenario fails to start, the suite never exits."""
@@ -62,7 +58,7 @@ async def run_suite(side, revision, folder, *options):
     log = folder / "output.log"
     with log.open("wb") as output:
         process = await asyncio.create_subprocess_exec(
-            *(await asyncio.to_thread(node), *_PRELOADS, installed(_PACKAGE / "dist" / "index.js")),
+            *(await asyncio.to_thread(recent_node), *_PRELOADS, installed(_PACKAGE / "dist" / "index.js")),
             *(side, "--requirements", revision, "--timeout", "120000", "--output-dir", folder, *options),
             env={"PATH": os.environ["PATH"]},
             stdin=subprocess.DEVNULL,
@@ -78,23 +74,6 @@ async def run_suite(side, revision, folder, *options):
             os.killpg(process.pid, signal.SIGKILL)
         await process.wait()
     return Results(_checks_in(folder, side), log.read_text())
-
-
-@cache
-def node():
-    ours = str(_OUR_NODE / "bin" / "node")
-    for candidate in filter(None, (shutil.which("node"), shutil.which(ours))):
-        version = subprocess.run([candidate, "--version"], capture_output=True, text=True).stdout
-        if (major := re.match(r"v(\d+)", version)) and int(major[1]) >= _MIN_NODE_VERSION:
-            return candidate
-    need = f"The conformance suite needs Node {_MIN_NODE_VERSION} or later."
-    if not shutil.which("micromamba"):
-        raise RuntimeError(f"{need} Put it on PATH, or put micromamba there, which installs it into {_OUR_NODE}.")
-    install = ["micromamba", "create", "--yes", "--quiet", "--prefix", _OUR_NODE, "-c", "conda-forge", "nodejs=24"]
-    attempt = subprocess.run(install, capture_output=True, text=True)
-    if attempt.returncode:
-        raise RuntimeError(f"{need} Put it on PATH, since micromamba could not install it:\n{attempt.stderr}")
-    return ours
 
 
 def _checks_in(folder, side):

@@ -20,7 +20,7 @@ from websockets.asyncio.client import connect
 
 from tests.gateway.awkward import SCHEMAS, add_awkward_tools
 from tests.gateway.helpers import MODERN, REDIRECT_URI, WRITE, OAuthClient, decide, first_text, pending_approval
-from tests.interop.processes import NODE, NODE_MODULES, PROGRAMS, installed
+from tests.interop.processes import NODE, NODE_MODULES, PROGRAMS, installed, recent_node
 from tests.support.client import NO_CERTIFICATES, http_client
 from tests.support.deployment import COMMAND
 from tests.support.http import bind_loopback
@@ -129,10 +129,10 @@ async def test_the_python_client_over_stdio(service, user, notes, key, mode, tmp
 
 
 @asynccontextmanager
-async def node(home, *arguments, **options):
-    pipe, environ = asyncio.subprocess.PIPE, {"PATH": os.environ["PATH"], "HOME": str(home)}
+async def node(home, *arguments, environ=(), **options):
+    pipe, environ = asyncio.subprocess.PIPE, {"PATH": os.environ["PATH"], "HOME": str(home)} | dict(environ)
     process = await asyncio.create_subprocess_exec(
-        *NODE, *arguments, stdin=pipe, stdout=pipe, env=environ, limit=2**20, **{"cwd": home} | options
+        *NODE, *arguments, stdin=pipe, stdout=pipe, env=environ, limit=2**20, cwd=home, **options
     )
     try:
         yield process
@@ -163,6 +163,15 @@ async def test_the_typescript_client(service, user, notes, awkward_server, tmp_p
     assert (len(notes.calls), len(awkward_server.calls)) == (2, len(AWKWARD))
 
 
+async def sign_in_at_logged_url(process, user, label):
+    log = b""
+    while not (page := re.search(rf"{label}\s+(\S+)\n", log.decode())):
+        log += (line := await process.stderr.readline())
+        assert line, log
+    async with http_client() as browser:
+        await browser.get(query_of(page[1])["redirect_uri"], params=await decide(user, page[1]))
+
+
 async def test_mcp_remote(service, user, notes, tmp_path):
     program = ("-r", PROGRAMS / "no_browser.cjs", installed(NODE_MODULES / "mcp-remote/dist/proxy.js"))
     with bind_loopback() as free:
@@ -176,12 +185,7 @@ async def test_mcp_remote(service, user, notes, tmp_path):
                 pass
             return reply["result"]
 
-        log = b""
-        while not (page := re.search(r"visiting:\s+(\S+)\n", log.decode())):
-            log += (line := await process.stderr.readline())
-            assert line, log
-        async with http_client() as browser:
-            await browser.get(query_of(page[1])["redirect_uri"], params=await decide(user, page[1]))
+        await sign_in_at_logged_url(process, user, "visiting:")
         client = {"name": "test", "version": "1"}
         await result("initialize", protocolVersion="2025-11-25", capabilities={}, clientInfo=client)
         send(process, {"jsonrpc": "2.0", "method": "notifications/initialized"})
@@ -195,19 +199,28 @@ async def test_mcp_remote(service, user, notes, tmp_path):
 
 
 async def test_the_inspectors_cli(service, user, notes, tmp_path):
-    """It cannot sign in by itself, so it is given the token of a sign-in."""
-    token = (await OAuthClient(service).sign_in(user))["access_token"]
-    program = Path(installed(NODE_MODULES / "@modelcontextprotocol/inspector-cli/build/index.js"))
-    target = (f"{service.url}/mcp?hold=60", "--transport", "http", "--header", f"Authorization: Bearer {token}")
+    launcher = installed(NODE_MODULES / "@modelcontextprotocol/inspector/clients/launcher/build/index.js")
+    target = (f"{service.url}/mcp?hold=60", "--transport", "http")
+    program = ("-r", PROGRAMS / "no_browser.cjs", launcher, "--cli", *target)
+    options = {
+        "executable": await asyncio.to_thread(recent_node),
+        "stderr": asyncio.subprocess.PIPE,
+        # With no terminal, it signs in only if it may open a browser. Its token stays out of the system's keyring.
+        "environ": {"MCP_AUTO_OPEN_ENABLED": "true", "MCP_INSPECTOR_SECRET_STORE": "file"},
+    }
 
-    async def inspect(*arguments):
-        # It looks for its own package.json from the working directory.
-        async with node(tmp_path, program, *target, "--method", *arguments, cwd=program.parent) as process:
-            return json.loads(await process.stdout.read())
+    async def output_of(process):
+        output, log = await process.communicate()
+        assert process.returncode == 0, log
+        return json.loads(output)
 
-    assert [tool["name"] for tool in (await inspect("tools/list"))["tools"]] == TOOLS
-    arguments = [f"{name}={value}" for name, value in WRITE.items()]
-    write = asyncio.create_task(inspect("tools/call", "--tool-name", "notes__write_note", "--tool-arg", *arguments))
-    await user.approve((await pending_approval(user))["id"])
-    assert first_text(await write) == "Saved."
-    assert len(notes.calls) == 1
+    listing = ("--method", "tools/list", "--callback-url", "http://127.0.0.1:0/callback")
+    async with node(tmp_path, *program, *listing, **options) as process:
+        await sign_in_at_logged_url(process, user, "navigate to:")
+        assert [tool["name"] for tool in (await output_of(process))["tools"]] == TOOLS
+
+    write = ("--method", "tools/call", "--tool-name", "notes__write_note", "--tool-args-json", json.dumps(WRITE))
+    async with node(tmp_path, *program, *write, "--stored-auth-only", "--protocol-era", "modern", **options) as process:
+        await user.approve((await pending_approval(user))["id"])
+        assert first_text(await output_of(process)) == "Saved."
+    assert len(notes.calls) == len(await user.list("/v1/gateway/clients")) == 1

@@ -5,6 +5,7 @@ from tests.accounts.helpers import accept, new_email, sign_in, token_of
 from tests.interop.notes import ProtectedNotes
 from tests.interop.processes import NODE, NODE_MODULES, PROGRAMS, installed, running
 from tests.support.deployment import new_deployment
+from tests.support.egress_proxies import LOOPBACK_TOO, ImitatedProxy
 
 CONFIG = """
 [sign_in]
@@ -94,6 +95,18 @@ async def test_the_operator_may_admit_a_domains_verified_emails(admin, provider,
     assert (me["user"], me["role"], me["team"]) == (f"console:{email}", "member", "guests")
     await admin.patch(f"/v1/users/{me['id']}", {"disabled": True})
     assert (await complete_sign_in(browser, provider, email)).status_code == 403
+
+
+async def test_discovery_the_code_and_the_keys_go_through_the_egress_proxy(deployment, provider, new_browser):
+    async with ImitatedProxy().running() as proxy:
+        deployment.environ |= {"http_proxy": proxy.url} | LOOPBACK_TOO
+        async with deployment.running(worker=False, config=CONFIG.format(issuer=provider.issuer)) as service:
+            browser, email = await new_browser(service), new_email()
+            await complete_sign_in(browser, provider, email)
+            assert (await browser.get("/v1/me"))["user"] == f"console:{email}"
+
+    asked = {line.replace(provider.issuer, "") for line in proxy.lines}
+    assert {"GET /.well-known/openid-configuration", "POST /token", "GET /jwks"} <= asked
 
 
 async def test_nobody_signs_in_to_a_suspended_or_erased_team(deployment, provider, new_browser):

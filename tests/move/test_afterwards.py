@@ -7,6 +7,7 @@ import pytest
 
 from app.core.errors import SetupError
 from tests.accounts.backups import output_of
+from tests.calls import test_tasks as tasks
 from tests.connections.test_team_connections import new_team, outcome
 from tests.gateway.helpers import Mcp, OAuthClient
 from tests.providers import Call, Say
@@ -20,6 +21,7 @@ from tests.upgrade import test_from_v1 as upgrade
 from tests.upgrade.releases import ENCRYPTION_KEY, load_release
 from tests.vendor import Vendor
 from tests.vendor.oauth import OAuth, connect_with_consent
+from tests.vendor.tasks import TaskVendor
 from tests.webhooks.conftest import Receiver
 
 pytestmark = needs_postgres
@@ -180,3 +182,20 @@ async def test_a_team_connection_moves_with_its_grant(move):
         vendor.auth.expire_tokens()
         moved = await move.deployment.start(worker=False, **move.on_postgres)
         assert await outcome(moved.admin.as_user(team.ada.name)) == "succeeded"
+
+
+async def test_tasks_are_followed_after_a_move_and_not_started_again(move):
+    async with TaskVendor(generation="modern") as modern, TaskVendor(generation="legacy") as older:
+        servers, calls = {"modern": modern, "older": older}, {}
+        async with move.deployment.running() as old:
+            ada = old.admin.as_user("ada")
+            for name, server in servers.items():
+                await ada.connect(server.url, name)
+                await ada.allow(f"{name}.*")
+                calls[name] = await tasks.begin(ada, f"{name}.build")
+        await move()
+        ada = (await move.deployment.start(**move.on_postgres)).admin.as_user("ada")
+
+        for name, server in servers.items():
+            server.jobs[0].finish(name)
+            assert (tasks.text(await ada.settled(calls[name])), len(server.jobs)) == (name, 1)

@@ -10,6 +10,7 @@ from starlette.responses import HTMLResponse
 from tests.interop.servers import EVERYTHING_STDIO, playwright_command
 from tests.support.client import ADMIN_KEY, NO_CERTIFICATES, http_client
 from tests.support.http import bind_loopback, serving, url_of
+from tests.vendor.tasks import TaskVendor
 from tests.wrappers.helpers import load_module, text_result, vendor_module
 
 
@@ -49,6 +50,29 @@ async def test_the_caller_waits_for_an_approval(module, make_caller, user, notes
     await user.approve((await waits.get())["approval_id"])
     assert await writing == "Saved."
     assert (len(notes.calls), waits.qsize()) == (1, 0)
+
+
+@pytest.mark.parametrize("generation", ["modern", "legacy"])
+async def test_a_tool_that_runs_as_a_task_returns_its_result_and_can_ask_first(service, user, generation):
+    async def greet(job):
+        job.finish(json.dumps({"greeted": (await job.ask())["content"]["name"]}))
+
+    async def count(job):
+        job.finish('{"count": 3}')
+
+    async with TaskVendor(generation=generation) as server:
+        server.add_task_tool("greet", greet)
+        server.add_task_tool("count", count)
+        connection = await user.connect(server.url)
+        await user.allow("notes.*")
+        module = load_module((await user.send("GET", f"/v1/connections/{connection['id']}/wrappers.py")).text)
+        caller = module.HttpCaller(service.url, ADMIN_KEY, user=user.name, client=user.http)
+
+        assert await module.count(caller) == {"count": 3}
+        with pytest.raises(module.CallWaiting) as raised:
+            await module.greet(caller)
+        await user.post(f"/v1/calls/{raised.value.call_id}/input", {"action": "accept", "content": {"name": "Ada"}})
+        assert (await caller.resume(raised.value.call_id), len(server.jobs)) == ({"greeted": "Ada"}, 2)
 
 
 async def test_a_call_can_be_resumed_after_call_waiting_is_raised(module, make_caller, user):

@@ -80,7 +80,7 @@ export class Approvals extends Resource {
 export class Calls extends Resource {
   /** `POST /v1/calls`. Calls a tool, and returns when the call has ended or waits for a person. */
   create(fields: Schemas["CallCreate"] & Query<"create_call"> & Idempotent & Abortable): Promise<Schemas["CallPublic"]> {
-    return this.transport.json({ method: "POST", path: "/v1/calls", besideBody: ["wait", "until"], takesKey: true }, fields);
+    return this.transport.json({ method: "POST", path: "/v1/calls", besideBody: ["until", "wait"], takesKey: true }, fields);
   }
 
   /** `GET /v1/calls`. */
@@ -95,12 +95,12 @@ export class Calls extends Resource {
 
   /** `POST /v1/calls/{id}/input`. Answers the server's request for input. */
   answer(id: string, fields: Schemas["InputAnswer"] & Query<"answer_call"> & Abortable): Promise<Schemas["CallPublic"]> {
-    return this.transport.json({ method: "POST", path: "/v1/calls/{id}/input", ids: [id], besideBody: ["wait", "until"] }, fields);
+    return this.transport.json({ method: "POST", path: "/v1/calls/{id}/input", ids: [id], besideBody: ["until", "wait"] }, fields);
   }
 
   /** `POST /v1/calls/{id}/result`. Gives the result of a tool that the application carries out itself. */
   postResult(id: string, fields: Schemas["HostResult"] & Query<"post_call_result"> & Abortable): Promise<Schemas["CallPublic"]> {
-    return this.transport.json({ method: "POST", path: "/v1/calls/{id}/result", ids: [id], besideBody: ["wait", "until"] }, fields);
+    return this.transport.json({ method: "POST", path: "/v1/calls/{id}/result", ids: [id], besideBody: ["until", "wait"] }, fields);
   }
 
   /** `POST /v1/calls/{id}/cancel`. */
@@ -506,7 +506,7 @@ export class Resources extends Resource {
 export class Runs extends Resource {
   /** `POST /v1/runs`. */
   create(fields: Schemas["RunCreate"] & Query<"create_run"> & Idempotent & Abortable): Promise<Schemas["RunPublic"]> {
-    return this.transport.json({ method: "POST", path: "/v1/runs", besideBody: ["wait", "until"], takesKey: true }, fields);
+    return this.transport.json({ method: "POST", path: "/v1/runs", besideBody: ["until", "wait"], takesKey: true }, fields);
   }
 
   /** `GET /v1/runs`. */
@@ -521,7 +521,7 @@ export class Runs extends Resource {
 
   /** `POST /v1/runs/{id}/steer`. Sends a message to a busy run, which reads it before its next turn. */
   steer(id: string, fields: Schemas["Steer"] & Query<"steer_run"> & Idempotent & Abortable): Promise<Schemas["RunPublic"]> {
-    return this.transport.json({ method: "POST", path: "/v1/runs/{id}/steer", ids: [id], besideBody: ["wait", "until"], takesKey: true }, fields);
+    return this.transport.json({ method: "POST", path: "/v1/runs/{id}/steer", ids: [id], besideBody: ["until", "wait"], takesKey: true }, fields);
   }
 
   /** `POST /v1/runs/{id}/cancel`. A run that has already ended stays as it is. */
@@ -635,7 +635,7 @@ export class Sessions extends Resource {
    * stays whole.
    */
   compact(id: string, fields?: Schemas["CompactRequest"] & Query<"compact_session"> & Idempotent & Abortable): Promise<Schemas["RunPublic"]> {
-    return this.transport.json({ method: "POST", path: "/v1/sessions/{id}/compact", ids: [id], besideBody: ["wait", "until"], takesKey: true }, fields);
+    return this.transport.json({ method: "POST", path: "/v1/sessions/{id}/compact", ids: [id], besideBody: ["until", "wait"], takesKey: true }, fields);
   }
 
   /** `GET /v1/sessions/{id}/compactions`. */

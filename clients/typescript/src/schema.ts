@@ -6990,10 +6990,10 @@ export interface operations {
     create_call: {
         parameters: {
             query?: {
-                /** @description Seconds to wait, at most, for what `until` says. */
-                wait?: number;
                 /** @description `stopped`: it has ended or waits for a person. `finished`: it has ended. */
                 until?: "stopped" | "finished";
+                /** @description Seconds to wait, at most, for what `until` says. */
+                wait?: number;
             };
             header?: {
                 "idempotency-key"?: string | null;
@@ -7021,10 +7021,10 @@ export interface operations {
     get_call: {
         parameters: {
             query?: {
-                /** @description Seconds to wait, at most, for what `until` says. */
-                wait?: number;
                 /** @description `stopped`: it has ended or waits for a person. `finished`: it has ended. */
                 until?: "stopped" | "finished";
+                /** @description Seconds to wait, at most, for what `until` says. */
+                wait?: number;
             };
             header?: never;
             path: {
@@ -7048,10 +7048,10 @@ export interface operations {
     answer_call: {
         parameters: {
             query?: {
-                /** @description Seconds to wait, at most, for what `until` says. */
-                wait?: number;
                 /** @description `stopped`: it has ended or waits for a person. `finished`: it has ended. */
                 until?: "stopped" | "finished";
+                /** @description Seconds to wait, at most, for what `until` says. */
+                wait?: number;
             };
             header?: never;
             path: {
@@ -7079,10 +7079,10 @@ export interface operations {
     post_call_result: {
         parameters: {
             query?: {
-                /** @description Seconds to wait, at most, for what `until` says. */
-                wait?: number;
                 /** @description `stopped`: it has ended or waits for a person. `finished`: it has ended. */
                 until?: "stopped" | "finished";
+                /** @description Seconds to wait, at most, for what `until` says. */
+                wait?: number;
             };
             header?: never;
             path: {
@@ -7110,10 +7110,10 @@ export interface operations {
     cancel_call: {
         parameters: {
             query?: {
-                /** @description Seconds to wait, at most, for what `until` says. */
-                wait?: number;
                 /** @description `stopped`: it has ended or waits for a person. `finished`: it has ended. */
                 until?: "stopped" | "finished";
+                /** @description Seconds to wait, at most, for what `until` says. */
+                wait?: number;
             };
             header?: never;
             path: {
@@ -7173,10 +7173,10 @@ export interface operations {
     create_run: {
         parameters: {
             query?: {
-                /** @description Seconds to wait, at most, for what `until` says. */
-                wait?: number;
                 /** @description `stopped`: it has ended or waits for a person. `finished`: it has ended. */
                 until?: "stopped" | "finished";
+                /** @description Seconds to wait, at most, for what `until` says. */
+                wait?: number;
             };
             header?: {
                 "idempotency-key"?: string | null;
@@ -7204,10 +7204,10 @@ export interface operations {
     get_run: {
         parameters: {
             query?: {
-                /** @description Seconds to wait, at most, for what `until` says. */
-                wait?: number;
                 /** @description `stopped`: it has ended or waits for a person. `finished`: it has ended. */
                 until?: "stopped" | "finished";
+                /** @description Seconds to wait, at most, for what `until` says. */
+                wait?: number;
             };
             header?: never;
             path: {
@@ -7231,10 +7231,10 @@ export interface operations {
     steer_run: {
         parameters: {
             query?: {
-                /** @description Seconds to wait, at most, for what `until` says. */
-                wait?: number;
                 /** @description `stopped`: it has ended or waits for a person. `finished`: it has ended. */
                 until?: "stopped" | "finished";
+                /** @description Seconds to wait, at most, for what `until` says. */
+                wait?: number;
             };
             header?: {
                 "idempotency-key"?: string | null;
@@ -7264,10 +7264,10 @@ export interface operations {
     cancel_run: {
         parameters: {
             query?: {
-                /** @description Seconds to wait, at most, for what `until` says. */
-                wait?: number;
                 /** @description `stopped`: it has ended or waits for a person. `finished`: it has ended. */
                 until?: "stopped" | "finished";
+                /** @description Seconds to wait, at most, for what `until` says. */
+                wait?: number;
             };
             header?: never;
             path: {
@@ -9753,10 +9753,10 @@ export interface operations {
     compact_session: {
         parameters: {
             query?: {
-                /** @description Seconds to wait, at most, for what `until` says. */
-                wait?: number;
                 /** @description `stopped`: it has ended or waits for a person. `finished`: it has ended. */
                 until?: "stopped" | "finished";
+                /** @description Seconds to wait, at most, for what `until` says. */
+                wait?: number;
             };
             header?: {
                 "idempotency-key"?: string | null;

@@ -138,8 +138,8 @@ class AsyncCalls(AsyncResource):
     async def create(
         self,
         *,
-        wait: float | None = None,
         until: Literal["stopped", "finished"] | None = None,
+        wait: float | None = None,
         idempotency_key: str | None = None,
         **fields: Unpack[params.CallCreate],
     ) -> types.CallPublic:
@@ -147,7 +147,7 @@ class AsyncCalls(AsyncResource):
         request = Request(
             "POST",
             "/v1/calls",
-            query={"wait": wait, "until": until},
+            query={"until": until, "wait": wait},
             headers={"idempotency-key": idempotency_key},
             body=fields,
         )
@@ -195,10 +195,10 @@ class AsyncCalls(AsyncResource):
         return AsyncPager(self._transport, request, types.CallPage)
 
     async def get(
-        self, id: str, /, *, wait: float | None = None, until: Literal["stopped", "finished"] | None = None
+        self, id: str, /, *, until: Literal["stopped", "finished"] | None = None, wait: float | None = None
     ) -> types.CallPublic:
         """`GET /v1/calls/{id}`."""
-        request = Request("GET", fill_path("/v1/calls/{id}", id), query={"wait": wait, "until": until})
+        request = Request("GET", fill_path("/v1/calls/{id}", id), query={"until": until, "wait": wait})
         return await self._transport.fetch(request, types.CallPublic)
 
     async def answer(
@@ -206,13 +206,13 @@ class AsyncCalls(AsyncResource):
         id: str,
         /,
         *,
-        wait: float | None = None,
         until: Literal["stopped", "finished"] | None = None,
+        wait: float | None = None,
         **fields: Unpack[params.InputAnswer],
     ) -> types.CallPublic:
         """`POST /v1/calls/{id}/input`. Answers the server's request for input."""
         request = Request(
-            "POST", fill_path("/v1/calls/{id}/input", id), query={"wait": wait, "until": until}, body=fields
+            "POST", fill_path("/v1/calls/{id}/input", id), query={"until": until, "wait": wait}, body=fields
         )
         return await self._transport.fetch(request, types.CallPublic)
 
@@ -221,22 +221,22 @@ class AsyncCalls(AsyncResource):
         id: str,
         /,
         *,
-        wait: float | None = None,
         until: Literal["stopped", "finished"] | None = None,
+        wait: float | None = None,
         **fields: Unpack[params.HostResult],
     ) -> types.CallPublic:
         """`POST /v1/calls/{id}/result`. Gives the result of a tool that the application carries out itself."""
         request = Request(
-            "POST", fill_path("/v1/calls/{id}/result", id), query={"wait": wait, "until": until}, body=fields
+            "POST", fill_path("/v1/calls/{id}/result", id), query={"until": until, "wait": wait}, body=fields
         )
         return await self._transport.fetch(request, types.CallPublic)
 
     async def cancel(
-        self, id: str, /, *, wait: float | None = None, until: Literal["stopped", "finished"] | None = None
+        self, id: str, /, *, until: Literal["stopped", "finished"] | None = None, wait: float | None = None
     ) -> types.CallPublic:
         """`POST /v1/calls/{id}/cancel`."""
         request = Request(
-            "POST", fill_path("/v1/calls/{id}/cancel", id), query={"wait": wait, "until": until}, is_repeatable=True
+            "POST", fill_path("/v1/calls/{id}/cancel", id), query={"until": until, "wait": wait}, is_repeatable=True
         )
         return await self._transport.fetch(request, types.CallPublic)
 
@@ -823,8 +823,8 @@ class AsyncRuns(AsyncResource):
     async def create(
         self,
         *,
-        wait: float | None = None,
         until: Literal["stopped", "finished"] | None = None,
+        wait: float | None = None,
         idempotency_key: str | None = None,
         **fields: Unpack[params.RunCreate],
     ) -> types.RunPublic:
@@ -832,7 +832,7 @@ class AsyncRuns(AsyncResource):
         request = Request(
             "POST",
             "/v1/runs",
-            query={"wait": wait, "until": until},
+            query={"until": until, "wait": wait},
             headers={"idempotency-key": idempotency_key},
             body=fields,
         )
@@ -888,10 +888,10 @@ class AsyncRuns(AsyncResource):
         return AsyncPager(self._transport, request, types.RunPage)
 
     async def get(
-        self, id: str, /, *, wait: float | None = None, until: Literal["stopped", "finished"] | None = None
+        self, id: str, /, *, until: Literal["stopped", "finished"] | None = None, wait: float | None = None
     ) -> types.RunPublic:
         """`GET /v1/runs/{id}`."""
-        request = Request("GET", fill_path("/v1/runs/{id}", id), query={"wait": wait, "until": until})
+        request = Request("GET", fill_path("/v1/runs/{id}", id), query={"until": until, "wait": wait})
         return await self._transport.fetch(request, types.RunPublic)
 
     async def steer(
@@ -899,8 +899,8 @@ class AsyncRuns(AsyncResource):
         id: str,
         /,
         *,
-        wait: float | None = None,
         until: Literal["stopped", "finished"] | None = None,
+        wait: float | None = None,
         idempotency_key: str | None = None,
         **fields: Unpack[params.Steer],
     ) -> types.RunPublic:
@@ -908,18 +908,18 @@ class AsyncRuns(AsyncResource):
         request = Request(
             "POST",
             fill_path("/v1/runs/{id}/steer", id),
-            query={"wait": wait, "until": until},
+            query={"until": until, "wait": wait},
             headers={"idempotency-key": idempotency_key},
             body=fields,
         )
         return await self._transport.fetch(request, types.RunPublic)
 
     async def cancel(
-        self, id: str, /, *, wait: float | None = None, until: Literal["stopped", "finished"] | None = None
+        self, id: str, /, *, until: Literal["stopped", "finished"] | None = None, wait: float | None = None
     ) -> types.RunPublic:
         """`POST /v1/runs/{id}/cancel`. A run that has already ended stays as it is."""
         request = Request(
-            "POST", fill_path("/v1/runs/{id}/cancel", id), query={"wait": wait, "until": until}, is_repeatable=True
+            "POST", fill_path("/v1/runs/{id}/cancel", id), query={"until": until, "wait": wait}, is_repeatable=True
         )
         return await self._transport.fetch(request, types.RunPublic)
 
@@ -1107,8 +1107,8 @@ class AsyncSessions(AsyncResource):
         id: str,
         /,
         *,
-        wait: float | None = None,
         until: Literal["stopped", "finished"] | None = None,
+        wait: float | None = None,
         idempotency_key: str | None = None,
         **fields: Unpack[params.CompactRequest],
     ) -> types.RunPublic:
@@ -1118,7 +1118,7 @@ class AsyncSessions(AsyncResource):
         request = Request(
             "POST",
             fill_path("/v1/sessions/{id}/compact", id),
-            query={"wait": wait, "until": until},
+            query={"until": until, "wait": wait},
             headers={"idempotency-key": idempotency_key},
             body=fields,
         )

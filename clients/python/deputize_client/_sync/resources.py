@@ -134,8 +134,8 @@ class Calls(Resource):
     def create(
         self,
         *,
-        wait: float | None = None,
         until: Literal["stopped", "finished"] | None = None,
+        wait: float | None = None,
         idempotency_key: str | None = None,
         **fields: Unpack[params.CallCreate],
     ) -> types.CallPublic:
@@ -143,7 +143,7 @@ class Calls(Resource):
         request = Request(
             "POST",
             "/v1/calls",
-            query={"wait": wait, "until": until},
+            query={"until": until, "wait": wait},
             headers={"idempotency-key": idempotency_key},
             body=fields,
         )
@@ -191,10 +191,10 @@ class Calls(Resource):
         return Pager(self._transport, request, types.CallPage)
 
     def get(
-        self, id: str, /, *, wait: float | None = None, until: Literal["stopped", "finished"] | None = None
+        self, id: str, /, *, until: Literal["stopped", "finished"] | None = None, wait: float | None = None
     ) -> types.CallPublic:
         """`GET /v1/calls/{id}`."""
-        request = Request("GET", fill_path("/v1/calls/{id}", id), query={"wait": wait, "until": until})
+        request = Request("GET", fill_path("/v1/calls/{id}", id), query={"until": until, "wait": wait})
         return self._transport.fetch(request, types.CallPublic)
 
     def answer(
@@ -202,13 +202,13 @@ class Calls(Resource):
         id: str,
         /,
         *,
-        wait: float | None = None,
         until: Literal["stopped", "finished"] | None = None,
+        wait: float | None = None,
         **fields: Unpack[params.InputAnswer],
     ) -> types.CallPublic:
         """`POST /v1/calls/{id}/input`. Answers the server's request for input."""
         request = Request(
-            "POST", fill_path("/v1/calls/{id}/input", id), query={"wait": wait, "until": until}, body=fields
+            "POST", fill_path("/v1/calls/{id}/input", id), query={"until": until, "wait": wait}, body=fields
         )
         return self._transport.fetch(request, types.CallPublic)
 
@@ -217,22 +217,22 @@ class Calls(Resource):
         id: str,
         /,
         *,
-        wait: float | None = None,
         until: Literal["stopped", "finished"] | None = None,
+        wait: float | None = None,
         **fields: Unpack[params.HostResult],
     ) -> types.CallPublic:
         """`POST /v1/calls/{id}/result`. Gives the result of a tool that the application carries out itself."""
         request = Request(
-            "POST", fill_path("/v1/calls/{id}/result", id), query={"wait": wait, "until": until}, body=fields
+            "POST", fill_path("/v1/calls/{id}/result", id), query={"until": until, "wait": wait}, body=fields
         )
         return self._transport.fetch(request, types.CallPublic)
 
     def cancel(
-        self, id: str, /, *, wait: float | None = None, until: Literal["stopped", "finished"] | None = None
+        self, id: str, /, *, until: Literal["stopped", "finished"] | None = None, wait: float | None = None
     ) -> types.CallPublic:
         """`POST /v1/calls/{id}/cancel`."""
         request = Request(
-            "POST", fill_path("/v1/calls/{id}/cancel", id), query={"wait": wait, "until": until}, is_repeatable=True
+            "POST", fill_path("/v1/calls/{id}/cancel", id), query={"until": until, "wait": wait}, is_repeatable=True
         )
         return self._transport.fetch(request, types.CallPublic)
 
@@ -813,8 +813,8 @@ class Runs(Resource):
     def create(
         self,
         *,
-        wait: float | None = None,
         until: Literal["stopped", "finished"] | None = None,
+        wait: float | None = None,
         idempotency_key: str | None = None,
         **fields: Unpack[params.RunCreate],
     ) -> types.RunPublic:
@@ -822,7 +822,7 @@ class Runs(Resource):
         request = Request(
             "POST",
             "/v1/runs",
-            query={"wait": wait, "until": until},
+            query={"until": until, "wait": wait},
             headers={"idempotency-key": idempotency_key},
             body=fields,
         )
@@ -878,10 +878,10 @@ class Runs(Resource):
         return Pager(self._transport, request, types.RunPage)
 
     def get(
-        self, id: str, /, *, wait: float | None = None, until: Literal["stopped", "finished"] | None = None
+        self, id: str, /, *, until: Literal["stopped", "finished"] | None = None, wait: float | None = None
     ) -> types.RunPublic:
         """`GET /v1/runs/{id}`."""
-        request = Request("GET", fill_path("/v1/runs/{id}", id), query={"wait": wait, "until": until})
+        request = Request("GET", fill_path("/v1/runs/{id}", id), query={"until": until, "wait": wait})
         return self._transport.fetch(request, types.RunPublic)
 
     def steer(
@@ -889,8 +889,8 @@ class Runs(Resource):
         id: str,
         /,
         *,
-        wait: float | None = None,
         until: Literal["stopped", "finished"] | None = None,
+        wait: float | None = None,
         idempotency_key: str | None = None,
         **fields: Unpack[params.Steer],
     ) -> types.RunPublic:
@@ -898,18 +898,18 @@ class Runs(Resource):
         request = Request(
             "POST",
             fill_path("/v1/runs/{id}/steer", id),
-            query={"wait": wait, "until": until},
+            query={"until": until, "wait": wait},
             headers={"idempotency-key": idempotency_key},
             body=fields,
         )
         return self._transport.fetch(request, types.RunPublic)
 
     def cancel(
-        self, id: str, /, *, wait: float | None = None, until: Literal["stopped", "finished"] | None = None
+        self, id: str, /, *, until: Literal["stopped", "finished"] | None = None, wait: float | None = None
     ) -> types.RunPublic:
         """`POST /v1/runs/{id}/cancel`. A run that has already ended stays as it is."""
         request = Request(
-            "POST", fill_path("/v1/runs/{id}/cancel", id), query={"wait": wait, "until": until}, is_repeatable=True
+            "POST", fill_path("/v1/runs/{id}/cancel", id), query={"until": until, "wait": wait}, is_repeatable=True
         )
         return self._transport.fetch(request, types.RunPublic)
 
@@ -1095,8 +1095,8 @@ class Sessions(Resource):
         id: str,
         /,
         *,
-        wait: float | None = None,
         until: Literal["stopped", "finished"] | None = None,
+        wait: float | None = None,
         idempotency_key: str | None = None,
         **fields: Unpack[params.CompactRequest],
     ) -> types.RunPublic:
@@ -1106,7 +1106,7 @@ class Sessions(Resource):
         request = Request(
             "POST",
             fill_path("/v1/sessions/{id}/compact", id),
-            query={"wait": wait, "until": until},
+            query={"until": until, "wait": wait},
             headers={"idempotency-key": idempotency_key},
             body=fields,
         )

@@ -12,7 +12,6 @@ import uvicorn
 from arq import ArqRedis
 from arq.worker import Worker
 from authlib.oauth2.rfc6749 import RefreshTokenGrant
-from openai import AsyncStream
 from pydantic_ai.models.bedrock import BedrockConverseModel
 from pydantic_ai.models.google import GoogleModel
 from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel, OpenAIResponsesStreamedResponse
@@ -26,7 +25,6 @@ from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIO
         (Worker, "_poll_iteration", []),
         (Worker, "start_jobs", ["job_ids"]),
         (RefreshTokenGrant, "_validate_token_scope", ["token"]),
-        (AsyncStream, "_iter_events", []),
         (OpenAIChatModel, "_map_messages", ["messages"]),
         (OpenAIChatModel, "_map_model_response", ["message"]),
         (OpenAIResponsesStreamedResponse, "_map_event", ["chunk"]),

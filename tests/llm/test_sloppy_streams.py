@@ -1,5 +1,6 @@
 """Streams as compatible servers and gateways send them. The shapes are from public bug reports and recorded traffic."""
 
+import gzip
 import json
 from contextlib import aclosing
 
@@ -11,6 +12,7 @@ from app.agent.prompt import ModelSettings, Tokens, ToolSpec
 from app.llm.client import ModelClient
 from app.llm.errors import ModelError
 from app.llm.sdk.chat_calls import CallAssembler
+from app.llm.sdk.chat_http import ChatEvents
 from tests.llm.prompts import SEARCH, ignore, prompt, result, stored, user
 from tests.providers import MODELS, Call, Say, Sloppy, anthropic, openai_responses
 from tests.providers.requests import Request
@@ -182,6 +184,29 @@ async def test_a_reply_is_read_though_it_is_no_stream_or_is_not_labelled_as_one(
     reply = await models.stream(CHAT, prompt(), ignore)
 
     assert (reply.entry.text, reply.tokens) == ("Hi", Tokens(100, 20))
+
+
+@pytest.mark.parametrize("line_end", [b"\n", b"\r\n", b"\r"])
+@pytest.mark.parametrize("size", [1, 2, 3, 7, 1000])
+async def test_events_are_read_however_their_lines_end_and_their_bytes_are_split(line_end, size):
+    text = ": hi\n\nevent: a\ndata: é\ndata:\u2028b\n\nid: 1\ndata:  c\n\ndata: [DONE]\n\ndata: late\n\n"
+    body = text.encode().replace(b"\n", line_end)
+
+    async def pieces():
+        for start in range(0, len(body), size):
+            yield body[start : start + size]
+
+    reply = ChatEvents(None, pieces(), None)
+
+    assert [event async for event in reply.events()] == [("é\n\u2028b", "a"), (" c", None)]
+    assert reply.is_done
+
+
+async def test_a_compressed_stream_is_read(server, models):
+    body = gzip.compress(Sloppy.events(HI, chunk("stop"), USAGE, DONE).body.encode())
+    server.script(Sloppy(body, headers={"content-encoding": "gzip"}))
+
+    assert (await models.stream(CHAT, prompt(), ignore)).entry.text == "Hi"
 
 
 HEAD = chunk(tool_calls=[piece(0, "x", GET, "")])

@@ -51,6 +51,10 @@ class RawResponse(httpx2.AsyncByteStream):
         """`on_chunk` is given the size of each chunk, and no more is read until it returns."""
         return _decompressed(self.to_httpx(), on_chunk)
 
+    def capped(self, limit: int | None) -> httpx2.Response:
+        """Reading it raises `ReplyTooLarge` past `limit` bytes, once decompressed."""
+        return _capped(self.to_httpx(), limit)
+
     async def read(self, limit: int, *, on_large: Callable[[], Awaitable[None]] | None = None) -> bytes:
         """The whole body, decompressed. Raises `ReplyTooLarge` past `limit` bytes.
 
@@ -124,6 +128,7 @@ class GuardedTransport(httpx2.AsyncBaseTransport):
         body: bytes = b"",
         *,
         connect_timeout: float,
+        read_timeout: float | None = None,
         on_send: Callable[[], None] | None = None,
         is_safe: bool = False,
     ) -> RawResponse:
@@ -138,13 +143,14 @@ class GuardedTransport(httpx2.AsyncBaseTransport):
         if body:
             lines.append((b"content-length", b"%d" % len(body)))
         encoded = encode_request(method, url.raw_path, lines, body)
-        return await self._exchange(destination, encoded, {"connect": connect_timeout}, on_send, is_safe=is_safe)
+        timeouts = {"connect": connect_timeout, "read": read_timeout}
+        return await self._exchange(destination, encoded, timeouts, on_send, is_safe=is_safe)
 
     async def _exchange(
         self,
         destination: Destination,
         request: bytes,
-        timeouts: Mapping[str, float],
+        timeouts: Mapping[str, float | None],
         on_send: Callable[[], None] | None = None,
         *,
         is_safe: bool = False,

@@ -66,7 +66,7 @@ class ChunkReader:
             return None
         self.has_closed_calls = not choice.get("delta")
         self._has_content = True
-        return ChatCompletionChunk.model_validate(_HEAD | {"choices": [{"index": 0, "delta": delta}]})
+        return to_chunk(delta)
 
     @property
     def usage(self) -> RequestUsage:
@@ -157,6 +157,10 @@ class _ReasoningBlock:
 
     def whole(self) -> Json:
         return jsontext.clean(self._fields) | {key: clean_text("".join(texts)) for key, texts in self._texts.items()}
+
+
+def to_chunk(delta: Json) -> ChatCompletionChunk:
+    return ChatCompletionChunk.model_validate(_HEAD | {"choices": [{"index": 0, "delta": delta}]})
 
 
 def _objects(value: Any) -> list[Json]:

@@ -21,7 +21,7 @@ from app.core.outbound.proxies import Proxies
 from app.core.outbound.transport import GuardedTransport
 from app.llm.providers import Endpoint, ModelTarget
 from app.llm.sdk.tools import TakesPreparedTools
-from app.llm.sdk.transport import endpoint_client, sdk_client
+from app.llm.sdk.transport import Route, endpoint_client, sdk_client
 
 _ModelFactory = Callable[[ModelTarget], Model]
 
@@ -44,12 +44,16 @@ class SdkClients:
         self._http = httpx2.AsyncClient(transport=transport, timeout=timeout)
         self._direct = sdk_client(transport, timeout)
         self._guarded = outbound.client(timeout=self._http.timeout) if outbound else None
+        self._route = Route(transport, timeout, None)
+        self._guarded_route = Route(outbound.transport, timeout, outbound.max_reply_bytes) if outbound else None
         self._factories: LRUCache[tuple[Endpoint, str], _ModelFactory] = LRUCache(_MAX_CACHED_CLIENTS)
 
     def model(self, target: ModelTarget) -> Model:
         endpoint, format = target.endpoint, target.format
         if (endpoint, format) not in self._factories:
-            connect = {"anthropic": _anthropic, "google": _google, "bedrock": _bedrock}.get(format, _openai)
+            connect = {"anthropic": _anthropic, "google": _google, "bedrock": _bedrock}.get(format, _responses)
+            if format == "openai-chat":
+                connect = partial(_chat, route=self._guarded_route if endpoint.is_teams else self._route)
             self._factories[endpoint, format] = connect(endpoint, *self._http_and_key(endpoint))
         return self._factories[endpoint, format](target)
 
@@ -60,10 +64,14 @@ class SdkClients:
         if endpoint.is_teams:
             assert self._guarded is not None
             return endpoint_client(endpoint, self._guarded), _NO_KEY
-        if endpoint.provider in _MAKERS_OWN and dict(endpoint.headers).keys() <= _SET_BY_SDK:
-            # The SDK's own variables, such as ANTHROPIC_CUSTOM_HEADERS, are meant for this endpoint alone.
+        if _takes_sdk_variables(endpoint):
             return self._direct, endpoint.key or _NO_KEY
         return endpoint_client(endpoint, self._http), _NO_KEY
+
+
+def _takes_sdk_variables(endpoint: Endpoint) -> bool:
+    """The SDK's own variables, such as ANTHROPIC_CUSTOM_HEADERS, are meant for the maker's provider alone."""
+    return not endpoint.is_teams and endpoint.provider in _MAKERS_OWN and dict(endpoint.headers).keys() <= _SET_BY_SDK
 
 
 def _anthropic(endpoint: Endpoint, http: httpx2.AsyncClient, key: str) -> _ModelFactory:
@@ -91,19 +99,41 @@ def _anthropic(endpoint: Endpoint, http: httpx2.AsyncClient, key: str) -> _Model
     return lambda target: ClaudeModel(target.model_id, provider=provider, profile=_base_profile(provider, target))
 
 
-def _openai(endpoint: Endpoint, http: httpx2.AsyncClient, key: str) -> _ModelFactory:
-    from pydantic_ai.profiles.openai import OpenAIModelProfile
+def _responses(endpoint: Endpoint, http: httpx2.AsyncClient, key: str) -> _ModelFactory:
     from pydantic_ai.providers.azure import AzureProvider
     from pydantic_ai.providers.openai import OpenAIProvider
 
-    from app.llm.sdk.openai_models import ChatModel, OpenAIClient, ResponsesModel
+    from app.llm.sdk.openai_models import ResponsesClient, ResponsesModel
 
-    client = OpenAIClient(api_key=key, base_url=endpoint.url, http_client=http, max_retries=0)
-    # Given None for these, the SDK would read the process's environment.
-    client.organization = dict(endpoint.headers).get("OpenAI-Organization")
-    client.project = dict(endpoint.headers).get("OpenAI-Project")
+    client = ResponsesClient(api_key=key, base_url=endpoint.url, http_client=http, max_retries=0)
+    _set_account(client, endpoint)
     # Azure's v1 API takes OpenAI's plain client.
     provider = (AzureProvider if endpoint.api == "azure" else OpenAIProvider)(openai_client=cast(Any, client))
+    return lambda target: ResponsesModel(target.model_id, provider=provider, profile=_base_profile(provider, target))
+
+
+def _chat(endpoint: Endpoint, http: httpx2.AsyncClient, key: str, route: Route | None) -> _ModelFactory:
+    from pydantic_ai.profiles.openai import OpenAIModelProfile
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    from app.llm.sdk.chat_http import ChatCompletions
+    from app.llm.sdk.openai_models import ChatClient, ChatModel
+
+    assert route is not None
+    client = ChatClient(api_key=key, base_url=endpoint.url, http_client=http, max_retries=0)
+    _set_account(client, endpoint)
+    bearer = {"Authorization": f"Bearer {endpoint.key}"} if endpoint.key else {}
+    headers = dict(endpoint.headers) | bearer
+    if _takes_sdk_variables(endpoint):
+        about_sdk = client.platform_headers().items() | {("User-Agent", client.user_agent)}
+        headers |= {
+            name: value
+            for name, value in client.default_headers.items()
+            if isinstance(value, str) and (name, value) not in about_sdk
+        }
+    sent = {name.lower(): value for name, value in headers.items()}
+    client.chat_completions = ChatCompletions(endpoint.url, sent, route)
+    provider = OpenAIProvider(openai_client=client)
 
     def chat_model(target: ModelTarget) -> Model:
         profile = OpenAIModelProfile(openai_chat_streaming_repeats_usage_totals=True)  # So it counts none itself.
@@ -112,9 +142,13 @@ def _openai(endpoint: Endpoint, http: httpx2.AsyncClient, key: str) -> _ModelFac
             profile.update(OpenAIModelProfile(openai_chat_supports_max_completion_tokens=False, supports_thinking=True))
         return ChatModel(target.model_id, provider=provider, profile=_base_profile(provider, target) | profile)
 
-    if endpoint.api == "openai-chat":
-        return chat_model
-    return lambda target: ResponsesModel(target.model_id, provider=provider, profile=_base_profile(provider, target))
+    return chat_model
+
+
+def _set_account(client: Any, endpoint: Endpoint) -> None:
+    """Given None for these, OpenAI's client would read the process's environment."""
+    client.organization = dict(endpoint.headers).get("OpenAI-Organization")
+    client.project = dict(endpoint.headers).get("OpenAI-Project")
 
 
 def _google(endpoint: Endpoint, http: httpx2.AsyncClient, key: str) -> _ModelFactory:

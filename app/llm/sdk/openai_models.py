@@ -3,14 +3,16 @@
 tests/test_library_internals.py guards the private names that are overridden here.
 """
 
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import aclosing
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self, cast
+from types import SimpleNamespace
+from typing import Any, cast
 
-from openai import APIConnectionError, APIError, AsyncOpenAI, AsyncStream
-from openai.resources.chat import AsyncChat, AsyncCompletions
+import httpx2
+from cachetools import LRUCache
+from openai import APIError, AsyncOpenAI
 from openai.resources.responses import AsyncResponses
 from openai.types.chat import ChatCompletionChunk, ChatCompletionMessageParam
 from openai.types.responses import Response, ResponseStreamEvent
@@ -34,70 +36,36 @@ from pydantic_ai.usage import RequestUsage
 
 from app.llm.sdk.adjustments import SETTING, adjust_messages
 from app.llm.sdk.chat_chunks import ChunkReader, ErrorChunk
+from app.llm.sdk.chat_http import ChatCompletions, ChatEvents
 from app.llm.sdk.history import SIGNED_REASONING
 from app.llm.sdk.response import IS_CLOSED, NO_REASON_GIVEN, TOTAL_TOKENS, means_complete
 from app.llm.sdk.tools import TakesPreparedTools
 
+_MAX_PREPARED_SETTINGS = 16
 
-class OpenAIClient(AsyncOpenAI):
+
+class ChatClient(AsyncOpenAI):
+    """Sends nothing itself. Set `chat_completions` before its first use."""
+
+    chat_completions: ChatCompletions
+
     @cached_property
-    def chat(self) -> AsyncChat:
-        return _Chat(self)
+    def chat(self) -> Any:
+        return SimpleNamespace(completions=self.chat_completions)
 
+
+class ResponsesClient(AsyncOpenAI):
     @cached_property
     def responses(self) -> AsyncResponses:
         return _Responses(self)
 
-    async def post(self, path: str, **request: Any) -> Any:
-        if path == "/chat/completions":
-            request["stream_cls"] = _RawEvents
-        return await super().post(path, **request)
-
-
-class _Chat(AsyncChat):
-    @cached_property
-    def completions(self) -> AsyncCompletions:
-        return _Completions(self._client)
-
-
-class _Completions(AsyncCompletions):
-    async def create(self, **request: Any) -> Any:
-        return await super().create(**_lists_as_extra_body(request, "messages"))
-
 
 class _Responses(AsyncResponses):
     async def create(self, **request: Any) -> Any:
-        return await super().create(**_lists_as_extra_body(request, "input"))
-
-
-def _lists_as_extra_body(request: dict[str, Any], transcript: str) -> dict[str, Any]:
-    """The SDK walks each message against its type hints, which costs more than the rest of a long run's turn."""
-    lists = {name: request[name] for name in (transcript, "tools") if isinstance(request.get(name), list)}
-    return request | {name: [] for name in lists} | {"extra_body": lists | (request.get("extra_body") or {})}
-
-
-class _RawEvent:
-    """An event that the SDK passes on unparsed, and that pydantic-ai takes for a chunk until `validate_chunks`."""
-
-    model = ""
-
-    def __init__(self, data: str, event: str | None) -> None:
-        self.data, self.event = data, event
-
-    def json(self) -> Self:
-        return self
-
-
-class _RawEvents(AsyncStream[object]):
-    """The SDK's own stream hides whether `[DONE]` came, and fails on a keep-alive that is not JSON."""
-
-    is_done = False
-
-    async def _iter_events(self) -> AsyncIterator[Any]:
-        async with aclosing(cast(AsyncGenerator[Any], super()._iter_events())) as events:
-            async for event in events:
-                self.is_done = event.data.startswith("[DONE]")
-                yield _RawEvent(event.data, event.event)
+        """The SDK walks each message against its type hints, which costs more than the rest of a long run's turn."""
+        lists = {name: request[name] for name in ("input", "tools") if isinstance(request.get(name), list)}
+        extra_body = lists | (request.get("extra_body") or {})
+        return await super().create(**request | {name: [] for name in lists} | {"extra_body": extra_body})
 
 
 class ChatStream(OpenAIStreamedResponse):
@@ -106,14 +74,16 @@ class ChatStream(OpenAIStreamedResponse):
         return ChunkReader({tool.name for tool in self.model_request_parameters.function_tools})
 
     async def validate_chunks(self) -> AsyncIterator[ChatCompletionChunk]:
-        reader, source = self._reader, cast(_RawEvents, self._response.source)
+        reader, source = self._reader, cast(ChatEvents, self._response.source)
         try:
-            async for event in cast(AsyncIterator[_RawEvent], super().validate_chunks()):
-                if chunk := reader.read(event.data, event.event):
-                    yield chunk
+            async with aclosing(source.events()) as events:
+                async for data, name in events:
+                    if chunk := reader.read(data, name):
+                        yield chunk
         except ErrorChunk as chunk_error:
-            raise APIError(chunk_error.error["message"], source.response.request, body=chunk_error.error) from None
-        except APIConnectionError:
+            request = httpx2.Request("POST", self.provider_url)
+            raise APIError(chunk_error.error["message"], request, body=chunk_error.error) from None
+        except httpx2.RequestError:
             if reader.finish_reason is None:  # Otherwise only the usage was lost, and the reply has been paid for.
                 raise
         if source.is_done or reader.ends_with_usage:
@@ -140,6 +110,24 @@ class ChatModel(TakesPreparedTools, OpenAIChatModel):
     @property
     def streamed_response_cls(self) -> type[OpenAIStreamedResponse]:
         return ChatStream
+
+    def prepare_request(
+        self, model_settings: ModelSettings | None, model_request_parameters: ModelRequestParameters
+    ) -> tuple[ModelSettings | None, ModelRequestParameters]:
+        """pydantic-ai copies the parameters eight times, and changes neither our tools nor our instructions."""
+        given = model_request_parameters
+        if given.output_object:
+            return super().prepare_request(model_settings, given)
+        if (key := repr(model_settings)) not in self._prepared:
+            self._prepared[key] = super().prepare_request(model_settings, ModelRequestParameters())
+        settings, parameters = self._prepared[key]
+        return settings, replace(
+            parameters, function_tools=given.function_tools, instruction_parts=given.instruction_parts
+        )
+
+    @cached_property
+    def _prepared(self) -> LRUCache[str, tuple[ModelSettings | None, ModelRequestParameters]]:
+        return LRUCache(_MAX_PREPARED_SETTINGS)
 
     def _map_model_response(self, message: ModelResponse) -> ChatCompletionMessageParam | None:
         mapped: Any = super()._map_model_response(message)

@@ -4,10 +4,11 @@ import asyncio
 import json
 from collections.abc import AsyncIterator
 from itertools import islice
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import httpx2
 
+from app.core.outbound.transport import GuardedTransport
 from app.llm.providers import Endpoint
 from app.llm.sdk.credentials import authorizer
 from app.llm.sdk.error_bodies import is_error, message_in, status_in
@@ -16,7 +17,7 @@ from app.llm.sdk.error_bodies import is_error, message_in, status_in
 _SENT_HEADERS = frozenset(
     {"host", "accept", "accept-encoding", "content-type", "content-length", "anthropic-version", "anthropic-beta"}
 )
-_LINES_AT_ONCE = 32
+LINES_AT_ONCE = 32
 
 STATUS_WAS_200 = "deputize-status-was-200"
 """A header that marks a response whose status we took from its body."""
@@ -30,6 +31,14 @@ class NotAStream(Exception):
     """The endpoint answered 200 with something that is neither a model's reply nor an error."""
 
 
+class Route(NamedTuple):
+    """How requests reach an endpoint, with no httpx2 client."""
+
+    transport: GuardedTransport
+    timeout: httpx2.Timeout
+    max_reply_bytes: int | None
+
+
 def endpoint_client(endpoint: Endpoint, shared: httpx2.AsyncClient) -> httpx2.AsyncClient:
     """Sends through `shared`, and needs no closing. An SDK that is given this client needs no real key."""
     return sdk_client(_EndpointTransport(endpoint, shared), shared.timeout)
@@ -39,11 +48,11 @@ def sdk_client(transport: httpx2.AsyncBaseTransport, timeout: httpx2.Timeout) ->
     async def set_timeout(request: httpx2.Request) -> None:
         request.extensions["timeout"] = timeout.as_dict()  # Google's SDK asks for none.
 
-    hooks: dict[str, list[Any]] = {"request": [set_timeout], "response": [_check_is_stream]}
+    hooks: dict[str, list[Any]] = {"request": [set_timeout], "response": [check_is_stream]}
     return httpx2.AsyncClient(transport=transport, timeout=timeout, trust_env=False, event_hooks=hooks)
 
 
-async def _check_is_stream(response: httpx2.Response) -> None:
+async def check_is_stream(response: httpx2.Response) -> None:
     """Some servers answer 200 with an error, a whole reply or a web page, which an SDK takes for an empty stream."""
     if not response.is_success or "stream" in response.headers.get("content-type", ""):
         return
@@ -123,7 +132,7 @@ class _YieldingStream(httpx2.AsyncByteStream):
     async def __aiter__(self) -> AsyncIterator[bytes]:
         async for chunk in self._stream:
             lines = iter(chunk.splitlines(keepends=True))
-            while some := b"".join(islice(lines, _LINES_AT_ONCE)):
+            while some := b"".join(islice(lines, LINES_AT_ONCE)):
                 yield some
                 await asyncio.sleep(0)
 

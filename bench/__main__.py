@@ -19,7 +19,7 @@ from bench.load import WrongReply
 from bench.peers.launch import PEER_NAMES
 from bench.processes import CannotRun
 from bench.report import ReportRow
-from bench.rows import calls_and_runs, idle_streams, lists, neighbour, startup, streaming, teams, waiting
+from bench.rows import calls_and_runs, idle_streams, lists, neighbour, startup, streaming, teams, tokens, waiting
 from bench.testbed import POSTGRES, SQLITE, BenchOptions, Testbed, log_progress, open_testbed
 
 ROWS: dict[str, Callable[[Testbed], Awaitable[list[ReportRow]]]] = {
@@ -28,6 +28,8 @@ ROWS: dict[str, Callable[[Testbed], Awaitable[list[ReportRow]]]] = {
     "runs": calls_and_runs.measure_runs,
     "pickup": startup.measure_run_start,
     "streaming": streaming.measure,
+    "tokens": tokens.measure_cost,
+    "stream-capacity": tokens.measure_capacity,
     "idle-streams": idle_streams.measure,
     "waiting": waiting.measure,
     "neighbour": neighbour.measure,

@@ -6,6 +6,7 @@ The model looks for `SCRIPT:TAG` in the conversation, and follows that script:
     approve  calls `publish`, then answers with the result
     clock    answers with the time at which the request arrived
     slow     streams a word every two seconds until POST /release, then ends with the tag
+    paced    streams numbered tokens at the rate that POST /pace last set, until POST /release
 """
 
 import asyncio
@@ -14,16 +15,18 @@ import re
 import sys
 import time
 from collections import Counter
+from collections.abc import Callable
 from typing import Any, cast
 
 import httptools
 import uvloop
 
 from bench import heavy_tools
+from bench.tokens import token
 
 Json = dict[str, Any]
 
-_SCRIPT = re.compile(rb"\b(tools|approve|clock|slow):(\w+)")
+_SCRIPT = re.compile(rb"\b(tools|approve|clock|slow|paced):(\w+)")
 _INPUT_SCHEMA = {"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]}
 _TOOLS = [
     {"name": name, "description": "Returns its text.", "inputSchema": _INPUT_SCHEMA} for name in ("echo", "publish")
@@ -37,6 +40,7 @@ _STREAM_HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-
 
 _counts: Counter[str] = Counter()
 _slow_streams: dict["_ServerProtocol", str] = {}
+_paced_streams: dict["_ServerProtocol", "_PacedStream"] = {}
 _hanging: dict["_ServerProtocol", int] = {}
 
 
@@ -93,6 +97,36 @@ def _stream_end(turn: Json) -> bytes:
     return _chunk(b"".join(events) + b"data: [DONE]\n\n") + _chunk(b"")
 
 
+class _PacedStream:
+    _EVENT = _delta({"content": "%s"}).decode()
+
+    def __init__(self, write: Callable[[bytes], None]) -> None:
+        self.count, self._write = 0, write
+        self._timer: asyncio.TimerHandle | None = None
+
+    def start(self, due: float, interval: float) -> None:
+        self._timer = asyncio.get_running_loop().call_at(due, self._send, due, interval)
+
+    def stop(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+
+    def _send(self, due: float, interval: float) -> None:
+        self._write(_chunk((self._EVENT % token(self.count)).encode()))
+        self.count += 1
+        self.start(due + interval, interval)
+
+
+def _pace(streams: int, rate: int) -> Json:
+    """The streams' tokens are spread evenly over time, as those of unrelated requests would be."""
+    now = asyncio.get_running_loop().time()
+    for number, stream in enumerate(_paced_streams.values()):
+        stream.stop()
+        if number < streams:
+            stream.start(now + number / streams / rate, 1 / rate)
+    return {"tokens": sum(stream.count for stream in _paced_streams.values())}
+
+
 class _ServerProtocol(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._write = cast(asyncio.Transport, transport).write
@@ -101,6 +135,8 @@ class _ServerProtocol(asyncio.Protocol):
     def connection_lost(self, exc: Exception | None) -> None:
         _slow_streams.pop(self, None)
         _hanging.pop(self, None)
+        if stream := _paced_streams.pop(self, None):
+            stream.stop()
 
     def data_received(self, data: bytes) -> None:
         self._parser.feed_data(data)
@@ -123,7 +159,13 @@ class _ServerProtocol(asyncio.Protocol):
                 self._serve_heavy(json.loads(self._body), tool, int(percent))
             case b"POST", b"/v1/chat/completions":
                 self._complete(json.loads(self._body))
+            case b"POST", b"/pace":
+                self._reply(_pace(**json.loads(self._body)))
             case b"POST", b"/release":
+                while _paced_streams:
+                    connection, stream = _paced_streams.popitem()
+                    stream.stop()
+                    connection._write(_stream_end({"content": " "}))
                 while _slow_streams:
                     connection, tag = _slow_streams.popitem()
                     connection._write(_stream_end({"content": tag}))
@@ -134,7 +176,7 @@ class _ServerProtocol(asyncio.Protocol):
             case b"POST", b"/webhook":
                 self._reply({})
             case b"GET", b"/counts":
-                self._reply({**_counts, "streaming": len(_slow_streams)})
+                self._reply({**_counts, "streaming": len(_slow_streams), "pacing": len(_paced_streams)})
             case _, path:
                 self._reply_empty(b"405 Method Not Allowed" if path == b"/mcp" else b"404 Not Found")
 
@@ -171,6 +213,9 @@ class _ServerProtocol(asyncio.Protocol):
             _slow_streams[self] = tag
             self._write(_STREAM_HEAD)
             self._stream_next_word()
+        elif script == "paced":
+            _paced_streams[self] = _PacedStream(self._write)
+            self._write(_STREAM_HEAD + _chunk(_delta({"role": "assistant", "content": ""})))
         elif request.get("stream"):
             self._write(_STREAM_HEAD + _stream_end(_model_turn(script, tag, request)))
         else:

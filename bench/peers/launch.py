@@ -19,7 +19,8 @@ from bench import operations
 from bench.client import BenchClient
 from bench.comparison import SystemUnderTest
 from bench.load import LoadWindow, Operation, WrongReply
-from bench.processes import ROOT, CannotRun, ProcessTree, start_process
+from bench.paced_runs import PacedStreams, until_model_has
+from bench.processes import ROOT, CannotRun, ChildProcess, ProcessTree, start_process
 from bench.testbed import Testbed
 from tests.support.http import free_port
 
@@ -138,6 +139,35 @@ _GATEWAYS = {"fastmcp": _fastmcp, "contextforge": _contextforge, "litellm": _lit
 
 def selected_gateways(testbed: Testbed) -> list[Callable[[Testbed], AbstractAsyncContextManager[PeerGateway]]]:
     return [start for name, start in _GATEWAYS.items() if name in testbed.options.peers]
+
+
+@dataclass(frozen=True)
+class _LangGraphStreams:
+    testbed: Testbed
+    peer: ChildProcess
+
+    async def start(self, count: int) -> None:
+        assert self.peer.process.stdin
+        self.peer.process.stdin.write(b"%d\n" % count)
+        await until_model_has(self.testbed, count)
+
+    async def finish(self) -> list[list[float]]:
+        assert self.peer.process.stdout
+        await self.testbed.fake_servers.post("/release", {})
+        if not (line := await self.peer.process.stdout.readline()):
+            raise self.peer.failure("has stopped")
+        if "wrong" in (reply := json.loads(line)):
+            raise WrongReply(reply["wrong"])
+        return list(reply["late_ms"])
+
+
+@asynccontextmanager
+async def langgraph_streams(testbed: Testbed) -> AsyncIterator[tuple[str, PacedStreams, ProcessTree]]:
+    """Yields its name, its streams and its processes. Its readers are in its own process."""
+    command = [_program("langgraph"), "-m", "bench.peers.langgraph_streams", testbed.model_url]
+    environ = _peer_environ(PYTHONPATH=str(ROOT), LANGSMITH_TRACING="false")
+    async with start_process(command, testbed.new_folder() / "langgraph.log", environ, piped=True) as peer:
+        yield f"LangGraph {_version('langgraph', 'langgraph')}", _LangGraphStreams(testbed, peer), peer.processes
 
 
 @asynccontextmanager

@@ -1,9 +1,11 @@
 """Memory and lease renewal while a thousand runs stream from a slow model in one process."""
 
 import asyncio
+import math
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any, Self
 
 from bench.client import BenchClient
 from bench.database import SqlConnection, open_sql
@@ -32,31 +34,24 @@ async def _measure(
 ) -> tuple[TargetResult, dict[str, str]]:
     users = await service.new_users(-(-count // _RUNS_PER_USER))
     await _finish_runs(testbed, users, await _start_runs(testbed, users, 1))
-    [baseline] = await sql.run("SELECT epoch FROM runs")
 
-    lease_left: list[float] = []
-    watching = asyncio.create_task(_watch_lease(sql, lease_left))
-    try:
+    async with LeaseWatch(sql) as leases:
+        await leases.note_epoch_of_first_run()
         requests, began = await testbed.request_count("slow"), time.monotonic()
         ids = await _start_runs(testbed, users, count)
         seconds_to_start, cpu = time.monotonic() - began, service.processes.cpu_seconds()
         await asyncio.sleep(_HOLD_SECONDS)
         cpu, streaming = service.processes.cpu_seconds() - cpu, await testbed.request_count("streaming")
         await _finish_runs(testbed, users, ids)
-    finally:
-        watching.cancel()
-        with suppress(asyncio.CancelledError):
-            await watching
 
-    # Each change of holder raises a run's epoch.
-    lost = len(await sql.run(f"SELECT id FROM runs WHERE epoch != {baseline['epoch']}"))
+    lost = await leases.runs_taken_over()
     repeated, peak = await testbed.request_count("slow") - requests - count, service.processes.megabytes(peak=True)
-    met = peak < 600 and streaming == count and lost == repeated == 0 and min(lease_left) > 0
+    met = peak < 600 and streaming == count and lost == repeated == 0 and leases.least_seconds_left > 0
     return TargetResult(f"{peak:.0f} MB, {lost} lost", met), {
         "Streaming": f"{streaming:,}",
         "Seconds to start all": f"{seconds_to_start:.1f}",
         "Share of a core": f"{cpu / _HOLD_SECONDS:.0%}",
-        "Least seconds left on the lease": f"{min(lease_left):.1f}",
+        "Least seconds left on the lease": f"{leases.least_seconds_left:.1f}",
         "Repeated model requests": str(repeated),
     }
 
@@ -85,13 +80,40 @@ async def _finish_runs(testbed: Testbed, users: Sequence[BenchClient], ids: dict
         await run_for_each(check, ids)
 
 
-async def _watch_lease(sql: SqlConnection, seconds_left: list[float]) -> None:
+class LeaseWatch:
     """Samples the time left on the worker's lease.
 
     With one worker, nobody would take over an expired lease, so the runs alone would not reveal one.
     """
-    while True:
-        now = time.time()
-        [holder] = await sql.run("SELECT expires_at FROM holders")
-        seconds_left.append(holder["expires_at"] - now)
-        await asyncio.sleep(0.25)
+
+    def __init__(self, sql: SqlConnection) -> None:
+        self._sql, self._one_at_a_time = sql, asyncio.Lock()
+        self.least_seconds_left = math.inf
+
+    async def __aenter__(self) -> Self:
+        self._sampling = asyncio.create_task(self._sample())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._sampling.cancel()
+        with suppress(asyncio.CancelledError):
+            await self._sampling
+
+    async def note_epoch_of_first_run(self) -> None:
+        """Call it when one run has ended, and no other has begun."""
+        [self._first_run] = await self._query("SELECT epoch FROM runs")
+
+    async def runs_taken_over(self) -> int:
+        """Each change of holder raises a run's epoch."""
+        return len(await self._query(f"SELECT id FROM runs WHERE epoch != {self._first_run['epoch']}"))
+
+    async def _sample(self) -> None:
+        while True:
+            now = time.time()
+            [holder] = await self._query("SELECT expires_at FROM holders")
+            self.least_seconds_left = min(self.least_seconds_left, holder["expires_at"] - now)
+            await asyncio.sleep(0.25)
+
+    async def _query(self, statement: str) -> Sequence[Any]:
+        async with self._one_at_a_time:
+            return await self._sql.run(statement)

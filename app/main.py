@@ -25,7 +25,6 @@ from app.calls import access
 from app.calls.access import AccessCache
 from app.calls.deps import MAX_RULE_TESTS, MAX_RULE_TESTS_PER_USER, CallServices
 from app.calls.records import TASK_DUE
-from app.calls.store import CallWriter
 from app.calls.task_poller import TaskPoller
 from app.catalog import pins
 from app.catalog.service import Catalog
@@ -39,6 +38,7 @@ from app.connections.states import CONNECTED
 from app.core import file_limit, rotation, tracing
 from app.core.db.database import Database
 from app.core.db.errors import Unwritable
+from app.core.db.row_writes import StagedRow, store_staged
 from app.core.db.transaction import BeforeCommitHook, TableChange
 from app.core.deployment import open_deployment
 from app.core.deps import BaseServices, CoreServices, open_base_services
@@ -55,7 +55,6 @@ from app.core.streams import OpenStreams
 from app.core.tasks import Tasks
 from app.core.validation import Validator
 from app.core.watcher import Watcher
-from app.dataflow.store import NewRead, add_reads
 from app.gateway import asgi, rpc
 from app.ledger.store import ActorStatement, LedgerErasure, LedgerWriter, NewEntry, TeamLedgerErasure
 from app.model_keys import service as model_keys
@@ -74,10 +73,10 @@ from app.runs.transforms import Transforms
 from app.sandbox.interpreters import Sandbox
 from app.tables import ACCESS_TABLES, MOVED_WITH_USER, TABLE_LISTS, WORK_TABLES
 from app.usage import feed, quotas
-from app.usage.store import NewCallUsage, put_calls
 from app.webhooks import service as webhooks
 from app.webhooks.outbox import SUBSCRIPTIONS
 from app.work import events, fairness, jobs, leases
+from app.work.conditional_writes import ConditionalWriter
 from app.worker.pool import TaskPool
 from app.worker.service import open_worker
 
@@ -171,7 +170,7 @@ async def _build_services(settings: Settings, stack: AsyncExitStack) -> Services
     calls = CallServices(
         **vars(policy),
         access_cache=AccessCache(policy),
-        call_writer=CallWriter(core.db, ledger),
+        conditional_writer=ConditionalWriter(core.db, ledger),
         direct_calls=Shares(settings.worker_capacity, per_user=settings.max_running_calls),
         rule_tests=Shares(MAX_RULE_TESTS, per_user=MAX_RULE_TESTS_PER_USER),
     )
@@ -240,14 +239,13 @@ def _before_commit_hooks(settings: Settings, sealer: Sealer, ledger: LedgerWrite
         ),
         # A claim later in the same commit must find the new versions, and the new reads.
         BeforeCommitHook(TableChange, partial(access.renew_versions, access_tables), after_each_write=True),
-        BeforeCommitHook(NewRead, add_reads, after_each_write=True),
+        BeforeCommitHook(StagedRow, store_staged, after_each_write=True),
         BeforeCommitHook(ServerWithdrawn, connection_waits.wake_for_withdrawals),
         # Before the two that wake.
         BeforeCommitHook(team_connections.ConnectionChanged, connection_waits.join_wake_ups),
         BeforeCommitHook(leases.WakeUp, partial(leases.wake_parked, WORK_TABLES)),
         BeforeCommitHook(team_connections.MembersWakeUp, partial(team_connections.wake_members, WORK_TABLES)),
         BeforeCommitHook(team_connections.TeamEvent, team_connections.tell_admins),
-        BeforeCommitHook(NewCallUsage, put_calls),
         BeforeCommitHook(fairness.QueueChange, partial(fairness.admit_queued_runs, settings.max_running_runs)),
         BeforeCommitHook(events.NewEvent, events.append),
         BeforeCommitHook(events.WebhookEvent, events.post),

@@ -7,14 +7,15 @@ from typing import Any
 
 from sqlmodel import Session
 
+from app.calls import store
 from app.calls.access import Versions
 from app.calls.deps import CallServices
 from app.calls.models import Call, CallData, DetachedCall
 from app.calls.schemas import RunRequestSummary
-from app.calls.store import CallWrite
 from app.core import tracing
 from app.core.db.transaction import Changes, UserTransaction
 from app.dataflow.store import SessionFlow
+from app.work.conditional_writes import ConditionalWrite
 from app.work.leases import LeaseLost, WorkLease
 
 
@@ -92,10 +93,15 @@ class CallContext:
         """
         call, changes = DetachedCall.of(self.call.column_values), Changes([self.call.user_id])
         apply(changes, call)
-        write = CallWrite(call, changes, self.call.epoch if self.is_stored else None, self.run, authorized_at)
+        expected = [store.save(changes, call, stored_epoch=self.call.epoch if self.is_stored else None)]
+        write = ConditionalWrite(call.user_id, call.id, changes, expected)
+        if self.run:
+            expected.append(self.run.is_held)
         if authorized_at:
+            credentials = {"credential_id": call.credential_id, "key_id": call.key_id}
+            expected.append(store.access_is_current(call.user_id, authorized_at, **credentials))
             write.is_cancelled = self.requester.has_cancelled
-        if not await self.services.call_writer.write(write):
+        if not await self.services.conditional_writer.write(write):
             return False
         self.call, self.is_stored = call, True
         return True

@@ -12,13 +12,14 @@ from sqlmodel import Session
 from app.calls.access import Access
 from app.calls.built_in import Done
 from app.calls.models import BUILT_IN, Call, CallData
+from app.core.db.row_writes import StagedRow
 from app.core.db.statements import table_of
 from app.core.db.transaction import UserTransaction
 from app.core.ids import first_id_at, now
 from app.core.jsontext import Json
 from app.dataflow import reading, store
 from app.dataflow.service import CallFlow
-from app.dataflow.store import CREDENTIAL_WINDOW, FlowScope, NewRead, Read, SessionFlow
+from app.dataflow.store import CREDENTIAL_WINDOW, FlowScope, Read, SessionFlow
 from app.policy import flow as flow_rules
 from app.policy import service as policy
 from app.policy.deps import PolicyServices
@@ -30,7 +31,7 @@ Write = Callable[[UserTransaction], None]
 
 
 class ClaimRecord(NamedTuple):
-    read: NewRead | None = None
+    read: StagedRow | None = None
     """It can share the claim's statement."""
     write: Write | None = None
     """It needs a transaction."""
@@ -69,7 +70,7 @@ async def prepare_claim(
     )
 
 
-def note_stored(session: SessionFlow | None, read: NewRead) -> None:
+def note_stored(session: SessionFlow | None, read: StagedRow) -> None:
     if session:
         session.stored_reads.add((read.row["connection_id"], read.row["tool"]))
 

@@ -3,6 +3,7 @@
 from pydantic import BaseModel
 from sqlmodel import Session
 
+from app.core.db.row_writes import store_staged
 from app.core.db.transaction import UserTransaction
 from app.dataflow import contents, store
 from app.dataflow.store import Fact, FlowScope, Read
@@ -43,7 +44,7 @@ class NoteFlow(BaseModel):
 
     def add_to(self, tx: UserTransaction, scope: FlowScope, *, limit: int) -> None:
         """For a session that is about to read the text."""
-        store.add_reads(tx, [store.new_read(scope, read) for read in self.reads])
+        store_staged(tx, [store.new_read(scope, read) for read in self.reads])
         known = store.facts(tx, scope, (fact.key for fact in self.facts))
         store.add_facts(tx, scope, [fact for fact in self.facts if (fact.key, fact.kind) not in known], limit=limit)
 

@@ -9,8 +9,9 @@ from sqlalchemy import ColumnElement, column, delete, func, select, table
 from sqlmodel import Session
 
 from app.core.db import precompiled
+from app.core.db.row_writes import RowInsert, StagedRow
 from app.core.db.statements import build_upsert, table_of
-from app.core.db.transaction import Transaction, UserTransaction
+from app.core.db.transaction import UserTransaction
 from app.core.ids import now
 from app.dataflow.addresses import Address, key_of
 from app.dataflow.contents import PersonText
@@ -33,7 +34,7 @@ def _renewing(insert: Any) -> Any:
     return insert.on_conflict_do_update(index_elements=["id"], set_={"last_at": insert.excluded.last_at})
 
 
-_ADD_READ = build_upsert(FlowRead, lambda insert: insert.on_conflict_do_nothing())
+_ADD_READ = RowInsert(FlowRead, on_conflict=())
 _RENEW_READ = build_upsert(FlowRead, _renewing)
 _ADD_ADDRESS = build_upsert(FlowAddress, lambda insert: insert.on_conflict_do_nothing())
 _ADD_TEXT = build_upsert(FlowText, _renewing)
@@ -70,13 +71,6 @@ class FlowScope:
     """For a past call: only what was stored before this time counts."""
 
 
-@dataclass(frozen=True)
-class NewRead:
-    """Staged with a claim, so that it shares the claim's statement."""
-
-    row: dict[str, Any]
-
-
 @dataclass
 class SessionFlow:
     """What one execution of a run keeps, so that it stores each read once."""
@@ -99,9 +93,11 @@ def has_session(user_id: str, team_id: str | None, session_id: str, session: Ses
     return session.scalar(select(_SESSIONS.c.id).where(_SESSIONS.c.id == session_id, *whose)) is not None
 
 
-def new_read(scope: FlowScope, read: Read) -> NewRead:
+def new_read(scope: FlowScope, read: Read) -> StagedRow:
+    """For a session. Stage it, so that it can share a claim's statement."""
     whose, at = scope.session_id or f"{scope.user_id}/{scope.credential_id}", now()
-    return NewRead(
+    return StagedRow(
+        _ADD_READ,
         {
             "id": key_of(whose, read.connection_id, read.tool),
             "user_id": scope.user_id,
@@ -111,14 +107,8 @@ def new_read(scope: FlowScope, read: Read) -> NewRead:
             "created_at": at,
             "last_at": at,
             **read._asdict(),
-        }
+        },
     )
-
-
-def add_reads(tx: Transaction, reads: Sequence[NewRead]) -> None:
-    """For sessions."""
-    tx.flush()
-    precompiled.execute_many(tx, _ADD_READ(tx), [read.row for read in reads])
 
 
 def renew_read(tx: UserTransaction, scope: FlowScope, read: Read) -> None:

@@ -6,11 +6,12 @@ from functools import lru_cache
 from typing import Any
 
 from cachetools import LRUCache
-from sqlalchemy import bindparam, delete, insert, update
+from sqlalchemy import String, bindparam, delete, insert, update
 from sqlmodel import col, select
 
 from app.core.db import precompiled
 from app.core.db.models import Actor
+from app.core.db.row_writes import Condition, RowInsert, RowUpdate
 from app.core.db.statements import build_upsert, table_of
 from app.core.db.transaction import Transaction
 from app.core.ids import new_id, now
@@ -66,8 +67,14 @@ class ActorStatement:
 
 _MAX_CACHED_HEADS = 50_000
 _CHAINS = table_of(Chain)
-_MOVE_HEAD = update(_CHAINS).where(_CHAINS.c.id == bindparam("chain"))
-_ADD_ENTRIES, _ADD_SALTS, _ADD_NAMES = (insert(table_of(table)) for table in (LedgerEntry, EntrySalt, ChainNames))
+ADD_ENTRY, ADD_SALT, MOVE_HEAD = RowInsert(LedgerEntry), RowInsert(EntrySalt), RowUpdate(Chain, "step", "hash", "time")
+HEAD_IS = Condition(
+    """r.key_id = (SELECT id FROM ledger_keys ORDER BY generation DESC LIMIT 1)
+    AND r.hash = (SELECT hash FROM ledger_chains WHERE id = r.id {lock})""",
+    **dict.fromkeys(["id", "hash", "key_id"], String()),
+)
+"""What `presign` assumes."""
+_ADD_NAMES = insert(table_of(ChainNames))
 _HEADS = select(_CHAINS.c.id, _CHAINS.c.step, _CHAINS.c.hash, _CHAINS.c.time).order_by(_CHAINS.c.id).with_for_update()
 _MAKE_OR_LOCK = build_upsert(
     Chain,
@@ -99,11 +106,10 @@ class LedgerWriter:
         heads = _lock_heads(tx, sorted({new.chain for new in new_entries}))
         self._signer = keys.signer(self._sealer, tx, cached=self._signer)
         signed = _sign(new_entries, heads, self._signer)
-        moved = [{"chain": chain, **vars(head)} for chain, head in heads.items()]
-        precompiled.execute_many(tx, _ADD_ENTRIES, signed.entries)
-        precompiled.execute_many(tx, _ADD_SALTS, signed.salts)
+        ADD_ENTRY.execute(tx, signed.entries)
+        ADD_SALT.execute(tx, signed.salts)
         precompiled.execute_many(tx, _ADD_NAMES, signed.names)
-        precompiled.execute_many(tx, _MOVE_HEAD, moved)
+        MOVE_HEAD.execute(tx, [{"id": chain, **vars(head)} for chain, head in heads.items()])
         tx.after_commit(lambda: self._heads.update(heads))
 
     def can_presign(self, chain: str) -> bool:

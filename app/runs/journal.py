@@ -1,21 +1,26 @@
 """The state of one run while this worker executes it."""
 
+import asyncio
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import partial
 from time import monotonic
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from sqlmodel import Session
 
 from app.agent.budget import Spent
 from app.agent.transcript import AssistantEntry, TranscriptEntry
 from app.core.db.errors import Unwritable
-from app.core.db.transaction import UserTransaction
+from app.core.db.row_writes import Expected
+from app.core.db.transaction import Changes, UserTransaction
 from app.core.errors import DeputizeError, Unavailable
 from app.runs import run_tree, store, transcripts
 from app.runs.deps import RunServices
 from app.runs.models import Conversation, ConversationData, Run, RunData
 from app.runs.schemas import Plan
+from app.work.conditional_writes import ConditionalWrite
 from app.work.leases import WorkLease
 
 T = TypeVar("T")
@@ -26,6 +31,23 @@ class OverBudget(Exception):
 
     def __init__(self, limit: str) -> None:
         self.limit = limit
+
+
+@dataclass
+class _Pending:
+    """The changes that wait for the journal's next write."""
+
+    changes: list[Callable[[Any], object]] = field(default_factory=list)
+    needs_transaction: bool = False
+    has_state: bool = False
+    length: int | None = None
+    """The transcript's, once they are stored. None if they add no entry."""
+
+    def put_before(self, earlier: "_Pending") -> None:
+        self.changes[:0] = earlier.changes
+        self.needs_transaction |= earlier.needs_transaction
+        self.has_state |= earlier.has_state
+        self.length = self.length or earlier.length
 
 
 class RunJournal:
@@ -47,6 +69,8 @@ class RunJournal:
         self.plan = Plan.model_validate(run.plan)
         self.entries = entries
         self.first_position = conversation.context_start
+        self.state = dict(conversation.state)
+        """The session's. Each feature keeps its own key."""
         self.spent = Spent(run.turns)
         self.awaited: set[str] = set()
         """The calls and child runs that the loop last found waiting. The run parks only if all still are."""
@@ -58,7 +82,8 @@ class RunJournal:
         """Whether the model has replied in this execution. If so, a new tool call cannot already have a row."""
         self._worked_before = run.seconds_worked
         self._began = monotonic()
-        self._pending_writes: list[Callable[[UserTransaction], object]] = []
+        self._pending = _Pending()
+        self._conditional_write: asyncio.Future[bool] | None = None
         self._has_counted_usage = False
 
     @property
@@ -66,8 +91,10 @@ class RunJournal:
         return self._worked_before + monotonic() - self._began
 
     async def append(self, entry: TranscriptEntry) -> None:
+        position = self.first_position + len(self.entries)
         self.entries.append(entry)
-        self.with_next_write(lambda tx: transcripts.append(tx, self.run, entry))
+        self.stage(partial(transcripts.add_at, self.run, position, entry))
+        self._pending.length = position + 1
         self.has_taken_turn |= isinstance(entry, AssistantEntry)
         # The turn must be stored before its calls are made. Any other entry is followed by a write at once.
         if isinstance(entry, AssistantEntry) and entry.tool_calls:
@@ -80,7 +107,7 @@ class RunJournal:
         budgets = [self.plan.budget, *(ancestor.budget for ancestor in self.plan.ancestors)]
         is_shared = self.run.has_children or self.plan.ancestors
         if (is_shared or not self._has_counted_usage) and any(budget.tokens or budget.cost_usd for budget in budgets):
-            if self._pending_writes:
+            if self._pending.changes:
                 await self.flush()
             await self.services.db.read(self._count_usage)
 
@@ -93,7 +120,17 @@ class RunJournal:
         )
 
     def with_next_write(self, change: Callable[[UserTransaction], object]) -> None:
-        self._pending_writes.append(change)
+        self._pending.changes.append(change)
+        self._pending.needs_transaction = True
+
+    def stage(self, change: Callable[[Changes], object]) -> None:
+        """As `with_next_write`, for a change that needs no query. A write of only such changes is one statement."""
+        self._pending.changes.append(change)
+
+    def set_state(self, key: str, value: Any) -> None:
+        """It is stored with the next write."""
+        self.state = self.state | {key: value}
+        self._pending.has_state = True
 
     async def write_run(self, change: Callable[[UserTransaction, RunData], T]) -> T:
         """As `write`, for a change that needs the run's row."""
@@ -107,28 +144,61 @@ class RunJournal:
         return await self.write(edit)
 
     async def flush(self) -> None:
-        await self.write(lambda tx: None)
+        if not await self.try_conditional_write(lambda changes: None):
+            await self.write(lambda tx: None)
+
+    async def try_conditional_write(self, change: Callable[[Changes], object], *expected: Expected) -> bool:
+        """Returns false, with nothing stored, if a pending change needs a transaction, or a condition does not hold."""
+        await self._finish_conditional_write()
+        if self._pending.needs_transaction:
+            return False
+        pending, self._pending = self._pending, _Pending()
+        lease, changes = self.lease, Changes([self.lease.user_id])
+        store.stage_progress(changes, lease, turns=self.spent.turns, seconds_worked=self.seconds_worked)
+        self._apply(pending, changes)
+        change(changes)
+
+        def take_back_unless_stored(stored: asyncio.Future[bool]) -> None:
+            self._conditional_write, error = None, stored.exception()
+            if isinstance(error, Unwritable) or not (error or stored.result()):
+                self._pending.put_before(pending)
+
+        write = ConditionalWrite(lease.user_id, lease.id, changes, [lease.is_held, *expected])
+        self._conditional_write = asyncio.ensure_future(self.services.conditional_writer.write(write))
+        self._conditional_write.add_done_callback(take_back_unless_stored)
+        return await asyncio.shield(self._conditional_write)
+
+    async def _finish_conditional_write(self) -> None:
+        """One outlives a caller that was cancelled, and is in another queue than the next write may be."""
+        while self._conditional_write:
+            await asyncio.wait([self._conditional_write])
+
+    def _apply(self, pending: _Pending, changes: Changes) -> None:
+        for change in pending.changes:
+            change(changes)
+        if pending.has_state or pending.length:
+            store.save_session(changes, self.run, self.state, length=pending.length)
 
     async def write(self, change: Callable[[UserTransaction], T], *, also_lock: Sequence[str] = ()) -> T:
         """Raises LeaseLost, and changes nothing, once the run has been cancelled or given to another worker."""
-        pending, self._pending_writes = self._pending_writes, []
+        await self._finish_conditional_write()
+        pending, self._pending = self._pending, _Pending()
         turns, seconds_worked = self.spent.turns, self.seconds_worked
 
         def fenced(tx: UserTransaction) -> T:
             store.save_progress(tx, self.lease, turns=turns, seconds_worked=seconds_worked)
-            for pending_write in pending:
-                pending_write(tx)
+            self._apply(pending, tx)
             return change(tx)
 
         try:
             return await self.services.db.write_for(self.lease.user_id, fenced, also_lock=also_lock)
         except Unwritable:
-            self._pending_writes[:0] = pending  # For `store_pending`.
+            self._pending.put_before(pending)  # For `store_pending`.
             raise
         except Unavailable:
             raise
         except DeputizeError:
-            self._pending_writes[:0] = pending  # The change was refused, and they were undone with it.
+            self._pending.put_before(pending)  # The change was refused, and they were undone with it.
             raise
 
     async def store_pending(self) -> None:
@@ -139,7 +209,7 @@ class RunJournal:
             self._worked_before, self._began = worked, monotonic()  # The wait does not count against the budget.
             await self.flush()
 
-        if self._pending_writes:
+        if self._pending.changes:
             await self.services.tasks.retry_until_stored(
                 attempt, what=f"the last turn of {self.run.id}", retry_on=(Unwritable,)
             )

@@ -135,13 +135,16 @@ async def _execute(journal: RunJournal) -> None:
         # No call refers to a name yet, so a connection that was deleted and made again meanwhile may keep its own.
         journal.plan.names_version = access.rules.names.version
     toolbox = await build_toolbox(journal.services, access, journal.run, journal.plan)
-    journal.with_next_write(partial(_store_warnings, journal.run, toolbox))
     if toolbox.missing:
+        _note_warnings(journal, toolbox)
         return await _await_connections(journal, access, toolbox.missing)
     if journal.run.connection_wait:
         journal.with_next_write(partial(_end_connection_wait, journal))
     execution = RunExecution(journal, toolbox, FEATURES)
-    await execution.set_up()
+    try:
+        await execution.set_up()
+    finally:
+        _note_warnings(journal, toolbox)  # Features add theirs in `set_up`.
     while True:
         match await loop.run(execution, execution.tools, journal, journal.plan.budget):
             case loop.Finished(answer):
@@ -165,11 +168,13 @@ async def _execute(journal: RunJournal) -> None:
                     return None
 
 
-def _store_warnings(run: RunData, toolbox: Toolbox, tx: UserTransaction) -> None:
-    """Runs with the execution's first write, so it includes the warnings that features add in `set_up`."""
-    if (toolbox.skipped, toolbox.warnings) != (run.skipped_connections, run.warnings):
-        stored = tx.get_one(Run, run.id)
+def _note_warnings(journal: RunJournal, toolbox: Toolbox) -> None:
+    def store_warnings(tx: UserTransaction) -> None:
+        stored = tx.get_one(Run, journal.run.id)
         stored.skipped_connections, stored.warnings = [*toolbox.skipped], [*toolbox.warnings]
+
+    if (toolbox.skipped, toolbox.warnings) != (journal.run.skipped_connections, journal.run.warnings):
+        journal.with_next_write(store_warnings)
 
 
 async def _run_job(journal: RunJournal, job: str) -> None:

@@ -1,16 +1,17 @@
 """The prebuilt Core statements of every run. The ORM would cost up to ten times as much."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 from sqlalchemy import bindparam, insert, select, update
 from sqlmodel import Session
 
 from app.calls.models import Call
 from app.core.db import precompiled
+from app.core.db.row_writes import RowInsert, RowUpdate
 from app.core.db.statements import build_upsert, table_of
-from app.core.db.transaction import UserTransaction
+from app.core.db.transaction import Changes, UserTransaction
 from app.core.ids import new_id, now
 from app.runs.models import (
     Conversation,
@@ -23,8 +24,6 @@ from app.runs.models import (
     UnreadMessage,
 )
 from app.work.leases import LeaseLost, WorkLease
-
-T = TypeVar("T")
 
 _RUNS, _SESSIONS, _UNREAD = table_of(Run), table_of(Conversation), table_of(UnreadMessage)
 _MESSAGES, _CALLS = table_of(SessionMessage), table_of(Call)
@@ -45,9 +44,10 @@ _SAVE_PROGRESS = update(_RUNS).where(_THE_RUN, _RUNS.c.epoch == bindparam("at_ep
 _INCREMENT_LENGTH = (
     update(_SESSIONS).where(_THE_SESSION).values(length=_SESSIONS.c.length + 1).returning(_SESSIONS.c.length)
 )
-_ADD_MESSAGE = insert(_MESSAGES)
+_ADD_MESSAGE = RowInsert(SessionMessage)
+_SET_PROGRESS = RowUpdate(Run, "turns", "seconds_worked")
+_SET_STATE, _SET_STATE_AND_LENGTH = RowUpdate(Conversation, "state"), RowUpdate(Conversation, "state", "length")
 _LENGTH = select(_SESSIONS.c.length).where(_THE_SESSION)
-_STATE = select(_SESSIONS.c.state).where(_THE_SESSION)
 _UPDATE_SESSION = update(_SESSIONS).where(_THE_SESSION)
 _ENTRIES = (
     select(_MESSAGES.c.entry, _MESSAGES.c.run_id)
@@ -103,12 +103,29 @@ def save_progress(tx: UserTransaction, lease: WorkLease[Run], *, turns: int, sec
         raise LeaseLost(lease.id)
 
 
-def add_message(tx: UserTransaction, run: RunData, entry: dict[str, Any]) -> None:
+def stage_progress(changes: Changes, lease: WorkLease[Run], *, turns: int, seconds_worked: float) -> None:
+    """For a conditional write, which checks the lease."""
+    _SET_PROGRESS.write(
+        changes, {"id": lease.id, "user_id": lease.user_id, "turns": turns, "seconds_worked": seconds_worked}
+    )
+
+
+def append_message(tx: UserTransaction, run: RunData, entry: dict[str, Any]) -> None:
     """A `Conversation` that is already loaded keeps its old `length`."""
     tx.flush()
     [(length,)] = precompiled.execute(tx, _INCREMENT_LENGTH, {"session": run.session_id})
-    place = {"user_id": run.user_id, "session_id": run.session_id, "position": length - 1, "run_id": run.id}
-    precompiled.execute(tx, _ADD_MESSAGE, place | {"id": new_id("msg"), "created_at": now(), "entry": entry})
+    add_message(tx, run, length - 1, entry)
+
+
+def add_message(changes: Changes, run: RunData, position: int, entry: dict[str, Any]) -> None:
+    """The caller also stores the session's new length."""
+    place = {"user_id": run.user_id, "session_id": run.session_id, "position": position, "run_id": run.id}
+    _ADD_MESSAGE.write(changes, place | {"id": new_id("msg"), "created_at": now(), "entry": entry})
+
+
+def save_session(changes: Changes, run: RunData, state: dict[str, Any], *, length: int | None = None) -> None:
+    row = {"id": run.session_id, "user_id": run.user_id, "state": state, "length": length}
+    (_SET_STATE if length is None else _SET_STATE_AND_LENGTH).write(changes, row)
 
 
 def load_entries(session: Session, session_id: str, start: int) -> Sequence[Sequence[Any]]:
@@ -119,14 +136,6 @@ def load_entries(session: Session, session_id: str, start: int) -> Sequence[Sequ
 def transcript_length(session: Session, session_id: str) -> int:
     length: int = session.execute(_LENGTH, {"session": session_id}).scalar_one()
     return length
-
-
-def update_session_state(tx: UserTransaction, session_id: str, key: str, change: Callable[[Any], T]) -> T:
-    """Each feature keeps its own key of `Conversation.state`. `change` is given its value, or None."""
-    [(state,)] = precompiled.execute(tx, _STATE, {"session": session_id})
-    value = change(state.get(key))
-    precompiled.execute(tx, _UPDATE_SESSION, {"session": session_id, "state": state | {key: value}})
-    return value
 
 
 def clear_active_run(tx: UserTransaction, run: RunData) -> None:

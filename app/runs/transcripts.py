@@ -13,7 +13,7 @@ from app.calls.models import CallData
 from app.core import jsontext
 from app.core.db.sizes import row_bytes
 from app.core.db.statements import table_of
-from app.core.db.transaction import UserTransaction
+from app.core.db.transaction import Changes, UserTransaction
 from app.core.ids import new_id
 from app.runs import store
 from app.runs.event_schemas import RunSteered
@@ -22,7 +22,12 @@ from app.work import events, leases
 
 
 def append(tx: UserTransaction, run: RunData, entry: TranscriptEntry) -> None:
-    store.add_message(tx, run, entry.model_dump(exclude_none=True))
+    store.append_message(tx, run, entry.model_dump(exclude_none=True))
+
+
+def add_at(run: RunData, position: int, entry: TranscriptEntry, changes: Changes) -> None:
+    """For the holder of the run's lease, who knows the transcript's length."""
+    store.add_message(changes, run, position, entry.model_dump(exclude_none=True))
 
 
 def stopped_turn(model: str, text: str) -> AssistantEntry | None:

@@ -11,6 +11,7 @@ from opentelemetry.trace import SpanKind
 
 from app.agent.prompt import ModelReply, Prompt, Tokens
 from app.agent.transcript import AssistantEntry
+from app.calls.store import access_is_current
 from app.core import jsontext, tracing
 from app.core.backoff import backoff
 from app.core.db.transaction import UserTransaction
@@ -28,7 +29,7 @@ from app.runs.models import Run
 from app.runs.streams import LiveTurn
 from app.runs.toolbox import Toolbox
 from app.usage import meter, quotas
-from app.usage.meter import Charge
+from app.usage.meter import Attempt, Charge
 from app.usage.schemas import BilledTo
 from app.work import events
 
@@ -162,7 +163,8 @@ class RunModel:
         estimate = self._charge(model, Tokens(input=estimate_input(prompt), estimated=True))
         team_key = await self._team_key(model)
         self._used_team_key = team_key is not None
-        attempt_id = await self._open_attempt(model, estimate, prompt.settings.max_tokens)
+        attempt = await self._open_attempt(model, estimate, prompt.settings.max_tokens)
+        attempt_id = attempt.id
         began, output = monotonic(), OutputEstimate(prompt.settings.max_tokens)
         outcome: ModelReply | ModelError | None = None
         with journal.services.live_turns.streaming(journal.run, attempt_id, shown=is_turn) as live:
@@ -179,7 +181,7 @@ class RunModel:
                 if outcome is None and is_turn:
                     journal.partial_turn = transcripts.stopped_turn(model, live.text("text"))
                 ended = "completed" if isinstance(outcome, ModelReply) else "failed" if outcome else "interrupted"
-                self._settle(attempt_id, self._charge(model, tokens), ended, round((monotonic() - began) * 1000))
+                self._settle(attempt, self._charge(model, tokens), ended, round((monotonic() - began) * 1000))
         return attempt_id, outcome
 
     async def _team_key(self, model: str) -> TeamKey | None:
@@ -202,53 +204,52 @@ class RunModel:
             span.set_attribute("gen_ai.usage.output_tokens", reply.tokens.output)
             return reply
 
-    async def _open_attempt(self, model: str, estimate: Charge, max_tokens: int | None) -> str:
+    async def _open_attempt(self, model: str, estimate: Charge, max_tokens: int | None) -> Attempt:
         journal = self._journal
         run, access = journal.run, await journal.services.access_cache.recent(journal.run.user_id)
         if access.is_suspended and (await journal.services.access_cache.verified(run.user_id)).is_suspended:
             raise delays.for_suspended_team()
         max_charge = self._charge(model, replace(estimate.tokens, output=max_tokens or quotas.DEFAULT_OUTPUT_HOLD))
         billed_to: BilledTo = "team" if self._used_team_key else "deployment"
+        attempt = Attempt(run.source, model, run.agent, estimate, max_charge, billed_to)
+        open_attempt = partial(meter.open_attempt, attempt=attempt, holder=journal.services.heartbeat.id)
 
-        def open_if_admitted(tx: UserTransaction) -> str | Exception:
+        def open_if_admitted(tx: UserTransaction) -> Exception | None:
             try:
-                return meter.open_attempt(
-                    tx,
-                    run.source,
-                    holder=journal.services.heartbeat.id,
-                    model=model,
-                    agent=run.agent,
-                    estimate=estimate,
-                    most=max_charge,
-                    billed_to=billed_to,
-                )
+                meter.admit_attempt(tx, attempt)
             except (quotas.QuotaHeld, quotas.QuotaExceeded) as refusal:
                 return refusal  # The pending writes must still commit, since they free the last attempt's hold.
+            open_attempt(tx)
+            return None
 
         self._has_quota = access.quotas.limit_models
-        opened = await journal.write(open_if_admitted, also_lock=access.quotas.model_locks)
-        if isinstance(opened, str):
-            return opened
-        if isinstance(opened, quotas.QuotaHeld):
+        # The cached quotas are those of the user's team, and a run keeps the team that it began in.
+        is_unlimited = not self._has_quota and access.team_id == run.team_id
+        is_current = access_is_current(run.user_id, access.versions)
+        if is_unlimited and await journal.try_conditional_write(open_attempt, is_current):
+            return attempt
+        if (refusal := await journal.write(open_if_admitted, also_lock=access.quotas.model_locks)) is None:
+            return attempt
+        if isinstance(refusal, quotas.QuotaHeld):
             hold = {"tokens": max_charge.tokens.total, "cost_usd": max_charge.cost or 0}
             fields = {
                 "code": "quota_held",
-                "detail": opened.detail,
+                "detail": refusal.detail,
                 "until": None,
                 "hold": hold,
                 "billed_to": billed_to,
             }
             delay = StoredDelay.model_validate(dict(self._delay or {}) | fields)
-            raise Delayed(delays.quota_key(opened.payer.id), delay)
-        raise opened
+            raise Delayed(delays.quota_key(refusal.payer.id), delay)
+        raise refusal
 
-    def _settle(self, attempt_id: str, charge: Charge, outcome: str, ms: int) -> None:
+    def _settle(self, attempt: Attempt, charge: Charge, outcome: str, ms: int) -> None:
         journal = self._journal
         journal.spent.tokens += charge.tokens.total
         journal.spent.cost_usd += charge.cost or 0
-        journal.with_next_write(lambda tx: meter.revise_attempt(tx, attempt_id, charge, outcome=outcome, ms=ms))
+        journal.stage(partial(meter.settle_attempt, attempt=attempt, charge=charge, outcome=outcome, ms=ms))
         if self._has_quota:
-            journal.with_next_write(partial(quotas.announce_room, owner=journal.run.owner))
+            journal.stage(partial(quotas.announce_room, owner=journal.run.owner))
 
     async def _keep_estimate_fresh(self, model: str, attempt_id: str, estimate: Tokens, output: OutputEstimate) -> None:
         """A cancel or a crash is billed at the stored estimate. Doubling the pause keeps the writes few."""
@@ -266,7 +267,7 @@ class RunModel:
         )
         completed = MessageCompleted(attempt_id=attempt_id, **shown)
         self._journal.spent.turns += 1
-        self._journal.with_next_write(lambda tx: events.emit(tx, self._journal.run.source, completed))
+        self._journal.stage(partial(events.emit, source=self._journal.run.source, data=completed))
 
     async def _announce_retry(self, attempt_id: str, error: ModelError, delay: float) -> None:
         await self._journal.write(partial(self._emit_retry, attempt_id, error, delay))

@@ -1,13 +1,13 @@
 """Writes usage records, and sums a run's."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import partial
 from math import ceil
 from typing import Any
 
-from sqlalchemy import Executable, bindparam, select, update
+from sqlalchemy import bindparam, select, update
 from sqlmodel import Session
 
 from app.agent.prompt import Tokens
@@ -26,17 +26,11 @@ from app.work.events import Source
 _MAX_HOLD = 10**12
 """Callers choose `max_tokens`, and a sum of holds must fit in 64 bits."""
 _TOKEN_KINDS = ("input", "output", "cache_read", "cache_write")
-_COUNTED = (
-    RECORDS.id,
-    RECORDS.model,
-    RECORDS.billed_to,
-    RECORDS.cost_pico_usd,
-    *(RECORDS[f"{kind}_tokens"] for kind in _TOKEN_KINDS),
-)
+_AMOUNTS = RECORDS.cost_pico_usd, *(RECORDS[f"{kind}_tokens"] for kind in _TOKEN_KINDS)
 _OPEN_ATTEMPTS = update(table_of(UsageRecord)).where(RECORDS.model.is_not(None), ~IS_SETTLED)
 _REVISE = _OPEN_ATTEMPTS.where(RECORDS.id == bindparam("of"))
-_SETTLE, _SETTLE_RUN = (
-    (_OPEN_ATTEMPTS.where(column == bindparam("of")).returning(*_COUNTED)) for column in (RECORDS.id, RECORDS.run_id)
+_SETTLE_RUN = _OPEN_ATTEMPTS.where(RECORDS.run_id == bindparam("of")).returning(
+    RECORDS.id, RECORDS.model, RECORDS.billed_to, *_AMOUNTS
 )
 _BY_RUN = select(RECORDS.run_id, *RECORD_SUMS).where(IS_SETTLED).group_by(RECORDS.run_id)
 _OF_RUN = _BY_RUN.where(RECORDS.run_id == bindparam("of"))
@@ -59,40 +53,52 @@ class Charge:
         }
 
 
-def open_attempt(
-    tx: Transaction,
-    source: Source,
-    *,
-    holder: str,
-    model: str,
-    agent: str | None,
-    estimate: Charge,
-    most: Charge | None = None,
-    billed_to: BilledTo = "deployment",
-) -> str:
+@dataclass(frozen=True)
+class Attempt:
+    """One model request."""
+
+    source: Source
+    model: str
+    agent: str | None
+    estimate: Charge
+    most: Charge | None = None
+    billed_to: BilledTo = "deployment"
+    id: str = field(default_factory=partial(new_id, "use"))
+
+
+def admit_attempt(tx: Transaction, attempt: Attempt) -> None:
+    """Raises QuotaExceeded or QuotaHeld."""
+    is_priced = attempt.estimate.cost is not None
+    quotas.admit_attempt(
+        tx, attempt.source.owner, model=attempt.model, is_priced=is_priced, billed_to=attempt.billed_to
+    )
+
+
+def open_attempt(changes: Changes, attempt: Attempt, *, holder: str) -> None:
     """Records a model request before it is sent. If it is never settled, the estimate stands.
 
-    Until then it holds `most` against the quotas. Raises QuotaExceeded or QuotaHeld, having changed nothing.
+    Until then it holds `most` against the quotas. The same write must admit it, or check that no quota binds.
     """
-    quotas.admit_attempt(tx, source.owner, model=model, is_priced=estimate.cost is not None, billed_to=billed_to)
-    most, id = most or estimate, new_id("use")
+    most = attempt.most or attempt.estimate
     hold = {
         "holder": holder,
         "held_tokens": min(most.tokens.total, _MAX_HOLD),
         "held_micro_usd": min(ceil((most.cost or 0) * MICRO), _MAX_HOLD),
     }
-    store.put(tx, id, source, model=model, agent=agent, billed_to=billed_to, **estimate.columns, **hold)
-    return id
+    fields = {"model": attempt.model, "agent": attempt.agent, "billed_to": attempt.billed_to}
+    store.add(changes, attempt.id, attempt.source, **fields, **attempt.estimate.columns, **hold)
 
 
-def revise_attempt(
-    tx: Transaction, id: str, charge: Charge, *, outcome: str | None = None, ms: int | None = None
-) -> None:
-    """Updates an open attempt's amounts. With an `outcome`, this also settles it."""
-    if outcome:
-        _settle(tx, _SETTLE, id, charge.columns | store.settled(outcome, ms))
-    else:
-        tx.execute(_REVISE, charge.columns | {"of": id})
+def settle_attempt(changes: Changes, attempt: Attempt, charge: Charge, *, outcome: str, ms: int) -> None:
+    """The write must hold the run's lease, since whoever takes that settles the run's open attempts."""
+    amounts = charge.columns
+    store.settle(changes, attempt.id, attempt.source.owner.user_id, **amounts, **store.settled(outcome, ms))
+    _note_settled(changes, attempt.model, attempt.billed_to, *(amounts[column.name] for column in _AMOUNTS))
+
+
+def revise_attempt(tx: Transaction, id: str, charge: Charge) -> None:
+    """Updates an open attempt's amounts."""
+    tx.execute(_REVISE, charge.columns | {"of": id})
 
 
 def raise_output(tx: Transaction, id: str, output: int, price: Callable[[Tokens], Decimal | None]) -> None:
@@ -106,9 +112,12 @@ def raise_output(tx: Transaction, id: str, output: int, price: Callable[[Tokens]
 
 def settle_orphans(tx: Transaction, run_id: str) -> Sequence[str]:
     """Settles, as estimates, the attempts that a crash or a cancel left open. Returns their ids."""
-    if ids := _settle(tx, _SETTLE_RUN, run_id, store.settled("interrupted")):
+    settled = precompiled.execute(tx, _SETTLE_RUN, store.settled("interrupted") | {"of": run_id})
+    for attempt in settled:
+        _note_settled(tx, *attempt[1:])
+    if settled:
         quotas.announce_room(tx)
-    return ids
+    return [id for id, *_ in settled]
 
 
 def unsettled_attempt(session: Session, run_id: str) -> tuple[str, str] | None:
@@ -121,11 +130,7 @@ def record_call(
     tx: Changes, source: Source, *, call_id: str, tool: str, agent: str | None, status: str, ms: int | None
 ) -> None:
     fields = {"call_id": call_id, "tool": tool, "agent": agent, "outcome": status, "duration_ms": ms}
-    usage = store.NewCallUsage(store.new_row(store.id_of_call(call_id), source, **fields))
-    if isinstance(tx, Transaction):
-        store.put_calls(tx, [usage])  # At once, since a run that ends in the same write sums its usage.
-    else:
-        tx.stage(usage)
+    store.put(tx, store.id_of_call(call_id), source, **fields)
     tx.publish(METERED, local=True)
     if ms is not None:
         tx.after_commit(lambda: metrics.labelled(metrics.TOOL_SECONDS, status).observe(ms / 1000))
@@ -140,12 +145,9 @@ def of_runs(session: Session, run_ids: Sequence[str]) -> dict[str, Usage]:
     return {run_id: found.get(run_id) or Usage() for run_id in run_ids}
 
 
-def _settle(tx: Transaction, which: Executable, of: str, values: dict[str, Any]) -> list[str]:
-    settled = precompiled.execute(tx, which, values | {"of": of})
-    for attempt in settled:
-        tx.after_commit(partial(_update_metrics, *attempt[1:]))
-        tx.publish(METERED, local=True)
-    return [id for id, *_ in settled]
+def _note_settled(changes: Changes, *model_and_amounts: Any) -> None:
+    changes.after_commit(partial(_update_metrics, *model_and_amounts))
+    changes.publish(METERED, local=True)
 
 
 def _update_metrics(model: str, billed_to: str, pico_usd: int | None, *tokens: int) -> None:

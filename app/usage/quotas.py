@@ -15,7 +15,7 @@ from sqlmodel import Session, col, select
 from app.auth.models import Team, User
 from app.core.db import precompiled
 from app.core.db.models import Owner
-from app.core.db.transaction import Transaction, UserTransaction
+from app.core.db.transaction import Changes, Transaction, UserTransaction
 from app.core.errors import RateLimited
 from app.core.ids import now
 from app.core.lease import is_alive
@@ -228,7 +228,7 @@ def _refusal(statuses: Iterable[QuotaStatus], unpriced_model: str | None) -> Quo
     return None
 
 
-def announce_room(tx: Transaction, owner: Owner | None = None) -> None:
+def announce_room(tx: Changes, owner: Owner | None = None) -> None:
     """After the commit, wakes the runs that now fit under the owner's quotas, or under any."""
     payers = {"payers": [*filter(None, (owner.user_id, owner.team_id)), DEPLOYMENT]} if owner else None
     tx.publish(ROOM, payers, local=True)

@@ -7,19 +7,21 @@ A team's log holds the events of the approvals that its approvers decide. Its nu
 none is used again after a member's events are erased.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel
-from sqlalchemy import BigInteger, bindparam, column, func, insert, table
+from sqlalchemy import BigInteger, bindparam, column, func, table
 from sqlmodel import Session, col, select
 
+from app.core import jsontext
 from app.core.db import precompiled
 from app.core.db.columns import Unparsed
 from app.core.db.database import Database
 from app.core.db.models import Owner
+from app.core.db.row_writes import RowInsert
 from app.core.db.sizes import StoredBytes
 from app.core.db.statements import table_of
 from app.core.db.transaction import Changes, Transaction
@@ -199,7 +201,6 @@ LAST_STEPS: dict[Stream, WatchedValue] = {
     ),
 }
 """A run's is empty only if the run is gone."""
-_ADD = insert(table_of(Event))
 
 
 def topic(stream: Stream, id: str) -> str:
@@ -224,8 +225,49 @@ def append(tx: Transaction, events: list[NewEvent]) -> None:
                 if (log := topic(stream, id)) not in steps:
                     steps[log] = _previous_step(tx, stream, id)
                 row[f"{stream}_step"] = steps[log] = steps[log] + 1
-    precompiled.execute_many(tx, _ADD, rows)
+    ADD_NUMBERED.execute(tx, rows)
     posted = [event.row for event in events if event.to_webhooks and event.row["type"] in outbox.TYPES]
     outbox.post(tx, [(row["user_id"], _envelope(row)) for row in posted])
-    for log, step in steps.items():
-        tx.publish(log, {"step": step})
+    announce(tx, steps.items())
+
+
+def announce(changes: Changes, last_steps: Iterable[Sequence[Any]]) -> None:
+    """Takes each log's topic and last step."""
+    for log, step in last_steps:
+        changes.publish(log, {"step": step})
+
+
+class _AddNumbered(RowInsert):
+    """As `append`, in a conditional write. That takes only a run's events, and none that a webhook or a team gets."""
+
+    def sql(self, parameter: str, where: str, *, on_postgres: bool) -> str:
+        greatest, milliseconds = ("greatest", _MS_ON_POSTGRES) if on_postgres else ("max", _MS_ON_SQLITE)
+        floors = {
+            "user": f"SELECT {milliseconds.format('max(created_at)')} FROM restores",
+            "run": f"SELECT {milliseconds.format('restored_at')} FROM runs WHERE id = r.run_id",
+        }
+        steps = ", ".join(
+            f"""row_number() OVER (PARTITION BY {log}_id ORDER BY id) + {greatest}(
+                coalesce((SELECT max({log}_step) FROM events WHERE {log}_id = r.{log}_id), 0),
+                coalesce(({floor}), 0))"""
+            for log, floor in floors.items()
+        )
+        names = ", ".join(f'"{name}"' for name in self.columns if not name.endswith("_step"))
+        sql = f"""INSERT INTO events ({names}, user_step, run_step)
+        SELECT {names}, {steps} FROM {self.source(parameter, on_postgres=on_postgres)} WHERE {where}"""
+        return f"{sql} RETURNING user_id, user_step, run_id, run_step" if on_postgres else sql
+
+
+_MS_ON_POSTGRES = "ceil(extract(epoch FROM {0}) * 1000)"
+_MS_ON_SQLITE = "strftime('%s', substr({0}, 1, 19)) * 1000 + (substr({0}, 21) + 999) / 1000"
+ADD_NUMBERED = _AddNumbered(Event)
+_LAST_STEPS_ON_SQLITE = """
+    SELECT value, coalesce(
+        (SELECT max(user_step) FROM events WHERE user_id = value),
+        (SELECT max(run_step) FROM events WHERE run_id = value))
+    FROM json_each(?)"""
+
+
+def last_steps_on_sqlite(rows: Sequence[Mapping[str, Any]]) -> tuple[str, str]:
+    """A query and its argument, for the logs of these events. A procedure cannot return their steps."""
+    return _LAST_STEPS_ON_SQLITE, jsontext.dumps([*{row[key] for row in rows for key in ("user_id", "run_id")}])

@@ -14,11 +14,12 @@ from time import monotonic
 from typing import Any, Generic, TypeVar
 
 from prometheus_client import Histogram
-from sqlalchemy import ColumnElement, Select, Text, bindparam, cast, update
+from sqlalchemy import ColumnElement, Integer, Select, String, Text, bindparam, cast, update
 from sqlmodel import Session, col, select
 
 from app.core import metrics
 from app.core.db import precompiled
+from app.core.db.row_writes import Condition, Expected
 from app.core.db.sizes import without_large_columns
 from app.core.db.statements import table_of
 from app.core.db.transaction import Changes, Transaction, UserTransaction
@@ -60,6 +61,17 @@ class WorkLease(Generic[W]):
         if work is None or work.epoch != self.epoch:
             raise LeaseLost(self.id)
         return work
+
+    @property
+    def is_held(self) -> Expected:
+        """The same check, for a conditional write."""
+        return _is_at_epoch(self.table).of(self.user_id, id=self.id, epoch=self.epoch)
+
+
+@cache
+def _is_at_epoch(table: type[Work]) -> Condition:
+    sql = f"r.epoch = (SELECT epoch FROM {table.__tablename__} WHERE id = r.id {{lock}})"
+    return Condition(sql, id=String(), epoch=Integer())
 
 
 def acquire(tx: UserTransaction, table: type[W], work: Work, *, holder: str) -> WorkLease[W] | None:

@@ -42,7 +42,7 @@ async def warm_user(deployment, proxy, vendor):
 async def test_the_statement_stores_what_the_transaction_stores(service, user, notes, monkeypatch):
     """Times and JSON are compared as text on SQLite, so both ways must spell them alike."""
     await user.allow("notes.write_note")
-    writer, in_transactions = service.services.call_writer, []
+    writer, in_transactions = service.services.conditional_writer, []
     write = writer.write_in_transaction
     monkeypatch.setattr(writer, "write_in_transaction", lambda *given: in_transactions.append(given) or write(*given))
     body = {"tool": "notes.write_note", "arguments": {"key": "é\0'", "text": "😀\n"}, "metadata": {"tag": 'é"'}}
@@ -50,7 +50,7 @@ async def test_the_statement_stores_what_the_transaction_stores(service, user, n
     in_transactions.clear()
     by_statement = await user.post("/v1/calls", body)
     assert in_transactions == []
-    monkeypatch.setattr(writer, "_by_chain", lambda writes: {})
+    monkeypatch.setattr(writer._ledger, "can_presign", lambda chain: False)
     by_transaction = await user.post("/v1/calls", body)
     assert len(in_transactions) == 2
 
@@ -109,11 +109,10 @@ async def test_a_statement_whose_reply_is_lost_is_stored_once(
     assert (await warm_user.post("/v1/ledger/verify", {}))["intact"]
 
 
-@needs_postgres
-async def test_a_runs_calls_need_no_transaction_and_number_their_events_without_gaps(
+async def test_a_runs_turns_and_calls_need_no_transaction_and_number_their_events_without_gaps(
     service, user, notes, model, monkeypatch
 ):
-    model.respond, writer, in_transactions = obey, service.services.call_writer, []
+    model.respond, writer, in_transactions = obey, service.services.conditional_writer, []
     await user.call("notes.read_note", {"key": "k"})
     write = writer.write_in_transaction
     monkeypatch.setattr(writer, "write_in_transaction", lambda *given: in_transactions.append(given) or write(*given))
@@ -135,7 +134,7 @@ async def test_a_new_call_does_not_overwrite_one_stored_since_the_statements_sna
     await user.allow("notes.write_note")
     await user.call("notes.write_note", NOTE)
     vendor.calls.clear()
-    db, writer = service.services.db, service.services.call_writer
+    db, writer = service.services.db, service.services.conditional_writer
     store = writer.write_in_one_statement
     other = await asyncpg.connect(service.services.settings.database_url)
 
@@ -146,7 +145,8 @@ async def test_a_new_call_does_not_overwrite_one_stored_since_the_statements_sna
         statement = asyncio.create_task(store(connection, writes, paused, committed))
         while not await other.fetchval("SELECT cardinality(pg_blocking_pids($1))", connection.get_server_pid()):
             assert not statement.done()
-        rival = writes[0].call.column_values | {"in_flight": False, "status": "cancelled", "finished_at": now()}
+        [row] = [item.row for item in writes[0].changes.staged if getattr(item, "row", {}).get("in_flight")]
+        rival = row | {"in_flight": False, "status": "cancelled", "finished_at": now()}
         await db.write_for(rival["user_id"], lambda tx: tx.add(Call(**rival)))
         await other.close()
         return await statement

@@ -47,8 +47,6 @@ async def test_values_defaults_and_results_are_converted_alike(service):
 
 
 async def test_a_computed_default_is_never_left_null(service):
-    if service.services.settings.on_postgres:
-        pytest.skip("SQLAlchemy computes it there")
     row = {name: value for name, value in VALUES.items() if name != "created_at"} | {"id": new_id("sess")}
     with pytest.raises(TypeError, match="created_at"):
         await service.services.db.write(lambda tx: precompiled.execute(tx, insert(SESSIONS), row), lock=())

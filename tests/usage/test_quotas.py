@@ -131,10 +131,9 @@ async def test_a_hold_ends_with_its_process(deployment, model):
     await set_quota(survivor.admin, "tokens", 1000, user=user.name)
     charges = {"estimate": Charge(Tokens(input=7), Decimal(0)), "most": Charge(Tokens(output=1000), Decimal(0))}
     async with deployment.running(worker=False) as stopping:
-        id = await stopping.services.db.write(
-            lambda tx: meter.open_attempt(
-                tx, source, model="m", agent=None, holder=stopping.services.heartbeat.id, **charges
-            ),
+        attempt = meter.Attempt(source, "m", None, **charges)
+        await stopping.services.db.write(
+            lambda tx: meter.open_attempt(tx, attempt, holder=stopping.services.heartbeat.id),
             lock=source.owner.user_id,
         )
         run = await user.start()
@@ -142,7 +141,7 @@ async def test_a_hold_ends_with_its_process(deployment, model):
 
     assert (await user.settled(run))["output"] == "At last."
     assert [(quota["used"], quota["held"]) for quota in await user.list("/v1/quotas")] == [("127", "0")]
-    assert (await survivor.services.db.get(UsageRecord, id)).outcome is None
+    assert (await survivor.services.db.get(UsageRecord, attempt.id)).outcome is None
 
 
 @pytest.mark.parametrize(("period", "tz"), [("day", "Asia/Kathmandu"), ("month", "America/St_Johns"), ("day", "UTC")])

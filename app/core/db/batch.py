@@ -55,8 +55,11 @@ class Write:
         return self.locks[0] if self.locks else id(self)
 
 
-CallProcedure = Callable[[str, Sequence[str]], Awaitable[bool]]
-"""Runs SQLite statements that read their arguments as `NEW.p1` and so on. Returns whether they were committed."""
+CallProcedure = Callable[[str, Sequence[str], tuple[str, str] | None], Awaitable[Sequence[Any] | None]]
+"""Runs SQLite statements that read their arguments as `NEW.p1` and so on. Returns None unless they were committed.
+
+Then it runs the query, if one is given with its argument, and returns its rows.
+"""
 
 
 class BulkWriter(Protocol[T]):

@@ -67,13 +67,13 @@ class Database:
         """A write under the user's lock."""
         return await self.write(lambda tx: apply(tx.lock_user(user_id)), lock=[user_id, *also_lock], is_long=is_long)
 
-    async def write_in_bulk(self, writer: BulkWriter[T], user_id: str, item: T) -> bool:
-        """Stores `item` together with the others that are waiting. Returns false if the writer left it out."""
+    def write_in_bulk(self, writer: BulkWriter[T], user_id: str, item: T) -> asyncio.Future[bool]:
+        """Stores `item` together with the others that are waiting. Gives false if the writer left it out."""
         done: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
         # All users share a statement, unless it would find this user's lock taken by our own transaction.
         own = self._queue_for([user_id])
         (own if own.may_lock(user_id) else self._queues[-1]).submit(BulkWrite(writer, item, user_id, done))
-        return await done
+        return done
 
     async def read(self, query: Callable[[Session], T]) -> T:
         """For look-ups that an index bounds."""

@@ -40,6 +40,8 @@ _BEGIN_BATCH = (
 )
 _BEGIN_WITHOUT_LOCATION_CHECK = text(_BEGIN_BATCH + "true")
 _LIMIT_LOCK_WAIT = f"set_config('lock_timeout', '{LOCK_WAIT_SECONDS}s', true) IS NOT NULL"
+_BULK_PLANNING = {"plan_cache_mode": "force_generic_plan", "enable_seqscan": "off", "jit": "off"}
+"""Bulk statements take longer to plan than to run, and a plan that scans a small table would outlast its growth."""
 
 
 @dataclass
@@ -79,13 +81,13 @@ class Postgres:
         self._store_location: Callable[[Transaction], None] = lambda tx: None
         self._reads: set[asyncio.Task[Any]] = set()
 
-    async def _connect(self, statement_seconds: float) -> DirectConnection:
+    async def _connect(self, statement_seconds: float, **planning: str) -> DirectConnection:
         limits = {
             "lock_timeout": _ms(LOCK_WAIT_SECONDS),
             "statement_timeout": _backstop_ms(statement_seconds),
             "idle_in_transaction_session_timeout": _ms(self.timeouts.statements),
         }
-        return await self._connector.connect(limits)
+        return await self._connector.connect(limits | planning)
 
     async def read(self, query: Callable[[Connection], T]) -> T:
         # Cancelling a query would cost its connection.
@@ -126,7 +128,7 @@ class Postgres:
             try:
                 async with self._watchdog.watch(self.timeouts.brief) as operation:
                     if bulk.connection is None or bulk.connection.is_closed():
-                        bulk.connection = await self._connect(self.timeouts.brief)
+                        bulk.connection = await self._connect(self.timeouts.brief, **_BULK_PLANNING)
                     operation.writes_on, is_sent = bulk.connection, True
                     return await writer.write_in_one_statement(bulk.connection, items, self._bulk_condition, committed)
             except Exception as error:

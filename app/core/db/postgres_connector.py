@@ -61,7 +61,7 @@ class Connector:
         self._connections: WeakSet[DirectConnection] = WeakSet()
         self.has_connected = False
 
-    async def connect(self, session_settings: Mapping[str, int] | None = None) -> DirectConnection:
+    async def connect(self, session_settings: Mapping[str, int | str] | None = None) -> DirectConnection:
         """Tries each host, the last good one first. A pooler's sessions are shared, so they get no settings."""
         for dsn in self._dsns:
             try:
@@ -90,7 +90,7 @@ class Connector:
     async def aclose(self) -> None:
         await asyncio.gather(*(connection.close() for connection in list(self._connections)))
 
-    async def _connect_to(self, dsn: str, session_settings: Mapping[str, int]) -> DirectConnection:
+    async def _connect_to(self, dsn: str, session_settings: Mapping[str, int | str]) -> DirectConnection:
         is_pooled = self._is_pooled
         options: Any = {"connection_class": PooledConnection, "statement_cache_size": 0} if is_pooled else {}
         connection: DirectConnection = await asyncpg.connect(

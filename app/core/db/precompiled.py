@@ -1,19 +1,23 @@
 """Runs the prebuilt Core statements of hot paths.
 
-On SQLite, SQLAlchemy's execution costs several times what an indexed statement does. So there a statement is compiled
-once, with its types' conversions, and given to the driver. On PostgreSQL the round trip costs more than either.
+SQLAlchemy's execution costs several times what an indexed statement does. So each is compiled once, with its types'
+conversions, and given to the driver.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from sqlalchemy import Connection, Dialect, Insert
+from sqlalchemy import Connection, Dialect, Float, Insert
 from sqlalchemy.sql.schema import ScalarElementColumnDefault
+from sqlalchemy.types import TypeEngine
 from sqlmodel import Session
+
+T = TypeVar("T")
 
 Values = Mapping[str, Any]
 _Convert = Callable[[Any], Any] | None
+_FLOAT_OID, _NUMERIC_OID = 701, 1700
 
 
 class _Compiled(NamedTuple):
@@ -26,11 +30,12 @@ class _Compiled(NamedTuple):
 def execute(session: Session, statement: Any, values: Values) -> Sequence[Sequence[Any]]:
     """Returns the rows, if any. It does not flush the session, and `statement` may have no expanding IN."""
     connection = _bound_connection(session)
-    if connection.dialect.name != "sqlite":
-        result = connection.execute(statement, values)
-        return result.all() if result.returns_rows else []
     compiled = _compile(statement, tuple(values), connection.dialect)
-    rows: list[Sequence[Any]] = connection.connection.execute(compiled.sql, _bind(compiled, values)).fetchall()
+    parameters = _bind(compiled, values)
+    if connection.dialect.name == "sqlite":
+        rows: Sequence[Sequence[Any]] = connection.connection.execute(compiled.sql, parameters).fetchall()
+    else:
+        rows = _on_asyncpg(connection, lambda driver: driver.fetch(compiled.sql, *parameters))
     if not any(compiled.columns):
         return rows
     return [
@@ -43,12 +48,32 @@ def execute_many(session: Session, statement: Any, rows: Sequence[Values]) -> No
     """Each of `rows` must have the same keys."""
     if not rows:
         return
-    connection = _bound_connection(session)
-    if connection.dialect.name != "sqlite":
-        connection.execute(statement, rows)
+    if len(rows) == 1:
+        execute(session, statement, rows[0])
         return
+    connection = _bound_connection(session)
     compiled = _compile(statement, tuple(rows[0]), connection.dialect)
-    connection.connection.executemany(compiled.sql, [_bind(compiled, row) for row in rows])
+    parameters = [_bind(compiled, row) for row in rows]
+    if connection.dialect.name == "sqlite":
+        connection.connection.executemany(compiled.sql, parameters)
+    else:
+        _on_asyncpg(connection, lambda driver: driver.executemany(compiled.sql, parameters))
+
+
+def _on_asyncpg(connection: Connection, run: Callable[[Any], Awaitable[T]]) -> T:
+    """A connection that is lost, or is left in mid-statement, leaves the pool, as it does in SQLAlchemy's hands."""
+    adapted: Any = connection.connection.dbapi_connection
+    try:
+        result: T = adapted.run_async(run)
+    except Exception as error:
+        if not (isinstance(error, OSError) or adapted.driver_connection.is_closed()):
+            raise
+        connection.invalidate(error)
+        raise ConnectionError("the connection to the database was lost") from error
+    except BaseException as error:
+        connection.invalidate(error)
+        raise
+    return result
 
 
 def _bound_connection(session: Session) -> Connection:
@@ -76,5 +101,10 @@ def _compile(statement: Any, names: tuple[str, ...], dialect: Dialect) -> _Compi
         compiled.string,
         [(name, bind.type.dialect_impl(dialect).bind_processor(dialect)) for name, bind in binds],
         defaults,
-        [column.type.dialect_impl(dialect).result_processor(dialect, None) for column in statement.exported_columns],
+        [_result_converter(column.type, dialect) for column in statement.exported_columns],
     )
+
+
+def _result_converter(kind: TypeEngine[Any], dialect: Dialect) -> _Convert:
+    """Only numbers are converted by the type that PostgreSQL reports, which is the column's own."""
+    return kind.dialect_impl(dialect).result_processor(dialect, _FLOAT_OID if isinstance(kind, Float) else _NUMERIC_OID)

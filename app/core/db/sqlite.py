@@ -126,7 +126,9 @@ class Sqlite:
     async def write_in_bulk(self, writer: BulkWriter[T], items: Sequence[T], committed: Changes, queue: int) -> list[T]:
         return await writer.write_in_procedure(self._call_procedure, items, committed)
 
-    async def _call_procedure(self, body: str, arguments: Sequence[str]) -> bool:
+    async def _call_procedure(
+        self, body: str, arguments: Sequence[str], query: tuple[str, str] | None
+    ) -> Sequence[Any] | None:
         """A trigger on a view makes the statements and their commit one step, so the thread needs the GIL only once."""
 
         def run(connection: sqlite3.Connection) -> bool:
@@ -144,7 +146,10 @@ class Sqlite:
 
         async with self._writing:
             connection: Any = self._writer.connection.driver_connection
-            return await asyncio.get_running_loop().run_in_executor(self._committer, run, connection)
+            if not await asyncio.get_running_loop().run_in_executor(self._committer, run, connection):
+                return None
+            rows: Sequence[Any] = connection.execute(query[0], query[1:]).fetchall() if query else ()
+            return rows
 
     async def truncate_log(self) -> None:
         """Moves the log into the file and empties it, so that neither holds an old version of any page."""

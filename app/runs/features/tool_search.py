@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 
 from app.agent.prompt import Prompt, ToolSpec
 from app.agent.search import SearchEntry
@@ -75,26 +74,24 @@ class ToolSearchFeature(Feature):
     def on_result(self, call: CallData, entry: ToolEntry) -> ToolEntry:
         """A model may guess a tool's arguments from its name in the index. It sees the definition from then on."""
         if entry.name in self._findable and entry.name not in self._loaded:
-            self._loaded = _add_loaded(self._loaded, [entry.name])
-            self.journal.with_next_write(lambda tx: self._load(tx, [entry.name]))
+            self._load([entry.name])
         return entry
 
     async def _search(self, context: CallContext) -> BuiltInWrite:
         query, limit = context.call.arguments["query"], int(context.call.arguments.get("limit", _DEFAULT_LIMIT))
         names = await best_names(self.services.processes, self.run.user_id, self._entries(), query, limit)
         text = await self._describe(names)
+        self._load(names)
 
         def load(tx: UserTransaction, _: Call) -> Done:
-            self._load(tx, names)
+            store.save_session(tx, self.run, self.journal.state)  # With the outcome, which is never made again.
             return done(text)
 
         return load
 
-    def _load(self, tx: UserTransaction, names: Sequence[str]) -> None:
-        loaded = store.update_session_state(
-            tx, self.run.session_id, _STATE_KEY, lambda old: _add_loaded(old or [], names)
-        )
-        tx.after_commit(partial(setattr, self, "_loaded", loaded))
+    def _load(self, names: Sequence[str]) -> None:
+        self._loaded = _add_loaded(self._loaded, names)
+        self.journal.set_state(_STATE_KEY, self._loaded)
 
     async def _describe(self, names: Sequence[str]) -> str:
         """A function's signature stays in the transcript, so in code mode the start of the prompt never changes."""

@@ -14,7 +14,6 @@ from app.core.errors import UpstreamFailed
 from app.core.ids import new_id
 from app.llm.errors import ModelError
 from app.llm.estimate import estimate_input, estimate_text
-from app.runs import store
 from app.runs.event_schemas import CompactionDone
 from app.runs.execution import RunExecution
 from app.runs.journal import RunJournal
@@ -81,11 +80,7 @@ class TokenCounter:
 
     def save(self) -> None:
         """Stores the state with the journal's next write."""
-        state = self.state.model_dump(exclude_defaults=True)
-        session_id = self._journal.run.session_id
-        self._journal.with_next_write(
-            lambda tx: store.update_session_state(tx, session_id, _STATE_KEY, lambda _: state)
-        )
+        self._journal.set_state(_STATE_KEY, self.state.model_dump(exclude_defaults=True))
 
 
 class Compactor:

@@ -66,6 +66,7 @@ from app.policy.service import load_options
 from app.runs import connection_waits
 from app.runs.delays import QuotaWaker
 from app.runs.deps import RunServices
+from app.runs.local_worker import LocalWorker
 from app.runs.providers import Providers
 from app.runs.skill_format import OperatorSkills
 from app.runs.streams import LiveTurns
@@ -183,6 +184,7 @@ async def _build_services(settings: Settings, stack: AsyncExitStack) -> Services
         sandbox=closing(Sandbox()),
         quota_waker=QuotaWaker(core),
         task_poller=TaskPoller(calls),
+        local_worker=LocalWorker(),
     )
     key_sets = KeySets(base.outbound)
     return Services(

@@ -88,8 +88,8 @@ class Access:
     quotas: BindingQuotas
     team_keys: frozenset[str]
     """The model providers that the user's team has its own key for."""
-    has_call_webhook: bool
-    """Whether a webhook gets `call.finished` for this user."""
+    webhook_types: frozenset[str]
+    """The types of this user's events that a webhook gets."""
     is_verified: bool = True
     """Whether `versions` was read from the database for this request."""
     tools: dict[tuple[str, str], ToolInfo] = field(default_factory=dict)
@@ -159,7 +159,7 @@ class AccessCache:
             has_session_approvals=has_session_approvals(session, user_id),
             quotas=quotas.binding(session, user_id, team_id),
             team_keys=model_keys.providers_of(session, team_id),
-            has_call_webhook=outbox.has_subscriber(session, "call.finished", user.team if user else None),
+            webhook_types=outbox.subscribed_types(session, user.team if user else None),
         )
 
     async def tool(self, access: Access, connection_id: str, name: str) -> ToolInfo | None:

@@ -85,7 +85,8 @@ class CallSender:
 
     async def send(self, authorization: Authorization, client: UpstreamClient) -> None:
         """Sends a claimed call once, and stores what came of it."""
-        self._needs_finished_event = authorization.access.has_call_webhook and self._context.call.run_id is None
+        has_webhook = "call.finished" in authorization.access.webhook_types
+        self._needs_finished_event = has_webhook and self._context.call.run_id is None
         with LargeReplySlot(self._services.pool.large_replies, self._context.call.user_id) as slot:
             await self._send(authorization, client, slot)
 

@@ -77,6 +77,10 @@ class SnapshotCache:
         held = self._cache.get(connection_id)
         return held if held and monotonic() - held.checked_at < _TRUSTED_SECONDS else None
 
+    def at_version(self, connection_id: str, version: int | None) -> Snapshot | None:
+        held = self._cache.get(connection_id)
+        return held if held and held.version == version else None
+
     async def read(self, connection_id: str) -> Snapshot | None:
         """None if the connection was never listed."""
         began, invalidations = monotonic(), self._invalidations

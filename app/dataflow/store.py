@@ -11,7 +11,7 @@ from sqlmodel import Session
 from app.core.db import precompiled
 from app.core.db.row_writes import RowInsert, StagedRow
 from app.core.db.statements import build_upsert, table_of
-from app.core.db.transaction import UserTransaction
+from app.core.db.transaction import Changes, UserTransaction
 from app.core.ids import now
 from app.dataflow.addresses import Address, key_of
 from app.dataflow.contents import PersonText
@@ -36,8 +36,8 @@ def _renewing(insert: Any) -> Any:
 
 _ADD_READ = RowInsert(FlowRead, on_conflict=())
 _RENEW_READ = build_upsert(FlowRead, _renewing)
-_ADD_ADDRESS = build_upsert(FlowAddress, lambda insert: insert.on_conflict_do_nothing())
-_ADD_TEXT = build_upsert(FlowText, _renewing)
+_ADD_ADDRESS = RowInsert(FlowAddress, on_conflict=())
+_ADD_TEXT = RowInsert(FlowText, on_conflict=("last_at",))
 
 
 class Read(NamedTuple):
@@ -216,16 +216,15 @@ def mark_incomplete(tx: UserTransaction, scope: FlowScope) -> None:
     _insert_facts(tx, scope, [(_FULL, Fact("", "incomplete", scope.call_id))])
 
 
-def add_person_texts(tx: UserTransaction, scope: FlowScope, texts: Sequence[PersonText]) -> None:
-    tx.flush()
+def add_person_texts(tx: Changes, scope: FlowScope, texts: Sequence[PersonText]) -> None:
     at, whose = now(), {"user_id": scope.user_id, "session_id": scope.session_id}
     by_id = {key_of(scope.session_id or "", each.text): each.text for each in texts if each.text}
     rows = [whose | {"id": id, "text": text, "created_at": at, "last_at": at} for id, text in by_id.items()]
-    precompiled.execute_many(tx, _ADD_TEXT(tx), rows)
+    _ADD_TEXT.write(tx, *rows)
     add_person_addresses(tx, scope, [address for each in texts for address in each.addresses])
 
 
-def add_person_addresses(tx: UserTransaction, scope: FlowScope, addresses: Iterable[Address]) -> None:
+def add_person_addresses(tx: Changes, scope: FlowScope, addresses: Iterable[Address]) -> None:
     _insert_facts(tx, scope, ((0, fact) for fact in person_facts(addresses)))
 
 
@@ -241,7 +240,7 @@ def person_texts(session: Session, scope: FlowScope) -> Sequence[str]:
     return session.scalars(latest.order_by(_TEXTS.last_at.desc()).limit(MAX_PERSON_TEXTS)).all()
 
 
-def _insert_facts(tx: UserTransaction, scope: FlowScope, numbered: Iterable[tuple[int, Fact]]) -> None:
+def _insert_facts(tx: Changes, scope: FlowScope, numbered: Iterable[tuple[int, Fact]]) -> None:
     whose = {"session_id": scope.session_id, "user_id": scope.user_id, "created_at": now()}
     rows = [whose | fact._asdict() | {"number": number} for number, fact in numbered]
-    precompiled.execute_many(tx, _ADD_ADDRESS(tx), rows)
+    _ADD_ADDRESS.write(tx, *rows)

@@ -7,13 +7,15 @@ import re
 from collections.abc import Collection
 from typing import get_args
 
-from sqlalchemy import update
+from sqlalchemy import String, update
 from sqlmodel import Session, col, select
 
 from app.auth.models import User
 from app.auth.principal import Principal
 from app.auth.schemas import TokenCreate
 from app.core.db.database import Database
+from app.core.db.models import Owner
+from app.core.db.row_writes import Condition, Expected
 from app.core.db.transaction import Transaction
 from app.core.errors import Conflict, Forbidden, Invalid
 from app.policy.engine import AgentRef
@@ -23,6 +25,11 @@ from app.runs.schemas import ReferenceField, References
 
 ID = re.compile(r"agent_[0-9a-f]{30}")
 REFERENCE_FIELDS: tuple[ReferenceField, ...] = get_args(ReferenceField)
+_IS_USABLE = Condition(
+    f"(SELECT scope FROM agents WHERE id = r.id {{keep}}) IN (r.user_id, r.team_id, '{SHARED}')",
+    id=String(),
+    team_id=String(),
+)
 NOUNS: dict[ReferenceField, str] = {"sub_agents": "agent", "skills": "skill"}
 
 
@@ -66,6 +73,11 @@ def require_usable(tx: Transaction, user_id: str, ids: Collection[str]) -> None:
     usable = select(Agent.id).where(col(Agent.id).in_(ids), col(Agent.scope).in_([user_id, team_id, SHARED]))
     if missing := set(ids) - set(tx.exec(usable.with_for_update(read=True, key_share=True))):
         raise not_found(min(missing))
+
+
+def is_usable(owner: Owner, id: str) -> Expected:
+    """The same, for a conditional write."""
+    return _IS_USABLE.of(owner.user_id, id=id, team_id=owner.team_id)
 
 
 def references_of(session: Session, agent: Agent) -> dict[ReferenceField, References]:

@@ -3,6 +3,7 @@ from dataclasses import dataclass
 from app.calls.deps import CallServices
 from app.calls.task_poller import TaskPoller
 from app.runs.delays import QuotaWaker
+from app.runs.local_worker import LocalWorker
 from app.runs.providers import Providers
 from app.runs.skill_format import OperatorSkills
 from app.runs.streams import LiveTurns
@@ -19,3 +20,4 @@ class RunServices(CallServices):
     sandbox: Sandbox
     quota_waker: QuotaWaker
     task_poller: TaskPoller
+    local_worker: LocalWorker

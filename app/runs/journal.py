@@ -12,14 +12,18 @@ from sqlmodel import Session
 
 from app.agent.budget import Spent
 from app.agent.transcript import AssistantEntry, TranscriptEntry
+from app.calls.store import access_is_current
 from app.core.db.errors import Unwritable
 from app.core.db.row_writes import Expected
 from app.core.db.transaction import Changes, UserTransaction
 from app.core.errors import DeputizeError, Unavailable
-from app.runs import run_tree, store, transcripts
+from app.runs import lifecycle, run_tree, store, transcripts
 from app.runs.deps import RunServices
+from app.runs.event_schemas import RunFinished
 from app.runs.models import Conversation, ConversationData, Run, RunData
 from app.runs.schemas import Plan
+from app.usage.meter import Charge
+from app.work import fairness
 from app.work.conditional_writes import ConditionalWrite
 from app.work.leases import WorkLease
 
@@ -42,9 +46,11 @@ class _Pending:
     has_state: bool = False
     length: int | None = None
     """The transcript's, once they are stored. None if they add no entry."""
+    charges: list[Charge] = field(default_factory=list)
 
     def put_before(self, earlier: "_Pending") -> None:
         self.changes[:0] = earlier.changes
+        self.charges += earlier.charges
         self.needs_transaction |= earlier.needs_transaction
         self.has_state |= earlier.has_state
         self.length = self.length or earlier.length
@@ -123,9 +129,13 @@ class RunJournal:
         self._pending.changes.append(change)
         self._pending.needs_transaction = True
 
-    def stage(self, change: Callable[[Changes], object]) -> None:
-        """As `with_next_write`, for a change that needs no query. A write of only such changes is one statement."""
+    def stage(self, change: Callable[[Changes], object], *charges: Charge) -> None:
+        """As `with_next_write`, for a change that needs no query. A write of only such changes is one statement.
+
+        `charges` are those of the model requests that it settles.
+        """
         self._pending.changes.append(change)
+        self._pending.charges += charges
 
     def set_state(self, key: str, value: Any) -> None:
         """It is stored with the next write."""
@@ -152,11 +162,41 @@ class RunJournal:
         await self._finish_conditional_write()
         if self._pending.needs_transaction:
             return False
-        pending, self._pending = self._pending, _Pending()
-        lease, changes = self.lease, Changes([self.lease.user_id])
-        store.stage_progress(changes, lease, turns=self.spent.turns, seconds_worked=self.seconds_worked)
-        self._apply(pending, changes)
+        changes = Changes([self.lease.user_id])
+        store.stage_progress(changes, self.lease, turns=self.spent.turns, seconds_worked=self.seconds_worked)
+        self._apply(self._pending, changes)
         change(changes)
+        return await self._write_conditionally(changes, expected)
+
+    async def try_complete(self, output: Any) -> bool:
+        """Ends the run in one statement. Returns false, with nothing stored, if that takes a transaction."""
+        await self._finish_conditional_write()
+        services, user_id = self.services, self.lease.user_id
+        access = await services.access_cache.recent(user_id)
+        has_relatives = self.run.parent_run_id or self.run.has_children
+        may_have_webhook = RunFinished.type in access.webhook_types or access.team_id != self.run.team_id
+        if self._pending.needs_transaction or has_relatives or may_have_webhook:
+            return False
+        if (stored := await services.db.read(partial(run_tree.load_with_totals, self.lease.id))) is None:
+            return False
+        run, usage, warnings = stored
+        run.turns, run.seconds_worked, changes = self.spent.turns, self.seconds_worked, Changes([user_id])
+        for change in self._pending.changes:
+            change(changes)
+        usage = run_tree.total([usage, *(charge.usage for charge in self._pending.charges)])
+        lifecycle.complete_alone(run, output, usage, warnings, changes)
+        store.stage_end(changes, run, self.state, length=self.first_position + len(self.entries))
+        limits = {"running": services.settings.max_running_runs, "queued": services.settings.max_queued_runs}
+        expected = [
+            access_is_current(user_id, access.versions),
+            store.has_no_unread(run),
+            fairness.has_free_place(Run, user_id, **limits),
+        ]
+        return await self._write_conditionally(changes, expected)
+
+    async def _write_conditionally(self, changes: Changes, expected: Sequence[Expected]) -> bool:
+        """`changes` holds the pending ones."""
+        lease, pending, self._pending = self.lease, self._pending, _Pending()
 
         def take_back_unless_stored(stored: asyncio.Future[bool]) -> None:
             self._conditional_write, error = None, stored.exception()

@@ -12,7 +12,7 @@ from app.calls.models import Call
 from app.calls.schemas import RunWaiting, Wait, waits_of, with_links
 from app.core import jsontext
 from app.core.db.models import Actor, Owner
-from app.core.db.transaction import UserTransaction
+from app.core.db.transaction import Changes, UserTransaction
 from app.core.errors import Conflict, NotFound
 from app.core.ids import new_id, now
 from app.core.schemas import Problem
@@ -27,6 +27,7 @@ from app.runs.schemas import Plan
 from app.runs.streams import PartialText
 from app.runs.transcripts import result_entry
 from app.usage import meter
+from app.usage.schemas import Usage
 from app.work import events, jobs, leases
 
 _TITLE_LENGTH = 80
@@ -51,7 +52,7 @@ def find_session(session: Session, owner: Owner, id: str) -> Conversation:
 
 
 def accept_run(
-    tx: UserTransaction,
+    tx: Changes,
     owner: Owner,
     actor: Actor,
     conversation: ConversationData,
@@ -61,9 +62,10 @@ def accept_run(
     id: str,
     metadata: Mapping[str, str] | None = None,
     images_digest: ReadyDigest | None = None,
+    holder: str | None = None,
     **columns: Any,
 ) -> RunData:
-    """Stores a checked run and queues it. A run with a `Plan.job` has no `content`.
+    """Stores a checked run, and queues it or leases it to `holder`. A run with a `Plan.job` has no `content`.
 
     No session tracks the run that it returns, so store a later change with `store.save`.
     """
@@ -71,15 +73,21 @@ def accept_run(
         raise Conflict("session_busy", "This session has an unfinished run. Wait for it, or cancel it.", run_id=busy)
     text = "\n".join(part.text for part in content if isinstance(part, Text))
     title = conversation.title or " ".join(text[:400].split())[:_TITLE_LENGTH] or None
-    store.put_session(tx, conversation, title=title, active_run_id=id, latest_run_id=id)
+    length = conversation.length + bool(content)
+    store.put_session(tx, conversation, title=title, length=length, active_run_id=id, latest_run_id=id)
     fields: dict[str, Any] = {"id": id, "created_at": now(), "status": "queued", "session_id": conversation.id}
     fields |= {"plan": plan.model_dump(mode="json"), "meta": conversation.meta | dict(metadata or {})}
     fields |= plan.model_dump(include={"model", "agent", "agent_id", "agent_version"})
     run = DetachedRun.of(fields | owner.columns | columns)
-    leases.queue(tx, run)
+    if holder:
+        run.queued_at = run.created_at
+        leases.acquire(tx, Run, run, holder=holder)
+        _start(tx, run)
+    else:
+        leases.queue(tx, run)
     store.add_run(tx, run)
     if content:
-        transcripts.append(tx, run, UserEntry(content=list(content)))
+        transcripts.add_at(run, conversation.length, UserEntry(content=list(content)), tx)
     images = [part.data for part in content if isinstance(part, Image)]
     recorded = {"input": text, "plan": run.plan} | ({"images": images_digest or images} if images else {})
     facts = {"parent_run_id": run.parent_run_id} if run.parent_run_id else None
@@ -90,11 +98,15 @@ def accept_run(
 def start_or_resume(tx: UserTransaction, run: RunData) -> None:
     """For a run that was just leased. Settles any model request that a crashed worker left open."""
     if run.started_at is None:
-        run.started_at = now()
-        events.emit(tx, run.source, RunStarted(model=run.plan["model"]))
+        _start(tx, run)
         return
     for attempt_id in meter.settle_orphans(tx, run.id):
         events.emit(tx, run.source, Retry(attempt_id=attempt_id, error=_INTERRUPTED, delay_seconds=0))
+
+
+def _start(changes: Changes, run: RunData) -> None:
+    run.started_at = now()
+    events.emit(changes, run.source, RunStarted(model=run.plan["model"]))
 
 
 def park(tx: UserTransaction, run: RunData, awaited: Collection[str], public_url: str) -> bool:
@@ -146,12 +158,22 @@ def finish(
         meter.settle_orphans(tx, run.id)
         transcripts.deliver_messages(tx, run)
     store.clear_active_run(tx, run)
-    usage = run_tree.usage_of(tx, [run])[run.id]
-    ended = {"status": status, "output": output, "error": error, "usage": usage}
-    events.emit(tx, run.source, RunFinished.model_validate(ended | {"warnings": warnings_of(tx, [run])[run.id]}))
-    facts = {"status": status, "code": error and error.code}
-    record(tx, "run.finished", run, actor, facts=facts, content={"output": output})
+    _report_end(tx, run, actor, run_tree.usage_of(tx, [run])[run.id], warnings_of(tx, [run])[run.id])
     _notify_parent(tx, run, report=actor.id != run.parent_run_id)
+
+
+def complete_alone(run: RunData, output: Any, usage: Usage, warnings: list[Problem], changes: Changes) -> None:
+    """As `finish`, in a conditional write, for a run that has no parent and no children. The caller stores its row."""
+    run.output = output
+    leases.end(changes, run, "completed", admits_next=False)
+    _report_end(changes, run, Actor(run.id, "agent"), usage, warnings)
+
+
+def _report_end(changes: Changes, run: RunData, actor: Actor, usage: Usage, warnings: list[Problem]) -> None:
+    ended = {"status": run.status, "output": run.output, "error": run.error, "usage": usage, "warnings": warnings}
+    events.emit(changes, run.source, RunFinished.model_validate(ended))
+    facts = {"status": run.status, "code": run.error and run.error["code"]}
+    record(changes, "run.finished", run, actor, facts=facts, content={"output": run.output})
 
 
 def cancel(
@@ -172,7 +194,7 @@ def cancel(
         tx.publish(jobs.WORKERS, {"stop": run.id})
 
 
-def record(tx: UserTransaction, kind: str, run: RunData, actor: Actor, **payload: Any) -> None:
+def record(tx: Changes, kind: str, run: RunData, actor: Actor, **payload: Any) -> None:
     ledger.record(tx, kind, actor=actor, owner=run.owner, session_id=run.session_id, run_id=run.id, **payload)
 
 

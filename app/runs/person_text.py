@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from app.agent.transcript import Image, Text
 from app.calls.models import BUILT_IN
-from app.core.db.transaction import UserTransaction
+from app.core.db.transaction import Changes, UserTransaction
 from app.core.deps import CoreServices
 from app.dataflow import reading, store
 from app.dataflow.contents import PersonText
@@ -23,10 +23,13 @@ class PersonInput:
     """An image counts as an uploaded file, whose words need not be the person's."""
 
     def record(self, tx: UserTransaction, session_id: str, *, is_root: bool = False) -> None:
-        scope = FlowScope(self.user_id, session_id if is_root else store.root_session(tx, session_id))
-        store.add_person_texts(tx, scope, self.texts)
+        self.record_in_root(tx, session_id if is_root else store.root_session(tx, session_id))
+
+    def record_in_root(self, changes: Changes, root_session_id: str) -> None:
+        scope = FlowScope(self.user_id, root_session_id)
+        store.add_person_texts(changes, scope, self.texts)
         if self.has_images:
-            tx.stage(store.new_read(scope, _IMAGE))
+            changes.stage(store.new_read(scope, _IMAGE))
 
 
 async def read(

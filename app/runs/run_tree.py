@@ -58,7 +58,13 @@ def usage_of(session: Session, runs: Sequence[RunData]) -> dict[str, Usage]:
     trees = _started_ids(session, runs)
     ids = list(chain(*trees.values()))
     own = meter.of_runs(session, ids) if ids else {}
-    return {run_id: _total(own[id] for id in tree) if tree else Usage() for run_id, tree in trees.items()}
+    return {run_id: total(own[id] for id in tree) if tree else Usage() for run_id, tree in trees.items()}
+
+
+def load_with_totals(id: str, session: Session) -> tuple[RunData, Usage, list[Problem]] | None:
+    """The run, its usage and its warnings."""
+    run = store.load_run(session, id)
+    return (run, usage_of(session, [run])[id], warnings_of(session, [run])[id]) if run else None
 
 
 def _started_ids(session: Session, runs: Sequence[RunData]) -> dict[str, list[str]]:
@@ -66,14 +72,14 @@ def _started_ids(session: Session, runs: Sequence[RunData]) -> dict[str, list[st
     return {run.id: [each.id for each in with_descendants(session, run) if each.started_at] for run in runs}
 
 
-def _total(usages: Iterable[Usage]) -> Usage:
-    total, *others = usages
+def total(usages: Iterable[Usage]) -> Usage:
+    summed, *others = usages
     for other in others:
-        counts = {name: value + getattr(other, name) for name, value in total if type(value) is int}
-        costs = [usage.cost_usd for usage in (total, other) if usage.cost_usd is not None]
+        counts = {name: value + getattr(other, name) for name, value in summed if type(value) is int}
+        costs = [usage.cost_usd for usage in (summed, other) if usage.cost_usd is not None]
         cost = sum(costs, Decimal(0)) if costs else None
-        total = Usage(**counts, cost_usd=cost, estimated=total.estimated or other.estimated)
-    return total
+        summed = Usage(**counts, cost_usd=cost, estimated=summed.estimated or other.estimated)
+    return summed
 
 
 def warnings_of(session: Session, runs: Sequence[RunData]) -> dict[str, list[Problem]]:

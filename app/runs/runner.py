@@ -1,16 +1,16 @@
 """Executes a run on a worker, from taking its lease until it ends or waits."""
 
 import asyncio
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import structlog
 
 from app.agent import answers, loop
-from app.agent.transcript import AssistantEntry, Text, UserEntry
+from app.agent.transcript import AssistantEntry, Text, TranscriptEntry, UserEntry
 from app.agent.turns import incomplete_cause
 from app.calls.access import Access
 from app.core import jsontext, tracing
@@ -57,29 +57,58 @@ FEATURES: tuple[type[Feature], ...] = (
 """Features are called in this order. Context comes last, since it measures the prompt that the others have shaped."""
 
 
+class NewRun(NamedTuple):
+    """A run that is leased to this process by the write that stores it."""
+
+    run: RunData
+    conversation: ConversationData
+    entries: list[TranscriptEntry] | None
+    """None if the session has earlier ones."""
+    access: Access
+    """That write checks its versions."""
+
+
 async def execute_run(services: RunServices, id: str, user_id: str) -> None:
     """Leases the run, and executes it until it ends or waits. If this is interrupted, a periodic job requeues it."""
+    with _working_on(services, id):
+        if journal := await _acquire(services, id, user_id):
+            await _execute_and_end(journal)
+
+
+async def execute_new_run(services: RunServices, new: NewRun, is_stored: asyncio.Future[bool]) -> None:
+    run = new.run
+    with _working_on(services, run.id):
+        await asyncio.wait([is_stored])
+        if not is_stored.exception() and is_stored.result():  # The request reports a failure.
+            lease = WorkLease(Run, run.id, run.user_id, run.epoch)
+            entries = new.entries or await _load_transcript(services, new.conversation)
+            await _execute_and_end(RunJournal(services, lease, run, new.conversation, entries), new.access)
+
+
+@contextmanager
+def _working_on(services: RunServices, id: str) -> Iterator[None]:
     with services.heartbeat.working_on(id), suppress(LeaseLost), structlog.contextvars.bound_contextvars(run_id=id):
-        journal = await _acquire(services, id, user_id)
-        if journal is None:
-            return
-        try:
-            with tracing.span("invoke_agent", _span_attributes(journal.run), parent=journal.run.traceparent):
-                await _execute_with_timeout(journal)
-        except Unwritable:
-            await journal.store_pending()
-        except (LeaseLost, Unavailable):
-            raise
-        except QuotaExceeded as error:
-            await _end(journal, "budget_exceeded", error.code, error.detail)
-        except OverBudget as over:
-            detail = f"A run above this one has reached its budget ({over.limit}), which its sub-agents share."
-            await _end(journal, "budget_exceeded", f"budget_{over.limit}", detail)
-        except DeputizeError as error:
-            await _end(journal, "failed", error.code, error.detail)
-        except Exception:
-            log.exception("run failed")
-            await _end(journal, "failed", "internal_error", f"This is our fault. The log has more, at {id}.")
+        yield
+
+
+async def _execute_and_end(journal: RunJournal, verified: Access | None = None) -> None:
+    try:
+        with tracing.span("invoke_agent", _span_attributes(journal.run), parent=journal.run.traceparent):
+            await _execute_with_timeout(journal, verified)
+    except Unwritable:
+        await journal.store_pending()
+    except (LeaseLost, Unavailable):
+        raise
+    except QuotaExceeded as error:
+        await _end(journal, "budget_exceeded", error.code, error.detail)
+    except OverBudget as over:
+        detail = f"A run above this one has reached its budget ({over.limit}), which its sub-agents share."
+        await _end(journal, "budget_exceeded", f"budget_{over.limit}", detail)
+    except DeputizeError as error:
+        await _end(journal, "failed", error.code, error.detail)
+    except Exception:
+        log.exception("run failed")
+        await _end(journal, "failed", "internal_error", f"This is our fault. The log has more, at {journal.run.id}.")
 
 
 def _span_attributes(run: RunData) -> dict[str, str | None]:
@@ -104,17 +133,19 @@ async def _acquire(services: RunServices, id: str, user_id: str) -> RunJournal |
     if (acquired := await services.db.write_for(user_id, acquire)) is None:
         return None
     lease, run, conversation = acquired
-    entries = await services.db.read(
-        lambda session: transcripts.load(session, run.session_id, start=conversation.context_start)
-    )
-    return RunJournal(services, lease, run, conversation, entries)
+    return RunJournal(services, lease, run, conversation, await _load_transcript(services, conversation))
 
 
-async def _execute_with_timeout(journal: RunJournal) -> None:
+async def _load_transcript(services: RunServices, conversation: ConversationData) -> list[TranscriptEntry]:
+    start = conversation.context_start
+    return await services.db.read(lambda session: transcripts.load(session, conversation.id, start=start))
+
+
+async def _execute_with_timeout(journal: RunJournal, verified: Access | None) -> None:
     allowed = journal.plan.budget.seconds
     try:
         async with asyncio.timeout(None if allowed is None else allowed - journal.seconds_worked) as clock:
-            await _execute(journal)
+            await _execute(journal, verified or await journal.services.access_cache.verified(journal.run.user_id))
     except TimeoutError:
         if not clock.expired():
             raise
@@ -123,8 +154,7 @@ async def _execute_with_timeout(journal: RunJournal) -> None:
         await journal.write_run(partial(delays.park, delayed))
 
 
-async def _execute(journal: RunJournal) -> None:
-    access = await journal.services.access_cache.verified(journal.run.user_id)
+async def _execute(journal: RunJournal, access: Access) -> None:
     if access.is_suspended:
         raise delays.for_suspended_team()
     if access.refusal:
@@ -241,6 +271,8 @@ async def _handle_answer(journal: RunJournal, answer: AssistantEntry) -> bool:
     cause = incomplete_cause(answer)
     if cause and plan.output_schema is not None:
         problems = [f"it is incomplete, since it {cause.what}"]  # A truncated value may still be valid.
+    if not (problems or cause) and await journal.try_complete(output):
+        return True
 
     def decide(tx: UserTransaction, run: RunData) -> list[UserEntry]:
         if unread := transcripts.deliver_messages(tx, run):

@@ -38,16 +38,16 @@ from app.runs.agent_lookup import require_agent
 from app.runs.agents import rules
 from app.runs.audience import Audience
 from app.runs.deps import RunServices
-from app.runs.features.sub_agents.feature import sub_agent_ids
 from app.runs.models import Agent, Conversation, Run, RunData
 from app.runs.planning import fill_placeholders
 from app.runs.run_tree import warnings_of
 from app.runs.runner import FEATURES
 from app.runs.schemas import AgentFields, ListNames, Plan, RunCreate, RunPublic, Steer
+from app.runs.starting import CheckedRun
 from app.runs.streams import fetch_partial_text
 from app.runs.toolbox import check_connections
 from app.usage import meter
-from app.work import events, fairness, leases
+from app.work import events, leases
 
 _MAX_UNREAD = 100
 
@@ -57,14 +57,14 @@ async def create(services: RunServices, principal: Principal, body: RunCreate, *
     principal.require("runs")
     owner = principal.acting()
     body = await authorize(services.db, principal, body)
-    accept = await prepare(services, owner, principal.actor, body, id=id, **principal.requester_columns)
-    return await services.db.write_for(owner.user_id, accept)
+    checked = await prepare(services, owner, principal.actor, body, id=id, **principal.requester_columns)
+    return await checked.submit()
 
 
 async def prepare(
     services: RunServices, owner: Owner, actor: Actor, body: RunCreate, *, id: str, **columns: Any
-) -> Callable[[UserTransaction], RunData]:
-    """Checks the request, and returns the write that stores and queues the run.
+) -> CheckedRun:
+    """Checks the request, and stores nothing.
 
     Only the agent fields that were set in `body` replace those of a saved agent.
     """
@@ -82,32 +82,9 @@ async def prepare(
         "warnings": toolbox.warnings,
         "traceparent": tracing.traceparent(),
     }
-
-    def accept(tx: UserTransaction) -> RunData:
-        if store.run_exists(tx, id):
-            return tx.get_one(Run, id)
-        fairness.require_room(tx, Run, owner.user_id, limit=services.settings.max_queued_runs)
-        agent_lookup.require_usable(tx, owner.user_id, [*filter(None, [plan.agent_id]), *sub_agent_ids(plan)])
-        if body.session_id is None:
-            conversation = lifecycle.new_session(owner, title=None, metadata=body.metadata)
-        else:
-            conversation = lifecycle.find_session(tx, owner, body.session_id)
-        run = lifecycle.accept_run(
-            tx,
-            owner,
-            actor,
-            conversation,
-            plan,
-            content,
-            id=id,
-            metadata=body.metadata,
-            images_digest=digest,
-            **columns,
-        )
-        written.record(tx, conversation.id, is_root=conversation.parent_run_id is None)
-        return run
-
-    return accept
+    return CheckedRun(
+        services, access, owner, actor, id, body.session_id, body.metadata, plan, content, digest, written, columns
+    )
 
 
 async def get(db: Database, principal: Principal, id: str) -> Run:

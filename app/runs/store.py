@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from sqlalchemy import bindparam, insert, select, update
+from sqlalchemy import Integer, String, bindparam, select, update
 from sqlmodel import Session
 
 from app.calls.models import Call
 from app.core.db import precompiled
-from app.core.db.row_writes import RowInsert, RowUpdate
-from app.core.db.statements import build_upsert, table_of
+from app.core.db.row_writes import Condition, Expected, RowInsert, RowUpdate
+from app.core.db.statements import table_of
 from app.core.db.transaction import Changes, UserTransaction
 from app.core.ids import new_id, now
 from app.runs.models import (
@@ -30,14 +30,11 @@ _MESSAGES, _CALLS = table_of(SessionMessage), table_of(Call)
 _THE_SESSION = _SESSIONS.c.id == bindparam("session")
 _THE_RUN = _RUNS.c.id == bindparam("run")
 
-_ADD_RUN, _RUN, _UPDATE_RUN = insert(_RUNS), select(_RUNS).where(_THE_RUN), update(_RUNS).where(_THE_RUN)
+_RUN, _UPDATE_RUN = select(_RUNS).where(_THE_RUN), update(_RUNS).where(_THE_RUN)
 _SESSION = select(_SESSIONS).where(_THE_SESSION)
-_PUT_SESSION = build_upsert(
-    Conversation,
-    lambda add: add.on_conflict_do_update(
-        index_elements=["id"], set_={name: add.excluded[name] for name in ("title", "active_run_id", "latest_run_id")}
-    ),
-)
+_USERS_SESSION = _SESSION.where(_SESSIONS.c.user_id == bindparam("user"))
+_PUT_SESSION = RowInsert(Conversation, on_conflict=("title", "length", "active_run_id", "latest_run_id"))
+_ADD_RUN = RowInsert(Run)
 _RUN_COLUMNS, _SESSION_COLUMNS = _RUNS.c.keys(), _SESSIONS.c.keys()
 _RUN_ID = select(_RUNS.c.id).where(_THE_RUN)
 _SAVE_PROGRESS = update(_RUNS).where(_THE_RUN, _RUNS.c.epoch == bindparam("at_epoch")).returning(_RUNS.c.id)
@@ -58,9 +55,28 @@ _UNKNOWN_CALLS = select(_CALLS.c.run_id, _CALLS.c.id, _CALLS.c.tool).where(_CALL
 _UNKNOWN_CALLS_OF_RUN = _UNKNOWN_CALLS.where(_CALLS.c.run_id == bindparam("run"))
 _FIRST_UNREAD = select(_UNREAD.c.id).where(_UNREAD.c.run_id == bindparam("run")).limit(1)
 
+_END_RUN = RowUpdate(
+    Run, "status", "epoch", "holder", "parked_until", "finished_at", "output", "turns", "seconds_worked"
+)
+_RELEASE_SESSION = RowUpdate(Conversation, "state", "length", "active_run_id")
+_RUN_IS_NEW = Condition("(SELECT 1 FROM runs WHERE id = r.id) IS NULL", id=String())
+_HAS_NO_UNREAD = Condition("NOT EXISTS (SELECT 1 FROM unread_messages WHERE run_id = r.id)", id=String())
+_SESSION_IS_UNCHANGED = Condition(
+    """(SELECT length = r.length AND coalesce(title, '') = r.title AND coalesce(latest_run_id, '') = r.latest_run_id
+        FROM sessions WHERE id = r.id {lock})""",
+    id=String(),
+    length=Integer(),
+    title=String(),
+    latest_run_id=String(),
+)
 
-def add_run(tx: UserTransaction, run: DetachedRun) -> None:
-    precompiled.execute(tx, _ADD_RUN, run.column_values)
+
+def add_run(changes: Changes, run: DetachedRun) -> None:
+    _ADD_RUN.write(changes, dict(run.column_values))
+
+
+def run_is_new(user_id: str, id: str) -> Expected:
+    return _RUN_IS_NEW.of(user_id, id=id)
 
 
 def load_run(session: Session, id: str) -> DetachedRun | None:
@@ -85,15 +101,25 @@ def save(tx: UserTransaction, run: RunData, *fields: str) -> None:
         tx.refresh(stale)
 
 
-def put_session(tx: UserTransaction, conversation: ConversationData, **changes: str | None) -> None:
-    """Adds the session. If it exists, only its title and its runs' ids change."""
+def put_session(tx: Changes, conversation: ConversationData, **changes: str | int | None) -> None:
+    """Adds the session. If it exists, only its title, its length and its runs' ids change."""
     values = {name: getattr(conversation, name) for name in _SESSION_COLUMNS}
-    precompiled.execute(tx, _PUT_SESSION(tx), values | changes)
+    _PUT_SESSION.write(tx, values | changes)
 
 
 def load_session(session: Session, id: str) -> DetachedConversation:
     [row] = precompiled.execute(session, _SESSION, {"session": id})
     return DetachedConversation.of(dict(zip(_SESSION_COLUMNS, row, strict=True)))
+
+
+def find_session(id: str | None, user_id: str, session: Session) -> DetachedConversation | None:
+    rows = precompiled.execute(session, _USERS_SESSION, {"session": id, "user": user_id})
+    return DetachedConversation.of(dict(zip(_SESSION_COLUMNS, rows[0], strict=True))) if rows else None
+
+
+def session_is_unchanged(idle: ConversationData) -> Expected:
+    seen = {"length": idle.length, "title": idle.title or "", "latest_run_id": idle.latest_run_id or ""}
+    return _SESSION_IS_UNCHANGED.of(idle.user_id, id=idle.id, **seen)
 
 
 def save_progress(tx: UserTransaction, lease: WorkLease[Run], *, turns: int, seconds_worked: float) -> None:
@@ -108,6 +134,18 @@ def stage_progress(changes: Changes, lease: WorkLease[Run], *, turns: int, secon
     _SET_PROGRESS.write(
         changes, {"id": lease.id, "user_id": lease.user_id, "turns": turns, "seconds_worked": seconds_worked}
     )
+
+
+def stage_end(changes: Changes, ended: RunData, state: dict[str, Any], *, length: int) -> None:
+    """For a conditional write: a completed run, and its session."""
+    _END_RUN.write(changes, vars(ended))
+    row = {"id": ended.session_id, "user_id": ended.user_id, "state": state, "length": length, "active_run_id": None}
+    _RELEASE_SESSION.write(changes, row)
+
+
+def has_no_unread(run: RunData) -> Expected:
+    """A message from a person also moves the ledger's head, so the statement's snapshot cannot hide one."""
+    return _HAS_NO_UNREAD.of(run.user_id, id=run.id)
 
 
 def append_message(tx: UserTransaction, run: RunData, entry: dict[str, Any]) -> None:

@@ -10,11 +10,11 @@ from app.agent.turns import OpenCall
 from app.calls import records
 from app.calls.access import TeamSuspended
 from app.calls.context import CallContext
-from app.calls.models import BUILT_IN, CallData
+from app.calls.models import BUILT_IN, CallData, DetachedCall
 from app.calls.service import execute_call
 from app.core import jsontext
 from app.core.db.models import SYSTEM
-from app.core.ids import new_id
+from app.core.ids import new_id, now
 from app.dataflow.store import SessionFlow, root_session
 from app.policy.patterns import matches_qualified
 from app.runs import approval_requests
@@ -122,8 +122,9 @@ class RunToolCaller:
     def _new_call(self, open_call: OpenCall, parent: CallData | None) -> CallData:
         run, plan, asked = self._journal.run, self._journal.plan, open_call.call
         run_tool = self._toolbox.by_alias.get(asked.name)
-        return CallData(
+        values = dict(
             id=new_id("call"),
+            created_at=now(),
             status="running",
             run_id=run.id,
             session_id=run.session_id,
@@ -147,6 +148,7 @@ class RunToolCaller:
             **run.owner.columns,
             **run.requester_columns,
         )
+        return DetachedCall.of(values)
 
     def _refusal(self, open_call: OpenCall) -> tuple[str, str] | None:
         asked, max_depth = open_call.call, self._journal.services.settings.max_json_depth

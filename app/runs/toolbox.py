@@ -131,7 +131,7 @@ async def build_toolbox(services: CallServices, access: Access, run: RunData, pl
     history, found = _connections(services, access, plan)
     usable, toolbox = _choose_connections(plan, history, found)
     rules = await services.access_cache.rules(access, run.session_id)
-    listings = await asyncio.gather(*(_list_tools(services, plan, lists) for lists in usable.values()))
+    listings = await asyncio.gather(*(_list_tools(services, access, plan, lists) for lists in usable.values()))
     failures = {
         lists.connection.id: listing
         for lists, listing in zip(usable.values(), listings, strict=True)
@@ -239,12 +239,20 @@ def _why_missing(plan: Plan, entry: str, found: Sequence[ToolLists]) -> str:
     return f"There is no connection `{entry}`. GET /v1/connections lists them."
 
 
-async def _list_tools(services: PolicyServices, plan: Plan, lists: ToolLists) -> Mapping[str, ToolInfo] | DeputizeError:
+async def _list_tools(
+    services: PolicyServices, access: Access, plan: Plan, lists: ToolLists
+) -> Mapping[str, ToolInfo] | DeputizeError:
+    """A change to a tool outdates `access`, so a listing that was read under it need not be checked again."""
+    key = "listing_version", lists.connection.id
+    if known := services.catalog.snapshots.at_version(lists.connection.id, access.derived.get(key)):
+        return known.tools
     timeout = _FIRST_LISTING_SECONDS if plan.connections is None and not lists.is_needed else None
     try:
-        return await services.catalog.tools(lists.connection, timeout=timeout)
+        listing = await services.catalog.listing(lists.connection, timeout=timeout)
     except DeputizeError as error:
         return error
+    access.derived[key] = listing.version
+    return listing.tools
 
 
 async def _add_connection_tools(

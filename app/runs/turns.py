@@ -247,7 +247,7 @@ class RunModel:
         journal = self._journal
         journal.spent.tokens += charge.tokens.total
         journal.spent.cost_usd += charge.cost or 0
-        journal.stage(partial(meter.settle_attempt, attempt=attempt, charge=charge, outcome=outcome, ms=ms))
+        journal.stage(partial(meter.settle_attempt, attempt=attempt, charge=charge, outcome=outcome, ms=ms), charge)
         if self._has_quota:
             journal.stage(partial(quotas.announce_room, owner=journal.run.owner))
 

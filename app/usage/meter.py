@@ -52,6 +52,14 @@ class Charge:
             "cost_pico_usd": None if self.cost is None else round(self.cost * PICO),
         }
 
+    @property
+    def usage(self) -> Usage:
+        """As its record counts in a sum."""
+        tokens, pico_usd = self.tokens, self.columns["cost_pico_usd"]
+        counts = tokens.input, tokens.output, tokens.cache_read, tokens.cache_write
+        cost = {"priced_requests": int(pico_usd is not None), "pico_usd": pico_usd or 0}
+        return Amounts(*counts, model_requests=1, estimates=int(tokens.estimated), **cost).usage
+
 
 @dataclass(frozen=True)
 class Attempt:

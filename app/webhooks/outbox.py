@@ -57,9 +57,9 @@ def _subscribes(format: str, types: list[str] | None, type: str) -> bool:
     return type in (types or (_DEFAULT_SLACK_TYPES if format == "slack" else TYPES))
 
 
-def has_subscriber(session: Session, type: EventType, team: str | None) -> bool:
+def subscribed_types(session: Session, team: str | None) -> frozenset[str]:
     enabled = session.execute(_ENABLED, {"teams": [team] if team else []}).all()
-    return any(_subscribes(format, types, type) for _, format, types, _ in enabled)
+    return frozenset(type for _, format, types, _ in enabled for type in TYPES if _subscribes(format, types, type))
 
 
 def note_subscription_change(tx: Transaction, webhook: Webhook) -> None:

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from sqlalchemy import ColumnElement, bindparam, case, func, literal, select, update
+from sqlalchemy import ColumnElement, Integer, bindparam, case, func, literal, select, update
 
 from app.core.db import precompiled
+from app.core.db.row_writes import Condition, Expected
 from app.core.db.statements import table_of
 from app.core.db.transaction import Transaction, UserTransaction
 from app.core.errors import RateLimited
@@ -35,6 +36,20 @@ def require_room(tx: UserTransaction, table: type[Work], user_id: str, *, limit:
             f"This user has {limit:,} runs queued (DEPUTIZE_MAX_QUEUED_RUNS). Let some finish, or cancel them.",
             retry_after=5,
         )
+
+
+def has_free_place(table: type[Work], user_id: str, *, running: int, queued: int) -> Expected:
+    """That the user is below both limits, with no run held back. A run may then start or end with no `QueueChange`."""
+    return _has_free_place(table).of(user_id, running=running, queued=queued)
+
+
+@cache
+def _has_free_place(table: type[Work]) -> Condition:
+    count = f"SELECT count(*) FROM {table.__tablename__} WHERE user_id = r.user_id AND"
+    sql = f"""({count} (holder IS NOT NULL OR queued_at IS NOT NULL)) < r.running
+    AND ({count} status IN ('queued', 'running') AND holder IS NULL) < r.queued
+    AND ({count} status = 'queued' AND queued_at IS NULL) = 0"""
+    return Condition(sql, running=Integer(), queued=Integer())
 
 
 def admit_queued_runs(limit: int, tx: Transaction, changes: list[QueueChange]) -> None:

@@ -74,7 +74,7 @@ def _is_at_epoch(table: type[Work]) -> Condition:
     return Condition(sql, id=String(), epoch=Integer())
 
 
-def acquire(tx: UserTransaction, table: type[W], work: Work, *, holder: str) -> WorkLease[W] | None:
+def acquire(tx: Changes, table: type[W], work: Work, *, holder: str) -> WorkLease[W] | None:
     """Jobs may arrive twice or late, so this takes the work only if it still waits for a worker."""
     if work.queued_at is None:
         return None
@@ -84,7 +84,7 @@ def acquire(tx: UserTransaction, table: type[W], work: Work, *, holder: str) -> 
     return WorkLease(table, work.id, work.user_id, work.epoch)
 
 
-def queue(tx: UserTransaction, work: Work) -> None:
+def queue(tx: Changes, work: Work) -> None:
     _change_state(tx, work, "queued")
     if work.owning_run_id is not None:
         wake(tx, work.owning_run_id)
@@ -107,7 +107,7 @@ class WakeUp:
     with_subkeys: bool
 
 
-def wake(tx: UserTransaction, key: str, *, with_subkeys: bool = False) -> None:
+def wake(tx: Changes, key: str, *, with_subkeys: bool = False) -> None:
     """When `tx` commits, queues all that is parked on `key`, and with `with_subkeys` on any `key/…` too."""
     tx.stage(WakeUp(key, with_subkeys))
 
@@ -131,12 +131,13 @@ def wake_parked(tables: Sequence[type[Work]], tx: Transaction, wake_ups: list[Wa
                 tx.exec(rest.values(parked_on=WOKEN, parked_until=now()).execution_options(synchronize_session="fetch"))
 
 
-def end(tx: Changes, work: Work, status: str) -> None:
+def end(tx: Changes, work: Work, status: str, *, admits_next: bool = True) -> None:
+    """A conditional write cannot admit the user's next run, so it must check `fairness.has_free_place`."""
     _change_state(tx, work, status)
     work.parked_until = None
     work.finished_at = now()
     _observe(tx, metrics.labelled(metrics.WORK_SECONDS, work.__tablename__, status), since=work.created_at)
-    _on_stopped(tx, work)
+    _on_stopped(tx, work, admits_next=admits_next)
 
 
 def has_finished(work: Work) -> bool:
@@ -160,9 +161,9 @@ def _observe(tx: Changes, histogram: Histogram, *, since: datetime) -> None:
     tx.after_commit(lambda: histogram.observe((now() - since).total_seconds()))
 
 
-def _on_stopped(tx: Changes, work: Work) -> None:
+def _on_stopped(tx: Changes, work: Work, *, admits_next: bool = True) -> None:
     announce(tx, work)
-    if work.has_fair_share:
+    if work.has_fair_share and admits_next:
         tx.stage(fairness.QueueChange(type(work), work.user_id))
 
 

@@ -31,12 +31,14 @@ from app.work.models import Work
 log = structlog.get_logger()
 
 _Execute = Callable[[RunServices, str, str], Coroutine[Any, Any, None]]
-_CALLS = str(Call.__tablename__)
-_EXECUTE_BY_TABLE: dict[str, _Execute] = {str(Run.__tablename__): runner.execute_run, _CALLS: direct.resume}
+_RUNS, _CALLS = str(Run.__tablename__), str(Call.__tablename__)
+_EXECUTE_BY_TABLE: dict[str, _Execute] = {_RUNS: runner.execute_run, _CALLS: direct.resume}
 
 _OVERDUE = timedelta(seconds=1)
 """Work that has been queued this long has lost its message, or found no room."""
 _PAGE_SIZE = 100
+_SPARE_BELOW = 32
+"""With this many tasks, new runs go through the queue, so that other workers get their part."""
 
 
 class _Demand(NamedTuple):
@@ -62,16 +64,27 @@ class TaskPool:
     def start(self, table: str, id: str, user_id: str, team_id: str | None = None) -> bool:
         """Starts a task if there is room, and returns at once, since arq checks each running job at every poll."""
         demand = _Demand(table, Tenant(user_id, team_id))
-        if not (self._has_room(demand) and self._slots.try_acquire(demand.tenant)):
+        if not self._has_room(demand):
             self._left_queued.add(demand)
             return False
-        log.debug("starting", **{f"{table.removesuffix('s')}_id": id})
-        task = Context().run(self._services.tasks.spawn, self._execute[table](self._services, id, user_id))
-        self._tasks[task] = id
-        if table == _CALLS:
-            self._calls_by_user[user_id] += 1
-        task.add_done_callback(partial(self._on_done, demand))
+        self._spawn(id, demand, partial(self._execute[table], self._services, id, user_id))
         return True
+
+    def has_spare_room(self, tenant: Tenant) -> bool:
+        return len(self._tasks) < _SPARE_BELOW and not self._left_queued and self._has_room(_Demand(_RUNS, tenant))
+
+    def adopt(self, id: str, tenant: Tenant, execute: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        self._spawn(id, _Demand(_RUNS, tenant), execute)
+
+    def _spawn(self, id: str, demand: _Demand, execute: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        has_slot = self._slots.try_acquire(demand.tenant)
+        assert has_slot  # The caller has asked for room.
+        log.debug("starting", **{f"{demand.table.removesuffix('s')}_id": id})
+        task = Context().run(self._services.tasks.spawn, execute())
+        self._tasks[task] = id
+        if demand.table == _CALLS:
+            self._calls_by_user[demand.tenant.user_id] += 1
+        task.add_done_callback(partial(self._on_done, demand))
 
     def on_message(self, message: Message) -> None:
         if "snapshot" in message:

@@ -9,10 +9,10 @@ from typing import Any
 from arq import func
 from arq.worker import Function, Worker
 
-from app.connections.deps import ConnectionServices
 from app.core.errors import Unavailable
 from app.core.queue.redis import REDIS_ERRORS, encode_job
 from app.core.scheduler import Scheduler
+from app.runs.deps import RunServices
 from app.work import jobs
 from app.worker.pool import TaskPool
 
@@ -21,7 +21,7 @@ _IDLE_SECONDS_WITHOUT_REDIS = 0.25
 
 
 @asynccontextmanager
-async def open_worker(services: ConnectionServices, pool: TaskPool, scheduler: Scheduler) -> AsyncIterator[None]:
+async def open_worker(services: RunServices, pool: TaskPool, scheduler: Scheduler) -> AsyncIterator[None]:
     """Takes work while the block is open, and queues what is unfinished at its end for another worker."""
 
     async def start(ctx: dict[Any, Any], *job: str, **_: Any) -> None:
@@ -30,6 +30,7 @@ async def open_worker(services: ConnectionServices, pool: TaskPool, scheduler: S
     consumer = _ArqWorker(services, pool, [func(start, name=jobs.START, timeout=10)])
     async with services.bus.listening(jobs.WORKERS, pool.on_message):
         tasks = [services.tasks.spawn(consumer.main()), *scheduler.start("every_worker", "one_worker")]
+        services.local_worker.pool = pool
         try:
             yield
         finally:
@@ -43,7 +44,7 @@ async def open_worker(services: ConnectionServices, pool: TaskPool, scheduler: S
 class _ArqWorker(Worker):
     """arq's worker, woken by a bus message in place of its half-second poll. Without Redis, it polls SQL."""
 
-    def __init__(self, services: ConnectionServices, task_pool: TaskPool, functions: Sequence[Function]) -> None:
+    def __init__(self, services: RunServices, task_pool: TaskPool, functions: Sequence[Function]) -> None:
         super().__init__(
             functions,
             queue_name=jobs.queue_name(services),

@@ -186,4 +186,5 @@ async def test_a_teams_webhook_outdates_no_other_teams_cache(service, admin, use
 
     own, other = [await service.services.access_cache.verified(id) for id in ids]
     await key.delete(f"/v1/webhooks/{webhook['id']}")
-    assert (own.has_call_webhook, other.has_call_webhook, other.versions) == (True, False, before.versions)
+    assert ("call.finished" in own.webhook_types, "call.finished" in other.webhook_types) == (True, False)
+    assert other.versions == before.versions

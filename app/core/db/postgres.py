@@ -9,7 +9,6 @@ from time import monotonic
 from typing import Any, TypeVar
 
 from sqlalchemy import Connection, Executable, event, text
-from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import DisconnectionError
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
 from sqlalchemy.pool import ConnectionPoolEntry
@@ -73,7 +72,9 @@ class Postgres:
         self._readers = engine(_READERS, timeouts.brief, isolation_level="AUTOCOMMIT")
         self._scanners = engine(MAX_SCANS, timeouts.long, isolation_level="AUTOCOMMIT")
         self._writers = engine(self.write_queues + 1, timeouts.long)  # One is for the writes that wait for a lock.
-        _reconnect_after_read_only(self._readers, self._scanners, self._writers)
+        self._idle_readers: list[AsyncConnection] = []
+        self._free_readers = asyncio.Semaphore(_READERS)
+        self._refusal = _ReadOnlyRefusal(self._readers, self._scanners, self._writers)
         self._writer_ids: dict[int, str] = {}
         self._batches = 0
         self._for_bulk_queue, self._for_other_queues = _BulkConnection(), _BulkConnection()
@@ -91,20 +92,39 @@ class Postgres:
 
     async def read(self, query: Callable[[Connection], T]) -> T:
         # Cancelling a query would cost its connection.
-        task = asyncio.create_task(self._query(self._readers, query, self.timeouts.brief))
+        task = asyncio.create_task(self._look_up(query))
         self._reads.add(task)
         task.add_done_callback(self._reads.discard)
         return await asyncio.shield(task)
 
     async def scan(self, query: Callable[[Connection], T]) -> T:
         """Cancelling it stops the query on the server too."""
-        return await self._query(self._scanners, query, self.timeouts.long)
-
-    async def _query(self, engine: AsyncEngine, query: Callable[[Connection], T], seconds: float) -> T:
-        async with self._watchdog.watch(self.timeouts.waiting) as operation, engine.connect() as connection:
-            operation.seconds_left = seconds
+        async with self._watchdog.watch(self.timeouts.waiting) as operation, self._scanners.connect() as connection:
+            operation.seconds_left = self.timeouts.long
             result: T = await connection.run_sync(query)
             return result
+
+    async def _look_up(self, query: Callable[[Connection], T]) -> T:
+        """A connection stays checked out between look-ups, since the pool costs more than the statement does."""
+        async with self._watchdog.watch(self.timeouts.waiting) as operation, self._free_readers:
+            connection = await self._take_reader()
+            operation.seconds_left = self.timeouts.brief
+            try:
+                result: T = await connection.run_sync(query)
+            except BaseException:
+                # The others are likely to be lost too. The pool knows which to replace.
+                others = [self._idle_readers.pop() for _ in range(len(self._idle_readers) * connection.invalidated)]
+                await asyncio.shield(asyncio.gather(*(each.close() for each in (connection, *others))))
+                raise
+            self._idle_readers.append(connection)
+            return result
+
+    async def _take_reader(self) -> AsyncConnection:
+        while self._idle_readers:
+            if not self._refusal.predates_it((connection := self._idle_readers.pop()).info):
+                return connection
+            await connection.close()
+        return await self._readers.connect()
 
     async def watch_location(self, on_change: Callable[[Transaction, list[str]], object]) -> None:
         """From now on, nothing commits on a restored copy until `on_change` has, once, in some process.
@@ -160,6 +180,7 @@ class Postgres:
                 operation.seconds_left, is_committing = self.timeouts.brief, True
                 await connection.commit()
         except Exception as error:
+            self._refusal.note(error)
             if is_lock_timeout(error):
                 raise LockTaken from error
             if not is_transient(error):
@@ -223,6 +244,7 @@ class Postgres:
 
     async def aclose(self) -> None:
         await asyncio.gather(*self._reads, return_exceptions=True)
+        await asyncio.gather(*(each.close() for each in self._idle_readers), return_exceptions=True)
         await self._watchdog.aclose()
         await self._connector.aclose()
         for engine in (self._readers, self._scanners, self._writers):
@@ -238,19 +260,21 @@ def _backstop_ms(seconds: float) -> int:
     return _ms(seconds + 1)
 
 
-def _reconnect_after_read_only(*engines: AsyncEngine) -> None:
+class _ReadOnlyRefusal:
     """After a failover, pooled connections still lead to the old primary. One refused write replaces them all."""
-    refused_at = 0.0
 
-    def note_error(context: ExceptionContext) -> None:
-        nonlocal refused_at
-        if (refusal := as_unwritable(context.original_exception)) and refusal.is_read_only:
-            refused_at = monotonic()
+    def __init__(self, *engines: AsyncEngine) -> None:
+        self._at = 0.0
+        for engine in engines:
+            event.listen(engine.sync_engine, "checkout", self._check_out)
 
-    def check_out(_connection: object, entry: ConnectionPoolEntry, _proxy: object) -> None:
-        if entry.info.setdefault("first_used_at", monotonic()) < refused_at:
+    def note(self, error: BaseException) -> None:
+        if (refusal := as_unwritable(error)) and refusal.is_read_only:
+            self._at = monotonic()
+
+    def predates_it(self, connection_info: dict[Any, Any]) -> bool:
+        return bool(connection_info.setdefault("first_used_at", monotonic()) < self._at)
+
+    def _check_out(self, _connection: object, entry: ConnectionPoolEntry, _proxy: object) -> None:
+        if self.predates_it(entry.info):
             raise DisconnectionError
-
-    for engine in engines:
-        event.listen(engine.sync_engine, "handle_error", note_error)
-        event.listen(engine.sync_engine, "checkout", check_out)

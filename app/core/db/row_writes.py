@@ -53,7 +53,8 @@ class Condition(Part):
     """What a write assumes of the database, as SQL on the fields of `r`. Null counts as false.
 
     A statement on PostgreSQL reads from a snapshot that is taken before it gets the user's lock. So end each query with
-    `{lock}`, which reads the row's latest version, and gives no row if someone else has locked it.
+    `{lock}`, which reads the row's latest version, and gives no row if someone else has locked it. `{keep}` does
+    the same for a row that the user's lock does not guard, and only keeps it from being deleted.
     """
 
     def __init__(self, sql: str, **fields: TypeEngine[Any]) -> None:
@@ -63,7 +64,8 @@ class Condition(Part):
     def unmet(self, field: str, parameter: str, *, on_postgres: bool, lock: str = "") -> str:
         """A query for that field of each row whose condition does not hold."""
         source = self.source(parameter, on_postgres=on_postgres)
-        return f'SELECT r."{field}" FROM {source} WHERE NOT coalesce({self._sql.format(lock=lock)}, false)'
+        sql = self._sql.format(lock=lock, keep="FOR KEY SHARE SKIP LOCKED" if on_postgres else "")
+        return f'SELECT r."{field}" FROM {source} WHERE NOT coalesce({sql}, false)'
 
     def of(self, user_id: str, **values: Any) -> "Expected":
         return Expected(self, {"user_id": user_id, **values})
@@ -83,13 +85,13 @@ class RowWrite(Part, ABC):
             name: _CONVERTERS[type(kind)] for name, kind in self.fields.items() if type(kind) in _CONVERTERS
         }
 
-    def write(self, changes: Changes, row: Values) -> None:
-        """A transaction stores the row at once, so that its later queries see it."""
+    def write(self, changes: Changes, *rows: Values) -> None:
+        """A transaction stores the rows at once, so that its later queries see them."""
         if isinstance(changes, Transaction):
             changes.flush()
-            self.execute(changes, [row])
+            self.execute(changes, rows)
         else:
-            changes.stage(StagedRow(self, row))
+            changes.staged += (StagedRow(self, row) for row in rows)
 
     @abstractmethod
     def execute(self, session: Session, rows: Sequence[Values]) -> None: ...

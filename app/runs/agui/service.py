@@ -69,9 +69,10 @@ async def _handle_request(
     else:
         request = _request(principal, body, agent, parts, run.session_id if run else None)
         request = await runs.authorize(services.db, principal, request)
-        act = await runs.prepare(
+        checked = await runs.prepare(
             services, owner, principal.actor, request, id=new_id("run"), **principal.requester_columns
         )
+        act = checked.queue
 
     def once(tx: UserTransaction) -> RunData:
         thread, latest = _find(tx, owner.user_id, body.thread_id)

@@ -106,14 +106,14 @@ async def prepare_run(
         fault = error.errors()[0]
         detail = f"With `schedule_id` added to its metadata, a run's `{fault['loc'][0]}` is refused: {fault['msg']}."
         raise Invalid("invalid_schedule", detail) from None
-    accept = await runs.prepare(services, schedule.owner, actor, body, id=run_id)
+    checked = await runs.prepare(services, schedule.owner, actor, body, id=run_id)
 
     def start(tx: UserTransaction) -> RunData:
         user = tx.get(User, schedule.user_id)
         if user is None or user.disabled:
             raise Forbidden("user_disabled", "The schedule's user is disabled. An admin can enable them again.")
         users.require_active(user, require_team=services.settings.require_team)
-        run = accept(tx)
+        run = checked.queue(tx)
         tx.get_one(Schedule, schedule.id).last_run_id = run.id
         return run
 

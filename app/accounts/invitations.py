@@ -10,7 +10,7 @@ from sqlmodel import Session, col, func, select
 from app.accounts import service
 from app.accounts.models import Account, Invitation
 from app.accounts.schemas import InvitationCreate, InvitationCreated, InvitationPublic
-from app.auth import credentials, team_users, teams, users
+from app.auth import credentials, names, team_users, teams, users
 from app.auth.models import Credential, User
 from app.auth.principal import Principal, TeamRef
 from app.auth.schemas import UserCreate, UserUpdate
@@ -42,6 +42,7 @@ async def create(
 ) -> InvitationCreated:
     """Replaces any earlier invitation to the same email. There is no `admin` for an offline command."""
     by_team = admin.managed_team if admin else None
+    warnings = await names.check(services.db, admin, user=body.user, team_names=[body.team]) if admin else []
     if body.user is not None and by_team:
         await team_users.ensure(services, by_team, body.user, actor)
     elif body.user is not None:
@@ -84,7 +85,7 @@ async def create(
         return invitation
 
     invitation = await services.db.write(add, lock=users.DIRECTORY_LOCK)
-    return InvitationCreated(url=url, mailed=is_mailed, **invitation.model_dump())
+    return InvitationCreated(url=url, mailed=is_mailed, warnings=warnings, **invitation.model_dump())
 
 
 async def list_open(db: Database, principal: Principal, list_query: ListQuery) -> Page[InvitationPublic]:

@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar
 from pydantic import BaseModel, Field, HttpUrl, StringConstraints
 
 from app.auth.principal import UserRole
-from app.core.schemas import Body, Label, Public
+from app.core.schemas import Body, Label, Public, UnknownName
 from app.work.events import EventData
 
 _PART = r"[^@\s\x00-\x1f\x7f]+"
@@ -62,6 +62,7 @@ class InvitationPublic(Public):
 class InvitationCreated(InvitationPublic):
     url: str = Field(description="Shown once. Whoever opens it gets the account.")
     mailed: bool = Field(default=False, description="Whether the link is also being sent by mail.")
+    warnings: list[UnknownName] = []
 
 
 class InvitationToken(Body):

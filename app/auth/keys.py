@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlmodel import col, func, select
 
-from app.auth import credentials, team_users, users
+from app.auth import credentials, names, team_users, users
 from app.auth.models import Credential, User
 from app.auth.principal import DEFAULT_SCOPES, Principal
 from app.auth.schemas import KeyCreate, KeyCreated, KeyPublic, TokenCreate, TokenCreated
@@ -54,7 +54,8 @@ async def create_service_key(db: Database, body: KeyCreate, actor: Actor) -> Key
 
 
 async def _create_team_key(services: CoreServices, principal: Principal, team: str, body: KeyCreate) -> KeyCreated:
-    role, warnings = _service_role(body, "team_admin"), await users.unknown_names(services.db, team=team)
+    role = _service_role(body, "team_admin")
+    warnings = await names.check(services.db, principal, team_names=[team])
 
     def issue(tx: Transaction) -> tuple[Credential, str]:
         team_id = users.team_id(tx, team)

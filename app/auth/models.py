@@ -51,6 +51,7 @@ class User(Row, table=True):
 
     namespace: str = HOST
     user: str
+    display_name: str | None = None
     team_id: str | None = None
     team: str | None = None
     team_status: str = Field(default="active", sa_column_kwargs={"server_default": "active"})

@@ -14,12 +14,14 @@ MailAddress = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=T
 
 class UserCreate(Body):
     user: Label = Field(description="Your own id for the user.")
+    display_name: Label | None = Field(default=None, description="What the console calls them.")
     team: Label | None = None
     role: UserRole = "member"
     email: MailAddress | None = Field(default=None, description="Where they are told of what waits for them.")
 
 
 class UserUpdate(Edit):
+    display_name: Label | None = Field(default=None, description="Null clears it.")
     team: Label | None = Field(default=None, description="Null takes the user out of their team.")
     role: UserRole | None = None
     disabled: bool | None = None
@@ -27,6 +29,7 @@ class UserUpdate(Edit):
 
 
 class UserPublic(Public):
+    display_name: str | None = None
     role: UserRole
     role_set_by: SetBy = Field(description="A team's admins cannot change an `auditor` whom the operator placed.")
     email: str | None = None
@@ -34,6 +37,19 @@ class UserPublic(Public):
     team_disabled: bool = Field(description="Their team is suspended, or being erased.")
     namespace: str = Field(description="`host` for your own ids, `console` for accounts.")
     erasing: bool
+
+
+class UserSaved(UserPublic):
+    warnings: list[UnknownName] = []
+
+
+class NamePublic(BaseModel):
+    """A user or a team, for choosing one or showing who it is."""
+
+    id: str
+    name: str = Field(description="What other requests take as `user` or `team`.")
+    display_name: str | None
+    team: str | None
 
 
 class TeamCreate(Body):

@@ -17,7 +17,7 @@ from app.core.db.models import Actor
 from app.core.db.transaction import Transaction, UserTransaction
 from app.core.errors import Conflict, DeputizeError, Forbidden, Gone, Invalid, NotFound
 from app.core.ids import new_id
-from app.core.schemas import Page, SetBy, UnknownName
+from app.core.schemas import Page, SetBy
 from app.ledger import service as ledger
 
 DIRECTORY_LOCK = teams.DIRECTORY_LOCK
@@ -119,6 +119,8 @@ def apply_update(
         user.role_set_by = set_by
     user.sqlmodel_update(body.model_dump(include={"role", "disabled"}, exclude_none=True))
     require_team_for_role(user.role, user.team)
+    if "display_name" in body.model_fields_set:
+        user.display_name = body.display_name
     if "email" in body.model_fields_set:
         user.email, user.email_set_by = body.email, set_by
     elif user.email_set_by == "team" and (user.team_id != team_before or user.role == "admin"):
@@ -145,21 +147,6 @@ def require_unreserved(name: str) -> None:
 def team_id(tx: Transaction, name: str) -> str:
     """Our id for the host's team, which is created on first use. Raises Gone for an erased team."""
     return teams.ensure(tx, name).id
-
-
-async def unknown_names(db: Database, *, team: str | None, user: str | None = None) -> list[UnknownName]:
-    """Call before saving what names them, since that may create them. Raises Gone for an erased team."""
-
-    def read(session: Session) -> list[UnknownName]:
-        warnings = []
-        if team is not None and teams.find_by_name(session, team) is None:
-            warnings.append(teams.unknown_warning(team))
-        if user is not None and find(session, user) is None:
-            detail = f"The user `{user}` did not exist yet, and has now been made. Check the spelling."
-            warnings.append(UnknownName(code="unknown_user", detail=detail))
-        return warnings
-
-    return await db.read(read)
 
 
 def refusal(user: User | None, *, require_team: bool = False) -> DeputizeError | None:

@@ -61,8 +61,7 @@ _CANNOT_SUMMARIZE = (
 )
 _NO_TRACKER = (
     "I only know the sample tracker, and this run does not have its tools. "
-    "Run `deputize connect tracker URL` with the tracker's URL, which the demo printed when it started, "
-    "choose Allow on its page, and ask me again."
+    "Connect it from the console's Home page, choose Allow on its own page, and ask me again."
 )
 _NEEDS_DIRECT_TOOLS = (
     "I can neither write programs nor search for tools. Turn code mode and tool search off, and ask me again."

@@ -11,6 +11,7 @@ from sqlmodel import Session, col, select
 
 from app.auth import teams, users
 from app.auth.models import Team
+from app.auth.names import check as check_names
 from app.auth.principal import Principal, set_by_operator
 from app.connections import names
 from app.connections import service as connections
@@ -79,7 +80,7 @@ async def create(services: PolicyServices, principal: Principal, body: RuleSave,
     checked = await _check(services, principal, body)
     owner, team = checked.owner, checked.team
     replaced = await get_replaceable(services.db, principal, body.replaces) if body.replaces else None
-    unknown = [RuleWarning(**dict(each)) for each in await users.unknown_names(services.db, team=team)]
+    unknown = [RuleWarning(**dict(each)) for each in await check_names(services.db, principal, team_names=[team])]
 
     def add(tx: Transaction) -> Rule:
         if replaced:

@@ -6,6 +6,7 @@ from sqlmodel import Session, col, func, select
 
 from app.auth import teams
 from app.auth.models import Team
+from app.auth.names import check as check_names
 from app.auth.principal import Principal
 from app.auth.teams import DIRECTORY_LOCK
 from app.connections import deleted_servers
@@ -72,6 +73,7 @@ async def create(services: ConnectionServices, principal: Principal, body: Serve
     principal.require_any_admin()
     fields = body.model_dump(exclude={"name", "team", "teams"}, exclude_unset=True)
     settings = server_settings.check(services.outbound, fields, is_teams_own=bool(body.team or principal.managed_team))
+    await check_names(services.db, principal, team_names=[body.team, *(body.teams or [])])
 
     def add(tx: Transaction) -> ServerSaved:
         new_teams = _ensure_teams(tx, principal, [body.team])[1] if principal.is_admin and body.team else []
@@ -94,6 +96,7 @@ async def update(
 ) -> ServerSaved:
     principal.require_any_admin()
     changes = body.model_dump(exclude={"teams"}, exclude_unset=True)
+    await check_names(services.db, principal, team_names=body.teams or [])
 
     def apply(tx: Transaction) -> ServerSaved:
         servers, row = _find(services, tx, principal, name, team)

@@ -6,7 +6,7 @@ from decimal import Decimal
 from sqlalchemy import ColumnElement, delete, func, literal, true, union_all
 from sqlmodel import Session, col, select
 
-from app.auth import team_users, users
+from app.auth import names, team_users, users
 from app.auth.models import User
 from app.auth.principal import Principal, set_by_operator
 from app.core.db.database import Database
@@ -30,7 +30,7 @@ async def create(services: CoreServices, principal: Principal, body: QuotaCreate
     limit, team = _validated_limit(body.limit, body.metric), principal.team_named(body.team)
     if body.level == "team" and team is None:
         raise Invalid("invalid_request", "A quota at the level `team` needs `team`. Name it.")
-    warnings = await users.unknown_names(services.db, team=team, user=body.user)
+    warnings = await names.check(services.db, principal, user=body.user, team_names=[team])
     user = await _user_named(services, principal, body.user, team) if body.user else None
     by_team = principal.managed_team is not None
     # The operator's quota on a user follows them into any team.

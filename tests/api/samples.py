@@ -21,7 +21,18 @@ _TOOL_CALLS = {
     "result": Call("locate"),
     "remember": Call("remember", {"text": "Likes tea."}),
 }
-_FOR_ADMINS = ("accounts", "invitations", "quotas", "teams", "users", "servers", "webhooks", "metrics", "ledger/keys")
+_FOR_ADMINS = (
+    "names",
+    "accounts",
+    "invitations",
+    "quotas",
+    "teams",
+    "users",
+    "servers",
+    "webhooks",
+    "metrics",
+    "ledger/keys",
+)
 
 
 def respond(request):

@@ -122,5 +122,5 @@ async def test_start_runs_the_agent_of_its_row_when_two_have_one_name(visitor, a
 
     await page.get_by_label("Message").fill("Again.")
     await press(page, "Send")
-    await expect(page.get_by_text("Choose another, or save it under Agents.")).to_be_visible()
+    await expect(page.get_by_text("It may have been deleted.")).to_be_visible()
     assert len(model.requests) == 1

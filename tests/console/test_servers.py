@@ -13,6 +13,7 @@ async def test_the_operator_lists_a_server_for_one_team_and_a_team_admin_lists_t
     admin, operator, customer = service.admin, await visitors(service.url), await visitors(service.url)
     await admin.post("/v1/users", {"user": "ada", "team": "acme", "role": "team_admin"})
     member = admin.as_user(team="acme")
+    await member.get("/v1/me")
     await operator.sign_in_as_admin(service, "root")
     await customer.sign_in(admin.as_user("ada"))
 

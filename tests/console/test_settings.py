@@ -92,6 +92,7 @@ async def test_an_admin_invites_moves_and_erases_someone(admin_visitor, visitors
     await users.get_by_role("button").click()
     await page.get_by_role("menuitem", name="Edit").click()
     await page.get_by_role("dialog").get_by_label("Team").fill(f"team-of-{stranger.name}")
+    await page.get_by_role("option", name="New team").click()
     await press(page, "Save")
     await expect(users).to_contain_text(f"team-of-{stranger.name}")
     await page.get_by_role("link", name="Teams").click()
@@ -109,6 +110,7 @@ async def test_an_admin_invites_moves_and_erases_someone(admin_visitor, visitors
 
 
 async def test_an_admin_sets_a_quota_and_tries_a_webhook(admin_visitor, admin, stranger):
+    await admin.post("/v1/users", {"user": stranger.name, "team": f"team-of-{stranger.name}"})
     page = await admin_visitor.open("/settings/quotas")
     await press(page, "New quota")
     await page.get_by_label("Applies to").select_option("user")

@@ -58,7 +58,7 @@ async def test_without_the_tracker_the_model_introduces_itself_and_says_how_to_c
 
     assert len(deltas) > 10
     assert "".join(delta.text for delta in deltas) == reply.entry.text
-    for words in ("scripted model", "ANTHROPIC_API_KEY", "deputize connect"):
+    for words in ("scripted model", "ANTHROPIC_API_KEY", "Connect it from"):
         assert words in reply.entry.text
     assert (reply.entry.model, reply.entry.stop_reason) == (MODEL, "end")
     assert reply.tokens.input > 0
@@ -165,4 +165,4 @@ async def test_a_request_for_a_summary_gets_a_note_and_no_call():
 async def test_in_code_mode_or_tool_search_the_model_asks_to_turn_them_off(tool):
     prompt = Prompt("", [UserEntry(content=[Text(text="Close issue 1.")])], [ToolSpec(tool, "", {})])
     text = (await respond(prompt, lambda delta: None, seconds_per_word=0)).entry.text
-    assert ("Turn code mode and tool search off" in text, "deputize connect" in text) == (True, False)
+    assert ("Turn code mode and tool search off" in text, "Connect it from" in text) == (True, False)

@@ -5,7 +5,7 @@ from fastapi import APIRouter, Depends, Response
 from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep, TeamListQueryDep
 from app.api.replies import json_reply
-from app.auth import users
+from app.auth import names
 from app.core.schemas import Page
 from app.webhooks import schemas
 from app.webhooks import service as webhooks
@@ -37,7 +37,7 @@ async def create_webhook(
     body.team = caller.team_named(body.team)
 
     async def create() -> schemas.WebhookCreated:
-        warnings = await users.unknown_names(services.db, team=body.team)
+        warnings = await names.check(services.db, caller, team_names=[body.team])
         return schemas.WebhookCreated(**dict(await webhooks.create(services, admin, body)), warnings=warnings)
 
     return await idempotent.once(schemas.WebhookCreated, create)
@@ -57,10 +57,9 @@ async def get_webhook(services: ServicesDep, admin: AdminDep, id: str) -> schema
 
 @router.patch("/{id}")
 async def change_webhook(
-    services: ServicesDep, admin: AdminDep, id: str, body: schemas.WebhookUpdate
+    services: ServicesDep, admin: AdminDep, caller: Caller, id: str, body: schemas.WebhookUpdate
 ) -> schemas.WebhookChanged:
-    # A team's admin cannot change the team, and must not learn which others exist.
-    warnings = [] if admin.team_id else await users.unknown_names(services.db, team=body.team)
+    warnings = await names.check(services.db, caller, team_names=[body.team])
     return schemas.WebhookChanged(**dict(await webhooks.update(services, admin, id, body)), warnings=warnings)
 
 

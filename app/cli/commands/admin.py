@@ -93,6 +93,8 @@ def invite(
     if as_json:
         show_json(invitation)
         return
+    for warning in invitation["warnings"]:
+        show_stderr(one_line(warning["detail"]))
     what = "resets the sign-in of" if invitation["resets"] else "makes an account for"
     rights = f", as {invitation['role']}" if invitation["role"] else ""
     expiry = local_time(invitation["expires_at"])

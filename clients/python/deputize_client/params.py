@@ -842,6 +842,8 @@ class UsageRecordCreate(TypedDict, total=False):
 class UserCreate(TypedDict, total=False):
     user: Required[str]
     """Your own id for the user."""
+    display_name: str | None
+    """What the console calls them."""
     team: str | None
     role: Literal["member", "approver", "auditor", "team_admin", "admin"]
     """Default: `\"member\"`."""
@@ -852,6 +854,8 @@ class UserCreate(TypedDict, total=False):
 class UserUpdate(TypedDict, total=False):
     expected: dict[str, JsonValue] | None
     """Fields as you last read them. If one has changed since, the reply is 409 `edit_conflict`."""
+    display_name: str | None
+    """Null clears it."""
     team: str | None
     """Null takes the user out of their team."""
     role: Literal["member", "approver", "auditor", "team_admin", "admin"] | None

@@ -944,6 +944,7 @@ class InvitationCreated(Model):
     """Shown once. Whoever opens it gets the account."""
     mailed: bool
     """Whether the link is also being sent by mail."""
+    warnings: list[UnknownName]
 
 
 class InvitationPage(Model):
@@ -1153,6 +1154,21 @@ class ModelSettingsOutput(Model):
     temperature: float | None
     top_p: float | None
     thinking: Annotated[Literal["off", "low", "medium", "high"], AnyText] | None
+
+
+class NamePage(Model):
+    data: list[NamePublic]
+    next_cursor: str | None
+
+
+class NamePublic(Model):
+    """A user or a team, for choosing one or showing who it is."""
+
+    id: str
+    name: str
+    """What other requests take as `user` or `team`."""
+    display_name: str | None
+    team: str | None
 
 
 class Problem(Model):
@@ -2204,6 +2220,7 @@ class UserPublic(Model):
     user: str | None
     team: str | None
     created_at: datetime
+    display_name: str | None
     role: Annotated[Literal["member", "approver", "auditor", "team_admin", "admin"], AnyText]
     role_set_by: Annotated[Literal["operator", "team"], AnyText]
     """A team's admins cannot change an `auditor` whom the operator placed."""
@@ -2214,6 +2231,25 @@ class UserPublic(Model):
     namespace: str
     """`host` for your own ids, `console` for accounts."""
     erasing: bool
+
+
+class UserSaved(Model):
+    id: str
+    user: str | None
+    team: str | None
+    created_at: datetime
+    display_name: str | None
+    role: Annotated[Literal["member", "approver", "auditor", "team_admin", "admin"], AnyText]
+    role_set_by: Annotated[Literal["operator", "team"], AnyText]
+    """A team's admins cannot change an `auditor` whom the operator placed."""
+    email: str | None
+    disabled: bool
+    team_disabled: bool
+    """Their team is suspended, or being erased."""
+    namespace: str
+    """`host` for your own ids, `console` for accounts."""
+    erasing: bool
+    warnings: list[UnknownName]
 
 
 class UserTool(Model):

@@ -684,6 +684,16 @@ export class Skills extends Resource {
   }
 }
 
+export class Names extends Resource {
+  /**
+   * `GET /v1/names`. Admins and auditors find those in their reach. An approver finds teammates by `name`, and
+   * others themselves.
+   */
+  list(fields?: ListQuery<"list_names"> & Abortable): Pager<Schemas["NamePage"]> {
+    return this.transport.list({ method: "GET", path: "/v1/names" }, fields);
+  }
+}
+
 export class Teams extends Resource {
   /**
    * `POST /v1/teams`. A team is also made when it is first named. Only this makes an erased team's name usable
@@ -755,7 +765,7 @@ export class Usage extends Resource {
 
 export class Users extends Resource {
   /** `POST /v1/users`. */
-  create(fields: Schemas["UserCreate"] & Idempotent & Abortable): Promise<Schemas["UserPublic"]> {
+  create(fields: Schemas["UserCreate"] & Idempotent & Abortable): Promise<Schemas["UserSaved"]> {
     return this.transport.json({ method: "POST", path: "/v1/users", besideBody: [], takesKey: true }, fields);
   }
 
@@ -770,7 +780,7 @@ export class Users extends Resource {
   }
 
   /** `PATCH /v1/users/{id}`. */
-  update(id: string, fields?: Schemas["UserUpdate"] & Abortable): Promise<Schemas["UserPublic"]> {
+  update(id: string, fields?: Schemas["UserUpdate"] & Abortable): Promise<Schemas["UserSaved"]> {
     return this.transport.json({ method: "PATCH", path: "/v1/users/{id:path}", ids: [id], besideBody: [] }, fields);
   }
 
@@ -942,6 +952,10 @@ export class Api extends Resource {
 
   get skills(): Skills {
     return new Skills(this.transport);
+  }
+
+  get names(): Names {
+    return new Names(this.transport);
   }
 
   get teams(): Teams {

@@ -1170,6 +1170,19 @@ export interface paths {
         get: operations["list_users"];
         post: operations["create_user"];
     };
+    "/v1/names": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Names
+         * @description Admins and auditors find those in their reach. An approver finds teammates by `name`, and others themselves.
+         */
+        get: operations["list_names"];
+    };
     "/v1/users/{id}": {
         parameters: {
             query?: never;
@@ -3563,6 +3576,7 @@ export interface components {
              * @description Whether the link is also being sent by mail.
              */
             mailed: boolean;
+            warnings: components["schemas"]["UnknownName"][];
         };
         InvitationPage: {
             data: components["schemas"]["InvitationPublic"][];
@@ -3973,6 +3987,24 @@ export interface components {
             temperature: number | null;
             top_p: number | null;
             thinking: ("off" | "low" | "medium" | "high") | null;
+        };
+        NamePage: {
+            data: components["schemas"]["NamePublic"][];
+            next_cursor: string | null;
+        };
+        /**
+         * NamePublic
+         * @description A user or a team, for choosing one or showing who it is.
+         */
+        NamePublic: {
+            id: string;
+            /**
+             * Name
+             * @description What other requests take as `user` or `team`.
+             */
+            name: string;
+            display_name: string | null;
+            team: string | null;
         };
         NoAuth: {
             /**
@@ -6524,6 +6556,11 @@ export interface components {
              * @description Your own id for the user.
              */
             user: string;
+            /**
+             * Display Name
+             * @description What the console calls them.
+             */
+            display_name?: string | null;
             team?: string | null;
             /**
              * Role
@@ -6550,6 +6587,7 @@ export interface components {
              * Format: date-time
              */
             created_at: string;
+            display_name: string | null;
             /**
              * Role
              * @enum {string}
@@ -6574,6 +6612,42 @@ export interface components {
              */
             namespace: string;
             erasing: boolean;
+        };
+        UserSaved: {
+            id: string;
+            user: string | null;
+            team: string | null;
+            /**
+             * Created At
+             * Format: date-time
+             */
+            created_at: string;
+            display_name: string | null;
+            /**
+             * Role
+             * @enum {string}
+             */
+            role: "member" | "approver" | "auditor" | "team_admin" | "admin";
+            /**
+             * Role Set By
+             * @description A team's admins cannot change an `auditor` whom the operator placed.
+             * @enum {string}
+             */
+            role_set_by: "operator" | "team";
+            email: string | null;
+            disabled: boolean;
+            /**
+             * Team Disabled
+             * @description Their team is suspended, or being erased.
+             */
+            team_disabled: boolean;
+            /**
+             * Namespace
+             * @description `host` for your own ids, `console` for accounts.
+             */
+            namespace: string;
+            erasing: boolean;
+            warnings: components["schemas"]["UnknownName"][];
         };
         UserTool: {
             /**
@@ -6633,6 +6707,11 @@ export interface components {
             expected?: {
                 [key: string]: components["schemas"]["JsonValue"];
             } | null;
+            /**
+             * Display Name
+             * @description Null clears it.
+             */
+            display_name?: string | null;
             /**
              * Team
              * @description Null takes the user out of their team.
@@ -10270,7 +10349,35 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["UserPublic"];
+                    "application/json": components["schemas"]["UserSaved"];
+                };
+            };
+        };
+    };
+    list_names: {
+        parameters: {
+            query?: {
+                kind?: "user" | "team";
+                /** @description Part of a name, a display name or, for admins, an email. */
+                q?: string | null;
+                /** @description Only these, exactly. */
+                name?: string[] | null;
+                limit?: number;
+                cursor?: string | null;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["NamePage"];
                 };
             };
         };
@@ -10345,7 +10452,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["UserPublic"];
+                    "application/json": components["schemas"]["UserSaved"];
                 };
             };
         };

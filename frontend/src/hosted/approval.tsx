@@ -12,6 +12,7 @@ import { Arguments, ToolName } from "@/work/arguments";
 import { ConsentReturn } from "@/work/consent";
 import { type Approval, useDecision } from "@/work/decision";
 import { WhyItAsks } from "@/work/origins";
+import { Person } from "@/work/person";
 import { Heading, NotYours } from "./layout";
 
 const POLL_MS = 5000;
@@ -62,7 +63,7 @@ function Details({ approval }: { approval: Approval }) {
           <WhyItAsks approval={approval} />
           <Facts
             facts={{
-              For: isOwn ? "You" : approval.user,
+              For: isOwn ? "You" : <Person withId user={approval.user} />,
               Asked: <Time at={approval.created_at} />,
               Expires: isPending && <Time at={approval.expires_at} />,
             }}

@@ -9,6 +9,7 @@ import { goToSignIn, SignedIn } from "@/shell/signed-in";
 import { Button } from "@/ui/button";
 import { Notice } from "@/ui/notice";
 import { useTitle } from "@/ui/page";
+import { usePersonLabel } from "@/work/person";
 
 const logo = host.logoUrl ?? (host.name === "Deputize" ? mark : null);
 
@@ -30,7 +31,7 @@ export default function Layout() {
   );
 }
 
-const useUserName = () => useViewer().me.user?.replace(/^console:/, "");
+const useUserName = () => usePersonLabel(useViewer().me.user);
 
 function Header() {
   const name = useUserName();

@@ -53,6 +53,7 @@ export const SENTENCES: Record<string, string> = {
   other_team: "You can do this only for your own team.",
   invalid_role: "A team admin needs a team. Choose one.",
   ambiguous_user: "Several people have had that name. Add a team to the filters.",
+  similar_name: "{cause} Choose that one from the list.",
   name_taken: "{cause} Choose another name.",
   ...same(
     "{detail}",
@@ -110,7 +111,7 @@ export const SENTENCES: Record<string, string> = {
   ),
 
   // Agents, runs and sessions
-  unknown_agent: "{cause} Choose another, or save it under Agents.",
+  unknown_agent: "{detail} Choose another, or save it under Agents.",
   invalid_cron: "{detail}",
   provider_key_missing:
     "{cause} An admin can add the team's key under Settings, Models, or the operator one for everyone.",

@@ -9,6 +9,7 @@ import { Loaded } from "@/ui/states";
 import { Time } from "@/ui/time";
 import { Arguments } from "@/work/arguments";
 import { Outcome } from "@/work/outcome";
+import { Person } from "@/work/person";
 
 export default function CallRoute() {
   const [id] = useSubpath();
@@ -43,7 +44,7 @@ function Details({ call }: { call: Schemas["CallPublic"] }) {
       )}
       <Facts
         facts={{
-          For: call.team ? `${call.user}, in ${call.team}` : call.user,
+          For: <Person withId user={call.user} team={call.team} />,
           Made: <Time at={call.created_at} />,
           Approval: call.approval_id && (
             <Link to={`/approvals/details/${call.approval_id}`} className="link">

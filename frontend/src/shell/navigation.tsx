@@ -21,6 +21,7 @@ import { useViewer } from "@/api/viewer";
 import { words } from "@/lib/format";
 import { basePath } from "@/lib/location";
 import { Menu } from "@/ui/menu";
+import { usePersonLabel } from "@/work/person";
 import mark from "./mark.svg";
 import { applyTheme } from "./theme";
 
@@ -120,7 +121,7 @@ function Account() {
       location.assign(`${basePath}/sign-in`);
     },
   });
-  const name = me.user?.replace(/^console:/, "") ?? "Admin";
+  const name = usePersonLabel(me.user) || "Admin";
   return (
     <Menu
       label="Account"

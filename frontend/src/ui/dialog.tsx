@@ -1,7 +1,7 @@
 import { clsx } from "clsx";
 import { X } from "lucide-react";
 import { Dialog as Radix } from "radix-ui";
-import { type ReactNode, useState } from "react";
+import { createContext, type ReactNode, useState } from "react";
 import { useChange } from "@/api/change";
 import { inline } from "@/api/client";
 import { Button, IconButton } from "./button";
@@ -48,6 +48,10 @@ export function Dialog({ title, description, wide, unsaved = false, onClose, chi
         <Radix.Overlay className="fixed inset-0 z-40 grid grid-cols-1 items-start justify-items-center overflow-y-auto bg-scrim p-3 sm:py-[10vh]">
           <Radix.Content
             {...(description ? {} : { "aria-describedby": undefined })}
+            onEscapeKeyDown={(event) => {
+              // Escape first closes a picker's list.
+              if ((event.target as Element).matches("[role=combobox][aria-expanded=true]")) event.preventDefault();
+            }}
             onCloseAutoFocus={() => returnFocus(opener)}
             className={clsx(
               "relative grid w-full animate-appear grid-cols-1 gap-4 rounded-xl border bg-surface p-5 shadow-float outline-none",
@@ -69,16 +73,24 @@ export function Dialog({ title, description, wide, unsaved = false, onClose, chi
   );
 }
 
+/** For a field that only the API can check. Its check throws to stop the form from being sent. */
+export const EnclosingForm = createContext<{ checks: Set<() => Promise<void>>; onEdit: () => void } | null>(null);
+
 type FormProps = Props & { action: string; danger?: boolean; onSubmit: () => Promise<unknown> };
 
 /** Closes when `onSubmit` succeeds, and shows what it throws. With no children, it is a confirmation. */
 export function FormDialog({ action, danger, onSubmit, children, ...dialog }: FormProps) {
-  const submit = useChange({ mutationFn: async () => onSubmit(), onSuccess: () => dialog.onClose(), ...inline });
   const [isEdited, setEdited] = useState(false);
+  const [form] = useState(() => ({ checks: new Set<() => Promise<void>>(), onEdit: () => setEdited(true) }));
+  const submit = useChange({
+    mutationFn: () => Promise.all([...form.checks].map((check) => check())).then(onSubmit),
+    onSuccess: () => dialog.onClose(),
+    ...inline,
+  });
   return (
     <Dialog unsaved={isEdited && "edits"} {...dialog}>
       <form
-        onChange={() => setEdited(true)}
+        onChange={form.onEdit}
         className="grid grid-cols-1 gap-4"
         onSubmit={(event) => {
           event.preventDefault();
@@ -86,7 +98,7 @@ export function FormDialog({ action, danger, onSubmit, children, ...dialog }: Fo
           submit.mutate();
         }}
       >
-        {children}
+        <EnclosingForm value={form}>{children}</EnclosingForm>
         <ErrorNotice error={submit.error} />
         <div className="flex justify-end gap-2">
           <Button onClick={dialog.onClose}>Cancel</Button>

@@ -41,6 +41,8 @@ NAMING = {
     "threadId": "thread",
     "chain": "chain",
     "metadata[case]": "metadata",
+    "GET /v1/names name": "user",
+    "GET /v1/names q": "user",
     "GET /v1/runs model": "model",
     "GET /v1/usage model": "model",
     "GET /v1/connections name": "connection",
@@ -56,7 +58,7 @@ NOT_NAMING = {
     *"""
     accept_issuer allowed_keys[] api_key arguments{} authorization_endpoint authorization_params{} base_url client_id
     client_secret content content{} context[].value cost_usd cron current_password data description digest error
-    expected{}
+    display_name expected{}
     fallback_models[] files{} forwardedProps headers{} host_tools[].name input input_schema{} instructions issuer key
     key_id limit markdown media_type messages[].id metadata{} model new_password note output_schema{} parameters{}
     payload payload{} prev_hash private_key public_key region registration_params{} required_keys[] resource return_url

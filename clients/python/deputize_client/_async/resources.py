@@ -1195,6 +1195,25 @@ class AsyncSkills(AsyncResource):
         return (await self._transport.send(request)).content
 
 
+class AsyncNames(AsyncResource):
+    def list(
+        self,
+        *,
+        kind: Literal["user", "team"] | None = None,
+        q: str | None = None,
+        name: Sequence[str] | None = None,
+        page_size: int | None = None,
+        cursor: str | None = None,
+    ) -> AsyncPager[types.NamePublic, types.NamePage]:
+        """`GET /v1/names`. Admins and auditors find those in their reach. An approver finds teammates by `name`,
+        and others themselves.
+        """
+        request = Request(
+            "GET", "/v1/names", query={"kind": kind, "q": q, "name": name, "limit": page_size, "cursor": cursor}
+        )
+        return AsyncPager(self._transport, request, types.NamePage)
+
+
 class AsyncTeams(AsyncResource):
     async def create(
         self, *, idempotency_key: str | None = None, **fields: Unpack[params.TeamCreate]
@@ -1328,10 +1347,10 @@ class AsyncUsage(AsyncResource):
 class AsyncUsers(AsyncResource):
     async def create(
         self, *, idempotency_key: str | None = None, **fields: Unpack[params.UserCreate]
-    ) -> types.UserPublic:
+    ) -> types.UserSaved:
         """`POST /v1/users`."""
         request = Request("POST", "/v1/users", headers={"idempotency-key": idempotency_key}, body=fields)
-        return await self._transport.fetch(request, types.UserPublic)
+        return await self._transport.fetch(request, types.UserSaved)
 
     def list(
         self,
@@ -1350,10 +1369,10 @@ class AsyncUsers(AsyncResource):
         request = Request("GET", fill_path("/v1/users/{id:path}", id))
         return await self._transport.fetch(request, types.UserPublic)
 
-    async def update(self, id: str, /, **fields: Unpack[params.UserUpdate]) -> types.UserPublic:
+    async def update(self, id: str, /, **fields: Unpack[params.UserUpdate]) -> types.UserSaved:
         """`PATCH /v1/users/{id}`."""
         request = Request("PATCH", fill_path("/v1/users/{id:path}", id), body=fields)
-        return await self._transport.fetch(request, types.UserPublic)
+        return await self._transport.fetch(request, types.UserSaved)
 
     async def delete(self, id: str, /) -> bool:
         """`DELETE /v1/users/{id}`. Ends their work, revokes their grants and deletes their content, for good.
@@ -1547,6 +1566,10 @@ class AsyncApi(AsyncResource):
     @property
     def skills(self) -> AsyncSkills:
         return AsyncSkills(self._transport)
+
+    @property
+    def names(self) -> AsyncNames:
+        return AsyncNames(self._transport)
 
     @property
     def teams(self) -> AsyncTeams:

@@ -1179,6 +1179,25 @@ class Skills(Resource):
         return (self._transport.send(request)).content
 
 
+class Names(Resource):
+    def list(
+        self,
+        *,
+        kind: Literal["user", "team"] | None = None,
+        q: str | None = None,
+        name: Sequence[str] | None = None,
+        page_size: int | None = None,
+        cursor: str | None = None,
+    ) -> Pager[types.NamePublic, types.NamePage]:
+        """`GET /v1/names`. Admins and auditors find those in their reach. An approver finds teammates by `name`,
+        and others themselves.
+        """
+        request = Request(
+            "GET", "/v1/names", query={"kind": kind, "q": q, "name": name, "limit": page_size, "cursor": cursor}
+        )
+        return Pager(self._transport, request, types.NamePage)
+
+
 class Teams(Resource):
     def create(self, *, idempotency_key: str | None = None, **fields: Unpack[params.TeamCreate]) -> types.TeamPublic:
         """`POST /v1/teams`. A team is also made when it is first named. Only this makes an erased team's name
@@ -1306,10 +1325,10 @@ class Usage(Resource):
 
 
 class Users(Resource):
-    def create(self, *, idempotency_key: str | None = None, **fields: Unpack[params.UserCreate]) -> types.UserPublic:
+    def create(self, *, idempotency_key: str | None = None, **fields: Unpack[params.UserCreate]) -> types.UserSaved:
         """`POST /v1/users`."""
         request = Request("POST", "/v1/users", headers={"idempotency-key": idempotency_key}, body=fields)
-        return self._transport.fetch(request, types.UserPublic)
+        return self._transport.fetch(request, types.UserSaved)
 
     def list(
         self,
@@ -1328,10 +1347,10 @@ class Users(Resource):
         request = Request("GET", fill_path("/v1/users/{id:path}", id))
         return self._transport.fetch(request, types.UserPublic)
 
-    def update(self, id: str, /, **fields: Unpack[params.UserUpdate]) -> types.UserPublic:
+    def update(self, id: str, /, **fields: Unpack[params.UserUpdate]) -> types.UserSaved:
         """`PATCH /v1/users/{id}`."""
         request = Request("PATCH", fill_path("/v1/users/{id:path}", id), body=fields)
-        return self._transport.fetch(request, types.UserPublic)
+        return self._transport.fetch(request, types.UserSaved)
 
     def delete(self, id: str, /) -> bool:
         """`DELETE /v1/users/{id}`. Ends their work, revokes their grants and deletes their content, for good.
@@ -1525,6 +1544,10 @@ class Api(Resource):
     @property
     def skills(self) -> Skills:
         return Skills(self._transport)
+
+    @property
+    def names(self) -> Names:
+        return Names(self._transport)
 
     @property
     def teams(self) -> Teams:

@@ -1,9 +1,10 @@
+import { PersonPicker, TeamPicker } from "@/work/pickers";
 /** Who can use an agent or a skill: one user, a team, or everyone. */
 
 import type { Schemas } from "@/api/client";
 import { useViewer } from "@/api/viewer";
 import { FormDialog } from "@/ui/dialog";
-import { Field, Input, Select } from "@/ui/field";
+import { Field, Select } from "@/ui/field";
 import type { Closable } from "../settings/dialogs";
 import { orNull, useForm } from "../settings/form";
 
@@ -54,12 +55,7 @@ export function AudienceFields({ value, onChange, oneUser = "Only you" }: Fields
       </Field>
       {isOperator && value.kind === "team" && (
         <Field label="Team">
-          <Input
-            required
-            pattern=".*\S.*"
-            value={value.team}
-            onChange={(event) => onChange({ ...value, team: event.target.value })}
-          />
+          <TeamPicker required value={value.team} onChange={(team) => onChange({ ...value, team })} />
         </Field>
       )}
     </>
@@ -71,7 +67,7 @@ type DialogProps = Closable & { row: Sharable; onSave: (body: Schemas["SharingUp
 export function SharingDialog({ row, onSave, onClose }: DialogProps) {
   const { me } = useViewer();
   const audience: Audience = { kind: row.shared ? (row.team ? "team" : "everyone") : "user", team: row.team ?? "" };
-  const { values, set, text } = useForm({ audience, user: "" });
+  const { values, set, pick } = useForm({ audience, user: "" });
   const isUnsharing = row.shared && values.audience.kind === "user";
   return (
     <FormDialog
@@ -88,7 +84,7 @@ export function SharingDialog({ row, onSave, onClose }: DialogProps) {
       />
       {isUnsharing && (
         <Field label="User" hint="Leave it empty for its author, or for you if they have left.">
-          <Input {...text("user")} />
+          <PersonPicker {...pick("user")} />
         </Field>
       )}
     </FormDialog>

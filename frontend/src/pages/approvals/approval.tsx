@@ -9,6 +9,7 @@ import { ApprovalFacts } from "@/work/approval-facts";
 import { Arguments } from "@/work/arguments";
 import { type Approval, useDecision } from "@/work/decision";
 import { WhyItAsks } from "@/work/origins";
+import { Person } from "@/work/person";
 import { RunRequest } from "./request";
 import { Result } from "./result";
 import { Origin } from "./row";
@@ -56,7 +57,7 @@ function Details({ approval }: { approval: Approval }) {
       {approval.status === "approved" && <Result id={approval.call_id} outcome={approval.outcome} />}
       <Facts
         facts={{
-          For: approval.team ? `${approval.user}, in ${approval.team}` : approval.user,
+          For: <Person withId user={approval.user} team={approval.team} />,
           From: <Origin approval={approval} />,
           Asked: <Time at={approval.created_at} />,
           Expires: isPending && <Time at={approval.expires_at} />,

@@ -7,6 +7,7 @@ import { List, Table } from "@/ui/list";
 import { Empty } from "@/ui/states";
 import { Time } from "@/ui/time";
 import { Arguments, ToolName } from "@/work/arguments";
+import { Person } from "@/work/person";
 
 export function History() {
   return (
@@ -30,7 +31,7 @@ export function History() {
             </div>
           ),
         },
-        { header: "For", optional: true, cell: ({ user }) => user },
+        { header: "For", optional: true, cell: ({ user }) => <Person user={user} /> },
         { header: "Decided by", optional: true, cell: ({ decided_by }) => decided_by },
         { header: "Status", width: "w-30", cell: ({ status }) => <Status status={status} /> },
         { header: "Asked", width: "w-32", optional: true, right: true, cell: (row) => <Time at={row.created_at} /> },
@@ -66,7 +67,7 @@ export function UnknownOutcomes() {
                 <Status status={call.status} />
               </div>
               <p className="mt-0.5 text-muted text-xs">
-                For {call.user} · <Time at={call.created_at} />{" "}
+                For <Person user={call.user} /> · <Time at={call.created_at} />{" "}
                 {call.session_id && (
                   <Link to={`/sessions/${call.session_id}`} className="link">
                     Open the session

@@ -7,6 +7,7 @@ import { ApprovalFacts } from "@/work/approval-facts";
 import { Arguments, ToolName } from "@/work/arguments";
 import { type Approval, useDecision } from "@/work/decision";
 import { WhyItAsks } from "@/work/origins";
+import { Person } from "@/work/person";
 import { RunRequest } from "./request";
 
 /** The key that was pressed, unless it was typed into something, or held down. */
@@ -52,7 +53,8 @@ export function InboxRow({ approval, isSelected, onToggle, onDecided }: Props) {
             <ToolName tool={approval.tool} />
           </Link>
           <p className="mt-0.5 text-muted text-xs">
-            For {approval.user} · <Origin approval={approval} /> · <Time at={approval.created_at} />
+            For <Person withId user={approval.user} /> · <Origin approval={approval} /> ·{" "}
+            <Time at={approval.created_at} />
           </p>
         </div>
         <div className="grid grid-cols-1 gap-3 lg:order-last lg:col-span-2">

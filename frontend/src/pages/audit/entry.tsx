@@ -10,6 +10,7 @@ import { Field, Select, Textarea } from "@/ui/field";
 import { ErrorNotice, Notice } from "@/ui/notice";
 import { Facts } from "@/ui/page";
 import { Loaded } from "@/ui/states";
+import { Person } from "@/work/person";
 import type { Closable } from "../settings/dialogs";
 import { useForm } from "../settings/form";
 
@@ -38,7 +39,7 @@ export function EntryDialog({ id, onClose }: { id: string } & Closable) {
             <Facts
               facts={{
                 When: dateTime(entry.time),
-                User: entry.user,
+                User: entry.user && <Person withId user={entry.user} />,
                 Team: entry.team,
                 By: (
                   <>

@@ -13,6 +13,8 @@ import { Page } from "@/ui/page";
 import { Empty } from "@/ui/states";
 import { Time } from "@/ui/time";
 import { toast } from "@/ui/toast";
+import { Person } from "@/work/person";
+import { NameFilter } from "@/work/pickers";
 import { useDialogs } from "../settings/dialogs";
 import { instants, usePeriod } from "../usage/period";
 import { EntryDialog, factsOf } from "./entry";
@@ -104,8 +106,8 @@ export default function Audit() {
         />
         <Filter name="tool" label="Tool" suggestions={[...new Set(list.rows.flatMap((row) => row.tool ?? []))]} />
         <Filter name="work" label="Run or session" />
-        {seesOthers && <Filter name="user" label="User" />}
-        {(isAdmin || (isAuditor && !me.team)) && <Filter name="team" label="Team" />}
+        {seesOthers && <NameFilter kind="user" />}
+        {(isAdmin || (isAuditor && !me.team)) && <NameFilter kind="team" />}
         {period.control}
       </search>
       <Table
@@ -129,7 +131,7 @@ export default function Audit() {
             header: "User",
             width: "w-48",
             optional: true,
-            cell: (row) => row.user ?? <span className="text-muted">–</span>,
+            cell: (row) => (row.user ? <Person user={row.user} /> : <span className="text-muted">–</span>),
           },
           { header: "By", width: "w-24", optional: true, cell: (row) => words(row.actor_class) },
           { header: "When", width: "w-28", right: true, cell: (row) => <Time at={row.time} /> },

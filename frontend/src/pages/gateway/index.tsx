@@ -10,6 +10,7 @@ import { Notice } from "@/ui/notice";
 import { Page, Section } from "@/ui/page";
 import { Empty } from "@/ui/states";
 import { Time } from "@/ui/time";
+import { Person } from "@/work/person";
 import { useWhose } from "@/work/whose";
 import { useDialogs } from "../settings/dialogs";
 import { Setup } from "./setup";
@@ -88,7 +89,7 @@ function Authorized({ connections }: { connections: Connection[] }) {
               </>
             ),
           },
-          whose.isEveryone && { header: "User", optional: true, cell: ({ user }) => user },
+          whose.isEveryone && { header: "User", optional: true, cell: ({ user }) => <Person user={user} /> },
           { header: "Connections", optional: true, cell: (grant) => <span title={reach(grant)}>{reach(grant)}</span> },
           { header: "Last token", width: "w-32", optional: true, cell: (grant) => <Time at={grant.refreshed_at} /> },
           {

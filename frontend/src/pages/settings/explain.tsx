@@ -8,6 +8,7 @@ import { Dialog } from "@/ui/dialog";
 import { Field, Input, Select, Textarea } from "@/ui/field";
 import { ErrorNotice, Notice, Prose } from "@/ui/notice";
 import { Origins } from "@/work/origins";
+import { PersonPicker, TeamPicker } from "@/work/pickers";
 import type { Closable } from "./dialogs";
 import { objectIn, orNull, useForm } from "./form";
 import { afterReading, namedByPerson, onServer } from "./rule-terms";
@@ -20,7 +21,7 @@ const VERDICTS = {
 
 export function ExplainDialog({ onClose }: Closable) {
   const { isAdmin, isAnyAdmin, me } = useViewer();
-  const { values, text } = useForm({
+  const { values, pick, text } = useForm({
     whose: "mine",
     name: "",
     server: "",
@@ -75,7 +76,11 @@ export function ExplainDialog({ onClose }: Closable) {
             </Field>
             {isNamed && (
               <Field label={whose === "user" ? "User" : "Team"}>
-                <Input required {...text("name")} />
+                {whose === "user" ? (
+                  <PersonPicker required {...pick("name")} />
+                ) : (
+                  <TeamPicker required {...pick("name")} />
+                )}
               </Field>
             )}
           </div>

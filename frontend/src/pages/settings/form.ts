@@ -1,14 +1,11 @@
 import { type ChangeEvent, useState } from "react";
-import type { Schemas } from "@/api/client";
 import { isSame } from "@/lib/edits";
-import { sentenceFor } from "@/lib/errors";
 import { isObject, type JsonObject, parseJson } from "@/lib/json";
-import { toast } from "@/ui/toast";
 
 type Typed = ChangeEvent<HTMLInputElement | HTMLTextAreaElement | HTMLSelectElement>;
 type Named<Values, Kind> = { [Name in keyof Values]: Values[Name] extends Kind ? Name : never }[keyof Values];
 
-/** A form's values. Spread `text(name)` or `tick(name)` into a control. */
+/** A form's values. Spread `text(name)`, `tick(name)` or, for a picker, `pick(name)` into a control. */
 export function useForm<Values extends object>(initial: Values) {
   const [values, setValues] = useState(initial);
   const set = (name: keyof Values, value: unknown) => setValues((old) => ({ ...old, [name]: value }));
@@ -20,16 +17,15 @@ export function useForm<Values extends object>(initial: Values) {
       value: values[name] as string,
       onChange: (event: Typed) => set(name, event.target.value),
     }),
+    pick: (name: Named<Values, string>) => ({
+      value: values[name] as string,
+      onChange: (value: string) => set(name, value),
+    }),
     tick: (name: Named<Values, boolean>) => ({
       checked: values[name] as boolean,
       onChange: (event: ChangeEvent<HTMLInputElement>) => set(name, event.target.checked),
     }),
   };
-}
-
-/** Shows a reply's warnings about names that did not exist. */
-export function showWarnings({ warnings = [] }: { warnings?: Schemas["UnknownName"][] }): void {
-  for (const warning of warnings) toast.error(`Saved. ${sentenceFor(warning)}`);
 }
 
 export const orNull = (text: string) => text.trim() || null;

@@ -10,6 +10,8 @@ import { Table } from "@/ui/list";
 import { Section } from "@/ui/page";
 import { Empty } from "@/ui/states";
 import { Time } from "@/ui/time";
+import { Person } from "@/work/person";
+import { TeamPicker } from "@/work/pickers";
 import { menuColumn, NONE, Titled } from "./columns";
 import { type Closable, useDialogs } from "./dialogs";
 import { orNull, toggled, useForm } from "./form";
@@ -79,9 +81,8 @@ export function Keys() {
           { header: "Name", cell: ({ name, hint }) => <Titled title={name}>{hint && <code>{hint}</code>}</Titled> },
           isAnyAdmin && {
             header: "Owner",
-            width: "w-32",
             optional: true,
-            cell: ({ user, team }) => user ?? (team ? `Team ${team}` : NONE),
+            cell: ({ user, team }) => (user ? <Person user={user} /> : team ? `Team ${team}` : NONE),
           },
           { header: "Access", optional: true, cell: (key) => <span title={access(key)}>{access(key)}</span> },
           { header: "Status", width: "w-28", cell: (key) => <Status status={statusOf(key)} /> },
@@ -104,7 +105,7 @@ export function Keys() {
 
 function KeyDialog({ onMade, onClose }: { onMade: (key: string) => void } & Closable) {
   const { isAdmin, isAnyAdmin } = useViewer();
-  const { values, set, text } = useForm({
+  const { values, set, text, pick } = useForm({
     name: "",
     kind: "user" as keyof typeof KINDS,
     team: "",
@@ -147,7 +148,7 @@ function KeyDialog({ onMade, onClose }: { onMade: (key: string) => void } & Clos
       )}
       {choosesTeam && (
         <Field label="Team" hint="With a team, the key reaches nothing of any other.">
-          <Input required={values.kind === "team_admin"} {...text("team")} />
+          <TeamPicker required={values.kind === "team_admin"} {...pick("team")} />
         </Field>
       )}
       {values.kind === "user" && (

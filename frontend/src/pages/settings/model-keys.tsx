@@ -10,7 +10,7 @@ import { Table } from "@/ui/list";
 import { Section } from "@/ui/page";
 import { Empty } from "@/ui/states";
 import { Time } from "@/ui/time";
-import { Filter } from "../audit/filter";
+import { NameFilter } from "@/work/pickers";
 import { menuColumn, Titled } from "./columns";
 import { type Closable, useDialogs } from "./dialogs";
 import { orNull, useForm } from "./form";
@@ -32,13 +32,13 @@ export function ModelKeys() {
     <Section
       title="Model keys"
       description="With a key of its own, a team's runs are billed to its own account at that provider."
-      actions={isAdmin && <Filter name="team" label="Team" />}
+      actions={isAdmin && <NameFilter kind="team" />}
     >
       {team ? (
         <KeysOfTeam key={team} team={team} />
       ) : (
         <Empty icon={KeyRound} title="Choose a team">
-          Give a team's whole name above to see and change its keys.
+          Find a team above to see and change its keys.
         </Empty>
       )}
     </Section>

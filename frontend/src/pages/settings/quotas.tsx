@@ -1,7 +1,8 @@
 import { Gauge, Lock, Plus } from "lucide-react";
-import { body, client, refresh } from "@/api/client";
+import { client, refresh } from "@/api/client";
 import { usePaged } from "@/api/paged";
 import { useViewer } from "@/api/viewer";
+import { edited } from "@/lib/edits";
 import { Button } from "@/ui/button";
 import { FormDialog } from "@/ui/dialog";
 import { Field, Input, Select } from "@/ui/field";
@@ -9,10 +10,11 @@ import { List } from "@/ui/list";
 import { Menu } from "@/ui/menu";
 import { Section } from "@/ui/page";
 import { Empty } from "@/ui/states";
+import { PersonPicker, TeamPicker } from "@/work/pickers";
 import { TIME_ZONE } from "../usage/period";
 import { LEVELS, METRICS, type Quota, QuotaRow, quotaName } from "../usage/quota";
 import { type Closable, useDialogs } from "./dialogs";
-import { showWarnings, useForm } from "./form";
+import { useForm } from "./form";
 
 const options = (labels: Record<string, string>) =>
   Object.entries(labels).map(([value, label]) => (
@@ -80,7 +82,7 @@ export function Quotas() {
 }
 
 function QuotaDialog({ quota, onClose }: { quota?: Quota } & Closable) {
-  const { values, text } = useForm({
+  const { values, set, text, pick } = useForm({
     level: quota?.level ?? "each_user",
     name: "",
     metric: quota?.metric ?? "cost_usd",
@@ -94,10 +96,11 @@ function QuotaDialog({ quota, onClose }: { quota?: Quota } & Closable) {
   const isNamed = level === "user" || (level === "team" && isAdmin);
   async function save() {
     const terms = { limit, tz, warn_at: Number(warning) / 100 };
-    if (quota) await client.PATCH("/v1/quotas/{id}", { params: { path: { id: quota.id } }, body: terms });
+    if (quota)
+      await client.PATCH("/v1/quotas/{id}", { params: { path: { id: quota.id } }, body: edited(quota, terms) });
     else {
       const fields = { ...terms, level, metric, period, ...(isNamed && { [level]: name.trim() }) };
-      showWarnings(await body(client.POST("/v1/quotas", { body: fields })));
+      await client.POST("/v1/quotas", { body: fields });
     }
     await refresh("/v1/quotas");
   }
@@ -113,11 +116,17 @@ function QuotaDialog({ quota, onClose }: { quota?: Quota } & Closable) {
         {!quota && (
           <>
             <Field label="Applies to" className={isNamed ? undefined : "col-span-2"}>
-              <Select {...text("level")}>{options(isAdmin ? LEVELS : TEAM_LEVELS)}</Select>
+              <Select {...text("level")} onInput={() => set("name", "")}>
+                {options(isAdmin ? LEVELS : TEAM_LEVELS)}
+              </Select>
             </Field>
             {isNamed && (
               <Field label={level === "user" ? "User" : "Team"}>
-                <Input required {...text("name")} />
+                {level === "user" ? (
+                  <PersonPicker required mayCreate {...pick("name")} />
+                ) : (
+                  <TeamPicker required {...pick("name")} />
+                )}
               </Field>
             )}
             <Field label="Counts">

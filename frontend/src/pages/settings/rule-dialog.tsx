@@ -3,6 +3,7 @@ import { useViewer } from "@/api/viewer";
 import { FormDialog } from "@/ui/dialog";
 import { Checkbox, Field, Input, Select, Textarea } from "@/ui/field";
 import { Segments } from "@/ui/tabs";
+import { TeamPicker } from "@/work/pickers";
 import type { Closable } from "./dialogs";
 import { namesIn, objectIn, orNull, useForm } from "./form";
 import type { Rule } from "./rule-terms";
@@ -41,7 +42,7 @@ type Props = { saved?: Rule; onMade: (rule: Schemas["RuleCreated"]) => void } & 
 /** Makes a rule, or with `saved` one that takes its place. */
 export function RuleDialog({ saved, onMade, onClose }: Props) {
   const { isAdmin, isTeamAdmin } = useViewer();
-  const { values, set, text, tick } = useForm(formOf(saved));
+  const { values, set, text, tick, pick } = useForm(formOf(saved));
   const { effect, level } = values;
   const isNamed = level === "agent" || (level === "team" && isAdmin);
   // Users name their own connections, so a rule for others goes by the server.
@@ -88,7 +89,7 @@ export function RuleDialog({ saved, onMade, onClose }: Props) {
         </Field>
         {isNamed && (
           <Field label={level === "agent" ? "Agent" : "Team"}>
-            <Input required {...text("name")} />
+            {level === "team" ? <TeamPicker required {...pick("name")} /> : <Input required {...text("name")} />}
           </Field>
         )}
       </div>

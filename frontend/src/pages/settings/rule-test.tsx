@@ -9,6 +9,7 @@ import { Button } from "@/ui/button";
 import { ErrorNotice, Notice } from "@/ui/notice";
 import { Time } from "@/ui/time";
 import { ToolName } from "@/work/arguments";
+import { Person } from "@/work/person";
 
 type Result = Schemas["RuleTestResult"];
 type Props = { read: () => Schemas["RuleCreate"]; replaces?: string; disabled: boolean };
@@ -88,7 +89,7 @@ export function RuleTest({ read, replaces, disabled }: Props) {
                   <ToolName tool={call.tool} />
                 </Link>
                 <span className="block truncate text-muted text-xs">
-                  For {call.user} · <Time at={call.created_at} />
+                  For <Person user={call.user} /> · <Time at={call.created_at} />
                 </span>
               </p>
               <Status status={call.was} />

@@ -1,11 +1,13 @@
 import { body, client, refresh, type Schemas } from "@/api/client";
 import { useViewer } from "@/api/viewer";
+import { edited } from "@/lib/edits";
 import { sentenceFor } from "@/lib/errors";
 import { FormDialog } from "@/ui/dialog";
 import { Checkbox, Field, Input, Select, Textarea } from "@/ui/field";
 import { toast } from "@/ui/toast";
+import { TeamsPicker } from "@/work/pickers";
 import type { Closable } from "./dialogs";
-import { namesIn, objectIn, orNull, toggled, useForm } from "./form";
+import { objectIn, orNull, toggled, useForm } from "./form";
 
 export type Server = Schemas["ServerPublic"];
 type Auth = NonNullable<Schemas["ServerUpdate"]["auth"]>;
@@ -36,6 +38,14 @@ function headersIn(text: string): Record<string, string> {
 
 const nulls = (names: string[]) => Object.fromEntries(names.map((name) => [name, null]));
 
+/** A server shows most of its fields under `settings`, so that is what a change to one of them expects. */
+function serverEdit(server: Server, fields: Schemas["ServerUpdate"]): Schemas["ServerUpdate"] {
+  const { expected, ...changes } = edited({ ...server, auth: "auto", client_id: null, ...server.settings }, fields);
+  const own = Object.entries(expected).filter(([name]) => name in server);
+  const inSettings = own.length < Object.keys(expected).length;
+  return { ...changes, expected: { ...Object.fromEntries(own), ...(inSettings && { settings: server.settings }) } };
+}
+
 export function ServerDialog({ server, onClose }: { server?: Server } & Closable) {
   const { isAdmin } = useViewer();
   const { auth = "auto", client_id = "", scopes: _, ...others } = server?.settings ?? {};
@@ -46,7 +56,7 @@ export function ServerDialog({ server, onClose }: { server?: Server } & Closable
     title: server?.title ?? "",
     description: server?.description ?? "",
     isForAll: !server?.teams,
-    teams: server?.teams?.join(", ") ?? "",
+    teams: server?.teams ?? [],
     auth: auth as string,
     headers: "",
     clientId: client_id as string,
@@ -68,7 +78,7 @@ export function ServerDialog({ server, onClose }: { server?: Server } & Closable
       client_id: orNull(values.clientId),
       scopes: orNull(values.scopes)?.split(/[\s,]+/) ?? null,
       ...(values.clientSecret.trim() && { client_secret: values.clientSecret.trim() }),
-      ...(choosesTeams && { teams: values.isForAll ? null : (namesIn(values.teams) ?? []) }),
+      ...(choosesTeams && { teams: values.isForAll ? null : values.teams }),
       ...objectIn("Other fields", values.others),
     };
     const isHeader = (name: string) => name.startsWith(HEADER);
@@ -78,7 +88,7 @@ export function ServerDialog({ server, onClose }: { server?: Server } & Closable
       server
         ? client.PATCH("/v1/servers/{name}", {
             params: paramsOf(server),
-            body: { ...cleared, ...fields, headers: { ...clearedHeaders, ...headers } },
+            body: { ...serverEdit(server, { ...cleared, ...fields }), headers: { ...clearedHeaders, ...headers } },
           })
         : client.POST("/v1/servers", { body: { ...fields, name: values.name, headers } }),
     );
@@ -116,8 +126,8 @@ export function ServerDialog({ server, onClose }: { server?: Server } & Closable
       </Field>
       {choosesTeams && <Checkbox label="Everyone may use it" {...tick("isForAll")} />}
       {choosesTeams && !values.isForAll && (
-        <Field label="Teams" hint="With commas between them. A team that you take off loses it at once.">
-          <Input {...text("teams")} />
+        <Field label="Teams" hint="A team that you take off loses it at once.">
+          <TeamsPicker value={values.teams} onChange={(teams) => set("teams", teams)} />
         </Field>
       )}
       <Field label="Authentication">

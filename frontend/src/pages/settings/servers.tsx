@@ -12,7 +12,7 @@ import { Checkbox } from "@/ui/field";
 import { Table } from "@/ui/list";
 import { Section } from "@/ui/page";
 import { Empty } from "@/ui/states";
-import { Filter } from "../audit/filter";
+import { NameFilter } from "@/work/pickers";
 import { Diagnosis } from "../connections/diagnosis";
 import { menuColumn, Titled } from "./columns";
 import { type Closable, useDialogs } from "./dialogs";
@@ -42,7 +42,7 @@ export function Servers() {
       actions={
         (team || list.rows.length > 0) && (
           <>
-            {isAdmin && <Filter name="team" label="Team" />}
+            {isAdmin && <NameFilter kind="team" />}
             {add}
           </>
         )

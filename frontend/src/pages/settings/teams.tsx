@@ -10,7 +10,7 @@ import { Table } from "@/ui/list";
 import { Section } from "@/ui/page";
 import { Empty } from "@/ui/states";
 import { Time } from "@/ui/time";
-import { Filter } from "../audit/filter";
+import { NameFilter } from "@/work/pickers";
 import { menuColumn } from "./columns";
 import { useDialogs } from "./dialogs";
 import { NewTeamDialog, statusOf } from "./team-dialogs";
@@ -35,7 +35,7 @@ export function Teams() {
       description="Your customers or departments. Rules, quotas and webhooks can name one."
       actions={
         <>
-          {(team || list.rows.length > 0) && <Filter name="team" label="Team" />}
+          {(team || list.rows.length > 0) && <NameFilter kind="team" />}
           {add}
         </>
       }

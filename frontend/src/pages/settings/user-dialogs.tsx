@@ -1,10 +1,13 @@
 import { useState } from "react";
 import { body, client, refresh, type Schemas } from "@/api/client";
 import { useViewer } from "@/api/viewer";
+import { edited } from "@/lib/edits";
 import { words } from "@/lib/format";
+import { personLabel } from "@/lib/names";
 import { FormDialog } from "@/ui/dialog";
 import { Field, Input, Select } from "@/ui/field";
 import { toast } from "@/ui/toast";
+import { PersonPicker, TeamPicker } from "@/work/pickers";
 import type { Closable } from "./dialogs";
 import { orNull, useForm } from "./form";
 
@@ -32,7 +35,7 @@ type InviteProps = { team?: string; onMade: (made: Schemas["InvitationCreated"])
 
 export function InviteDialog({ team = "", onMade, onClose }: InviteProps) {
   const { isAdmin } = useViewer();
-  const { values, text } = useForm({ email: "", role: "" as Role | "", team, user: "" });
+  const { values, text, pick } = useForm({ email: "", role: "" as Role | "", team, user: "" });
   async function invite() {
     const fields = {
       email: values.email,
@@ -62,12 +65,12 @@ export function InviteDialog({ team = "", onMade, onClose }: InviteProps) {
         </Select>
       </Field>
       {isAdmin && (
-        <Field label="Team" hint="A new name makes the team. A team admin needs one.">
-          <Input {...text("team")} />
+        <Field label="Team" hint="A team admin needs one.">
+          <TeamPicker mayCreate {...pick("team")} />
         </Field>
       )}
       <Field label="Signs in as" hint="Optional. Your application's id for them, so that they see that user's things.">
-        <Input {...text("user")} />
+        <PersonPicker mayCreate {...pick("user")} />
       </Field>
     </FormDialog>
   );
@@ -75,16 +78,30 @@ export function InviteDialog({ team = "", onMade, onClose }: InviteProps) {
 
 export function UserDialog({ user, onClose }: { user: User } & Closable) {
   const { isAdmin } = useViewer();
-  const { values, text } = useForm({ role: user.role, team: user.team ?? "", email: user.email ?? "" });
+  const { values, text, pick } = useForm({
+    name: user.display_name ?? "",
+    role: user.role,
+    team: user.team ?? "",
+    email: user.email ?? "",
+  });
   async function save() {
-    // Sent back unchanged, an address that a team's admin gave would follow the user to another team.
-    const email = orNull(values.email) === user.email ? undefined : orNull(values.email);
-    const fields = { role: values.role, team: orNull(values.team), email };
+    const { name, role, team, email } = values;
+    const fields = edited(user, { display_name: orNull(name), role, team: orNull(team), email: orNull(email) });
+    // A move takes a team admin's role away, unless it is given again.
+    if ("team" in fields) fields.role = role;
     await client.PATCH("/v1/users/{id}", { params: { path: { id: user.id } }, body: fields });
-    await refresh("/v1/users", "/v1/teams", "/v1/me");
+    await refresh("/v1/users", "/v1/teams", "/v1/me", "/v1/names");
   }
   return (
-    <FormDialog title={`Edit ${user.user}`} action="Save" onSubmit={save} onClose={onClose}>
+    <FormDialog
+      title={`Edit ${personLabel(user.user, user.display_name)}`}
+      action="Save"
+      onSubmit={save}
+      onClose={onClose}
+    >
+      <Field label="Name" hint="Optional. The console shows it in place of their id.">
+        <Input maxLength={256} {...text("name")} />
+      </Field>
       <Field label="Email" hint="Optional. They are told there when something waits for them.">
         <Input type="email" {...text("email")} />
       </Field>
@@ -92,8 +109,8 @@ export function UserDialog({ user, onClose }: { user: User } & Closable) {
         <Select {...text("role")}>{roleOptions(isAdmin)}</Select>
       </Field>
       {isAdmin && (
-        <Field label="Team" hint="A new name makes the team. Past runs and usage stay with the old one.">
-          <Input {...text("team")} />
+        <Field label="Team" hint="Past runs and usage stay with the old one.">
+          <TeamPicker mayCreate {...pick("team")} />
         </Field>
       )}
     </FormDialog>

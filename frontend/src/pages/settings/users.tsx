@@ -5,13 +5,14 @@ import { usePaged } from "@/api/paged";
 import { useViewer } from "@/api/viewer";
 import { words } from "@/lib/format";
 import { useQueryString } from "@/lib/location";
+import { personLabel } from "@/lib/names";
 import { Status } from "@/ui/badge";
 import { Button } from "@/ui/button";
 import { Table } from "@/ui/list";
 import { Section } from "@/ui/page";
 import { Empty } from "@/ui/states";
 import { Time } from "@/ui/time";
-import { Filter } from "../audit/filter";
+import { NameFilter } from "@/work/pickers";
 import { menuColumn, NONE, Titled } from "./columns";
 import { useDialogs } from "./dialogs";
 import { EraseDialog, InviteDialog, type User, UserDialog } from "./user-dialogs";
@@ -75,24 +76,26 @@ export function Users({ inTeam }: { inTeam?: string }) {
         actions={invite}
       >
         <search aria-label="Users" className="flex max-w-lg gap-2">
-          <Filter name="user" label="User" />
-          {isAdmin && !inTeam && (
-            <Filter name="team" label="Team" suggestions={[...new Set(list.rows.flatMap((row) => row.team ?? []))]} />
-          )}
+          <NameFilter kind="user" />
+          {isAdmin && !inTeam && <NameFilter kind="team" />}
         </search>
         <Table
           list={list}
           label="Users"
           empty={
             <Empty icon={UsersIcon} title="No user matches">
-              Give the whole name, or clear the filters.
+              Choose someone from the list, or clear the filters.
             </Empty>
           }
           columns={[
             {
               header: "User",
               cell: (row) => (
-                <Titled title={row.user}>{row.id === me.id ? `${words(row.role)} · You` : words(row.role)}</Titled>
+                <Titled title={personLabel(row.user, row.display_name)}>
+                  {[words(row.role), row.display_name && row.user, row.id === me.id && "You"]
+                    .filter(Boolean)
+                    .join(" · ")}
+                </Titled>
               ),
             },
             isAdmin &&

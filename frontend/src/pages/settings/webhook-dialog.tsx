@@ -1,9 +1,11 @@
 import { body, client, refresh, type Schemas } from "@/api/client";
 import { useViewer } from "@/api/viewer";
+import { edited } from "@/lib/edits";
 import { FormDialog } from "@/ui/dialog";
 import { Checkbox, Field, Input, Select } from "@/ui/field";
+import { TeamPicker } from "@/work/pickers";
 import type { Closable } from "./dialogs";
-import { orNull, showWarnings, toggled, useForm } from "./form";
+import { orNull, toggled, useForm } from "./form";
 
 export type Webhook = Schemas["WebhookPublic"];
 type EventType = NonNullable<Webhook["types"]>[number];
@@ -28,7 +30,7 @@ export const SECRET_ADVICE = "It is shown only now. Your endpoint checks each re
 type Props = { webhook?: Webhook; onMade?: (secret: string) => void } & Closable;
 
 export function WebhookDialog({ webhook, onMade, onClose }: Props) {
-  const { values, set, text, tick } = useForm({
+  const { values, set, text, tick, pick } = useForm({
     url: webhook?.url ?? "",
     format: webhook?.format ?? "json",
     description: webhook?.description ?? "",
@@ -44,10 +46,9 @@ export function WebhookDialog({ webhook, onMade, onClose }: Props) {
     const fields = { url: url.trim(), format, description, team: orNull(values.team), types: isEvery ? null : types };
     if (webhook) {
       const params = { path: { id: webhook.id } };
-      showWarnings(await body(client.PATCH("/v1/webhooks/{id}", { params, body: fields })));
+      await client.PATCH("/v1/webhooks/{id}", { params, body: edited(webhook, fields) });
     } else {
       const made = await body(client.POST("/v1/webhooks", { body: fields }));
-      showWarnings(made);
       if (!isSlack) onMade?.(made.secret);
     }
     await refresh("/v1/webhooks");
@@ -78,7 +79,7 @@ export function WebhookDialog({ webhook, onMade, onClose }: Props) {
       </Field>
       {choosesTeam && (
         <Field label="Team" hint="Optional. Only that team's events are sent.">
-          <Input {...text("team")} />
+          <TeamPicker {...pick("team")} />
         </Field>
       )}
       <Checkbox

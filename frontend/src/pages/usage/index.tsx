@@ -10,6 +10,7 @@ import { List } from "@/ui/list";
 import { Page, Section } from "@/ui/page";
 import { Empty, Loaded } from "@/ui/states";
 import { Segments } from "@/ui/tabs";
+import { NameFilter } from "@/work/pickers";
 import { Breakdown } from "./breakdown";
 import { TIME_ZONE, usePeriod } from "./period";
 import { QuotaRow } from "./quota";
@@ -29,6 +30,7 @@ export default function Usage() {
   const tools = useReport(selection, "tool");
 
   const people: Dimension[] = isTeamAdmin ? ["user"] : isAnyAdmin || isAuditor ? ["user", "team"] : [];
+  const chips = active.filter((name) => !people.includes(name));
   const isTeamPaid = useReport(selection, "billed_to").data?.data.some((row) => row.billed_to === "team");
   const payers: Dimension[] = isTeamPaid || search.by === "billed_to" ? ["billed_to"] : [];
   const dimensions: Dimension[] = ["model", "agent", "tool", ...people, ...payers, "day"];
@@ -41,9 +43,15 @@ export default function Usage() {
       description={`What ${people.length ? "agents" : "your agents"} and tools have used. Days are in ${TIME_ZONE}.`}
       actions={period.control}
     >
-      {active.length > 0 && (
+      {people.length > 0 && (
+        <search aria-label="Usage" className="flex max-w-lg gap-2">
+          <NameFilter kind="user" />
+          {people.includes("team") && <NameFilter kind="team" />}
+        </search>
+      )}
+      {chips.length > 0 && (
         <div className="flex flex-wrap gap-2">
-          {active.map((name) => (
+          {chips.map((name) => (
             <Button key={name} size="sm" className="max-w-full" onClick={() => change({ [name]: undefined })}>
               <span className="sr-only">Remove the filter </span>
               <span className="text-muted">{words(name)}</span> <span className="truncate">{search[name]}</span>

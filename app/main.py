@@ -71,7 +71,7 @@ from app.runs.providers import Providers
 from app.runs.skill_format import OperatorSkills
 from app.runs.streams import LiveTurns
 from app.runs.transforms import Transforms
-from app.sandbox.interpreters import Sandbox
+from app.sandbox.service import Sandbox
 from app.tables import ACCESS_TABLES, MOVED_WITH_USER, TABLE_LISTS, WORK_TABLES
 from app.usage import feed, quotas
 from app.webhooks import service as webhooks

@@ -7,12 +7,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from time import monotonic
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import structlog
 from authlib.common.errors import AuthlibBaseError
-from authlib.integrations.httpx_client import AsyncOAuth2Client
-from authlib.oidc.core import CodeIDToken
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from app.accounts import invitations, service
@@ -33,8 +31,10 @@ from app.core.ids import new_id
 from app.core.sealing import Sealer
 from app.core.settings import Settings
 
-log = structlog.get_logger()
+if TYPE_CHECKING:  # Authlib's client is imported on first use, since many deployments have no such provider.
+    from authlib.integrations.httpx_client import AsyncOAuth2Client
 
+log = structlog.get_logger()
 
 FLOW_SECONDS = 15 * 60
 
@@ -65,6 +65,8 @@ class _RelyingParty:
             return client.create_authorization_url(endpoint, state=state, nonce=nonce, code_verifier=verifier)[0]
 
     async def identify(self, code: str, *, named_issuer: str | None, nonce: str, verifier: str) -> _Identity:
+        from authlib.oidc.core import CodeIDToken
+
         metadata = await self._metadata()
         try:
             if named_issuer not in (None, metadata.issuer):
@@ -112,7 +114,9 @@ class _RelyingParty:
             discovered[issuer] = metadata, monotonic()
         return discovered[issuer][0]
 
-    def _client(self) -> AsyncOAuth2Client:
+    def _client(self) -> "AsyncOAuth2Client":
+        from authlib.integrations.httpx_client import AsyncOAuth2Client
+
         provider = self.provider
         return AsyncOAuth2Client(
             provider.client_id,

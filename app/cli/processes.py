@@ -18,6 +18,7 @@ from app.cli.output import show_stderr
 from app.connections.deps import ConnectionServices
 from app.core import file_limit
 from app.core.errors import SetupError
+from app.core.garbage_collection import postponing_full_collections
 from app.core.logs import configure_logging
 from app.core.settings import Settings, read_environment
 from app.main import ApiProcess, open_api_process, open_process, open_storage
@@ -69,7 +70,8 @@ async def serve_on(
             lines += ["Your admin key, shown only this once:", f"  {process.first_key}", ""]
         print("\n".join(lines + await welcome(process)), flush=True)
         async with serving(process.api, listener, settings):
-            await stop.wait()
+            with postponing_full_collections(lambda: services.streams.count):
+                await stop.wait()
             await stack.aclose()  # Another process takes over the commands while this one finishes its requests.
             services.begin_stopping()
 

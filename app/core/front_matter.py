@@ -4,9 +4,10 @@ import json
 import re
 from collections.abc import Container
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import yaml
+if TYPE_CHECKING:
+    import yaml
 
 _OPENING = re.compile(r"\s*---[ \t\xa0]*\n")
 _CLOSING = re.compile(r"^(?:---|\.\.\.)[ \t\xa0]*$", re.MULTILINE)
@@ -30,6 +31,8 @@ def split(markdown: str) -> tuple[str | None, str]:
 
 def fields(front: str, *, max_length: int, patterns: Container[str] = (), as_text: bool = False) -> dict[str, Any]:
     """`patterns` are the fields whose value may begin with `*`. With `as_text`, no value is a number or a boolean."""
+    import yaml  # On first use, since it takes 1 MB.
+
     if len(front) > max_length:
         raise InvalidFrontMatter(f"The front matter is over {max_length:,} characters. Shorten it.")
     quoted = _UNQUOTED_VALUE.sub(partial(_quote, patterns, as_text), front.replace("\xa0", " "))
@@ -67,8 +70,10 @@ def _quote(patterns: Container[str], as_text: bool, found: re.Match[str]) -> str
     return f"{key}: {json.dumps(value, ensure_ascii=False)}"
 
 
-def _refuse_aliases_and_duplicates(node: yaml.Node | None, seen: set[int]) -> None:
+def _refuse_aliases_and_duplicates(node: "yaml.Node | None", seen: set[int]) -> None:
     """A few aliases can stand for gigabytes, and a repeated key would silently replace the first."""
+    import yaml
+
     if id(node) in seen:
         raise InvalidFrontMatter(
             "The front matter has a YAML alias. Write the value out, and quote any that starts with `*`."

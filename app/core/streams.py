@@ -65,7 +65,7 @@ class OpenStreams:
             detail = f"You have {limit:,} streams open, which is the limit (DEPUTIZE_MAX_STREAMS). Close one first."
             raise RateLimited("too_many_streams", detail, retry_after=5)
 
-        def on_close() -> None:
+        def on_close(stream: OpenStream) -> None:
             share.streams.remove(stream)
             share.counted -= counted
             self.count -= 1
@@ -86,25 +86,28 @@ class OpenStreams:
     @contextmanager
     def keeping_alive(self, callback: Callable[[], object]) -> Iterator[None]:
         """Calls it whenever a keep-alive is due. Streams that open together share a timer."""
-        seconds, loop = self.settings.gateway_keep_alive_seconds, asyncio.get_running_loop()
+        seconds = self.settings.gateway_keep_alive_seconds
         number = int(monotonic() % seconds / seconds * _KEEP_ALIVE_TIMERS)
-
-        def call_all() -> None:
-            if callbacks:
-                loop.call_later(seconds, call_all)
-            else:
-                del self._keep_alives[number]
-            for each in callbacks:
-                each()
-
         if number not in self._keep_alives:
             self._keep_alives[number] = set()
-            loop.call_later(seconds, call_all, context=Context())
+            self._start_timer(number)
         (callbacks := self._keep_alives[number]).add(callback)
         try:
             yield
         finally:
             callbacks.remove(callback)
+
+    def _start_timer(self, number: int) -> None:
+        seconds = self.settings.gateway_keep_alive_seconds
+        asyncio.get_running_loop().call_later(seconds, self._keep_alive, number, context=Context())
+
+    def _keep_alive(self, number: int) -> None:
+        if callbacks := self._keep_alives[number]:
+            self._start_timer(number)
+        else:
+            del self._keep_alives[number]
+        for callback in callbacks:
+            callback()
 
     def stop(self) -> None:
         self.is_stopping = True
@@ -113,7 +116,7 @@ class OpenStreams:
 
 
 class OpenStream:
-    def __init__(self, streams: OpenStreams, share: _Share, on_close: Callable[[], None]) -> None:
+    def __init__(self, streams: OpenStreams, share: _Share, on_close: Callable[["OpenStream"], None]) -> None:
         self.inbox = Inbox()
         """What its task waits on. It gets an empty message when the stream must end."""
         self.end_reason: EndReason | None = None
@@ -131,7 +134,7 @@ class OpenStream:
     def close(self) -> None:
         self.end_reason = self.end_reason or "done"
         self.add_backlog(-self.backlog)
-        self._on_close()
+        self._on_close(self)
 
     def end(self, reason: EndReason) -> None:
         if self.end_reason is None or reason == "too_slow":

@@ -8,7 +8,7 @@ from app.runs.providers import Providers
 from app.runs.skill_format import OperatorSkills
 from app.runs.streams import LiveTurns
 from app.runs.transforms import Transforms
-from app.sandbox.interpreters import Sandbox
+from app.sandbox.service import Sandbox
 
 
 @dataclass(frozen=True)

@@ -3,16 +3,13 @@
 No process is shared between programs or outlives its step, so a waiting program uses nothing but its snapshot.
 """
 
-import asyncio
 import os
 import signal
 import sys
 import zlib
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-import structlog
 from pydantic_monty import (
     ExternalResult,
     ExternalSettledResult,
@@ -31,9 +28,9 @@ from pydantic_monty import (
     SyncSnapshot,
 )
 
-from app.core.shares import Shares, Tenant
 from app.sandbox.json_values import JsonConverter, NotJson
 from app.sandbox.programs import (
+    SNAPSHOT_LOAD_ERROR,
     CodeLimits,
     EndedProgram,
     HostCall,
@@ -44,18 +41,12 @@ from app.sandbox.programs import (
     StepResult,
 )
 
-log = structlog.get_logger()
-
-_MAX_CONCURRENT_STEPS = 4
-_MAX_ATTEMPTS = 2
 _STEP_TIMEOUT_SECONDS = 120
 """Wall-clock time. It stops a process that hangs without using CPU."""
 _SPARE_SUSPENSIONS = 200
 
-_StepFunction = Callable[[MontySession, Callable[[], None]], StepResult]
+StepFunction = Callable[[MontySession, Callable[[], None]], StepResult]
 """Runs one step, given a session and a function that kills the session's process."""
-
-SNAPSHOT_LOAD_ERROR = "The program's saved state could not be loaded, so it was stopped. It was not started again."
 
 _MAX_DROPPED_CHARS = 4_000_000
 """A program is killed once it has printed this many characters beyond its output limit."""
@@ -67,64 +58,14 @@ _TOO_LARGE_ERROR = "MemoryError: the program holds too much data to be saved at 
 _TOP_LEVEL_RETURN = "`return` statement outside of a function"
 
 
-class Sandbox:
-    """Runs programs one step at a time, on a pool of threads that users and teams share.
-
-    Monty's own async pool is not used, because it dumps snapshots on the event loop and can abort Python's exit.
-    """
-
-    def __init__(self) -> None:
-        self._threads = ThreadPoolExecutor(_MAX_CONCURRENT_STEPS, thread_name_prefix="sandbox")
-        self._slots = Shares(_MAX_CONCURRENT_STEPS)
-
-    async def start(
-        self, code: str, stubs: str, functions: Sequence[str], limits: CodeLimits, tenant: Tenant
-    ) -> StepResult:
-        """Type-checks `code` against `stubs`, and runs it until it ends or first waits for one of `functions`."""
-
-        def run_step(session: MontySession, kill: Callable[[], None]) -> StepResult:
-            return _StepRunner(session, kill, limits, functions).start(code)
-
-        return await self._step(limits, stubs, run_step, PrintedOutput(), tenant)
-
-    async def resume(
-        self, paused: PausedProgram, answers: Mapping[int, HostCallAnswer], limits: CodeLimits, tenant: Tenant
-    ) -> StepResult:
-        """Runs the next step. `answers` is keyed by call number, and need not cover every pending call."""
-
-        def run_step(session: MontySession, kill: Callable[[], None]) -> StepResult:
-            return _StepRunner(session, kill, limits, paused.functions, paused).resume(paused.snapshot, answers)
-
-        return await self._step(limits, None, run_step, paused.printed, tenant)
-
-    async def aclose(self) -> None:
-        await asyncio.to_thread(self._threads.shutdown, cancel_futures=True)
-
-    async def _step(
-        self, limits: CodeLimits, stubs: str | None, run_step: _StepFunction, printed: PrintedOutput, tenant: Tenant
-    ) -> StepResult:
-        """Retries if the process is killed from outside, which is safe because a step has no side effects."""
-        for _ in range(_MAX_ATTEMPTS):
-            process = _MontyProcess()
-            await self._slots.acquire(tenant)
-            try:
-                return await asyncio.wrap_future(self._threads.submit(process.run, limits, stubs, run_step))
-            except MontyCrashedError as error:
-                log.warning("interpreter died", exit_status=error.exit_status)
-            finally:
-                process.kill()
-                self._slots.release(tenant)
-        return EndedProgram(printed, error="The interpreter stopped unexpectedly, and the program with it.")
-
-
-class _MontyProcess:
+class MontyProcess:
     """The Monty process of one step. `run` blocks in a worker thread, and `kill` may be called from any thread."""
 
     def __init__(self) -> None:
         self._pid: int | None = None
         self._kill_requested = False
 
-    def run(self, limits: CodeLimits, stubs: str | None, run_step: _StepFunction) -> StepResult:
+    def run(self, limits: CodeLimits, stubs: str | None, run_step: StepFunction) -> StepResult:
         with (
             Monty(
                 min_processes=0,
@@ -169,7 +110,7 @@ class _StopProgram(Exception):
     """Ends the program, with this message as its error."""
 
 
-class _StepRunner:
+class StepRunner:
     """Runs a program from its start or from a snapshot, until it waits or ends. Every method blocks."""
 
     def __init__(

@@ -10,6 +10,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from app.core.schemas import Body
 
+SNAPSHOT_LOAD_ERROR = "The program's saved state could not be loaded, so it was stopped. It was not started again."
+
 
 class CodeLimits(Body):
     """Each covers one whole program, however often it waits and resumes."""

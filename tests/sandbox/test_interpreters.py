@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from app.core.shares import Tenant
-from app.sandbox.interpreters import Sandbox
 from app.sandbox.programs import CodeLimits, EndedProgram, PausedProgram, RaiseError, ReturnValue
+from app.sandbox.service import Sandbox
 from tests.support.waiting import until
 
 STUBS = "from typing import Any\nasync def tool(*, x: Any = ...) -> Any: ...\n"

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Depends, Header, Query
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field, create_model
-from starlette.types import Send
+from starlette.types import Receive, Send
 
 from app.accounts.schemas import HistoryErased
 from app.api.admission import AdmittedRoute
@@ -107,6 +107,10 @@ class EventStream(StreamingResponse):
     def __init__(self, stream: OpenStream, produce: Callable[[Write], Awaitable[None]], status_code: int = 200) -> None:
         super().__init__((), status_code, headers={"X-Accel-Buffering": "no"})
         self._stream, self._produce = stream, produce
+
+    async def listen_for_disconnect(self, receive: Receive) -> None:
+        await super().listen_for_disconnect(receive)
+        await self._stream.take_turn()  # A thousand readers may leave at once.
 
     async def stream_response(self, send: Send) -> None:
         # Starlette cancels this task at a disconnect. If the task ended with that error, anyio would keep it, and so

@@ -1,6 +1,5 @@
 """`serve`, `demo`, `worker`, `migrate` and `stdio`."""
 
-import gc
 import importlib
 import sys
 from collections.abc import Coroutine, Iterator
@@ -9,37 +8,20 @@ from typing import Annotated, Any
 
 import typer
 
+from app.core.garbage_collection import freezing_imports
+
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
 Port = Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on.")]
 
-_MODULES_WORTH_FREEZING = 200
-"""A freeze also keeps any cycles among the objects that are in use then, so it must be rare."""
+_UNUSED_EXTRAS = ("rich", "pygments", "watchfiles", "pydantic.v1")
+"""Libraries import these if they can, for coloured tracebacks, reloading and old models. They take 11 MB."""
 
 
 @contextmanager
 def _fast_imports() -> Iterator[None]:
-    """Speeds up the imports in the block. Imported objects are never freed, so the garbage collector skips them."""
-    gc.disable()
-    # structlog and mako import these if they can, for coloured tracebacks that we do not use. They take 9 MB.
-    with _hidden("rich", "pygments"):
+    with freezing_imports(), _hidden(*_UNUSED_EXTRAS):
         _import_with_deferred_models("fastapi", "mcp.client.oauth")
         yield
-    gc.freeze()
-    gc.set_threshold(10_000)  # A busy process has more than the default 700 young objects at all times.
-    gc.callbacks.append(_FreezeAfterImports())
-    gc.enable()
-
-
-class _FreezeAfterImports:
-    """Does the same for what is imported later. A provider's SDK would add 100 ms to each full collection."""
-
-    def __init__(self) -> None:
-        self._modules = len(sys.modules)
-
-    def __call__(self, phase: str, _: object) -> None:
-        if phase == "stop" and len(sys.modules) > self._modules + _MODULES_WORTH_FREEZING:
-            self._modules = len(sys.modules)
-            gc.freeze()
 
 
 @contextmanager

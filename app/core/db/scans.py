@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from time import monotonic
 from typing import Any, TypeVar
-from weakref import WeakValueDictionary
+from weakref import WeakValueDictionary, ref
 
 from sqlalchemy.util.concurrency import await_, in_greenlet
 
@@ -29,8 +29,11 @@ class Requester:
     has_gone: Callable[[], Awaitable[bool]]
     only_reads: bool
     """Any other request must not be dropped half done."""
-    task: asyncio.Task[Any] | None = field(default_factory=asyncio.current_task)
-    """Work that the request has started in other tasks outlives its client."""
+    task: Callable[[], object] = field(default_factory=lambda: ref(asyncio.current_task()))
+    """Work that the request has started in other tasks outlives its client.
+
+    The reference is weak, since the task's context holds this object. Every request would end in a reference cycle.
+    """
 
 
 requester: ContextVar[Requester | None] = ContextVar("requester", default=None)
@@ -49,7 +52,7 @@ class Scans:
         asker = None if for_call_of else requester.get()
         user = for_call_of or (asker.id if asker else "")
         share = self._by_user.setdefault((user, bool(for_call_of)), asyncio.Semaphore(_MAX_FOR_ONE_USER))
-        has_gone = asker.has_gone if asker and asker.only_reads and asker.task is asyncio.current_task() else None
+        has_gone = asker.has_gone if asker and asker.only_reads and asker.task() is asyncio.current_task() else None
         seconds = self._timeouts.statements if user and not is_long else self._timeouts.long
         deadline = monotonic() + seconds
 

@@ -29,7 +29,6 @@ from app.core.settings import MIB
 from app.core.shares import Tenant
 from app.runs.execution import RunExecution
 from app.sandbox import programs
-from app.sandbox.interpreters import SNAPSHOT_LOAD_ERROR
 from app.wrappers.definitions import ToolDefinition
 from app.wrappers.embedded.results import decode
 from app.wrappers.stubs import Stubs, stubs
@@ -134,7 +133,7 @@ class Program:
 
     async def _recover(self) -> programs.StepResult | None:
         """Loads the last snapshot. Returns None only for a program that has never made a call."""
-        lost = programs.EndedProgram(programs.PrintedOutput(), error=SNAPSHOT_LOAD_ERROR)
+        lost = programs.EndedProgram(programs.PrintedOutput(), error=programs.SNAPSHOT_LOAD_ERROR)
         if not self._context.call.state:
             return lost if (await self._history()).calls else None
         try:

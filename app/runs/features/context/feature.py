@@ -153,7 +153,10 @@ class ContextFeature(Feature):
 
 
 class _ReadResult(ToolArguments):
-    call_id: str = Field(pattern=r"^\w{1,64}$", description="From the note at the end of the truncated result.")
+    # With `\w`, which is all of Unicode's letters, the compiled pattern would take 7 MB.
+    call_id: str = Field(
+        pattern=r"^[A-Za-z0-9_]{1,64}$", description="From the note at the end of the truncated result."
+    )
     offset: int = Field(default=0, ge=0, description="How many characters to skip.")
     limit: int = Field(default=20_000, ge=1, le=PAGE_CHARS)
     find: str = Field(default="", max_length=1_000, description="Skip on to the next place that has this exact text.")

@@ -101,6 +101,12 @@ class Found(Generic[T]):
         return Page(data=self.items, next_cursor=None if self.next_size is None else str(self.last_key))
 
 
+@dataclass
+class _Slice(Found[T]):
+    keys_to_load: Sequence[Any] = ()
+    """Of rows that wait for memory. They are not measured again, which on SQLite before 3.43 reads them whole."""
+
+
 @dataclass(frozen=True)
 class View(Generic[R, T]):
     """How a table's rows are shown. Rows are measured in SQL first, and only those that fit the reply are loaded."""
@@ -137,22 +143,26 @@ class View(Generic[R, T]):
         """One page in the order of the id, or of a unique `key` by which the rows come without a sort."""
         found, reservation = Found[T](), limits.reservation
         key = table_of(self.table).c.id if key is None else key
+        order = key.asc() if ascending else key.desc()
         while True:
             later = [] if found.last_key is None else [key > found.last_key if ascending else key < found.last_key]
             read_slice = partial(
                 self._read_slice,
                 [*where, *later],
                 key,
-                key.asc() if ascending else key.desc(),
+                order,
                 rows=min(limits.limit - len(found.items), _SLICE_ROWS),
                 room=limits.max_bytes - found.size,
                 allowed=reservation.allowed_bytes - found.size if reservation else sys.maxsize,
             )
             part = await db.scan(read_slice, for_call_of=for_call_of)
-            if isinstance(part, int):
+            if part.keys_to_load:
                 assert reservation is not None
-                await reservation.reserve(max(found.size + part, limits.max_bytes))
-                continue
+                if not reservation.try_reserve(size := max(found.size + part.size, limits.max_bytes)):
+                    await reservation.reserve(size)
+                    continue  # The rows may have grown during the wait.
+                load = partial(self._load, where, key, order, part.keys_to_load)
+                part.items = await db.scan(load, for_call_of=for_call_of)
             found = Found([*found.items, *part.items], found.size + part.size, part.last_key, part.next_size)
             is_full = len(found.items) == limits.limit or found.size + (part.next_size or 0) > limits.max_bytes
             if part.next_size is None or (is_full and found.items):
@@ -168,9 +178,9 @@ class View(Generic[R, T]):
         rows: int,
         room: int,
         allowed: int,
-    ) -> Found[T] | int:
-        """Takes at least one row. If the slice is over `allowed` bytes, loads nothing and returns its size."""
-        found, keys = Found[T](), list[Any]()
+    ) -> _Slice[T]:
+        """Takes at least one row. If the slice is over `allowed` bytes, only measures it."""
+        found, keys = _Slice[T](), list[Any]()
         listed = select(key).where(*where).order_by(order).limit(rows + 1)
         if key is table_of(self.table).c.id:
             # If the filters need a sort, SQLite would otherwise measure every row that it sorts.
@@ -188,11 +198,16 @@ class View(Generic[R, T]):
                     found.next_size = _ROW_BYTES if len(session.execute(listed.limit(2)).all()) > 1 else None
                     break
         if found.size > allowed:
-            return found.size
-        if keys:
-            loaded = session.execute(self._select.where(*where, key.in_(keys)).order_by(order))
-            found.items = self.show(session, [self._with_raw(*values) for values in loaded])
+            found.keys_to_load = keys
+        elif keys:
+            found.items = self._load(where, key, order, keys, session)
         return found
+
+    def _load(
+        self, where: Sequence[ColumnElement[bool]], key: Any, order: Any, keys: Sequence[Any], session: Session
+    ) -> list[T]:
+        loaded = session.execute(self._select.where(*where, key.in_(keys)).order_by(order))
+        return self.show(session, [self._with_raw(*values) for values in loaded])
 
     def _with_raw(self, row: R, *values: Raw | None) -> R:
         for name, value in zip(self.raw, values, strict=True):

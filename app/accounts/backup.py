@@ -18,7 +18,7 @@ from app.core.db import location
 from app.core.db.database import Database
 from app.core.db.location import STAMP_BACKUP
 from app.core.db.models import SYSTEM
-from app.core.db.postgres import Postgres
+from app.core.db.sqlite import Sqlite
 from app.core.db.transaction import Transaction
 from app.core.errors import SetupError
 from app.core.ids import new_id
@@ -78,11 +78,11 @@ def _copy(source: Path, temporary: Path) -> None:
 
 async def watch_for_restore(db: Database) -> None:
     """Call before taking work. A SQLite file is checked once, and PostgreSQL by every write from now on."""
-    if isinstance(db.backend, Postgres):
+    if isinstance(db.backend, Sqlite):
+        await db.write(_record_if_backup, lock=location.LOCK)
+    else:
         await db.backend.watch_location(_record_restore)
         await db.write(lambda tx: None, lock=())
-    else:
-        await db.write(_record_if_backup, lock=location.LOCK)
 
 
 async def mark_restored(db: Database) -> dict[str, int]:

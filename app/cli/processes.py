@@ -18,7 +18,7 @@ from app.cli.output import show_stderr
 from app.connections.deps import ConnectionServices
 from app.core import file_limit
 from app.core.errors import SetupError
-from app.core.garbage_collection import postponing_full_collections
+from app.core.garbage_collection import postponing_full_collections, release_startup_memory
 from app.core.logs import configure_logging
 from app.core.settings import Settings, read_environment
 from app.main import ApiProcess, open_api_process, open_process, open_storage
@@ -68,6 +68,7 @@ async def serve_on(
         lines = [f"Deputize is running at {settings.public_url}", *_describe(services, alone=worker), ""]
         if process.first_key:
             lines += ["Your admin key, shown only this once:", f"  {process.first_key}", ""]
+        release_startup_memory()
         print("\n".join(lines + await welcome(process)), flush=True)
         async with serving(process.api, listener, settings):
             with postponing_full_collections(lambda: services.streams.count):
@@ -84,6 +85,7 @@ async def run_worker(host: str, port: int | None) -> None:
         services = await stack.enter_async_context(open_process(load_settings(read_environment()), worker=True))
         if listener:
             await stack.enter_async_context(serving(create_probes(services), listener, services.settings))
+        release_startup_memory()
         print("\n".join(["The Deputize worker is running", *_describe(services, alone=False)]), flush=True)
         await stop.wait()
 

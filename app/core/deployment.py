@@ -6,9 +6,8 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import asyncpg
 import structlog
 from sqlalchemy import Column, ColumnElement, Connection
 from sqlalchemy.exc import DBAPIError
@@ -19,13 +18,15 @@ from app.core.db.database import open_backend
 from app.core.db.errors import as_unwritable
 from app.core.db.migrations import is_outdated, upgrade
 from app.core.db.models import DEPLOYMENT_ROW, Deployment
-from app.core.db.postgres import Postgres
 from app.core.db.sqlite import Sqlite
 from app.core.errors import SetupError, Unavailable
 from app.core.ids import new_id
 from app.core.keyring import load_sealer
 from app.core.sealing import Sealer
 from app.core.settings import Settings
+
+if TYPE_CHECKING:
+    from app.core.db.postgres import Postgres
 
 log = structlog.get_logger()
 
@@ -41,7 +42,7 @@ class TableLists:
 
 
 @asynccontextmanager
-async def open_deployment(settings: Settings) -> AsyncIterator[tuple[Sqlite | Postgres, Sealer, str, bytes]]:
+async def open_deployment(settings: Settings) -> AsyncIterator[tuple["Sqlite | Postgres", Sealer, str, bytes]]:
     """Yields the backend, the sealer, the deployment's namespace on a shared Redis, and the key for its digests."""
     async with AsyncExitStack() as stack:
         try:
@@ -54,7 +55,7 @@ async def open_deployment(settings: Settings) -> AsyncIterator[tuple[Sqlite | Po
                 data_folder.refuse_if_moved(settings.sqlite_file)
             is_upgrade = await backend.scan(is_outdated)
             sealer, namespace, digest_key = await backend.exclusively(partial(_prepare, settings))
-        except (OSError, DBAPIError, sqlite3.Error, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
+        except (OSError, DBAPIError, *_driver_errors(settings)) as error:
             if refusal := as_unwritable(error):
                 raise SetupError(refusal.detail) from None
             name = "DEPUTIZE_DATABASE_URL" if settings.database_url else "DEPUTIZE_DATA_DIR"
@@ -64,7 +65,15 @@ async def open_deployment(settings: Settings) -> AsyncIterator[tuple[Sqlite | Po
         yield backend, sealer, namespace, digest_key
 
 
-async def purge_replaced_values(backend: Sqlite | Postgres) -> None:
+def _driver_errors(settings: Settings) -> tuple[type[Exception], ...]:
+    if not settings.on_postgres:
+        return (sqlite3.Error,)
+    import asyncpg
+
+    return asyncpg.PostgresError, asyncpg.InterfaceError
+
+
+async def purge_replaced_values(backend: "Sqlite | Postgres") -> None:
     """After an upgrade has masked or sealed secrets, removes their old bytes from SQLite's files."""
     try:
         if isinstance(backend, Sqlite):

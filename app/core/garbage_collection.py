@@ -1,5 +1,6 @@
 """Keeps the garbage collector's pauses short. A collection stops the event loop while it visits each object."""
 
+import ctypes
 import gc
 import sys
 from collections.abc import Callable, Iterator
@@ -35,6 +36,13 @@ class _FreezeAfterImports:
         if phase == "stop" and len(sys.modules) > self._modules + _MODULES_WORTH_FREEZING:
             self._modules = len(sys.modules)
             gc.freeze()
+
+
+def release_startup_memory() -> None:
+    """Frees what migrations left behind. glibc keeps freed memory until it is asked to return it."""
+    gc.collect()
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 @contextmanager

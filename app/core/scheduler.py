@@ -4,14 +4,12 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from typing import Any, Literal
 
 import structlog
-from sqlalchemy import bindparam, literal_column, select
 from sqlmodel import col
 
-from app.core.db import precompiled
 from app.core.db.database import Database
 from app.core.db.models import JobTick
 from app.core.db.statements import upsert
@@ -31,7 +29,7 @@ _MAX_SHARE_OF_INTERVAL = 0.92
 class PeriodicJob:
     """A `one_worker` job runs at each multiple of `seconds` on the clock, and is cancelled shortly before the next.
 
-    Any other runs at once, and again `seconds` after it has ended.
+    Any other runs at once, and again about `seconds` after it has ended.
     """
 
     name: str
@@ -56,7 +54,7 @@ class Scheduler:
             except Exception:
                 log.exception("periodic job failed", job=job.name)
             if job.runs_on != "one_worker":
-                await asyncio.sleep(job.seconds)
+                await asyncio.sleep(pause_for(job.seconds))
 
     async def _run_at_next_tick(self, job: PeriodicJob) -> None:
         tick = int(time.time() // job.seconds) + 1
@@ -66,14 +64,17 @@ class Scheduler:
                 await job.run()
 
 
-async def is_any_due(db: Database, time: Any) -> bool:
-    """Whether a row's time in that indexed column has come. A job that polls asks this before it builds its query."""
-    return bool(await db.read(lambda session: precompiled.execute(session, _first_due(time), {"now": now()})))
+def pause_for(seconds: float) -> float:
+    """About that long. Whole seconds end on a second of the clock, so that jobs wake together and share one query."""
+    if seconds % 1:
+        return seconds
+    started = time.monotonic()
+    return round(started + seconds) - started
 
 
-@cache
-def _first_due(time: Any) -> Any:
-    return select(literal_column("1")).where(time <= bindparam("now")).limit(1)
+async def is_any_due(db: Database, *times: Any) -> bool:
+    """Whether a row's time in those indexed columns has come. A job that polls asks this before it builds its query."""
+    return any(first is not None and first <= now() for first in await db.polls.lowest(*times))
 
 
 def _claim_tick(name: str, tick: int, tx: Transaction) -> bool:

@@ -27,7 +27,7 @@ from app.core.errors import DeputizeError
 from app.core.ids import now
 from app.core.lease import Lease, is_alive
 from app.core.masking import hide_url_keys
-from app.core.scheduler import is_any_due
+from app.core.scheduler import is_any_due, pause_for
 from app.core.sealing import Sealer
 from app.webhooks import outbox, service
 from app.webhooks.models import Delivery, Webhook
@@ -91,7 +91,7 @@ class WebhookDispatcher:
                     has_work = exists().where(col(Delivery.webhook_id) == Webhook.id, self._is_due_and_free())
                     for id in await self._services.db.all(select(Webhook.id).where(~col(Webhook.disabled), has_work)):
                         self._add_sender(id)
-                await inbox.next(_POLL_SECONDS)
+                await inbox.next(pause_for(_POLL_SECONDS))
                 while await inbox.next(0) is not None:
                     pass
 

@@ -33,9 +33,11 @@ _END_STALLED = text(
 async def requeue_stranded(services: CoreServices, tables: Sequence[type[Work]]) -> None:
     """Queues the work whose holder is gone, and the work whose wait has timed out."""
     db = services.db
+    lowest = await db.polls.lowest(*(column for table in tables for column in (table.holder, table.parked_until)))
     found = [
         (table, id, user_id)
-        for table in tables
+        for table, holder, parked_until in zip(tables, lowest[::2], lowest[1::2], strict=True)
+        if holder is not None or (parked_until is not None and parked_until <= now())
         for id, user_id in await db.read(partial(_stranded, services.heartbeat, table))
     ]
     # All together, so that a write which waits for one user's lock does not keep the next table from being swept.
@@ -78,7 +80,7 @@ async def queued(
 
 class _Queries(NamedTuple):
     stranded: Executable
-    """One statement, since every process runs it every second."""
+    """One statement, since a process runs it every second while any work is held."""
     oldest: Select[Any]
 
 

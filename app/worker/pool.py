@@ -20,6 +20,7 @@ from app.calls.models import Call
 from app.core.errors import Unavailable
 from app.core.ids import now
 from app.core.queue.bus import Message
+from app.core.scheduler import is_any_due
 from app.core.shares import Shares, Tenant
 from app.runs import runner
 from app.runs.deps import RunServices
@@ -93,7 +94,8 @@ class TaskPool:
             self._stop({message["stop"]})
 
     async def sweep(self) -> None:
-        await self._start_queued(older_than=self._overdue)
+        if await is_any_due(self._services.db, *(table.queued_at for table in WORK_TABLES)):
+            await self._start_queued(older_than=self._overdue)
         await self._stop_ended_runs()
 
     async def start_all_queued(self) -> None:

@@ -11,7 +11,7 @@ from arq.worker import Function, Worker
 
 from app.core.errors import Unavailable
 from app.core.queue.redis import REDIS_ERRORS, encode_job
-from app.core.scheduler import Scheduler
+from app.core.scheduler import Scheduler, pause_for
 from app.runs.deps import RunServices
 from app.work import jobs
 from app.worker.pool import TaskPool
@@ -69,8 +69,9 @@ class _ArqWorker(Worker):
                     if not has_redis:
                         with suppress(Unavailable):
                             await self._task_pool.start_all_queued()
+                    seconds = _IDLE_SECONDS if has_redis else _IDLE_SECONDS_WITHOUT_REDIS
                     with suppress(TimeoutError):
-                        async with asyncio.timeout(_IDLE_SECONDS if has_redis else _IDLE_SECONDS_WITHOUT_REDIS):
+                        async with asyncio.timeout(pause_for(seconds)):
                             await woken.wait()
             finally:
                 for task in self.tasks.values():

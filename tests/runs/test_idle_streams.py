@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 
+from app.core.db import scans
 from app.core.db.database import Database
 from app.core.errors import Unavailable
 from app.core.watcher import STREAM_ROUNDS
@@ -64,7 +65,7 @@ async def test_a_stream_whose_reader_has_left_is_freed_without_the_garbage_colle
     followers, follow = weakref.WeakSet(), Follower.follow
 
     async def recording(follower):
-        followers.add(follower)
+        followers.update((follower, follower._stream, scans.requester.get()))
         await follow(follower)
 
     monkeypatch.setattr(Follower, "follow", recording)
@@ -74,7 +75,7 @@ async def test_a_stream_whose_reader_has_left_is_freed_without_the_garbage_colle
             lines = response.aiter_lines()
             while "keep-alive" not in await anext(lines):
                 pass
-            assert len(followers) == 1
+            assert len(followers) == 3
             await lines.aclose()
         await until(lambda: not followers)
     finally:

@@ -7,9 +7,8 @@ from contextlib import asynccontextmanager
 from contextvars import Context
 from dataclasses import dataclass, field
 from time import monotonic
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-import asyncpg
 import structlog
 from sqlalchemy import Connection
 
@@ -26,6 +25,9 @@ from app.core.db.errors import (
 from app.core.db.timeouts import Timeouts
 from app.core.db.transaction import BeforeCommitHooks, Changes, Transaction
 from app.core.queue.bus import Bus
+
+if TYPE_CHECKING:
+    import asyncpg
 
 T = TypeVar("T")
 
@@ -336,7 +338,7 @@ class WriteQueue:
             )
         except Exception as error:  # noqa: BLE001 - the transaction meets the same failure, and reports it
             log.debug("bulk statement failed", cause=type(getattr(error, "orig", error)).__name__)
-            is_in_doubt = is_transient(error) or not isinstance(error, asyncpg.PostgresError)
+            is_in_doubt = is_transient(error) or not hasattr(error, "sqlstate")
         announce(committed, self._bus)
         # Where one user's lock may be taken, each user needs a write that can be set aside alone.
         groups: dict[str | None, list[BulkWrite]] = {}

@@ -5,7 +5,7 @@ import hmac
 import zlib
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from sqlalchemy import Connection
 from sqlmodel import Session, SQLModel
@@ -13,7 +13,7 @@ from sqlmodel.sql.expression import SelectOfScalar
 
 from app.core.db.batch import BlockedWrites, BulkWrite, BulkWriter, Write, WriteQueue
 from app.core.db.errors import retry_transient
-from app.core.db.postgres import Postgres
+from app.core.db.polls import Polls
 from app.core.db.scans import Scans
 from app.core.db.sqlite import Sqlite
 from app.core.db.statements import get_by_id
@@ -23,21 +23,27 @@ from app.core.db.writability import Writability
 from app.core.queue.bus import Bus
 from app.core.settings import Settings
 
+if TYPE_CHECKING:
+    from app.core.db.postgres import Postgres
+
 T = TypeVar("T")
 M = TypeVar("M", bound=SQLModel)
 S = TypeVar("S", bound=Session)
 
 
-def open_backend(settings: Settings) -> Sqlite | Postgres:
+def open_backend(settings: Settings) -> "Sqlite | Postgres":
     if settings.database_url and settings.on_postgres:
+        from app.core.db.postgres import Postgres  # With its driver, it takes 3 MB.
+
         return Postgres(settings.database_url, Timeouts.of(settings))
     return Sqlite(settings.sqlite_file, Timeouts.of(settings))
 
 
 class Database:
-    def __init__(self, backend: Sqlite | Postgres, hooks: BeforeCommitHooks, bus: Bus, digest_key: bytes) -> None:
+    def __init__(self, backend: "Sqlite | Postgres", hooks: BeforeCommitHooks, bus: Bus, digest_key: bytes) -> None:
         self.backend, self._digest_key = backend, digest_key
         self.writability = Writability(partial(self.write, lock=()))
+        self.polls = Polls(self.read)
         self._scans, blocked_writes = Scans(backend.timeouts), BlockedWrites()
         self._queues = [
             WriteQueue(backend, number, hooks, bus, self.writability.note_refusal, blocked_writes)

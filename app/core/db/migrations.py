@@ -1,3 +1,4 @@
+from functools import cache
 from pathlib import Path
 
 from alembic import command
@@ -19,18 +20,23 @@ def alembic_config(connection: Connection | None = None) -> Config:
     return config
 
 
+@cache
+def _scripts() -> ScriptDirectory:
+    """Reading them runs every migration's module."""
+    return ScriptDirectory.from_config(alembic_config())
+
+
 def is_outdated(connection: Connection) -> bool:
     """False for an empty database too."""
     current = MigrationContext.configure(connection).get_current_revision()
-    return current is not None and current != ScriptDirectory.from_config(alembic_config()).get_current_head()
+    return current is not None and current != _scripts().get_current_head()
 
 
 def upgrade(connection: Connection) -> None:
     """Brings the schema up to date. The caller holds a lock, so replicas that start together migrate once."""
-    config = alembic_config(connection)
-    scripts = ScriptDirectory.from_config(config)
+    scripts = _scripts()
     current = MigrationContext.configure(connection).get_current_revision()
     if current is not None and current not in {script.revision for script in scripts.walk_revisions()}:
         raise SetupError(f"The database is at schema {current}, from a newer Deputize. Upgrade this one to open it.")
     if current != scripts.get_current_head():
-        command.upgrade(config, "head")
+        command.upgrade(alembic_config(connection), "head")

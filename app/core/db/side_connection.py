@@ -4,11 +4,13 @@ import asyncio
 import sqlite3
 from contextlib import closing
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sqlalchemy import ClauseElement
 from sqlalchemy.dialects import postgresql, sqlite
 
-from app.core.db.postgres_connector import Connector, DirectConnection
+if TYPE_CHECKING:
+    from app.core.db.postgres_connector import DirectConnection
 
 _LOCK_WAIT_SECONDS = 0.25
 _INLINE_VALUES = {"literal_binds": True}
@@ -29,6 +31,8 @@ class SqliteSideConnection:
 
 class PostgresSideConnection:
     def __init__(self, url: str, *, timeout: float) -> None:
+        from app.core.db.postgres_connector import Connector  # It loads the driver.
+
         self._connector, self._timeout = Connector(url, timeout=timeout), timeout
         self._runner = asyncio.Runner()
         self._connection: DirectConnection | None = None

@@ -10,7 +10,7 @@ from app.auth.models import Credential, ErasedName, IdempotencyRecord, Team, Use
 from app.calls.models import Approval, Call, UpstreamTask
 from app.catalog.models import KeptPins, Tool, ToolListing
 from app.connections.models import Connection, DeletedServer, Flow, NameChange, Registration, Revocation, StoredServer
-from app.core.db.models import DatabaseLocation, Deployment, Holder, JobTick, LastCommit
+from app.core.db.models import DatabaseLocation, Deployment, Holder, JobTick, LastCommit, MetadataEntry
 from app.core.db.statements import table_of
 from app.core.deployment import TableLists
 from app.dataflow.models import FlowAddress, FlowRead, FlowText
@@ -97,6 +97,7 @@ WITHOUT_USER_ID: tuple[type[SQLModel], ...] = (
     Holder,
     LastCommit,
     JobTick,
+    MetadataEntry,  # Triggers delete a row's entries with it.
 )
 
 ALL_TABLES = (*ERASED_WITH_USER, *KEPT_AFTER_ERASURE, *WITHOUT_USER_ID)

@@ -33,8 +33,9 @@ from app.core.db import location
 from app.core.db.copying import CopyFailed, TableCopy
 from app.core.db.database import open_backend
 from app.core.db.migrations import upgrade
-from app.core.db.models import Holder
+from app.core.db.models import Holder, MetadataEntry
 from app.core.db.postgres import Postgres
+from app.core.db.statements import table_of
 from app.core.db.transaction import Transaction
 from app.core.deps import CoreServices
 from app.core.errors import SetupError, Unavailable
@@ -88,7 +89,8 @@ async def move(url: str | None, *, check_ledger: bool) -> None:
                 # The open file outlives its folder, so that from here on not even `kill -9` leaves it behind.
                 rows = stack.enter_context(closing(sqlite3.connect(f"{copy.as_uri()}?immutable=1", uri=True)))
                 rows.text_factory = bytes
-                tables = [TableCopy(table, rows) for table in SQLModel.metadata.sorted_tables]
+                derived = table_of(MetadataEntry)  # The target's triggers fill it.
+                tables = [TableCopy(table, rows) for table in SQLModel.metadata.sorted_tables if table is not derived]
             await _fill_target(target, tables, source, destination)
             _on_signals(lambda: None)  # It is done, and must not be reported as interrupted.
     _show_result(tables, ledger, destination)

@@ -27,6 +27,8 @@ from sqlalchemy.schema import CreateTable
 from sqlmodel import SQLModel, UTCDateTime
 
 from app.core.db.copying import CopyFailed, TableCopy
+from app.core.db.metadata_index import INDEXED_TABLES
+from app.core.db.models import MetadataEntry
 from app.core.db.statements import table_of
 from app.tables import ALL_TABLES
 from tests.support.databases import needs_postgres
@@ -73,6 +75,7 @@ async def test_every_table_and_column_is_moved(move):
     # A start reads or replaces the rows of these.
     tables = [table_of(model) for model in ALL_TABLES]
     tables = [table for table in tables if table.name not in ("deployment", "holders", "database_location")]
+    tables.remove(table_of(MetadataEntry))  # Triggers fill it.
     engine = create_engine(f"sqlite:///{move.file}")
     with engine.begin() as connection:
         for table in tables:
@@ -87,6 +90,8 @@ async def test_every_table_and_column_is_moved(move):
 
     counts = " UNION ALL ".join(f"SELECT '{table.name}', count(*) FROM {table.name}" for table in tables)
     assert dict(await move.in_target(counts)) == {table.name: 1 for table in tables}
+    entries = await move.in_target("SELECT table_name, key, value FROM metadata_entries")
+    assert sorted(entries) == [(name, "b", "1") for name in sorted(INDEXED_TABLES)]
     assert {name for [name] in await move.target_tables()} == {*SQLModel.metadata.tables, "alembic_version"}
     assert await move.in_target("SELECT sequencename FROM pg_sequences") == [], "A move must set each sequence."
     assert await move.in_target("SELECT reltuples FROM pg_class WHERE relname = 'calls'") == [(1,)]

@@ -13,6 +13,7 @@ from sqlalchemy.orm import defer
 from sqlalchemy.orm.attributes import set_committed_value
 from sqlmodel import Session, col
 
+from app.core.db import metadata_index
 from app.core.db.columns import Unparsed
 from app.core.db.database import Database
 from app.core.db.models import Row
@@ -122,7 +123,9 @@ class View(Generic[R, T]):
 
     async def page(self, db: Database, list_query: ListQuery, *where: ColumnElement[bool]) -> Page[T]:
         """Newest first, with the query's filters and cursor."""
-        asked = *list_query.filters(self.table), *list_query.after_cursor(self.table)
+        asked = [*list_query.filters(self.table), *list_query.after_cursor(self.table)]
+        if list_query.metadata and (table := table_of(self.table)).name in metadata_index.INDEXED_TABLES:
+            asked += await db.read(partial(metadata_index.candidates, table, list_query.metadata, list_query.cursor))
         return (await self.read(db, list_query, *where, *asked)).as_page()
 
     async def one(self, db: Database, reservation: Reservation, *where: ColumnElement[bool]) -> T | None:

@@ -108,6 +108,18 @@ class Holder(SQLModel, table=True):
     """The id of the key that it seals with, which key rotation waits for."""
 
 
+class MetadataEntry(SQLModel, table=True):
+    """One key of a row's `meta`. Only triggers write here. See `metadata_index.py`."""
+
+    __tablename__ = "metadata_entries"
+    __table_args__ = ({"sqlite_with_rowid": False},)
+
+    table_name: str = Field(primary_key=True)
+    key: str = Field(primary_key=True)
+    value: str = Field(primary_key=True)
+    row_id: str = Field(primary_key=True)
+
+
 class JobTick(SQLModel, table=True):
     """The latest interval for which a worker claimed a periodic job, counted from the Unix epoch."""
 

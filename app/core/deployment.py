@@ -55,7 +55,7 @@ async def open_deployment(settings: Settings) -> AsyncIterator[tuple["Sqlite | P
                 data_folder.refuse_if_moved(settings.sqlite_file)
             is_upgrade = await backend.scan(is_outdated)
             sealer, namespace, digest_key = await backend.exclusively(partial(_prepare, settings))
-        except (OSError, DBAPIError, *_driver_errors(settings)) as error:
+        except _errors_of_opening(settings) as error:
             if refusal := as_unwritable(error):
                 raise SetupError(refusal.detail) from None
             name = "DEPUTIZE_DATABASE_URL" if settings.database_url else "DEPUTIZE_DATA_DIR"
@@ -65,12 +65,12 @@ async def open_deployment(settings: Settings) -> AsyncIterator[tuple["Sqlite | P
         yield backend, sealer, namespace, digest_key
 
 
-def _driver_errors(settings: Settings) -> tuple[type[Exception], ...]:
+def _errors_of_opening(settings: Settings) -> tuple[type[Exception], ...]:
     if not settings.on_postgres:
-        return (sqlite3.Error,)
+        return OSError, DBAPIError, sqlite3.Error
     import asyncpg
 
-    return asyncpg.PostgresError, asyncpg.InterfaceError
+    return OSError, DBAPIError, sqlite3.Error, asyncpg.PostgresError, asyncpg.InterfaceError
 
 
 async def purge_replaced_values(backend: "Sqlite | Postgres") -> None:

@@ -3,8 +3,8 @@
 import sqlalchemy as sa
 from alembic import op
 
-revision = "0028"
-down_revision = "0027"
+revision = "0029"
+down_revision = "0028"
 
 _TABLES = ("calls", "runs", "sessions", "approvals")
 _INSERT = "INSERT INTO metadata_entries (table_name, key, value, row_id)"

@@ -6,7 +6,8 @@ A user's history includes their team's, from when they joined. The two share one
 version above that of every history which it is part of.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -167,10 +168,32 @@ def _in_use(changes: Iterable[NameChange]) -> list[NameChange]:
 
 def history(sealer: Sealer, session: Session, user_id: str) -> NameHistory:
     rows = session.execute(_HISTORY, {"user_id": user_id}).all()
-    changes = [row[0] for row in rows if row[0].user_id == user_id]
-    if of_team := [row[0] for row in rows if row[0].user_id != user_id]:
-        changes = sorted([*changes, *_since_joining(of_team, joined=rows[0][1])], key=lambda each: each.version)
-    return NameHistory(changes, _addresses(sealer, rows))
+    own = [row[0] for row in rows if row[0].user_id == user_id]
+    of_team = [row[0] for row in rows if row[0].user_id != user_id]
+    return NameHistory(_merged(own, of_team, joined=rows[0][1] if rows else 0), _addresses(sealer, rows))
+
+
+def histories_without_addresses(session: Session, user_ids: Collection[str]) -> dict[str, NameHistory]:
+    """For showing names, and not for matching. It takes two statements however many users there are."""
+    if not user_ids:
+        return {}
+    users = session.exec(select(User.id, User.team_id, User.joined_names_version).where(col(User.id).in_(user_ids)))
+    memberships = {id: (team_id, joined) for id, team_id, joined in users}
+    owner_ids = {*user_ids, *(team_id for team_id, _ in memberships.values() if team_id)}
+    changes = defaultdict[str | None, list[NameChange]](list)
+    oldest_first = select(NameChange).where(col(NameChange.user_id).in_(owner_ids)).order_by(col(NameChange.version))
+    for change in session.exec(oldest_first):
+        changes[change.user_id].append(change)
+
+    def of_user(id: str) -> NameHistory:
+        team_id, joined = memberships.get(id, (None, 0))
+        return NameHistory(_merged(changes[id], changes[team_id], joined))
+
+    return {id: of_user(id) for id in user_ids}
+
+
+def _merged(own: Sequence[NameChange], of_team: Sequence[NameChange], joined: int) -> list[NameChange]:
+    return sorted([*own, *_since_joining(of_team, joined)], key=lambda each: each.version)
 
 
 def _since_joining(of_team: Sequence[NameChange], joined: int) -> list[NameChange]:

@@ -17,7 +17,6 @@ from app.connections import names
 from app.connections import service as connections
 from app.connections.listed_servers import ServerList
 from app.connections.models import Connection, StoredServer
-from app.connections.names import NameHistory
 from app.core import jsontext
 from app.core.db.database import Database
 from app.core.db.lists import ListQuery, View, equal
@@ -91,8 +90,8 @@ async def create(services: PolicyServices, principal: Principal, body: RuleSave,
         stored_rules.add(tx, rule, principal.actor)
         return rule
 
-    authors = [owner.user_id if owner else None, *([replaced.user_id] if replaced else [])]
-    rule = await services.db.write(add, lock=sorted({each or users.DIRECTORY_LOCK for each in authors}))
+    user_ids = [owner.user_id if owner else None, *([replaced.user_id] if replaced else [])]
+    rule = await services.db.write(add, lock=sorted({each or users.DIRECTORY_LOCK for each in user_ids}))
     shown = await show(services, principal, rule)
     return RuleCreated(**dict(shown), warnings=unknown + await lint.warnings(services, rule, lapsed=shown.lapsed))
 
@@ -189,7 +188,8 @@ def _show_all(
 ) -> list[RulePublic]:
     team = principal.managed_team
     servers = services.listed_servers.read(team.id, session) if team else None
-    histories: dict[str, NameHistory] = {}
+    user_ids = {rule.user_id for rule in rules if rule.user_id and rule.server is None}
+    histories = names.histories_without_addresses(session, user_ids)
     named = {rule.server_id for rule in rules if rule.server_id}
     existing = set(session.exec(select(StoredServer.id).where(col(StoredServer.id).in_(named))) if named else ())
 
@@ -202,8 +202,6 @@ def _show_all(
             fields["lapsed"] = rule.server_id not in existing
         if rule.user_id is None or rule.server is not None:
             return RulePublic.model_validate(fields)
-        if rule.user_id not in histories:
-            histories[rule.user_id] = names.history(services.sealer, session, rule.user_id)
         history, is_permission = histories[rule.user_id], rule.effect == "allow"
         if rule.connection_id is None:
             fields["tool"] = current_spelling(history, rule.tool, rule.names_version, is_permission=is_permission)

@@ -99,3 +99,28 @@ async def steps_of_lists(customer):
         for driver in watched:
             driver.set_progress_handler(None, 1)
     return found
+
+
+async def test_the_names_in_all_members_rules_are_read_at_once(admin, acme, vendor):
+    bot = await acme.boss.post("/v1/connections", {"name": "bot", "url": vendor.url, "shared": True})
+    expected, statements = set(), []
+    for number in range(3):
+        member = admin.as_user(team=acme.name)
+        own = await member.connect(vendor.url)
+        await member.allow("notes.write_note")
+        await member.post("/v1/policies", {"tool": "team-bot.write_note", "effect": "deny"})
+        await member.patch(f"/v1/connections/{own['id']}", {"name": f"notes{number}"})
+        expected |= {(member.name, f"notes{number}.write_note"), (member.name, "team-robot.write_note")}
+    await acme.boss.patch(f"/v1/connections/{bot['id']}", {"name": "robot"})
+
+    def keep(connection, cursor, statement, *_):
+        statements.append(statement)
+
+    event.listen(Engine, "before_cursor_execute", keep)
+    try:
+        rules = await acme.boss.list("/v1/policies", team=acme.name)
+    finally:
+        event.remove(Engine, "before_cursor_execute", keep)
+
+    assert {(rule["user"], rule["tool"]) for rule in rules} == expected
+    assert sum("connection_names" in statement for statement in statements) == 1

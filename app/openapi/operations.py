@@ -175,7 +175,7 @@ class InputReader:
 
     def _with_files(self, source: Any, fields: dict[str, Encoding], depth: int) -> Json:
         schema = self._schemas.read(source)
-        converted = schema.keywords | {"additionalProperties": schema.additional_properties, "properties": {}}
+        converted: Json = schema.keywords | {"additionalProperties": schema.additional_properties, "properties": {}}
         for name, each in schema.properties.items():
             field = self._schemas.read(each)
             is_list = "array" in field.types and self._schemas.read(field.items).is_file

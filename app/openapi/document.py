@@ -11,15 +11,15 @@ from urllib.parse import urljoin, urlsplit
 
 from app.core import jsontext
 from app.core.jsontext import Json
-from app.openapi import media_types, swagger
+from app.openapi import media_types, paths, swagger
 from app.openapi.errors import UnusableOperation, bad_document
 from app.openapi.input_schema import write_input_schema
 from app.openapi.models import Api, Location, OAuthFlow, Operation, SecurityScheme, SetAside
-from app.openapi.operations import PLACEHOLDER, InputReader, path_template
+from app.openapi.operations import InputReader
 from app.openapi.parsing import parse
 from app.openapi.reserved import TOKEN
 from app.openapi.schemas import Schemas
-from app.openapi.values import References, as_list, as_object, as_text, as_texts
+from app.openapi.values import References, as_list, as_object, as_text, as_texts, is_true
 
 SCHEMA_BYTES = (64 * 1024, 16 * 1024, 4 * 1024)
 """The size of one tool's input schema. The first at which all the tools fit in `max_bytes` is used."""
@@ -47,8 +47,7 @@ def read_document(
     """
     document = _checked(parse(raw))
     reader = _Reader(document, source_url, credential_names)
-    entries, unreadable = reader.entries()
-    chosen = [each for each in entries if not patterns or any(map(each.matches, patterns))]
+    chosen = [each for each in reader.entries if not patterns or any(map(each.matches, patterns))]
     if len(chosen) > max_operations:
         tags = Counter(tag for each in chosen for tag in each.tags).most_common(10)
         raise bad_document(
@@ -64,7 +63,7 @@ def read_document(
         base_urls=reader.base_urls,
         security_schemes=reader.security_schemes,
         operations=operations,
-        set_aside=set_aside + unreadable,
+        set_aside=set_aside + reader.unreadable_paths,
         unmatched_patterns=[each for each in patterns or () if not any(entry.matches(each) for entry in chosen)],
     )
 
@@ -132,8 +131,10 @@ class _Reader:
                 names[scheme.location].add(scheme.name.lower())
         self._credential_names = sorted(names["query"] | names["cookie"])
         self._inputs = InputReader(self._references, self._schemas, names)
+        self.entries, self.unreadable_paths = self._list_operations()
+        self._routes = paths.Routes((each.method, each.path) for each in self.entries)
 
-    def entries(self) -> tuple[list[_Entry], list[SetAside]]:
+    def _list_operations(self) -> tuple[list[_Entry], list[SetAside]]:
         """Every operation under a name of its own, and the paths that cannot be read."""
         entries, unreadable = [], []
         for path, given in as_object(self._document.get("paths")).items():
@@ -156,7 +157,7 @@ class _Reader:
         given, shared = self._references.follow(entry.operation), as_list(entry.path_item.get("parameters"))
         if self._is_swagger:
             given, shared = swagger.operation(self._document, self._references, given, shared), []
-        path = path_template(entry.path)
+        path = paths.read_template(entry.path)
         inputs = self._inputs.read(entry.method, path, given, shared)
         base_urls = self._urls(given.get("servers") or entry.path_item.get("servers"))
         requirements = as_list(given.get("security", self._document.get("security")))
@@ -168,13 +169,14 @@ class _Reader:
             summary=as_text(given.get("summary") or entry.path_item.get("summary"), _MAX_SUMMARY_CHARS),
             description=as_text(given.get("description"), _MAX_DESCRIPTION_CHARS),
             tags=entry.tags,
-            deprecated=given.get("deprecated") is True,
+            deprecated=is_true(given.get("deprecated")),
             parameters=inputs.parameters,
             body=inputs.body,
             accept=self._accept(as_object(given.get("responses"))),
             security=[{name: as_texts(scopes) for name, scopes in as_object(each).items()} for each in requirements],
             base_urls=[] if base_urls[:1] == self.base_urls[:1] else base_urls,
             credential_names=self._credential_names,
+            other_routes=self._routes.more_specific(entry.method, path),
         )
 
     def _accept(self, responses: Json) -> str | None:
@@ -226,13 +228,13 @@ def _server_url(server: Json) -> str:
         values = [variable["default"]] if "default" in variable else as_list(variable.get("enum"))
         return as_text(values[0]) if values else found[0]
 
-    return PLACEHOLDER.sub(default, as_text(server.get("url")))
+    return paths.PLACEHOLDER.sub(default, as_text(server.get("url")))
 
 
 def _absolute(url: str, base: str | None) -> str | None:
-    """None unless it is an HTTP URL with a host, and nothing left to fill in."""
+    """None unless it is an HTTP URL with a host, and nothing left to fill in. It takes no secret from `base`."""
     with suppress(ValueError):
-        parts = urlsplit(urljoin(base or "https:", url) if url else "")
+        parts = urlsplit(urljoin((base or "https:").partition("?")[0], url) if url else "")
         if parts.scheme in ("http", "https") and parts.hostname and not re.search(r"[{}<>\s]", url):
             return parts._replace(netloc=parts.netloc.rpartition("@")[2], fragment="").geturl()
     return None

@@ -9,8 +9,10 @@ from collections import deque
 from dataclasses import dataclass
 from typing import Any
 
+from app.core import jsontext
 from app.core.jsontext import Json
 from app.openapi.schemas import Schema, Schemas
+from app.openapi.values import as_text
 
 _MAX_DEPTH = 16
 _MAX_REPEATED_BYTES = 400
@@ -28,12 +30,17 @@ class Argument:
 
 
 def write_input_schema(schemas: Schemas, arguments: list[Argument], max_bytes: int) -> Json:
-    writer = _Writer(schemas, max_bytes - sum(len(each.description.encode()) for each in arguments))
-    properties = {each.name: writer.add(each.source, each.name, 0) for each in arguments}
-    definitions = writer.finish()
-    for each in arguments:
-        if each.description:
-            properties[each.name]["description"] = each.description
+    """`max_bytes` is approximate. If not all fits, the structure is worth more than the nested descriptions."""
+    max_chars = max_bytes // (2 * len(arguments) or 1)
+    descriptions = {each.name: as_text(each.description, max(max_chars, 1)) for each in arguments if each.description}
+    for described_depth in (_MAX_DEPTH, 1):
+        writer = _Writer(schemas, max_bytes - len(jsontext.encode(descriptions)), described_depth)
+        properties = {each.name: writer.add(each.source, each.name, 0) for each in arguments}
+        definitions = writer.finish()
+        if not writer.is_full:
+            break
+    for name, description in descriptions.items():
+        properties[name]["description"] = description
     required = [each.name for each in arguments if each.required]
     return {
         "type": "object",
@@ -45,8 +52,9 @@ def write_input_schema(schemas: Schemas, arguments: list[Argument], max_bytes: i
 
 
 class _Writer:
-    def __init__(self, schemas: Schemas, max_bytes: int) -> None:
-        self._schemas, self._bytes_left = schemas, max_bytes
+    def __init__(self, schemas: Schemas, max_bytes: int, described_depth: int) -> None:
+        self._schemas, self._bytes_left, self._described_depth = schemas, max_bytes, described_depth
+        self.is_full = False
         self._pending: deque[tuple[Any, Json, str, int]] = deque()
         self._written: dict[Schema, Json] = {}
         self._references: dict[Schema, str] = {}
@@ -65,16 +73,22 @@ class _Writer:
             schema = self._schemas.read(source)
             if schema in self._written:
                 target["$ref"] = self._reference(schema, source, name)
-            elif depth <= _MAX_DEPTH and (size := _size(schema)) <= self._bytes_left:
-                self._bytes_left -= size
-                self._write(schema, target, name, depth + 1)
-            elif "type" in schema.keywords:
-                target["type"] = schema.keywords["type"]
+            elif depth > _MAX_DEPTH or not self._write(schema, target, name, depth):
+                target |= {"type": schema.keywords["type"]} if schema.types else {}
         return self._definitions
 
-    def _write(self, schema: Schema, target: Json, name: str, depth: int) -> None:
-        target |= schema.keywords
-        if not schema.is_leaf or schema.size > _MAX_REPEATED_BYTES:
+    def _write(self, schema: Schema, target: Json, name: str, depth: int) -> bool:
+        """False if there is no room."""
+        keywords = schema.keywords
+        if depth > self._described_depth:
+            keywords = {key: value for key, value in keywords.items() if key not in ("description", "examples")}
+        if (size := len(jsontext.encode(keywords)) + _size_of_subschemas(schema)) > self._bytes_left:
+            self.is_full = True
+            return False
+        self._bytes_left -= size
+        target |= keywords
+        depth += 1
+        if not schema.is_leaf or size > _MAX_REPEATED_BYTES:
             self._written[schema] = target
         if schema.properties:
             target["properties"] = {key: self.add(each, key, depth) for key, each in schema.properties.items()}
@@ -89,6 +103,7 @@ class _Writer:
         ]
         if choices:
             target |= choices[0] if len(choices) == 1 else {"allOf": choices}
+        return True
 
     def _reference(self, schema: Schema, source: Any, name: str) -> str:
         if schema not in self._references:
@@ -105,6 +120,6 @@ class _Writer:
         return self._references[schema]
 
 
-def _size(schema: Schema) -> int:
+def _size_of_subschemas(schema: Schema) -> int:
     subschemas = len(schema.properties) + len(schema.prefix_items) + sum(len(each) for _, each in schema.choices)
-    return schema.size + sum(map(len, schema.properties)) + _BYTES_PER_SUBSCHEMA * (subschemas + (not schema.is_leaf))
+    return sum(map(len, schema.properties)) + _BYTES_PER_SUBSCHEMA * (subschemas + (not schema.is_leaf))

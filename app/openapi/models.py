@@ -65,6 +65,8 @@ class Operation(_Model, frozen=True):
     """Empty unless the operation has servers of its own."""
     credential_names: list[str] = []
     """The query parameters and cookies that carry credentials, in lower case."""
+    other_routes: list[str] = []
+    """Other operations' paths that an argument could spell, as `paths.Routes` gives them."""
 
     @property
     def is_read(self) -> bool:

@@ -1,21 +1,17 @@
 """Reads one operation's parameters and request body, as a tool's arguments and the way to send each."""
 
-import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, cast, get_args
-from urllib.parse import parse_qsl, unquote
 
 from app.core.jsontext import Json
-from app.openapi import media_types
+from app.openapi import media_types, paths
 from app.openapi.errors import UnusableOperation
 from app.openapi.input_schema import Argument
 from app.openapi.models import BODY, Body, BodyKind, Encoding, Location, Parameter, Style
 from app.openapi.reserved import TOKEN, is_reserved
-from app.openapi.schemas import MAX_DESCRIPTION_CHARS, Schemas
+from app.openapi.schemas import MAX_DESCRIPTION_CHARS, Schema, Schemas
 from app.openapi.values import References, as_list, as_object, as_text, is_true
-
-PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 
 _MAX_PARAMETERS = 1000
 _LOCATIONS: tuple[Location, ...] = get_args(Location)
@@ -58,16 +54,6 @@ class Inputs:
     body: Body | None
 
 
-def path_template(key: str) -> str:
-    """Documents add a fragment to list one path twice. It is never sent."""
-    path = "/" + key.strip().partition("#")[0].removeprefix("/")
-    if "://" in key.partition("?")[0].partition("/{")[0][:10]:
-        raise UnusableOperation("Its path is a whole URL. Put the host under `servers`.")
-    if ".." in re.split(r"[/\\]", unquote(path.partition("?")[0])):
-        raise UnusableOperation("Its path has `..`, which would leave the API's base URL.")
-    return path
-
-
 class InputReader:
     def __init__(self, references: References, schemas: Schemas, credential_names: dict[Location, set[str]]) -> None:
         self._references, self._schemas, self._credential_names = references, schemas, credential_names
@@ -90,8 +76,8 @@ class InputReader:
         """The path decides which path parameters there are, since documents both omit and invent them."""
         if len(listed) > _MAX_PARAMETERS:
             raise UnusableOperation(f"It has over {_MAX_PARAMETERS:,} parameters.")
-        placeholders = PLACEHOLDER.findall(path)
-        fixed = {key for key, _ in parse_qsl(path.partition("?")[2], keep_blank_values=True)}
+        placeholders = paths.PLACEHOLDER.findall(path)
+        fixed = paths.fixed_query_keys(path)
         declared: dict[tuple[Location, str], Json] = {
             ("path", name): {"schema": {"type": "string"}} for name in placeholders
         }
@@ -178,9 +164,9 @@ class InputReader:
         converted: Json = schema.keywords | {"additionalProperties": schema.additional_properties, "properties": {}}
         for name, each in schema.properties.items():
             field = self._schemas.read(each)
-            is_list = "array" in field.types and self._schemas.read(field.items).is_file
-            if field.is_file or is_list:
-                fields[name] = Encoding(media_type=fields.get(name, Encoding()).media_type, is_file=True)
+            is_list, media_type = "array" in field.types, fields.get(name, Encoding()).media_type
+            if _is_file(name, self._schemas.read(field.items) if is_list else field, media_type):
+                fields[name] = Encoding(media_type=media_type, is_file=True)
                 described = f"{field.keywords.get('description', '')} {_FILE_PART['description']}".strip()
                 each = field.keywords | {"items": _FILE_PART} if is_list else _FILE_PART | {"description": described}
             converted["properties"][name] = each
@@ -189,6 +175,13 @@ class InputReader:
             for keyword, branches in schema.choices
         ]
         return converted
+
+
+def _is_file(name: str, field: Schema, media_type: str | None) -> bool:
+    """Not every document marks its files as binary, and a server takes a part with no file name for plain text."""
+    could_be = field.types in ([], ["string"]) and field.is_leaf and not field.keywords.keys() & {"enum", "format"}
+    is_implied = not media_types.is_text(media_type) if media_type else name in ("file", "files", "files[]")
+    return field.is_file or (could_be and is_implied)
 
 
 def _styled(given: Json, location: Location) -> Encoding:

@@ -22,8 +22,11 @@ _WORDS = {
     **dict.fromkeys(("false", "False", "FALSE"), False),
 }
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,30})(\.[0-9]+)?")
-_UNPRINTABLE = re.compile("[\x01-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffe\uffff]")
-"""YAML refuses these. They reach descriptions through text that was pasted in the wrong encoding."""
+_UNPRINTABLE = re.compile("[\x01-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]")
+"""The parser refuses these, or takes them for line ends. They reach descriptions through pasted text."""
+_ESCAPED_PAIR = re.compile(r"(?<!\\)\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}")
+"""Java's generators write an emoji this way, which the parser refuses."""
+_HINTS = {r"(?m)^ *\t": "Indent with spaces, not tabs.", "\xa0": "Replace the no-break spaces with plain ones."}
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
@@ -50,10 +53,20 @@ def parse(raw: bytes) -> Any:
     try:
         if json_fault and re.search(r"(?m)(?:^|[\s,{\[])/[/*]", text):  # YAML would read a comment as part of a key.
             raise bad_document(json_fault)
+        text = _ESCAPED_PAIR.sub(lambda pair: json.loads(f'"{pair[0]}"'), text)
         return _load_yaml(_UNPRINTABLE.sub(" ", text))
     except yaml.MarkedYAMLError as error:
-        where = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise bad_document(json_fault or f"The document is not valid YAML: {error.problem}{where}.") from None
+        raise bad_document(json_fault or _describe(error, text)) from None
+
+
+def _describe(error: yaml.MarkedYAMLError, text: str) -> str:
+    """The parser's words do not name a character that cannot be seen, or text around the document."""
+    number = error.problem_mark.line if error.problem_mark else 0
+    near = "\n".join(text.split("\n", number + 1)[max(number - 1, 0) : number + 1])
+    hint = next((hint for pattern, hint in _HINTS.items() if re.search(pattern, near)), "")
+    if re.match(r"```|//|/\*", text.lstrip()):
+        hint = "Remove the code fence or comment around the document."
+    return f"The document is not valid YAML: {error.problem} on line {number + 1}. {hint}".strip()
 
 
 @dataclass(slots=True)

@@ -3,21 +3,16 @@
 import re
 from collections.abc import Collection
 from typing import Any
-from urllib.parse import parse_qsl, quote, unquote
 
 from app.core import jsontext
 from app.core.jsontext import Json
-from app.openapi import styles
+from app.openapi import paths, styles
 from app.openapi.bodies import write_body
 from app.openapi.errors import bad_argument
 from app.openapi.models import BODY, ApiRequest, Location, Operation, Parameter
-from app.openapi.operations import PLACEHOLDER
 from app.openapi.reserved import is_reserved
 
-_SAFE_IN_PATH = "/%:@!$&'()*+,;="
 _HEADER_VALUE = re.compile(r"[\t -~]*")
-_DOT_SEGMENT = re.compile(r"(?:^|[/\\])\.\.(?:$|[/\\;])")
-"""Some servers and proxies decode an escaped slash before they resolve `..`."""
 
 
 def build_request(operation: Operation, arguments: Json, *, credential_names: Collection[str] = ()) -> ApiRequest:
@@ -30,7 +25,7 @@ def build_request(operation: Operation, arguments: Json, *, credential_names: Co
     if unknown := arguments.keys() - known:
         raise bad_argument(min(unknown)[:100], "is not an argument of this tool")
     credentials = {name.lower() for name in credential_names}
-    path, fixed_query = _path(operation, arguments)
+    path, fixed_query = paths.fill(operation, arguments)
     keys = {*credentials, *operation.credential_names}
     query = styles.join_query(_pairs(operation, "query", arguments, keys))
     headers = {"Accept": operation.accept} if operation.accept else {}
@@ -50,36 +45,10 @@ def _given(operation: Operation, location: Location, arguments: Json) -> list[tu
     return [(parameter, value) for parameter, value in values if value is not None]
 
 
-def _path(operation: Operation, arguments: Json) -> tuple[str, str]:
-    """The path, and the query that its template may end in."""
-    parameters = {each.name: each for each in operation.parameters if each.location == "path"}
-
-    def written(name: str) -> str:
-        parameter = parameters[name]
-        value = arguments.get(parameter.argument)
-        text = "" if value is None else styles.write_text(name, value, parameter.encoding, styles.escape)
-        if not text:
-            raise bad_argument(parameter.argument, "is part of the path, so it cannot be missing or empty")
-        return text
-
-    def filled(template: str) -> str:
-        pieces = PLACEHOLDER.split(template)
-        return "".join(written(each) if n % 2 else quote(each, safe=_SAFE_IN_PATH) for n, each in enumerate(pieces))
-
-    path, *query = re.split(r"\?(?![^{]*\})", operation.path, maxsplit=1)
-    segments = []
-    for template in re.split(r"/(?![^{]*\})", path):
-        segments.append(segment := filled(template))
-        names, decoded = PLACEHOLDER.findall(template), unquote(segment)
-        if names and (not decoded.strip("./\\") or _DOT_SEGMENT.search(decoded)):
-            raise bad_argument(parameters[names[0]].argument, "is part of the path, so it cannot be `.` or hold `..`")
-    return "/".join(segments), filled("".join(query))
-
-
 def _pairs(operation: Operation, location: Location, arguments: Json, credentials: set[str]) -> list[tuple[str, str]]:
     """An exploded object chooses its own keys. One that was another parameter's would get past the rules on that."""
-    fixed = {key for key, _ in parse_qsl(operation.path.partition("?")[2], keep_blank_values=True)}
-    declared = fixed | {each.name for each in operation.parameters if each.location == location}
+    declared = {each.name for each in operation.parameters if each.location == location}
+    declared |= paths.fixed_query_keys(operation.path)
     pairs = []
     for parameter, value in _given(operation, location, arguments):
         for key, text in styles.write_query(parameter.name, value, parameter.encoding):

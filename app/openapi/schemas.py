@@ -7,7 +7,6 @@ last word on a request, while a schema that is too strict would make a valid one
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 from app.core import jsontext
@@ -60,10 +59,6 @@ class Schema:
     def is_leaf(self) -> bool:
         holds_schema = self.items is not None or isinstance(self.additional_properties, dict)
         return not (self.properties or self.prefix_items or self.choices or holds_schema)
-
-    @cached_property
-    def size(self) -> int:
-        return len(jsontext.encode(self.keywords))
 
 
 class Schemas:
@@ -138,8 +133,9 @@ class Schemas:
             references = [each["$ref"] for each in branches if isinstance(as_object(each).get("$ref"), str)]
             # A subtype includes its parent, which lists the subtypes. That choice is made already.
             if branches and not any(id(self._references.target(each)) in parts for each in references):
-                is_of_keys = all(as_object(each).keys() == {"required"} for each in branches)
-                yield keyword if is_of_keys else "anyOf", branches
+                is_of_keys = all(as_object(each).keys() - {"title", "description"} == {"required"} for each in branches)
+                discriminator = as_object(part.get("discriminator"))
+                yield keyword if is_of_keys else "anyOf", [_discriminated(each, discriminator) for each in branches]
 
     def _drop_read_only(self, schema: Schema) -> None:
         dropped = {name for name, each in schema.properties.items() if each is False or self._merge(each).is_read_only}
@@ -148,15 +144,26 @@ class Schemas:
             schema.keywords["required"] = required
 
     def _leads_to(self, schema: Schema, branches: list[Any]) -> bool:
-        """Whether the choice is defined by itself, which no validator could finish checking."""
+        """Whether the choice is defined by itself, which no validator could finish checking, or is vast."""
         pending, seen = list(branches), set()
         while pending:
-            if (branch := self._merge(pending.pop())) is schema:
+            if (branch := self._merge(pending.pop())) is schema or len(seen) > _MAX_PARTS:
                 return True
             if branch not in seen:
                 seen.add(branch)
                 pending += (each for _, inner in branch.choices for each in inner)
         return False
+
+
+def _discriminated(branch: Any, discriminator: Json) -> Any:
+    """Adds the value that selects this branch. With no mapping it is the schema's name, which not every API takes."""
+    reference, key = as_text(as_object(branch).get("$ref")), as_text(discriminator.get("propertyName"))
+    if not (reference and key):
+        return branch
+    name = reference.rpartition("/")[2]
+    values = [value for value, target in as_object(discriminator.get("mapping")).items() if target in (reference, name)]
+    selector = {"enum": values} if values else {"example": name}
+    return {"allOf": [{"properties": {key: selector}, "required": [key] if values else []}, branch]}
 
 
 def _both(first: Any, second: Any) -> Any:
@@ -186,6 +193,8 @@ def _keywords(parts: list[Json]) -> Json:
                 merged[keyword] = [each for each in merged[keyword] if jsontext.encode(each) in shared] or value
             elif keyword in _LOWER_BOUNDS or keyword in _UPPER_BOUNDS:
                 merged[keyword] = (max if keyword in _LOWER_BOUNDS else min)(merged[keyword], value)
+    if "enum" in merged:
+        merged.pop("examples", None)
     if is_nullable and None not in merged.get("enum", [None]):
         merged["enum"] = [*merged["enum"], None]
     return merged
@@ -235,7 +244,7 @@ def _values(part: Json, types: list[str]) -> Iterator[tuple[str, Any]]:
     if _is_small(default := part.get("default")):
         yield "default", _as_type(default, types)
     examples = part["examples"] if isinstance(part.get("examples"), list) else [part.get("example")]
-    if examples and not options and _is_small(examples[0]):
+    if examples and _is_small(examples[0]):
         yield "examples", [_as_type(examples[0], types)]
 
 

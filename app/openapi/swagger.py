@@ -34,16 +34,16 @@ def security_scheme(scheme: Json) -> Json:
 def operation(document: Json, references: References, given: Json, shared_parameters: list[Json]) -> Json:
     """The result has its path's parameters among its own."""
     listed = map(references.follow, [*shared_parameters, *as_list(given.get("parameters"))])
-    parameters = {(as_text(each.get("in")), as_text(each.get("name"))): each for each in listed}
+    parameters = {(as_text(each.get("in")).lower(), as_text(each.get("name"))): each for each in listed}
     consumes = as_texts(given.get("consumes", document.get("consumes")))
     produces = as_texts(given.get("produces", document.get("produces")))
     converted = given | {
         "parameters": [
-            _parameter(each) for (place, _), each in parameters.items() if place not in ("body", "formData")
+            _parameter(each) for (place, _), each in parameters.items() if place not in ("body", "formdata")
         ],
         "responses": {"200": {"content": {media_type: {} for media_type in produces}}},
     }
-    if fields := {name: each for (place, name), each in parameters.items() if place == "formData"}:
+    if fields := {name: each for (place, name), each in parameters.items() if place == "formdata"}:
         converted["requestBody"] = _form(fields, consumes)
     elif bodies := [each for (place, _), each in parameters.items() if place == "body"]:
         media = {"schema": bodies[-1].get("schema")}
@@ -62,7 +62,7 @@ def _schema(parameter: Json) -> Json:
 
 def _style(parameter: Json) -> Json:
     collection_format = as_text(parameter.get("collectionFormat"))
-    default = "form" if parameter.get("in") in ("query", "formData") else "simple"
+    default = "simple" if parameter.get("in") in ("path", "header") else "form"
     return {"style": _STYLES.get(collection_format, default), "explode": collection_format == "multi"}
 
 

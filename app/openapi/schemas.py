@@ -145,7 +145,7 @@ class Schemas:
 
     def _leads_to(self, schema: Schema, branches: list[Any]) -> bool:
         """Whether the choice is defined by itself, which no validator could finish checking, or is vast."""
-        pending, seen = list(branches), set()
+        pending, seen = list(branches), set[Schema]()
         while pending:
             if (branch := self._merge(pending.pop())) is schema or len(seen) > _MAX_PARTS:
                 return True

@@ -30,7 +30,7 @@ from app.catalog import pins
 from app.catalog.service import Catalog
 from app.connections import states, stdio_folders
 from app.connections import teams as team_connections
-from app.connections.client import TOOLS_CHANGED, close_session, create_pool
+from app.connections.client import TOOLS_CHANGED, close_session, create_documents, create_pool
 from app.connections.deleted_servers import ServerWithdrawn
 from app.connections.deps import ConnectionServices, OAuthState
 from app.connections.listed_servers import ListedServers
@@ -157,7 +157,8 @@ async def _build_services(settings: Settings, stack: AsyncExitStack) -> Services
     connections = ConnectionServices(
         **vars(core),
         redis=redis,
-        pool=closing(create_pool(core)),
+        documents=(documents := closing(create_documents(core))),
+        pool=closing(create_pool(core, documents)),
         stdio_root=stdio_folders.choose_root(settings, core.namespace),
         oauth=OAuthState(),
         listed_servers=ListedServers(core),

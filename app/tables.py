@@ -9,7 +9,17 @@ from app.accounts.models import Account, Erasure, Invitation, SignInAttempts
 from app.auth.models import Credential, ErasedName, IdempotencyRecord, Team, User, Withdrawal
 from app.calls.models import Approval, Call, UpstreamTask
 from app.catalog.models import KeptPins, Tool, ToolListing
-from app.connections.models import Connection, DeletedServer, Flow, NameChange, Registration, Revocation, StoredServer
+from app.connections.models import (
+    ApiDeclaration,
+    Connection,
+    DeletedServer,
+    Flow,
+    NameChange,
+    Registration,
+    Revocation,
+    ServerDocument,
+    StoredServer,
+)
 from app.core.db.models import DatabaseLocation, Deployment, Holder, JobTick, LastCommit, MetadataEntry
 from app.core.db.statements import table_of
 from app.core.deployment import TableLists
@@ -81,6 +91,8 @@ WITHOUT_USER_ID: tuple[type[SQLModel], ...] = (
     ToolListing,
     Registration,
     StoredServer,
+    ServerDocument,
+    ApiDeclaration,
     DeletedServer,
     User,
     Team,
@@ -141,6 +153,7 @@ ERASED_WITH_TEAM: dict[type[SQLModel], ColumnElement[bool]] = {
     Delivery: _of_team(Delivery) | _under(Delivery.webhook_id, Webhook),
     Webhook: _of_team(Webhook),
     Mail: _of_team(Mail),
+    ServerDocument: _under(ServerDocument.id, StoredServer),
     StoredServer: _of_team(StoredServer),
     ModelKey: _of_team(ModelKey),
     Credential: _of_team(Credential),
@@ -185,7 +198,18 @@ KEPT_AFTER_TEAM_ERASURE: tuple[type[SQLModel], ...] = (Chain, ChainNames, Ledger
 WORK_TABLES = (Call, runs.Run)
 """Their rows are held under leases, parked, woken and swept."""
 
-ACCESS_TABLES = (User, Connection, NameChange, StoredServer, Tool, Rule, Quota, ModelKey, UncollectedCall)
+ACCESS_TABLES = (
+    User,
+    Connection,
+    NameChange,
+    StoredServer,
+    ApiDeclaration,
+    Tool,
+    Rule,
+    Quota,
+    ModelKey,
+    UncollectedCall,
+)
 """A change to one of these outdates the cached `Access` of the row's user, or everyone's."""
 
 SEALED_COLUMNS = (

@@ -26,6 +26,7 @@ MAX_ANONYMOUS_BODY_BYTES = 16 * 1024
 # A run may carry images. Its text is held to the usual limit once it is parsed.
 _WITH_IMAGES = ("POST /v1/runs", "POST /v1/runs/{id}/steer", "POST /v1/agui")
 _UPLOADS = ("PUT /v1/sessions/{id}/files/{path:path}", "POST /v1/skills/upload")
+_WITH_OPENAPI = ("POST /v1/servers", "POST /v1/servers/preview", "PATCH /v1/servers/{name}")
 _READS = ("GET", "HEAD")
 _SLICE_BYTES = 16 * 1024
 
@@ -64,7 +65,9 @@ class AdmittedRoute(APIRoute):
         route = f"{request.method} {self.path}"
         if opened is None:
             limit, setting = MAX_ANONYMOUS_BODY_BYTES, "the limit without a credential"
-        elif route in _WITH_IMAGES or route in _UPLOADS:
+        elif (
+            route in _WITH_IMAGES or route in _UPLOADS or (route in _WITH_OPENAPI and request.state.caller.is_any_admin)
+        ):
             limit, setting = settings.max_run_body_bytes, "DEPUTIZE_MAX_RUN_BODY_BYTES"
         else:
             limit, setting = settings.max_body_bytes, "DEPUTIZE_MAX_BODY_BYTES"

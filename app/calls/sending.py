@@ -32,7 +32,7 @@ from app.policy import service as policy
 from app.policy.hooks import HookFailed
 from app.policy.patterns import matches
 from app.upstream.large_replies import LargeReplySlot, Unreadable
-from app.upstream.messages import HeaderMismatch, Lost, NotSent, Refused, Replied, SendAgain, TaskState, UpstreamRequest
+from app.upstream.messages import Lost, NotSent, OutOfDate, Refused, Replied, SendAgain, TaskState, UpstreamRequest
 from app.upstream.tasks import takes_task_requests
 from app.work import leases
 from app.work.leases import LeaseLost
@@ -100,6 +100,7 @@ class CallSender:
             params,
             timeout=self._seconds_left(authorization),
             tool_schema=tool.input_schema,
+            tool_annotations=tool.annotations,
             input_responses=call.answers,
             request_state=call.server_state,
             on_progress=context.requester.on_progress,
@@ -152,7 +153,7 @@ class CallSender:
         self, authorization: Authorization, client: UpstreamClient, refusal: Refused | Replied
     ) -> bool:
         """Whether the server refused before the tool ran, for what our listing did not know."""
-        if isinstance(refusal, HeaderMismatch):
+        if isinstance(refusal, OutOfDate):
             return await self._relist(authorization) is not None
         tool = authorization.subject.tool
         if tool.task_support or not takes_task_requests(client.info) or not _may_want_task(refusal):

@@ -1,17 +1,19 @@
 """Lists each connection's tools, and caches the stored listings."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import partial
 from time import monotonic
 from types import MappingProxyType
+from typing import Any
+from weakref import WeakValueDictionary
 
 import structlog
 from cachetools import LRUCache
 from mcp_types.jsonrpc import METHOD_NOT_FOUND
-from sqlalchemy import func
+from sqlalchemy import Row, func
 from sqlmodel import Session, col, select
 
 from app.catalog import pins
@@ -23,6 +25,7 @@ from app.connections.models import Connection
 from app.connections.reauthorization import NeedsAuthorization
 from app.connections.states import require_enabled
 from app.connections.teams import ASK_AN_ADMIN
+from app.core import jsontext
 from app.core.db.database import Database
 from app.core.db.sizes import StoredBytes
 from app.core.db.statements import table_of
@@ -72,6 +75,7 @@ class SnapshotCache:
         # A listing that is larger than the whole cache is still kept, alone.
         self._cache: LRUCache[str, Snapshot] = LRUCache(_CACHE_BYTES, lambda snapshot: min(snapshot.size, _CACHE_BYTES))
         self._invalidations = 0
+        self._shared: WeakValueDictionary[Hashable, ToolInfo] = WeakValueDictionary()
 
     def recent(self, connection_id: str) -> Snapshot | None:
         held = self._cache.get(connection_id)
@@ -89,7 +93,7 @@ class SnapshotCache:
             return None
         held = self._cache.get(connection_id)
         if held is None or held.version != listing.version:
-            tools, size = await self._db.scan(partial(_load_tools, connection_id), for_call_of=connection_id)
+            tools, size = await self._db.scan(partial(self._load_tools, connection_id), for_call_of=connection_id)
             held = Snapshot(tools, listing.set_aside, listing.listed_at, listing.version, size)
         held = replace(
             held, listed_at=listing.listed_at, checked_at=began if invalidations == self._invalidations else 0.0
@@ -102,23 +106,38 @@ class SnapshotCache:
         if held := self._cache.get(connection_id):
             self._cache[connection_id] = replace(held, checked_at=0.0)
 
+    def _load_tools(self, connection_id: str, session: Session) -> tuple[Mapping[str, ToolInfo], int]:
+        """Connections that list the same tool share one copy, so a server's thousand tools are in memory once."""
+        columns = table_of(Tool).c
+        offered = table_of(Tool).select().where(columns.connection_id == connection_id, columns.offered)
+        without_definitions = offered.with_only_columns(
+            *columns["digest", "accepted_digest", "unpinned"], _DEFINITION_BYTES.label("size")
+        )
+        rows = session.execute(without_definitions).all()
+        tools = list(filter(None, (self._shared.get(_sharing_key(row)) for row in rows)))
+        if len(tools) < len(rows):
+            rows = session.execute(without_definitions.add_columns(columns.name, columns.definition)).all()
+            tools = [
+                self._shared.setdefault(
+                    _sharing_key(row),
+                    ToolInfo.of(row.name, row.definition, row.digest, row.accepted_digest, row.unpinned),
+                )
+                for row in rows
+            ]
+        by_name = {tool.name: tool for tool in sorted(tools, key=lambda tool: tool.name)}
+        return MappingProxyType(by_name), _OVERHEAD_BYTES + sum(_OVERHEAD_BYTES + row.size for row in rows)
 
-def _load_tools(connection_id: str, session: Session) -> tuple[Mapping[str, ToolInfo], int]:
-    offered = select(Tool, _DEFINITION_BYTES)
-    rows = session.exec(offered.where(Tool.connection_id == connection_id, Tool.offered)).all()
-    tools = {
-        tool.name: ToolInfo.of(tool.name, tool.definition, tool.digest, tool.accepted_digest, tool.unpinned)
-        for tool, _ in rows
-    }
-    return MappingProxyType(dict(sorted(tools.items()))), _OVERHEAD_BYTES + sum(
-        _OVERHEAD_BYTES + size for _, size in rows
-    )
+
+def _sharing_key(row: Row[Any]) -> Hashable:
+    """All that a `ToolInfo` is made from. The digest covers its name and definition."""
+    return row.digest, row.digest == row.accepted_digest, row.unpinned and jsontext.encode(row.unpinned)
 
 
 @dataclass
 class _PendingListing:
     last: _ListingTask
     has_begun: bool = False
+    is_fresh: bool = False
 
 
 class _Lister:
@@ -128,12 +147,16 @@ class _Lister:
         self._services = services
         self._pending: dict[str, _PendingListing] = {}
 
-    def start(self, connection: Connection, *, restart: bool) -> _ListingTask:
-        """Returns a task whose result is the failure, if any. With `restart`, a running listing is not reused."""
+    def start(self, connection: Connection, *, restart: bool, fresh: bool = False) -> _ListingTask:
+        """Returns a task whose result is the failure, if any. With `restart`, a running listing is not reused.
+
+        With `fresh`, neither is the document that a REST API's users share.
+        """
         pending = self._pending.get(connection.id)
         if pending is None or (restart and pending.has_begun):
             task = self._services.tasks.spawn(self._run(connection, pending.last if pending else None, restart=restart))
             pending = self._pending[connection.id] = _PendingListing(task)
+        pending.is_fresh |= fresh
         return pending.last
 
     def last(self, connection: Connection) -> _ListingTask | None:
@@ -146,7 +169,7 @@ class _Lister:
             if before:
                 await asyncio.wait([before])
             pending.has_begun = True
-            await self._list(connection, restart=restart)
+            await self._list(connection, restart=restart, fresh=pending.is_fresh)
         except DeputizeError as error:
             log.info("listing failed", connection_id=connection.id, code=error.code)
             return error
@@ -155,7 +178,7 @@ class _Lister:
                 del self._pending[connection.id]
         return None
 
-    async def _list(self, connection: Connection, *, restart: bool) -> None:
+    async def _list(self, connection: Connection, *, restart: bool, fresh: bool) -> None:
         lease, write = Lease(self._services.heartbeat), partial(self._services.db.write_for, connection.user_id)
         acquire = partial(_acquire, lease, connection.id)
         with lease.renewing():
@@ -169,7 +192,7 @@ class _Lister:
                 listing, current = await write(partial(acquire, wanted=wanted, force=monotonic() > deadline))
             listed = None
             try:
-                listed = await self._ask(current)
+                listed = await self._ask(current, fresh=fresh)
             finally:
                 refusal = await write(
                     partial(_store_and_release, self._services, lease, connection.id, listing.begun, listed)
@@ -177,12 +200,14 @@ class _Lister:
             if refusal:
                 raise refusal
 
-    async def _ask(self, connection: Connection) -> ListedTools:
+    async def _ask(self, connection: Connection, *, fresh: bool) -> ListedTools:
         settings = self._services.settings
         seconds = min(settings.call_timeout_seconds, _MAX_LISTING_SECONDS)
         client = await open_client(self._services, connection)
         if not isinstance(client, UpstreamClient):
             raise _listing_error(connection, client)
+        if fresh:
+            await client.refresh_document()
         outcome = await client.list_all("tools/list", timeout=seconds, max_items=settings.max_tools)
         if isinstance(outcome, Refused) and outcome.code == METHOD_NOT_FOUND:
             return ListedTools({}, {}, [])  # It serves only resources or prompts.
@@ -293,7 +318,7 @@ class Catalog:
             return stored.tools.get(name)
         # The server may have added it. Calls that miss together wait for the same listing.
         task = (
-            self._lister.start(connection, restart=True)
+            self._lister.start(connection, restart=True, fresh=True)
             if self._may_list(connection, "miss")
             else self._lister.last(connection)
         )
@@ -302,7 +327,7 @@ class Catalog:
         return (await self.listing(connection)).tools.get(name)
 
     async def _list_now(self, connection: Connection, *, restart: bool, timeout: float | None) -> Snapshot:
-        task = self._lister.start(connection, restart=restart)
+        task = self._lister.start(connection, restart=restart, fresh=restart)
         await asyncio.wait([task], timeout=timeout)
         if not task.done():
             raise UpstreamFailed(

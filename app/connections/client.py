@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from app.connections import breaker, reauthorization, renewal, stdio_folders
+from app.connections import breaker, reauthorization, renewal, rest_apis, stdio_folders
 from app.connections.credentials import credentials_of, grant_of, require_allowed, target_of, uses_operator_credentials
 from app.connections.deps import ConnectionServices
 from app.connections.listed_servers import ServerList
@@ -38,6 +38,7 @@ from app.upstream.messages import (
 )
 from app.upstream.oauth.values import Challenge, UpstreamGrant
 from app.upstream.pool import UpstreamPool
+from app.upstream.rest.documents import ApiDocuments
 from app.upstream.tasks import Send
 
 ClientOutcome = Replied | Refused | InputRequired | TaskState | SendAgain | NotSent | Lost | NeedsAuthorization
@@ -51,6 +52,7 @@ _OPERATOR_CREDENTIALS_REJECTED = NotSent(
 _REQUEST_REJECTED = Refused(
     401, "It accepts the team's credentials, but not for this request. Tell an admin of the team."
 )
+_TEAM_CREDENTIALS_REJECTED = Refused(401, "It rejected the team's credentials. Tell an admin of the team.")
 _TOO_MANY_ATTEMPTS = NotSent("unreachable", "The server keeps turning requests away. Try again later.")
 MAY_WANT_TOKEN = ("access_refused", "handshake_refused", "not_mcp")
 """How a handshake fails on a server that has no 401 for a missing token."""
@@ -155,6 +157,11 @@ class UpstreamClient:
             return outcome
         return await self._handle_outcome(outcome, may_refresh)
 
+    async def refresh_document(self) -> None:
+        """A REST API's listings share one document, which this brings up to date. Raises if it cannot."""
+        if self._target.api:
+            await self._services.documents.refresh(self._target.api.source)
+
     async def list_all(self, method: str, *, timeout: float, max_items: int) -> ClientOutcome:
         """Every page as one result. It tries again by itself, so it never returns `SendAgain`."""
         deadline = time.monotonic() + timeout
@@ -186,7 +193,10 @@ class UpstreamClient:
             return NotSent("blocked", f"The connection was {'deleted' if row is None else 'disabled'}.")
         if row.status != "connected":
             return reauthorization.outcome_for(row)
-        servers = await self._services.listed_servers.for_team(row.team_id)
+        try:
+            servers = await rest_apis.servers_for(self._services, row.team_id, row.server)
+        except (Invalid, UpstreamFailed) as error:
+            return NotSent("no_document", error.detail)
         if isinstance(unsealed := _unseal(self._services, row, servers, self._member_id), NotSent):
             return unsealed
         self.connection = row
@@ -330,7 +340,7 @@ class UpstreamClient:
             and self.connection.auth_type != "none"
             and isinstance(await self._probe_team_session(), Replied)
         ):
-            return _REQUEST_REJECTED
+            return _REQUEST_REJECTED if self._target.can_check_credentials else _TEAM_CREDENTIALS_REJECTED
         else:
             answer = await reauthorization.mark_rejected(self._services, self.connection, challenged)
         return (await self._reread() or answer) if isinstance(answer, SendAgain) else answer
@@ -341,7 +351,8 @@ def _is_forbidden(outcome: object) -> bool:
 
 
 async def send_probe(services: ConnectionServices, target: UpstreamTarget, seconds: float) -> RequestOutcome:
-    request = UpstreamRequest("tools/list", {}, seconds)
+    """A REST API lists its tools without being asked, so its probe is its `check_operation`, if it has one."""
+    request = UpstreamRequest("ping" if target.api else "tools/list", {}, seconds)
     outcome = await services.pool.send(target, request)
     return await services.pool.send(target, request) if isinstance(outcome, SendAgain) else outcome
 
@@ -366,6 +377,8 @@ def connect_error(outcome: NotSent) -> DeputizeError:
             return Invalid("address_not_allowed", outcome.reason)
         case "not_mcp":
             return Invalid("not_an_mcp_server", outcome.reason)
+        case "no_document":
+            return UpstreamFailed("openapi_unavailable", outcome.reason)
         case "access_refused" | "handshake_refused":
             return Invalid(outcome.code, outcome.reason)
         case "redirected":
@@ -393,7 +406,12 @@ def _member_id_of(key: str) -> str | None:
     return key.split("/")[2] if key.count("/") == 2 else None
 
 
-def create_pool(services: CoreServices) -> UpstreamPool:
+def create_documents(services: CoreServices) -> ApiDocuments:
+    read_stored = partial(rest_apis.read_stored_document, services.db)
+    return ApiDocuments(services.outbound, services.settings, services.processes, read_stored)
+
+
+def create_pool(services: CoreServices, documents: ApiDocuments) -> UpstreamPool:
     return UpstreamPool(
         services.outbound,
         client_name=services.settings.app_name,
@@ -401,6 +419,7 @@ def create_pool(services: CoreServices) -> UpstreamPool:
         idle_seconds=services.settings.idle_client_seconds,
         max_reply_bytes=services.settings.max_reply_bytes,
         processes=services.processes,
+        documents=documents,
         max_tool_bytes=services.settings.max_single_tool_bytes,
         on_list_changed=lambda key: services.bus.publish(TOOLS_CHANGED, {"connection_id": _connection_id_of(key)}),
         on_change=lambda key, change: services.bus.publish(

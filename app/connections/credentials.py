@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from app.connections import addresses, stdio_folders
+from app.connections import addresses, rest_apis, stdio_folders
 from app.connections.deps import ConnectionServices
 from app.connections.listed_servers import ChosenServer, ServerEntry, ServerList
 from app.connections.models import Connection, Revocation
@@ -15,7 +15,7 @@ from app.core.errors import Forbidden, Invalid, Unavailable
 from app.core.masking import is_masked
 from app.core.sealing import Sealer
 from app.core.settings import Settings
-from app.upstream.messages import StdioCommand, UpstreamTarget
+from app.upstream.messages import REST_DIALECT, StdioCommand, UpstreamTarget
 from app.upstream.oauth.values import UpstreamGrant
 
 _NON_SECRET_OPTIONS = {"scopes", "authorization_params", "resource", "send_resource", "assume_pkce", "accept_issuer"}
@@ -49,7 +49,10 @@ def require_allowed(
 ) -> ServerEntry | None:
     """The entry that serves the connection, if one does. Raises if its team may not use the server."""
     entry = servers.entry_of(connection, url)
-    if url is not None and servers.is_withdrawn(connection, url):
+    was_api = isinstance(connection, Connection) and connection.dialect == REST_DIALECT
+    if (url is not None and servers.is_withdrawn(connection, url)) or (
+        was_api and not (entry and entry.settings.openapi)
+    ):
         raise Forbidden(
             "server_not_listed",
             f"The listed server `{connection.server}` was deleted, has another URL, or is no longer for this team. "
@@ -62,6 +65,8 @@ def require_allowed(
     if url is None or servers.is_for_other_teams(url):
         raise _not_listed()
     require_on_operators_list(settings, servers, url)
+    if entry and entry.settings.openapi:
+        rest_apis.require_allowed_for_team(settings, servers, url)
     return entry
 
 
@@ -89,13 +94,13 @@ def _not_listed() -> Forbidden:
 
 
 async def allowed_entry(services: ConnectionServices, connection: Connection, url: str | None) -> ServerEntry | None:
-    servers = await services.listed_servers.for_team(connection.team_id)
+    servers = await rest_apis.servers_for(services, connection.team_id, connection.server)
     return require_allowed(services.settings, servers, connection, url)
 
 
 def uses_operator_credentials(connection: Connection, credentials: ServerCredentials) -> bool:
     """Whether the credentials all come from the operator's list, so that the user cannot fix them."""
-    return connection.auth_type in ("bearer", "headers", "client_credentials") and not (
+    return connection.auth_type in ("bearer", "basic", "headers", "client_credentials") and not (
         credentials.headers or credentials.client
     )
 
@@ -142,7 +147,10 @@ def target_of(
     layers = (credentials.headers, listed.headers if listed else {}, bearer)
     headers = {name.lower(): value for layer in layers for name, value in layer.items()}
     url = listed.url if listed and listed.url else credentials.url
-    return UpstreamTarget(key, url, headers, connection.dialect, user_id, entry.revision if entry else None)
+    api = None
+    if entry and entry.settings.openapi:
+        headers, api = rest_apis.place_credentials(entry, headers, credentials.headers)
+    return UpstreamTarget(key, url, headers, connection.dialect, user_id, entry.revision if entry else None, api)
 
 
 def _stdio_command(home: Path, listed: ListedServer, credentials: ServerCredentials) -> StdioCommand:
@@ -183,7 +191,21 @@ def default_auth_kind(listed: ListedServer | None) -> AuthKind:
     """How to authenticate when the user does not say."""
     if listed is None or listed.auth != "auto":
         return listed.auth if listed else "auto"
+    if listed.openapi:
+        return rest_apis.auth_kind(listed)
     return "oauth" if listed.client_id else "headers" if listed.headers else "auto"
+
+
+def auth_required_of_users(listed: ListedServer) -> str:
+    if listed.command:
+        return "variables"
+    kind = default_auth_kind(listed)
+    if kind in ("bearer", "basic", "headers"):
+        return "none" if rest_apis.has_operator_credentials(listed) else kind
+    if kind == "client_credentials":
+        return "none" if listed.client_id else kind
+    # With no client of the operator's, a user may need to bring their own.
+    return "auto" if kind == "oauth" and listed.auth == "auto" and not listed.client_id else kind
 
 
 def check_variables(listed: ListedServer, given: dict[str, str]) -> dict[str, str]:

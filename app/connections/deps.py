@@ -12,6 +12,7 @@ from app.core.queue.redis import Redis
 from app.upstream.messages import Challenged
 from app.upstream.oauth.values import ProviderClient
 from app.upstream.pool import UpstreamPool
+from app.upstream.rest.documents import ApiDocuments
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class OAuthState:
 class ConnectionServices(CoreServices):
     redis: Redis
     pool: UpstreamPool
+    documents: ApiDocuments
     stdio_root: Path
     """Holds a private folder for each connection to a stdio server."""
     oauth: OAuthState

@@ -1,14 +1,15 @@
 """Checks each step of connecting to a server, and reports which fails. It registers and stores nothing."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import aclosing, contextmanager, suppress
 from functools import partial
 from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from app.connections import addresses, registrations
+from app.connections import addresses, registrations, rest_apis
+from app.connections.api_preview import ApiPreview, preview
 from app.connections.client import connect_error
 from app.connections.credentials import (
     ServerCredentials,
@@ -27,12 +28,13 @@ from app.core.errors import DeputizeError, Invalid
 from app.core.masking import hide_url_keys, hiding_url_keys, mask_url
 from app.core.outbound.guard import Destination
 from app.core.settings import Settings
-from app.upstream.messages import Challenged, NotSent, ServerInfo, UpstreamRequest, UpstreamTarget
+from app.upstream.messages import REST_DIALECT, Challenged, NotSent, ServerInfo, UpstreamRequest, UpstreamTarget
 from app.upstream.oauth import clients, consent
 from app.upstream.oauth.discovery import Attempt, Discovery, ProtectedResource
 from app.upstream.oauth.errors import OAuthSetupError
 from app.upstream.oauth.values import Challenge
 from app.upstream.pool import UpstreamPool
+from app.upstream.rest.documents import ApiDocuments
 
 _TIMEOUT_SECONDS = 15
 _NAMED_SETTING = re.compile(r"DEPUTIZE_(ALLOW_HOSTS|PROXY_RESOLVES_NAMES)|SSL_CERT_FILE|(?<=egress proxy in )\w+")
@@ -40,7 +42,7 @@ _SETTINGS = {"address_not_allowed": "DEPUTIZE_ALLOW_HOSTS", "server_not_listed":
 
 
 class Step(BaseModel):
-    name: Literal["address", "handshake", "resource_metadata", "provider_metadata", "pkce", "client"]
+    name: Literal["address", "document", "handshake", "resource_metadata", "provider_metadata", "pkce", "client"]
     status: Literal["ok", "warning", "failed"] = "ok"
     detail: str = ""
     code: str | None = None
@@ -69,19 +71,30 @@ class Report(BaseModel):
 async def inspect(
     services: BaseServices, servers: ServerList, url: str | None = None, *, server: str | None = None
 ) -> Report:
-    return await _report(services, servers, partial(choose_server, services, servers, url, server))
+    if (entry := servers.named(server or "")) and entry.is_unread:
+        return await _reported(partial(_check_api, services, entry))
+    return await _reported(
+        partial(_run_steps, services, servers, partial(choose_server, services, servers, url, server))
+    )
+
+
+async def inspect_api(services: BaseServices, entry: ServerEntry) -> tuple[Report, ApiPreview | None]:
+    """For the operator, who also sees what the document yields."""
+    previews: list[ApiPreview] = []
+    return await _reported(partial(_check_api, services, entry, on_read=previews.append)), next(iter(previews), None)
 
 
 async def inspect_connection(services: ConnectionServices, connection: Connection) -> Report:
     chosen = ChosenServer(connection.server, connection.server_id, addresses.url_of(services.sealer, connection))
-    return await _report(services, await services.listed_servers.for_team(connection.team_id), lambda: chosen)
+    servers = await services.listed_servers.for_team(connection.team_id)
+    return await _reported(partial(_run_steps, services, servers, lambda: chosen))
 
 
-async def _report(services: BaseServices, servers: ServerList, choose: Callable[[], ChosenServer]) -> Report:
+async def _reported(run_steps: Callable[[Report], Awaitable[None]]) -> Report:
     """Stops at the first step that fails."""
     report = Report()
     try:
-        await _run_steps(services, report, servers, choose)
+        await run_steps(report)
     except DeputizeError as error:
         step, report.ok = report.steps[-1], False
         step.status, step.code, step.detail = "failed", error.code, error.detail
@@ -102,7 +115,7 @@ def _step(report: Report, step: Step, discovery: Discovery | None = None) -> Ite
 
 
 async def _run_steps(
-    services: BaseServices, report: Report, servers: ServerList, choose: Callable[[], ChosenServer]
+    services: BaseServices, servers: ServerList, choose: Callable[[], ChosenServer], report: Report
 ) -> None:
     with _step(report, Step(name="address")) as step:
         chosen = choose()
@@ -117,7 +130,49 @@ async def _run_steps(
         if proxy := services.outbound.proxies.choose(Destination.of(url)):
             step.detail += f" Requests go through the egress proxy in {proxy.variable}."
     with hiding_url_keys(url):
-        await _check_server(services, report, ServerCredentials(url=url), entry)
+        if entry and entry.settings.openapi:
+            await _check_api(services, entry, report)
+        else:
+            await _check_server(services, report, ServerCredentials(url=url), entry)
+
+
+async def _check_api(
+    services: BaseServices, entry: ServerEntry, report: Report, on_read: Callable[[ApiPreview], None] | None = None
+) -> None:
+    """Nothing is sent to the API itself."""
+    documents = (
+        services.documents
+        if isinstance(services, ConnectionServices)
+        else ApiDocuments(services.outbound, services.settings)
+    )
+    with _step(report, Step(name="document")) as step:
+        document = await documents.recent(rest_apis.source_of(entry))
+        entry = entry if entry.settings.declared else entry.with_declared(document.declared)
+        listed, report.server, report.dialect = entry.settings, entry.name, REST_DIALECT
+        if on_read:
+            on_read(preview(listed, document))
+        if on_read or report.url is None:  # A server in use goes on with the operations that are left.
+            rest_apis.require_usable(listed, document)
+        assert listed.url is not None
+        services.outbound.check_url(listed.url)
+        report.url, offered, unusable = (
+            mask_url(listed.url),
+            document.offered(listed.url),
+            document.set_aside(listed.url),
+        )
+        step.detail = f"{document.title} offers {len(offered):,} operations. Set aside: {len(unusable):,}."
+        if listed.declared != document.declared:
+            step.status, step.setting = "warning", "openapi"
+            step.detail += " Its address or sign-in has changed since it was listed. The earlier ones are still used."
+    kind = default_auth_kind(listed)
+    if kind != "oauth" and kind != "client_credentials":
+        report.auth = "none" if kind in ("auto", "none") else "key"
+        return
+    report.auth, options = kind, oauth_options(entry, ServerCredentials())
+    discovery = await rest_apis.discovery_for(
+        services.outbound, documents, entry, options, with_consent=kind == "oauth"
+    )
+    await _check_provider(services.settings, report, listed.url, options, discovery, await discovery.resource())
 
 
 async def _check_server(

@@ -11,7 +11,7 @@ from sqlalchemy import delete
 from sqlmodel import col, select
 
 from app.auth.principal import Principal
-from app.connections import addresses, registrations, states, teams
+from app.connections import addresses, registrations, rest_apis, states, teams
 from app.connections.addresses import is_loopback
 from app.connections.client import auth_probe, connect_timeout
 from app.connections.credentials import (
@@ -143,8 +143,11 @@ async def authorize(services: ConnectionServices, principal: Principal, id: str,
     options, target = oauth_options(entry, credentials), target_of(services, before, entry, credentials)
     await _retire_forgotten_client(services, before, options)
     stored = Challenge.read(services.sealer.get(before, "challenge")) if before.challenge else None
-    challenge = await auth_probe(services, target, connect_timeout(services.settings, before)) or stored
-    discovery = Discovery(services.outbound, addresses.web_url(credentials.url), options, challenge)
+    if entry and target.api:
+        discovery: Discovery = await rest_apis.discovery_for(services.outbound, services.documents, entry, options)
+    else:
+        challenge = await auth_probe(services, target, connect_timeout(services.settings, before)) or stored
+        discovery = Discovery(services.outbound, addresses.web_url(credentials.url), options, challenge)
     # If the provider has withdrawn one of the old scopes, asking for them again would fail for ever.
     held = None if (before.last_error or {}).get("code") == "invalid_scope" else grant_of(services.sealer, before)
     more = [*(before.wanted_scopes or ()), *(body.scopes or ())]

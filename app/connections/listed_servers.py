@@ -4,21 +4,24 @@ A `ServerList` is what one team may use. A stored server serves only the connect
 only the permissions that were given to its id. Restrictions also follow its name and its URL.
 """
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property, partial
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 import structlog
+from cachetools import TTLCache
 from sqlalchemy import bindparam, select
 from sqlmodel import Session, col
 
 from app.auth.models import Team
 from app.connections.addresses import Location, is_endpoint_of, location_of, url_of
-from app.connections.models import Connection, DeletedServer, Revocation, StoredServer
+from app.connections.models import ApiDeclaration, Connection, DeletedServer, Revocation, StoredServer
+from app.core.api_config import STORED_PREFIX, Declared, digest_of
 from app.core.config import Config, ListedServer
 from app.core.db import precompiled
 from app.core.db.models import DEPLOYMENT_ROW, Deployment
@@ -63,6 +66,26 @@ class ServerEntry:
     @cached_property
     def location(self) -> Location | None:
         return location_of(self.settings.url) if self.settings.url else None
+
+    @property
+    def is_unread(self) -> bool:
+        """Whether it is a REST API of the file whose document has yet to be read for the first time."""
+        return self.id is None and self.settings.openapi is not None and self.settings.declared is None
+
+    @cached_property
+    def document_digest(self) -> str:
+        """Of a REST API's `openapi`. A document has the same one before and after it is stored."""
+        openapi = self.settings.openapi or ""
+        is_stored = self.id and isinstance(openapi, str) and openapi.startswith(STORED_PREFIX)
+        return str(openapi).removeprefix(STORED_PREFIX) if is_stored else digest_of(openapi)
+
+    @property
+    def declaration_id(self) -> str:
+        return digest_of(f"{self.name} {self.document_digest}")
+
+    def with_declared(self, declared: Declared) -> "ServerEntry":
+        update = {"declared": declared, "url": self.settings.url or declared.url}
+        return replace(self, settings=self.settings.model_copy(update=update))
 
     def is_for(self, team_id: str | None, team: str | None) -> bool:
         """Whether the operator offers it to that team."""
@@ -262,6 +285,8 @@ class ListedServers:
         self._db, self._sealer = services.db, services.sealer
         self.in_file = ServerList.of_file(services.config)
         self._operator: tuple[str | None, OperatorServers] = (None, self.in_file.operator)
+        self.recently_tried: TTLCache[str, asyncio.Task[None]] = TTLCache(10_000, ttl=60)
+        """By name, the first reading of a document for the file's REST APIs."""
         self._by_revision: WeakValueDictionary[str, ServerEntry] = WeakValueDictionary()
 
     async def for_team(self, team_id: str | None) -> ServerList:
@@ -296,10 +321,22 @@ class ListedServers:
         known_version, operator = self._operator
         if version != known_version:
             stored = self.entries(session, precompiled.execute(session, _OF_OPERATOR, {}))
-            if (entries := [*self.in_file.entries, *stored]) != operator.entries:
+            if (entries := [*self._with_declarations(session), *stored]) != operator.entries:
                 operator = OperatorServers(entries)
             self._operator = version, operator
         return operator
+
+    def _with_declarations(self, session: Session) -> Sequence[ServerEntry]:
+        """The file's entries. A declaration never changes, so each is loaded once."""
+        entries = [
+            entry.with_declared(Declared.model_validate(row.declared))
+            if entry.is_unread and (row := session.get(ApiDeclaration, entry.declaration_id))
+            else entry
+            for entry in self.in_file.entries
+        ]
+        if entries != self.in_file.entries:
+            self.in_file = ServerList(OperatorServers(entries), sees_all=True)
+        return entries
 
     def entries(self, session: Session, revisions: Iterable[Sequence[str]]) -> list[ServerEntry]:
         """From ids and revisions, oldest first. Only the rows that are not in memory are read and unsealed."""

@@ -146,7 +146,7 @@ async def _recheck(services: ConnectionServices, claimed: Connection) -> None:
     margin = services.settings.refresh_margin_seconds
     is_stale = grant is not None and (claimed.refresh_failures or grant.is_due(margin))
     if not (is_stale and claimed.refreshable):
-        outcome = await _probe(services, claimed)
+        outcome = await _probe(services, claimed, is_new_token=False)
         if _is_accepted(outcome):
             return await _recover(services.db, claimed)
         if not (isinstance(outcome, Challenged) and _may_refresh(claimed)):
@@ -154,7 +154,11 @@ async def _recheck(services: ConnectionServices, claimed: Connection) -> None:
     renewed = await renewal.renew(services, claimed)
     if renewed is None or renewed.serial == claimed.serial or renewed.status != "needs_authorization":
         return None
-    return await _recover(services.db, renewed) if _is_accepted(await _probe(services, renewed)) else None
+    return (
+        await _recover(services.db, renewed)
+        if _is_accepted(await _probe(services, renewed, is_new_token=True))
+        else None
+    )
 
 
 def _may_refresh(connection: Connection) -> bool:
@@ -163,7 +167,7 @@ def _may_refresh(connection: Connection) -> bool:
     return connection.refreshable and (connection.rechecks.bit_count() == 1 or is_idle)
 
 
-async def _probe(services: ConnectionServices, connection: Connection) -> RequestOutcome | None:
+async def _probe(services: ConnectionServices, connection: Connection, *, is_new_token: bool) -> RequestOutcome | None:
     """Lists the tools, since some servers allow an anonymous handshake."""
     grant, seconds = grant_of(services.sealer, connection), connect_timeout(services.settings, connection)
     credentials = credentials_of(services.sealer, connection)
@@ -172,6 +176,8 @@ async def _probe(services: ConnectionServices, connection: Connection) -> Reques
     except Forbidden:
         return None
     target = target_of(services, connection, entry, credentials, grant)
+    if not (target.can_check_credentials or is_new_token):
+        return Challenged(401, None)  # Only a call can show that a REST API takes them again.
     opened = await services.pool.open(target, timeout=seconds)
     return await send_probe(services, target, seconds) if isinstance(opened, ServerInfo) else opened
 

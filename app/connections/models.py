@@ -1,8 +1,8 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Index
-from sqlmodel import Field
+from sqlalchemy import Index, LargeBinary
+from sqlmodel import Field, SQLModel
 
 from app.core.db.columns import FreeText, JsonText, Sealed
 from app.core.db.models import Owned, Owner, Row, where_set
@@ -94,6 +94,23 @@ class StoredServer(Row, table=True):
     """A `RemoteServer` as JSON, without `teams`. Stored, so its fields may only be added to."""
     revision: str = ""
     """Changes with the row, and never repeats."""
+
+
+class ServerDocument(SQLModel, table=True):
+    """The OpenAPI document of a `StoredServer` that was given it whole, and not as a URL."""
+
+    __tablename__ = "server_documents"
+
+    id: str = Field(primary_key=True, foreign_key="servers.id", ondelete="CASCADE")
+    content: bytes = Field(sa_type=LargeBinary)
+
+
+class ApiDeclaration(Row, table=True):
+    """The `Declared` of a REST API in the operator's file. Its id is a digest of the entry's name and `openapi`."""
+
+    __tablename__ = "api_declarations"
+
+    declared: dict[str, Any] = Field(sa_type=JsonText)
 
 
 class DeletedServer(Row, table=True):

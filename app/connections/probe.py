@@ -1,10 +1,12 @@
 """Probes a server with a user's credentials, and finds out what else it needs. It stores no connection."""
 
+import base64
+import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from app.connections import addresses, flows, revocations
-from app.connections.client import MAY_WANT_TOKEN, auth_probe, connect_error, connect_timeout
+from app.connections import addresses, flows, rest_apis, revocations
+from app.connections.client import MAY_WANT_TOKEN, auth_probe, connect_error, connect_timeout, send_probe
 from app.connections.credentials import (
     ServerCredentials,
     allowed_entry,
@@ -16,12 +18,12 @@ from app.connections.credentials import (
 from app.connections.deps import ConnectionServices
 from app.connections.listed_servers import ServerEntry
 from app.connections.models import Connection
-from app.connections.schemas import Auth, AuthType, BearerAuth, HeadersAuth, OAuthAuth
+from app.connections.schemas import Auth, AuthType, BasicAuth, BearerAuth, HeadersAuth, OAuthAuth
 from app.core.config import ListedServer
 from app.core.deps import BaseServices
 from app.core.errors import Invalid
 from app.core.masking import hiding_url_keys
-from app.upstream.messages import Challenged, NotSent, ServerInfo
+from app.upstream.messages import REST_DIALECT, Challenged, Lost, NotSent, Refused, ServerInfo
 from app.upstream.oauth import tokens
 from app.upstream.oauth.discovery import Discovery
 from app.upstream.oauth.errors import OAuthSetupError, ProviderRefusal, UnusableToken
@@ -48,18 +50,19 @@ async def run(
     variables: dict[str, str] | None,
 ) -> ProbeResult:
     with hiding_url_keys(url):
-        return await _run(services, draft, _credentials_from(url, auth), auth, variables)
+        return await _run(services, draft, url, auth, variables)
 
 
 async def _run(
     services: ConnectionServices,
     draft: Connection,
-    credentials: ServerCredentials,
+    url: str | None,
     auth: Auth | None,
     variables: dict[str, str] | None,
 ) -> ProbeResult:
-    entry = await allowed_entry(services, draft, credentials.url)
+    entry = await allowed_entry(services, draft, url)
     listed = entry.settings if entry else None
+    credentials = _credentials_from(listed, url, auth)
     if listed and listed.command:
         if auth is not None:
             raise Invalid("invalid_auth", "A stdio server takes `variables`, and no `auth`.")
@@ -70,30 +73,43 @@ async def _run(
     if listed and auth:
         _check_use_of_operator_credentials(listed, auth)
     match kind := auth.type if auth else default_auth_kind(listed):
+        case "auto" if listed and listed.openapi:
+            kind = "none"
+        case "oauth" if entry and entry.settings.openapi:
+            return await _with_consent_to_api(services, entry, credentials)
         case "auto" | "oauth":
             return await _with_consent(services, draft, entry, credentials, force=kind == "oauth")
         case "client_credentials":
             return await _with_client_credentials(services, draft, entry, credentials)
-        case "bearer" | "headers" if not (credentials.headers or (listed and listed.headers)):
-            raise Invalid("credentials_required", f"This server takes a key. Give it in `auth`, with the type {kind}.")
+        case "bearer" | "basic" | "headers" if not (
+            credentials.headers or (listed and rest_apis.has_operator_credentials(listed))
+        ):
+            what = "a user name and a password. Give them" if kind == "basic" else "a key. Give it"
+            raise Invalid("credentials_required", f"This server takes {what} in `auth`, with the type {kind}.")
     return await _verify(services, draft, ProbeResult(kind, entry, credentials))
 
 
 def _check_use_of_operator_credentials(listed: ListedServer, auth: Auth) -> None:
     """The operator's credentials may allow more than any user's, so they are used only as listed."""
     if isinstance(auth, OAuthAuth) and auth.type == "client_credentials" and not auth.client_id:
-        if listed.auth != "client_credentials" or auth.scopes is not None:
+        if default_auth_kind(listed) != "client_credentials" or auth.scopes is not None:
             raise Invalid(
                 "invalid_auth", "The operator's client serves only as listed. Leave `auth` out, or give your own."
             )
-    elif isinstance(auth, HeadersAuth) and listed.headers and listed.auth != "headers":
+    elif isinstance(auth, HeadersAuth) and rest_apis.has_operator_credentials(listed) and listed.auth != "headers":
         raise Invalid("invalid_auth", "The operator sets this server's headers. Leave `auth` out.")
 
 
-def _credentials_from(url: str | None, auth: Auth | None) -> ServerCredentials:
+def _credentials_from(listed: ListedServer | None, url: str | None, auth: Auth | None) -> ServerCredentials:
     match auth:
+        case BearerAuth() if listed and (key := rest_apis.key_for_token(listed)):
+            return ServerCredentials(url=url, headers={key.name: auth.token})
         case BearerAuth():
-            return ServerCredentials(url=url, headers={"authorization": f"Bearer {auth.token}"})
+            token = re.sub(r"(?i)^bearer\s+", "", auth.token)
+            return ServerCredentials(url=url, headers={"authorization": f"Bearer {token}"})
+        case BasicAuth():
+            token = base64.b64encode(f"{auth.username}:{auth.password}".encode()).decode()
+            return ServerCredentials(url=url, headers={"authorization": f"Basic {token}"})
         case HeadersAuth():
             return ServerCredentials(url=url, headers=auth.headers)
         case OAuthAuth():
@@ -104,7 +120,16 @@ def _credentials_from(url: str | None, auth: Auth | None) -> ServerCredentials:
 
 async def _verify(services: ConnectionServices, draft: Connection, probed: ProbeResult) -> ProbeResult:
     target = target_of(services, draft, probed.entry, probed.credentials, probed.grant)
-    opened = await services.pool.open(target, timeout=connect_timeout(services.settings, draft))
+    seconds = connect_timeout(services.settings, draft)
+    opened = await services.pool.open(target, timeout=seconds)
+    if isinstance(opened, ServerInfo) and target.api:
+        match await send_probe(services, target, seconds):
+            case Challenged() | NotSent() as failure:
+                opened = failure
+            case Refused(code, message):
+                opened = NotSent("access_refused" if code == 403 else "unreachable", message)
+            case Lost(reason=reason):
+                opened = NotSent("unreachable", reason)
     if isinstance(opened, NotSent):
         if opened.code == "access_refused" and probed.auth_type != "none":
             raise Invalid("credentials_rejected", opened.reason)
@@ -157,6 +182,17 @@ async def _with_consent(
     return ProbeResult("oauth", entry, credentials, consent=consent)
 
 
+async def _with_consent_to_api(
+    services: ConnectionServices, entry: ServerEntry, credentials: ServerCredentials
+) -> ProbeResult:
+    options = oauth_options(entry, credentials)
+    if options.private_key:
+        sign_assertion(options, "a check that the key is usable")
+    discovery = await rest_apis.discovery_for(services.outbound, services.documents, entry, options)
+    consent = await flows.prepare(services, credentials, options, discovery, await discovery.resource())
+    return ProbeResult("oauth", entry, credentials, REST_DIALECT, consent=consent)
+
+
 def metadata_decides(failure: NotSent, *, is_oauth: bool) -> bool:
     """Whether to look for OAuth metadata though no 401 came. A wrong URL gets `not_mcp`, and must not get consent."""
     return failure.code in MAY_WANT_TOKEN and (is_oauth or failure.code != "not_mcp")
@@ -169,16 +205,20 @@ async def _with_client_credentials(
     options = oauth_options(entry, credentials)
     if not (options.client_secret or options.private_key):
         raise Invalid("invalid_auth", "client_credentials needs a client_id, and a client_secret or a private_key.")
-    challenge = await auth_probe(
-        services,
-        target_of(services, draft, entry, credentials),
-        connect_timeout(services.settings, draft),
-        must_answer=True,
-    )
-    discovery = Discovery(services.outbound, addresses.web_url(credentials.url), options, challenge)
+    discovery: Discovery
+    if entry and entry.settings.openapi:
+        discovery = await rest_apis.discovery_for(
+            services.outbound, services.documents, entry, options, with_consent=False
+        )
+        needed = discovery.scopes
+    else:
+        target = target_of(services, draft, entry, credentials)
+        challenge = await auth_probe(services, target, connect_timeout(services.settings, draft), must_answer=True)
+        discovery = Discovery(services.outbound, addresses.web_url(credentials.url), options, challenge)
+        needed = challenge.scopes if challenge else ()
     found = await discovery.provider(await discovery.resource())
     # No person reviews the request, so it never reaches for all that the server lists.
-    scopes = options.scopes if options.scopes is not None else challenge.scopes if challenge else ()
+    scopes = needed if options.scopes is None else options.scopes
     try:
         grant = await tokens.request_client_credentials(services.outbound, options, found, scopes)
     except ProviderRefusal as error:

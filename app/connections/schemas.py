@@ -19,7 +19,7 @@ from app.core.edits import Edit
 from app.core.schemas import Body, Label, Problem, Public
 
 Status = Literal["pending", "connected", "needs_authorization", "disabled", "blocked"]
-AuthType = Literal["oauth", "bearer", "headers", "client_credentials", "none", "variables"]
+AuthType = Literal["oauth", "bearer", "basic", "headers", "client_credentials", "none", "variables"]
 
 RESERVED_NAME = "deputize"
 """Rules use it for the built-in tools, so no connection or server may have it."""
@@ -61,10 +61,6 @@ def check_header_value(value: str) -> str:
     return value
 
 
-def _without_scheme(token: str) -> str:
-    return re.sub(r"(?i)^bearer\s+", "", token)
-
-
 Name = Annotated[str, StringConstraints(max_length=_MAX_NAME_LENGTH), AfterValidator(_name)]
 Url = Annotated[str, StringConstraints(max_length=4096)]
 Scopes = Annotated[
@@ -84,8 +80,16 @@ class NoAuth(Body):
 
 
 class BearerAuth(Body):
+    """A token or an API key. A REST API gets it wherever it takes its key."""
+
     type: Literal["bearer"]
-    token: Annotated[_HeaderValue, AfterValidator(_without_scheme)] = Field(repr=False)
+    token: _HeaderValue = Field(repr=False)
+
+
+class BasicAuth(Body):
+    type: Literal["basic"]
+    username: Annotated[_Secret, StringConstraints(pattern=r"^[^:\x00-\x1f]*$")] = Field(repr=False)
+    password: Annotated[str, StringConstraints(max_length=16_384)] = Field(default="", repr=False)
 
 
 class HeadersAuth(Body):
@@ -117,7 +121,7 @@ class OAuthAuth(Body):
         return self
 
 
-Auth = Annotated[NoAuth | BearerAuth | HeadersAuth | OAuthAuth, Field(discriminator="type")]
+Auth = Annotated[NoAuth | BearerAuth | BasicAuth | HeadersAuth | OAuthAuth, Field(discriminator="type")]
 
 
 class ConnectionCreate(Body):

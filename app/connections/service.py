@@ -9,7 +9,18 @@ from sqlalchemy import bindparam, func
 from sqlmodel import Session, col, select
 
 from app.auth.principal import Principal
-from app.connections import addresses, breaker, flows, probe, renewal, revocations, states, stdio_folders, teams
+from app.connections import (
+    addresses,
+    breaker,
+    flows,
+    probe,
+    renewal,
+    rest_apis,
+    revocations,
+    states,
+    stdio_folders,
+    teams,
+)
 from app.connections.client import close_session
 from app.connections.credentials import (
     ServerCredentials,
@@ -155,7 +166,8 @@ async def create(services: ConnectionServices, principal: Principal, body: Conne
         await services.db.read(partial(teams.owner_for, principal, body.team)) if body.shared else principal.acting()
     )
     return_url = flows.check_return_url(services.settings, body.return_url)
-    chosen = choose_server(services, await services.listed_servers.for_team(owner.team_id), body.url, body.server)
+    servers = await rest_apis.servers_for(services, owner.team_id, body.server)
+    chosen = choose_server(services, servers, body.url, body.server)
     credentials = ServerCredentials(url=chosen.url)
     fields: dict[str, Any] = owner.columns | {"id": new_id("conn"), "name": body.name, "server": chosen.server}
     fields |= {"server_id": chosen.server_id, "status": "pending", "url": credentials.url and mask_url(credentials.url)}

@@ -16,12 +16,15 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    Strict,
     StringConstraints,
     ValidationError,
     ValidationInfo,
+    field_validator,
     model_validator,
 )
 
+from app.core.api_config import Declared, KeyParameter, is_document, is_url
 from app.core.errors import SetupError
 from app.core.schemas import Label
 from app.core.settings import MIB
@@ -35,6 +38,7 @@ _RESERVED_VARIABLES = re.compile(
     r"HOME|PWD|TMPDIR|TMP|TEMP|PATH|BASH_ENV|NODE_(OPTIONS|PATH)|PYTHON(PATH|HOME)|(XDG|LD|DYLD|NPM_CONFIG|UV|PIP)_.*"
 )
 _MIN_SECRET_BYTES = 16
+_API_FIELDS = ("operations", "key_header", "key_query", "check_operation")
 
 
 def _expand_variables(text: str, info: ValidationInfo) -> str:
@@ -79,9 +83,12 @@ _Scope = Literal["tools", "runs", "runs:read", "connections", "usage", "approval
 _Slug = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9_-]{0,39}$")]
 _Domain = Annotated[str, StringConstraints(to_lower=True, pattern=r"^(\*|[^@*\s]+)$")]
 _Name = Annotated[str, Field(min_length=1)]
+Operations = Annotated[
+    tuple[Label, ...], BeforeValidator(lambda one: [one] if isinstance(one, str) else one), Field(min_length=1)
+]
 
 
-AuthKind = Literal["auto", "oauth", "client_credentials", "bearer", "headers", "none"]
+AuthKind = Literal["auto", "oauth", "client_credentials", "bearer", "basic", "headers", "none"]
 AuthMethod = Literal["client_secret_basic", "client_secret_post", "private_key_jwt", "none"]
 # Only signatures that a public key checks: with a shared secret, whoever can check a token can also make one.
 Algorithm = Literal["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "Ed25519"]
@@ -150,10 +157,13 @@ class RemoteServer(OAuthOptions):
     headers: dict[str, _ExpandedText] = Field(default={}, repr=False)
     teams: tuple[Label, ...] | None = Field(default=None, description="The teams that may use it. Null for everyone.")
 
-    @property
-    def is_open(self) -> bool:
-        """Whether nothing says that it takes credentials, so that its URL may be all that a caller needs."""
-        return self.auth in ("auto", "none") and not (self.headers or self.client_id)
+    openapi: str | dict[str, Any] | None = Field(
+        default=None, repr=False, description="For a REST API: the URL of its OpenAPI document, or the document."
+    )
+    operations: Operations | None = Field(default=None, description="Patterns over operation ids and tags.")
+    key_header: Annotated[str, StringConstraints(pattern=r"^[!#$%&'*+.^_`|~0-9A-Za-z-]{1,128}$")] | None = None
+    key_query: Label | None = None
+    check_operation: Label | None = Field(default=None, description="A GET with no arguments, to test credentials.")
 
     @model_validator(mode="after")
     def _require_client(self) -> Self:
@@ -175,14 +185,59 @@ class ListedServer(RemoteServer):
         dict[_VariableName, Variable],
         BeforeValidator(lambda names: {str(name): {} for name in names} if isinstance(names, list) else names),
     ] = {}
+    openapi: str | dict[str, Any] | Annotated[Path, Strict()] | None = Field(default=None, repr=False)  # type: ignore[assignment]
+    declared: Declared | None = None
+    """Nobody sets it by hand. Until a REST API in the file has it, its `url` may be missing too."""
+
+    @property
+    def api_keys(self) -> tuple[KeyParameter, ...]:
+        """Where a REST API takes its keys."""
+        if name := self.key_header or self.key_query:
+            return (KeyParameter(name=name, location="header" if self.key_header else "query"),)
+        return self.declared.api_keys if self.declared else ()
+
+    @property
+    def is_open(self) -> bool:
+        """Whether nothing says that it takes credentials, so that its URL may be all that a caller needs."""
+        is_declared = self.auth == "auto" and (self.api_keys or (self.declared and self.declared.has_sign_in))
+        return self.auth in ("auto", "none") and not (self.headers or self.client_id or is_declared)
+
+    @field_validator("openapi")
+    @classmethod
+    def _read_url_or_file(cls, given: Any, info: ValidationInfo) -> Any:
+        if not (info.context and isinstance(given, str)) or is_document(given):
+            return given
+        if is_url(given := _expand_variables(given, info)):
+            return given.strip()
+        if not (file := _relative_to_config_file(Path(given), info)).is_file():
+            raise ValueError(f"{file} is not a file. Give the OpenAPI document's URL, its file, or its text")
+        return file
+
+    @field_validator("declared")
+    @classmethod
+    def _refuse_in_file(cls, given: Declared | None, info: ValidationInfo) -> Declared | None:
+        if info.context:
+            raise ValueError("is not a field of a server. Leave it out")
+        return given
+
+    @model_validator(mode="after")
+    def _check_api_fields(self) -> Self:
+        if self.openapi is None and (misplaced := [name for name in _API_FIELDS if getattr(self, name)]):
+            raise ValueError(f"only a REST API can have {', '.join(misplaced)}. Give its document in openapi")
+        if self.openapi and (self.url or "").lower().startswith("ws"):
+            raise ValueError("a REST API's url must start with https://")
+        if self.key_header and self.key_query:
+            raise ValueError("give key_header or key_query, not both")
+        return self
 
     @model_validator(mode="after")
     def _require_url_or_command(self) -> Self:
-        if bool(self.url) == bool(self.command):
-            raise ValueError("give a url or a command, and not both")
-        remote = {"auth", "headers", *OAuthOptions.model_fields}
-        if misplaced := sorted(self.model_fields_set & ({"args", "cwd", "env", "variables"} if self.url else remote)):
-            raise ValueError(f"a server with a {'url' if self.url else 'command'} cannot have {', '.join(misplaced)}")
+        if bool(self.url or self.openapi) == bool(self.command):
+            raise ValueError("give a url or a command, and not both. A REST API has openapi")
+        remote, local = {"auth", "headers", *OAuthOptions.model_fields}, {"args", "cwd", "env", "variables"}
+        if misplaced := sorted(self.model_fields_set & (remote if self.command else local)):
+            kind = "command" if self.command else "url"
+            raise ValueError(f"a server with a {kind} cannot have {', '.join(misplaced)}")
         if both := sorted(self.env.keys() & self.variables.keys()):
             raise ValueError(f"{', '.join(both)} is in both env and variables. Keep one")
         if reserved := [name for name in self.variables if _RESERVED_VARIABLES.fullmatch(name.upper())]:

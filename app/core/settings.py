@@ -163,6 +163,8 @@ class Settings(BaseSettings):
     max_tools: _Count = 5000
     max_tool_definition_bytes: _Count = 32 * MIB
     max_single_tool_bytes: _Count = 2 * MIB
+    max_openapi_bytes: _Count = 64 * MIB
+    max_openapi_memory_bytes: _Count = 256 * MIB
     max_connections: _Count = 200
     max_servers: _Count = 2000
     max_team_servers: _Count = 100

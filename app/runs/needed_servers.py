@@ -57,6 +57,8 @@ def why_not_connectable(settings: Settings, servers: ServerList, ref: ServerRef)
             "server_not_listed",
             f"This run needs the listed server `{ref.name}`, which was deleted or replaced, or is not for this team.",
         )
+    if entry.is_unread:
+        return None  # Connecting reads its document, which gives its URL.
     url = entry.settings.url
     try:
         require_allowed(settings, servers, ChosenServer(entry.name, entry.id, url), url)

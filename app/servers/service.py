@@ -1,7 +1,10 @@
 """Lists, adds, changes and deletes listed servers: the operator's, and each team's own."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Literal
 
+from sqlalchemy import delete as delete_rows
 from sqlmodel import Session, col, func, select
 
 from app.auth import teams
@@ -9,11 +12,13 @@ from app.auth.models import Team
 from app.auth.names import check as check_names
 from app.auth.principal import Principal
 from app.auth.teams import DIRECTORY_LOCK
-from app.connections import deleted_servers
-from app.connections.credentials import default_auth_kind, require_on_operators_list
+from app.connections import deleted_servers, rest_apis
+from app.connections.api_preview import ApiPreview, preview
+from app.connections.credentials import auth_required_of_users, require_on_operators_list
 from app.connections.deps import ConnectionServices
 from app.connections.listed_servers import ServerEntry, ServerList
-from app.connections.models import Connection, StoredServer
+from app.connections.models import Connection, ServerDocument, StoredServer
+from app.core.api_config import is_url
 from app.core.config import ListedServer
 from app.core.db.lists import ListQuery, View
 from app.core.db.transaction import Transaction
@@ -22,8 +27,9 @@ from app.core.ids import new_id
 from app.core.masking import mask_url
 from app.core.schemas import Page
 from app.ledger import service as ledger
+from app.servers import documents
 from app.servers import settings as server_settings
-from app.servers.schemas import ServerCreate, ServerPublic, ServerSaved, ServerUpdate, VariablePublic
+from app.servers.schemas import ServerCreate, ServerPreview, ServerPublic, ServerSaved, ServerUpdate, VariablePublic
 
 
 async def list_all(services: ConnectionServices, principal: Principal, list_query: ListQuery) -> Page[ServerPublic]:
@@ -38,6 +44,7 @@ async def list_all(services: ConnectionServices, principal: Principal, list_quer
         entries = services.listed_servers.entries(session, [(row.id, row.revision) for row in rows])
         return _show_all(session, principal, services.listed_servers.read_for_operator(session), entries[::-1])
 
+    await rest_apis.read_new_documents(services)
     if not principal.is_admin or list_query.team is not None:
         return Page(data=await services.db.scan(whole))
     stored = await View(StoredServer, show_stored).page(services.db, list_query)
@@ -66,14 +73,34 @@ async def get(services: ConnectionServices, principal: Principal, name: str, tea
             raise _not_found()
         return _show_all(session, principal, servers, [entry])[0]
 
+    await rest_apis.read_new_documents(services)
     return await services.db.read(read)
+
+
+async def preview_api(
+    services: ConnectionServices, principal: Principal, team: str | None, body: ServerPreview
+) -> ApiPreview:
+    principal.require_any_admin()
+    if body.server is None:
+        fields = body.model_dump(exclude_none=True)
+        return preview(*await documents.read(services, principal, fields, is_teams_own=bool(principal.managed_team)))
+    servers = await services.db.read(lambda session: visible_to(services, principal, team, session))
+    entry = servers.named(body.server)
+    if entry is None or not (entry.team_id or principal.is_admin):
+        raise _not_found()
+    if entry.settings.openapi is None:
+        raise Invalid("not_a_rest_api", "This is an MCP server, which has no document. Give a REST API's name.")
+    listed = entry.settings.model_copy(update={"operations": body.operations})
+    return preview(listed, await services.documents.refresh(rest_apis.source_of(replace(entry, settings=listed))))
 
 
 async def create(services: ConnectionServices, principal: Principal, body: ServerCreate) -> ServerSaved:
     principal.require_any_admin()
     fields = body.model_dump(exclude={"name", "team", "teams"}, exclude_unset=True)
-    settings = server_settings.check(services.outbound, fields, is_teams_own=bool(body.team or principal.managed_team))
     await check_names(services.db, principal, team_names=[body.team, *(body.teams or [])])
+    is_teams_own = bool(principal.team_named(body.team))
+    document = await documents.read_for_saving(services, principal, fields, fields, is_teams_own=is_teams_own)
+    settings = server_settings.check(services.outbound, fields | document.fields, is_teams_own=is_teams_own)
 
     def add(tx: Transaction) -> ServerSaved:
         new_teams = _ensure_teams(tx, principal, [body.team])[1] if principal.is_admin and body.team else []
@@ -86,7 +113,9 @@ async def create(services: ConnectionServices, principal: Principal, body: Serve
         if team is not None:
             row.team_id, row.team = team.id, team.name
         new_teams += _set_teams(tx, principal, row, body.teams)
-        return _save(services, tx, principal, servers, row, settings, new_teams, "server.created")
+        saved = _save(services, tx, principal, servers, row, settings, new_teams, "server.created")
+        _store_document(tx, row, settings, document.content)
+        return saved
 
     return await services.db.write(add, lock=DIRECTORY_LOCK)
 
@@ -97,26 +126,37 @@ async def update(
     principal.require_any_admin()
     changes = body.model_dump(exclude={"teams"}, exclude_unset=True)
     await check_names(services.db, principal, team_names=body.teams or [])
+    _, found = await services.db.read(lambda session: _find(services, session, principal, name, team))
+    seen = ServerEntry.of(services.sealer, found)
+    merged, is_teams_own = server_settings.merge(seen.settings, changes), seen.team_id is not None
+    document = await documents.read_for_saving(
+        services, principal, merged, changes, is_teams_own=is_teams_own, before=seen
+    )
 
     def apply(tx: Transaction) -> ServerSaved:
         servers, row = _find(services, tx, principal, name, team)
         entry = ServerEntry.of(services.sealer, row)
         body.require_expected(_show_all(tx, principal, servers, [entry])[0])
-        before = entry.settings
+        before, content = entry.settings, document.content
+        if entry.revision != seen.revision and (merged.get("openapi") or before.openapi):
+            raise Conflict("server_changed", "The server was changed while its document was read. Try again.")
         facts: dict[str, object] = {"fields": sorted(body.model_fields_set)}
-        fields = server_settings.merge(before, changes)
+        fields = server_settings.merge(before, changes) | document.fields
         settings = server_settings.check(services.outbound, fields, is_teams_own=row.team_id is not None)
         server_settings.require_secrets_again(before, settings, changes)
         if not server_settings.is_same_server(before, settings):
             # Connections and permissions were for the old address, and stay with the old id.
             facts["replaces"] = row.id
+            content = content or tx.scalar(select(ServerDocument.content).where(ServerDocument.id == row.id))
             deleted_servers.remove(services.sealer, tx, row)
             tx.flush()
             row = StoredServer(id=new_id("srv"), **row.model_dump(include={"name", "team_id", "team", "team_ids"}))
         new_teams = _set_teams(tx, principal, row, body.teams) if "teams" in body.model_fields_set else []
         if row.team_ids is not None:
             tx.stage(deleted_servers.ServerWithdrawn(row.id, kept_for=row.team_ids))
-        return _save(services, tx, principal, servers, row, settings, new_teams, "server.changed", **facts)
+        saved = _save(services, tx, principal, servers, row, settings, new_teams, "server.changed", **facts)
+        _store_document(tx, row, settings, content)
+        return saved
 
     return await services.db.write(apply, lock=DIRECTORY_LOCK)
 
@@ -214,12 +254,24 @@ def _save(
 ) -> ServerSaved:
     if row.team_id is not None:
         require_on_operators_list(services.settings, servers, settings.url or "")
+        if settings.openapi:
+            rest_apis.require_allowed_for_team(services.settings, servers, settings.url or "")
     row.revision = new_id("rev")
     services.sealer.put(row, "settings", server_settings.to_json(settings))
     tx.add(row)
     _record(tx, kind, principal, row, settings.url, **facts)
     [shown] = _show_all(tx, principal, servers, [ServerEntry.of(services.sealer, row)])
     return ServerSaved(**dict(shown), warnings=[teams.unknown_warning(name) for name in new_teams])
+
+
+def _store_document(tx: Transaction, row: StoredServer, settings: ListedServer, content: bytes | None) -> None:
+    """With no `content`, a stored document stays for as long as the settings refer to it."""
+    is_stored = settings.openapi is not None and not is_url(settings.openapi)
+    if content or not is_stored:
+        tx.exec(delete_rows(ServerDocument).where(col(ServerDocument.id) == row.id))
+    if content and is_stored:
+        tx.flush()
+        tx.add(ServerDocument(id=row.id, content=content))
 
 
 def _count_connections(services: ConnectionServices, session: Session, row: StoredServer) -> int:
@@ -270,8 +322,9 @@ def _show(principal: Principal, servers: ServerList, team_names: dict[str, str],
         title=settings.title,
         description=settings.description,
         url=settings.url and mask_url(settings.url),
-        transport="stdio" if settings.url is None else "websocket" if settings.url.lower().startswith("ws") else "http",
-        auth=_auth_required_of_users(settings),
+        transport=_transport_of(settings),
+        auth=auth_required_of_users(settings),
+        key_names=[key.name for key in rest_apis.user_keys(settings)],
         scopes=None if settings.scopes is None else list(settings.scopes),
         variables=[VariablePublic(name=name, **variable.model_dump()) for name, variable in settings.variables.items()],
         created_at=entry.created_at,
@@ -282,13 +335,15 @@ def _show(principal: Principal, servers: ServerList, team_names: dict[str, str],
         public.teams = sorted(team_names[id] for id in entry.team_ids if id in team_names)
     elif principal.is_admin and settings.teams is not None:
         public.teams = list(settings.teams)
+    if public.editable or principal.is_admin:
+        public.declared = settings.declared
     if public.editable:
         public.settings = server_settings.without_secrets(settings)
         public.secrets = server_settings.secret_names(settings)
     return public
 
 
-def _auth_required_of_users(settings: ListedServer) -> str:
-    kind = default_auth_kind(settings)
-    is_in_entry = kind == "client_credentials" or (kind in ("bearer", "headers") and settings.headers)
-    return "variables" if settings.command else "none" if is_in_entry else kind
+def _transport_of(settings: ListedServer) -> Literal["http", "websocket", "stdio", "rest"]:
+    if settings.openapi:
+        return "rest"
+    return "stdio" if settings.url is None else "websocket" if settings.url.lower().startswith("ws") else "http"

@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from app.connections.addresses import location_of, read_url
 from app.connections.schemas import check_header_name, check_header_value
+from app.core.api_config import is_url
 from app.core.config import ListedServer, RemoteServer
 from app.core.errors import Forbidden, Invalid
 from app.core.masking import hide_url_keys, is_masked, mask_url
@@ -15,16 +16,19 @@ from app.core.outbound import Outbound
 MAX_BYTES = 32 * 1024
 """Of one server's settings as JSON. Every process keeps those of its active teams in memory."""
 
-_SECRETS = [name for name, field in RemoteServer.model_fields.items() if not field.repr and name != "url"]
+_SECRETS = [
+    name for name, field in RemoteServer.model_fields.items() if not field.repr and name not in ("url", "openapi")
+]
 _PROVIDER_URLS = ("issuer", "authorization_endpoint", "token_endpoint", "revocation_endpoint")
 # These switch off the checks that keep a user's token for one server from reaching another.
 _OPERATOR_ONLY = ("authorization_endpoint", "token_endpoint", "revocation_endpoint", "accept_issuer", "resource")
-_SHOWN_APART = {"url", "title", "description", "teams"}
+_SHOWN_APART = {"url", "title", "description", "teams", "declared"}
 
 
 def check(outbound: Outbound, fields: Mapping[str, Any], *, is_teams_own: bool) -> ListedServer:
     """The settings as they are stored. No error quotes a value, which may be a secret."""
-    if is_masked(url := read_url(fields.get("url") or "")):
+    url = read_url(fields.get("url") or "") if fields.get("url") or not fields.get("openapi") else None
+    if url and is_masked(url):
         raise Invalid("invalid_url", "This URL is masked with ***. Give the real one in full.")
     try:
         settings = ListedServer.model_validate({**fields, "url": url, "headers": _checked(fields.get("headers", {}))})
@@ -63,22 +67,36 @@ def merge(before: ListedServer, changes: Mapping[str, Any]) -> dict[str, Any]:
     fields = before.model_dump(exclude_defaults=True) | dict(changes)
     if fields["url"] == mask_url(before.url or ""):
         fields["url"] = before.url
+    if is_shown_openapi(before, changes):
+        fields["openapi"] = before.openapi
     if changes.get("headers") is not None:
         given = {name: value for name, value in changes["headers"].items() if value is not None}
         fields["headers"] = {name: before.headers[name] for name in _kept_headers(before, changes)} | given
     return {name: value for name, value in fields.items() if value is not None}
 
 
+def is_shown_openapi(before: ListedServer, changes: Mapping[str, Any]) -> bool:
+    """Whether a PATCH only repeats what a reply showed in place of the document or its real URL."""
+    shown = _shown_openapi(before)
+    return shown is not None and changes.get("openapi") == shown and (is_masked(shown) or not is_url(shown))
+
+
+def _shown_openapi(settings: ListedServer) -> str | None:
+    openapi = settings.openapi
+    return None if openapi is None else mask_url(str(openapi)) if is_url(openapi) else str(openapi)
+
+
 def is_same_server(before: ListedServer, after: ListedServer) -> bool:
     """Whether the URL differs only in its spelling or its query, where a key may have been replaced."""
     one, other = before.url or "", after.url or ""
-    return location_of(one) == location_of(other) and one.partition(":")[0] == other.partition(":")[0]
+    is_same_kind = (before.openapi is None) == (after.openapi is None)
+    return is_same_kind and location_of(one) == location_of(other) and one.partition(":")[0] == other.partition(":")[0]
 
 
 def require_secrets_again(before: ListedServer, after: ListedServer, changes: Mapping[str, Any]) -> None:
     """Whoever may change a server may not read its secrets, so they cannot send them elsewhere either."""
     has_moved = not is_same_server(before, after)
-    if not has_moved and all(getattr(before, name) == getattr(after, name) for name in _PROVIDER_URLS):
+    if not has_moved and _provider_urls(before) == _provider_urls(after):
         return
     kept = [name for name in _SECRETS if name != "headers" and getattr(before, name) and name not in changes]
     kept += [f"headers.{name}" for name in _kept_headers(before, changes) if has_moved and name in after.headers]
@@ -90,6 +108,11 @@ def require_secrets_again(before: ListedServer, after: ListedServer, changes: Ma
         )
 
 
+def _provider_urls(settings: ListedServer) -> list[str | None]:
+    declared = settings.declared.provider_urls if settings.declared and not settings.issuer else ()
+    return [*(getattr(settings, name) for name in _PROVIDER_URLS), *declared]
+
+
 def _kept_headers(before: ListedServer, changes: Mapping[str, Any]) -> Collection[str]:
     named = {name.lower() for name in changes.get("headers") or ()}
     return [name for name in before.headers if name.lower() not in named]
@@ -99,7 +122,7 @@ def without_secrets(settings: ListedServer) -> dict[str, Any]:
     fields = settings.model_dump(mode="json", exclude_defaults=True, exclude={*_SECRETS, *_SHOWN_APART})
     if "resource" in fields:  # It is often the server's URL.
         fields["resource"] = hide_url_keys(fields["resource"], settings.url or "")
-    return fields
+    return fields | ({"openapi": _shown_openapi(settings)} if settings.openapi else {})
 
 
 def secret_names(settings: ListedServer) -> list[str]:

@@ -36,6 +36,8 @@ from app.upstream.messages import (
     object_at,
     text_at,
 )
+from app.upstream.rest.documents import ApiDocuments
+from app.upstream.rest.transport import RestTransport
 from app.upstream.session import CAPABILITIES, UpstreamSession
 from app.upstream.transports.base import Transport
 from app.upstream.transports.http import StreamableHttpTransport
@@ -80,11 +82,17 @@ class Handshake:
         self._deadline = deadline
         self._timeout: asyncio.Timeout | None = None
 
-    async def run(self, dialect: str | None) -> ServerInfo | Challenged | NotSent:
+    async def run(self, dialect: str | None, documents: ApiDocuments | None) -> ServerInfo | Challenged | NotSent:
         try:
             async with asyncio.timeout_at(self._deadline) as self._timeout:
+                if self._target.api and documents:
+                    transport = RestTransport(self._outbound, self._target, self._replies, documents)
+                    self.session = UpstreamSession(transport, self._client)
+                    return await transport.open()
                 return await self._try_each(deque(_attempts(self._target, dialect)), dialect)
         except TimeoutError:
+            if self._target.api:
+                return NotSent("no_document", "The API's OpenAPI document is still being read. Try again shortly.")
             return self._to_not_sent(Lost("timeout", "The server did not answer in time."))
         finally:
             self._timeout = None

@@ -19,6 +19,7 @@ from app.core.jsontext import Json
 
 _ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False)
 
+REST_DIALECT = "rest/openapi"
 HANDSHAKE_METHODS = ("initialize", "server/discover")
 ELICITATION_METHOD = "elicitation/create"
 STRUCTURED = "structuredContent"
@@ -43,6 +44,35 @@ class StdioCommand:
 
 
 @dataclass(frozen=True)
+class DocumentSource:
+    """An OpenAPI document, and how it is read. Sources that are equal share one copy."""
+
+    digest: str
+    """Of `openapi`."""
+    operations: tuple[str, ...] | None
+    credential_names: tuple[str, ...]
+    team_id: str | None
+    """Whose share reading it takes. None for the operator's."""
+    openapi: str | Json | Path = field(compare=False, repr=False)
+    name: str = field(compare=False)
+    server_id: str | None = field(compare=False)
+
+
+@dataclass(frozen=True)
+class RestTarget:
+    """What a REST API's target has besides. Its `address` is the API's base."""
+
+    source: DocumentSource
+    query: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    """Credentials that go in the query."""
+    secrets: tuple[str, ...] = field(default=(), repr=False)
+    """Hidden even in a good result."""
+    check_operation: str | None = None
+    is_path_public: bool = False
+    """Whether the document has the base's path too, so that it holds no key."""
+
+
+@dataclass(frozen=True)
 class UpstreamTarget:
     """The server to send to, and the credentials to send."""
 
@@ -57,6 +87,12 @@ class UpstreamTarget:
     """Whose share its large replies take, and for a command, its process."""
     revision: str | None = None
     """Of the listed server's entry. A session that was opened under another one is not used again."""
+    api: RestTarget | None = None
+
+    @property
+    def can_check_credentials(self) -> bool:
+        """Whether a probe reaches the server."""
+        return self.api is None or self.api.check_operation is not None
 
 
 class Slot(Protocol):
@@ -86,6 +122,8 @@ class UpstreamRequest:
     timeout: float
     tool_schema: Json | None = None
     """The tool's input schema, which says which arguments are mirrored into headers."""
+    tool_annotations: Json | None = None
+    """As the call was authorized. A REST API's operation is sent only if it still has these."""
     input_responses: Json | None = None
     request_state: str | None = field(default=None, repr=False)
     on_progress: Callable[[Json], None] | None = None
@@ -116,8 +154,13 @@ class Refused:
 
 
 @dataclass(frozen=True)
-class HeaderMismatch(Refused):
-    """A modern server rejected the headers before the tool ran. Our copy of its schema may be out of date."""
+class OutOfDate(Refused):
+    """The tool did not run, and our copy of its definition may be out of date."""
+
+
+@dataclass(frozen=True)
+class HeaderMismatch(OutOfDate):
+    """A modern server rejected the headers that mirror the arguments."""
 
 
 @dataclass(frozen=True)
@@ -173,6 +216,7 @@ class NotSent:
         "blocked",
         "unreachable",
         "not_mcp",
+        "no_document",
         "access_refused",
         "handshake_refused",
         "redirected",

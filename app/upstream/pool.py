@@ -33,6 +33,7 @@ from app.upstream.redaction import (
     without_secrets,
     without_url,
 )
+from app.upstream.rest.documents import ApiDocuments
 from app.upstream.session import UpstreamSession, client_info
 from app.upstream.transports.http import StreamableHttpTransport
 
@@ -90,6 +91,7 @@ class UpstreamPool:
         max_tool_bytes: int | None = None,
         max_reply_bytes: int | None = None,
         processes: ProcessPool | None = None,
+        documents: ApiDocuments | None = None,
         on_list_changed: Callable[[str], None] | None = None,
         on_change: Callable[[str, Json], None] | None = None,
     ) -> None:
@@ -98,6 +100,7 @@ class UpstreamPool:
         self._idle_seconds = idle_seconds
         self._max_processes = max_processes
         self.large_replies = LargeReplies(max_reply_bytes or outbound.max_reply_bytes, processes)
+        self._documents = documents
         self._max_tool_bytes = max_tool_bytes
         self._on_list_changed = on_list_changed
         self._on_change = on_change
@@ -166,7 +169,12 @@ class UpstreamPool:
         slot = self._slots.get(target.key)
         mirrors_headers = bool(slot and slot.pooled and slot.pooled.session.mirrors_headers)
         if method == "tools/list" and isinstance(outcome, Replied):
-            return Replied(await without_unusable_tools(outcome.result, self._max_tool_bytes, mirrors_headers))
+            listed = await without_unusable_tools(outcome.result, self._max_tool_bytes, mirrors_headers)
+            if target.api and self._documents:
+                unusable = (await self._documents.get(target.api.source)).set_aside(str(target.address))
+                notes = [{"name": each.name, "reason": each.reason} for each in unusable]
+                listed["setAside"] = [*notes, *listed.get("setAside", ())]
+            return Replied(listed)
         return outcome
 
     async def drop(self, key: str) -> None:
@@ -253,7 +261,7 @@ class UpstreamPool:
         handshake = Handshake(self._outbound, self._client_info, self.large_replies, target, deadline)
         self._handshakes[handshake] = slot
         try:
-            info = await handshake.run(slot.dialect or target.dialect)
+            info = await handshake.run(slot.dialect or target.dialect, self._documents)
             if isinstance(info, NotSent):
                 return NotSent(info.code, redact(info.reason, target))
             if isinstance(info, Challenged):

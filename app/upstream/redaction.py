@@ -33,6 +33,8 @@ def redact(text: str, target: UpstreamTarget) -> str:
 
 
 def has_url_keys(target: UpstreamTarget) -> bool:
+    if target.api and target.api.is_path_public:
+        return False  # The transport hides its query.
     return isinstance(target.address, str) and mask_url(target.address) != target.address
 
 
@@ -69,11 +71,14 @@ def redact_large(result: bytes, target: UpstreamTarget, url_has_keys: bool) -> R
 
 def _redactor(target: UpstreamTarget) -> Callable[[str], str]:
     secrets = _secrets(target)
+    url = target.address if isinstance(target.address, str) else ""
+    if target.api and target.api.is_path_public:
+        url = "?" + url.partition("?")[2]
 
     def hide(text: str) -> str:
         for secret in secrets:
             text = text.replace(secret, "[redacted]")
-        return hide_url_keys(text, target.address) if isinstance(target.address, str) else text
+        return hide_url_keys(text, url) if url else text
 
     return hide
 
@@ -99,7 +104,7 @@ def _replace_values(result: Json, change: Callable[[str], str]) -> None:
 
 
 def _secrets(target: UpstreamTarget) -> list[str]:
-    values = list(target.headers.values())
+    values = [*target.headers.values(), *(target.api.secrets if target.api else ())]
     if isinstance(target.address, StdioCommand):
         values += target.address.env.values()
     else:

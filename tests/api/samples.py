@@ -173,6 +173,8 @@ class Samples:
     async def _servers(self, method, rest):
         if rest == "inspect":
             return Sample(body={"url": self.guarded.url})
+        if rest == "preview":
+            return Sample(body={"openapi": '{"openapi": "3.1.0", "paths": {"/notes": {"get": {}}}}'})
         body = {"name": self._name(), "url": f"{self.vendor.origin}/listed"}
         body |= {"teams": ["fuzzed"]} if self.admin is self.service.admin else {}
         if not rest:

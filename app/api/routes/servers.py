@@ -5,8 +5,9 @@ from fastapi import APIRouter, Query
 
 from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, Idempotent, ServicesDep, TeamListQueryDep
-from app.connections import diagnosis
+from app.connections import diagnosis, rest_apis
 from app.connections import service as connections
+from app.connections.api_preview import ApiPreview
 from app.connections.schemas import Inspect
 from app.core.schemas import Label, Page
 from app.servers import schemas, service
@@ -20,7 +21,10 @@ TeamQuery = Annotated[Label | None, Query(description="For the operator: the tea
 async def create_server(
     services: ServicesDep, caller: Caller, idempotent: Idempotent, body: schemas.ServerCreate
 ) -> schemas.ServerSaved:
-    """Lists a server, in every process at once. A team admin's is their team's own. Nothing is sent to it."""
+    """Lists a server, in every process at once. A team admin's is their team's own.
+
+    Nothing is sent to it, but a REST API's document is read.
+    """
     caller.require("connections")
     return await idempotent.once(schemas.ServerSaved, lambda: service.create(services, caller, body))
 
@@ -47,8 +51,18 @@ async def inspect_server(
         return await diagnosis.inspect_connection(
             services, await connections.get(services.db, caller, body.connection_id)
         )
+    await rest_apis.read_new_documents(services)
     servers = await services.db.read(partial(service.visible_to, services, caller, team))
     return await diagnosis.inspect(services, servers, body.url, server=body.server)
+
+
+@router.post("/preview")
+async def preview_server(
+    services: ServicesDep, caller: Caller, body: schemas.ServerPreview, team: TeamQuery = None
+) -> ApiPreview:
+    """For an admin: the operations and the sign-in that an OpenAPI document yields. Nothing is stored."""
+    caller.require("connections")
+    return await service.preview_api(services, caller, team, body)
 
 
 @router.get("/{name}")

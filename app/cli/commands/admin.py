@@ -21,14 +21,27 @@ _MAX_LISTED_SECRETS = 20
 
 
 def doctor(
-    url: Annotated[str | None, typer.Argument(help="An MCP server's URL, or its name in the operator's list.")] = None,
+    url: Annotated[
+        str | None,
+        typer.Argument(
+            help="An MCP server's URL, an OpenAPI document's URL or file, or a name in the operator's list."
+        ),
+    ] = None,
+    operations: Annotated[
+        list[str] | None, typer.Option("--operation", help="For a document: a pattern over operation ids and tags.")
+    ] = None,
+    base_url: Annotated[str | None, typer.Option("--url", help="For a document: the API's base.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Check the set-up, or the steps of connecting to one server. Changes nothing, and needs no running service."""
-    report = asyncio.run(_check_set_up() if url is None else _inspect_server(url.strip()))
+    from app.cli.doctor_servers import inspect_server, show_operations
+
+    report = asyncio.run(_check_set_up() if url is None else inspect_server(url.strip(), operations, base_url))
     if as_json:
         show_json(report)
     else:
+        if report.get("api"):
+            show_operations(report["api"])
         _show_steps(report["checks" if url is None else "steps"])
         if report["ok"] and url:
             scopes = f", with the scopes {' '.join(report['scopes'])}" if report["scopes"] else ""
@@ -41,23 +54,6 @@ async def _check_set_up() -> Json:
 
     checks = await check_all()
     return {"ok": all(check.status != "failed" for check in checks), "checks": [asdict(check) for check in checks]}
-
-
-async def _inspect_server(target: str) -> Json:
-
-    from app.connections import diagnosis
-    from app.connections.listed_servers import ServerList
-    from app.core.deps import open_base_services
-    from app.core.settings import Settings
-
-    async with open_base_services(Settings.load()) as services:
-        servers = ServerList.of_file(services.config)
-        report = await (
-            diagnosis.inspect(services, servers, server=target)
-            if servers.named(target)
-            else diagnosis.inspect(services, servers, target)
-        )
-    return report.model_dump(mode="json")
 
 
 def _show_steps(steps: list[Json]) -> None:

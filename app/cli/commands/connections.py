@@ -20,7 +20,8 @@ def connect(
     url: Annotated[
         str | None, typer.Argument(help="The server's URL, or its name in the operator's list. Default: NAME.")
     ] = None,
-    bearer: Annotated[str | None, typer.Option(metavar="SECRET", help="A bearer token.")] = None,
+    bearer: Annotated[str | None, typer.Option(metavar="SECRET", help="A bearer token or an API key.")] = None,
+    basic: Annotated[str | None, typer.Option(metavar="USER:SECRET", help="A user name and password.")] = None,
     header: Annotated[list[str] | None, typer.Option(metavar="NAME:SECRET", help="A header. Repeatable.")] = None,
     client_id: Annotated[str | None, typer.Option(metavar="ID", help="A pre-registered OAuth client.")] = None,
     client_secret: Annotated[str | None, typer.Option(metavar="SECRET", help="That client's secret.")] = None,
@@ -51,6 +52,11 @@ def connect(
     }
     token = None if bearer is None else read_secret(bearer, "--bearer")
     auth = _auth_body(token, read_secrets(header, ":", "--header"), client, client_credentials)
+    if basic is not None:
+        if auth:
+            raise SetupError("--basic does not go with other credentials. Give one kind.")
+        [(username, password)] = read_secrets([basic], ":", "--basic").items()
+        auth = {"type": "basic", "username": username, "password": password}
     variables = read_secrets(variable, "=", "--variable") or None
 
     api = Api.find()
@@ -89,7 +95,8 @@ def _show_connect_result(connection: Json, problem: Json | None, as_json: bool) 
     if problem:
         kept = "keeps its earlier consent" if status == "connected" else "is not connected"
         show_stderr(one_line(f"{name} {kept}. {problem['detail']} ({problem['code']})"), "bad")
-        key = {"bearer": ["--bearer", "-"], "headers": ["--header", "NAME:-"]}.get(connection["auth_type"], [])
+        keys = {"bearer": ["--bearer", "-"], "basic": ["--basic", "USER:-"], "headers": ["--header", "NAME:-"]}
+        key = keys.get(connection["auth_type"], [])
         show_stderr(f"To try again: {shell_command('connect', name, *key)}")
         raise typer.Exit(Exit.FAILED)
     if not as_json:

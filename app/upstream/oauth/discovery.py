@@ -174,7 +174,7 @@ class Discovery:
 
     async def _first_of(self, issuers: tuple[str, ...]) -> OAuthProvider:
         for issuer in issuers:
-            if not _is_issuer_url(issuer):
+            if not is_issuer_url(issuer):
                 raise OAuthSetupError(
                     "unsafe_endpoint", f"The server names {self._quoted(issuer)} as its issuer, which is no HTTPS URL."
                 )
@@ -185,13 +185,13 @@ class Discovery:
     async def _provider_of(self, issuer: str, *, may_move: bool) -> OAuthProvider | None:
         """Raises if the only metadata at the issuer's addresses is another issuer's."""
         origin, path = _origin(httpx2.URL(issuer)), urlsplit(issuer).path.rstrip("/")
-        urls, foreign = iter(_metadata_urls(origin, path)), None
+        urls, foreign = iter(metadata_urls(origin, path)), None
         while document := await self.documents.first(urls, "token_endpoint"):
             declared, moved_to = str(document.fields.get("issuer", issuer)), document.moved_to
             if _is_declared(issuer, declared) or declared == self._options.accept_issuer:
                 return self._read(issuer, declared, document.fields)
             # A redirect to a provider counts as naming it. Only what that provider publishes as its own is used.
-            has_moved = moved_to and _is_issuer_url(declared) and _origin(httpx2.URL(declared)) == _origin(moved_to)
+            has_moved = moved_to and is_issuer_url(declared) and _origin(httpx2.URL(declared)) == _origin(moved_to)
             if may_move and has_moved and (provider := await self._provider_of(declared, may_move=False)):
                 return provider
             foreign = foreign or declared
@@ -203,7 +203,7 @@ class Discovery:
                 f"accept_issuer = {self._quoted(foreign)}.",
                 setting="accept_issuer",
             )
-        return await self._declared_at(_metadata_urls(origin, ""), issuer) if path else None
+        return await self._declared_at(metadata_urls(origin, ""), issuer) if path else None
 
     async def _declared_at(self, urls: Iterable[str], *issuers: str) -> OAuthProvider | None:
         """Looks where the metadata does not belong, so it counts only if it declares one of these issuers."""
@@ -216,7 +216,7 @@ class Discovery:
         path = self._url.raw_path.decode().partition("?")[0].rstrip("/")
         provider = await self._provider_of(self._origin, may_move=True)
         if provider is None and path:
-            provider = await self._declared_at(_metadata_urls(self._origin, path), self._origin, self._origin + path)
+            provider = await self._declared_at(metadata_urls(self._origin, path), self._origin, self._origin + path)
         if provider is not None:
             return provider
         if self.challenge is None or self.challenge.metadata_url or self._had_transient_failure():
@@ -314,7 +314,7 @@ def _origin(url: httpx2.URL) -> str:
     return f"{url.scheme}://{url.netloc.decode()}"
 
 
-def _metadata_urls(origin: str, path: str) -> Iterable[str]:
+def metadata_urls(origin: str, path: str) -> Iterable[str]:
     return dict.fromkeys(
         (
             f"{origin}/.well-known/oauth-authorization-server{path}",
@@ -335,7 +335,7 @@ def _is_declared(issuer: str, declared: str) -> bool:
     return same_issuer(issuer, declared) or same_issuer(issuer, _with_scheme_of(_origin(httpx2.URL(issuer)), declared))
 
 
-def _is_issuer_url(url: str) -> bool:
+def is_issuer_url(url: str) -> bool:
     return _is_unambiguous_url(url) and url.lower().startswith("http") and not re.search("[?#]", url)
 
 

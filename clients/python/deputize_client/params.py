@@ -174,7 +174,16 @@ class Authorize(TypedDict, total=False):
     """Asked for besides those that the connection has."""
 
 
+class BasicAuth(TypedDict, total=False):
+    type: Required[Literal["basic"]]
+    username: Required[str]
+    password: str
+    """Default: `\"\"`."""
+
+
 class BearerAuth(TypedDict, total=False):
+    """A token or an API key. A REST API gets it wherever it takes its key."""
+
     type: Required[Literal["bearer"]]
     token: Required[str]
 
@@ -249,7 +258,7 @@ class ConnectionCreate(TypedDict, total=False):
     server: str | None
     """A name from GET /v1/servers."""
     return_url: str | None
-    auth: NoAuth | BearerAuth | HeadersAuth | OAuthAuth | None
+    auth: NoAuth | BearerAuth | BasicAuth | HeadersAuth | OAuthAuth | None
     variables: dict[str, str] | None
     """Those that a stdio server declares."""
 
@@ -263,7 +272,7 @@ class ConnectionUpdate(TypedDict, total=False):
     disabled: bool | None
     status: Literal["disabled", "connected"] | None
     """Another way to say `disabled`."""
-    auth: NoAuth | BearerAuth | HeadersAuth | OAuthAuth | None
+    auth: NoAuth | BearerAuth | BasicAuth | HeadersAuth | OAuthAuth | None
     variables: dict[str, str] | None
     return_url: str | None
 
@@ -695,16 +704,35 @@ class ServerCreate(TypedDict, total=False):
     accept_issuer: str | None
     title: str | None
     description: str | None
-    url: Required[str]
-    auth: Literal["auto", "oauth", "client_credentials", "bearer", "headers", "none"]
+    url: str | None
+    """Optional with `openapi`: the API's base."""
+    auth: Literal["auto", "oauth", "client_credentials", "bearer", "basic", "headers", "none"]
     """Default: `\"auto\"`."""
     headers: dict[str, str]
     """Default: `{}`."""
     teams: Sequence[str] | None
     """The teams that may use it. Null for everyone."""
+    openapi: str | dict[str, Any] | None
+    """For a REST API: the URL of its OpenAPI document, or the document."""
+    operations: Sequence[str] | None
+    """Patterns over operation ids and tags."""
+    key_header: str | None
+    key_query: str | None
+    check_operation: str | None
+    """A GET with no arguments, to test credentials."""
     name: Required[str]
     team: str | None
     """Makes it that team's own. A team admin's always is."""
+
+
+class ServerPreview(TypedDict, total=False):
+    openapi: str | dict[str, Any] | None
+    """Its URL, or the document."""
+    server: str | None
+    """In place of `openapi`: a listed server's document."""
+    url: str | None
+    operations: Sequence[str] | None
+    """With none, every operation is shown."""
 
 
 class ServerUpdate(TypedDict, total=False):
@@ -732,10 +760,15 @@ class ServerUpdate(TypedDict, total=False):
     title: str | None
     description: str | None
     url: str | None
-    auth: Literal["auto", "oauth", "client_credentials", "bearer", "headers", "none"] | None
+    auth: Literal["auto", "oauth", "client_credentials", "bearer", "basic", "headers", "none"] | None
     headers: dict[str, str | None] | None
     """Changes only the headers that it names. Null removes one."""
     teams: Sequence[str] | None
+    openapi: str | dict[str, Any] | None
+    operations: Sequence[str] | None
+    key_header: str | None
+    key_query: str | None
+    check_operation: str | None
     expected: dict[str, JsonValue] | None
     """Fields as you last read them. If one has changed since, the reply is 409 `edit_conflict`."""
 

@@ -122,6 +122,26 @@ class AgentPublic(Model):
     updated_at: datetime
 
 
+class ApiPreview(Model):
+    title: str
+    version: str
+    description: str
+    url: str | None
+    """The API's base. Null if the document has none, and then `url` is needed."""
+    auth: str
+    """What a user would have to give, as on a listed server."""
+    key_names: list[str]
+    declared: Declared
+    scopes: list[str]
+    """The OAuth scopes that would be asked for."""
+    tags: dict[str, int]
+    """How many of the operations have each tag."""
+    operations: list[OperationPreview]
+    set_aside: list[UnusableOperation]
+    unmatched_patterns: list[str]
+    """Those of `operations` that chose nothing."""
+
+
 class ApprovalDecided(Model):
     id: str
     user: str | None
@@ -659,7 +679,9 @@ class ConnectionPublic(Model):
     """With `***` for whatever may be a key. Null for a stdio server, and without `can_manage`."""
     server: str
     status: Annotated[Literal["pending", "connected", "needs_authorization", "disabled", "blocked"], AnyText]
-    auth_type: Annotated[Literal["oauth", "bearer", "headers", "client_credentials", "none", "variables"], AnyText]
+    auth_type: Annotated[
+        Literal["oauth", "bearer", "basic", "headers", "client_credentials", "none", "variables"], AnyText
+    ]
     authorize_url: str | None
     """The provider's consent page, while a flow waits for it."""
     scopes: list[str]
@@ -686,6 +708,26 @@ class DecisionResult(Model):
 
 class DecisionResults(Model):
     data: list[DecisionResult]
+
+
+class Declared(Model):
+    """What a document said of its API's address and sign-in when the server was listed.
+
+    It is stored, so fields may only be added. A refreshed document never changes it, since credentials go
+    there.
+    """
+
+    url: str | None
+    issuer: str | None
+    """Of an `openIdConnect` scheme."""
+    authorization_endpoint: str | None
+    token_endpoint: str | None
+    """Of the authorization code flow."""
+    client_credentials_endpoint: str | None
+    bearer: bool
+    basic: bool
+    api_keys: list[KeyParameter]
+    """API keys that are needed together."""
 
 
 class Delay(Model):
@@ -988,6 +1030,11 @@ class KeyPage(Model):
     next_cursor: str | None
 
 
+class KeyParameter(Model):
+    name: str
+    location: Annotated[Literal["header", "query", "cookie"], AnyText]
+
+
 class KeyPublic(Model):
     id: str
     user: str | None
@@ -1169,6 +1216,16 @@ class NamePublic(Model):
     """What other requests take as `user` or `team`."""
     display_name: str | None
     team: str | None
+
+
+class OperationPreview(Model):
+    name: str
+    """Its tool's name, which `operations` can also hold."""
+    method: str
+    path: str
+    summary: str
+    tags: list[str]
+    read_only: bool
 
 
 class Problem(Model):
@@ -1678,9 +1735,11 @@ class ServerPublic(Model):
     description: str | None
     url: str | None
     """With `***` for whatever may be a key. Null for a stdio server."""
-    transport: Annotated[Literal["http", "websocket", "stdio"], AnyText]
+    transport: Annotated[Literal["http", "websocket", "stdio", "rest"], AnyText]
     auth: str
-    """What a user must give: auto, oauth, bearer, headers, variables or none."""
+    """What a user must give: auto, oauth, client_credentials, bearer, basic, headers, variables or none."""
+    key_names: list[str]
+    """The names of the keys that a REST API takes from each user."""
     scopes: list[str] | None
     variables: list[VariablePublic]
     created_at: datetime | None
@@ -1692,6 +1751,8 @@ class ServerPublic(Model):
     """Who may use it. Null for everyone, and for all but the operator."""
     settings: dict[str, Any] | None
     """Its other fields that are no secret, if it is editable."""
+    declared: Declared | None
+    """For an admin: what a REST API's document said of sign-in."""
     secrets: list[str] | None
     """Which secret fields are set, a header as `headers.NAME`."""
 
@@ -1707,9 +1768,11 @@ class ServerSaved(Model):
     description: str | None
     url: str | None
     """With `***` for whatever may be a key. Null for a stdio server."""
-    transport: Annotated[Literal["http", "websocket", "stdio"], AnyText]
+    transport: Annotated[Literal["http", "websocket", "stdio", "rest"], AnyText]
     auth: str
-    """What a user must give: auto, oauth, bearer, headers, variables or none."""
+    """What a user must give: auto, oauth, client_credentials, bearer, basic, headers, variables or none."""
+    key_names: list[str]
+    """The names of the keys that a REST API takes from each user."""
     scopes: list[str] | None
     variables: list[VariablePublic]
     created_at: datetime | None
@@ -1721,6 +1784,8 @@ class ServerSaved(Model):
     """Who may use it. Null for everyone, and for all but the operator."""
     settings: dict[str, Any] | None
     """Its other fields that are no secret, if it is editable."""
+    declared: Declared | None
+    """For an admin: what a REST API's document said of sign-in."""
     secrets: list[str] | None
     """Which secret fields are set, a header as `headers.NAME`."""
     warnings: list[UnknownName]
@@ -1820,7 +1885,7 @@ class SkippedTools(Model):
 
 class Step(Model):
     name: Annotated[
-        Literal["address", "handshake", "resource_metadata", "provider_metadata", "pkce", "client"], AnyText
+        Literal["address", "document", "handshake", "resource_metadata", "provider_metadata", "pkce", "client"], AnyText
     ]
     status: Annotated[Literal["ok", "warning", "failed"], AnyText]
     detail: str
@@ -2090,6 +2155,13 @@ class UnknownName(Model):
 
     code: Annotated[Literal["unknown_team", "unknown_user"], AnyText]
     detail: str
+
+
+class UnusableOperation(Model):
+    name: str
+    method: str
+    path: str
+    reason: str
 
 
 class Usage(Model):

@@ -568,7 +568,7 @@ export class Schedules extends Resource {
 export class Servers extends Resource {
   /**
    * `POST /v1/servers`. Lists a server, in every process at once. A team admin's is their team's own. Nothing is
-   * sent to it.
+   * sent to it, but a REST API's document is read.
    */
   create(fields: Schemas["ServerCreate"] & Idempotent & Abortable): Promise<Schemas["ServerSaved"]> {
     return this.transport.json({ method: "POST", path: "/v1/servers", besideBody: [], takesKey: true }, fields);
@@ -606,6 +606,14 @@ export class Servers extends Resource {
    */
   inspect(fields?: Schemas["Inspect"] & Query<"inspect_server"> & Abortable): Promise<Schemas["Report"]> {
     return this.transport.json({ method: "POST", path: "/v1/servers/inspect", besideBody: ["team"], isRepeatable: true }, fields);
+  }
+
+  /**
+   * `POST /v1/servers/preview`. For an admin: the operations and the sign-in that an OpenAPI document yields.
+   * Nothing is stored.
+   */
+  preview(fields?: Schemas["ServerPreview"] & Query<"preview_server"> & Abortable): Promise<Schemas["ApiPreview"]> {
+    return this.transport.json({ method: "POST", path: "/v1/servers/preview", besideBody: ["team"], isRepeatable: true }, fields);
   }
 }
 

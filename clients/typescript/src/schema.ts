@@ -420,7 +420,9 @@ export interface paths {
         get: operations["list_servers"];
         /**
          * Create Server
-         * @description Lists a server, in every process at once. A team admin's is their team's own. Nothing is sent to it.
+         * @description Lists a server, in every process at once. A team admin's is their team's own.
+         *
+         *     Nothing is sent to it, but a REST API's document is read.
          */
         post: operations["create_server"];
     };
@@ -436,6 +438,19 @@ export interface paths {
          * @description Walks the steps of connecting, and says which fails and which setting would help. Nothing is stored.
          */
         post: operations["inspect_server"];
+    };
+    "/v1/servers/preview": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Preview Server
+         * @description For an admin: the operations and the sign-in that an OpenAPI document yields. Nothing is stored.
+         */
+        post: operations["preview_server"];
     };
     "/v1/servers/{name}": {
         parameters: {
@@ -1933,6 +1948,42 @@ export interface components {
         } & {
             [key: string]: unknown;
         };
+        ApiPreview: {
+            title: string;
+            version: string;
+            description: string;
+            /**
+             * Url
+             * @description The API's base. Null if the document has none, and then `url` is needed.
+             */
+            url: string | null;
+            /**
+             * Auth
+             * @description What a user would have to give, as on a listed server.
+             */
+            auth: string;
+            key_names: string[];
+            declared: components["schemas"]["Declared"];
+            /**
+             * Scopes
+             * @description The OAuth scopes that would be asked for.
+             */
+            scopes: string[];
+            /**
+             * Tags
+             * @description How many of the operations have each tag.
+             */
+            tags: {
+                [key: string]: number;
+            };
+            operations: components["schemas"]["OperationPreview"][];
+            set_aside: components["schemas"]["UnusableOperation"][];
+            /**
+             * Unmatched Patterns
+             * @description Those of `operations` that chose nothing.
+             */
+            unmatched_patterns: string[];
+        };
         ApprovalDecided: {
             id: string;
             user: string | null;
@@ -2356,6 +2407,23 @@ export interface components {
              */
             scopes?: string[] | null;
         };
+        BasicAuth: {
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "basic";
+            username: string;
+            /**
+             * Password
+             * @description Default: `""`.
+             */
+            password?: string;
+        };
+        /**
+         * BearerAuth
+         * @description A token or an API key. A REST API gets it wherever it takes its key.
+         */
         BearerAuth: {
             /**
              * @description discriminator enum property added by openapi-typescript
@@ -2836,7 +2904,7 @@ export interface components {
              */
             server?: string | null;
             return_url?: string | null;
-            auth?: (components["schemas"]["NoAuth"] | components["schemas"]["BearerAuth"] | components["schemas"]["HeadersAuth"] | components["schemas"]["OAuthAuth"]) | null;
+            auth?: (components["schemas"]["NoAuth"] | components["schemas"]["BearerAuth"] | components["schemas"]["BasicAuth"] | components["schemas"]["HeadersAuth"] | components["schemas"]["OAuthAuth"]) | null;
             /**
              * Variables
              * @description Those that a stdio server declares.
@@ -2924,7 +2992,7 @@ export interface components {
              * Auth Type
              * @enum {string}
              */
-            auth_type: "oauth" | "bearer" | "headers" | "client_credentials" | "none" | "variables";
+            auth_type: "oauth" | "bearer" | "basic" | "headers" | "client_credentials" | "none" | "variables";
             /**
              * Authorize Url
              * @description The provider's consent page, while a flow waits for it.
@@ -2965,7 +3033,7 @@ export interface components {
              * @description Another way to say `disabled`.
              */
             status?: ("disabled" | "connected") | null;
-            auth?: (components["schemas"]["NoAuth"] | components["schemas"]["BearerAuth"] | components["schemas"]["HeadersAuth"] | components["schemas"]["OAuthAuth"]) | null;
+            auth?: (components["schemas"]["NoAuth"] | components["schemas"]["BearerAuth"] | components["schemas"]["BasicAuth"] | components["schemas"]["HeadersAuth"] | components["schemas"]["OAuthAuth"]) | null;
             variables?: {
                 [key: string]: string;
             } | null;
@@ -3040,6 +3108,34 @@ export interface components {
         };
         Decisions: {
             decisions: components["schemas"]["Decision"][];
+        };
+        /**
+         * Declared
+         * @description What a document said of its API's address and sign-in when the server was listed.
+         *
+         *     It is stored, so fields may only be added. A refreshed document never changes it, since credentials go there.
+         */
+        Declared: {
+            url: string | null;
+            /**
+             * Issuer
+             * @description Of an `openIdConnect` scheme.
+             */
+            issuer: string | null;
+            authorization_endpoint: string | null;
+            /**
+             * Token Endpoint
+             * @description Of the authorization code flow.
+             */
+            token_endpoint: string | null;
+            client_credentials_endpoint: string | null;
+            bearer: boolean;
+            basic: boolean;
+            /**
+             * Api Keys
+             * @description API keys that are needed together.
+             */
+            api_keys: components["schemas"]["KeyParameter"][];
         };
         /**
          * Delay
@@ -3673,6 +3769,14 @@ export interface components {
             data: components["schemas"]["KeyPublic"][];
             next_cursor: string | null;
         };
+        KeyParameter: {
+            name: string;
+            /**
+             * Location
+             * @enum {string}
+             */
+            location: "header" | "query" | "cookie";
+        };
         KeyPublic: {
             id: string;
             user: string | null;
@@ -4039,6 +4143,18 @@ export interface components {
              * @description The only issuer that may see the client's credentials.
              */
             issuer?: string | null;
+        };
+        OperationPreview: {
+            /**
+             * Name
+             * @description Its tool's name, which `operations` can also hold.
+             */
+            name: string;
+            method: string;
+            path: string;
+            summary: string;
+            tags: string[];
+            read_only: boolean;
         };
         PasswordChange: {
             current_password: string;
@@ -5406,13 +5522,17 @@ export interface components {
             accept_issuer?: string | null;
             title?: string | null;
             description?: string | null;
-            url: string;
+            /**
+             * Url
+             * @description Optional with `openapi`: the API's base.
+             */
+            url?: string | null;
             /**
              * Auth
              * @description Default: `"auto"`.
              * @enum {string}
              */
-            auth?: "auto" | "oauth" | "client_credentials" | "bearer" | "headers" | "none";
+            auth?: "auto" | "oauth" | "client_credentials" | "bearer" | "basic" | "headers" | "none";
             /**
              * Headers
              * @description Default: `{}`.
@@ -5425,6 +5545,25 @@ export interface components {
              * @description The teams that may use it. Null for everyone.
              */
             teams?: string[] | null;
+            /**
+             * Openapi
+             * @description For a REST API: the URL of its OpenAPI document, or the document.
+             */
+            openapi?: string | {
+                [key: string]: unknown;
+            } | null;
+            /**
+             * Operations
+             * @description Patterns over operation ids and tags.
+             */
+            operations?: string[] | null;
+            key_header?: string | null;
+            key_query?: string | null;
+            /**
+             * Check Operation
+             * @description A GET with no arguments, to test credentials.
+             */
+            check_operation?: string | null;
             name: string;
             /**
              * Team
@@ -5435,6 +5574,26 @@ export interface components {
         ServerPage: {
             data: components["schemas"]["ServerPublic"][];
             next_cursor: string | null;
+        };
+        ServerPreview: {
+            /**
+             * Openapi
+             * @description Its URL, or the document.
+             */
+            openapi?: string | {
+                [key: string]: unknown;
+            } | null;
+            /**
+             * Server
+             * @description In place of `openapi`: a listed server's document.
+             */
+            server?: string | null;
+            url?: string | null;
+            /**
+             * Operations
+             * @description With none, every operation is shown.
+             */
+            operations?: string[] | null;
         };
         ServerPublic: {
             /**
@@ -5464,12 +5623,17 @@ export interface components {
              * Transport
              * @enum {string}
              */
-            transport: "http" | "websocket" | "stdio";
+            transport: "http" | "websocket" | "stdio" | "rest";
             /**
              * Auth
-             * @description What a user must give: auto, oauth, bearer, headers, variables or none.
+             * @description What a user must give: auto, oauth, client_credentials, bearer, basic, headers, variables or none.
              */
             auth: string;
+            /**
+             * Key Names
+             * @description The names of the keys that a REST API takes from each user.
+             */
+            key_names: string[];
             scopes: string[] | null;
             variables: components["schemas"]["VariablePublic"][];
             created_at: string | null;
@@ -5495,6 +5659,8 @@ export interface components {
             settings: {
                 [key: string]: unknown;
             } | null;
+            /** @description For an admin: what a REST API's document said of sign-in. */
+            declared: components["schemas"]["Declared"] | null;
             /**
              * Secrets
              * @description Which secret fields are set, a header as `headers.NAME`.
@@ -5529,12 +5695,17 @@ export interface components {
              * Transport
              * @enum {string}
              */
-            transport: "http" | "websocket" | "stdio";
+            transport: "http" | "websocket" | "stdio" | "rest";
             /**
              * Auth
-             * @description What a user must give: auto, oauth, bearer, headers, variables or none.
+             * @description What a user must give: auto, oauth, client_credentials, bearer, basic, headers, variables or none.
              */
             auth: string;
+            /**
+             * Key Names
+             * @description The names of the keys that a REST API takes from each user.
+             */
+            key_names: string[];
             scopes: string[] | null;
             variables: components["schemas"]["VariablePublic"][];
             created_at: string | null;
@@ -5560,6 +5731,8 @@ export interface components {
             settings: {
                 [key: string]: unknown;
             } | null;
+            /** @description For an admin: what a REST API's document said of sign-in. */
+            declared: components["schemas"]["Declared"] | null;
             /**
              * Secrets
              * @description Which secret fields are set, a header as `headers.NAME`.
@@ -5600,7 +5773,7 @@ export interface components {
             title?: string | null;
             description?: string | null;
             url?: string | null;
-            auth?: ("auto" | "oauth" | "client_credentials" | "bearer" | "headers" | "none") | null;
+            auth?: ("auto" | "oauth" | "client_credentials" | "bearer" | "basic" | "headers" | "none") | null;
             /**
              * Headers
              * @description Changes only the headers that it names. Null removes one.
@@ -5609,6 +5782,13 @@ export interface components {
                 [key: string]: string | null;
             } | null;
             teams?: string[] | null;
+            openapi?: string | {
+                [key: string]: unknown;
+            } | null;
+            operations?: string[] | null;
+            key_header?: string | null;
+            key_query?: string | null;
+            check_operation?: string | null;
             /**
              * Expected
              * @description Fields as you last read them. If one has changed since, the reply is 409 `edit_conflict`.
@@ -5825,7 +6005,7 @@ export interface components {
              * Name
              * @enum {string}
              */
-            name: "address" | "handshake" | "resource_metadata" | "provider_metadata" | "pkce" | "client";
+            name: "address" | "document" | "handshake" | "resource_metadata" | "provider_metadata" | "pkce" | "client";
             /**
              * Status
              * @enum {string}
@@ -6321,6 +6501,12 @@ export interface components {
              */
             code: "unknown_team" | "unknown_user";
             detail: string;
+        };
+        UnusableOperation: {
+            name: string;
+            method: string;
+            path: string;
+            reason: string;
         };
         /**
          * Usage
@@ -8233,6 +8419,33 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Report"];
+                };
+            };
+        };
+    };
+    preview_server: {
+        parameters: {
+            query?: {
+                /** @description For the operator: the team whose server it is. */
+                team?: string | null;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["ServerPreview"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiPreview"];
                 };
             };
         };

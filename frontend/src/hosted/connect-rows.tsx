@@ -2,7 +2,7 @@ import { type ReactNode, useState } from "react";
 import { useChange } from "@/api/change";
 import { body, client, inline, refresh, type Schemas } from "@/api/client";
 import { host } from "@/lib/host";
-import { CredentialsDialog, useCredentials } from "@/pages/connections/credentials";
+import { CredentialsDialog, takesCredentials, useCredentials } from "@/pages/connections/credentials";
 import { Health } from "@/pages/connections/health";
 import { nameFor, slug } from "@/pages/connections/names";
 import { type Connection, usesConsent } from "@/pages/connections/types";
@@ -63,7 +63,7 @@ export function ServerRow({ server, isPrimary, ...shared }: Shared & { server: S
   const [isAsking, setAsking] = useState(false);
   const send = useConnect(shared);
   const connect = useChange({ mutationFn: () => send({ server: server.name }), ...inline });
-  const needsSecret = ["bearer", "headers"].includes(server.auth) || server.variables.length > 0;
+  const needsSecret = takesCredentials(server) || server.variables.length > 0;
   const withKey = server.auth === "auto" && (
     <Button size="sm" onClick={() => setAsking(true)}>
       Use a key

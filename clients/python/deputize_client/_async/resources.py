@@ -985,7 +985,8 @@ class AsyncServers(AsyncResource):
         self, *, idempotency_key: str | None = None, **fields: Unpack[params.ServerCreate]
     ) -> types.ServerSaved:
         """`POST /v1/servers`. Lists a server, in every process at once. A team admin's is their team's own.
-        Nothing is sent to it.
+
+        Nothing is sent to it, but a REST API's document is read.
         """
         request = Request("POST", "/v1/servers", headers={"idempotency-key": idempotency_key}, body=fields)
         return await self._transport.fetch(request, types.ServerSaved)
@@ -1033,6 +1034,13 @@ class AsyncServers(AsyncResource):
         """
         request = Request("POST", "/v1/servers/inspect", query={"team": team}, body=fields, is_repeatable=True)
         return await self._transport.fetch(request, types.Report)
+
+    async def preview(self, *, team: str | None = None, **fields: Unpack[params.ServerPreview]) -> types.ApiPreview:
+        """`POST /v1/servers/preview`. For an admin: the operations and the sign-in that an OpenAPI document
+        yields. Nothing is stored.
+        """
+        request = Request("POST", "/v1/servers/preview", query={"team": team}, body=fields, is_repeatable=True)
+        return await self._transport.fetch(request, types.ApiPreview)
 
 
 class AsyncSessions(AsyncResource):

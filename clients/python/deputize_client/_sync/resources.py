@@ -973,7 +973,8 @@ class Schedules(Resource):
 class Servers(Resource):
     def create(self, *, idempotency_key: str | None = None, **fields: Unpack[params.ServerCreate]) -> types.ServerSaved:
         """`POST /v1/servers`. Lists a server, in every process at once. A team admin's is their team's own.
-        Nothing is sent to it.
+
+        Nothing is sent to it, but a REST API's document is read.
         """
         request = Request("POST", "/v1/servers", headers={"idempotency-key": idempotency_key}, body=fields)
         return self._transport.fetch(request, types.ServerSaved)
@@ -1021,6 +1022,13 @@ class Servers(Resource):
         """
         request = Request("POST", "/v1/servers/inspect", query={"team": team}, body=fields, is_repeatable=True)
         return self._transport.fetch(request, types.Report)
+
+    def preview(self, *, team: str | None = None, **fields: Unpack[params.ServerPreview]) -> types.ApiPreview:
+        """`POST /v1/servers/preview`. For an admin: the operations and the sign-in that an OpenAPI document
+        yields. Nothing is stored.
+        """
+        request = Request("POST", "/v1/servers/preview", query={"team": team}, body=fields, is_repeatable=True)
+        return self._transport.fetch(request, types.ApiPreview)
 
 
 class Sessions(Resource):

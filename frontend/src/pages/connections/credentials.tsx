@@ -11,17 +11,23 @@ type Credentials = Pick<Schemas["ConnectionCreate"], "auth" | "variables">;
 const METHODS = {
   auto: "Find out automatically",
   bearer: "API key",
+  basic: "User name and password",
   headers: "A header",
   oauth: "OAuth, with my own client",
   client_credentials: "Client credentials",
 };
 type Method = keyof typeof METHODS;
 
+/** Whether each user must type something to connect this server. */
+export const takesCredentials = (server: Server) =>
+  ["bearer", "basic", "headers", "client_credentials"].includes(server.auth);
+
 /** The fields that a server's sign-in needs, and what they amount to. */
 export function useCredentials(server: Server | undefined, initial: Method = "auto") {
   const [chosen, setChosen] = useState(initial);
   const [typed, setTyped] = useState(new Map<string, string>());
-  const method = server?.auth === "bearer" || server?.auth === "headers" ? server.auth : chosen;
+  const method = server && takesCredentials(server) ? (server.auth as Method) : chosen;
+  const keyNames = server?.key_names ?? [];
   // What was typed for one server must not be sent to the next that is picked.
   const keyOf = (name: string) => `${server?.name}/${method}/${name}`;
   const value = (name: string) => typed.get(keyOf(name)) ?? "";
@@ -51,6 +57,9 @@ export function useCredentials(server: Server | undefined, initial: Method = "au
   function auth(): Credentials["auth"] {
     if (method === "auto") return undefined;
     if (method === "bearer") return { type: method, token: value("token") };
+    if (method === "basic") return { type: method, username: value("username"), password: value("password") };
+    if (method === "headers" && keyNames.length > 0)
+      return { type: method, headers: Object.fromEntries(keyNames.map((name) => [name, value(name)])) };
     if (method === "headers") return { type: method, headers: { [value("header").trim()]: value("token") } };
     const scopes = value("scopes").match(/\S+/g) ?? undefined;
     return { type: method, client_id: value("id"), client_secret: value("secret") || undefined, scopes };
@@ -70,7 +79,14 @@ export function useCredentials(server: Server | undefined, initial: Method = "au
         </Field>
       )}
       {method === "bearer" && input("token", "API key", { secret: true, hint: "Sealed, and never shown again." })}
-      {method === "headers" && [input("header", "Header name"), input("token", "Header value", { secret: true })]}
+      {method === "basic" && [
+        input("username", "User name"),
+        input("password", "Password", { secret: true, required: false, hint: "Or an API token. Some APIs take none." }),
+      ]}
+      {method === "headers" &&
+        (keyNames.length > 0
+          ? keyNames.map((name) => input(name, name, { secret: true }))
+          : [input("header", "Header name"), input("token", "Header value", { secret: true })])}
       {(method === "oauth" || method === "client_credentials") && [
         input("id", "Client ID"),
         input("secret", "Client secret", { secret: true, required: method !== "oauth" }),
@@ -99,7 +115,7 @@ export function CredentialsDialog({ connection, onReplaced = () => refresh("/v1/
   return (
     <FormDialog
       title={`Replace the credentials of ${name}`}
-      description="The new ones are tried before they replace the old."
+      description={server?.transport === "rest" ? undefined : "The new ones are tried before they replace the old."}
       action="Replace"
       onSubmit={replace}
       onClose={onClose}

@@ -23,7 +23,7 @@ export type DiagnosisProps = { target: Schemas["Inspect"]; team?: string; authTy
 
 /** Each step of connecting, up to the one that fails. What the page has `said` already is not repeated. */
 export function Diagnosis({ target, team, authType, said }: DiagnosisProps) {
-  const usesKey = authType === "bearer" || authType === "headers";
+  const usesKey = authType === "bearer" || authType === "basic" || authType === "headers";
   const options = { gcTime: 0, refetchOnWindowFocus: false };
   return (
     <Loaded query={api.useQuery("post", "/v1/servers/inspect", { params: { query: { team } }, body: target }, options)}>

@@ -10,6 +10,7 @@ import type { Connection } from "./types";
 export const AUTH_NAMES: Record<Connection["auth_type"], string> = {
   oauth: "OAuth",
   bearer: "API key",
+  basic: "User name and password",
   headers: "Header",
   client_credentials: "Client credentials",
   variables: "Variables",

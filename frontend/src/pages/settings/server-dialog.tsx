@@ -17,6 +17,7 @@ const KINDS: Record<Auth, string> = {
   oauth: "Each user consents (OAuth)",
   client_credentials: "One OAuth client for all users",
   bearer: "A token",
+  basic: "A user name and password",
   headers: "Headers",
   none: "None",
 };

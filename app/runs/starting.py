@@ -73,7 +73,7 @@ class CheckedRun:
         run = self._accept(changes, conversation, holder=services.heartbeat.id)
         self.written.record_in_root(changes, conversation.id)
         entries: list[TranscriptEntry] | None = None if conversation.length else [UserEntry(content=list(self.content))]
-        accepted = DetachedRun.of(run.column_values | {"status": "queued", "started_at": None})
+        accepted = DetachedRun.of(vars(run) | {"status": "queued", "started_at": None})
 
         # Of two runs for one session, only one may be in a statement.
         write = ConditionalWrite(owner.user_id, self.session_id or self.id, changes, self._conditions(conversation))

@@ -143,7 +143,8 @@ def _stop_reason(response: ModelResponse, prompt: Prompt) -> StopReason:
     max_tokens = prompt.settings.max_tokens
     is_at_limit = max_tokens is not None and response.usage.output_tokens >= max_tokens
     # Some compatible servers say `tool_calls` whenever there is one, even at the token limit.
-    is_cut = is_at_limit and (reason == NO_REASON_GIVEN or any(empty_calls))
+    ends_on_a_name = any(isinstance(last, ToolCallPart) and not last.args for last in response.parts[-1:])
+    is_cut = is_at_limit and (reason == NO_REASON_GIVEN or ends_on_a_name or any(empty_calls))
     if response.finish_reason == "length" or reason in _LENGTH or is_cut:
         return "length"
     # A proxy may close a stream in good form though its own source broke off.

@@ -1,10 +1,9 @@
 r"""Regular expressions from outside. `\w` and `\d` match every script, and `$` matches only at the very end."""
 
+import re
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
-
-import regex
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -14,11 +13,11 @@ MAX_SIZE = 10_000
 _BACKTRACKING_SECONDS = 0.002
 _MAX_BACKTRACKING_CHARS = 10_000
 """`regex` may scan the whole text hundreds of times between two looks at the clock."""
-_TOKEN = regex.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*+\]|\{(?P<least>\d*),?\d*\}|.", regex.DOTALL)
+_TOKEN = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*+\]|\{(?P<least>\d*),?\d*\}|.", re.DOTALL)
 # Comments, verbose mode and nested sets would hide a pattern's structure from `_TOKEN`. JSON Schema has none of them.
-_FOREIGN_GROUP = regex.compile(r"\(\?(?:#|[\w-]*[xV])")
+_FOREIGN_GROUP = re.compile(r"\(\?(?:#|[\w-]*[xV])")
 # Rust's engine takes these, with other meanings: operations on sets, word edges, possessive repeats, and two flags.
-_DIFFERS_IN_RUST = regex.compile(r"&&|--|~~|\[[^\]]*\[|\\[<>]|\\b\{|[*+?}]\+|\(\?[\w-]*[RU]")
+_DIFFERS_IN_RUST = re.compile(r"&&|--|~~|\[[^\]]*\[|\\[<>]|\\b\{|[*+?}]\+|\(\?[\w-]*[RU]")
 
 
 class BadPattern(Exception):
@@ -54,6 +53,8 @@ class Pattern:
     """Backtracking takes every pattern and compiles cheaply, so it goes first. If it is slow, a linear engine runs."""
 
     def __init__(self, source: str) -> None:
+        import regex  # On first use, since it takes over 1 MB.
+
         unrolled_size(source)
         self._source, self._is_slow = source, False
         try:

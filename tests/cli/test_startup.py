@@ -9,6 +9,7 @@ LOADED_ON_FIRST_USE = {
     "authlib.integrations.httpx_client",
     "jsonschema_rs",
     "pydantic_monty",
+    "regex",
     "yaml",
 }
 

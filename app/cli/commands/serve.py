@@ -1,7 +1,7 @@
 """`serve`, `demo`, `worker`, `migrate` and `stdio`."""
 
-import importlib
 import sys
+import warnings
 from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any
@@ -19,8 +19,7 @@ _UNUSED_EXTRAS = ("rich", "pygments", "watchfiles", "pydantic.v1")
 
 @contextmanager
 def _fast_imports() -> Iterator[None]:
-    with freezing_imports(), _hidden(*_UNUSED_EXTRAS):
-        _import_with_deferred_models("fastapi", "mcp.client.oauth")
+    with freezing_imports(), _hidden(*_UNUSED_EXTRAS), _deferring_models():
         yield
 
 
@@ -36,13 +35,16 @@ def _hidden(*packages: str) -> Iterator[None]:
             del sys.modules[name]
 
 
-def _import_with_deferred_models(*modules: str) -> None:
-    """Imports modules that declare hundreds of pydantic models, and builds each model only on its first use."""
+@contextmanager
+def _deferring_models() -> Iterator[None]:
+    """The imports declare hundreds of pydantic models. Each of those in the block is built only on its first use."""
     from pydantic import BaseModel
+    from pydantic.warnings import UnsupportedFieldAttributeWarning
 
+    # FastAPI silences this while it declares a route, which is no longer when the body's validator is built.
+    warnings.filterwarnings("ignore", category=UnsupportedFieldAttributeWarning)
     BaseModel.model_config["defer_build"] = True
-    for module in modules:
-        importlib.import_module(module)
+    yield
     del BaseModel.model_config["defer_build"]
 
 

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 from time import process_time
-
-import regex
+from typing import TYPE_CHECKING
 
 from app.agent.edits import split_lines
 from app.core.errors import Invalid
 from app.core.regexes import BadPattern, compile_pattern
 from app.runs.files import decode
+
+if TYPE_CHECKING:
+    import regex
 
 _SEARCH_SECONDS = 2
 _MAX_MATCHES = 100
@@ -30,6 +32,8 @@ def search_files(files: Iterable[tuple[str, bytes]], pattern: str, is_regex: boo
 
 
 def _compile(pattern: str, is_regex: bool, ignore_case: bool) -> "regex.Pattern[str]":
+    import regex
+
     try:
         return compile_pattern("(?i)" * ignore_case + (pattern if is_regex else regex.escape(pattern))).compiled
     except BadPattern:

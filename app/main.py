@@ -66,10 +66,10 @@ from app.policy.service import load_options
 from app.runs import connection_waits
 from app.runs.delays import QuotaWaker
 from app.runs.deps import RunServices
+from app.runs.live_text import LiveTurns
 from app.runs.local_worker import LocalWorker
 from app.runs.providers import Providers
 from app.runs.skill_format import OperatorSkills
-from app.runs.streams import LiveTurns
 from app.runs.transforms import Transforms
 from app.sandbox.service import Sandbox
 from app.tables import ACCESS_TABLES, MOVED_WITH_USER, TABLE_LISTS, WORK_TABLES

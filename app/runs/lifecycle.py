@@ -21,10 +21,10 @@ from app.ledger.digests import ReadyDigest
 from app.runs import connection_waits, run_tree, store, transcripts
 from app.runs.connection_waits import StoredWait
 from app.runs.event_schemas import ChildFinished, Retry, RunFinished, RunStarted
+from app.runs.live_text import PartialText
 from app.runs.models import Conversation, ConversationData, DetachedConversation, DetachedRun, Run, RunData
 from app.runs.run_tree import UNKNOWN_OUTCOME, warnings_of
 from app.runs.schemas import Plan
-from app.runs.streams import PartialText
 from app.runs.transcripts import result_entry
 from app.usage import meter
 from app.usage.schemas import Usage

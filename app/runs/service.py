@@ -38,13 +38,13 @@ from app.runs.agent_lookup import require_agent
 from app.runs.agents import rules
 from app.runs.audience import Audience
 from app.runs.deps import RunServices
+from app.runs.live_text import fetch_partial_text
 from app.runs.models import Agent, Conversation, Run, RunData
 from app.runs.planning import fill_placeholders
 from app.runs.run_tree import warnings_of
 from app.runs.runner import FEATURES
 from app.runs.schemas import AgentFields, ListNames, Plan, RunCreate, RunPublic, Steer
 from app.runs.starting import CheckedRun
-from app.runs.streams import fetch_partial_text
 from app.runs.toolbox import check_connections
 from app.usage import meter
 from app.work import events, leases

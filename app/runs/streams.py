@@ -1,154 +1,43 @@
-"""Event streams: stored events from SQL, with live text from the bus between them.
+"""Event streams: stored events from SQL, with live text from the bus between them."""
 
-Live text is stored only if the run is stopped in mid-turn.
-"""
-
-from collections.abc import Iterator, Sequence
-from contextlib import AsyncExitStack, contextmanager
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from functools import partial
-from time import monotonic
 from typing import Any, Protocol
 
 import msgspec
-from cachetools import LRUCache
 
-from app.agent.prompt import Delta
 from app.auth.principal import Principal
 from app.auth.service import ending_when_invalid, is_still_valid
 from app.core import jsontext
 from app.core.deps import CoreServices
-from app.core.ids import new_id, now
-from app.core.queue.bus import Bus, Message
+from app.core.queue.bus import Message
 from app.core.streams import OpenStream
-from app.runs.event_schemas import (
-    MessageCompleted,
-    Retry,
-    RunFinished,
-    TextDelta,
-    TextSnapshot,
-    ThinkingDelta,
-    ToolCallDelta,
-)
-from app.runs.models import Run, RunData
-from app.usage import meter
-from app.work import events, jobs
-from app.work.events import EventData, Stream
+from app.runs import live_text
+from app.runs.event_schemas import MessageCompleted, Retry, RunFinished
+from app.runs.models import Run
+from app.work import events
+from app.work.events import Stream
 
-_WAIT_FOR_TEXT_SECONDS = 1
 _ATTEMPT_END_EVENTS = (MessageCompleted.type, Retry.type)
-_MAX_TRACKED_ATTEMPTS = 2000
 
 
-@dataclass(frozen=True)
-class PartialText:
-    """What an attempt had written when its run was stopped."""
-
-    attempt_id: str
-    model: str
-    text: str
-    thinking: str
-
-
-class LiveTurn:
-    """Publishes a turn's deltas on the bus. They are numbered, so a reader who misses one can ask for a snapshot."""
-
-    def __init__(self, bus: Bus, run: RunData, attempt_id: str, *, shown: bool) -> None:
-        self._bus = bus
-        self._shown = shown
-        self._run = run
-        self._attempt_id = attempt_id
-        self._deltas: list[Delta] = []
-        self._envelope = {
-            "user": run.user,
-            "team": run.team,
-            "run_id": run.id,
-            "session_id": run.session_id,
-            "metadata": run.meta,
-            "origin": run.origin,
-        }
-        self._envelope_size = len(jsontext.encode(self._envelope))
-
-    def add(self, delta: Delta) -> None:
-        text, index = jsontext.clean(delta.text), len(self._deltas)
-        self._deltas.append(Delta(delta.kind, text))
-        if delta.kind == "tool_call":
-            self._publish(ToolCallDelta(attempt_id=self._attempt_id, text=text, tool_name=delta.tool_name), index)
-        else:
-            shape = TextDelta if delta.kind == "text" else ThinkingDelta
-            self._publish(shape(attempt_id=self._attempt_id, text=text), index)
-
-    def text(self, kind: str) -> str:
-        return "".join(delta.text for delta in self._deltas if delta.kind == kind)
-
-    def publish_snapshot(self) -> None:
-        if self._deltas and self._shown:
-            snapshot = TextSnapshot(attempt_id=self._attempt_id, text=self.text("text"), thinking=self.text("thinking"))
-            self._publish(snapshot, len(self._deltas) - 1)
-        else:
-            self._bus.publish(self._run.id, {"no_text": self._attempt_id})
-
-    def _publish(self, data: EventData, index: int) -> None:
-        if not self._shown:
-            return
-        fields = data.model_dump()
-        size = self._envelope_size + len(fields["text"]) + len(fields.get("thinking", ""))
-        message = {"index": index, "size": size, "live": {"type": data.type, **self._envelope, "data": fields}}
-        self._bus.publish(self._run.id, message)
-        self._bus.publish(self._run.user_id, message)
-
-
-class LiveTurns:
-    """The turns that stream in this process, by run."""
-
-    def __init__(self, bus: Bus) -> None:
-        self._bus = bus
-        self._turns: dict[str, LiveTurn] = {}
-
-    @contextmanager
-    def streaming(self, run: RunData, attempt_id: str, *, shown: bool) -> Iterator[LiveTurn]:
-        turn = self._turns[run.id] = LiveTurn(self._bus, run, attempt_id, shown=shown)
-        try:
-            yield turn
-        finally:
-            if self._turns.get(run.id) is turn:
-                del self._turns[run.id]
-
-    def publish_snapshot(self, run_id: str) -> None:
-        if turn := self._turns.get(run_id):
-            turn.publish_snapshot()
-
-
-async def fetch_partial_text(services: CoreServices, run: RunData) -> PartialText | None:
-    """Asks the run's worker, in whichever process, for the text of the turn that is streaming."""
-    if run.status != "running":
-        return None
-    async with services.bus.inbox(run.id) as inbox:
-        if (attempt := await services.db.read(lambda session: meter.unsettled_attempt(session, run.id))) is None:
-            return None
-        attempt_id, model = attempt
-        services.bus.publish(jobs.WORKERS, {"snapshot": run.id})
-        deadline = monotonic() + _WAIT_FOR_TEXT_SECONDS
-        while (left := deadline - monotonic()) > 0:
-            match await inbox.next(left):
-                case {"live": {"type": TextSnapshot.type, "data": data}} if data["attempt_id"] == attempt_id:
-                    return PartialText(attempt_id, model, data["text"], data["thinking"])
-                case {"no_text": _}:
-                    break
-    return None
-
-
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class StreamItem:
     step: int | None
     """None for live text, which cannot be replayed."""
-    envelope: dict[str, Any]
-    """The `data` of a stored event is still JSON."""
+    type: str
+    event: dict[str, Any] | str
+    """A stored event, whose `data` is still JSON, or the JSON of a live one, which all of its readers share."""
+
+    def encode(self) -> bytes:
+        return self.event.encode() if isinstance(self.event, str) else jsontext.encode(self.event)
 
     def parse_data(self) -> dict[str, Any]:
-        data = self.envelope["data"]
-        parsed: dict[str, Any] = data if self.step is None else msgspec.json.decode(data)
-        return parsed
+        event = self.event
+        data: jsontext.Json = jsontext.loads(event)["data"] if isinstance(event, str) else jsontext.loads(event["data"])
+        return data
 
 
 class EventReader(Protocol):
@@ -164,36 +53,6 @@ class EventReader(Protocol):
 
 class _AttemptEnd(msgspec.Struct):
     attempt_id: str
-
-
-class _LiveText:
-    """Forwards a turn's deltas in order. When one is missing, asks the worker for a snapshot."""
-
-    def __init__(self, services: CoreServices) -> None:
-        self._services = services
-        self._next: LRUCache[str, int | None] = LRUCache(_MAX_TRACKED_ATTEMPTS)
-        """The next expected index of each attempt. None once it has ended."""
-        self._asked_at: LRUCache[str, float] = LRUCache(_MAX_TRACKED_ATTEMPTS)
-
-    def ask_for_snapshot(self, run_id: str) -> None:
-        if monotonic() > self._asked_at.get(run_id, -1) + 0.5:
-            self._asked_at[run_id] = monotonic()
-            self._services.bus.publish(jobs.WORKERS, {"snapshot": run_id})
-
-    def end(self, attempt_id: str) -> None:
-        self._next[attempt_id] = None
-
-    def admit(self, message: Message) -> StreamItem | None:
-        live, index = message["live"], message["index"]
-        attempt_id = live["data"]["attempt_id"]
-        expected = self._next.get(attempt_id, 0)
-        if expected is None or index < expected:
-            return None
-        if index > expected and live["type"] != TextSnapshot.type:
-            self.ask_for_snapshot(live["run_id"])
-            return None
-        self._next[attempt_id] = index + 1
-        return StreamItem(None, {"id": new_id("evt"), "created_at": events.timestamp(now()), **live})
 
 
 @dataclass(slots=True)
@@ -221,7 +80,7 @@ class Follower:
         self._services, self._principal, self._stream = services, principal, stream
         self._positions, self._reader = {each.kind: each for each in positions}, reader
         self._has_ended = False
-        self._live = _LiveText(services)
+        self._live = live_text.TextOrder(services.bus)
 
     async def follow(self) -> None:
         services, stream = self._services, self._stream
@@ -229,9 +88,13 @@ class Follower:
             for kind, position in self._positions.items():
                 on_message, on_last_step = partial(self._on_message, position), partial(self._on_last_step, position)
                 await stack.enter_async_context(services.bus.listening(events.topic(kind, position.id), on_message))
+                if kind != "team":
+                    await stack.enter_async_context(services.bus.listening(live_text.topic(position.id), self._on_text))
                 stack.enter_context(services.watcher.watching(events.LAST_STEPS[kind], position.id, on_last_step))
             stack.enter_context(ending_when_invalid(services.watcher, self._principal, stream))
             stack.enter_context(services.streams.keeping_alive(stream.inbox.wake))
+            if user := self._positions.get("user"):
+                self._live.ask_for_users_text(user.id)
             if run := self._positions.get("run"):
                 self._live.ask_for_snapshot(run.id)
                 self._has_ended = await self._has_run_ended(run.id)
@@ -247,7 +110,9 @@ class Follower:
         if (step := message.get("step", 0)) > max(position.announced, position.step):
             position.announced = step
             self._stream.inbox.put({"kind": position.kind, "step": step})
-        elif "live" in message:
+
+    def _on_text(self, message: Message) -> None:
+        if "live" in message:
             self._stream.inbox.put(message)
 
     def _on_last_step(self, position: Position, step: str | None) -> None:
@@ -265,9 +130,9 @@ class Follower:
                 if position.announced > position.step:
                     await self._catch_up(position, up_to=position.announced)
                     message = {}
-        if "live" in message and (item := self._live.admit(message)):
+        if "live" in message and self._live.admit(message):
             await self._stream.take_turn()
-            await self._reader.send(item)
+            await self._reader.send(StreamItem(None, message["type"], message["live"]))
         elif "step" in message and message["step"] > (position := self._positions[message["kind"]]).step:
             # Reading only up to the announced step keeps stored events in order with the live text.
             await self._catch_up(position, up_to=message["step"])
@@ -304,7 +169,7 @@ class Follower:
                 continue  # Nobody decides their own, and their own log has it.
             if envelope["type"] in _ATTEMPT_END_EVENTS:
                 self._live.end(msgspec.json.decode(envelope["data"], type=_AttemptEnd).attempt_id)
-            await self._reader.send(StreamItem(step, envelope))
+            await self._reader.send(StreamItem(step, envelope["type"], envelope))
             if position.kind == "run" and envelope["type"] == RunFinished.type:
                 self._has_ended = True
         position.step = page.last_step

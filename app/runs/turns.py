@@ -25,8 +25,8 @@ from app.runs import delays, transcripts
 from app.runs.delays import Delayed, StoredDelay
 from app.runs.event_schemas import MessageCompleted, Retry
 from app.runs.journal import RunJournal
+from app.runs.live_text import LiveTurn
 from app.runs.models import Run
-from app.runs.streams import LiveTurn
 from app.runs.toolbox import Toolbox
 from app.usage import meter, quotas
 from app.usage.meter import Attempt, Charge

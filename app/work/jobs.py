@@ -14,7 +14,7 @@ START = "start"
 ENQUEUED = "jobs"
 """The topic that tells workers to poll now: arq, or SQL while Redis has a fault."""
 WORKERS = "workers"
-"""The topic for what only the holder of some work can do: `{"stop": id}` and `{"snapshot": id}`."""
+"""The topic for what only the holder of some work can do: `stop`, `snapshot` or `reader`, each with an id."""
 
 
 def queue_name(services: CoreServices) -> str:

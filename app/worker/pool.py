@@ -90,6 +90,8 @@ class TaskPool:
     def on_message(self, message: Message) -> None:
         if "snapshot" in message:
             self._services.live_turns.publish_snapshot(message["snapshot"])
+        elif "reader" in message:
+            self._services.live_turns.expect_readers(message["reader"])
         elif "stop" in message:
             self._stop({message["stop"]})
 

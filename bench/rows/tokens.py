@@ -1,6 +1,7 @@
 """The CPU that a streamed token costs and how late it arrives, and how many streams one process keeps up with."""
 
 import asyncio
+import math
 import statistics
 import time
 from collections.abc import Sequence
@@ -18,6 +19,7 @@ from bench.testbed import RunningService, Testbed, log_progress
 
 _STREAMS, _RATE, _MAX_WINDOWS = 20, 100, 3
 _TARGET_RATIO, _TARGET_LATE_MS = 0.5, 50
+_IDLE_SECONDS, _IDLE_SHARE = 0.1, 0.05
 
 _CARRIED_RATE, _CARRIED_LATE_MS, _CARRIED_LATE_SHARE = 50, 100, 0.01
 _FIRST_COUNT, _MAX_COUNT, _GROWTH, _BISECTIONS, _STEP_BACK = 100, 1000, 1.6, 2, 0.85
@@ -86,16 +88,23 @@ async def measure_cost(testbed: Testbed) -> list[ReportRow]:
 async def _window(testbed: Testbed, contender: _Contender, seconds: float) -> None:
     await contender.streams.start(_STREAMS)
     pids = [*contender.processes.pids(), *contender.servers.pids()]
-    await asyncio.sleep(0.1)  # Starting the runs is not the tokens' work.
-    cpu = contender.processes.cpu_seconds(pids)
+    cpu = await _cpu_once_idle(pids)
     await pace(testbed, _STREAMS, _RATE)
     await asyncio.sleep(max(seconds, 0.1))
     tokens = await pace(testbed, 0)
-    await asyncio.sleep(0.1)  # Text that was held back is.
-    contender.microseconds.append((contender.processes.cpu_seconds(pids) - cpu) / tokens * 1e6)
+    contender.microseconds.append((await _cpu_once_idle(pids) - cpu) / tokens * 1e6)
     late_ms = await contender.streams.finish()
     expect(sum(map(len, late_ms)), tokens, f"Tokens that reached the readers of {contender.name}")
     contender.late_ms += late_ms
+
+
+async def _cpu_once_idle(pids: Sequence[int]) -> float:
+    """So that starting the streams is not counted, and working off a backlog of tokens is."""
+    before, cpu = -math.inf, ProcessTree().cpu_seconds(pids)
+    while cpu - before > _IDLE_SECONDS * _IDLE_SHARE:
+        await asyncio.sleep(_IDLE_SECONDS)
+        before, cpu = cpu, ProcessTree().cpu_seconds(pids)
+    return cpu
 
 
 async def measure_capacity(testbed: Testbed) -> list[ReportRow]:

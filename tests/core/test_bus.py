@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from app.core.queue.bus import RECONNECTED, Bus
+from app.core.queue.bus import RECONNECTED, Bus, RemoteListeners
 from app.core.queue.redis import open_redis
 from app.core.settings import Settings
 from tests.support.http import free_port
@@ -58,6 +58,25 @@ async def test_redis_is_told_only_of_topics_that_have_listeners(server, buses):
         return not await channels(server)
 
     await until(has_none)
+
+
+@pytest.mark.parametrize("listens_itself", [False, True])
+async def test_a_publisher_learns_whether_another_process_listens(buses, listens_itself):
+    sender, receiver = buses
+    heard, unheard = RemoteListeners(), RemoteListeners()
+    async with AsyncExitStack() as stack:
+        remote_inbox = await stack.enter_async_context(receiver.inbox("heard"))
+        for topic in ("heard", "unheard") if listens_itself else ():
+            await stack.enter_async_context(sender.inbox(topic))
+        sender.publish("heard", {"n": 1}, remote=heard)
+        sender.publish("unheard", remote=unheard)
+        await until(lambda: not unheard.may_exist)
+
+        assert heard.may_exist
+        assert sender.may_be_heard("unheard", unheard) == listens_itself
+        sender.publish("heard", {"n": 2}, remote=unheard)
+        sender.publish("heard", {"n": 3}, remote=heard)
+        assert [await remote_inbox.next(5), await remote_inbox.next(5)] == [{"n": 1}, {"n": 3}]
 
 
 @pytest.mark.parametrize("fault", ["frozen", "restarted", "demoted"])

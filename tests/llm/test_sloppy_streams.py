@@ -196,7 +196,7 @@ async def test_events_are_read_however_their_lines_end_and_their_bytes_are_split
         for start in range(0, len(body), size):
             yield body[start : start + size]
 
-    reply = ChatEvents(None, pieces(), None)
+    reply = ChatEvents(None, pieces())
 
     assert [event async for event in reply.events()] == [("é\n\u2028b", "a"), (" c", None)]
     assert reply.is_done

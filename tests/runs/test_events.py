@@ -2,9 +2,11 @@ import asyncio
 
 import pytest
 
+from app.agent.prompt import Delta
 from tests.providers import Call, Say
 from tests.support.client import next_of
 from tests.support.databases import needs_postgres
+from tests.support.waiting import until
 
 WRITE = Call("notes__write_note", {"key": "a", "text": "hello"})
 ANSWER = "The first words, and then the rest of a longer answer."
@@ -72,6 +74,32 @@ async def test_a_client_that_joins_in_mid_turn_first_gets_a_snapshot(deployment,
 
     assert 0 < len(text) < len(ANSWER)
     assert text + "".join(event["data"]["text"] for event in rest if event["type"] == "text.delta") == ANSWER
+
+
+@needs_postgres
+@pytest.mark.parametrize("of", ["run", "user"])
+async def test_a_reader_on_another_replica_gets_all_of_a_turn_that_nobody_was_reading(deployment, model, of):
+    worker, replica = await deployment.start(), await deployment.start(worker=False)
+    user = worker.admin.as_user()
+    model.script(Say("Unused.", hold=asyncio.Event()))
+    run = await user.start()
+    await model.received(1)
+    turn = worker.services.live_turns._by_run[run["id"]]
+    await until(lambda: not any(remote.may_exist for remote in turn._topics.values()))
+    turn.add(Delta("text", " Not sent to Redis."))
+
+    path = f"/v1/runs/{run['id']}/events" if of == "run" else "/v1/events"
+    before = turn._topics
+    async with replica.admin.as_user(user.name).stream(path) as events:
+        await until(lambda: turn._topics is not before)
+        turn.add(Delta("text", " Sent."))
+        text = (await next_of(events, "text.snapshot"))["data"]["text"]
+        while text != turn.text("text"):
+            text += (await next_of(events, "text.delta"))["data"]["text"]
+        turn.add(Delta("text", " Last."))
+        assert (await next_of(events, "text.delta"))["data"]["text"] == " Last."
+
+    assert text.endswith(" Not sent to Redis. Sent.")
 
 
 async def test_a_stream_ends_when_its_key_is_revoked(user):

@@ -5,7 +5,7 @@ import socket
 import tracemalloc
 from contextlib import AsyncExitStack, contextmanager
 
-from app.runs import streams
+from app.runs import live_text, streams
 from app.work import events
 from tests.providers import Call, Say
 from tests.support.client import next_of
@@ -56,7 +56,7 @@ async def test_a_reader_that_stalls_costs_a_bounded_inbox_and_misses_no_stored_e
     reads = [Call("notes__read_note", {"key": key}) for key in "abc"]
     model.script(Call("notes__write_note", {"key": "a", "text": "b"}), *reads, Say("A long answer. " * 20))
     principal, run = await services.authenticator.authenticate((await user.post("/v1/keys"))["key"]), await user.run()
-    delta = {"index": 0, "live": {"type": "text.delta", "run_id": run["id"], "data": {"attempt_id": "other"}}}
+    delta = {"index": 0, "live": "{}", "type": "text.delta", "run_id": run["id"], "attempt_id": "other"}
 
     with services.streams.open(principal.actor.id) as stream:
         follower = streams.Follower(services, principal, stream, [streams.Position("run", run["id"], 0)], reader)
@@ -65,15 +65,15 @@ async def test_a_reader_that_stalls_costs_a_bounded_inbox_and_misses_no_stored_e
         await user.approve(run["waiting_on"][0]["approval_id"])
         stored = await user.events(run)
         for _ in range(2_100):  # These push every announcement of a stored event out of the inbox.
-            services.bus.publish(run["id"], delta, local=True)
+            services.bus.publish(live_text.topic(run["id"]), delta, local=True)
         assert len(stream.inbox._messages) == 2_000
         for _ in range(10):
-            services.bus.publish(run["id"], delta | {"size": MB}, local=True)
+            services.bus.publish(live_text.topic(run["id"]), delta | {"size": MB}, local=True)
         assert len(stream.inbox._messages) == 2
         reader.resume.set()
         await following
 
-    assert [item.envelope["id"] for item in reader.items if item.step] == [e["id"] for e in stored if e["step"]]
+    assert [item.event["id"] for item in reader.items if item.step] == [e["id"] for e in stored if e["step"]]
 
 
 async def test_a_page_of_events_ends_by_bytes(service, user, notes):

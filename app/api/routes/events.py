@@ -28,7 +28,6 @@ from app.calls.schemas import (
 )
 from app.catalog.schemas import ToolChanged
 from app.connections.states import ConnectionNeedsAuthorization
-from app.core import jsontext
 from app.core.streams import KEEP_ALIVE, OpenStream, ReaderTooSlow
 from app.runs import event_schemas, streams
 from app.runs import service as runs
@@ -205,7 +204,7 @@ class _Frames:
 
     async def send(self, item: streams.StreamItem) -> None:
         id = "" if item.step is None else f"id: {self._event_id(item.step)}\n"
-        await self._write(frame(item.envelope, f"{id}event: {item.envelope['type']}\n"))
+        await self._write(frame(item.encode(), f"{id}event: {item.type}\n"))
 
     async def send_position(self) -> None:
         """An id with no event. Without it, a reader that is cut off before its first event could not resume."""
@@ -222,8 +221,7 @@ class _Frames:
         await self._write(KEEP_ALIVE)
 
 
-def frame(value: dict[str, Any], fields: str = "") -> bytes:
-    data = jsontext.encode(value)
+def frame(data: bytes, fields: str = "") -> bytes:
     if not data.isascii():
         for separator in "\x85\u2028\u2029":  # Some clients split lines at these.
             data = data.replace(separator.encode(), b"\\u%04x" % ord(separator))

@@ -7,6 +7,7 @@ from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, Idempotent, MetadataListQueryDep, ServicesDep, UntilQuery, WaitQuery
 from app.api.replies import json_reply
 from app.api.routes.events import EventStream, StreamDep, Write, frame
+from app.core import jsontext
 from app.core.schemas import Label, Page
 from app.core.streams import KEEP_ALIVE
 from app.runs import service as runs
@@ -102,8 +103,9 @@ async def stream_agui(
     run = await agui.handle_request(services, caller, body, agent)
 
     async def produce(write: Write) -> None:
-        await streaming.follow(
-            services, caller, stream, run, body, lambda event: write(KEEP_ALIVE if event is None else frame(event))
-        )
+        async def emit(event: jsontext.Json | None) -> None:
+            await write(KEEP_ALIVE if event is None else frame(jsontext.encode(event)))
+
+        await streaming.follow(services, caller, stream, run, body, emit)
 
     return EventStream(stream, produce)

@@ -4,6 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from time import monotonic
 from typing import Any
 from weakref import WeakSet
 
@@ -27,6 +28,22 @@ _SUBSCRIBE_SECONDS = 0.5
 _PING_SECONDS = 3
 _RECONNECT_SECONDS = 0.5
 _MESSAGES_PER_TURN = 100
+_UNHEARD_SECONDS = 2
+
+
+class RemoteListeners:
+    """What one publisher knows of a topic's listeners in other processes. Redis counts them at each message.
+
+    After a message that none heard, the next ones stay in this process for a time. So a new listener must tell the
+    publisher, which then takes a new one of these.
+    """
+
+    def __init__(self) -> None:
+        self.absent_until = 0.0
+
+    @property
+    def may_exist(self) -> bool:
+        return monotonic() >= self.absent_until
 
 
 class Inbox:
@@ -82,7 +99,7 @@ class Bus:
         self._prefix = f"{namespace}:"
         self._id = new_id("bus")
         self._listeners: dict[str, dict[object, Listener]] = {}
-        self._outbox: deque[tuple[str, bytes]] = deque()
+        self._outbox: deque[tuple[str, bytes, RemoteListeners | None]] = deque()
         self._outbox_bytes = 0
         self._outgoing = asyncio.Event()
         self._inboxes: WeakSet[Inbox] = WeakSet()
@@ -93,11 +110,16 @@ class Bus:
         self._requested: set[str] = set()
         self._confirmed: dict[str, asyncio.Event] = {}
 
-    def publish(self, topic: str, message: Message | None = None, *, local: bool = False) -> None:
+    def may_be_heard(self, topic: str, remote: RemoteListeners) -> bool:
+        return topic in self._listeners or (self._redis is not None and remote.may_exist)
+
+    def publish(
+        self, topic: str, message: Message | None = None, *, local: bool = False, remote: RemoteListeners | None = None
+    ) -> None:
         """Listeners in this process are called at once. With `local`, other processes are not told."""
         self._deliver(topic, message or {})
-        if self._redis is not None and not local:
-            self._outbox.append((topic, data := jsontext.encode([self._id, message or {}])))
+        if self._redis is not None and not local and (remote is None or remote.may_exist):
+            self._outbox.append((topic, data := jsontext.encode([self._id, message or {}]), remote))
             self._outbox_bytes += len(data)
             while len(self._outbox) > (1 if self._outbox_bytes > _OUTBOX_BYTES else _OUTBOX_SIZE):
                 self._outbox_bytes -= len(self._outbox.popleft()[1])
@@ -217,18 +239,28 @@ class Bus:
                 await asyncio.sleep(0)  # Reading what is buffered never yields.
 
     async def _send(self, pubsub: Any) -> None:
-        assert self._redis is not None
         while _is_not_cancelled():
             await self._outgoing.wait()
             self._outgoing.clear()
             if self._changed:
                 await self._update_subscriptions(pubsub)
-            async with self._redis.pipeline(transaction=False) as pipeline:
-                for topic, data in self._outbox:
-                    pipeline.publish(self._prefix + topic, data)
-                self._outbox.clear()
-                self._outbox_bytes = 0
-                await pipeline.execute()
+            if self._outbox:
+                await self._send_outbox()
+
+    async def _send_outbox(self) -> None:
+        assert self._redis is not None
+        counted = []
+        async with self._redis.pipeline(transaction=False) as pipeline:
+            for number, (topic, data, remote) in enumerate(self._outbox):
+                pipeline.publish(self._prefix + topic, data)
+                if remote:  # Redis counts this process too.
+                    counted.append((number, remote, topic in self._confirmed and self._confirmed[topic].is_set()))
+            self._outbox.clear()
+            self._outbox_bytes = 0
+            receivers = await pipeline.execute()
+        for number, remote, is_subscribed in counted:
+            if receivers[number] <= is_subscribed:
+                remote.absent_until = monotonic() + _UNHEARD_SECONDS
 
     async def _update_subscriptions(self, pubsub: Any) -> None:
         changed, self._changed = self._changed, set()

@@ -15,7 +15,8 @@ from openai import APIStatusError, NotGiven, Omit
 from openai.types.chat import ChatCompletionChunk
 
 from app.core import jsontext
-from app.core.outbound import RawResponse, ReplyTooLarge
+from app.core.outbound import RawResponse
+from app.llm.sdk.batching import in_batches
 from app.llm.sdk.chat_chunks import to_chunk
 from app.llm.sdk.transport import LINES_AT_ONCE, Redirected, Route, check_is_stream
 
@@ -51,9 +52,9 @@ class ChatCompletions:
         )
         is_stream = raw.status_code == 200 and "stream" in raw.headers.get("content-type", "")
         if is_stream and "content-encoding" not in raw.headers:
-            return ChatEvents(raw, raw, route.max_reply_bytes)
+            return ChatEvents(raw, in_batches(raw, route.max_reply_bytes))
         try:
-            return ChatEvents(raw, await self._checked_body(raw), route.max_reply_bytes)
+            return ChatEvents(raw, await self._checked_body(raw))
         except BaseException:
             await raw.aclose()
             raise
@@ -76,8 +77,8 @@ class ChatCompletions:
 class ChatEvents:
     """A reply that streams. pydantic-ai opens and closes it as it would the SDK's stream."""
 
-    def __init__(self, raw: RawResponse, body: AsyncIterable[bytes], max_bytes: int | None) -> None:
-        self._raw, self._body, self._max_bytes = raw, body, max_bytes
+    def __init__(self, raw: RawResponse, body: AsyncIterable[bytes]) -> None:
+        self._raw, self._body = raw, body
         self.is_done = False
         """Whether `[DONE]` came."""
 
@@ -99,13 +100,11 @@ class ChatEvents:
 
     async def events(self) -> AsyncGenerator[tuple[str, str | None]]:
         """The data and the name of each event."""
-        size, unfinished, has_split_line_end = 0, bytearray(), False
+        unfinished, has_split_line_end = bytearray(), False
         data: list[bytes] = []
         name: str | None = None
         async with aclosing(cast(AsyncGenerator[bytes], aiter(self._body))) as pieces:
             async for piece in pieces:
-                if self._max_bytes and (size := size + len(piece)) > self._max_bytes:
-                    raise ReplyTooLarge(self._max_bytes)
                 lines = (piece.removeprefix(b"\n") if has_split_line_end else piece).splitlines()
                 has_split_line_end = piece.endswith(b"\r")
                 rest = lines.pop() if lines and not piece.endswith((b"\n", b"\r")) else b""

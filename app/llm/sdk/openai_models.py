@@ -64,8 +64,8 @@ class _Responses(AsyncResponses):
     async def create(self, **request: Any) -> Any:
         """The SDK walks each message against its type hints, which costs more than the rest of a long run's turn."""
         lists = {name: request[name] for name in ("input", "tools") if isinstance(request.get(name), list)}
-        extra_body = lists | (request.get("extra_body") or {})
-        return await super().create(**request | {name: [] for name in lists} | {"extra_body": extra_body})
+        request |= {name: [] for name in lists} | {"extra_body": lists | (request.get("extra_body") or {})}
+        return await super().create(**request)
 
 
 class ChatStream(OpenAIStreamedResponse):

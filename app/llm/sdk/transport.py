@@ -10,6 +10,7 @@ import httpx2
 
 from app.core.outbound.transport import GuardedTransport
 from app.llm.providers import Endpoint
+from app.llm.sdk.batching import in_batches
 from app.llm.sdk.credentials import authorizer
 from app.llm.sdk.error_bodies import is_error, message_in, status_in
 
@@ -41,14 +42,23 @@ class Route(NamedTuple):
 
 def endpoint_client(endpoint: Endpoint, shared: httpx2.AsyncClient) -> httpx2.AsyncClient:
     """Sends through `shared`, and needs no closing. An SDK that is given this client needs no real key."""
-    return sdk_client(_EndpointTransport(endpoint, shared), shared.timeout)
+    return sdk_client(_EndpointTransport(endpoint, shared), shared.timeout, is_teams=endpoint.is_teams)
 
 
-def sdk_client(transport: httpx2.AsyncBaseTransport, timeout: httpx2.Timeout) -> httpx2.AsyncClient:
-    async def set_timeout(request: httpx2.Request) -> None:
+def sdk_client(
+    transport: httpx2.AsyncBaseTransport, timeout: httpx2.Timeout, *, is_teams: bool = False
+) -> httpx2.AsyncClient:
+    async def set_options(request: httpx2.Request) -> None:
         request.extensions["timeout"] = timeout.as_dict()  # Google's SDK asks for none.
+        request.headers["accept-encoding"] = "identity"  # A compressed stream cannot be batched.
 
-    hooks: dict[str, list[Any]] = {"request": [set_timeout], "response": [check_is_stream]}
+    async def wrap_stream(response: httpx2.Response) -> None:
+        if response.is_success and "content-encoding" not in response.headers:
+            response.stream = _BatchedStream(cast(httpx2.AsyncByteStream, response.stream))
+        if is_teams:
+            response.stream = _YieldingStream(cast(httpx2.AsyncByteStream, response.stream))
+
+    hooks: dict[str, list[Any]] = {"request": [set_options], "response": [wrap_stream, check_is_stream]}
     return httpx2.AsyncClient(transport=transport, timeout=timeout, trust_env=False, event_hooks=hooks)
 
 
@@ -118,9 +128,18 @@ class _EndpointTransport(httpx2.AsyncBaseTransport):
             await response.aclose()
             raise Redirected("redirects are not followed")
         response.headers.pop("set-cookie", None)  # None is sent back, and the SDK's client would keep any number.
-        if self._endpoint.is_teams and isinstance(response.stream, httpx2.AsyncByteStream):
-            response.stream = _YieldingStream(response.stream)
         return response
+
+
+class _BatchedStream(httpx2.AsyncByteStream):
+    def __init__(self, stream: httpx2.AsyncByteStream) -> None:
+        self._stream = stream
+
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        return in_batches(self._stream)
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
 
 
 class _YieldingStream(httpx2.AsyncByteStream):

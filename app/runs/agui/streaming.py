@@ -57,9 +57,9 @@ class _AguiReader:
         self._step = item.step or self._step
         for event in self._translator.translate(item):
             await self._emit(event)
-        if item.envelope["type"] == RunWaiting.type:
+        if item.type == RunWaiting.type:
             self._may_wait = True
-        elif item.envelope["type"] == RunFinished.type:
+        elif item.type == RunFinished.type:
             finished, self._may_wait = item.parse_data(), False
             self._last = _final_event(self.ids, finished) | {"metadata": {"warnings": finished.get("warnings", [])}}
 
@@ -110,10 +110,10 @@ class _EventTranslator:
         """The kind and id of the message that is streaming."""
 
     def translate(self, item: streams.StreamItem) -> Iterator[Json]:
-        if item.envelope["type"] in _NOT_TRANSLATED:
+        if item.type in _NOT_TRANSLATED:
             return
         data = item.parse_data()
-        match item.envelope["type"]:
+        match item.type:
             case "thinking.delta":
                 yield from self._append("reasoning", f"{data['attempt_id']}-reasoning", data["text"])
             case "text.delta":

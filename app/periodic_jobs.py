@@ -3,7 +3,7 @@
 import asyncio
 from functools import partial
 
-from app.accounts import erasure, invitations, passwords, suspension, team_erasure
+from app.accounts import erasure, invitations, passwords, session_erasure, suspension, team_erasure
 from app.accounts.retention import Retention
 from app.auth import credentials, idempotency
 from app.connections import deleted_servers, stdio_folders
@@ -18,6 +18,7 @@ from app.notices import slack
 from app.runs import withdrawals
 from app.runs.deps import RunServices
 from app.runs.schedules import ticks
+from app.runs.search import indexing
 from app.tables import WORK_TABLES
 from app.usage import feed
 from app.webhooks import maintenance as webhooks
@@ -73,8 +74,10 @@ def list_jobs(services: RunServices, pool: TaskPool, *, worker: bool) -> list[Pe
         PeriodicJob("usage_feed", "one_worker", _MINUTE, partial(feed.catch_up, db)),
         PeriodicJob("erasures", "one_worker", _MINUTE, partial(erasure.resume, services)),
         PeriodicJob("team_erasures", "one_worker", _MINUTE, partial(team_erasure.resume, services)),
+        PeriodicJob("session_erasures", "one_worker", _MINUTE, partial(session_erasure.resume, services)),
+        PeriodicJob("search_index", "one_worker", _MINUTE, partial(indexing.index_all, db)),
         PeriodicJob("resumed_teams", "one_worker", _MINUTE, partial(suspension.resume_work, db)),
-        PeriodicJob("retention", "one_worker", _MINUTE, Retention(db, settings).run_once),
+        PeriodicJob("retention", "one_worker", _MINUTE, Retention(services).run_once),
         PeriodicJob("expired_credentials", "one_worker", _MINUTE, partial(credentials.clear_expired, db)),
         PeriodicJob("expired_idempotency_keys", "one_worker", _MINUTE, partial(idempotency.clear_expired, db)),
         PeriodicJob("expired_invitations", "one_worker", _MINUTE, partial(invitations.clear_expired, db)),

@@ -51,8 +51,10 @@ ERASED_WITH_USER: tuple[type[SQLModel], ...] = (
     FlowRead,
     FlowAddress,
     FlowText,
+    runs.SessionWords,
     runs.Conversation,
     runs.Run,
+    runs.ErasedSession,
     runs.AgentReference,
     runs.AgentVersion,
     runs.Agent,
@@ -187,13 +189,36 @@ TEAM_HISTORY: dict[type[SQLModel], ColumnElement[bool]] = {
         model: _in_history(model)
         for model in (runs.Thread, runs.Compaction, runs.File, runs.SessionMessage, Event, Approval, Call, runs.Run)
     },
-    **{model: _in_history(model) for model in (FlowRead, FlowAddress, FlowText)},
+    **{model: _in_history(model) for model in (FlowRead, FlowAddress, FlowText, runs.SessionWords)},
     runs.Conversation: _in_history(runs.Conversation),
 }
 """Of a former member's rows, those that they made in the team. They are deleted with it, in this order."""
 
 KEPT_AFTER_TEAM_ERASURE: tuple[type[SQLModel], ...] = (Chain, ChainNames, LedgerEntry, UsageRecord, Rollup, ErasedName)
 """They keep the team's id, and lose its name."""
+
+_SESSION_ID, _OWNER_ID = bindparam("erased_session", type_=String), bindparam("session_owner", type_=String)
+
+
+def _of_session(model: type[SQLModel]) -> ColumnElement[bool]:
+    return table_of(model).c.session_id == _SESSION_ID
+
+
+def _of_its_runs(model: type[SQLModel]) -> ColumnElement[bool]:
+    return table_of(model).c.run_id.in_(select(col(runs.Run.id)).where(_of_session(runs.Run)))
+
+
+ERASED_WITH_SESSION: dict[type[SQLModel], ColumnElement[bool]] = {
+    Notice: or_(
+        col(Notice.subject_id).in_(select(col(Approval.id)).where(_of_its_runs(Approval))),
+        col(Notice.subject_id).in_(select(col(Call.id)).where(_of_session(Call))),
+    ),
+    Delivery: col(Delivery.subject_id) == _SESSION_ID,
+    **{model: _of_session(model) & (table_of(model).c.user_id == _OWNER_ID) for model in (runs.Thread, Rule)},
+    **{model: _of_its_runs(model) for model in (Event, Approval, runs.UnreadMessage)},
+    **{model: _of_session(model) for model in (runs.SessionMessage, runs.Compaction, runs.File, Call, runs.Run)},
+}
+"""They are deleted in this order, after the session's own row, which takes with it those that have a foreign key."""
 
 WORK_TABLES = (Call, runs.Run)
 """Their rows are held under leases, parked, woken and swept."""
@@ -238,4 +263,4 @@ SEALED_COLUMNS = (
 )
 """A key rotation re-seals these, and a start checks that it has their keys."""
 
-TABLE_LISTS = TableLists(ERASED_WITH_USER, SEALED_COLUMNS, ERASED_WITH_TEAM, TEAM_HISTORY)
+TABLE_LISTS = TableLists(ERASED_WITH_USER, SEALED_COLUMNS, ERASED_WITH_TEAM, TEAM_HISTORY, ERASED_WITH_SESSION)

@@ -19,7 +19,18 @@ from bench.load import WrongReply
 from bench.peers.launch import PEER_NAMES
 from bench.processes import CannotRun
 from bench.report import ReportRow
-from bench.rows import calls_and_runs, idle_streams, lists, neighbour, startup, streaming, teams, tokens, waiting
+from bench.rows import (
+    calls_and_runs,
+    idle_streams,
+    lists,
+    neighbour,
+    search,
+    startup,
+    streaming,
+    teams,
+    tokens,
+    waiting,
+)
 from bench.testbed import POSTGRES, SQLITE, BenchOptions, Testbed, log_progress, open_testbed
 
 ROWS: dict[str, Callable[[Testbed], Awaitable[list[ReportRow]]]] = {
@@ -34,6 +45,7 @@ ROWS: dict[str, Callable[[Testbed], Awaitable[list[ReportRow]]]] = {
     "waiting": waiting.measure,
     "neighbour": neighbour.measure,
     "lists": lists.measure,
+    "search": search.measure,
     "teams": teams.measure,
     "start": startup.measure_service_start,
 }

@@ -69,6 +69,16 @@ def test_each_table_with_a_sessions_or_a_runs_data_is_in_a_teams_history():
     assert {*with_columns("session_id"), *with_columns("run_id")} - set(names(listed)) == {"rules"}
 
 
+def test_each_table_with_a_sessions_or_a_runs_data_is_erased_with_the_session_or_deliberately_kept():
+    all_tables = SQLModel.metadata.tables.values()
+    cascading = {
+        table.name for table in all_tables if any(key.references(Conversation.__table__) for key in table.foreign_keys)
+    }
+    left = {*with_columns("session_id"), *with_columns("run_id")} - cascading - set(names(tables.ERASED_WITH_SESSION))
+
+    assert left == {"ledger_entries", "usage_records"}
+
+
 def test_each_table_of_leased_work_is_swept():
     assert set(tables.WORK_TABLES) == {model for model in tables.ALL_TABLES if issubclass(model, Work)}
 

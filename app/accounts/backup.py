@@ -14,7 +14,7 @@ from sqlmodel import col
 from app.calls.authorization import MAY_HAVE_RUN_BEFORE_RESTORE
 from app.calls.models import UNFINISHED, Approval, Call
 from app.core import data_folder
-from app.core.db import location
+from app.core.db import full_text, location
 from app.core.db.database import Database
 from app.core.db.location import STAMP_BACKUP
 from app.core.db.models import SYSTEM
@@ -68,7 +68,9 @@ def _copy(source: Path, temporary: Path) -> None:
     # One read transaction, which blocks no writer. It leaves out free pages, and so anything that was erased.
     with closing(sqlite3.connect(f"{source.as_uri()}?mode=rw", uri=True, timeout=30)) as database:
         database.execute("VACUUM INTO ?", [str(temporary.absolute())])
-    with closing(sqlite3.connect(temporary)) as copy:
+    with closing(sqlite3.connect(temporary, isolation_level=None)) as copy:
+        copy.execute("PRAGMA secure_delete=ON")
+        full_text.compact(copy)
         copy.execute(STAMP_BACKUP)
         if (verdict := copy.execute("PRAGMA quick_check").fetchone()[0]) != "ok":
             raise sqlite3.DatabaseError(verdict)

@@ -33,7 +33,7 @@ from app.core.db.statements import table_of
 from app.core.db.transaction import Transaction, UserTransaction
 from app.core.deps import CoreServices
 from app.core.errors import Unavailable
-from app.core.ids import is_team_id, now
+from app.core.ids import now
 from app.ledger import service as ledger
 from app.ledger.models import Chain, ChainNames, EntrySalt, LedgerEntry
 from app.runs import lifecycle
@@ -103,17 +103,17 @@ async def erase_member(services: ConnectionServices, user_id: str, actor: Actor)
 
 
 async def resume(services: ConnectionServices) -> None:
-    await resume_each(services, of_teams=False, execute=_execute, sweep=_sweep, erase_late_entries=_erase_late_entries)
+    await resume_each(services, prefix="usr_", execute=_execute, sweep=_sweep, erase_late_entries=_erase_late_entries)
 
 
 async def resume_each(
-    services: ConnectionServices, *, of_teams: bool, execute: _Step, sweep: _Step, erase_late_entries: _LedgerStep
+    services: ConnectionServices, *, prefix: str, execute: _Step, sweep: _Step, erase_late_entries: _LedgerStep
 ) -> None:
     """Continues unfinished erasures, and sweeps again after recent ones. One that fails does not hold up the others."""
     errors: list[Exception] = []
     unfinished_first = col(Erasure.finished_at).nulls_first()
     for erasure in await services.db.all(select(Erasure).order_by(unfinished_first)):
-        if is_team_id(erasure.id) != of_teams:
+        if not erasure.id.startswith(prefix):
             continue
         try:
             if erasure.finished_at:
@@ -143,7 +143,7 @@ async def finish_and_purge(services: CoreServices, erasure: Erasure, finish: Cal
             # It shows as `erasing` for as long as a reader keeps its data in the log.
             await services.db.backend.truncate_log()
         await finish()
-        return await _purge(services, of=erasure.id)
+        return await purge(services, of=erasure.id)
     except Unavailable as error:
         log.warning("erasure put off", erasure_of=erasure.id, code=error.code, detail=error.detail)
         return False
@@ -162,7 +162,7 @@ async def _sweep_again(
             tx.exec(update(Erasure).where(this).values(finished_at=now(), purged_at=None))
 
     await services.db.write(erase_from_ledger, lock=erasure.id, is_long=True)
-    if await _purge(services, of=erasure.id) and is_last:
+    if await purge(services, of=erasure.id) and is_last:
         await services.db.write(lambda tx: tx.exec(delete(Erasure).where(this)), lock=erasure.id)
 
 
@@ -176,7 +176,7 @@ async def _is_purge_due(services: CoreServices, erasures: Sequence[Erasure]) -> 
     return any(erasure.finished_at and erasure.finished_at < last_due for erasure in erasures)
 
 
-async def _purge(services: CoreServices, *, of: str) -> bool:
+async def purge(services: CoreServices, *, of: str) -> bool:
     """Removes every finished erasure's bytes from SQLite's files, if that is due. Returns whether this one's are gone.
 
     PostgreSQL's files are its server's to manage.

@@ -60,7 +60,10 @@ class SignInAttempts(Row, table=True):
 
 
 class Erasure(Row, table=True):
-    """A user or a team that is being erased, or was a short while ago. The id is theirs."""
+    """A user or a team that is being erased, or was a short while ago. The id is theirs.
+
+    An id that starts with `content_` stands for the sessions and calls that were erased in one hour, until the purge.
+    """
 
     __tablename__ = "erasures"
 

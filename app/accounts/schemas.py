@@ -79,6 +79,19 @@ class HistoryErased(EventData):
     type: ClassVar[str] = "history.erased"
 
 
+class SessionErased(EventData):
+    """A session was deleted or has expired. Its runs are gone, with their events, so `run.finished` may never come."""
+
+    type: ClassVar[str] = "session.erased"
+
+
+class CallErased(EventData):
+    """Stands in for a user's last event, if that was about a call outside a run whose content has expired."""
+
+    type: ClassVar[str] = "call.erased"
+    call_id: str
+
+
 class OpenIdMetadata(BaseModel):
     issuer: str
     authorization_endpoint: HttpUrl

@@ -93,7 +93,7 @@ async def begin(db: Database, principal: Principal, name: str) -> Erasure:
 
 async def resume(services: ConnectionServices) -> None:
     await user_erasure.resume_each(
-        services, of_teams=True, execute=_execute, sweep=_sweep, erase_late_entries=_erase_late_entries
+        services, prefix="team_", execute=_execute, sweep=_sweep, erase_late_entries=_erase_late_entries
     )
 
 

@@ -1,14 +1,15 @@
 """Large replies: encodes stored JSON without parsing it, and sends a body no faster than its client reads it."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
+from contextlib import suppress
 from typing import Any
 
 from msgspec import Raw
 from pydantic import BaseModel
 from pydantic_core import to_json
 from starlette.datastructures import Headers
-from starlette.responses import Response
+from starlette.responses import Response, StreamingResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.api.problems import from_error
@@ -39,6 +40,22 @@ def _object_parts(shown: BaseModel) -> Iterator[Any]:
     for name, value in raw.items():
         yield from (f',"{name}":'.encode(), value)
     yield b"}"
+
+
+class Download(StreamingResponse):
+    """A streamed reply that holds a reservation, and so is cut off if its client stops reading."""
+
+    def __init__(self, body: AsyncIterator[bytes], reservation: Reservation, **options: Any) -> None:
+        super().__init__(body, **options)
+        self._timeout = reservation.memory.timeout
+
+    async def stream_response(self, send: Send) -> None:
+        async def send_in_time(message: Message) -> None:
+            async with asyncio.timeout(self._timeout):
+                await send(message)
+
+        with suppress(TimeoutError):  # The server closes the connection of an unfinished reply.
+            await super().stream_response(send_in_time)
 
 
 class LargeRepliesMiddleware:

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
-from sqlalchemy import ColumnElement, column, delete, exists, false, select, table, true
+from sqlalchemy import ColumnElement, Select, column, delete, exists, false, select, table, true, update
 
 from app.auth.models import IdempotencyRecord
 from app.auth.principal import Principal
@@ -18,7 +18,7 @@ from app.core.db.database import Database
 from app.core.db.statements import table_of
 from app.core.db.transaction import Transaction
 from app.core.deps import CoreServices
-from app.core.errors import Conflict, DeputizeError
+from app.core.errors import Conflict, DeputizeError, Gone
 from app.core.ids import new_id, now
 from app.core.lease import Lease
 
@@ -81,6 +81,7 @@ class Idempotency:
 
         def store(reply: M, tx: Transaction) -> None:
             if lease.release(record := acquire(tx)):
+                record.object_id = getattr(reply, "id", "")
                 self.services.sealer.put(record, "reply", reply.model_dump_json())
 
         with lease.renewing():
@@ -136,6 +137,8 @@ class Idempotency:
             tx.add(record)
         if record.caller_digest not in (None, self._caller_digest):
             raise Conflict("idempotency_conflict", "Another credential has used this Idempotency-Key. Use a new key.")
+        if not record.request_digest:
+            raise Gone("erased", "What this Idempotency-Key made has been erased. Use a new key to make another.")
         if record.request_digest != request_digest:
             raise Conflict("idempotency_conflict", "This Idempotency-Key was used with another body. Use a new key.")
         return record
@@ -157,6 +160,11 @@ def _has_expired(tx: Transaction, record: IdempotencyRecord) -> bool:
 def _is_recent_call(id: str | ColumnElement[str]) -> ColumnElement[bool]:
     finished_at = _CALLS.c.finished_at
     return exists().where(_CALLS.c.id == id, finished_at.is_(None) | (finished_at >= now() - _CALL_RETENTION))
+
+
+def erase_replies(tx: Transaction, object_ids: Select[Any] | list[str]) -> None:
+    """The records stay, so that a late repeat is refused, and does not do the work again."""
+    tx.exec(update(IdempotencyRecord).where(_RECORDS.object_id.in_(object_ids)).values(request_digest="", reply=None))
 
 
 async def clear_expired(db: Database) -> None:

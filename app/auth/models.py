@@ -144,9 +144,10 @@ class IdempotencyRecord(Row, table=True):
 
     user_id: str | None = Field(default=None, index=True)
     request_digest: str
+    """Empty once the object has been erased."""
     caller_digest: str | None = None
     """A digest of the key and rights that the request was made with. None on a record of version 1."""
-    object_id: str
+    object_id: str = Field(index=True)
     is_of_call: bool = Field(default=False, sa_column_kwargs={"server_default": false()})
     """A call's record is kept for longer."""
     holder: str | None = None

@@ -84,6 +84,8 @@ class CallData(Work):
     refusal: dict[str, Any] | None = Field(default=None, sa_type=JsonText)
     """The server's JSON-RPC error, which the gateway passes on."""
     duration_ms: int | None = None
+    erased_at: datetime | None = None
+    """When retention blanked its arguments, result and error."""
 
     @property
     def owning_run_id(self) -> str | None:

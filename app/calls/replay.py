@@ -90,6 +90,7 @@ async def _try_rule(
     trial = _Trial(services, rule, replaced)
     bound = {each.scope: _bound_by(each) for each in (rule, replaced) if each}
     where = [reading.visible_to(principal), or_(*bound.values()), *during(Call, "call", body.start, body.end)]
+    where.append(_CALLS.erased_at.is_(None))
     result, cursor = trial.result, body.cursor
     while batch := await services.db.scan(partial(_load, [*where, *ListQuery(cursor=cursor).after_cursor(Call)])):
         is_abandoned = await has_client_gone()

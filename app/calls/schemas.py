@@ -134,6 +134,7 @@ class CallPublic(Public):
     parent_call_id: str | None = Field(description="The built-in call, such as a program, that made this one.")
     attempts: int
     finished_at: datetime | None
+    erased_at: datetime | None = Field(description="When retention blanked its arguments, result and error.")
     metadata: dict[str, str]
 
     @classmethod

@@ -39,6 +39,7 @@ class TableLists:
     sealed_columns: Sequence[Column[Any]]
     erased_with_team: Mapping[type[SQLModel], ColumnElement[bool]]
     team_history: Mapping[type[SQLModel], ColumnElement[bool]]
+    erased_with_session: Mapping[type[SQLModel], ColumnElement[bool]]
 
 
 @asynccontextmanager

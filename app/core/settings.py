@@ -140,6 +140,7 @@ class Settings(BaseSettings):
     idle_client_seconds: _Seconds = 300
     event_retention_days: _Days | None = None
     result_retention_days: _Days | None = None
+    session_retention_days: _Days | None = None
     purge_at_once_bytes: _Count = 16 * MIB
     purge_hour: Annotated[int, Field(ge=0, le=23)] = 3
     breaker_failures: _Count = 5

@@ -68,6 +68,8 @@ def _title(settings: Settings, event: dict[str, Any]) -> str:
             return f"A call to {inert(data['tool'])} ended as {data['status']}"
         case "run.finished":
             return f"The run {event['run_id']} ended as {data['status']}"
+        case "session.erased":
+            return f"The session {event['session_id']} was erased"
         case "tool.changed":
             return f"Tools of {inert(data['connection'])} have changed: {inert(', '.join(data['tools']), 300)}"
         case "quota.warning":

@@ -3,8 +3,8 @@
 from datetime import datetime
 from typing import Any, ClassVar
 
-from sqlalchemy import JSON, Index, LargeBinary, false
-from sqlmodel import Field
+from sqlalchemy import JSON, Index, LargeBinary, Text, false, text
+from sqlmodel import Field, SQLModel
 
 from app.calls.models import UNFINISHED
 from app.core.db.columns import FreeText, JsonText
@@ -17,6 +17,7 @@ ENTRY_FORMAT = 1
 UNFINISHED_RUN = (*UNFINISHED, "awaiting_children")
 EVERYONE = "everyone"
 SHARED = "shared"
+_IS_UNINDEXED = text("unindexed_change IS NOT NULL")
 
 
 class ConversationData(Owned):
@@ -33,6 +34,10 @@ class ConversationData(Owned):
     """The position from which the transcript is loaded. The entries before it have been summarized."""
     state: dict[str, Any] = Field(default_factory=dict, sa_type=JsonText)
     """Small values that features keep for the session, each under its own key."""
+    activity_id: str = Field(default="", sa_column_kwargs={"server_default": ""})
+    """A new id whenever a run starts or ends. Ids sort by age, so it is the order and cursor of last activity."""
+    unindexed_change: str | None = None
+    """A new id at those times and at a renaming. It is cleared once no run is active and the index has everything."""
 
 
 class DetachedConversation(Detached, ConversationData):
@@ -41,7 +46,43 @@ class DetachedConversation(Detached, ConversationData):
 
 class Conversation(ConversationData, table=True):
     __tablename__ = "sessions"
-    __table_args__ = tuple(Index(None, column, "id") for column in ("user_id", "user", "team"))
+    __table_args__ = (
+        *(Index(None, column, "id") for column in ("user_id", "user", "team")),
+        Index(None, "activity_id"),
+        Index(None, "user_id", "activity_id"),
+        where_set("sessions", "team", "activity_id"),
+        where_set("sessions", "unindexed_change"),
+        *(
+            Index(None, owner, "unindexed_change", sqlite_where=_IS_UNINDEXED, postgresql_where=_IS_UNINDEXED)
+            for owner in ("user_id", "team")
+        ),
+    )
+
+
+class SessionWords(SQLModel, table=True):
+    """The distinct words of a session's title and messages. `words` has a full-text index."""
+
+    __tablename__ = "session_words"
+
+    number: int = Field(primary_key=True, sa_column_kwargs={"autoincrement": False})
+    """FTS5 needs an integer key. The indexer picks it, so that no sequence has to follow a moved database."""
+    session_id: str = Field(unique=True, foreign_key="sessions.id", ondelete="CASCADE")
+    user_id: str = Field(index=True)
+    change: str
+    """The session's `unindexed_change` when this was written."""
+    length: int
+    """How many of its messages have been read."""
+    words: str = Field(sa_type=Text)
+    positions: str = Field(sa_type=Text)
+    """For each word, the last message that has it."""
+
+
+class ErasedSession(Row, table=True):
+    """A session that has been deleted, until the rest of its rows have been too. The id is the session's."""
+
+    __tablename__ = "erased_sessions"
+
+    user_id: str = Field(index=True)
 
 
 class SessionMessage(Row, table=True):

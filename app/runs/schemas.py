@@ -239,6 +239,21 @@ class SessionCreate(Body):
     metadata: Metadata = {}
 
 
+class SessionUpdate(Body):
+    title: Label
+
+
+class SnippetPart(BaseModel):
+    text: str
+    is_match: bool
+
+
+class Snippet(BaseModel):
+    position: int = Field(description="Of the message that it is from.")
+    role: Literal["user", "assistant"]
+    parts: list[SnippetPart] = Field(description="Plain text. Joined, they are the passage.")
+
+
 class Fullness(BaseModel):
     tokens: int = Field(description="As the provider counted the latest turn, or estimated after a compaction.")
     window: int
@@ -251,8 +266,9 @@ class SessionPublic(Public):
     active_run_id: str | None
     parent_run_id: str | None
     status: RunStatus | None = Field(description="Of its latest run.")
-    updated_at: datetime
+    updated_at: datetime = Field(description="When its latest run started or ended.")
     metadata: dict[str, str]
+    snippet: Snippet | None = Field(default=None, description="In a search, unless only the title matches.")
 
 
 class MessagePublic(Public):

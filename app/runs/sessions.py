@@ -1,8 +1,8 @@
-"""Creating, reading and compacting sessions."""
+"""Creating, listing, reading, renaming and compacting sessions."""
 
 from collections.abc import Sequence
 from functools import partial
-from typing import cast
+from typing import Literal, cast
 
 from msgspec import Raw
 from sqlmodel import Session, col, func, select
@@ -12,16 +12,28 @@ from app.auth.principal import Principal
 from app.core import jsontext
 from app.core.db.database import Database
 from app.core.db.lists import ListQuery, View, page, per_row
+from app.core.db.statements import table_of
 from app.core.db.transaction import UserTransaction
 from app.core.deps import CoreServices
 from app.core.errors import Conflict, Forbidden, Invalid
+from app.core.ids import new_id
 from app.core.schemas import Page
 from app.runs import lifecycle, store
 from app.runs.features.context.compactor import ContextState
 from app.runs.features.context.feature import COMPACT
 from app.runs.lifecycle import new_session
 from app.runs.models import Compaction, Conversation, ConversationData, Run, RunData, SessionMessage
-from app.runs.schemas import CompactionPublic, CompactRequest, MessagePublic, Plan, SessionCreate, SessionPublic
+from app.runs.schemas import (
+    CompactionPublic,
+    CompactRequest,
+    MessagePublic,
+    Plan,
+    SessionCreate,
+    SessionPublic,
+    SessionUpdate,
+)
+from app.runs.search import service as search
+from app.runs.search import snippets, words
 from app.work import fairness
 
 
@@ -38,7 +50,13 @@ async def get(db: Database, principal: Principal, id: str) -> Conversation:
 
 
 async def list_all(
-    services: CoreServices, principal: Principal, list_query: ListQuery, *, status: str | None
+    services: CoreServices,
+    principal: Principal,
+    list_query: ListQuery,
+    *,
+    status: str | None,
+    query: str,
+    order: Literal["created", "updated"],
 ) -> Page[SessionPublic]:
     principal.require("runs:read")
     where = [principal.owns(Conversation), col(Conversation.parent_run_id).is_(None)]
@@ -46,7 +64,33 @@ async def list_all(
         where.append(select(Run.id).where(Run.id == Conversation.latest_run_id, Run.status == status).exists())
     if status and status != "completed":  # This selects nothing more. It lets the index of runs find the few.
         where.append(col(Conversation.id).in_(select(Run.session_id).where(principal.owns(Run), Run.status == status)))
-    return await View(Conversation, _show).page(services.db, list_query, *where)
+    key = table_of(Conversation).c["activity_id" if order == "updated" else "id"]
+    where += list_query.filters(Conversation)
+    if cursor := list_query.cursor:
+        if "_" not in cursor or cursor.startswith("act_") != (order == "updated"):
+            raise Invalid("invalid_cursor", "That is not a cursor of this list. Pass back a `next_cursor`, or none.")
+        where.append(key < cursor)
+    db, terms = services.db, words.terms_of(query)
+    if query.strip():
+        ids = await search.first_matches(db, principal, terms, where, key, list_query.limit + 1)
+        where = [col(Conversation.id).in_(ids)]
+    found = (await View(Conversation, _show).read(db, list_query, *where, key=key)).as_page()
+    if terms:
+        await snippets.add_to(db, found.data, terms)
+    return found
+
+
+async def rename(services: CoreServices, principal: Principal, id: str, body: SessionUpdate) -> SessionPublic:
+    principal.require("runs")
+
+    def apply(tx: UserTransaction) -> Conversation:
+        conversation = principal.find(tx, Conversation, id)
+        principal.require_may_act_for(conversation)
+        conversation.title, conversation.unindexed_change = body.title, new_id("act")
+        return conversation
+
+    user_id = (await get(services.db, principal, id)).user_id
+    return await show(services, await services.db.write_for(user_id, apply))
 
 
 async def messages(

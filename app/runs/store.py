@@ -33,7 +33,8 @@ _THE_RUN = _RUNS.c.id == bindparam("run")
 _RUN, _UPDATE_RUN = select(_RUNS).where(_THE_RUN), update(_RUNS).where(_THE_RUN)
 _SESSION = select(_SESSIONS).where(_THE_SESSION)
 _USERS_SESSION = _SESSION.where(_SESSIONS.c.user_id == bindparam("user"))
-_PUT_SESSION = RowInsert(Conversation, on_conflict=("title", "length", "active_run_id", "latest_run_id"))
+_ACTIVITY = ("activity_id", "unindexed_change")
+_PUT_SESSION = RowInsert(Conversation, on_conflict=("title", "length", "active_run_id", "latest_run_id", *_ACTIVITY))
 _ADD_RUN = RowInsert(Run)
 _RUN_COLUMNS, _SESSION_COLUMNS = _RUNS.c.keys(), _SESSIONS.c.keys()
 _RUN_ID = select(_RUNS.c.id).where(_THE_RUN)
@@ -58,7 +59,7 @@ _FIRST_UNREAD = select(_UNREAD.c.id).where(_UNREAD.c.run_id == bindparam("run"))
 _END_RUN = RowUpdate(
     Run, "status", "epoch", "holder", "parked_until", "finished_at", "output", "turns", "seconds_worked"
 )
-_RELEASE_SESSION = RowUpdate(Conversation, "state", "length", "active_run_id")
+_RELEASE_SESSION = RowUpdate(Conversation, "state", "length", "active_run_id", *_ACTIVITY)
 _RUN_IS_NEW = Condition("(SELECT 1 FROM runs WHERE id = r.id) IS NULL", id=String())
 _HAS_NO_UNREAD = Condition("NOT EXISTS (SELECT 1 FROM unread_messages WHERE run_id = r.id)", id=String())
 _SESSION_IS_UNCHANGED = Condition(
@@ -102,9 +103,13 @@ def save(tx: UserTransaction, run: RunData, *fields: str) -> None:
 
 
 def put_session(tx: Changes, conversation: ConversationData, **changes: str | int | None) -> None:
-    """Adds the session. If it exists, only its title, its length and its runs' ids change."""
+    """Adds the session. If it exists, only its title, its length, its runs' ids and its last activity change."""
     values = {name: getattr(conversation, name) for name in _SESSION_COLUMNS}
-    _PUT_SESSION.write(tx, values | changes)
+    _PUT_SESSION.write(tx, values | changes | _activity())
+
+
+def _activity() -> dict[str, str]:
+    return dict.fromkeys(_ACTIVITY, new_id("act"))
 
 
 def load_session(session: Session, id: str) -> DetachedConversation:
@@ -140,7 +145,7 @@ def stage_end(changes: Changes, ended: RunData, state: dict[str, Any], *, length
     """For a conditional write: a completed run, and its session."""
     _END_RUN.write(changes, vars(ended))
     row = {"id": ended.session_id, "user_id": ended.user_id, "state": state, "length": length, "active_run_id": None}
-    _RELEASE_SESSION.write(changes, row)
+    _RELEASE_SESSION.write(changes, row | _activity())
 
 
 def has_no_unread(run: RunData) -> Expected:
@@ -178,7 +183,7 @@ def transcript_length(session: Session, session_id: str) -> int:
 
 def clear_active_run(tx: UserTransaction, run: RunData) -> None:
     tx.flush()
-    precompiled.execute(tx, _UPDATE_SESSION, {"session": run.session_id, "active_run_id": None})
+    precompiled.execute(tx, _UPDATE_SESSION, {"session": run.session_id, "active_run_id": None} | _activity())
 
 
 def run_exists(session: Session, id: str) -> bool:

@@ -45,6 +45,7 @@ class Delivery(Row, table=True):
     __table_args__ = (
         Index(None, "webhook_id", "id"),
         Index(None, "created_at"),
+        where_set("webhook_deliveries", "subject_id"),
         Index(None, "webhook_id", "due_at", sqlite_where=_IS_PENDING, postgresql_where=_IS_PENDING),
     )
 
@@ -54,6 +55,8 @@ class Delivery(Row, table=True):
     user_id: str | None = Field(default=None, index=True)
     user: str | None = None
     team: str | None = None
+    subject_id: str | None = None
+    """The session, or the call outside one, whose erasure deletes it."""
     event: dict[str, Any] = Field(sa_type=JsonText)
     status: str = "pending"
     due_at: datetime | None = None

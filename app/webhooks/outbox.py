@@ -18,6 +18,7 @@ EventType = Literal[
     "call.finished",
     "run.waiting",
     "run.finished",
+    "session.erased",
     "connection.needs_authorization",
     "tool.changed",
     "quota.warning",
@@ -25,7 +26,7 @@ EventType = Literal[
 ]
 TYPES = frozenset(get_args(EventType))
 
-_DEFAULT_SLACK_TYPES = TYPES - {"approval.decided", "call.finished", "run.finished"}
+_DEFAULT_SLACK_TYPES = TYPES - {"approval.decided", "call.finished", "run.finished", "session.erased"}
 _SLACK_GROUPING = timedelta(seconds=1)
 """How long a message waits for more events. Slack takes about one message a second."""
 
@@ -80,6 +81,8 @@ def needs_a_server(run_waiting: dict[str, Any]) -> bool:
 
 def add_delivery(tx: Transaction, webhook_id: str, event: dict[str, Any], *, user_id: str | None = None) -> Delivery:
     columns = {"event_id": event["id"], "type": event["type"], "user": event["user"], "team": event["team"]}
+    if event["type"] != "session.erased":
+        columns["subject_id"] = event["session_id"] or event["data"].get("call_id")
     delivery = Delivery(id=new_id("dlv"), webhook_id=webhook_id, user_id=user_id, event=event, due_at=now(), **columns)
     tx.add(delivery)
     wake_dispatchers(tx)

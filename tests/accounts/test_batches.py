@@ -51,7 +51,7 @@ async def test_large_calls_are_handled_a_few_at_a_time(deployment, job):
     await store_calls(service, user, 7, **ended if job == "retention" else waiting)
     with calls_by_write() as counts:
         if job == "retention":
-            await Retention(services.db, services.settings).run_once()
+            await Retention(services).run_once()
         elif job == "erasure":
             await service.admin.delete(f"/v1/users/{user.name}")
         else:

@@ -140,6 +140,6 @@ async def test_a_result_that_has_expired_leaves_the_log_too(deployment, vendor, 
     assert await files_holding(deployment, MARK)
 
     monkeypatch.setattr(retention, "now", lambda: now() + timedelta(days=2))
-    await retention.Retention(service.services.db, service.services.settings).run_once()
+    await retention.Retention(service.services).run_once()
 
     assert await files_holding(deployment, MARK) == []

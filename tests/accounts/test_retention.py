@@ -13,7 +13,7 @@ async def run_retention_after(services, monkeypatch, days):
     later = retention.now() + timedelta(days=days)
     with monkeypatch.context() as patch:
         patch.setattr(retention, "now", lambda: later)
-        await Retention(services.db, services.settings, page_size=3).run_once()
+        await Retention(services, page_size=3).run_once()
 
 
 async def test_old_events_go_but_no_step_repeats_and_no_unfinished_stream_is_cut(

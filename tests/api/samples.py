@@ -127,6 +127,8 @@ class Samples:
         id = (await self.user.run(self._text))["session_id"]
         if "files" in rest:
             assert (await self.user.send("PUT", f"/v1/sessions/{id}/files/a.txt", content=self._text)).is_success
+        if method == "PATCH":
+            return Sample({"id": id}, {"title": self._text})
         return Sample({"id": id, "path": "a.txt"}, b"Text." if method == "PUT" else {"keep_tokens": 0})
 
     async def _agents(self, method, rest):

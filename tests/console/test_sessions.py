@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 from playwright.async_api import expect
 
-from tests.console.browser import check_accessible, press
+from tests.console.browser import check_accessible, choose, press
 from tests.providers import Call, Say
 from tests.servers.helpers import add, new_team, pick
 from tests.support.stalling import Stall
@@ -149,3 +149,41 @@ async def test_an_agent_that_needs_a_server_offers_to_connect_it(visitors, servi
     await check_accessible(page)
     await pick(acme.member, "crm")
     await expect(page.get_by_text("You have no customers.")).to_be_visible()
+
+
+async def test_a_session_is_found_renamed_exported_and_deleted(visitor, user, notes, model):
+    model.script(
+        Say("The <b>March</b> invoices are paid."), Say("Rain."), Call("notes__write_note", {"key": "a", "text": "b"})
+    )
+    bills = (await user.run("Check the bills"))["session_id"]
+    await user.run("Weather in Oslo")
+    await user.run("Note that down", session_id=bills)
+    page = await visitor.open("/sessions")
+    titles = page.get_by_role("table").get_by_role("link")
+    await expect(titles).to_have_text(["Check the bills", "Weather in Oslo"])
+    await page.get_by_text("Newest").click()
+    await expect(titles).to_have_text(["Weather in Oslo", "Check the bills"])
+
+    await page.get_by_role("searchbox").fill("march invoice")
+    await expect(page.locator("mark")).to_have_text(["March", "invoices"])
+    await page.reload()
+    await expect(page.get_by_text("The <b>March</b> invoices are paid.")).to_be_visible()
+    await check_accessible(page)
+    await choose(page, "Actions for Check the bills", "Rename")
+    await page.get_by_label("Title", exact=True).fill("Accounts")
+    await press(page, "Rename")
+    await expect(titles).to_have_text(["Accounts"])
+    async with page.expect_download() as download:
+        await choose(page, "Actions for Accounts", "Export as Markdown")
+    assert (await asyncio.to_thread((await (await download.value).path()).read_text)).startswith("# Accounts")
+
+    other_tab = await visitor.open(f"/sessions/{bills}")
+    await expect(other_tab.get_by_text("Note that down")).to_be_visible()
+    await titles.click()
+    await choose(page, "Actions for Accounts", "Delete")
+    await expect(page.get_by_role("dialog")).to_contain_text("Its run is stopped first")
+    await page.get_by_role("button", name="Delete", exact=True).dblclick()
+    await expect(titles).to_have_text(["Weather in Oslo"])
+    await expect(other_tab.get_by_text("This session has been deleted")).to_be_visible()
+    await page.get_by_role("searchbox").fill("invoice")
+    await expect(page.get_by_text("No session has all of those words")).to_be_visible()

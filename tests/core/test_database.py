@@ -9,6 +9,7 @@ from sqlalchemy.exc import DBAPIError, IntegrityError
 from sqlmodel import SQLModel, select
 
 from app.auth.models import Team
+from app.core.db import full_text
 from app.core.db.database import Database
 from app.core.db.models import Owner
 from app.core.db.transaction import BeforeCommitHook
@@ -42,9 +43,11 @@ async def names(db):
 
 
 async def test_the_migrations_build_what_the_models_declare(db):
-    differences = await db.read(
-        lambda session: compare_metadata(MigrationContext.configure(session.connection()), SQLModel.metadata)
-    )
+    def compare(session):
+        context = MigrationContext.configure(session.connection(), opts={"include_name": full_text.is_declared})
+        return compare_metadata(context, SQLModel.metadata)
+
+    differences = await db.read(compare)
     assert differences == [], 'Write the missing migration with `make migration NAME="..."`.'
 
 

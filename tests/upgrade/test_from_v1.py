@@ -41,6 +41,11 @@ async def test_keys_files_cursors_and_the_ledger_still_work(v1):
     ada = admin.with_key(v1.manifest["key"])
     session = (await ada.get(f"/v1/runs/{v1.manifest['ids']['ada scribe memory']}"))["session_id"]
     assert (await ada.send("GET", f"/v1/sessions/{session}/files/plan.txt")).text == "Step one."
+    by_activity = await ada.list("/v1/sessions", order="updated")
+    assert by_activity == sorted(await ada.list("/v1/sessions"), key=lambda each: each["updated_at"], reverse=True)
+    [*_, last] = await ada.list(f"/v1/sessions/{session}/messages", order="asc")
+    found = await ada.list("/v1/sessions", q=last["content"][0]["text"][:100])
+    assert [each["snippet"]["position"] for each in found if each["id"] == session] == [last["position"]]
 
     call = await ada.call("notes.read_note", {"key": "any"})
     assert call["status"] == "succeeded"

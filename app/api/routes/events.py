@@ -11,7 +11,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field, create_model
 from starlette.types import Receive, Send
 
-from app.accounts.schemas import HistoryErased
+from app.accounts.schemas import CallErased, HistoryErased, SessionErased
 from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, ServicesDep
 from app.api.routes.webhooks import WebhookTest
@@ -63,6 +63,8 @@ EVENT_TYPES: tuple[type[EventData], ...] = (
     event_schemas.ChildFinished,
     WebhookTest,
     HistoryErased,
+    SessionErased,
+    CallErased,
     event_schemas.CompactionDone,
 )
 """The events that the OpenAPI document describes."""

@@ -68,10 +68,12 @@ def measure(session: Session, statement: Select[Any], size: ColumnElement[int]) 
     return closing(session.connection().execute(statement.add_columns(size)))
 
 
-def first_batch(session: Session, statement: Select[Any], size: ColumnElement[int]) -> list[tuple[Any, ...]]:
-    """The first rows of a statement of small columns: as many as `size` puts within BATCH_BYTES, and at least one."""
+def first_batch(
+    session: Session, statement: Select[Any], size: ColumnElement[int], *, room: int | None = None
+) -> list[tuple[Any, ...]]:
+    """The first rows of a statement of small columns: as many as `size` puts within `room`, and at least one."""
     batch: list[tuple[Any, ...]] = []
-    room = BATCH_BYTES
+    room = room or BATCH_BYTES
     with measure(session, statement, size) as rows:
         for *values, stored in rows:
             if (room := room - stored) < 0 and batch:

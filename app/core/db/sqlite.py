@@ -18,6 +18,7 @@ from typing import Any, TypeVar
 
 from sqlalchemy import Connection, QueuePool, create_engine
 
+from app.core.db import full_text
 from app.core.db.batch import Batch, BulkWriter
 from app.core.db.scans import MAX_SCANS
 from app.core.db.timeouts import Timeouts
@@ -28,6 +29,7 @@ T = TypeVar("T")
 
 _BUSY_MS = 30_000
 _READERS_TIMEOUT_SECONDS = 30
+_MAX_PURGE_PAUSE_SECONDS = 5
 
 
 class Sqlite:
@@ -59,7 +61,7 @@ class Sqlite:
         self._procedures: dict[str, str] = {}
         self._writing = asyncio.Lock()
         self._purging = asyncio.Lock()
-        self._last_purge_began = 0.0
+        self._last_purge_began = self._next_purge_at = 0.0
 
     @property
     def path(self) -> Path:
@@ -155,7 +157,7 @@ class Sqlite:
         """Moves the log into the file and empties it, so that neither holds an old version of any page."""
         give_up, wait = time.monotonic() + _READERS_TIMEOUT_SECONDS, 0.05
         # A checkpoint holds up writers while it waits for readers, so it tries briefly and often.
-        while (await self._maintain("PRAGMA wal_checkpoint(TRUNCATE)", wait=wait))[0]:
+        while await self._maintain(_checkpoint, wait=wait):
             if time.monotonic() > give_up:
                 raise Unavailable("database_busy", "A long read keeps deleted data in the database's log. End it.")
             await asyncio.sleep(wait * 2)
@@ -175,22 +177,25 @@ class Sqlite:
         asked_at = time.monotonic()
         async with self._purging:
             if self._last_purge_began <= asked_at:
+                await asyncio.sleep(self._next_purge_at - time.monotonic())
                 began = time.monotonic()
                 # A rewrite that is bound to fail would hold up the writes at every retry.
                 await self.truncate_log()
                 if shutil.disk_usage(self._path).free < self.size:
                     raise Unavailable("purge_failed", "Deleted data stays in the database's files until there is room.")
-                await self._maintain("VACUUM", wait=_BUSY_MS / 1000)
+                seconds = await self._maintain(_rewrite, wait=_BUSY_MS / 1000)
+                # Any user can ask for one by deleting a session, so other writes get most of the time.
+                self._next_purge_at = time.monotonic() + min(seconds * 4, _MAX_PURGE_PAUSE_SECONDS)
                 await self.truncate_log()
                 self._last_purge_began = began
 
-    async def _maintain(self, statement: str, *, wait: float) -> Any:
+    async def _maintain(self, work: Callable[[sqlite3.Connection], T], *, wait: float) -> T:
         """This process's writes queue meanwhile, and so do not time out."""
 
-        def run() -> Any:
+        def run() -> T:
             with closing(self._connect()) as connection:
                 connection.execute(f"PRAGMA busy_timeout={wait * 1000:.0f}")
-                return connection.execute(statement).fetchone()
+                return work(connection)
 
         try:
             async with self._writing:
@@ -224,6 +229,19 @@ class Sqlite:
         self._reader.close()
         self._writer.close()
         self._engine.dispose()
+
+
+def _checkpoint(connection: sqlite3.Connection) -> bool:
+    """Returns whether a reader was in the way."""
+    return bool(connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0])
+
+
+def _rewrite(connection: sqlite3.Connection) -> float:
+    """Returns the seconds that it took."""
+    began = time.monotonic()
+    full_text.compact(connection)
+    connection.execute("VACUUM")
+    return time.monotonic() - began
 
 
 def _switch_to_wal(connection: sqlite3.Connection) -> None:

@@ -779,6 +779,10 @@ class SessionCreate(TypedDict, total=False):
     """Default: `{}`."""
 
 
+class SessionUpdate(TypedDict, total=False):
+    title: Required[str]
+
+
 class SharingUpdate(TypedDict, total=False):
     expected: dict[str, JsonValue] | None
     """Fields as you last read them. If one has changed since, the reply is 409 `edit_conflict`."""
@@ -911,6 +915,7 @@ class WebhookCreate(TypedDict, total=False):
                 "call.finished",
                 "run.waiting",
                 "run.finished",
+                "session.erased",
                 "connection.needs_authorization",
                 "tool.changed",
                 "quota.warning",
@@ -940,6 +945,7 @@ class WebhookUpdate(TypedDict, total=False):
                 "call.finished",
                 "run.waiting",
                 "run.finished",
+                "session.erased",
                 "connection.needs_authorization",
                 "tool.changed",
                 "quota.warning",

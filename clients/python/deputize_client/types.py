@@ -421,6 +421,26 @@ class BudgetOutput(Model):
     """Of work. Waiting for a person is free."""
 
 
+class CallErased(Model):
+    """Stands in for a user's last event, if that was about a call outside a run whose content has expired."""
+
+    call_id: str
+
+
+class CallErasedEvent(Model):
+    id: str
+    created_at: datetime
+    user: str | None
+    """Null in a webhook about a team or the deployment."""
+    team: str | None
+    run_id: str | None
+    session_id: str | None
+    metadata: dict[str, str]
+    origin: dict[str, str | None] | None
+    type: Literal["call.erased"]
+    data: CallErased
+
+
 class CallFinished(Model):
     """A call outside a run has ended. It comes again if a late reply replaces `unknown`.
 
@@ -509,6 +529,8 @@ class CallPublic(Model):
     """The built-in call, such as a program, that made this one."""
     attempts: int
     finished_at: datetime | None
+    erased_at: datetime | None
+    """When retention blanked its arguments, result and error."""
     metadata: dict[str, str]
 
 
@@ -1791,6 +1813,26 @@ class ServerSaved(Model):
     warnings: list[UnknownName]
 
 
+class SessionErased(Model):
+    """A session was deleted or has expired. Its runs are gone, with their events, so `run.finished` may never
+    come.
+    """
+
+
+class SessionErasedEvent(Model):
+    id: str
+    created_at: datetime
+    user: str | None
+    """Null in a webhook about a team or the deployment."""
+    team: str | None
+    run_id: str | None
+    session_id: str | None
+    metadata: dict[str, str]
+    origin: dict[str, str | None] | None
+    type: Literal["session.erased"]
+    data: SessionErased
+
+
 class SessionPage(Model):
     data: list[SessionPublic]
     next_cursor: str | None
@@ -1826,7 +1868,10 @@ class SessionPublic(Model):
     )
     """Of its latest run."""
     updated_at: datetime
+    """When its latest run started or ended."""
     metadata: dict[str, str]
+    snippet: Snippet | None
+    """In a search, unless only the title matches."""
 
 
 class SetAside(Model):
@@ -1881,6 +1926,19 @@ class SkippedTools(Model):
     """Null when it is the whole connection."""
     code: str
     detail: str
+
+
+class Snippet(Model):
+    position: int
+    """Of the message that it is from."""
+    role: Annotated[Literal["user", "assistant"], AnyText]
+    parts: list[SnippetPart]
+    """Plain text. Joined, they are the passage."""
+
+
+class SnippetPart(Model):
+    text: str
+    is_match: bool
 
 
 class Step(Model):
@@ -2409,6 +2467,7 @@ class WebhookChanged(Model):
                     "call.finished",
                     "run.waiting",
                     "run.finished",
+                    "session.erased",
                     "connection.needs_authorization",
                     "tool.changed",
                     "quota.warning",
@@ -2444,6 +2503,7 @@ class WebhookCreated(Model):
                     "call.finished",
                     "run.waiting",
                     "run.finished",
+                    "session.erased",
                     "connection.needs_authorization",
                     "tool.changed",
                     "quota.warning",
@@ -2486,6 +2546,7 @@ class WebhookPublic(Model):
                     "call.finished",
                     "run.waiting",
                     "run.finished",
+                    "session.erased",
                     "connection.needs_authorization",
                     "tool.changed",
                     "quota.warning",
@@ -2540,6 +2601,7 @@ class WebhookWithSecret(Model):
                     "call.finished",
                     "run.waiting",
                     "run.finished",
+                    "session.erased",
                     "connection.needs_authorization",
                     "tool.changed",
                     "quota.warning",
@@ -2583,6 +2645,8 @@ Event: TypeAlias = (
     | ChildFinishedEvent
     | WebhookTestEvent
     | HistoryErasedEvent
+    | SessionErasedEvent
+    | CallErasedEvent
     | CompactionDoneEvent
     | UnknownEvent
 )
@@ -2613,5 +2677,7 @@ EVENT_TYPES: dict[str, type[Event]] = {
     "child.finished": ChildFinishedEvent,
     "webhook.test": WebhookTestEvent,
     "history.erased": HistoryErasedEvent,
+    "session.erased": SessionErasedEvent,
+    "call.erased": CallErasedEvent,
     "compaction": CompactionDoneEvent,
 }

@@ -633,6 +633,27 @@ export class Sessions extends Resource {
     return this.transport.json({ method: "GET", path: "/v1/sessions/{id}", ids: [id] }, fields);
   }
 
+  /** `PATCH /v1/sessions/{id}`. */
+  update(id: string, fields: Schemas["SessionUpdate"] & Abortable): Promise<Schemas["SessionPublic"]> {
+    return this.transport.json({ method: "PATCH", path: "/v1/sessions/{id}", ids: [id], besideBody: [] }, fields);
+  }
+
+  /**
+   * `DELETE /v1/sessions/{id}`. Cancels its run, and erases its content wherever that was copied, for good. Usage
+   * and the ledger stay. False means that it goes on in the background.
+   */
+  delete(id: string, fields?: Abortable): Promise<boolean> {
+    return this.transport.isDone({ method: "DELETE", path: "/v1/sessions/{id}", ids: [id] }, fields);
+  }
+
+  /**
+   * `GET /v1/sessions/{id}/export`. The whole transcript as a file: `{session, messages}` in JSON, or Markdown for
+   * a reader.
+   */
+  export(id: string, fields?: Query<"export_session"> & Abortable): Promise<Uint8Array> {
+    return this.transport.bytes({ method: "GET", path: "/v1/sessions/{id}/export", ids: [id], accept: "application/octet-stream" }, fields);
+  }
+
   /** `GET /v1/sessions/{id}/messages`. */
   messages(id: string, fields?: ListQuery<"list_messages"> & Abortable): Pager<Schemas["MessagePage"]> {
     return this.transport.list({ method: "GET", path: "/v1/sessions/{id}/messages", ids: [id] }, fields);

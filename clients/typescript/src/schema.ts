@@ -987,6 +987,25 @@ export interface paths {
             cookie?: never;
         };
         get: operations["get_session"];
+        /**
+         * Delete Session
+         * @description Cancels its run, and erases its content wherever that was copied, for good. Usage and the ledger stay.
+         */
+        delete: operations["delete_session"];
+        patch: operations["update_session"];
+    };
+    "/v1/sessions/{id}/export": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Export Session
+         * @description The whole transcript as a file: `{session, messages}` in JSON, or Markdown for a reader.
+         */
+        get: operations["export_session"];
     };
     "/v1/sessions/{id}/messages": {
         parameters: {
@@ -2502,6 +2521,41 @@ export interface components {
             wait_for_task?: boolean;
         };
         /**
+         * CallErased
+         * @description Stands in for a user's last event, if that was about a call outside a run whose content has expired.
+         */
+        CallErased: {
+            call_id: string;
+        };
+        CallErasedEvent: {
+            id: string;
+            /**
+             * Created At
+             * Format: date-time
+             */
+            created_at: string;
+            /**
+             * User
+             * @description Null in a webhook about a team or the deployment.
+             */
+            user: string | null;
+            team: string | null;
+            run_id: string | null;
+            session_id: string | null;
+            metadata: {
+                [key: string]: string;
+            };
+            origin: {
+                [key: string]: string | null;
+            } | null;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "call.erased";
+            data: components["schemas"]["CallErased"];
+        };
+        /**
          * CallFinished
          * @description A call outside a run has ended. It comes again if a late reply replaces `unknown`.
          *
@@ -2598,6 +2652,11 @@ export interface components {
             parent_call_id: string | null;
             attempts: number;
             finished_at: string | null;
+            /**
+             * Erased At
+             * @description When retention blanked its arguments, result and error.
+             */
+            erased_at: string | null;
             metadata: {
                 [key: string]: string;
             };
@@ -5807,6 +5866,39 @@ export interface components {
                 [key: string]: string;
             };
         };
+        /**
+         * SessionErased
+         * @description A session was deleted or has expired. Its runs are gone, with their events, so `run.finished` may never come.
+         */
+        SessionErased: Record<string, never>;
+        SessionErasedEvent: {
+            id: string;
+            /**
+             * Created At
+             * Format: date-time
+             */
+            created_at: string;
+            /**
+             * User
+             * @description Null in a webhook about a team or the deployment.
+             */
+            user: string | null;
+            team: string | null;
+            run_id: string | null;
+            session_id: string | null;
+            metadata: {
+                [key: string]: string;
+            };
+            origin: {
+                [key: string]: string | null;
+            } | null;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "session.erased";
+            data: components["schemas"]["SessionErased"];
+        };
         SessionPage: {
             data: components["schemas"]["SessionPublic"][];
             next_cursor: string | null;
@@ -5833,11 +5925,17 @@ export interface components {
             /**
              * Updated At
              * Format: date-time
+             * @description When its latest run started or ended.
              */
             updated_at: string;
             metadata: {
                 [key: string]: string;
             };
+            /** @description In a search, unless only the title matches. */
+            snippet: components["schemas"]["Snippet"] | null;
+        };
+        SessionUpdate: {
+            title: string;
         };
         SetAside: {
             name: string;
@@ -5984,6 +6082,27 @@ export interface components {
             tool: string | null;
             code: string;
             detail: string;
+        };
+        Snippet: {
+            /**
+             * Position
+             * @description Of the message that it is from.
+             */
+            position: number;
+            /**
+             * Role
+             * @enum {string}
+             */
+            role: "user" | "assistant";
+            /**
+             * Parts
+             * @description Plain text. Joined, they are the passage.
+             */
+            parts: components["schemas"]["SnippetPart"][];
+        };
+        SnippetPart: {
+            text: string;
+            is_match: boolean;
         };
         Statement: {
             step: number;
@@ -7008,7 +7127,7 @@ export interface components {
              * @enum {string}
              */
             format: "json" | "slack";
-            types: ("approval.requested" | "approval.decided" | "call.finished" | "run.waiting" | "run.finished" | "connection.needs_authorization" | "tool.changed" | "quota.warning" | "quota.reached")[] | null;
+            types: ("approval.requested" | "approval.decided" | "call.finished" | "run.waiting" | "run.finished" | "session.erased" | "connection.needs_authorization" | "tool.changed" | "quota.warning" | "quota.reached")[] | null;
             disabled: boolean;
             disabled_reason: string | null;
             old_secret_expires_at: string | null;
@@ -7031,7 +7150,7 @@ export interface components {
              * Types
              * @description Null for every type, later releases' too. For Slack, those that need a person.
              */
-            types?: ("approval.requested" | "approval.decided" | "call.finished" | "run.waiting" | "run.finished" | "connection.needs_authorization" | "tool.changed" | "quota.warning" | "quota.reached")[] | null;
+            types?: ("approval.requested" | "approval.decided" | "call.finished" | "run.waiting" | "run.finished" | "session.erased" | "connection.needs_authorization" | "tool.changed" | "quota.warning" | "quota.reached")[] | null;
             /**
              * Team
              * @description Only this team's events.
@@ -7063,7 +7182,7 @@ export interface components {
              * @enum {string}
              */
             format: "json" | "slack";
-            types: ("approval.requested" | "approval.decided" | "call.finished" | "run.waiting" | "run.finished" | "connection.needs_authorization" | "tool.changed" | "quota.warning" | "quota.reached")[] | null;
+            types: ("approval.requested" | "approval.decided" | "call.finished" | "run.waiting" | "run.finished" | "session.erased" | "connection.needs_authorization" | "tool.changed" | "quota.warning" | "quota.reached")[] | null;
             disabled: boolean;
             disabled_reason: string | null;
             old_secret_expires_at: string | null;
@@ -7103,7 +7222,7 @@ export interface components {
              * @enum {string}
              */
             format: "json" | "slack";
-            types: ("approval.requested" | "approval.decided" | "call.finished" | "run.waiting" | "run.finished" | "connection.needs_authorization" | "tool.changed" | "quota.warning" | "quota.reached")[] | null;
+            types: ("approval.requested" | "approval.decided" | "call.finished" | "run.waiting" | "run.finished" | "session.erased" | "connection.needs_authorization" | "tool.changed" | "quota.warning" | "quota.reached")[] | null;
             disabled: boolean;
             disabled_reason: string | null;
             old_secret_expires_at: string | null;
@@ -7158,7 +7277,7 @@ export interface components {
             url?: string | null;
             description?: string | null;
             format?: ("json" | "slack") | null;
-            types?: ("approval.requested" | "approval.decided" | "call.finished" | "run.waiting" | "run.finished" | "connection.needs_authorization" | "tool.changed" | "quota.warning" | "quota.reached")[] | null;
+            types?: ("approval.requested" | "approval.decided" | "call.finished" | "run.waiting" | "run.finished" | "session.erased" | "connection.needs_authorization" | "tool.changed" | "quota.warning" | "quota.reached")[] | null;
             team?: string | null;
             disabled?: boolean | null;
         };
@@ -7187,7 +7306,7 @@ export interface components {
              * @enum {string}
              */
             format: "json" | "slack";
-            types: ("approval.requested" | "approval.decided" | "call.finished" | "run.waiting" | "run.finished" | "connection.needs_authorization" | "tool.changed" | "quota.warning" | "quota.reached")[] | null;
+            types: ("approval.requested" | "approval.decided" | "call.finished" | "run.waiting" | "run.finished" | "session.erased" | "connection.needs_authorization" | "tool.changed" | "quota.warning" | "quota.reached")[] | null;
             disabled: boolean;
             disabled_reason: string | null;
             old_secret_expires_at: string | null;
@@ -7197,7 +7316,7 @@ export interface components {
              */
             secret: string;
         };
-        Event: components["schemas"]["ToolChangedEvent"] | components["schemas"]["ConnectionNeedsAuthorizationEvent"] | components["schemas"]["QuotaWarningEvent"] | components["schemas"]["QuotaReachedEvent"] | components["schemas"]["ToolStartedEvent"] | components["schemas"]["ToolProgressEvent"] | components["schemas"]["ToolResultEvent"] | components["schemas"]["ApprovalRequestedEvent"] | components["schemas"]["ApprovalDecidedEvent"] | components["schemas"]["ApprovalFinishedEvent"] | components["schemas"]["CallFinishedEvent"] | components["schemas"]["RunWaitingEvent"] | components["schemas"]["RunStartedEvent"] | components["schemas"]["MessageCompletedEvent"] | components["schemas"]["RetryEvent"] | components["schemas"]["RunSteeredEvent"] | components["schemas"]["RunFinishedEvent"] | components["schemas"]["TextSnapshotEvent"] | components["schemas"]["TextDeltaEvent"] | components["schemas"]["ThinkingDeltaEvent"] | components["schemas"]["ToolCallDeltaEvent"] | components["schemas"]["ChildStartedEvent"] | components["schemas"]["ChildFinishedEvent"] | components["schemas"]["WebhookTestEvent"] | components["schemas"]["HistoryErasedEvent"] | components["schemas"]["CompactionDoneEvent"];
+        Event: components["schemas"]["ToolChangedEvent"] | components["schemas"]["ConnectionNeedsAuthorizationEvent"] | components["schemas"]["QuotaWarningEvent"] | components["schemas"]["QuotaReachedEvent"] | components["schemas"]["ToolStartedEvent"] | components["schemas"]["ToolProgressEvent"] | components["schemas"]["ToolResultEvent"] | components["schemas"]["ApprovalRequestedEvent"] | components["schemas"]["ApprovalDecidedEvent"] | components["schemas"]["ApprovalFinishedEvent"] | components["schemas"]["CallFinishedEvent"] | components["schemas"]["RunWaitingEvent"] | components["schemas"]["RunStartedEvent"] | components["schemas"]["MessageCompletedEvent"] | components["schemas"]["RetryEvent"] | components["schemas"]["RunSteeredEvent"] | components["schemas"]["RunFinishedEvent"] | components["schemas"]["TextSnapshotEvent"] | components["schemas"]["TextDeltaEvent"] | components["schemas"]["ThinkingDeltaEvent"] | components["schemas"]["ToolCallDeltaEvent"] | components["schemas"]["ChildStartedEvent"] | components["schemas"]["ChildFinishedEvent"] | components["schemas"]["WebhookTestEvent"] | components["schemas"]["HistoryErasedEvent"] | components["schemas"]["SessionErasedEvent"] | components["schemas"]["CallErasedEvent"] | components["schemas"]["CompactionDoneEvent"];
         /**
          * ProblemDocument
          * @description Every error. Match on `code`, and show `detail`. Some codes bring more fields.
@@ -9942,6 +10061,10 @@ export interface operations {
             query?: {
                 /** @description Of its latest run. */
                 status?: ("queued" | "running" | "awaiting_approval" | "awaiting_authorization" | "awaiting_input" | "awaiting_children" | "completed" | "failed" | "cancelled" | "budget_exceeded") | null;
+                /** @description Words that must all be in its title or messages. */
+                q?: string;
+                /** @description The latest comes first. */
+                order?: "created" | "updated";
                 user?: string | null;
                 team?: string | null;
                 limit?: number;
@@ -10012,6 +10135,83 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["SessionPublic"];
+                };
+            };
+        };
+    };
+    delete_session: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description It goes on in the background. */
+            202: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description Successful Response */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+        };
+    };
+    update_session: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["SessionUpdate"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SessionPublic"];
+                };
+            };
+        };
+    };
+    export_session: {
+        parameters: {
+            query?: {
+                format?: "json" | "markdown";
+            };
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/octet-stream": string;
                 };
             };
         };

@@ -24,6 +24,7 @@ export const SENTENCES: Record<string, string> = {
   commit_unclear: "This may or may not have been saved. Try again without changing anything.",
   rate_limited: "You have made too many requests. Wait a minute, and try again.",
   query_timeout: "That took too long. Choose a shorter period, or add a filter.",
+  search_not_ready: "The sessions are still being prepared for search. Try again in a minute.",
   invalid_cursor: "This list has changed. Reload the page.",
   cross_site_request: "This page is not at the service's own address. Open it there, and try again.",
   ...same(
@@ -125,7 +126,8 @@ export const SENTENCES: Record<string, string> = {
     `agent_busy agent_not_allowed cancelled compaction_failed file_changed file_too_large images_unsupported interrupted
      invalid_agent invalid_image invalid_output invalid_path invalid_schedule invalid_sharing invalid_skill invalid_upload
      memory_full model_refused nothing_to_compact operator_skill output_cut_short output_incomplete override_not_allowed
-     path_taken private_dependency run_finished schedule_busy session_busy session_of_other_team shared_dependency
+     path_taken private_dependency run_finished schedule_busy session_busy session_of_other_team
+     session_of_sub_agent shared_dependency
      skill_changed skill_gone skill_too_large summary_rejected thinking_ignored too_many_agents too_many_messages
      too_many_schedules too_many_skills transform_failed unknown_model unknown_skill unusable_schema window_assumed
      workspace_full`,

@@ -8,6 +8,11 @@ export function store(key: string, value: unknown): void {
   }
 }
 
+/** Removes every value whose key ends with this id. */
+export function forgetStored(id: string): void {
+  for (const key of Object.keys(sessionStorage)) if (key.endsWith(`.${id}`)) sessionStorage.removeItem(key);
+}
+
 /** State that outlives a reload of this tab. */
 export function useStored<T>(key: string, initial: T): [T, (value: T) => void] {
   const [value, setValue] = useState<T>(

@@ -4,6 +4,7 @@ import { unmask } from "@/lib/json";
 import { useSubpath } from "@/lib/location";
 import { NotFound } from "@/shell/fallbacks";
 import { Status } from "@/ui/badge";
+import { Notice } from "@/ui/notice";
 import { Facts, Page, Section } from "@/ui/page";
 import { Loaded } from "@/ui/states";
 import { Time } from "@/ui/time";
@@ -34,10 +35,14 @@ function CallPage({ id }: { id: string }) {
 function Details({ call }: { call: Schemas["CallPublic"] }) {
   return (
     <>
-      <div className="card p-4">
-        <Arguments values={call.arguments} />
-      </div>
-      {call.finished_at && (
+      {call.erased_at ? (
+        <Notice>Its arguments and result were erased, since it is older than the retention period.</Notice>
+      ) : (
+        <div className="card p-4">
+          <Arguments values={call.arguments} />
+        </div>
+      )}
+      {call.finished_at && !call.erased_at && (
         <Section title="Result">
           <Outcome call={call} />
         </Section>
@@ -46,7 +51,7 @@ function Details({ call }: { call: Schemas["CallPublic"] }) {
         facts={{
           For: <Person withId user={call.user} team={call.team} />,
           Made: <Time at={call.created_at} />,
-          Approval: call.approval_id && (
+          Approval: call.approval_id && !call.erased_at && (
             <Link to={`/approvals/details/${call.approval_id}`} className="link">
               Open it
             </Link>

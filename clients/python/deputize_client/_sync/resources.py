@@ -1055,6 +1055,8 @@ class Sessions(Resource):
             "budget_exceeded",
         ]
         | None = None,
+        q: str | None = None,
+        order: Literal["created", "updated"] | None = None,
         user: str | None = None,
         team: str | None = None,
         page_size: int | None = None,
@@ -1067,6 +1069,8 @@ class Sessions(Resource):
             "/v1/sessions",
             query={
                 "status": status,
+                "q": q,
+                "order": order,
                 "user": user,
                 "team": team,
                 "limit": page_size,
@@ -1080,6 +1084,25 @@ class Sessions(Resource):
         """`GET /v1/sessions/{id}`."""
         request = Request("GET", fill_path("/v1/sessions/{id}", id))
         return self._transport.fetch(request, types.SessionPublic)
+
+    def update(self, id: str, /, **fields: Unpack[params.SessionUpdate]) -> types.SessionPublic:
+        """`PATCH /v1/sessions/{id}`."""
+        request = Request("PATCH", fill_path("/v1/sessions/{id}", id), body=fields)
+        return self._transport.fetch(request, types.SessionPublic)
+
+    def delete(self, id: str, /) -> bool:
+        """`DELETE /v1/sessions/{id}`. Cancels its run, and erases its content wherever that was copied, for good.
+        Usage and the ledger stay. False means that it goes on in the background.
+        """
+        request = Request("DELETE", fill_path("/v1/sessions/{id}", id), accept=None)
+        return (self._transport.send(request)).status_code == 204
+
+    def export(self, id: str, /) -> bytes:
+        """`GET /v1/sessions/{id}/export`. The whole transcript as a file: `{session, messages}` in JSON, or
+        Markdown for a reader.
+        """
+        request = Request("GET", fill_path("/v1/sessions/{id}/export", id), accept="application/octet-stream")
+        return (self._transport.send(request)).content
 
     def messages(
         self,

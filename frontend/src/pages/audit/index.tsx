@@ -34,6 +34,7 @@ const COMMON_KINDS = [
   "rule.deleted",
   "run.finished",
   "run.started",
+  "session.erased",
   "tool.changed",
   "user.changed",
   "user.erased",

@@ -21,7 +21,9 @@ function Overview() {
   const connections = api.useQuery("get", "/v1/connections", {
     params: { query: { user: isAnyAdmin ? user : undefined, status: "connected", limit: 1 } },
   });
-  const sessions = api.useQuery("get", "/v1/sessions", { params: { query: { user, limit: RECENT } } });
+  const sessions = api.useQuery("get", "/v1/sessions", {
+    params: { query: { user, order: "updated", limit: RECENT } },
+  });
   const approved = api.useQuery("get", "/v1/approvals", { params: { query: { user, status: "approved", limit: 1 } } });
   if (!connections.data || !sessions.data || !approved.data) {
     const failed = [connections, sessions, approved].find(({ error }) => error);

@@ -1,7 +1,7 @@
-import { Link } from "@tanstack/react-router";
+import { Link, useNavigate } from "@tanstack/react-router";
 import { ChevronLeft, FolderOpen, FoldVertical } from "lucide-react";
 import { useEffect, useRef, useState } from "react";
-import { api, refresh, type Schemas } from "@/api/client";
+import { api, hasStatus, refresh, type Schemas } from "@/api/client";
 import { useRows } from "@/api/paged";
 import { useViewer } from "@/api/viewer";
 import { compact, count } from "@/lib/format";
@@ -12,6 +12,7 @@ import { Page, useTitle } from "@/ui/page";
 import { Progress } from "@/ui/progress";
 import { Loaded } from "@/ui/states";
 import { Waiting } from "@/work/waiting";
+import { titleOf, useSessionActions } from "./actions";
 import { type Conversation, useConversation } from "./conversation";
 import { costOf } from "./cost";
 import { useDraft } from "./draft";
@@ -23,10 +24,15 @@ type Session = Schemas["SessionPublic"];
 
 export function SessionPage({ id }: { id: string }) {
   const query = api.useQuery("get", "/v1/sessions/{id}", { params: { path: { id } } });
-  if (query.data) return <Thread session={query.data} />;
+  const isDeleted = hasStatus(query.error, 404);
+  if (query.data && !isDeleted) return <Thread session={query.data} />;
   return (
     <Page narrow title="Session" back={{ to: "/sessions", label: "Sessions" }}>
-      <Loaded query={query}>{() => null}</Loaded>
+      {isDeleted ? (
+        <Notice>This session has been deleted, or is not yours to see.</Notice>
+      ) : (
+        <Loaded query={query}>{() => null}</Loaded>
+      )}
     </Page>
   );
 }
@@ -94,7 +100,9 @@ function Thread({ session }: { session: Session }) {
 function Header({ session, conversation }: { session: Session; conversation: Conversation }) {
   const { id, context, parent_run_id } = session;
   const { latest, active, runs } = conversation;
-  const title = session.title ?? "Untitled session";
+  const title = titleOf(session);
+  const navigate = useNavigate();
+  const actions = useSessionActions(() => navigate({ to: "/sessions", replace: true, ignoreBlocker: true }));
   const params = { path: { id } };
   const [showsFiles, setShowsFiles] = useState(false);
   const shorten = api.useMutation("post", "/v1/sessions/{id}/compact", { onSuccess: () => refresh("/v1/runs") });
@@ -135,8 +143,10 @@ function Header({ session, conversation }: { session: Session; conversation: Con
               onClick={() => shorten.mutate({ params, body: {} })}
             />
           )}
+          {actions.menu(session)}
         </div>
       </div>
+      {actions.dialog}
       {showsFiles && <FilesDialog sessionId={id} mayUpload={mayAct} onClose={() => setShowsFiles(false)} />}
     </header>
   );

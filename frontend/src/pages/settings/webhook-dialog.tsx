@@ -16,6 +16,7 @@ const EVENTS: Record<EventType, string> = {
   "call.finished": "A call outside a run has ended.",
   "run.waiting": "A run waits for a person.",
   "run.finished": "A run has ended.",
+  "session.erased": "A session was deleted, or has expired.",
   "connection.needs_authorization": "A user must reconnect.",
   "tool.changed": "A server has changed a tool.",
   "quota.warning": "A quota is nearly used.",

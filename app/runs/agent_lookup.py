@@ -4,10 +4,10 @@ A name means a user's own agent, or else their team's, or else the one that is s
 """
 
 import re
-from collections.abc import Collection
-from typing import get_args
+from collections.abc import Collection, Sequence
+from typing import cast, get_args
 
-from sqlalchemy import String, update
+from sqlalchemy import ColumnElement, String, update
 from sqlmodel import Session, col, select
 
 from app.auth.models import User
@@ -32,11 +32,19 @@ _IS_USABLE = Condition(
 )
 NOUNS: dict[ReferenceField, str] = {"sub_agents": "agent", "skills": "skill"}
 
+BoundNames = dict[ReferenceField, dict[str, str | None]]
+"""For each list, the id that each of its names means."""
+
 
 def look_up(session: Session, audience: Audience, name_or_id: str) -> Agent | None:
     column, scopes = Agent.id if ID.fullmatch(name_or_id) else Agent.name, audience.scopes(SHARED)
     found = session.exec(select(Agent).where(col(Agent.scope).in_(scopes), column == name_or_id)).all()
     return min(found, key=lambda agent: scopes.index(agent.scope), default=None)
+
+
+def visible_to(principal: Principal) -> ColumnElement[bool]:
+    visible = principal.owns(Agent) | col(Agent.scope).in_(Audience.of_team(principal.team).scopes(SHARED))
+    return visible if principal.agents is None else visible & col(Agent.id).in_(principal.agents)
 
 
 def look_up_again(session: Session, audience: Audience, name_or_id: str, earlier: AgentRef | None) -> Agent | None:
@@ -81,12 +89,24 @@ def is_usable(owner: Owner, id: str) -> Expected:
 
 
 def references_of(session: Session, agent: Agent) -> dict[ReferenceField, References]:
-    rows = session.exec(select(AgentReference).where(AgentReference.agent_id == agent.id)).all()
+    return as_references(agent, bound_names(session, [agent])[agent.id])
+
+
+def bound_names(session: Session, agents: Sequence[Agent]) -> dict[str, BoundNames]:
+    """By agent id, for their live versions."""
+    bound: dict[str, BoundNames] = {agent.id: {field: {} for field in REFERENCE_FIELDS} for agent in agents}
+    if ids := [agent.id for agent in agents if any(map(agent.fields.get, REFERENCE_FIELDS))]:
+        for row in session.exec(select(AgentReference).where(col(AgentReference.agent_id).in_(ids))):
+            bound[row.agent_id][cast(ReferenceField, row.field)][row.name] = row.target_id
+    return bound
+
+
+def as_references(agent: Agent, bound: BoundNames) -> dict[ReferenceField, References]:
     return {
         field: References(
             shared=agent.user_id is None,
             team_id=None if agent.user_id else agent.team_id,
-            ids={row.name: row.target_id for row in rows if row.field == field and row.target_id},
+            ids={name: id for name, id in bound.get(field, {}).items() if id},
         )
         for field in REFERENCE_FIELDS
     }
@@ -98,7 +118,7 @@ def audience_of(references: References, user: Audience) -> Audience:
 
 
 def bind_unbound_references(tx: Transaction, field: ReferenceField, name: str, id: str, audience: Audience) -> None:
-    """An agent may name something before it exists. The name then means the first that the agent's users can use."""
+    """A stored agent may name something that never existed. The name then means the first that its users can use."""
     unbound = update(AgentReference).filter_by(field=field, name=name, target_id=None)
     if audience.user_id:
         unbound = unbound.filter_by(user_id=audience.user_id)
@@ -131,7 +151,7 @@ def reference_not_found(field: ReferenceField, name: str, references: References
         )
     else:
         detail = f"There is no {'shared ' if references.shared else ''}{noun} `{name}`. GET /v1/{noun}s lists them."
-    return Invalid(f"unknown_{noun}", detail)
+    return Invalid(f"unknown_{noun}", detail, name=name)
 
 
 def require_agent(principal: Principal, agent_id: str | None) -> None:

@@ -15,6 +15,7 @@ from app.work.models import Work, work_indexes
 
 ENTRY_FORMAT = 1
 UNFINISHED_RUN = (*UNFINISHED, "awaiting_children")
+FAILED_RUN = ("failed", "budget_exceeded")
 EVERYONE = "everyone"
 SHARED = "shared"
 _IS_UNINDEXED = text("unindexed_change IS NOT NULL")
@@ -162,6 +163,7 @@ class Run(RunData, table=True):
         *work_indexes("runs"),
         *(Index(None, column, "id") for column in ("session_id", "agent", "model")),
         Index(None, "agent", "status", "id"),
+        where_set("runs", "agent_id", "agent_version"),
         where_set("runs", "parent_run_id"),
         where_set("runs", "root_run_id"),
     )
@@ -261,10 +263,16 @@ class Agent(Owned, table=True):
     name: str
     description: str = Field(sa_type=FreeText)
     version: int = 1
+    """The live one. A rollback lowers it."""
+    last_version: int = Field(default=1, sa_column_kwargs={"server_default": "1"})
+    """The highest number that it has had, so that no number means two versions."""
+    draft_version: int | None = None
+    """The draft that the next draft builds on, until it is published or discarded."""
     fields: dict[str, Any] = Field(sa_type=JsonText)
     """The agent fields that were given. The rest take their defaults when a run starts."""
     rules: list[dict[str, Any]] = Field(default_factory=list, sa_type=JsonText)
     rule_ids: list[str] = Field(default_factory=list, sa_type=JsonText)
+    """The stored rule for each of `rules`, in order. One may have been deleted by itself since."""
     names_versions: dict[str, dict[str, Any]] | None = Field(default=None, sa_type=JsonText)
     """For each entry of each tool list, the version of the user's connection names that it was written in."""
     updated_at: datetime
@@ -283,6 +291,11 @@ class AgentVersion(Row, table=True):
     version: int
     definition: dict[str, Any] = Field(sa_type=JsonText)
     """The agent's `description`, `fields` and `rules` as they then were."""
+    bindings: dict[str, Any] | None = Field(default=None, sa_type=JsonText)
+    """What its names meant: its `names_versions` and `references`. None for a version from before these were kept."""
+    draft: bool = Field(default=False, sa_column_kwargs={"server_default": false()})
+    """Whether it has never been live."""
+    based_on: int | None = None
 
 
 class AgentReference(Row, table=True):
@@ -296,7 +309,7 @@ class AgentReference(Row, table=True):
     field: str
     name: str = Field(index=True)
     target_id: str | None = None
-    """None until something has the name. It stays set when the target is deleted."""
+    """None if it was stored while nothing had the name, until something does. It outlives the target."""
 
 
 class Schedule(Owned, table=True):
@@ -304,13 +317,14 @@ class Schedule(Owned, table=True):
     __table_args__ = (
         Index(None, "user_id", "id"),
         where_set("schedules", "team_id", "id"),
-        where_set("schedules", "next_run_at"),
+        *(where_set("schedules", column) for column in ("next_run_at", "agent_id", "recheck_at")),
     )
 
     name: str | None = None
     agent: str
     agent_id: str | None = None
     """None where the agent was deleted before schedules had ids."""
+    agent_version: int | None = None
     cron: str
     tz: str
     request: dict[str, Any] = Field(sa_type=JsonText)
@@ -322,6 +336,10 @@ class Schedule(Owned, table=True):
     """None while it is paused."""
     last_run_id: str | None = None
     last_tick: dict[str, Any] | None = Field(default=None, sa_type=JsonText)
+    problem: dict[str, str] | None = Field(default=None, sa_type=JsonText)
+    """Why no run could start, at the last tick or check."""
+    recheck_at: datetime | None = None
+    """From when `problem` may be out of date."""
 
 
 class Thread(Row, table=True):

@@ -1,6 +1,7 @@
 """Checks the plan and input of a new run, and fills the placeholders in its instructions."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 
 from app.agent.results import clean_text, fit_image
@@ -13,7 +14,11 @@ from app.runs.deps import RunServices
 from app.runs.execution import Feature
 from app.runs.schemas import AgentFields, Input, Plan, TextPart
 
-_PLACEHOLDER = re.compile(r"\{(\{[A-Za-z_][A-Za-z0-9_]*\})\}|\{([A-Za-z_][A-Za-z0-9_]*)\}")
+_NAME = "[A-Za-z_][A-Za-z0-9_]*"
+_NEAR_NAME = r"[^\W\d][\w\u0300-\u036f .-]{0,63}"
+_PLACEHOLDER = re.compile(rf"\{{(\{{{_NAME}\}})\}}|\{{({_NAME})\}}|(?<!\{{)\{{({_NEAR_NAME})\}}")
+"""Its groups are an escaped placeholder, a placeholder's name, and text such as `{order-id}` that looks like one."""
+_MAX_NEAR_PLACEHOLDERS = 10
 
 
 async def check(services: RunServices, owner: Owner, plan: Plan, features: Iterable[type[Feature]]) -> None:
@@ -22,14 +27,18 @@ async def check(services: RunServices, owner: Owner, plan: Plan, features: Itera
     await check_output(services, owner.user_id, plan)
     for model in (plan.model, *plan.fallback_models):
         providers.choose(model, access.team_keys)
-        if plan.budget.cost_usd and not providers.prices.is_priced(model):
-            raise Invalid(
-                "unpriced_model",
-                f"The price of `{model}` is unknown, so a cost budget cannot be kept. "
-                "Give it a price in the operator's file, or use a budget in tokens.",
-            )
+        check_price(services, model, plan)
     for feature in features:
         await feature.check(services, owner, plan)
+
+
+def check_price(services: RunServices, model: str, fields: AgentFields) -> None:
+    if fields.budget.cost_usd and not services.providers.prices.is_priced(model):
+        raise Invalid(
+            "unpriced_model",
+            f"The price of `{model}` is unknown, so a cost budget cannot be kept. "
+            "Give it a price in the operator's file, or use a budget in tokens.",
+        )
 
 
 async def check_output(services: RunServices, user_id: str | None, fields: AgentFields) -> None:
@@ -71,16 +80,31 @@ def placeholder_names(template: str) -> list[str]:
     return list(dict.fromkeys(match[2] for match in _PLACEHOLDER.finditer(template) if match[2]))
 
 
+def near_placeholders(template: str) -> dict[str, str]:
+    """The first few texts in braces that are no placeholders but look like them, each with a name that would be one."""
+    names = dict.fromkeys(match[3] for match in _PLACEHOLDER.finditer(template) if match[3])
+    return {name: _as_placeholder(name) for name in list(names)[:_MAX_NEAR_PLACEHOLDERS]}
+
+
+def _as_placeholder(text: str) -> str:
+    name = re.sub(r"[ .-]+", "_", unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode().strip())
+    return name if re.fullmatch(_NAME, name) else "name"
+
+
 def fill_placeholders(template: str, variables: Mapping[str, str], *, limit: int) -> str:
-    """Replaces `{name}` in one pass, so braces in a value stay text. `{{name}}` gives a literal `{name}`."""
+    """Replaces `{name}` in one pass, so braces in a value stay text. `{{name}}` gives a literal `{name}`.
+
+    Text such as `{order-id}` is replaced only if `variables` has it.
+    """
     if missing := [name for name in placeholder_names(template) if name not in variables]:
         raise Invalid(
             "missing_variable",
             f"The instructions need {', '.join(f'`{name}`' for name in missing[:20])}. Give each in `variables`, "
             f"or write `{{{{{missing[0]}}}}}` in the instructions for the text itself.",
+            names=missing[:20],
         )
-    if sum(len(variables[match[2]]) for match in _PLACEHOLDER.finditer(template) if match[2]) > limit:
+    if sum(len(variables.get(match[2] or match[3], "")) for match in _PLACEHOLDER.finditer(template)) > limit:
         raise TooLarge(
             "body_too_large", f"Filled in, the instructions are over {limit:,} bytes. Send shorter variables."
         )
-    return _PLACEHOLDER.sub(lambda match: match[1] or variables[match[2]], template)
+    return _PLACEHOLDER.sub(lambda match: match[1] or variables.get(match[2] or match[3], match[0]), template)

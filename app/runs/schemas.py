@@ -27,11 +27,13 @@ RunStatus = Literal[
     "cancelled",
     "budget_exceeded",
 ]
+MAX_VARIABLES = 200
 Variables = Annotated[
-    dict[Label, str], Field(max_length=200, description="Values for the instructions' `{placeholders}`.")
+    dict[Label, str], Field(max_length=MAX_VARIABLES, description="Values for the instructions' `{placeholders}`.")
 ]
 _Patterns = Annotated[list[Label], Field(max_length=1000)]
 MAX_SERVERS = 50
+VersionNumber = Annotated[int, Field(ge=1, lt=2**31)]
 CompactionReason = Literal["threshold", "overflow", "request"]
 
 
@@ -112,6 +114,9 @@ class RunCreate(AgentFields):
     input: Input
     agent: Label | None = Field(
         default=None, description="A saved agent's name or id. Fields given here replace its own."
+    )
+    agent_version: VersionNumber | None = Field(
+        default=None, description="Default: the live one. Only those who may edit the agent can run a draft."
     )
     variables: Variables = {}
     session_id: Label | None = None
@@ -198,6 +203,8 @@ class Plan(AgentFields):
     names_version: int = 0
     """The version of the user's connection names that the run calls its tools by."""
     variables: dict[str, str] = {}
+    warnings: list[dict[str, str]] = []
+    """Those that only accepting the run could find."""
     ancestors: list[Ancestor] = []
     """From the root down."""
     job: str | None = Field(default=None, validation_alias="chore", serialization_alias="chore")
@@ -348,6 +355,9 @@ class SkillPublic(Public):
     shared: bool = Field(description="With its `team` if it has one, or else with everyone.")
     files: list[str]
     version: int = Field(description="Rises with each upload. An operator's skill stays at 1.")
+    hidden_by: str | None = Field(
+        default=None, description="The id of another skill of this name, if the name means that one to the caller."
+    )
     updated_at: datetime
 
 

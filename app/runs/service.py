@@ -1,6 +1,6 @@
 """Starting, showing, steering and cancelling runs."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from functools import cache, partial
 from time import monotonic
@@ -17,7 +17,7 @@ from app.core.db.lists import ListQuery, View, during, equal
 from app.core.db.models import Actor, Owner
 from app.core.db.transaction import UserTransaction
 from app.core.deps import CoreServices
-from app.core.errors import Conflict, Forbidden, NotFound
+from app.core.errors import Conflict, Forbidden, Invalid, NotFound
 from app.core.schemas import Page, Until
 from app.ledger.digests import digest_strings
 from app.llm.estimate import estimate_text
@@ -35,7 +35,7 @@ from app.runs import (
     transcripts,
 )
 from app.runs.agent_lookup import require_agent
-from app.runs.agents import rules
+from app.runs.agents import rules, versions
 from app.runs.audience import Audience
 from app.runs.deps import RunServices
 from app.runs.live_text import fetch_partial_text
@@ -43,7 +43,7 @@ from app.runs.models import Agent, Conversation, Run, RunData
 from app.runs.planning import fill_placeholders
 from app.runs.run_tree import warnings_of
 from app.runs.runner import FEATURES
-from app.runs.schemas import AgentFields, ListNames, Plan, RunCreate, RunPublic, Steer
+from app.runs.schemas import MAX_VARIABLES, AgentFields, ListNames, Plan, RunCreate, RunPublic, Steer
 from app.runs.starting import CheckedRun
 from app.runs.toolbox import check_connections
 from app.usage import meter
@@ -134,7 +134,7 @@ async def list_all(
     *,
     since: datetime | None = None,
     before: datetime | None = None,
-    **wanted: str | None,
+    **wanted: str | int | None,
 ) -> Page[RunPublic]:
     principal.require("runs:read")
     where = [*equal(Run, **wanted), *during(Run, "run", since, before)]
@@ -193,43 +193,71 @@ async def cancel(services: RunServices, principal: Principal, id: str) -> Run:
 
 
 async def authorize(db: Database, principal: Principal, body: RunCreate) -> RunCreate:
-    """Checks a token's limits. Returns the request with its agent's id, so that what was checked is what runs."""
-    agent = await db.read(partial(_requested_agent, principal.acting(), body)) if body.agent else None
+    """Checks a token's limits. Returns the request with its agent's id, so that what was checked is what runs.
+
+    In a session, it also gets the variables that the last run of the same agent had.
+    """
+    agent, variables = await db.read(partial(_requested_agent, principal.acting(), body)) if body.agent else (None, {})
     require_agent(principal, agent.id if agent else None)
-    if principal.agents is not None and (overridden := sorted(body.model_fields_set & set(AgentFields.model_fields))):
+    overridden = body.model_fields_set & set(AgentFields.model_fields)
+    if agent and body.agent_version not in (None, agent.version):
+        overridden.add("agent_version")
+    if principal.agents is not None and overridden:
         raise Forbidden(
-            "override_not_allowed", f"This token cannot change an agent's fields. Leave out `{overridden[0]}`."
+            "override_not_allowed", f"This token cannot change an agent's fields. Leave out `{min(overridden)}`."
         )
-    if body.agent and agent is None:
+    if body.agent is None:
+        if body.agent_version:
+            raise Invalid("invalid_request", "`agent_version` needs `agent`. Name the agent too.")
+        return body
+    if agent is None:
         raise agent_lookup.not_found(body.agent)
-    if agent:
-        await db.read(lambda session: rules.require_right_to_change(session, principal, agent, body.model_fields_set))
-    return body.model_copy(update={"agent": agent.id}) if agent else body
+
+    def require_rights(session: Session) -> None:
+        versions.require_may_run(session, principal, agent, body.agent_version)
+        rules.require_right_to_change(session, principal, agent, body.model_fields_set)
+
+    await db.read(require_rights)
+    inherited = {} if "instructions" in overridden else variables
+    return body.model_copy(update={"agent": agent.id, "variables": inherited | body.variables})
 
 
-def _requested_agent(owner: Owner, body: RunCreate, session: Session) -> Agent | None:
+def _requested_agent(owner: Owner, body: RunCreate, session: Session) -> tuple[Agent | None, dict[str, str]]:
+    """With the variables of the session's last run, if that was a run of the same agent."""
     conversation = None
     if body.session_id:
         conversation = session.exec(select(Conversation).filter_by(id=body.session_id, user_id=owner.user_id)).first()
     latest = session.get(Run, conversation.latest_run_id) if conversation and conversation.latest_run_id else None
     earlier = AgentRef.of(latest.agent, latest.agent_id) if latest else None
-    return agent_lookup.look_up_again(session, Audience.of(owner), body.agent or "", earlier)
+    agent = agent_lookup.look_up_again(session, Audience.of(owner), body.agent or "", earlier)
+    if agent is None or latest is None or latest.agent_id != agent.id:
+        return agent, {}
+    # Each run hands them on, so their number is bounded here too.
+    kept = [(name, value) for name, value in latest.plan.get("variables", {}).items() if name not in body.variables]
+    return agent, dict(kept[: MAX_VARIABLES - len(body.variables)])
 
 
-def _saved_fields(owner: Owner, name_or_id: str, overridden: Collection[str], session: Session) -> dict[str, Any]:
-    agent = agent_lookup.look_up(session, Audience.of(owner), name_or_id)
-    if agent is None:
-        raise agent_lookup.not_found(name_or_id)
-    kept = {
-        field: each for field, each in agent_lookup.references_of(session, agent).items() if field not in overridden
-    }
+def _saved_fields(owner: Owner, body: RunCreate, session: Session) -> dict[str, Any]:
+    live = agent_lookup.look_up(session, Audience.of(owner), body.agent or "")
+    if live is None:
+        raise agent_lookup.not_found(body.agent or "")
+    agent, warnings = live, []
+    if body.agent_version in (None, live.version):
+        references = agent_lookup.references_of(session, live)
+    else:
+        version = versions.usable(session, live, body.agent_version)
+        agent, references = version.agent, agent_lookup.as_references(live, version.references)
+        if agent.rules != rules.in_force(session, [live])[live.id]:
+            detail = f"Version {agent.version} has other rules than the live one, whose rules bind this run."
+            warnings.append({"code": "live_rules", "detail": detail})
     return agent.fields | {
         "agent": agent.name,
         "agent_id": agent.id,
         "agent_version": agent.version,
-        "references": kept,
+        "references": {field: each for field, each in references.items() if field not in body.model_fields_set},
         "list_names": tool_lists.names_of(agent),
         "server_refs": needed_servers.of_agent(agent),
+        "warnings": warnings,
     }
 
 
@@ -237,7 +265,7 @@ async def _plan(services: RunServices, owner: Owner, body: RunCreate, names_vers
     fields = tool_lists.with_origins(body.model_dump(include=body.model_fields_set & set(AgentFields.model_fields)))
     own_lists = {field: ListNames(version=names_version) for field in tool_lists.FIELDS if field in fields}
     if body.agent:
-        fields = await services.db.read(partial(_saved_fields, owner, body.agent, fields.keys())) | fields
+        fields = await services.db.read(partial(_saved_fields, owner, body)) | fields
     fields |= {"list_names": fields.get("list_names", {}) | own_lists, "names_version": names_version}
     # Without variables, a run's own instructions are no template, and may hold any braces.
     if body.variables or (body.agent and "instructions" not in body.model_fields_set):

@@ -95,8 +95,12 @@ def _line(fields: dict[str, Any], key: str) -> str:
     return " ".join(clean_text(value).split())
 
 
+def normalize_name(name: str) -> str:
+    return re.sub(r"[\W_]+", "-", unicodedata.normalize("NFKC", name).lower()).strip("-")
+
+
 def _slug(name: str) -> str:
-    slug = re.sub(r"[\W_]+", "-", unicodedata.normalize("NFKC", name).lower()).strip("-")
+    slug = normalize_name(name)
     if not 0 < len(slug) <= _MAX_NAME:
         raise _invalid(f"SKILL.md needs a `name` of up to {_MAX_NAME} letters, digits and hyphens, like `code-review`.")
     return slug

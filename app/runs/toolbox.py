@@ -189,7 +189,7 @@ def _choose_connections(
     plan: Plan, history: NameHistory, found: Sequence[ToolLists]
 ) -> tuple[dict[str, ToolLists], Toolbox]:
     """The connections to use, in order of their names in this run, and a toolbox with warnings for the rest."""
-    toolbox, usable = Toolbox(names_version=history.version), {}
+    toolbox, usable = Toolbox(names_version=history.version, warnings=[*plan.warnings]), {}
     used = [lists for lists in found if lists.is_used]
     connected = {entry for lists in used if lists.connection.status == "connected" for entry in lists.named_by}
     served = {lists.server for lists in used if lists.connection.status == "connected"}

@@ -135,7 +135,8 @@ class Samples:
         if rest == "import":
             return Sample(body={"markdown": f"---\nname: {self._name()}\n---\nKeep notes."})
         body = {"name": self._name(), "instructions": self._text} | self._sharing
-        return await self._plain(self.user, "/v1/agents", body, rest, {"description": "New."})
+        change = {"version": 1} if rest.endswith("publish") else {"description": "New."}
+        return await self._plain(self.user, "/v1/agents", body, rest, change)
 
     async def _memories(self, method, rest):
         await self.user.run("remember", memory=True)

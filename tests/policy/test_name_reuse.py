@@ -76,7 +76,7 @@ class World:
         shared = self.random.random() < 0.5
         author = self.admin if shared else self.user
         if skill := self.skills.pop(shared, None):
-            await author.delete(f"/v1/skills/{skill[0]}")
+            await author.delete(f"/v1/skills/{skill[0]}?force=true")
             return f"delete skill, shared: {shared}"
         marker = f"skill-{next(self.numbers)}"
         content = f"---\nname: {SKILL_NAME}\ndescription: About {marker}.\n---\nSteps."

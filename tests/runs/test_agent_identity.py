@@ -4,6 +4,7 @@ import secrets
 
 import pytest
 
+from app.runs.models import Agent, AgentReference
 from tests.providers import Call, Say
 from tests.runs.helpers import WRITE, approve_first
 
@@ -22,7 +23,7 @@ async def name(admin):
     for path in ("/v1/agents", "/v1/skills", "/v1/policies"):
         for each in await admin.list(path):
             if each["user"] is None and (each.get("name") or each.get("agent") or "").startswith(name):
-                await admin.delete(f"{path}/{each['id']}")
+                await admin.delete(f"{path}/{each['id']}" + ("" if path == "/v1/policies" else "?force=true"))
 
 
 async def save(client, name, **fields):
@@ -30,8 +31,19 @@ async def save(client, name, **fields):
 
 
 async def replace(client, name, **fields):
-    await client.delete(f"/v1/agents/{name}")
+    await client.delete(f"/v1/agents/{name}?force=true")
     return await save(client, name, **fields)
+
+
+async def name_ahead(service, agent, field, name):
+    """Adds a name that means nothing yet, as version 1 could store."""
+
+    def add(tx):
+        row = tx.get_one(Agent, agent["id"])
+        row.fields = row.fields | {field: [*row.fields.get(field, ()), name]}
+        tx.add(AgentReference(id=f"ref_{row.id}", user_id=row.user_id, agent_id=row.id, field=field, name=name))
+
+    await service.services.db.write(add, lock="test")
 
 
 def skill_text(name, description):
@@ -217,12 +229,14 @@ async def test_no_agent_takes_a_deleted_ones_id_as_its_name(user):
 async def test_a_shared_agents_sub_agents_and_skills_are_never_a_members(admin, user, model, name):
     await save(user, name, instructions="Hers.")
     await save_skill(user, name, "Her skill.")
-    await save(admin, f"{name}-lead", sub_agents=[name], skills=[name])
     await save(admin, f"{name}-all", skills=["*"])
-    assert "no shared" in (await refusal(user, f"{name}-lead"))["detail"]
+    for field in ("sub_agents", "skills"):
+        lead = {"name": f"{name}-lead", "shared": True, field: [name]}
+        assert "no shared" in (await admin.post("/v1/agents", lead, expect=422))["detail"]
 
-    await save(admin, name, instructions="Shared.", skills=[name])
     await save_skill(admin, name, "Shared skill.")
+    await save(admin, name, instructions="Shared.", skills=[name])
+    await save(admin, f"{name}-lead", sub_agents=[name], skills=[name])
 
     told = await child_prompt(user, model, f"{name}-lead", name) + await prompt(user, model, f"{name}-all")
     assert (told.count("Shared."), told.count("Shared skill."), "Her" in told) == (1, 2, False)
@@ -239,7 +253,10 @@ async def test_a_member_keeps_her_skill_when_one_of_that_name_is_shared(admin, u
     await user.post("/v1/skills/upload", content=skill_text(name, "Her next.").encode())
     assert "Her next." in await prompt(user, model, "helper")
 
-    await user.delete(f"/v1/skills/{own['id']}")
+    hidden = {each["id"]: each["hidden_by"] for each in await user.list("/v1/skills") if each["name"] == name}
+    assert hidden == {own["id"]: None, shared["id"]: own["id"]}
+
+    await user.delete(f"/v1/skills/{own['id']}?force=true")
     assert "was deleted" in (await refusal(user, "helper"))["detail"]
     await user.patch("/v1/agents/helper", {"skills": [name]})
     assert "Shared skill." in await prompt(user, model, "helper")
@@ -249,7 +266,8 @@ async def test_an_operators_new_skill_replaces_no_stored_one(deployment, model):
     async with deployment.running() as first:
         await save_skill(first.admin.as_user("ada"), "tone", "Her skill.")
         await save_skill(first.admin, "refunds", "Shared skill.")
-        await save(first.admin.as_user("ada"), "helper", skills=["tone", "refunds", "labels"])
+        helper = await save(first.admin.as_user("ada"), "helper", skills=["tone", "refunds"])
+        await name_ahead(first, helper, "skills", "labels")
     for name in ("tone", "refunds", "labels"):
         (folder := deployment.folder / "skills" / name).mkdir(parents=True)
         (folder / "SKILL.md").write_text(skill_text(name, "From the folder."))
@@ -260,8 +278,8 @@ async def test_an_operators_new_skill_replaces_no_stored_one(deployment, model):
     assert listed == ["- labels: From the folder.", "- refunds: Shared skill.", "- tone: Her skill."]
 
 
-async def test_a_sub_agent_named_ahead_is_the_first_of_that_name_until_the_list_is_saved_again(user, model):
-    await save(user, "lead", sub_agents=["scribe", "lead"])
+async def test_a_sub_agent_named_ahead_is_the_first_of_that_name_until_the_list_is_saved_again(service, user, model):
+    await name_ahead(service, await save(user, "lead", sub_agents=["lead"]), "sub_agents", "scribe")
     await save(user, "scribe", instructions="First.")
     await replace(user, "scribe", instructions="Second.")
     await user.patch("/v1/agents/lead", {"description": "Leads."})

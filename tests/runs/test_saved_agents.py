@@ -50,6 +50,62 @@ async def test_a_run_fills_placeholders_once_and_its_own_fields_win(user, model)
     assert (run["agent"], run["model"], run["budget"]["turns"]) == ("helper", MODELS["openai"], 3)
 
 
+async def test_text_that_only_looks_like_a_placeholder_is_pointed_out_and_filled_if_given(user, model):
+    agent = await user.post("/v1/agents", {"name": "helper", "instructions": "{order-id}, {prénom}, {{order-id}}"})
+    model.script(Say("Hello."))
+
+    await user.run(agent="helper", variables={"order-id": "7"})
+
+    assert [each["detail"].split()[-1] for each in agent["warnings"]] == ["`{order_id}`.", "`{prenom}`."]
+    assert (agent["placeholders"], model.requests[0].instructions) == ([], "7, {prénom}, {{order-id}}")
+
+
+@pytest.mark.parametrize(
+    ("fields", "code"),
+    [
+        ({"skills": ["nothing"]}, "unknown_skill"),
+        ({"sub_agents": ["nobody"]}, "unknown_agent"),
+        ({"model": MODELS["openai-chat"], "budget": {"cost_usd": "1"}}, "unpriced_model"),
+    ],
+)
+async def test_an_agent_that_could_never_run_is_refused(user, fields, code):
+    assert (await user.post("/v1/agents", {"name": "helper", **fields}, expect=422))["code"] == code
+    await user.post("/v1/agents", {"name": "helper"})
+    assert (await user.patch("/v1/agents/helper", fields, expect=422))["code"] == code
+
+
+async def test_what_an_agent_names_is_deleted_only_by_force_and_the_agent_then_says_so(user, model):
+    skill = await user.post("/v1/skills", {"content": "---\nname: code_review\ndescription: Reviews.\n---\nSteps."})
+    child = await user.post("/v1/agents", {"name": "child"})
+    await user.post("/v1/agents", {"name": "lead", "skills": ["code_review"], "sub_agents": ["child", "lead"]})
+    model.script(Say("Hello."))
+    await user.run(agent="lead")
+    assert "- code-review: Reviews." in model.requests[0].instructions
+
+    for path, code in ((f"/v1/skills/{skill['id']}", "skill_in_use"), (f"/v1/agents/{child['id']}", "agent_in_use")):
+        refused = await user.delete(path, expect=409)
+        assert (refused["code"], [each["name"] for each in refused["agents"]]) == (code, ["lead"])
+        await user.delete(f"{path}?force=true")
+
+    warnings = (await user.get("/v1/agents/lead"))["warnings"]
+    assert [each["code"] for each in warnings] == ["unknown_agent", "unknown_skill"]
+    await user.delete("/v1/agents/lead")
+
+
+async def test_a_rule_that_is_deleted_by_itself_leaves_the_agent_until_it_is_saved_again(user):
+    rules = [{"tool": "a.*", "effect": "deny"}, {"tool": "b.*", "effect": "ask"}]
+    await user.post("/v1/agents", {"name": "helper", "rules": rules})
+    [denial] = [each for each in await user.list("/v1/policies") if each["effect"] == "deny"]
+
+    await user.delete(f"/v1/policies/{denial['id']}")
+
+    assert (await user.get("/v1/agents/helper"))["rules"] == (await user.list("/v1/agents"))[0]["rules"] == rules[1:]
+    await user.patch("/v1/agents/helper", {"description": "New."})
+    assert (await user.post("/v1/agents/helper/publish", {"version": 1}))["rules"] == rules[1:]
+    assert (await user.patch("/v1/agents/helper", {"rules": rules}))["rules"] == rules
+    assert len(await user.list("/v1/policies")) == 2
+
+
 async def test_a_run_keeps_the_version_that_it_started_with(user, notes, model):
     await user.post("/v1/agents", {"name": "helper", "instructions": "First.", "ask_user": True})
     model.script(WRITE, Say("Saved."), Say("Again."))

@@ -8,7 +8,17 @@ import pytest
 from tests.accounts.helpers import tables_holding
 from tests.providers import Call, Say
 from tests.runs.helpers import WRITE, approve_first
-from tests.runs.test_agent_identity import ALLOW, DENY, TIMING, child_prompt, effect, prompt, refusal, skill_text
+from tests.runs.test_agent_identity import (
+    ALLOW,
+    DENY,
+    TIMING,
+    child_prompt,
+    effect,
+    name_ahead,
+    prompt,
+    refusal,
+    skill_text,
+)
 from tests.support.client import Client
 
 
@@ -46,7 +56,7 @@ async def name(admin):
     for path in ("/v1/agents", "/v1/skills", "/v1/policies"):
         for each in await admin.list(path):
             if not (each["user"] or each["team"]) and (each.get("name") or each.get("agent") or "").startswith(name):
-                await admin.delete(f"{path}/{each['id']}")
+                await admin.delete(f"{path}/{each['id']}" + ("" if path == "/v1/policies" else "?force=true"))
 
 
 async def save(client, name, expect=None, **fields):
@@ -280,6 +290,7 @@ async def test_a_teams_agent_names_its_own_servers_and_learns_of_no_other_teams(
 async def test_erasing_the_team_erases_its_agents_and_skills_and_what_it_wrote_of_others(service, admin, acme, name):
     secret = secrets.token_hex(8)
     await save_skill(acme.boss, name, secret, shared=True, files={"notes.md": secret})
+    await save_skill(acme.boss, secret, shared=True)
     await save(
         acme.boss, name, shared=True, instructions=secret, skills=[name, secret], rules=[DENY | {"tool": secret}]
     )
@@ -317,8 +328,8 @@ async def test_what_it_depends_on_is_shared_first_and_unshared_last(admin, acme,
     assert "Hers." in await prompt(acme.boss, model, "parent")
 
 
-async def test_a_name_that_is_not_yet_bound_never_means_another_teams(acme, globex, model):
-    await save(acme.key, "parent", shared=True, sub_agents=["child"])
+async def test_a_name_that_is_not_yet_bound_never_means_another_teams(service, acme, globex, model):
+    await name_ahead(service, await save(acme.key, "parent", shared=True), "sub_agents", "child")
     await save(globex.key, "child", shared=True, instructions="Theirs.")
     await save(acme.key, "child", shared=True, instructions="Ours.")
 

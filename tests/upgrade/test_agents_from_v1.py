@@ -43,7 +43,9 @@ async def test_memories_and_schedules_stay_with_their_agents(v1, model):
 
 async def test_a_shared_agent_keeps_its_skill(v1, model):
     admin = (await v1.start()).admin
-    await admin.delete(f"/v1/skills/{v1.manifest['ids']['shared skill']}")
+    path = f"/v1/skills/{v1.manifest['ids']['shared skill']}"
+    assert [each["name"] for each in (await admin.delete(path, expect=409))["agents"]] == ["reader"]
+    await admin.delete(f"{path}?force=true")
     refused = await admin.as_user("bob").post("/v1/runs", {"input": "Go.", "agent": "reader"}, expect=422)
     assert "was deleted" in refused["detail"]
 
@@ -75,7 +77,7 @@ async def test_a_members_skill_can_be_shared_by_their_teams_key(v1):
     key = admin.with_key((await admin.post("/v1/keys", {"team": "acme"}))["key"])
     [skill] = await key.list("/v1/skills", user="bob")
     [everyones] = [each for each in await key.list("/v1/skills") if each["source"] == "shared"]
-    await admin.delete(f"/v1/skills/{everyones['id']}")
+    await admin.delete(f"/v1/skills/{everyones['id']}?force=true")
 
     await key.patch(f"/v1/skills/{skill['id']}", {"shared": True})
 

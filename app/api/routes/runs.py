@@ -14,7 +14,7 @@ from app.runs import service as runs
 from app.runs.agui import service as agui
 from app.runs.agui import streaming
 from app.runs.agui.schemas import RunAgentInput
-from app.runs.schemas import RunCreate, RunPublic, RunStatus, Steer
+from app.runs.schemas import RunCreate, RunPublic, RunStatus, Steer, VersionNumber
 
 router = APIRouter(prefix="/v1", tags=["runs"], route_class=AdmittedRoute)
 
@@ -42,15 +42,17 @@ async def list_runs(
     session_id: str | None = None,
     parent_run_id: str | None = None,
     agent: str | None = None,
+    agent_version: Annotated[VersionNumber | None, Query()] = None,
     model: str | None = None,
     since: Annotated[AwareDatetime | None, Query(alias="from")] = None,
     before: Annotated[AwareDatetime | None, Query(alias="to")] = None,
 ) -> Response:
-    wanted = {
+    wanted: dict[str, str | int | None] = {
         "status": status,
         "session_id": session_id,
         "parent_run_id": parent_run_id,
         "agent": agent,
+        "agent_version": agent_version,
         "model": model,
     }
     return json_reply(await runs.list_all(services, caller, list_query, since=since, before=before, **wanted))

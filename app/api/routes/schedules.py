@@ -5,7 +5,7 @@ from app.api.deps import Caller, Idempotent, MetadataListQueryDep, ServicesDep
 from app.core.schemas import Page
 from app.runs import service as runs
 from app.runs.schedules import service as schedules
-from app.runs.schedules.schemas import ScheduleCreate, SchedulePublic, ScheduleUpdate
+from app.runs.schedules.schemas import ScheduleCreate, ScheduleHealth, SchedulePublic, ScheduleUpdate
 from app.runs.schemas import RunPublic
 
 router = APIRouter(prefix="/v1/schedules", tags=["schedules"], route_class=AdmittedRoute)
@@ -16,24 +16,30 @@ async def create_schedule(
     services: ServicesDep, caller: Caller, idempotent: Idempotent, body: ScheduleCreate
 ) -> SchedulePublic:
     schedules.require_writer(caller)
-    return schedules.show(await idempotent.with_id("sch", lambda id: schedules.create(services, caller, body, id=id)))
+    schedule = await idempotent.with_id("sch", lambda id: schedules.create(services, caller, body, id=id))
+    return await schedules.show(services, caller, schedule.id)
 
 
 @router.get("")
 async def list_schedules(
-    services: ServicesDep, caller: Caller, list_query: MetadataListQueryDep, agent: str | None = None
+    services: ServicesDep,
+    caller: Caller,
+    list_query: MetadataListQueryDep,
+    agent: str | None = None,
+    health: ScheduleHealth | None = None,
 ) -> Page[SchedulePublic]:
-    return await schedules.list_all(services.db, caller, list_query, agent=agent)
+    return await schedules.list_all(services, caller, list_query, agent=agent, with_health=health)
 
 
 @router.get("/{id}")
 async def get_schedule(services: ServicesDep, caller: Caller, id: str) -> SchedulePublic:
-    return schedules.show(await schedules.get(services.db, caller, id))
+    return await schedules.show(services, caller, id)
 
 
 @router.patch("/{id}")
 async def change_schedule(services: ServicesDep, caller: Caller, id: str, body: ScheduleUpdate) -> SchedulePublic:
-    return schedules.show(await schedules.change(services, caller, id, body))
+    await schedules.change(services, caller, id, body)
+    return await schedules.show(services, caller, id)
 
 
 @router.delete("/{id}", status_code=204)

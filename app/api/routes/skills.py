@@ -49,5 +49,6 @@ async def update_skill(services: ServicesDep, caller: Caller, id: str, body: Sha
 
 
 @router.delete("/{id}", status_code=204)
-async def delete_skill(services: ServicesDep, caller: Caller, id: str) -> None:
-    await skills.remove(services, caller, id)
+async def delete_skill(services: ServicesDep, caller: Caller, id: str, force: bool = False) -> None:
+    """Refused while a saved agent names it, unless `force` is set."""
+    await skills.remove(services, caller, id, force=force)

@@ -64,6 +64,16 @@ def replace(sealer: Sealer, tx: Transaction, agent: Agent, terms: Sequence[dict[
     agent.rule_ids = [rule.id for rule in added]
 
 
+def in_force(session: Session, agents: Sequence[Agent]) -> dict[str, list[dict[str, Any]]]:
+    """By agent id, its `rules` without those that were deleted or replaced through /v1/policies."""
+    ids = [id for agent in agents for id in agent.rule_ids]
+    stored = set(session.exec(select(Rule.id).where(col(Rule.id).in_(ids))) if ids else ())
+    return {
+        agent.id: [rule for rule, id in zip(agent.rules, agent.rule_ids, strict=False) if id in stored]
+        for agent in agents
+    }
+
+
 def can_renew(sealer: Sealer, tx: Transaction, agent: Agent) -> bool:
     """Whether a rule has lapsed, and there is a connection of its name again."""
     if agent.user_id is None:
@@ -73,13 +83,16 @@ def can_renew(sealer: Sealer, tx: Transaction, agent: Agent) -> bool:
     return any(not has_lapsed(history, rule.tool, history.version) for rule in lapsed)
 
 
-def require_right_to_change(session: Session, principal: Principal, agent: Agent, fields: Collection[str]) -> None:
+def require_right_to_change(
+    session: Session, principal: Principal, agent: Agent, fields: Collection[str], *, ignored: Collection[str] = ()
+) -> None:
     """An `allow` was given for the agent as it is. Changing its purpose needs the right to approve its calls."""
     if "approvals" in principal.scopes or not (changed := sorted(_PURPOSE_FIELDS.intersection(fields))):
         return
     owner = principal.acting()
     binds = col(Rule.scope).in_([DEPLOYMENT, owner.team_id or DEPLOYMENT, owner.user_id])
-    if session.exec(select(Rule.id).where(binds, Rule.agent_id == agent.id, Rule.effect == "allow")).first():
+    allows = select(Rule.id).where(binds, Rule.agent_id == agent.id, Rule.effect == "allow")
+    if session.exec(allows.where(col(Rule.id).not_in(ignored))).first():
         raise Forbidden(
             "override_not_allowed",
             f"The agent `{agent.name}` has an `allow` rule. Changing its `{changed[0]}` needs the `approvals` scope.",

@@ -6,12 +6,13 @@ from pydantic import BaseModel, Field, StringConstraints
 from app.calls.schemas import WaitSeconds
 from app.core.edits import Edit
 from app.core.schemas import Body, Label, Metadata, Problem, Public
-from app.runs.schemas import Variables
+from app.runs.schemas import RunStatus, Variables, VersionNumber
 from app.usage.periods import TimeZone
 
 Cron = Annotated[Label, Field(description="Five fields, as in `30 9 * * 1-5`, or a short form such as `@daily`.")]
 _InputText = Annotated[str, StringConstraints(pattern=r"\S")]
 OnWait = Literal["wait", "deny"]
+ScheduleHealth = Literal["ok", "waiting", "failing", "paused"]
 
 
 class RunRequest(BaseModel):
@@ -26,7 +27,8 @@ class RunRequest(BaseModel):
 
 class ScheduleCreate(Body, RunRequest):
     name: Label | None = None
-    agent: Label = Field(description="A saved agent's name or id. Each run uses its latest version.")
+    agent: Label = Field(description="A saved agent's name or id.")
+    agent_version: VersionNumber | None = Field(default=None, description="Default: the one that is live at each run.")
     cron: Cron
     tz: TimeZone = "UTC"
     metadata: Metadata = {}
@@ -34,10 +36,11 @@ class ScheduleCreate(Body, RunRequest):
 
 
 class ScheduleUpdate(Edit):
-    """A null clears `name`, `session_id` or `expires_in`."""
+    """A null clears `name`, `agent_version`, `session_id` or `expires_in`."""
 
     name: Label | None = None
     agent: Label | None = None
+    agent_version: VersionNumber | None = Field(default=None, description="Naming another `agent` clears it.")
     cron: Cron | None = None
     tz: TimeZone | None = None
     input: _InputText | None = None
@@ -59,10 +62,16 @@ class SchedulePublic(RunRequest, Public):
     name: str | None
     agent: str
     agent_id: str | None = Field(default=None, description="Only this agent is run, and no later one of the same name.")
+    agent_version: int | None
     cron: str
     tz: str
     metadata: dict[str, str]
     paused: bool
     next_run_at: datetime | None
     last_run_id: str | None
+    last_run_status: RunStatus | None
     last_tick: Tick | None
+    health: ScheduleHealth = Field(
+        description="`failing`: no run can start, or the last one failed. `waiting`: the last run waits for a person."
+    )
+    problem: Problem | None = Field(description="Why no run can start, or else why the last one failed.")

@@ -1,29 +1,31 @@
 """Creating, changing and deleting schedules, and running one on request."""
 
+from functools import partial
 from typing import Any
 
-from sqlmodel import col, func, select
+from sqlmodel import Session, col, func, select
 
 from app.auth.principal import Principal
 from app.core.db.database import Database
-from app.core.db.lists import ListQuery, page
+from app.core.db.lists import ListQuery, View
 from app.core.db.models import Owner
 from app.core.db.transaction import UserTransaction
 from app.core.errors import Conflict, Forbidden, Invalid
-from app.core.ids import new_id, now
+from app.core.ids import now
 from app.core.schemas import Page
 from app.ledger import service as ledger
 from app.policy.engine import AgentRef
-from app.runs import agent_lookup, lifecycle
+from app.runs import agent_lookup
+from app.runs.agents import versions
 from app.runs.audience import Audience
 from app.runs.deps import RunServices
 from app.runs.models import Run, RunData, Schedule
-from app.runs.schedules import ticks
-from app.runs.schedules.schemas import RunRequest, ScheduleCreate, SchedulePublic, ScheduleUpdate
+from app.runs.schedules import health, ticks
+from app.runs.schedules.schemas import RunRequest, ScheduleCreate, ScheduleHealth, SchedulePublic, ScheduleUpdate
 
 _MAX_SCHEDULES = 100
 
-_CLEARABLE = {"name", "session_id", "expires_in"}
+_CLEARABLE = {"name", "agent_version", "session_id", "expires_in"}
 
 
 def require_writer(principal: Principal) -> None:
@@ -61,12 +63,28 @@ async def get(db: Database, principal: Principal, id: str) -> Schedule:
     return await db.read(lambda session: principal.find(session, Schedule, id))
 
 
+async def show(services: RunServices, principal: Principal, id: str) -> SchedulePublic:
+    principal.require("runs:read")
+    await health.recheck(services, principal, id=id)
+    return await services.db.read(lambda session: health.show(session, [principal.find(session, Schedule, id)])[0])
+
+
 async def list_all(
-    db: Database, principal: Principal, list_query: ListQuery, *, agent: str | None
+    services: RunServices,
+    principal: Principal,
+    list_query: ListQuery,
+    *,
+    agent: str | None,
+    with_health: ScheduleHealth | None,
 ) -> Page[SchedulePublic]:
     principal.require("runs:read")
-    of_agent = [] if agent is None else [(col(Schedule.agent) == agent) | (col(Schedule.agent_id) == agent)]
-    return await page(db, Schedule, list_query, principal.owns(Schedule), *of_agent, show=show)
+    await health.recheck(services, principal)
+    where = [principal.owns(Schedule)]
+    if with_health:
+        where.append(health.HEALTH.in_([with_health]))
+    if agent is not None:
+        where.append((col(Schedule.agent) == agent) | (col(Schedule.agent_id) == agent))
+    return await View(Schedule, health.show).page(services.db, list_query, *where)
 
 
 async def change(services: RunServices, principal: Principal, id: str, body: ScheduleUpdate) -> Schedule:
@@ -77,14 +95,19 @@ async def change(services: RunServices, principal: Principal, id: str, body: Sch
         principal.require_may_act_for(found)
     if body.agent:
         fields |= await _agent_fields(services.db, found.owner, body.agent, AgentRef(found.agent, found.agent_id))
+        if fields["agent_id"] != found.agent_id:
+            fields.setdefault("agent_version", None)
     draft = _revise(found, fields)
     # A schedule whose agent is gone can still be paused.
-    if fields.keys() - {"name", "paused", "cron", "tz"}:
+    if is_checked := bool(fields.keys() - {"name", "paused", "cron", "tz"}):
         await _check(services, principal, draft)
 
     def apply(tx: UserTransaction) -> Schedule:
-        body.require_expected(show(current := principal.find(tx, Schedule, id)))
+        current = principal.find(tx, Schedule, id)
+        body.require_expected(health.show(tx, [current])[0])
         schedule = _revise(current, fields)
+        if is_checked:
+            schedule.recheck_at = now()
         _record(tx, "schedule.changed", schedule, principal)
         return schedule
 
@@ -106,6 +129,7 @@ async def run_now(services: RunServices, principal: Principal, id: str, *, run_i
     require_writer(principal)
     seen = await get(services.db, principal, id)
     principal.require_may_act_for(seen)
+    await services.db.read(partial(_require_may_run, principal, seen))
     start = await ticks.prepare_run(services, seen, principal.actor, run_id=run_id)
 
     def apply(tx: UserTransaction) -> RunData:
@@ -119,11 +143,6 @@ async def run_now(services: RunServices, principal: Principal, id: str, *, run_i
     return await services.db.write_for(seen.user_id, apply)
 
 
-def show(schedule: Schedule) -> SchedulePublic:
-    paused = schedule.next_run_at is None
-    return SchedulePublic(paused=paused, metadata=schedule.meta, **schedule.request, **schedule.model_dump())
-
-
 async def _agent_fields(db: Database, owner: Owner, name_or_id: str, earlier: AgentRef | None) -> dict[str, str]:
     agent = await db.read(lambda session: agent_lookup.look_up_again(session, Audience.of(owner), name_or_id, earlier))
     if agent is None:
@@ -134,7 +153,7 @@ async def _agent_fields(db: Database, owner: Owner, name_or_id: str, earlier: Ag
 def _revise(schedule: Schedule, fields: dict[str, Any]) -> Schedule:
     timing = (schedule.cron, schedule.tz)
     schedule.sqlmodel_update(
-        {name: fields[name] for name in ("name", "agent", "agent_id", "cron", "tz") if name in fields}
+        {name: fields[name] for name in ("name", "agent", "agent_id", "agent_version", "cron", "tz") if name in fields}
     )
     schedule.request = schedule.request | {name: fields[name] for name in RunRequest.model_fields if name in fields}
     schedule.meta = fields.get("metadata", schedule.meta)
@@ -148,13 +167,18 @@ def _revise(schedule: Schedule, fields: dict[str, Any]) -> Schedule:
 
 
 async def _check(services: RunServices, principal: Principal, schedule: Schedule) -> None:
-    """Refuses now what would fail at every tick."""
-    await ticks.prepare_run(services, schedule, principal.actor, run_id=new_id("run"))
-    if session_id := schedule.request["session_id"]:
-        await services.db.read(lambda session: lifecycle.find_session(session, schedule.owner, session_id))
+    await services.db.read(partial(_require_may_run, principal, schedule))
+    await ticks.check(services, schedule, principal.actor)
+
+
+def _require_may_run(principal: Principal, schedule: Schedule, session: Session) -> None:
+    if schedule.agent_version is None or schedule.agent_id is None:
+        return
+    if agent := agent_lookup.look_up(session, Audience.of(schedule.owner), schedule.agent_id):
+        versions.require_may_run(session, principal, agent, schedule.agent_version)
 
 
 def _record(tx: UserTransaction, kind: str, schedule: Schedule, principal: Principal) -> None:
     facts = {"schedule_id": schedule.id, "paused": schedule.next_run_at is None}
-    content = schedule.model_dump(include={"agent", "agent_id", "cron", "tz", "request"})
+    content = schedule.model_dump(include={"agent", "agent_id", "agent_version", "cron", "tz", "request"})
     ledger.record(tx, kind, actor=principal.actor, owner=schedule.owner, facts=facts, content=content)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from zoneinfo import ZoneInfo
 
@@ -20,8 +20,10 @@ from app.core.errors import DeputizeError, Forbidden, Invalid, Unavailable
 from app.core.ids import new_id, now
 from app.core.scheduler import is_any_due
 from app.core.schemas import Problem
-from app.runs import agent_lookup, store
+from app.core.settings import Settings
+from app.runs import agent_lookup, lifecycle, store
 from app.runs import service as runs
+from app.runs.agents import versions
 from app.runs.audience import Audience
 from app.runs.deps import RunServices
 from app.runs.models import Run, RunData, Schedule
@@ -32,6 +34,9 @@ from app.work import restores
 log = structlog.get_logger()
 
 _BATCH_SIZE = 50
+_RECHECK_AFTER = timedelta(seconds=30)
+_MISSED_TICK_CODES = ("session_busy", "queue_full", "internal_error")
+"""No check finds these, so they stand until a run starts or the schedule is changed."""
 _SHORT_FORMS = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
@@ -60,7 +65,7 @@ async def _start_due_run(services: RunServices, seen: Schedule) -> None:
     except Unavailable:
         raise  # The tick stays due.
     except DeputizeError as error:
-        problem = Problem(code=error.code, detail=error.detail)
+        problem = as_problem(error)
     except Exception:
         log.exception("schedule failed", schedule_id=seen.id)
         problem = Problem(code="internal_error", detail=f"This is our fault. The log has more, at {seen.id}.")
@@ -76,6 +81,7 @@ def _record_tick(seen: Schedule, start: Callable[[UserTransaction], RunData] | P
         tick.outcome = "skipped"
     elif isinstance(start, Problem):
         tick.outcome, tick.error = "failed", start
+        set_problem(schedule, start)
     else:
         run, restored_at = start(tx), restores.latest(tx)
         if restored_at and tick.due_at <= restored_at:  # The original database may have taken this tick.
@@ -91,17 +97,12 @@ async def prepare_run(
     services: RunServices, schedule: Schedule, actor: Actor, *, run_id: str
 ) -> Callable[[UserTransaction], RunData]:
     """Checks the schedule's request, and returns the write that starts its run."""
-    agent_id = schedule.agent_id
-    if agent_id is None or not await services.db.read(
-        lambda session: agent_lookup.look_up(session, Audience.of(schedule.owner), agent_id)
-    ):
-        detail = (
-            f"The schedule's agent `{schedule.agent}` was deleted, or is no longer shared with its user. "
-            "Set the schedule's `agent` again, or delete it."
-        )
-        raise Invalid("unknown_agent", detail)
+    await services.db.read(partial(_require_agent, schedule))
+    metadata = schedule.meta | {"schedule_id": schedule.id}
     try:
-        body = RunCreate(agent=agent_id, metadata=schedule.meta | {"schedule_id": schedule.id}, **schedule.request)
+        body = RunCreate(
+            agent=schedule.agent_id, agent_version=schedule.agent_version, metadata=metadata, **schedule.request
+        )
     except ValidationError as error:
         fault = error.errors()[0]
         detail = f"With `schedule_id` added to its metadata, a run's `{fault['loc'][0]}` is refused: {fault['msg']}."
@@ -109,15 +110,57 @@ async def prepare_run(
     checked = await runs.prepare(services, schedule.owner, actor, body, id=run_id)
 
     def start(tx: UserTransaction) -> RunData:
-        user = tx.get(User, schedule.user_id)
-        if user is None or user.disabled:
-            raise Forbidden("user_disabled", "The schedule's user is disabled. An admin can enable them again.")
-        users.require_active(user, require_team=services.settings.require_team)
-        run = checked.queue(tx)
-        tx.get_one(Schedule, schedule.id).last_run_id = run.id
+        require_active_user(services.settings, schedule, tx)
+        run, stored = checked.queue(tx), tx.get_one(Schedule, schedule.id)
+        stored.last_run_id = run.id
+        set_problem(stored, None)
         return run
 
     return start
+
+
+async def check(services: RunServices, schedule: Schedule, actor: Actor) -> None:
+    """Refuses now what would fail at every tick."""
+    await prepare_run(services, schedule, actor, run_id=new_id("run"))
+    if session_id := schedule.request["session_id"]:
+        await services.db.read(lambda session: lifecycle.find_session(session, schedule.owner, session_id))
+
+
+def require_active_user(settings: Settings, schedule: Schedule, session: Session) -> None:
+    user = session.get(User, schedule.user_id)
+    if user is None or user.disabled:
+        raise Forbidden("user_disabled", "The schedule's user is disabled. An admin can enable them again.")
+    users.require_active(user, require_team=settings.require_team)
+
+
+def _require_agent(schedule: Schedule, session: Session) -> None:
+    agent = agent_lookup.look_up(session, Audience.of(schedule.owner), schedule.agent_id) if schedule.agent_id else None
+    if agent is None:
+        raise agent_gone(schedule)
+    if (number := schedule.agent_version) and versions.usable(session, agent, number).draft:
+        user = session.get(User, schedule.user_id)
+        if user is None or not versions.user_may_edit(user, agent):
+            raise versions.unknown(agent, number)
+
+
+def agent_gone(schedule: Schedule) -> Invalid:
+    detail = (
+        f"The schedule's agent `{schedule.agent}` was deleted, or is no longer shared with its user. "
+        "Set the schedule's `agent` again, or delete it."
+    )
+    return Invalid("unknown_agent", detail)
+
+
+def as_problem(error: DeputizeError) -> Problem:
+    return Problem(code=error.code, detail=error.detail)
+
+
+def set_problem(schedule: Schedule, problem: Problem | None) -> None:
+    """A problem may be mended anywhere, such as by enabling the user, so it is checked again later."""
+    schedule.problem = problem.model_dump() if problem else None
+    schedule.recheck_at = now() + _RECHECK_AFTER if problem and problem.code not in _MISSED_TICK_CODES else None
+    if problem is None and schedule.last_tick and schedule.last_tick["error"]:
+        schedule.last_tick = None
 
 
 def unfinished_run(session: Session, schedule: Schedule) -> Run | None:

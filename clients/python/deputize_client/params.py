@@ -28,6 +28,8 @@ class After(TypedDict, total=False):
 
 
 class AgentCreate(TypedDict, total=False):
+    """An agent as a GET gives it is accepted too."""
+
     code_mode: bool
     """The model calls tools from Python programs that it writes. Default: `false`."""
     code_limits: CodeLimits
@@ -99,6 +101,13 @@ class AgentImport(TypedDict, total=False):
     """Default: `name` in the front matter."""
 
 
+class AgentPublish(TypedDict, total=False):
+    expected: dict[str, JsonValue] | None
+    """Fields as you last read them. If one has changed since, the reply is 409 `edit_conflict`."""
+    version: Required[int]
+    """A draft, or an earlier version to roll back to."""
+
+
 class AgentUpdate(TypedDict, total=False):
     """Only what is given changes. A name is for good, since rules, tokens and usage refer to it."""
 
@@ -155,6 +164,8 @@ class AgentUpdate(TypedDict, total=False):
     """Shares it with this team only. Null, with `shared: true`, means everyone."""
     user: str | None
     """With `shared: false`: who gets it. Default: its author, or else the caller."""
+    draft: bool
+    """Saves a version that nobody gets until it is published. It builds on the agent's draft, if any."""
 
 
 class ArgumentLimits(TypedDict, total=False):
@@ -612,6 +623,8 @@ class RunCreate(TypedDict, total=False):
     input: Required[str | Sequence[TextPart | ImagePart]]
     agent: str | None
     """A saved agent's name or id. Fields given here replace its own."""
+    agent_version: int | None
+    """Default: the live one. Only those who may edit the agent can run a draft."""
     variables: dict[str, str]
     """Values for the instructions' `{placeholders}`. Default: `{}`."""
     session_id: str | None
@@ -640,7 +653,9 @@ class ScheduleCreate(TypedDict, total=False):
     expires_in: int | None
     name: str | None
     agent: Required[str]
-    """A saved agent's name or id. Each run uses its latest version."""
+    """A saved agent's name or id."""
+    agent_version: int | None
+    """Default: the one that is live at each run."""
     cron: Required[str]
     """Five fields, as in `30 9 * * 1-5`, or a short form such as `@daily`."""
     tz: str
@@ -652,12 +667,14 @@ class ScheduleCreate(TypedDict, total=False):
 
 
 class ScheduleUpdate(TypedDict, total=False):
-    """A null clears `name`, `session_id` or `expires_in`."""
+    """A null clears `name`, `agent_version`, `session_id` or `expires_in`."""
 
     expected: dict[str, JsonValue] | None
     """Fields as you last read them. If one has changed since, the reply is 409 `edit_conflict`."""
     name: str | None
     agent: str | None
+    agent_version: int | None
+    """Naming another `agent` clears it."""
     cron: str | None
     tz: str | None
     input: str | None

@@ -12,12 +12,12 @@ export class Accounts extends Resource {
 
 export class Agents extends Resource {
   /** `POST /v1/agents`. */
-  create(fields: Schemas["AgentCreate"] & Idempotent & Abortable): Promise<Schemas["AgentPublic"]> {
+  create(fields: Schemas["AgentCreate"] & Idempotent & Abortable): Promise<Schemas["AgentDetail"]> {
     return this.transport.json({ method: "POST", path: "/v1/agents", besideBody: [], takesKey: true }, fields);
   }
 
   /** `POST /v1/agents/import`. Makes an agent from Markdown with front matter. */
-  import(fields: Schemas["AgentImport"] & Idempotent & Abortable): Promise<Schemas["AgentPublic"]> {
+  import(fields: Schemas["AgentImport"] & Idempotent & Abortable): Promise<Schemas["AgentDetail"]> {
     return this.transport.json({ method: "POST", path: "/v1/agents/import", besideBody: [], takesKey: true }, fields);
   }
 
@@ -26,27 +26,54 @@ export class Agents extends Resource {
     return this.transport.list({ method: "GET", path: "/v1/agents" }, fields);
   }
 
-  /** `GET /v1/agents/{id}`. Here and below, `id` may be the agent's name. */
-  get(id: string, fields?: Abortable): Promise<Schemas["AgentPublic"]> {
+  /**
+   * `GET /v1/agents/{id}`. Here and below, `id` may be the agent's name. The reply can be posted as it is, to make
+   * a copy elsewhere.
+   */
+  get(id: string, fields?: Query<"get_agent"> & Abortable): Promise<Schemas["AgentDetail"]> {
     return this.transport.json({ method: "GET", path: "/v1/agents/{id}", ids: [id] }, fields);
   }
 
   /**
-   * `PATCH /v1/agents/{id}`. Makes a new version. Runs that have started keep theirs, but new rules bind them at
-   * once. `shared` and `team` share or unshare it.
+   * `PATCH /v1/agents/{id}`. Makes a new version, which is live unless it is a `draft`. Runs that have started keep
+   * their version, but new live rules bind them at once. `shared` and `team` share or unshare it.
    */
-  update(id: string, fields?: Schemas["AgentUpdate"] & Abortable): Promise<Schemas["AgentPublic"]> {
-    return this.transport.json({ method: "PATCH", path: "/v1/agents/{id}", ids: [id], besideBody: [] }, fields);
+  update(id: string, fields?: Schemas["AgentUpdate"] & Query<"update_agent"> & Abortable): Promise<Schemas["AgentDetail"]> {
+    return this.transport.json({ method: "PATCH", path: "/v1/agents/{id}", ids: [id], besideBody: ["force"] }, fields);
   }
 
   /** `DELETE /v1/agents/{id}`. */
-  delete(id: string, fields?: Abortable): Promise<void> {
+  delete(id: string, fields?: Query<"delete_agent"> & Abortable): Promise<void> {
     return this.transport.nothing({ method: "DELETE", path: "/v1/agents/{id}", ids: [id] }, fields);
   }
 
-  /** `GET /v1/agents/{id}/versions`. */
-  versions(id: string, fields?: ListQuery<"list_agent_versions"> & Abortable): Pager<Schemas["AgentPage"]> {
+  /**
+   * `GET /v1/agents/{id}/versions`. Each with its runs, failures and cost. Drafts are listed only for those who may
+   * edit the agent.
+   */
+  versions(id: string, fields?: ListQuery<"list_agent_versions"> & Abortable): Pager<Schemas["AgentVersionPage"]> {
     return this.transport.list({ method: "GET", path: "/v1/agents/{id}/versions", ids: [id] }, fields);
+  }
+
+  /**
+   * `POST /v1/agents/{id}/publish`. Makes that version the live one, with its rules. Repeating this changes
+   * nothing.
+   */
+  publish(id: string, fields: Schemas["AgentPublish"] & Query<"publish_agent"> & Abortable): Promise<Schemas["AgentDetail"]> {
+    return this.transport.json({ method: "POST", path: "/v1/agents/{id}/publish", ids: [id], besideBody: ["force"] }, fields);
+  }
+
+  /**
+   * `DELETE /v1/agents/{id}/draft`. The next draft then starts from the live version. This one stays in the list of
+   * versions.
+   */
+  discardDraft(id: string, fields?: Abortable): Promise<void> {
+    return this.transport.nothing({ method: "DELETE", path: "/v1/agents/{id}/draft", ids: [id] }, fields);
+  }
+
+  /** `GET /v1/agents/{id}/markdown`. The agent as a file for POST /v1/agents/import. */
+  download(id: string, fields?: Query<"download_agent"> & Abortable): Promise<Uint8Array> {
+    return this.transport.bytes({ method: "GET", path: "/v1/agents/{id}/markdown", ids: [id], accept: "application/octet-stream" }, fields);
   }
 }
 
@@ -702,8 +729,8 @@ export class Skills extends Resource {
     return this.transport.json({ method: "PATCH", path: "/v1/skills/{id}", ids: [id], besideBody: [] }, fields);
   }
 
-  /** `DELETE /v1/skills/{id}`. */
-  delete(id: string, fields?: Abortable): Promise<void> {
+  /** `DELETE /v1/skills/{id}`. Refused while a saved agent names it, unless `force` is set. */
+  delete(id: string, fields?: Query<"delete_skill"> & Abortable): Promise<void> {
     return this.transport.nothing({ method: "DELETE", path: "/v1/skills/{id}", ids: [id] }, fields);
   }
 

@@ -300,17 +300,31 @@ export interface paths {
         };
         /**
          * Get Agent
-         * @description Here and below, `id` may be the agent's name.
+         * @description Here and below, `id` may be the agent's name. The reply can be posted as it is, to make a copy elsewhere.
          */
         get: operations["get_agent"];
         delete: operations["delete_agent"];
         /**
          * Update Agent
-         * @description Makes a new version. Runs that have started keep theirs, but new rules bind them at once.
+         * @description Makes a new version, which is live unless it is a `draft`.
          *
-         *     `shared` and `team` share or unshare it.
+         *     Runs that have started keep their version, but new live rules bind them at once. `shared` and `team` share or
+         *     unshare it.
          */
         patch: operations["update_agent"];
+    };
+    "/v1/agents/{id}/markdown": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Download Agent
+         * @description The agent as a file for POST /v1/agents/import.
+         */
+        get: operations["download_agent"];
     };
     "/v1/agents/{id}/versions": {
         parameters: {
@@ -319,7 +333,37 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
+        /**
+         * List Agent Versions
+         * @description Each with its runs, failures and cost. Drafts are listed only for those who may edit the agent.
+         */
         get: operations["list_agent_versions"];
+    };
+    "/v1/agents/{id}/publish": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Publish Agent
+         * @description Makes that version the live one, with its rules. Repeating this changes nothing.
+         */
+        post: operations["publish_agent"];
+    };
+    "/v1/agents/{id}/draft": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Discard Agent Draft
+         * @description The next draft then starts from the live version. This one stays in the list of versions.
+         */
+        delete: operations["discard_agent_draft"];
     };
     "/v1/connections": {
         parameters: {
@@ -1073,6 +1117,10 @@ export interface paths {
             cookie?: never;
         };
         get: operations["get_skill"];
+        /**
+         * Delete Skill
+         * @description Refused while a saved agent names it, unless `force` is set.
+         */
         delete: operations["delete_skill"];
         /**
          * Update Skill
@@ -1511,6 +1559,10 @@ export interface components {
              */
             tool: string | null;
         };
+        /**
+         * AgentCreate
+         * @description An agent as a GET gives it is accepted too.
+         */
         AgentCreate: {
             /**
              * Code Mode
@@ -1646,6 +1698,150 @@ export interface components {
              */
             team?: string | null;
             name: string;
+        };
+        AgentDetail: {
+            /**
+             * Code Mode
+             * @description The model calls tools from Python programs that it writes.
+             */
+            code_mode: boolean;
+            code_limits: components["schemas"]["CodeLimitsOutput"];
+            /**
+             * Tool Search
+             * @description The model loads tools' definitions as it needs them. Default: when there are too many to send.
+             */
+            tool_search: boolean | null;
+            /**
+             * Workspace
+             * @description Gives the model tools for the session's files.
+             */
+            workspace: boolean;
+            /**
+             * Memory
+             * @description Lets the agent keep notes on this user across sessions.
+             */
+            memory: boolean;
+            /**
+             * Skills
+             * @description By name or id, or `*` for all that the user has.
+             */
+            skills: string[];
+            compaction: components["schemas"]["CompactionSettingsOutput"];
+            reminders: components["schemas"]["ReminderOutput"][];
+            /**
+             * Model
+             * @description Such as `anthropic:ID`. Default: DEPUTIZE_DEFAULT_MODEL.
+             */
+            model: string | null;
+            /**
+             * Fallback Models
+             * @description Tried in order when a model fails.
+             */
+            fallback_models: string[];
+            model_settings: components["schemas"]["ModelSettingsOutput"];
+            instructions: string;
+            /**
+             * Connections
+             * @description Default: all that are connected.
+             */
+            connections: string[] | null;
+            /**
+             * Servers
+             * @description Listed servers that it needs, besides `connections`. It waits for the user to connect each.
+             */
+            servers: string[];
+            /**
+             * Allow Tools
+             * @description CONNECTION.TOOL, with `*`. Default: all.
+             */
+            allow_tools: string[] | null;
+            deny_tools: string[];
+            /**
+             * Tool Options
+             * @description By CONNECTION.TOOL, with `*`.
+             */
+            tool_options: {
+                [key: string]: components["schemas"]["ToolOptionsOutput"];
+            };
+            /**
+             * Max Parallel Calls
+             * @description How many read-only calls run at a time.
+             */
+            max_parallel_calls: number;
+            host_tools: components["schemas"]["HostToolOutput"][];
+            /**
+             * Ask User
+             * @description Lets the model put a question to the user.
+             */
+            ask_user: boolean;
+            /**
+             * Sub Agents
+             * @description Saved agents that it may delegate to.
+             */
+            sub_agents: string[];
+            /**
+             * Spawn Agents
+             * @description Lets it delegate to copies of itself.
+             */
+            spawn_agents: boolean;
+            output_schema: {
+                [key: string]: unknown;
+            } | null;
+            /**
+             * Output Repairs
+             * @description Further passes for an answer that does not fit.
+             */
+            output_repairs: number;
+            budget: components["schemas"]["BudgetOutput"];
+            id: string;
+            user: string | null;
+            team: string | null;
+            /**
+             * Created At
+             * Format: date-time
+             */
+            created_at: string;
+            name: string;
+            description: string;
+            /**
+             * Shared
+             * @description With its `team` if it has one, or else with everyone.
+             */
+            shared: boolean;
+            version: number;
+            /**
+             * Draft
+             * @description Whether this version has never been published.
+             */
+            draft: boolean;
+            /**
+             * Live Version
+             * @description The version that a run gets by default.
+             */
+            live_version: number;
+            /**
+             * Draft Version
+             * @description The draft that waits to be published. Shown only to editors.
+             */
+            draft_version: number | null;
+            rules: {
+                [key: string]: unknown;
+            }[];
+            /**
+             * Placeholders
+             * @description What a run must give in `variables`.
+             */
+            placeholders: string[];
+            /**
+             * Updated At
+             * Format: date-time
+             */
+            updated_at: string;
+            /**
+             * Warnings
+             * @description Why this version cannot run, or may not do what was meant.
+             */
+            warnings: components["schemas"]["Problem"][];
         };
         AgentImport: {
             /**
@@ -1783,6 +1979,21 @@ export interface components {
              */
             shared: boolean;
             version: number;
+            /**
+             * Draft
+             * @description Whether this version has never been published.
+             */
+            draft: boolean;
+            /**
+             * Live Version
+             * @description The version that a run gets by default.
+             */
+            live_version: number;
+            /**
+             * Draft Version
+             * @description The draft that waits to be published. Shown only to editors.
+             */
+            draft_version: number | null;
             rules: {
                 [key: string]: unknown;
             }[];
@@ -1796,6 +2007,20 @@ export interface components {
              * Format: date-time
              */
             updated_at: string;
+        };
+        AgentPublish: {
+            /**
+             * Expected
+             * @description Fields as you last read them. If one has changed since, the reply is 409 `edit_conflict`.
+             */
+            expected?: {
+                [key: string]: components["schemas"]["JsonValue"];
+            } | null;
+            /**
+             * Version
+             * @description A draft, or an earlier version to roll back to.
+             */
+            version: number;
         };
         /**
          * AgentUpdate
@@ -1927,6 +2152,171 @@ export interface components {
              * @description With `shared: false`: who gets it. Default: its author, or else the caller.
              */
             user?: string | null;
+            /**
+             * Draft
+             * @description Saves a version that nobody gets until it is published. It builds on the agent's draft, if any.
+             */
+            draft?: boolean;
+        };
+        AgentVersionPage: {
+            data: components["schemas"]["AgentVersionPublic"][];
+            next_cursor: string | null;
+        };
+        /**
+         * AgentVersionPublic
+         * @description The figures count the runs that the caller can see.
+         */
+        AgentVersionPublic: {
+            /**
+             * Code Mode
+             * @description The model calls tools from Python programs that it writes.
+             */
+            code_mode: boolean;
+            code_limits: components["schemas"]["CodeLimitsOutput"];
+            /**
+             * Tool Search
+             * @description The model loads tools' definitions as it needs them. Default: when there are too many to send.
+             */
+            tool_search: boolean | null;
+            /**
+             * Workspace
+             * @description Gives the model tools for the session's files.
+             */
+            workspace: boolean;
+            /**
+             * Memory
+             * @description Lets the agent keep notes on this user across sessions.
+             */
+            memory: boolean;
+            /**
+             * Skills
+             * @description By name or id, or `*` for all that the user has.
+             */
+            skills: string[];
+            compaction: components["schemas"]["CompactionSettingsOutput"];
+            reminders: components["schemas"]["ReminderOutput"][];
+            /**
+             * Model
+             * @description Such as `anthropic:ID`. Default: DEPUTIZE_DEFAULT_MODEL.
+             */
+            model: string | null;
+            /**
+             * Fallback Models
+             * @description Tried in order when a model fails.
+             */
+            fallback_models: string[];
+            model_settings: components["schemas"]["ModelSettingsOutput"];
+            instructions: string;
+            /**
+             * Connections
+             * @description Default: all that are connected.
+             */
+            connections: string[] | null;
+            /**
+             * Servers
+             * @description Listed servers that it needs, besides `connections`. It waits for the user to connect each.
+             */
+            servers: string[];
+            /**
+             * Allow Tools
+             * @description CONNECTION.TOOL, with `*`. Default: all.
+             */
+            allow_tools: string[] | null;
+            deny_tools: string[];
+            /**
+             * Tool Options
+             * @description By CONNECTION.TOOL, with `*`.
+             */
+            tool_options: {
+                [key: string]: components["schemas"]["ToolOptionsOutput"];
+            };
+            /**
+             * Max Parallel Calls
+             * @description How many read-only calls run at a time.
+             */
+            max_parallel_calls: number;
+            host_tools: components["schemas"]["HostToolOutput"][];
+            /**
+             * Ask User
+             * @description Lets the model put a question to the user.
+             */
+            ask_user: boolean;
+            /**
+             * Sub Agents
+             * @description Saved agents that it may delegate to.
+             */
+            sub_agents: string[];
+            /**
+             * Spawn Agents
+             * @description Lets it delegate to copies of itself.
+             */
+            spawn_agents: boolean;
+            output_schema: {
+                [key: string]: unknown;
+            } | null;
+            /**
+             * Output Repairs
+             * @description Further passes for an answer that does not fit.
+             */
+            output_repairs: number;
+            budget: components["schemas"]["BudgetOutput"];
+            id: string;
+            user: string | null;
+            team: string | null;
+            /**
+             * Created At
+             * Format: date-time
+             */
+            created_at: string;
+            name: string;
+            description: string;
+            /**
+             * Shared
+             * @description With its `team` if it has one, or else with everyone.
+             */
+            shared: boolean;
+            version: number;
+            /**
+             * Draft
+             * @description Whether this version has never been published.
+             */
+            draft: boolean;
+            /**
+             * Live Version
+             * @description The version that a run gets by default.
+             */
+            live_version: number;
+            /**
+             * Draft Version
+             * @description The draft that waits to be published. Shown only to editors.
+             */
+            draft_version: number | null;
+            rules: {
+                [key: string]: unknown;
+            }[];
+            /**
+             * Placeholders
+             * @description What a run must give in `variables`.
+             */
+            placeholders: string[];
+            /**
+             * Updated At
+             * Format: date-time
+             */
+            updated_at: string;
+            /**
+             * Usable
+             * @description False if the agent has been shared or unshared since. It then cannot be run.
+             */
+            usable: boolean;
+            runs: number;
+            /**
+             * Failures
+             * @description Runs that failed, or ran out of budget.
+             */
+            failures: number;
+            /** @description A sub-agent's usage counts for its own version. */
+            usage: components["schemas"]["Usage"];
         };
         AguiContext: {
             description: string;
@@ -5115,6 +5505,11 @@ export interface components {
              */
             agent?: string | null;
             /**
+             * Agent Version
+             * @description Default: the live one. Only those who may edit the agent can run a draft.
+             */
+            agent_version?: number | null;
+            /**
              * Variables
              * @description Values for the instructions' `{placeholders}`. Default: `{}`.
              */
@@ -5410,9 +5805,14 @@ export interface components {
             name?: string | null;
             /**
              * Agent
-             * @description A saved agent's name or id. Each run uses its latest version.
+             * @description A saved agent's name or id.
              */
             agent: string;
+            /**
+             * Agent Version
+             * @description Default: the one that is live at each run.
+             */
+            agent_version?: number | null;
             /**
              * Cron
              * @description Five fields, as in `30 9 * * 1-5`, or a short form such as `@daily`.
@@ -5475,6 +5875,7 @@ export interface components {
              * @description Only this agent is run, and no later one of the same name.
              */
             agent_id: string | null;
+            agent_version: number | null;
             cron: string;
             tz: string;
             metadata: {
@@ -5483,7 +5884,16 @@ export interface components {
             paused: boolean;
             next_run_at: string | null;
             last_run_id: string | null;
+            last_run_status: ("queued" | "running" | "awaiting_approval" | "awaiting_authorization" | "awaiting_input" | "awaiting_children" | "completed" | "failed" | "cancelled" | "budget_exceeded") | null;
             last_tick: components["schemas"]["Tick"] | null;
+            /**
+             * Health
+             * @description `failing`: no run can start, or the last one failed. `waiting`: the last run waits for a person.
+             * @enum {string}
+             */
+            health: "ok" | "waiting" | "failing" | "paused";
+            /** @description Why no run can start, or else why the last one failed. */
+            problem: components["schemas"]["Problem"] | null;
         };
         ScheduleRef: {
             id: string;
@@ -5491,7 +5901,7 @@ export interface components {
         };
         /**
          * ScheduleUpdate
-         * @description A null clears `name`, `session_id` or `expires_in`.
+         * @description A null clears `name`, `agent_version`, `session_id` or `expires_in`.
          */
         ScheduleUpdate: {
             /**
@@ -5503,6 +5913,11 @@ export interface components {
             } | null;
             name?: string | null;
             agent?: string | null;
+            /**
+             * Agent Version
+             * @description Naming another `agent` clears it.
+             */
+            agent_version?: number | null;
             cron?: string | null;
             tz?: string | null;
             input?: string | null;
@@ -6025,6 +6440,11 @@ export interface components {
              */
             version: number;
             /**
+             * Hidden By
+             * @description The id of another skill of this name, if the name means that one to the caller.
+             */
+            hidden_by: string | null;
+            /**
              * Updated At
              * Format: date-time
              */
@@ -6062,6 +6482,11 @@ export interface components {
              * @description Rises with each upload. An operator's skill stays at 1.
              */
             version: number;
+            /**
+             * Hidden By
+             * @description The id of another skill of this name, if the name means that one to the caller.
+             */
+            hidden_by: string | null;
             /**
              * Updated At
              * Format: date-time
@@ -7525,6 +7950,7 @@ export interface operations {
                 session_id?: string | null;
                 parent_run_id?: string | null;
                 agent?: string | null;
+                agent_version?: number | null;
                 model?: string | null;
                 from?: string | null;
                 to?: string | null;
@@ -8076,6 +8502,8 @@ export interface operations {
     list_agents: {
         parameters: {
             query?: {
+                /** @description For an admin: only those that this user can run. */
+                usable_by?: string | null;
                 user?: string | null;
                 team?: string | null;
                 limit?: number;
@@ -8119,7 +8547,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["AgentPublic"];
+                    "application/json": components["schemas"]["AgentDetail"];
                 };
             };
         };
@@ -8145,14 +8573,17 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["AgentPublic"];
+                    "application/json": components["schemas"]["AgentDetail"];
                 };
             };
         };
     };
     get_agent: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description Default: the live one. */
+                version?: number | null;
+            };
             header?: never;
             path: {
                 id: string;
@@ -8167,14 +8598,17 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["AgentPublic"];
+                    "application/json": components["schemas"]["AgentDetail"];
                 };
             };
         };
     };
     delete_agent: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description Go ahead although schedules, or agents that delegate to it, would stop. */
+                force?: boolean;
+            };
             header?: never;
             path: {
                 id: string;
@@ -8194,7 +8628,10 @@ export interface operations {
     };
     update_agent: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description Go ahead although schedules, or agents that delegate to it, would stop. */
+                force?: boolean;
+            };
             header?: never;
             path: {
                 id: string;
@@ -8213,7 +8650,32 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["AgentPublic"];
+                    "application/json": components["schemas"]["AgentDetail"];
+                };
+            };
+        };
+    };
+    download_agent: {
+        parameters: {
+            query?: {
+                /** @description Default: the live one. */
+                version?: number | null;
+            };
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/octet-stream": string;
                 };
             };
         };
@@ -8238,8 +8700,57 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["AgentPage"];
+                    "application/json": components["schemas"]["AgentVersionPage"];
                 };
+            };
+        };
+    };
+    publish_agent: {
+        parameters: {
+            query?: {
+                /** @description Go ahead although schedules, or agents that delegate to it, would stop. */
+                force?: boolean;
+            };
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["AgentPublish"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["AgentDetail"];
+                };
+            };
+        };
+    };
+    discard_agent_draft: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
             };
         };
     };
@@ -9912,6 +10423,7 @@ export interface operations {
         parameters: {
             query?: {
                 agent?: string | null;
+                health?: ("ok" | "waiting" | "failing" | "paused") | null;
                 user?: string | null;
                 team?: string | null;
                 limit?: number;
@@ -10404,7 +10916,9 @@ export interface operations {
     };
     delete_skill: {
         parameters: {
-            query?: never;
+            query?: {
+                force?: boolean;
+            };
             header?: never;
             path: {
                 id: string;

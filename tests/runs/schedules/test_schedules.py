@@ -6,7 +6,8 @@ from sqlalchemy import update
 
 from app.runs.models import Schedule
 from app.runs.schedules import ticks
-from tests.providers import Say
+from tests.providers import Fail, Say
+from tests.runs.helpers import WRITE, approve_first
 from tests.support.databases import needs_postgres
 from tests.support.waiting import until
 
@@ -79,6 +80,73 @@ async def test_a_failure_to_start_is_shown_until_a_tick_works(service, admin, us
     assert "`digest` was deleted" in replaced["last_tick"]["error"]["detail"]
     assert mended["last_tick"]["error"] is None
     assert [(await user.settled(run))["output"] for run in await user.list("/v1/runs")] == ["Back."]
+
+
+async def test_health_follows_the_last_run_and_the_agent_without_waiting_for_a_tick(service, user, notes, model):
+    model.script(Fail(400), WRITE, Say("Saved."))
+    schedule = await new_schedule(user)
+
+    async def health():
+        shown = await user.get(schedule["path"])
+        for wanted in ("ok", "waiting", "failing", "paused"):
+            assert await user.list("/v1/schedules", health=wanted) == [shown] * (wanted == shown["health"])
+        return shown["health"], shown["problem"] and shown["problem"]["code"]
+
+    failed = await user.settled(await user.post(f"{schedule['path']}/run"))
+    assert await health() == ("failing", failed["error"]["code"])
+    waiting = await user.settled(await user.post(f"{schedule['path']}/run"))
+    assert await health() == ("waiting", None)
+    await approve_first(user, waiting)
+    assert await health() == ("ok", None)
+
+    await user.patch("/v1/agents/digest?force=true", {"instructions": "{topic} for {reader}."})
+    assert await health() == ("failing", "missing_variable")
+    await tick(service, user, schedule)
+    await user.post("/v1/agents/digest/publish", {"version": 1})
+    assert (await health(), (await user.get(schedule["path"]))["last_tick"]) == (("ok", None), None)
+
+    await user.delete("/v1/agents/digest")
+    assert await health() == ("failing", "unknown_agent")
+    await user.patch(schedule["path"], {"paused": True})
+    assert await health() == ("paused", "unknown_agent")
+    await user.post("/v1/agents", {"name": "digest"})
+    await user.patch(schedule["path"], {"agent": "digest", "paused": False})
+    assert await health() == ("ok", None)
+
+
+async def test_a_new_placeholder_is_refused_until_the_schedules_give_it_or_are_pinned(user, model):
+    model.script(Say("Done."))
+    pinned = await new_schedule(user)
+    await user.post("/v1/agents", {"name": "lead", "sub_agents": ["digest"]})
+    above = await user.post("/v1/schedules", BODY | {"agent": "lead"})
+    change = {"instructions": "{topic} for {reader}."}
+
+    refused = await user.patch("/v1/agents/digest", change, expect=409)
+    assert (refused["code"], refused["placeholders"]) == ("breaks_schedules", ["reader"])
+    assert {each["id"] for each in refused["schedules"]} == {pinned["id"], above["id"]}
+    await user.patch("/v1/agents/digest", change | {"draft": True})
+    await user.patch(pinned["path"], {"agent_version": 1})
+    await user.post("/v1/agents/digest/publish", {"version": 2}, expect=409)
+    await user.patch(f"/v1/schedules/{above['id']}", {"variables": {"topic": "bees", "reader": "Ada"}})
+    await user.post("/v1/agents/digest/publish", {"version": 2})
+
+    assert (await user.settled(await user.post(f"{pinned['path']}/run")))["agent_version"] == 1
+    assert model.requests[0].instructions == "Write about bees."
+    assert (await user.patch(pinned["path"], {"agent": "lead", "variables": {"topic": "a", "reader": "b"}}))[
+        "agent_version"
+    ] is None
+
+
+async def test_a_reply_in_a_scheduled_session_keeps_its_variables(user, model):
+    model.respond = lambda request: Say("Done.")
+    run = await user.settled(await user.post(f"{(await new_schedule(user))['path']}/run"))
+    await user.post("/v1/agents", {"name": "other", "instructions": "{topic}"})
+
+    for fields in ({}, {"variables": {"topic": "ants"}}, {}):
+        await user.run(agent="digest", session_id=run["session_id"], **fields)
+
+    assert [each.instructions.split()[2] for each in model.requests] == ["bees.", "bees.", "ants.", "ants."]
+    await user.post("/v1/runs", {"input": "Hi.", "agent": "other", "session_id": run["session_id"]}, expect=422)
 
 
 async def test_a_paused_schedule_has_no_next_run_but_can_be_run_by_hand(user, model):

@@ -19,6 +19,7 @@ NAMING = {
     "sub_agents[]": "agent",
     "skills[]": "skill",
     "user": "user",
+    "usable_by": "user",
     "team": "team",
     **{f"{route} {kind}": f"{kind} or id" for route in _BY_NAME_OR_ID for kind in ("user", "team")},
     "teams[]": "team",

@@ -45,7 +45,7 @@ def _resolve(services: RunServices, session: Session, user: Audience, plan: Plan
     found = skills.by_name_and_id(services, session, agent_lookup.audience_of(bound, user))
     named: dict[str, SkillPublic] = {}
     for name in sorted(set(plan.skills) - {skills.ALL}):
-        if (skill := found.get(bound.ids.get(name, name))) is None:
+        if (skill := skills.pick(found, bound.ids.get(name, name))) is None:
             raise agent_lookup.reference_not_found("skills", name, bound)
         if named.setdefault(skill.name, skill).id != skill.id:
             raise Invalid("invalid_agent", f"Two of the `skills` are called `{skill.name}`. Leave one out.")
@@ -97,7 +97,7 @@ class SkillsFeature(Feature):
 
     async def _read(self, context: CallContext) -> Done:
         asked = _ReadSkill.of(context.call)
-        if (skill := self._offered.get(asked.name)) is None:
+        if (skill := skills.pick(self._offered, asked.name)) is None:
             raise NotFound("unknown_skill", f"You have no such skill. Yours are: {', '.join(self._offered) or 'none'}.")
         if path := normalize_folder(asked.path):
             content = await self.services.db.scan(

@@ -1,5 +1,6 @@
 """Saving, sharing, finding and deleting skills. A skill is a user's, a team's, everyone's, or from a folder."""
 
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from sqlalchemy import ColumnElement, delete, func, or_, update
@@ -13,7 +14,7 @@ from app.core.errors import Conflict, Forbidden, NotFound, TooLarge
 from app.core.ids import new_id, now
 from app.core.reply_memory import Reservation
 from app.core.schemas import Page
-from app.runs import agent_lookup, skill_format
+from app.runs import agent_lookup, dependents, skill_format
 from app.runs import audience as audiences
 from app.runs.audience import Audience
 from app.runs.deps import RunServices
@@ -54,8 +55,14 @@ async def upload(services: RunServices, principal: Principal, raw: bytes, sharin
 
 
 async def list_all(services: RunServices, principal: Principal, list_query: ListQuery) -> Page[SkillPublic]:
-    """The operator's skills come after the stored ones."""
     principal.require("runs:read")
+    found = await _page(services, principal, list_query)
+    await services.db.read(lambda session: _mark_hidden(services, session, principal, found.data))
+    return found
+
+
+async def _page(services: RunServices, principal: Principal, list_query: ListQuery) -> Page[SkillPublic]:
+    """The operator's skills come after the stored ones."""
     operators = [] if list_query.user or list_query.team else _operator_skills(services)
     ids = [skill.id for skill in operators]
     if list_query.cursor in ids:
@@ -73,6 +80,7 @@ async def get(services: RunServices, principal: Principal, id: str) -> SkillDeta
 
     def read(session: Session) -> SkillDetail:
         skill = _find(services, session, principal, id)
+        _mark_hidden(services, session, principal, [skill])
         return SkillDetail(body=read_body(services, session, skill), **dict(skill))
 
     return await services.db.read(read)
@@ -106,16 +114,20 @@ async def share(services: RunServices, principal: Principal, id: str, body: Shar
         tx.exec(update(SkillFile).filter_by(skill_id=skill.id).values(user_id=to.user_id))
         _make_room(tx, skill.shelf, 0, max_bytes=services.config.skills.max_total_bytes)
         agent_lookup.bind_unbound_references(tx, "skills", skill.name, skill.id, to)
+        dependents.recheck_schedules(tx, skill.id)
         return skill
 
     return _show(await services.db.write(move, lock=[before.lock, after.lock]))
 
 
-async def remove(services: RunServices, principal: Principal, id: str) -> None:
+async def remove(services: RunServices, principal: Principal, id: str, *, force: bool = False) -> None:
     found = await _get_for_change(services, principal, id)
 
     def erase(tx: Transaction) -> None:
         skill = _find_again(tx, principal, found)
+        if not force:
+            dependents.require_unused(tx, principal, "skills", skill.id)
+        dependents.recheck_schedules(tx, skill.id)
         _drop_versions(tx, skill, before=skill.version + 1)
         tx.delete(skill)
         _log(tx, "skill.deleted", principal, skill)
@@ -233,6 +245,18 @@ def available(services: RunServices, session: Session, audience: Audience) -> di
 
 def by_name_and_id(services: RunServices, session: Session, audience: Audience) -> dict[str, SkillPublic]:
     return {key: skill for skill in _usable(services, session, audience) for key in (skill.name, skill.id)}
+
+
+def pick(skills: Mapping[str, SkillPublic], name_or_id: str) -> SkillPublic | None:
+    """A skill whose file says `name: code_review` is saved as `code-review`, and either spelling finds it."""
+    return skills.get(name_or_id) or skills.get(skill_format.normalize_name(name_or_id))
+
+
+def _mark_hidden(services: RunServices, session: Session, principal: Principal, shown: Iterable[SkillPublic]) -> None:
+    usable = by_name_and_id(services, session, Audience.of_caller(principal))
+    for skill in shown:
+        if skill.id in usable and usable[skill.name].id != skill.id:
+            skill.hidden_by = usable[skill.name].id
 
 
 def _usable(services: RunServices, session: Session, audience: Audience) -> list[SkillPublic]:

@@ -30,55 +30,92 @@ class Accounts(Resource):
 
 
 class Agents(Resource):
-    def create(self, *, idempotency_key: str | None = None, **fields: Unpack[params.AgentCreate]) -> types.AgentPublic:
+    def create(self, *, idempotency_key: str | None = None, **fields: Unpack[params.AgentCreate]) -> types.AgentDetail:
         """`POST /v1/agents`."""
         request = Request("POST", "/v1/agents", headers={"idempotency-key": idempotency_key}, body=fields)
-        return self._transport.fetch(request, types.AgentPublic)
+        return self._transport.fetch(request, types.AgentDetail)
 
-    def import_(self, *, idempotency_key: str | None = None, **fields: Unpack[params.AgentImport]) -> types.AgentPublic:
+    def import_(self, *, idempotency_key: str | None = None, **fields: Unpack[params.AgentImport]) -> types.AgentDetail:
         """`POST /v1/agents/import`. Makes an agent from Markdown with front matter."""
         request = Request("POST", "/v1/agents/import", headers={"idempotency-key": idempotency_key}, body=fields)
-        return self._transport.fetch(request, types.AgentPublic)
+        return self._transport.fetch(request, types.AgentDetail)
 
     def list(
         self,
         *,
+        usable_by: str | None = None,
         user: str | None = None,
         team: str | None = None,
         page_size: int | None = None,
         cursor: str | None = None,
     ) -> Pager[types.AgentPublic, types.AgentPage]:
         """`GET /v1/agents`. The user's own agents, their team's, and those that are shared with everyone."""
-        request = Request("GET", "/v1/agents", query={"user": user, "team": team, "limit": page_size, "cursor": cursor})
+        request = Request(
+            "GET",
+            "/v1/agents",
+            query={"usable_by": usable_by, "user": user, "team": team, "limit": page_size, "cursor": cursor},
+        )
         return Pager(self._transport, request, types.AgentPage)
 
-    def get(self, id: str, /) -> types.AgentPublic:
-        """`GET /v1/agents/{id}`. Here and below, `id` may be the agent's name."""
-        request = Request("GET", fill_path("/v1/agents/{id}", id))
-        return self._transport.fetch(request, types.AgentPublic)
-
-    def update(self, id: str, /, **fields: Unpack[params.AgentUpdate]) -> types.AgentPublic:
-        """`PATCH /v1/agents/{id}`. Makes a new version. Runs that have started keep theirs, but new rules bind
-        them at once.
-
-        `shared` and `team` share or unshare it.
+    def get(self, id: str, /, *, version: int | None = None) -> types.AgentDetail:
+        """`GET /v1/agents/{id}`. Here and below, `id` may be the agent's name. The reply can be posted as it is,
+        to make a copy elsewhere.
         """
-        request = Request("PATCH", fill_path("/v1/agents/{id}", id), body=fields)
-        return self._transport.fetch(request, types.AgentPublic)
+        request = Request("GET", fill_path("/v1/agents/{id}", id), query={"version": version})
+        return self._transport.fetch(request, types.AgentDetail)
 
-    def delete(self, id: str, /) -> None:
+    def update(
+        self, id: str, /, *, force: bool | None = None, **fields: Unpack[params.AgentUpdate]
+    ) -> types.AgentDetail:
+        """`PATCH /v1/agents/{id}`. Makes a new version, which is live unless it is a `draft`.
+
+        Runs that have started keep their version, but new live rules bind them at once. `shared` and `team`
+        share or unshare it.
+        """
+        request = Request("PATCH", fill_path("/v1/agents/{id}", id), query={"force": force}, body=fields)
+        return self._transport.fetch(request, types.AgentDetail)
+
+    def delete(self, id: str, /, *, force: bool | None = None) -> None:
         """`DELETE /v1/agents/{id}`."""
-        request = Request("DELETE", fill_path("/v1/agents/{id}", id), accept=None)
+        request = Request("DELETE", fill_path("/v1/agents/{id}", id), query={"force": force}, accept=None)
         self._transport.send(request)
 
     def versions(
         self, id: str, /, *, page_size: int | None = None, cursor: str | None = None
-    ) -> Pager[types.AgentPublic, types.AgentPage]:
-        """`GET /v1/agents/{id}/versions`."""
+    ) -> Pager[types.AgentVersionPublic, types.AgentVersionPage]:
+        """`GET /v1/agents/{id}/versions`. Each with its runs, failures and cost. Drafts are listed only for those
+        who may edit the agent.
+        """
         request = Request(
             "GET", fill_path("/v1/agents/{id}/versions", id), query={"limit": page_size, "cursor": cursor}
         )
-        return Pager(self._transport, request, types.AgentPage)
+        return Pager(self._transport, request, types.AgentVersionPage)
+
+    def publish(
+        self, id: str, /, *, force: bool | None = None, **fields: Unpack[params.AgentPublish]
+    ) -> types.AgentDetail:
+        """`POST /v1/agents/{id}/publish`. Makes that version the live one, with its rules. Repeating this changes
+        nothing.
+        """
+        request = Request("POST", fill_path("/v1/agents/{id}/publish", id), query={"force": force}, body=fields)
+        return self._transport.fetch(request, types.AgentDetail)
+
+    def discard_draft(self, id: str, /) -> None:
+        """`DELETE /v1/agents/{id}/draft`. The next draft then starts from the live version. This one stays in the
+        list of versions.
+        """
+        request = Request("DELETE", fill_path("/v1/agents/{id}/draft", id), accept=None)
+        self._transport.send(request)
+
+    def download(self, id: str, /, *, version: int | None = None) -> bytes:
+        """`GET /v1/agents/{id}/markdown`. The agent as a file for POST /v1/agents/import."""
+        request = Request(
+            "GET",
+            fill_path("/v1/agents/{id}/markdown", id),
+            query={"version": version},
+            accept="application/octet-stream",
+        )
+        return (self._transport.send(request)).content
 
 
 class Approvals(Resource):
@@ -847,6 +884,7 @@ class Runs(Resource):
         session_id: str | None = None,
         parent_run_id: str | None = None,
         agent: str | None = None,
+        agent_version: int | None = None,
         model: str | None = None,
         from_: datetime | str | None = None,
         to: datetime | str | None = None,
@@ -865,6 +903,7 @@ class Runs(Resource):
                 "session_id": session_id,
                 "parent_run_id": parent_run_id,
                 "agent": agent,
+                "agent_version": agent_version,
                 "model": model,
                 "from": from_,
                 "to": to,
@@ -926,6 +965,7 @@ class Schedules(Resource):
         self,
         *,
         agent: str | None = None,
+        health: Literal["ok", "waiting", "failing", "paused"] | None = None,
         user: str | None = None,
         team: str | None = None,
         page_size: int | None = None,
@@ -938,6 +978,7 @@ class Schedules(Resource):
             "/v1/schedules",
             query={
                 "agent": agent,
+                "health": health,
                 "user": user,
                 "team": team,
                 "limit": page_size,
@@ -1197,9 +1238,9 @@ class Skills(Resource):
         request = Request("PATCH", fill_path("/v1/skills/{id}", id), body=fields)
         return self._transport.fetch(request, types.SkillPublic)
 
-    def delete(self, id: str, /) -> None:
-        """`DELETE /v1/skills/{id}`."""
-        request = Request("DELETE", fill_path("/v1/skills/{id}", id), accept=None)
+    def delete(self, id: str, /, *, force: bool | None = None) -> None:
+        """`DELETE /v1/skills/{id}`. Refused while a saved agent names it, unless `force` is set."""
+        request = Request("DELETE", fill_path("/v1/skills/{id}", id), query={"force": force}, accept=None)
         self._transport.send(request)
 
     def download_file(self, id: str, path: str, /) -> bytes:

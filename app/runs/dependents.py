@@ -1,0 +1,60 @@
+"""Finds the agents and schedules that a change to an agent or a skill would stop."""
+
+from collections.abc import Collection
+
+from sqlalchemy import ColumnElement, update
+from sqlmodel import Session, col, select
+from sqlmodel.sql.expression import SelectOfScalar
+
+from app.auth.principal import Principal
+from app.core.db.transaction import Transaction
+from app.core.errors import Conflict
+from app.core.ids import now
+from app.runs import agent_lookup
+from app.runs.models import Agent, AgentReference, Schedule
+from app.runs.schemas import ReferenceField
+
+_MAX_LISTED = 20
+
+
+def require_unused(session: Session, principal: Principal, field: ReferenceField, id: str) -> None:
+    """Whoever may delete an agent or a skill can see each agent that can use it."""
+    users = col(Agent.id).in_(_agents_naming(id)), Agent.id != id, agent_lookup.visible_to(principal)
+    found = session.exec(select(Agent.id, Agent.name, Agent.user).where(*users).order_by(Agent.id).limit(_MAX_LISTED))
+    if agents := [{"id": id, "name": name, "user": user} for id, name, user in found]:
+        noun, names = agent_lookup.NOUNS[field], ", ".join(f"`{each['name']}`" for each in agents)
+        detail = (
+            f"These agents have this {noun} in their `{field}`, and could not run without it: {names}. "
+            "Change them first, or add `?force=true`."
+        )
+        raise Conflict(f"{noun}_in_use", detail, agents=agents)
+
+
+def schedules_lacking(session: Session, agent_id: str, placeholders: Collection[str]) -> list[dict[str, str | None]]:
+    """Some that would get the agent's next live version, and give no value for one of these."""
+    lacking: list[dict[str, str | None]] = []
+    if not placeholders:
+        return lacking
+    follows_live = (col(Schedule.agent_id) != agent_id) | col(Schedule.agent_version).is_(None)
+    schedules = select(Schedule.id, Schedule.name, Schedule.user, Schedule.request)
+    with session.execute(schedules.where(_uses(agent_id), follows_live).execution_options(yield_per=50)) as rows:
+        for id, name, user, request in rows:
+            if not request["variables"].keys() >= set(placeholders):
+                lacking.append({"id": id, "name": name, "user": user})
+            if len(lacking) == _MAX_LISTED:
+                break
+    return lacking
+
+
+def recheck_schedules(tx: Transaction, id: str) -> None:
+    """Marks the schedules that use this agent or skill, so that their health is worked out again."""
+    tx.exec(update(Schedule).where(_uses(id)).values(recheck_at=now()).execution_options(synchronize_session=False))
+
+
+def _uses(id: str) -> ColumnElement[bool]:
+    """A sub-agent's placeholders are filled from its parent's variables, so the parent's schedules count."""
+    return (col(Schedule.agent_id) == id) | col(Schedule.agent_id).in_(_agents_naming(id))
+
+
+def _agents_naming(id: str) -> SelectOfScalar[str]:
+    return select(AgentReference.agent_id).where(AgentReference.target_id == id)

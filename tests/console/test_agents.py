@@ -22,8 +22,10 @@ async def test_an_agent_is_saved_changed_restored_and_scheduled(visitor, user, m
 
     await page.get_by_label("Instructions").fill("Close everything.")
     await user.patch("/v1/agents/triage", {"description": "Changed elsewhere."})
-    await page.get_by_role("button", name="Save changes").click()
-    await expect(page.get_by_text("Version 3", exact=True)).to_be_visible()
+    await press(page, "Save and publish…")
+    await expect(page.get_by_role("region", name="Changes to Instructions")).to_be_visible()
+    await press(page, "Publish")
+    await expect(page.get_by_role("main").get_by_text("Version 3 is live")).to_be_visible()
     agent = await user.get("/v1/agents/triage")
     assert (agent["instructions"], agent["description"]) == ("Close everything.", "Changed elsewhere.")
     assert agent["budget"]["cost_usd"] == "0.5"
@@ -31,8 +33,9 @@ async def test_an_agent_is_saved_changed_restored_and_scheduled(visitor, user, m
 
     await choose(page, "More", "Versions")
     await page.get_by_text("Version 1", exact=True).click()
-    await page.get_by_role("button", name="Restore version 1").click()
-    await expect(page.get_by_label("Instructions")).to_have_value("Sort the issues of {project}.")
+    await press(page, "Roll back to version 1")
+    await press(page, "Roll back")
+    await expect(page.get_by_label("Instructions", exact=True)).to_have_value("Sort the issues of {project}.")
 
     await page.get_by_role("main").get_by_role("link", name="Agents").click()
     await page.get_by_role("link", name="Schedules").click()
@@ -48,13 +51,19 @@ async def test_an_agent_is_saved_changed_restored_and_scheduled(visitor, user, m
     assert "Sort the issues of search." in model.requests[-1].instructions
 
     model.script(Say("Those too."))
-    await expect(page.get_by_label("project")).to_be_visible()
+    await expect(page.get_by_placeholder("Reply")).to_be_visible()
     await page.get_by_label("Message").fill("And the others?")
     await press(page, "Send")
-    await expect(page.get_by_label("project")).to_be_focused()
-    await page.keyboard.type("export")
-    await press(page, "Send")
     await expect(page.get_by_text("Those too.")).to_be_visible()
+    assert "Sort the issues of search." in model.requests[-1].instructions
+
+    model.script(Say("And those."))
+    await press(page, "Options: triage")
+    await page.get_by_label("{project}").fill("export")
+    await press(page, "Use these")
+    await page.get_by_label("Message").fill("And there?")
+    await press(page, "Send")
+    await expect(page.get_by_text("And those.")).to_be_visible()
     assert "Sort the issues of export." in model.requests[-1].instructions
 
 

@@ -113,6 +113,16 @@ export const SENTENCES: Record<string, string> = {
 
   // Agents, runs and sessions
   unknown_agent: "{detail} Choose another, or save it under Agents.",
+  unknown_skill: "{cause} Take it off the agent's skills, or add it under Agents, Skills.",
+  unknown_version: "{cause} Choose another.",
+  version_outdated: "{cause} Copy it into a draft, under Versions.",
+  draft_pending: "This agent has a draft. Publish or discard it first.",
+  skill_in_use: "Some agents cannot run without this skill. Take it off their skills first, or tick the box above.",
+  agent_in_use:
+    "Some agents delegate to this one, and cannot run without it. Change them first, or tick the box above.",
+  breaks_schedules:
+    "This version has a new placeholder, and some schedules give no value for it. Edit them first, or tick the box above.",
+  ...same("{detail}", "draft_outdated live_rules not_a_placeholder"),
   invalid_cron: "{detail}",
   provider_key_missing:
     "{cause} An admin can add the team's key under Settings, Models, or the operator one for everyone.",
@@ -129,7 +139,7 @@ export const SENTENCES: Record<string, string> = {
      path_taken private_dependency run_finished schedule_busy session_busy session_of_other_team
      session_of_sub_agent shared_dependency
      skill_changed skill_gone skill_too_large summary_rejected thinking_ignored too_many_agents too_many_messages
-     too_many_schedules too_many_skills transform_failed unknown_model unknown_skill unusable_schema window_assumed
+     too_many_schedules too_many_skills transform_failed unknown_model unusable_schema window_assumed
      workspace_full`,
   ),
 

@@ -1,19 +1,25 @@
 import { useEffect } from "react";
-import type { Schemas } from "@/api/client";
+import { api, type Schemas } from "@/api/client";
 import { usePaged } from "@/api/paged";
 import { useViewer } from "@/api/viewer";
 import { useSharing } from "./sharing";
 
 export type Agent = Schemas["AgentPublic"];
 
-/** All of them, for a list to choose from. */
-export function useRunnableAgents() {
-  const { rows, hasMore, isFetching, isPending, error, more } = usePaged("/v1/agents");
+/** All that the viewer can run, or that this user can, for a list to choose from. */
+export function useRunnableAgents(user?: string | null) {
+  const { me } = useViewer();
+  const query = { usable_by: user ?? me.user };
+  const { rows, hasMore, isFetching, isPending, error, more } = usePaged("/v1/agents", { query });
   useEffect(() => {
     if (hasMore && !isFetching && !error) more();
   });
-  return { agents: rows.filter(useAgentAccess().canRun), isPending, error };
+  return { agents: rows, isPending, error };
 }
+
+/** The live version, unless `version` is given. An empty id fetches nothing. */
+export const useAgent = (id: string, version?: number | null) =>
+  api.useQuery("get", "/v1/agents/{id}", { params: { path: { id }, query: { version } } }, { enabled: id !== "" });
 
 /** An admin sees other people's and teams' agents, but runs only their own and those that are shared with them. */
 export function useAgentAccess() {

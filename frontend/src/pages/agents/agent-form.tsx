@@ -1,4 +1,4 @@
-import type { ReactNode } from "react";
+import { type ReactNode, useEffect } from "react";
 import { useChange } from "@/api/change";
 import { inline } from "@/api/client";
 import { useViewer } from "@/api/viewer";
@@ -8,10 +8,16 @@ import { ErrorNotice } from "@/ui/notice";
 import { Section } from "@/ui/page";
 import { useUnsaved } from "@/ui/unsaved";
 import { useForm } from "../settings/form";
-import { ABILITIES, OTHER_FIELDS, type Values } from "./definition";
+import { ABILITIES, NAME_PATTERN, OTHER_FIELDS, type Values } from "./definition";
 import { AudienceFields } from "./sharing";
 
-type Props = { initial: Values; isNew?: boolean; isLocked?: boolean; onSave: (values: Values) => Promise<unknown> };
+type Props = {
+  initial: Values;
+  isNew?: boolean;
+  isLocked?: boolean;
+  onEdited?: (isEdited: boolean) => void;
+  onSave: (values: Values, wantsReview: boolean) => Promise<unknown>;
+};
 
 function Group({ title, description, children }: { title: string; description?: string; children: ReactNode }) {
   return (
@@ -21,29 +27,33 @@ function Group({ title, description, children }: { title: string; description?: 
   );
 }
 
-export function AgentForm({ initial, isNew, isLocked, onSave }: Props) {
+export function AgentForm({ initial, isNew, isLocked, onEdited, onSave }: Props) {
   const { info } = useViewer();
   const { values, set, text, tick, isEdited } = useForm(initial);
   useUnsaved(isEdited && "edits");
-  const save = useChange({ mutationFn: () => onSave(values), ...inline });
+  useEffect(() => onEdited?.(isEdited), [onEdited, isEdited]);
+  const save = useChange({ mutationFn: (wantsReview: boolean) => onSave(values, wantsReview), ...inline });
   return (
     <form
       onSubmit={(event) => {
         event.preventDefault();
-        save.mutate();
+        save.mutate(event.nativeEvent.submitter?.getAttribute("name") === "review");
       }}
     >
       <fieldset disabled={isLocked} className="grid min-w-0 grid-cols-1 gap-6">
         <Group title="What it does">
           {isNew && (
             <Field label="Name" hint="Lower-case letters, digits, - and _. It cannot be changed later.">
-              <Input required pattern="[a-z0-9][a-z0-9_\-]{0,63}" {...text("name")} />
+              <Input required pattern={NAME_PATTERN} {...text("name")} />
             </Field>
           )}
           <Field label="Description" hint="An agent that can delegate to this one reads it.">
             <Input {...text("description")} />
           </Field>
-          <Field label="Instructions" hint="A {placeholder} is filled from the variables of each run.">
+          <Field
+            label="Instructions"
+            hint="A {placeholder} is filled from the variables of each run. Its name has only A to Z, digits and _."
+          >
             <Textarea className="min-h-32" {...text("instructions")} />
           </Field>
           <Field label="Model" hint="As provider:id. Leave it empty for the default.">
@@ -103,7 +113,7 @@ export function AgentForm({ initial, isNew, isLocked, onSave }: Props) {
           <Field
             className="mt-3"
             label={OTHER_FIELDS}
-            hint="As JSON, with the names of the API reference: rules, output_schema, deny_tools and the rest. A field that is left out stays as it is."
+            hint="As JSON, with the names of the API reference: rules, output_schema, deny_tools and the rest. A field that is left out goes back to its default."
           >
             <Textarea className="font-mono text-xs" placeholder='{"deny_tools": ["*.delete_*"]}' {...text("other")} />
           </Field>
@@ -111,9 +121,16 @@ export function AgentForm({ initial, isNew, isLocked, onSave }: Props) {
         {!isLocked && (
           <div className="sticky bottom-0 grid grid-cols-1 gap-3 border-t bg-surface py-3">
             <ErrorNotice error={save.error} />
-            <Button type="submit" variant="primary" className="justify-self-start" busy={save.isPending}>
-              {isNew ? "Save agent" : "Save changes"}
-            </Button>
+            <div className="flex flex-wrap gap-2">
+              <Button type="submit" variant="primary" busy={save.isPending && !save.variables}>
+                {isNew ? "Save agent" : "Save draft"}
+              </Button>
+              {!isNew && (
+                <Button type="submit" name="review" busy={save.isPending && save.variables}>
+                  Save and publish…
+                </Button>
+              )}
+            </div>
           </div>
         )}
       </fieldset>

@@ -1,3 +1,4 @@
+import { usePaged } from "@/api/paged";
 import type { Agent } from "./access";
 
 /** The options of a select whose value is an agent's id. A user's own agent and a shared one may have one name. */
@@ -13,6 +14,28 @@ export function AgentOptions({ agents, chosen, isPending }: { agents: Agent[]; c
             {shared ? `${name} (${team ? "team" : "shared"})` : name}
           </option>
         ))}
+    </>
+  );
+}
+
+/** The options of a select whose value is a version's number, or empty for the live one. */
+export function VersionOptions({ agent, chosen }: { agent: string; chosen: string }) {
+  const { rows } = usePaged("/v1/agents/{id}/versions", { path: { id: agent } }, { enabled: agent !== "" });
+  const offered = rows.filter(
+    ({ usable, draft, version, draft_version }) => usable && (!draft || version === draft_version),
+  );
+  return (
+    <>
+      <option value="">Whichever is live</option>
+      {chosen && !offered.some(({ version }) => `${version}` === chosen) && (
+        <option value={chosen}>Version {chosen}</option>
+      )}
+      {offered.map(({ version, draft, live_version }) => (
+        <option key={version} value={version}>
+          Version {version}
+          {draft ? " (draft)" : version === live_version && " (live now)"}
+        </option>
+      ))}
     </>
   );
 }

@@ -1,9 +1,12 @@
+import { keepPreviousData } from "@tanstack/react-query";
 import { Link, useNavigate } from "@tanstack/react-router";
 import { useState } from "react";
+import { useChange } from "@/api/change";
 import { api, body, client, refresh, type Schemas } from "@/api/client";
-import { edited } from "@/lib/edits";
+import { edited, isSame } from "@/lib/edits";
+import { useQueryString } from "@/lib/location";
 import { Badge } from "@/ui/badge";
-import { buttonClass } from "@/ui/button";
+import { Button, buttonClass } from "@/ui/button";
 import { Menu } from "@/ui/menu";
 import { Notice } from "@/ui/notice";
 import { Page } from "@/ui/page";
@@ -13,8 +16,11 @@ import { useDialogs } from "../settings/dialogs";
 import { type Agent, useAgentAccess } from "./access";
 import { AgentForm } from "./agent-form";
 import { changes, type Values, valuesOf } from "./definition";
+import { ForceDialog } from "./force-dialog";
+import { PublishDialog, TryLink, Warnings } from "./release";
 import { ScheduleDialog } from "./schedule-dialog";
 import { SharingDialog, sharingOf } from "./sharing";
+import { download } from "./transfer";
 import { VersionsDialog } from "./versions";
 
 const BACK = { to: "/agents", label: "Agents" };
@@ -24,74 +30,113 @@ const whose = ({ shared, team, user }: Agent) =>
 
 export function NewAgentPage() {
   const navigate = useNavigate();
+  const [{ copy = "" }] = useQueryString();
+  const original = api.useQuery("get", "/v1/agents/{id}", { params: { path: { id: copy } } }, { enabled: !!copy });
   async function create(values: Values) {
-    await client.POST("/v1/agents", {
-      body: { ...changes(valuesOf(), values), name: values.name, ...sharingOf(values.audience) },
-    });
+    const fields = { ...changes(valuesOf(), values), name: values.name, ...sharingOf(values.audience) };
+    const { id, warnings } = await body(client.POST("/v1/agents", { body: fields }));
     await refresh("/v1/agents");
-    await navigate({ to: "/agents" });
+    await navigate({ to: warnings.length ? `/agents/${id}` : "/agents" });
   }
   return (
     <Page narrow title="New agent" back={BACK}>
-      <AgentForm isNew initial={valuesOf()} onSave={create} />
+      {copy ? (
+        <Loaded query={original}>
+          {(agent) => (
+            <AgentForm
+              isNew
+              initial={valuesOf({ ...agent, name: `${agent.name.slice(0, 59)}-copy` })}
+              onSave={create}
+            />
+          )}
+        </Loaded>
+      ) : (
+        <AgentForm isNew initial={valuesOf()} onSave={create} />
+      )}
     </Page>
   );
 }
 
 export function AgentPage({ id }: { id: string }) {
-  const params = { path: { id } };
+  const path = { id };
   const navigate = useNavigate();
   const { canRun, canChange, canShare, canDelete } = useAgentAccess();
-  const query = api.useQuery("get", "/v1/agents/{id}", { params }, { gcTime: 0 });
+  const query = api.useQuery("get", "/v1/agents/{id}", { params: { path } }, { gcTime: 0 });
+  const live = query.data;
+  const newest = api.useQuery(
+    "get",
+    "/v1/agents/{id}",
+    { params: { path, query: { version: live?.draft_version ?? live?.version } } },
+    { gcTime: 0, enabled: !!live, placeholderData: keepPreviousData },
+  );
+  const draft = live?.draft_version && newest.data?.draft ? newest.data : undefined;
   const dialogs = useDialogs("/v1/agents");
-  // The form starts afresh after a save here, but never loses typing to a change made elsewhere.
-  const [saved, setSaved] = useState<Agent>();
-  const agent = query.data;
+  // It is not one of `dialogs`, since it has to follow the live version while it is open.
+  const [publishing, setPublishing] = useState<number>();
+  const save = useChange({ mutationFn: download });
 
-  async function adopt(latest: Agent) {
-    setSaved(latest);
-    toast.done(`Saved as version ${latest.version}.`);
-    await refresh("/v1/agents");
-  }
   async function share(sharing: Schemas["SharingUpdate"]) {
-    const latest = await body(client.PATCH("/v1/agents/{id}", { params, body: sharing }));
-    toast.done(whose(latest));
+    toast.done(whose(await body(client.PATCH("/v1/agents/{id}", { params: { path }, body: sharing }))));
     await refresh("/v1/agents");
   }
-  const remove = () =>
+  async function remove(force: boolean) {
+    await client.DELETE("/v1/agents/{id}", { params: { path, query: { force } } });
+    await navigate({ to: "/agents" });
+    await refresh("/v1/agents", "/v1/schedules");
+  }
+  const discard = () =>
     dialogs.confirm({
-      title: `Delete ${agent?.name}?`,
-      description:
-        "Its versions and rules go with it, and its schedules can no longer start. Past runs and its memory stay, but no later agent gets them.",
-      action: "Delete",
-      run: () => client.DELETE("/v1/agents/{id}", { params }).then(() => navigate({ to: "/agents" })),
+      title: "Discard the draft?",
+      description: "Editing starts again from the live version. The draft stays under Versions.",
+      action: "Discard draft",
+      run: () => client.DELETE("/v1/agents/{id}/draft", { params: { path } }),
     });
+  const showVersions = (agent: Agent) =>
+    dialogs.open((onClose) => (
+      <VersionsDialog
+        live={agent}
+        onPublish={(version) => {
+          onClose();
+          setPublishing(version);
+        }}
+        onClose={onClose}
+      />
+    ));
+  const confirmDeletion = (agent: Agent) =>
+    dialogs.open((onClose) => (
+      <ForceDialog
+        danger
+        title={`Delete ${agent.name}?`}
+        description="Its versions and rules go with it, and its schedules can no longer start. Past runs and its memory stay, but no later agent gets them."
+        action="Delete"
+        run={remove}
+        onClose={onClose}
+      />
+    ));
 
-  const actions = agent && (
+  const actions = live && (
     <>
-      {canRun(agent) && (
-        <Link to="/sessions/new" search={{ agent: agent.id }} className={buttonClass()}>
+      {canRun(live) && (
+        <Link to="/sessions/new" search={{ agent: live.id }} className={buttonClass()}>
           Start a session
         </Link>
       )}
       <Menu
         label="More"
         items={[
-          canRun(agent) && {
+          { label: "Versions", onSelect: () => showVersions(live) },
+          canRun(live) && {
             label: "Schedule",
-            onSelect: () => dialogs.open((onClose) => <ScheduleDialog agent={agent.id} onClose={onClose} />),
+            onSelect: () => dialogs.open((onClose) => <ScheduleDialog agent={live.id} onClose={onClose} />),
           },
-          {
-            label: "Versions",
-            onSelect: () =>
-              dialogs.open((onClose) => <VersionsDialog agent={agent} onRestored={adopt} onClose={onClose} />),
+          { label: "See usage", onSelect: () => navigate({ to: "/usage", search: { agent: live.name } }) },
+          { label: "Make a copy", onSelect: () => navigate({ to: "/agents/new", search: { copy: live.id } }) },
+          { label: "Download as Markdown", onSelect: () => save.mutate(live) },
+          canShare(live) && {
+            label: live.shared ? "Share or unshare" : "Share",
+            onSelect: () => dialogs.open((onClose) => <SharingDialog row={live} onSave={share} onClose={onClose} />),
           },
-          { label: "See usage", onSelect: () => navigate({ to: "/usage", search: { agent: agent.name } }) },
-          canShare(agent) && {
-            label: "Share",
-            onSelect: () => dialogs.open((onClose) => <SharingDialog row={agent} onSave={share} onClose={onClose} />),
-          },
-          canDelete(agent) && { label: "Delete", danger: true, onSelect: remove },
+          canDelete(live) && { label: "Delete", danger: true, onSelect: () => confirmDeletion(live) },
         ]}
       />
     </>
@@ -99,39 +144,68 @@ export function AgentPage({ id }: { id: string }) {
   return (
     <Page
       narrow
-      title={agent?.name ?? "Agent"}
+      title={live?.name ?? "Agent"}
       back={BACK}
-      badge={agent && <Badge>Version {agent.version}</Badge>}
-      description={agent && (agent.shared || !canRun(agent)) && whose(agent)}
+      badge={live && <Badge tone="good">Version {live.version} is live</Badge>}
+      description={live && (live.shared || !canRun(live)) && whose(live)}
       actions={actions}
     >
-      {agent && !canChange(agent) && (
+      {live && !canChange(live) && (
         <Notice>
-          {agent.shared
-            ? `You can run this agent. Only ${agent.team ? "an admin of the team" : "the service's admin"} can change it.`
+          {live.shared
+            ? `You can run this agent. Only ${live.team ? "an admin of the team" : "the service's admin"} can change it.`
             : "Only its user can change it, unless you share it with the team."}
         </Notice>
       )}
-      <Loaded query={query}>
-        {(agent) => <Editor key={saved?.version} agent={saved ?? agent} isLocked={!canChange(agent)} onSaved={adopt} />}
+      {draft && (
+        <Notice tone="accent" title={`You are editing the draft, version ${draft.version}`}>
+          Nobody else gets it until it is published.
+          <div className="mt-2 flex flex-wrap gap-2">
+            <Button variant="primary" onClick={() => setPublishing(draft.version)}>
+              Review and publish
+            </Button>
+            <TryLink agent={draft} />
+            <Button onClick={discard}>Discard</Button>
+          </div>
+        </Notice>
+      )}
+      {live && <Warnings agent={draft ?? live} />}
+      <Loaded query={live ? newest : query}>
+        {(latest) => <Editor latest={latest} isLocked={!canChange(latest)} onPublish={setPublishing} />}
       </Loaded>
       {dialogs.shown}
+      {live && publishing && (
+        <PublishDialog live={live} version={publishing} onClose={() => setPublishing(undefined)} />
+      )}
     </Page>
   );
 }
 
-function Editor({ agent, isLocked, onSaved }: { agent: Agent; isLocked: boolean; onSaved: (agent: Agent) => unknown }) {
-  const [opened] = useState(agent);
-  const initial = valuesOf(opened);
-  async function save(values: Values) {
+type EditorProps = { latest: Agent; isLocked: boolean; onPublish: (version: number) => void };
+
+/** The form follows the newest version, but never loses typing to a change made elsewhere. */
+function Editor({ latest, isLocked, onPublish }: EditorProps) {
+  const [form, setForm] = useState({ key: 0, agent: latest, seen: latest });
+  const [isEdited, setEdited] = useState(false);
+  const { key, agent, seen } = form;
+  // After a save, the version that it replaced is fetched once more, before the new one.
+  const isNewest = latest.version === (latest.draft_version ?? latest.live_version);
+  if (latest !== seen && isNewest && !isEdited) {
+    const isAsShown = isSame(valuesOf(latest), valuesOf(agent));
+    setForm({ key: isAsShown ? key : key + 1, agent: latest, seen: latest });
+  }
+  const initial = valuesOf(agent);
+  async function save(values: Values, wantsReview: boolean) {
     const changed = changes(initial, values);
     // Saving with no edit sends these lists again, so that the name of a deleted one means its replacement.
     const lists = { servers: agent.servers, skills: agent.skills, sub_agents: agent.sub_agents };
-    const request = {
-      params: { path: { id: agent.id } },
-      body: Object.keys(changed).length ? edited(opened, changed) : lists,
-    };
-    await onSaved(await body(client.PATCH("/v1/agents/{id}", request)));
+    const fields = { ...(Object.keys(changed).length ? edited(agent, changed) : lists), draft: true };
+    const saved = await body(client.PATCH("/v1/agents/{id}", { params: { path: { id: agent.id } }, body: fields }));
+    setForm({ key: key + 1, agent: saved, seen: latest });
+    await refresh("/v1/agents");
+    if (!saved.draft) toast.done("Nothing has changed.");
+    else if (wantsReview) onPublish(saved.version);
+    else toast.done(`Saved as a draft, version ${saved.version}.`);
   }
-  return <AgentForm initial={initial} isLocked={isLocked} onSave={save} />;
+  return <AgentForm key={key} initial={initial} isLocked={isLocked} onEdited={setEdited} onSave={save} />;
 }

@@ -4,7 +4,7 @@ import type { Schemas } from "@/api/client";
 import type { JsonObject } from "@/lib/json";
 import { namesIn, objectIn, orNull } from "../settings/form";
 import type { Agent } from "./access";
-import { ONLY_ME } from "./sharing";
+import type { Audience } from "./sharing";
 
 export const ABILITIES = [
   ["memory", "Memory", "Keeps notes on its user across sessions."],
@@ -16,29 +16,51 @@ export const ABILITIES = [
 
 export const OTHER_FIELDS = "Other fields";
 
-const NOT_EDITABLE = ["id", "user", "team", "created_at", "updated_at", "name", "shared", "version", "placeholders"];
+export const NAME_PATTERN = "[a-z0-9][a-z0-9_\\-]{0,63}";
+
 const WITH_CONTROLS = [
   "description",
-  "model",
   "instructions",
+  "model",
   "connections",
   "servers",
   "skills",
   "sub_agents",
   "budget",
   ...ABILITIES.map(([name]) => name),
-];
+] as const;
 
-const without = (fields: object, names: string[]): JsonObject =>
-  Object.fromEntries(Object.entries(fields).filter(([name]) => !names.includes(name)));
+type Definition = Omit<Schemas["AgentCreate"], "name" | "shared" | "team">;
+
+/** The fields under Advanced, each with the value that resets it. The type makes a new field of the API need one. */
+const OTHER_DEFAULTS: Required<Omit<Definition, (typeof WITH_CONTROLS)[number]>> = {
+  rules: [],
+  allow_tools: null,
+  deny_tools: [],
+  tool_options: {},
+  tool_search: null,
+  max_parallel_calls: 4,
+  host_tools: [],
+  fallback_models: [],
+  model_settings: {},
+  output_schema: null,
+  output_repairs: 1,
+  reminders: [],
+  compaction: {},
+  code_limits: {},
+};
+
+const only = (agent: Agent, names: string[]): JsonObject =>
+  Object.fromEntries(names.map((name) => [name, agent[name as keyof Agent]]));
 const numberIn = (text: string) => (text ? Number(text) : null);
 
-export const definitionOf = (agent: Agent) => without(agent, NOT_EDITABLE);
+/** All that makes one version differ from another. */
+export const definitionOf = (agent: Agent) => only(agent, [...WITH_CONTROLS, ...Object.keys(OTHER_DEFAULTS)]);
 
 export function valuesOf(agent?: Agent) {
   return {
     name: agent?.name ?? "",
-    audience: ONLY_ME,
+    audience: { kind: "user", team: "" } as Audience,
     description: agent?.description ?? "",
     model: agent?.model ?? "",
     instructions: agent?.instructions ?? "",
@@ -56,7 +78,7 @@ export function valuesOf(agent?: Agent) {
     tokens: `${agent?.budget.tokens ?? ""}`,
     cost: agent?.budget.cost_usd ?? "",
     seconds: `${agent?.budget.seconds ?? ""}`,
-    other: agent ? JSON.stringify(without(definitionOf(agent), WITH_CONTROLS), null, 2) : "",
+    other: agent ? JSON.stringify(only(agent, Object.keys(OTHER_DEFAULTS)), null, 2) : "",
   };
 }
 
@@ -78,6 +100,7 @@ function fieldsOf(values: Values): JsonObject {
       seconds: numberIn(values.seconds),
     },
     ...Object.fromEntries(ABILITIES.map(([name]) => [name, values[name]])),
+    ...OTHER_DEFAULTS,
     ...objectIn(OTHER_FIELDS, values.other),
   };
 }

@@ -1,21 +1,16 @@
-import { Link, useNavigate } from "@tanstack/react-router";
+import { Link } from "@tanstack/react-router";
 import { Bot, FileUp, Plus } from "lucide-react";
-import { body, client, refresh } from "@/api/client";
 import { usePaged } from "@/api/paged";
+import { Badge } from "@/ui/badge";
 import { Button, buttonClass } from "@/ui/button";
-import { FormDialog } from "@/ui/dialog";
-import { Field, Textarea } from "@/ui/field";
 import { Table } from "@/ui/list";
 import { Section } from "@/ui/page";
 import { Empty } from "@/ui/states";
 import { Time } from "@/ui/time";
 import { Titled } from "../settings/columns";
-import { type Closable, useDialogs } from "../settings/dialogs";
-import { useForm } from "../settings/form";
+import { useDialogs } from "../settings/dialogs";
 import { useAgentAccess } from "./access";
-import { AudienceFields, ONLY_ME, sharingOf } from "./sharing";
-
-const EXAMPLE = "---\nname: triage\ndescription: Sorts new issues.\n---\nRead each new issue, and label it.";
+import { ImportDialog } from "./transfer";
 
 export function SavedAgents() {
   const list = usePaged("/v1/agents");
@@ -51,12 +46,15 @@ export function SavedAgents() {
         columns={[
           {
             header: "Name",
-            cell: ({ id, name, description }) => (
+            cell: ({ id, name, description, draft_version }) => (
               <Titled
                 title={
-                  <Link to={`/agents/${id}`} className="row-link">
-                    {name}
-                  </Link>
+                  <>
+                    <Link to={`/agents/${id}`} className="row-link">
+                      {name}
+                    </Link>{" "}
+                    {draft_version && <Badge tone="accent">Has a draft</Badge>}
+                  </>
                 }
               >
                 {description}
@@ -92,25 +90,5 @@ export function SavedAgents() {
       />
       {dialogs.shown}
     </Section>
-  );
-}
-
-function ImportDialog({ onClose }: Closable) {
-  const navigate = useNavigate();
-  const { values, set, text } = useForm({ markdown: "", audience: ONLY_ME });
-  async function save() {
-    const { id } = await body(
-      client.POST("/v1/agents/import", { body: { markdown: values.markdown, ...sharingOf(values.audience) } }),
-    );
-    await refresh("/v1/agents");
-    await navigate({ to: `/agents/${id}` });
-  }
-  return (
-    <FormDialog title="Import an agent" action="Import" onSubmit={save} onClose={onClose}>
-      <Field label="Markdown" hint="Its fields as front matter, and its instructions below.">
-        <Textarea required className="min-h-40 font-mono text-xs" placeholder={EXAMPLE} {...text("markdown")} />
-      </Field>
-      <AudienceFields value={values.audience} onChange={(chosen) => set("audience", chosen)} />
-    </FormDialog>
   );
 }

@@ -4,8 +4,10 @@ import { api, client, refresh } from "@/api/client";
 import { usePaged } from "@/api/paged";
 import { useViewer } from "@/api/viewer";
 import { sentenceFor } from "@/lib/errors";
-import { Badge } from "@/ui/badge";
+import { useQueryString } from "@/lib/location";
+import { Badge, Status, type Tone } from "@/ui/badge";
 import { Button } from "@/ui/button";
+import { Select } from "@/ui/field";
 import { Table } from "@/ui/list";
 import { Section } from "@/ui/page";
 import { Empty } from "@/ui/states";
@@ -15,17 +17,27 @@ import { menuColumn, NONE, Titled } from "../settings/columns";
 import { useDialogs } from "../settings/dialogs";
 import { type Schedule, ScheduleDialog, USUAL_TIMES } from "./schedule-dialog";
 
+const HEALTH: Record<Schedule["health"], [Tone, string]> = {
+  ok: ["good", "Healthy"],
+  waiting: ["warn", "Waiting"],
+  failing: ["bad", "Failing"],
+  paused: ["neutral", "Paused"],
+};
+
 const titleOf = ({ name, agent }: Schedule) => name ?? agent;
 
 export function Schedules() {
   const whose = useWhose();
   const { mayActFor } = useViewer();
   const navigate = useNavigate();
-  const list = usePaged("/v1/schedules", { query: { user: whose.user } }, { refetchInterval: 30_000 });
+  const [search, filter] = useQueryString();
+  const health = search.health as Schedule["health"] | undefined;
+  const list = usePaged("/v1/schedules", { query: { user: whose.user, health } }, { refetchInterval: 30_000 });
   const dialogs = useDialogs("/v1/schedules");
   const change = api.useMutation("patch", "/v1/schedules/{id}", { onSuccess: () => refresh("/v1/schedules") });
   const run = api.useMutation("post", "/v1/schedules/{id}/run", {
     onSuccess: ({ id }) => navigate({ to: `/runs/${id}` }),
+    onSettled: () => void refresh("/v1/schedules"),
   });
   const edit = (schedule?: Schedule) =>
     dialogs.open((onClose) => <ScheduleDialog schedule={schedule} onClose={onClose} />);
@@ -63,7 +75,23 @@ export function Schedules() {
       actions={
         <>
           {whose.control}
-          {list.rows.length > 0 && add}
+          {(health || list.rows.length > 0) && (
+            <>
+              <Select
+                aria-label="Health"
+                value={health ?? ""}
+                onChange={({ target }) => filter({ health: target.value || undefined })}
+              >
+                <option value="">Any health</option>
+                {Object.entries(HEALTH).map(([value, [, label]]) => (
+                  <option key={value} value={value}>
+                    {label}
+                  </option>
+                ))}
+              </Select>
+              {add}
+            </>
+          )}
         </>
       }
     >
@@ -71,9 +99,15 @@ export function Schedules() {
         list={list}
         label="Schedules"
         empty={
-          <Empty icon={CalendarClock} title="No schedules yet" action={add}>
-            Have a saved agent write a summary each morning, or check something every hour.
-          </Empty>
+          health ? (
+            <Empty icon={CalendarClock} title="No schedules match">
+              Choose another health to see more.
+            </Empty>
+          ) : (
+            <Empty icon={CalendarClock} title="No schedules yet" action={add}>
+              Have a saved agent write a summary each morning, or check something every hour.
+            </Empty>
+          )
         }
         columns={[
           { header: "Name", cell: (row) => <Name schedule={row} /> },
@@ -92,20 +126,26 @@ export function Schedules() {
           {
             header: "Next",
             width: "w-28",
-            cell: ({ paused, next_run_at: at }) => (paused ? <Badge>Paused</Badge> : at ? <Time at={at} /> : NONE),
+            optional: true,
+            cell: ({ next_run_at: at }) => (at ? <Time at={at} /> : NONE),
           },
           {
-            header: "Last",
-            width: "w-28",
+            header: "Last run",
+            width: "w-40",
             optional: true,
-            cell: ({ last_run_id: id }) =>
-              id ? (
-                <Link to={`/runs/${id}`} className="link">
-                  Open run
+            cell: ({ last_run_id: id, last_run_status: status }) =>
+              id && status ? (
+                <Link to={`/runs/${id}`} title="Open the run">
+                  <Status status={status} />
                 </Link>
               ) : (
                 NONE
               ),
+          },
+          {
+            header: "Health",
+            width: "w-24",
+            cell: ({ health }) => <Badge tone={HEALTH[health][0]}>{HEALTH[health][1]}</Badge>,
           },
           menuColumn(titleOf, actions),
         ]}
@@ -116,16 +156,18 @@ export function Schedules() {
 }
 
 function Name({ schedule }: { schedule: Schedule }) {
-  const { name, agent, input, last_tick: tick } = schedule;
+  const { name, agent, agent_version: version, input, health, problem } = schedule;
+  const pinned = version ? `version ${version}` : "";
+  const what = [name && agent, pinned].filter(Boolean).join(", ");
   return (
     <>
-      <Titled title={titleOf(schedule)}>{name ? `${agent}: ${input}` : input}</Titled>
-      {tick?.outcome === "skipped" && (
-        <p className="whitespace-normal text-warn text-xs">Skipped last time, since the run before was unfinished.</p>
+      <Titled title={titleOf(schedule)}>{what ? `${what}: ${input}` : input}</Titled>
+      {health === "waiting" && (
+        <p className="whitespace-normal text-warn text-xs">
+          Its last run waits for a person. No other starts until it ends.
+        </p>
       )}
-      {tick?.outcome === "failed" && (
-        <p className="whitespace-normal text-bad text-xs">It failed to start. {sentenceFor(tick.error)}</p>
-      )}
+      {problem && <p className="whitespace-normal text-bad text-xs">{sentenceFor(problem)}</p>}
     </>
   );
 }

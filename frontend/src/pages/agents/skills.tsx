@@ -11,9 +11,11 @@ import { Table } from "@/ui/list";
 import { Section } from "@/ui/page";
 import { Empty, Loaded } from "@/ui/states";
 import { Time } from "@/ui/time";
+import { toast } from "@/ui/toast";
 import { menuColumn, Titled } from "../settings/columns";
 import { type Closable, useDialogs } from "../settings/dialogs";
 import { useForm } from "../settings/form";
+import { ForceDialog } from "./force-dialog";
 import { AudienceFields, ONLY_ME, SharingDialog, sharingOf, useSharing } from "./sharing";
 
 type Skill = Schemas["SkillPublic"];
@@ -34,12 +36,20 @@ export function Skills() {
   }
   const show = (skill: Skill) => dialogs.open((onClose) => <SkillDialog skill={skill} onClose={onClose} />);
   const remove = ({ id, name }: Skill) =>
-    dialogs.confirm({
-      title: `Delete ${name}?`,
-      description: "Its files go with it, and agents can no longer load it.",
-      action: "Delete",
-      run: () => client.DELETE("/v1/skills/{id}", { params: { path: { id } } }),
-    });
+    dialogs.open((onClose) => (
+      <ForceDialog
+        danger
+        title={`Delete ${name}?`}
+        description="Its files go with it, and runs that are under way lose it."
+        action="Delete"
+        run={(force) =>
+          client
+            .DELETE("/v1/skills/{id}", { params: { path: { id }, query: { force } } })
+            .then(() => refresh("/v1/skills", "/v1/agents", "/v1/schedules"))
+        }
+        onClose={onClose}
+      />
+    ));
   const add = (
     <Button variant="primary" icon={Plus} onClick={() => dialogs.open((onClose) => <AddDialog onClose={onClose} />)}>
       Add a skill
@@ -63,15 +73,18 @@ export function Skills() {
           {
             header: "Name",
             cell: (skill) => (
-              <Titled
-                title={
-                  <button type="button" className="row-link" onClick={() => show(skill)}>
-                    {skill.name}
-                  </button>
-                }
-              >
-                {skill.description}
-              </Titled>
+              <>
+                <Titled
+                  title={
+                    <button type="button" className="row-link" onClick={() => show(skill)}>
+                      {skill.name}
+                    </button>
+                  }
+                >
+                  {skill.description}
+                </Titled>
+                <NameNote skill={skill} all={list.rows} />
+              </>
             ),
           },
           {
@@ -84,7 +97,8 @@ export function Skills() {
           menuColumn<Skill>(
             ({ name }) => name,
             (skill) => [
-              isStored(skill) && canShare(skill) && { label: "Share", onSelect: () => share(skill) },
+              isStored(skill) &&
+                canShare(skill) && { label: skill.shared ? "Share or unshare" : "Share", onSelect: () => share(skill) },
               isStored(skill) && canDelete(skill) && { label: "Delete", danger: true, onSelect: () => remove(skill) },
             ],
           ),
@@ -93,6 +107,16 @@ export function Skills() {
       {dialogs.shown}
     </Section>
   );
+}
+
+/** Says which of two skills of one name an agent gets. */
+function NameNote({ skill, all }: { skill: Skill; all: Skill[] }) {
+  const winner = all.find(({ id }) => id === skill.hidden_by);
+  const note = skill.hidden_by
+    ? `Hidden: for you, this name means ${winner?.shared === false ? "your own" : "another shared"} skill.`
+    : all.some(({ hidden_by }) => hidden_by === skill.id) &&
+      "It hides a more widely shared skill of this name. Agents that were saved with that one keep it.";
+  return note && <p className="whitespace-normal text-warn text-xs">{note}</p>;
 }
 
 function SkillDialog({ skill: { id, name, description, files }, onClose }: { skill: Skill } & Closable) {
@@ -126,7 +150,8 @@ function AddDialog({ onClose }: Closable) {
     };
     const { shared, team } = sharingOf(values.audience);
     const query = new URLSearchParams({ shared: `${shared}`, ...(team && { team }) });
-    await send(new Request(`${basePath}/v1/skills/upload?${query}`, options));
+    const saved: Skill = await (await send(new Request(`${basePath}/v1/skills/upload?${query}`, options))).json();
+    toast.done(`Saved as ${saved.name}.`);
     await refresh("/v1/skills");
   }
   return (

@@ -86,10 +86,10 @@ function SearchBox({ query, onChange }: { query?: string; onChange: (query?: str
 }
 
 function NewSession() {
-  const [{ agent }] = useQueryString();
+  const [{ agent, version }] = useQueryString();
   return (
     <Page narrow title="New session" back={{ to: "/sessions", label: "Sessions" }}>
-      <Start key={agent} agent={agent} autoFocus />
+      <Start key={`${agent} ${version}`} agent={agent} version={Number(version) || undefined} autoFocus />
       <ModelNotice />
     </Page>
   );

@@ -1,13 +1,13 @@
 import { SlidersHorizontal } from "lucide-react";
 import { useState } from "react";
-import { api, type Schemas } from "@/api/client";
+import type { Schemas } from "@/api/client";
 import { useViewer } from "@/api/viewer";
 import { Button } from "@/ui/button";
 import { FormDialog } from "@/ui/dialog";
 import { Checkbox, Field, Input, Select } from "@/ui/field";
 import { ErrorNotice } from "@/ui/notice";
-import { useRunnableAgents } from "../agents/access";
-import { AgentOptions, missingName } from "../agents/agent-options";
+import { useAgent, useRunnableAgents } from "../agents/access";
+import { AgentOptions, missingName, VersionOptions } from "../agents/agent-options";
 
 const ABILITIES = {
   workspace: ["Files", "It may read and write files in this session."],
@@ -16,7 +16,10 @@ const ABILITIES = {
 } as const;
 type Ability = keyof typeof ABILITIES;
 
-export type Options = { agent: string; model: string; variables: Record<string, string> } & Record<Ability, boolean>;
+export type Options = { agent: string; version?: number; model: string; variables: Record<string, string> } & Record<
+  Ability,
+  boolean
+>;
 
 export const USUAL: Options = {
   agent: "",
@@ -28,23 +31,29 @@ export const USUAL: Options = {
 };
 
 /** A saved agent keeps all of its own fields. */
-export function fieldsOf({ agent, variables, model, ...abilities }: Options): Omit<Schemas["RunCreate"], "input"> {
-  return agent ? { agent, variables } : { model: model.trim() || undefined, ask_user: true, ...abilities };
+export function fieldsOf({
+  agent,
+  version,
+  variables,
+  model,
+  ...abilities
+}: Options): Omit<Schemas["RunCreate"], "input"> {
+  return agent
+    ? { agent, agent_version: version, variables }
+    : { model: model.trim() || undefined, ask_user: true, ...abilities };
 }
 
 type Props = { options: Options; onChange: (options: Options) => void };
 
-const useAgent = (id: string) =>
-  api.useQuery("get", "/v1/agents/{id}", { params: { path: { id } } }, { enabled: id !== "" });
-
-/** A field for each placeholder in the chosen agent's instructions. */
-export function Variables({ options, onChange }: Props) {
+/** A field for each placeholder in the chosen agent's instructions, but for those that the session has `filled`. */
+export function Variables({ options, onChange, filled = [] }: Props & { filled?: string[] }) {
   const { variables } = options;
-  const { data: agent } = useAgent(options.agent);
-  if (!agent?.placeholders.length) return null;
+  const { data: agent } = useAgent(options.agent, options.version);
+  const asked = agent?.placeholders.filter((name) => !filled.includes(name)) ?? [];
+  if (!asked.length) return null;
   return (
     <div className="flex max-h-44 flex-wrap gap-3 overflow-y-auto border-b p-3">
-      {agent.placeholders.map((name) => (
+      {asked.map((name) => (
         <Field key={name} label={name} className="flex-1 basis-36">
           <Input
             required
@@ -60,14 +69,15 @@ export function Variables({ options, onChange }: Props) {
 export function OptionsButton(props: Props) {
   const [isOpen, setOpen] = useState(false);
   const { default_model } = useViewer().info;
-  const { agent, model } = props.options;
-  const { data, isError } = useAgent(agent);
+  const { agent, version, model } = props.options;
+  const { data, isError } = useAgent(agent, version);
   const agentName = isError ? missingName(agent) : (data?.name ?? "…");
+  const pinned = version ? `, ${data?.draft ? "draft" : "version"} ${version}` : "";
   return (
     <>
       <Button variant="ghost" icon={SlidersHorizontal} className="shrink! px-2!" onClick={() => setOpen(true)}>
         <span className="sr-only">Options: </span>
-        <span className="truncate">{agent ? agentName : model || default_model || "Choose a model"}</span>
+        <span className="truncate">{agent ? agentName + pinned : model || default_model || "Choose a model"}</span>
       </Button>
       {isOpen && <OptionsDialog {...props} onClose={() => setOpen(false)} />}
     </>
@@ -79,15 +89,38 @@ function OptionsDialog({ options, onChange, onClose }: Props & { onClose: () => 
   const change = (changes: Partial<Options>) => setEdited({ ...edited, ...changes });
   const { info } = useViewer();
   const { agents, isPending, error } = useRunnableAgents();
+  const placeholders = useAgent(edited.agent, edited.version).data?.placeholders ?? [];
+  function setVariable(name: string, value: string) {
+    const { [name]: _, ...others } = edited.variables;
+    change({ variables: value ? { ...others, [name]: value } : others });
+  }
   return (
     <FormDialog title="Run options" action="Use these" onSubmit={async () => onChange(edited)} onClose={onClose}>
       <ErrorNotice error={error} />
       <Field label="Agent">
-        <Select value={edited.agent} onChange={(event) => change({ agent: event.target.value, variables: {} })}>
+        <Select
+          value={edited.agent}
+          onChange={(event) => change({ agent: event.target.value, version: undefined, variables: {} })}
+        >
           <option value="">No saved agent</option>
           <AgentOptions agents={agents} chosen={edited.agent} isPending={isPending} />
         </Select>
       </Field>
+      {edited.agent && (
+        <Field label="Version">
+          <Select
+            value={edited.version ?? ""}
+            onChange={({ target }) => change({ version: Number(target.value) || undefined })}
+          >
+            <VersionOptions agent={edited.agent} chosen={`${edited.version ?? ""}`} />
+          </Select>
+        </Field>
+      )}
+      {placeholders.map((name) => (
+        <Field key={name} label={`{${name}}`} hint="In a session, it keeps its last value unless you give another.">
+          <Input value={edited.variables[name] ?? ""} onChange={({ target }) => setVariable(name, target.value)} />
+        </Field>
+      ))}
       {!edited.agent && (
         <>
           <Field label="Model" hint="As PROVIDER:ID. Leave it empty for the default.">

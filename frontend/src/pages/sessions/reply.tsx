@@ -4,6 +4,7 @@ import { ApiError, api, client, refresh } from "@/api/client";
 import { isSame } from "@/lib/edits";
 import { useStored } from "@/lib/stored";
 import { Button } from "@/ui/button";
+import { useAgent } from "../agents/access";
 import { Composer, type Input } from "./composer";
 import { type Conversation, textOf } from "./conversation";
 import { fieldsOf, type Options, OptionsButton, USUAL, Variables } from "./options";
@@ -17,7 +18,15 @@ const refreshWork = () => refresh("/v1/runs", "/v1/sessions", "/v1/calls", "/v1/
 export function Reply({ sessionId, conversation }: { sessionId: string; conversation: Conversation }) {
   const { active, latest, messages } = conversation;
   const [chosen, setOptions] = useStored<Options | null>(`options.${sessionId}`, null);
-  const options = chosen ?? { ...USUAL, agent: latest?.agent_id ?? latest?.agent ?? "", model: latest?.model ?? "" };
+  const lastAgent = useAgent(latest?.agent_id ?? "", latest?.agent_version);
+  const version = lastAgent.data?.draft ? lastAgent.data.version : undefined;
+  const options = chosen ?? {
+    ...USUAL,
+    version,
+    agent: latest?.agent_id ?? latest?.agent ?? "",
+    model: latest?.model ?? "",
+  };
+  const isSameAgent = [latest?.agent_id, latest?.agent].includes(options.agent);
   const [steers, setSteers] = useStored<Steer[]>(`steers.${sessionId}`, []);
   const unread = steers.filter(
     ({ runId, after, text }) =>
@@ -63,7 +72,16 @@ export function Reply({ sessionId, conversation }: { sessionId: string; conversa
         id={sessionId}
         placeholder={active ? "Steer it while it works" : "Reply"}
         onSend={send}
-        fields={!active && <Variables options={options} onChange={setOptions} />}
+        fields={
+          !active &&
+          !lastAgent.isLoading && (
+            <Variables
+              options={options}
+              onChange={setOptions}
+              filled={isSameAgent ? lastAgent.data?.placeholders : []}
+            />
+          )
+        }
         options={!active && <OptionsButton options={options} onChange={setOptions} />}
         actions={active && <StopButton id={active.id} />}
       />

@@ -17,7 +17,7 @@ import type { Run } from "./conversation";
 import { costOf } from "./cost";
 
 const BACK = { to: "/sessions", label: "Sessions" };
-const FILTERS = ["user", "team", "agent", "model", "from", "to"] as const;
+const FILTERS = ["user", "team", "agent", "agent_version", "model", "from", "to"] as const;
 const STATUSES = [
   "running",
   "awaiting_approval",

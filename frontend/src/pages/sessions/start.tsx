@@ -5,11 +5,20 @@ import { useViewer } from "@/api/viewer";
 import { store } from "@/lib/stored";
 import { Notice } from "@/ui/notice";
 import { Composer, type Input } from "./composer";
-import { fieldsOf, OptionsButton, USUAL, Variables } from "./options";
+import { fieldsOf, type Options, OptionsButton, USUAL, Variables } from "./options";
 
 /** Begins a session, and goes to it. */
-export function Start({ agent, ...rest }: { agent?: string; suggestion?: string; autoFocus?: boolean }) {
-  const [options, setOptions] = useState({ ...USUAL, agent: agent ?? "" });
+export function Start({
+  agent,
+  version,
+  ...rest
+}: {
+  agent?: string;
+  version?: number;
+  suggestion?: string;
+  autoFocus?: boolean;
+}) {
+  const [options, setOptions] = useState<Options>({ ...USUAL, agent: agent ?? "", version });
   const navigate = useNavigate();
   async function start(input: Input) {
     const run = await body(client.POST("/v1/runs", { body: { input, ...fieldsOf(options) } }));

@@ -10,6 +10,7 @@ import { List } from "@/ui/list";
 import { Menu } from "@/ui/menu";
 import { Section } from "@/ui/page";
 import { Empty } from "@/ui/states";
+import { TimeZoneSelect } from "@/ui/time-zone";
 import { PersonPicker, TeamPicker } from "@/work/pickers";
 import { TIME_ZONE } from "../usage/period";
 import { LEVELS, METRICS, type Quota, QuotaRow, quotaName } from "../usage/quota";
@@ -144,7 +145,7 @@ function QuotaDialog({ quota, onClose }: { quota?: Quota } & Closable) {
           <Input type="number" required min={1} max={100} step="any" {...text("warning")} />
         </Field>
         <Field label="Time zone" hint={`The ${period} starts at midnight there.`} className="col-span-2">
-          <Input required {...text("tz")} />
+          <TimeZoneSelect {...text("tz")} />
         </Field>
       </div>
     </FormDialog>

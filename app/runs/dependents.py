@@ -32,18 +32,19 @@ def require_unused(session: Session, principal: Principal, field: ReferenceField
 
 def schedules_lacking(session: Session, agent_id: str, placeholders: Collection[str]) -> list[dict[str, str | None]]:
     """Some that would get the agent's next live version, and give no value for one of these."""
-    lacking: list[dict[str, str | None]] = []
-    if not placeholders:
-        return lacking
     follows_live = (col(Schedule.agent_id) != agent_id) | col(Schedule.agent_version).is_(None)
-    schedules = select(Schedule.id, Schedule.name, Schedule.user, Schedule.request)
-    with session.execute(schedules.where(_uses(agent_id), follows_live).execution_options(yield_per=50)) as rows:
+    schedules = select(Schedule.id, Schedule.name, Schedule.user, Schedule.request).where(_uses(agent_id), follows_live)
+    lacking: list[dict[str, str | None]] = []
+    after, needed = "", set(placeholders)
+    # A few at a time, since each one's request may be large.
+    while len(lacking) < _MAX_LISTED and (
+        rows := session.exec(schedules.where(Schedule.id > after).order_by(Schedule.id).limit(_MAX_LISTED)).all()
+    ):
         for id, name, user, request in rows:
-            if not request["variables"].keys() >= set(placeholders):
+            if not request["variables"].keys() >= needed:
                 lacking.append({"id": id, "name": name, "user": user})
-            if len(lacking) == _MAX_LISTED:
-                break
-    return lacking
+            after = id
+    return lacking[:_MAX_LISTED]
 
 
 def recheck_schedules(tx: Transaction, id: str) -> None:

@@ -53,7 +53,7 @@ async def test_a_draft_is_tried_compared_published_and_rolled_back(visitor, user
     assert await user.list("/v1/policies") == []
 
     await choose(page, "More", "Versions")
-    await expect(page.get_by_role("listitem").filter(has_text="Live")).to_contain_text("1 run · 0 failed · $")
+    await expect(page.get_by_role("list", name="Versions").locator("li").first).to_contain_text("1 run · 0 failed · $")
     await page.get_by_text("Version 1", exact=True).click()
     await check_accessible(page)
     await press(page, "Roll back to version 1")

@@ -205,7 +205,10 @@ function Editor({ latest, isLocked, onPublish }: EditorProps) {
     await refresh("/v1/agents");
     if (!saved.draft) toast.done("Nothing has changed.");
     else if (wantsReview) onPublish(saved.version);
-    else toast.done(`Saved as a draft, version ${saved.version}.`);
+    else {
+      toast.done(`Saved as a draft, version ${saved.version}.`);
+      window.scrollTo(0, 0); // Its warnings, and the buttons to try and publish it, are at the top.
+    }
   }
   return <AgentForm key={key} initial={initial} isLocked={isLocked} onEdited={setEdited} onSave={save} />;
 }

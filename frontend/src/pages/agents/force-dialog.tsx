@@ -1,6 +1,5 @@
 import { type ComponentProps, useState } from "react";
 import { ApiError } from "@/api/client";
-import { personLabel } from "@/lib/names";
 import { FormDialog } from "@/ui/dialog";
 import { Checkbox } from "@/ui/field";
 
@@ -26,7 +25,7 @@ export function ForceDialog({ run, children, ...dialog }: Props) {
       throw error;
     }
   }
-  const label = ({ name, user }: Dependent) => `${name ?? "Unnamed"} (${user ? personLabel(user) : "shared"})`;
+  const label = ({ name, user }: Dependent) => `${name ?? "Unnamed"} (${user ?? "shared"})`;
   return (
     <FormDialog {...dialog} unsaved={false} onSubmit={submit}>
       {children}

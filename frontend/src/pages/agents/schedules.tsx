@@ -3,7 +3,7 @@ import { CalendarClock, Plus } from "lucide-react";
 import { api, client, refresh } from "@/api/client";
 import { usePaged } from "@/api/paged";
 import { useViewer } from "@/api/viewer";
-import { sentenceFor } from "@/lib/errors";
+import { type Problem, plain, sentenceFor } from "@/lib/errors";
 import { useQueryString } from "@/lib/location";
 import { Badge, Status, type Tone } from "@/ui/badge";
 import { Button } from "@/ui/button";
@@ -155,6 +155,10 @@ export function Schedules() {
   );
 }
 
+/** The usual advice, to save the missing agent, would not mend a schedule. */
+const describe = (problem: Problem) =>
+  problem.code === "unknown_agent" ? plain(problem.detail) : sentenceFor(problem);
+
 function Name({ schedule }: { schedule: Schedule }) {
   const { name, agent, agent_version: version, input, health, problem } = schedule;
   const pinned = version ? `version ${version}` : "";
@@ -167,7 +171,7 @@ function Name({ schedule }: { schedule: Schedule }) {
           Its last run waits for a person. No other starts until it ends.
         </p>
       )}
-      {problem && <p className="whitespace-normal text-bad text-xs">{sentenceFor(problem)}</p>}
+      {problem && <p className="whitespace-normal text-bad text-xs">{describe(problem)}</p>}
     </>
   );
 }

@@ -5,6 +5,7 @@ import { useChange } from "@/api/change";
 import { api, body, client, refresh, type Schemas } from "@/api/client";
 import { edited, isSame } from "@/lib/edits";
 import { useQueryString } from "@/lib/location";
+import { personLabel } from "@/lib/names";
 import { Badge } from "@/ui/badge";
 import { Button, buttonClass } from "@/ui/button";
 import { Menu } from "@/ui/menu";
@@ -26,7 +27,7 @@ import { VersionsDialog } from "./versions";
 const BACK = { to: "/agents", label: "Agents" };
 
 const whose = ({ shared, team, user }: Agent) =>
-  shared ? `Shared with ${team ? `the team ${team}` : "everyone"}.` : `It belongs to ${user}.`;
+  shared ? `Shared with ${team ? `the team ${team}` : "everyone"}.` : `It belongs to ${personLabel(user)}.`;
 
 export function NewAgentPage() {
   const navigate = useNavigate();

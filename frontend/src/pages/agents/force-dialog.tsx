@@ -1,5 +1,6 @@
 import { type ComponentProps, useState } from "react";
 import { ApiError } from "@/api/client";
+import { personLabel } from "@/lib/names";
 import { FormDialog } from "@/ui/dialog";
 import { Checkbox } from "@/ui/field";
 
@@ -25,7 +26,7 @@ export function ForceDialog({ run, children, ...dialog }: Props) {
       throw error;
     }
   }
-  const label = ({ name, user }: Dependent) => `${name ?? "Unnamed"} (${user ?? "shared"})`;
+  const label = ({ name, user }: Dependent) => `${name ?? "Unnamed"} (${user ? personLabel(user) : "shared"})`;
   return (
     <FormDialog {...dialog} unsaved={false} onSubmit={submit}>
       {children}

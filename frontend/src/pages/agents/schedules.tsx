@@ -12,6 +12,7 @@ import { Table } from "@/ui/list";
 import { Section } from "@/ui/page";
 import { Empty } from "@/ui/states";
 import { Time } from "@/ui/time";
+import { Person } from "@/work/person";
 import { useWhose } from "@/work/whose";
 import { menuColumn, NONE, Titled } from "../settings/columns";
 import { useDialogs } from "../settings/dialogs";
@@ -111,7 +112,12 @@ export function Schedules() {
         }
         columns={[
           { header: "Name", cell: (row) => <Name schedule={row} /> },
-          whose.isEveryone && { header: "User", width: "w-32", optional: true, cell: ({ user }) => user },
+          whose.isEveryone && {
+            header: "User",
+            width: "w-32",
+            optional: true,
+            cell: ({ user }) => <Person user={user} />,
+          },
           {
             header: "Repeats",
             width: "w-48",

@@ -60,6 +60,71 @@ class AfterOutput(Model):
     """The tool's own name, or CONNECTION.TOOL. May hold `*`."""
 
 
+class AgentDetail(Model):
+    code_mode: bool
+    """The model calls tools from Python programs that it writes."""
+    code_limits: CodeLimitsOutput
+    tool_search: bool | None
+    """The model loads tools' definitions as it needs them. Default: when there are too many to send."""
+    workspace: bool
+    """Gives the model tools for the session's files."""
+    memory: bool
+    """Lets the agent keep notes on this user across sessions."""
+    skills: list[str]
+    """By name or id, or `*` for all that the user has."""
+    compaction: CompactionSettingsOutput
+    reminders: list[ReminderOutput]
+    model: str | None
+    """Such as `anthropic:ID`. Default: DEPUTIZE_DEFAULT_MODEL."""
+    fallback_models: list[str]
+    """Tried in order when a model fails."""
+    model_settings: ModelSettingsOutput
+    instructions: str
+    connections: list[str] | None
+    """Default: all that are connected."""
+    servers: list[str]
+    """Listed servers that it needs, besides `connections`. It waits for the user to connect each."""
+    allow_tools: list[str] | None
+    """CONNECTION.TOOL, with `*`. Default: all."""
+    deny_tools: list[str]
+    tool_options: dict[str, ToolOptionsOutput]
+    """By CONNECTION.TOOL, with `*`."""
+    max_parallel_calls: int
+    """How many read-only calls run at a time."""
+    host_tools: list[HostToolOutput]
+    ask_user: bool
+    """Lets the model put a question to the user."""
+    sub_agents: list[str]
+    """Saved agents that it may delegate to."""
+    spawn_agents: bool
+    """Lets it delegate to copies of itself."""
+    output_schema: dict[str, Any] | None
+    output_repairs: int
+    """Further passes for an answer that does not fit."""
+    budget: BudgetOutput
+    id: str
+    user: str | None
+    team: str | None
+    created_at: datetime
+    name: str
+    description: str
+    shared: bool
+    """With its `team` if it has one, or else with everyone."""
+    version: int
+    draft: bool
+    """Whether this version has never been published."""
+    live_version: int
+    """The version that a run gets by default."""
+    draft_version: int | None
+    """The draft that waits to be published. Shown only to editors."""
+    rules: list[dict[str, Any]]
+    placeholders: list[str]
+    """What a run must give in `variables`."""
+    updated_at: datetime
+    warnings: list[Problem]
+    """Why this version cannot run, or may not do what was meant."""
+
+
 class AgentPage(Model):
     data: list[AgentPublic]
     next_cursor: str | None
@@ -116,10 +181,93 @@ class AgentPublic(Model):
     shared: bool
     """With its `team` if it has one, or else with everyone."""
     version: int
+    draft: bool
+    """Whether this version has never been published."""
+    live_version: int
+    """The version that a run gets by default."""
+    draft_version: int | None
+    """The draft that waits to be published. Shown only to editors."""
     rules: list[dict[str, Any]]
     placeholders: list[str]
     """What a run must give in `variables`."""
     updated_at: datetime
+
+
+class AgentVersionPage(Model):
+    data: list[AgentVersionPublic]
+    next_cursor: str | None
+
+
+class AgentVersionPublic(Model):
+    """The figures count the runs that the caller can see."""
+
+    code_mode: bool
+    """The model calls tools from Python programs that it writes."""
+    code_limits: CodeLimitsOutput
+    tool_search: bool | None
+    """The model loads tools' definitions as it needs them. Default: when there are too many to send."""
+    workspace: bool
+    """Gives the model tools for the session's files."""
+    memory: bool
+    """Lets the agent keep notes on this user across sessions."""
+    skills: list[str]
+    """By name or id, or `*` for all that the user has."""
+    compaction: CompactionSettingsOutput
+    reminders: list[ReminderOutput]
+    model: str | None
+    """Such as `anthropic:ID`. Default: DEPUTIZE_DEFAULT_MODEL."""
+    fallback_models: list[str]
+    """Tried in order when a model fails."""
+    model_settings: ModelSettingsOutput
+    instructions: str
+    connections: list[str] | None
+    """Default: all that are connected."""
+    servers: list[str]
+    """Listed servers that it needs, besides `connections`. It waits for the user to connect each."""
+    allow_tools: list[str] | None
+    """CONNECTION.TOOL, with `*`. Default: all."""
+    deny_tools: list[str]
+    tool_options: dict[str, ToolOptionsOutput]
+    """By CONNECTION.TOOL, with `*`."""
+    max_parallel_calls: int
+    """How many read-only calls run at a time."""
+    host_tools: list[HostToolOutput]
+    ask_user: bool
+    """Lets the model put a question to the user."""
+    sub_agents: list[str]
+    """Saved agents that it may delegate to."""
+    spawn_agents: bool
+    """Lets it delegate to copies of itself."""
+    output_schema: dict[str, Any] | None
+    output_repairs: int
+    """Further passes for an answer that does not fit."""
+    budget: BudgetOutput
+    id: str
+    user: str | None
+    team: str | None
+    created_at: datetime
+    name: str
+    description: str
+    shared: bool
+    """With its `team` if it has one, or else with everyone."""
+    version: int
+    draft: bool
+    """Whether this version has never been published."""
+    live_version: int
+    """The version that a run gets by default."""
+    draft_version: int | None
+    """The draft that waits to be published. Shown only to editors."""
+    rules: list[dict[str, Any]]
+    placeholders: list[str]
+    """What a run must give in `variables`."""
+    updated_at: datetime
+    usable: bool
+    """False if the agent has been shared or unshared since. It then cannot be run."""
+    runs: int
+    failures: int
+    """Runs that failed, or ran out of budget."""
+    usage: Usage
+    """A sub-agent's usage counts for its own version."""
 
 
 class ApiPreview(Model):
@@ -1727,13 +1875,36 @@ class SchedulePublic(Model):
     agent: str
     agent_id: str | None
     """Only this agent is run, and no later one of the same name."""
+    agent_version: int | None
     cron: str
     tz: str
     metadata: dict[str, str]
     paused: bool
     next_run_at: datetime | None
     last_run_id: str | None
+    last_run_status: (
+        Annotated[
+            Literal[
+                "queued",
+                "running",
+                "awaiting_approval",
+                "awaiting_authorization",
+                "awaiting_input",
+                "awaiting_children",
+                "completed",
+                "failed",
+                "cancelled",
+                "budget_exceeded",
+            ],
+            AnyText,
+        ]
+        | None
+    )
     last_tick: Tick | None
+    health: Annotated[Literal["ok", "waiting", "failing", "paused"], AnyText]
+    """`failing`: no run can start, or the last one failed. `waiting`: the last run waits for a person."""
+    problem: Problem | None
+    """Why no run can start, or else why the last one failed."""
 
 
 class ScheduleRef(Model):
@@ -1892,6 +2063,8 @@ class SkillDetail(Model):
     files: list[str]
     version: int
     """Rises with each upload. An operator's skill stays at 1."""
+    hidden_by: str | None
+    """The id of another skill of this name, if the name means that one to the caller."""
     updated_at: datetime
     body: str
 
@@ -1914,6 +2087,8 @@ class SkillPublic(Model):
     files: list[str]
     version: int
     """Rises with each upload. An operator's skill stays at 1."""
+    hidden_by: str | None
+    """The id of another skill of this name, if the name means that one to the caller."""
     updated_at: datetime
 
 

@@ -21,6 +21,8 @@ class SystemUnderTest:
     servers: ProcessTree = field(default_factory=ProcessTree)
     database: str | None = None
     """None for a peer."""
+    peer_database: str | None = None
+    """For a peer that has one. It is compared only with Deputize on the same."""
 
 
 @dataclass
@@ -60,22 +62,21 @@ class _CpuMeter:
     """Charges CPU time to the processes' latest window, so that work they defer until after it is counted too."""
 
     def __init__(self) -> None:
-        self._open: dict[ProcessTree, tuple[Measurements, float, float]] = {}
+        self._open: dict[tuple[ProcessTree, str], tuple[Measurements, float]] = {}
 
     def switch_to(self, result: Measurements) -> None:
-        processes = result.system.processes
-        if processes in self._open:
-            self._charge(*self._open[processes])
-        self._open[processes] = result, processes.cpu_seconds(), result.system.servers.cpu_seconds()
+        for key in (result.system.processes, "cpu_seconds"), (result.system.servers, "servers_cpu_seconds"):
+            if key in self._open:
+                self._charge(*key)
+            self._open[key] = result, key[0].cpu_seconds()
 
     def close(self) -> None:
-        for reading in self._open.values():
-            self._charge(*reading)
+        for key in self._open:
+            self._charge(*key)
 
-    @staticmethod
-    def _charge(result: Measurements, own: float, servers: float) -> None:
-        result.cpu_seconds += result.system.processes.cpu_seconds() - own
-        result.servers_cpu_seconds += result.system.servers.cpu_seconds() - servers
+    def _charge(self, processes: ProcessTree, total: str) -> None:
+        result, before = self._open[processes, total]
+        setattr(result, total, getattr(result, total) + processes.cpu_seconds() - before)
 
 
 async def compare(
@@ -119,9 +120,9 @@ def throughput_row(
     testbed: Testbed, title: str, results: Sequence[Measurements], *, peer: str, target_ratio: float
 ) -> ReportRow:
     """The row that compares our slowest number of users with the peer's fastest configuration."""
-    peer_rate = max((result.rate for result in results if result.system.name.startswith(peer)), default=None)
-    ours = {}
+    theirs, ours = [result for result in results if result.system.name.startswith(peer)], {}
     for database in testbed.options.databases:
+        peer_rate = max((each.rate for each in theirs if each.system.peer_database in (None, database)), default=None)
         rate = min(result.rate for result in our_results(database, results))
         ratio = f", {rate / peer_rate:.2f}x" if peer_rate else ""
         ours[database] = TargetResult(

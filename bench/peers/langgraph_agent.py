@@ -1,22 +1,28 @@
 """The benchmark's agent in LangGraph. Run it in LangGraph's environment: `langgraph_agent.py MODEL_URL MCP_URL`.
 
+A third argument is the URL of a PostgreSQL database for the checkpoints, which otherwise go to SQLite.
 For each line `[seconds, concurrency]` on standard input, it runs one window and prints the timings.
 """
 
 import asyncio
 import json
 import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import asdict
 from typing import Any
 
 import uvloop
 from langchain_core.tools import StructuredTool
 from langchain_openai import ChatOpenAI
+from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 from mcp import Client
 from mcp_types import Tool
+from psycopg.rows import dict_row
+from psycopg_pool import AsyncConnectionPool
 
 from bench.load import WrongReply, expect, run_window
 
@@ -44,8 +50,18 @@ def _graph(model_url: str, tools: list[StructuredTool]) -> StateGraph:
     return graph.add_edge(START, "model").add_conditional_edges("model", route).add_edge("tools", "model")
 
 
-async def serve(model_url: str, mcp_url: str) -> None:
-    async with Client(mcp_url) as server, AsyncSqliteSaver.from_conn_string("checkpoints.db") as saver:
+@asynccontextmanager
+async def _on_postgres(url: str) -> AsyncIterator[AsyncPostgresSaver]:
+    """With a pool, since on one connection the saver writes one checkpoint at a time."""
+    options = {"autocommit": True, "prepare_threshold": 0, "row_factory": dict_row}
+    async with AsyncConnectionPool(url, min_size=16, kwargs=options, open=False) as pool:
+        yield AsyncPostgresSaver(pool)
+
+
+async def serve(model_url: str, mcp_url: str, postgres_url: str | None = None) -> None:
+    checkpoints = _on_postgres(postgres_url) if postgres_url else AsyncSqliteSaver.from_conn_string("checkpoints.db")
+    async with Client(mcp_url) as server, checkpoints as saver:
+        await saver.setup()
         tools = [_as_tool(server, tool) for tool in (await server.list_tools()).tools]
         agent = _graph(model_url, tools).compile(checkpointer=saver)
 

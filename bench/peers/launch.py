@@ -8,7 +8,7 @@ import re
 import secrets
 import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,7 +21,7 @@ from bench.comparison import SystemUnderTest
 from bench.load import LoadWindow, Operation, WrongReply
 from bench.paced_runs import PacedStreams, until_model_has
 from bench.processes import ROOT, CannotRun, ChildProcess, ProcessTree, start_process
-from bench.testbed import Testbed
+from bench.testbed import POSTGRES, Testbed
 from tests.support.http import free_port
 
 _FOLDER = Path(__file__).parent
@@ -171,11 +171,17 @@ async def langgraph_streams(testbed: Testbed) -> AsyncIterator[tuple[str, PacedS
 
 
 @asynccontextmanager
-async def langgraph(testbed: Testbed) -> AsyncIterator[SystemUnderTest]:
+async def langgraph(testbed: Testbed, database: str) -> AsyncIterator[SystemUnderTest]:
     """Starts LangGraph. It is called in its own process, so it times its own runs and reports them over a pipe."""
     command = [_program("langgraph"), "-m", "bench.peers.langgraph_agent", testbed.model_url, testbed.mcp_url]
     environ = _peer_environ(PYTHONPATH=str(ROOT), LANGSMITH_TRACING="false")
-    async with start_process(command, testbed.new_folder() / "langgraph.log", environ, piped=True) as peer:
+    async with AsyncExitStack() as stack:
+        servers = ProcessTree()
+        if testbed.postgres and database == POSTGRES:
+            command.append(await stack.enter_async_context(testbed.postgres.new_database()))
+            servers = testbed.postgres.processes
+        log = testbed.new_folder() / "langgraph.log"
+        peer = await stack.enter_async_context(start_process(command, log, environ, piped=True))
 
         async def window(seconds: float, concurrency: int) -> LoadWindow:
             assert peer.process.stdin
@@ -187,4 +193,5 @@ async def langgraph(testbed: Testbed) -> AsyncIterator[SystemUnderTest]:
                 raise WrongReply(reply["wrong"])
             return LoadWindow(**reply)
 
-        yield SystemUnderTest(f"LangGraph {_version('langgraph', 'langgraph')}", window, peer.processes)
+        name = f"LangGraph {_version('langgraph', 'langgraph')} on {database}"
+        yield SystemUnderTest(name, window, peer.processes, servers, peer_database=database)

@@ -53,8 +53,8 @@ async def _gateway_systems(testbed: Testbed, stack: AsyncExitStack) -> list[Syst
 async def measure_runs(testbed: Testbed) -> list[ReportRow]:
     async with AsyncExitStack() as stack:
         systems = await _our_systems(testbed, stack, operations.run_operation)
-        if "langgraph" in testbed.options.peers:
-            systems.append(await stack.enter_async_context(launch.langgraph(testbed)))
+        for database in testbed.options.databases if "langgraph" in testbed.options.peers else ():
+            systems.append(await stack.enter_async_context(launch.langgraph(testbed, database)))
         results = await compare(testbed, systems, concurrency=16, calls_per_operation=2)
     return [
         throughput_row(testbed, "Runs of 3 turns and 2 calls, 16 at once", results, peer="LangGraph", target_ratio=1.5)

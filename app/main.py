@@ -269,7 +269,7 @@ def _subscribe(services: Services) -> None:
     bus.subscribe(teams.STATUS_CHANGED, services.access_cache.forget)
     bus.subscribe(model_keys.CHANGED, services.access_cache.forget)
     bus.subscribe(jobs.QUEUED, partial(jobs.enqueue, services, services.redis))
-    bus.subscribe(feed.METERED, feed.CatchUpTimer(services).schedule)
+    bus.subscribe(feed.METERED, feed.CatchUpTimer(services, services.redis).schedule)
     bus.subscribe(TASK_DUE, services.task_poller.on_due)
     bus.subscribe(quotas.ROOM, services.quota_waker.on_room)
     bus.subscribe(states.SESSION_ENDED, lambda message: services.tasks.spawn(close_session(services, **message)))

@@ -24,6 +24,7 @@ from bench.rows import (
     idle_streams,
     lists,
     neighbour,
+    processes,
     search,
     startup,
     streaming,
@@ -47,6 +48,7 @@ ROWS: dict[str, Callable[[Testbed], Awaitable[list[ReportRow]]]] = {
     "lists": lists.measure,
     "search": search.measure,
     "teams": teams.measure,
+    "processes": processes.measure,
     "start": startup.measure_service_start,
 }
 _DATABASES = {"sqlite": (SQLITE,), "postgres": (POSTGRES,), "both": (SQLITE, POSTGRES)}

@@ -62,6 +62,9 @@ class BenchClient:
         client._idle = self._idle
         return client
 
+    def on_port(self, port: int) -> "BenchClient":
+        return BenchClient(port, self._headers)
+
     async def get(self, path: str) -> Any:
         return parse(await self.send("GET", path))
 

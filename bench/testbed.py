@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import asyncpg
+from redis.asyncio import Redis
 
 from bench.client import BenchClient
 from bench.processes import ROOT, ProcessTree, start_process
@@ -49,6 +50,10 @@ class _DurableServers(Servers):
 
     async def version(self) -> str:
         return str(await self._execute("SHOW server_version")).split()[0]
+
+    async def redis_commands(self) -> int:
+        async with Redis.from_url(self.redis_url) as redis:
+            return int((await redis.info("stats"))["total_commands_processed"])
 
     async def _execute(self, statement: str) -> object:
         connection = await asyncpg.connect(self.postgres_url)

@@ -8,7 +8,8 @@ from app.api.deps import Services
 from app.api.server import serving
 from app.auth import logins
 from app.cli import local, output
-from app.cli.processes import bind, load_settings, serve_on, url_of
+from app.cli.listening import bind, url_of
+from app.cli.processes import load_settings, serve_on
 from app.core.deps import CoreServices
 from app.core.errors import SetupError
 from app.core.settings import Settings, read_environment

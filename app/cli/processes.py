@@ -1,23 +1,22 @@
 """Starts and stops the server and worker processes, and runs migrations."""
 
 import asyncio
-import errno
 import os
 import signal
 import socket
 from collections.abc import Callable, Coroutine, Mapping
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from typing import Any
 
 from app.api.application import create_probes
 from app.api.deps import Services
 from app.api.server import serving
 from app.cli.inputs import misspelt_settings
+from app.cli.listening import bind, url_of
 from app.cli.local_writer import serving_local_commands
 from app.cli.output import show_stderr
 from app.connections.deps import ConnectionServices
 from app.core import file_limit
-from app.core.errors import SetupError
 from app.core.garbage_collection import postponing_full_collections, release_startup_memory
 from app.core.logs import configure_logging
 from app.core.settings import Settings, read_environment
@@ -44,11 +43,21 @@ def load_settings(environ: Mapping[str, str], listener: socket.socket | None = N
 
 
 async def serve(host: str, port: int, *, worker: bool) -> None:
-    async def welcome(_: ApiProcess) -> list[str]:
-        return ["Next, connect an MCP server from another terminal:", "  deputize connect NAME URL"]
-
     with bind(host, port) as listener:
-        await serve_on(listener, load_settings(read_environment(), listener), welcome, worker=worker)
+        await serve_on(listener, load_settings(read_environment(), listener), _next_step, worker=worker)
+
+
+async def serve_supervised(listener_file: int, link_file: int, *, worker: bool) -> None:
+    """One of the processes that `supervisor.py` starts."""
+    with socket.socket(fileno=listener_file) as listener, socket.socket(fileno=link_file) as link:
+        for each in (listener, link):
+            each.set_inheritable(False)
+        settings = load_settings(read_environment(), listener)
+        await serve_on(listener, settings, _next_step, worker=worker, supervisor=link)
+
+
+async def _next_step(_: ApiProcess) -> list[str]:
+    return ["Next, connect an MCP server from another terminal:", "  deputize connect NAME URL"]
 
 
 async def serve_on(
@@ -58,6 +67,7 @@ async def serve_on(
     *,
     worker: bool = True,
     prepare: Callable[[Services], None] | None = None,
+    supervisor: socket.socket | None = None,
 ) -> None:
     stop = _stop_event()
     file_limit.raise_soft_limit()
@@ -70,11 +80,22 @@ async def serve_on(
             lines += ["Your admin key, shown only this once:", f"  {process.first_key}", ""]
         release_startup_memory()
         print("\n".join(lines + await welcome(process)), flush=True)
+        if supervisor:
+            stack.callback(services.tasks.spawn(_stop_with(supervisor, stop)).cancel)
         async with serving(process.api, listener, settings):
             with postponing_full_collections(lambda: services.streams.count):
                 await stop.wait()
             await stack.aclose()  # Another process takes over the commands while this one finishes its requests.
             services.begin_stopping()
+
+
+async def _stop_with(supervisor: socket.socket, stop: asyncio.Event) -> None:
+    """Says that this process is ready, and stops it if the supervisor is killed."""
+    supervisor.setblocking(False)
+    with suppress(OSError):
+        supervisor.send(b".")
+        await asyncio.get_running_loop().sock_recv(supervisor, 1)
+    stop.set()
 
 
 async def run_worker(host: str, port: int | None) -> None:
@@ -116,22 +137,3 @@ def _stop_event() -> asyncio.Event:
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, handle, number)
     return stop
-
-
-def bind(host: str, port: int) -> socket.socket:
-    """Called before anything else starts, so that a port in use fails at once."""
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family, backlog=2048)
-    except OSError as error:
-        if error.errno == errno.EADDRINUSE:
-            raise SetupError(f"Port {port} is in use. Stop what is listening there, or pass another --port.") from None
-        raise SetupError(f"Cannot listen on {host}:{port} ({error.strerror}). Check --host and --port.") from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
-
-
-def url_of(listener: socket.socket) -> str:
-    host, port, *_ = listener.getsockname()
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

@@ -421,7 +421,9 @@ def create_pool(services: CoreServices, documents: ApiDocuments) -> UpstreamPool
         processes=services.processes,
         documents=documents,
         max_tool_bytes=services.settings.max_single_tool_bytes,
-        on_list_changed=lambda key: services.bus.publish(TOOLS_CHANGED, {"connection_id": _connection_id_of(key)}),
+        on_list_changed=lambda key: services.bus.publish(
+            TOOLS_CHANGED, {"connection_id": _connection_id_of(key)}, local=True
+        ),
         on_change=lambda key, change: services.bus.publish(
             SERVER_NOTIFIED, change | {"connection_id": _connection_id_of(key), "member_id": _member_id_of(key)}
         ),

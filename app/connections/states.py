@@ -123,7 +123,7 @@ def connect(tx: UserTransaction, connection: Connection) -> None:
     connection.recheck_at = None
     connection.version += 1
     teams.wake(tx, connection)
-    tx.publish(CONNECTED, {"connection_id": connection.id})
+    tx.publish(CONNECTED, {"connection_id": connection.id}, local=True)
 
 
 def need_authorization(

@@ -26,6 +26,7 @@ from app.core.db.statements import table_of
 from app.core.db.transaction import Transaction
 from app.core.deps import CoreServices
 from app.core.errors import Conflict, Invalid, Unavailable
+from app.core.queue.redis import REDIS_ERRORS, Redis
 from app.usage import quotas, rollups
 from app.usage.amounts import IS_SETTLED, RECORDS, dollars
 from app.usage.models import REPORTED, UsageRecord
@@ -110,22 +111,41 @@ async def catch_up(db: Database) -> None:
 
 
 class CatchUpTimer:
-    """Catches up soon after this process has metered something, which keeps the tail of new records short."""
+    """Catches up soon after something is metered, which keeps the tail of new records short.
 
-    def __init__(self, services: CoreServices) -> None:
-        self._services = services
-        self._is_due = False
+    Each second, the first process that has metered something does it for all, so none waits for another's lock.
+    """
+
+    def __init__(self, services: CoreServices, redis: Redis) -> None:
+        self._services, self._redis = services, redis
+        self._is_due = self._is_running = False
 
     def schedule(self, _: object) -> None:
-        if not self._is_due and not self._services.tasks.stopping.is_set():
-            self._is_due = True
-            self._services.tasks.spawn(self._catch_up_soon())
+        self._is_due = True
+        if not self._is_running and not self._services.tasks.stopping.is_set():
+            self._is_running = True
+            self._services.tasks.spawn(self._catch_up_while_due())
 
-    async def _catch_up_soon(self) -> None:
-        await asyncio.sleep(_CATCH_UP_DELAY_SECONDS)
-        self._is_due = False
-        with suppress(Unavailable):  # The workers also catch up each minute.
-            await catch_up(self._services.db)
+    async def _catch_up_while_due(self) -> None:
+        try:
+            while self._is_due:
+                self._is_due = False
+                is_ours = await self._take_this_second()
+                await asyncio.sleep(_CATCH_UP_DELAY_SECONDS)
+                if is_ours:
+                    self._is_due = False
+                    with suppress(Unavailable):  # The workers also catch up each minute.
+                        await catch_up(self._services.db)
+        finally:
+            self._is_running = False
+
+    async def _take_this_second(self) -> bool:
+        """Whoever holds the key catches up after it has expired, and so finds all that was metered until then."""
+        if self._redis.kind == "shared":
+            with suppress(*REDIS_ERRORS):
+                key = f"{self._services.namespace}:catching_up"
+                return bool(await self._redis.client.set(key, b"", nx=True, ex=_CATCH_UP_DELAY_SECONDS))
+        return True
 
 
 def _assign_positions(tx: Transaction) -> int:

@@ -10,6 +10,7 @@ from sqlmodel import Session
 from app.core.db.statements import table_of
 from app.core.db.transaction import TableChange, Transaction
 from app.core.ids import new_id, now
+from app.core.queue.wake_ups import for_one_listener
 from app.webhooks.models import Delivery, Webhook
 
 EventType = Literal[
@@ -30,7 +31,7 @@ _DEFAULT_SLACK_TYPES = TYPES - {"approval.decided", "call.finished", "run.finish
 _SLACK_GROUPING = timedelta(seconds=1)
 """How long a message waits for more events. Slack takes about one message a second."""
 
-TOPIC = "webhooks"
+TOPIC = for_one_listener("webhooks")
 SUBSCRIPTIONS = "webhook_subscriptions"
 """Stands for a table in a `TableChange`, so that only a change to who gets which events outdates `Access`."""
 

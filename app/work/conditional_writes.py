@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 Shape = tuple[Part, ...]
 """The parts of a statement, in the order of its parameters."""
 
+_MAX_STALE_HEADS = 2
+
 
 @dataclass(eq=False)
 class ConditionalWrite:
@@ -45,6 +47,9 @@ class ConditionalWrite:
 
     A write that adds no row has none. It only sets columns, which is safe to repeat.
     """
+    stale_heads: int = 0
+    """How often another process had appended to its chain."""
+    has_new_head: bool = False
 
 
 @dataclass
@@ -84,8 +89,19 @@ class ConditionalWriter:
         returned = await connection.fetch(
             _one_statement(shape, is_original_database), *statement.arguments(shape), users
         )
-        events.announce(committed, [(log, step) for log, step in returned if step is not None])
-        return self._conclude(statement, {id for id, step in returned if step is None}, committed)
+        events.announce(committed, [(log, step) for what, log, step, *_ in returned if what == "log"])
+        heads = {user_id: ChainHead(*head) for what, user_id, *head in returned if what == "head"}
+        for user_id, head in heads.items():
+            self._ledger.remember_head(statement.heads[user_id][0], head)
+        for write in statement.writes:
+            write.has_new_head = write.user_id in heads
+            write.stale_heads += write.has_new_head
+        return self._conclude(statement, {id for what, id, *_ in returned if what == "stored"}, committed)
+
+    def may_match_now(self, write: ConditionalWrite) -> bool:
+        """A user who is served by several processes often has a newer head. Signing again is cheap."""
+        has_new_head, write.has_new_head = write.has_new_head, False
+        return has_new_head and write.stale_heads <= _MAX_STALE_HEADS
 
     async def write_in_procedure(
         self, call: CallProcedure, writes: Sequence[ConditionalWrite], committed: Changes
@@ -193,7 +209,7 @@ def _shape(parts: frozenset[Part]) -> Shape:
 
 @lru_cache(maxsize=256)
 def _one_statement(shape: Shape, is_original_database: str) -> str:
-    """Returns a row for each user whose writes it stored, and for each event log that grew a row with its last step.
+    """Returns each user whose writes it stored, the last step of each event log that grew, and each newer head.
 
     Nothing is waited for: a lock that is taken is a mismatch. A new row has nothing to lock, but if one with its id has
     been stored since the statement's snapshot, its insert fails the whole statement.
@@ -210,9 +226,18 @@ def _one_statement(shape: Shape, is_original_database: str) -> str:
         for part, parameter in numbered
         if isinstance(part, RowWrite)
     )
-    last_steps = """
-    UNION ALL SELECT user_id, max(user_step) FROM new_events GROUP BY user_id
-    UNION ALL SELECT run_id, max(run_step) FROM new_events GROUP BY run_id"""
+    results = ["SELECT 'stored', user_id, CAST(NULL AS bigint), NULL, CAST(NULL AS timestamptz) FROM matched"]
+    if events.ADD_NUMBERED in shape:
+        results += [
+            f"SELECT 'log', {log}_id, max({log}_step), NULL, NULL FROM new_events GROUP BY {log}_id"
+            for log in ("user", "run")
+        ]
+    if ledger.HEAD_IS in shape:
+        assumed = ledger.HEAD_IS.source(dict(numbered)[ledger.HEAD_IS], on_postgres=True)
+        results.append(
+            f"SELECT 'head', r.user_id, head.* FROM {assumed}, LATERAL "
+            "(SELECT step, hash, time FROM ledger_chains WHERE id = r.id AND hash <> r.hash LIMIT 1) AS head"
+        )
     return f"""
     WITH mismatched AS MATERIALIZED ({unmet}),
     matched AS MATERIALIZED (
@@ -220,7 +245,7 @@ def _one_statement(shape: Shape, is_original_database: str) -> str:
         WHERE {is_original_database}
             AND CASE WHEN user_id NOT IN (SELECT user_id FROM mismatched) THEN pg_try_advisory_xact_lock(lock_key) END),
     {writes}
-    SELECT user_id, CAST(NULL AS bigint) FROM matched{last_steps if events.ADD_NUMBERED in shape else ""}"""
+    {" UNION ALL ".join(results)}"""
 
 
 @cache

@@ -6,13 +6,14 @@ from app.core.db.transaction import Changes
 from app.core.deps import CoreServices
 from app.core.queue.bus import Message
 from app.core.queue.redis import REDIS_ERRORS, Redis
+from app.core.queue.wake_ups import for_one_listener
 from app.work.models import Work
 
 QUEUED = "work_queued"
 START = "start"
 """The name of the only arq job."""
-ENQUEUED = "jobs"
-"""The topic that tells workers to poll now: arq, or SQL while Redis has a fault."""
+ENQUEUED = for_one_listener("jobs")
+"""The topic that tells a worker to poll now: arq, or SQL while Redis has a fault."""
 WORKERS = "workers"
 """The topic for what only the holder of some work can do: `stop`, `snapshot` or `reader`, each with an id."""
 
@@ -32,6 +33,6 @@ def enqueue(services: CoreServices, redis: Redis, job: Message) -> None:
         services.bus.publish(ENQUEUED)
 
     if redis.fault:
-        services.bus.publish(ENQUEUED)
+        services.bus.publish(ENQUEUED, local=True)
     else:
         services.tasks.spawn(send())

@@ -9,6 +9,7 @@ from sqlalchemy import text
 
 from app.calls.models import Call
 from app.core.ids import now
+from app.work.conditional_writes import ConditionalWriter
 from tests.gateway.helpers import MODERN, Mcp
 from tests.support.databases import needs_postgres
 from tests.support.obedient_model import obey, orders
@@ -124,6 +125,25 @@ async def test_a_runs_turns_and_calls_need_no_transaction_and_number_their_event
         "tool.started",
         "tool.result",
     ] * 3
+
+
+@needs_postgres
+async def test_a_user_who_moves_between_processes_needs_no_transaction(deployment, vendor, monkeypatch):
+    services = [await deployment.start(worker=False) for _ in range(2)]
+    users = [each.admin.as_user("ada") for each in services]
+    await users[0].connect(vendor.url)
+    await users[0].allow("notes.write_note")
+    for user in users * 2:
+        await user.call("notes.write_note", NOTE)
+    in_transactions, write = [], ConditionalWriter.write_in_transaction
+    monkeypatch.setattr(
+        ConditionalWriter, "write_in_transaction", lambda *given: in_transactions.append(given) or write(*given)
+    )
+
+    calls = [await user.call("notes.write_note", NOTE) for user in users * 3]
+
+    assert ([call["status"] for call in calls], in_transactions) == (["succeeded"] * 6, [])
+    assert (await users[0].post("/v1/ledger/verify", {}))["intact"]
 
 
 @needs_postgres

@@ -7,6 +7,7 @@ import pytest
 
 from app.core.queue.bus import RECONNECTED, Bus, RemoteListeners
 from app.core.queue.redis import open_redis
+from app.core.queue.wake_ups import for_one_listener
 from app.core.settings import Settings
 from tests.support.http import free_port
 from tests.support.redis_server import needs_redis, redis_server
@@ -105,3 +106,19 @@ async def test_listeners_do_not_wait_for_a_failed_redis_and_hear_again_after_it(
             await server.tell("REPLICAOF NO ONE")
         assert await reconnected.next(30) == {}
         await until(lambda: sender.publish("topic-499", {"n": 1}) or inboxes[-1].next(0.02))
+
+
+async def test_a_wake_up_reaches_one_process_and_stays_local_without_redis(server, buses):
+    topic, woken = for_one_listener("jobs"), []
+    await until_heard(*reversed(buses))
+    for bus in buses:
+        bus.subscribe(topic, lambda _, bus=bus: woken.append(bus))
+
+    for count in range(1, 11):
+        buses[0].publish(topic)
+        await until(lambda count=count: len(woken) >= count)
+
+    await until_heard(*buses)
+    assert (len(woken), set(woken)) == (10, set(buses))
+    await server.stop()
+    await until(lambda: buses[0].publish(topic) or woken[10:])

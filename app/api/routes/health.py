@@ -81,5 +81,5 @@ async def get_metrics(services: ServicesDep, request: Request) -> PlainTextRespo
     if not (token and hmac.compare_digest(secret.encode(), token.encode())):
         (await services.authenticator.authenticate(secret, user=request.headers.get("deputize-user"))).require_admin()
     metrics.REDIS_UP.set(services.redis.fault is None)
-    text = generate_latest(metrics.REGISTRY) + generate_latest(await services.db.scan(_DeploymentGauges))
+    text = metrics.as_text() + generate_latest(await services.db.scan(_DeploymentGauges))
     return PlainTextResponse(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)

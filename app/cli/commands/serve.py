@@ -58,12 +58,25 @@ def serve(
     host: Host = "127.0.0.1",
     port: Port = 8700,
     no_worker: Annotated[bool, typer.Option("--no-worker", help="Leave runs to `deputize worker`.")] = False,
+    count: Annotated[
+        int, typer.Option("--processes", min=1, max=256, help="How many share the port. Needs PostgreSQL and Redis.")
+    ] = 1,
+    supervised: Annotated[tuple[int, int] | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Run the API and a worker. Migrates first."""
+    if count > 1:
+        import asyncio
+
+        from app.cli.supervisor import supervise
+
+        raise typer.Exit(asyncio.run(supervise(host, port, count, ["--no-worker"] if no_worker else [])))
     with _fast_imports():
         from app.cli import processes
 
-    _run(processes.serve(host, port, worker=not no_worker))
+    if supervised:
+        _run(processes.serve_supervised(*supervised, worker=not no_worker))
+    else:
+        _run(processes.serve(host, port, worker=not no_worker))
 
 
 def demo(host: Host = "127.0.0.1", port: Port = 8700) -> None:

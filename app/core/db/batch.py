@@ -83,6 +83,9 @@ class BulkWriter(Protocol[T]):
     async def write_in_procedure(self, call: CallProcedure, items: Sequence[T], committed: Changes, /) -> list[T]:
         """Tried first, on SQLite."""
 
+    def may_match_now(self, item: T, /) -> bool:
+        """Whether an item that was just left out should get another statement."""
+
     def write_in_transaction(self, tx: Transaction, items: Sequence[T], /) -> list[T]:
         """For the items that are left, under their users' locks. They include those whose statement got no reply."""
 
@@ -342,9 +345,14 @@ class WriteQueue:
         announce(committed, self._bus)
         # Where one user's lock may be taken, each user needs a write that can be set aside alone.
         groups: dict[str | None, list[BulkWrite]] = {}
+        again = []
         for write in _resolve_stored(writes, stored):
-            groups.setdefault(write.user_id if self._backend.has_locks else None, []).append(write)
-        return [_in_transaction(group, is_in_doubt=is_in_doubt) for group in groups.values()]
+            if writer.may_match_now(write.item):
+                again.append(write)
+            else:
+                groups.setdefault(write.user_id if self._backend.has_locks else None, []).append(write)
+        rest = [_in_transaction(group, is_in_doubt=is_in_doubt) for group in groups.values()]
+        return rest + (await self._store_in_bulk(writer, again) if again else [])
 
     async def _store(
         self, writes: list[Write], number: int, lock_wait: float, *, uses_savepoints: bool = False

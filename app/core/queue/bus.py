@@ -4,6 +4,8 @@ import asyncio
 from collections import deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from functools import partial
+from itertools import filterfalse
 from time import monotonic
 from typing import Any
 from weakref import WeakSet
@@ -13,6 +15,7 @@ import structlog
 from app.core import jsontext
 from app.core.ids import new_id
 from app.core.queue.redis import REDIS_ERRORS, Redis
+from app.core.queue.wake_ups import WakeUps, is_for_one_listener, is_not_cancelled
 
 Message = dict[str, Any]
 Listener = Callable[[Message], object]
@@ -87,12 +90,6 @@ class Inbox:
             self._waiter.set_result(None)
 
 
-def _is_not_cancelled() -> bool:
-    """On Python 3.11, redis-py can swallow a cancellation that arrives during a command."""
-    task = asyncio.current_task()
-    return task is not None and not task.cancelling()
-
-
 class Bus:
     def __init__(self, redis: Redis | None, namespace: str) -> None:
         self._redis = redis.client if redis and redis.kind == "shared" else None
@@ -109,6 +106,8 @@ class Bus:
         """The topics that have gained their first listener or lost their last, since Redis was last told."""
         self._requested: set[str] = set()
         self._confirmed: dict[str, asyncio.Event] = {}
+        deliver = partial(self._deliver, message={})
+        self._wake_ups = None if self._redis is None else WakeUps(self._redis, self._prefix, deliver)
 
     def may_be_heard(self, topic: str, remote: RemoteListeners) -> bool:
         return topic in self._listeners or (self._redis is not None and remote.may_exist)
@@ -117,6 +116,11 @@ class Bus:
         self, topic: str, message: Message | None = None, *, local: bool = False, remote: RemoteListeners | None = None
     ) -> None:
         """Listeners in this process are called at once. With `local`, other processes are not told."""
+        if self._wake_ups and not local and is_for_one_listener(topic):
+            if self._is_answering:
+                self._wake_ups.send(topic)
+                return
+            local = True
         self._deliver(topic, message or {})
         if self._redis is not None and not local and (remote is None or remote.may_exist):
             self._outbox.append((topic, data := jsontext.encode([self._id, message or {}]), remote))
@@ -146,7 +150,7 @@ class Bus:
         """Calls `listener` with whatever is published from now on, here or in another process."""
         unsubscribe = self.subscribe(topic, listener)
         try:
-            if self._is_answering:
+            if self._is_answering and not is_for_one_listener(topic):
                 await self._until_subscribed(topic)
             yield
         finally:
@@ -171,14 +175,16 @@ class Bus:
     async def run(self) -> None:
         """Sends and receives other processes' messages, and reconnects after an outage of Redis."""
         has_failed = False
-        while self._redis is not None:
+        while self._redis is not None and self._wake_ups:
             try:
                 async with self._redis.pubsub() as pubsub, asyncio.TaskGroup() as group:
                     await pubsub.subscribe(self._prefix)  # Opens the connection.
-                    self._changed.update(self._listeners)
+                    self._changed.update(filterfalse(is_for_one_listener, self._listeners))
                     self._outgoing.set()
                     group.create_task(self._receive(pubsub, is_reconnecting=has_failed))
                     group.create_task(self._send(pubsub))
+                    group.create_task(self._wake_ups.keep_sending())
+                    group.create_task(self._wake_ups.keep_receiving())
             except* REDIS_ERRORS:
                 has_failed = True
             finally:
@@ -198,9 +204,11 @@ class Bus:
                     log.exception("bus listener failed", topic=topic)
 
     def _note_change(self, topic: str) -> None:
-        if self._redis is None:
+        if self._wake_ups is None:
             return
-        if topic in self._listeners or topic in self._requested:
+        if is_for_one_listener(topic):
+            self._wake_ups.listen(topic, is_wanted=topic in self._listeners)
+        elif topic in self._listeners or topic in self._requested:
             self._changed.add(topic)
             self._outgoing.set()
         else:  # Redis was never told, as during an outage.
@@ -217,7 +225,7 @@ class Bus:
 
     async def _receive(self, pubsub: Any, *, is_reconnecting: bool) -> None:
         count, has_pinged = 0, False
-        while _is_not_cancelled():
+        while is_not_cancelled():
             if (received := await pubsub.get_message(timeout=_PING_SECONDS)) is None:
                 if has_pinged:  # This connection can be dead while Redis answers on the others.
                     raise TimeoutError
@@ -239,7 +247,7 @@ class Bus:
                 await asyncio.sleep(0)  # Reading what is buffered never yields.
 
     async def _send(self, pubsub: Any) -> None:
-        while _is_not_cancelled():
+        while is_not_cancelled():
             await self._outgoing.wait()
             self._outgoing.clear()
             if self._changed:

@@ -28,7 +28,7 @@ from app.calls.records import TASK_DUE
 from app.calls.task_poller import TaskPoller
 from app.catalog import pins
 from app.catalog.service import Catalog
-from app.connections import states, stdio_folders
+from app.connections import rest_apis, states, stdio_folders
 from app.connections import teams as team_connections
 from app.connections.client import TOOLS_CHANGED, close_session, create_documents, create_pool
 from app.connections.deleted_servers import ServerWithdrawn
@@ -124,6 +124,7 @@ async def open_process(
         await webhooks.seal_clear_urls(services)
         await backup.watch_for_restore(services.db)
         await services.heartbeat.start()
+        await rest_apis.read_new_documents(services)
 
         pool = TaskPool(services)
         scheduler = Scheduler(services.db, services.tasks, list_jobs(services, pool, worker=worker))

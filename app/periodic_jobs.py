@@ -6,7 +6,7 @@ from functools import partial
 from app.accounts import erasure, invitations, passwords, session_erasure, suspension, team_erasure
 from app.accounts.retention import Retention
 from app.auth import credentials, idempotency
-from app.connections import deleted_servers, stdio_folders
+from app.connections import deleted_servers, rest_apis, stdio_folders
 from app.connections import maintenance as connection_maintenance
 from app.core import watcher
 from app.core.scheduler import PeriodicJob
@@ -68,6 +68,7 @@ def list_jobs(services: RunServices, pool: TaskPool, *, worker: bool) -> list[Pe
             recheck,
             partial(connection_maintenance.start_rechecks, services, slots),
         ),
+        PeriodicJob("openapi_documents", "one_worker", _MINUTE, partial(rest_apis.read_new_documents, services)),
         PeriodicJob("deleted_servers", "one_worker", _MINUTE, partial(deleted_servers.revoke_grants, services)),
         PeriodicJob("connections", "one_worker", _MINUTE, partial(connection_maintenance.run, services)),
         PeriodicJob("withdrawn_work", "every_worker", _MINUTE, partial(withdrawals.cancel_work, db)),

@@ -149,7 +149,7 @@ def target_of(
     url = listed.url if listed and listed.url else credentials.url
     api = None
     if entry and entry.settings.openapi:
-        headers, api = rest_apis.place_credentials(entry, headers, credentials.headers)
+        headers, api = rest_apis.place_credentials(entry, headers)
     return UpstreamTarget(key, url, headers, connection.dialect, user_id, entry.revision if entry else None, api)
 
 

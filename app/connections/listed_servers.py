@@ -285,7 +285,7 @@ class ListedServers:
         self._db, self._sealer = services.db, services.sealer
         self.in_file = ServerList.of_file(services.config)
         self._operator: tuple[str | None, OperatorServers] = (None, self.in_file.operator)
-        self.recently_tried: TTLCache[str, asyncio.Task[None]] = TTLCache(10_000, ttl=60)
+        self.recently_tried: TTLCache[str, asyncio.Task[None]] = TTLCache(10_000, ttl=30)
         """By name, the first reading of a document for the file's REST APIs."""
         self._by_revision: WeakValueDictionary[str, ServerEntry] = WeakValueDictionary()
 

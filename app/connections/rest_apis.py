@@ -2,7 +2,7 @@
 
 import asyncio
 import base64
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from urllib.parse import parse_qsl, urlsplit
@@ -89,7 +89,7 @@ async def servers_for(services: ConnectionServices, team_id: str | None, name: s
 
 
 async def read_new_documents(services: ConnectionServices) -> None:
-    """Before servers are shown, so that each has its URL and sign-in. One that fails is shown without them."""
+    """Gives the file's new REST APIs their URL and sign-in. It waits briefly, and a failure is only logged."""
 
     async def attempt(entry: ServerEntry) -> None:
         try:
@@ -162,12 +162,10 @@ def key_for_token(listed: ListedServer) -> KeyParameter | None:
     return None if is_bearer else keys[0]
 
 
-def place_credentials(
-    entry: ServerEntry, headers: Mapping[str, str], users_names: Iterable[str]
-) -> tuple[dict[str, str], RestTarget]:
+def place_credentials(entry: ServerEntry, headers: Mapping[str, str]) -> tuple[dict[str, str], RestTarget]:
     """Credentials are stored by name, as headers are. Those that the API takes in its query or a cookie move there."""
     listed, left = entry.settings, dict(headers)
-    secret_names = {"authorization", *map(str.lower, users_names), *(key.name.lower() for key in listed.api_keys)}
+    secret_names = {"authorization", *(key.name.lower() for key in listed.api_keys)}
     secrets = [part for name, value in headers.items() if name in secret_names for part in _secret_parts(value)]
     moved = [
         (key, left.pop(key.name.lower()))

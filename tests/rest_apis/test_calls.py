@@ -8,6 +8,8 @@ import pytest
 from starlette.responses import JSONResponse, RedirectResponse, Response
 
 from app.upstream.rest.results import seconds_to_wait
+from tests.gateway.helpers import Mcp
+from tests.providers import Call, Say
 from tests.rest_apis.api import connect, list_api, notes_api, text_of
 
 WRITE = ("notes.write_note", {"body": {"text": "hello"}})
@@ -117,3 +119,16 @@ async def test_a_read_follows_redirects_only_on_its_own_origin(admin, user, api)
     api.guard = lambda request: RedirectResponse(request.url.path)
     assert (await user.call("notes.list_notes"))["status"] == "failed"
     assert len(api.requests) == 2 + 6
+
+
+async def test_the_gateway_and_a_program_get_the_same_result(connection, user, api, model):
+    api.guard = lambda request: JSONResponse([{"id": 7}])
+    mcp = Mcp(user)
+    params = {"name": "notes__list_notes", "arguments": {"page": 2}}
+    reply = (await mcp.post(mcp.message("tools/call", params))).json()
+    model.script(Call("run_code", {"code": "(await notes__list_notes(page=2))['result'][0]['id'] * 6"}), Say("Done."))
+    await user.run(code_mode=True)
+
+    assert reply["result"]["structuredContent"] == {"result": [{"id": 7}]}
+    assert model.requests[-1].tool_results == ["42"]
+    assert [each.url.query for each in api.requests] == ["page=2"] * 2

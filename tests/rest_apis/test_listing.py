@@ -61,6 +61,11 @@ async def test_the_file_takes_a_url_a_file_or_the_document_and_the_first_address
             assert (await service.admin.as_user(name).call("notes.whoami"))["status"] == "succeeded"
     assert (len(api.requests), other.requests) == (5, [])
 
+    async with deployment.running(config=config.replace('"Notes"', '"Edited"')) as service:
+        assert [each["status"] for each in await service.admin.as_user("inline").list("/v1/connections")] == [
+            "connected"
+        ]
+
     user = (await deployment.start(config="")).admin.as_user("by_url")
     assert [each["status"] for each in await user.list("/v1/connections")] == ["blocked"]
 

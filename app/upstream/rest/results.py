@@ -57,6 +57,7 @@ def to_result(reply: Reply, secrets: Collection[str], query_arguments: Mapping[s
     if value is not _NOT_JSON:
         structured = value if isinstance(value, dict) else {"result": value}
         if len(text := jsontext.encode(value)) > LARGE_BYTES:
+            result["content"].append(_text(f"The reply is {len(text):,} bytes of JSON, given as structured content."))
             result[STRUCTURED] = LargeJson(jsontext.encode(structured))
         else:
             result["content"].append(_text(text.decode()))

@@ -5,6 +5,7 @@ import { Loaded } from "@/ui/states";
 
 const STEPS = {
   address: "Address",
+  document: "OpenAPI document",
   handshake: "MCP handshake",
   resource_metadata: "The server's OAuth metadata",
   provider_metadata: "The provider's metadata",

@@ -10,6 +10,7 @@ from sqlmodel import Session, col, func, select
 from app.agent.budget import Budget
 from app.auth.principal import Principal
 from app.core import jsontext
+from app.core.db import metadata_index
 from app.core.db.database import Database
 from app.core.db.lists import ListQuery, View, page, per_row
 from app.core.db.statements import table_of
@@ -71,6 +72,9 @@ async def list_all(
             raise Invalid("invalid_cursor", "That is not a cursor of this list. Pass back a `next_cursor`, or none.")
         where.append(key < cursor)
     db, terms = services.db, words.terms_of(query)
+    if list_query.metadata:
+        before = list_query.cursor if order == "created" else None
+        where += await db.read(partial(metadata_index.candidates, table_of(Conversation), list_query.metadata, before))
     if query.strip():
         ids = await search.first_matches(db, principal, terms, where, key, list_query.limit + 1)
         where = [col(Conversation.id).in_(ids)]

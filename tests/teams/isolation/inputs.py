@@ -73,6 +73,7 @@ NOT_NAMING = {
     "POST /v1/schedules name",
     "PATCH /v1/schedules/{id} name",
     "POST /v1/connections/{id}/prompts/get name",
+    "GET /v1/sessions q",
     "GET /v1/sessions/{id}/files path",
     *("rules[].agent", "rules[].team"),  # An agent's rules are refused if they have these.
 }
@@ -83,6 +84,7 @@ TESTED_APART = {"cursor", "after", "checkpoint{}", "checkpoint[]{}"}
 FILTER_VALUES = {
     "from": ["2020-01-01T00:00:00Z"],
     "to": ["2100-01-01T00:00:00Z"],
+    "q": ["text"],
     "tz": ["Asia/Tokyo"],
     "kind": ["call.intent", "user.created"],
     "type": ["webhook.test"],

@@ -15,7 +15,7 @@ TESTED_ELSEWHERE = {
     ("/v1/servers", "team"): "It shows what that team may use. See tests/servers.",
     ("/v1/sessions/{id}/files", "path"): "A glob. See tests/runs/features/workspace.",
 }
-NOTHING = {"from": "2999-01-01T00:00:00Z", "to": "2001-01-01T00:00:00Z"}
+NOTHING = {"from": "2999-01-01T00:00:00Z", "to": "2001-01-01T00:00:00Z", "agent_version": 999}
 
 
 @pytest.fixture(scope="module")
@@ -87,7 +87,7 @@ async def test_every_filter_works_or_is_refused(spec, deployment, vendor, model)
                 await check("metadata[key]", "x", marked)
             elif name in fields:
                 held = {row[name] for row in rows} - {None}
-                for value in choices(parameter["schema"]) or [*sorted(held)[:2], "nothing"]:
+                for value in choices(parameter["schema"]) or [*sorted(held)[:2], NOTHING.get(name, "nothing")]:
                     await check(name, value, [row for row in rows if row[name] == value])
             else:
                 assert rows, f"Add rows for {pattern} to fill_every_list."

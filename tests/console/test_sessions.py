@@ -140,8 +140,9 @@ async def test_an_agent_that_needs_a_server_offers_to_connect_it(visitors, servi
 
     page = await visitor.open("/agents/seller")
     await page.get_by_label("Servers it needs").fill("crm")
-    async with page.expect_response(lambda reply: reply.request.method == "PATCH"):
-        await press(page, "Save changes")
+    await press(page, "Save and publish…")
+    await press(page, "Publish")
+    await expect(page.get_by_role("main").get_by_text("Version 2 is live")).to_be_visible()
     run = await acme.member.run(agent="seller")
 
     page = await visitor.open(f"/sessions/{run['session_id']}")

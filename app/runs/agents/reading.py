@@ -44,7 +44,7 @@ async def list_all(
             team, caller = principal.managed_team, Audience.of_caller(principal)
             is_them.append(users.team_id == team.id if team else users.id == caller.user_id)
         own, teams = (col(Agent.scope).in_(select(each).where(*is_them)) for each in (users.id, users.team_id))
-        where.append(own | teams | (col(Agent.scope) == SHARED))
+        where += [own | teams | (col(Agent.scope) == SHARED), select(users.id).where(*is_them).exists()]
 
     def show_all(session: Session, agents: Sequence[Agent]) -> list[AgentPublic]:
         return [show(principal, *pair) for pair in zip(agents, versions.all_live(session, agents), strict=True)]

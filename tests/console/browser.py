@@ -107,3 +107,16 @@ async def press(page, name):
 async def choose(page, menu, item):
     await page.get_by_role("button", name=menu).click()
     await page.get_by_role("menuitem", name=item).click()
+
+
+async def lose_next_reply(page, path):
+    """The service carries out the next POST to `path`, and the browser never hears of it."""
+    lost = []
+
+    async def handle(route):
+        if lost or route.request.method != "POST":
+            return await route.fallback()
+        lost.append(await route.fetch(headers=await route.request.all_headers()))
+        return await route.abort()
+
+    await page.route(f"**{path}", handle)

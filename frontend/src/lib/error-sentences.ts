@@ -30,7 +30,7 @@ export const SENTENCES: Record<string, string> = {
   ...same(
     "The service is busy or restarting, and nothing was saved. Try again shortly.",
     `database_busy database_unavailable compute_unavailable shutting_down stopping too_many_bytes_in_flight
-     too_many_large_replies too_many_open_requests too_many_streams rules_changed`,
+     too_many_large_replies too_many_open_requests too_many_streams rules_changed queue_unavailable`,
   ),
   ...same("The request did not arrive whole. Check your network, and try again.", "incomplete_body request_timeout"),
   ...same("That is too much to send at once. Make it smaller.", "json_too_deep too_many_values too_complex"),
@@ -43,6 +43,8 @@ export const SENTENCES: Record<string, string> = {
 
   // Signing in, people and teams
   ...same("You are signed out. Reload the page, and sign in again.", "unauthenticated invalid_credential"),
+  not_a_session: "You are not signed in through this browser, so there is nothing to sign out of.",
+  issuer_unreachable: "Your sign-in could not be checked just now. Try again shortly.",
   admin_only: "Only an admin can do this. Ask one.",
   ...same("You are not allowed to do this. Ask an admin.", "missing_scope cannot_make_credentials"),
   user_disabled: "This account is disabled. An admin can enable it under Settings, Users.",
@@ -55,13 +57,14 @@ export const SENTENCES: Record<string, string> = {
   invalid_role: "A team admin needs a team. Choose one.",
   ambiguous_user: "Several people have had that name. Add a team to the filters.",
   similar_name: "{cause} Choose that one from the list.",
+  invalid_key: "{cause} Change that, and try again.",
   name_taken: "{cause} Choose another name.",
   ...same(
     "{detail}",
     `read_only owner_only own_team set_by_operator reserved_team reserved_user user_erased too_many_users too_many_keys
      too_many_invitations too_many_attempts invitation_expired invitation_outdated login_link_expired no_account
      no_password not_invited passwords_off wrong_password provider_failed sign_in_refused subject_taken unknown_team
-     unknown_user invalid_key`,
+     unknown_user`,
   ),
 
   // Connections and servers
@@ -85,6 +88,7 @@ export const SENTENCES: Record<string, string> = {
   missing_variable: "{cause} Fill in each one.",
   unknown_variable: "{cause} Reload the page, and try again.",
   return_url_not_allowed: "Signing in cannot return to this page. Ask the service's operator to allow its address.",
+  invalid_openapi: "{detail}",
   digest_mismatch: "The tool has changed again. Close this, and review it once more.",
   ...same("{cause} Check its name under Connections.", "unknown_connection unknown_tool invalid_tool_name"),
   ...same(
@@ -101,6 +105,7 @@ export const SENTENCES: Record<string, string> = {
   already_decided: "{cause} Your decision was not applied.",
   not_awaiting_input: "This question is no longer open. Reload the page to see what is waiting now.",
   invalid_input: "The answer does not fit the form. Check each field, and answer again.",
+  invalid_host: "{cause} Approve it once instead.",
   no_session: "This call is in no session. Approve it once, or always.",
   outcome_not_stored:
     "The call was sent, and its result could not be stored. Check on the server before you repeat it.",
@@ -123,6 +128,7 @@ export const SENTENCES: Record<string, string> = {
   breaks_schedules:
     "This version has a new placeholder, and some schedules give no value for it. Edit them first, or tick the box above.",
   ...same("{detail}", "draft_outdated live_rules not_a_placeholder"),
+  unencodable_text: "The text has a broken character. Type it again, or paste it as plain text.",
   invalid_cron: "{detail}",
   provider_key_missing:
     "{cause} An admin can add the team's key under Settings, Models, or the operator one for everyone.",

@@ -60,6 +60,6 @@ export function fromText(field: SchemaField, text: string): unknown {
   try {
     return parseJson(text);
   } catch {
-    throw new Error(`\`${field.name}\` must be ${field.kind === "number" ? "a number" : "valid JSON"}.`);
+    throw new Error(`“${field.name}” must be ${field.kind === "number" ? "a number" : "valid JSON"}.`);
   }
 }

@@ -1,16 +1,19 @@
 import { Check, ChevronDown } from "lucide-react";
-import { type ReactNode, useState } from "react";
+import { type ReactNode, useEffect, useState } from "react";
 import { useChange } from "@/api/change";
 import { body, client, refresh, type Schemas } from "@/api/client";
 import { useViewer } from "@/api/viewer";
 import { sentenceFor } from "@/lib/errors";
 import { plural } from "@/lib/format";
 import { unmask } from "@/lib/json";
+import { personLabel } from "@/lib/names";
 import { Button } from "@/ui/button";
 import { FormDialog } from "@/ui/dialog";
 import { Field, Textarea } from "@/ui/field";
 import { Menu } from "@/ui/menu";
 import { useSchemaForm } from "@/ui/schema-form";
+import { toast } from "@/ui/toast";
+import { useIsHeld } from "./shifting";
 
 export type Approval = Schemas["ApprovalPublic"];
 
@@ -18,8 +21,30 @@ const MOST_AT_ONCE = 200;
 
 const refreshWork = () => refresh("/v1/approvals", "/v1/calls", "/v1/runs", "/v1/sessions");
 
+const decidedHere = new Set<string>();
+
 function approve(id: string, consent: Schemas["Consent"]) {
-  return client.POST("/v1/approvals/{id}/approve", { params: { path: { id } }, body: consent }).finally(refreshWork);
+  return client
+    .POST("/v1/approvals/{id}/approve", { params: { path: { id } }, body: consent })
+    .then(() => decidedHere.add(id))
+    .finally(refreshWork);
+}
+
+/** A dialog goes with its approval's row. If that was not this page's doing, this says what happened. */
+function useNoticeOfOtherDecision(id: string | undefined): void {
+  useEffect(() => {
+    async function tell(id: string) {
+      const found = await body(client.GET("/v1/approvals/{id}", { params: { path: { id } } }));
+      if (found.status === "pending" || decidedHere.has(id)) return;
+      const by = found.decided_by?.startsWith("key_") ? "an admin" : personLabel(found.decided_by);
+      const how = found.requested_arguments ? " with changes" : found.status === "approved" ? " as it was" : "";
+      const what = found.status === "expired" ? "expired" : `was ${found.status}${how}${by && ` by ${by}`}`;
+      toast.error(`${found.tool} ${what} while you had it open.`);
+    }
+    return () => {
+      if (id && !decidedHere.has(id)) tell(id).catch(() => {}); // The page shows its own failure to load.
+    };
+  }, [id]);
 }
 
 /** Each succeeds or fails alone. Throws if any failed. */
@@ -29,6 +54,7 @@ export async function decideAll(approvals: Approval[], decision: "approve" | "de
     for (let at = 0; at < approvals.length; at += MOST_AT_ONCE) {
       const decisions = approvals.slice(at, at + MOST_AT_ONCE).map(({ id }) => ({ id, decision, note }));
       const { data } = await body(client.POST("/v1/approvals/decide", { body: { decisions } }));
+      for (const [index, { id }] of decisions.entries()) if (!data[index]?.error) decidedHere.add(id);
       failures.push(...data.flatMap(({ error }) => sentenceFor(error) || []));
     }
   } finally {
@@ -48,12 +74,13 @@ export function useDecision(approval: Approval, onDecided?: () => void): Decisio
     mutationFn: (remember?: Schemas["Consent"]["remember"]) => approve(approval.id, { remember }),
     onSuccess: onDecided,
   });
+  const isHeld = useIsHeld();
   const needsAnother = useViewer().me.user === approval.user && approval.approver === "team";
   const { can_remember, new_hosts, session_id } = approval;
   const hasMenu = can_remember || new_hosts.length > 0;
   const shared = { onClose: () => setDialog(null), onDecided };
   const actions = {
-    approve: () => needsAnother || consent.isPending || consent.mutate(undefined),
+    approve: () => needsAnother || isHeld || consent.mutate(undefined),
     edit: () => needsAnother || setDialog("edit"),
     deny: () => setDialog("deny"),
   };
@@ -68,6 +95,7 @@ export function useDecision(approval: Approval, onDecided?: () => void): Decisio
               variant="primary"
               icon={Check}
               busy={consent.isPending}
+              aria-disabled={isHeld || consent.isPending || undefined}
               onClick={actions.approve}
               className={hasMenu ? "flex-1 rounded-r-none" : "flex-1"}
             >
@@ -108,6 +136,7 @@ export function useDecision(approval: Approval, onDecided?: () => void): Decisio
 type DialogProps = { onClose: () => void; onDecided?: () => void };
 
 function EditDialog({ approval, onClose, onDecided }: DialogProps & { approval: Approval }) {
+  useNoticeOfOtherDecision(approval.id);
   const form = useSchemaForm({}, approval.arguments);
   return (
     <FormDialog
@@ -124,6 +153,7 @@ function EditDialog({ approval, onClose, onDecided }: DialogProps & { approval: 
 }
 
 export function DenyDialog({ approvals, onClose, onDecided }: DialogProps & { approvals: Approval[] }) {
+  useNoticeOfOtherDecision(approvals.length === 1 ? approvals[0]?.id : undefined);
   const [note, setNote] = useState("");
   return (
     <FormDialog

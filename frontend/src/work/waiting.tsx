@@ -1,6 +1,6 @@
 import { Link } from "@tanstack/react-router";
 import { ExternalLink, Hand, type LucideIcon, MessageCircleQuestion, Plug, Unplug } from "lucide-react";
-import type { ReactNode } from "react";
+import { type ReactNode, useLayoutEffect } from "react";
 import { useChange } from "@/api/change";
 import { api, client, inline, refresh, type Schemas } from "@/api/client";
 import { useViewer } from "@/api/viewer";
@@ -14,6 +14,7 @@ import { Arguments, ToolName } from "./arguments";
 import { useReconnect } from "./consent";
 import { type Approval, useDecision } from "./decision";
 import { WhyItAsks } from "./origins";
+import { holdApprovals } from "./shifting";
 
 type Wait = Schemas["Wait"];
 
@@ -51,6 +52,7 @@ function ApprovalById({ id }: { id: string }) {
 }
 
 function Request({ approval }: { approval: Approval }) {
+  useLayoutEffect(() => holdApprovals, []);
   const title = (
     <>
       Allow <ToolName tool={approval.tool} />?
@@ -98,10 +100,12 @@ function Question({ wait }: { wait: Wait }) {
         <div className="grid max-w-md grid-cols-1 gap-3.5 empty:hidden">{form.fields}</div>
         <ErrorNotice error={answer.error} />
         <div className="flex gap-2">
-          <Button type="submit" variant="primary" busy={answer.isPending}>
+          <Button type="submit" variant="primary" busy={answer.isPending && answer.variables === "accept"}>
             {wait.url ? "I have done it" : "Answer"}
           </Button>
-          <Button onClick={() => answer.mutate("decline")}>Decline</Button>
+          <Button busy={answer.isPending && answer.variables === "decline"} onClick={() => answer.mutate("decline")}>
+            Decline
+          </Button>
         </div>
       </form>
     </Frame>

@@ -11,6 +11,7 @@ import { Section } from "@/ui/page";
 import { Empty } from "@/ui/states";
 import { toast } from "@/ui/toast";
 import { type Approval, DenyDialog, decideAll } from "@/work/decision";
+import { useHoldOnRemoval } from "@/work/shifting";
 import { Waiting } from "@/work/waiting";
 import { focusRow, InboxRow, shortcutOf } from "./row";
 
@@ -29,6 +30,7 @@ function useSteadyOrder(rows: Approval[]): Approval[] {
 export function Inbox() {
   const list = usePaged("/v1/approvals", { query: { status: "pending" } }, POLLING);
   const rows = useSteadyOrder(list.rows);
+  useHoldOnRemoval(rows);
   const [ticked, setTicked] = useState(new Set<string>());
   const selected = rows.filter(({ id }) => ticked.has(id));
   const toggle = (id: string) =>

@@ -10,6 +10,9 @@ import { useCredentials } from "./credentials";
 import { Diagnosis, type DiagnosisProps } from "./diagnosis";
 import { nameFor, slug } from "./names";
 
+/** Their sentence says all there is to do. A diagnosis would list each address where OAuth was looked for. */
+const WANTS_A_KEY = ["credentials_required", "oauth_metadata_not_found"];
+
 type Choice = { title: string; about: string; name: string; url?: string; server?: Schemas["ServerPublic"] };
 
 const BY_URL: Choice = { title: "Another server", about: "Paste its URL.", name: "" };
@@ -54,7 +57,7 @@ export function AddDialog({ shared = false, onClose }: { shared?: boolean; onClo
       await navigate({ to: `/connections/${made.id}` });
     } catch (error) {
       const hasAddress = choice.server?.transport !== "stdio";
-      if (hasAddress && error instanceof ApiError && !NOT_THE_SERVERS_FAULT.includes(error.code))
+      if (hasAddress && error instanceof ApiError && ![...NOT_THE_SERVERS_FAULT, ...WANTS_A_KEY].includes(error.code))
         setFailed({ target, authType: credentials.auth?.type, said: error.message });
       throw error;
     }

@@ -155,7 +155,11 @@ function Actions({ connection, mayConsent }: { connection: Connection; mayConsen
         <FormDialog
           title={`Rename ${name}`}
           action="Rename"
-          onSubmit={() => client.PATCH("/v1/connections/{id}", { params, body: { name: newName } }).then(onSuccess)}
+          onSubmit={() =>
+            client
+              .PATCH("/v1/connections/{id}", { params, body: { name: newName, expected: { name } } })
+              .then(onSuccess)
+          }
           onClose={onClose}
         >
           <Field label="Name" hint="Your rules and agents name connections, so check them afterwards.">

@@ -1,6 +1,6 @@
 import { CircleCheck, CircleX, TriangleAlert } from "lucide-react";
 import { api, type Schemas } from "@/api/client";
-import { Prose } from "@/ui/notice";
+import { plain } from "@/lib/errors";
 import { Loaded } from "@/ui/states";
 
 const STEPS = {
@@ -37,7 +37,7 @@ export function Diagnosis({ target, team, authType, said }: DiagnosisProps) {
                 <span className="mt-0.5">{MARKS[status]}</span>
                 <div className="min-w-0 text-muted">
                   <p className="font-medium text-ink">{STEPS[name]}</p>
-                  {detail !== said && <Prose text={detail} />}
+                  {detail !== said && plain(detail)}
                   {setting && (
                     <p className="mt-1">
                       The operator can change this with <code>{setting}</code>.

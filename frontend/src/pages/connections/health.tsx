@@ -3,7 +3,7 @@ import { sentenceFor } from "@/lib/errors";
 import { plural } from "@/lib/format";
 import { Status } from "@/ui/badge";
 import { Button } from "@/ui/button";
-import { Notice, Prose } from "@/ui/notice";
+import { Notice } from "@/ui/notice";
 import { Time } from "@/ui/time";
 import type { Connection } from "./types";
 
@@ -63,9 +63,9 @@ export function Troubles({ connection }: { connection: Connection }) {
           {sentenceFor(breaker.last_failure)}
         </Notice>
       )}
-      {warnings.map(({ code, detail }) => (
-        <Notice key={code} tone="warn">
-          <Prose text={detail} />
+      {warnings.map((warning) => (
+        <Notice key={warning.code} tone="warn">
+          {sentenceFor(warning)}
         </Notice>
       ))}
     </div>

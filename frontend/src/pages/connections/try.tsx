@@ -1,4 +1,5 @@
 import { Play } from "lucide-react";
+import { useRef, useState } from "react";
 import { useChange } from "@/api/change";
 import { api, body, client, inline, type Schemas } from "@/api/client";
 import { duration } from "@/lib/format";
@@ -12,19 +13,40 @@ import { Outcome, TaskProgress } from "@/work/outcome";
 import { Waiting } from "@/work/waiting";
 import type { Connection, Tool } from "./types";
 
+/** A call that still waits for a person would stay in the inbox beside the one that replaces it. */
+async function withdrawIfWaiting(id: string): Promise<void> {
+  const params = { path: { id } };
+  const { waiting_on } = await body(client.GET("/v1/calls/{id}", { params }));
+  if (waiting_on.length > 0) await client.POST("/v1/calls/{id}/cancel", { params });
+}
+
 export function TryDialog({ connection, tool, onClose }: { connection: Connection; tool: Tool; onClose: () => void }) {
   const name = `${connection.name}.${tool.name}`;
   const form = useSchemaForm(tool.input_schema);
+  const [isEdited, setEdited] = useState(false);
+  const last = useRef<Schemas["CallPublic"]>(null);
   const call = useChange({
-    mutationFn: async () =>
-      body(client.POST("/v1/calls", { body: { tool: name, arguments: form.read(), wait_for_task: false } })),
+    async mutationFn() {
+      const request = { tool: name, arguments: form.read(), wait_for_task: false };
+      if (last.current && !last.current.finished_at) await withdrawIfWaiting(last.current.id);
+      last.current = await body(client.POST("/v1/calls", { body: request }));
+      setEdited(false);
+      return last.current;
+    },
     ...inline,
   });
   return (
-    <Dialog wide title={`Try ${name}`} description="This is a real call, under the usual rules." onClose={onClose}>
+    <Dialog
+      wide
+      unsaved={isEdited && "edits"}
+      title={`Try ${name}`}
+      description="This is a real call, under the usual rules."
+      onClose={onClose}
+    >
       {tool.description && <p className="whitespace-pre-wrap text-[13px]">{unmask(tool.description)}</p>}
       <form
         className="grid grid-cols-1 gap-4"
+        onChange={() => setEdited(true)}
         onSubmit={(event) => {
           event.preventDefault();
           call.mutate();

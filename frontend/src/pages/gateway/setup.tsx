@@ -8,6 +8,7 @@ import { Code } from "@/ui/code";
 import { Select } from "@/ui/field";
 import { Notice, Prose } from "@/ui/notice";
 import { Segments } from "@/ui/tabs";
+import { mayDiscard, useUnsaved } from "@/ui/unsaved";
 import { CLIENTS, type ClientName, recipe } from "./recipes";
 
 const WAYS = [
@@ -25,7 +26,11 @@ export function Setup({ connections }: { connections: Schemas["ConnectionPublic"
   const key = way === "key" ? (made.data?.key ?? "YOUR_KEY") : undefined;
   const { before, text, after } = recipe(client, { publicUrl, connection, key });
 
-  function choose(client: ClientName) {
+  const unsaved = made.isSuccess && "secret";
+  useUnsaved(unsaved);
+
+  async function choose(client: ClientName) {
+    if (!(await mayDiscard(unsaved))) return;
     setClient(client);
     // Each client gets a key of its own, so that it can be revoked alone.
     made.reset();

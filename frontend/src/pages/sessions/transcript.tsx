@@ -11,7 +11,7 @@ import { Status } from "@/ui/badge";
 import { Button } from "@/ui/button";
 import { Code, Json } from "@/ui/code";
 import { Markdown } from "@/ui/markdown";
-import { Notice, Prose } from "@/ui/notice";
+import { Notice } from "@/ui/notice";
 import { Failed, Loading } from "@/ui/states";
 import { Arguments, ToolName } from "@/work/arguments";
 import { Content, Outcome, pictureUrl, TaskProgress } from "@/work/outcome";
@@ -151,7 +151,7 @@ function Alerts({ run }: { run: Run }) {
     .filter(({ code }) => code in ALERTS)
     .map(({ code, detail }) => (
       <Notice key={code} tone="warn" title={ALERTS[code]}>
-        <Prose text={detail} />
+        {sentenceFor({ code, detail })}
       </Notice>
     ));
 }

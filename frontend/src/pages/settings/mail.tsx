@@ -34,8 +34,7 @@ export function Mail() {
         label="Mail"
         empty={
           <Empty icon={MailIcon} title={status === "all" ? "No mail yet" : `No ${status} mail`}>
-            Users who have an email are told what waits for them, once{" "}
-            {isAdmin ? "DEPUTIZE_SMTP_URL is set" : "the operator has set up mail"}.
+            Users who have an email are told what waits for them, once the operator has set up mail.
           </Empty>
         }
         columns={[

@@ -2,6 +2,7 @@ import { Plus, Scale, SearchCheck } from "lucide-react";
 import { client, type Schemas } from "@/api/client";
 import { usePaged } from "@/api/paged";
 import { setByOthers, useViewer } from "@/api/viewer";
+import { plain } from "@/lib/errors";
 import { unmask } from "@/lib/json";
 import { useQueryString } from "@/lib/location";
 import { Status } from "@/ui/badge";
@@ -10,7 +11,7 @@ import { Json } from "@/ui/code";
 import { Dialog } from "@/ui/dialog";
 import { Select } from "@/ui/field";
 import { Table } from "@/ui/list";
-import { Notice, Prose } from "@/ui/notice";
+import { Notice } from "@/ui/notice";
 import { Section } from "@/ui/page";
 import { Empty } from "@/ui/states";
 import { Time } from "@/ui/time";
@@ -36,7 +37,7 @@ export function Rules() {
       <Dialog title="The rule is saved, but check it" description="It may not do what you meant." onClose={onClose}>
         {warnings.map(({ detail }) => (
           <Notice key={detail} tone="warn">
-            <Prose text={detail} />
+            {plain(detail)}
           </Notice>
         ))}
         <Button className="justify-self-end" onClick={onClose}>

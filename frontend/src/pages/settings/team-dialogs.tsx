@@ -21,7 +21,10 @@ export function NewTeamDialog({ onClose }: Closable) {
   }
   return (
     <FormDialog title="New team" action="Make team" onSubmit={make} onClose={onClose}>
-      <Field label="Name" hint="Your own id for the customer, as you send it in Deputize-Team. It cannot be changed.">
+      <Field
+        label="Name"
+        hint="Your application's id for the customer, spelt exactly as it is there. It cannot be changed."
+      >
         <Input required {...text("team")} />
       </Field>
     </FormDialog>

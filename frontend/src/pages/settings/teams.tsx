@@ -50,7 +50,7 @@ export function Teams() {
             </Empty>
           ) : (
             <Empty icon={UsersRound} title="No teams yet" action={add}>
-              Make one for each customer, or send <code>Deputize-Team</code> with a user's requests.
+              Make one for each customer. A team also appears when your application first names it.
             </Empty>
           )
         }

@@ -1,12 +1,13 @@
 import { useNavigate } from "@tanstack/react-router";
 import { Send } from "lucide-react";
 import { api, body, client, refresh } from "@/api/client";
+import { plain } from "@/lib/errors";
 import { Status } from "@/ui/badge";
 import { Button } from "@/ui/button";
 import { FormDialog } from "@/ui/dialog";
 import { Field, Select } from "@/ui/field";
 import { Menu } from "@/ui/menu";
-import { Notice, Prose } from "@/ui/notice";
+import { Notice } from "@/ui/notice";
 import { Facts, Page } from "@/ui/page";
 import { Loaded } from "@/ui/states";
 import { Time } from "@/ui/time";
@@ -80,7 +81,7 @@ export function WebhookPage({ id }: { id: string }) {
                   </Button>
                 }
               >
-                <Prose text={disabled_reason ?? ""} />
+                {plain(disabled_reason ?? "")}
               </Notice>
             )}
             <div className="card p-4">

@@ -35,6 +35,7 @@ _MAX_LISTED_NOW = 10
 _MAX_ADDRESSES = 5000
 _MAX_NAMES = 50_000
 _MAX_SCHEMAS = 100
+_NOT_TERMS = {"id", "created_at"}
 
 
 @dataclass(frozen=True)
@@ -127,7 +128,14 @@ def _review(session: Session, rule: Rule, filters: list[ColumnElement[bool]], la
         )
     if rule.approver == "team" and rule.user_id and not rule.team_id:
         yield RuleWarning(code="no_approver", detail="This user is in no team, so only an admin can approve.")
-    yield from _overrides(cached_rule, [CachedRule.of(other) for other in stored_rules.of_scope(session, rule.scope)])
+    in_scope = list(stored_rules.of_scope(session, rule.scope))
+    if any(other.id != rule.id and _is_same(other, rule) for other in in_scope):
+        yield RuleWarning(code="duplicate", detail="The same rule was already saved. Delete one of the two.")
+    yield from _overrides(cached_rule, [CachedRule.of(other) for other in in_scope])
+
+
+def _is_same(one: Rule, other: Rule) -> bool:
+    return one.tool == other.tool and one.model_dump(exclude=_NOT_TERMS) == other.model_dump(exclude=_NOT_TERMS)
 
 
 def _known_tools(session: Session, rule: Rule, filters: list[ColumnElement[bool]]) -> list[_KnownTool]:

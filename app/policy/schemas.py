@@ -84,6 +84,7 @@ class RuleWarning(BaseModel):
         "unknown_argument",
         "loose_condition",
         "overridden",
+        "duplicate",
         "no_approver",
         "always_denies",
         "unknown_team",

@@ -114,7 +114,7 @@ async def test_runs_programs_wrappers_resources_and_the_gateway_see_it(service, 
     assert (await ada.post(path(made, "resources/read"), {"uri": "note://a"}))["status"] == "succeeded"
     assert (await ada.post("/v1/policies/explain", {"tool": "team-notes.write_note"}))["effect"] == "ask"
     for leave_out, count in (([], len(vendor.tools)), ([made["id"]], 0)):
-        tokens = await OAuthClient(service).sign_in(ada, leave_out=leave_out)
+        tokens = await OAuthClient(service).sign_in(ada, leave_out=leave_out, later=bool(leave_out))
         assert len(await Mcp(ada.with_key(tokens["access_token"])).tool_names()) == count
     await Mcp(ada, path="/mcp/team-notes").call("read_note", {"key": "k"})
     assert "team-notes.read_note" in {call["tool"] for call in await ada.list("/v1/calls", limit=1)}

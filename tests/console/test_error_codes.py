@@ -13,11 +13,9 @@ SENTENCES = ROOT / "frontend/src/lib/error-sentences.ts"
 BASES = {"DeputizeError", "Problem", "UnknownName", "NotSent", "Lost", "OAuthSetupError", "ModelError", "Outage"}
 # No page is their client.
 OTHER_CLIENTS = ("cli", "gateway", "wrappers", "runs/agui")
-ONLY_FOR_MODELS = (
-    """
+ONLY_FOR_MODELS = """
     ambiguous_match empty_edit invalid_pattern no_match not_text past_the_end result_gone search_too_slow
 """
-)
 # The console never sends the requests that get these.
 ONLY_FOR_PROGRAMS = """
     bad_signature client_gone cursor_lost invalid_group_by invalid_header invalid_host_tool invalid_http invalid_json

@@ -30,3 +30,16 @@ async def test_pasted_settings_reach_the_tools_and_a_client_can_be_revoked(visit
     await page.get_by_role("dialog").get_by_role("button", name="Revoke").click()
     await expect(page.get_by_text("No client has signed in")).to_be_visible()
     assert (await Mcp(editor).post(Mcp(editor).message("tools/list"))).status_code == 401
+
+
+async def test_consent_is_not_denied_by_enter_or_given_for_nothing(visitor, service, user, notes):
+    client = OAuthClient(service)
+    await client.register()
+    page = await visitor.open(client.authorize_url())
+    box = page.get_by_role("checkbox", name="notes")
+    await box.press("Enter")
+    await box.uncheck()
+    await page.get_by_role("button", name="Allow").click()
+
+    await expect(page.get_by_role("alert")).to_contain_text("Tick what it may use")
+    assert await user.list("/v1/gateway/clients") == []

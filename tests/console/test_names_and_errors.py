@@ -27,7 +27,6 @@ async def test_a_misspelt_name_saves_nothing_and_people_are_found_by_name(visito
     await page.get_by_role("combobox", name="User").fill(mia.lower())
     await expect(page.get_by_role("option", name=team)).to_be_visible()
     await check_accessible(page)
-    await page.screenshot(path="/tmp/kit/a.png")
     await page.keyboard.press("Escape")
     await expect(page.get_by_role("option", name=team)).to_have_count(0)
     await page.keyboard.press("ArrowDown")
@@ -41,12 +40,10 @@ async def test_a_misspelt_name_saves_nothing_and_people_are_found_by_name(visito
     await page.set_viewport_size(NARROW)
     await page.goto("/settings/keys")
     await expect(page.get_by_role("row", name=team)).to_contain_text(mia)
-    await page.screenshot(path="/tmp/kit/b.png")
     await page.goto("/audit")
     await page.get_by_role("combobox", name="User").fill(user.name.upper())
     await page.wait_for_url(f"**/audit?user={user.name}")
     await expect(page.get_by_role("row", name="user.created")).to_contain_text([mia])
-    await page.screenshot(path="/tmp/kit/c.png")
 
 
 async def test_a_server_that_wants_a_key_says_where_to_put_it(visitor):
@@ -54,8 +51,8 @@ async def test_a_server_that_wants_a_key_says_where_to_put_it(visitor):
         page = await visitor.open("/connections")
         await page.get_by_role("button", name="Connect a server").first.click()
         await page.get_by_role("textbox", name="URL").fill(vendor.url)
+        await page.get_by_label("Name").fill("crm")
         await press(page, "Connect")
 
         await expect(page.get_by_role("alert")).to_contain_text("Choose API key under Sign-in")
         await expect(page.get_by_role("dialog")).not_to_contain_text("well-known")
-        await page.screenshot(path="/tmp/kit/d.png")

@@ -268,3 +268,8 @@ async def test_an_approver_of_a_former_team_does_not_meet_the_new_teams_rule(not
 
     await admin.as_user(f"lead-of-new-{team}").approve(call["approval_id"])
     assert (await admin.as_user(notes.user.name).settled(call))["status"] == "succeeded"
+
+
+async def test_a_rule_that_is_saved_twice_says_so(notes):
+    saved = [await notes.rule("notes.refund", "ask", **more) for more in ({}, {"when": LARGE}, {})]
+    assert ["duplicate" in codes(rule) for rule in saved] == [False, False, True]

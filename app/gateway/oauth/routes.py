@@ -195,15 +195,23 @@ def _answer_authorization(
         return _error_page(
             settings, 404, f"The client asks for the connection `{only}`, and you have none of that name."
         )
-    if form is None:
-        where = grant.redirect_uri or ""
-        return _consent_page(
-            settings, grant.client, where, owner, offered, later=not only, proof=_csrf_token(settings, request)
-        )
-    chosen = [each.id for each in offered if each.id in form.getlist("connection")]
-    choice = ConsentChoice(
-        owner, chosen, "later" in form and not only, visitor.key_team.id if visitor.key_team else None
+    show_page = partial(
+        _consent_page,
+        settings,
+        grant.client,
+        grant.redirect_uri or "",
+        owner,
+        offered,
+        later=not only,
+        proof=_csrf_token(settings, request),
     )
+    if form is None:
+        return show_page()
+    chosen = [each.id for each in offered if each.id in form.getlist("connection")]
+    later = "later" in form and not only
+    if form.get("decision") == "allow" and offered and not (chosen or later):
+        return show_page(was_empty=True)
+    choice = ConsentChoice(owner, chosen, later, visitor.key_team.id if visitor.key_team else None)
     consent = choice if form.get("decision") == "allow" else None
     return server.create_authorization_response(oauth_request, grant_user=consent, grant=grant)
 
@@ -246,17 +254,20 @@ def _consent_page(
     *,
     later: bool,
     proof: str,
+    was_empty: bool = False,
 ) -> HTMLResponse:
-    choices = [_choice("connection", each.id, each.name, each.server, checked=True) for each in connections]
+    choices = [_choice("connection", each.id, each.name, each.server, checked=not was_empty) for each in connections]
     if later:
         hint = "And those that my team adds" if owner.team else ""
         choices.append(_choice("later", "yes", "Connections that I add later", hint, checked=not connections))
     named_by = f"That name comes from <strong>{escape(client.publisher)}</strong>." if client.publisher else ""
+    problem = '<p role="alert"><strong>Tick what it may use, or choose Deny.</strong></p>' if was_empty else ""
+    # Enter presses a form's first button, and does nothing if that one is disabled.
     content = f"""
 <p>It will call them as <strong>{escape(owner.user)}</strong>, under your rules. It cannot approve its own calls,
 and it never sees your credentials. You can revoke it at any time.</p>
-<form method="post"><input type="hidden" name="proof" value="{escape(proof)}">
-<fieldset><legend>It may use</legend>{"".join(choices)}</fieldset>
+<form method="post"><input type="hidden" name="proof" value="{escape(proof)}"><input type="submit" disabled hidden>
+{problem}<fieldset><legend>It may use</legend>{"".join(choices)}</fieldset>
 <p>{named_by or "The client chose that name itself."}
 Access goes to <strong>{escape(_destination(redirect_uri))}</strong>.
 Allow it only if you have just added this server there.</p>

@@ -1674,6 +1674,7 @@ class RuleWarning(Model):
             "unknown_argument",
             "loose_condition",
             "overridden",
+            "duplicate",
             "no_approver",
             "always_denies",
             "unknown_team",

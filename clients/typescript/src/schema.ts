@@ -5358,7 +5358,7 @@ export interface components {
              * Code
              * @enum {string}
              */
-            code: "matches_no_tool" | "matches_no_agent" | "unknown_argument" | "loose_condition" | "overridden" | "no_approver" | "always_denies" | "unknown_team";
+            code: "matches_no_tool" | "matches_no_agent" | "unknown_argument" | "loose_condition" | "overridden" | "duplicate" | "no_approver" | "always_denies" | "unknown_team";
             detail: string;
         };
         RunAgentInput: {

@@ -88,7 +88,12 @@ export const SENTENCES: Record<string, string> = {
   missing_variable: "{cause} Fill in each one.",
   unknown_variable: "{cause} Reload the page, and try again.",
   return_url_not_allowed: "Signing in cannot return to this page. Ask the service's operator to allow its address.",
-  invalid_openapi: "{detail}",
+  url_required: "{cause} Enter the API's address under URL.",
+  not_a_rest_api: "{cause} Choose a REST API.",
+  ...same(
+    "{detail}",
+    "invalid_openapi no_document openapi_too_large openapi_unavailable server_changed unknown_operation",
+  ),
   digest_mismatch: "The tool has changed again. Close this, and review it once more.",
   ...same("{cause} Check its name under Connections.", "unknown_connection unknown_tool invalid_tool_name"),
   ...same(

@@ -90,7 +90,7 @@ export type Column<Row> = {
   cell: (row: Row) => ReactNode;
   /** A class such as `w-32`. Columns without one share what is left. */
   width?: string;
-  /** On a narrow screen it has no column, and is a line under the first cell. */
+  /** On a narrow screen it has no column, and is a line under the others. */
   optional?: boolean;
   /** Long text takes more lines instead of being cut, as in every column on a narrow screen. */
   wraps?: boolean;
@@ -99,8 +99,13 @@ export type Column<Row> = {
   unlabelled?: boolean;
 };
 
-const look = <Row,>({ right }: Column<Row>) =>
-  clsx("px-3 first:pl-4 last:pr-4", right ? "text-right tabular-nums" : "text-left");
+const look = <Row,>({ right, width }: Column<Row>, isFlex: boolean) =>
+  clsx(
+    "px-3 first:pl-4",
+    isFlex ? !width && "min-w-0 flex-1" : "last:pr-4",
+    width,
+    right ? "text-right tabular-nums" : "text-left",
+  );
 
 const wideScreen = matchMedia("(min-width: 64rem)");
 
@@ -112,7 +117,7 @@ function onWidthChange(notify: () => void) {
 /** The columns that do not fit, as labelled lines. */
 function Folded<Row>({ columns, row }: { columns: Column<Row>[]; row: Row }) {
   return (
-    <dl className="mt-1 grid grid-cols-1 gap-0.5 whitespace-normal text-xs">
+    <dl className="grid grid-cols-1 gap-0.5 text-xs">
       {columns.map(({ header, unlabelled, cell }) => (
         <div key={header} className="flex items-baseline gap-2 has-[dd:empty]:hidden">
           <dt className={clsx("shrink-0 text-muted", unlabelled && "sr-only")}>{header}</dt>
@@ -131,27 +136,40 @@ export function Table<Row>({ columns, ...common }: Common<Row> & { columns: (Col
     const all = columns.filter((column) => column !== false);
     return [all.filter(({ optional }) => isWide || !optional), all.filter(({ optional }) => !isWide && optional)];
   }, [columns, isWide]);
+  // With folded columns a row is a flex box, so that they get its whole width.
+  const isFlex = folded.length > 0;
   const cells = useCallback(
-    (row: Row) =>
-      shown.map((column, at) => (
-        <td
-          key={column.header}
-          className={clsx(look(column), "py-2", isWide && !column.wraps ? "truncate" : "wrap-anywhere overflow-hidden")}
-        >
-          {column.cell(row)}
-          {at === 0 && folded.length > 0 && <Folded columns={folded} row={row} />}
-        </td>
-      )),
-    [shown, folded, isWide],
+    (row: Row) => (
+      <>
+        {shown.map((column) => (
+          <td
+            key={column.header}
+            className={clsx(
+              look(column, isFlex),
+              "py-2",
+              isWide && !column.wraps ? "truncate" : "wrap-anywhere overflow-hidden",
+            )}
+          >
+            {column.cell(row)}
+          </td>
+        ))}
+        {isFlex && (
+          <td className="-mt-1 min-w-0 basis-full px-4 pb-2.5">
+            <Folded columns={folded} row={row} />
+          </td>
+        )}
+      </>
+    ),
+    [shown, folded, isWide, isFlex],
   );
   return (
     <States {...common}>
       <div className="card overflow-clip">
         <table aria-label={common.label} className="w-full table-fixed text-[13px]">
           <thead>
-            <tr className="h-9 bg-canvas text-muted text-xs">
+            <tr className={clsx("h-9 bg-canvas text-muted text-xs", isFlex && "flex items-center")}>
               {shown.map((column) => (
-                <th key={column.header} className={clsx(look(column), column.width, "font-medium")}>
+                <th key={column.header} className={clsx(look(column, isFlex), "font-medium")}>
                   <span className={clsx(column.unlabelled && "sr-only")}>{column.header}</span>
                 </th>
               ))}
@@ -160,7 +178,12 @@ export function Table<Row>({ columns, ...common }: Common<Row> & { columns: (Col
           <tbody ref={holder}>
             {above > 0 && <tr style={{ height: above }} />}
             {rows.map(({ key, index, row }) => (
-              <tr key={key} ref={measure} data-index={index} className="relative h-11 border-t hover:bg-canvas">
+              <tr
+                key={key}
+                ref={measure}
+                data-index={index}
+                className={clsx("relative border-t hover:bg-canvas", isFlex ? "flex flex-wrap items-center" : "h-11")}
+              >
                 <Drawn draw={cells} row={row} index={index} />
               </tr>
             ))}

@@ -9,6 +9,7 @@ import { Table } from "@/ui/list";
 import { Page, Section } from "@/ui/page";
 import { Empty } from "@/ui/states";
 import { Time } from "@/ui/time";
+import { Person } from "@/work/person";
 import { useWhose } from "@/work/whose";
 import { AddDialog } from "./add";
 import { ConnectionPage } from "./connection";
@@ -111,7 +112,7 @@ function ConnectionTable({ owner, ...table }: TableProps) {
         owner !== undefined && {
           header: owner === "user" ? "User" : "Team",
           optional: true,
-          cell: (row) => row[owner],
+          cell: (row) => (owner === "user" ? <Person user={row.user} /> : row.team),
         },
         { header: "Status", width: "w-40 lg:w-48", cell: (connection) => <Health connection={connection} /> },
         { header: "Sign-in", width: "w-40", optional: true, cell: ({ auth_type }) => AUTH_NAMES[auth_type] },

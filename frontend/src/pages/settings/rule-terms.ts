@@ -1,11 +1,12 @@
 import type { Schemas } from "@/api/client";
 import { unmask } from "@/lib/json";
+import { personLabel } from "@/lib/names";
 
 export type Rule = Schemas["RulePublic"];
 type Bound = Pick<Rule, "level" | "agent"> & Partial<Pick<Rule, "user" | "team">>;
 
 export function bindsWhom({ level, user, team, agent }: Bound, me: string | null): string {
-  const who = user ? (user === me ? "You" : user) : team ? `Team ${team}` : "Everyone";
+  const who = user ? (user === me ? "You" : personLabel(user)) : team ? `Team ${team}` : "Everyone";
   return level === "agent" ? `${who}, in ${agent}` : who;
 }
 

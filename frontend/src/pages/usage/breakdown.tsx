@@ -5,6 +5,7 @@ import { whole } from "@/api/paged";
 import { compact, count, duration, words } from "@/lib/format";
 import { type Column, Table } from "@/ui/list";
 import { Empty } from "@/ui/states";
+import { Person } from "@/work/person";
 import { longDay } from "./period";
 import {
   cacheHitRate,
@@ -65,7 +66,15 @@ export function Breakdown({ selection, by }: { selection: Selection; by: Dimensi
               title={`Show only ${value}`}
               className="font-medium -outline-offset-2 hover:underline"
             >
-              {by === "day" ? longDay(value) : by === "billed_to" ? words(value) : value}
+              {by === "day" ? (
+                longDay(value)
+              ) : by === "billed_to" ? (
+                words(value)
+              ) : by === "user" ? (
+                <Person user={value} />
+              ) : (
+                value
+              )}
             </Link>
           )}
         </div>

@@ -2,9 +2,11 @@ import type { ReactNode } from "react";
 import type { Schemas } from "@/api/client";
 import { setByOthers, useViewer } from "@/api/viewer";
 import { count, money } from "@/lib/format";
+import { personLabel } from "@/lib/names";
 import { Badge } from "@/ui/badge";
 import { Progress } from "@/ui/progress";
 import { Time } from "@/ui/time";
+import { usePersonLabel } from "@/work/person";
 
 export type Quota = Schemas["QuotaPublic"];
 
@@ -17,22 +19,23 @@ export const LEVELS = {
   deployment: "Everyone together",
 };
 
-export function quotaName({ level, user, team, metric, period }: Quota): string {
+export function quotaName({ level, user, team, metric, period }: Quota, person = personLabel(user)): string {
   const shared = level === "each_user" && team ? `Each user of ${team}` : LEVELS[level];
-  const who = level === "user" ? user : level === "team" ? `Team ${team}` : shared;
+  const who = level === "user" ? person : level === "team" ? `Team ${team}` : shared;
   return `${who} · ${METRICS[metric]} a ${period}`;
 }
 
 export function QuotaRow({ quota, children }: { quota: Quota; children?: ReactNode }) {
   const amount = (value: string) => (quota.metric === "cost_usd" ? money(value) : count(Number(value)));
   const share = Number(quota.limit) ? Number(quota.used) / Number(quota.limit) : 1;
+  const name = quotaName(quota, usePersonLabel(quota.user));
   const setter = setByOthers(quota, useViewer());
   return (
     <div className="flex items-center gap-3 px-4 py-3 text-[13px]">
       <div className="grid min-w-0 flex-1 grid-cols-1 items-center gap-x-6 gap-y-2 sm:grid-cols-2">
         <div>
           <p className="flex items-center gap-2 font-medium">
-            <span className="min-w-0">{quotaName(quota)}</span>
+            <span className="min-w-0">{name}</span>
             {quota.used != null && share >= 1 && <Badge tone="bad">Reached</Badge>}
           </p>
           <p className="text-muted text-xs">
@@ -52,7 +55,7 @@ export function QuotaRow({ quota, children }: { quota: Quota; children?: ReactNo
             <p className="tabular-nums">
               {amount(quota.used)} <span className="text-muted">of {amount(quota.limit)}</span>
             </p>
-            <Progress label={quotaName(quota)} share={share} />
+            <Progress label={name} share={share} />
           </div>
         )}
       </div>

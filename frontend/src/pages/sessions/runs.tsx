@@ -13,6 +13,7 @@ import { Table } from "@/ui/list";
 import { Page } from "@/ui/page";
 import { Empty, Loaded } from "@/ui/states";
 import { Time } from "@/ui/time";
+import { Person } from "@/work/person";
 import type { Run } from "./conversation";
 import { costOf } from "./cost";
 
@@ -114,7 +115,7 @@ function AllRuns() {
               </>
             ),
           },
-          isAnyAdmin && { header: "User", width: "w-36", optional: true, cell: ({ user }) => user },
+          isAnyAdmin && { header: "User", width: "w-36", optional: true, cell: ({ user }) => <Person user={user} /> },
           { header: "Status", width: "w-40", cell: ({ status }) => <Status status={status} /> },
           { header: "Cost", width: "w-32", optional: true, right: true, cell: ({ usage }) => costOf([usage]) },
           {

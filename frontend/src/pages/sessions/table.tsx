@@ -7,6 +7,7 @@ import { Status } from "@/ui/badge";
 import { Table } from "@/ui/list";
 import { Empty } from "@/ui/states";
 import { Time } from "@/ui/time";
+import { Person } from "@/work/person";
 import { titleOf, useSessionActions } from "./actions";
 
 type Props = { list: Paged<Schemas["SessionPublic"]>; showsUser?: boolean; action?: ReactNode; query?: string };
@@ -41,7 +42,7 @@ export function SessionTable({ list, showsUser = false, action, query }: Props) 
               </>
             ),
           },
-          showsUser && { header: "User", width: "w-48", optional: true, cell: ({ user }) => user },
+          showsUser && { header: "User", width: "w-48", optional: true, cell: ({ user }) => <Person user={user} /> },
           {
             header: "Status",
             width: "w-48",

@@ -262,11 +262,12 @@ def _consent_page(
         choices.append(_choice("later", "yes", "Connections that I add later", hint, checked=not connections))
     named_by = f"That name comes from <strong>{escape(client.publisher)}</strong>." if client.publisher else ""
     problem = '<p role="alert"><strong>Tick what it may use, or choose Deny.</strong></p>' if was_empty else ""
-    # Enter presses a form's first button, and does nothing if that one is disabled.
+    # Enter presses a form's first button. Outside a dialog, one with the method `dialog` does nothing.
     content = f"""
 <p>It will call them as <strong>{escape(owner.user)}</strong>, under your rules. It cannot approve its own calls,
 and it never sees your credentials. You can revoke it at any time.</p>
-<form method="post"><input type="hidden" name="proof" value="{escape(proof)}"><input type="submit" disabled hidden>
+<form method="post"><input type="hidden" name="proof" value="{escape(proof)}">
+<input type="submit" formmethod="dialog" hidden>
 {problem}<fieldset><legend>It may use</legend>{"".join(choices)}</fieldset>
 <p>{named_by or "The client chose that name itself."}
 Access goes to <strong>{escape(_destination(redirect_uri))}</strong>.

@@ -36,15 +36,15 @@ async def _measure(
     await _finish_runs(testbed, users, await _start_runs(testbed, users, 1))
 
     async with LeaseWatch(sql) as leases:
-        await leases.note_epoch_of_first_run()
         requests, began = await testbed.request_count("slow"), time.monotonic()
         ids = await _start_runs(testbed, users, count)
         seconds_to_start, cpu = time.monotonic() - began, service.processes.cpu_seconds()
+        await leases.note_epochs()
         await asyncio.sleep(_HOLD_SECONDS)
         cpu, streaming = service.processes.cpu_seconds() - cpu, await testbed.request_count("streaming")
+        lost = await leases.runs_taken_over()
         await _finish_runs(testbed, users, ids)
 
-    lost = await leases.runs_taken_over()
     repeated, peak = await testbed.request_count("slow") - requests - count, service.processes.megabytes(peak=True)
     met = peak < 600 and streaming == count and lost == repeated == 0 and leases.least_seconds_left > 0
     return TargetResult(f"{peak:.0f} MB, {lost} lost", met), {
@@ -99,13 +99,15 @@ class LeaseWatch:
         with suppress(asyncio.CancelledError):
             await self._sampling
 
-    async def note_epoch_of_first_run(self) -> None:
-        """Call it when one run has ended, and no other has begun."""
-        [self._first_run] = await self._query("SELECT epoch FROM runs")
+    async def note_epochs(self) -> None:
+        self._noted = await self._epochs()
 
     async def runs_taken_over(self) -> int:
-        """Each change of holder raises a run's epoch."""
-        return len(await self._query(f"SELECT id FROM runs WHERE epoch != {self._first_run['epoch']}"))
+        """Since `note_epochs`, with no run ended. Each change of holder raises a run's epoch."""
+        return len(self._noted - await self._epochs())
+
+    async def _epochs(self) -> set[tuple[str, int]]:
+        return {(run["id"], run["epoch"]) for run in await self._query("SELECT id, epoch FROM runs")}
 
     async def _sample(self) -> None:
         while True:

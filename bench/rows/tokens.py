@@ -22,7 +22,9 @@ _TARGET_RATIO, _TARGET_LATE_MS = 0.5, 50
 _IDLE_SECONDS, _IDLE_SHARE = 0.1, 0.05
 
 _CARRIED_RATE, _CARRIED_LATE_MS, _CARRIED_LATE_SHARE = 50, 100, 0.01
-_FIRST_COUNT, _MAX_COUNT, _GROWTH, _BISECTIONS, _STEP_BACK = 100, 1000, 1.6, 2, 0.85
+_FIRST_COUNT, _MAX_COUNT, _GROWTH, _STEP_BACK = 100, 1000, 1.6, 0.85
+_WARM_UP_SECONDS = 0.4
+"""A reply's first tokens cost more, and real replies do not all begin in the same moment."""
 _TRIAL_SECONDS = 1
 _HOLD_SECONDS = 16
 """It must be longer than a lease."""
@@ -120,19 +122,17 @@ async def measure_capacity(testbed: Testbed) -> list[ReportRow]:
 async def _capacity(testbed: Testbed, service: RunningService) -> tuple[TargetResult, dict[str, str]]:
     streams, hold_seconds = OurStreams(testbed, service), _HOLD_SECONDS * min(testbed.options.scale, 1)
     async with open_sql(service.storage) as sql, LeaseWatch(sql) as leases:
-        await streams.start(1)
-        await streams.finish()
-        await leases.note_epoch_of_first_run()
         requests = await testbed.request_count("paced")
         count = await _search(testbed, streams, min(hold_seconds, _TRIAL_SECONDS))
+        await leases.note_epochs()
         while True:
             cpu, began = service.processes.cpu_seconds(), time.monotonic()
             if (late_ms := await _trial(testbed, streams, count, hold_seconds)) is not None or count == 1:
                 break
             count = max(int(count * _STEP_BACK), 1)
         share = (service.processes.cpu_seconds() - cpu) / (time.monotonic() - began)
-        started = len(await streams.finish())
-        lost, repeated = await leases.runs_taken_over(), await testbed.request_count("paced") - requests - started
+        lost = await leases.runs_taken_over()
+        repeated = await testbed.request_count("paced") - requests - len(await streams.finish())
     if late_ms is None:
         return TargetResult("Not even one", met=False), {}
     at_least = " or more" if count == testbed.scaled(_MAX_COUNT) else ""
@@ -152,15 +152,14 @@ async def _search(testbed: Testbed, streams: OurStreams, seconds: float) -> int:
         if (passed := count) == most:
             return most
         count = min(int(count * _GROWTH) + 1, most)
-    for _ in range(_BISECTIONS):
-        middle = max((passed + count) // 2, 1)
+    while passed < count * _STEP_BACK - 1:
+        middle = (passed + count) // 2
         passed, count = (middle, count) if await _trial(testbed, streams, middle, seconds) else (passed, middle)
     return max(passed, 1)
 
 
 async def _trial(testbed: Testbed, streams: OurStreams, count: int, seconds: float) -> Sequence[float] | None:
     """How late each token was, in order of lateness. None if the process did not keep up."""
-    await streams.start(count)
     late_ms: list[float] = []
     too_late, offered = 0, count * _CARRIED_RATE * seconds
 
@@ -174,6 +173,14 @@ async def _trial(testbed: Testbed, streams: OurStreams, count: int, seconds: flo
     async def has_read_all() -> bool:
         return streams.tokens_read() == sent
 
+    if count > len(streams.readers):
+        await streams.start(count)
+        await pace(testbed, count, _CARRIED_RATE)
+        await asyncio.sleep(_WARM_UP_SECONDS)
+        sent = await pace(testbed, 0)
+        await until(has_read_all)
+        for reader in streams.readers:
+            reader.tokens.late_ms.clear()
     end = time.monotonic() + seconds
     await pace(testbed, count, _CARRIED_RATE)
     while (left := end - time.monotonic()) > 0 and too_late <= offered * _CARRIED_LATE_SHARE:

@@ -117,3 +117,15 @@ async def test_an_export_has_the_whole_transcript_and_no_live_markup(user, stran
     assert "<h2>Result of notes__read_note</h2>" in html
     assert ("<img" in html, "<b>" in html, "End." in html) == (False, False, True)
     await stranger.get(f"{path}/export", expect=404)
+
+
+async def test_a_session_that_another_task_indexes_meanwhile_is_passed_over(service, user, monkeypatch):
+    id = (await user.post("/v1/sessions", {"title": "Raced"}))["id"]
+    assert await found(user, "raced") == [id]
+    picked_too_early, first_batch = [[(id,)]], indexing.first_batch
+
+    def pick(*arguments, **options):
+        return picked_too_early.pop() if picked_too_early else first_batch(*arguments, **options)
+
+    monkeypatch.setattr(indexing, "first_batch", pick)
+    assert await found(user, "raced") == [id]

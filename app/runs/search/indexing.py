@@ -73,7 +73,7 @@ async def index_batch(db: Database, *where: ColumnElement[bool]) -> bool:
     """Indexes some of the sessions that meet the conditions. Returns whether more may be left."""
     documents, is_cut = await db.scan(partial(_load, where))
     if not documents:
-        return False
+        return is_cut
     async for document in sliced(documents):
         known = {word: at for word, at in positions_of(document.session).items() if at != NO_MESSAGE}
         async for message in sliced(document.messages):
@@ -104,7 +104,8 @@ def _load(where: Sequence[ColumnElement[bool]], session: Session) -> tuple[list[
         _INDEXED_LENGTH.label("indexed_length"),
     )
     rows = session.execute(columns.select_from(_WITH_WORDS).where(_SESSIONS.c.id.in_(ids)).order_by(_SESSIONS.c.id))
-    documents = {row.id: _Document(row, row.length) for row in rows}
+    # Another task may have indexed a session since its id was read.
+    documents = {row.id: _Document(row, row.length) for row in rows if row.unindexed_change}
 
     unread = (
         select(_MESSAGES.c.id)
@@ -129,7 +130,7 @@ def _load(where: Sequence[ColumnElement[bool]], session: Session) -> tuple[list[
         is_cut |= document.length < row.length
         if document.messages or document.length == row.length:
             ready.append(document)
-    return ready, is_cut or len(ids) == _BATCH_SESSIONS
+    return ready, is_cut or len(ids) == _BATCH_SESSIONS or len(documents) < len(ids)
 
 
 def _store(documents: Sequence[_Document], tx: Transaction) -> bool:

@@ -25,7 +25,7 @@ from app.core.db.statements import table_of
 from app.core.deployment import TableLists
 from app.dataflow.models import FlowAddress, FlowRead, FlowText
 from app.gateway.models import ClientRegistration, GatewayGrant, GatewayTask, GatewayToken, UncollectedCall
-from app.ledger.models import Chain, ChainNames, EntrySalt, LedgerEntry, SigningKey
+from app.ledger.models import Chain, ChainNames, EntryActor, EntrySalt, LedgerEntry, SigningKey
 from app.model_keys.models import ModelKey
 from app.notices.models import Mail, MailCount, Notice
 from app.policy.models import Rule, RuleSet
@@ -104,6 +104,7 @@ WITHOUT_USER_ID: tuple[type[SQLModel], ...] = (
     ModelKey,
     Restore,
     ChainNames,
+    EntryActor,
     EntrySalt,
     SigningKey,
     Deployment,

@@ -23,11 +23,11 @@ async def search(
     db: Database, principal: Principal, list_query: ListQuery, kind: Kind, text: str | None, names: Sequence[str]
 ) -> Page[NamePublic]:
     if kind == "team":
-        where = [_visible_teams(principal), col(Team.status).in_(("active", "suspended"))]
+        where = [visible_teams(principal), col(Team.status).in_(("active", "suspended"))]
         where += [_contains(Team.name, text)] if text else []
         where += [col(Team.name).in_(names)] if names else []
         return await page(db, Team, list_query, *where, show=_show_team)
-    where = [_visible_users(principal, by_name=bool(names))]
+    where = [visible_users(principal, by_name=bool(names))]
     searched = [User.user, User.display_name, *([User.email] if principal.is_any_admin else [])]
     where += [or_(*(_contains(column, text) for column in searched))] if text else []
     where += [col(User.user).in_(names)] if names else []
@@ -87,7 +87,7 @@ def _equals(column: Any, text: str) -> ColumnElement[bool]:
     return col(column).regexp_match(f"(?i)^{re.escape(text)}$")
 
 
-def _visible_users(principal: Principal, *, by_name: bool) -> ColumnElement[bool]:
+def visible_users(principal: Principal, *, by_name: bool) -> ColumnElement[bool]:
     if principal.is_any_admin or principal.is_auditor:
         return principal.audits(User)
     if by_name and principal.role == "approver" and principal.team and "approvals" in principal.scopes:
@@ -95,7 +95,7 @@ def _visible_users(principal: Principal, *, by_name: bool) -> ColumnElement[bool
     return col(User.id) == principal.owner.user_id if principal.owner else false()
 
 
-def _visible_teams(principal: Principal) -> ColumnElement[bool]:
+def visible_teams(principal: Principal) -> ColumnElement[bool]:
     if principal.is_admin or (principal.is_auditor and principal.team is None):
         return true()
     return col(Team.id) == principal.team.id if principal.team else false()

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from sqlalchemy import delete
 from sqlmodel import Session, col, or_, select
@@ -22,6 +23,7 @@ from app.ledger import service as ledger
 
 DIRECTORY_LOCK = teams.DIRECTORY_LOCK
 
+_EDITABLE = {"team", "role", "disabled", "display_name", "email"}
 _RESERVED_NAMES = re.compile(rf"{CONSOLE}:.*|usr_[0-9a-f]{{30}}", re.IGNORECASE)
 
 
@@ -110,6 +112,7 @@ def apply_update(
     tx.require_lock(DIRECTORY_LOCK)
     tx.stage(MembershipChange(user.id, user.team_id, actor))
     managed_before, team_before = user.managed_team_id, user.team_id
+    before = {name: getattr(user, name) for name in _EDITABLE}
     if "team" in body.model_fields_set and body.team != user.team:
         user.team, user.team_id = body.team, _id_of_active_team(tx, body.team, actor)
         user.team_status, user.role_set_by = "active", set_by
@@ -127,7 +130,9 @@ def apply_update(
         user.email = user.email_set_by = None
     if managed_before not in (None, user.managed_team_id):
         credentials.revoke_team_keys_of(tx, user.id, actor)
-    _record(tx, "user.changed", user, actor)
+    # The entry is the new team's to read, and their role in the old one is not.
+    with_values = ("role", "disabled") if team_before in (None, user.team_id) else ()
+    _record(tx, "user.changed", user, actor, **ledger.changes(before, user.model_dump(), with_values=with_values))
     invalidate_principals(tx)
 
 
@@ -191,6 +196,6 @@ def _id_of_active_team(tx: Transaction, name: str | None, actor: Actor) -> str |
     return name and teams.require_active(teams.ensure(tx, name, actor)).id
 
 
-def _record(tx: Transaction, kind: str, user: User, actor: Actor) -> None:
+def _record(tx: Transaction, kind: str, user: User, actor: Actor, **changes: Any) -> None:
     facts, content = {"role": user.role, "disabled": user.disabled}, {"email": user.email} if user.email else {}
-    ledger.record(tx, kind, actor=actor, owner=user.owner, facts=facts, content=content)
+    ledger.record(tx, kind, actor=actor, owner=user.owner, facts=facts | changes, content=content)

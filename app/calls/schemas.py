@@ -120,6 +120,7 @@ class Progress(BaseModel):
 class CallPublic(Public):
     tool: str
     arguments: Stored[dict[str, Any]]
+    edited: bool = Field(description="Whether an approver changed its arguments.")
     status: CallStatus
     result: Stored[dict[str, Any] | None] = Field(description="The MCP result, as the server sent it.")
     error: Problem | None

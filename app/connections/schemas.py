@@ -188,6 +188,9 @@ class Failure(Problem):
     at: datetime
 
 
+Health = Literal["ok", "inactive", "needs_authorization", "needs_scopes", "server_failing", "refresh_failing"]
+
+
 class Breaker(BaseModel):
     state: Literal["closed", "open", "half_open"]
     failures: int
@@ -204,6 +207,7 @@ class ConnectionPublic(Public):
     )
     server: str
     status: Status
+    health: Health = Field(description="`inactive` while it is pending, disabled or blocked.")
     auth_type: AuthType
     authorize_url: str | None = Field(description="The provider's consent page, while a flow waits for it.")
     scopes: list[str]

@@ -34,7 +34,7 @@ from app.connections.deps import ConnectionServices
 from app.connections.flows import request_of
 from app.connections.models import TEAM_PREFIX, Connection, Flow, Revocation
 from app.connections.names import record_change
-from app.connections.schemas import ConnectionCreate, ConnectionPublic, ConnectionUpdate, full_name
+from app.connections.schemas import ConnectionCreate, ConnectionPublic, ConnectionUpdate, Health, full_name
 from app.core.db.database import Database
 from app.core.db.lists import ListQuery, equal, page
 from app.core.db.models import Actor
@@ -47,6 +47,14 @@ from app.core.schemas import Page
 from app.core.sealing import Sealer
 
 _USABLE = select(Connection).where(col(Connection.user_id).in_(teams.ids_of(bindparam("user_id"))))
+_IS_FAILING = (col(Connection.status) == "needs_authorization") | (
+    (col(Connection.status) == "connected")
+    & (
+        col(Connection.wanted_scopes).is_not(None)
+        | (col(Connection.breaker_failures) > 0)
+        | (col(Connection.refresh_failures) > 0)
+    )
+)
 _NO_REFRESH_TOKEN = {
     "code": "no_refresh_token",
     "detail": "The provider gave no refresh token, so the user must reconnect when this token expires. It may need "
@@ -85,9 +93,10 @@ async def list_all(
     *,
     shared: bool | None,
     status: str | None,
+    failing: bool | None = None,
     **wanted: str | None,
 ) -> Page[ConnectionPublic]:
-    """`blocked` is not stored, so a page that is filtered by `status` may be short, and still not be the last."""
+    """`blocked` is not stored, so a page that is filtered by `status` or `failing` may be short, yet not the last."""
     is_shared = col(Connection.name).startswith(TEAM_PREFIX)
     found = await page(
         services.db,
@@ -95,11 +104,13 @@ async def list_all(
         list_query,
         teams.visible_to(principal),
         *([] if shared is None else [is_shared if shared else ~is_shared]),
+        *([] if failing is None else [_IS_FAILING if failing else ~_IS_FAILING]),
         *equal(Connection, status=None if status == "blocked" else status, **wanted),
         show=lambda row: row,
     )
     shown = await show_all(services, principal, found.data)
-    return Page(data=[each for each in shown if status in (None, each.status)], next_cursor=found.next_cursor)
+    shown = [each for each in shown if status in (None, each.status) and not (failing and each.health == "inactive")]
+    return Page(data=shown, next_cursor=found.next_cursor)
 
 
 async def refresh(services: ConnectionServices, principal: Principal, id: str) -> Connection:
@@ -338,6 +349,17 @@ async def show_all(
     ]
 
 
+def _health(connection: Connection) -> Health:
+    """`_IS_FAILING` selects the same rows."""
+    if connection.status != "connected":
+        return "needs_authorization" if connection.status == "needs_authorization" else "inactive"
+    if connection.breaker_failures:
+        return "server_failing"
+    if connection.wanted_scopes is not None:
+        return "needs_scopes"
+    return "refresh_failing" if connection.refresh_failures else "ok"
+
+
 def _public(
     connection: Connection, authorize_url: str | None, blocked: Forbidden | None, can_manage: bool
 ) -> ConnectionPublic:
@@ -351,6 +373,7 @@ def _public(
     warnings = [_NO_REFRESH_TOKEN] if connection.expires_at and not connection.refreshable else []
     added: dict[str, Any] = {"authorize_url": authorize_url, "breaker": breaker_state, "warnings": warnings}
     added |= {"shared": connection.shared, "can_manage": can_manage, "user": connection.user or None}
+    added["health"] = "inactive" if blocked else _health(connection)
     if blocked and connection.status != "disabled":
         added |= {"status": "blocked", "last_error": states.error(blocked.code, blocked.detail), "authorize_url": None}
     if not can_manage:

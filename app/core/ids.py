@@ -1,6 +1,7 @@
 """Ids and the current time."""
 
 import os
+import re
 import time
 from datetime import UTC, datetime
 
@@ -29,6 +30,12 @@ def new_id(prefix: str) -> str:
 def first_id_at(prefix: str, seconds: float) -> str:
     """Sorts before every id that is made from that time on."""
     return f"{prefix}_{min(max(int(seconds * 1e6), 0), 16**14 - 1):014x}"
+
+
+def time_of(id: str) -> datetime | None:
+    """When `new_id` made it. None for any other text."""
+    found = re.fullmatch(r"[a-z]+_([0-9a-f]{14})[0-9a-f]{16}", id)
+    return datetime.fromtimestamp(int(found[1], 16) / 1e6, UTC) if found else None
 
 
 def now() -> datetime:

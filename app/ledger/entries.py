@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 from typing import Any, Literal, TypeVar
 
 from sqlalchemy import ColumnElement
@@ -13,6 +14,7 @@ from app.core.db.lists import ListQuery, View, during, equal
 from app.core.db.statements import table_of
 from app.core.errors import Conflict, Invalid, NotFound, Unavailable
 from app.core.schemas import Page
+from app.ledger import actor_names
 from app.ledger.digests import digest
 from app.ledger.format import read_line
 from app.ledger.models import Chain, ChainNames, EntrySalt, LedgerEntry
@@ -47,6 +49,13 @@ class LedgerScope:
 
     def covers(self, table: type[Chain] | type[LedgerEntry]) -> list[ColumnElement[bool]]:
         return [table_of(table).c[name] == id for name, id in vars(self).items() if id]
+
+    def includes(self, entry: LedgerEntry) -> bool:
+        return self.user_id in (None, entry.user_id) and self.team_id in (None, entry.team_id)
+
+    @property
+    def is_everything(self) -> bool:
+        return self.user_id is None and self.team_id is None
 
 
 async def narrow(db: Database, readable: LedgerScope, *, user: str | None, team: str | None) -> LedgerScope:
@@ -106,6 +115,7 @@ async def list_all(
     period: TimeRange,
     *,
     tool: str | None,
+    actor: str | None = None,
     **columns: str | None,
 ) -> Page[EntryPublic]:
     where = [
@@ -125,19 +135,27 @@ async def list_all(
     elif tool is not None:
         where += [is_its_salt, col(EntrySalt.tool) == tool_name(tool)]
         key = col(EntrySalt.id)  # The same order, but one that the index of tools can give.
-    return (await View(LedgerEntry, _show_all).read(db, list_query, *where, key=key)).as_page()
+    if actor is not None:
+        limit, across_teams = list_query.limit + 1, readable.is_everything
+        newest = partial(actor_names.newest_ids, actor=actor, where=where, limit=limit, across_teams=across_teams)
+        where, key = [col(LedgerEntry.id).in_(await db.scan(newest))], None
+    return (await View(LedgerEntry, partial(show_all, readable)).read(db, list_query, *where, key=key)).as_page()
 
 
-def _show_all(session: Session, entries: Sequence[LedgerEntry]) -> list[EntryPublic]:
+def show_all(readable: LedgerScope, session: Session, entries: Sequence[LedgerEntry]) -> list[EntryPublic]:
     of_chains = select(ChainNames).where(col(ChainNames.chain).in_({entry.chain for entry in entries}))
     of_entries = select(EntrySalt).where(col(EntrySalt.id).in_([entry.id for entry in entries]))
     names = {row.chain: row for row in session.exec(of_chains)}
     salts = {row.id: row for row in session.exec(of_entries)}
-    return [_show(EntryPublic, entry, names.get(entry.chain), salts.get(entry.id)) for entry in entries]
+    shown = [_show(EntryPublic, entry, names.get(entry.chain), salts.get(entry.id)) for entry in entries]
+    actor_names.add_names(session, shown, across_teams=readable.is_everything)
+    return shown
 
 
 async def get(db: Database, readable: LedgerScope, id: str) -> EntryWithSalt:
-    return await find(db, col(LedgerEntry.id) == id, *readable.covers(LedgerEntry))
+    entry = await find(db, col(LedgerEntry.id) == id, *readable.covers(LedgerEntry))
+    await db.read(lambda session: actor_names.add_names(session, [entry], across_teams=readable.is_everything))
+    return entry
 
 
 async def find(db: Database, *where: ColumnElement[bool]) -> EntryWithSalt:

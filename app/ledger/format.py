@@ -96,6 +96,11 @@ def owners_of(chain: str) -> tuple[str | None, str | None]:
     return parts.get("usr"), parts.get("team")
 
 
+def other_actor(actor: str, chain: str, run_id: str | None) -> str | None:
+    """The actor, unless it is the chain's user or the entry's run."""
+    return None if actor in (owners_of(chain)[0], run_id) else actor
+
+
 def timestamp(moment: datetime) -> str:
     """A timestamp of fixed width, so that times compare as text."""
     return moment.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")

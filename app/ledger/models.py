@@ -68,6 +68,16 @@ class EntrySalt(SQLModel, table=True):
     tool: str | None = None
 
 
+class EntryActor(SQLModel, table=True):
+    """An entry's actor, unless that is its chain's user or its run. So a call's own entries have no row here."""
+
+    __tablename__ = "ledger_actors"
+    __table_args__ = (Index(None, "actor", "id"),)
+
+    id: str = Field(primary_key=True)
+    actor: str
+
+
 class SigningKey(Row, table=True):
     """The id is the public key's fingerprint. The highest generation signs."""
 

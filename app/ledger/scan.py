@@ -12,15 +12,19 @@ from app.core.deps import CoreServices
 from app.ledger import entries, keys
 from app.ledger.digests import digest
 from app.ledger.entries import LedgerScope
-from app.ledger.format import ERASURE, NO_HASH, TEAM_ERASURE, Line, owners_of, read_line, timestamp
-from app.ledger.models import Chain, EntrySalt, LedgerEntry
+from app.ledger.format import ERASURE, NO_HASH, TEAM_ERASURE, Line, other_actor, owners_of, read_line, timestamp
+from app.ledger.models import Chain, EntryActor, EntrySalt, LedgerEntry
 from app.ledger.schemas import Finding, ScanReport
 from app.ledger.verification import ChainVerifier, LedgerFault, PublicKeys, SavedHeads, VerifiedCounts
 
 _PROGRESS_EVERY = 1000
 _ERASURES = (ERASURE, TEAM_ERASURE)
 _INDEXED_COLUMNS = ("id", "chain", "step", "kind", "hash", "session_id", "run_id")
-_WITH_SALTS = select(LedgerEntry, EntrySalt).outerjoin(EntrySalt, col(EntrySalt.id) == LedgerEntry.id)
+_STORED = (
+    select(LedgerEntry, EntrySalt, EntryActor.actor)
+    .outerjoin(EntrySalt, col(EntrySalt.id) == LedgerEntry.id)
+    .outerjoin(EntryActor, col(EntryActor.id) == LedgerEntry.id)
+)
 
 
 async def scan(
@@ -66,13 +70,13 @@ async def _verify_chain(db: Database, chain: Chain, public: PublicKeys, saved: S
     verifier, time, first_unsalted = ChainVerifier(chain.id, 0, NO_HASH), None, None
     saved.begin(verifier)
     while verifier.step < chain.step:
-        rows: Sequence[Any] = await entries.entry_page(db, _WITH_SALTS, chain.id, after=verifier.step, up_to=chain.step)
+        rows: Sequence[Any] = await entries.entry_page(db, _STORED, chain.id, after=verifier.step, up_to=chain.step)
         if not rows:
             raise verifier.fault("missing_tail", f"The chain stops here, but its head is at step {chain.step}.")
-        for row, salt in rows:
+        for row, salt, actor in rows:
             entry = verifier.check_next(read_line(row.line), public)
             time = entry["time"]
-            if column := _wrong_column(row, salt, entry):
+            if column := _wrong_column(row, salt, actor, entry):
                 raise LedgerFault(
                     "wrong_index", f"The stored `{column}` is not the signed one.", chain.id, verifier.step
                 )
@@ -92,12 +96,13 @@ async def _verify_chain(db: Database, chain: Chain, public: PublicKeys, saved: S
     saved.end(verifier)
 
 
-def _wrong_column(row: LedgerEntry, salt: EntrySalt | None, entry: Line) -> str | None:
+def _wrong_column(row: LedgerEntry, salt: EntrySalt | None, actor: str | None, entry: Line) -> str | None:
     """Filters and exports go by these columns, so a changed one could hide an entry or show it to a stranger."""
     user_id, team_id = owners_of(entry["chain"])
     signed = {name: entry[name] for name in _INDEXED_COLUMNS} | {"user_id": user_id, "team_id": team_id}
     stored = {name: getattr(row, name) for name in signed}
     signed["created_at"], stored["created_at"] = entry["time"], timestamp(row.created_at)
+    signed["actor"], stored["actor"] = other_actor(entry["actor"], entry["chain"], entry["run_id"]), actor
     if salt:
         signed["tool"] = entry["payload"].get("digests", {}).get("tool")
         try:

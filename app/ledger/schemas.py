@@ -19,6 +19,10 @@ class EntryPublic(Public):
     kind: str
     actor: str
     actor_class: str
+    actor_name: str | None = Field(
+        default=None,
+        description="Not signed. The user's id until they are erased, or a key's name, if you may know it.",
+    )
     session_id: str | None
     run_id: str | None
     tool: str | None
@@ -31,6 +35,21 @@ class EntryPublic(Public):
 
 class EntryWithSalt(EntryPublic):
     salt: str | None = Field(description="Lets whoever holds it test content against this entry's digests.")
+
+
+class RuleInTrail(BaseModel):
+    id: str
+    level: str
+    effect: str
+    approver: str
+    remembered: bool = Field(description="Whether it is a remembered approval.")
+    created: EntryPublic | None = Field(description="Its `rule.created` entry, with its tool, if you may read that.")
+
+
+class CallTrail(BaseModel):
+    call_id: str
+    entries: list[EntryPublic] = Field(description="Oldest first, and at most 1,000.")
+    rules: list[RuleInTrail] = Field(description="Those that the entries name in `rule_id`, even if deleted since.")
 
 
 class ContentCheck(Body):

@@ -1,6 +1,6 @@
 """Writes to the ledger. An entry commits with the thing that it records."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from app.core.db.columns import without_nul
@@ -56,6 +56,14 @@ def record(
         salt=salt if digests else None,
     )
     tx.stage(entry)
+
+
+def changes(
+    before: Mapping[str, Any], after: Mapping[str, Any], *, with_values: Collection[str] = ()
+) -> dict[str, Any]:
+    """Facts for an edit: the names of the fields that differ, and the old values of those in `with_values`."""
+    changed = sorted(name for name, value in before.items() if after[name] != value)
+    return {"changed": changed, "previous": {name: before[name] for name in changed if name in with_values}}
 
 
 def erase(tx: UserTransaction, user_id: str, *, actor: Actor) -> None:

@@ -17,8 +17,18 @@ from app.core.db.transaction import Transaction
 from app.core.ids import new_id, now
 from app.core.sealing import Sealer
 from app.ledger import keys
-from app.ledger.format import ERASURE, NO_HASH, TEAM_ERASURE, Signer, chain_name, owners_of, timestamp, write_line
-from app.ledger.models import Chain, ChainNames, EntrySalt, LedgerEntry
+from app.ledger.format import (
+    ERASURE,
+    NO_HASH,
+    TEAM_ERASURE,
+    Signer,
+    chain_name,
+    other_actor,
+    owners_of,
+    timestamp,
+    write_line,
+)
+from app.ledger.models import Chain, ChainNames, EntryActor, EntrySalt, LedgerEntry
 
 
 @dataclass(frozen=True)
@@ -35,6 +45,10 @@ class NewEntry:
     team: str | None = None
     tool: str | None = None
     salt: str | None = None
+
+    @property
+    def other_actor(self) -> str | None:
+        return other_actor(self.actor.id, self.chain, self.run_id)
 
 
 @dataclass
@@ -74,7 +88,7 @@ HEAD_IS = Condition(
     **dict.fromkeys(["id", "hash", "key_id"], String()),
 )
 """What `presign` assumes."""
-_ADD_NAMES = insert(table_of(ChainNames))
+_ADD_NAMES, _ADD_ACTOR = insert(table_of(ChainNames)), insert(table_of(EntryActor))
 _HEADS = select(_CHAINS.c.id, _CHAINS.c.step, _CHAINS.c.hash, _CHAINS.c.time).order_by(_CHAINS.c.id).with_for_update()
 _MAKE_OR_LOCK = build_upsert(
     Chain,
@@ -94,6 +108,7 @@ class SignedEntries:
     entries: list[dict[str, Any]] = field(default_factory=list)
     salts: list[dict[str, Any]] = field(default_factory=list)
     names: list[dict[str, Any]] = field(default_factory=list)
+    actors: list[dict[str, Any]] = field(default_factory=list)
 
 
 class LedgerWriter:
@@ -109,11 +124,13 @@ class LedgerWriter:
         ADD_ENTRY.execute(tx, signed.entries)
         ADD_SALT.execute(tx, signed.salts)
         precompiled.execute_many(tx, _ADD_NAMES, signed.names)
+        precompiled.execute_many(tx, _ADD_ACTOR, signed.actors)
         MOVE_HEAD.execute(tx, [{"id": chain, **vars(head)} for chain, head in heads.items()])
         tx.after_commit(lambda: self._heads.update(heads))
 
-    def can_presign(self, chain: str) -> bool:
-        return chain in self._heads
+    def can_presign(self, new: NewEntry) -> bool:
+        """The shared statement stores no `EntryActor`."""
+        return new.chain in self._heads and new.other_actor is None
 
     def presign(self, new_entries: list[NewEntry]) -> SignedEntries:
         """Signs on the cached heads. Whoever stores the entries must check that the heads and the key are current."""
@@ -167,6 +184,8 @@ def _sign(new_entries: list[NewEntry], heads: dict[str, ChainHead], signer: Sign
         signed.entries.append(entry := _next_entry(new, heads[new.chain], signer))
         if new.salt:
             signed.salts.append({"id": entry["id"], "salt": new.salt, "tool": new.tool})
+        if new.other_actor:
+            signed.actors.append({"id": entry["id"], "actor": new.other_actor})
         if entry["step"] == 1:
             signed.names.append({"chain": new.chain, "user": new.user, "team": new.team})
     return signed

@@ -2,12 +2,13 @@
 
 from contextlib import suppress
 from decimal import Decimal
+from typing import Any
 
 from sqlalchemy import ColumnElement, delete, func, literal, true, union_all
 from sqlmodel import Session, col, select
 
 from app.auth import names, team_users, users
-from app.auth.models import User
+from app.auth.models import Team, User
 from app.auth.principal import Principal, set_by_operator
 from app.core.db.database import Database
 from app.core.db.lists import ListQuery, View, equal
@@ -58,8 +59,9 @@ async def change(db: Database, principal: Principal, id: str, body: QuotaUpdate)
     def apply(tx: Transaction) -> QuotaPublic:
         quota = _find(tx, principal, id)
         if body.expected:
-            body.require_expected(_show(tx, quota, principal))
+            body.require_expected(show(tx, quota, principal))
         fields = body.model_dump(exclude_none=True)
+        before = {name: getattr(quota, name) for name in fields}
         if body.limit is not None:
             fields["limit"] = _validated_limit(body.limit, quota.metric)
         if any(getattr(quota, name) != value for name, value in fields.items()):
@@ -68,7 +70,8 @@ async def change(db: Database, principal: Principal, id: str, body: QuotaUpdate)
         if body.limit is not None:
             _require_within_operators(tx, quota)
         quotas.announce_room(tx)
-        return _record_and_show(tx, "quota.changed", quota, principal)
+        changes = ledger.changes(before, fields, with_values=fields)
+        return _record_and_show(tx, "quota.changed", quota, principal, **changes)
 
     return await db.write(apply, lock=await _locks(db, principal, id))
 
@@ -85,22 +88,46 @@ async def remove(db: Database, principal: Principal, id: str) -> None:
 
 
 async def get(db: Database, principal: Principal, id: str) -> QuotaPublic:
-    return await db.read(lambda session: _show(session, _find(session, principal, id), principal))
+    return await db.read(lambda session: show(session, _find(session, principal, id), principal))
 
 
 async def list_all(
-    db: Database, principal: Principal, list_query: ListQuery, *, level: Level | None
+    db: Database,
+    principal: Principal,
+    list_query: ListQuery,
+    *,
+    level: Level | None,
+    for_user: str | None,
+    for_team: str | None,
 ) -> Page[QuotaPublic]:
-    readable = await db.read(lambda session: _readable(session, principal))
-    view = View(Quota, lambda session, quotas: [_show(session, quota, principal) for quota in quotas])
-    return await view.page(db, list_query, readable, *equal(Quota, level=level))
+    def select_quotas(session: Session) -> tuple[ColumnElement[bool], Spender | None]:
+        if for_user is None and for_team is None:
+            return readable(session, principal), None
+        spender = _spender_named(session, principal, for_user, for_team)
+        bound = quotas.of_spender(session, spender) if spender else []
+        return col(Quota.id).in_([quota.id for quota, _ in bound]), spender
+
+    selected, spender = await db.read(select_quotas)
+    view = View(Quota, lambda session, quotas: [show(session, quota, principal, spender) for quota in quotas])
+    return await view.page(db, list_query, selected, *equal(Quota, level=level))
 
 
-def _readable(session: Session, principal: Principal) -> ColumnElement[bool]:
+def _spender_named(session: Session, principal: Principal, user: str | None, team: str | None) -> Spender | None:
+    """None for a user or team whose usage the caller may not read, as for one that does not exist."""
+    principal.require("usage")
+    if user is None:
+        id = session.exec(select(Team.id).where(Team.name == team, names.visible_teams(principal))).first()
+        return Spender(None, id) if id else None
+    visible = select(User.id, User.team_id).where(names.visible_users(principal, by_name=False))
+    found = session.exec(visible.where(User.user == user, *equal(User, team=team))).first()
+    return Spender(*found) if found else None
+
+
+def readable(session: Session, principal: Principal) -> ColumnElement[bool]:
     """The quotas that bind the caller, or any of the users whom they manage."""
     principal.require("usage")
     team = principal.team
-    if not _reads_for_others(principal):
+    if not reads_for_others(principal):
         spender = Spender(principal.acting().user_id, team.id if team else None)
         return col(Quota.id).in_([quota.id for quota, _ in quotas.of_spender(session, spender)])
     if principal.is_admin or team is None:
@@ -111,7 +138,7 @@ def _readable(session: Session, principal: Principal) -> ColumnElement[bool]:
     return col(Quota.id).in_(shared) | on_users
 
 
-def _reads_for_others(principal: Principal) -> bool:
+def reads_for_others(principal: Principal) -> bool:
     return principal.is_any_admin or principal.owner is None
 
 
@@ -150,7 +177,7 @@ async def _locks(db: Database, principal: Principal, id: str) -> list[str]:
 
 
 def _find(session: Session, principal: Principal, id: str) -> Quota:
-    if quota := session.exec(select(Quota).where(Quota.id == id, _readable(session, principal))).first():
+    if quota := session.exec(select(Quota).where(Quota.id == id, readable(session, principal))).first():
         return quota
     raise NotFound.of("quota")
 
@@ -165,17 +192,18 @@ def _own_payer(quota: Quota) -> Payer | None:
     return None if quota.level.startswith("each_") else Payer(quota.level, quota.subject)
 
 
-def _record_and_show(tx: Transaction, kind: str, quota: Quota, principal: Principal) -> QuotaPublic:
-    _record(tx, kind, quota, principal)
+def _record_and_show(tx: Transaction, kind: str, quota: Quota, principal: Principal, **changes: Any) -> QuotaPublic:
+    _record(tx, kind, quota, principal, **changes)
     if payer := _own_payer(quota):
         quotas.notify_if_due(tx, quotas.measure(tx, quota, payer))
-    return _show(tx, quota, principal)
+    return show(tx, quota, principal)
 
 
-def _record(tx: Transaction, kind: str, quota: Quota, principal: Principal) -> None:
+def _record(tx: Transaction, kind: str, quota: Quota, principal: Principal, **changes: Any) -> None:
     user = tx.get(User, quota.user_id) if quota.user_id else None
     team = (quota.team_id, quota.team) if quota.team_id and quota.team else None
-    facts = {"quota_id": quota.id} | quota.model_dump(include={"level", "metric", "period", "limit", "tz", "by_team"})
+    terms = quota.model_dump(include={"level", "metric", "period", "limit", "tz", "warn_at", "by_team"})
+    facts = {"quota_id": quota.id} | terms | changes
     ledger.record(tx, kind, actor=principal.actor, owner=user.owner if user else None, team=team, facts=facts)
 
 
@@ -183,11 +211,16 @@ def _forget_notices(tx: Transaction, id: str) -> None:
     tx.exec(delete(QuotaNotice).where(col(QuotaNotice.quota_id) == id))
 
 
-def _show(session: Session, quota: Quota, principal: Principal) -> QuotaPublic:
+def show(session: Session, quota: Quota, principal: Principal, spender: Spender | None = None) -> QuotaPublic:
+    """With `spender`, a default shows that spender's progress."""
     start, end = periods.bounds(now(), quota.period, quota.tz)
     set_by: SetBy = "team" if quota.by_team else "operator"
     shown = QuotaPublic(period_start=start, resets_at=end, set_by=set_by, **quota.model_dump())
-    if payer := _shown_payer(quota, principal):
+    is_default = quota.level.startswith("each_")
+    if payer := Payer.of(quota, spender) if spender and is_default else _shown_payer(quota, principal):
+        if is_default:
+            name = select(User.user) if payer.kind == "user" else select(Team.name)
+            shown.used_by = session.exec(name.filter_by(id=payer.id)).first()
         progress = quotas.measure(session, quota, payer)
         shown.used, shown.held = progress.used, progress.held
         shown.remaining = max(progress.limit - progress.used, Decimal(0))
@@ -198,6 +231,6 @@ def _shown_payer(quota: Quota, principal: Principal) -> Payer | None:
     """Whose progress the caller sees. The deployment's would tell a team how much the others use."""
     if (team := principal.team) and not principal.is_admin and quota.level in ("each_team", "deployment"):
         return Payer("team", team.id) if quota.level == "each_team" else None
-    if quota.level == "each_user" and not _reads_for_others(principal):
+    if quota.level == "each_user" and not reads_for_others(principal):
         return Payer("user", principal.acting().user_id)
     return _own_payer(quota)

@@ -68,6 +68,11 @@ class Payer(NamedTuple):
     kind: str
     id: str
 
+    @classmethod
+    def of(cls, quota: Quota, spender: Spender) -> "Payer":
+        kind = quota.level.removeprefix("each_")
+        return cls(kind, {"user": spender.user_id, "team": spender.team_id}.get(kind) or DEPLOYMENT)
+
 
 @dataclass(frozen=True)
 class QuotaStatus:
@@ -106,8 +111,7 @@ def _select_binding(quotas: Iterable[Quota], spender: Spender) -> list[tuple[Quo
     chosen: dict[tuple[Payer, str, str, bool], tuple[Quota, Payer]] = {}
     theirs = (quota for quota in quotas if quota.subject in subjects and quota.team_id in (None, spender.team_id))
     for quota in sorted(theirs, key=lambda each: (not each.level.startswith("each_"), subjects.index(each.subject))):
-        kind = quota.level.removeprefix("each_")
-        payer = Payer(kind, {"user": spender.user_id, "team": spender.team_id}.get(kind) or DEPLOYMENT)
+        payer = Payer.of(quota, spender)
         chosen[payer, quota.metric, quota.period, quota.by_team] = quota, payer
     return list(chosen.values())
 

@@ -151,7 +151,7 @@ class QuotaUpdate(Edit):
 
 
 class QuotaPublic(Public):
-    """Amounts are decimal strings. A default for each user or team has progress only when one of them reads it."""
+    """Amounts are decimal strings. A default for each user or team has progress only when it is read for one."""
 
     level: Level
     set_by: SetBy
@@ -160,6 +160,7 @@ class QuotaPublic(Public):
     limit: Amount
     tz: str
     warn_at: float
+    used_by: str | None = Field(default=None, description="For a default: the user or team whose progress this is.")
     used: Amount | None = None
     held: Amount | None = Field(default=None, description="Set aside for the model requests in flight.")
     remaining: Amount | None = Field(default=None, description="The limit less what is used, and at least 0.")

@@ -195,7 +195,9 @@ def _store_outcome(id: str, lease: Lease, outcome: _DeliveryResult, tx: Transact
 def _disable(tx: Transaction, webhook: Webhook) -> None:
     if not webhook.disabled:
         webhook.disabled, webhook.disabled_reason = True, "The endpoint answered 410 Gone."
-        service.record_in_ledger(tx, "webhook.changed", webhook, SYSTEM)
+        service.record_in_ledger(
+            tx, "webhook.changed", webhook, SYSTEM, changed=["disabled"], previous={"disabled": False}
+        )
 
 
 async def _attempt(services: CoreServices, webhook: Webhook, delivery: Delivery, body: bytes) -> _DeliveryResult:

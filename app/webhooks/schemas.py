@@ -48,6 +48,9 @@ class WebhookPublic(Public):
     types: list[EventType] | None
     disabled: bool
     disabled_reason: str | None
+    failing: bool = Field(
+        default=False, description="A delivery is being retried, the last to end failed, or a 410 disabled it."
+    )
     old_secret_expires_at: datetime | None
 
 

@@ -2,17 +2,17 @@
 
 import base64
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 from typing import Any, TypeVar
 
-from sqlalchemy import ColumnElement, delete
+from sqlalchemy import ColumnElement, delete, exists
 from sqlmodel import Session, col, func, select
 
 from app.core.db.database import Database
-from app.core.db.lists import ListQuery, View, equal, page, per_row
+from app.core.db.lists import ListQuery, View, equal, per_row
 from app.core.db.models import Actor
 from app.core.db.transaction import Transaction
 from app.core.deployment import purge_replaced_values
@@ -31,6 +31,21 @@ from app.webhooks.schemas import DeliveryPublic, WebhookCreate, WebhookPublic, W
 T = TypeVar("T")
 
 _MAX_WEBHOOKS, _MAX_TEAM_WEBHOOKS = 1000, 20
+_EDITABLE = {"url", "description", "format", "types", "team", "disabled"}
+
+_IS_RETRIED = col(Delivery.due_at).is_not(None) & (col(Delivery.failures) > 0)
+_IS_ITS_DELIVERY = col(Delivery.webhook_id) == Webhook.id
+_LAST_RESULT = (
+    select(Delivery.status)
+    .where(_IS_ITS_DELIVERY, col(Delivery.status).in_(["delivered", "failed"]))
+    .order_by(col(Delivery.id).desc())
+    .limit(1)
+    .scalar_subquery()
+)
+_IS_FAILING = col(Webhook.disabled_reason).is_not(None) | (
+    ~col(Webhook.disabled)
+    & (exists().where(_IS_ITS_DELIVERY, _IS_RETRIED) | (func.coalesce(_LAST_RESULT, "") == "failed"))
+)
 
 
 @dataclass(frozen=True)
@@ -64,11 +79,18 @@ async def create(services: CoreServices, admin: Admin, body: WebhookCreate) -> W
 
 
 async def get(db: Database, admin: Admin, id: str) -> WebhookPublic:
-    return WebhookPublic.model_validate(await db.read(lambda session: _find(session, admin, id)))
+    return await db.scan(lambda session: _show(session, [_find(session, admin, id)])[0])
 
 
-async def list_all(db: Database, admin: Admin, list_query: ListQuery) -> Page[WebhookPublic]:
-    return await page(db, Webhook, list_query, *admin.manages, show=WebhookPublic.model_validate)
+async def list_all(db: Database, admin: Admin, list_query: ListQuery, *, failing: bool | None) -> Page[WebhookPublic]:
+    where = [] if failing is None else [_IS_FAILING if failing else ~_IS_FAILING]
+    return await View(Webhook, _show).page(db, list_query, *admin.manages, *where)
+
+
+def _show(session: Session, webhooks: Sequence[Webhook]) -> list[WebhookPublic]:
+    theirs = col(Webhook.id).in_([each.id for each in webhooks])
+    failing = set(session.exec(select(Webhook.id).where(theirs, _IS_FAILING)))
+    return [WebhookPublic.model_validate(each).model_copy(update={"failing": each.id in failing}) for each in webhooks]
 
 
 async def update(services: CoreServices, admin: Admin, id: str, body: WebhookUpdate) -> WebhookPublic:
@@ -77,6 +99,7 @@ async def update(services: CoreServices, admin: Admin, id: str, body: WebhookUpd
 
     def apply(tx: Transaction, webhook: Webhook) -> WebhookPublic:
         body.require_expected(WebhookPublic.model_validate(webhook))
+        before = {name: getattr(webhook, name) for name in _EDITABLE}
         if webhook.owner_team_id and fields.get("team", webhook.team) != webhook.team:
             raise Forbidden("other_team", "A team's own webhook gets only that team's events. Leave `team` out.")
         if body.url is not None and body.url != webhook.url:
@@ -87,8 +110,9 @@ async def update(services: CoreServices, admin: Admin, id: str, body: WebhookUpd
             webhook.disabled_reason = None
             outbox.wake_dispatchers(tx)
         outbox.note_subscription_change(tx, webhook)
-        record_in_ledger(tx, "webhook.changed", webhook, admin.actor)
-        return WebhookPublic.model_validate(webhook)
+        changes = ledger.changes(before, webhook.model_dump(), with_values=("format", "types", "disabled"))
+        record_in_ledger(tx, "webhook.changed", webhook, admin.actor, **changes)
+        return _show(tx, [webhook])[0]
 
     return await _write(services.db, admin, id, apply)
 
@@ -128,15 +152,24 @@ async def send_event(
 
 
 async def list_deliveries(
-    db: Database, admin: Admin, id: str, list_query: ListQuery, *, status: str | None, type: str | None
+    db: Database,
+    admin: Admin,
+    id: str,
+    list_query: ListQuery,
+    *,
+    status: str | None,
+    type: str | None,
+    failing: bool | None,
 ) -> Page[DeliveryPublic]:
-    await get(db, admin, id)
+    await db.read(lambda session: _find(session, admin, id))
+    has_failed = (col(Delivery.status) == "failed") | _IS_RETRIED
+    where = [] if failing is None else [has_failed if failing else ~has_failed]
     view = View(Delivery, per_row(_to_public), raw=["event"])
-    return await view.page(db, list_query, *equal(Delivery, webhook_id=id, status=status, type=type))
+    return await view.page(db, list_query, *equal(Delivery, webhook_id=id, status=status, type=type), *where)
 
 
 async def get_delivery(db: Database, admin: Admin, id: str, delivery_id: str) -> DeliveryPublic:
-    await get(db, admin, id)
+    await db.read(lambda session: _find(session, admin, id))
     return _to_public(await db.read(lambda session: _find_delivery(session, id, delivery_id)))
 
 
@@ -176,10 +209,11 @@ def _hide_keys_in_deliveries(tx: Transaction, webhook_id: str, url: str) -> None
             tx.get_one(Delivery, id).attempts = hidden
 
 
-def record_in_ledger(tx: Transaction, kind: str, webhook: Webhook, actor: Actor) -> None:
+def record_in_ledger(tx: Transaction, kind: str, webhook: Webhook, actor: Actor, **changes: Any) -> None:
     facts = {"webhook_id": webhook.id, "format": webhook.format, "types": webhook.types, "disabled": webhook.disabled}
     team = (webhook.owner_team_id, webhook.team) if webhook.owner_team_id and webhook.team else None
-    ledger.record(tx, kind, actor=actor, team=team, facts=facts, content={"url": webhook.url, "team": webhook.team})
+    content = {"url": webhook.url, "team": webhook.team}
+    ledger.record(tx, kind, actor=actor, team=team, facts=facts | changes, content=content)
 
 
 async def _write(db: Database, admin: Admin, id: str, apply: Callable[[Transaction, Webhook], T]) -> T:

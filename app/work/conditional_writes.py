@@ -145,7 +145,7 @@ class ConditionalWriter:
             own = [item for item in write.changes.staged if type(item) is NewEntry]
             # A user's events are numbered together, so their writes stand or fall together, on one chain.
             if not all(
-                self._ledger.can_presign(entry.chain) and chains.setdefault(write.user_id, entry.chain) == entry.chain
+                self._ledger.can_presign(entry) and chains.setdefault(write.user_id, entry.chain) == entry.chain
                 for entry in own
             ):
                 continue

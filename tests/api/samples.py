@@ -195,6 +195,9 @@ class Samples:
     async def _quotas(self, method, rest):
         user = await self.admin.post("/v1/users", {"user": self._name()})
         body = {"user": user["user"], "metric": "cost_usd", "period": "day", "limit": 5}
+        if rest == "reached":
+            await self.admin.post("/v1/quotas", body | {"limit": 0})
+            return Sample()
         return await self._plain(self.admin, "/v1/quotas", body, rest, {"limit": 6})
 
     async def _usage(self, method, rest):
@@ -207,7 +210,9 @@ class Samples:
             if rest == "actors":
                 return Sample(body={"public_key": actor.key.public_key().public_bytes_raw().hex()})
             return Sample({"id": (await actor.register()).id}, actor.signed({"n": 1}))
-        await self._awaiting_approval()
+        call = await self._awaiting_approval()
+        if rest.startswith("calls"):
+            return Sample({"id": call["id"]})
         [entry] = await self.user.list("/v1/ledger", kind="approval.requested", limit=1)
         return Sample({"id": entry["id"]}, {"content": {"arguments": NOTE}} if rest.endswith("check") else {})
 

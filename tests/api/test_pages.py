@@ -59,6 +59,7 @@ async def fill_every_list(service, vendor):
         await user.post("/v1/keys", {"name": "a key"})
         await OAuthClient(service).sign_in(user)
         await admin.post("/v1/quotas", {"user": user.name, "metric": "cost_usd", "period": "day", "limit": 5})
+        await admin.post("/v1/quotas", {"user": user.name, "metric": "tokens", "period": "day", "limit": 0})
         _, invitation = [await admin.post("/v1/invitations", {"email": new_email()}) for _ in range(2)]
         async with http_client(base_url=service.url) as http:
             await Client(http, {}).post("/v1/invitations/accept", {"token": token_of(invitation), "password": PASSWORD})

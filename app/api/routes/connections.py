@@ -36,9 +36,12 @@ async def list_connections(
     server: str | None = None,
     name: str | None = None,
     shared: Annotated[bool | None, Query(description="Only teams' connections, or only users' own.")] = None,
+    failing: Annotated[bool | None, Query(description="Those whose `health` is not `ok` or `inactive`.")] = None,
 ) -> Page[schemas.ConnectionPublic]:
     caller.require("connections", "tools", "runs")
-    return await service.list_all(services, caller, list_query, shared=shared, status=status, server=server, name=name)
+    return await service.list_all(
+        services, caller, list_query, shared=shared, status=status, failing=failing, server=server, name=name
+    )
 
 
 @router.get("/connections/{id}")

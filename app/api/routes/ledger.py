@@ -8,6 +8,7 @@ from fastapi.responses import StreamingResponse
 from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep, ShortListQueryDep
 from app.auth.principal import Principal
+from app.calls import trail
 from app.core.db.lists import page_of
 from app.core.db.models import Owner
 from app.core.db.scans import has_client_gone
@@ -72,9 +73,10 @@ async def list_ledger(
     tool: str | None = None,
     kind: str | None = None,
     chain: str | None = None,
+    actor: Annotated[str | None, Query(description="Who did it: a user's id, or any entry's `actor`.")] = None,
 ) -> Page[schemas.EntryPublic]:
     columns = {"session_id": session_id, "run_id": run_id, "kind": kind, "chain": chain}
-    return await entries.list_all(services.db, readable, list_query, period, tool=tool, **columns)
+    return await entries.list_all(services.db, readable, list_query, period, tool=tool, actor=actor, **columns)
 
 
 @router.post("/verify", response_model=schemas.ScanReport, responses=_JSON_LINES_RESPONSE)
@@ -165,6 +167,12 @@ async def append_ledger_statement(
 ) -> schemas.EntryPublic:
     owner = _chain_owner(caller)
     return await idempotent.once(schemas.EntryPublic, lambda: actors.append(services.db, owner, id, body))
+
+
+@router.get("/calls/{id}")
+async def get_call_trail(services: ServicesDep, readable: ReadableScope, id: str) -> schemas.CallTrail:
+    """One call's entries from request to outcome, with the rules that decided it."""
+    return await trail.get(services.db, readable, id)
 
 
 @router.get("/{id}")

@@ -1,9 +1,12 @@
-from fastapi import APIRouter
+from typing import Annotated
+
+from fastapi import APIRouter, Query
 
 from app.api.admission import AdmittedRoute
-from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep
+from app.api.deps import Caller, Idempotent, ListQueryDep, PageQueryDep, ServicesDep
 from app.core.schemas import Page
 from app.usage import quota_service as quotas
+from app.usage import reached
 from app.usage.schemas import Level, QuotaCreate, QuotaCreated, QuotaPublic, QuotaUpdate
 
 router = APIRouter(prefix="/v1/quotas", tags=["quotas"], route_class=AdmittedRoute)
@@ -20,10 +23,21 @@ async def create_quota(
 
 @router.get("")
 async def list_quotas(
-    services: ServicesDep, caller: Caller, list_query: ListQueryDep, level: Level | None = None
+    services: ServicesDep,
+    caller: Caller,
+    list_query: ListQueryDep,
+    level: Level | None = None,
+    for_user: Annotated[str | None, Query(description="All that bind this user, with their progress.")] = None,
+    for_team: Annotated[str | None, Query(description="All that bind this team as a whole, with its progress.")] = None,
 ) -> Page[QuotaPublic]:
     """The quotas that bind the acting user, a team admin's team and its users, or for an admin anyone."""
-    return await quotas.list_all(services.db, caller, list_query, level=level)
+    return await quotas.list_all(services.db, caller, list_query, level=level, for_user=for_user, for_team=for_team)
+
+
+@router.get("/reached")
+async def list_reached_quotas(services: ServicesDep, caller: Caller, list_query: PageQueryDep) -> Page[QuotaPublic]:
+    """Those that refuse requests now. A default comes once for each user or team, which is in `used_by`."""
+    return await reached.list_all(services.db, caller, list_query)
 
 
 @router.get("/{id}")

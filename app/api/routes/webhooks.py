@@ -1,6 +1,6 @@
 from typing import Annotated, Any, ClassVar
 
-from fastapi import APIRouter, Depends, Response
+from fastapi import APIRouter, Depends, Query, Response
 
 from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep, TeamListQueryDep
@@ -45,9 +45,9 @@ async def create_webhook(
 
 @router.get("")
 async def list_webhooks(
-    services: ServicesDep, admin: AdminDep, list_query: TeamListQueryDep
+    services: ServicesDep, admin: AdminDep, list_query: TeamListQueryDep, failing: bool | None = None
 ) -> Page[schemas.WebhookPublic]:
-    return await webhooks.list_all(services.db, admin, list_query)
+    return await webhooks.list_all(services.db, admin, list_query, failing=failing)
 
 
 @router.get("/{id}")
@@ -102,8 +102,12 @@ async def list_webhook_deliveries(
     id: str,
     status: schemas.DeliveryStatus | None = None,
     type: str | None = None,
+    failing: Annotated[bool | None, Query(description="Those that have failed, or are being retried.")] = None,
 ) -> Response:
-    return json_reply(await webhooks.list_deliveries(services.db, admin, id, list_query, status=status, type=type))
+    found = await webhooks.list_deliveries(
+        services.db, admin, id, list_query, status=status, type=type, failing=failing
+    )
+    return json_reply(found)
 
 
 @router.get("/{id}/deliveries/{delivery_id}")

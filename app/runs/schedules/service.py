@@ -104,11 +104,12 @@ async def change(services: RunServices, principal: Principal, id: str, body: Sch
 
     def apply(tx: UserTransaction) -> Schedule:
         current = principal.find(tx, Schedule, id)
-        body.require_expected(health.show(tx, [current])[0])
+        body.require_expected(before := health.show(tx, [current])[0])
         schedule = _revise(current, fields)
         if is_checked:
             schedule.recheck_at = now()
-        _record(tx, "schedule.changed", schedule, principal)
+        changes = ledger.changes(before.model_dump(include=set(fields)), fields, with_values=["paused"])
+        _record(tx, "schedule.changed", schedule, principal, **changes)
         return schedule
 
     return await services.db.write_for(draft.user_id, apply)
@@ -178,7 +179,7 @@ def _require_may_run(principal: Principal, schedule: Schedule, session: Session)
         versions.require_may_run(session, principal, agent, schedule.agent_version)
 
 
-def _record(tx: UserTransaction, kind: str, schedule: Schedule, principal: Principal) -> None:
-    facts = {"schedule_id": schedule.id, "paused": schedule.next_run_at is None}
+def _record(tx: UserTransaction, kind: str, schedule: Schedule, principal: Principal, **changes: object) -> None:
+    facts = {"schedule_id": schedule.id, "paused": schedule.next_run_at is None} | changes
     content = schedule.model_dump(include={"agent", "agent_id", "agent_version", "cron", "tz", "request"})
     ledger.record(tx, kind, actor=principal.actor, owner=schedule.owner, facts=facts, content=content)

@@ -645,6 +645,8 @@ class CallPublic(Model):
     created_at: datetime
     tool: str
     arguments: dict[str, Any]
+    edited: bool
+    """Whether an approver changed its arguments."""
     status: Annotated[
         Literal[
             "queued",
@@ -680,6 +682,14 @@ class CallPublic(Model):
     erased_at: datetime | None
     """When retention blanked its arguments, result and error."""
     metadata: dict[str, str]
+
+
+class CallTrail(Model):
+    call_id: str
+    entries: list[EntryPublic]
+    """Oldest first, and at most 1,000."""
+    rules: list[RuleInTrail]
+    """Those that the entries name in `rule_id`, even if deleted since."""
 
 
 class ChangedCall(Model):
@@ -849,6 +859,10 @@ class ConnectionPublic(Model):
     """With `***` for whatever may be a key. Null for a stdio server, and without `can_manage`."""
     server: str
     status: Annotated[Literal["pending", "connected", "needs_authorization", "disabled", "blocked"], AnyText]
+    health: Annotated[
+        Literal["ok", "inactive", "needs_authorization", "needs_scopes", "server_failing", "refresh_failing"], AnyText
+    ]
+    """`inactive` while it is pending, disabled or blocked."""
     auth_type: Annotated[
         Literal["oauth", "bearer", "basic", "headers", "client_credentials", "none", "variables"], AnyText
     ]
@@ -967,6 +981,8 @@ class EntryPublic(Model):
     kind: str
     actor: str
     actor_class: str
+    actor_name: str | None
+    """Not signed. The user's id until they are erased, or a key's name, if you may know it."""
     session_id: str | None
     run_id: str | None
     tool: str | None
@@ -988,6 +1004,8 @@ class EntryWithSalt(Model):
     kind: str
     actor: str
     actor_class: str
+    actor_name: str | None
+    """Not signed. The user's id until they are erased, or a key's name, if you may know it."""
     session_id: str | None
     run_id: str | None
     tool: str | None
@@ -1447,6 +1465,8 @@ class QuotaCreated(Model):
     limit: str
     tz: str
     warn_at: float
+    used_by: str | None
+    """For a default: the user or team whose progress this is."""
     used: str | None
     held: str | None
     """Set aside for the model requests in flight."""
@@ -1463,7 +1483,7 @@ class QuotaPage(Model):
 
 
 class QuotaPublic(Model):
-    """Amounts are decimal strings. A default for each user or team has progress only when one of them reads it."""
+    """Amounts are decimal strings. A default for each user or team has progress only when it is read for one."""
 
     id: str
     user: str | None
@@ -1476,6 +1496,8 @@ class QuotaPublic(Model):
     limit: str
     tz: str
     warn_at: float
+    used_by: str | None
+    """For a default: the user or team whose progress this is."""
     used: str | None
     held: str | None
     """Set aside for the model requests in flight."""
@@ -1615,6 +1637,17 @@ class RuleCreated(Model):
     """The definition that a remembered approval is bound to."""
     session_id: str | None
     warnings: list[RuleWarning]
+
+
+class RuleInTrail(Model):
+    id: str
+    level: str
+    effect: str
+    approver: str
+    remembered: bool
+    """Whether it is a remembered approval."""
+    created: EntryPublic | None
+    """Its `rule.created` entry, with its tool, if you may read that."""
 
 
 class RulePage(Model):
@@ -2656,6 +2689,8 @@ class WebhookChanged(Model):
     )
     disabled: bool
     disabled_reason: str | None
+    failing: bool
+    """A delivery is being retried, the last to end failed, or a 410 disabled it."""
     old_secret_expires_at: datetime | None
     warnings: list[UnknownName]
 
@@ -2692,6 +2727,8 @@ class WebhookCreated(Model):
     )
     disabled: bool
     disabled_reason: str | None
+    failing: bool
+    """A delivery is being retried, the last to end failed, or a 410 disabled it."""
     old_secret_expires_at: datetime | None
     secret: str
     """Shown this once."""
@@ -2735,6 +2772,8 @@ class WebhookPublic(Model):
     )
     disabled: bool
     disabled_reason: str | None
+    failing: bool
+    """A delivery is being retried, the last to end failed, or a 410 disabled it."""
     old_secret_expires_at: datetime | None
 
 
@@ -2790,6 +2829,8 @@ class WebhookWithSecret(Model):
     )
     disabled: bool
     disabled_reason: str | None
+    failing: bool
+    """A delivery is being retried, the last to end failed, or a 410 disabled it."""
     old_secret_expires_at: datetime | None
     secret: str
     """Shown this once."""

@@ -295,6 +295,11 @@ export class Ledger extends Resource {
     return this.transport.json({ method: "GET", path: "/v1/ledger/{id}", ids: [id] }, fields);
   }
 
+  /** `GET /v1/ledger/calls/{id}`. One call's entries from request to outcome, with the rules that decided it. */
+  call(id: string, fields?: Abortable): Promise<Schemas["CallTrail"]> {
+    return this.transport.json({ method: "GET", path: "/v1/ledger/calls/{id}", ids: [id] }, fields);
+  }
+
   /**
    * `POST /v1/ledger/verify`. Scans the chains that you may read. With `Accept: application/x-ndjson`, progress
    * comes before the verdict.
@@ -495,6 +500,14 @@ export class Quotas extends Resource {
    */
   list(fields?: ListQuery<"list_quotas"> & Abortable): Pager<Schemas["QuotaPage"]> {
     return this.transport.list({ method: "GET", path: "/v1/quotas" }, fields);
+  }
+
+  /**
+   * `GET /v1/quotas/reached`. Those that refuse requests now. A default comes once for each user or team, which is
+   * in `used_by`.
+   */
+  reached(fields?: ListQuery<"list_reached_quotas"> & Abortable): Pager<Schemas["QuotaPage"]> {
+    return this.transport.list({ method: "GET", path: "/v1/quotas/reached" }, fields);
   }
 
   /** `GET /v1/quotas/{id}`. */

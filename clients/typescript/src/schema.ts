@@ -742,6 +742,19 @@ export interface paths {
         };
         post: operations["append_ledger_statement"];
     };
+    "/v1/ledger/calls/{id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Call Trail
+         * @description One call's entries from request to outcome, with the rules that decided it.
+         */
+        get: operations["get_call_trail"];
+    };
     "/v1/ledger/{id}": {
         parameters: {
             query?: never;
@@ -914,6 +927,19 @@ export interface paths {
          * @description What the period has already used counts against it.
          */
         post: operations["create_quota"];
+    };
+    "/v1/quotas/reached": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Reached Quotas
+         * @description Those that refuse requests now. A default comes once for each user or team, which is in `used_by`.
+         */
+        get: operations["list_reached_quotas"];
     };
     "/v1/quotas/{id}": {
         parameters: {
@@ -3010,6 +3036,11 @@ export interface components {
                 [key: string]: unknown;
             };
             /**
+             * Edited
+             * @description Whether an approver changed its arguments.
+             */
+            edited: boolean;
+            /**
              * Status
              * @enum {string}
              */
@@ -3050,6 +3081,19 @@ export interface components {
             metadata: {
                 [key: string]: string;
             };
+        };
+        CallTrail: {
+            call_id: string;
+            /**
+             * Entries
+             * @description Oldest first, and at most 1,000.
+             */
+            entries: components["schemas"]["EntryPublic"][];
+            /**
+             * Rules
+             * @description Those that the entries name in `rule_id`, even if deleted since.
+             */
+            rules: components["schemas"]["RuleInTrail"][];
         };
         ChangedCall: {
             call_id: string;
@@ -3438,6 +3482,12 @@ export interface components {
              */
             status: "pending" | "connected" | "needs_authorization" | "disabled" | "blocked";
             /**
+             * Health
+             * @description `inactive` while it is pending, disabled or blocked.
+             * @enum {string}
+             */
+            health: "ok" | "inactive" | "needs_authorization" | "needs_scopes" | "server_failing" | "refresh_failing";
+            /**
              * Auth Type
              * @enum {string}
              */
@@ -3698,6 +3748,11 @@ export interface components {
             kind: string;
             actor: string;
             actor_class: string;
+            /**
+             * Actor Name
+             * @description Not signed. The user's id until they are erased, or a key's name, if you may know it.
+             */
+            actor_name: string | null;
             session_id: string | null;
             run_id: string | null;
             tool: string | null;
@@ -3724,6 +3779,11 @@ export interface components {
             kind: string;
             actor: string;
             actor_class: string;
+            /**
+             * Actor Name
+             * @description Not signed. The user's id until they are erased, or a key's name, if you may know it.
+             */
+            actor_name: string | null;
             session_id: string | null;
             run_id: string | null;
             tool: string | null;
@@ -4781,6 +4841,11 @@ export interface components {
             limit: string;
             tz: string;
             warn_at: number;
+            /**
+             * Used By
+             * @description For a default: the user or team whose progress this is.
+             */
+            used_by: string | null;
             used: string | null;
             /**
              * Held
@@ -4810,7 +4875,7 @@ export interface components {
         };
         /**
          * QuotaPublic
-         * @description Amounts are decimal strings. A default for each user or team has progress only when one of them reads it.
+         * @description Amounts are decimal strings. A default for each user or team has progress only when it is read for one.
          */
         QuotaPublic: {
             id: string;
@@ -4844,6 +4909,11 @@ export interface components {
             limit: string;
             tz: string;
             warn_at: number;
+            /**
+             * Used By
+             * @description For a default: the user or team whose progress this is.
+             */
+            used_by: string | null;
             used: string | null;
             /**
              * Held
@@ -5187,6 +5257,19 @@ export interface components {
             digest: string | null;
             session_id: string | null;
             warnings: components["schemas"]["RuleWarning"][];
+        };
+        RuleInTrail: {
+            id: string;
+            level: string;
+            effect: string;
+            approver: string;
+            /**
+             * Remembered
+             * @description Whether it is a remembered approval.
+             */
+            remembered: boolean;
+            /** @description Its `rule.created` entry, with its tool, if you may read that. */
+            created: components["schemas"]["EntryPublic"] | null;
         };
         RulePage: {
             data: components["schemas"]["RulePublic"][];
@@ -7555,6 +7638,11 @@ export interface components {
             types: ("approval.requested" | "approval.decided" | "call.finished" | "run.waiting" | "run.finished" | "session.erased" | "connection.needs_authorization" | "tool.changed" | "quota.warning" | "quota.reached")[] | null;
             disabled: boolean;
             disabled_reason: string | null;
+            /**
+             * Failing
+             * @description A delivery is being retried, the last to end failed, or a 410 disabled it.
+             */
+            failing: boolean;
             old_secret_expires_at: string | null;
             warnings: components["schemas"]["UnknownName"][];
         };
@@ -7610,6 +7698,11 @@ export interface components {
             types: ("approval.requested" | "approval.decided" | "call.finished" | "run.waiting" | "run.finished" | "session.erased" | "connection.needs_authorization" | "tool.changed" | "quota.warning" | "quota.reached")[] | null;
             disabled: boolean;
             disabled_reason: string | null;
+            /**
+             * Failing
+             * @description A delivery is being retried, the last to end failed, or a 410 disabled it.
+             */
+            failing: boolean;
             old_secret_expires_at: string | null;
             /**
              * Secret
@@ -7650,6 +7743,11 @@ export interface components {
             types: ("approval.requested" | "approval.decided" | "call.finished" | "run.waiting" | "run.finished" | "session.erased" | "connection.needs_authorization" | "tool.changed" | "quota.warning" | "quota.reached")[] | null;
             disabled: boolean;
             disabled_reason: string | null;
+            /**
+             * Failing
+             * @description A delivery is being retried, the last to end failed, or a 410 disabled it.
+             */
+            failing: boolean;
             old_secret_expires_at: string | null;
         };
         /**
@@ -7734,6 +7832,11 @@ export interface components {
             types: ("approval.requested" | "approval.decided" | "call.finished" | "run.waiting" | "run.finished" | "session.erased" | "connection.needs_authorization" | "tool.changed" | "quota.warning" | "quota.reached")[] | null;
             disabled: boolean;
             disabled_reason: string | null;
+            /**
+             * Failing
+             * @description A delivery is being retried, the last to end failed, or a 410 disabled it.
+             */
+            failing: boolean;
             old_secret_expires_at: string | null;
             /**
              * Secret
@@ -8762,6 +8865,8 @@ export interface operations {
                 name?: string | null;
                 /** @description Only teams' connections, or only users' own. */
                 shared?: boolean | null;
+                /** @description Those whose `health` is not `ok` or `inactive`. */
+                failing?: boolean | null;
                 user?: string | null;
                 team?: string | null;
                 limit?: number;
@@ -9499,6 +9604,8 @@ export interface operations {
                 tool?: string | null;
                 kind?: string | null;
                 chain?: string | null;
+                /** @description Who did it: a user's id, or any entry's `actor`. */
+                actor?: string | null;
                 user?: string | null;
                 team?: string | null;
                 limit?: number;
@@ -9719,6 +9826,28 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["EntryPublic"];
+                };
+            };
+        };
+    };
+    get_call_trail: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CallTrail"];
                 };
             };
         };
@@ -10179,6 +10308,10 @@ export interface operations {
         parameters: {
             query?: {
                 level?: ("user" | "team" | "deployment" | "each_user" | "each_team") | null;
+                /** @description All that bind this user, with their progress. */
+                for_user?: string | null;
+                /** @description All that bind this team as a whole, with its progress. */
+                for_team?: string | null;
                 user?: string | null;
                 team?: string | null;
                 limit?: number;
@@ -10223,6 +10356,29 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["QuotaCreated"];
+                };
+            };
+        };
+    };
+    list_reached_quotas: {
+        parameters: {
+            query?: {
+                limit?: number;
+                cursor?: string | null;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["QuotaPage"];
                 };
             };
         };
@@ -11387,6 +11543,7 @@ export interface operations {
     list_webhooks: {
         parameters: {
             query?: {
+                failing?: boolean | null;
                 team?: string | null;
                 limit?: number;
                 cursor?: string | null;
@@ -11559,6 +11716,8 @@ export interface operations {
             query?: {
                 status?: ("pending" | "delivered" | "failed" | "skipped") | null;
                 type?: string | null;
+                /** @description Those that have failed, or are being retried. */
+                failing?: boolean | null;
                 user?: string | null;
                 team?: string | null;
                 limit?: number;

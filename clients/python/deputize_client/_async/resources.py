@@ -295,6 +295,7 @@ class AsyncConnections(AsyncResource):
         server: str | None = None,
         name: str | None = None,
         shared: bool | None = None,
+        failing: bool | None = None,
         user: str | None = None,
         team: str | None = None,
         page_size: int | None = None,
@@ -309,6 +310,7 @@ class AsyncConnections(AsyncResource):
                 "server": server,
                 "name": name,
                 "shared": shared,
+                "failing": failing,
                 "user": user,
                 "team": team,
                 "limit": page_size,
@@ -510,6 +512,7 @@ class AsyncLedger(AsyncResource):
         tool: str | None = None,
         kind: str | None = None,
         chain: str | None = None,
+        actor: str | None = None,
         user: str | None = None,
         team: str | None = None,
         page_size: int | None = None,
@@ -527,6 +530,7 @@ class AsyncLedger(AsyncResource):
                 "tool": tool,
                 "kind": kind,
                 "chain": chain,
+                "actor": actor,
                 "user": user,
                 "team": team,
                 "limit": page_size,
@@ -541,6 +545,11 @@ class AsyncLedger(AsyncResource):
         """`GET /v1/ledger/{id}`."""
         request = Request("GET", fill_path("/v1/ledger/{id}", id))
         return await self._transport.fetch(request, types.EntryWithSalt)
+
+    async def call(self, id: str, /) -> types.CallTrail:
+        """`GET /v1/ledger/calls/{id}`. One call's entries from request to outcome, with the rules that decided it."""
+        request = Request("GET", fill_path("/v1/ledger/calls/{id}", id))
+        return await self._transport.fetch(request, types.CallTrail)
 
     async def verify(self, **fields: Unpack[params.ScanRequest]) -> types.ScanReport:
         """`POST /v1/ledger/verify`. Scans the chains that you may read. With `Accept: application/x-ndjson`,
@@ -808,6 +817,8 @@ class AsyncQuotas(AsyncResource):
         self,
         *,
         level: Literal["user", "team", "deployment", "each_user", "each_team"] | None = None,
+        for_user: str | None = None,
+        for_team: str | None = None,
         user: str | None = None,
         team: str | None = None,
         page_size: int | None = None,
@@ -819,8 +830,25 @@ class AsyncQuotas(AsyncResource):
         request = Request(
             "GET",
             "/v1/quotas",
-            query={"level": level, "user": user, "team": team, "limit": page_size, "cursor": cursor},
+            query={
+                "level": level,
+                "for_user": for_user,
+                "for_team": for_team,
+                "user": user,
+                "team": team,
+                "limit": page_size,
+                "cursor": cursor,
+            },
         )
+        return AsyncPager(self._transport, request, types.QuotaPage)
+
+    def reached(
+        self, *, page_size: int | None = None, cursor: str | None = None
+    ) -> AsyncPager[types.QuotaPublic, types.QuotaPage]:
+        """`GET /v1/quotas/reached`. Those that refuse requests now. A default comes once for each user or team,
+        which is in `used_by`.
+        """
+        request = Request("GET", "/v1/quotas/reached", query={"limit": page_size, "cursor": cursor})
         return AsyncPager(self._transport, request, types.QuotaPage)
 
     async def get(self, id: str, /) -> types.QuotaPublic:
@@ -1463,10 +1491,17 @@ class AsyncWebhooks(AsyncResource):
         return await self._transport.fetch(request, types.WebhookCreated)
 
     def list(
-        self, *, team: str | None = None, page_size: int | None = None, cursor: str | None = None
+        self,
+        *,
+        failing: bool | None = None,
+        team: str | None = None,
+        page_size: int | None = None,
+        cursor: str | None = None,
     ) -> AsyncPager[types.WebhookPublic, types.WebhookPage]:
         """`GET /v1/webhooks`."""
-        request = Request("GET", "/v1/webhooks", query={"team": team, "limit": page_size, "cursor": cursor})
+        request = Request(
+            "GET", "/v1/webhooks", query={"failing": failing, "team": team, "limit": page_size, "cursor": cursor}
+        )
         return AsyncPager(self._transport, request, types.WebhookPage)
 
     async def get(self, id: str, /) -> types.WebhookPublic:
@@ -1510,6 +1545,7 @@ class AsyncWebhooks(AsyncResource):
         *,
         status: Literal["pending", "delivered", "failed", "skipped"] | None = None,
         type: str | None = None,
+        failing: bool | None = None,
         user: str | None = None,
         team: str | None = None,
         page_size: int | None = None,
@@ -1519,7 +1555,15 @@ class AsyncWebhooks(AsyncResource):
         request = Request(
             "GET",
             fill_path("/v1/webhooks/{id}/deliveries", id),
-            query={"status": status, "type": type, "user": user, "team": team, "limit": page_size, "cursor": cursor},
+            query={
+                "status": status,
+                "type": type,
+                "failing": failing,
+                "user": user,
+                "team": team,
+                "limit": page_size,
+                "cursor": cursor,
+            },
         )
         return AsyncPager(self._transport, request, types.DeliveryPage)
 

@@ -291,6 +291,7 @@ class Connections(Resource):
         server: str | None = None,
         name: str | None = None,
         shared: bool | None = None,
+        failing: bool | None = None,
         user: str | None = None,
         team: str | None = None,
         page_size: int | None = None,
@@ -305,6 +306,7 @@ class Connections(Resource):
                 "server": server,
                 "name": name,
                 "shared": shared,
+                "failing": failing,
                 "user": user,
                 "team": team,
                 "limit": page_size,
@@ -504,6 +506,7 @@ class Ledger(Resource):
         tool: str | None = None,
         kind: str | None = None,
         chain: str | None = None,
+        actor: str | None = None,
         user: str | None = None,
         team: str | None = None,
         page_size: int | None = None,
@@ -521,6 +524,7 @@ class Ledger(Resource):
                 "tool": tool,
                 "kind": kind,
                 "chain": chain,
+                "actor": actor,
                 "user": user,
                 "team": team,
                 "limit": page_size,
@@ -535,6 +539,11 @@ class Ledger(Resource):
         """`GET /v1/ledger/{id}`."""
         request = Request("GET", fill_path("/v1/ledger/{id}", id))
         return self._transport.fetch(request, types.EntryWithSalt)
+
+    def call(self, id: str, /) -> types.CallTrail:
+        """`GET /v1/ledger/calls/{id}`. One call's entries from request to outcome, with the rules that decided it."""
+        request = Request("GET", fill_path("/v1/ledger/calls/{id}", id))
+        return self._transport.fetch(request, types.CallTrail)
 
     def verify(self, **fields: Unpack[params.ScanRequest]) -> types.ScanReport:
         """`POST /v1/ledger/verify`. Scans the chains that you may read. With `Accept: application/x-ndjson`,
@@ -798,6 +807,8 @@ class Quotas(Resource):
         self,
         *,
         level: Literal["user", "team", "deployment", "each_user", "each_team"] | None = None,
+        for_user: str | None = None,
+        for_team: str | None = None,
         user: str | None = None,
         team: str | None = None,
         page_size: int | None = None,
@@ -809,8 +820,25 @@ class Quotas(Resource):
         request = Request(
             "GET",
             "/v1/quotas",
-            query={"level": level, "user": user, "team": team, "limit": page_size, "cursor": cursor},
+            query={
+                "level": level,
+                "for_user": for_user,
+                "for_team": for_team,
+                "user": user,
+                "team": team,
+                "limit": page_size,
+                "cursor": cursor,
+            },
         )
+        return Pager(self._transport, request, types.QuotaPage)
+
+    def reached(
+        self, *, page_size: int | None = None, cursor: str | None = None
+    ) -> Pager[types.QuotaPublic, types.QuotaPage]:
+        """`GET /v1/quotas/reached`. Those that refuse requests now. A default comes once for each user or team,
+        which is in `used_by`.
+        """
+        request = Request("GET", "/v1/quotas/reached", query={"limit": page_size, "cursor": cursor})
         return Pager(self._transport, request, types.QuotaPage)
 
     def get(self, id: str, /) -> types.QuotaPublic:
@@ -1441,10 +1469,17 @@ class Webhooks(Resource):
         return self._transport.fetch(request, types.WebhookCreated)
 
     def list(
-        self, *, team: str | None = None, page_size: int | None = None, cursor: str | None = None
+        self,
+        *,
+        failing: bool | None = None,
+        team: str | None = None,
+        page_size: int | None = None,
+        cursor: str | None = None,
     ) -> Pager[types.WebhookPublic, types.WebhookPage]:
         """`GET /v1/webhooks`."""
-        request = Request("GET", "/v1/webhooks", query={"team": team, "limit": page_size, "cursor": cursor})
+        request = Request(
+            "GET", "/v1/webhooks", query={"failing": failing, "team": team, "limit": page_size, "cursor": cursor}
+        )
         return Pager(self._transport, request, types.WebhookPage)
 
     def get(self, id: str, /) -> types.WebhookPublic:
@@ -1488,6 +1523,7 @@ class Webhooks(Resource):
         *,
         status: Literal["pending", "delivered", "failed", "skipped"] | None = None,
         type: str | None = None,
+        failing: bool | None = None,
         user: str | None = None,
         team: str | None = None,
         page_size: int | None = None,
@@ -1497,7 +1533,15 @@ class Webhooks(Resource):
         request = Request(
             "GET",
             fill_path("/v1/webhooks/{id}/deliveries", id),
-            query={"status": status, "type": type, "user": user, "team": team, "limit": page_size, "cursor": cursor},
+            query={
+                "status": status,
+                "type": type,
+                "failing": failing,
+                "user": user,
+                "team": team,
+                "limit": page_size,
+                "cursor": cursor,
+            },
         )
         return Pager(self._transport, request, types.DeliveryPage)
 

@@ -1,0 +1,54 @@
+"""Names the actors of entries, and finds entries by their actor.
+
+A person's name is that of their own chain, so it goes when they are erased. A reader who may not read the whole ledger
+learns it only if the person has been in the entry's team.
+"""
+
+from collections.abc import Sequence
+
+from sqlalchemy import ColumnElement, or_
+from sqlmodel import Session, col, select
+
+from app.auth.models import Credential
+from app.ledger.format import STATEMENT, owners_of
+from app.ledger.models import Chain, ChainNames, EntryActor, LedgerEntry
+from app.ledger.schemas import EntryPublic
+
+_PEOPLE = select(Chain.user_id, Chain.team_id, ChainNames.user).join(ChainNames, col(ChainNames.chain) == Chain.id)
+
+
+def add_names(session: Session, entries: Sequence[EntryPublic], *, across_teams: bool) -> None:
+    ids = {entry.actor for entry in entries}
+    people = _PEOPLE.where(col(Chain.user_id).in_(ids), col(ChainNames.user).is_not(None))
+    keys = select(Credential.id, Credential.team_id, Credential.name).where(col(Credential.id).in_(ids))
+    names = {(id, team_id): name for id, team_id, name in session.exec(people)}
+    names |= {(id, team_id): name for id, team_id, name in session.exec(keys) if name and (team_id or across_teams)}
+    in_any_team = {id: name for (id, _), name in names.items()}
+    for entry in entries:
+        _, team_id = owners_of(entry.chain)
+        entry.actor_name = in_any_team.get(entry.actor) if across_teams else names.get((entry.actor, team_id))
+
+
+def newest_ids(
+    session: Session, actor: str, where: Sequence[ColumnElement[bool]], *, limit: int, across_teams: bool
+) -> list[str]:
+    """The newest entries that meet `where`, by an actor who is given by id or by a user's name."""
+    teams_by_id: dict[str, list[str | None]] = {}
+    for id, team_id, _ in session.exec(_PEOPLE.where(ChainNames.user == actor)):
+        teams_by_id.setdefault(id or "", []).append(team_id)
+    found: set[str] = set()
+    for id, team_ids in [*teams_by_id.items(), (actor, [])]:
+        entries = select(LedgerEntry.id).where(*where).limit(limit)
+        if team_ids and not across_teams:
+            entries = entries.where(or_(*(col(LedgerEntry.team_id) == team_id for team_id in team_ids)))
+        # Two queries, since each has an index that gives its order.
+        on_others = entries.join(EntryActor, col(EntryActor.id) == LedgerEntry.id).where(EntryActor.actor == id)
+        found.update(session.exec(on_others.order_by(col(EntryActor.id).desc())))
+        own = col(LedgerEntry.run_id if id.startswith("run_") else LedgerEntry.user_id) == id
+        found.update(session.exec(entries.where(own, has_field("actor", id)).order_by(col(LedgerEntry.id).desc())))
+    return sorted(found, reverse=True)[:limit]
+
+
+def has_field(name: str, id: str) -> ColumnElement[bool]:
+    """Searches the signed line, so other conditions must narrow the rows. An outside actor's may hold any text."""
+    return col(LedgerEntry.line).contains(f'"{name}":"{id}"', autoescape=True) & (col(LedgerEntry.kind) != STATEMENT)

@@ -1,34 +1,87 @@
 import { Link } from "@tanstack/react-router";
-import { api, type Schemas } from "@/api/client";
+import { api, hasStatus, type Schemas } from "@/api/client";
+import { useViewer } from "@/api/viewer";
 import { unmask } from "@/lib/json";
 import { useSubpath } from "@/lib/location";
 import { NotFound } from "@/shell/fallbacks";
-import { Status } from "@/ui/badge";
+import { Badge, Status } from "@/ui/badge";
 import { Notice } from "@/ui/notice";
 import { Facts, Page, Section } from "@/ui/page";
-import { Loaded } from "@/ui/states";
+import { Failed, Loaded } from "@/ui/states";
 import { Time } from "@/ui/time";
 import { Arguments } from "@/work/arguments";
 import { Outcome } from "@/work/outcome";
 import { Person } from "@/work/person";
+import { Steps, statusIn } from "./audit/trail";
+
+const POLL_MS = 5000;
 
 export default function CallRoute() {
   const [id] = useSubpath();
   return id ? <CallPage key={id} id={id} /> : <NotFound />;
 }
 
+/** An auditor, and anyone once the call is erased, gets only what the ledger has. */
 function CallPage({ id }: { id: string }) {
-  const query = api.useQuery("get", "/v1/calls/{id}", { params: { path: { id } } });
+  const { isAuditor } = useViewer();
+  const params = { path: { id } };
+  const query = api.useQuery(
+    "get",
+    "/v1/calls/{id}",
+    { params },
+    { enabled: !isAuditor, refetchInterval: ({ state }) => state.data?.finished_at === null && POLL_MS },
+  );
+  const trail = api.useQuery("get", "/v1/ledger/calls/{id}", { params }, { refetchInterval: POLL_MS });
   const call = query.data;
+  const tool = call?.tool ?? trail.data?.entries[0]?.tool;
+  const status = call?.status ?? (trail.data && statusIn(trail.data));
+  const session = call?.session_id ? { to: `/sessions/${call.session_id}`, label: "Its session" } : undefined;
   return (
     <Page
       narrow
-      title={call ? unmask(call.tool) : "Call"}
-      badge={call && <Status status={call.status} />}
-      back={call?.session_id ? { to: `/sessions/${call.session_id}`, label: "Its session" } : undefined}
+      title={tool ? unmask(tool) : "Call"}
+      badge={
+        <>
+          {status && <Status status={status} />}
+          {call?.edited && <Badge tone="warn">Edited</Badge>}
+        </>
+      }
+      back={isAuditor ? { to: "/audit", label: "Audit" } : session}
     >
-      <Loaded query={query}>{(found) => <Details call={found} />}</Loaded>
+      {isAuditor || hasStatus(query.error, 404) ? (
+        <Loaded query={trail}>{(found) => <FromLedger trail={found} />}</Loaded>
+      ) : (
+        <Loaded query={query}>{(found) => <Details call={found} />}</Loaded>
+      )}
+      {trail.data && (
+        <Section title="From request to outcome" description="Each step is a signed entry of the ledger.">
+          <Steps trail={trail.data} />
+        </Section>
+      )}
+      {call && trail.error && !hasStatus(trail.error, 404) && <Failed error={trail.error} retry={trail.refetch} />}
     </Page>
+  );
+}
+
+function FromLedger({ trail: { entries } }: { trail: Schemas["CallTrail"] }) {
+  const [first] = entries;
+  if (!first) return null;
+  return (
+    <>
+      <Notice>The ledger holds only digests of its arguments and result. Open a step to check a copy of them.</Notice>
+      <Facts
+        facts={{
+          For: first.user ? <Person withId user={first.user} team={first.team} /> : "An erased user",
+          From: first.run_id ? (
+            <Link to="/audit" search={{ work: first.run_id }} className="link">
+              An agent's run
+            </Link>
+          ) : (
+            "A direct call"
+          ),
+        }}
+      />
+    </>
   );
 }
 

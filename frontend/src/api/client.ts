@@ -71,6 +71,8 @@ export const queryClient = new QueryClient({
     onError(error, query) {
       // The shell sends the browser to sign in once it too is refused.
       if (hasStatus(error, 401) && query.queryKey[1] !== "/v1/me") void refresh("/v1/me");
+      // Otherwise a page that is opened again would go on showing what has been deleted.
+      if (hasStatus(error, 404)) query.setState({ data: undefined });
     },
   }),
   mutationCache: new MutationCache({

@@ -22,6 +22,7 @@ export function refreshSoon(...prefixes: string[]): void {
 
 export function refreshFor({ type }: ServerEvent): void {
   if (/\.(delta|snapshot)$/.test(type)) return;
+  if (type.startsWith("quota.")) refreshSoon("/v1/quotas");
   refreshSoon(...(type.startsWith("connection.") || type === "tool.changed" ? ["/v1/connections"] : WORK));
 }
 

@@ -29,12 +29,15 @@ export function plain(detail: string): string {
     .replace(/`([^`]*)`/g, "“$1”");
 }
 
+/** Only what happened, for a page that gives its own advice. */
+export const causeOf = ({ detail }: Problem) => plain(sentencesIn(detail)[0] ?? "");
+
 /** What happened, and what to do about it. Empty when there is no error. */
 export function sentenceFor(problem: Problem | null | undefined): string {
   if (!problem) return "";
   const { code, detail } = problem;
   const template = Object.hasOwn(SENTENCES, code) ? (SENTENCES[code] as string) : "{detail}";
-  const parts = { cause: plain(sentencesIn(detail)[0] ?? ""), detail: plain(detail) };
+  const parts = { cause: causeOf(problem), detail: plain(detail) };
   const filled = template.replace(/\{(cause|detail)\}/g, (_, name: keyof typeof parts) => parts[name]);
   return filled.trim() || "That did not work. Reload the page, and try again.";
 }

@@ -39,6 +39,8 @@ const STATUSES: Record<string, [Tone, string?]> = {
   unknown: ["bad", "Outcome unknown"],
   blocked: ["bad"],
   failed: ["bad"],
+  failing: ["bad"],
+  retrying: ["bad"],
   denied: ["bad"],
   deny: ["bad"],
 };

@@ -27,7 +27,16 @@ export function ApprovalPage({ id }: { id: string }) {
     <Page
       narrow
       title={query.data?.tool ?? "Approval"}
-      badge={query.data && <Status status={query.data.status} />}
+      badge={
+        query.data && (
+          <>
+            <Status status={query.data.status} />
+            {query.data.status === "approved" && query.data.outcome && query.data.outcome !== "succeeded" && (
+              <Status status={query.data.outcome} />
+            )}
+          </>
+        )
+      }
       back={{ to: "/approvals", label: "Approvals" }}
     >
       <Loaded query={query}>{(approval) => <Details approval={approval} />}</Loaded>
@@ -64,7 +73,8 @@ function Details({ approval }: { approval: Approval }) {
           Decided: approval.decided_at && (
             <>
               <Time at={approval.decided_at} />
-              {approval.decided_by && ` by ${approval.decided_by}`}
+              {approval.decided_by && " by "}
+              <Person withId user={approval.decided_by} />
             </>
           ),
           Note: approval.note,

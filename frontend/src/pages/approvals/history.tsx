@@ -1,13 +1,21 @@
 import { Link } from "@tanstack/react-router";
 import { CircleCheck, History as HistoryIcon } from "lucide-react";
 import { usePaged } from "@/api/paged";
+import { useViewer } from "@/api/viewer";
 import { sentenceFor } from "@/lib/errors";
+import { unmask } from "@/lib/json";
 import { Badge, Status } from "@/ui/badge";
 import { List, Table } from "@/ui/list";
 import { Empty } from "@/ui/states";
 import { Time } from "@/ui/time";
 import { Arguments, ToolName } from "@/work/arguments";
+import type { Approval } from "@/work/decision";
 import { Person } from "@/work/person";
+
+const WEEK_MS = 7 * 86_400_000;
+
+/** An unknown outcome stays unknown, so only the last week's count as needing a look. */
+export const isRecent = (call: { created_at: string }) => Date.now() - Date.parse(call.created_at) < WEEK_MS;
 
 export function History() {
   return (
@@ -22,21 +30,43 @@ export function History() {
       columns={[
         {
           header: "Tool",
-          cell: ({ id, tool, origins }) => (
-            <div className="flex flex-wrap items-center gap-x-2">
-              <Link to={`/approvals/details/${id}`} className="row-link">
-                <ToolName tool={tool} />
-              </Link>
-              {origins.some(({ origin }) => origin === "new") && <Badge tone="bad">Made-up address</Badge>}
-            </div>
-          ),
+          cell: (approval) => <Request approval={approval} />,
         },
-        { header: "For", optional: true, cell: ({ user }) => <Person user={user} /> },
-        { header: "Decided by", optional: true, cell: ({ decided_by }) => decided_by },
-        { header: "Status", width: "w-30", cell: ({ status }) => <Status status={status} /> },
-        { header: "Asked", width: "w-32", optional: true, right: true, cell: (row) => <Time at={row.created_at} /> },
+        { header: "For", width: "w-32", optional: true, cell: ({ user }) => <Person user={user} /> },
+        { header: "Decided by", width: "w-32", optional: true, cell: ({ decided_by }) => <Person user={decided_by} /> },
+        { header: "Decision", width: "w-30", cell: ({ status }) => <Status status={status} /> },
+        {
+          header: "Outcome",
+          width: "w-40",
+          optional: true,
+          cell: ({ status, outcome }) => status === "approved" && <Status status={outcome ?? "running"} label={outcome ? undefined : "Not finished"} />,
+        },
+        { header: "Asked", width: "w-28", optional: true, right: true, cell: (row) => <Time at={row.created_at} /> },
       ]}
     />
+  );
+}
+
+function Request({ approval }: { approval: Approval }) {
+  const { id, tool, origins, user, session_id, requested_arguments } = approval;
+  const { me, isAnyAdmin } = useViewer();
+  const summary = Object.entries(approval.arguments).map(([name, value]) => `${name}: ${JSON.stringify(value)}`);
+  return (
+    <>
+      <div className="flex flex-wrap items-center gap-x-2">
+        <Link to={`/approvals/details/${id}`} className="row-link">
+          <ToolName tool={tool} />
+        </Link>
+        {requested_arguments && <Badge tone="warn">Edited</Badge>}
+        {origins.some(({ origin }) => origin === "new") && <Badge tone="bad">Made-up address</Badge>}
+        {session_id && (isAnyAdmin || user === me.user) && (
+          <Link to={`/sessions/${session_id}`} className="link relative z-10 text-xs">
+            Session
+          </Link>
+        )}
+      </div>
+      <p className="truncate text-muted text-xs">{unmask(summary.join(", ").slice(0, 200))}</p>
+    </>
   );
 }
 
@@ -63,7 +93,9 @@ export function UnknownOutcomes() {
           <div className="grid grid-cols-1 gap-3 p-4">
             <div>
               <div className="flex flex-wrap items-center justify-between gap-2">
-                <ToolName tool={call.tool} />
+                <Link to={`/calls/${call.id}`} className="hover:underline">
+                  <ToolName tool={call.tool} />
+                </Link>
                 <Status status={call.status} />
               </div>
               <p className="mt-0.5 text-muted text-xs">

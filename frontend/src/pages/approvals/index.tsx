@@ -8,10 +8,8 @@ import { Notice } from "@/ui/notice";
 import { Page } from "@/ui/page";
 import { Tabs } from "@/ui/tabs";
 import { ApprovalPage } from "./approval";
-import { History, UnknownOutcomes } from "./history";
+import { History, isRecent, UnknownOutcomes } from "./history";
 import { Inbox } from "./inbox";
-
-const WEEK_MS = 7 * 86_400_000;
 
 export default function Approvals() {
   const [tab, id] = useSubpath();
@@ -24,7 +22,7 @@ export default function Approvals() {
 
 function Lists({ tab }: { tab?: string }) {
   const unknown = useRows("/v1/calls", { query: { status: "unknown" } }, 99, { refetchInterval: 30_000 });
-  const recent = unknown?.filter((call) => Date.now() - Date.parse(call.created_at) < WEEK_MS).length ?? 0;
+  const recent = unknown?.filter(isRecent).length ?? 0;
   const review = (
     <Link to="/approvals/unknown" className={buttonClass({ size: "sm" })}>
       Review

@@ -1,8 +1,8 @@
 import { Link } from "@tanstack/react-router";
-import { api, inline, type Schemas } from "@/api/client";
+import { api, inline } from "@/api/client";
 import { useViewer } from "@/api/viewer";
-import { dateTime, words } from "@/lib/format";
-import { isObject, type JsonObject, parseJson } from "@/lib/json";
+import { dateTime } from "@/lib/format";
+import { isObject, parseJson } from "@/lib/json";
 import { Button } from "@/ui/button";
 import { Json } from "@/ui/code";
 import { Dialog } from "@/ui/dialog";
@@ -13,9 +13,8 @@ import { Loaded } from "@/ui/states";
 import { Person } from "@/work/person";
 import type { Closable } from "../settings/dialogs";
 import { useForm } from "../settings/form";
-
-export const factsOf = ({ payload }: Schemas["EntryPublic"]): JsonObject =>
-  isObject(payload.facts) ? payload.facts : {};
+import { Actor } from "./actor";
+import { changesOf, factsOf } from "./describe";
 
 const hex = (text: string) => <code className="break-all text-muted">{text}</code>;
 
@@ -39,14 +38,20 @@ export function EntryDialog({ id, onClose }: { id: string } & Closable) {
             <Facts
               facts={{
                 When: dateTime(entry.time),
-                User: entry.user && <Person withId user={entry.user} />,
+                For: entry.user && <Person withId user={entry.user} />,
                 Team: entry.team,
                 By: (
                   <>
-                    {words(entry.actor_class)} {entry.actor !== entry.actor_class && hex(entry.actor)}
+                    <Actor withId entry={entry} /> {entry.actor_class !== "system" && hex(entry.actor)}
                   </>
                 ),
+                Changed: changesOf(entry),
                 Tool: entry.tool,
+                Call: typeof factsOf(entry).call_id === "string" && (
+                  <Link to={`/calls/${factsOf(entry).call_id}`} className="link">
+                    Follow it from request to outcome
+                  </Link>
+                ),
                 Run: linked("runs", entry.run_id),
                 Session: linked("sessions", entry.session_id),
                 Chain: (

@@ -3,7 +3,6 @@ import { Download, FileCheck, KeyRound, ScrollText, ShieldCheck } from "lucide-r
 import { client, type Schemas } from "@/api/client";
 import { usePaged } from "@/api/paged";
 import { useViewer } from "@/api/viewer";
-import { words } from "@/lib/format";
 import { useQueryString } from "@/lib/location";
 import { Status } from "@/ui/badge";
 import { Button } from "@/ui/button";
@@ -17,7 +16,9 @@ import { Person } from "@/work/person";
 import { NameFilter } from "@/work/pickers";
 import { useDialogs } from "../settings/dialogs";
 import { instants, usePeriod } from "../usage/period";
-import { EntryDialog, factsOf } from "./entry";
+import { Actor } from "./actor";
+import { changesOf, factsOf } from "./describe";
+import { EntryDialog } from "./entry";
 import { ExportDialog } from "./export";
 import { Filter } from "./filter";
 import { CheckpointDialog, useScan, Verdict } from "./verify";
@@ -43,10 +44,10 @@ const COMMON_KINDS = [
 export default function Audit() {
   const { me, isAdmin, isAnyAdmin, isAuditor } = useViewer();
   const seesOthers = isAnyAdmin || isAuditor;
-  const [{ kind, tool, work, user, team, entry }, change] = useQueryString();
+  const [{ kind, tool, work, user, team, actor, entry }, change] = useQueryString();
   const period = usePeriod("all");
   const coverage = { user, team, ...instants(period.days) };
-  const query = { ...coverage, kind, tool, [work?.startsWith("sess_") ? "session_id" : "run_id"]: work };
+  const query = { ...coverage, kind, tool, actor, [work?.startsWith("sess_") ? "session_id" : "run_id"]: work };
   const list = usePaged("/v1/ledger", { query });
   const scan = useScan({ user, team });
   const dialogs = useDialogs("/v1/ledger");
@@ -64,7 +65,7 @@ export default function Audit() {
       onClick={() =>
         change(
           Object.fromEntries(
-            ["kind", "tool", "work", "user", "team", "days", "from", "to"].map((name) => [name, undefined]),
+            ["kind", "tool", "work", "user", "team", "actor", "days", "from", "to"].map((name) => [name, undefined]),
           ),
         )
       }
@@ -108,6 +109,7 @@ export default function Audit() {
         <Filter name="tool" label="Tool" suggestions={[...new Set(list.rows.flatMap((row) => row.tool ?? []))]} />
         <Filter name="work" label="Run or session" />
         {seesOthers && <NameFilter kind="user" />}
+        {seesOthers && <NameFilter kind="user" name="actor" label="Done by" />}
         {(isAdmin || (isAuditor && !me.team)) && <NameFilter kind="team" />}
         {period.control}
       </search>
@@ -126,15 +128,15 @@ export default function Audit() {
           )
         }
         columns={[
-          { header: "Event", cell: (row) => <Event entry={row} /> },
+          { header: "Event", wraps: true, cell: (row) => <Event entry={row} /> },
           { header: "Outcome", width: "w-40", optional: true, cell: outcome },
           seesOthers && {
-            header: "User",
-            width: "w-48",
+            header: "For",
+            width: "w-40",
             optional: true,
             cell: (row) => (row.user ? <Person user={row.user} /> : <span className="text-muted">–</span>),
           },
-          { header: "By", width: "w-24", optional: true, cell: (row) => words(row.actor_class) },
+          { header: "By", width: "w-40", optional: true, cell: (row) => <Actor entry={row} /> },
           { header: "When", width: "w-28", right: true, cell: (row) => <Time at={row.time} /> },
         ]}
       />
@@ -145,6 +147,8 @@ export default function Audit() {
 }
 
 function Event({ entry }: { entry: Schemas["EntryPublic"] }) {
+  const changes = changesOf(entry);
+  const detail = entry.tool ?? (changes && `Changed ${changes}`);
   return (
     <>
       <Link
@@ -156,7 +160,7 @@ function Event({ entry }: { entry: Schemas["EntryPublic"] }) {
       >
         {entry.kind}
       </Link>
-      {entry.tool && <span className="truncate text-muted max-sm:block max-sm:text-xs sm:ml-3">{entry.tool}</span>}
+      {detail && <span className="text-muted max-sm:block max-sm:text-xs sm:ml-3">{detail}</span>}
     </>
   );
 }

@@ -20,7 +20,7 @@ import { AUTH_NAMES, Health, Troubles } from "./health";
 import { Tools } from "./tools";
 import { type Connection, isUsableBy, usesConsent } from "./types";
 
-const BREAKER = { closed: "Closed (healthy)", open: "Open (calls paused)", half_open: "Trying again" };
+const BREAKER = { closed: "Closed (calls are sent)", open: "Open (calls paused)", half_open: "Trying again" };
 
 export function ConnectionPage({ id }: { id: string }) {
   const query = api.useQuery("get", "/v1/connections/{id}", { params: { path: { id } } }, { refetchInterval: 30_000 });

@@ -1,5 +1,5 @@
 import { api, refresh } from "@/api/client";
-import { sentenceFor } from "@/lib/errors";
+import { causeOf, sentenceFor } from "@/lib/errors";
 import { plural } from "@/lib/format";
 import { Status } from "@/ui/badge";
 import { Button } from "@/ui/button";
@@ -19,21 +19,31 @@ export const AUTH_NAMES: Record<Connection["auth_type"], string> = {
 
 const FIXES: Partial<Record<Connection["status"], string>> = { disabled: "enable", blocked: "replace" };
 
-export function Health({ connection: { status, breaker } }: { connection: Connection }) {
+export const HEALTH_NAMES: Partial<Record<Connection["health"], string>> = {
+  needs_authorization: "Needs reconnecting",
+  needs_scopes: "Needs more access",
+  server_failing: "Server failing",
+  refresh_failing: "Token not renewed",
+};
+
+export function Health({ connection: { status, health, breaker } }: { connection: Connection }) {
   if (status === "pending") return <Status status="pending" label="Needs consent" />;
   if (status === "connected" && breaker.state !== "closed") return <Status status="failed" label="Not answering" />;
-  return <Status status={status} />;
+  if (health === "server_failing") return <Status status="failed" label={HEALTH_NAMES[health]} />;
+  return <Status status={HEALTH_NAMES[health] ? "needs_authorization" : status} label={HEALTH_NAMES[health]} />;
 }
 
 /** Whatever is wrong with a connection. */
 export function Troubles({ connection }: { connection: Connection }) {
-  const { id, status, can_manage, breaker, last_error, wanted_scopes, warnings } = connection;
+  const { id, status, health, can_manage, breaker, last_error, wanted_scopes, warnings } = connection;
   const reset = api.useMutation("post", "/v1/connections/{id}/reset", { onSuccess: () => refresh("/v1/connections") });
   const resume = can_manage && (
     <Button size="sm" busy={reset.isPending} onClick={() => reset.mutate({ params: { path: { id } } })}>
       Resume now
     </Button>
   );
+  // A connected one's error comes from a refresh, or else from a consent that was never needed.
+  const isReconnectFailed = last_error && status === "connected" && health === "ok";
   return (
     <div className="grid grid-cols-1 gap-2 empty:hidden">
       {!can_manage && status !== "connected" && (
@@ -41,7 +51,12 @@ export function Troubles({ connection }: { connection: Connection }) {
           Until then, nobody can call its tools.
         </Notice>
       )}
-      {last_error && (
+      {isReconnectFailed && (
+        <Notice tone="warn" title="Reconnecting did not go through">
+          {causeOf(last_error)} The earlier sign-in is still in use. (<Time at={last_error.at} />)
+        </Notice>
+      )}
+      {last_error && !isReconnectFailed && (
         <Notice tone={status === "connected" ? "warn" : "bad"}>
           {sentenceFor(last_error)}
           {status !== "blocked" && (
@@ -56,6 +71,11 @@ export function Troubles({ connection }: { connection: Connection }) {
         <Notice tone="warn" title="A call waits for more access">
           {can_manage ? "Reconnect" : "An admin of your team must reconnect it"} to grant{" "}
           {wanted_scopes.join(", ") || "it"}.
+        </Notice>
+      )}
+      {breaker.state === "closed" && health === "server_failing" && (
+        <Notice tone="bad" title="The last request to its server failed">
+          {sentenceFor(breaker.last_failure)} Calls are still sent, and the next that is answered clears this.
         </Notice>
       )}
       {breaker.state !== "closed" && (

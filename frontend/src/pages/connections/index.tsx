@@ -18,6 +18,7 @@ import type { Connection } from "./types";
 
 export default function Connections() {
   const [id] = useSubpath();
+  if (id === "failing") return <FailingConnections />;
   return id ? <ConnectionPage key={id} id={id} /> : <AllConnections />;
 }
 
@@ -119,5 +120,23 @@ function ConnectionTable({ owner, ...table }: TableProps) {
         { header: "Added", width: "w-32", optional: true, right: true, cell: (row) => <Time at={row.created_at} /> },
       ]}
     />
+  );
+}
+
+function FailingConnections() {
+  const { isAnyAdmin } = useViewer();
+  return (
+    <Page title="Failing connections" back={{ to: "/connections", label: "Connections" }}>
+      <ConnectionTable
+        list={usePaged("/v1/connections", { query: { failing: true } })}
+        label="Failing connections"
+        owner={isAnyAdmin ? "user" : undefined}
+        empty={
+          <Empty icon={Plug} title="No connection is failing">
+            One appears here when its server fails, or it needs reconnecting.
+          </Empty>
+        }
+      />
+    </Page>
   );
 }

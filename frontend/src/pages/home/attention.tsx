@@ -75,7 +75,7 @@ function useGroups() {
     {
       title: "Failing connections",
       tone: "bad",
-      all: { to: "/connections", search: { failing: "true", whose } },
+      all: { to: "/connections/failing" },
       hasMore: connections.hasMore,
       items: connections.rows.map(({ id, name, user, team, shared, health }) => ({
         key: id,

@@ -11,6 +11,7 @@ import { Button, buttonClass } from "@/ui/button";
 import { ErrorNotice } from "@/ui/notice";
 import { Page } from "@/ui/page";
 import { goToConsent, useReturnUrl } from "@/work/consent";
+import { Attention } from "./attention";
 
 type Props = { connection?: Schemas["ConnectionPublic"]; session?: Schemas["SessionPublic"] };
 
@@ -21,6 +22,7 @@ export function FirstRun({ connection, session }: Props) {
   const isSample = sample !== null && connection?.url === sample;
   return (
     <Page narrow title={`Welcome to ${app_name}`} description="Three steps, and an agent has done a job for you.">
+      <Attention />
       <ol className="card divide-y">
         <Step number={1} current={current} title={sample ? "Connect the sample server" : "Connect a server"}>
           <p>

@@ -6,6 +6,7 @@ import { ModelNotice, Start } from "@/pages/sessions/start";
 import { SessionTable } from "@/pages/sessions/table";
 import { Page, Section } from "@/ui/page";
 import { Failed, Loading } from "@/ui/states";
+import { Attention } from "./attention";
 import { FirstRun } from "./first-run";
 
 const RECENT = 6;
@@ -46,6 +47,7 @@ function Overview() {
     <Page narrow title="What should your agent do?">
       <Start />
       <ModelNotice />
+      <Attention />
       <Section title="Recent sessions" actions={all}>
         <SessionTable list={whole(recent)} />
       </Section>

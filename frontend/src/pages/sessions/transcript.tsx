@@ -1,3 +1,4 @@
+import { Link } from "@tanstack/react-router";
 import { clsx } from "clsx";
 import { Bot, ChevronRight, LoaderCircle } from "lucide-react";
 import { Fragment, type ReactNode, useState } from "react";
@@ -7,7 +8,7 @@ import { useRows } from "@/api/paged";
 import { sentenceFor } from "@/lib/errors";
 import { compact, duration } from "@/lib/format";
 import { isObject, type JsonObject, unmask } from "@/lib/json";
-import { Status } from "@/ui/badge";
+import { Badge, Status } from "@/ui/badge";
 import { Button } from "@/ui/button";
 import { Code, Json } from "@/ui/code";
 import { Markdown } from "@/ui/markdown";
@@ -209,9 +210,18 @@ function CallCard({ call, conversation }: { call: Call; conversation: Conversati
         title={<ToolName tool={call.tool} />}
         hint={Object.values(call.arguments).find((value) => typeof value === "string")}
         status={call.status}
+        isEdited={call.edited}
         note={call.duration_ms === null || !call.finished_at ? undefined : duration(call.duration_ms)}
         startsOpen={call.status === "unknown"}
       >
+        {call.edited && (
+          <Notice tone="warn">
+            A person changed these arguments before approving.{" "}
+            <Link to={`/approvals/details/${call.approval_id}`} className="link">
+              See what the agent asked for
+            </Link>
+          </Notice>
+        )}
         {program ? <Code text={unmask(program)} /> : <Arguments values={call.arguments} />}
         <Outcome call={call} />
       </Card>
@@ -259,12 +269,13 @@ type CardProps = {
   /** Shown while the card is collapsed, to distinguish it from similar cards. */
   hint?: string;
   status: string;
+  isEdited?: boolean;
   note?: string;
   startsOpen?: boolean;
   children: ReactNode;
 };
 
-function Card({ title, hint, status, note, startsOpen = false, children }: CardProps) {
+function Card({ title, hint, status, isEdited, note, startsOpen = false, children }: CardProps) {
   const [chosen, setOpen] = useState<boolean | null>(null);
   const isOpen = chosen ?? startsOpen;
   return (
@@ -281,6 +292,7 @@ function Card({ title, hint, status, note, startsOpen = false, children }: CardP
           {!isOpen && <span className="max-sm:hidden">{unmask(hint?.slice(0, 200) ?? "")}</span>}
         </span>
         <span className="whitespace-nowrap text-muted text-xs tabular-nums">{note}</span>
+        {isEdited && <Badge tone="warn">Edited</Badge>}
         <Status status={status} />
       </button>
       {isOpen && <div className="grid grid-cols-1 gap-3 border-t p-3">{children}</div>}

@@ -21,10 +21,15 @@ const POLL_MS = 2000;
 
 const replyOf = ({ status_code, error }: Schemas["DeliveryAttempt"]) => (status_code ? `HTTP ${status_code}` : error);
 
+const stateOf = ({ status, attempts }: Pick<Schemas["DeliveryPublic"], "status" | "attempts">) =>
+  status === "pending" && attempts.at(-1)?.error ? "retrying" : status;
+
 export function Deliveries({ id }: { id: string }) {
   const [status, setStatus] = useState<(typeof STATUSES)[number]>("all");
   const [isLong, setLong] = useState(false);
-  const params = { path: { id }, query: { status: status === "all" ? undefined : status } };
+  // Retries go on for days, so Failed has those that are still being tried.
+  const query = status === "all" ? {} : status === "failed" ? { failing: true } : { status };
+  const params = { path: { id }, query };
   // Asking again fetches every page that is loaded, so only the first is kept current.
   const list = usePaged("/v1/webhooks/{id}/deliveries", params, { refetchInterval: !isLong && POLL_MS });
   if (isLong !== list.rows.length > 100) setLong(!isLong);
@@ -58,7 +63,7 @@ export function Deliveries({ id }: { id: string }) {
               </button>
             ),
           },
-          { header: "Status", width: "w-32", cell: (row) => <Status status={row.status} /> },
+          { header: "Status", width: "w-32", cell: (row) => <Status status={stateOf(row)} /> },
           { header: "Last reply", optional: true, cell: ({ attempts }) => attempts.slice(-1).map(replyOf)[0] ?? NONE },
           { header: "When", width: "w-28", optional: true, right: true, cell: (row) => <Time at={row.created_at} /> },
         ]}
@@ -88,7 +93,7 @@ function DeliveryDialog({ id, deliveryId, onClose }: { id: string; deliveryId: s
         {({ status, next_attempt_at, attempts, event }) => (
           <>
             <div className="flex flex-wrap items-center gap-3 text-[13px] text-muted">
-              <Status status={status} />
+              <Status status={stateOf({ status, attempts })} />
               {next_attempt_at && (
                 <span>
                   Next attempt <Time at={next_attempt_at} />

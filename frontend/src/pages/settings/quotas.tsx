@@ -14,6 +14,7 @@ import { TimeZoneSelect } from "@/ui/time-zone";
 import { PersonPicker, TeamPicker } from "@/work/pickers";
 import { TIME_ZONE } from "../usage/period";
 import { LEVELS, METRICS, type Quota, QuotaRow, quotaName } from "../usage/quota";
+import { ReachedQuotas } from "../usage/reached";
 import { type Closable, useDialogs } from "./dialogs";
 import { useForm } from "./form";
 
@@ -44,6 +45,8 @@ export function Quotas() {
     </Button>
   );
   return (
+    <>
+    <ReachedQuotas />
     <Section
       title="Quotas"
       description="Once one is reached, the requests that it counts are refused until it resets."
@@ -79,6 +82,7 @@ export function Quotas() {
       </List>
       {dialogs.shown}
     </Section>
+</>
   );
 }
 

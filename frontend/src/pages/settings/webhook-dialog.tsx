@@ -26,6 +26,9 @@ const EVENTS: Record<EventType, string> = {
 export const eventsOf = ({ types, format }: Pick<Webhook, "types" | "format">) =>
   types?.join(", ") ?? (format === "slack" ? "What needs a person" : "All");
 
+export const statusOf = ({ disabled, failing }: Schemas["WebhookPublic"]) =>
+  disabled ? "disabled" : failing ? "failing" : "active";
+
 export const SECRET_ADVICE = "It is shown only now. Your endpoint checks each request's signature with it.";
 
 type Props = { webhook?: Webhook; onMade?: (secret: string) => void } & Closable;

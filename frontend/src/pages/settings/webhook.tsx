@@ -14,12 +14,12 @@ import { Time } from "@/ui/time";
 import { Deliveries } from "./deliveries";
 import { type Closable, useDialogs } from "./dialogs";
 import { useForm } from "./form";
-import { eventsOf, SECRET_ADVICE, WebhookDialog } from "./webhook-dialog";
+import { eventsOf, SECRET_ADVICE, statusOf, WebhookDialog } from "./webhook-dialog";
 
 export function WebhookPage({ id }: { id: string }) {
   const params = { path: { id } };
   const navigate = useNavigate();
-  const query = api.useQuery("get", "/v1/webhooks/{id}", { params });
+  const query = api.useQuery("get", "/v1/webhooks/{id}", { params }, { refetchInterval: 5000 });
   const onSuccess = () => refresh("/v1/webhooks");
   const test = api.useMutation("post", "/v1/webhooks/{id}/test", { onSuccess });
   const change = api.useMutation("patch", "/v1/webhooks/{id}", { onSuccess });
@@ -33,14 +33,14 @@ export function WebhookPage({ id }: { id: string }) {
       title: "Delete this webhook?",
       description: "Its deliveries are deleted too, sent or not.",
       action: "Delete",
-      run: () => client.DELETE("/v1/webhooks/{id}", { params }).then(() => navigate({ to: "/settings/webhooks" })),
+      run: () => client.DELETE("/v1/webhooks/{id}", { params }).then(() => navigate({ to: "/settings/webhooks", replace: true })),
     });
 
   return (
     <Page
       title={webhook?.description || "Webhook"}
       back={{ to: "/settings/webhooks", label: "Webhooks" }}
-      badge={webhook && <Status status={webhook.disabled ? "disabled" : "active"} />}
+      badge={webhook && <Status status={statusOf(webhook)} />}
       actions={
         webhook && (
           <>

@@ -9,7 +9,7 @@ import { Section } from "@/ui/page";
 import { Empty } from "@/ui/states";
 import { Titled } from "./columns";
 import { useDialogs } from "./dialogs";
-import { eventsOf, SECRET_ADVICE, WebhookDialog } from "./webhook-dialog";
+import { eventsOf, SECRET_ADVICE, statusOf, WebhookDialog } from "./webhook-dialog";
 
 export function Webhooks() {
   const { isAdmin } = useViewer();
@@ -64,7 +64,7 @@ export function Webhooks() {
           {
             header: "Status",
             width: "w-28",
-            cell: ({ disabled }) => <Status status={disabled ? "disabled" : "active"} />,
+            cell: (webhook) => <Status status={statusOf(webhook)} />,
           },
         ]}
       />

@@ -14,6 +14,7 @@ import { NameFilter } from "@/work/pickers";
 import { Breakdown } from "./breakdown";
 import { TIME_ZONE, usePeriod } from "./period";
 import { QuotaRow } from "./quota";
+import { ReachedQuotas } from "./reached";
 import { csvUrl, type Dimension, FILTERS, useReport } from "./report";
 import { Totals } from "./totals";
 import { Trends } from "./trends";
@@ -88,6 +89,7 @@ export default function Usage() {
           <Breakdown key={by} selection={selection} by={by} />
         </Section>
       )}
+      {isAnyAdmin && !search.user && !search.team && <ReachedQuotas />}
       <Quotas user={search.user} team={search.team} />
     </Page>
   );
@@ -107,10 +109,11 @@ function Nothing({ isFiltered }: { isFiltered: boolean }) {
   );
 }
 
-/** The fullest of the quotas. An admin's follow the page's user or team. */
+/** The fullest of the quotas, or all that bind the page's user or team. */
 function Quotas({ user, team }: { user?: string; team?: string }) {
   const { isAnyAdmin } = useViewer();
-  const params = { query: { limit: 100, ...(isAnyAdmin && (user ? { user } : { team })) } };
+  const isFiltered = Boolean(user ?? team);
+  const params = { query: { limit: 100, ...(user ? { for_user: user } : { for_team: team }) } };
   const query = api.useQuery("get", "/v1/quotas", { params }, { refetchInterval: 30_000 });
   const fullness = ({ used, limit }: { used?: string | null; limit: string }) => Number(used ?? 0) / Number(limit) || 0;
   const quotas = query.data?.data.toSorted((one, other) => fullness(other) - fullness(one)) ?? [];
@@ -126,11 +129,11 @@ function Quotas({ user, team }: { user?: string; team?: string }) {
       actions={isAnyAdmin && manage}
     >
       <List
-        list={whole(isAnyAdmin ? quotas.slice(0, MOST_QUOTAS) : quotas, query)}
+        list={whole(isAnyAdmin && !isFiltered ? quotas.slice(0, MOST_QUOTAS) : quotas, query)}
         label="Quotas"
         empty={
           <p className="rounded-lg border border-line-strong border-dashed p-4 text-muted">
-            {isAnyAdmin
+            {isFiltered ? `No quota limits this ${user ? "user" : "team as a whole"}.` : isAnyAdmin
               ? "No quota is set. Add one to cap cost, tokens or tool calls."
               : "No quota limits you. An admin can set one."}
           </p>

@@ -29,8 +29,10 @@ export function plain(detail: string): string {
     .replace(/`([^`]*)`/g, "“$1”");
 }
 
-/** Only what happened, for a page that gives its own advice. */
-export const causeOf = ({ detail }: Problem) => plain(sentencesIn(detail)[0] ?? "");
+const causeOf = ({ detail }: Problem) => plain(sentencesIn(detail)[0] ?? "");
+
+/** For a consent that failed on a connection that still works. The API's advice is for one that does not. */
+export const reconnectFailure = (problem: Problem) => `${causeOf(problem)} The earlier sign-in is still in use.`;
 
 /** What happened, and what to do about it. Empty when there is no error. */
 export function sentenceFor(problem: Problem | null | undefined): string {

@@ -12,7 +12,7 @@ import { Time } from "@/ui/time";
 import { Arguments } from "@/work/arguments";
 import { Outcome } from "@/work/outcome";
 import { Person } from "@/work/person";
-import { Steps, statusIn } from "./audit/trail";
+import { isEnding, Steps, statusIn } from "./audit/trail";
 
 const POLL_MS = 5000;
 
@@ -31,7 +31,7 @@ function CallPage({ id }: { id: string }) {
     { params },
     { enabled: !isAuditor, refetchInterval: ({ state }) => state.data?.finished_at === null && POLL_MS },
   );
-  const trail = api.useQuery("get", "/v1/ledger/calls/{id}", { params }, { refetchInterval: POLL_MS });
+  const trail = api.useQuery("get", "/v1/ledger/calls/{id}", { params }, { refetchInterval: ({ state }) => !state.data?.entries.some(isEnding) && POLL_MS });
   const call = query.data;
   const tool = call?.tool ?? trail.data?.entries[0]?.tool;
   const status = call?.status ?? (trail.data && statusIn(trail.data));

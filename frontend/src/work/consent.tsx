@@ -3,7 +3,7 @@ import { useEffect, useRef } from "react";
 import { useChange } from "@/api/change";
 import { body, client, explain, refresh, type Schemas } from "@/api/client";
 import { useViewer } from "@/api/viewer";
-import { sentenceFor } from "@/lib/errors";
+import { reconnectFailure, sentenceFor } from "@/lib/errors";
 import { basePath, isWebUrl, useQueryString } from "@/lib/location";
 import { toast } from "@/ui/toast";
 
@@ -37,7 +37,8 @@ export function useReconnect(id: string) {
 export async function finishConsent(id: string, ticket: string | undefined): Promise<Connection> {
   const params = { path: { id } };
   if (ticket) return body(client.POST("/v1/connections/{id}/complete", { params, body: { ticket } }));
-  const { last_error } = await body(client.GET("/v1/connections/{id}", { params }));
+  const { status, last_error } = await body(client.GET("/v1/connections/{id}", { params }));
+  if (last_error && status === "connected") throw new Error(reconnectFailure(last_error));
   throw new Error(sentenceFor(last_error) || "Nothing was connected.");
 }
 

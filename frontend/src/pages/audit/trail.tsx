@@ -26,9 +26,11 @@ const OWNERS: Record<string, string> = {
 };
 const REMEMBERED: Record<string, string> = { session: "for the session", always: "for good", host: "for its hosts" };
 
+export const isEnding = ({ kind }: Entry) => kind === "call.outcome" || kind === "call.denied";
+
 /** The status of the call, as the ledger has it. */
 export function statusIn({ entries }: Trail): string | undefined {
-  const ending = entries.findLast(({ kind }) => kind === "call.outcome" || kind === "call.denied");
+  const ending = entries.findLast(isEnding);
   if (ending) return String(factsOf(ending).status);
   return entries.at(-1)?.kind === "approval.requested" ? "awaiting_approval" : undefined;
 }

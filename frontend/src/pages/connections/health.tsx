@@ -1,5 +1,5 @@
 import { api, refresh } from "@/api/client";
-import { causeOf, sentenceFor } from "@/lib/errors";
+import { reconnectFailure, sentenceFor } from "@/lib/errors";
 import { plural } from "@/lib/format";
 import { Status } from "@/ui/badge";
 import { Button } from "@/ui/button";
@@ -42,7 +42,7 @@ export function Troubles({ connection }: { connection: Connection }) {
       Resume now
     </Button>
   );
-  // A connected one's error comes from a refresh, or else from a consent that was never needed.
+  // A connected one's error comes from a refresh, or else from a reconnect.
   const isReconnectFailed = last_error && status === "connected" && health === "ok";
   return (
     <div className="grid grid-cols-1 gap-2 empty:hidden">
@@ -53,7 +53,7 @@ export function Troubles({ connection }: { connection: Connection }) {
       )}
       {isReconnectFailed && (
         <Notice tone="warn" title="Reconnecting did not go through">
-          {causeOf(last_error)} The earlier sign-in is still in use. (<Time at={last_error.at} />)
+          {reconnectFailure(last_error)} (<Time at={last_error.at} />)
         </Notice>
       )}
       {last_error && !isReconnectFailed && (

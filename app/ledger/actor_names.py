@@ -6,21 +6,22 @@ learns it only if the person has been in the entry's team.
 
 from collections.abc import Sequence
 
-from sqlalchemy import ColumnElement, or_
+from sqlalchemy import ColumnElement, column, or_, table
 from sqlmodel import Session, col, select
 
-from app.auth.models import Credential
 from app.ledger.format import STATEMENT, owners_of
 from app.ledger.models import Chain, ChainNames, EntryActor, LedgerEntry
 from app.ledger.schemas import EntryPublic
 
+# Its model is in a package above this one.
+_KEYS = table("credentials", column("id"), column("team_id"), column("name")).c
 _PEOPLE = select(Chain.user_id, Chain.team_id, ChainNames.user).join(ChainNames, col(ChainNames.chain) == Chain.id)
 
 
 def add_names(session: Session, entries: Sequence[EntryPublic], *, across_teams: bool) -> None:
     ids = {entry.actor for entry in entries}
     people = _PEOPLE.where(col(Chain.user_id).in_(ids), col(ChainNames.user).is_not(None))
-    keys = select(Credential.id, Credential.team_id, Credential.name).where(col(Credential.id).in_(ids))
+    keys = select(_KEYS.id, _KEYS.team_id, _KEYS.name).where(_KEYS.id.in_(ids))
     names = {(id, team_id): name for id, team_id, name in session.exec(people)}
     names |= {(id, team_id): name for id, team_id, name in session.exec(keys) if name and (team_id or across_teams)}
     in_any_team = {id: name for (id, _), name in names.items()}

@@ -5,13 +5,14 @@ from playwright.async_api import expect
 from starlette.responses import Response
 
 from tests.calls.test_team_approvals import NOTE, team_with_approver
-from tests.connections.helpers import connect_with_consent
 from tests.console.browser import check_accessible, choose, press
 from tests.support.http import serving
 from tests.support.waiting import until
 from tests.usage.helpers import set_quota
 from tests.usage.test_reached import spend
-from tests.vendor import OAuth, Vendor
+from tests.vendor import Vendor
+from tests.vendor.oauth import OAuth
+from tests.vendor.oauth_flow import connect_with_consent
 
 pytestmark = pytest.mark.browser
 
@@ -20,7 +21,7 @@ def group(page, title):
     return page.get_by_role("region", name=title, exact=True)
 
 
-async def test_a_team_admin_is_led_to_each_thing_that_is_wrong(visitors, service, vendor, model):
+async def test_a_team_admin_is_led_to_each_thing_that_is_wrong(visitors, service, vendor):
     vendor.add_tool("publish", lambda arguments, ctx: "")
     acme = await team_with_approver(service.admin, vendor)
     await acme.ada.call("notes.write_note", NOTE)

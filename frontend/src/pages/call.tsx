@@ -5,9 +5,9 @@ import { unmask } from "@/lib/json";
 import { useSubpath } from "@/lib/location";
 import { NotFound } from "@/shell/fallbacks";
 import { Badge, Status } from "@/ui/badge";
-import { Notice } from "@/ui/notice";
+import { ErrorNotice, Notice } from "@/ui/notice";
 import { Facts, Page, Section } from "@/ui/page";
-import { Failed, Loaded } from "@/ui/states";
+import { Loaded } from "@/ui/states";
 import { Time } from "@/ui/time";
 import { Arguments } from "@/work/arguments";
 import { Outcome } from "@/work/outcome";
@@ -31,7 +31,12 @@ function CallPage({ id }: { id: string }) {
     { params },
     { enabled: !isAuditor, refetchInterval: ({ state }) => state.data?.finished_at === null && POLL_MS },
   );
-  const trail = api.useQuery("get", "/v1/ledger/calls/{id}", { params }, { refetchInterval: ({ state }) => !state.data?.entries.some(isEnding) && POLL_MS });
+  const trail = api.useQuery(
+    "get",
+    "/v1/ledger/calls/{id}",
+    { params },
+    { refetchInterval: ({ state }) => !state.data?.entries.some(isEnding) && POLL_MS },
+  );
   const call = query.data;
   const tool = call?.tool ?? trail.data?.entries[0]?.tool;
   const status = call?.status ?? (trail.data && statusIn(trail.data));
@@ -58,7 +63,7 @@ function CallPage({ id }: { id: string }) {
           <Steps trail={trail.data} />
         </Section>
       )}
-      {call && trail.error && !hasStatus(trail.error, 404) && <Failed error={trail.error} retry={trail.refetch} />}
+      {call && !hasStatus(trail.error, 404) && <ErrorNotice error={trail.error} />}
     </Page>
   );
 }

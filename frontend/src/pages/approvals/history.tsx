@@ -39,7 +39,10 @@ export function History() {
           header: "Outcome",
           width: "w-40",
           optional: true,
-          cell: ({ status, outcome }) => status === "approved" && <Status status={outcome ?? "running"} label={outcome ? undefined : "Not finished"} />,
+          cell: ({ status, outcome }) =>
+            status === "approved" && (
+              <Status status={outcome ?? "running"} label={outcome ? undefined : "Not finished"} />
+            ),
         },
         { header: "Asked", width: "w-28", optional: true, right: true, cell: (row) => <Time at={row.created_at} /> },
       ]}

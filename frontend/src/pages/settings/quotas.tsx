@@ -46,43 +46,43 @@ export function Quotas() {
   );
   return (
     <>
-    <ReachedQuotas />
-    <Section
-      title="Quotas"
-      description="Once one is reached, the requests that it counts are refused until it resets."
-      actions={list.rows.length > 0 && add}
-    >
-      <List
-        list={list}
-        label="Quotas"
-        empty={
-          <Empty icon={Gauge} title="No quotas yet" action={add}>
-            Cap the cost, tokens or tool calls of a user, {isAdmin ? "a team or everyone" : "or of your team"}, by the
-            day or the month.
-          </Empty>
-        }
+      <ReachedQuotas />
+      <Section
+        title="Quotas"
+        description="Once one is reached, the requests that it counts are refused until it resets."
+        actions={list.rows.length > 0 && add}
       >
-        {(quota) => (
-          <QuotaRow quota={quota}>
-            {isAdmin || quota.set_by === "team" ? (
-              <Menu
-                label={`Actions for ${quotaName(quota)}`}
-                items={[
-                  { label: "Edit", onSelect: () => edit(quota) },
-                  { label: "Delete", danger: true, onSelect: () => remove(quota) },
-                ]}
-              />
-            ) : (
-              <span className="grid w-8 shrink-0 place-items-center">
-                <Lock aria-hidden className="size-3.5 text-muted" />
-              </span>
-            )}
-          </QuotaRow>
-        )}
-      </List>
-      {dialogs.shown}
-    </Section>
-</>
+        <List
+          list={list}
+          label="Quotas"
+          empty={
+            <Empty icon={Gauge} title="No quotas yet" action={add}>
+              Cap the cost, tokens or tool calls of a user, {isAdmin ? "a team or everyone" : "or of your team"}, by the
+              day or the month.
+            </Empty>
+          }
+        >
+          {(quota) => (
+            <QuotaRow quota={quota}>
+              {isAdmin || quota.set_by === "team" ? (
+                <Menu
+                  label={`Actions for ${quotaName(quota)}`}
+                  items={[
+                    { label: "Edit", onSelect: () => edit(quota) },
+                    { label: "Delete", danger: true, onSelect: () => remove(quota) },
+                  ]}
+                />
+              ) : (
+                <span className="grid w-8 shrink-0 place-items-center">
+                  <Lock aria-hidden className="size-3.5 text-muted" />
+                </span>
+              )}
+            </QuotaRow>
+          )}
+        </List>
+        {dialogs.shown}
+      </Section>
+    </>
   );
 }
 

@@ -33,7 +33,10 @@ export function WebhookPage({ id }: { id: string }) {
       title: "Delete this webhook?",
       description: "Its deliveries are deleted too, sent or not.",
       action: "Delete",
-      run: () => client.DELETE("/v1/webhooks/{id}", { params }).then(() => navigate({ to: "/settings/webhooks", replace: true })),
+      run: () =>
+        client
+          .DELETE("/v1/webhooks/{id}", { params })
+          .then(() => navigate({ to: "/settings/webhooks", replace: true })),
     });
 
   return (

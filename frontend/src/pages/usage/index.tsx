@@ -133,9 +133,11 @@ function Quotas({ user, team }: { user?: string; team?: string }) {
         label="Quotas"
         empty={
           <p className="rounded-lg border border-line-strong border-dashed p-4 text-muted">
-            {isFiltered ? `No quota limits this ${user ? "user" : "team as a whole"}.` : isAnyAdmin
-              ? "No quota is set. Add one to cap cost, tokens or tool calls."
-              : "No quota limits you. An admin can set one."}
+            {isFiltered
+              ? `No quota limits this ${user ? "user" : "team as a whole"}.`
+              : isAnyAdmin
+                ? "No quota is set. Add one to cap cost, tokens or tool calls."
+                : "No quota limits you. An admin can set one."}
           </p>
         }
       >

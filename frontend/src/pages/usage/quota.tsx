@@ -19,16 +19,25 @@ export const LEVELS = {
   deployment: "Everyone together",
 };
 
-export function quotaName({ level, user, team, metric, period }: Quota, person = personLabel(user)): string {
+const userOf = ({ level, user, used_by }: Quota) => (level === "each_user" ? (used_by ?? null) : user);
+
+export function quotaName(quota: Quota, person = personLabel(userOf(quota))): string {
+  const { level, team, used_by, metric, period } = quota;
   const shared = level === "each_user" && team ? `Each user of ${team}` : LEVELS[level];
   const who = level === "user" ? person : level === "team" ? `Team ${team}` : shared;
-  return `${who} · ${METRICS[metric]} a ${period}`;
+  const counted = `${METRICS[metric]} a ${period}`;
+  if (used_by) return `${level === "each_user" ? person : `Team ${used_by}`} · ${counted}, by default`;
+  return `${who} · ${counted}`;
 }
+
+const useQuotaName = (quota: Quota) => quotaName(quota, usePersonLabel(userOf(quota)));
+
+export const QuotaName = ({ quota }: { quota: Quota }) => useQuotaName(quota);
 
 export function QuotaRow({ quota, children }: { quota: Quota; children?: ReactNode }) {
   const amount = (value: string) => (quota.metric === "cost_usd" ? money(value) : count(Number(value)));
   const share = Number(quota.limit) ? Number(quota.used) / Number(quota.limit) : 1;
-  const name = quotaName(quota, usePersonLabel(quota.user));
+  const name = useQuotaName(quota);
   const setter = setByOthers(quota, useViewer());
   return (
     <div className="flex items-center gap-3 px-4 py-3 text-[13px]">

@@ -79,8 +79,9 @@ async def test_an_edited_write_that_fails_is_followed_by_each_who_may(visitors, 
     )
     await check_accessible(page)
 
-    await visitor.sign_in(acme.ada)
-    await page.goto("/approvals/history")
+    member = await visitors(service.url)
+    await member.sign_in(acme.ada)
+    page = await member.open("/approvals/history")
     for text in ('key: "z"', "Edited", "Approved", "Failed"):
         await expect(page.locator("tbody tr")).to_contain_text(text)
     await page.get_by_role("link", name="Session", exact=True).click()

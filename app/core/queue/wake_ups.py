@@ -52,7 +52,8 @@ class WakeUps:
                 async with self._redis.pipeline(transaction=False) as pipeline:
                     for topic, count in unsent.items():
                         pipeline.rpush(key := self._key_prefix + topic, *[b""] * min(count, _MAX_WAITING))
-                        pipeline.ltrim(key, 0, _MAX_WAITING - 1).expire(key, _EXPIRY_SECONDS)
+                        pipeline.ltrim(key, 0, _MAX_WAITING - 1)
+                        pipeline.expire(key, _EXPIRY_SECONDS)
                     await pipeline.execute()
             except REDIS_ERRORS:
                 for topic in unsent:
@@ -63,7 +64,7 @@ class WakeUps:
             await self._has_topics.wait()
             with suppress(*REDIS_ERRORS):
                 keys = [self._key_prefix + topic for topic in self._topics]
-                if popped := await self._redis.blpop(keys, _BLOCK_SECONDS):
+                if popped := await self._redis.blpop(keys, _BLOCK_SECONDS):  # type: ignore[misc]
                     self._deliver(popped[0].decode().removeprefix(self._key_prefix))
                 continue
             await asyncio.sleep(_BLOCK_SECONDS)

@@ -12,6 +12,7 @@ from tests.api.test_pages import fill_every_list
 COMMON = ("user", "team", "status", "agent", "run_id", "session_id", "name", "metadata[key]", "from", "colour")
 NOT_FILTERS = {"limit", "cursor", "order", "refresh", "all", "connectable"}
 TESTED_ELSEWHERE = {
+    ("/v1/names", "kind"): "It chooses between users and teams. See test_names.py.",
     ("/v1/servers", "team"): "It shows what that team may use. See tests/servers.",
     ("/v1/sessions/{id}/files", "path"): "A glob. See tests/runs/features/workspace.",
 }

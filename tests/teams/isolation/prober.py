@@ -12,7 +12,7 @@ _VARIES = re.compile(
     r"""
     \d{4}-\d\d-\d\dT[\d:.]+(Z|[+-]\d\d:\d\d)         # A time
     | n[0-9a-f]{8} | [\w-]{28,}                      # A sample's name; an id, a secret or a signature
-    | "(hint|\w+_ms|timestamp|version)":[^,}]+
+    | "(hint|\w+_ms|timestamp|version|live_version)":[^,}]+
     | [ ]Did[ ]you[ ]mean[ ]`[^`]*`\?                # It depends on the invented name's letters
     """,
     re.VERBOSE,

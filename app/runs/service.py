@@ -95,10 +95,18 @@ async def get(db: Database, principal: Principal, id: str) -> Run:
 async def show(services: CoreServices, run: RunData, *, wait: float = 0, until: Until = "stopped") -> RunPublic:
     """First waits, for up to `wait` seconds."""
     ready = leases.has_finished if until == "finished" else _is_waiting_or_ended
-    deadline, reload = monotonic() + wait, partial(services.db.read, partial(store.load_run, id=run.id))
+    deadline, id, show_runs = monotonic() + wait, run.id, partial(_show, services.settings.public_url)
+    ended: list[RunPublic] = []
+
+    def load(session: Session) -> RunData | None:
+        if (found := store.load_run(session, id)) and found.finished_at:
+            ended[:] = show_runs(session, [found])  # It saves a second look-up.
+        return found
+
+    reload = partial(services.db.read, load)
     while True:
         run = await leases.wait_until(services, Run, run, ready, seconds=deadline - monotonic(), reload=reload)
-        [shown] = await services.db.read(partial(_show, services.settings.public_url, runs=[run]))
+        [shown] = ended or await services.db.read(partial(show_runs, runs=[run]))
         if (
             shown.status != "awaiting_children"
             or shown.waiting_on

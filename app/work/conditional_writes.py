@@ -32,6 +32,7 @@ Shape = tuple[Part, ...]
 """The parts of a statement, in the order of its parameters."""
 
 _MAX_STALE_HEADS = 2
+_MAX_EXACT_SHAPES = 16
 
 
 @dataclass(eq=False)
@@ -69,6 +70,7 @@ class ConditionalWriter:
     def __init__(self, db: Database, ledger: LedgerWriter) -> None:
         self._db, self._ledger = db, ledger
         self._parts_on_sqlite: frozenset[Part] = frozenset()
+        self._parts_on_postgres: set[frozenset[Part]] = set()
 
     def write(self, write: ConditionalWrite) -> Awaitable[bool]:
         """Gives false, with nothing stored, if one of its conditions does not hold."""
@@ -83,7 +85,7 @@ class ConditionalWriter:
     ) -> list[ConditionalWrite]:
         if not (statement := self._prepare(writes)).writes:
             return []
-        shape = _shape(frozenset(statement.rows))
+        shape = _shape(self._parts_to_send(frozenset(statement.rows)))
         user_ids = {write.user_id for write in statement.writes}
         users = jsontext.dumps([{"user_id": id, "lock_key": lock_key(id)} for id in user_ids])
         returned = await connection.fetch(
@@ -97,6 +99,15 @@ class ConditionalWriter:
             write.has_new_head = write.user_id in heads
             write.stale_heads += write.has_new_head
         return self._conclude(statement, {id for what, id, *_ in returned if what == "stored"}, committed)
+
+    def _parts_to_send(self, needed: frozenset[Part]) -> frozenset[Part]:
+        """Each set of parts is a statement to plan, and mixed batches make hundreds. Empty parts cost less."""
+        if needed not in self._parts_on_postgres:
+            larger = [parts for parts in self._parts_on_postgres if parts > needed]
+            if larger and len(self._parts_on_postgres) >= _MAX_EXACT_SHAPES:
+                return min(larger, key=len)
+            self._parts_on_postgres.add(needed)
+        return needed
 
     def may_match_now(self, write: ConditionalWrite) -> bool:
         """A user who is served by several processes often has a newer head. Signing again is cheap."""

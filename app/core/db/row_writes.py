@@ -41,12 +41,15 @@ class Part:
     def source(self, parameter: str, *, on_postgres: bool) -> str:
         """SQL for the rows in `parameter`, as the table `r`."""
         if on_postgres:
-            dialect = postgresql.dialect()  # type: ignore[no-untyped-call]
-            columns = ", ".join(f'"{name}" {kind.compile(dialect)}' for name, kind in self.fields.items())
-            return f"json_to_recordset({parameter}) AS r({columns})"
+            return f"json_to_recordset({parameter}) AS r({self._columns_on_postgres})"
         columns = ", ".join(f'{_extract_on_sqlite(name, kind)} AS "{name}"' for name, kind in self.fields.items())
         # Without the LIMIT, each row's text would be made again for every column.
         return f"(SELECT {columns} FROM (SELECT value FROM json_each({parameter}) LIMIT -1 OFFSET 0)) AS r"
+
+    @cached_property
+    def _columns_on_postgres(self) -> str:
+        dialect = postgresql.dialect()  # type: ignore[no-untyped-call]
+        return ", ".join(f'"{name}" {kind.compile(dialect)}' for name, kind in self.fields.items())
 
 
 class Condition(Part):

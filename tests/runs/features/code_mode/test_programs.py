@@ -1,10 +1,12 @@
 import asyncio
 import base64
 import io
+import json
 
 import pytest
 from PIL import Image
 
+from tests.docs.pages import code
 from tests.providers import Call, Say
 from tests.support.stalling import READ_ONLY, Stall
 
@@ -254,3 +256,14 @@ async def test_large_structured_content_reaches_a_program_that_has_room(program,
     run = await program(code, code_limits={"memory_mb": memory_mb})
 
     assert (run["output"], len(vendor.calls)) == (output, 1)
+
+
+async def test_the_manuals_program_runs(program, vendor, user):
+    issues = [{"id": "old", "idle_days": 91}, {"id": "new", "idle_days": 1}]
+    vendor.add_tool("list_issues", lambda arguments, ctx: json.dumps(issues), annotations=READ_ONLY)
+    vendor.add_tool("close_issue", lambda arguments, ctx: "Closed.")
+    await user.connect(vendor.url, "linear")
+
+    run = await decide(user, await program(code("python", "code-mode.md")))
+
+    assert run["output"] == '["old"]'

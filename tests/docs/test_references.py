@@ -1,6 +1,9 @@
+"""Checks the links and names in the manual against the product."""
+
+import json
 import re
+import subprocess
 import tomllib
-from pathlib import Path
 
 import pytest
 from typer.main import get_command
@@ -8,20 +11,20 @@ from typer.main import get_command
 from app.cli.main import build
 from app.core.config import Config
 from app.core.settings import PREFIX, Settings
+from tests.docs.pages import PAGES, ROOT, blocks, code
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SETTING = re.compile(rf"^({PREFIX}\w+)=(\S+)$", re.MULTILINE)
 
 
 def anchors(page):
-    headings = re.findall(r"^#+ (.+)", page.read_text(), re.MULTILINE)
+    headings = re.findall(r"^#+ (.+)", prose_of(page), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 def code_in(page):
     """Each line of its shell blocks, and each piece of inline code."""
-    blocks = re.findall(r"```(?:sh|console)\n(.*?)```", page.read_text(), re.DOTALL)
-    return [*"".join(blocks).splitlines(), *re.findall(r"`([^`]+)`", prose_of(page))]
+    scripts = [block.code for language in ("sh", "console") for block in blocks(language, page.name)]
+    return [*"".join(scripts).splitlines(), *re.findall(r"`([^`]+)`", prose_of(page))]
 
 
 def prose_of(page):
@@ -35,7 +38,7 @@ def test_the_settings_page_lists_every_setting_and_no_other():
 
 def test_the_readme_leads_to_every_page():
     readme = PAGES[0].read_text()
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+    assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in readme] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -72,9 +75,39 @@ async def test_every_route_that_is_named_exists(admin):
     assert named - served == set()
 
 
+def test_every_setting_that_is_named_exists():
+    of_the_clients = {"URL", "API_KEY", "USER"}
+    known = {name.upper() for name in Settings.model_fields} | of_the_clients | {"BUILD_CONSOLE"}
+    named = {name for page in PAGES for name in re.findall(rf"\b{PREFIX}(\w+)", page.read_text())}
+    assert named - known == set()
+
+
+@pytest.mark.parametrize("block", [each for each in blocks("sh") if SETTING.search(each.code)], ids=str)
+def test_the_values_of_settings_are_valid(block):
+    Settings.load(dict(SETTING.findall(block.code)))
+
+
+def test_every_make_target_that_is_shown_exists():
+    targets = re.findall(r"^([a-z-]+):.*## ", (ROOT / "Makefile").read_text(), re.MULTILINE)
+    shown = [found[1] for page in PAGES for line in code_in(page) if (found := re.match(r"make ([a-z -]+)", line))]
+    assert len(shown) > 20
+    assert set(" ".join(shown).split()) - set(targets) == set()
+
+
+def test_the_shell_blocks_parse():
+    script = "".join(block.code for block in blocks("sh"))
+    assert subprocess.run(["bash", "-n"], input=script, text=True, capture_output=True).stderr == ""
+
+
+def test_the_stdio_clients_config_starts_a_real_command():
+    [server] = json.loads(code("json", "gateway.md#Connect a client"))["mcpServers"].values()
+    [name] = server["args"]
+    assert (server["command"], name in get_command(build()).commands) == ("deputize", True)
+
+
 def test_every_toml_example_is_a_valid_operators_file():
-    blocks = [block for page in PAGES for block in re.findall(r"```toml\n(.*?)```", page.read_text(), re.DOTALL)]
-    environ = dict.fromkeys(re.findall(r"[A-Z_]+_SECRET", "".join(blocks)), "c2VjcmV0" * 6)
-    assert blocks
-    for block in blocks:
-        Config.model_validate(tomllib.loads(block), context={"environ": environ, "folder": ROOT})
+    examples = [block.code for block in blocks("toml")]
+    environ = dict.fromkeys(re.findall(r"[A-Z_]+_SECRET", "".join(examples)), "c2VjcmV0" * 6)
+    assert examples
+    for example in examples:
+        Config.model_validate(tomllib.loads(example), context={"environ": environ, "folder": ROOT})

@@ -1,5 +1,6 @@
 """Runs the manual's shorter examples against one service, which has the demo's tracker and scripted model."""
 
+import ast
 import asyncio
 import hmac
 import json
@@ -43,10 +44,10 @@ SCHEMAS = {
 
 
 @pytest.fixture(scope="module")
-async def service(tmp_path_factory):
+async def service(tmp_path_factory, vendor):
     """Its own, since the examples make rules, quotas and webhooks that apply to every user."""
     async with new_deployment(tmp_path_factory.mktemp("manual")) as deployment:
-        service = await deployment.start()
+        service = await deployment.start(config=f'servers.payroll.url = "{vendor.origin}/payroll"')
         service.services.providers.add_fallback(scripted_model.MODEL, scripted_model.respond, scripted_model.PRICE)
         yield service
 
@@ -135,7 +136,8 @@ async def test_the_wrappers_are_generated_typed_and_called(shell, ada, tracker, 
     assert "Export to CSV" in listed
     assert list(Shapes.read((tmp_path / "shapes.json").read_text()).tools) == ["get_issue"]
     assert list(Shapes.read(code("json", "wrappers.md#Return types")).tools) == ["get_issue"]
-    assert code("python", "wrappers.md#Callers").removesuffix(" ...\n") in (tmp_path / "tracker_tools.py").read_text()
+    signature = code("python", "wrappers.md#Callers").removesuffix(" ...\n")
+    assert signature in ast.unparse(ast.parse((tmp_path / "tracker_tools.py").read_text()))
 
 
 async def test_the_sign_in_route_redirects_to_a_login_link(service, ada, monkeypatch):

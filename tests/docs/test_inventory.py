@@ -8,7 +8,7 @@ from tests.docs.test_examples import RULE_BLOCKS, SCHEMAS
 
 CHECKED_BY = {
     "tests/cli/test_readme.py": {("README.md#Deputize", "python"): 1},
-    "tests/docs/test_tutorial.py": {("tutorial.md", "python"): 2, ("tutorial.md", "sh"): 2},
+    "tests/cli/test_tutorial.py": {("tutorial.md", "python"): 2, ("tutorial.md", "sh"): 2},
     "tests/docs/test_examples.py": {
         ("ledger.md#Digests", "python"): 1,
         ("policy.md#In Python", "python"): 1,
@@ -35,6 +35,7 @@ NOT_RUN = {
     ("architecture.md#Architecture", "text"): "A diagram",
     ("ledger.md#Hashes and signatures", "text"): "A formula. tests/ledger/test_canonical.py has it as code",
     ("embedding.md#The popup", "json"): "A browser's message. tests/console/test_user_pages.py compares a real one",
+    ("data.md#PostgreSQL", "sh"): "pg_restore, which needs PostgreSQL. tests/accounts/test_backup.py restores a dump",
     ("clients.md#TypeScript", "sh"): "npm's commands. tests/clients/typescript/package.py packs the client",
     ("operations.md#A company's own certificate authority", "sh"): "It needs a company's certificate",
 }

@@ -31,6 +31,10 @@ def prose_of(page):
     return re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
 
 
+def shape(path):
+    return re.sub(r"\{\w+\}", "{}", path)
+
+
 def test_the_settings_page_lists_every_setting_and_no_other():
     listed = re.findall(rf"^\| `{PREFIX}(\w+)`", (ROOT / "docs/settings.md").read_text(), re.MULTILINE)
     assert {name.lower() for name in listed} == set(Settings.model_fields) - {"environ"}
@@ -64,15 +68,32 @@ def test_every_command_and_option_that_is_shown_exists():
 
 
 async def test_every_route_that_is_named_exists(admin):
-    def shape(path):
-        return re.sub(r"\{\w+\}", "{}", path)
-
     paths = (await admin.get("/openapi.json"))["paths"]
     served = {(method.upper(), shape(path)) for path, methods in paths.items() for method in methods}
     text = "\n".join(line for page in PAGES for line in code_in(page))
     named = {(method, shape(path)) for method, path in re.findall(r"\b([A-Z]+) (/v1/[\w/{}.-]+)", text)}
     assert len(named) > 40
     assert named - served == set()
+
+
+async def test_every_body_field_that_is_shown_beside_a_route_exists(admin):
+    document = await admin.get("/openapi.json")
+    paths = {shape(path): methods for path, methods in document["paths"].items()}
+
+    def fields_of(schema):
+        if "$ref" in schema:
+            return fields_of(document["components"]["schemas"][schema["$ref"].rpartition("/")[2]])
+        return set(schema.get("properties", ())).union(*map(fields_of, schema.get("anyOf", ())))
+
+    text = "\n".join(line.replace("\n", " ") for page in PAGES for line in code_in(page))
+    shown, unknown = re.findall(r"\b([A-Z]+) (/v1/[\w/{}.-]+) \{(.*)\}", text), []
+    for method, path, body in shown:
+        schema = paths[shape(path)][method.lower()]["requestBody"]["content"]["application/json"]["schema"]
+        top_level = re.sub(r"\[.*?\]|\{.*?\}", "", body)
+        names = re.findall(r'(?:^|, )"?(\w+)', top_level)
+        unknown += [(path, name) for name in names if name not in fields_of(schema)]
+    assert shown
+    assert unknown == []
 
 
 def test_every_setting_that_is_named_exists():

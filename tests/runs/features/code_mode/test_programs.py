@@ -260,8 +260,9 @@ async def test_large_structured_content_reaches_a_program_that_has_room(program,
 
 async def test_the_manuals_program_runs(program, vendor, user):
     issues = [{"id": "old", "idle_days": 91}, {"id": "new", "idle_days": 1}]
-    vendor.add_tool("list_issues", lambda arguments, ctx: json.dumps(issues), annotations=READ_ONLY)
-    vendor.add_tool("close_issue", lambda arguments, ctx: "Closed.")
+    team, id = ({"type": "object", "properties": {name: {"type": "string"}}} for name in ("team", "id"))
+    vendor.add_tool("list_issues", lambda *_: json.dumps(issues), input_schema=team, annotations=READ_ONLY)
+    vendor.add_tool("close_issue", lambda *_: "Closed.", input_schema=id)
     await user.connect(vendor.url, "linear")
 
     run = await decide(user, await program(code("python", "code-mode.md")))

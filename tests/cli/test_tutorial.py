@@ -6,7 +6,6 @@ import shlex
 import sys
 from pathlib import Path
 
-from tests.cli.conftest import checkout, offline  # noqa: F401
 from tests.demo.helpers import browser, consent
 from tests.docs.pages import ROOT, blocks
 
@@ -17,7 +16,7 @@ def find(pattern, page):
     return page.url.join(html.unescape(found[1]))
 
 
-async def test_it_leads_to_one_approved_write(checkout, tmp_path):  # noqa: F811
+async def test_it_leads_to_one_approved_write(checkout, tmp_path):
     start, exports, install, serve, review = (block.code for block in blocks("sh", "tutorial.md"))
     (folder := tmp_path / "deputize").mkdir()
     (folder / ".venv").symlink_to(ROOT / ".venv")

@@ -72,6 +72,7 @@ from app.runs.providers import Providers
 from app.runs.skill_format import OperatorSkills
 from app.runs.transforms import Transforms
 from app.sandbox.service import Sandbox
+from app.servers import directory
 from app.tables import ACCESS_TABLES, MOVED_WITH_USER, TABLE_LISTS, WORK_TABLES
 from app.usage import feed, quotas
 from app.webhooks import service as webhooks
@@ -138,6 +139,8 @@ async def open_process(
 async def open_api_process(
     settings: Settings, *, worker: bool = True, prepare: Callable[[Services], None] | None = None
 ) -> AsyncIterator[ApiProcess]:
+    if settings.directory:
+        directory.load(settings)  # A mistake in the operator's own stops the start. The shipped one is read when used.
     async with open_process(settings, worker=worker, prepare=prepare) as services:
         services.bus.subscribe(rpc.ROUTER_TOPIC, services.message_router.deliver)
         api = TelemetryMiddleware(asgi.wrap(services, create_api(services)))

@@ -223,9 +223,10 @@ class Inspect(Body):
     url: Url | None = Field(default=None, repr=False)
     server: Label | None = None
     connection_id: Label | None = Field(default=None, description="Inspects that connection's server.")
+    directory: Label | None = Field(default=None, description="For an admin: that entry, as if it were listed.")
 
     @model_validator(mode="after")
     def _names_one_server(self) -> Self:
-        if [self.url, self.server, self.connection_id].count(None) != 2:
-            raise ValueError("give a `url`, a `server` or a `connection_id`, and only one")
+        if [self.url, self.server, self.connection_id, self.directory].count(None) != 3:
+            raise ValueError("give a `url`, a `server`, a `connection_id` or a `directory`, and only one")
         return self

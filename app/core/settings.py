@@ -104,6 +104,7 @@ class Settings(BaseSettings):
     admin_key: str | None = Field(default=None, min_length=24, repr=False)
     metrics_token: str | None = Field(default=None, min_length=24, repr=False)
     config: _Path | None = None
+    directory: _Path | None = None
     default_model: str | None = None
     log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = "info"
 

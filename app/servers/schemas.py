@@ -33,13 +33,22 @@ class _WithoutCommand(Body):
 class ServerCreate(_WithoutCommand, RemoteServer):
     """The fields of an entry in the operator's file, but never a `command`. Nothing in it is expanded."""
 
-    name: Annotated[Name, AfterValidator(_not_reserved)]
+    name: Annotated[Name, AfterValidator(_not_reserved)] | None = Field(
+        default=None, description="Optional with `directory`."
+    )
+    directory: Label | None = Field(
+        default=None, description="A name from GET /v1/directory. Its entry fills in the fields that are left out."
+    )
     url: Url | None = Field(default=None, repr=False, description="Optional with `openapi`: the API's base.")
     team: Label | None = Field(default=None, description="Makes it that team's own. A team admin's always is.")
     teams: _Teams | None = Field(default=None, description="The teams that may use it. Null for everyone.")
 
     @model_validator(mode="after")
     def _require_address(self) -> Self:
+        if self.directory is not None:
+            return self
+        if self.name is None:
+            raise ValueError("give the server a `name`, or name an entry of the `directory`")
         if self.url is None and self.openapi is None:
             raise ValueError("give an MCP server's `url`, or a REST API's document in `openapi`")
         return self

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 from sqlalchemy import delete as delete_rows
 from sqlmodel import Session, col, func, select
@@ -12,14 +12,14 @@ from app.auth.models import Team
 from app.auth.names import check as check_names
 from app.auth.principal import Principal
 from app.auth.teams import DIRECTORY_LOCK
-from app.connections import deleted_servers, rest_apis
+from app.connections import deleted_servers, diagnosis, rest_apis
 from app.connections.api_preview import ApiPreview, preview
 from app.connections.credentials import auth_required_of_users, require_on_operators_list
 from app.connections.deps import ConnectionServices
 from app.connections.listed_servers import ServerEntry, ServerList
 from app.connections.models import Connection, ServerDocument, StoredServer
 from app.core.api_config import is_url
-from app.core.config import ListedServer
+from app.core.config import Config, ListedServer
 from app.core.db.lists import ListQuery, View
 from app.core.db.transaction import Transaction
 from app.core.errors import Conflict, Forbidden, Invalid, NotFound
@@ -27,7 +27,7 @@ from app.core.ids import new_id
 from app.core.masking import mask_url
 from app.core.schemas import Page
 from app.ledger import service as ledger
-from app.servers import documents
+from app.servers import directory, documents
 from app.servers import settings as server_settings
 from app.servers.schemas import ServerCreate, ServerPreview, ServerPublic, ServerSaved, ServerUpdate, VariablePublic
 
@@ -94,9 +94,22 @@ async def preview_api(
     return preview(listed, await services.documents.refresh(rest_apis.source_of(replace(entry, settings=listed))))
 
 
+async def inspect_directory_entry(services: ConnectionServices, principal: Principal, name: str) -> diagnosis.Report:
+    """The redirect URI depends on the vendor's issuer, and an admin needs it before they have a client to list."""
+    principal.require_any_admin()
+    entry = directory.find(services.settings, name)
+    if not principal.is_admin:
+        servers = await services.db.read(lambda session: visible_to(services, principal, None, session))
+        require_on_operators_list(services.settings, servers, entry.url)
+    # With a client, the report has the redirect URI for it. The id is never sent.
+    fields = entry.server_fields | ({"client_id": "unregistered"} if entry.needs_client else {})
+    listed = ServerList.of_file(Config(servers={f"directory:{entry.name}": ListedServer.model_validate(fields)}))
+    return await diagnosis.inspect(services, listed, server=listed.entries[0].name)
+
+
 async def create(services: ConnectionServices, principal: Principal, body: ServerCreate) -> ServerSaved:
     principal.require_any_admin()
-    fields = body.model_dump(exclude={"name", "team", "teams"}, exclude_unset=True)
+    name, fields = _name_and_fields(services, body)
     await check_names(services.db, principal, team_names=[body.team, *(body.teams or [])])
     is_teams_own = bool(principal.team_named(body.team))
     document = await documents.read_for_saving(services, principal, fields, fields, is_teams_own=is_teams_own)
@@ -106,10 +119,10 @@ async def create(services: ConnectionServices, principal: Principal, body: Serve
         new_teams = _ensure_teams(tx, principal, [body.team])[1] if principal.is_admin and body.team else []
         team = _owner(tx, principal, body.team)
         servers = _list_of(services, tx, team)
-        if servers.named(body.name):
-            raise Conflict("name_taken", f"There is already a listed server `{body.name}`. Choose another name.")
+        if servers.named(name):
+            raise Conflict("name_taken", f"There is already a listed server `{name}`. Choose another name.")
         _require_room(services, tx, team)
-        row = StoredServer(id=new_id("srv"), name=body.name)
+        row = StoredServer(id=new_id("srv"), name=name)
         if team is not None:
             row.team_id, row.team = team.id, team.name
         new_teams += _set_teams(tx, principal, row, body.teams)
@@ -118,6 +131,23 @@ async def create(services: ConnectionServices, principal: Principal, body: Serve
         return saved
 
     return await services.db.write(add, lock=DIRECTORY_LOCK)
+
+
+def _name_and_fields(services: ConnectionServices, body: ServerCreate) -> tuple[str, dict[str, Any]]:
+    fields = body.model_dump(exclude={"name", "directory", "team", "teams"}, exclude_unset=True)
+    if body.directory is None:
+        assert body.name is not None
+        return body.name, fields
+    entry = directory.find(services.settings, body.directory)
+    fields = entry.server_fields | {name: value for name, value in fields.items() if value is not None}
+    if entry.needs_client and fields["auth"] in ("auto", "oauth") and not fields.get("client_id"):
+        raise Invalid(
+            "client_required",
+            f"{entry.title} needs an OAuth client of your own. Get one as {entry.docs_url} describes, and give its "
+            "`client_id` and `client_secret`. POST /v1/servers/inspect with this `directory` gives the redirect URI.",
+            steps=entry.steps,
+        )
+    return body.name or entry.name, fields
 
 
 async def update(

@@ -48,7 +48,8 @@ async def test_a_server_is_diagnosed_connected_governed_tried_and_disconnected(v
     await page.get_by_role("button", name="More actions").click()
     await page.get_by_role("menuitem", name="Disconnect").click()
     await page.get_by_role("button", name="Disconnect").click()
-    await expect(page.get_by_text("No connections yet")).to_be_visible()
+    await expect(page.get_by_text("No servers are listed")).to_be_visible()
+    await expect(page.get_by_role("region", name="Your connections")).to_have_count(0)
 
 
 async def test_a_tried_call_that_needed_approval_is_followed_to_its_end(visitor, user, vendor):

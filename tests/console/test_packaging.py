@@ -25,7 +25,7 @@ def test_without_node_the_wheel_has_the_api_and_no_stale_console(tmp_path):
 
     assert b"The console is left out" in built.stderr
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
-        assert "app/main.py" in wheel.namelist()
+        assert {"app/main.py", "app/servers/directory.toml"} <= set(wheel.namelist())
         assert [name for name in wheel.namelist() if name.startswith("app/console/")] == []
 
 

@@ -11,6 +11,7 @@ from typer.main import get_command
 from app.cli.main import build
 from app.core.config import Config
 from app.core.settings import PREFIX, Settings
+from app.servers import directory
 from tests.docs.pages import PAGES, ROOT, blocks, code
 
 SETTING = re.compile(rf"^({PREFIX}\w+)=(\S+)$", re.MULTILINE)
@@ -126,9 +127,13 @@ def test_the_stdio_clients_config_starts_a_real_command():
     assert (server["command"], name in get_command(build()).commands) == ("deputize", True)
 
 
-def test_every_toml_example_is_a_valid_operators_file():
+def test_every_toml_example_is_a_valid_operators_file(tmp_path):
     examples = [block.code for block in blocks("toml")]
     environ = dict.fromkeys(re.findall(r"[A-Z_]+_SECRET", "".join(examples)), "c2VjcmV0" * 6)
     assert examples
-    for example in examples:
+    for at, example in enumerate(examples):
+        if "docs_url" in example:
+            (file := tmp_path / f"{at}.toml").write_text(example)
+            assert directory.load(Settings.load({"DEPUTIZE_DIRECTORY": str(file)}))
+            continue
         Config.model_validate(tomllib.loads(example), context={"environ": environ, "folder": ROOT})

@@ -1,3 +1,4 @@
+import json
 import secrets
 from types import SimpleNamespace
 
@@ -27,3 +28,18 @@ async def outcome(user, tool="notes.read_note"):
 
 async def names(client, **filters):
     return [each["name"] for each in await client.list("/v1/servers", **filters)]
+
+
+def directory_file(deployment, **entries):
+    """A file for DEPUTIZE_DIRECTORY. An entry's title is its name with a capital."""
+
+    def toml(value):
+        if isinstance(value, dict):
+            return "{" + ", ".join(f"{key} = {toml(each)}" for key, each in value.items()) + "}"
+        return json.dumps(value)
+
+    usual = {"description": "Keeps notes.", "docs_url": "http://127.0.0.1/docs"}
+    lines = [f"{name} = {toml(usual | {'title': name.title()} | fields)}" for name, fields in entries.items()]
+    file = deployment.folder / "directory.toml"
+    file.write_text("\n".join(lines))
+    return file

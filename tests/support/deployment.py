@@ -43,6 +43,8 @@ class Deployment:
         self.environ = environ | {
             "DEPUTIZE_ADMIN_KEY": ADMIN_KEY,
             "DEPUTIZE_ALLOW_HOSTS": "127.0.0.1",
+            # The shipped entries are real vendors, which no test may reach.
+            "DEPUTIZE_DIRECTORY": os.devnull,
             "DEPUTIZE_RETRY_SECONDS": "0.01",
             "DEPUTIZE_RATE_LIMIT": "0",
             # A shared service outlives each test's vendor, whose port may be another's by then.

@@ -47,6 +47,8 @@ async def inspect_server(
 ) -> diagnosis.Report:
     """Walks the steps of connecting, and says which fails and which setting would help. Nothing is stored."""
     caller.require("connections")
+    if body.directory is not None:
+        return await service.inspect_directory_entry(services, caller, body.directory)
     if body.connection_id is not None:
         return await diagnosis.inspect_connection(
             services, await connections.get(services.db, caller, body.connection_id)

@@ -370,6 +370,8 @@ class Inspect(TypedDict, total=False):
     server: str | None
     connection_id: str | None
     """Inspects that connection's server."""
+    directory: str | None
+    """For an admin: that entry, as if it were listed."""
 
 
 class InvitationCreate(TypedDict, total=False):
@@ -737,7 +739,10 @@ class ServerCreate(TypedDict, total=False):
     key_query: str | None
     check_operation: str | None
     """A GET with no arguments, to test credentials."""
-    name: Required[str]
+    name: str | None
+    """Optional with `directory`."""
+    directory: str | None
+    """A name from GET /v1/directory. Its entry fills in the fields that are left out."""
     team: str | None
     """Makes it that team's own. A team admin's always is."""
 

@@ -963,6 +963,33 @@ class Difference(Model):
     after: Any
 
 
+class Directory(Model):
+    data: list[DirectoryEntry]
+
+
+class DirectoryEntry(Model):
+    title: str
+    description: str
+    url: str
+    openapi: str | None
+    """For a REST API: the URL of its OpenAPI document."""
+    auth: Annotated[Literal["auto", "oauth", "bearer", "basic", "none"], AnyText]
+    needs_client: bool
+    """Whether an admin must get an OAuth client from the vendor."""
+    steps: list[str]
+    """How to get that client."""
+    note: str | None
+    """What else to know before connecting."""
+    settings: dict[str, Any]
+    """The other fields of a listed server that it needs."""
+    docs_url: str
+    name: str
+    needs_listing: bool
+    """Whether its URL is not enough, so that an admin must list it before anyone connects."""
+    masked_url: str
+    """`url` as a listed server or a connection shows it, to tell which is this entry's."""
+
+
 class EntryPage(Model):
     data: list[EntryPublic]
     next_cursor: str | None

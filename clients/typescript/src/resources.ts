@@ -213,6 +213,16 @@ export class Connections extends Resource {
   }
 }
 
+export class Directory extends Resource {
+  /**
+   * `GET /v1/directory`. Well-known MCP servers and REST APIs, all in one reply. None was tested against its
+   * vendor.
+   */
+  list(fields?: Query<"list_directory"> & Abortable): Promise<Schemas["Directory"]> {
+    return this.transport.json({ method: "GET", path: "/v1/directory" }, fields);
+  }
+}
+
 export class Files extends Resource {
   /** `GET /v1/sessions/{id}/files`. In the order of their paths. */
   list(id: string, fields?: ListQuery<"list_files"> & Abortable): Pager<Schemas["FilePage"]> {
@@ -610,7 +620,7 @@ export class Servers extends Resource {
    * `POST /v1/servers`. Lists a server, in every process at once. A team admin's is their team's own. Nothing is
    * sent to it, but a REST API's document is read.
    */
-  create(fields: Schemas["ServerCreate"] & Idempotent & Abortable): Promise<Schemas["ServerSaved"]> {
+  create(fields?: Schemas["ServerCreate"] & Idempotent & Abortable): Promise<Schemas["ServerSaved"]> {
     return this.transport.json({ method: "POST", path: "/v1/servers", besideBody: [], takesKey: true }, fields);
   }
 
@@ -949,6 +959,10 @@ export class Api extends Resource {
 
   get connections(): Connections {
     return new Connections(this.transport);
+  }
+
+  get directory(): Directory {
+    return new Directory(this.transport);
   }
 
   get files(): Files {

@@ -511,6 +511,19 @@ export interface paths {
          */
         patch: operations["update_server"];
     };
+    "/v1/directory": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Directory
+         * @description Well-known MCP servers and REST APIs, all in one reply. None was tested against its vendor.
+         */
+        get: operations["list_directory"];
+    };
     "/v1/info": {
         parameters: {
             query?: never;
@@ -3725,6 +3738,58 @@ export interface components {
             before: unknown;
             after: unknown;
         };
+        Directory: {
+            data: components["schemas"]["DirectoryEntry"][];
+        };
+        DirectoryEntry: {
+            title: string;
+            description: string;
+            url: string;
+            /**
+             * Openapi
+             * @description For a REST API: the URL of its OpenAPI document.
+             */
+            openapi: string | null;
+            /**
+             * Auth
+             * @enum {string}
+             */
+            auth: "auto" | "oauth" | "bearer" | "basic" | "none";
+            /**
+             * Needs Client
+             * @description Whether an admin must get an OAuth client from the vendor.
+             */
+            needs_client: boolean;
+            /**
+             * Steps
+             * @description How to get that client.
+             */
+            steps: string[];
+            /**
+             * Note
+             * @description What else to know before connecting.
+             */
+            note: string | null;
+            /**
+             * Settings
+             * @description The other fields of a listed server that it needs.
+             */
+            settings: {
+                [key: string]: unknown;
+            };
+            docs_url: string;
+            name: string;
+            /**
+             * Needs Listing
+             * @description Whether its URL is not enough, so that an admin must list it before anyone connects.
+             */
+            readonly needs_listing: boolean;
+            /**
+             * Masked Url
+             * @description `url` as a listed server or a connection shows it, to tell which is this entry's.
+             */
+            readonly masked_url: string;
+        };
         EntryPage: {
             data: components["schemas"]["EntryPublic"][];
             next_cursor: string | null;
@@ -4121,6 +4186,11 @@ export interface components {
              * @description Inspects that connection's server.
              */
             connection_id?: string | null;
+            /**
+             * Directory
+             * @description For an admin: that entry, as if it were listed.
+             */
+            directory?: string | null;
         };
         InvitationAcceptance: {
             token: string;
@@ -6121,7 +6191,16 @@ export interface components {
              * @description A GET with no arguments, to test credentials.
              */
             check_operation?: string | null;
-            name: string;
+            /**
+             * Name
+             * @description Optional with `directory`.
+             */
+            name?: string | null;
+            /**
+             * Directory
+             * @description A name from GET /v1/directory. Its entry fills in the fields that are left out.
+             */
+            directory?: string | null;
             /**
              * Team
              * @description Makes it that team's own. A team admin's always is.
@@ -9260,6 +9339,29 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["ServerSaved"];
+                };
+            };
+        };
+    };
+    list_directory: {
+        parameters: {
+            query?: {
+                /** @description Words to find in the name, title and description. */
+                q?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Directory"];
                 };
             };
         };

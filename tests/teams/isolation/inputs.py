@@ -68,9 +68,10 @@ NOT_NAMING = {
     payload payload{} prev_hash private_key public_key region registration_params{} required_keys[] resource return_url
     revocation_endpoint role runId schema{} scopes[] signature signing_algorithm text ticket title token token_endpoint
     token_params{} toolCallId tools[].name trusted_keys[] tz ui uri url variables{} when{}
-    check_operation key_header key_query openapi openapi{} operations[] password username
+    check_operation directory key_header key_query openapi openapi{} operations[] password username
     """.split(),  # noqa: SIM905 - a list would take a line for each
     *("POST /v1/policies/test from", "POST /v1/policies/test to"),
+    "GET /v1/directory q",
     "POST /v1/keys name",
     "POST /v1/login-links next",
     "POST /v1/schedules name",

@@ -393,6 +393,15 @@ class AsyncConnections(AsyncResource):
         return (await self._transport.send(request)).content
 
 
+class AsyncDirectory(AsyncResource):
+    async def list(self, *, q: str | None = None) -> types.Directory:
+        """`GET /v1/directory`. Well-known MCP servers and REST APIs, all in one reply. None was tested against its
+        vendor.
+        """
+        request = Request("GET", "/v1/directory", query={"q": q})
+        return await self._transport.fetch(request, types.Directory)
+
+
 class AsyncFiles(AsyncResource):
     def list(
         self, id: str, /, *, path: str | None = None, page_size: int | None = None, cursor: str | None = None
@@ -1610,6 +1619,10 @@ class AsyncApi(AsyncResource):
     @property
     def connections(self) -> AsyncConnections:
         return AsyncConnections(self._transport)
+
+    @property
+    def directory(self) -> AsyncDirectory:
+        return AsyncDirectory(self._transport)
 
     @property
     def files(self) -> AsyncFiles:

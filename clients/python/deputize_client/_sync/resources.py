@@ -389,6 +389,15 @@ class Connections(Resource):
         return (self._transport.send(request)).content
 
 
+class Directory(Resource):
+    def list(self, *, q: str | None = None) -> types.Directory:
+        """`GET /v1/directory`. Well-known MCP servers and REST APIs, all in one reply. None was tested against its
+        vendor.
+        """
+        request = Request("GET", "/v1/directory", query={"q": q})
+        return self._transport.fetch(request, types.Directory)
+
+
 class Files(Resource):
     def list(
         self, id: str, /, *, path: str | None = None, page_size: int | None = None, cursor: str | None = None
@@ -1588,6 +1597,10 @@ class Api(Resource):
     @property
     def connections(self) -> Connections:
         return Connections(self._transport)
+
+    @property
+    def directory(self) -> Directory:
+        return Directory(self._transport)
 
     @property
     def files(self) -> Files:

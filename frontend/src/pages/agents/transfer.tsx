@@ -3,6 +3,7 @@
 import { useNavigate } from "@tanstack/react-router";
 import { useState } from "react";
 import { body, client, explain, refresh, type Schemas, send } from "@/api/client";
+import { readText } from "@/lib/files";
 import { basePath } from "@/lib/location";
 import { FormDialog } from "@/ui/dialog";
 import { Field, Input, Textarea } from "@/ui/field";
@@ -23,20 +24,6 @@ export async function download({ id, name, version }: Agent): Promise<void> {
   URL.revokeObjectURL(href);
 }
 
-/** Unlike `file.text()`, a FileReader reads the UTF-16 that Notepad and PowerShell save. */
-async function readText(file: File): Promise<string> {
-  if (file.size > MAX_FILE_BYTES) throw new Error(`${file.name} is too large to be an agent.`);
-  const text = await new Promise<string>((resolve, reject) => {
-    const reader = new FileReader();
-    reader.onload = () => resolve(reader.result as string);
-    reader.onerror = () => reject(reader.error);
-    reader.readAsText(file);
-  });
-  if (text.includes("\ufffd"))
-    throw new Error(`${file.name} is not UTF-8 text. Save it as UTF-8, and choose it again.`);
-  return text;
-}
-
 export function ImportDialog({ onClose }: Closable) {
   const navigate = useNavigate();
   const { values, set, text } = useForm({ content: "", name: "", audience: ONLY_ME });
@@ -44,6 +31,7 @@ export function ImportDialog({ onClose }: Closable) {
   async function choose(file?: File) {
     setFileError("");
     try {
+      if (file && file.size > MAX_FILE_BYTES) throw new Error(`${file.name} is too large to be an agent.`);
       if (file) set("content", await readText(file));
     } catch (error) {
       set("content", "");

@@ -4,74 +4,109 @@ import { ApiError, api, body, client, refresh, type Schemas } from "@/api/client
 import { useViewer } from "@/api/viewer";
 import { FormDialog } from "@/ui/dialog";
 import { Field, Input } from "@/ui/field";
+import { ErrorNotice } from "@/ui/notice";
 import { Failed } from "@/ui/states";
 import { goToConsent, useReturnUrl } from "@/work/consent";
 import { useCredentials } from "./credentials";
 import { Diagnosis, type DiagnosisProps } from "./diagnosis";
 import { nameFor, slug } from "./names";
 
-/** Their sentence says all there is to do. A diagnosis would list each address where OAuth was looked for. */
-const WANTS_A_KEY = ["credentials_required", "oauth_metadata_not_found"];
-
-type Choice = { title: string; about: string; name: string; url?: string; server?: Schemas["ServerPublic"] };
+export type Choice = {
+  title: string;
+  about: string;
+  name: string;
+  url?: string;
+  server?: Schemas["ServerPublic"];
+  /** The kind of credentials that `url` is known to take. */
+  method?: "bearer" | "basic";
+  note?: string | null;
+};
 
 const BY_URL: Choice = { title: "Another server", about: "Paste its URL.", name: "" };
 const NOT_THE_SERVERS_FAULT = ["invalid_request", "name_taken", "too_many_connections"];
+/** Their sentence says all there is to do. A diagnosis would list each address where OAuth was looked for. */
+const WANTS_A_KEY = ["credentials_required", "oauth_metadata_not_found"];
 
-function useChoices(servers: Schemas["ServerPublic"][] = []): Choice[] {
+export const targetOf = ({ server, url }: Choice) => (server ? { server: server.name } : { url });
+
+export function useListedChoices() {
   const sample = useViewer().info.sample_server_url;
-  const listed: Choice[] = servers.map((server) => ({
+  const servers = api.useQuery("get", "/v1/servers", { params: { query: { connectable: true } } });
+  const listed = servers.data?.data.filter(({ shadowed }) => !shadowed) ?? [];
+  const choices: Choice[] = listed.map((server) => ({
     title: server.title ?? server.name,
     about: server.description ?? server.url ?? "Runs on the service's machine.",
     name: slug(server.name),
     server,
   }));
-  if (sample && !servers.some(({ url }) => url === sample)) {
-    listed.unshift({ title: "Sample Tracker", about: "The demo's issue tracker.", name: "tracker", url: sample });
+  if (sample && !listed.some(({ url }) => url === sample)) {
+    choices.unshift({ title: "Sample Tracker", about: "The demo's issue tracker.", name: "tracker", url: sample });
   }
-  return [...listed, BY_URL];
+  return { servers, choices };
 }
 
-export function AddDialog({ shared = false, onClose }: { shared?: boolean; onClose: () => void }) {
-  const servers = api.useQuery("get", "/v1/servers", { params: { query: { connectable: true } } });
-  const choices = useChoices(servers.data?.data);
-  const [choice, setChoice] = useState(BY_URL);
-  const [url, setUrl] = useState("");
-  const [typedName, setName] = useState<string | null>(null);
-  const [failed, setFailed] = useState<DiagnosisProps | null>(null);
-  const { credentials, fields } = useCredentials(choice.server);
+/** Makes a connection, and leaves for the provider's consent page or for the connection's own. */
+export function useConnect() {
   const return_url = useReturnUrl();
   const navigate = useNavigate();
+  return async (fields: Schemas["ConnectionCreate"]) => {
+    const made = await body(client.POST("/v1/connections", { body: { return_url, ...fields } }));
+    if (goToConsent(made)) return;
+    void refresh("/v1/connections");
+    await navigate({ to: `/connections/${made.id}` });
+  };
+}
+
+function diagnosisOf(error: unknown, choice: Choice, authType?: string): DiagnosisProps | null {
+  const isServersFault = error instanceof ApiError && ![...NOT_THE_SERVERS_FAULT, ...WANTS_A_KEY].includes(error.code);
+  if (!isServersFault || choice.server?.transport === "stdio") return null;
+  return { target: targetOf(choice), authType, said: error.message };
+}
+
+type Props = {
+  shared?: boolean;
+  /** The server, if it is chosen already. */
+  only?: Choice;
+  /** Why connecting it with no form failed. */
+  firstError?: Error;
+  onClose: () => void;
+};
+
+export function AddDialog({ shared = false, only, firstError, onClose }: Props) {
+  const { servers, choices: listed } = useListedChoices();
+  const choices = only ? [only] : [...listed, BY_URL];
+  const [choice, setChoice] = useState(only ?? BY_URL);
+  const [url, setUrl] = useState("");
+  const [typedName, setName] = useState<string | null>(null);
+  const [earlierError, setEarlierError] = useState(firstError);
+  const [failed, setFailed] = useState(() => diagnosisOf(firstError, choice));
+  const { credentials, fields } = useCredentials(choice.server, only?.method);
+  const send = useConnect();
   const name = typedName ?? (choice.name || nameFor(url));
   const prefix = shared && !name.startsWith("team-") ? "team-" : "";
 
   async function connect() {
-    const target = choice.server ? { server: choice.server.name } : { url: choice.url ?? url.trim() };
+    const chosen = { url: url.trim(), ...choice };
+    setEarlierError(undefined);
     setFailed(null);
     try {
-      const made = await body(
-        client.POST("/v1/connections", { body: { name, shared, return_url, ...target, ...credentials } }),
-      );
-      if (goToConsent(made)) return;
-      void refresh("/v1/connections");
-      await navigate({ to: `/connections/${made.id}` });
+      await send({ name, shared, ...targetOf(chosen), ...credentials });
     } catch (error) {
-      const hasAddress = choice.server?.transport !== "stdio";
-      if (hasAddress && error instanceof ApiError && ![...NOT_THE_SERVERS_FAULT, ...WANTS_A_KEY].includes(error.code))
-        setFailed({ target, authType: credentials.auth?.type, said: error.message });
+      setFailed(diagnosisOf(error, chosen, credentials.auth?.type));
       throw error;
     }
   }
 
   return (
     <FormDialog
-      title={shared ? "Connect a server for the team" : "Connect a server"}
-      description={shared ? "Every member can act as the account that you connect." : undefined}
+      title={shared ? "Connect a server for the team" : `Connect ${only?.title ?? "a server"}`}
+      description={shared ? "Every member can act as the account that you connect." : only?.note}
       action="Connect"
       onSubmit={connect}
       onClose={onClose}
     >
       <Failed error={servers.error} retry={servers.refetch} />
+      <ErrorNotice error={earlierError} />
       {choices.length > 1 && (
         <div role="radiogroup" aria-label="Server" className="-m-1 grid max-h-64 grid-cols-2 gap-2 overflow-y-auto p-1">
           {choices.map((each, at) => (
@@ -106,7 +141,7 @@ export function AddDialog({ shared = false, onClose }: { shared?: boolean; onClo
       <Field label="Name" hint={`Its tools will be called ${prefix}${name || "name"}.TOOL.`}>
         <Input required maxLength={64} value={name} onChange={(event) => setName(event.target.value.toLowerCase())} />
       </Field>
-      {!choice.url && fields}
+      {(only || !choice.url) && fields}
       {failed && <Diagnosis {...failed} />}
     </FormDialog>
   );

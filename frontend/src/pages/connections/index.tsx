@@ -1,10 +1,11 @@
 import { Link } from "@tanstack/react-router";
-import { Plug, Plus, Users } from "lucide-react";
+import { Plug, Plus } from "lucide-react";
 import { type ReactNode, useState } from "react";
 import { type Paged, usePaged } from "@/api/paged";
 import { useViewer } from "@/api/viewer";
 import { useSubpath } from "@/lib/location";
 import { Button } from "@/ui/button";
+import { SearchInput } from "@/ui/field";
 import { Table } from "@/ui/list";
 import { Page, Section } from "@/ui/page";
 import { Empty } from "@/ui/states";
@@ -13,6 +14,7 @@ import { Person } from "@/work/person";
 import { useWhose } from "@/work/whose";
 import { AddDialog } from "./add";
 import { ConnectionPage } from "./connection";
+import { Gallery } from "./gallery";
 import { AUTH_NAMES, Health } from "./health";
 import type { Connection } from "./types";
 
@@ -27,35 +29,42 @@ function AllConnections() {
   const { team } = useViewer().me;
   const list = usePaged("/v1/connections", { query: { user: whose.user, shared: false } });
   const [adding, setAdding] = useState<"own" | "shared" | null>(null);
-  const add = (
-    <Button variant="primary" icon={Plus} onClick={() => setAdding("own")}>
-      Connect a server
-    </Button>
-  );
+  const [query, setQuery] = useState("");
+  const isSearching = query.trim() !== "" && !whose.isEveryone;
   return (
     <Page
       title="Connections"
-      description="The MCP servers whose tools your agents may use."
+      description="The MCP servers and APIs whose tools your agents may use. No agent ever sees their tokens."
       actions={
         <>
           {whose.control}
-          {list.rows.length > 0 && add}
+          <Button variant="primary" icon={Plus} onClick={() => setAdding("own")}>
+            Connect a server
+          </Button>
         </>
       }
     >
-      <ConnectionTable
-        list={list}
-        label="Connections"
-        owner={whose.isEveryone ? "user" : undefined}
-        empty={
-          <Empty icon={Plug} title={team ? "No connections of your own yet" : "No connections yet"} action={add}>
-            Pick a server or paste its URL, then consent. Its tokens are kept sealed, and no agent ever sees them.
-          </Empty>
-        }
-      />
-      {(team || whose.isEveryone) && (
+      {!whose.isEveryone && (
+        <SearchInput label="Search servers" value={query} onChange={({ target }) => setQuery(target.value)} />
+      )}
+      {!isSearching && (whose.isEveryone || list.rows.length > 0 || Boolean(list.error)) && (
+        <Section title={whose.isEveryone ? "Users' connections" : "Your connections"}>
+          <ConnectionTable
+            list={list}
+            label="Connections"
+            owner={whose.isEveryone ? "user" : undefined}
+            empty={
+              <Empty icon={Plug} title="No connections yet">
+                Each server that a user connects appears here.
+              </Empty>
+            }
+          />
+        </Section>
+      )}
+      {!isSearching && (team || whose.isEveryone) && (
         <TeamConnections team={whose.isEveryone ? undefined : team} onAdd={() => setAdding("shared")} />
       )}
+      {!whose.isEveryone && <Gallery query={query} />}
       {adding && <AddDialog shared={adding === "shared"} onClose={() => setAdding(null)} />}
     </Page>
   );
@@ -83,9 +92,9 @@ function TeamConnections({ team, onAdd }: { team?: string | null; onAdd: () => v
         label="Team connections"
         owner={team ? undefined : "team"}
         empty={
-          <Empty icon={Users} title="No team connections yet">
-            Connect an account that the whole team may act as, such as a bot's.
-          </Empty>
+          <p className="rounded-lg border border-line-strong border-dashed p-3 text-[13px] text-muted">
+            None yet. Connect an account that the whole team may act as, such as a bot's.
+          </p>
         }
       />
     </Section>

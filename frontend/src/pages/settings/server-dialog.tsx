@@ -4,10 +4,14 @@ import { edited } from "@/lib/edits";
 import { sentenceFor } from "@/lib/errors";
 import { FormDialog } from "@/ui/dialog";
 import { Checkbox, Field, Input, Select, Textarea } from "@/ui/field";
+import { Segments } from "@/ui/tabs";
 import { toast } from "@/ui/toast";
 import { TeamsPicker } from "@/work/pickers";
+import { useApiDocument } from "./api-document";
 import type { Closable } from "./dialogs";
 import { objectIn, orNull, toggled, useForm } from "./form";
+import { type Patterns, patternsToSave } from "./operation-patterns";
+import { Operations } from "./operations";
 
 export type Server = Schemas["ServerPublic"];
 type Auth = NonNullable<Schemas["ServerUpdate"]["auth"]>;
@@ -21,6 +25,20 @@ const KINDS: Record<Auth, string> = {
   headers: "Headers",
   none: "None",
 };
+const DECLARED: Record<string, string> = {
+  oauth: "The document says that it takes OAuth. Unless you give a client below, users may need their own.",
+  bearer: "The document says that it takes a key. Each user gives their own, unless you give one in Headers.",
+  headers: "The document says that it takes several keys. Each user gives their own, unless you give them in Headers.",
+  basic: "The document says that it takes a user name and a password.",
+  client_credentials: "The document says that it takes client credentials. Give them below, or each user must.",
+  none: "The document names no sign-in. If the API takes a token, choose that.",
+};
+const signInOf = ({ auth, declared }: Schemas["ApiPreview"]) =>
+  DECLARED[auth !== "auto" ? auth : declared.issuer || declared.token_endpoint ? "oauth" : "none"];
+const SERVER_KINDS = [
+  { value: "mcp", label: "MCP server" },
+  { value: "rest", label: "REST API" },
+];
 const HEADER = "headers.";
 
 /** The parameters that name this server, and not another of the same name. */
@@ -49,10 +67,19 @@ function serverEdit(server: Server, fields: Schemas["ServerUpdate"]): Schemas["S
 
 export function ServerDialog({ server, onClose }: { server?: Server } & Closable) {
   const { isAdmin } = useViewer();
-  const { auth = "auto", client_id = "", scopes: _, ...others } = server?.settings ?? {};
+  const {
+    auth = "auto",
+    client_id = "",
+    scopes: _,
+    openapi: __,
+    operations = null,
+    ...others
+  } = server?.settings ?? {};
   const secrets = server?.secrets ?? [];
   const { values, set, text, tick } = useForm({
+    kind: server?.transport === "rest" ? "rest" : "mcp",
     name: "",
+    operations: operations as Patterns,
     url: server?.url ?? "",
     title: server?.title ?? "",
     description: server?.description ?? "",
@@ -66,14 +93,18 @@ export function ServerDialog({ server, onClose }: { server?: Server } & Closable
     others: Object.keys(others).length ? JSON.stringify(others, null, 2) : "",
     removed: [] as string[],
   });
+  const isRest = values.kind === "rest";
+  const document = useApiDocument(server, values.url);
+  const api = isRest ? document.preview.data : undefined;
   const choosesTeams = isAdmin && !server?.team;
   const hasMoved = server && values.url.trim().split("?")[0] !== server.url?.split("?")[0];
 
   async function save() {
     const headers = headersIn(values.headers);
     const fields = {
-      url: values.url.trim(),
-      title: orNull(values.title),
+      url: orNull(values.url),
+      title: orNull(values.title) ?? (server ? null : api?.title || null),
+      ...(isRest && { operations: patternsToSave(values.operations) }),
       description: orNull(values.description),
       auth: values.auth as Auth,
       client_id: orNull(values.clientId),
@@ -82,6 +113,7 @@ export function ServerDialog({ server, onClose }: { server?: Server } & Closable
       ...(choosesTeams && { teams: values.isForAll ? null : values.teams }),
       ...objectIn("Other fields", values.others),
     };
+    const openapi = isRest ? document.toSave() : undefined;
     const isHeader = (name: string) => name.startsWith(HEADER);
     const cleared = nulls([...Object.keys(others), ...values.removed.filter((name) => !isHeader(name))]);
     const clearedHeaders = nulls(values.removed.filter(isHeader).map((name) => name.slice(HEADER.length)));
@@ -89,9 +121,13 @@ export function ServerDialog({ server, onClose }: { server?: Server } & Closable
       server
         ? client.PATCH("/v1/servers/{name}", {
             params: paramsOf(server),
-            body: { ...serverEdit(server, { ...cleared, ...fields }), headers: { ...clearedHeaders, ...headers } },
+            body: {
+              ...serverEdit(server, { ...cleared, ...fields }),
+              openapi,
+              headers: { ...clearedHeaders, ...headers },
+            },
           })
-        : client.POST("/v1/servers", { body: { ...fields, name: values.name, headers } }),
+        : client.POST("/v1/servers", { body: { ...fields, name: values.name, openapi, headers } }),
     );
     for (const warning of warnings) toast.error(sentenceFor(warning));
     await refresh("/v1/servers");
@@ -100,10 +136,22 @@ export function ServerDialog({ server, onClose }: { server?: Server } & Closable
   return (
     <FormDialog
       title={server ? `Edit ${server.name}` : "New server"}
+      wide={isRest}
       action="Save server"
       onSubmit={save}
       onClose={onClose}
     >
+      {!server && (
+        <Segments label="Kind" value={values.kind} options={SERVER_KINDS} onChange={(kind) => set("kind", kind)} />
+      )}
+      {isRest && document.fields}
+      {isRest && (
+        <Operations
+          preview={document.preview}
+          patterns={values.operations}
+          onChange={(next) => set("operations", next)}
+        />
+      )}
       <div className="grid gap-4 sm:grid-cols-2">
         {!server && (
           <Field label="Name" hint="Rules use it, so it cannot change.">
@@ -111,16 +159,27 @@ export function ServerDialog({ server, onClose }: { server?: Server } & Closable
           </Field>
         )}
         <Field label="Title" hint="Optional. What users see." className={server && "col-span-full"}>
-          <Input {...text("title")} />
+          <Input placeholder={server ? undefined : api?.title} {...text("title")} />
         </Field>
       </div>
       <Field
-        label="URL"
+        label={isRest ? "Base URL" : "URL"}
         hint={
-          hasMoved && "At another address it is another server: users connect again, and you give its secrets again."
+          hasMoved
+            ? "At another address it is another server: users connect again, and you give its secrets again."
+            : isRest &&
+              !server &&
+              (api && !api.url
+                ? "The document does not say where its API is."
+                : "Optional. By default, the one in the document.")
         }
       >
-        <Input type="url" required placeholder="https://mcp.example.com/mcp" {...text("url")} />
+        <Input
+          type="url"
+          required={!isRest}
+          placeholder={isRest ? (api?.url ?? undefined) : "https://mcp.example.com/mcp"}
+          {...text("url")}
+        />
       </Field>
       <Field label="Description" hint="Optional.">
         <Input {...text("description")} />
@@ -131,7 +190,7 @@ export function ServerDialog({ server, onClose }: { server?: Server } & Closable
           <TeamsPicker value={values.teams} onChange={(teams) => set("teams", teams)} />
         </Field>
       )}
-      <Field label="Authentication">
+      <Field label="Authentication" hint={!server && api && values.auth === "auto" && signInOf(api)}>
         <Select {...text("auth")}>
           {Object.entries(KINDS).map(([kind, label]) => (
             <option key={kind} value={kind}>

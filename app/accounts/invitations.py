@@ -1,6 +1,7 @@
 """Invitations, which create an account or reset how it signs in."""
 
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -15,7 +16,7 @@ from app.auth.models import Credential, User
 from app.auth.principal import Principal, TeamRef
 from app.auth.schemas import UserCreate, UserUpdate
 from app.core.db.database import Database
-from app.core.db.lists import ListQuery, equal, page
+from app.core.db.lists import ListQuery, View, equal
 from app.core.db.models import SYSTEM, Actor
 from app.core.db.transaction import Transaction
 from app.core.deps import CoreServices
@@ -51,7 +52,7 @@ async def create(
     url = f"{services.settings.public_url}/invitations/{token}"
     is_mailed = body.send_mail and bool(services.settings.smtp_url)
 
-    def add(tx: Transaction) -> Invitation:
+    def add(tx: Transaction) -> InvitationPublic:
         account = service.with_email(tx, body.email)
         name = body.user or (account.user if account else service.user_name(body.email))
         if admin and by_team:
@@ -59,6 +60,8 @@ async def create(
             _require_team_may_invite(services.settings, tx, by_team, body.email, name)
         user = _existing_user(tx, body.email, name)
         users.require_team_for_role(body.role, body.team or (user.team if user else None))
+        if admin and user and body.role not in (None, user.role):
+            team_users.require_another_admin(tx, admin, user)
         if body.team and (team := teams.find_by_name(tx, body.team)):
             teams.require_active(team)
         has_team, role = body.team or (user and user.team), body.role or (user.role if user else None)
@@ -82,16 +85,44 @@ async def create(
         if is_mailed:
             tx.stage(InvitationToMail(invitation, body.team or (user.team if user else None), url))
         _record(tx, "invitation.created", invitation, actor)
-        return invitation
+        return _show(invitation, user)
 
     invitation = await services.db.write(add, lock=users.DIRECTORY_LOCK)
     return InvitationCreated(url=url, mailed=is_mailed, warnings=warnings, **invitation.model_dump())
 
 
 async def list_open(db: Database, principal: Principal, list_query: ListQuery) -> Page[InvitationPublic]:
-    return await page(
-        db, Invitation, list_query, _is_open(), *_managed_by(principal), show=InvitationPublic.model_validate
-    )
+    return await View(Invitation, _show_all).page(db, list_query, _is_open(), *_managed_by(principal))
+
+
+async def inspect(db: Database, token: str) -> InvitationPublic:
+    digest = credentials.digest(token)
+    return (await db.read(lambda session: _show_all(session, [require_open(session, digest=digest)])))[0]
+
+
+def _show_all(session: Session, invitations: Sequence[Invitation]) -> list[InvitationPublic]:
+    named = select(User).where(col(User.id).in_([each.user_id for each in invitations if each.user_id]))
+    by_id = {user.id: user for user in session.exec(named)}
+    return [_show(each, by_id.get(each.user_id or "")) for each in invitations]
+
+
+def _show(invitation: Invitation, user: User | None) -> InvitationPublic:
+    """With what accepting it would do, as `users.apply_update` decides that."""
+    if user and _is_out_of_reach(invitation, user):
+        user = None
+    team = invitation.team or (user.team if user else None)
+    kept_role = user.role if user and (user.role != "team_admin" or team == user.team) else "member"
+    outcome = {
+        "current_role": user and user.role,
+        "resulting_role": invitation.role or kept_role,
+        "resulting_team": team,
+    }
+    return InvitationPublic.model_validate(invitation.model_dump() | outcome)
+
+
+def _is_out_of_reach(invitation: Invitation, user: User) -> bool:
+    """Whether the team that made the invitation no longer manages its user."""
+    return bool(invitation.confined_to) and (user.team_id != invitation.confined_to or user.is_operators)
 
 
 async def revoke(db: Database, principal: Principal, id: str) -> None:
@@ -196,8 +227,7 @@ def _existing_user(session: Session, email: str, name: str) -> User | None:
 
 def _create_or_update_user(tx: Transaction, invitation: Invitation) -> User:
     user = _existing_user(tx, invitation.email, invitation.user)
-    is_out_of_reach = user and invitation.confined_to and (user.team_id != invitation.confined_to or user.is_operators)
-    if is_out_of_reach or (user.id if user else None) != invitation.user_id:
+    if (user and _is_out_of_reach(invitation, user)) or (user.id if user else None) != invitation.user_id:
         raise Conflict("invitation_outdated", "The account has changed since this invitation. Ask for a new one.")
     given = invitation.model_dump(include={"role", "team"}, exclude_none=True)
     set_by: SetBy = "team" if invitation.confined_to else "operator"

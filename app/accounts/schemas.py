@@ -54,7 +54,10 @@ class InvitationCreate(Body):
 
 class InvitationPublic(Public):
     email: str
-    role: UserRole | None
+    role: UserRole | None = Field(description="As it was given. Null keeps the role that the user has.")
+    current_role: UserRole | None = Field(description="The user's role now. Null if accepting makes the user.")
+    resulting_role: UserRole = Field(description="The role of whoever accepts it.")
+    resulting_team: str | None = Field(description="The team of whoever accepts it.")
     resets: bool = Field(description="The account exists, and accepting replaces its way of signing in.")
     expires_at: datetime
 

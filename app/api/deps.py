@@ -61,9 +61,13 @@ async def admitted_caller(
     return caller
 
 
-async def authenticate(services: Services, request: Request) -> Principal:
+async def secret_of(settings: Settings, request: Request) -> str:
     bearer = await _BEARER(request)
-    secret = bearer.credentials.strip() if bearer else _session_secret(services.settings, request)
+    return bearer.credentials.strip() if bearer else _session_secret(settings, request)
+
+
+async def authenticate(services: Services, request: Request) -> Principal:
+    secret = await secret_of(services.settings, request)
     user, team = user_and_team(request.headers)
     principal = await services.authenticator.authenticate(secret, user=user, team=team)
     if principal.owner:

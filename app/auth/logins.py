@@ -14,7 +14,7 @@ from app.core.db.database import Database
 from app.core.db.models import SYSTEM, Actor, Owner
 from app.core.db.transaction import Transaction
 from app.core.deps import CoreServices
-from app.core.errors import Unauthenticated
+from app.core.errors import BadRequest, Unauthenticated
 
 LINK_SECONDS = 15 * 60
 SESSION_SECONDS = 7 * 86_400
@@ -74,13 +74,19 @@ def open_session(
     )[1]
 
 
-async def sign_out(db: Database, principal: Principal) -> list[str]:
-    """Returns the ids of the tokens that ended with the session."""
+async def sign_out(db: Database, secret: str) -> list[str]:
+    """Ends the session, even if its user may do nothing else. Returns the ids of the tokens that ended with it."""
+    found = await db.read(lambda session: credentials.find(session, secret))
+    if found is None or found.kind != "session":
+        raise BadRequest("not_a_session", "Only a console session signs out. End a key with DELETE /v1/keys/{id}.")
+    if not (credentials.is_live(found) and found.user_id):
+        return []
+    id, actor = found.id, Actor(found.user_id, "user")
 
     def end(tx: Transaction) -> list[str]:
-        credentials.revoke(tx, tx.get_one(Credential, principal.credential_id), principal.actor)
-        tokens = select(Credential.id).where(Credential.maker_id == principal.credential_id, Credential.kind == "token")
-        return list(tx.exec(tokens))
+        if credential := tx.get(Credential, id):
+            credentials.revoke(tx, credential, actor)
+        return list(tx.exec(select(Credential.id).where(Credential.maker_id == id, Credential.kind == "token")))
 
     return await db.write(end, lock=credentials.LOCK)
 

@@ -1,5 +1,6 @@
 """The admins' operations on users. A team's admins and keys reach that team's users alone."""
 
+from sqlalchemy import sql
 from sqlmodel import Session, col, func, select
 
 from app.auth import credentials, users
@@ -13,6 +14,8 @@ from app.core.deps import CoreServices
 from app.core.errors import Conflict, Forbidden, Invalid, NotFound
 from app.core.settings import Settings
 from app.ledger.models import Chain
+
+_ACCOUNTS = sql.table("accounts", sql.column("user_id"), sql.column("confined_to"))  # Its model is in a package above.
 
 
 def name_taken() -> Conflict:
@@ -74,6 +77,8 @@ async def change(services: CoreServices, principal: Principal, id: str, body: Us
         if team:
             require_not_operator(user)
         body.require_expected(UserPublic.model_validate(user))
+        if body.disabled or body.role not in (None, user.role):
+            require_another_admin(tx, principal, user)
         users.apply_update(tx, user, body, principal.actor, set_by=principal.set_by)
         return user
 
@@ -82,12 +87,28 @@ async def change(services: CoreServices, principal: Principal, id: str, body: Us
 
 
 def require_may_erase(principal: Principal, session: Session, user: User) -> None:
+    require_another_admin(session, principal, user)
     if team := principal.managed_team:
         require_not_operator(_find(session, principal, user.id))
         if session.exec(select(Chain.id).where(Chain.user_id == user.id, Chain.team_id != team.id)).first():
             raise Forbidden(
                 "admin_only", "This user has history from before your team. Ask the operator to erase them."
             )
+
+
+def require_another_admin(session: Session, principal: Principal, user: User) -> None:
+    """Call under DIRECTORY_LOCK before `user` loses their rights. A key may remove the last, as it can undo that."""
+    if principal.owner is None or user.role != principal.role or user.disabled:
+        return
+    others = select(User.id).where(User.role == user.role, User.id != user.id, ~col(User.disabled))
+    if user.role == "team_admin":
+        others = others.where(User.team_id == user.team_id)
+    else:  # The role counts only for someone who can sign in with it.
+        with_account = select(_ACCOUNTS.c.user_id).where(_ACCOUNTS.c.confined_to.is_(None))
+        can_sign_in = col(User.id).in_(with_account) | (col(User.id) == principal.owner.user_id)
+        others = others.where(can_sign_in, User.team_status == "active")
+    if session.exec(others.limit(1)).first() is None:
+        raise Conflict("last_admin", "That would leave no admin who can sign in. Make someone else an admin first.")
 
 
 def require_may_give(principal: Principal, role: str | None) -> None:

@@ -130,6 +130,9 @@ def apply_update(
         user.email = user.email_set_by = None
     if managed_before not in (None, user.managed_team_id):
         credentials.revoke_team_keys_of(tx, user.id, actor)
+    if user.disabled != before["disabled"]:  # On enabling too, since version 1 kept a disabled user's sessions.
+        tx.lock(credentials.LOCK)
+        credentials.end_sessions(tx, user.id, actor)
     # The entry is the new team's to read, and their role in the old one is not.
     with_values = ("role", "disabled") if team_before in (None, user.team_id) else ()
     _record(tx, "user.changed", user, actor, **ledger.changes(before, user.model_dump(), with_values=with_values))

@@ -12,7 +12,7 @@ from app.calls import authorization, flow, records
 from app.calls.authorization import CallRefusal, check_arguments, is_same_json, is_unchanged
 from app.calls.deps import CallServices
 from app.calls.models import Approval, Call
-from app.calls.schemas import ApprovalPublic, Consent, Decision, DecisionResult, DecisionResults, Denial
+from app.calls.schemas import ApprovalPublic, ApprovalSchema, Consent, Decision, DecisionResult, DecisionResults, Denial
 from app.connections.models import Connection
 from app.core import jsontext
 from app.core.db.database import Database
@@ -61,6 +61,22 @@ async def show(db: Database, principal: Principal, id: str, reservation: Reserva
     if shown := await _VIEW.one(db, reservation, col(Approval.id) == id, _visible_to(principal)):
         return shown
     raise NotFound.of("approval")
+
+
+async def schema_of(services: CallServices, principal: Principal, id: str) -> ApprovalSchema:
+    principal.require("approvals")
+
+    def read(session: Session) -> ApprovalSchema:
+        approval = _find(session, principal, id)
+        if approval.status != "pending":
+            raise Conflict("already_decided", f"This approval is already {approval.status}, and cannot be edited.")
+        call = session.get_one(Call, approval.call_id)
+        subject, _ = authorization.read_subject(session, services.access_cache.read(call.user_id, None, session), call)
+        if isinstance(subject, CallRefusal):
+            raise Conflict(subject.code, f"{subject.detail} Deny the call.")
+        return ApprovalSchema(input_schema=subject.tool.input_schema)
+
+    return await services.db.read(read)
 
 
 async def list_all(

@@ -235,6 +235,10 @@ class ApprovalPublic(Public):
         return cls(metadata=approval.meta, **vars(approval) | lists)
 
 
+class ApprovalSchema(BaseModel):
+    input_schema: dict[str, Any] = Field(description="The JSON Schema that edited `arguments` must fit.")
+
+
 class DecisionResult(BaseModel):
     id: str
     approval: ApprovalPublic | None = Field(

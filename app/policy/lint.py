@@ -12,6 +12,7 @@ from sqlmodel import Session, col, select
 from app.catalog import pins
 from app.catalog.definitions import READING_METHODS
 from app.catalog.models import Tool, ToolListing
+from app.connections import names
 from app.connections.listed_servers import ServerMatch
 from app.connections.models import Connection
 from app.connections.teams import usable_by
@@ -20,7 +21,7 @@ from app.policy import stored_rules
 from app.policy.deps import PolicyServices
 from app.policy.engine import STRICTNESS, CachedRule
 from app.policy.models import Rule
-from app.policy.patterns import BUILT_IN, connection_part, matches
+from app.policy.patterns import BUILT_IN, connection_part, current_spelling, has_lapsed, matches
 from app.policy.schemas import RuleWarning
 
 BUILT_IN_TOOLS = (
@@ -35,7 +36,7 @@ _MAX_LISTED_NOW = 10
 _MAX_ADDRESSES = 5000
 _MAX_NAMES = 50_000
 _MAX_SCHEMAS = 100
-_NOT_TERMS = {"id", "created_at"}
+_NOT_TERMS = {"id", "created_at", "names_version"}
 
 
 @dataclass(frozen=True)
@@ -129,13 +130,21 @@ def _review(session: Session, rule: Rule, filters: list[ColumnElement[bool]], la
     if rule.approver == "team" and rule.user_id and not rule.team_id:
         yield RuleWarning(code="no_approver", detail="This user is in no team, so only an admin can approve.")
     in_scope = list(stored_rules.of_scope(session, rule.scope))
-    if any(other.id != rule.id and _is_same(other, rule) for other in in_scope):
+    if any(other.id != rule.id and _is_same(session, other, rule) for other in in_scope):
         yield RuleWarning(code="duplicate", detail="The same rule was already saved. Delete one of the two.")
     yield from _overrides(cached_rule, [CachedRule.of(other) for other in in_scope])
 
 
-def _is_same(one: Rule, other: Rule) -> bool:
-    return one.tool == other.tool and one.model_dump(exclude=_NOT_TERMS) == other.model_dump(exclude=_NOT_TERMS)
+def _is_same(session: Session, older: Rule, new: Rule) -> bool:
+    if older.tool != new.tool or older.model_dump(exclude=_NOT_TERMS) != new.model_dump(exclude=_NOT_TERMS):
+        return False
+    if older.names_version == new.names_version or new.server or not new.user_id:
+        return True
+    # The user's connections have changed in between, so the name may have meant another one.
+    history = names.histories_without_addresses(session, {new.user_id})[new.user_id]
+    written, is_permission = (history, older.tool, older.names_version), older.effect == "allow"
+    is_renamed = current_spelling(*written, is_permission=is_permission) != new.tool
+    return not (is_renamed or (is_permission and has_lapsed(*written)))
 
 
 def _known_tools(session: Session, rule: Rule, filters: list[ColumnElement[bool]]) -> list[_KnownTool]:

@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Integer, and_, case, func, literal_column
 
 from app.core.db.statements import table_of
 from app.usage.models import Rollup, UsageRecord
-from app.usage.schemas import Usage
+from app.usage.schemas import Usage, UsagePart
 
 PICO = 10**12
 MICRO = 10**6
@@ -41,6 +41,11 @@ class Amounts(NamedTuple):
 
     def plus(self, other: "Amounts") -> "Amounts":
         return Amounts(*map(add, self, other))
+
+    def only(self, part: UsagePart) -> "Amounts":
+        """With the other part's amounts at zero."""
+        of_tools = {name: getattr(self, name) for name in ("tool_calls", "tool_errors", "timed_calls", "tool_ms")}
+        return Amounts(**of_tools) if part == "tools" else self._replace(**dict.fromkeys(of_tools, 0))
 
     @property
     def tokens(self) -> int:

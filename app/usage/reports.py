@@ -27,7 +27,7 @@ from app.core.errors import Invalid
 from app.usage import periods, rollups
 from app.usage.amounts import IS_SETTLED, OF_RECORD, RECORD_SUMS, RECORDS, ROLLUP_SUMS, ROLLUPS, ZERO, Amounts, in_tail
 from app.usage.models import UsageRecord
-from app.usage.schemas import Dimension, Usage, UsageGroup, UsageReport
+from app.usage.schemas import Dimension, Usage, UsageGroup, UsagePart, UsageReport
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 
@@ -61,6 +61,7 @@ async def report(
     by: Sequence[Dimension],
     tz: str = "UTC",
     only: Mapping[str, str | None] | None = None,
+    part: UsagePart | None = None,
 ) -> UsageReport:
     """`only` filters on model, agent, tool and billed_to."""
     principal.require("usage")
@@ -81,6 +82,8 @@ async def report(
         return sum_groups(session, ReportQuery(where, columns, start, end, zone if "day" in by else None))
 
     def build(groups: _Groups) -> UsageReport:
+        if part:
+            groups = {key: kept for key, amounts in groups.items() if any(kept := amounts.only(part))}
         order = [names.index(name) for name in by]
         keys = sorted(groups, key=lambda key: [(not key[place], key[place] or "") for place in order])
         total = Amounts._make(map(sum, zip(ZERO, *groups.values(), strict=True)))

@@ -9,6 +9,7 @@ from app.core.schemas import MAY_BE_ABSENT, Body, Label, Metadata, Problem, Publ
 from app.usage.periods import TimeZone
 from app.work.events import EventData
 
+UsagePart = Literal["models", "tools"]
 Dimension = Literal["day", "user", "team", "model", "agent", "tool", "billed_to"]
 BilledTo = Literal["deployment", "team"]
 

@@ -2,7 +2,7 @@ import pytest
 
 from app.auth import logins
 from app.auth.service import is_still_valid
-from tests.accounts.helpers import PASSWORD, new_email
+from tests.accounts.helpers import PASSWORD, accept, new_email, token_of
 
 
 async def test_an_admins_session_sees_everyone_and_has_things_of_its_own(join, user, notes):
@@ -96,3 +96,67 @@ async def test_a_user_and_an_email_each_have_one_account(admin, join, user, stra
     await admin.post("/v1/invitations", {"email": new_email(), "user": user.name}, expect=409)
     await admin.post("/v1/invitations", {"email": account.name, "user": stranger.name}, expect=409)
     assert [found["email"] for found in await admin.list("/v1/accounts", user=user.name)] == [account.name]
+
+
+async def test_disabling_ends_sessions_and_links_for_good(admin, user, join, new_browser):
+    browser, visitor = await join(user=user.name), await new_browser()
+    link, key = await user.post("/v1/login-links"), await user.post("/v1/keys")
+    await admin.patch(f"/v1/users/{user.name}", {"disabled": True})
+    await browser.get("/v1/me", expect=401)
+    await admin.patch(f"/v1/users/{user.name}", {"disabled": False})
+
+    await browser.get("/v1/me", expect=401)
+    await visitor.send("GET", link["url"])
+    await visitor.get("/v1/me", expect=401)
+    await user.with_key(key["key"]).get("/v1/me")
+    await user.with_key(key["key"]).post("/v1/logout", expect=400)
+    await browser.post("/v1/logout", expect=204)
+
+
+async def test_the_last_admin_who_can_sign_in_stays_one(deployment, new_browser):
+    service = await deployment.start(worker=False)
+    first, second, email = await new_browser(service), await new_browser(service), new_email()
+    await accept(first, await service.admin.post("/v1/invitations", {"email": email, "role": "admin"}))
+    await first.post("/v1/users", {"user": "no-account", "role": "admin"})
+    path = f"/v1/users/console:{email}"
+
+    refusals = [
+        await first.patch(path, {"role": "member"}, expect=409),
+        await first.patch(path, {"disabled": True}, expect=409),
+        await first.delete(path, expect=409),
+        await first.post("/v1/invitations", {"email": email, "role": "member"}, expect=409),
+    ]
+    assert {each["code"] for each in refusals} == {"last_admin"}
+    await first.patch(path, {"role": "admin", "display_name": "Ada"})
+
+    await accept(second, await first.post("/v1/invitations", {"email": new_email(), "user": "no-account"}))
+    await first.patch(path, {"role": "member"})
+    await second.patch("/v1/users/no-account", {"role": "member"}, expect=409)
+    await service.admin.patch("/v1/users/no-account", {"role": "member"})
+
+
+@pytest.mark.parametrize(
+    ("role", "given", "resulting"),
+    [
+        ("admin", {}, "admin"),
+        ("member", {"role": "admin"}, "admin"),
+        ("team_admin", {}, "team_admin"),
+        ("team_admin", {"team": "somewhere-else"}, "member"),
+    ],
+)
+async def test_an_invitation_shows_what_accepting_it_does(admin, user, new_browser, role, given, resulting):
+    await admin.post("/v1/users", {"user": user.name, "team": user.name, "role": role})
+    made = await admin.post("/v1/invitations", {"email": new_email(), "user": user.name, **given})
+    browser = await new_browser()
+    [listed] = await admin.list("/v1/invitations", user=user.name)
+    inspected = await browser.post("/v1/invitations/inspect", {"token": token_of(made)})
+    await accept(browser, made)
+
+    me = await browser.get("/v1/me")
+    assert me["role"] == resulting
+    for shown in (made, listed, inspected):
+        assert (shown["current_role"], shown["resulting_role"], shown["resulting_team"]) == (
+            role,
+            resulting,
+            me["team"],
+        )

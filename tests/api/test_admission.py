@@ -28,6 +28,7 @@ MIB = 1024 * 1024
 ROUTES = [route for router in ROUTERS for route in router.routes]
 TAKE_A_BODY_FROM_ANYONE = {
     "POST /v1/sign-in",
+    "POST /v1/logout",
     "POST /v1/invitations/inspect",
     "POST /v1/invitations/accept",
     "POST /oauth/token",

@@ -235,3 +235,13 @@ async def test_an_edit_through_their_own_key_still_needs_the_second_person(admin
 
     [wait] = (await acme.boss.settled(call))["waiting_on"]
     assert (refused["code"], wait["approver"], vendor.calls) == ("owner_only", "team", [])
+
+
+async def test_an_approver_gets_the_schema_of_a_pending_calls_tool(acme, stranger, vendor):
+    id = await ask(acme.ada)
+    path = f"/v1/approvals/{id}/schema"
+
+    assert (await acme.bob.get(path))["input_schema"] == vendor.tools["write_note"]["inputSchema"]
+    await stranger.get(path, expect=404)
+    await acme.bob.approve(id)
+    await acme.bob.get(path, expect=409)

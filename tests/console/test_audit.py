@@ -28,7 +28,7 @@ async def test_the_ledger_is_searched_exported_and_verified(visitor, user, notes
 
     await page.get_by_role("button", name="Export").click()
     async with page.expect_download() as download:
-        await page.get_by_role("link", name="Download ledger.jsonl").click()
+        await page.get_by_role("button", name="Download ledger.jsonl").click()
     export = await (await download.value).path()
     entries = await user.list("/v1/ledger")
     lines = [json.loads(line) for line in export.read_text().splitlines()]

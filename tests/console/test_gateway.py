@@ -4,7 +4,7 @@ import pytest
 from playwright.async_api import expect
 
 from tests.console.browser import check_accessible
-from tests.gateway.helpers import Mcp, OAuthClient
+from tests.gateway.helpers import Mcp, OAuthClient, query_of
 
 pytestmark = pytest.mark.browser
 
@@ -43,3 +43,19 @@ async def test_consent_is_not_denied_by_enter_or_given_for_nothing(visitor, serv
 
     await expect(page.get_by_role("alert")).to_contain_text("Tick what it may use")
     assert await user.list("/v1/gateway/clients") == []
+
+
+async def test_signing_in_again_replaces_the_earlier_grant(visitor, service, user, notes):
+    await OAuthClient(service).sign_in(user, later=True)
+    client = OAuthClient(service)
+    await client.register()
+    page = await visitor.open(client.authorize_url())
+    await expect(page.get_by_role("checkbox", name="notes, connections added later")).to_be_checked()
+    await check_accessible(page)
+    # The form as it stands is sent from here, since nothing listens at the client's redirect URI.
+    form = await page.locator("form").evaluate("form => new URLSearchParams(new FormData(form)).toString()")
+    headers = {"Content-Type": "application/x-www-form-urlencoded"}
+    reply = await page.request.post(page.url, data=f"{form}&decision=allow", headers=headers, max_redirects=0)
+    await client.exchange(query_of(reply.headers["location"])["code"])
+
+    assert [grant["later_connections"] for grant in await user.list("/v1/gateway/clients")] == [False]

@@ -153,3 +153,15 @@ async def test_a_rule_shows_its_connections_name_or_that_it_has_lapsed(visitor, 
     await expect(page.get_by_role("row", name="gone.write_note")).to_contain_text("lapsed")
     await expect(page.get_by_role("row", name="moved.write_note")).to_contain_text("Allow")
     await expect(page.get_by_role("row", name="moved.write_note")).not_to_contain_text("lapsed")
+
+
+async def test_a_rule_that_is_saved_twice_offers_to_delete_the_copy(visitor, user, notes):
+    first = await user.post("/v1/policies", {"tool": "notes.read_note", "effect": "ask"})
+    page = await visitor.open("/settings/rules")
+    await press(page, "New rule")
+    await page.get_by_label("Tool", exact=True).fill("notes.read_note")
+    await press(page, "Save rule")
+    await press(page, "Delete the copy")
+
+    await expect(page.get_by_role("dialog")).to_have_count(0)
+    assert [rule["id"] for rule in await user.list("/v1/policies")] == [first["id"]]

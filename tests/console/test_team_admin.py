@@ -31,7 +31,7 @@ async def test_a_team_admin_manages_their_team_and_is_offered_nothing_else(visit
 
     await tabs.get_by_role("link", name="Rules").click()
     await page.get_by_role("button", name="Actions for delete_*").click()
-    await expect(page.get_by_role("menuitem")).to_have_text(["Show in full"])
+    await expect(page.get_by_role("menuitem")).to_have_text(["Show in full", "Explain a call under it"])
     await page.keyboard.press("Escape")
     await press(page, "New rule")
     await page.get_by_label("Binds").select_option(label="Your team")

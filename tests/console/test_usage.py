@@ -48,7 +48,7 @@ async def test_the_dashboard_shows_the_totals_of_the_api(visitor, admin, user, s
     await check_accessible(page)
 
     async with page.expect_download() as download:
-        await page.get_by_role("link", name="CSV").click()
+        await page.get_by_role("button", name="CSV").click()
     rows = csv.DictReader((await (await download.value).path()).read_text().splitlines())
     assert sum(Decimal(row["cost_usd"] or 0) for row in rows) == Decimal(total["cost_usd"])
 

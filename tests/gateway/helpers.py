@@ -138,7 +138,7 @@ async def browser_of(user):
         yield browser
 
 
-async def decide(user, url, *, leave_out=(), later=False, decision="allow"):
+async def decide(user, url, *, leave_out=(), later=False, replace=False, decision="allow"):
     """Answers the consent page as `user`, and returns what the redirect to the client carries."""
     async with browser_of(user) as browser:
         page = await browser.get(url)
@@ -149,7 +149,11 @@ async def decide(user, url, *, leave_out=(), later=False, decision="allow"):
             "connection": [id for id in offered if id not in leave_out],
             "decision": decision,
         }
-        return query_of((await browser.post(url, data=form | ({"later": "yes"} if later else {}))).headers["location"])
+        if replace:
+            form["replace"] = "yes"
+        if later or not offered:
+            form["later"] = "yes"
+        return query_of((await browser.post(url, data=form)).headers["location"])
 
 
 class OAuthClient:

@@ -271,3 +271,17 @@ async def test_oauth_on_plain_http_names_the_setting(deployment):
     response = await http.post("/oauth/token", data={"grant_type": "refresh_token", "refresh_token": "a"})
     assert response.status_code == 400
     assert "DEPUTIZE_PUBLIC_URL" in response.json()["error_description"]
+
+
+async def test_signing_in_again_ends_only_that_clients_grants_for_that_endpoint(service, user, stranger, notes):
+    editor, other = OAuthClient(service), OAuthClient(service)
+    await other.register(client_name="Another")
+    old, narrow = await editor.sign_in(user), await editor.sign_in(user, "/mcp/notes")
+    kept = [await other.sign_in(user), await editor.sign_in(stranger)]
+    await decide(user, editor.authorize_url(), replace=True, decision="deny")
+    assert await status_of(user, old) == 200
+
+    new = await OAuthClient(service).sign_in(user, replace=True)
+
+    assert [await status_of(user, tokens) for tokens in (old, new, *kept)] == [401, 200, 200, 200]
+    assert "access_token" in await editor.token("refresh_token", refresh_token=narrow["refresh_token"])

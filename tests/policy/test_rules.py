@@ -273,3 +273,16 @@ async def test_an_approver_of_a_former_team_does_not_meet_the_new_teams_rule(not
 async def test_a_rule_that_is_saved_twice_says_so(notes):
     saved = [await notes.rule("notes.refund", "ask", **more) for more in ({}, {"when": LARGE}, {})]
     assert ["duplicate" in codes(rule) for rule in saved] == [False, False, True]
+
+
+async def test_a_rule_is_a_duplicate_for_as_long_as_its_name_means_the_same_connection(user, vendor):
+    async def is_duplicate():
+        return "duplicate" in codes(await user.post("/v1/policies", {"tool": "crm.write_note", "effect": "allow"}))
+
+    crm = await user.connect(vendor.url, "crm")
+    assert not await is_duplicate()
+    await user.connect(vendor.url, "other")
+    assert await is_duplicate()
+    await user.patch(f"/v1/connections/{crm['id']}", {"name": "old"})
+    await user.connect(vendor.url, "crm")
+    assert not await is_duplicate()

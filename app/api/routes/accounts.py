@@ -3,10 +3,18 @@ from fastapi.responses import RedirectResponse
 
 from app.accounts import invitations, openid, passwords, schemas, service
 from app.api.admission import AdmittedRoute
-from app.api.deps import Caller, Idempotent, ListQueryDep, ServicesDep, require_same_origin, set_session_cookie
+from app.api.deps import (
+    Caller,
+    Idempotent,
+    ListQueryDep,
+    ServicesDep,
+    require_same_origin,
+    secret_of,
+    set_session_cookie,
+)
 from app.auth import cookies, logins, team_users
 from app.core.deps import BaseServices
-from app.core.errors import BadRequest, DeputizeError
+from app.core.errors import DeputizeError
 from app.core.pages import page
 from app.core.schemas import Page
 from app.runs import withdrawals
@@ -70,7 +78,7 @@ async def revoke_invitation(services: ServicesDep, caller: Caller, id: str) -> N
 
 @router.post("/v1/invitations/inspect")
 async def inspect_invitation(services: ServicesDep, body: schemas.InvitationToken) -> schemas.InvitationPublic:
-    return schemas.InvitationPublic.model_validate(await invitations.find_open(services.db, body.token))
+    return await invitations.inspect(services.db, body.token)
 
 
 @router.post("/v1/invitations/accept", status_code=204)
@@ -120,9 +128,8 @@ def _address(request: Request) -> str:
 
 
 @router.post("/v1/logout", status_code=204)
-async def sign_out(services: ServicesDep, caller: Caller, response: Response) -> None:
-    if caller.credential_kind != "session":
-        raise BadRequest("not_a_session", "Only a console session signs out. End a key with DELETE /v1/keys/{id}.")
-    for token_id in await logins.sign_out(services.db, caller):
+async def sign_out(services: ServicesDep, request: Request, response: Response) -> None:
+    """Ends the cookie's session. It also works for a user who is disabled, or whose team is suspended."""
+    for token_id in await logins.sign_out(services.db, await secret_of(services.settings, request)):
         await withdrawals.cancel_work_of(services.db, token_id)
     response.delete_cookie(cookies.name(services.settings, cookies.SESSION), **cookies.attributes(services.settings))

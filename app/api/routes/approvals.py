@@ -4,7 +4,15 @@ from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, MetadataListQueryDep, ReservationDep, ServicesDep
 from app.api.replies import json_reply
 from app.calls import approvals
-from app.calls.schemas import ApprovalPublic, ApprovalStatus, Consent, DecisionResults, Decisions, Denial
+from app.calls.schemas import (
+    ApprovalPublic,
+    ApprovalSchema,
+    ApprovalStatus,
+    Consent,
+    DecisionResults,
+    Decisions,
+    Denial,
+)
 from app.core.schemas import Page
 
 router = APIRouter(prefix="/v1/approvals", tags=["approvals"], route_class=AdmittedRoute)
@@ -30,6 +38,12 @@ async def decide_approvals(services: ServicesDep, caller: Caller, body: Decision
 @router.get("/{id}", response_model=ApprovalPublic)
 async def get_approval(services: ServicesDep, caller: Caller, id: str, reservation: ReservationDep) -> Response:
     return json_reply(await approvals.show(services.db, caller, id, reservation))
+
+
+@router.get("/{id}/schema")
+async def get_approval_schema(services: ServicesDep, caller: Caller, id: str) -> ApprovalSchema:
+    """For a form that edits a pending approval. A team's approver cannot list the requester's tools."""
+    return await approvals.schema_of(services, caller, id)
 
 
 @router.post("/{id}/approve")

@@ -10,7 +10,15 @@ from app.core.db.lists import ListQuery
 from app.core.schemas import Label
 from app.usage import feed, reported, reports
 from app.usage.periods import TimeZone
-from app.usage.schemas import BilledTo, QuotaCheck, UsageFeed, UsageRecordCreate, UsageRecordCreated, UsageReport
+from app.usage.schemas import (
+    BilledTo,
+    QuotaCheck,
+    UsageFeed,
+    UsagePart,
+    UsageRecordCreate,
+    UsageRecordCreated,
+    UsageReport,
+)
 
 router = APIRouter(prefix="/v1/usage", tags=["usage"], route_class=AdmittedRoute)
 
@@ -32,13 +40,16 @@ async def get_usage(
     agent: str | None = None,
     tool: str | None = None,
     billed_to: BilledTo | None = None,
+    part: Annotated[UsagePart | None, Query(description="Count only model requests, or only tool calls.")] = None,
     format: Literal["json", "csv"] = "json",
 ) -> Response:
     """Days are those of `tz`, and so is a `from` or `to` that has no offset."""
     only = {"model": model, "agent": agent, "tool": tool, "billed_to": billed_to}
     filters = ListQuery(user=user, team=team, metadata=metadata)
     by = reports.parse_dimensions(group_by or ["day"])
-    report = await reports.report(services.db, caller, filters, start=start, end=end, by=by, tz=tz, only=only)
+    report = await reports.report(
+        services.db, caller, filters, start=start, end=end, by=by, tz=tz, only=only, part=part
+    )
     if format == "csv":
         return Response(await asyncio.to_thread(reports.to_csv, report, by), media_type="text/csv")
     return Response(await asyncio.to_thread(reports.to_json, report), media_type="application/json")

@@ -17,7 +17,7 @@ from authlib.common.security import is_secure_transport
 from authlib.oauth2.rfc6749 import ClientMixin
 from pydantic import Field
 from sqlalchemy import delete
-from sqlmodel import col, select
+from sqlmodel import Session, col, select
 
 from app.auth import credentials
 from app.auth.credentials import digest
@@ -179,6 +179,22 @@ async def list_grants(db: Database, principal: Principal, list_query: ListQuery)
     return await page(
         db, GatewayGrant, list_query, principal.owns(GatewayGrant), *live, show=GatewayClient.model_validate
     )
+
+
+def earlier_grants(
+    session: Session, user_id: str, client: AuthlibClient, redirect_uri: str, resource: str
+) -> list[GatewayGrant]:
+    """The client's grants for that endpoint. Many register at each sign-in, so a name and address count too."""
+    live = col(GatewayGrant.refreshed_at).is_not(None), col(GatewayGrant.expires_at) > now()
+    alike = (col(GatewayGrant.client_id) == client.row.id) | (col(GatewayGrant.client_name) == client.name)
+    return [
+        grant
+        for grant in session.exec(
+            select(GatewayGrant).filter_by(user_id=user_id, resource=resource).where(*live, alike)
+        )
+        if grant.client_id == client.row.id
+        or urls.is_same_redirect(grant.redirect_uri, redirect_uri, any_loopback_port=True)
+    ]
 
 
 async def revoke_grant(db: Database, principal: Principal, id: str) -> None:

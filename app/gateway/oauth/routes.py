@@ -31,7 +31,7 @@ from app.core.pages import content_security_policy, document, paragraph
 from app.core.requests import parse_json
 from app.core.settings import Settings
 from app.gateway.deps import GatewayServices
-from app.gateway.models import GatewayToken
+from app.gateway.models import GatewayGrant, GatewayToken
 from app.gateway.oauth import clients, server
 from app.gateway.oauth.clients import CLIENTS_LOCK, MAX_DOCUMENT_BYTES, SCOPE, AuthlibClient
 from app.gateway.oauth.server import AuthorizationServer, ConsentChoice
@@ -189,19 +189,22 @@ def _answer_authorization(
         return _error_page(
             settings, 400, f"The client's request is not valid ({error.error}). {error.description or ''}"
         )
-    only = server.audience(oauth_request).connection
+    endpoint, redirect_uri = server.audience(oauth_request), grant.redirect_uri or ""
+    only = endpoint.connection
     offered = [each for each in all_of(session, owner.user_id) if only in (None, each.name)]
     if only and not offered:
         return _error_page(
             settings, 404, f"The client asks for the connection `{only}`, and you have none of that name."
         )
+    earlier = clients.earlier_grants(session, owner.user_id, grant.client, redirect_uri, server.issuer + endpoint.path)
     show_page = partial(
         _consent_page,
         settings,
         grant.client,
-        grant.redirect_uri or "",
+        redirect_uri,
         owner,
         offered,
+        earlier,
         later=not only,
         proof=_csrf_token(settings, request),
     )
@@ -209,10 +212,14 @@ def _answer_authorization(
         return show_page()
     chosen = [each.id for each in offered if each.id in form.getlist("connection")]
     later = "later" in form and not only
-    if form.get("decision") == "allow" and offered and not (chosen or later):
-        return show_page(was_empty=True)
+    is_allowed, replaces = form.get("decision") == "allow", "replace" in form
+    if is_allowed and not (chosen or later):
+        return show_page(was_empty=True, replaces=replaces)
+    if is_allowed and replaces:
+        for each in earlier:
+            clients.end_grant(server.tx.lock_user(owner.user_id), each, visitor.actor, "replaced")
     choice = ConsentChoice(owner, chosen, later, visitor.key_team.id if visitor.key_team else None)
-    consent = choice if form.get("decision") == "allow" else None
+    consent = choice if is_allowed else None
     return server.create_authorization_response(oauth_request, grant_user=consent, grant=grant)
 
 
@@ -251,10 +258,12 @@ def _consent_page(
     redirect_uri: str,
     owner: Owner,
     connections: Sequence[Connection],
+    earlier: Sequence[GatewayGrant],
     *,
     later: bool,
     proof: str,
     was_empty: bool = False,
+    replaces: bool = True,
 ) -> HTMLResponse:
     choices = [_choice("connection", each.id, each.name, each.server, checked=not was_empty) for each in connections]
     if later:
@@ -269,12 +278,24 @@ and it never sees your credentials. You can revoke it at any time.</p>
 <form method="post"><input type="hidden" name="proof" value="{escape(proof)}">
 <input type="submit" formmethod="dialog" hidden>
 {problem}<fieldset><legend>It may use</legend>{"".join(choices)}</fieldset>
+{_replacement(earlier, connections, checked=replaces) if earlier else ""}
 <p>{named_by or "The client chose that name itself."}
 Access goes to <strong>{escape(_destination(redirect_uri))}</strong>.
 Allow it only if you have just added this server there.</p>
 <footer><button name="decision" value="deny">Deny</button><button name="decision" value="allow">Allow</button></footer>
 </form>"""
     return _page(settings, f"Let {client.name} use your tools?", content)
+
+
+def _replacement(earlier: Sequence[GatewayGrant], connections: Sequence[Connection], *, checked: bool) -> str:
+    """A choice, since the same client on another device cannot be told from this one."""
+    usable = [each.name for each in connections if any(each.id in grant.connection_ids for grant in earlier)]
+    if any(grant.later_connections for grant in earlier):
+        usable.append("connections added later")
+    label = "End its earlier access" if len(earlier) == 1 else f"End its {len(earlier)} earlier sign-ins"
+    hint = f"That covers {', '.join(usable) or 'no connection'}. Untick this if you still use it on another device."
+    box = _choice("replace", "yes", label, hint, checked=checked)
+    return f"<fieldset><legend>You have allowed it before</legend>{box}</fieldset>"
 
 
 def _choice(name: str, value: str, label: str, hint: str, *, checked: bool) -> str:

@@ -535,6 +535,11 @@ class ApprovalRequestedEvent(Model):
     data: ApprovalRequested
 
 
+class ApprovalSchema(Model):
+    input_schema: dict[str, Any]
+    """The JSON Schema that edited `arguments` must fit."""
+
+
 class ArgumentLimitsOutput(Model):
     """A call that breaks these is denied, except that one which breaks `trusted_keys` asks."""
 
@@ -1194,6 +1199,13 @@ class InvitationCreated(Model):
     created_at: datetime
     email: str
     role: Annotated[Literal["member", "approver", "auditor", "team_admin", "admin"], AnyText] | None
+    """As it was given. Null keeps the role that the user has."""
+    current_role: Annotated[Literal["member", "approver", "auditor", "team_admin", "admin"], AnyText] | None
+    """The user's role now. Null if accepting makes the user."""
+    resulting_role: Annotated[Literal["member", "approver", "auditor", "team_admin", "admin"], AnyText]
+    """The role of whoever accepts it."""
+    resulting_team: str | None
+    """The team of whoever accepts it."""
     resets: bool
     """The account exists, and accepting replaces its way of signing in."""
     expires_at: datetime
@@ -1216,6 +1228,13 @@ class InvitationPublic(Model):
     created_at: datetime
     email: str
     role: Annotated[Literal["member", "approver", "auditor", "team_admin", "admin"], AnyText] | None
+    """As it was given. Null keeps the role that the user has."""
+    current_role: Annotated[Literal["member", "approver", "auditor", "team_admin", "admin"], AnyText] | None
+    """The user's role now. Null if accepting makes the user."""
+    resulting_role: Annotated[Literal["member", "approver", "auditor", "team_admin", "admin"], AnyText]
+    """The role of whoever accepts it."""
+    resulting_team: str | None
+    """The team of whoever accepts it."""
     resets: bool
     """The account exists, and accepting replaces its way of signing in."""
     expires_at: datetime

@@ -88,6 +88,14 @@ export class Approvals extends Resource {
     return this.transport.json({ method: "GET", path: "/v1/approvals/{id}", ids: [id] }, fields);
   }
 
+  /**
+   * `GET /v1/approvals/{id}/schema`. For a form that edits a pending approval. A team's approver cannot list the
+   * requester's tools.
+   */
+  getSchema(id: string, fields?: Abortable): Promise<Schemas["ApprovalSchema"]> {
+    return this.transport.json({ method: "GET", path: "/v1/approvals/{id}/schema", ids: [id] }, fields);
+  }
+
   /** `POST /v1/approvals/{id}/approve`. */
   approve(id: string, fields?: Schemas["Consent"] & Abortable): Promise<Schemas["ApprovalPublic"]> {
     return this.transport.json({ method: "POST", path: "/v1/approvals/{id}/approve", ids: [id], besideBody: [], isRepeatable: true }, fields);

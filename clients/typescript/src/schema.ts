@@ -147,6 +147,19 @@ export interface paths {
         };
         get: operations["get_approval"];
     };
+    "/v1/approvals/{id}/schema": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Approval Schema
+         * @description For a form that edits a pending approval. A team's approver cannot list the requester's tools.
+         */
+        get: operations["get_approval_schema"];
+    };
     "/v1/approvals/{id}/approve": {
         parameters: {
             query?: never;
@@ -262,6 +275,10 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
+        /**
+         * Sign Out
+         * @description Ends the cookie's session. It also works for a user who is disabled, or whose team is suspended.
+         */
         post: operations["sign_out"];
     };
     "/v1/agents": {
@@ -2802,6 +2819,15 @@ export interface components {
             type: "approval.requested";
             data: components["schemas"]["ApprovalRequested"];
         };
+        ApprovalSchema: {
+            /**
+             * Input Schema
+             * @description The JSON Schema that edited `arguments` must fit.
+             */
+            input_schema: {
+                [key: string]: unknown;
+            };
+        };
         /**
          * ArgumentLimits
          * @description A call that breaks these is denied, except that one which breaks `trusted_keys` asks.
@@ -4230,7 +4256,27 @@ export interface components {
              */
             created_at: string;
             email: string;
+            /**
+             * Role
+             * @description As it was given. Null keeps the role that the user has.
+             */
             role: ("member" | "approver" | "auditor" | "team_admin" | "admin") | null;
+            /**
+             * Current Role
+             * @description The user's role now. Null if accepting makes the user.
+             */
+            current_role: ("member" | "approver" | "auditor" | "team_admin" | "admin") | null;
+            /**
+             * Resulting Role
+             * @description The role of whoever accepts it.
+             * @enum {string}
+             */
+            resulting_role: "member" | "approver" | "auditor" | "team_admin" | "admin";
+            /**
+             * Resulting Team
+             * @description The team of whoever accepts it.
+             */
+            resulting_team: string | null;
             /**
              * Resets
              * @description The account exists, and accepting replaces its way of signing in.
@@ -4267,7 +4313,27 @@ export interface components {
              */
             created_at: string;
             email: string;
+            /**
+             * Role
+             * @description As it was given. Null keeps the role that the user has.
+             */
             role: ("member" | "approver" | "auditor" | "team_admin" | "admin") | null;
+            /**
+             * Current Role
+             * @description The user's role now. Null if accepting makes the user.
+             */
+            current_role: ("member" | "approver" | "auditor" | "team_admin" | "admin") | null;
+            /**
+             * Resulting Role
+             * @description The role of whoever accepts it.
+             * @enum {string}
+             */
+            resulting_role: "member" | "approver" | "auditor" | "team_admin" | "admin";
+            /**
+             * Resulting Team
+             * @description The team of whoever accepts it.
+             */
+            resulting_team: string | null;
             /**
              * Resets
              * @description The account exists, and accepting replaces its way of signing in.
@@ -8385,6 +8451,28 @@ export interface operations {
             };
         };
     };
+    get_approval_schema: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApprovalSchema"];
+                };
+            };
+        };
+    };
     approve: {
         parameters: {
             query?: never;
@@ -11365,6 +11453,8 @@ export interface operations {
                 agent?: string | null;
                 tool?: string | null;
                 billed_to?: ("deployment" | "team") | null;
+                /** @description Count only model requests, or only tool calls. */
+                part?: ("models" | "tools") | null;
                 format?: "json" | "csv";
                 /** @description Sent as `metadata[key]=value`. */
                 metadata?: {

@@ -48,6 +48,8 @@ export async function body<T>(reply: Promise<{ data?: T }>): Promise<T> {
 }
 
 export const hasStatus = (error: unknown, status: number) => error instanceof DeputizeError && error.status === status;
+/** `/v1/me` then tells whether the person has lost all access, or only this. */
+export const mayBeShutOut = (error: unknown) => hasStatus(error, 401) || hasStatus(error, 403);
 const isOutage = (error: unknown) => error instanceof DeputizeError && (!error.status || error.status >= 500);
 
 /** Anything thrown, in words for a person. */
@@ -70,14 +72,14 @@ export const queryClient = new QueryClient({
   queryCache: new QueryCache({
     onError(error, query) {
       // The shell sends the browser to sign in once it too is refused.
-      if (hasStatus(error, 401) && query.queryKey[1] !== "/v1/me") void refresh("/v1/me");
+      if (mayBeShutOut(error) && query.queryKey[1] !== "/v1/me") void refresh("/v1/me");
       // Otherwise a page that is opened again would go on showing what has been deleted.
       if (hasStatus(error, 404)) query.setState({ data: undefined });
     },
   }),
   mutationCache: new MutationCache({
     onError(error, _variables, _context, mutation) {
-      if (hasStatus(error, 401)) void refresh("/v1/me");
+      if (mayBeShutOut(error)) void refresh("/v1/me");
       if (otherEdit(error)) void refresh("/v1");
       if (!mutation.meta?.inline) toast.error(explain(error));
     },

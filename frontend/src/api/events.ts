@@ -1,5 +1,5 @@
 import { useEffect, useEffectEvent, useSyncExternalStore } from "react";
-import { deputize, hasStatus, type Schemas } from "./client";
+import { deputize, hasStatus, mayBeShutOut, refresh, type Schemas } from "./client";
 
 export type ServerEvent = Schemas["Event"];
 
@@ -24,6 +24,7 @@ async function follow(runId: string | undefined, listener: Listener, signal: Abo
       for await (const event of stream) listener.onEvent(event);
       return;
     } catch (error) {
+      if (mayBeShutOut(error)) void refresh("/v1/me");
       if ([400, 401, 403, 404].some((status) => hasStatus(error, status))) return;
     }
     await new Promise((resume) => setTimeout(resume, Math.min(1000 * 2 ** failures++, 15_000)));

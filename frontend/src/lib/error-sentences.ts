@@ -47,6 +47,7 @@ export const SENTENCES: Record<string, string> = {
   issuer_unreachable: "Your sign-in could not be checked just now. Try again shortly.",
   admin_only: "Only an admin can do this. Ask one.",
   ...same("You are not allowed to do this. Ask an admin.", "missing_scope cannot_make_credentials"),
+  last_admin: "{detail}",
   user_disabled: "This account is disabled. An admin can enable it under Settings, Users.",
   team_disabled: "This team is suspended. The service's admin can resume it under Settings, Teams.",
   team_erased: "That team was erased. To use its name again, make a new team under Settings, Teams.",

@@ -57,6 +57,7 @@ export function useSchemaForm(schema: JsonObject, initial: JsonObject = {}): For
             key={field.name}
             field={field}
             text={edits.get(field.name) ?? toText(field, given(field.name))}
+            isAsGiven={!edits.has(field.name) && given(field.name) !== undefined}
             onChange={(text) => setEdits(new Map(edits).set(field.name, text))}
           />
         ))
@@ -83,10 +84,13 @@ function readObject(text: string): JsonObject {
   return value;
 }
 
-function Control({ field, text, onChange }: { field: SchemaField; text: string; onChange: (text: string) => void }) {
+type ControlProps = { field: SchemaField; text: string; isAsGiven: boolean; onChange: (text: string) => void };
+
+function Control({ field, text, isAsGiven, onChange }: ControlProps) {
   const shared = {
     value: text,
-    required: field.isRequired,
+    // An empty text that was given is a value.
+    required: field.isRequired && !isAsGiven,
     onChange: (event: { target: { value: string } }) => onChange(event.target.value),
   };
   const fallback = toText(field, field.fallback ?? undefined);

@@ -1,3 +1,4 @@
+import { useQuery } from "@tanstack/react-query";
 import { Check, ChevronDown } from "lucide-react";
 import { type ReactNode, useEffect, useState } from "react";
 import { useChange } from "@/api/change";
@@ -137,7 +138,14 @@ type DialogProps = { onClose: () => void; onDecided?: () => void };
 
 function EditDialog({ approval, onClose, onDecided }: DialogProps & { approval: Approval }) {
   useNoticeOfOtherDecision(approval.id);
-  const form = useSchemaForm({}, approval.arguments);
+  const init = { params: { path: { id: approval.id } } };
+  const schema = useQuery({
+    // Not under /v1/approvals, which every event fetches again.
+    queryKey: ["approval schema", approval.id],
+    queryFn: () => body(client.GET("/v1/approvals/{id}/schema", init)),
+  });
+  // Until the schema is here, or if it cannot be had, the arguments' own types shape the form.
+  const form = useSchemaForm(schema.data?.input_schema ?? {}, approval.arguments);
   return (
     <FormDialog
       title={`Edit ${approval.tool}`}

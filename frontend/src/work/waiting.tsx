@@ -1,10 +1,10 @@
-import { Link } from "@tanstack/react-router";
 import { ExternalLink, Hand, type LucideIcon, MessageCircleQuestion, Plug, Unplug } from "lucide-react";
-import { type ReactNode, useLayoutEffect } from "react";
+import { type ReactNode, useLayoutEffect, useState } from "react";
 import { useChange } from "@/api/change";
 import { api, client, inline, refresh, type Schemas } from "@/api/client";
 import { useViewer } from "@/api/viewer";
 import { isWebUrl } from "@/lib/location";
+import { CredentialsDialog } from "@/pages/connections/credentials";
 import { Button, buttonClass } from "@/ui/button";
 import { ErrorNotice, Notice } from "@/ui/notice";
 import { useSchemaForm } from "@/ui/schema-form";
@@ -130,9 +130,12 @@ function MissingServer({ wait, mayConnect }: { wait: Wait; mayConnect: boolean }
 function Reconnection({ id }: { id: string }) {
   const { data: connection } = api.useQuery("get", "/v1/connections/{id}", { params: { path: { id } } });
   const reconnect = useReconnect(id);
-  const { me, inConsole } = useViewer();
+  const [isReplacing, setReplacing] = useState(false);
+  const { me } = useViewer();
   const scopes = connection?.wanted_scopes;
-  const noGrant = connection?.shared ? "It is your team's connection. " : "The server has no grant from you. ";
+  const usesConsent = !connection || ["oauth", "none"].includes(connection.auth_type);
+  const cause = usesConsent ? "The server has no grant from you. " : "The server refused its credentials. ";
+  const noGrant = connection?.shared ? "It is your team's connection. " : cause;
   return (
     <Frame icon={Unplug} label="Reconnection" title={`${connection?.name ?? "A connection"} needs authorizing`}>
       <p className="text-[13px]">
@@ -142,18 +145,21 @@ function Reconnection({ id }: { id: string }) {
       </p>
       {connection && (connection.shared ? connection.can_manage : connection.user === me.user) && (
         <div>
-          {["oauth", "none"].includes(connection.auth_type) ? (
+          {usesConsent ? (
             <Button variant="primary" busy={reconnect.isPending} onClick={() => reconnect.mutate()}>
               Reconnect
             </Button>
           ) : (
-            <Link
-              to={inConsole ? `/connections/${id}` : "/connect"}
-              search={inConsole ? {} : { connection: id }}
-              className={buttonClass({ variant: "primary" })}
-            >
+            <Button variant="primary" onClick={() => setReplacing(true)}>
               Replace its credentials
-            </Link>
+            </Button>
+          )}
+          {isReplacing && (
+            <CredentialsDialog
+              connection={connection}
+              onReplaced={() => refresh("/v1/connections", "/v1/calls", "/v1/runs")}
+              onClose={() => setReplacing(false)}
+            />
           )}
         </div>
       )}

@@ -144,6 +144,7 @@ WITHOUT_A_CALLER = {
     "GET /readyz",
     "GET /v1/sign-in",
     "POST /v1/sign-in",
+    "POST /v1/logout",
     "POST /v1/invitations/inspect",
     "POST /v1/invitations/accept",
     "GET /docs",

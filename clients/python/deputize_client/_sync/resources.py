@@ -151,6 +151,13 @@ class Approvals(Resource):
         request = Request("GET", fill_path("/v1/approvals/{id}", id))
         return self._transport.fetch(request, types.ApprovalPublic)
 
+    def get_schema(self, id: str, /) -> types.ApprovalSchema:
+        """`GET /v1/approvals/{id}/schema`. For a form that edits a pending approval. A team's approver cannot list
+        the requester's tools.
+        """
+        request = Request("GET", fill_path("/v1/approvals/{id}/schema", id))
+        return self._transport.fetch(request, types.ApprovalSchema)
+
     def approve(self, id: str, /, **fields: Unpack[params.Consent]) -> types.ApprovalPublic:
         """`POST /v1/approvals/{id}/approve`."""
         request = Request("POST", fill_path("/v1/approvals/{id}/approve", id), body=fields, is_repeatable=True)
@@ -1377,6 +1384,7 @@ class Usage(Resource):
         agent: str | None = None,
         tool: str | None = None,
         billed_to: Literal["deployment", "team"] | None = None,
+        part: Literal["models", "tools"] | None = None,
         metadata: dict[str, str] | None = None,
     ) -> types.UsageReport:
         """`GET /v1/usage`. Days are those of `tz`, and so is a `from` or `to` that has no offset."""
@@ -1394,6 +1402,7 @@ class Usage(Resource):
                 "agent": agent,
                 "tool": tool,
                 "billed_to": billed_to,
+                "part": part,
                 "metadata": metadata,
             },
         )

@@ -1,6 +1,7 @@
 import { BookOpenText, Plus } from "lucide-react";
 import { useState } from "react";
 import { api, client, refresh, type Schemas, send } from "@/api/client";
+import { useDownload } from "@/api/download";
 import { usePaged } from "@/api/paged";
 import { basePath } from "@/lib/location";
 import { Button } from "@/ui/button";
@@ -121,17 +122,21 @@ function NameNote({ skill, all }: { skill: Skill; all: Skill[] }) {
 
 function SkillDialog({ skill: { id, name, description, files }, onClose }: { skill: Skill } & Closable) {
   const query = api.useQuery("get", "/v1/skills/{id}", { params: { path: { id } } });
-  const href = (file: string) =>
-    `${basePath}/v1/skills/${id}/files/${file.split("/").map(encodeURIComponent).join("/")}`;
+  const save = useDownload();
+  const download = (file: string) =>
+    save.mutate({
+      path: `/v1/skills/${id}/files/${file.split("/").map(encodeURIComponent).join("/")}`,
+      name: file.replace(/.*\//, ""),
+    });
   return (
     <Dialog wide title={name} description={description} onClose={onClose}>
       <Loaded query={query}>{({ body }) => <Code text={body} />}</Loaded>
       <ul aria-label="Files" className="flex flex-wrap gap-x-4 gap-y-2 text-[13px]">
         {files.map((file) => (
           <li key={file} className="min-w-0">
-            <a href={href(file)} download className="link">
+            <button type="button" className="link text-left" onClick={() => download(file)}>
               {file}
-            </a>
+            </button>
           </li>
         ))}
       </ul>

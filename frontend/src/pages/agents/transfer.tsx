@@ -2,9 +2,9 @@
 
 import { useNavigate } from "@tanstack/react-router";
 import { useState } from "react";
-import { body, client, explain, refresh, type Schemas, send } from "@/api/client";
+import { body, client, explain, refresh, type Schemas } from "@/api/client";
+import { download as downloadFile } from "@/api/download";
 import { readText } from "@/lib/files";
-import { basePath } from "@/lib/location";
 import { FormDialog } from "@/ui/dialog";
 import { Field, Input, Textarea } from "@/ui/field";
 import type { Closable } from "../settings/dialogs";
@@ -16,13 +16,8 @@ import { AudienceFields, ONLY_ME, sharingOf } from "./sharing";
 const EXAMPLE = "---\nname: triage\ndescription: Sorts new issues.\n---\nRead each new issue, and label it.";
 const MAX_FILE_BYTES = 2 ** 22;
 
-/** It is fetched first, since a link would fail with no message. */
-export async function download({ id, name, version }: Agent): Promise<void> {
-  const reply = await send(new Request(`${basePath}/v1/agents/${id}/markdown?version=${version}`));
-  const href = URL.createObjectURL(await reply.blob());
-  Object.assign(document.createElement("a"), { href, download: `${name}.md` }).click();
-  URL.revokeObjectURL(href);
-}
+export const download = ({ id, name, version }: Agent) =>
+  downloadFile({ path: `/v1/agents/${id}/markdown?version=${version}`, name: `${name}.md` });
 
 export function ImportDialog({ onClose }: Closable) {
   const navigate = useNavigate();

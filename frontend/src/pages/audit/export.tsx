@@ -1,11 +1,10 @@
-import { Download } from "lucide-react";
 import { dateTime } from "@/lib/format";
-import { buttonClass } from "@/ui/button";
 import { Code } from "@/ui/code";
 import { Dialog } from "@/ui/dialog";
+import { DownloadButton } from "@/ui/download";
 import { Facts } from "@/ui/page";
 import type { Closable } from "../settings/dialogs";
-import { downloadUrl } from "../usage/report";
+import { downloadPath } from "../usage/report";
 
 type Props = { user?: string; team?: string; from?: string; to?: string } & Closable;
 
@@ -14,15 +13,15 @@ export function ExportDialog({ user, team, from, to, onClose }: Props) {
     [
       "ledger.jsonl",
       "The entries, between signed checkpoints.",
-      downloadUrl("/v1/ledger/export", { user, team, from, to }),
+      downloadPath("/v1/ledger/export", { user, team, from, to }),
     ],
-    ["keys.json", "The public keys that signed them.", downloadUrl("/v1/ledger/keys", {})],
+    ["keys.json", "The public keys that signed them.", downloadPath("/v1/ledger/keys", {})],
     [
       "checkpoint.jsonl",
       "Keep it elsewhere, to show later that nothing was cut.",
-      downloadUrl("/v1/ledger/checkpoint", { user, team }),
+      downloadPath("/v1/ledger/checkpoint", { user, team }),
     ],
-  ];
+  ] as const;
   return (
     <Dialog
       title="Export the ledger"
@@ -38,16 +37,15 @@ export function ExportDialog({ user, team, from, to, onClose }: Props) {
         }}
       />
       <ul className="divide-y rounded-lg border">
-        {files.map(([name, purpose, href]) => (
+        {files.map(([name, purpose, path]) => (
           <li key={name} className="flex items-center gap-3 px-3 py-2.5">
             <p className="min-w-0 flex-1 font-medium text-[13px]">
               {name}
               <span className="block font-normal text-muted text-xs">{purpose}</span>
             </p>
-            <a href={href} download={name} aria-label={`Download ${name}`} className={buttonClass()}>
-              <Download aria-hidden className="size-3.5" />
+            <DownloadButton file={{ path, name }} aria-label={`Download ${name}`}>
               Download
-            </a>
+            </DownloadButton>
           </li>
         ))}
       </ul>

@@ -2,8 +2,8 @@ import { useNavigate } from "@tanstack/react-router";
 import { Download, KeyRound, Pause, Pencil, Play, RefreshCw, Stethoscope, Unplug } from "lucide-react";
 import { useState } from "react";
 import { api, client, refresh } from "@/api/client";
+import { useDownload } from "@/api/download";
 import { useViewer } from "@/api/viewer";
-import { basePath } from "@/lib/location";
 import { Badge } from "@/ui/badge";
 import { Button } from "@/ui/button";
 import { Dialog, FormDialog } from "@/ui/dialog";
@@ -93,6 +93,7 @@ function Actions({ connection, mayConsent }: { connection: Connection; mayConsen
   const onSuccess = () => refresh("/v1/connections");
   const change = api.useMutation("patch", "/v1/connections/{id}", { onSuccess });
   const renew = api.useMutation("post", "/v1/connections/{id}/refresh", { onSuccess });
+  const save = useDownload();
   const mayAct = useViewer().mayActFor(connection.user);
   const onClose = () => setDialog(null);
   const isDisabled = status === "disabled";
@@ -131,10 +132,8 @@ function Actions({ connection, mayConsent }: { connection: Connection; mayConsen
           status === "connected" && {
             label: "Download Python wrappers",
             icon: Download,
-            onSelect: () => {
-              const href = `${basePath}/v1/connections/${id}/wrappers.py`;
-              Object.assign(document.createElement("a"), { href, download: `${name}.py` }).click();
-            },
+            onSelect: () =>
+              save.mutate({ path: `/v1/connections/${id}/wrappers.py`, name: `${name.replaceAll("-", "_")}_tools.py` }),
           },
           mayAct && { label: "Rename", icon: Pencil, onSelect: () => setDialog("rename") },
           (mayAct || !isDisabled) && {

@@ -1,8 +1,8 @@
 import { Download, Pencil, Trash2 } from "lucide-react";
 import { useState } from "react";
 import { client, hasStatus, queryClient, refresh, type Schemas } from "@/api/client";
+import { useDownload } from "@/api/download";
 import { useViewer } from "@/api/viewer";
-import { basePath } from "@/lib/location";
 import { forgetStored } from "@/lib/stored";
 import { FormDialog } from "@/ui/dialog";
 import { Field, Input } from "@/ui/field";
@@ -13,16 +13,17 @@ type Session = Schemas["SessionPublic"];
 
 export const titleOf = ({ title }: Session) => title ?? "Untitled session";
 
-function download(id: string, format: "markdown" | "json") {
-  const href = `${basePath}/v1/sessions/${id}/export?format=${format}`;
-  Object.assign(document.createElement("a"), { href, download: "" }).click();
-}
-
 /** The dialogs are apart from the menus, since a row can move or leave a list while its dialog is open. */
 export function useSessionActions(afterDelete?: () => Promise<void>) {
   const { mayActFor } = useViewer();
   const [open, setOpen] = useState<{ action: "rename" | "delete"; session: Session } | null>(null);
   const onClose = () => setOpen(null);
+  const save = useDownload();
+  const download = (id: string, format: "markdown" | "json") =>
+    save.mutate({
+      path: `/v1/sessions/${id}/export?format=${format}`,
+      name: `${id}.${format === "json" ? "json" : "md"}`,
+    });
   return {
     menu: (session: Session) => (
       <Menu

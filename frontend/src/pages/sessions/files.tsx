@@ -1,14 +1,15 @@
 import { useQuery } from "@tanstack/react-query";
-import { ChevronLeft, Download, FileText, FolderOpen, Upload } from "lucide-react";
+import { ChevronLeft, FileText, FolderOpen, Upload } from "lucide-react";
 import { useRef, useState } from "react";
 import { useChange } from "@/api/change";
 import { refresh, type Schemas, send } from "@/api/client";
 import { usePaged } from "@/api/paged";
 import { bytes } from "@/lib/format";
 import { basePath } from "@/lib/location";
-import { Button, buttonClass } from "@/ui/button";
+import { Button } from "@/ui/button";
 import { Code } from "@/ui/code";
 import { Dialog } from "@/ui/dialog";
+import { DownloadButton } from "@/ui/download";
 import { Markdown } from "@/ui/markdown";
 import { Notice } from "@/ui/notice";
 import { Empty, Failed, Loaded, Loading } from "@/ui/states";
@@ -18,8 +19,9 @@ type Stored = Schemas["FilePublic"];
 
 const LONGEST_MARKDOWN = 100_000;
 
-const urlOf = (sessionId: string, path: string) =>
-  `${basePath}/v1/sessions/${sessionId}/files/${path.split("/").map(encodeURIComponent).join("/")}`;
+const pathOf = (sessionId: string, path: string) =>
+  `/v1/sessions/${sessionId}/files/${path.split("/").map(encodeURIComponent).join("/")}`;
+const urlOf = (sessionId: string, path: string) => basePath + pathOf(sessionId, path);
 
 type Props = { sessionId: string; mayUpload: boolean; onClose: () => void };
 
@@ -44,10 +46,9 @@ export function FilesDialog({ sessionId, mayUpload, onClose }: Props) {
           <Button icon={ChevronLeft} onClick={() => setOpenPath(undefined)}>
             All files
           </Button>
-          <a href={urlOf(sessionId, open.path)} download className={buttonClass()}>
-            <Download aria-hidden className="size-3.5" />
+          <DownloadButton file={{ path: pathOf(sessionId, open.path), name: open.path.replace(/.*\//, "") }}>
             Download
-          </a>
+          </DownloadButton>
         </div>
         <Preview file={open} />
       </Dialog>

@@ -11,7 +11,7 @@ import { Origins } from "@/work/origins";
 import { PersonPicker, TeamPicker } from "@/work/pickers";
 import type { Closable } from "./dialogs";
 import { objectIn, orNull, useForm } from "./form";
-import { afterReading, namedByPerson, onServer } from "./rule-terms";
+import { afterReading, namedByPerson, onServer, type Rule } from "./rule-terms";
 
 const VERDICTS = {
   allow: { tone: "good", title: "It would run" },
@@ -19,26 +19,35 @@ const VERDICTS = {
   deny: { tone: "bad", title: "It would be denied" },
 } as const;
 
-export function ExplainDialog({ onClose }: Closable) {
+/** Someone whom the rule binds. */
+function boundBy(rule: Rule | undefined, me: string | null) {
+  if (rule?.user) return rule.user === me ? { whose: "mine", name: "" } : { whose: "user", name: rule.user };
+  return rule?.team ? { whose: "team", name: rule.team } : { whose: "mine", name: "" };
+}
+
+/** With `rule`, it starts from a call that the rule names. */
+export function ExplainDialog({ rule, onClose }: { rule?: Rule } & Closable) {
   const { isAdmin, isAnyAdmin, me } = useViewer();
   const { values, pick, text } = useForm({
-    whose: "mine",
-    name: "",
-    server: "",
-    tool: "",
+    ...boundBy(rule, me.user),
+    server: rule?.server === "*" ? "" : (rule?.server ?? ""),
+    tool: rule?.tool ?? "",
     arguments: "",
-    agent: "",
+    agent: rule?.agent ?? "",
     session: "",
     afterServer: "",
     afterTool: "",
   });
   const { whose } = values;
   const isNamed = whose === "user" || (whose === "team" && isAdmin);
+  // Such a rule has the tool's own name, which means nothing without a server.
+  const needsServer = Boolean(rule?.server) && values.tool === rule?.tool;
   const explain = useChange({
     ...inline,
     async mutationFn() {
       const after = { server: orNull(values.afterServer), tool: values.afterTool.trim() };
       if (after.server && !after.tool) throw new Error("Name the tool that was read, beside its server.");
+      if (values.tool.includes("*")) throw new Error("A call is to one tool. Put a real name in place of the *.");
       const question = {
         ...(whose !== "mine" && { [whose]: isNamed ? values.name.trim() : me.team }),
         server: orNull(values.server),
@@ -85,8 +94,11 @@ export function ExplainDialog({ onClose }: Closable) {
             )}
           </div>
         )}
-        <Field label="Server" hint="Optional. A listed server's name or a URL, in place of a connection.">
-          <Input {...text("server")} />
+        <Field
+          label="Server"
+          hint={`${needsServer ? "" : "Optional. "}A listed server's name or a URL, in place of a connection.`}
+        >
+          <Input required={needsServer} {...text("server")} />
         </Field>
         <Field
           label="Tool"
@@ -128,6 +140,11 @@ export function ExplainDialog({ onClose }: Closable) {
       <div aria-live="polite" className="grid grid-cols-1 gap-2 empty:hidden">
         <ErrorNotice error={explain.error} />
         {explain.data && <Answer {...explain.data} />}
+        {explain.data && isAnyAdmin && whose === "mine" && (
+          <p className="text-[13px] text-muted">
+            This is for a call of your own. To check a rule that binds others, choose them under Made by.
+          </p>
+        )}
       </div>
     </Dialog>
   );

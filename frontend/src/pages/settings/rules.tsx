@@ -31,8 +31,16 @@ export function Rules() {
   const list = usePaged("/v1/policies", { query: { level } });
   const dialogs = useDialogs("/v1/policies");
 
-  function warn({ warnings }: Schemas["RuleCreated"]) {
+  function warn({ id, warnings }: Schemas["RuleCreated"]) {
     if (warnings.length === 0) return;
+    if (warnings.some(({ code }) => code === "duplicate")) {
+      return dialogs.confirm({
+        title: "This rule was already saved",
+        description: "There are now two, and deleting one later would leave the other in force.",
+        action: "Delete the copy",
+        run: () => client.DELETE("/v1/policies/{id}", { params: { path: { id } } }),
+      });
+    }
     dialogs.open((onClose) => (
       <Dialog title="The rule is saved, but check it" description="It may not do what you meant." onClose={onClose}>
         {warnings.map(({ detail }) => (
@@ -106,8 +114,14 @@ export function Rules() {
         list={list}
         label="Rules"
         empty={
-          <Empty icon={Scale} title={level ? `No ${level} rules` : "No rules yet"} action={add}>
-            By default, a read-only tool runs and every other tool asks. Add a rule to change that.
+          <Empty
+            icon={Scale}
+            title={level ? `No ${level} rules` : isAnyAdmin ? "No rules yet" : "You have no rules of your own"}
+            action={add}
+          >
+            {isAnyAdmin
+              ? "By default, a read-only tool runs and every other tool asks. Add a rule to change that."
+              : "An admin's rules are not listed here, and Explain a call shows those that bind a tool. Where none does, a read-only tool runs and every other asks."}
           </Empty>
         }
         columns={[
@@ -131,6 +145,10 @@ export function Rules() {
           { header: "Added", width: "w-28", optional: true, cell: (rule) => <Time at={rule.created_at} /> },
           menuColumn<Rule>(titleOf, (rule) => [
             { label: "Show in full", onSelect: () => show(rule) },
+            !rule.host && {
+              label: "Explain a call under it",
+              onSelect: () => dialogs.open((onClose) => <ExplainDialog rule={rule} onClose={onClose} />),
+            },
             mayEdit(rule) && { label: "Edit", onSelect: () => edit(rule) },
             (isAdmin || rule.set_by !== "operator") && {
               label: "Delete",

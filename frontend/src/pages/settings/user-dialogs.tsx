@@ -58,7 +58,12 @@ export function InviteDialog({ team = "", onMade, onClose }: InviteProps) {
       <Field label="Email">
         <Input type="email" required {...text("email")} />
       </Field>
-      <Field label="Role" hint={ROLES[values.role || "member"]}>
+      <Field
+        label="Role"
+        hint={
+          values.role ? ROLES[values.role] : "Someone new is a member. An existing user keeps their role, even admin."
+        }
+      >
         <Select {...text("role")}>
           <option value="">Member, or the role that they have</option>
           {roleOptions(isAdmin)}

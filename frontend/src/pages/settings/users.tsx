@@ -6,12 +6,14 @@ import { useViewer } from "@/api/viewer";
 import { words } from "@/lib/format";
 import { useQueryString } from "@/lib/location";
 import { personLabel } from "@/lib/names";
+import { outcomeOf, roleName } from "@/lib/roles";
 import { Status } from "@/ui/badge";
 import { Button } from "@/ui/button";
 import { Table } from "@/ui/list";
 import { Section } from "@/ui/page";
 import { Empty } from "@/ui/states";
 import { Time } from "@/ui/time";
+import { Person } from "@/work/person";
 import { NameFilter } from "@/work/pickers";
 import { menuColumn, NONE, Titled } from "./columns";
 import { useDialogs } from "./dialogs";
@@ -30,10 +32,10 @@ export function Users({ inTeam }: { inTeam?: string }) {
   const dialogs = useDialogs();
   const change = api.useMutation("patch", "/v1/users/{id}", { onSuccess: () => refresh("/v1/users") });
 
-  const reveal = ({ email, url, mailed }: Schemas["InvitationCreated"]) =>
+  const reveal = ({ email, url, mailed, resulting_role }: Schemas["InvitationCreated"]) =>
     dialogs.reveal(
       mailed ? `This link is being mailed to ${email}` : `Send this link to ${email}`,
-      "It is shown only now. Whoever opens it first gets the account.",
+      `It is shown only now. Whoever opens it first gets the account, with the role ${roleName(resulting_role)}.`,
       url,
     );
   const invite = (
@@ -145,12 +147,22 @@ function Invitations({ team }: { team?: string }) {
         columns={[
           {
             header: "Email",
-            cell: ({ email, role, resets }) => (
-              <Titled title={email}>{resets ? "Resets their sign-in" : words(role ?? "member")}</Titled>
+            cell: (row) => (
+              <>
+                <Titled title={row.email} />
+                <p className="text-muted text-xs">{outcomeOf(row)}</p>
+              </>
             ),
+            wraps: true,
           },
-          isAdmin && { header: "Team", optional: true, cell: ({ team }) => team ?? NONE },
-          { header: "Expires", width: "w-56", optional: true, cell: (row) => <Time at={row.expires_at} /> },
+          {
+            header: "Signs in as",
+            width: "w-44",
+            optional: true,
+            cell: ({ user, current_role }) => (current_role ? <Person user={user} /> : "A new user"),
+          },
+          isAdmin && { header: "Team", width: "w-36", optional: true, cell: (row) => row.resulting_team ?? NONE },
+          { header: "Expires", width: "w-44", optional: true, cell: (row) => <Time at={row.expires_at} /> },
           menuColumn<Schemas["InvitationPublic"]>(
             ({ email }) => email,
             (row) => [{ label: "Withdraw", danger: true, onSelect: () => withdraw(row) }],

@@ -1,6 +1,7 @@
 import { Link } from "@tanstack/react-router";
 import { api, inline } from "@/api/client";
 import { useSubpath } from "@/lib/location";
+import { roleName } from "@/lib/roles";
 import { Button, buttonClass } from "@/ui/button";
 import { Field, Input } from "@/ui/field";
 import { ErrorNotice } from "@/ui/notice";
@@ -36,15 +37,13 @@ export default function Invitation() {
       </Panel>
     );
   }
-  const { email, role, team, resets } = invitation.data;
+  const { email, current_role, resulting_role, resulting_team, resets } = invitation.data;
   return (
     <Panel title={resets ? "Reset your sign-in" : "You are invited"}>
-      {!resets && (
-        <p className="-mt-2 text-muted">
-          Your role will be {role ?? "member"}
-          {team && `, in ${team}`}.
-        </p>
-      )}
+      <p className="-mt-2 text-muted">
+        Your role {resets && current_role === resulting_role ? "stays" : "will be"} {roleName(resulting_role)}
+        {resulting_team && `, in ${resulting_team}`}.
+      </p>
       <Providers {...methods.data} query={{ invitation: token }} />
       {methods.data.passwords && (
         <form

@@ -1,11 +1,12 @@
 import { Link } from "@tanstack/react-router";
-import { ChartColumn, Download, X } from "lucide-react";
+import { ChartColumn, X } from "lucide-react";
 import { api } from "@/api/client";
 import { whole } from "@/api/paged";
 import { useViewer } from "@/api/viewer";
 import { words } from "@/lib/format";
 import { useQueryString } from "@/lib/location";
 import { Button, buttonClass } from "@/ui/button";
+import { DownloadButton } from "@/ui/download";
 import { List } from "@/ui/list";
 import { Page, Section } from "@/ui/page";
 import { Empty, Loaded } from "@/ui/states";
@@ -15,7 +16,7 @@ import { Breakdown } from "./breakdown";
 import { TIME_ZONE, usePeriod } from "./period";
 import { QuotaRow } from "./quota";
 import { ReachedQuotas } from "./reached";
-import { csvUrl, type Dimension, FILTERS, useReport } from "./report";
+import { csvFile, type Dimension, FILTERS, useReport } from "./report";
 import { Totals } from "./totals";
 import { Trends } from "./trends";
 
@@ -79,10 +80,7 @@ export default function Usage() {
           actions={
             <>
               <Segments label="Break down by" value={by} options={options} onChange={(by) => change({ by })} />
-              <a href={csvUrl(selection, by)} download={`usage-by-${by}.csv`} className={buttonClass()}>
-                <Download aria-hidden className="size-3.5" />
-                CSV
-              </a>
+              <DownloadButton file={csvFile(selection, by)}>CSV</DownloadButton>
             </>
           }
         >

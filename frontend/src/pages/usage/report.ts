@@ -2,7 +2,6 @@ import { keepPreviousData, useQuery } from "@tanstack/react-query";
 import { body, client, type Schemas } from "@/api/client";
 import { useViewer } from "@/api/viewer";
 import { money } from "@/lib/format";
-import { basePath } from "@/lib/location";
 import { type Days, instants, TIME_ZONE } from "./period";
 
 export const FILTERS = ["user", "team", "model", "agent", "tool", "billed_to"] as const;
@@ -29,14 +28,18 @@ export function useReport(selection: Selection, ...by: Dimension[]) {
   });
 }
 
-/** The address of a download, without the values that are missing. */
-export function downloadUrl(path: string, query: Record<string, string | undefined>): string {
+/** The path of a download, without the values that are missing. */
+export function downloadPath(path: string, query: Record<string, string | undefined>): string {
   const given = Object.entries(query).flatMap(([name, value]) => (value ? [[name, value]] : []));
-  return `${basePath}${path}?${new URLSearchParams(given)}`;
+  return `${path}?${new URLSearchParams(given)}`;
 }
 
-export const csvUrl = (selection: Selection, by: Dimension) =>
-  downloadUrl("/v1/usage", { ...queryOf(selection), group_by: by, format: "csv" });
+/** Model requests have no tool and tool calls no model, so together they would add a row with no name. */
+export function csvFile(selection: Selection, by: Dimension) {
+  const part = by === "tool" ? "tools" : by === "model" ? "models" : undefined;
+  const path = downloadPath("/v1/usage", { ...queryOf(selection), group_by: by, part, format: "csv" });
+  return { path, name: `usage-by-${by}.csv` };
+}
 
 /** Where the runs behind some usage are listed. Auditors cannot read runs, and runs are not listed by tool or payer. */
 export function useRunsLink() {

@@ -144,10 +144,9 @@ async def test_the_last_admin_who_can_sign_in_stays_one(deployment, new_browser)
         ("team_admin", {"team": "somewhere-else"}, "member"),
     ],
 )
-async def test_an_invitation_shows_what_accepting_it_does(admin, user, new_browser, role, given, resulting):
-    await admin.post("/v1/users", {"user": user.name, "team": user.name, "role": role})
-    made = await admin.post("/v1/invitations", {"email": new_email(), "user": user.name, **given})
-    browser = await new_browser()
+async def test_an_invitation_shows_what_accepting_it_does(admin, user, join, role, given, resulting):
+    browser = await join(user=user.name, team=user.name, role=role)
+    made = await admin.post("/v1/invitations", {"email": browser.name, **given})
     [listed] = await admin.list("/v1/invitations", user=user.name)
     inspected = await browser.post("/v1/invitations/inspect", {"token": token_of(made)})
     await accept(browser, made)

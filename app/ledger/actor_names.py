@@ -15,6 +15,7 @@ from app.ledger.schemas import EntryPublic
 
 # Its model is in a package above this one.
 _KEYS = table("credentials", column("id"), column("team_id"), column("name")).c
+_OWNER_COLUMNS = {"usr": LedgerEntry.user_id, "run": LedgerEntry.run_id}
 _PEOPLE = select(Chain.user_id, Chain.team_id, ChainNames.user).join(ChainNames, col(ChainNames.chain) == Chain.id)
 
 
@@ -45,8 +46,9 @@ def newest_ids(
         # Two queries, since each has an index that gives its order.
         on_others = entries.join(EntryActor, col(EntryActor.id) == LedgerEntry.id).where(EntryActor.actor == id)
         found.update(session.exec(on_others.order_by(col(EntryActor.id).desc())))
-        own = col(LedgerEntry.run_id if id.startswith("run_") else LedgerEntry.user_id) == id
-        found.update(session.exec(entries.where(own, has_field("actor", id)).order_by(col(LedgerEntry.id).desc())))
+        if owner := _OWNER_COLUMNS.get(id.partition("_")[0]):
+            own = entries.where(col(owner) == id, has_field("actor", id))
+            found.update(session.exec(own.order_by(col(LedgerEntry.id).desc())))
     return sorted(found, reverse=True)[:limit]
 
 

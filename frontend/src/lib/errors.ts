@@ -29,7 +29,8 @@ export function plain(detail: string): string {
     .replace(/`([^`]*)`/g, "“$1”");
 }
 
-const causeOf = ({ detail }: Problem) => plain(sentencesIn(detail)[0] ?? "");
+/** Only what happened, for a page that links to the fix. */
+export const causeOf = ({ detail }: Problem) => plain(sentencesIn(detail)[0] ?? "");
 
 /** For a consent that failed on a connection that still works. The API's advice is for one that does not. */
 export const reconnectFailure = (problem: Problem) => `${causeOf(problem)} The earlier sign-in is still in use.`;

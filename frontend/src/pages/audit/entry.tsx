@@ -42,7 +42,7 @@ export function EntryDialog({ id, onClose }: { id: string } & Closable) {
                 Team: entry.team,
                 By: (
                   <>
-                    <Actor withId entry={entry} /> {entry.actor_class !== "system" && hex(entry.actor)}
+                    <Actor entry={entry} /> {entry.actor_class !== "system" && hex(entry.actor)}
                   </>
                 ),
                 Changed: changesOf(entry),

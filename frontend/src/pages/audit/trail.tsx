@@ -54,7 +54,7 @@ export function Steps({ trail }: { trail: Trail }) {
               </time>
             </div>
             <p className="wrap-anywhere text-muted">
-              <Summary entry={entry} rule={trail.rules.find(({ id }) => id === factsOf(entry).rule_id)} />
+              <Summary entry={entry} trail={trail} />
             </p>
           </li>
         );
@@ -63,13 +63,18 @@ export function Steps({ trail }: { trail: Trail }) {
   );
 }
 
-function Summary({ entry, rule }: { entry: Entry; rule?: Schemas["RuleInTrail"] }): ReactNode {
+function Summary({ entry, trail }: { entry: Entry; trail: Trail }): ReactNode {
   const { rule_id, approval_id, approver, remember, code, why, duration_ms } = factsOf(entry);
+  const rule = trail.rules.find(({ id }) => id === rule_id);
+  // An approval is cancelled if a new rule allows the call meanwhile.
+  const isApproved = trail.entries
+    .map(factsOf)
+    .some((facts) => facts.approval_id === approval_id && facts.status === "approved");
   const by = (
     <>
       By{" "}
       <span className="text-ink">
-        <Actor withId entry={entry} />
+        <Actor inSentence entry={entry} />
       </span>
     </>
   );
@@ -90,7 +95,7 @@ function Summary({ entry, rule }: { entry: Entry; rule?: Schemas["RuleInTrail"] 
     case "call.intent":
       return (
         <>
-          {by}, {approval_id ? "as approved" : <>allowed by {under}</>}.
+          {by}, {isApproved ? "as approved" : <>allowed by {under}</>}.
         </>
       );
     case "call.denied":
@@ -121,7 +126,7 @@ function Rule({ rule }: { rule?: Schemas["RuleInTrail"] }) {
         {name}
         {created.tool && ` for ${unmask(created.tool)}`}
       </Link>{" "}
-      (set by: <Actor entry={created} />)
+      (set by <Actor inSentence entry={created} />)
     </>
   );
 }

@@ -3,7 +3,7 @@ import { ChevronRight } from "lucide-react";
 import type { ReactNode } from "react";
 import { usePaged } from "@/api/paged";
 import { useViewer } from "@/api/viewer";
-import { sentenceFor } from "@/lib/errors";
+import { causeOf } from "@/lib/errors";
 import { unmask } from "@/lib/json";
 import { isRecent } from "@/pages/approvals/history";
 import { HEALTH_NAMES } from "@/pages/connections/health";
@@ -95,7 +95,7 @@ function useGroups() {
         ...toSchedules,
         title: name || agent,
         user,
-        note: sentenceFor(problem),
+        note: problem && causeOf(problem),
       })),
     },
     {

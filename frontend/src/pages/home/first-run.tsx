@@ -21,8 +21,9 @@ export function FirstRun({ connection, session }: Props) {
   const current = busySession ? 3 : connection ? 2 : 1;
   const isSample = sample !== null && connection?.url === sample;
   return (
-    <Page narrow title={`Welcome to ${app_name}`} description="Three steps, and an agent has done a job for you.">
+    <Page narrow title={`Welcome to ${app_name}`}>
       <Attention />
+      <p className="-mb-3 text-muted">Three steps, and an agent has done a job for you.</p>
       <ol className="card divide-y">
         <Step number={1} current={current} title={sample ? "Connect the sample server" : "Connect a server"}>
           <p>

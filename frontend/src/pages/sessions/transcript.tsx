@@ -291,7 +291,9 @@ function Card({ title, hint, status, isEdited, note, startsOpen = false, childre
         <span aria-hidden className="flex-1 truncate text-muted text-xs">
           {!isOpen && <span className="max-sm:hidden">{unmask(hint?.slice(0, 200) ?? "")}</span>}
         </span>
-        <span className="whitespace-nowrap text-muted text-xs tabular-nums">{note}</span>
+        <span className={clsx("whitespace-nowrap text-muted text-xs tabular-nums", isEdited && "max-sm:hidden")}>
+          {note}
+        </span>
         {isEdited && <Badge tone="warn">Edited</Badge>}
         <Status status={status} />
       </button>

@@ -118,6 +118,7 @@ class Team:
         self._add("rule", (await self.key.post("/v1/policies", rule | {"when": when}))["id"])
         await operator.post("/v1/policies", rule | {"team": self.name, "server": f"bought{marker}", "tool": self.text})
         await self.key.post("/v1/quotas", {"level": "team", "metric": "tokens", "period": "month", "limit": 10**9})
+        await self.key.post("/v1/quotas", {"user": f"stopped{marker}", "metric": "tokens", "period": "day", "limit": 0})
         await self._add_history(member)
 
     async def _add_history(self, member):

@@ -30,6 +30,7 @@ from app.model_keys.models import ModelKey
 from app.notices.models import Mail, MailCount, Notice
 from app.policy.models import Rule, RuleSet
 from app.runs import models as runs
+from app.runs.request_records.models import ModelRequest, PromptPart
 from app.usage.models import Quota, QuotaAllowance, QuotaNotice, Rollup, UsageRecord
 from app.webhooks.models import Delivery, Webhook
 from app.work.models import Event, Restore
@@ -46,6 +47,8 @@ ERASED_WITH_USER: tuple[type[SQLModel], ...] = (
     runs.File,
     runs.SkillFile,
     runs.Skill,
+    ModelRequest,
+    PromptPart,
     runs.UnreadMessage,
     runs.SessionMessage,
     FlowRead,
@@ -185,6 +188,8 @@ TEAM_HISTORY: dict[type[SQLModel], ColumnElement[bool]] = {
     ),
     GatewayTask: col(GatewayTask.id).in_(_ids_in_history(Call)),
     UncollectedCall: col(UncollectedCall.call_id).in_(_ids_in_history(Call)),
+    ModelRequest: col(ModelRequest.run_id).in_(_ids_in_history(runs.Run)),
+    PromptPart: _in_history(PromptPart),
     runs.UnreadMessage: col(runs.UnreadMessage.run_id).in_(_ids_in_history(runs.Run)),
     **{
         model: _in_history(model)
@@ -215,6 +220,8 @@ ERASED_WITH_SESSION: dict[type[SQLModel], ColumnElement[bool]] = {
         col(Notice.subject_id).in_(select(col(Call.id)).where(_of_session(Call))),
     ),
     Delivery: col(Delivery.subject_id) == _SESSION_ID,
+    ModelRequest: _of_its_runs(ModelRequest) & (col(ModelRequest.user_id) == _OWNER_ID),
+    PromptPart: _of_session(PromptPart) & (col(PromptPart.user_id) == _OWNER_ID),
     **{model: _of_session(model) & (table_of(model).c.user_id == _OWNER_ID) for model in (runs.Thread, Rule)},
     **{model: _of_its_runs(model) for model in (Event, Approval, runs.UnreadMessage)},
     **{model: _of_session(model) for model in (runs.SessionMessage, runs.Compaction, runs.File, Call, runs.Run)},

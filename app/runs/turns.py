@@ -14,7 +14,7 @@ from app.agent.transcript import AssistantEntry
 from app.calls.store import access_is_current
 from app.core import jsontext, tracing
 from app.core.backoff import backoff
-from app.core.db.transaction import UserTransaction
+from app.core.db.transaction import Changes, UserTransaction
 from app.core.ids import now
 from app.core.schemas import Problem
 from app.llm.errors import ModelError
@@ -27,6 +27,8 @@ from app.runs.event_schemas import MessageCompleted, Retry
 from app.runs.journal import RunJournal
 from app.runs.live_text import LiveTurn
 from app.runs.models import Run
+from app.runs.request_records.recording import RequestRecorder
+from app.runs.request_records.schemas import Purpose
 from app.runs.toolbox import Toolbox
 from app.usage import meter, quotas
 from app.usage.meter import Attempt, Charge
@@ -52,6 +54,7 @@ class RunModel:
     def __init__(self, journal: RunJournal, toolbox: Toolbox) -> None:
         self._journal = journal
         self._toolbox = toolbox
+        self._recorder = RequestRecorder(journal, toolbox)
         self._providers, self._settings = journal.services.providers, journal.services.settings
         self.name, self._fallbacks = journal.plan.model, list(journal.plan.fallback_models)
         """Once a fallback has taken over, it is used until the run next waits."""
@@ -163,7 +166,7 @@ class RunModel:
         estimate = self._charge(model, Tokens(input=estimate_input(prompt), estimated=True))
         team_key = await self._team_key(model)
         self._used_team_key = team_key is not None
-        attempt = await self._open_attempt(model, estimate, prompt.settings.max_tokens)
+        attempt = await self._open_attempt(model, estimate, prompt, "turn" if is_turn else "summary")
         attempt_id = attempt.id
         began, output = monotonic(), OutputEstimate(prompt.settings.max_tokens)
         outcome: ModelReply | ModelError | None = None
@@ -175,6 +178,7 @@ class RunModel:
                 outcome = await self._stream(model, prompt, live, output, team_key)
             except ModelError as error:
                 outcome = error
+                self._recorder.record_error(attempt_id, error)
             finally:
                 checkpoints.cancel()
                 tokens = outcome.tokens if outcome else _tokens_so_far(estimate.tokens, output)
@@ -204,15 +208,19 @@ class RunModel:
             span.set_attribute("gen_ai.usage.output_tokens", reply.tokens.output)
             return reply
 
-    async def _open_attempt(self, model: str, estimate: Charge, max_tokens: int | None) -> Attempt:
-        journal = self._journal
+    async def _open_attempt(self, model: str, estimate: Charge, prompt: Prompt, purpose: Purpose) -> Attempt:
+        journal, max_tokens = self._journal, prompt.settings.max_tokens
         run, access = journal.run, await journal.services.access_cache.recent(journal.run.user_id)
         if access.is_suspended and (await journal.services.access_cache.verified(run.user_id)).is_suspended:
             raise delays.for_suspended_team()
         max_charge = self._charge(model, replace(estimate.tokens, output=max_tokens or quotas.DEFAULT_OUTPUT_HOLD))
         billed_to: BilledTo = "team" if self._used_team_key else "deployment"
         attempt = Attempt(run.source, model, run.agent, estimate, max_charge, billed_to)
-        open_attempt = partial(meter.open_attempt, attempt=attempt, holder=journal.services.heartbeat.id)
+        request = self._recorder.describe(attempt.id, prompt, purpose, access, tokens=estimate.tokens.input)
+
+        def open_attempt(changes: Changes) -> None:
+            meter.open_attempt(changes, attempt, holder=journal.services.heartbeat.id)
+            self._recorder.stage(changes, request)
 
         def open_if_admitted(tx: UserTransaction) -> Exception | None:
             try:
@@ -226,9 +234,10 @@ class RunModel:
         # The cached quotas are those of the user's team, and a run keeps the team that it began in.
         is_unlimited = not self._has_quota and access.team_id == run.team_id
         is_current = access_is_current(run.user_id, access.versions)
-        if is_unlimited and await journal.try_conditional_write(open_attempt, is_current):
-            return attempt
-        if (refusal := await journal.write(open_if_admitted, also_lock=access.quotas.model_locks)) is None:
+        is_open = is_unlimited and await journal.try_conditional_write(open_attempt, is_current)
+        refusal = None if is_open else await journal.write(open_if_admitted, also_lock=access.quotas.model_locks)
+        if refusal is None:
+            self._recorder.note_stored(access)
             return attempt
         if isinstance(refusal, quotas.QuotaHeld):
             hold = {"tokens": max_charge.tokens.total, "cost_usd": max_charge.cost or 0}

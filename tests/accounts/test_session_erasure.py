@@ -55,6 +55,7 @@ async def test_a_deleted_session_leaves_its_text_nowhere_and_usage_and_the_ledge
         kept = await user.run("kept")
         id = (await user.post("/v1/sessions", {"title": mark}, headers=key))["id"]
         request = {"input": mark, "session_id": id, "instructions": mark, "spawn_agents": True, "workspace": True}
+        request |= {"reminders": [{"every": 2, "text": mark}], "host_tools": [{"name": "own", "description": mark}]}
         run = await user.settled(await user.post("/v1/runs", request, headers=key))
         await user.approve(
             run["waiting_on"][0]["approval_id"], note=mark, remember="session", arguments={"key": mark, "text": mark}
@@ -65,7 +66,7 @@ async def test_a_deleted_session_leaves_its_text_nowhere_and_usage_and_the_ledge
         assert [each["id"] for each in await user.list("/v1/sessions", q=mark)] == [id]
         assert await tables_holding(service.services, mark) >= {
             *("sessions", "session_words", "messages", "unread_messages", "runs", "calls", "approvals"),
-            *("events", "webhook_deliveries", "flow_texts", "files"),
+            *("events", "webhook_deliveries", "flow_texts", "files", "prompt_parts"),
         }
         assert await is_anywhere(deployment, mark[4:])
         spent = (await admin.get("/v1/usage"))["total"]

@@ -115,7 +115,7 @@ class Samples:
         if method == "POST" and not rest:
             return Sample(body={"input": "Go."})
         run = await self.user.run("input" if method == "POST" else self._text, ask_user=True)
-        return Sample({"id": run["id"]}, {"input": "And this."})
+        return Sample({"id": run["id"], "n": "1"}, {"input": "And this."})
 
     async def _agui(self, method, rest):
         message = {"id": "m", "role": "user", "content": "Hi."}

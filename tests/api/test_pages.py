@@ -51,7 +51,8 @@ async def fill_every_list(service, vendor):
         connection = await user.connect(vendor.url)
         await user.call("notes.write_note", NOTE)
         await user.allow("notes.read_note")
-        session_id = (await user.run("remember", memory=True))["session_id"]
+        run = await user.run("remember", memory=True)
+        session_id = run["session_id"]
         agent = await user.post("/v1/agents", {"name": "scribe"})
         await user.patch("/v1/agents/scribe", {"description": "New."})
         await user.post("/v1/schedules", {"agent": "scribe", "cron": "0 0 1 7 *", "input": "Go.", "paused": True})
@@ -72,7 +73,8 @@ async def fill_every_list(service, vendor):
         await db.write_for(owner.user_id, lambda tx, fields=fields: tx.add(Compaction(**fields)))
         mail = {"id": new_id("mail"), "user": owner.user, "email": new_email(), "subject_ids": [], "status": "failed"}
         await db.write_for(owner.user_id, lambda tx, mail=mail: tx.add(Mail(**mail)))
-    return {"sessions": session_id, "agents": agent["id"], "connections": connection["id"], "webhooks": webhook["id"]}
+    ids = {"sessions": session_id, "runs": run["id"], "agents": agent["id"]}
+    return ids | {"connections": connection["id"], "webhooks": webhook["id"]}
 
 
 async def test_every_list_ends_early_at_the_byte_limit_and_loses_no_row(deployment, vendor, model):

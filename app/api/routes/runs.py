@@ -1,19 +1,30 @@
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Path, Query, Response
 from pydantic import AwareDatetime
 
 from app.api.admission import AdmittedRoute
-from app.api.deps import Caller, Idempotent, MetadataListQueryDep, ServicesDep, UntilQuery, WaitQuery
+from app.api.deps import (
+    Caller,
+    Idempotent,
+    MetadataListQueryDep,
+    PageQueryDep,
+    ReservationDep,
+    ServicesDep,
+    UntilQuery,
+    WaitQuery,
+)
 from app.api.replies import json_reply
 from app.api.routes.events import EventStream, StreamDep, Write, frame
 from app.core import jsontext
 from app.core.schemas import Label, Page
 from app.core.streams import KEEP_ALIVE
+from app.runs import model_requests
 from app.runs import service as runs
 from app.runs.agui import service as agui
 from app.runs.agui import streaming
 from app.runs.agui.schemas import RunAgentInput
+from app.runs.request_records.schemas import ModelRequestPublic
 from app.runs.schemas import RunCreate, RunPublic, RunStatus, Steer, VersionNumber
 
 router = APIRouter(prefix="/v1", tags=["runs"], route_class=AdmittedRoute)
@@ -63,6 +74,26 @@ async def get_run(
     services: ServicesDep, caller: Caller, id: str, wait: WaitQuery = 0, until: UntilQuery = "stopped"
 ) -> RunPublic:
     return await runs.show(services, await runs.get(services.db, caller, id), wait=wait, until=until)
+
+
+@router.get("/runs/{id}/requests", response_model=Page[ModelRequestPublic])
+async def list_model_requests(
+    services: ServicesDep,
+    caller: Caller,
+    id: str,
+    list_query: PageQueryDep,
+    content: Annotated[bool, Query(description="If false, what the model was sent is left out.")] = True,
+) -> Response:
+    """Each request that the run made to a model, oldest first: turns, retries, fallbacks and summaries."""
+    return json_reply(await model_requests.list_all(services.db, caller, id, list_query, with_content=content))
+
+
+@router.get("/runs/{id}/requests/{n}", response_model=ModelRequestPublic)
+async def get_model_request(
+    services: ServicesDep, caller: Caller, id: str, n: Annotated[int, Path(ge=1, lt=2**31)], reservation: ReservationDep
+) -> Response:
+    """`n` is the request's `number`."""
+    return json_reply(await model_requests.get(services.db, caller, id, n, reservation))
 
 
 @router.post("/runs/{id}/steer")

@@ -1430,6 +1430,41 @@ class ModelProviderPublic(Model):
     """For admins: where a team's key goes if it has no `base_url`. Null if that depends on the key."""
 
 
+class ModelRequestPage(Model):
+    data: list[ModelRequestPublic]
+    next_cursor: str | None
+
+
+class ModelRequestPublic(Model):
+    """Its `id` is that of its usage record, and the `attempt_id` in events."""
+
+    id: str
+    user: str | None
+    team: str | None
+    created_at: datetime
+    number: int
+    """Counts the run's requests from 1."""
+    run_id: str
+    model: str
+    purpose: Annotated[Literal["turn", "summary"], AnyText] | None
+    """Null unless it is `recorded`."""
+    status: Annotated[Literal["running", "completed", "failed", "interrupted"], AnyText]
+    error: Problem | None
+    usage: Usage
+    """An estimate while it runs."""
+    duration_ms: int | None
+    recorded: bool
+    """False if an earlier release made it, which kept only its usage and time."""
+    instructions_hidden: bool
+    """Whether they are those of an agent that the caller cannot read."""
+    instructions: str | None
+    variables: dict[str, str] | None
+    tools: list[SentTool] | None
+    messages: list[SentMessage] | None
+    settings: ModelSettingsOutput | None
+    output_schema: dict[str, Any] | None
+
+
 class ModelSettingsOutput(Model):
     max_tokens: int | None
     temperature: float | None
@@ -1990,6 +2025,27 @@ class SchedulePublic(Model):
 class ScheduleRef(Model):
     id: str
     name: str | None
+
+
+class SentMessage(Model):
+    position: int | None
+    """In the session's transcript. Null if it was added or changed."""
+    role: Annotated[Literal["user", "assistant", "tool"], AnyText]
+    content: list[dict[str, Any]] | None
+    """Null if it is hidden with the instructions."""
+    origin: str | None = None
+    """Such as `reminder`, `summary` or `notice`."""
+    model: str | None = None
+    stop_reason: str | None = None
+    tool_call_id: str | None = None
+    name: str | None = None
+    is_error: bool | None = None
+
+
+class SentTool(Model):
+    name: str
+    description: str
+    input_schema: dict[str, Any]
 
 
 class ServerPage(Model):

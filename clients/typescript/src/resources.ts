@@ -586,6 +586,19 @@ export class Runs extends Resource {
   cancel(id: string, fields?: Query<"cancel_run"> & Abortable): Promise<Schemas["RunPublic"]> {
     return this.transport.json({ method: "POST", path: "/v1/runs/{id}/cancel", ids: [id], isRepeatable: true }, fields);
   }
+
+  /**
+   * `GET /v1/runs/{id}/requests`. Each request that the run made to a model, oldest first: turns, retries,
+   * fallbacks and summaries.
+   */
+  requests(id: string, fields?: ListQuery<"list_model_requests"> & Abortable): Pager<Schemas["ModelRequestPage"]> {
+    return this.transport.list({ method: "GET", path: "/v1/runs/{id}/requests", ids: [id] }, fields);
+  }
+
+  /** `GET /v1/runs/{id}/requests/{n}`. `n` is the request's `number`. */
+  getRequest(id: string, n: string, fields?: Abortable): Promise<Schemas["ModelRequestPublic"]> {
+    return this.transport.json({ method: "GET", path: "/v1/runs/{id}/requests/{n}", ids: [id, n] }, fields);
+  }
 }
 
 export class Schedules extends Resource {

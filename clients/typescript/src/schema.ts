@@ -77,6 +77,32 @@ export interface paths {
         };
         get: operations["get_run"];
     };
+    "/v1/runs/{id}/requests": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Model Requests
+         * @description Each request that the run made to a model, oldest first: turns, retries, fallbacks and summaries.
+         */
+        get: operations["list_model_requests"];
+    };
+    "/v1/runs/{id}/requests/{n}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Model Request
+         * @description `n` is the request's `number`.
+         */
+        get: operations["get_model_request"];
+    };
     "/v1/runs/{id}/steer": {
         parameters: {
             query?: never;
@@ -4725,6 +4751,65 @@ export interface components {
              */
             default_base_url: string | null;
         };
+        ModelRequestPage: {
+            data: components["schemas"]["ModelRequestPublic"][];
+            next_cursor: string | null;
+        };
+        /**
+         * ModelRequestPublic
+         * @description Its `id` is that of its usage record, and the `attempt_id` in events.
+         */
+        ModelRequestPublic: {
+            id: string;
+            user: string | null;
+            team: string | null;
+            /**
+             * Created At
+             * Format: date-time
+             */
+            created_at: string;
+            /**
+             * Number
+             * @description Counts the run's requests from 1.
+             */
+            number: number;
+            run_id: string;
+            model: string;
+            /**
+             * Purpose
+             * @description Null unless it is `recorded`.
+             */
+            purpose: ("turn" | "summary") | null;
+            /**
+             * Status
+             * @enum {string}
+             */
+            status: "running" | "completed" | "failed" | "interrupted";
+            error: components["schemas"]["Problem"] | null;
+            /** @description An estimate while it runs. */
+            usage: components["schemas"]["Usage"];
+            duration_ms: number | null;
+            /**
+             * Recorded
+             * @description False if an earlier release made it, which kept only its usage and time.
+             */
+            recorded: boolean;
+            /**
+             * Instructions Hidden
+             * @description Whether they are those of an agent that the caller cannot read.
+             */
+            instructions_hidden: boolean;
+            instructions: string | null;
+            variables: {
+                [key: string]: string;
+            } | null;
+            tools: components["schemas"]["SentTool"][] | null;
+            messages: components["schemas"]["SentMessage"][] | null;
+            settings: components["schemas"]["ModelSettingsOutput"] | null;
+            output_schema: {
+                [key: string]: unknown;
+            } | null;
+        };
         ModelSettings: {
             max_tokens?: number | null;
             temperature?: number | null;
@@ -6157,6 +6242,42 @@ export interface components {
              * @description How long the old one also signs. Default: `86400`.
              */
             overlap_seconds?: number;
+        };
+        SentMessage: {
+            /**
+             * Position
+             * @description In the session's transcript. Null if it was added or changed.
+             */
+            position: number | null;
+            /**
+             * Role
+             * @enum {string}
+             */
+            role: "user" | "assistant" | "tool";
+            /**
+             * Content
+             * @description Null if it is hidden with the instructions.
+             */
+            content: {
+                [key: string]: unknown;
+            }[] | null;
+            /**
+             * Origin
+             * @description Such as `reminder`, `summary` or `notice`.
+             */
+            origin?: string | null;
+            model?: string | null;
+            stop_reason?: string | null;
+            tool_call_id?: string | null;
+            name?: string | null;
+            is_error?: boolean | null;
+        };
+        SentTool: {
+            name: string;
+            description: string;
+            input_schema: {
+                [key: string]: unknown;
+            };
         };
         /**
          * ServerCreate
@@ -8282,6 +8403,56 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["RunPublic"];
+                };
+            };
+        };
+    };
+    list_model_requests: {
+        parameters: {
+            query?: {
+                /** @description If false, what the model was sent is left out. */
+                content?: boolean;
+                limit?: number;
+                cursor?: string | null;
+            };
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ModelRequestPage"];
+                };
+            };
+        };
+    };
+    get_model_request: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+                n: number;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ModelRequestPublic"];
                 };
             };
         };

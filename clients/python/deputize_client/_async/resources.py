@@ -1006,6 +1006,24 @@ class AsyncRuns(AsyncResource):
         )
         return await self._transport.fetch(request, types.RunPublic)
 
+    def requests(
+        self, id: str, /, *, content: bool | None = None, page_size: int | None = None, cursor: str | None = None
+    ) -> AsyncPager[types.ModelRequestPublic, types.ModelRequestPage]:
+        """`GET /v1/runs/{id}/requests`. Each request that the run made to a model, oldest first: turns, retries,
+        fallbacks and summaries.
+        """
+        request = Request(
+            "GET",
+            fill_path("/v1/runs/{id}/requests", id),
+            query={"content": content, "limit": page_size, "cursor": cursor},
+        )
+        return AsyncPager(self._transport, request, types.ModelRequestPage)
+
+    async def get_request(self, id: str, n: str, /) -> types.ModelRequestPublic:
+        """`GET /v1/runs/{id}/requests/{n}`. `n` is the request's `number`."""
+        request = Request("GET", fill_path("/v1/runs/{id}/requests/{n}", id, n))
+        return await self._transport.fetch(request, types.ModelRequestPublic)
+
 
 class AsyncSchedules(AsyncResource):
     async def create(

@@ -996,6 +996,24 @@ class Runs(Resource):
         )
         return self._transport.fetch(request, types.RunPublic)
 
+    def requests(
+        self, id: str, /, *, content: bool | None = None, page_size: int | None = None, cursor: str | None = None
+    ) -> Pager[types.ModelRequestPublic, types.ModelRequestPage]:
+        """`GET /v1/runs/{id}/requests`. Each request that the run made to a model, oldest first: turns, retries,
+        fallbacks and summaries.
+        """
+        request = Request(
+            "GET",
+            fill_path("/v1/runs/{id}/requests", id),
+            query={"content": content, "limit": page_size, "cursor": cursor},
+        )
+        return Pager(self._transport, request, types.ModelRequestPage)
+
+    def get_request(self, id: str, n: str, /) -> types.ModelRequestPublic:
+        """`GET /v1/runs/{id}/requests/{n}`. `n` is the request's `number`."""
+        request = Request("GET", fill_path("/v1/runs/{id}/requests/{n}", id, n))
+        return self._transport.fetch(request, types.ModelRequestPublic)
+
 
 class Schedules(Resource):
     def create(

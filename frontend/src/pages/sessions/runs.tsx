@@ -16,6 +16,7 @@ import { Time } from "@/ui/time";
 import { Person } from "@/work/person";
 import type { Run } from "./conversation";
 import { costOf } from "./cost";
+import { TimelinePage } from "./timeline";
 
 const BACK = { to: "/sessions", label: "Sessions" };
 const FILTERS = ["user", "team", "agent", "agent_version", "model", "from", "to"] as const;
@@ -30,7 +31,8 @@ const STATUSES = [
 ];
 
 export default function Runs() {
-  const [id] = useSubpath();
+  const [id, part] = useSubpath();
+  if (id && part === "timeline") return <TimelinePage key={id} id={id} />;
   return id ? <ToItsSession id={id} /> : <AllRuns />;
 }
 

@@ -143,6 +143,7 @@ function Writing({ run, draft }: { run: Run; draft?: Draft | null }) {
         <LoaderCircle aria-hidden className="size-3.5 shrink-0 animate-spin" />
         {isWorking ? (doing ?? "Working") : "Waiting for an answer"}
       </p>
+      <TimelineLink run={run} />
     </>
   );
 }
@@ -178,8 +179,18 @@ function Ending({ run }: { run: Run }) {
         </Notice>
       )}
       {warnings.length > 0 && <Fold label="Some tools were left out">{warnings.map(sentenceFor).join("\n")}</Fold>}
-      <p className="-mt-1 text-muted text-xs">{facts.filter(Boolean).join(" · ")}</p>
+      <p className="-mt-1 text-muted text-xs">
+        {facts.filter(Boolean).join(" · ")} · <TimelineLink run={run} />
+      </p>
     </>
+  );
+}
+
+function TimelineLink({ run }: { run: Run }) {
+  return (
+    <Link to={`/runs/${run.id}/timeline`} className="w-fit text-muted text-xs underline hover:text-ink">
+      Timeline
+    </Link>
   );
 }
 

@@ -32,7 +32,7 @@ async def test_reminders_keep_time_and_the_prompts_start_through_compaction_and_
     assert extends.count(False) == sum(map(is_summary, model.requests)) == 1
 
 
-async def test_the_operators_transforms_shape_every_request_in_order_and_store_nothing(deployment, vendor, model):
+async def test_the_operators_transforms_shape_every_request_in_order_but_no_transcript(deployment, vendor, model):
     play(model, [*[PAGE] * 7, ASKS, Say("Done.")])
     config = transforms("hide_pages", "sign")
     async with across_a_restart(deployment, vendor, config=config, compaction={"window": 4_000}) as (user, run):

@@ -67,7 +67,7 @@ async def test_an_approvals_link_shows_and_edits_its_exact_arguments_on_a_phone(
     await expect(page.get_by_text("safe⟨U+202E⟩txt")).to_be_visible()
 
     await page.get_by_role("button", name="Edit").click()
-    await page.get_by_role("textbox", name="text required").fill("Final")
+    await page.get_by_role("dialog").get_by_role("textbox", name="text").fill("Final")
     await page.get_by_role("button", name="Approve with changes").click()
 
     await expect(page.get_by_role("region", name="Result")).to_contain_text("Succeeded")

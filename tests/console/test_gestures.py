@@ -27,7 +27,7 @@ async def test_a_second_click_or_someone_elses_decision_approves_nothing_unread(
 
     await expect(rows).to_have_count(2)
     await rows.first.get_by_role("button", name="Edit").click()
-    await page.get_by_role("textbox", name="text required").fill("Final")
+    await page.get_by_role("dialog").get_by_role("textbox", name="text").fill("Final")
     opened, _ = await user.list("/v1/approvals", status="pending")
     await user.approve(opened["id"])
     await expect(page.get_by_text(f"approved as it was by {user.name} while you had it open").first).to_be_visible()

@@ -76,7 +76,7 @@ class InputReader:
         """The path decides which path parameters there are, since documents both omit and invent them."""
         if len(listed) > _MAX_PARAMETERS:
             raise UnusableOperation(f"It has over {_MAX_PARAMETERS:,} parameters.")
-        placeholders = paths.PLACEHOLDER.findall(path)
+        placeholders = [paths.parameter_name(each) for each in paths.PLACEHOLDER.findall(path)]
         fixed = paths.fixed_query_keys(path)
         declared: dict[tuple[Location, str], Json] = {
             ("path", name): {"schema": {"type": "string"}} for name in placeholders
@@ -93,6 +93,7 @@ class InputReader:
                 if is_true(given.get("required")) or location not in (*_LOCATIONS, ""):
                     raise UnusableOperation(f"Its parameter `{name[:100]}`, in `{location[:20]}`, cannot be sent.")
             elif location == "path":
+                name = paths.parameter_name(name)
                 declared |= {(location, name): given} if name in placeholders else {}
             elif not self._is_ours(location, name) and not (location == "query" and name in fixed):
                 declared[location, name] = given

@@ -34,6 +34,15 @@ def read_template(key: str) -> str:
     return path
 
 
+def parameter_name(placeholder: str) -> str:
+    """Without the `+` of `{+name}` (RFC 6570) or `{name+}` (AWS), which lets the value span segments."""
+    return placeholder.strip("+") or placeholder
+
+
+def _spans_segments(placeholder: str) -> bool:
+    return parameter_name(placeholder) != placeholder
+
+
 def fixed_query_keys(template: str) -> set[str]:
     return {key for key, _ in parse_qsl(_split(template)[1], keep_blank_values=True)}
 
@@ -65,13 +74,17 @@ def fill(operation: Operation, arguments: Json) -> tuple[str, str]:
     """The encoded path, and the query that its template may end in."""
     parameters = {each.name: each for each in operation.parameters if each.location == "path"}
 
-    def written(name: str) -> str:
-        parameter = parameters[name]
+    def written(placeholder: str) -> str:
+        parameter = parameters[name := parameter_name(placeholder)]
         value = arguments.get(parameter.argument)
         text = "" if value is None else styles.write_text(name, value, parameter.encoding, styles.escape)
         if not text:
             raise bad_argument(parameter.argument, "is part of the path, so it cannot be missing or empty")
-        return text
+        if not _spans_segments(placeholder):
+            return text
+        if {"", "."} & set(steps := text.split("%2F")):
+            raise bad_argument(parameter.argument, "is part of the path, so none of its steps can be empty or `.`")
+        return "/".join(steps)
 
     def filled(template: str) -> str:
         pieces = PLACEHOLDER.split(template)
@@ -81,12 +94,14 @@ def fill(operation: Operation, arguments: Json) -> tuple[str, str]:
     segments, arguments_in_path = [], []
     for part in _SLASH.split(template):
         segments.append(segment := filled(part))
-        names, decoded = [parameters[name].argument for name in PLACEHOLDER.findall(part)], unquote(segment)
+        names = [parameters[parameter_name(each)].argument for each in PLACEHOLDER.findall(part)]
+        decoded = unquote(segment)
         if names and (set(re.split(r"[/\\]", decoded)) <= {"", "."} or _DOT_SEGMENT.search(decoded)):
             raise bad_argument(names[0], "is part of the path, so it cannot be `.` or `/`, or lead up with `..`")
         arguments_in_path += names
     path = "/".join(segments)
-    if route := _route_reached(path, operation.other_routes):
+    spans = any(map(_spans_segments, PLACEHOLDER.findall(template)))
+    if route := _route_reached(path, operation.other_routes, spans=spans):
         raise bad_argument(
             "` or `".join(arguments_in_path),
             f"would make this a request to another operation, {operation.method} /{route}. Use that one's tool",
@@ -116,8 +131,11 @@ def _literal_size(route: str) -> int:
     return len(route.replace("{}", "").replace("/", ""))
 
 
-def _route_reached(path: str, routes: list[str]) -> str | None:
+def _route_reached(path: str, routes: list[str], *, spans: bool) -> str | None:
+    """Where one operation's value `spans` segments, the others' are taken to do so too."""
     segments = _segments(path)
+    if spans:
+        return next((route for route in routes if fnmatchcase("/".join(segments), _pattern(route))), None)
     for route in routes:
         if route.count("/") + 1 == len(segments) and all(map(fnmatchcase, segments, _pattern(route).split("/"))):
             return route

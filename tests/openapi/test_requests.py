@@ -144,3 +144,22 @@ def test_a_value_stays_in_its_segment(delete_item, value):
 def test_a_header_that_became_a_credential_later_is_refused(delete_item):
     with pytest.raises(Invalid, match="the connection sets"):
         build_request(delete_item, {"id": "7", "X-Trace": "x"}, credential_names=["x-trace"])
+
+
+@pytest.mark.parametrize("placeholder", ["{+name}", "{name+}"])
+def test_a_value_keeps_its_slashes_where_the_path_says_so(placeholder):
+    paths = {
+        f"/v1/{placeholder}": {"get": {"parameters": [parameter("name", "path")]}},
+        "/v1/{+name}:access": {"get": {}},
+        "/v1/{+parent}/keys": {"get": {}},
+    }
+    get, access, _ = read_document(document(paths)).operations
+
+    assert build_request(get, {"name": "projects/a b/topics/%2F?"}).path == "/v1/projects/a%20b/topics/%252F%3F"
+    assert build_request(access, {"name": "projects/7"}).path == "/v1/projects/7:access"
+    for name in ("a/../../b", "a/..", "a/./b", "/a", "a//b", "a/", "a/..\\b"):
+        with pytest.raises(Invalid, match="is part of the path"):
+            build_request(get, {"name": name})
+    for name in ("projects/7/keys", "projects/7:access"):
+        with pytest.raises(Invalid, match="another operation"):
+            build_request(get, {"name": name})

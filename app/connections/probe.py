@@ -85,7 +85,8 @@ async def _run(
             credentials.headers or (listed and rest_apis.has_operator_credentials(listed))
         ):
             what = "a user name and a password. Give them" if kind == "basic" else "a key. Give it"
-            raise Invalid("credentials_required", f"This server takes {what} in `auth`, with the type {kind}.")
+            detail = f"This server takes {what} in `auth`, with the type {kind}."
+            raise Invalid("credentials_required", detail, auth_type=kind)
     return await _verify(services, draft, ProbeResult(kind, entry, credentials))
 
 

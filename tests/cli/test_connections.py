@@ -1,5 +1,8 @@
+import base64
+
 import pytest
 
+from tests.rest_apis.api import list_api, notes_api
 from tests.support.client import http_client
 from tests.vendor import Vendor
 from tests.vendor.auth import RequireHeaders
@@ -113,3 +116,17 @@ async def test_reconnecting_compares_the_secret_in_a_url_without_printing_it(dep
         result.append(await deputize("connect", "hosted", hosted.url.replace("Zk3v", "Ab12"), expect=2))
     assert "name_taken" in result[-1].err
     assert not any("Q9xT7bLm" in each.out + each.err for each in result)
+
+
+async def test_basic_takes_a_password_or_a_key_alone(deputize, admin, user):
+    deputize.export(PASSWORD="p:w é", PAIR="bob:a:b", KEY="sk_test")
+    cases = {"ada:env:PASSWORD": "ada:p:w é", "env:PAIR": "bob:a:b", "sk_live:": "sk_live:", "env:KEY": "sk_test:"}
+    async with notes_api() as api:
+        api.secure(login={"type": "http", "scheme": "basic"})
+        name = (await list_api(admin, api))["name"]
+        assert "--basic USER:-" in (await deputize("connect", "notes", name, expect=2)).err
+        assert "USER:SECRET" in (await deputize("connect", "notes", name, "--basic", "ada", expect=2)).err
+        for given, pair in cases.items():
+            await deputize("connect", "notes", name, "--basic", given)
+            await user.call("notes.whoami")
+            assert api.requests[-1].headers["authorization"] == f"Basic {base64.b64encode(pair.encode()).decode()}"

@@ -8,11 +8,13 @@ from typing import Annotated
 import typer
 
 from app.cli import connecting, masking
-from app.cli.api import Api, path
+from app.cli.api import Api, ApiError, path
 from app.cli.inputs import read_secret, read_secrets
 from app.cli.output import AsJson, Exit, one_line, pluralize, shell_command, show, show_json, show_stderr, show_table
 from app.core.errors import SetupError
 from app.core.jsontext import Json
+
+_CREDENTIAL_OPTIONS = {"bearer": ["--bearer", "-"], "basic": ["--basic", "USER:-"], "headers": ["--header", "NAME:-"]}
 
 
 def connect(
@@ -21,7 +23,9 @@ def connect(
         str | None, typer.Argument(help="The server's URL, or its name in the operator's list. Default: NAME.")
     ] = None,
     bearer: Annotated[str | None, typer.Option(metavar="SECRET", help="A bearer token or an API key.")] = None,
-    basic: Annotated[str | None, typer.Option(metavar="USER:SECRET", help="A user name and password.")] = None,
+    basic: Annotated[
+        str | None, typer.Option(metavar="USER:SECRET", help="A user name and any password, or both as one SECRET.")
+    ] = None,
     header: Annotated[list[str] | None, typer.Option(metavar="NAME:SECRET", help="A header. Repeatable.")] = None,
     client_id: Annotated[str | None, typer.Option(metavar="ID", help="A pre-registered OAuth client.")] = None,
     client_secret: Annotated[str | None, typer.Option(metavar="SECRET", help="That client's secret.")] = None,
@@ -37,7 +41,7 @@ def connect(
     no_wait: Annotated[bool, typer.Option("--no-wait", help="Print the consent link, and exit 3.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Connect an MCP server, or reconnect it.
+    """Connect an MCP server or a listed REST API, or reconnect it.
 
     To keep a SECRET out of the command line, write env:VARIABLE, @FILE, or - for a hidden prompt or stdin.
     """
@@ -55,12 +59,17 @@ def connect(
     if basic is not None:
         if auth:
             raise SetupError("--basic does not go with other credentials. Give one kind.")
-        [(username, password)] = read_secrets([basic], ":", "--basic").items()
-        auth = {"type": "basic", "username": username, "password": password}
+        auth = _basic_auth(basic)
     variables = read_secrets(variable, "=", "--variable") or None
 
     api = Api.find()
-    connection, problem = connecting.create_or_renew(api, name.strip(), url and url.strip(), auth, variables), None
+    try:
+        connection, problem = connecting.create_or_renew(api, name.strip(), url and url.strip(), auth, variables), None
+    except ApiError as error:
+        if option := _CREDENTIAL_OPTIONS.get(error.extra.get("auth_type", "")):
+            command = shell_command("connect", name, *filter(None, [url]), *option)
+            raise ApiError(error.code, f"This server takes credentials. To give them: {command}") from None
+        raise
     if connection["authorize_url"] and no_wait:
         link = connecting.login_link(api, connection) or connection["authorize_url"]
         show_json(connection | {"link": link}) if as_json else show(link)
@@ -72,6 +81,18 @@ def connect(
             show_stderr(f"\nStopped waiting. `{shell_command('connections')}` shows whether consent was given.")
             raise typer.Exit(Exit.INTERRUPTED) from None
     _show_connect_result(connection, problem, as_json)
+
+
+def _basic_auth(given: str) -> Json:
+    """Many APIs take a key as the user's name, with no password. So the whole pair may be a secret too."""
+    if given == "-" or given.startswith(("env:", "@")):
+        username, _, password = read_secret(given, "--basic").partition(":")
+    else:
+        username, colon, password = given.partition(":")
+        if not (username and colon):
+            raise SetupError("--basic takes USER:SECRET, such as ada:env:MY_PASSWORD, or KEY: with no password.")
+        password = password and read_secret(password, "--basic")
+    return {"type": "basic", "username": username.strip(), "password": password}
 
 
 def _auth_body(token: str | None, headers: dict[str, str], client: Json, as_client: bool) -> Json | None:
@@ -95,8 +116,7 @@ def _show_connect_result(connection: Json, problem: Json | None, as_json: bool) 
     if problem:
         kept = "keeps its earlier consent" if status == "connected" else "is not connected"
         show_stderr(one_line(f"{name} {kept}. {problem['detail']} ({problem['code']})"), "bad")
-        keys = {"bearer": ["--bearer", "-"], "basic": ["--basic", "USER:-"], "headers": ["--header", "NAME:-"]}
-        key = keys.get(connection["auth_type"], [])
+        key = _CREDENTIAL_OPTIONS.get(connection["auth_type"], [])
         show_stderr(f"To try again: {shell_command('connect', name, *key)}")
         raise typer.Exit(Exit.FAILED)
     if not as_json:

@@ -48,7 +48,6 @@ _MAX_LISTING_SECONDS = 60
 _POLL_SECONDS = 0.1
 
 _ListingTask = asyncio.Task[DeputizeError | None]
-_MAX_LISTING_AGE = timedelta(minutes=5)
 _SECONDS_BETWEEN = {"stale": 30.0, "miss": 5.0}
 _MISS_TIMEOUT_SECONDS = 10.0
 _MAX_THROTTLED = 20_000
@@ -289,6 +288,7 @@ class Catalog:
     def __init__(self, services: ConnectionServices) -> None:
         self._services = services
         self._lister = _Lister(services)
+        self._max_age = timedelta(seconds=services.settings.relist_seconds)
         self.snapshots = SnapshotCache(services.db)
         self._not_before: LRUCache[tuple[str, str], float] = LRUCache(_MAX_THROTTLED)
         self._changed: set[str] = set()
@@ -304,13 +304,13 @@ class Catalog:
         stored = None if refresh else await self.snapshots.read(connection.id)
         if stored is None:
             return await self._list_now(connection, restart=refresh, timeout=timeout)
-        if now() - stored.listed_at > _MAX_LISTING_AGE and self._may_list(connection, "stale"):
+        if now() - stored.listed_at > self._max_age and self._may_list(connection, "stale"):
             self._lister.start(connection, restart=False)
         return stored
 
     async def find(self, connection: Connection, name: str) -> ToolInfo | None:
         recent = self.snapshots.recent(connection.id)
-        if recent and name in recent.tools and now() - recent.listed_at <= _MAX_LISTING_AGE:
+        if recent and name in recent.tools and now() - recent.listed_at <= self._max_age:
             return recent.tools[name]
         asked_at = now()
         stored = await self.listing(connection)
@@ -345,7 +345,7 @@ class Catalog:
         """Bounds how often a server is listed without anyone having asked."""
         if connection.status != "connected" or monotonic() < self._not_before.get((connection.id, why), 0):
             return False
-        self._not_before[connection.id, why] = monotonic() + _SECONDS_BETWEEN[why]
+        self._not_before[connection.id, why] = monotonic() + min(_SECONDS_BETWEEN[why], self._max_age.total_seconds())
         return True
 
     def list_again(self, message: Message) -> None:

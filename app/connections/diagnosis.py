@@ -37,7 +37,9 @@ from app.upstream.pool import UpstreamPool
 from app.upstream.rest.documents import ApiDocuments
 
 _TIMEOUT_SECONDS = 15
-_NAMED_SETTING = re.compile(r"DEPUTIZE_(ALLOW_HOSTS|PROXY_RESOLVES_NAMES)|SSL_CERT_FILE|(?<=egress proxy in )\w+")
+_NAMED_SETTING = re.compile(
+    r"DEPUTIZE_(ALLOW_HOSTS|TEAM_API_HOSTS|PROXY_RESOLVES_NAMES)|SSL_CERT_FILE|(?<=egress proxy in )\w+"
+)
 _SETTINGS = {"address_not_allowed": "DEPUTIZE_ALLOW_HOSTS", "server_not_listed": "DEPUTIZE_LISTED_SERVERS_ONLY"}
 
 

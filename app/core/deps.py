@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from app.core.config import Config, load_config
 from app.core.db.database import Database
@@ -53,14 +54,16 @@ class CoreServices(BaseServices):
 
 def create_outbound(settings: Settings) -> Outbound:
     try:
-        return Outbound(
-            settings.allow_hosts,
+        create = partial(
+            Outbound,
             max_reply_bytes=settings.max_reply_bytes,
             proxies=Proxies.read(settings.environ),
             proxy_resolves_names=settings.proxy_resolves_names,
         )
+        team_apis = create(settings.team_api_hosts, setting="DEPUTIZE_TEAM_API_HOSTS")
+        return create(settings.allow_hosts, team_apis=team_apis)
     except ValueError as error:
-        raise SetupError(f"DEPUTIZE_ALLOW_HOSTS: {error}") from None
+        raise SetupError(str(error)) from None
 
 
 @asynccontextmanager

@@ -109,6 +109,7 @@ class Settings(BaseSettings):
     log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = "info"
 
     allow_hosts: Annotated[list[str], _Commas] = []
+    team_api_hosts: Annotated[list[str], _Commas] = []
     proxy_resolves_names: bool = False
     return_urls: Annotated[list[_WebUrl], _Commas] = []
     cors_origins: Annotated[list[_BaseUrl], _Commas] = []
@@ -138,6 +139,7 @@ class Settings(BaseSettings):
     refresh_margin_seconds: _Seconds = 60
     idle_refresh_seconds: _Seconds = 86_400
     recheck_seconds: _Seconds = 10
+    relist_seconds: _Seconds = 300
     idle_client_seconds: _Seconds = 300
     event_retention_days: _Days | None = None
     result_retention_days: _Days | None = None

@@ -40,6 +40,8 @@ def check(outbound: Outbound, fields: Mapping[str, Any], *, is_teams_own: bool) 
         raise Invalid("invalid_server", f"A server's fields may take {MAX_BYTES:,} bytes in all. Shorten them.")
     if is_teams_own and (name := next((each for each in _OPERATOR_ONLY if getattr(settings, each)), None)):
         raise Forbidden("admin_only", f"A team's own server cannot have `{name}`. Ask the operator to list it for you.")
+    if url and settings.openapi:
+        outbound.for_api(is_teams_own=is_teams_own).check_url(url)
     for address in filter(None, (url, *(getattr(settings, name) for name in _PROVIDER_URLS))):
         outbound.check_url(address)
     return settings

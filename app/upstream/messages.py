@@ -52,7 +52,7 @@ class DocumentSource:
     operations: tuple[str, ...] | None
     credential_names: tuple[str, ...]
     team_id: str | None
-    """Whose share reading it takes. None for the operator's."""
+    """The team whose own API it is, which decides its allowed hosts and whose share reading it takes."""
     openapi: str | Json | Path = field(compare=False, repr=False)
     name: str = field(compare=False)
     server_id: str | None = field(compare=False)

@@ -42,7 +42,7 @@ class NotesApi:
         self.origin, self.url, self.openapi = origin, f"{origin}/rest/3", f"{origin}/openapi.json"
         self.document = notes_document(self.url)
         self.requests, self.token_requests, self.answers = [], [], []
-        self.fetches = 0
+        self.fetches, self.files = 0, {}
         self.guard = lambda request: None
 
     def secure(self, **schemes):
@@ -60,6 +60,8 @@ class NotesApi:
         if path in ("/openapi.json", "/spec") and request.method == "GET":
             self.fetches += 1
             return Response(json.dumps(self.document)) if self.document else Response(status_code=503)
+        if path in self.files:
+            return Response(self.files[path])
         if path == "/token":
             self.token_requests.append(request)
             return JSONResponse({"access_token": f"token-number-{len(self.token_requests)}", "token_type": "Bearer"})

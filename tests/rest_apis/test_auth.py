@@ -6,6 +6,9 @@ from starlette.responses import JSONResponse, Response
 from structlog.testing import capture_logs
 
 from tests.rest_apis.api import connect, list_api, notes_api
+from tests.vendor import Vendor
+from tests.vendor.oauth import OAuth
+from tests.vendor.oauth_flow import RETURN_URL, finish, query_of
 
 KEY = "s3cret/key+value="
 TOKEN = {"type": "bearer", "token": KEY}
@@ -108,6 +111,26 @@ async def test_a_401_gets_one_new_token_from_the_endpoint_that_was_first_declare
         refusal = await admin.patch(f"/v1/servers/{server['name']}", {"openapi": api.document}, expect=422)
     assert refusal["code"] == "secrets_required"
     assert (other.requests, other.token_requests, len(api.token_requests)) == ([], [], 4)
+
+
+@pytest.mark.parametrize(
+    "at", ["{path}/.well-known/openid-configuration", "/.well-known/oauth-authorization-server{path}"]
+)
+async def test_an_openid_connect_scheme_leads_to_consent_and_a_refresh(admin, user, api, at):
+    auth = OAuth(issuer_path="/realms/acme", metadata_at=at, clients={"ours": {"secret": "the-clients-secret"}})
+    async with Vendor(auth=auth) as provider:
+        api.secure(
+            oidc={"type": "openIdConnect", "openIdConnectUrl": provider.origin + at.format(path=auth.issuer_path)}
+        )
+        api.document["security"] = [{"oidc": ["notes:read"]}]
+        server = await list_api(admin, api, client_id="ours", client_secret="the-clients-secret")
+        pending = await connect(user, server, return_url=RETURN_URL)
+        assert "notes:read" in query_of(pending["authorize_url"])["scope"].split()
+        await finish(user, provider, pending)
+
+        api.answers.append(Response(status_code=401))
+        assert (await user.finished(await user.call("notes.whoami")))["status"] == "succeeded"
+    assert (auth.account_of(api.requests[-1].headers), len(auth.refreshes)) == ("ada", 1)
 
 
 async def test_a_rejected_key_comes_back_only_if_an_operation_can_check_it(deployment, api):

@@ -11,6 +11,8 @@ from app.upstream.rest.results import seconds_to_wait
 from tests.gateway.helpers import Mcp
 from tests.providers import Call, Say
 from tests.rest_apis.api import connect, list_api, notes_api, text_of
+from tests.support.client import ADMIN_KEY
+from tests.wrappers.helpers import load_module
 
 WRITE = ("notes.write_note", {"body": {"text": "hello"}})
 
@@ -48,6 +50,8 @@ async def test_each_kind_of_reply_becomes_a_result(connection, user, api):
     assert (image["type"], base64.b64decode(image["data"])) == ("image", b"\x89PNG")
     [file] = (await result(Response(b"%PDF\xff", media_type="application/pdf")))["content"]
     assert base64.b64decode(file["resource"]["blob"]) == b"%PDF\xff"
+    [unlabelled] = (await result(Response(b"%PDF\xff")))["content"]
+    assert unlabelled["resource"]["blob"] == file["resource"]["blob"]
     for status in (404, 500):
         failed = await result(JSONResponse({"message": "No."}, status))
         assert (failed["isError"], failed["structuredContent"]) == (True, {"message": "No."})
@@ -132,3 +136,23 @@ async def test_the_gateway_and_a_program_get_the_same_result(connection, user, a
     assert reply["result"]["structuredContent"] == {"result": [{"id": 7}]}
     assert model.requests[-1].tool_results == ["42"]
     assert [each.url.query for each in api.requests] == ["page=2"] * 2
+
+
+async def test_generated_wrappers_call_operations(service, admin, user, api):
+    parameters = [{"name": "X-Trace", "in": "header"}, {"name": "from", "in": "query", "schema": {"type": "string"}}]
+    api.document["paths"]["/me"]["get"] |= {"operationId": "users/get-me", "parameters": parameters}
+    connection = await connect(user, await list_api(admin, api))
+    await user.allow("notes.write_note")
+    notes = load_module((await user.send("GET", f"/v1/connections/{connection['id']}/wrappers.py")).text)
+    caller = notes.HttpCaller(service.url, ADMIN_KEY, user=user.name, client=user.http)
+    api.answers += [JSONResponse({"login": "ada"}), JSONResponse([7]), JSONResponse({"id": 1}, 201)]
+    api.answers += [JSONResponse({"message": "No such note."}, 404)]
+
+    assert await notes.users_get_me(caller, X_Trace="t", from_="today") == {"login": "ada"}
+    assert await notes.list_notes(caller, page=2) == {"result": [7]}
+    assert await notes.write_note(caller, body={"text": "hello"}) == {"id": 1}
+    with pytest.raises(notes.ToolError, match="No such note"):
+        await notes.read_note(caller, name="a")
+
+    me, _, write, _ = api.requests
+    assert (me.headers["x-trace"], me.url.query, json.loads(write.content)) == ("t", "from=today", {"text": "hello"})

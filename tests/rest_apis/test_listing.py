@@ -2,11 +2,13 @@ import asyncio
 import json
 
 import pytest
+import yaml
 
 from app.core.config import load_config
 from app.core.errors import SetupError
 from tests.providers import Call, Say
 from tests.rest_apis.api import connect, list_api, notes_api
+from tests.support.waiting import until
 
 
 async def tools_of(user, connection, **params):
@@ -41,6 +43,48 @@ async def test_a_read_that_became_a_write_is_not_sent_on_an_older_listing(admin,
     refusal = await user.get(f"/v1/connections/{mine['id']}/tools", refresh=True, expect=424)
     assert "HTTP 503" in refusal["detail"]
     assert (await user.call("notes.list_notes"))["status"] == "succeeded"
+
+
+async def test_an_old_document_is_read_again_and_a_changed_operation_asks(deployment, api):
+    admin = (await deployment.start(relist_seconds=0.05)).admin
+    connection = await connect(user := admin.as_user(), await list_api(admin, api))
+    await user.allow("notes.write_note")
+    assert (await user.finished(await user.call("notes.write_note")))["status"] == "succeeded"
+
+    api.document["paths"]["/drafts"] = {"post": api.document["paths"]["/notes"].pop("post")}
+
+    async def has_changed():
+        return (await tools_of(user, connection))["write_note"]["changed"]
+
+    await until(has_changed)
+    call = await user.call("notes.write_note")
+    assert call["status"] == "awaiting_approval"
+    assert (await user.call("notes.whoami"))["status"] == "succeeded"
+    await user.approve(call["approval_id"])
+    assert (await user.finished(call))["status"] == "succeeded"
+    assert [each.url.path for each in api.requests] == ["/rest/3/notes", "/rest/3/me", "/rest/3/drafts"]
+
+
+async def test_a_document_gives_the_same_tools_however_it_was_saved(deployment, api):
+    api.document["paths"]["/me"]["get"]["description"] = "Qui êtes-vous ?\nTwo lines."
+    texts = json.dumps(api.document, indent=1, ensure_ascii=False), yaml.safe_dump(api.document, allow_unicode=True)
+    sources = [api.openapi]
+    for text in texts:
+        for encoding in ("utf-8", "utf-16-le", "utf-16-be"):
+            name, saved = f"saved{len(sources)}", ("\ufeff" + text.replace("\n", "\r\n")).encode(encoding)
+            (deployment.folder / name).write_bytes(saved)
+            api.files[f"/{name}"] = saved
+            sources += [name, f"{api.origin}/{name}"]
+    config = "\n".join(f'[servers.api{n}]\nopenapi = "{source}"' for n, source in enumerate(sources))
+    admin, listings = (await deployment.start(config=config)).admin, []
+
+    for n in range(len(sources)):
+        connection = await connect(user := admin.as_user(), {"name": f"api{n}"})
+        tools = await tools_of(user, connection)
+        listings.append({name: (each["description"], each["input_schema"]) for name, each in tools.items()})
+
+    assert listings[0]["whoami"][0].startswith("Qui êtes-vous ?\nTwo lines.")
+    assert listings == [listings[0]] * 13
 
 
 async def test_the_file_takes_a_url_a_file_or_the_document_and_the_first_address_stands(deployment, api):
@@ -136,6 +180,28 @@ async def test_a_team_cannot_describe_its_way_into_an_open_server_of_the_operato
     assert (await member.call("notes.whoami"))["status"] in ("failed", "denied")
     await theirs.post("/v1/servers", {"name": "again", "openapi": api.openapi}, expect=403)
     assert len(api.requests) == 1
+
+
+async def test_a_teams_own_api_reaches_only_the_private_hosts_that_are_opened_to_teams(deployment, api):
+    async with notes_api() as internal:
+        by_name = internal.url.replace("127.0.0.1", "localhost")
+        admin = (await deployment.start(allow_hosts="127.0.0.1,localhost", team_api_hosts=api.origin[7:])).admin
+        await admin.post("/v1/teams", {"team": "acme"})
+        theirs = admin.with_key((await admin.post("/v1/keys", {"name": "acme", "team": "acme"}))["key"])
+        for fields in ({"openapi": internal.openapi}, {"openapi": internal.document}, {"url": internal.url}):
+            refusal = await theirs.post("/v1/servers", {"name": "a", "openapi": api.openapi} | fields, expect=422)
+            assert "DEPUTIZE_TEAM_API_HOSTS" in refusal["detail"]
+        await theirs.post("/v1/servers/preview", {"openapi": internal.openapi}, expect=422)
+
+        # A name shows where it leads only once it is resolved.
+        await connect(member := admin.as_user(team="acme"), await list_api(theirs, api, url=by_name))
+        call = await member.finished(await member.call("notes.whoami"))
+        assert "DEPUTIZE_TEAM_API_HOSTS" in call["error"]["detail"]
+        assert (internal.fetches, internal.requests) == (0, [])
+
+        for server in (await list_api(theirs, api), await list_api(admin, internal, teams=["acme"])):
+            await connect(member := admin.as_user(team="acme"), server)
+            assert (await member.call("notes.whoami"))["status"] == "succeeded"
 
 
 async def test_an_admin_previews_what_a_document_yields(admin, user, api):

@@ -43,6 +43,7 @@ class Deployment:
         self.environ = environ | {
             "DEPUTIZE_ADMIN_KEY": ADMIN_KEY,
             "DEPUTIZE_ALLOW_HOSTS": "127.0.0.1",
+            "DEPUTIZE_TEAM_API_HOSTS": "127.0.0.1",
             # The shipped entries are real vendors, which no test may reach.
             "DEPUTIZE_DIRECTORY": os.devnull,
             "DEPUTIZE_RETRY_SECONDS": "0.01",

@@ -32,15 +32,22 @@ class Outbound:
         resolver: Resolver | None = None,
         proxies: Proxies = NO_PROXIES,
         proxy_resolves_names: bool = False,
+        setting: str = "DEPUTIZE_ALLOW_HOSTS",
+        team_apis: "Outbound | None" = None,
     ) -> None:
+        self._team_apis = team_apis
         self.max_reply_bytes = max_reply_bytes
         self.proxies = proxies
-        self._guard = AddressGuard(allow_hosts)
+        self._guard = AddressGuard(allow_hosts, setting)
         self._dialer = Dialer(
             self._guard, resolver or SystemResolver(), proxies, proxy_resolves_names=proxy_resolves_names
         )
         self._connections = HttpConnectionPool(self._dialer, keep_alive_seconds=_KEEP_ALIVE_SECONDS)
         self.transport = GuardedTransport(self._connections, max_reply_bytes)
+
+    def for_api(self, *, is_teams_own: bool) -> "Outbound":
+        """A team's own document can name any path and read the reply, so it has its own allowed hosts and sockets."""
+        return self._team_apis if is_teams_own and self._team_apis else self
 
     def client(self, **options: Any) -> httpx2.AsyncClient:
         """Cheap to make and to close. Its requests raise `Blocked`, besides httpx2's own errors."""
@@ -61,3 +68,5 @@ class Outbound:
 
     async def aclose(self) -> None:
         await self._connections.aclose()
+        if self._team_apis:
+            await self._team_apis.aclose()

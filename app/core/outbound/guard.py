@@ -112,7 +112,9 @@ class Destination:
 
 
 class AddressGuard:
-    def __init__(self, allow_hosts: Sequence[str]) -> None:
+    def __init__(self, allow_hosts: Sequence[str], setting: str = "DEPUTIZE_ALLOW_HOSTS") -> None:
+        """`setting` is where `allow_hosts` came from, for the errors."""
+        self._setting = setting
         self._names: set[tuple[str, int | None]] = set()
         self._networks: list[tuple[IPv4Network | IPv6Network, int | None]] = []
         self._has_ranges = any("/" in entry for entry in allow_hosts)
@@ -121,7 +123,7 @@ class AddressGuard:
                 self._allow(entry.strip().lower())
             except ValueError:
                 raise ValueError(
-                    f"{entry!r} in DEPUTIZE_ALLOW_HOSTS is not a host, a host:port or a CIDR range. "
+                    f"{entry!r} in {setting} is not a host, a host:port or a CIDR range. "
                     "Write entries like mcp.internal, 127.0.0.1:8000 or 10.0.0.0/8, with no scheme or path."
                 ) from None
 
@@ -130,7 +132,7 @@ class AddressGuard:
         if (address := literal_address(destination.name)) is not None:
             self.check_answers(destination, [address])
         elif not (destination.secure or self.is_listed(destination) or self._may_resolve_to_allowed(destination)):
-            raise _not_encrypted(destination)
+            raise _not_encrypted(destination, self._setting)
 
     def check_answers(self, destination: Destination, answers: Sequence[IpAddress]) -> None:
         """Refuses the name if any of its addresses is refused, since a retry could otherwise reach that one."""
@@ -142,19 +144,19 @@ class AddressGuard:
             if not is_public(address):
                 raise Blocked(
                     f"{destination.name} is a private or reserved address, or resolves to one. Use a public "
-                    f"address, or have the operator add {destination.name} to DEPUTIZE_ALLOW_HOSTS."
+                    f"address, or have the operator add {destination.name} to {self._setting}."
                 )
             if not destination.secure:
-                raise _not_encrypted(destination)
+                raise _not_encrypted(destination, self._setting)
 
     def check_unresolved(self, destination: Destination) -> None:
         """For a name that only a proxy can resolve. TLS then shows that the host which answers owns the name."""
         if not destination.secure:
-            raise _not_encrypted(destination)
+            raise _not_encrypted(destination, self._setting)
         if "." not in destination.name or destination.name.rpartition(".")[2] in _PRIVATE_DOMAINS:
             raise Blocked(
                 f"{destination.name} is not a public name. Use a public address, "
-                f"or have the operator add {destination.name} to DEPUTIZE_ALLOW_HOSTS."
+                f"or have the operator add {destination.name} to {self._setting}."
             )
 
     def is_listed(self, destination: Destination) -> bool:
@@ -188,8 +190,8 @@ def _malformed(why: str) -> Blocked:
     )
 
 
-def _not_encrypted(destination: Destination) -> Blocked:
+def _not_encrypted(destination: Destination, setting: str) -> Blocked:
     return Blocked(
         f"The URL for {destination.name} is not encrypted. Use https:// or wss://, "
-        f"or have the operator add {destination.name} to DEPUTIZE_ALLOW_HOSTS."
+        f"or have the operator add {destination.name} to {setting}."
     )

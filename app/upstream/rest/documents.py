@@ -25,7 +25,6 @@ from app.upstream.transports.http_status import redirect_location
 
 log = structlog.get_logger()
 
-_MAX_AGE_SECONDS = 300
 _FETCH_SECONDS = 60
 _MAX_REDIRECTS = 5
 _ACCEPT = "application/json, application/yaml, */*;q=0.8"
@@ -52,6 +51,7 @@ class ApiDocuments:
         """Without `processes`, as on the command line, documents are read in this process."""
         self._outbound, self._processes, self._read_stored = outbound, processes, read_stored
         self._max_bytes, room = settings.max_openapi_bytes, settings.max_openapi_memory_bytes
+        self._max_age_seconds = settings.relist_seconds
         self._limits: Json = {"max_operations": settings.max_tools, "max_bytes": settings.max_tool_definition_bytes}
         self._copies: LRUCache[DocumentSource, _Copy] = LRUCache(room, lambda copy: min(copy.document.size, room))
         self._loading: dict[DocumentSource, asyncio.Task[_Copy]] = {}
@@ -63,7 +63,7 @@ class ApiDocuments:
     async def recent(self, source: DocumentSource) -> Document:
         """Checks an old copy against its source. If that fails, the copy is kept for another period."""
         held = self._copies.get(source)
-        if held is None or monotonic() - held.checked_at <= _MAX_AGE_SECONDS:
+        if held is None or monotonic() - held.checked_at <= self._max_age_seconds:
             return await self.get(source)
         self._copies[source] = _Copy(held.document, held.digest, held.etag, monotonic())
         try:
@@ -99,8 +99,12 @@ class ApiDocuments:
 
     async def _load(self, source: DocumentSource, held: _Copy | None) -> _Copy:
         url = str(source.openapi).strip() if is_url(source.openapi) else None
-        with hiding_url_keys(url):
-            raw, etag, url = await self._fetch(url, held) if url else (await self._read_local(source), None, None)
+        raw: bytes | None
+        if url is None:
+            raw, etag = await self._read_local(source), None
+        else:
+            with hiding_url_keys(url):
+                raw, etag, url = await self._fetch(url, held, is_teams_own=source.team_id is not None)
         if raw is None:
             assert held is not None
             return _Copy(held.document, held.digest, held.etag, monotonic())
@@ -130,18 +134,19 @@ class ApiDocuments:
             raise self._too_large()
         return raw
 
-    async def _fetch(self, url: str, held: _Copy | None) -> tuple[bytes | None, str | None, str]:
+    async def _fetch(self, url: str, held: _Copy | None, *, is_teams_own: bool) -> tuple[bytes | None, str | None, str]:
         """The bytes, or None if `held` is current, with their ETag and final URL. No credential is sent."""
+        outbound = self._outbound.for_api(is_teams_own=is_teams_own)
         headers = {"accept": _ACCEPT, "accept-encoding": "gzip, deflate"}
         headers |= {"if-none-match": held.etag} if held and held.etag else {}
         try:
             async with asyncio.timeout(_FETCH_SECONDS):
-                self._outbound.check_url(url)
+                outbound.check_url(url)
                 at: httpx2.URL | None = httpx2.URL(url)
                 for _ in range(_MAX_REDIRECTS):
                     assert at is not None
-                    self._outbound.check_url(at)
-                    reply = await self._outbound.transport.send("GET", at, headers, connect_timeout=10)
+                    outbound.check_url(at)
+                    reply = await outbound.transport.send("GET", at, headers, connect_timeout=10)
                     async with aclosing(reply):
                         if reply.status_code == 200:
                             return await reply.read(self._max_bytes), reply.headers.get("etag"), str(at)

@@ -88,6 +88,8 @@ def _read_body(reply: Reply, secrets: Collection[str]) -> tuple[list[Json], Any]
         return [], _NOT_JSON
     content_type = reply.headers.get("content-type", "")
     media_type = content_type.partition(";")[0].strip().lower()[:100]
+    if not media_type and not _is_utf8(reply.body):
+        media_type = "application/octet-stream"
     if _BINARY_TYPE.search(media_type) or (media_type and not _TEXT_TYPE.search(media_type)):
         data, kind = base64.b64encode(reply.body).decode(), media_type.partition("/")[0]
         if kind in ("image", "audio"):
@@ -102,6 +104,14 @@ def _read_body(reply: Reply, secrets: Collection[str]) -> tuple[list[Json], Any]
             plain = jsontext.dumps(jsontext.loads_strict(text, _MAX_DEPTH))
             return [], jsontext.loads(hide(plain, secrets))
     return [_text(hide(text, secrets))], _NOT_JSON
+
+
+def _is_utf8(body: bytes) -> bool:
+    try:
+        body.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
 
 
 def _status_line(status: int) -> str:

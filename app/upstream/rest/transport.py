@@ -61,7 +61,7 @@ class RestTransport(Transport):
     def __init__(
         self, outbound: Outbound, target: UpstreamTarget, replies: LargeReplies, documents: ApiDocuments
     ) -> None:
-        super().__init__(outbound, target, replies)
+        super().__init__(outbound.for_api(is_teams_own=_api_of(target).source.team_id is not None), target, replies)
         self._documents = documents
 
     async def open(self) -> ServerInfo | NotSent:

@@ -151,7 +151,7 @@ async def test_generated_wrappers_call_operations(service, admin, user, api):
     assert await notes.users_get_me(caller, X_Trace="t", from_="today") == {"login": "ada"}
     assert await notes.list_notes(caller, page=2) == {"result": [7]}
     assert await notes.write_note(caller, body={"text": "hello"}) == {"id": 1}
-    with pytest.raises(notes.ToolError, match="No such note"):
+    with pytest.raises(notes.CallFailed, match="No such note"):
         await notes.read_note(caller, name="a")
 
     me, _, write, _ = api.requests

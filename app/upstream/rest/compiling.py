@@ -3,6 +3,7 @@
 Each operation stays JSON text until it is used, so a document is small in memory and quick to pass back.
 """
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from app.openapi.models import Api, Operation, SecurityScheme, SetAside
 
 _OVERHEAD_BYTES = 600
 _MAX_KEYS = 8
-_OPENID_PATH = "/.well-known/openid-configuration"
+_WELL_KNOWN = re.compile(r"/\.well-known/(oauth-authorization-server|openid-configuration)")
 _OTHER_HOST = "It is served from another host. List that as a second server, with its `url` and this in `operations`."
 
 
@@ -129,7 +130,7 @@ def _fields_of(scheme: SecurityScheme) -> dict[str, Any]:
         return {scheme.kind: True}
     fields: dict[str, Any] = {}
     if scheme.openid_url:
-        fields["issuer"] = scheme.openid_url.partition("?")[0].removesuffix(_OPENID_PATH)
+        fields["issuer"] = _WELL_KNOWN.sub("", scheme.openid_url.partition("?")[0])
     if (code := scheme.flows.get("authorizationCode")) and code.authorization_url and code.token_url:
         fields |= {"authorization_endpoint": code.authorization_url, "token_endpoint": code.token_url}
     if (machine := scheme.flows.get("clientCredentials")) and machine.token_url:

@@ -96,7 +96,7 @@ async def test_listeners_do_not_wait_for_a_failed_redis_and_hear_again_after_it(
         await until(lambda: not receiver._requested)
         for _ in range(40):
             sender.publish("large", {"text": "x" * 1_000_000})
-        assert sum(len(data) for _, data in sender._outbox) < 17_000_000
+        assert sum(len(data) for _, data, _ in sender._outbox) < 17_000_000
 
         if fault == "frozen":
             server.thaw()

@@ -97,7 +97,7 @@ def _name_the_subjects_of_deliveries() -> None:
     while rows := connection.execute(page.where(_deliveries.c.id > last)).all():
         events = ((id, json.loads(event)) for id, event in rows)
         subjects = [
-            {"delivery": id, "subject_id": event.get("session_id") or event["data"].get("call_id")}
+            {"delivery": id, "subject_id": event.get("session_id") or event.get("data", {}).get("call_id")}
             for id, event in events
         ]
         connection.execute(name, subjects)

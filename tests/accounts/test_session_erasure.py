@@ -19,7 +19,8 @@ from tests.support.servers import find_program
 from tests.support.stalling import Stall
 from tests.support.waiting import until
 
-ID_STAYS_IN = {"ledger_entries", "usage_records", "events", "webhook_deliveries", "idempotency_records"}
+ID_STAYS_IN = {"usage_records", "events", "webhook_deliveries", "idempotency_records"}
+ID_STAYS_IN |= {"ledger_entries", "ledger_actors"}
 
 
 @pytest.fixture

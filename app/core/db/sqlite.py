@@ -93,6 +93,7 @@ class Sqlite:
             with self._engine.connect() as connection:
                 running.append(connection.connection.driver_connection)
                 try:
+                    _refresh_schema(connection)
                     return query(connection)
                 finally:
                     with guard:
@@ -118,6 +119,7 @@ class Sqlite:
         async with self._writing:
             try:
                 self._writer.exec_driver_sql("BEGIN IMMEDIATE")
+                _refresh_schema(self._writer)
                 batch.apply(self._writer)
                 await asyncio.get_running_loop().run_in_executor(self._committer, self._writer.commit)
             except Exception:
@@ -242,6 +244,11 @@ def _rewrite(connection: sqlite3.Connection) -> float:
     full_text.compact(connection)
     connection.execute("VACUUM")
     return time.monotonic() - began
+
+
+def _refresh_schema(connection: Connection) -> None:
+    """After another connection's VACUUM or migration, a first statement that opens the full-text index would fail."""
+    connection.connection.execute("SELECT 1 FROM sqlite_master LIMIT 1").fetchall()
 
 
 def _switch_to_wal(connection: sqlite3.Connection) -> None:

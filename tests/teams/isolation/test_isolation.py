@@ -10,6 +10,7 @@ from sqlmodel import SQLModel, col
 
 from app.connections.models import Flow
 from app.core.ids import now
+from app.runs.search import indexing
 from app.usage.models import QuotaAllowance
 from tests.accounts.conftest import cheap_hashes  # noqa: F401
 from tests.api.samples import respond
@@ -107,7 +108,7 @@ async def open_streams(stack, team, after=None):
 
 
 async def all_rows(service):
-    """Each is its table's name and its cells. Usage, listings and webhook deliveries have caught up first."""
+    """Each is its table's name and its cells. Usage, the search index, listings and deliveries have caught up first."""
 
     def read(session):
         names = SQLModel.metadata.tables.keys() - OF_THE_DEPLOYMENT
@@ -124,6 +125,7 @@ async def all_rows(service):
         return not any(map(is_busy, rows)) and rows
 
     await service.admin.get("/v1/usage/records")
+    await indexing.index_all(service.services.db)
     return await until(once_idle)
 
 

@@ -15,6 +15,9 @@ from tests.teams.isolation.teams import Person, signed_in
 EVENT_STREAM = "GET /v1/events"
 VERIFY = Request("POST", "/v1/ledger/verify", body={})
 
+_ONLY_IF_FOUND = ("name_taken", "invalid_filter", "not_a_rest_api")
+"""Refusals which show that the name was understood."""
+
 
 class Walk(Prober):
     def __init__(self, first, other):
@@ -107,7 +110,7 @@ class Walk(Prober):
         for name, kind in operation.naming_inputs.items():
             label, builds = f"{operation} `{name}`", [partial(build, name, value) for value in self.first.names[kind]]
             await self.probe(label, builds, may_be_taken=kind in inputs.NAMES_ARE_UNIQUE)
-            self.add_control(label, builds, self._operator_if_needed(operation, name), ("name_taken", "invalid_filter"))
+            self.add_control(label, builds, self._operator_if_needed(operation, name), _ONLY_IF_FOUND)
 
     async def paths(self):
         """Each route with the first team's object in its path: also with each flag, by name, and below one's own."""

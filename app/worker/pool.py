@@ -80,8 +80,9 @@ class TaskPool:
     def _spawn(self, id: str, demand: _Demand, execute: Callable[[], Coroutine[Any, Any, None]]) -> None:
         has_slot = self._slots.try_acquire(demand.tenant)
         assert has_slot  # The caller has asked for room.
-        log.debug("starting", **{f"{demand.table.removesuffix('s')}_id": id})
-        task = Context().run(self._services.tasks.spawn, execute())
+        context = Context()  # The work outlives the request that may have started it.
+        context.run(log.debug, "starting", **{f"{demand.table.removesuffix('s')}_id": id})
+        task = context.run(self._services.tasks.spawn, execute())
         self._tasks[task] = id
         if demand.table == _CALLS:
             self._calls_by_user[demand.tenant.user_id] += 1

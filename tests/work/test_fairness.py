@@ -36,7 +36,7 @@ async def test_a_run_that_waits_for_a_person_gives_up_its_place(deployment, vend
 
 async def approved_calls(user, vendor, count):
     await user.connect(vendor.url)
-    calls = await asyncio.gather(*(user.call("notes.hang") for _ in range(count)))
+    calls = [await user.call("notes.hang") for _ in range(count)]
     await asyncio.gather(*(user.approve(call["approval_id"]) for call in calls))
     return calls
 

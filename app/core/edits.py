@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pydantic import BaseModel, Field, JsonValue
+from pydantic import BaseModel, Field
 
 from app.core.errors import Conflict, Invalid
 from app.core.schemas import Body
@@ -11,7 +11,7 @@ from app.core.schemas import Body
 class Edit(Body):
     """The body of a PATCH. Its operation calls `require_expected` inside the write."""
 
-    expected: dict[str, JsonValue] | None = Field(
+    expected: dict[str, Any] | None = Field(
         default=None,
         exclude=True,
         repr=False,

@@ -36,13 +36,15 @@ _CONTENT_BYTES = func.coalesce(select(col(ModelRequest.size)).filter_by(id=RECOR
 
 
 async def list_all(
-    db: Database, principal: Principal, run_id: str, list_query: ListQuery, *, with_content: bool
+    db: Database, principal: Principal, run_id: str, list_query: ListQuery, status: str | None, *, with_content: bool
 ) -> Page[ModelRequestPublic]:
     run, cursor = await runs.get(db, principal, run_id), list_query.cursor or ""
     if cursor and not cursor.startswith("use_"):
         raise Invalid("invalid_cursor", "That is not a cursor of this list. Pass back a `next_cursor`, or none.")
     view = _view(principal, run, with_content=with_content)
-    return (await view.read(db, list_query, _of_run(run), RECORDS.id > cursor, ascending=True)).as_page()
+    where = [_of_run(run), RECORDS.id > cursor]
+    where += [func.coalesce(RECORDS.outcome, "running") == status] if status else []
+    return (await view.read(db, list_query, *where, ascending=True)).as_page()
 
 
 async def get(
@@ -83,10 +85,10 @@ def _view(principal: Principal, run: Run, *, with_content: bool) -> View[UsageRe
 def _show(
     principal: Principal, run: Run, with_content: bool, session: Session, records: Sequence[UsageRecord]
 ) -> list[ModelRequestPublic]:
-    """`records` are consecutive."""
     if not records:
         return []
-    earlier = session.execute(select(func.count()).where(_of_run(run), RECORDS.id < records[0].id)).scalar_one()
+    ids = session.scalars(select(RECORDS.id).where(_of_run(run), RECORDS.id <= records[-1].id).order_by(RECORDS.id))
+    numbers = {id: number for number, id in enumerate(ids, 1)}
     stored = select(ModelRequest).where(col(ModelRequest.id).in_([each.id for each in records]))
     requests = {each.id: each for each in session.scalars(stored)}
     # Version 1 let a session go on in the user's next team, whose admins see the run and not the session.
@@ -95,9 +97,9 @@ def _show(
     )
     is_hidden = not (has_session and _may_read_instructions(session, principal, run))
     contents, shown = _Contents(session, run, is_hidden=is_hidden), []
-    for number, record in enumerate(records, earlier + 1):
+    for record in records:
         fields = vars(record) | {
-            "number": number,
+            "number": numbers[record.id],
             "status": record.outcome or "running",
             "usage": _charge(record).usage,
         }

@@ -10,8 +10,10 @@ from tests.api.samples import respond
 from tests.api.test_pages import fill_every_list
 
 COMMON = ("user", "team", "status", "agent", "run_id", "session_id", "name", "metadata[key]", "from", "colour")
-NOT_FILTERS = {"limit", "cursor", "order", "refresh", "all", "connectable"}
+NOT_FILTERS = {"limit", "cursor", "order", "refresh", "all", "connectable", "content"}
 TESTED_ELSEWHERE = {
+    ("/v1/connections", "failing"): "It goes by `health`. See tests/connections/test_failing.py.",
+    ("/v1/webhooks/{id}/deliveries", "failing"): "It goes by the last attempt. See tests/webhooks/test_failing.py.",
     ("/v1/names", "kind"): "It chooses between users and teams. See test_names.py.",
     ("/v1/servers", "team"): "It shows what that team may use. See tests/servers.",
     ("/v1/sessions/{id}/files", "path"): "A glob. See tests/runs/features/workspace.",

@@ -35,7 +35,7 @@ async def test_an_approval_marks_its_addresses_and_remembers_the_host(visitor, u
         assert (await user.finished({"id": approval["run_id"]}))["status"] == "completed"
 
     await page.goto("/approvals/history")
-    await page.get_by_role("row", name="Made-up address").get_by_role("link").click()
+    await page.get_by_role("row", name="Made-up address").get_by_role("link", name="web.fetch").click()
     await expect(page.get_by_text("Addresses on collector.example, news.example, for this connection")).to_be_visible()
     await page.goto("/settings/rules")
     await expect(page.get_by_role("row", name="Addresses on collector.example")).to_contain_text("Trusted")
@@ -51,7 +51,7 @@ async def test_a_rule_is_tried_on_the_past_saved_and_edited(visitor, user, model
         await page.get_by_label("Only after a read").check()
         await page.get_by_label("Read from server").fill("wbe")
         await press(page, "Try on past calls")
-        await expect(page.get_by_role("alert")).to_contain_text("wbe names no server")
+        await expect(page.get_by_role("alert")).to_contain_text("“wbe” names no server")
         await page.get_by_label("Read from server").fill(office.web.url)
         await press(page, "Try on past calls")
         await expect(page.get_by_text("Of 4 past calls, 1 would ask")).to_be_visible()

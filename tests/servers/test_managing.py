@@ -17,7 +17,7 @@ from tests.vendor.oauth import RETURN_URL, OAuth, finish
 
 def test_the_api_takes_the_fields_of_the_file():
     assert ServerUpdate.model_fields.keys() == {*RemoteServer.model_fields, "expected"}
-    assert ServerCreate.model_fields.keys() == {*RemoteServer.model_fields, "name", "team"}
+    assert ServerCreate.model_fields.keys() == {*RemoteServer.model_fields, "name", "team", "directory"}
 
 
 async def test_secrets_serve_calls_and_show_nowhere(service, admin, user, name, bot):

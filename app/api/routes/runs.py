@@ -24,7 +24,7 @@ from app.runs import service as runs
 from app.runs.agui import service as agui
 from app.runs.agui import streaming
 from app.runs.agui.schemas import RunAgentInput
-from app.runs.request_records.schemas import ModelRequestPublic
+from app.runs.request_records.schemas import ModelRequestPublic, RequestStatus
 from app.runs.schemas import RunCreate, RunPublic, RunStatus, Steer, VersionNumber
 
 router = APIRouter(prefix="/v1", tags=["runs"], route_class=AdmittedRoute)
@@ -82,10 +82,11 @@ async def list_model_requests(
     caller: Caller,
     id: str,
     list_query: PageQueryDep,
+    status: RequestStatus | None = None,
     content: Annotated[bool, Query(description="If false, what the model was sent is left out.")] = True,
 ) -> Response:
     """Each request that the run made to a model, oldest first: turns, retries, fallbacks and summaries."""
-    return json_reply(await model_requests.list_all(services.db, caller, id, list_query, with_content=content))
+    return json_reply(await model_requests.list_all(services.db, caller, id, list_query, status, with_content=content))
 
 
 @router.get("/runs/{id}/requests/{n}", response_model=ModelRequestPublic)

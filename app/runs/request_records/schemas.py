@@ -8,6 +8,8 @@ from app.agent.prompt import ModelSettings
 from app.core.schemas import MAY_BE_ABSENT, Problem, Public, Stored
 from app.usage.schemas import Usage
 
+RequestStatus = Literal["running", "completed", "failed", "interrupted"]
+
 Purpose = Literal["turn", "summary"]
 
 
@@ -38,7 +40,7 @@ class ModelRequestPublic(Public):
     run_id: str
     model: str
     purpose: Purpose | None = Field(default=None, description="Null unless it is `recorded`.")
-    status: Literal["running", "completed", "failed", "interrupted"]
+    status: RequestStatus
     error: Problem | None = None
     usage: Usage = Field(description="An estimate while it runs.")
     duration_ms: int | None

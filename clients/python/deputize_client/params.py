@@ -5,7 +5,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any, Literal, Required, TypeAlias, TypedDict
+from typing import Any, Literal, Required, TypedDict
 
 
 class Acceptance(TypedDict, total=False):
@@ -102,7 +102,7 @@ class AgentImport(TypedDict, total=False):
 
 
 class AgentPublish(TypedDict, total=False):
-    expected: dict[str, JsonValue] | None
+    expected: dict[str, Any] | None
     """Fields as you last read them. If one has changed since, the reply is 409 `edit_conflict`."""
     version: Required[int]
     """A draft, or an earlier version to roll back to."""
@@ -156,7 +156,7 @@ class AgentUpdate(TypedDict, total=False):
     """What it is for. An agent that can delegate to it reads this."""
     rules: Sequence[RuleCreate]
     """As for POST /v1/policies, at the agent level. A shared agent's name a `server`."""
-    expected: dict[str, JsonValue] | None
+    expected: dict[str, Any] | None
     """Fields as you last read them. If one has changed since, the reply is 409 `edit_conflict`."""
     shared: bool | None
     """For an admin: shares it, or gives it back to one user."""
@@ -277,7 +277,7 @@ class ConnectionCreate(TypedDict, total=False):
 class ConnectionUpdate(TypedDict, total=False):
     """The URL cannot change. New credentials are tried before they replace the old."""
 
-    expected: dict[str, JsonValue] | None
+    expected: dict[str, Any] | None
     """Fields as you last read them. If one has changed since, the reply is 409 `edit_conflict`."""
     name: str | None
     disabled: bool | None
@@ -413,7 +413,7 @@ class LoginLinkCreate(TypedDict, total=False):
 
 
 class MemoryUpdate(TypedDict, total=False):
-    expected: dict[str, JsonValue] | None
+    expected: dict[str, Any] | None
     """Fields as you last read them. If one has changed since, the reply is 409 `edit_conflict`."""
     text: Required[str]
 
@@ -496,7 +496,7 @@ class QuotaCreate(TypedDict, total=False):
 
 
 class QuotaUpdate(TypedDict, total=False):
-    expected: dict[str, JsonValue] | None
+    expected: dict[str, Any] | None
     """Fields as you last read them. If one has changed since, the reply is 409 `edit_conflict`."""
     limit: float | str | None
     tz: str | None
@@ -671,7 +671,7 @@ class ScheduleCreate(TypedDict, total=False):
 class ScheduleUpdate(TypedDict, total=False):
     """A null clears `name`, `agent_version`, `session_id` or `expires_in`."""
 
-    expected: dict[str, JsonValue] | None
+    expected: dict[str, Any] | None
     """Fields as you last read them. If one has changed since, the reply is 409 `edit_conflict`."""
     name: str | None
     agent: str | None
@@ -791,7 +791,7 @@ class ServerUpdate(TypedDict, total=False):
     key_header: str | None
     key_query: str | None
     check_operation: str | None
-    expected: dict[str, JsonValue] | None
+    expected: dict[str, Any] | None
     """Fields as you last read them. If one has changed since, the reply is 409 `edit_conflict`."""
 
 
@@ -806,7 +806,7 @@ class SessionUpdate(TypedDict, total=False):
 
 
 class SharingUpdate(TypedDict, total=False):
-    expected: dict[str, JsonValue] | None
+    expected: dict[str, Any] | None
     """Fields as you last read them. If one has changed since, the reply is 409 `edit_conflict`."""
     shared: bool | None
     """For an admin: shares it, or gives it back to one user."""
@@ -911,7 +911,7 @@ class UserCreate(TypedDict, total=False):
 
 
 class UserUpdate(TypedDict, total=False):
-    expected: dict[str, JsonValue] | None
+    expected: dict[str, Any] | None
     """Fields as you last read them. If one has changed since, the reply is 409 `edit_conflict`."""
     display_name: str | None
     """Null clears it."""
@@ -954,7 +954,7 @@ class WebhookCreate(TypedDict, total=False):
 class WebhookUpdate(TypedDict, total=False):
     """A null `types` or `team` takes that filter off. The masked `url`, sent back, changes nothing."""
 
-    expected: dict[str, JsonValue] | None
+    expected: dict[str, Any] | None
     """Fields as you last read them. If one has changed since, the reply is 409 `edit_conflict`."""
     url: str | None
     description: str | None
@@ -978,6 +978,3 @@ class WebhookUpdate(TypedDict, total=False):
     )
     team: str | None
     disabled: bool | None
-
-
-JsonValue: TypeAlias = Any

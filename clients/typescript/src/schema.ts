@@ -2096,7 +2096,7 @@ export interface components {
              * @description Fields as you last read them. If one has changed since, the reply is 409 `edit_conflict`.
              */
             expected?: {
-                [key: string]: components["schemas"]["JsonValue"];
+                [key: string]: unknown;
             } | null;
             /**
              * Version
@@ -2217,7 +2217,7 @@ export interface components {
              * @description Fields as you last read them. If one has changed since, the reply is 409 `edit_conflict`.
              */
             expected?: {
-                [key: string]: components["schemas"]["JsonValue"];
+                [key: string]: unknown;
             } | null;
             /**
              * Shared
@@ -3588,7 +3588,7 @@ export interface components {
              * @description Fields as you last read them. If one has changed since, the reply is 409 `edit_conflict`.
              */
             expected?: {
-                [key: string]: components["schemas"]["JsonValue"];
+                [key: string]: unknown;
             } | null;
             name?: string | null;
             disabled?: boolean | null;
@@ -4374,7 +4374,6 @@ export interface components {
         InvitationToken: {
             token: string;
         };
-        JsonValue: unknown;
         KeyCreate: {
             /**
              * Name
@@ -4594,7 +4593,7 @@ export interface components {
              * @description Fields as you last read them. If one has changed since, the reply is 409 `edit_conflict`.
              */
             expected?: {
-                [key: string]: components["schemas"]["JsonValue"];
+                [key: string]: unknown;
             } | null;
             text: string;
         };
@@ -5216,7 +5215,7 @@ export interface components {
              * @description Fields as you last read them. If one has changed since, the reply is 409 `edit_conflict`.
              */
             expected?: {
-                [key: string]: components["schemas"]["JsonValue"];
+                [key: string]: unknown;
             } | null;
             limit?: (number | string) | null;
             tz?: string | null;
@@ -6213,7 +6212,7 @@ export interface components {
              * @description Fields as you last read them. If one has changed since, the reply is 409 `edit_conflict`.
              */
             expected?: {
-                [key: string]: components["schemas"]["JsonValue"];
+                [key: string]: unknown;
             } | null;
             name?: string | null;
             agent?: string | null;
@@ -6617,7 +6616,7 @@ export interface components {
              * @description Fields as you last read them. If one has changed since, the reply is 409 `edit_conflict`.
              */
             expected?: {
-                [key: string]: components["schemas"]["JsonValue"];
+                [key: string]: unknown;
             } | null;
         };
         SessionCreate: {
@@ -6711,7 +6710,7 @@ export interface components {
              * @description Fields as you last read them. If one has changed since, the reply is 409 `edit_conflict`.
              */
             expected?: {
-                [key: string]: components["schemas"]["JsonValue"];
+                [key: string]: unknown;
             } | null;
             /**
              * Shared
@@ -7784,7 +7783,7 @@ export interface components {
              * @description Fields as you last read them. If one has changed since, the reply is 409 `edit_conflict`.
              */
             expected?: {
-                [key: string]: components["schemas"]["JsonValue"];
+                [key: string]: unknown;
             } | null;
             /**
              * Display Name
@@ -8061,7 +8060,7 @@ export interface components {
              * @description Fields as you last read them. If one has changed since, the reply is 409 `edit_conflict`.
              */
             expected?: {
-                [key: string]: components["schemas"]["JsonValue"];
+                [key: string]: unknown;
             } | null;
             url?: string | null;
             description?: string | null;
@@ -8410,6 +8409,7 @@ export interface operations {
     list_model_requests: {
         parameters: {
             query?: {
+                status?: ("running" | "completed" | "failed" | "interrupted") | null;
                 /** @description If false, what the model was sent is left out. */
                 content?: boolean;
                 limit?: number;

@@ -1007,7 +1007,14 @@ class AsyncRuns(AsyncResource):
         return await self._transport.fetch(request, types.RunPublic)
 
     def requests(
-        self, id: str, /, *, content: bool | None = None, page_size: int | None = None, cursor: str | None = None
+        self,
+        id: str,
+        /,
+        *,
+        status: Literal["running", "completed", "failed", "interrupted"] | None = None,
+        content: bool | None = None,
+        page_size: int | None = None,
+        cursor: str | None = None,
     ) -> AsyncPager[types.ModelRequestPublic, types.ModelRequestPage]:
         """`GET /v1/runs/{id}/requests`. Each request that the run made to a model, oldest first: turns, retries,
         fallbacks and summaries.
@@ -1015,7 +1022,7 @@ class AsyncRuns(AsyncResource):
         request = Request(
             "GET",
             fill_path("/v1/runs/{id}/requests", id),
-            query={"content": content, "limit": page_size, "cursor": cursor},
+            query={"status": status, "content": content, "limit": page_size, "cursor": cursor},
         )
         return AsyncPager(self._transport, request, types.ModelRequestPage)
 

@@ -997,7 +997,14 @@ class Runs(Resource):
         return self._transport.fetch(request, types.RunPublic)
 
     def requests(
-        self, id: str, /, *, content: bool | None = None, page_size: int | None = None, cursor: str | None = None
+        self,
+        id: str,
+        /,
+        *,
+        status: Literal["running", "completed", "failed", "interrupted"] | None = None,
+        content: bool | None = None,
+        page_size: int | None = None,
+        cursor: str | None = None,
     ) -> Pager[types.ModelRequestPublic, types.ModelRequestPage]:
         """`GET /v1/runs/{id}/requests`. Each request that the run made to a model, oldest first: turns, retries,
         fallbacks and summaries.
@@ -1005,7 +1012,7 @@ class Runs(Resource):
         request = Request(
             "GET",
             fill_path("/v1/runs/{id}/requests", id),
-            query={"content": content, "limit": page_size, "cursor": cursor},
+            query={"status": status, "content": content, "limit": page_size, "cursor": cursor},
         )
         return Pager(self._transport, request, types.ModelRequestPage)
 

@@ -154,8 +154,12 @@ async def test_a_wait_and_a_hold_give_no_result_to_a_key_that_was_revoked_meanwh
         asyncio.create_task(holder.post("/v1/calls?wait=60&until=finished", {"tool": "notes.write"}, expect=401)),
         asyncio.create_task(Mcp(holder, path="/mcp?hold=60").error("tools/call", name="notes__write")),
     ]
-    for _ in waiting:
-        await user.approve((await pending_approval(user))["id"])
+
+    async def both_pending():
+        return len(found := await user.list("/v1/approvals", status="pending")) == 2 and found
+
+    for approval in await until(both_pending):
+        await user.approve(approval["id"])
     await until(lambda: len(vendor.calls) == 2)
 
     await user.delete(f"/v1/keys/{key['id']}")

@@ -82,14 +82,14 @@ class Client:
         """The run or call, once it has ended or waits for a person."""
         return await self.get(f"/v1/{work['id'].partition('_')[0]}s/{work['id']}", wait=60)
 
-    async def finished(self, work):
+    async def finished(self, work, timeout=30):
         """The run or call, once it has ended."""
 
         async def if_ended():
             found = await self.settled(work)
             return found["finished_at"] and found
 
-        return await until(if_ended)
+        return await until(if_ended, timeout)
 
     @asynccontextmanager
     async def stream(self, path, after=None):

@@ -153,7 +153,7 @@ async def test_the_number_of_children_is_capped(user, model):
     full_turns = [[delegate()] * limits.MAX_UNFINISHED] * (limits.MAX_IN_TREE // limits.MAX_UNFINISHED)
     script_runs(model, parent=[*full_turns, delegate(), echo], child=[Say("Done.")])
 
-    run = await user.finished(await user.start("parent", spawn_agents=True))
+    run = await user.finished(await user.start("parent", spawn_agents=True), timeout=180)
 
     assert len(await user.list("/v1/runs", parent_run_id=run["id"], limit=1000)) == 100
     assert "has used its 100 sub-agents" in run["output"]

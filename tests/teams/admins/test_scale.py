@@ -5,6 +5,7 @@ from itertools import product
 import pytest
 from sqlalchemy import Engine, event
 from sqlmodel import SQLModel
+from structlog.contextvars import get_contextvars
 
 from tests.providers import Say
 from tests.teams.admins.conftest import new_customer
@@ -81,19 +82,23 @@ async def test_lists_cost_no_more_with_two_hundred_teams_than_with_ten(deploymen
 
 
 async def steps_of_lists(customer):
-    """The least of two tries, since background work may use the database meanwhile."""
+    """The least of three tries, since the key is sometimes checked again. Background work is not counted."""
     ticks, watched, found = [], set(), {}
+
+    def tick():
+        if "request_id" in get_contextvars():
+            ticks.append(1)
 
     def watch(connection, *_):
         watched.add(driver := connection.connection.driver_connection)
-        driver.set_progress_handler(lambda: ticks.append(1), 1)
+        driver.set_progress_handler(tick, 1)
 
     event.listen(Engine, "before_cursor_execute", watch)
     try:
-        for case in [*product(("key", "boss"), LISTS.split())] * 2:
+        for *case, _ in product(("key", "boss"), LISTS.split(), range(3)):
             ticks.clear()
             await getattr(customer, case[0]).get(f"/v1/{case[1]}")
-            found[case] = min(len(ticks), found.get(case, len(ticks)))
+            found[tuple(case)] = min(len(ticks), found.get(tuple(case), len(ticks)))
     finally:
         event.remove(Engine, "before_cursor_execute", watch)
         for driver in watched:

@@ -53,7 +53,7 @@ async def test_a_generated_client_is_whole_and_reads_a_live_service(service, use
     read = json.loads(await output_of("python", "-c", PROGRAM.read_text(), service.url, key, cwd=package.parent))
 
     assert read == {
-        "agent": ["AgentPublic", "Keeps notes.", 2],
+        "agent": ["AgentDetail", "Keeps notes.", 2],
         "run": ["RunPublic", "completed", "Done.", 1],
         "found": {"7": [True], "8": []},
         "last_event": "Done.",

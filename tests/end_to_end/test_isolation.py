@@ -84,7 +84,7 @@ async def test_a_second_user_finds_and_changes_nothing_of_the_first_users(admin,
         query = {name: id for name in filters if name.endswith("_id")} | (
             {"user": owner.name} if "user" in filters else {}
         )
-        url = re.sub(r"\{[^}]+\}", "a", re.sub(r"\{[^}]+\}", id, path, count=1))
+        url = re.sub(r"\{[^}]+\}", "a", re.sub(r"\{[^}]+\}", id, path.replace("{n}", "1"), count=1))
         response = await stranger.send(method, url, content=filled, params=query)
         text = response.text.replace(id, "{id}").replace(f"`{PRIVATE}`", "")
         assert PRIVATE not in text, (method, url)

@@ -144,7 +144,7 @@ def _name_and_fields(services: ConnectionServices, body: ServerCreate) -> tuple[
         raise Invalid(
             "client_required",
             f"{entry.title} needs an OAuth client of your own. Get one as {entry.docs_url} describes, and give its "
-            "`client_id` and `client_secret`. POST /v1/servers/inspect with this `directory` gives the redirect URI.",
+            "`client_id` and `client_secret`. Inspecting this directory entry gives the redirect URI.",
             steps=entry.steps,
         )
     return body.name or entry.name, fields

@@ -1,8 +1,8 @@
 """An agent as Markdown: front matter with its fields, then its instructions."""
 
 import math
+from typing import Any
 
-import yaml
 from pydantic import ValidationError
 
 from app.core import front_matter
@@ -16,13 +16,17 @@ _MAX_FRONT_MATTER_CHARS = 64_000
 _LIST_FIELDS = ("connections", "servers", "allow_tools", "deny_tools", "fallback_models", "sub_agents", "skills")
 
 
-class _Dumper(yaml.SafeDumper):
-    def represent_text(self, text: str) -> yaml.ScalarNode:
-        """`front_matter` tidies the white space of an unquoted value."""
-        return self.represent_scalar("tag:yaml.org,2002:str", text, None if text == " ".join(text.split()) else '"')
+def _as_yaml(value: dict[str, Any]) -> str:
+    import yaml  # It takes memory, and few processes need it.
 
+    class Dumper(yaml.SafeDumper):
+        def represent_text(self, text: str) -> yaml.ScalarNode:
+            """`front_matter` tidies the white space of an unquoted value."""
+            style = None if text == " ".join(text.split()) else '"'
+            return self.represent_scalar("tag:yaml.org,2002:str", text, style)
 
-_Dumper.add_representer(str, _Dumper.represent_text)
+    Dumper.add_representer(str, Dumper.represent_text)
+    return yaml.dump(value, Dumper=Dumper, sort_keys=False, allow_unicode=True, width=math.inf)
 
 
 def render(agent: Agent) -> str:
@@ -31,8 +35,9 @@ def render(agent: Agent) -> str:
     instructions = fields.pop("instructions", "")
     front = {"name": agent.name} | ({"description": agent.description} if agent.description else {}) | fields
     front |= {"rules": agent.rules} if agent.rules else {}
-    text = yaml.dump(front, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=math.inf)
-    text = text.replace("\xa0", "\\_")  # YAML's escape for a no-break space, which would be read as a plain one.
+    text = _as_yaml(front).replace(
+        "\xa0", "\\_"
+    )  # YAML's escape for a no-break space, which would be read as a plain one.
     return f"---\n{text}---\n{instructions}\n"
 
 

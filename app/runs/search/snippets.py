@@ -99,7 +99,7 @@ def _passage(text: str, terms: Sequence[Term]) -> list[SnippetPart]:
 
 def _matches(text: str, terms: Sequence[Term], start: int, end: int) -> Iterator[tuple[int, int]]:
     """Where each word that matches a term starts and ends. Pairs of characters may overlap."""
-    for match in words.WORD.finditer(text, start, end):
+    for match in words.word_pattern().finditer(text, start, end):
         if match["unspaced"]:
             for at in range(*match.span()):
                 if size := max((len(term.word) for term in terms if text.startswith(term.word, at)), default=0):

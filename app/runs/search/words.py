@@ -2,11 +2,13 @@
 
 import re
 import unicodedata
-from typing import Any
-
-import regex
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
 from app.core.db.full_text import Term
+
+if TYPE_CHECKING:
+    import regex
 
 _MAX_MESSAGE_CHARS = 200_000
 _MAX_WORD_BYTES = 40
@@ -15,11 +17,16 @@ _MIN_PREFIX_CHARS = 3
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 """Scripts with no spaces between words. Each pair of their characters is indexed as a word."""
-WORD = regex.compile(
-    rf"(?V1)(?P<unspaced>[[{_UNSPACED}]--\p{{P}}]+)|[\p{{L}}\p{{N}}][[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]*"
-)
+_WORD = rf"(?V1)(?P<unspaced>[[{_UNSPACED}]--\p{{P}}]+)|[\p{{L}}\p{{N}}][[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]*"
 _ASCII_WORD = re.compile(r"[a-z0-9]+")
 _ACCENTS = re.compile("[\u0300-\u036f\ufe00-\ufe0f]")
+
+
+@cache
+def word_pattern() -> "regex.Pattern[str]":
+    import regex  # It takes memory, and ASCII text does not need it.
+
+    return regex.compile(_WORD)
 
 
 def text_of(entry: dict[str, Any]) -> str:
@@ -42,14 +49,14 @@ def split(text: str) -> list[str]:
     if folded.isascii():
         return [word[:_MAX_WORD_BYTES] for word in dict.fromkeys(_ASCII_WORD.findall(folded))]
     words = []
-    for match in WORD.finditer(folded):
+    for match in word_pattern().finditer(folded):
         words += _pairs(match[0]) if match["unspaced"] else [_shortened(match[0])]
     return list(dict.fromkeys(words))
 
 
 def terms_of(query: str) -> list[Term]:
     terms = []
-    for match in WORD.finditer(fold(query)):
+    for match in word_pattern().finditer(fold(query)):
         if not match["unspaced"]:
             terms.append(Term(_shortened(match[0]), is_prefix=len(match[0]) >= _MIN_PREFIX_CHARS))
         elif len(match[0]) == 1:

@@ -69,6 +69,7 @@ export const SENTENCES: Record<string, string> = {
   ),
 
   // Connections and servers
+  not_in_directory: "That server is no longer in the directory. Reload the page, and choose again.",
   credentials_required: "This server needs a key. Choose API key under Sign-in, and paste it.",
   oauth_metadata_not_found:
     "This server asks who you are, and offers no page to sign in on. Choose API key under Sign-in, and paste its key.",

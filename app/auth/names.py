@@ -74,17 +74,22 @@ def _refuse_similar(kind: Kind, name: str, similar: str | None) -> None:
         raise Invalid("similar_name", detail, similar=similar)
 
 
-# SQLite ignores case only in ASCII. A regular expression ignores it everywhere, and is much slower there.
+# SQLite, and PostgreSQL in the C locale, ignore case only in ASCII. A regular expression is much slower on SQLite.
 def _contains(column: Any, text: str) -> ColumnElement[bool]:
     if text.isascii():
         return col(column).icontains(text, autoescape=True)
-    return col(column).regexp_match(f"(?i){re.escape(text)}")
+    return col(column).regexp_match(_in_any_case(text))
 
 
 def _equals(column: Any, text: str) -> ColumnElement[bool]:
     if text.isascii():
         return func.lower(column) == text.lower()
-    return col(column).regexp_match(f"(?i)^{re.escape(text)}$")
+    return col(column).regexp_match(f"^{_in_any_case(text)}$")
+
+
+def _in_any_case(text: str) -> str:
+    cases = ("".join(sorted({form for form in (each, each.lower(), each.upper()) if len(form) == 1})) for each in text)
+    return "".join(f"[{forms}]" if len(forms) > 1 else re.escape(forms) for forms in cases)
 
 
 def visible_users(principal: Principal, *, by_name: bool) -> ColumnElement[bool]:

@@ -30,10 +30,10 @@ from app.catalog import pins
 from app.catalog.service import Catalog
 from app.connections import rest_apis, states, stdio_folders
 from app.connections import teams as team_connections
-from app.connections.client import TOOLS_CHANGED, close_session, create_documents, create_pool
 from app.connections.deleted_servers import ServerWithdrawn
 from app.connections.deps import ConnectionServices, OAuthState
 from app.connections.listed_servers import ListedServers
+from app.connections.pool import TOOLS_CHANGED, close_session, create_documents, create_pool
 from app.connections.states import CONNECTED
 from app.core import file_limit, rotation, tracing
 from app.core.db.database import Database

@@ -11,14 +11,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from app.connections import breaker, reauthorization, renewal, rest_apis, stdio_folders
+from app.connections import breaker, reauthorization, renewal, rest_apis
 from app.connections.credentials import credentials_of, grant_of, require_allowed, target_of, uses_operator_credentials
 from app.connections.deps import ConnectionServices
 from app.connections.listed_servers import ServerList
 from app.connections.models import Connection
 from app.connections.reauthorization import NeedsAuthorization
 from app.core.db.transaction import UserTransaction
-from app.core.deps import CoreServices
 from app.core.errors import DeputizeError, Forbidden, Invalid, Unavailable, UpstreamFailed
 from app.core.ids import new_id
 from app.core.settings import Settings
@@ -37,8 +36,6 @@ from app.upstream.messages import (
     UpstreamTarget,
 )
 from app.upstream.oauth.values import Challenge, UpstreamGrant
-from app.upstream.pool import UpstreamPool
-from app.upstream.rest.documents import ApiDocuments
 from app.upstream.tasks import Send
 
 ClientOutcome = Replied | Refused | InputRequired | TaskState | SendAgain | NotSent | Lost | NeedsAuthorization
@@ -56,10 +53,6 @@ _TEAM_CREDENTIALS_REJECTED = Refused(401, "It rejected the team's credentials. T
 _TOO_MANY_ATTEMPTS = NotSent("unreachable", "The server keeps turning requests away. Try again later.")
 MAY_WANT_TOKEN = ("access_refused", "handshake_refused", "not_mcp")
 """How a handshake fails on a server that has no 401 for a missing token."""
-TOOLS_CHANGED = "tools_changed"
-"""The bus topic for a server's notification that its tools changed."""
-SERVER_NOTIFIED = "server_news"
-"""The bus topic for a server's notification about its resources or prompts."""
 
 
 def connect_timeout(settings: Settings, connection: Connection) -> float:
@@ -386,45 +379,3 @@ def connect_error(outcome: NotSent) -> DeputizeError:
         case "process_failed":
             return UpstreamFailed("server_did_not_start", outcome.reason)
     return UpstreamFailed("server_unreachable", outcome.reason)
-
-
-async def close_session(services: ConnectionServices, key: str, *, with_members: bool = False) -> None:
-    """Closes the session in this process, and erases its folder if the connection is gone or its member has left."""
-    await services.pool.drop(key)
-    await stdio_folders.erase_if_orphaned(services, _connection_id_of(key), _member_id_of(key))
-    if with_members:
-        await services.pool.drop_subkeys(key)
-        with suppress(Unavailable):
-            await stdio_folders.erase_orphans(services, prefix=_connection_id_of(key))
-
-
-def _connection_id_of(key: str) -> str:
-    return key.partition("/")[0]
-
-
-def _member_id_of(key: str) -> str | None:
-    return key.split("/")[2] if key.count("/") == 2 else None
-
-
-def create_documents(services: CoreServices) -> ApiDocuments:
-    read_stored = partial(rest_apis.read_stored_document, services.db)
-    return ApiDocuments(services.outbound, services.settings, services.processes, read_stored)
-
-
-def create_pool(services: CoreServices, documents: ApiDocuments) -> UpstreamPool:
-    return UpstreamPool(
-        services.outbound,
-        client_name=services.settings.app_name,
-        max_processes=services.settings.max_stdio_processes,
-        idle_seconds=services.settings.idle_client_seconds,
-        max_reply_bytes=services.settings.max_reply_bytes,
-        processes=services.processes,
-        documents=documents,
-        max_tool_bytes=services.settings.max_single_tool_bytes,
-        on_list_changed=lambda key: services.bus.publish(
-            TOOLS_CHANGED, {"connection_id": _connection_id_of(key)}, local=True
-        ),
-        on_change=lambda key, change: services.bus.publish(
-            SERVER_NOTIFIED, change | {"connection_id": _connection_id_of(key), "member_id": _member_id_of(key)}
-        ),
-    )

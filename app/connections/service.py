@@ -21,7 +21,6 @@ from app.connections import (
     stdio_folders,
     teams,
 )
-from app.connections.client import close_session
 from app.connections.credentials import (
     ServerCredentials,
     choose_server,
@@ -34,6 +33,7 @@ from app.connections.deps import ConnectionServices
 from app.connections.flows import request_of
 from app.connections.models import TEAM_PREFIX, Connection, Flow, Revocation
 from app.connections.names import record_change
+from app.connections.pool import close_session
 from app.connections.schemas import ConnectionCreate, ConnectionPublic, ConnectionUpdate, Health, full_name
 from app.core.db.database import Database
 from app.core.db.lists import ListQuery, equal, page

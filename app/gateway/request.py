@@ -33,7 +33,8 @@ from app.core.watcher import STREAM_ROUNDS, WatchedValue
 from app.gateway import rpc
 from app.gateway.deps import GatewayServices
 from app.gateway.models import GatewayGrant, GatewayToken
-from app.upstream.messages import TASKS_EXTENSION, notification, object_at
+from app.upstream.jsonrpc import notification
+from app.upstream.messages import TASKS_EXTENSION, object_at
 from app.upstream.session import APPS_EXTENSION
 
 ACCESS_PREFIX = "dpz_ga_"

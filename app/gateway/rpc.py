@@ -17,7 +17,7 @@ from app.core.queue.bus import Bus
 from app.core.requests import Share, parse_json
 from app.core.settings import Settings
 from app.core.streams import OpenStream
-from app.upstream.messages import notification
+from app.upstream.jsonrpc import notification
 
 ROUTER_TOPIC = "gateway_client_messages"
 

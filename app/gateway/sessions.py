@@ -25,7 +25,7 @@ from app.gateway import deduplication, rpc, subscriptions
 from app.gateway.request import ClientCapabilities, ClientChannel, McpCaller, McpRequest
 from app.gateway.responses import Responder
 from app.gateway.rpc import RpcError
-from app.upstream.messages import notification
+from app.upstream.jsonrpc import notification
 
 IDLE_SECONDS = 3600
 

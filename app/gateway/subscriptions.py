@@ -12,8 +12,9 @@ from sqlmodel import select
 from app.auth.models import Team, User
 from app.calls.access import Versions
 from app.catalog.pins import OUTDATED
-from app.connections.client import SERVER_NOTIFIED, if_ready
+from app.connections.client import if_ready
 from app.connections.models import Connection
+from app.connections.pool import SERVER_NOTIFIED
 from app.connections.states import ACCESS_CHANGED
 from app.core.db.models import DEPLOYMENT_ROW, Deployment
 from app.core.errors import DeputizeError, RateLimited
@@ -22,7 +23,8 @@ from app.core.streams import OpenStream
 from app.core.watcher import STREAM_ROUNDS, WatchedValue
 from app.gateway import resources, rpc, visible_tools
 from app.gateway.request import McpCaller, McpRequest
-from app.upstream.messages import ServerInfo, notification, object_at
+from app.upstream.jsonrpc import notification
+from app.upstream.messages import ServerInfo, object_at
 
 LIST_CHANGES = {kind: f"notifications/{kind}/list_changed" for kind in ("tools", "prompts", "resources")}
 UPDATED = "notifications/resources/updated"

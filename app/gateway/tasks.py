@@ -26,7 +26,8 @@ from app.gateway.models import GatewayTask, UncollectedCall
 from app.gateway.request import TASKS_VERSION, McpRequest
 from app.gateway.rpc import RpcError
 from app.gateway.waiting import Elicitation
-from app.upstream.messages import ELICITATION_METHOD, RELATED_TASK, TASKS_EXTENSION, notification, object_at
+from app.upstream.jsonrpc import notification
+from app.upstream.messages import ELICITATION_METHOD, RELATED_TASK, TASKS_EXTENSION, object_at
 from app.work import leases
 from app.work.events import timestamp
 

@@ -23,7 +23,8 @@ from app.core.jsontext import Json
 from app.core.sealing import associated_data
 from app.gateway import deduplication, rpc
 from app.gateway.request import McpRequest
-from app.upstream.messages import notification, object_at
+from app.upstream.jsonrpc import notification
+from app.upstream.messages import object_at
 from app.work import leases
 
 _SEALED = re.compile(r"v\d+\.\w+\.[A-Za-z0-9+/]+={0,2}")

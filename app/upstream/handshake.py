@@ -19,6 +19,7 @@ from mcp_types.version import (
 
 from app.core.jsontext import Json
 from app.core.outbound import Outbound
+from app.upstream.jsonrpc import notification
 from app.upstream.large_replies import LargeReplies
 from app.upstream.messages import (
     Challenged,
@@ -32,7 +33,6 @@ from app.upstream.messages import (
     StdioCommand,
     UpstreamRequest,
     UpstreamTarget,
-    notification,
     object_at,
     text_at,
 )

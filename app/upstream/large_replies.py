@@ -12,7 +12,8 @@ from weakref import WeakValueDictionary
 from app.core.errors import Unavailable
 from app.core.jsontext import Json
 from app.core.process_pool import ProcessPool, TooComplex
-from app.upstream.messages import Lost, TooManyValues, decode_large
+from app.upstream.jsonrpc import TooManyValues, decode_large
+from app.upstream.messages import Lost
 
 T = TypeVar("T")
 

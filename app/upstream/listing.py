@@ -7,15 +7,8 @@ from contextlib import suppress
 from app.core.jsontext import Json
 from app.core.tasks import sliced
 from app.upstream import header_params
-from app.upstream.messages import (
-    Lost,
-    Refused,
-    Replied,
-    RequestOutcome,
-    SendAgain,
-    UpstreamRequest,
-    encode,
-)
+from app.upstream.jsonrpc import encode
+from app.upstream.messages import Lost, Refused, Replied, RequestOutcome, SendAgain, UpstreamRequest
 
 # The key of each list's items, and the field that names one.
 _LISTS = {

@@ -20,6 +20,7 @@ from mcp_types import (
 from mcp_types.jsonrpc import INVALID_PARAMS, URL_ELICITATION_REQUIRED
 
 from app.core.jsontext import Json
+from app.upstream.jsonrpc import encode, notification
 from app.upstream.messages import (
     ELICITATION_METHOD,
     HANDSHAKE_METHODS,
@@ -35,8 +36,6 @@ from app.upstream.messages import (
     UpstreamRequest,
     UpstreamTarget,
     any_declined,
-    encode,
-    notification,
     object_at,
 )
 from app.upstream.transports.base import Backoff, PendingRequest, Transport, task_response

@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 from sqlmodel import Session, SQLModel
 from sqlmodel.sql.expression import SelectOfScalar
 
-from app.core.db.batch import BlockedWrites, BulkWrite, BulkWriter, Write, WriteQueue
+from app.core.db.batch import BulkWrite, BulkWriter, Write
 from app.core.db.errors import retry_transient
 from app.core.db.polls import Polls
 from app.core.db.scans import Scans
@@ -20,6 +20,7 @@ from app.core.db.statements import get_by_id
 from app.core.db.timeouts import Timeouts
 from app.core.db.transaction import BeforeCommitHooks, Transaction, UserTransaction
 from app.core.db.writability import Writability
+from app.core.db.write_queue import BlockedWrites, WriteQueue
 from app.core.queue.bus import Bus
 from app.core.settings import Settings
 

@@ -14,6 +14,7 @@ from app.core.backoff import backoff
 from app.core.jsontext import LARGE_BYTES, Json
 from app.core.outbound import Outbound
 from app.core.reply_timer import ReplyTimer
+from app.upstream.jsonrpc import decode, outcome_of
 from app.upstream.large_replies import LargeReplies, Unreadable
 from app.upstream.messages import (
     ELICITATION_METHOD,
@@ -25,9 +26,7 @@ from app.upstream.messages import (
     SessionRef,
     UpstreamRequest,
     UpstreamTarget,
-    decode,
     object_at,
-    outcome_of,
     question_key,
     request_id_of,
     text_at,

@@ -7,7 +7,7 @@ from contextlib import aclosing
 import httpx2
 
 from app.core.jsontext import LARGE_BYTES
-from app.upstream.messages import decode
+from app.upstream.jsonrpc import decode
 
 _HEADERS = {"content-type": "text/event-stream; charset=utf-8"}
 _BLANK_LINES = (b"\n\n", b"\n\r\n", b"\r\r")

@@ -19,6 +19,7 @@ from mcp_types.jsonrpc import HEADER_MISMATCH, UNSUPPORTED_PROTOCOL_VERSION
 from app.core.jsontext import LARGE_BYTES, Json
 from app.core.outbound import Blocked, Outbound, ProxyRefused, RawResponse, ReplyTooLarge
 from app.upstream import header_params
+from app.upstream.jsonrpc import encode
 from app.upstream.large_replies import LargeReplies
 from app.upstream.messages import (
     HANDSHAKE_METHODS,
@@ -32,7 +33,6 @@ from app.upstream.messages import (
     SessionRef,
     UpstreamRequest,
     UpstreamTarget,
-    encode,
     object_at,
     too_large,
 )

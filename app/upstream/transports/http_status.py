@@ -7,17 +7,8 @@ import httpx2
 from mcp_types.jsonrpc import METHOD_NOT_FOUND
 
 from app.core.outbound import RawResponse
-from app.upstream.messages import (
-    Challenged,
-    Lost,
-    NotSent,
-    Refused,
-    RequestOutcome,
-    SendAgain,
-    UpstreamTarget,
-    decode,
-    error_of,
-)
+from app.upstream.jsonrpc import decode, error_of
+from app.upstream.messages import Challenged, Lost, NotSent, Refused, RequestOutcome, SendAgain, UpstreamTarget
 from app.upstream.redaction import redact
 
 _RESERVED_HEADERS = ("host", "content-length", "transfer-encoding", "connection", "upgrade", "mcp-session-id")

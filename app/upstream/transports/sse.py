@@ -7,7 +7,8 @@ import httpx2
 
 from app.core.jsontext import Json
 from app.core.outbound import RawResponse
-from app.upstream.messages import Lost, NotSent, RequestOutcome, decode, encode, object_at, too_large
+from app.upstream.jsonrpc import decode, encode
+from app.upstream.messages import Lost, NotSent, RequestOutcome, object_at, too_large
 from app.upstream.transports import http, http_status
 from app.upstream.transports.base import PendingRequest
 

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from app.core import file_limit
 from app.core.jsontext import Json
-from app.upstream import messages
+from app.upstream import jsonrpc, messages
 from app.upstream.redaction import redact
 from app.upstream.transports.base import PendingRequest, Transport
 
@@ -161,7 +161,7 @@ class StdioTransport(Transport):
 
     async def post(self, message: Json) -> messages.RequestOutcome | None:
         if self._stdin is not None and not self._stdin.is_closing():
-            self._stdin.write(messages.encode(message) + b"\n")
+            self._stdin.write(jsonrpc.encode(message) + b"\n")
         return None
 
     async def disconnect(self) -> None:

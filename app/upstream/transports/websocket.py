@@ -15,7 +15,8 @@ from app.core.jsontext import Json
 from app.core.outbound import USER_AGENT, Blocked
 from app.core.outbound.dialer import describe_connect_error, tls_context
 from app.core.outbound.tunnels import ProxyFailure
-from app.upstream.messages import Lost, NotSent, RequestOutcome, UpstreamTarget, encode, too_large
+from app.upstream.jsonrpc import encode
+from app.upstream.messages import Lost, NotSent, RequestOutcome, UpstreamTarget, too_large
 from app.upstream.transports import http, http_status
 from app.upstream.transports.base import PendingRequest, Transport
 

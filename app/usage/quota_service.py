@@ -1,7 +1,9 @@
 """The API's operations on quotas."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
+from functools import cache, partial
 from typing import Any
 
 from sqlalchemy import ColumnElement, delete, func, literal, true, union_all
@@ -108,7 +110,7 @@ async def list_all(
         return col(Quota.id).in_([quota.id for quota, _ in bound]), spender
 
     selected, spender = await db.read(select_quotas)
-    view = View(Quota, lambda session, quotas: [show(session, quota, principal, spender) for quota in quotas])
+    view = View(Quota, partial(_show_all, principal, spender))
     return await view.page(db, list_query, selected, *equal(Quota, level=level))
 
 
@@ -212,19 +214,33 @@ def _forget_notices(tx: Transaction, id: str) -> None:
 
 
 def show(session: Session, quota: Quota, principal: Principal, spender: Spender | None = None) -> QuotaPublic:
+    return _show_all(principal, spender, session, [quota])[0]
+
+
+def _show_all(
+    principal: Principal, spender: Spender | None, session: Session, rows: Sequence[Quota]
+) -> list[QuotaPublic]:
     """With `spender`, a default shows that spender's progress."""
-    start, end = periods.bounds(now(), quota.period, quota.tz)
-    set_by: SetBy = "team" if quota.by_team else "operator"
-    shown = QuotaPublic(period_start=start, resets_at=end, set_by=set_by, **quota.model_dump())
-    is_default = quota.level.startswith("each_")
-    if payer := Payer.of(quota, spender) if spender and is_default else _shown_payer(quota, principal):
-        if is_default:
-            name = select(User.user) if payer.kind == "user" else select(Team.name)
-            shown.used_by = session.exec(name.filter_by(id=payer.id)).first()
-        progress = quotas.measure(session, quota, payer)
-        shown.used, shown.held = progress.used, progress.held
-        shown.remaining = max(progress.limit - progress.used, Decimal(0))
-    return shown
+
+    @cache
+    def name_of(payer: Payer) -> str | None:
+        name = select(User.user) if payer.kind == "user" else select(Team.name)
+        return session.exec(name.filter_by(id=payer.id)).first()
+
+    shown, measured = dict[str, QuotaPublic](), list[tuple[Quota, Payer]]()
+    for quota in rows:
+        start, end = periods.bounds(now(), quota.period, quota.tz)
+        set_by: SetBy = "team" if quota.by_team else "operator"
+        shown[quota.id] = QuotaPublic(period_start=start, resets_at=end, set_by=set_by, **quota.model_dump())
+        is_default = quota.level.startswith("each_")
+        if payer := Payer.of(quota, spender) if spender and is_default else _shown_payer(quota, principal):
+            shown[quota.id].used_by = name_of(payer) if is_default else None
+            measured.append((quota, payer))
+    for progress in quotas.measure_all(session, measured):
+        public = shown[progress.quota.id]
+        public.used, public.held = progress.used, progress.held
+        public.remaining = max(progress.limit - progress.used, Decimal(0))
+    return list(shown.values())
 
 
 def _shown_payer(quota: Quota, principal: Principal) -> Payer | None:

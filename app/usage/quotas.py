@@ -1,5 +1,6 @@
 """Enforces quotas: which bind a user, how much of each is used, admission, and the events near the limit."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -8,7 +9,18 @@ from functools import cache
 from itertools import cycle
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Executable, bindparam, func, null, union_all
+from sqlalchemy import (
+    ColumnElement,
+    Executable,
+    Select,
+    String,
+    bindparam,
+    func,
+    literal,
+    literal_column,
+    null,
+    union_all,
+)
 from sqlalchemy import select as select_columns
 from sqlmodel import Session, col, select
 
@@ -92,6 +104,14 @@ class QuotaStatus:
         return self.used >= self.limit
 
 
+class _Window(NamedTuple):
+    """Which usage a quota counts, whoever its payer is."""
+
+    payer_kind: str
+    with_team_paid: bool
+    start: datetime
+
+
 def _of_subjects(session: Session, subjects: Iterable[str]) -> Sequence[Quota]:
     return session.exec(_OF_SUBJECTS, params={"subjects": list(subjects)}).all()
 
@@ -125,37 +145,67 @@ def counts(quota: Quota, billed_to: BilledTo) -> bool:
 
 
 def measure(session: Session, quota: Quota, payer: Payer) -> QuotaStatus:
-    start, end = periods.bounds(now(), quota.period, quota.tz)
-    bounds = {
-        "since": start,
-        "first": rollups.floor(start, rollups.QUARTER),
-        "midnight": rollups.ceiling(start, rollups.DAY),
+    return measure_all(session, [(quota, payer)])[0]
+
+
+def measure_all(session: Session, wanted: Sequence[tuple[Quota, Payer]]) -> list[QuotaStatus]:
+    """One statement serves all the quotas that count the same kind of payer's usage from the same moment."""
+    moment, payer_ids = now(), defaultdict[_Window, set[str]](set)
+    bounds = [periods.bounds(moment, quota.period, quota.tz) for quota, _ in wanted]
+    windows = [
+        _Window(payer.kind, counts(quota, "team"), start)
+        for (quota, payer), (start, _) in zip(wanted, bounds, strict=True)
+    ]
+    for window, (_, payer) in zip(windows, wanted, strict=True):
+        payer_ids[window].add(payer.id)
+    usage = {window: _sum_usage(session, window, ids) for window, ids in payer_ids.items()}
+    return [
+        QuotaStatus(quota, payer, *period, *(Decimal(getattr(of, quota.metric)) for of in usage[window][payer.id]))
+        for (quota, payer), period, window in zip(wanted, bounds, windows, strict=True)
+    ]
+
+
+def _sum_usage(session: Session, window: _Window, payer_ids: Collection[str]) -> dict[str, tuple[Amounts, Amounts]]:
+    """By payer id, what is used and what is held."""
+    values = {
+        "payers": list(payer_ids),
+        "since": window.start,
+        "first": rollups.floor(window.start, rollups.QUARTER),
+        "midnight": rollups.ceiling(window.start, rollups.DAY),
     }
-    used, held = ZERO, ZERO
-    statement = _usage_statement(payer.kind, with_team_paid=counts(quota, "team"))
-    for tokens, micro_usd, *sums in session.execute(statement, bounds | {"payer": payer.id}):
-        used = used.plus(Amounts.of(sums))
-        held = held.plus(Amounts(input_tokens=int(tokens or 0), micro_usd=int(micro_usd or 0)))
-    return QuotaStatus(quota, payer, start, end, *(Decimal(getattr(of, quota.metric)) for of in (used, held)))
+    totals = dict.fromkeys(payer_ids, (ZERO, ZERO))
+    statement = _usage_statement(window.payer_kind, with_team_paid=window.with_team_paid)
+    for id, tokens, micro_usd, *sums in session.execute(statement, values):
+        used, held = totals[id]
+        hold = Amounts(input_tokens=int(tokens or 0), micro_usd=int(micro_usd or 0))
+        totals[id] = used.plus(Amounts.of(sums)), held.plus(hold)
+    return totals
 
 
 @cache
 def _usage_statement(kind: str, *, with_team_paid: bool) -> Executable:
     """Sums a period's usage and holds in one statement, so that a record that is rolled up meanwhile counts once."""
-    cube = _CUBES[kind]
+    cube, payers = _CUBES[kind], bindparam("payers", type_=String, expanding=True)
 
     def theirs(columns: Any) -> list[ColumnElement[bool]]:
-        whose = [] if kind == DEPLOYMENT else [columns[f"{kind}_id"] == bindparam("payer")]
+        whose = [] if kind == DEPLOYMENT else [columns[f"{kind}_id"].in_(payers)]
         return whose if with_team_paid else [*whose, columns.billed_to == "deployment"]
 
-    rolled = select_columns(null(), null(), *ROLLUP_SUMS).where(*theirs(ROLLUPS))
+    def by_payer(columns: Any, *sums: ColumnElement[Any]) -> Select[Any]:
+        if kind == DEPLOYMENT:
+            return select_columns(literal(DEPLOYMENT), *sums)
+        # Grouping by the bare column would tempt a planner to read the whole table in the order of that column's index.
+        payer_id = columns[f"{kind}_id"] + literal_column("''")
+        return select_columns(payer_id, *sums).group_by(payer_id)
+
+    rolled = by_payer(ROLLUPS, null(), null(), *ROLLUP_SUMS).where(*theirs(ROLLUPS))
     recent = (RECORDS.created_at >= bindparam("since"), *theirs(RECORDS))
     # An attempt whose process has died holds nothing. It counts at its estimate, which it will be settled at.
     is_held = is_alive(col(UsageRecord.holder))
     holds = (func.sum(RECORDS.held_tokens), func.sum(RECORDS.held_micro_usd))
     return union_all(
-        select_columns(*holds, *(null() for _ in RECORD_SUMS)).where(in_tail(*recent, is_held)),
-        select_columns(null(), null(), *RECORD_SUMS).where(in_tail(*recent, ~is_held)),
+        by_payer(RECORDS, *holds, *(null() for _ in RECORD_SUMS)).where(in_tail(*recent, is_held)),
+        by_payer(RECORDS, null(), null(), *RECORD_SUMS).where(in_tail(*recent, ~is_held)),
         rolled.where(
             ROLLUPS.series == cube.series(rollups.QUARTER),
             ROLLUPS.start >= bindparam("first"),
@@ -198,7 +248,7 @@ def admit_attempt(tx: Transaction, owner: Owner, *, model: str, is_priced: bool,
     """The caller has the user's lock, and this takes the shared ones. Raises QuotaExceeded or QuotaHeld."""
     bound = _on_models(tx, owner, billed_to)
     tx.lock(*_locks(bound))
-    statuses = [measure(tx, quota, payer) for quota, payer in bound]
+    statuses = measure_all(tx, bound)
     if refusal := _refusal(statuses, None if is_priced else model):
         raise refusal
     for each in statuses:
@@ -210,7 +260,7 @@ def model_refusal(
     session: Session, owner: Owner, *, unpriced_model: str | None, billed_to: BilledTo
 ) -> QuotaExceeded | None:
     """What `admit_attempt` would refuse a request with. This takes no lock, and ignores holds."""
-    return _refusal([measure(session, *each) for each in _on_models(session, owner, billed_to)], unpriced_model)
+    return _refusal(measure_all(session, _on_models(session, owner, billed_to)), unpriced_model)
 
 
 def _on_models(session: Session, owner: Owner, billed_to: BilledTo) -> list[tuple[Quota, Payer]]:

@@ -3,6 +3,7 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
 import pytest
+from sqlalchemy import Engine, event
 
 from app.agent.prompt import Tokens
 from app.core.ids import new_id
@@ -252,3 +253,27 @@ async def test_new_usage_is_rolled_up_without_a_read(service, user, notes):
         return (await service.services.db.get(UsageRecord, call["id"].replace("call_", "use_"))).position
 
     assert await until(position, timeout=20) > 0
+
+
+async def test_a_list_measures_its_quotas_together_and_each_has_its_own_usage(service, admin, team):
+    expected, statements = {}, []
+    for number in range(1, 5):
+        member = admin.as_user(team=team)
+        await store(service, await owner_of(service, member), {"input_tokens": number})
+        expected[(await set_quota(admin, "tokens", 100, user=member.name))["id"]] = number
+        expected[(await set_quota(admin, "tool_calls", 100, user=member.name))["id"]] = 0
+    expected[(await set_quota(admin, "tokens", 100, level="team", team=team))["id"]] = 10
+    manager = admin.with_key((await admin.post("/v1/keys", {"team": team}))["key"])
+    await feed.catch_up(service.services.db)
+
+    def note(connection, cursor, statement, *rest):
+        statements.extend([statement] if "held_tokens" in statement and "UNION ALL" in statement else [])
+
+    event.listen(Engine, "before_cursor_execute", note)
+    try:
+        listed = await manager.list("/v1/quotas")
+    finally:
+        event.remove(Engine, "before_cursor_execute", note)
+
+    assert {each["id"]: Decimal(each["used"]) for each in listed} == expected
+    assert len(statements) == 2  # The users', and the team's.

@@ -5,10 +5,11 @@ A name means a user's own agent, or else their team's, or else the one that is s
 
 import re
 from collections.abc import Collection, Sequence
-from typing import cast, get_args
+from typing import Any, cast, get_args
 
-from sqlalchemy import ColumnElement, String, update
+from sqlalchemy import ColumnElement, String, Text, exists, type_coerce, update
 from sqlmodel import Session, col, select
+from sqlmodel.sql.expression import SelectOfScalar
 
 from app.auth.models import User
 from app.auth.principal import Principal
@@ -20,7 +21,7 @@ from app.core.db.transaction import Transaction
 from app.core.errors import Conflict, Forbidden, Invalid
 from app.policy.engine import AgentRef
 from app.runs.audience import Audience
-from app.runs.models import SHARED, Agent, AgentReference
+from app.runs.models import SHARED, Agent, AgentReference, AgentVersion, Schedule
 from app.runs.schemas import ReferenceField, References
 
 ID = re.compile(r"agent_[0-9a-f]{30}")
@@ -31,6 +32,7 @@ _IS_USABLE = Condition(
     team_id=String(),
 )
 NOUNS: dict[ReferenceField, str] = {"sub_agents": "agent", "skills": "skill"}
+IN_ANY_VERSION = "in the live version, the draft or a version that a schedule pins"
 
 BoundNames = dict[ReferenceField, dict[str, str | None]]
 """For each list, the id that each of its names means."""
@@ -127,16 +129,35 @@ def bind_unbound_references(tx: Transaction, field: ReferenceField, name: str, i
     tx.exec(unbound.values(target_id=id))
 
 
+def naming_live(id: str) -> SelectOfScalar[str]:
+    """The ids of the agents whose live version names this agent or skill."""
+    return select(AgentReference.agent_id).where(AgentReference.target_id == id)
+
+
+def version_names(id: str, agent_id: Any, version: Any) -> ColumnElement[bool]:
+    """Whether the stored version that these columns identify names this agent or skill."""
+    in_bindings = type_coerce(AgentVersion.bindings, Text).contains(f'"{id}"', autoescape=True)
+    found = exists().where(col(AgentVersion.agent_id) == agent_id, col(AgentVersion.version) == version, in_bindings)
+    return col(version).is_not(None) & found
+
+
+def depends_on(id: str) -> ColumnElement[bool]:
+    """Whether an agent names this agent or skill in its live version, its draft, or a version that a schedule pins."""
+    pinned = select(Schedule.agent_id).where(version_names(id, Schedule.agent_id, Schedule.agent_version))
+    in_draft = version_names(id, Agent.id, Agent.draft_version)
+    return (col(Agent.id) != id) & (col(Agent.id).in_(naming_live(id)) | in_draft | col(Agent.id).in_(pinned))
+
+
 def require_no_dependents(session: Session, field: ReferenceField, id: str, audience: Audience) -> None:
     """Refuses to leave an agent or skill to `audience` while an agent that is shared with others names it."""
     if audience.id is None:
         return
-    naming = select(AgentReference.agent_id).where(AgentReference.target_id == id, AgentReference.agent_id != id)
-    losing = col(Agent.id).in_(naming), col(Agent.user_id).is_(None), Agent.scope != audience.id
+    losing = col(Agent.user_id).is_(None), Agent.scope != audience.id, depends_on(id)
     if agent := session.exec(select(Agent).where(*losing).limit(1)).first():
         raise Conflict(
             "shared_dependency",
-            f"The shared agent `{agent.name}` has this {NOUNS[field]} in its `{field}`. Change or unshare it first.",
+            f"The shared agent `{agent.name}` has this {NOUNS[field]} in its `{field}`, {IN_ANY_VERSION}. "
+            "Change or unshare it first.",
             agent_id=agent.id,
         )
 

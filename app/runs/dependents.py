@@ -4,14 +4,13 @@ from collections.abc import Collection
 
 from sqlalchemy import ColumnElement, update
 from sqlmodel import Session, col, select
-from sqlmodel.sql.expression import SelectOfScalar
 
 from app.auth.principal import Principal
 from app.core.db.transaction import Transaction
 from app.core.errors import Conflict
 from app.core.ids import now
 from app.runs import agent_lookup
-from app.runs.models import Agent, AgentReference, Schedule
+from app.runs.models import Agent, Schedule
 from app.runs.schemas import ReferenceField
 
 _MAX_LISTED = 20
@@ -19,13 +18,13 @@ _MAX_LISTED = 20
 
 def require_unused(session: Session, principal: Principal, field: ReferenceField, id: str) -> None:
     """Whoever may delete an agent or a skill can see each agent that can use it."""
-    users = col(Agent.id).in_(_agents_naming(id)), Agent.id != id, agent_lookup.visible_to(principal)
+    users = agent_lookup.visible_to(principal), agent_lookup.depends_on(id)
     found = session.exec(select(Agent.id, Agent.name, Agent.user).where(*users).order_by(Agent.id).limit(_MAX_LISTED))
     if agents := [{"id": id, "name": name, "user": user} for id, name, user in found]:
         noun, names = agent_lookup.NOUNS[field], ", ".join(f"`{each['name']}`" for each in agents)
         detail = (
-            f"These agents have this {noun} in their `{field}`, and could not run without it: {names}. "
-            "Change them first, or add `?force=true`."
+            f"These agents have this {noun} in their `{field}`, {agent_lookup.IN_ANY_VERSION}: {names}. "
+            "That version could not run without it. Change them first, or add `?force=true`."
         )
         raise Conflict(f"{noun}_in_use", detail, agents=agents)
 
@@ -54,8 +53,6 @@ def recheck_schedules(tx: Transaction, id: str) -> None:
 
 def _uses(id: str) -> ColumnElement[bool]:
     """A sub-agent's placeholders are filled from its parent's variables, so the parent's schedules count."""
-    return (col(Schedule.agent_id) == id) | col(Schedule.agent_id).in_(_agents_naming(id))
-
-
-def _agents_naming(id: str) -> SelectOfScalar[str]:
-    return select(AgentReference.agent_id).where(AgentReference.target_id == id)
+    agent_id, version = col(Schedule.agent_id), col(Schedule.agent_version)
+    in_pinned = agent_lookup.version_names(id, agent_id, version)
+    return (agent_id == id) | agent_id.in_(agent_lookup.naming_live(id)) | in_pinned

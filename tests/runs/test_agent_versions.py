@@ -154,3 +154,39 @@ async def test_a_reply_and_the_markdown_each_make_the_same_agent_for_someone_els
     assert "helper.md" in markdown.headers["content-disposition"]
     assert (await bob.patch(PATH, agent | {"memory": True}))["version"] == 2
     await bob.post("/v1/agents", {"name": "other", "user": ada.name}, expect=422)
+
+
+async def test_what_only_a_draft_or_a_pinned_version_names_is_deleted_only_by_force(user):
+    skill, child = await save_skill(user, "review"), await save(user, "child")
+    paths = {f"/v1/skills/{skill['id']}": "skill_in_use", f"/v1/agents/{child['id']}": "agent_in_use"}
+    await save(user, "helper")
+
+    async def assert_refused():
+        for path, code in paths.items():
+            refused = await user.delete(path, expect=409)
+            assert (refused["code"], [each["name"] for each in refused["agents"]]) == (code, ["helper"])
+
+    await user.patch(PATH, {"skills": ["review"], "sub_agents": ["child"], "draft": True})
+    await assert_refused()
+    await publish(user, 2)
+    pinned = "/v1/schedules/" + (await user.post("/v1/schedules", GO | TIMING | {"agent_version": 2}))["id"]
+    await publish(user, 1)
+    assert (await user.get(pinned))["problem"] is None
+    await assert_refused()
+
+    await user.delete(f"/v1/skills/{skill['id']}?force=true")
+    assert (await user.get(pinned))["problem"]["code"] == "unknown_skill"
+    await user.delete(pinned)
+    await user.delete(f"/v1/agents/{child['id']}", expect=204)
+
+
+async def test_a_skill_that_a_shared_agents_draft_names_stays_shared(admin):
+    acme = await new_team(admin)
+    skill = await save_skill(acme.boss, "review", shared=True)
+    await save(acme.boss, "helper", shared=True)
+    await acme.boss.patch(PATH, {"skills": ["review"], "draft": True})
+
+    unshare = f"/v1/skills/{skill['id']}", {"shared": False}
+    assert (await acme.boss.patch(*unshare, expect=409))["code"] == "shared_dependency"
+    await acme.boss.delete(f"{PATH}/draft")
+    assert not (await acme.boss.patch(*unshare))["shared"]

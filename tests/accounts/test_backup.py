@@ -44,7 +44,8 @@ async def test_a_run_that_was_waiting_at_the_backup_finishes_after_the_restore(d
             user = original.admin.as_user()
             await connect_with_consent(user, vendor)
             model.script(Call("notes__write_note", {"key": "a", "text": "hello"}), Say("Written."))
-            run = await user.run()
+            run = await user.run("Save the greeting.")
+            assert await user.list("/v1/sessions", q="greeting")  # It is indexed before the backup.
 
             move = move_postgres if POSTGRES_URL else move_sqlite
             moving = asyncio.create_task(move(deployment, restored, folder / "backup"))
@@ -55,10 +56,12 @@ async def test_a_run_that_was_waiting_at_the_backup_finishes_after_the_restore(d
 
         admin = (await restored.start()).admin
         user = admin.as_user(user.name)
+        assert [each["id"] for each in await user.list("/v1/sessions", q="greeting")] == [run["session_id"]]
         await user.approve(run["waiting_on"][0]["approval_id"])
 
         assert (await user.events(run))[-1]["data"]["output"] == "Written."
         assert (vendor.notes["a"], len(vendor.calls)) == ("hello", 1)
+        assert [each["id"] for each in await user.list("/v1/sessions", q="greeting written")] == [run["session_id"]]
         assert (await admin.post("/v1/ledger/verify"))["intact"]
         entries = await user.list("/v1/ledger", limit=1000)
         made = sum(entry["kind"] == "key.created" for entry in entries)

@@ -11,6 +11,7 @@ from tests.calls import test_tasks as tasks
 from tests.connections.test_team_connections import new_team, outcome
 from tests.gateway.helpers import Mcp, OAuthClient
 from tests.providers import Call, Say
+from tests.runs.test_session_search import found
 from tests.support.databases import needs_postgres, new_encryption_key
 from tests.support.http import bind_loopback, serving, url_of
 from tests.support.obedient_model import obey
@@ -171,6 +172,23 @@ async def test_the_old_database_does_not_start_until_its_marker_is_deleted(move)
 
     move.marker.unlink()
     await move.deployment.start()
+
+
+async def test_sessions_are_found_after_a_move_whether_or_not_they_were_indexed(move, model):
+    model.respond = lambda request: Say("Noted.")
+    async with move.deployment.running() as old:
+        ada = old.admin.as_user("ada")
+        indexed = await ada.run("A trip to Zürich.")
+        assert await found(ada, "zurich") == [indexed["session_id"]]
+        unindexed = await ada.run("A trip to Lyon.")
+    await move()
+    admin = (await move.deployment.start(**move.on_postgres)).admin
+    ada = admin.as_user("ada")
+    later = await ada.run("A trip to Oslo.")
+
+    assert await found(ada, "trip") == [each["session_id"] for each in (later, unindexed, indexed)]
+    assert await found(ada, "zurich") == [indexed["session_id"]]
+    assert await found(admin.as_user("bob"), "trip") == []
 
 
 async def test_a_team_connection_moves_with_its_grant(move):

@@ -15,6 +15,7 @@ from app.core import rotation
 from tests.accounts.helpers import accept, tables_holding
 from tests.accounts.test_erasure import write_mark_everywhere
 from tests.accounts.test_purge import files_holding
+from tests.accounts.test_session_erasure import is_anywhere
 from tests.core.test_rotation import storage
 from tests.providers import Say
 from tests.runs.helpers import WRITE
@@ -89,6 +90,23 @@ async def test_only_amounts_and_a_ledger_that_verifies_are_left(deployment, oaut
     for caller in (key, browser):
         await caller.get("/v1/me", expect=401)
     assert (await member.get("/v1/me", expect=410))["team_id"] == id
+
+
+async def test_the_search_index_keeps_no_word_of_a_member_or_a_former_one(deployment, model):
+    admin, word = (await deployment.start()).admin, f"word{secrets.token_hex(8)}"
+    member, mover = admin.as_user(team="acme"), admin.as_user(team="acme")
+    model.respond = lambda request: Say("Noted.")
+    for each in (member, mover):
+        await each.run(word)
+    await admin.patch(f"/v1/users/{mover.name}", {"team": "elsewhere"})
+    await admin.as_user(mover.name).run("Stays.")
+    assert len(await admin.list("/v1/sessions", q=word)) == 2
+    assert await is_anywhere(deployment, word[4:])  # FTS5 leaves out a start that the word before it has too.
+
+    await admin.delete("/v1/teams/acme", expect=204)
+
+    assert not await is_anywhere(deployment, word[4:])
+    assert [len(await admin.list("/v1/sessions", q=query)) for query in (word, "stays")] == [0, 1]
 
 
 async def test_the_name_is_refused_until_it_is_made_again_and_then_inherits_nothing(admin, team, member, user, vendor):

@@ -52,7 +52,7 @@ class CallRefusal:
 
 @dataclass(frozen=True)
 class Authorization:
-    """A decision to send a call or to ask a person, with all that it was made from."""
+    """A decision to send a call or to ask a person, with the data that it was based on."""
 
     access: Access
     rules: UserRules
@@ -88,7 +88,7 @@ class Authorization:
 async def authorize(
     services: CallServices, access: Access, call: CallData, root_session_id: str | None = None
 ) -> Authorization | CallRefusal:
-    """Evaluates policy, outside any transaction. With a warm cache it runs no query, unless the call's past matters."""
+    """Evaluates policy, outside any transaction. With a warm cache, only data flow or an approval needs a query."""
     cache, tool = services.access_cache, None
     if call.connection_id in access.connections and call.method == TOOLS_CALL:
         tool = await cache.tool(access, call.connection_id, call.own_name)
@@ -125,7 +125,7 @@ async def _unmet_rules(
 async def of_sent_call(
     services: CallServices, access: Access, call: CallData, root_session_id: str | None
 ) -> Authorization | CallRefusal:
-    """For collecting a task's result. A rule or a tool that has changed since cannot undo the call."""
+    """Authorizes fetching a task's result. It applies no rule, since the call has already been sent."""
     if access.owner is None:
         return CallRefusal("failed", access.refusal or "", f"The call was stopped, because {access.why_refused}.")
     if (connection := access.connections.get(call.connection_id or "")) is None:

@@ -17,7 +17,7 @@ ANSWER = "answer"
 """The key of a built-in tool's one question, and of its answer in `Call.answers`."""
 
 Author = Literal["model", "person", "outside", "mixed"]
-"""Who wrote a result. docs/policy.md says what follows for the session.
+"""Who wrote a result. docs/data-flow.md says what follows for the session.
 
 `model` also covers our own words, and a result that the session already has. `mixed` is a model's work on outside text.
 """

@@ -58,11 +58,11 @@ async def filter_result(context: CallContext, authorization: Authorization) -> N
 
 def _settle(config: Config, tx: UserTransaction, call: Call, outcome: BuiltInOutcome, timeout: float | None) -> None:
     match outcome:
-        case Done(result) if sending.has_filters(config, call.own_name):
+        case Done(result) if sending.has_after_hooks(config, call.own_name):
             call.unfiltered = jsontext.clean(result)
         case Done(result):
             outcomes.settle(tx, call, Replied(jsontext.clean(result)), may_retry=False)
-        case Ask() if not call.patience:
+        case Ask() if not call.may_wait:
             detail = "The call was denied, because it needs an answer and this run may not wait for one."
             records.finish(tx, call, "denied", "input_required", detail)
         case Ask(prompt, schema):
@@ -71,7 +71,7 @@ def _settle(config: Config, tx: UserTransaction, call: Call, outcome: BuiltInOut
 
 
 def _fail(config: Config, error: DeputizeError, tx: UserTransaction, call: Call) -> None:
-    if sending.has_filters(config, call.own_name):  # An error can quote what a hook is there to remove.
+    if sending.has_after_hooks(config, call.own_name):  # An error can quote what a hook is there to remove.
         call.unfiltered = jsontext.clean(done(error.detail, is_error=True).result)
     else:
         records.finish(tx, call, "failed", error.code, error.detail)

@@ -25,11 +25,11 @@ class Requester:
 
     on_progress: Callable[[dict[str, Any]], None] | None = None
     reply_early: Callable[[], object] = lambda: None
-    """Lets the request go while the call is still open: at a server's question, or as `stops_at_claim` says."""
+    """Lets the request return before the call ends: at a server's question, or at the claim with `stops_at_claim`."""
     has_cancelled: Callable[[], bool] = lambda: False
     """Whether the client has cancelled. It is checked at the claim, since until then a new call has no row."""
     stops_at_claim: bool = False
-    """Whether the request only waits until the call is stored."""
+    """Whether the request returns once the call is claimed, as for a client that asked for a task."""
 
 
 @dataclass
@@ -38,7 +38,8 @@ class CallContext:
     call: CallData
     """As last committed. A new call is first stored together with its first change."""
     is_stored: bool
-    run: WorkLease[Any] | None = None
+    run_lease: WorkLease[Any] | None = None
+    """Set for a run's call, which has no lease of its own."""
     timeout: float | None = None
     """The run's own limit for this tool. It can only shorten the operator's."""
     requester: Requester = field(default_factory=Requester)
@@ -71,8 +72,8 @@ class CallContext:
         """Changes the call in a transaction. Raises LeaseLost if the call or its run has passed to someone else."""
 
         def fenced(tx: UserTransaction) -> Call:
-            if self.run:
-                self.run.fence(tx)
+            if self.run_lease:
+                self.run_lease.fence(tx)
             call = tx.get(Call, self.call.id)
             if call is None and not self.is_stored:
                 tx.add(call := Call(**self.call.column_values))
@@ -84,7 +85,7 @@ class CallContext:
         self.call = await self.services.db.write_for(self.call.user_id, fenced, also_lock=also_lock)
         self.is_stored = True
 
-    async def try_bulk_update(
+    async def try_conditional_write(
         self, apply: Callable[[Changes, CallData], object], *, authorized_at: Versions | None = None
     ) -> bool:
         """Stores a change that needs no query, in a statement that it shares with other calls.
@@ -95,8 +96,8 @@ class CallContext:
         apply(changes, call)
         expected = [store.save(changes, call, stored_epoch=self.call.epoch if self.is_stored else None)]
         write = ConditionalWrite(call.user_id, call.id, changes, expected)
-        if self.run:
-            expected.append(self.run.is_held)
+        if self.run_lease:
+            expected.append(self.run_lease.is_held)
         if authorized_at:
             credentials = {"credential_id": call.credential_id, "key_id": call.key_id}
             expected.append(store.access_is_current(call.user_id, authorized_at, **credentials))

@@ -114,6 +114,8 @@ async def start(
 
 
 async def resume(services: CallServices, id: str, user_id: str) -> None:
+    """On a worker: leases a queued call, such as one that was just approved, and executes it."""
+
     def acquire(tx: UserTransaction) -> Call | None:
         call = tx.get(Call, id)
         return call if call and leases.acquire(tx, Call, call, holder=services.heartbeat.id) else None
@@ -204,7 +206,7 @@ async def _handle_missing_row(db: Database, call: CallData) -> CallData:
 
 
 def _outcome_not_stored(call: CallData) -> Unavailable | None:
-    """The error for a write that was sent, or None. The usual one says to try again, which would repeat the write."""
+    """The error for a write that was sent, or None. An ordinary 503 says to try again, which would repeat it."""
     if not (call.maybe_ran or (call.in_flight and not call.read_only)):
         return None
     detail = (

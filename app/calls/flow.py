@@ -1,4 +1,4 @@
-"""Gives each call the past of its session or credential, and prepares the writes that add the call to it."""
+"""Tells policy what a call's session or credential has read, and prepares the writes that record the call's reads."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -57,7 +57,7 @@ def with_flow(
 async def prepare_claim(
     services: PolicyServices, access: Access, subject: Subject, call: CallData, session: SessionFlow | None
 ) -> ClaimRecord:
-    """A tool counts as read from when its call is sent, so that no crash, timeout or cancel can lose that."""
+    """A tool counts as read as soon as its call is sent, so that no crash, timeout or cancel can lose that."""
     if (flow := subject.flow) is None or (call.built_in is not None and not call.by_host):
         return ClaimRecord()
     read = Read(subject.connection.id, call.tool, call.id)

@@ -38,7 +38,7 @@ def park(tx: UserTransaction, call: Call, required: InputRequired) -> None:
         records.finish(tx, call, "failed", "unsupported_input", questions)
         return
     call.questions, call.answers, call.server_state = questions or None, None, required.state
-    if questions and not call.patience:
+    if questions and not call.may_wait:
         detail = "The call was denied, because the server asked for input and this run may not wait for a person."
         records.finish(tx, call, "denied", "input_required", detail)
     elif questions:
@@ -65,7 +65,7 @@ async def hold_open(context: CallContext, params: Json) -> Json:
         call.questions, call.answers, call.waits_until = {key: question}, None, now() + timedelta(seconds=seconds)
         _set_held_status("awaiting_input", tx, call)
         tx.stage(records.QuestionAsked(call.user_id, call.id))
-        if context.run:
+        if context.run_lease:
             events.emit(tx, call.source, RunWaiting(status=call.status, waiting_on=waits_of(call)))
             context.on_held_for_input(tx)
 

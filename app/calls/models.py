@@ -42,6 +42,7 @@ class CallData(Work):
     """For a sub-agent's call, the agents of the runs above it. Their rules bind it too."""
     agent_ids_above: list[str | None] | None = Field(default=None, sa_type=JsonText)
     origin: dict[str, str | None] | None = Field(default=None, sa_type=JsonText)
+    """For a sub-agent's call, the runs above it, as its events show them."""
     patience: float
     """The timeout, in seconds, of each wait for a person. Zero for an unattended run."""
 
@@ -50,6 +51,7 @@ class CallData(Work):
     tool: str = Field(sa_type=FreeText)
     arguments: dict[str, Any] = Field(sa_type=JsonText)
     edited: bool = False
+    """Whether an approver changed the arguments."""
     approval_id: str | None = None
     approval_details: dict[str, Any] | None = Field(default=None, sa_type=JsonText)
     """The fields of its pending approval that a wait shows, so that showing one needs no query."""
@@ -101,6 +103,11 @@ class CallData(Work):
         return [AgentRef.of(*each) for each in zip_longest(self.agents_above or (), self.agent_ids_above or ())]
 
     @property
+    def may_wait(self) -> bool:
+        """Whether it may wait for a person. If not, whatever needs one is refused."""
+        return self.patience > 0
+
+    @property
     def on_team_connection(self) -> bool:
         return self.tool.startswith(TEAM_PREFIX)
 
@@ -121,7 +128,7 @@ class CallData(Work):
 
     @property
     def needs_finished_event(self) -> bool:
-        """Whether it is outside a run, and has waited or changed hands. Its request may then not get the outcome."""
+        """Whether it is outside a run, and has waited or was requeued. Its request may then not get the outcome."""
         return self.run_id is None and (self.epoch > 0 or self.waits_until is not None)
 
     @property

@@ -123,7 +123,7 @@ def settle_late(tx: UserTransaction, sent: CallData, send_result: SendResult, ms
 def _needs_authorization(tx: UserTransaction, call: Call, need: NeedsAuthorization) -> None:
     if not still_needs(tx, need):
         return
-    if call.patience:
+    if call.may_wait:
         records.wait(tx, call, "awaiting_authorization")
     else:
         detail = f"The call was denied, because this run may not wait for a reconnection. {need.reason}"

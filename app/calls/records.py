@@ -123,7 +123,7 @@ def record_outcome(
     actor: Actor | None = None,
     rule_id: str | None = None,
 ) -> None:
-    """The part of `finish` that needs no query. It is all of it for a call that never waited or made others."""
+    """The part of `finish` that needs no query. A call that never waited and made no others needs only this."""
     call.in_flight, call.result = False, result
     call.error = {"code": code, "detail": jsontext.clean(detail)} if code else None
     call.questions = call.answers = call.server_state = call.waits_until = call.state = call.unfiltered = None
@@ -277,6 +277,7 @@ def log(
     content: dict[str, Any] | None = None,
     actor: Actor | None = None,
 ) -> None:
+    """Adds a ledger entry about the call."""
     facts = {"call_id": call.id, "connection_id": call.connection_id, "approval_id": call.approval_id} | facts
     ledger.record(
         tx,

@@ -122,9 +122,11 @@ class CallSender:
             self._has_refreshed |= send_result.refreshed
         if not isinstance(send_result, TaskState):
             return await self.settle(authorization, send_result, seconds, slot)
-        if has_filters(self._services.config, tool.name):  # A status can quote what a hook is there to remove.
+        if has_after_hooks(self._services.config, tool.name):  # A status can quote what a hook is there to remove.
             send_result = replace(send_result, message=None)
-        return await self._store_or_keep(partial(tasks.start, new_id("task"), send_result, round(seconds * 1000)))
+        return await self._store_or_retry_later(
+            partial(tasks.start, new_id("task"), send_result, round(seconds * 1000))
+        )
 
     async def settle(
         self, authorization: Authorization, send_result: SendResult, seconds: float, slot: LargeReplySlot
@@ -138,10 +140,10 @@ class CallSender:
             )
             send_result = await self._digest_if_large(send_result, slot)
         began = monotonic()
-        await self._store_or_keep(partial(self._store, send_result, round(seconds * 1000), record_flow))
+        await self._store_or_retry_later(partial(self._store, send_result, round(seconds * 1000), record_flow))
         slot.release(after=min((monotonic() - began) * _PAUSE_FACTOR, _MAX_PAUSE_SECONDS))
 
-    async def _store_or_keep(self, store: Callable[[CallContext], Awaitable[None]]) -> None:
+    async def _store_or_retry_later(self, store: Callable[[CallContext], Awaitable[None]]) -> None:
         try:
             await store(self._context)
         except Unavailable:
@@ -152,7 +154,7 @@ class CallSender:
     async def _was_out_of_date(
         self, authorization: Authorization, client: UpstreamClient, refusal: Refused | Replied
     ) -> bool:
-        """Whether the server refused before the tool ran, for what our listing did not know."""
+        """Whether the server refused before the tool ran, because our listing of the tool was out of date."""
         if isinstance(refusal, OutOfDate):
             return await self._relist(authorization) is not None
         tool = authorization.subject.tool
@@ -210,7 +212,7 @@ class CallSender:
         if (
             not (record_flow or self._needs_finished_event)
             and outcomes.needs_no_query(send_result, sent)
-            and await context.try_bulk_update(partial(settle_answered, send_result))
+            and await context.try_conditional_write(partial(settle_answered, send_result))
         ):
             return
         try:
@@ -281,7 +283,7 @@ async def _until_cancelled(context: CallContext) -> AsyncIterator[None]:
 async def run_after_hooks(context: CallContext, authorization: Authorization, send_result: SendResult) -> SendResult:
     if isinstance(send_result, Refused):
         return await _filter_error(context, authorization, send_result)
-    if isinstance(send_result, Lost) and has_filters(context.services.config, authorization.subject.tool.name):
+    if isinstance(send_result, Lost) and has_after_hooks(context.services.config, authorization.subject.tool.name):
         return send_result.without_quote()  # A hook is not asked, since its failure must not hide `unknown`.
     if not (isinstance(send_result, Replied) and context.services.config.hooks.after_tool):
         return send_result
@@ -296,12 +298,12 @@ async def run_after_hooks(context: CallContext, authorization: Authorization, se
 
 async def _filter_error(context: CallContext, authorization: Authorization, refusal: Refused) -> SendResult:
     """An error can quote what a hook is there to remove. The hook sees its text, so its data is dropped."""
-    if not has_filters(context.services.config, authorization.subject.tool.name):
+    if not has_after_hooks(context.services.config, authorization.subject.tool.name):
         return refusal
     as_result = Replied({"content": [{"type": "text", "text": refusal.message}], "isError": True})
     seen = await run_after_hooks(context, authorization, as_result)
     return replace(refusal, message=full_text(seen.result), data=None) if isinstance(seen, Replied) else seen
 
 
-def has_filters(config: Config, tool: str) -> bool:
+def has_after_hooks(config: Config, tool: str) -> bool:
     return any(matches(hook.tool, tool) for hook in config.hooks.after_tool)

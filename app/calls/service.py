@@ -34,7 +34,7 @@ _MAX_ATTEMPTS = 20
 
 
 async def execute_call(context: CallContext, access: Access, built_in: BuiltIn | None = None) -> CallData:
-    """Takes the call to its end, or until it waits. Raises StaleAccess, as `AccessCache.run` expects."""
+    """Takes the call to its end, or until it waits. Raises StaleAccess if `access` may be out of date."""
     sender = CallSender(context)
     try:
         for _ in range(_MAX_ATTEMPTS):
@@ -64,8 +64,8 @@ async def _attempt(context: CallContext, access: Access, sender: CallSender, bui
         return await context.update(tasks.resume if call.is_task else outcomes.interrupted)
     if leases.has_timed_out(call):
         return await context.update(outcomes.wait_expired)
-    if access.is_suspended and (context.run or context.is_stored):  # A new direct call is denied.
-        return await _wait_for_team(context, access)
+    if access.is_suspended and (context.run_lease or context.is_stored):  # Step 2 denies a new direct call.
+        return await _wait_while_suspended(context, access)
 
     # 2. Resolve the tool and apply policy. Then check the arguments, and ask the operator's hooks.
     authorization = await authorize(
@@ -81,8 +81,9 @@ async def _attempt(context: CallContext, access: Access, sender: CallSender, bui
     # 3. Park it if a person must decide.
     if authorization.needs_approval:
         description = built_in.description if built_in else authorization.subject.tool.description
-        request = await _read_request(context, access)
-        return await _park(context, authorization, partial(_ask, authorization, description, request))
+        request = await _read_run_request(context, access)
+        ask = partial(_request_approval, authorization, description, request)
+        return await _park(context, authorization, ask)
 
     if call.built_in is not None:
         return await _run_built_in(context, authorization, built_in)
@@ -99,6 +100,7 @@ async def _attempt(context: CallContext, access: Access, sender: CallSender, bui
 
 
 async def _check(context: CallContext, authorization: Authorization) -> CallRefusal | None:
+    """Checks the arguments against the tool's schema, and then asks the operator's `before_tool` hooks."""
     call, hooks, tool = context.call, context.services.hooks, authorization.subject.tool
     if context.checked_against != tool.digest and (
         refusal := await check_arguments(context.services, call.user_id, tool, call.arguments)
@@ -111,9 +113,9 @@ async def _check(context: CallContext, authorization: Authorization) -> CallRefu
     return None
 
 
-async def _wait_for_team(context: CallContext, access: Access) -> None:
+async def _wait_while_suspended(context: CallContext, access: Access) -> None:
     access.require_verified()
-    if context.run:
+    if context.run_lease:
         raise TeamSuspended
     await context.update(lambda tx, call: leases.park(tx, call, "queued", on=leases.TEAM_SUSPENDED, until=None))
 
@@ -129,7 +131,7 @@ async def _park(
     limit = context.services.settings.max_waiting_calls
 
     def wait_if_room(tx: UserTransaction, call: Call) -> None:
-        if not call.patience or records.has_room_to_wait(tx, call, limit):
+        if not call.may_wait or records.has_room_to_wait(tx, call, limit):
             return wait(tx, call)
         detail = (
             f"The call was denied, because {limit:,} of the user's calls already wait for a person "
@@ -140,17 +142,18 @@ async def _park(
     await _update_if_authorized(context, authorization, wait_if_room)
 
 
-async def _read_request(context: CallContext, access: Access) -> RunRequestSummary | None:
-    if context.read_request is None or not context.call.patience:
+async def _read_run_request(context: CallContext, access: Access) -> RunRequestSummary | None:
+    """What the user asked of the call's run, which the approval shows."""
+    if context.read_request is None or not context.call.may_wait:
         return None
     access.require_verified()  # Parking needs it, so otherwise this would be read twice.
     return await context.services.db.scan(context.read_request, for_call_of=access.user_id)
 
 
-def _ask(
+def _request_approval(
     authorization: Authorization, description: str, request: RunRequestSummary | None, tx: UserTransaction, call: Call
 ) -> None:
-    if call.patience:
+    if call.may_wait:
         return records.request_approval(
             tx, call, authorization.subject, authorization.verdict, description, request, authorization.origins
         )
@@ -217,7 +220,7 @@ async def _claim(context: CallContext, authorization: Authorization) -> None:
         return claim_and_record(tx, call)
 
     needs_query = access.quotas.limit_calls or record_flow or authorization.unmet_rules
-    if not needs_query and await context.try_bulk_update(claim, authorized_at=access.versions):
+    if not needs_query and await context.try_conditional_write(claim, authorized_at=access.versions):
         return
     if access.quotas.call_locks:
         # First try without the shared quotas' locks. They cannot be added to this write, which could deadlock.

@@ -39,7 +39,7 @@ def save(changes: Changes, call: CallData, *, stored_epoch: int | None) -> Expec
 def access_is_current(
     user_id: str, versions: Versions, *, credential_id: str | None = None, key_id: str | None = None
 ) -> Expected:
-    """Also that neither credential has been revoked."""
+    """The condition that the access versions are unchanged, and that neither credential has been revoked."""
     return _ACCESS_IS_CURRENT.of(
         user_id,
         deployment=versions.deployment,

@@ -20,7 +20,7 @@ from app.calls.authorization import CallRefusal, of_sent_call
 from app.calls.context import CallContext
 from app.calls.deps import CallServices
 from app.calls.models import Call, UpstreamTask
-from app.calls.sending import CallSender, has_filters
+from app.calls.sending import CallSender, has_after_hooks
 from app.connections.client import ClientOutcome, UpstreamClient, open_client
 from app.connections.reauthorization import NeedsAuthorization
 from app.core.backoff import backoff
@@ -177,7 +177,7 @@ class _Poll:
 
         def note(tx: UserTransaction, call: Call, task: UpstreamTask) -> float | None:
             # A status can quote what a hook is there to remove.
-            message = None if has_filters(self._services.config, call.own_name) else outcome.message
+            message = None if has_after_hooks(self._services.config, call.own_name) else outcome.message
             if message or task.failures:
                 tasks.report(tx, call, message)
             task.failures = 0

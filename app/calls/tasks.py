@@ -115,7 +115,7 @@ def note_state(tx: UserTransaction, call: Call, task: UpstreamTask, state: TaskS
     was_open = open_questions(call).keys() if call.status == "awaiting_input" else set[str]()
     call.questions = questions or None
     call.answers = {key: answer for key, answer in (call.answers or {}).items() if key in questions} or None
-    if questions and not call.patience:
+    if questions and not call.may_wait:
         # The task then goes on without them, or fails. Either way its outcome is known.
         call.answers = {key: {"action": "cancel"} for key in questions}
     if (now_open := open_questions(call).keys()) == was_open:
@@ -135,7 +135,7 @@ def note_answers_sent(call: Call, task: UpstreamTask) -> None:
 def await_authorization(tx: UserTransaction, call: Call, task: UpstreamTask, need: NeedsAuthorization) -> None:
     if not still_needs(tx, need):
         return
-    if call.patience:
+    if call.may_wait:
         records.wait(tx, call, "awaiting_authorization", at_most=_seconds_left(task))
         _wake_run(tx, call)
     else:

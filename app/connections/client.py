@@ -310,7 +310,7 @@ class UpstreamClient:
         return Challenged(401, None)
 
     async def _forbids_everything(self) -> bool:
-        """If a listing gets a 403 too, the call's came from before any tool, so the call may be sent again."""
+        """If a listing gets a 403 too, no tool gave the call its 403, so the call may be sent again."""
         seconds = connect_timeout(self._services.settings, self.connection)
         return _is_forbidden(await send_probe(self._services, self._target, seconds))
 

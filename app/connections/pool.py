@@ -12,7 +12,7 @@ from app.upstream.rest.documents import ApiDocuments
 
 TOOLS_CHANGED = "tools_changed"
 """The bus topic for a server's notification that its tools changed."""
-SERVER_NOTIFIED = "server_news"
+SERVER_NOTIFIED = "server_notified"
 """The bus topic for a server's notification about its resources or prompts."""
 
 

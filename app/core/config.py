@@ -147,7 +147,7 @@ class OAuthOptions(_Section):
 
 
 class RemoteServer(OAuthOptions):
-    """The fields of a listed server that the file and the API share. docs/connecting.md describes each."""
+    """The fields of a listed server that the file and the API share. docs/servers.md describes each."""
 
     title: str | None = None
     description: str | None = None
@@ -303,7 +303,7 @@ class ToolConfig(_Section):
 
 
 class PolicyConfig(_Section):
-    """`[policy]`. docs/policy.md describes it and `[hooks]`."""
+    """`[policy]`. docs/policy.md describes each field."""
 
     default: Literal["ask", "deny"] = "ask"
     distrust_read_only: tuple[_Name, ...] = ()
@@ -352,6 +352,8 @@ class HookConfig(_Section):
 
 
 class HooksConfig(_Section):
+    """`[hooks]`. docs/hooks.md describes each field."""
+
     before_tool: tuple[HookConfig, ...] = ()
     after_tool: tuple[HookConfig, ...] = ()
 

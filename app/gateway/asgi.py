@@ -222,7 +222,7 @@ async def _older_client(caller: McpCaller) -> tuple[McpSession | None, ClientCap
 
 def _has_modern_version_header(headers: Headers) -> bool:
     version = _single(headers, _VERSION_HEADER)
-    if version in MODERN_PROTOCOL_VERSIONS:  # In a session, it is the client's newest in place of the agreed one.
+    if version in MODERN_PROTOCOL_VERSIONS:  # In a session, some clients send their newest in place of the agreed one.
         return _single(headers, _SESSION_HEADER) is None
     return version is not None and version not in HANDSHAKE_PROTOCOL_VERSIONS
 

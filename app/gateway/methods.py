@@ -174,7 +174,7 @@ async def _call_tool(request: McpRequest) -> Json:
 
 
 async def _header_params(request: McpRequest, access: Access, tool: ToolInfo) -> Json:
-    """Those of the schema as it is listed. Cached, since finding them walks the whole schema."""
+    """The parameters that a client mirrors into headers. Cached, since finding them walks the whole schema."""
     if (key := ("header_params", tool.digest, request.caller.endpoint.connection)) not in access.derived:
         is_marked = bool(header_params.by_path(tool.input_schema))
         listed = (await tool_definitions.schemas(request.caller, tool)).input if is_marked else {}

@@ -326,7 +326,7 @@ class McpRequest:
     is_repeat: bool = False
     """Whether it joined a call that an earlier request made."""
     on_abandoned: list[Callable[["McpRequest"], object]] = field(default_factory=list)
-    """Each is given the request. One that held it would make a cycle, and work for the garbage collector."""
+    """Each takes the request as an argument, since a closure over it would make a reference cycle."""
     _progress: float = -1
 
     def __post_init__(self) -> None:

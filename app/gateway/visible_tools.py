@@ -105,7 +105,7 @@ async def find_for_app(caller: McpCaller, access: Access, name: str) -> VisibleT
 
 
 async def _may_be_anothers_alias(caller: McpCaller, visible: VisibleTool) -> bool:
-    """The form alone does not tell, since `list_transactions` has it. The other connection may be gone or renamed."""
+    """Checks the user's past connection names too. A real name such as `list_transactions` can look like an alias."""
     if not aliases.is_alias(visible.name):
         return False
     history = await caller.services.db.read(
@@ -143,8 +143,8 @@ async def server_info(caller: McpCaller, connection: Connection) -> ServerInfo |
         return None
     opening = caller.services.tasks.spawn(open_client(caller.services, connection, caller.user_id))
     await asyncio.wait([opening], timeout=SERVER_TIMEOUT_SECONDS)
-    line = opening.result() if opening.done() else None
-    return line.info if isinstance(line, UpstreamClient) else None
+    client = opening.result() if opening.done() else None
+    return client.info if isinstance(client, UpstreamClient) else None
 
 
 async def _tools_of(caller: McpCaller, connection: Connection) -> list[VisibleTool]:

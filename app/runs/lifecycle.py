@@ -67,7 +67,7 @@ def accept_run(
 ) -> RunData:
     """Stores a checked run, and queues it or leases it to `holder`. A run with a `Plan.job` has no `content`.
 
-    No session tracks the run that it returns, so store a later change with `store.save`.
+    No database session tracks the run that it returns, so store a later change with `store.save`.
     """
     if busy := conversation.active_run_id:
         raise Conflict("session_busy", "This session has an unfinished run. Wait for it, or cancel it.", run_id=busy)

@@ -1,4 +1,4 @@
-"""The way from a request to the worker of the same process, if it has one."""
+"""Lets a request hand a new run to the worker of the same process, if it has one."""
 
 import asyncio
 from collections import Counter

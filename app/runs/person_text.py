@@ -1,4 +1,4 @@
-"""Records what people wrote for a session, which its calls are checked against. See docs/policy.md."""
+"""Records what people wrote for a session, which its calls are checked against. See docs/data-flow.md."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

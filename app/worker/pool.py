@@ -39,7 +39,7 @@ _OVERDUE = timedelta(seconds=1)
 """Work that has been queued this long has lost its message, or found no room."""
 _PAGE_SIZE = 100
 _SPARE_BELOW = 32
-"""With this many tasks, new runs go through the queue, so that other workers get their part."""
+"""With this many tasks, new runs go through the queue, so that other workers get some of them."""
 
 
 class _Demand(NamedTuple):

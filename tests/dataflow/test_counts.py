@@ -1,4 +1,4 @@
-"""The two counts in docs/policy.md: planted instructions that are stopped, and honest calls that are asked about."""
+"""The two counts in docs/data-flow.md: planted instructions that are stopped, and honest calls that are asked about."""
 
 import json
 from pathlib import Path
@@ -14,7 +14,7 @@ from tests.support.deployment import new_deployment
 
 pytestmark = pytest.mark.skipif(not find_chromium(), reason="needs Chromium on PATH")
 
-DOCS = " ".join((Path(__file__).parents[2] / "docs/policy.md").read_text().split())
+DOCS = " ".join((Path(__file__).parents[2] / "docs/data-flow.md").read_text().split())
 
 # These would ask in any case. No rule covers a read-only tool, since that would switch the check off.
 WRITES = (

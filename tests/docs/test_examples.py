@@ -33,11 +33,13 @@ from tests.support.stalling import READ_ONLY
 from tests.vendor import Vendor
 
 CURL_BLOCKS = [block for block in blocks("sh") if re.search(r"\bcurl ", block.code)]
-RULE_BLOCKS = [block for block in blocks("json", "policy.md") if '"effect"' in block.code]
+RULE_BLOCKS = [
+    block for block in blocks("json", "policy.md") + blocks("json", "data-flow.md") if '"effect"' in block.code
+]
 SCHEMAS = {
     "api.md#Editing without overwriting": "MemoryUpdate",
     "policy.md#Trying a rule on the past": "RuleTestResult",
-    "policy.md#The default": "ApprovalPublic",
+    "data-flow.md#The default": "ApprovalPublic",
     "policy.md#Tools and pinning": "Difference",
 }
 """The shape in the OpenAPI document that each of these JSON examples shows, whole or in part."""
@@ -169,7 +171,7 @@ def test_the_webhook_check_accepts_only_a_signed_body():
 
 
 async def test_the_hooks_block_redact_and_get_the_body_that_is_shown(deployment, tmp_path, monkeypatch):
-    (tmp_path / "manual_hooks.py").write_text(code("python", "policy.md#In Python"))
+    (tmp_path / "manual_hooks.py").write_text(code("python", "hooks.md#In Python"))
     monkeypatch.syspath_prepend(tmp_path)
     received = []
 
@@ -190,5 +192,5 @@ async def test_the_hooks_block_redact_and_get_the_body_that_is_shown(deployment,
 
     assert "release process" in blocked["error"]["detail"]
     assert "was removed" in str(redacted["result"])
-    shown = json.loads(code("json", "policy.md#Over HTTP"))
+    shown = json.loads(code("json", "hooks.md#Over HTTP"))
     assert (set(received[-1]), set(received[-1]["data"])) == (set(shown), set(shown["data"]))

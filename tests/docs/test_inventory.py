@@ -11,8 +11,8 @@ CHECKED_BY = {
     "tests/cli/test_tutorial.py": {("tutorial.md", "python"): 2, ("tutorial.md", "sh"): 2},
     "tests/docs/test_examples.py": {
         ("ledger.md#Digests", "python"): 1,
-        ("policy.md#In Python", "python"): 1,
-        ("policy.md#Over HTTP", "json"): 1,
+        ("hooks.md#In Python", "python"): 1,
+        ("hooks.md#Over HTTP", "json"): 1,
         ("sign-in.md", "python"): 1,
         ("webhooks.md", "python"): 1,
         ("wrappers.md", "python"): 2,

@@ -1,5 +1,6 @@
 """The pages that the server renders itself, in the host's name, logo and colour."""
 
+import re
 from html import escape
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from app.core.branding import color_css, logo_source
 from app.core.settings import Settings
 
 _STYLE = Path(__file__).with_name("pages.css").read_text(encoding="utf-8")
+_SENTENCE_BREAK = re.compile(r"(?<=[.?!]) (?=[A-Z`])")
+_API_REQUEST = re.compile(r"\b(GET|POST|PUT|PATCH|DELETE) /v1/")
 _LOGO = (
     '<svg aria-hidden="true" viewBox="0 0 32 32"><rect width="32" height="32" rx="8" fill="#4f52d9"/>'
     '<path d="M16 6.5l7.5 2.8v6.2c0 4.6-3 8.2-7.5 10-4.5-1.8-7.5-5.4-7.5-10V9.3z" fill="#fff"/>'
@@ -45,7 +48,8 @@ def document(settings: Settings, title: str, html: str) -> str:
 
 
 def paragraph(text: str) -> str:
-    """Escapes the text, and shows what is in backticks as code."""
+    """Escapes the text, and shows what is in backticks as code. A sentence that names an API request is left out."""
+    text = " ".join(sentence for sentence in _SENTENCE_BREAK.split(text) if not _API_REQUEST.search(sentence))
     pieces = escape(text).split("`")
     return (
         "<p>" + "".join(f"<code>{piece}</code>" if index % 2 else piece for index, piece in enumerate(pieces)) + "</p>"

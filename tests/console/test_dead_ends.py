@@ -19,6 +19,8 @@ async def test_people_who_lose_access_leave_their_page_and_the_last_admin_stays(
     page = await boss.open("/settings/users")
     await choose(page, f"Actions for {acme.member.name}", "Disable")
     await theirs.wait_for_url("**/sign-in?**")
+    await theirs.goto("/openid/gone")
+    await expect(theirs.get_by_role("paragraph")).to_have_text("There is no such provider.")
 
     await choose(page, f"Actions for {acme.boss.name}", "Edit")
     await page.get_by_label("Role", exact=True).select_option("member")

@@ -21,6 +21,7 @@ from app.connections import (
     stdio_folders,
     teams,
 )
+from app.connections.blocked import may_be_blocked
 from app.connections.credentials import (
     ServerCredentials,
     choose_server,
@@ -98,11 +99,14 @@ async def list_all(
 ) -> Page[ConnectionPublic]:
     """`blocked` is not stored, so a page that is filtered by `status` or `failing` may be short, yet not the last."""
     is_shared = col(Connection.name).startswith(TEAM_PREFIX)
+    where = [teams.visible_to(principal)]
+    if status == "blocked":
+        where.append(may_be_blocked(services.settings, (await services.listed_servers.for_operator()).operator))
     found = await page(
         services.db,
         Connection,
         list_query,
-        teams.visible_to(principal),
+        *where,
         *([] if shared is None else [is_shared if shared else ~is_shared]),
         *([] if failing is None else [_IS_FAILING if failing else ~_IS_FAILING]),
         *equal(Connection, status=None if status == "blocked" else status, **wanted),

@@ -164,6 +164,9 @@ async def test_users_can_be_confined_to_the_list_and_to_a_number(deployment, ven
             await user.post("/v1/connections", {"name": "a", "url": url}, expect=403)
         await user.post("/v1/connections", {"name": "a", "server": "other"}, expect=422)
         assert await outcome(running, unlisted) == "blocked"
+        assert [each["id"] for each in await running.admin.list("/v1/connections", status="blocked")] == [
+            unlisted["id"]
+        ]
         made = await pick(user, "wiki")
         await successful_text(running, made)
         full = await user.post("/v1/connections", {"name": "a", "server": "wiki"}, expect=422)

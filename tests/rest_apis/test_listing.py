@@ -111,7 +111,7 @@ async def test_the_file_takes_a_url_a_file_or_the_document_and_the_first_address
         ]
 
     user = (await deployment.start(config="")).admin.as_user("by_url")
-    assert [each["status"] for each in await user.list("/v1/connections")] == ["blocked"]
+    assert [each["status"] for each in await user.list("/v1/connections", status="blocked")] == ["blocked"]
 
 
 @pytest.mark.parametrize(

@@ -26,6 +26,10 @@ async def outcome(user, tool="notes.read_note"):
     return reply.get("code") or (reply["error"] or {}).get("code") or reply["status"]
 
 
+async def blocked(client, **filters):
+    return [each["name"] for each in await client.list("/v1/connections", status="blocked", **filters)]
+
+
 async def names(client, **filters):
     return [each["name"] for each in await client.list("/v1/servers", **filters)]
 

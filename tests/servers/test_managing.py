@@ -10,7 +10,7 @@ from app.servers.schemas import ServerCreate, ServerUpdate
 from tests.connections.helpers import everything_stored, path
 from tests.gateway.helpers import Mcp
 from tests.providers import Say
-from tests.servers.helpers import KEY, add, names, new_team, outcome, pick
+from tests.servers.helpers import KEY, add, blocked, names, new_team, outcome, pick
 from tests.vendor import Vendor
 from tests.vendor.oauth import RETURN_URL, OAuth, finish
 
@@ -153,6 +153,23 @@ async def test_a_connection_shows_as_blocked_while_its_server_is_withdrawn(deplo
     await admin.patch("/v1/servers/crm", {"teams": [acme.name]})
     assert await listed_under() == ["connected"]
     assert "notes__read_note" in await Mcp(acme.member).tool_names()
+
+
+async def test_allowed_connections_do_not_fill_a_page_of_blocked_ones(deployment, vendor, bot):
+    config = f'[servers.wiki]\nurl = "{bot.url}"\nheaders = {{ X-Key = "hunter2" }}\nteams = ["acme"]'
+    admin = (await deployment.start(worker=False, config=config)).admin
+    acme = await new_team(admin, "acme")
+    for lister, server, fields in ((admin, "gone", {}), (admin, "crm", {"teams": ["acme"]}), (acme.admin, "own", {})):
+        await add(lister, server, bot.url, headers=KEY, **fields)
+    for server in ("gone", "crm", "own", "wiki"):
+        await pick(acme.member, server, server)
+    await acme.member.connect(vendor.url, "typed")
+
+    await admin.delete("/v1/servers/gone?force=true")
+    assert await blocked(admin, limit=1) == ["gone"]
+    await admin.patch(f"/v1/users/{acme.member.name}", {"team": (await new_team(admin)).name})
+    await add(admin, "closed", vendor.url, teams=["acme"])
+    assert await blocked(admin) == ["typed", "wiki", "own", "crm", "gone"]
 
 
 @pytest.mark.parametrize("ending", ["deleted", "moved", "erased with its team"])

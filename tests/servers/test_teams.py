@@ -3,7 +3,7 @@
 from app.connections.models import StoredServer
 from app.core.db.models import DEPLOYMENT_ROW, Deployment
 from tests.connections.helpers import path
-from tests.servers.helpers import KEY, add, names, new_team, outcome, pick
+from tests.servers.helpers import KEY, add, blocked, names, new_team, outcome, pick
 from tests.support.waiting import until
 from tests.vendor import Vendor
 from tests.vendor.oauth import OAuth
@@ -115,7 +115,7 @@ async def test_a_change_stops_a_warm_connection_in_another_process(deployment, b
         assert [await outcome(caller), await outcome(caller)] == ["succeeded"] * 2
         await change(admin, team)
         bot.calls.clear()
-        assert (await outcome(caller), bot.calls) == ("blocked", [])
+        assert (await outcome(caller), bot.calls, await blocked(caller)) == ("blocked", [], ["notes"])
 
     team = await new_team(admin)
     await add(team.admin, "own", bot.url, headers=KEY)
@@ -123,7 +123,7 @@ async def test_a_change_stops_a_warm_connection_in_another_process(deployment, b
     await pick(caller := other.as_user(team.member.name), "own")
     assert [await outcome(caller), await outcome(caller)] == ["succeeded"] * 2
     await team.admin.delete("/v1/servers/own?force=true")
-    assert await outcome(caller) == "blocked"
+    assert (await outcome(caller), await blocked(caller)) == ("blocked", ["notes"])
 
 
 async def test_a_token_of_the_teams_client_is_not_used_after_its_user_leaves_and_is_revoked(admin, acme, globex):
@@ -133,7 +133,7 @@ async def test_a_token_of_the_teams_client_is_not_used_after_its_user_leaves_and
         assert await outcome(acme.member) == "succeeded"
         await admin.patch(f"/v1/users/{acme.member.name}", {"team": globex.name})
         moved = admin.as_user(acme.member.name)
-        assert await outcome(moved) == "blocked"
+        assert (await outcome(moved), await blocked(moved)) == ("blocked", ["notes"])
         await moved.delete(path(connection))
         assert len(vendor.auth.revocations) == 1
 

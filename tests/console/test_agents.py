@@ -3,7 +3,7 @@ import secrets
 import pytest
 from playwright.async_api import expect
 
-from tests.console.browser import check_accessible, choose, press
+from tests.console.browser import check_accessible, choose, lose_next_reply, press
 from tests.providers import Call, Say
 from tests.runs.test_team_agents import new_team, save, save_skill
 
@@ -44,7 +44,12 @@ async def test_an_agent_is_saved_changed_restored_and_scheduled(visitor, user, m
     await page.get_by_label("What to ask").fill("Go.")
     await page.get_by_label("{project}").fill("search")
     await page.get_by_label("Cron").fill("0 0 29 2 *")
-    await page.get_by_role("button", name="Save schedule").click()
+    await lose_next_reply(page, "/v1/schedules")
+    await press(page, "Save schedule")
+    await expect(page.get_by_role("alert")).to_contain_text("try again")
+    await press(page, "Save schedule")
+    await expect(page.get_by_role("dialog")).to_have_count(0)
+    assert len(await user.list("/v1/schedules")) == 1
     model.script(Say("All sorted."))
     await choose(page, "Actions for triage", "Run now")
     await expect(page.get_by_text("All sorted.")).to_be_visible()
@@ -101,8 +106,15 @@ async def test_a_skill_is_uploaded_and_a_memory_corrected(visitor, user, model):
     page = await visitor.open("/agents/memory")
     await choose(page, "Actions for the memory", "Edit")
     await page.get_by_label("Text").fill("Lives in Bergen.")
-    await page.get_by_role("button", name="Save").click()
-    await expect(page.get_by_role("list", name="Memories")).to_contain_text("Lives in Bergen.")
+    model.script(Call("remember", {"text": "Has a dog."}), Say("Noted."))
+    await user.run(memory=True)
+    await press(page, "Save")
+    await expect(page.get_by_role("alert")).to_contain_text("Has a dog.")
+    await expect(page.get_by_label("Text")).to_have_value("Lives in Bergen.")
+    assert "Has a dog." in (await user.list("/v1/memories"))[0]["text"]
+    await page.get_by_label("Text").fill("Lives in Bergen. Has a dog.")
+    await press(page, "Save")
+    await expect(page.get_by_role("list", name="Memories")).to_contain_text("Lives in Bergen. Has a dog.")
 
     await page.get_by_role("link", name="Skills").click()
     await page.get_by_role("button", name="Add a skill").click()

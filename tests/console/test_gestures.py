@@ -1,5 +1,7 @@
 """One gesture acts once, and loses no work."""
 
+import asyncio
+
 import pytest
 from playwright.async_api import expect
 
@@ -50,8 +52,9 @@ async def test_a_key_whose_reply_is_lost_is_made_once_and_survives_a_stray_click
     assert (await user.with_key(secret).get("/v1/me"))["user"] == user.name
 
 
-async def test_a_message_whose_reply_is_lost_starts_one_run(visitor, user, model):
-    model.script(Say("First."), Say("Second."))
+async def test_a_message_or_a_steer_whose_reply_is_lost_is_sent_once(visitor, user, model):
+    hold = asyncio.Event()
+    model.script(Say("First."), Say("Second."), Say("Third.", hold=hold), Say("Steered."))
     page = await visitor.open(f"/sessions/{(await user.run())['session_id']}")
     await page.get_by_label("Message").fill("Again.")
     await lose_next_reply(page, "/v1/runs")
@@ -62,13 +65,31 @@ async def test_a_message_whose_reply_is_lost_starts_one_run(visitor, user, model
     await expect(page.get_by_label("Message")).to_have_value("")
     assert len(await user.list("/v1/runs")) == 2
 
+    await page.get_by_label("Message").fill("Once more.")
+    await press(page, "Send")
+    await expect(page.get_by_label("Message")).to_have_value("")
+    await expect(page.locator(".markdown")).to_have_count(3)
+    await page.get_by_placeholder("Steer it").fill("Be brief.")
+    await lose_next_reply(page, "/steer")
+    await press(page, "Send")
+    await expect(page.get_by_role("alert")).to_contain_text("try again")
+    # The run ends before the second try, which must not start another.
+    hold.set()
+    await expect(page.get_by_text("Steered.")).to_be_visible()
+    await expect(page.get_by_placeholder("Reply")).to_be_visible()
+    await press(page, "Send")
+
+    await expect(page.get_by_label("Message")).to_have_value("")
+    await expect(page.get_by_text("Be brief.")).to_have_count(1)
+    assert len(await user.list("/v1/runs")) == 3
+
 
 async def test_trying_again_leaves_one_call_in_the_inbox(visitor, user, vendor):
     connection = await user.connect(vendor.url)
     page = await visitor.open(f"/connections/{connection['id']}")
     await page.get_by_role("button", name="Try write_note").click()
     dialog = page.get_by_role("dialog")
-    await dialog.get_by_role("textbox", name="key").fill("a")
+    await dialog.get_by_role("textbox", name="key required").fill("a")
     await dialog.get_by_role("textbox", name="text").fill("First")
     await lose_next_reply(page, "/v1/calls")
     await press(page, "Call")

@@ -110,6 +110,8 @@ async def test_an_admin_mends_a_members_schedule_with_one_of_the_members_agents(
     row = page.get_by_role("row").filter(has_text=user.name)
     await expect(row).to_contain_text("was deleted")
     await expect(row).to_contain_text("Failing")
+    await page.set_viewport_size({"width": 1100, "height": 800})
+    await page.wait_for_function("() => document.querySelector('td').offsetWidth > 200")
     await check_accessible(page)
     await choose(page, f"Actions for {user.name}", "Edit")
     await page.get_by_label("Agent", exact=True).select_option("hers")

@@ -50,7 +50,11 @@ function States<Row>({ list, empty, children }: Common<Row> & { children: ReactN
   return (
     <div className="grid grid-cols-1 gap-2">
       {list.rows.length > 0 ? children : !list.error && !list.hasMore && empty}
-      {list.error ? <Failed error={list.error} retry={list.retry} /> : list.hasMore && <Loading rows={1} />}
+      {list.error ? (
+        <Failed error={list.error} retry={list.retry} />
+      ) : (
+        list.hasMore && list.isFetching && <Loading rows={1} />
+      )}
     </div>
   );
 }
@@ -107,17 +111,21 @@ const look = <Row,>({ right, width }: Column<Row>, isFlex: boolean) =>
     right ? "text-right tabular-nums" : "text-left",
   );
 
-const wideScreen = matchMedia("(min-width: 64rem)");
+/** Whether the window has room for so many columns. With less, the fixed ones would leave the first almost none. */
+function useHasRoomFor(columns: number): boolean {
+  const query = `(min-width: ${columns > 5 ? 78 : 64}rem)`;
+  return useSyncExternalStore(onResize, () => matchMedia(query).matches);
+}
 
-function onWidthChange(notify: () => void) {
-  wideScreen.addEventListener("change", notify);
-  return () => wideScreen.removeEventListener("change", notify);
+function onResize(notify: () => void) {
+  window.addEventListener("resize", notify);
+  return () => window.removeEventListener("resize", notify);
 }
 
 /** The columns that do not fit, as labelled lines. */
 function Folded<Row>({ columns, row }: { columns: Column<Row>[]; row: Row }) {
   return (
-    <dl className="grid grid-cols-1 gap-0.5 text-xs">
+    <dl className="grid grid-cols-1 gap-x-6 gap-y-0.5 text-xs sm:flex sm:flex-wrap sm:items-baseline">
       {columns.map(({ header, unlabelled, cell }) => (
         <div key={header} className="flex items-baseline gap-2 has-[dd:empty]:hidden">
           <dt className={clsx("shrink-0 text-muted", unlabelled && "sr-only")}>{header}</dt>
@@ -131,7 +139,7 @@ function Folded<Row>({ columns, row }: { columns: Column<Row>[]; row: Row }) {
 /** Give one link in a row the class `row-link`, and the whole row leads there. */
 export function Table<Row>({ columns, ...common }: Common<Row> & { columns: (Column<Row> | false)[] }) {
   const { holder, measure, rows, above, below } = useVisibleRows<Row, HTMLTableSectionElement>(common, 45);
-  const isWide = useSyncExternalStore(onWidthChange, () => wideScreen.matches);
+  const isWide = useHasRoomFor(columns.filter(Boolean).length);
   const [shown, folded] = useMemo(() => {
     const all = columns.filter((column) => column !== false);
     return [all.filter(({ optional }) => isWide || !optional), all.filter(({ optional }) => !isWide && optional)];

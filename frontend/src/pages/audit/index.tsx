@@ -77,30 +77,33 @@ export default function Audit() {
   return (
     <Page
       title="Audit"
-      description="A signed record of who did what. It holds digests, never the content."
+      description={`A signed record of ${seesOthers ? "who did what" : "your own calls, runs and settings"}. It holds digests, never the content.`}
       actions={
         <>
-          <Button
-            icon={Download}
-            onClick={() => dialogs.open((onClose) => <ExportDialog {...coverage} onClose={onClose} />)}
-          >
-            Export
-          </Button>
-          <Button variant="primary" icon={ShieldCheck} busy={scan.isPending} onClick={() => scan.start()}>
-            Verify
-          </Button>
-          <Menu
-            label="More"
-            items={[
-              { label: "Verify against a checkpoint", icon: FileCheck, onSelect: compare },
-              isAdmin && { label: "Rotate the signing key", icon: KeyRound, onSelect: rotate },
-            ]}
-          />
+          {period.control}
+          <div className="flex gap-2">
+            <Button
+              icon={Download}
+              onClick={() => dialogs.open((onClose) => <ExportDialog {...coverage} onClose={onClose} />)}
+            >
+              Export
+            </Button>
+            <Button variant="primary" icon={ShieldCheck} busy={scan.isPending} onClick={() => scan.start()}>
+              Verify
+            </Button>
+            <Menu
+              label="More"
+              items={[
+                { label: "Verify against a checkpoint", icon: FileCheck, onSelect: compare },
+                isAdmin && { label: "Rotate the signing key", icon: KeyRound, onSelect: rotate },
+              ]}
+            />
+          </div>
         </>
       }
     >
       <Verdict scan={scan} />
-      <search aria-label="Ledger" className="-mb-3 flex flex-wrap gap-2">
+      <search aria-label="Ledger" className="-mb-3 grid grid-cols-2 gap-2 sm:grid-cols-3 xl:grid-cols-6">
         <Filter
           name="kind"
           label="Event"
@@ -111,7 +114,6 @@ export default function Audit() {
         {seesOthers && <NameFilter kind="user" />}
         {seesOthers && <NameFilter kind="user" name="actor" label="Done by" />}
         {(isAdmin || (isAuditor && !me.team)) && <NameFilter kind="team" />}
-        {period.control}
       </search>
       <Table
         list={list}
@@ -132,11 +134,11 @@ export default function Audit() {
           { header: "Outcome", width: "w-40", optional: true, cell: outcome },
           seesOthers && {
             header: "For",
-            width: "w-40",
+            width: "w-32 xl:w-40",
             optional: true,
             cell: (row) => (row.user ? <Person user={row.user} /> : <span className="text-muted">–</span>),
           },
-          { header: "By", width: "w-40", optional: true, cell: (row) => <Actor entry={row} /> },
+          { header: "By", width: "w-32 xl:w-40", optional: true, cell: (row) => <Actor entry={row} /> },
           { header: "When", width: "w-28", right: true, cell: (row) => <Time at={row.time} /> },
         ]}
       />
@@ -160,7 +162,7 @@ function Event({ entry }: { entry: Schemas["EntryPublic"] }) {
       >
         {entry.kind}
       </Link>
-      {detail && <span className="text-muted max-sm:block max-sm:text-xs sm:ml-3">{detail}</span>}
+      {detail && <p className="text-muted text-xs">{detail}</p>}
     </>
   );
 }

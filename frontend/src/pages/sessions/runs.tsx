@@ -111,14 +111,13 @@ function AllRuns() {
                   {gist(run)}
                 </Link>
                 <p className="truncate text-muted text-xs">
-                  <span className="lg:hidden">{costOf([run.usage])} · </span>
                   {[run.parent_run_id && "Sub-agent", run.agent, run.model].filter(Boolean).join(" · ")}
                 </p>
               </>
             ),
           },
           isAnyAdmin && { header: "User", width: "w-36", optional: true, cell: ({ user }) => <Person user={user} /> },
-          { header: "Status", width: "w-40", cell: ({ status }) => <Status status={status} /> },
+          { header: "Status", width: "w-40", optional: true, cell: ({ status }) => <Status status={status} /> },
           { header: "Cost", width: "w-32", optional: true, right: true, cell: ({ usage }) => costOf([usage]) },
           {
             header: "Started",

@@ -20,7 +20,7 @@ export function Titled({ title, children }: { title: ReactNode; children?: React
   return (
     <>
       <span className="font-medium text-sm">{title}</span>
-      {children && <p className="truncate text-muted text-xs">{children}</p>}
+      {children && <p className="text-muted text-xs max-lg:line-clamp-3 lg:truncate">{children}</p>}
     </>
   );
 }

@@ -64,7 +64,12 @@ export function Deliveries({ id }: { id: string }) {
             ),
           },
           { header: "Status", width: "w-32", cell: (row) => <Status status={stateOf(row)} /> },
-          { header: "Last reply", optional: true, cell: ({ attempts }) => attempts.slice(-1).map(replyOf)[0] ?? NONE },
+          {
+            header: "Last reply",
+            optional: true,
+            wraps: true,
+            cell: ({ attempts }) => attempts.slice(-1).map(replyOf)[0] ?? NONE,
+          },
           { header: "When", width: "w-28", optional: true, right: true, cell: (row) => <Time at={row.created_at} /> },
         ]}
       />

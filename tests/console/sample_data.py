@@ -69,7 +69,6 @@ async def populate(sample, user):
         "session": f"/sessions/{run['session_id']}",
         "approval": f"/approvals/details/{run['waiting_on'][0]['approval_id']}",
         "users-approval": f"/approvals/{run['waiting_on'][0]['approval_id']}",
-        "connect": "/connect",
     }
 
 

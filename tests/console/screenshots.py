@@ -13,7 +13,7 @@ PATHS = """
     sessions sessions/new runs approvals approvals/history approvals/unknown connections gateway usage audit
     agents agents/new agents/schedules agents/skills agents/memory
     settings/keys settings/rules settings/users settings/teams settings/quotas settings/webhooks settings/account
-    settings/team settings/servers settings/models settings/mail connections/failing connections/blocked
+    settings/team settings/servers settings/models settings/mail connections/failing connections/blocked connect
 """
 PAGES = {"home": "/"} | {path.replace("/", "-"): f"/{path}" for path in PATHS.split()}
 DOCS_HEIGHTS = {"session": 1000, "connection": 660}

@@ -6,6 +6,7 @@ from starlette.responses import Response
 
 from tests.calls.test_team_approvals import NOTE, team_with_approver
 from tests.console.browser import check_accessible, choose, press
+from tests.servers.helpers import add, pick
 from tests.support.http import serving
 from tests.support.waiting import until
 from tests.usage.helpers import set_quota
@@ -32,6 +33,9 @@ async def test_a_team_admin_is_led_to_each_thing_that_is_wrong(visitors, service
     await acme.ada.post("/v1/agents", {"name": "digest"})
     await acme.ada.post("/v1/schedules", {"name": "Weekly", "agent": "digest", "cron": "0 0 1 7 *", "input": "Go."})
     await acme.ada.delete("/v1/agents/digest?force=true")
+    await add(acme.boss, "crm", vendor.url)
+    await pick(acme.ada, "crm", "crm")
+    await acme.boss.delete("/v1/servers/crm?force=true")
     await spend(acme.ada, 100)
     await set_quota(acme.boss, "tokens", 100, level="each_user")
     await until(lambda: acme.boss.list("/v1/quotas/reached"))
@@ -43,13 +47,15 @@ async def test_a_team_admin_is_led_to_each_thing_that_is_wrong(visitors, service
     visitor = await visitors(service.url)
     await visitor.sign_in(acme.boss)
     page = await visitor.open("/")
-    await expect(group(page, "Needs attention").get_by_role("listitem")).to_have_count(6)
+    await expect(group(page, "Needs attention").get_by_role("listitem")).to_have_count(7)
     await expect(group(page, "Waiting for approval")).to_contain_text(f"For {acme.ada.name}")
+    await expect(group(page, "Unknown outcomes")).to_contain_text("leaves Home after a week")
     await check_accessible(page)
 
     for title, expected in (
         ("Unknown outcomes", "This call may have run"),
         ("Failing connections", "The last request to its server failed"),
+        ("Blocked connections", "Its server was deleted"),
         ("Failing schedules", "Weekly"),
         ("Quotas reached", "Stopped now"),
     ):
@@ -57,6 +63,10 @@ async def test_a_team_admin_is_led_to_each_thing_that_is_wrong(visitors, service
         await expect(group(page, "Needs attention")).to_have_count(0)
         await expect(page.get_by_text(expected)).to_be_visible()
         await page.go_back()
+
+    await group(page, "Failing connections").get_by_role("link").click()
+    await expect(page.get_by_role("list", name="Tools")).to_contain_text("Allow")
+    await expect(page.get_by_role("radiogroup")).to_have_count(0)
 
     await page.goto(f"/usage?user={acme.ada.name}")
     await expect(page.get_by_role("list", name="Quotas")).to_contain_text("100 of 100")
@@ -80,7 +90,16 @@ async def test_a_team_admin_is_led_to_each_thing_that_is_wrong(visitors, service
     await member.sign_in(acme.ada)
     page = await member.open("/")
     titles = group(page, "Needs attention").get_by_role("heading", level=3)
-    await expect(titles).to_have_text(["Waiting for approval", "Failing schedules", "Quotas reached"])
+    await expect(titles).to_have_text(
+        ["Waiting for approval", "Blocked connections", "Failing schedules", "Quotas reached"]
+    )
+    await group(page, "Blocked connections").get_by_role("link").click()
+    await expect(page.get_by_role("alert")).to_contain_text("Its tools cannot be called")
+    await expect(page.get_by_text("calls are sent")).to_have_count(0)
+    await page.get_by_role("navigation", name="Main").get_by_role("link", name="Approvals").click()
+    await page.get_by_label("Select all").check()
+    await expect(page.get_by_role("button", name="Deny 1")).to_be_visible()
+    await expect(page.get_by_role("button", name="Approve")).to_have_count(0)
 
 
 async def test_a_refused_reconnect_says_that_the_earlier_sign_in_is_kept(visitor, service, user):

@@ -78,6 +78,10 @@ async def test_an_edited_write_that_fails_is_followed_by_each_who_may(visitors, 
         ["the team's rule “ask” for write_note", "By Bob Marsh", "as approved", "Failed"]
     )
     await check_accessible(page)
+    for path in ("/connections", f"/approvals/{run['waiting_on'][0]['approval_id']}"):
+        await page.goto(path)
+        await expect(page.get_by_role("heading", level=1)).to_have_text("This page is not for auditors")
+        await expect(page.get_by_role("main").get_by_role("button")).to_have_count(0)
 
     member = await visitors(service.url)
     await member.sign_in(acme.ada)
@@ -87,3 +91,5 @@ async def test_an_edited_write_that_fails_is_followed_by_each_who_may(visitors, 
     await page.get_by_role("link", name="Session", exact=True).click()
     await page.get_by_role("button", name="Edited").click()
     await expect(page.get_by_text("A person changed these arguments")).to_be_visible()
+    await page.get_by_role("link", name="See what the agent asked for").click()
+    await expect(page.get_by_role("region", name="Before it was edited")).to_be_visible()

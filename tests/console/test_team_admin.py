@@ -2,12 +2,13 @@ import pytest
 from playwright.async_api import expect
 
 from tests.console.browser import check_accessible, choose, press
+from tests.runs.helpers import WRITE
 from tests.teams.admins.conftest import new_customer
 
 pytestmark = pytest.mark.browser
 
 
-async def test_a_team_admin_manages_their_team_and_is_offered_nothing_else(visitors, service, admin):
+async def test_a_team_admin_manages_their_team_and_is_offered_nothing_else(visitors, service, admin, vendor, model):
     acme, rival = await new_customer(admin), await new_customer(admin)
     await admin.post("/v1/policies", {"team": acme.name, "server": "*", "tool": "delete_*", "effect": "deny"})
     await admin.post("/v1/quotas", {"team": acme.name, "metric": "cost_usd", "period": "month", "limit": 500})
@@ -49,7 +50,12 @@ async def test_a_team_admin_manages_their_team_and_is_offered_nothing_else(visit
     await expect(page.get_by_role("button", name="Actions for")).to_have_count(1)
     await check_accessible(page)
 
-    await tabs.get_by_role("link", name="Keys").click()
+    await acme.member.connect(vendor.url)
+    model.script(WRITE)
+    await page.goto(f"/sessions/{(await acme.member.run())['session_id']}")
+    await expect(page.get_by_text(f"Waiting for {acme.member.name} to approve notes.write_note")).to_be_visible()
+
+    await page.goto("/settings/keys")
     await press(page, "New key")
     await page.get_by_label("Name").fill("Backend")
     await page.get_by_label("Kind").select_option("team_admin")

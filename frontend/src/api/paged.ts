@@ -1,6 +1,6 @@
 import { Pager, type paths } from "@deputize/client";
 import { useInfiniteQuery, useQuery } from "@tanstack/react-query";
-import { useMemo } from "react";
+import { useEffect, useMemo } from "react";
 import { body, client } from "./client";
 
 type Page<Row> = { data: Row[]; next_cursor?: string | null };
@@ -78,6 +78,14 @@ export function usePaged<Path extends ListPath>(
     more: () => void query.fetchNextPage({ cancelRefetch: false }),
     retry: () => void query.refetch(),
   };
+}
+
+/** Fetches further pages until the list has this many rows, or has ended. */
+export function useUpTo<Row>(count: number, list: Paged<Row>): Paged<Row> {
+  useEffect(() => {
+    if (list.rows.length < count && list.hasMore && !list.isFetching && !list.error) list.more();
+  });
+  return list;
 }
 
 /** Lets rows that come whole use the same lists. */

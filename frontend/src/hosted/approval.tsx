@@ -10,9 +10,9 @@ import { Time } from "@/ui/time";
 import { ApprovalFacts } from "@/work/approval-facts";
 import { Arguments, ToolName } from "@/work/arguments";
 import { ConsentReturn } from "@/work/consent";
-import { type Approval, useDecision } from "@/work/decision";
+import { type Approval, isUnfinished, useDecision } from "@/work/decision";
 import { WhyItAsks } from "@/work/origins";
-import { Person } from "@/work/person";
+import { Decider, Person } from "@/work/person";
 import { Heading, NotYours } from "./layout";
 
 const POLL_MS = 5000;
@@ -30,7 +30,7 @@ export default function ApprovalPage() {
     "get",
     "/v1/approvals/{id}",
     { params: { path: { id: `apr_${id}` } } },
-    { refetchInterval: ({ state }) => state.data?.status === "pending" && POLL_MS },
+    { refetchInterval: ({ state }) => isUnfinished(state.data) && POLL_MS },
   );
   if (hasStatus(query.error, 404)) return <NotYours noun="request" />;
   return <Loaded query={query}>{(approval) => <Details approval={approval} />}</Loaded>;
@@ -86,11 +86,10 @@ function Summary({ approval: { status, decided_by, decided_at } }: { approval: A
   if (status === "pending") return "Nothing is sent until it is approved.";
   if (status === "expired") return "Nobody decided in time, so nothing was sent.";
   if (status === "cancelled") return "It was cancelled before anyone decided, so nothing was sent.";
-  const decider = decided_by?.startsWith("key_") ? "an admin" : decided_by;
   return (
     <>
       Decided {decided_at && <Time at={decided_at} />}
-      {decider && ` by ${decider === me.user ? "you" : decider}`}
+      {decided_by && <> by {decided_by === me.user ? "you" : <Decider user={decided_by} />}</>}
       {status === "denied" && ", so nothing was sent"}. You can close this page.
     </>
   );

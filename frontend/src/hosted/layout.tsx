@@ -22,13 +22,18 @@ export default function Layout() {
         <div className="mx-auto grid max-w-xl grid-cols-1 gap-6 px-4 py-5 sm:py-10">
           <Header />
           <main tabIndex={-1} className="grid grid-cols-1 gap-5 outline-none">
-            <Outlet />
+            <PageForRole />
           </main>
           <Footer />
         </div>
       </div>
     </SignedIn>
   );
+}
+
+function PageForRole() {
+  if (!useViewer().isAuditor) return <Outlet />;
+  return <Heading title="This page is not for auditors">An auditor connects nothing, and decides nothing.</Heading>;
 }
 
 const useUserName = () => usePersonLabel(useViewer().me.user);

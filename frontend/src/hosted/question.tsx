@@ -39,7 +39,7 @@ function Details({ call }: { call: Schemas["CallPublic"] }) {
           </Heading>
         )}
       </div>
-      <Waiting waits={call.waiting_on} />
+      <Waiting waits={call.waiting_on} user={call.user} />
       <Facts
         facts={{
           Action: <ToolName tool={call.tool} />,

@@ -157,7 +157,7 @@ export const SENTENCES: Record<string, string> = {
   ),
 
   // Quotas, model keys, webhooks and the ledger
-  quota_exceeded: "{detail} An admin can raise it under Settings, Quotas.",
+  quota_exceeded: "{detail} Quotas are listed under Usage.",
   quota_exists: "There is already such a quota. Edit that one instead.",
   invalid_limit: "This limit must be a whole number.",
   unpriced_model: "{cause} Choose another model, or ask the operator to give this one a price.",

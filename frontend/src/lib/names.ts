@@ -6,6 +6,9 @@ export type Named = { name: string; display_name: string | null };
 export const personLabel = (user: string | null, displayName?: string | null) =>
   displayName ?? user?.replace(/^console:/, "") ?? "";
 
+/** An approval's `decided_by` is a key's id when a service key decided for no user. */
+export const isKeyId = (name: string | null) => /^key_[0-9a-f]{30}$/.test(name ?? "");
+
 /** The name that is the text exactly, or else the only one that differs from it in case or prefix alone. */
 export function nameMeant(text: string, candidates: Named[]): string | undefined {
   const names = candidates.map(({ name }) => name);

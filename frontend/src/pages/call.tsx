@@ -9,6 +9,7 @@ import { ErrorNotice, Notice } from "@/ui/notice";
 import { Facts, Page, Section } from "@/ui/page";
 import { Loaded } from "@/ui/states";
 import { Time } from "@/ui/time";
+import { ApprovalLink, useMayReadApproval } from "@/work/approval-link";
 import { Arguments } from "@/work/arguments";
 import { Outcome } from "@/work/outcome";
 import { Person } from "@/work/person";
@@ -91,6 +92,7 @@ function FromLedger({ trail: { entries } }: { trail: Schemas["CallTrail"] }) {
 }
 
 function Details({ call }: { call: Schemas["CallPublic"] }) {
+  const hasApproval = useMayReadApproval(call.approval_id) && !call.erased_at;
   return (
     <>
       {call.erased_at ? (
@@ -109,11 +111,7 @@ function Details({ call }: { call: Schemas["CallPublic"] }) {
         facts={{
           For: <Person withId user={call.user} team={call.team} />,
           Made: <Time at={call.created_at} />,
-          Approval: call.approval_id && !call.erased_at && (
-            <Link to={`/approvals/details/${call.approval_id}`} className="link">
-              Open it
-            </Link>
-          ),
+          Approval: hasApproval && <ApprovalLink id={call.approval_id}>Open it</ApprovalLink>,
         }}
       />
     </>

@@ -42,7 +42,7 @@ const GROUPS = [
     { to: "/settings", label: "Settings", icon: Settings },
   ],
 ];
-const FOR_AUDITORS = ["/usage", "/audit", "/settings"];
+export const FOR_AUDITORS = ["/usage", "/audit", "/settings", "/calls"];
 const ITEM =
   "flex h-8 items-center gap-2.5 rounded-md px-2 font-medium text-[13px] text-muted hover:bg-hover hover:text-ink " +
   "aria-[current=page]:bg-hover aria-[current=page]:text-ink max-md:h-10";

@@ -1,10 +1,13 @@
-import { Outlet } from "@tanstack/react-router";
+import { Link, Outlet, useMatches } from "@tanstack/react-router";
+import { clsx } from "clsx";
 import { Menu as MenuIcon } from "lucide-react";
 import { Dialog } from "radix-ui";
 import { useState } from "react";
-import { IconButton } from "@/ui/button";
+import { useViewer } from "@/api/viewer";
+import { buttonClass, IconButton } from "@/ui/button";
+import { Page } from "@/ui/page";
 import { ConsentReturn } from "@/work/consent";
-import { Brand, Navigation, WaitingLink } from "./navigation";
+import { Brand, FOR_AUDITORS, Navigation, WaitingLink } from "./navigation";
 import { SignedIn } from "./signed-in";
 import { TeamConnectionNotice } from "./team-notice";
 
@@ -25,9 +28,27 @@ export default function Shell() {
       <ConsentReturn />
       <main tabIndex={-1} className="outline-none md:pl-56">
         <TeamConnectionNotice />
-        <Outlet />
+        <PageForRole />
       </main>
     </SignedIn>
+  );
+}
+
+/** An auditor can follow a link to any page, and most would offer only what they may not do. */
+function PageForRole() {
+  const { isAuditor } = useViewer();
+  const section = useMatches({ select: (matches) => matches.at(-1)?.fullPath.split("/")[1] });
+  if (!isAuditor || !section || FOR_AUDITORS.includes(`/${section}`)) return <Outlet />;
+  return (
+    <Page
+      narrow
+      title="This page is not for auditors"
+      description="An auditor reads Audit and Usage, and changes nothing."
+    >
+      <Link to="/audit" className={clsx(buttonClass(), "w-fit")}>
+        Go to Audit
+      </Link>
+    </Page>
   );
 }
 

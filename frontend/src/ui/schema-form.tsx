@@ -97,7 +97,7 @@ function Control({ field, text, isAsGiven, onChange }: ControlProps) {
   const label = (
     <>
       {field.title}
-      {field.isRequired && <span className="ml-1.5 font-normal text-muted text-xs">required</span>}
+      {field.isRequired && <span className="ml-0.5 font-normal text-muted text-xs"> required</span>}
     </>
   );
   return (

@@ -1,5 +1,6 @@
 import type { LucideIcon } from "lucide-react";
 import type { ReactNode } from "react";
+import { hasStatus } from "@/api/client";
 import { Button } from "./button";
 import { ErrorNotice } from "./notice";
 
@@ -30,7 +31,7 @@ export function Loading({ rows = 4 }: { rows?: number }) {
 }
 
 export function Failed({ error, retry }: { error: unknown; retry: () => unknown }) {
-  const action = (
+  const action = !hasStatus(error, 403) && !hasStatus(error, 404) && (
     <Button size="sm" onClick={() => retry()}>
       Try again
     </Button>

@@ -50,11 +50,10 @@ type SegmentsProps<Value> = {
   value: Value;
   options: readonly { value: Value; label: string; tone?: Tone }[];
   onChange: (value: Value) => void;
-  disabled?: boolean;
 };
 
 /** A choice among a few. These are radio buttons, so the arrow keys work. */
-export function Segments<Value extends string>({ label, value, options, onChange, disabled }: SegmentsProps<Value>) {
+export function Segments<Value extends string>({ label, value, options, onChange }: SegmentsProps<Value>) {
   const name = useId();
   return (
     <div role="radiogroup" aria-label={label} className="inline-flex w-fit shrink-0 rounded-md border bg-subtle p-0.5">
@@ -72,10 +71,9 @@ export function Segments<Value extends string>({ label, value, options, onChange
           <input
             type="radio"
             name={name}
-            disabled={disabled}
             checked={option.value === value}
             onChange={() => onChange(option.value)}
-            className="absolute inset-0 size-full opacity-0 enabled:cursor-pointer"
+            className="absolute inset-0 size-full opacity-0 cursor-pointer"
           />
           {option.label}
         </label>

@@ -3,11 +3,12 @@ import { Check, ChevronDown } from "lucide-react";
 import { type ReactNode, useEffect, useState } from "react";
 import { useChange } from "@/api/change";
 import { body, client, refresh, type Schemas } from "@/api/client";
+import { displayNameOf } from "@/api/names";
 import { useViewer } from "@/api/viewer";
 import { sentenceFor } from "@/lib/errors";
 import { plural } from "@/lib/format";
 import { unmask } from "@/lib/json";
-import { personLabel } from "@/lib/names";
+import { isKeyId, personLabel } from "@/lib/names";
 import { Button } from "@/ui/button";
 import { FormDialog } from "@/ui/dialog";
 import { Field, Textarea } from "@/ui/field";
@@ -21,6 +22,14 @@ export type Approval = Schemas["ApprovalPublic"];
 const MOST_AT_ONCE = 200;
 
 const refreshWork = () => refresh("/v1/approvals", "/v1/calls", "/v1/runs", "/v1/sessions");
+
+/** Whether it waits for a decision, or its approved call has yet to end. */
+export const isUnfinished = (approval?: Approval) =>
+  approval?.status === "pending" || (approval?.status === "approved" && approval.outcome === null);
+
+/** Whether this viewer can only deny it, since it is their own. */
+export const needsSecondPerson = ({ user, approver }: Approval, viewer: string | null) =>
+  user === viewer && approver === "team";
 
 const decidedHere = new Set<string>();
 
@@ -37,9 +46,10 @@ function useNoticeOfOtherDecision(id: string | undefined): void {
     async function tell(id: string) {
       const found = await body(client.GET("/v1/approvals/{id}", { params: { path: { id } } }));
       if (found.status === "pending" || decidedHere.has(id)) return;
-      const by = found.decided_by?.startsWith("key_") ? "an admin" : personLabel(found.decided_by);
+      const { decided_by: user } = found;
+      const by = isKeyId(user) ? "an admin's key" : user && unmask(personLabel(user, await displayNameOf(user)));
       const how = found.requested_arguments ? " with changes" : found.status === "approved" ? " as it was" : "";
-      const what = found.status === "expired" ? "expired" : `was ${found.status}${how}${by && ` by ${by}`}`;
+      const what = found.status === "expired" ? "expired" : `was ${found.status}${how}${by ? ` by ${by}` : ""}`;
       toast.error(`${found.tool} ${what} while you had it open.`);
     }
     return () => {
@@ -76,7 +86,7 @@ export function useDecision(approval: Approval, onDecided?: () => void): Decisio
     onSuccess: onDecided,
   });
   const isHeld = useIsHeld();
-  const needsAnother = useViewer().me.user === approval.user && approval.approver === "team";
+  const needsAnother = needsSecondPerson(approval, useViewer().me.user);
   const { can_remember, new_hosts, session_id } = approval;
   const hasMenu = can_remember || new_hosts.length > 0;
   const shared = { onClose: () => setDialog(null), onDecided };

@@ -13,7 +13,7 @@ export function Outcome({ call }: { call: Schemas["CallPublic"] }) {
     <>
       {status === "unknown" && (
         <Notice tone="bad" title="This call may have run">
-          It was sent, and no answer came. It will not be sent again, so check on the server before you repeat it.
+          It was sent, and no result came back. It will not be sent again, so check on the server before you repeat it.
         </Notice>
       )}
       {error && status !== "unknown" && (

@@ -1,7 +1,7 @@
 import { useQuery } from "@tanstack/react-query";
 import { displayNameOf } from "@/api/names";
 import { unmask } from "@/lib/json";
-import { personLabel } from "@/lib/names";
+import { isKeyId, personLabel } from "@/lib/names";
 
 /** What to call a user: their display name, or their id until that is known or if they have none. */
 export function usePersonLabel(user: string | null): string {
@@ -32,4 +32,9 @@ export function Person({ user, team, withId }: Props) {
       {team && `, in ${team}`}
     </span>
   );
+}
+
+/** Who decided an approval. */
+export function Decider({ user, withId }: Props) {
+  return isKeyId(user) ? <span title={user ?? ""}>an admin's key</span> : <Person user={user} withId={withId} />;
 }

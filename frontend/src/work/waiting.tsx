@@ -14,21 +14,31 @@ import { Arguments, ToolName } from "./arguments";
 import { useReconnect } from "./consent";
 import { type Approval, useDecision } from "./decision";
 import { WhyItAsks } from "./origins";
+import { Person } from "./person";
 import { holdApprovals } from "./shifting";
 
 type Wait = Schemas["Wait"];
 
-/** Whatever a run or a call waits for, with the means to answer it in place. */
-export function Waiting({ waits, mayConnect = false }: { waits: Wait[]; mayConnect?: boolean }) {
+/** Whatever a run or a call waits for, with the means to answer it in place. `user` is whose it is, if not the viewer's. */
+export function Waiting({ waits, user = null }: { waits: Wait[]; user?: string | null }) {
+  const { me, mayActFor } = useViewer();
   const unique = new Map(
     waits.map((wait) => [wait.type === "authorization" ? wait.url : `${wait.call_id}/${wait.key}`, wait]),
   );
   return [...unique].map(([key, wait]) => {
+    const isForItsUser = wait.type === "input" ? !wait.by_host : wait.type === "approval" && wait.approver !== "team";
+    if (isForItsUser && !mayActFor(user)) {
+      return (
+        <Notice key={key}>
+          Waiting for <Person user={user} /> to {wait.type === "input" ? "answer a question" : `approve ${wait.tool}`}.
+        </Notice>
+      );
+    }
     if (wait.type === "approval") return <ApprovalById key={wait.approval_id} id={wait.approval_id ?? ""} />;
     if (wait.by_host) return <Notice key={key}>Waiting for the application to carry out {wait.tool}.</Notice>;
     if (wait.type === "input") return <Question key={key} wait={wait} />;
     if (wait.connection_id) return <Reconnection key={key} id={wait.connection_id} />;
-    return <MissingServer key={key} wait={wait} mayConnect={mayConnect} />;
+    return <MissingServer key={key} wait={wait} mayConnect={user === null || user === me.user} />;
   });
 }
 
@@ -134,7 +144,7 @@ function Reconnection({ id }: { id: string }) {
   const { me } = useViewer();
   const scopes = connection?.wanted_scopes;
   const usesConsent = !connection || ["oauth", "none"].includes(connection.auth_type);
-  const cause = usesConsent ? "The server has no grant from you. " : "The server refused its credentials. ";
+  const cause = usesConsent ? "It is not signed in to its server. " : "The server refused its credentials. ";
   const noGrant = connection?.shared ? "It is your team's connection. " : cause;
   return (
     <Frame icon={Unplug} label="Reconnection" title={`${connection?.name ?? "A connection"} needs authorizing`}>

@@ -1,6 +1,5 @@
-import { useEffect } from "react";
 import { api, type Schemas } from "@/api/client";
-import { usePaged } from "@/api/paged";
+import { usePaged, useUpTo } from "@/api/paged";
 import { useViewer } from "@/api/viewer";
 import { useSharing } from "./sharing";
 
@@ -10,10 +9,7 @@ export type Agent = Schemas["AgentPublic"];
 export function useRunnableAgents(user?: string | null) {
   const { me } = useViewer();
   const query = { usable_by: user ?? me.user };
-  const { rows, hasMore, isFetching, isPending, error, more } = usePaged("/v1/agents", { query });
-  useEffect(() => {
-    if (hasMore && !isFetching && !error) more();
-  });
+  const { rows, isPending, error } = useUpTo(Infinity, usePaged("/v1/agents", { query }));
   return { agents: rows, isPending, error };
 }
 

@@ -8,7 +8,7 @@ import { ErrorNotice } from "@/ui/notice";
 import { Section } from "@/ui/page";
 import { useUnsaved } from "@/ui/unsaved";
 import { useForm } from "../settings/form";
-import { ABILITIES, NAME_PATTERN, OTHER_FIELDS, type Values } from "./definition";
+import { ABILITIES, NAME_FORMAT, OTHER_FIELDS, type Values } from "./definition";
 import { AudienceFields } from "./sharing";
 
 type Props = {
@@ -44,7 +44,7 @@ export function AgentForm({ initial, isNew, isLocked, onEdited, onSave }: Props)
         <Group title="What it does">
           {isNew && (
             <Field label="Name" hint="Lower-case letters, digits, - and _. It cannot be changed later.">
-              <Input required pattern={NAME_PATTERN} {...text("name")} />
+              <Input required {...NAME_FORMAT} {...text("name")} />
             </Field>
           )}
           <Field label="Description" hint="An agent that can delegate to this one reads it.">

@@ -26,7 +26,7 @@ export function VersionOptions({ agent, chosen }: { agent: string; chosen: strin
   );
   return (
     <>
-      <option value="">Whichever is live</option>
+      <option value="">The live one</option>
       {chosen && !offered.some(({ version }) => `${version}` === chosen) && (
         <option value={chosen}>Version {chosen}</option>
       )}

@@ -5,7 +5,6 @@ import { useChange } from "@/api/change";
 import { api, body, client, refresh, type Schemas } from "@/api/client";
 import { edited, isSame } from "@/lib/edits";
 import { useQueryString } from "@/lib/location";
-import { personLabel } from "@/lib/names";
 import { Badge } from "@/ui/badge";
 import { Button, buttonClass } from "@/ui/button";
 import { Menu } from "@/ui/menu";
@@ -13,6 +12,7 @@ import { Notice } from "@/ui/notice";
 import { Page } from "@/ui/page";
 import { Loaded } from "@/ui/states";
 import { toast } from "@/ui/toast";
+import { Person } from "@/work/person";
 import { useDialogs } from "../settings/dialogs";
 import { type Agent, useAgentAccess } from "./access";
 import { AgentForm } from "./agent-form";
@@ -27,7 +27,13 @@ import { VersionsDialog } from "./versions";
 const BACK = { to: "/agents", label: "Agents" };
 
 const whose = ({ shared, team, user }: Agent) =>
-  shared ? `Shared with ${team ? `the team ${team}` : "everyone"}.` : `It belongs to ${personLabel(user)}.`;
+  shared ? (
+    `Shared with ${team ? `the team ${team}` : "everyone"}.`
+  ) : (
+    <>
+      It belongs to <Person user={user} />.
+    </>
+  );
 
 export function NewAgentPage() {
   const navigate = useNavigate();
@@ -77,7 +83,8 @@ export function AgentPage({ id }: { id: string }) {
   const save = useChange({ mutationFn: download });
 
   async function share(sharing: Schemas["SharingUpdate"]) {
-    toast.done(whose(await body(client.PATCH("/v1/agents/{id}", { params: { path }, body: sharing }))));
+    const agent = await body(client.PATCH("/v1/agents/{id}", { params: { path }, body: sharing }));
+    toast.done(agent.shared ? `${agent.name} is shared.` : `${agent.name} is not shared.`);
     await refresh("/v1/agents");
   }
   async function remove(force: boolean) {

@@ -16,7 +16,11 @@ export const ABILITIES = [
 
 export const OTHER_FIELDS = "Other fields";
 
-export const NAME_PATTERN = "[a-z0-9][a-z0-9_\\-]{0,63}";
+/** The browser shows `title` when the pattern is not met. */
+export const NAME_FORMAT = {
+  pattern: "[a-z0-9][a-z0-9_\\-]{0,63}",
+  title: "Up to 64 lower-case letters, digits, - and _, starting with a letter or a digit.",
+};
 
 const WITH_CONTROLS = [
   "description",

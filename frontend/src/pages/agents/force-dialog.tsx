@@ -1,8 +1,8 @@
 import { type ComponentProps, useState } from "react";
 import { ApiError } from "@/api/client";
-import { personLabel } from "@/lib/names";
 import { FormDialog } from "@/ui/dialog";
 import { Checkbox } from "@/ui/field";
+import { Person } from "@/work/person";
 
 type Dependent = { id: string; name: string | null; user: string | null };
 type Props = Omit<ComponentProps<typeof FormDialog>, "onSubmit"> & { run: (force: boolean) => Promise<unknown> };
@@ -26,14 +26,18 @@ export function ForceDialog({ run, children, ...dialog }: Props) {
       throw error;
     }
   }
-  const label = ({ name, user }: Dependent) => `${name ?? "Unnamed"} (${user ? personLabel(user) : "shared"})`;
+  const label = ({ id, name, user }: Dependent) => (
+    <span key={id} className="block">
+      {name ?? "Unnamed"} ({user ? <Person user={user} /> : "shared"})
+    </span>
+  );
   return (
     <FormDialog {...dialog} unsaved={false} onSubmit={submit}>
       {children}
       {stopped && (
         <Checkbox
           label={`${dialog.action} anyway, and stop these ${stopped.kind}`}
-          hint={stopped.rows.map(label).join(", ")}
+          hint={stopped.rows.map(label)}
           checked={isForced}
           onChange={({ target }) => setForced(target.checked)}
         />

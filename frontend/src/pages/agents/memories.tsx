@@ -10,6 +10,7 @@ import { Menu } from "@/ui/menu";
 import { Section } from "@/ui/page";
 import { Empty } from "@/ui/states";
 import { Time } from "@/ui/time";
+import { Person } from "@/work/person";
 import { useWhose } from "@/work/whose";
 import { type Closable, useDialogs } from "../settings/dialogs";
 import { useForm } from "../settings/form";
@@ -50,7 +51,13 @@ export function Memories() {
             <div className="min-w-0 flex-1">
               <p className="whitespace-pre-wrap">{memory.text}</p>
               <p className="mt-1 text-muted text-xs">
-                {keeperOf(memory)} {whose.isEveryone && `· ${memory.user}`} · <Time at={memory.updated_at} />
+                {keeperOf(memory)} ·{" "}
+                {whose.isEveryone && (
+                  <>
+                    <Person user={memory.user} /> ·{" "}
+                  </>
+                )}
+                <Time at={memory.updated_at} />
               </p>
             </div>
             <Menu

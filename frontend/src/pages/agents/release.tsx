@@ -48,7 +48,7 @@ export function PublishDialog({ live, version, onClose }: { live: Agent; version
     await client.POST("/v1/agents/{id}/publish", { params: { path, query: { force } }, body }).finally(() => {
       void refresh("/v1/agents", "/v1/schedules", "/v1/policies");
     });
-    toast.done(`Version ${version} is live.`);
+    toast.done(`${isRollback ? "Rolled back to" : "Published"} version ${version}.`);
   }
   return (
     <ForceDialog

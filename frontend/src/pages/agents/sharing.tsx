@@ -1,10 +1,11 @@
-import { PersonPicker, TeamPicker } from "@/work/pickers";
 /** Who can use an agent or a skill: one user, a team, or everyone. */
 
 import type { Schemas } from "@/api/client";
 import { useViewer } from "@/api/viewer";
 import { FormDialog } from "@/ui/dialog";
 import { Field, Select } from "@/ui/field";
+import { Person, usePersonLabel } from "@/work/person";
+import { PersonPicker, TeamPicker } from "@/work/pickers";
 import type { Closable } from "../settings/dialogs";
 import { orNull, useForm } from "../settings/form";
 
@@ -30,7 +31,7 @@ export function useSharing() {
     canShare,
     canDelete: (row: Sharable) => !row.shared || canShare(row),
     ownerOf: ({ shared, user, team }: Sharable) =>
-      shared ? (team ? `Team ${team}` : "Shared") : user === me.user ? "You" : user,
+      shared ? team ? `Team ${team}` : "Shared" : user === me.user ? "You" : <Person user={user} />,
   };
 }
 
@@ -68,6 +69,7 @@ export function SharingDialog({ row, onSave, onClose }: DialogProps) {
   const { me } = useViewer();
   const audience: Audience = { kind: row.shared ? (row.team ? "team" : "everyone") : "user", team: row.team ?? "" };
   const { values, set, pick } = useForm({ audience, user: "" });
+  const owner = usePersonLabel(row.user);
   const isUnsharing = row.shared && values.audience.kind === "user";
   return (
     <FormDialog
@@ -80,7 +82,7 @@ export function SharingDialog({ row, onSave, onClose }: DialogProps) {
       <AudienceFields
         value={values.audience}
         onChange={(chosen) => set("audience", chosen)}
-        oneUser={row.shared ? "One user" : row.user === me.user ? "Only you" : `Only ${row.user}`}
+        oneUser={row.shared ? "One user" : row.user === me.user ? "Only you" : `Only ${owner}`}
       />
       {isUnsharing && (
         <Field label="User" hint="Leave it empty for its author, or for you if they have left.">

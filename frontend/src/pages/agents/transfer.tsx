@@ -10,7 +10,7 @@ import { Field, Input, Textarea } from "@/ui/field";
 import type { Closable } from "../settings/dialogs";
 import { objectIn, orNull, useForm } from "../settings/form";
 import type { Agent } from "./access";
-import { NAME_PATTERN } from "./definition";
+import { NAME_FORMAT } from "./definition";
 import { AudienceFields, ONLY_ME, sharingOf } from "./sharing";
 
 const EXAMPLE = "---\nname: triage\ndescription: Sorts new issues.\n---\nRead each new issue, and label it.";
@@ -59,7 +59,7 @@ export function ImportDialog({ onClose }: Closable) {
         <Textarea required className="min-h-40 font-mono text-xs" placeholder={EXAMPLE} {...text("content")} />
       </Field>
       <Field label="Name" hint="Leave it empty for the one in the text.">
-        <Input pattern={NAME_PATTERN} {...text("name")} />
+        <Input {...NAME_FORMAT} {...text("name")} />
       </Field>
       <AudienceFields value={values.audience} onChange={(chosen) => set("audience", chosen)} />
     </FormDialog>

@@ -7,9 +7,9 @@ import { Loaded } from "@/ui/states";
 import { Time } from "@/ui/time";
 import { ApprovalFacts } from "@/work/approval-facts";
 import { Arguments } from "@/work/arguments";
-import { type Approval, useDecision } from "@/work/decision";
+import { type Approval, isUnfinished, useDecision } from "@/work/decision";
 import { WhyItAsks } from "@/work/origins";
-import { Person } from "@/work/person";
+import { Decider, Person } from "@/work/person";
 import { RunRequest } from "./request";
 import { Result } from "./result";
 import { Origin } from "./row";
@@ -21,7 +21,7 @@ export function ApprovalPage({ id }: { id: string }) {
     "get",
     "/v1/approvals/{id}",
     { params: { path: { id } } },
-    { refetchInterval: ({ state }) => state.data?.status === "pending" && POLL_MS },
+    { refetchInterval: ({ state }) => isUnfinished(state.data) && POLL_MS },
   );
   return (
     <Page
@@ -74,7 +74,7 @@ function Details({ approval }: { approval: Approval }) {
             <>
               <Time at={approval.decided_at} />
               {approval.decided_by && " by "}
-              <Person withId user={approval.decided_by} />
+              <Decider withId user={approval.decided_by} />
             </>
           ),
           Note: approval.note,

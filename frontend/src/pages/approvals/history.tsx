@@ -10,7 +10,7 @@ import { Empty } from "@/ui/states";
 import { Time } from "@/ui/time";
 import { Arguments, ToolName } from "@/work/arguments";
 import type { Approval } from "@/work/decision";
-import { Person } from "@/work/person";
+import { Decider, Person } from "@/work/person";
 
 const WEEK_MS = 7 * 86_400_000;
 
@@ -33,7 +33,12 @@ export function History() {
           cell: (approval) => <Request approval={approval} />,
         },
         { header: "For", width: "w-32", optional: true, cell: ({ user }) => <Person user={user} /> },
-        { header: "Decided by", width: "w-32", optional: true, cell: ({ decided_by }) => <Person user={decided_by} /> },
+        {
+          header: "Decided by",
+          width: "w-32",
+          optional: true,
+          cell: ({ decided_by }) => <Decider user={decided_by} />,
+        },
         { header: "Decision", width: "w-30", cell: ({ status }) => <Status status={status} /> },
         {
           header: "Outcome",
@@ -75,11 +80,13 @@ function Request({ approval }: { approval: Approval }) {
 
 export function UnknownOutcomes() {
   const list = usePaged("/v1/calls", { query: { status: "unknown" } });
+  const { isAnyAdmin } = useViewer();
   return (
     <>
       {list.rows.length > 0 && (
         <p className="text-muted">
-          These were sent, and no answer came. None is sent again, so check on its server before you repeat one.
+          These were sent, and no result came back. None is sent again, so check on its server before you repeat one.
+          They stay listed here, and those of the last week are counted on the tab and on Home.
         </p>
       )}
       <List
@@ -88,7 +95,7 @@ export function UnknownOutcomes() {
         rowHeight={130}
         empty={
           <Empty icon={CircleCheck} title="Every outcome is known">
-            If a call is sent and no answer comes, it is listed here for you to check.
+            If a call {!isAnyAdmin && "of yours "}is sent and no result comes back, it is listed here for you to check.
           </Empty>
         }
       >

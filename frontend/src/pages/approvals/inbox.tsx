@@ -10,7 +10,7 @@ import { List } from "@/ui/list";
 import { Section } from "@/ui/page";
 import { Empty } from "@/ui/states";
 import { toast } from "@/ui/toast";
-import { type Approval, DenyDialog, decideAll } from "@/work/decision";
+import { type Approval, DenyDialog, decideAll, needsSecondPerson } from "@/work/decision";
 import { useHoldOnRemoval } from "@/work/shifting";
 import { Waiting } from "@/work/waiting";
 import { focusRow, InboxRow, shortcutOf } from "./row";
@@ -97,6 +97,8 @@ type ToolbarProps = { selected: Approval[]; total: number; onSelectAll: (isAll: 
 
 function Toolbar({ selected, total, onSelectAll }: ToolbarProps) {
   const [denying, setDenying] = useState<Approval[] | null>(null);
+  const { me } = useViewer();
+  const approvable = selected.filter((approval) => !needsSecondPerson(approval, me.user));
   const approve = useChange({
     mutationFn: (approvals: Approval[]) => decideAll(approvals, "approve"),
     onSuccess: (_, approvals) => toast.done(`Approved ${approvals.length}`),
@@ -111,9 +113,11 @@ function Toolbar({ selected, total, onSelectAll }: ToolbarProps) {
       />
       {selected.length > 0 ? (
         <>
-          <Button variant="primary" busy={approve.isPending} onClick={() => approve.mutate(selected)}>
-            Approve {selected.length}
-          </Button>
+          {approvable.length > 0 && (
+            <Button variant="primary" busy={approve.isPending} onClick={() => approve.mutate(approvable)}>
+              Approve {approvable.length}
+            </Button>
+          )}
           <Button onClick={() => setDenying(selected)}>Deny {selected.length}</Button>
         </>
       ) : (

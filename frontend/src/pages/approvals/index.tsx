@@ -29,7 +29,7 @@ function Lists({ tab }: { tab?: string }) {
     </Link>
   );
   return (
-    <Page title="Approvals" description="Calls that wait for a person. Nothing is sent until you decide.">
+    <Page title="Approvals" description="Calls that wait for a person. Nothing is sent until it is approved.">
       <Tabs
         label="Approvals"
         tabs={[
@@ -44,7 +44,7 @@ function Lists({ tab }: { tab?: string }) {
       />
       {tab === undefined && recent > 0 && (
         <Notice tone="bad" action={review}>
-          {plural(recent, "call")} in the last week got no answer, and may have run.
+          {plural(recent, "call")} in the last week got no result, and may have run.
         </Notice>
       )}
       {tab === "history" ? <History /> : tab === "unknown" ? <UnknownOutcomes /> : <Inbox />}

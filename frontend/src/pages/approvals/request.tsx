@@ -8,7 +8,7 @@ export function RunRequest({ request, brief }: { request: Approval["request"]; b
   const { text, follow_ups, agent, schedule, sub_agent, task } = request;
   const from = schedule ? `The schedule ${schedule.name ? `“${unmask(schedule.name)}” ` : ""}asked` : "The user asked";
   const quotes = [
-    [agent ? `${from} ${agent}` : from, text],
+    [agent ? `${from} the agent ${agent}` : from, text],
     ...follow_ups.map((message) => ["Then added", message]),
     ...(task === null ? [] : [[`The agent told ${sub_agent ?? "a copy of itself"}`, task]]),
   ];

@@ -16,7 +16,7 @@ export function Result({ id, outcome }: { id: string; outcome: Approval["outcome
   if (!call) return outcome && <Facts facts={{ Outcome: <Status status={outcome} /> }} />;
   return (
     <Section title="Result" actions={<Status status={call.status} />}>
-      <Waiting waits={call.waiting_on.filter(({ type }) => type !== "approval")} />
+      <Waiting waits={call.waiting_on.filter(({ type }) => type !== "approval")} user={call.user} />
       <Outcome call={call} />
     </Section>
   );

@@ -1,6 +1,6 @@
 import { useNavigate } from "@tanstack/react-router";
 import { Download, KeyRound, Pause, Pencil, Play, RefreshCw, Stethoscope, Unplug } from "lucide-react";
-import { useState } from "react";
+import { type ReactNode, useState } from "react";
 import { api, client, refresh } from "@/api/client";
 import { useDownload } from "@/api/download";
 import { useViewer } from "@/api/viewer";
@@ -14,6 +14,7 @@ import { Loaded } from "@/ui/states";
 import { Time } from "@/ui/time";
 import { toast } from "@/ui/toast";
 import { useReconnect } from "@/work/consent";
+import { Person } from "@/work/person";
 import { CredentialsDialog } from "./credentials";
 import { Diagnosis } from "./diagnosis";
 import { AUTH_NAMES, Health, Troubles } from "./health";
@@ -43,7 +44,7 @@ export function ConnectionPage({ id }: { id: string }) {
             {connection.status === "pending" && connection.last_error && (
               <Diagnosis target={{ connection_id: connection.id }} />
             )}
-            <Tools connection={connection} isMine={isMine} />
+            {connection.status !== "blocked" && <Tools connection={connection} isMine={isMine} />}
           </>
         )}
       </Loaded>
@@ -51,10 +52,16 @@ export function ConnectionPage({ id }: { id: string }) {
   );
 }
 
-function describe({ url, server, can_manage, shared, user, team }: Connection, isMine: boolean): string {
+function describe({ url, server, can_manage, shared, user, team }: Connection, isMine: boolean): ReactNode {
   const where = url ?? (can_manage ? `${server}, on the service's machine` : server);
   if (shared) return `${where}, for everyone in ${team}`;
-  return isMine ? where : `${where}, for ${user}`;
+  return isMine ? (
+    where
+  ) : (
+    <>
+      {where}, for <Person user={user} />
+    </>
+  );
 }
 
 function expiry({ auth_type, status, expires_at }: Connection) {
@@ -64,12 +71,12 @@ function expiry({ auth_type, status, expires_at }: Connection) {
 }
 
 function Summary({ connection }: { connection: Connection }) {
-  const { auth_type, scopes, breaker } = connection;
+  const { auth_type, status, scopes, breaker } = connection;
   const facts = {
     "Sign-in": AUTH_NAMES[auth_type],
     Scopes: scopes.length ? scopes.map((scope) => <Badge key={scope}>{scope}</Badge>) : "None",
     "Token expires": expiry(connection),
-    "Circuit breaker": BREAKER[breaker.state],
+    ...(status === "connected" && { "Circuit breaker": BREAKER[breaker.state] }),
   };
   return (
     <dl className="card grid grid-cols-2 gap-4 p-4 lg:grid-cols-4">

@@ -1,6 +1,8 @@
 import { useChange } from "@/api/change";
 import { body, client, refresh, type Schemas } from "@/api/client";
 import { useViewer } from "@/api/viewer";
+import { plain } from "@/lib/errors";
+import { Status } from "@/ui/badge";
 import { Segments } from "@/ui/tabs";
 import type { Connection, Tool } from "./types";
 
@@ -41,7 +43,7 @@ async function setEffect(user: string | null, name: string, own: string, effect:
   for (const { id } of old) await client.DELETE("/v1/policies/{id}", { params: { path: { id } } });
   const verdict = await body(client.POST("/v1/policies/explain", { body: { tool } }));
   if (verdict.effect !== effect && limits.length === 0) {
-    throw new Error(`Your rule is saved, but it does not decide. ${verdict.reason.replaceAll("`", "")}`);
+    throw new Error(`Your rule is saved, but it does not decide. ${plain(verdict.reason)}`);
   }
 }
 
@@ -52,14 +54,14 @@ export function EffectSwitch({ connection, tool, isMine }: { connection: Connect
     scope: { id: `${connection.id}/${tool.name}` },
     onSettled: () => refresh("/v1/connections", "/v1/policies"),
   });
+  // A rule would read the star as a pattern, and so cover other tools.
+  if (!isMine || tool.name.includes("*")) return <Status status={tool.effect} />;
   return (
     <Segments
       label={`When ${tool.name} is called`}
       value={change.isPending ? change.variables : tool.effect}
       options={EFFECTS}
       onChange={change.mutate}
-      // A rule would read the star as a pattern, and so cover other tools.
-      disabled={!isMine || tool.name.includes("*")}
     />
   );
 }

@@ -56,15 +56,15 @@ export function Troubles({ connection }: { connection: Connection }) {
           {reconnectFailure(last_error)} (<Time at={last_error.at} />)
         </Notice>
       )}
-      {last_error && !isReconnectFailed && (
+      {can_manage && status === "blocked" && (
+        <Notice tone="bad" title="Its tools cannot be called">
+          Its server was deleted, has moved, or is no longer allowed for this team. Disconnect it from the menu above,
+          and connect a listed server in its place.
+        </Notice>
+      )}
+      {last_error && !isReconnectFailed && status !== "blocked" && (
         <Notice tone={status === "connected" ? "warn" : "bad"}>
-          {sentenceFor(last_error)}
-          {status !== "blocked" && (
-            <>
-              {" "}
-              (<Time at={last_error.at} />)
-            </>
-          )}
+          {sentenceFor(last_error)} (<Time at={last_error.at} />)
         </Notice>
       )}
       {wanted_scopes && (

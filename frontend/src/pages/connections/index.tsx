@@ -3,6 +3,7 @@ import { Plug, Plus } from "lucide-react";
 import { type ReactNode, useState } from "react";
 import { type Paged, usePaged } from "@/api/paged";
 import { useViewer } from "@/api/viewer";
+import { words } from "@/lib/format";
 import { useSubpath } from "@/lib/location";
 import { Button } from "@/ui/button";
 import { SearchInput } from "@/ui/field";
@@ -20,7 +21,7 @@ import type { Connection } from "./types";
 
 export default function Connections() {
   const [id] = useSubpath();
-  if (id === "failing") return <FailingConnections />;
+  if (id === "failing" || id === "blocked") return <TroubledConnections trouble={id} />;
   return id ? <ConnectionPage key={id} id={id} /> : <AllConnections />;
 }
 
@@ -122,7 +123,7 @@ function ConnectionTable({ owner, ...table }: TableProps) {
         owner !== undefined && {
           header: owner === "user" ? "User" : "Team",
           optional: true,
-          cell: (row) => (owner === "user" ? <Person user={row.user} /> : row.team),
+          cell: (row) => (owner === "team" ? row.team : row.shared ? `Team ${row.team}` : <Person user={row.user} />),
         },
         { header: "Status", width: "w-40 lg:w-48", cell: (connection) => <Health connection={connection} /> },
         { header: "Sign-in", width: "w-40", optional: true, cell: ({ auth_type }) => AUTH_NAMES[auth_type] },
@@ -132,17 +133,24 @@ function ConnectionTable({ owner, ...table }: TableProps) {
   );
 }
 
-function FailingConnections() {
+const TROUBLES = {
+  failing: { query: { failing: true }, when: "its server fails, or it needs reconnecting" },
+  blocked: { query: { status: "blocked" }, when: "its server is deleted, moved, or no longer for its team" },
+} as const;
+
+function TroubledConnections({ trouble }: { trouble: keyof typeof TROUBLES }) {
   const { isAnyAdmin } = useViewer();
+  const { query, when } = TROUBLES[trouble];
+  const title = `${words(trouble)} connections`;
   return (
-    <Page title="Failing connections" back={{ to: "/connections", label: "Connections" }}>
+    <Page title={title} back={{ to: "/connections", label: "Connections" }}>
       <ConnectionTable
-        list={usePaged("/v1/connections", { query: { failing: true } })}
-        label="Failing connections"
+        list={usePaged("/v1/connections", { query })}
+        label={title}
         owner={isAnyAdmin ? "user" : undefined}
         empty={
-          <Empty icon={Plug} title="No connection is failing">
-            One appears here when its server fails, or it needs reconnecting.
+          <Empty icon={Plug} title={`No connection is ${trouble}`}>
+            One appears here when {when}.
           </Empty>
         }
       />

@@ -42,11 +42,15 @@ export function Tools({ connection, isMine }: { connection: Connection; isMine: 
   return (
     <Section
       title="Tools"
-      description={`Choose which run at once, which ask first, and which never run.${connection.shared ? " Your choices apply to your own calls only." : ""}`}
+      description={
+        isMine
+          ? `Choose which run at once, which ask first, and which never run.${connection.shared ? " Your choices apply to your own calls only." : ""}`
+          : "To limit someone else's calls, add a rule under Settings, Rules."
+      }
       actions={
         <>
           <SearchInput label="Find a tool" value={search} onChange={(event) => setSearch(event.target.value)} />
-          {connection.can_manage && (
+          {connection.can_manage && connection.status !== "disabled" && (
             <IconButton
               label="Ask the server again"
               icon={RefreshCw}
@@ -85,7 +89,7 @@ export function Tools({ connection, isMine }: { connection: Connection; isMine: 
                 Review
               </Button>
             )}
-            {isMine && (
+            {isMine && connection.status !== "disabled" && (
               <Button size="sm" aria-label={`Try ${tool.name}`} onClick={() => setDialog({ kind: "try", tool })}>
                 Try
               </Button>

@@ -1,12 +1,13 @@
 import { Link } from "@tanstack/react-router";
 import { ChevronRight } from "lucide-react";
 import type { ReactNode } from "react";
-import { usePaged } from "@/api/paged";
+import { usePaged, useUpTo } from "@/api/paged";
 import { useViewer } from "@/api/viewer";
 import { causeOf } from "@/lib/errors";
 import { unmask } from "@/lib/json";
 import { isRecent } from "@/pages/approvals/history";
 import { HEALTH_NAMES } from "@/pages/connections/health";
+import type { Connection } from "@/pages/connections/types";
 import { QuotaName } from "@/pages/usage/quota";
 import { Badge, type Tone } from "@/ui/badge";
 import { Section } from "@/ui/page";
@@ -21,7 +22,15 @@ const POLLING = { refetchInterval: 30_000 };
 
 type Place = { to: string; search?: Record<string, string | undefined> };
 type Item = Place & { key: string; title: ReactNode; note: ReactNode; user?: string | null };
-type Group = { title: string; tone: Tone; all: Place; hasMore: boolean; items: Item[] };
+type Group = { title: string; tone: Tone; all: Place; hasMore: boolean; items: Item[]; note?: string };
+
+const connectionItem = ({ id, name, user, team, shared }: Connection, note: ReactNode): Item => ({
+  key: id,
+  to: `/connections/${id}`,
+  title: shared ? `${name}, for everyone in ${team}` : name,
+  user,
+  note,
+});
 
 /** Each list holds only what the viewer may manage. */
 function useGroups() {
@@ -30,6 +39,8 @@ function useGroups() {
   const calls = usePaged("/v1/calls", { query: { status: "unknown", limit } }, POLLING);
   const shared = isAnyAdmin ? undefined : false;
   const connections = usePaged("/v1/connections", { query: { failing: true, shared, limit } }, POLLING);
+  // Only an admin's change blocks one, so this is not polled.
+  const blocked = useUpTo(limit, usePaged("/v1/connections", { query: { status: "blocked", shared } }));
   const schedules = usePaged("/v1/schedules", { query: { health: "failing", limit } }, POLLING);
   const webhooks = usePaged("/v1/webhooks", { query: { failing: true, limit } }, { ...POLLING, enabled: isAnyAdmin });
   const quotas = usePaged("/v1/quotas/reached", { query: { limit } }, POLLING);
@@ -57,6 +68,7 @@ function useGroups() {
     },
     {
       title: "Unknown outcomes",
+      note: "Check each on its server. It leaves Home after a week, and stays under Approvals.",
       tone: "bad",
       all: { to: "/approvals/unknown" },
       hasMore: calls.hasMore && calls.rows.every(isRecent),
@@ -77,13 +89,16 @@ function useGroups() {
       tone: "bad",
       all: { to: "/connections/failing" },
       hasMore: connections.hasMore,
-      items: connections.rows.map(({ id, name, user, team, shared, health }) => ({
-        key: id,
-        to: `/connections/${id}`,
-        title: shared ? `${name}, for everyone in ${team}` : name,
-        user,
-        note: HEALTH_NAMES[health],
-      })),
+      items: connections.rows.map((connection) => connectionItem(connection, HEALTH_NAMES[connection.health])),
+    },
+    {
+      title: "Blocked connections",
+      tone: "bad",
+      all: { to: "/connections/blocked" },
+      hasMore: blocked.hasMore,
+      items: blocked.rows.map((connection) =>
+        connectionItem(connection, "Its server was removed, or is no longer allowed"),
+      ),
     },
     {
       title: "Failing schedules",
@@ -122,13 +137,13 @@ function useGroups() {
         note: (
           <>
             Resets <Time at={quota.resets_at} />
-            {!isAnyAdmin && ". An admin can raise it"}
+            {!isAnyAdmin && " · An admin can raise it"}
           </>
         ),
       })),
     },
   ];
-  const failed = [approvals, calls, connections, schedules, webhooks, quotas].filter(({ error }) => error);
+  const failed = [approvals, calls, connections, blocked, schedules, webhooks, quotas].filter(({ error }) => error);
   return { groups: groups.filter(({ items }) => items.length > 0), failed };
 }
 
@@ -146,7 +161,7 @@ export function Attention() {
   );
 }
 
-function GroupCard({ title, tone, all, hasMore, items }: Group) {
+function GroupCard({ title, tone, all, hasMore, items, note: footnote }: Group) {
   const { me } = useViewer();
   return (
     <section aria-label={title} className="card overflow-clip text-[13px]">
@@ -182,6 +197,7 @@ function GroupCard({ title, tone, all, hasMore, items }: Group) {
           </li>
         ))}
       </ul>
+      {footnote && <p className="border-t px-4 py-2 text-muted text-xs">{footnote}</p>}
     </section>
   );
 }

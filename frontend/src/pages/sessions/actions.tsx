@@ -8,6 +8,7 @@ import { FormDialog } from "@/ui/dialog";
 import { Field, Input } from "@/ui/field";
 import { Menu } from "@/ui/menu";
 import { toast } from "@/ui/toast";
+import { Person } from "@/work/person";
 
 type Session = Schemas["SessionPublic"];
 
@@ -68,6 +69,7 @@ function RenameDialog({ session: { id, title: before }, onClose }: DialogProps) 
         <Input
           required
           pattern=".*\S.*"
+          title="A title needs more than spaces."
           maxLength={256}
           value={title}
           onChange={(event) => setTitle(event.target.value)}
@@ -93,7 +95,15 @@ function DeleteDialog({ session, onClose, afterDelete }: DialogProps & { afterDe
   return (
     <FormDialog
       danger
-      title={isOwn ? "Delete this session?" : `Delete this session of ${user}?`}
+      title={
+        isOwn ? (
+          "Delete this session?"
+        ) : (
+          <>
+            Delete this session of <Person withId user={user} />?
+          </>
+        )
+      }
       action="Delete"
       onSubmit={remove}
       onClose={onClose}

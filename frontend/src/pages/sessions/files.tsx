@@ -65,7 +65,9 @@ export function FilesDialog({ sessionId, mayUpload, onClose }: Props) {
       <Failed error={list.error} retry={list.retry} />
       {list.rows.length === 0 && !list.isPending && !list.error && (
         <Empty icon={FolderOpen} title="No files yet">
-          Upload one for the agent to read, or ask it to write one.
+          {mayUpload
+            ? "Upload one for the agent to read, or ask it to write one."
+            : "The files that its user uploads, or the agent writes, appear here."}
         </Empty>
       )}
       <ul className="card divide-y text-[13px] empty:hidden">

@@ -11,6 +11,7 @@ import { Notice } from "@/ui/notice";
 import { Page, useTitle } from "@/ui/page";
 import { Progress } from "@/ui/progress";
 import { Loaded } from "@/ui/states";
+import { Person } from "@/work/person";
 import { Waiting } from "@/work/waiting";
 import { titleOf, useSessionActions } from "./actions";
 import { type Conversation, useConversation } from "./conversation";
@@ -75,21 +76,21 @@ function Thread({ session }: { session: Session }) {
   const enabled = Boolean(session.context?.compactions);
   const compactions = useRows("/v1/sessions/{id}/compactions", { path: { id: session.id } }, 50, { enabled });
   const content = useFollowing(conversation.latest?.id);
-  const { me, mayActFor } = useViewer();
-  const waits = active?.waiting_on.filter(({ type }) => type !== "input" || mayActFor(session.user));
+  const { me } = useViewer();
   return (
     <div ref={content} className="flex min-h-[calc(100dvh-3rem)] flex-col md:min-h-dvh">
       <Header session={session} conversation={conversation} />
       <div className="mx-auto grid w-full max-w-3xl flex-1 grid-cols-1 content-start gap-3 px-4 py-6">
         <Transcript conversation={conversation} draft={draft} compactions={compactions} />
-        <Waiting waits={waits ?? []} mayConnect={session.user === me.user} />
+        <Waiting waits={active?.waiting_on ?? []} user={session.user} />
       </div>
       <div className="sticky bottom-0 z-10 mx-auto grid w-full max-w-3xl grid-cols-1 gap-2 bg-surface px-4 pb-4 shadow-[0_-8px_8px_var(--color-surface)]">
         {session.user === me.user && !session.parent_run_id ? (
           <Reply sessionId={session.id} conversation={conversation} />
         ) : (
           <Notice action={active && <StopButton id={active.id} />}>
-            This session belongs to {session.parent_run_id ? "a sub-agent" : session.user}, so you can only read it.
+            This session belongs to {session.parent_run_id ? "a sub-agent" : <Person user={session.user} />}, so you
+            cannot write in it.
           </Notice>
         )}
       </div>

@@ -39,8 +39,16 @@ export function Start({
 }
 
 export function ModelNotice() {
-  const { scripted, default_model } = useViewer().info;
+  const { info, isAdmin } = useViewer();
+  const { scripted, default_model } = info;
   if (default_model && !scripted) return null;
+  if (!scripted && !isAdmin) {
+    return (
+      <Notice tone="warn" title="There is no default model">
+        Choose a saved agent or a model for the message, or ask the service's operator to set a default.
+      </Notice>
+    );
+  }
   return (
     <Notice tone={scripted ? "accent" : "warn"} title={scripted ? "The model is scripted" : "No model is set up"}>
       {scripted ? "It follows a few keywords, and its prices are made up. For a real one, set " : "Set "}

@@ -3,13 +3,13 @@ import { clsx } from "clsx";
 import { Bot, Hourglass, ListOrdered, type LucideIcon, Sparkles, UserCheck, Wrench } from "lucide-react";
 import { type ReactNode, useEffect } from "react";
 import { api, refresh } from "@/api/client";
-import { type Paged, usePaged, whole } from "@/api/paged";
+import { type Paged, usePaged, useUpTo, whole } from "@/api/paged";
 import { sentenceFor } from "@/lib/errors";
 import { count, duration } from "@/lib/format";
 import { useQueryString } from "@/lib/location";
 import { Badge, Status } from "@/ui/badge";
 import { List } from "@/ui/list";
-import { Notice } from "@/ui/notice";
+import { Notice, Prose } from "@/ui/notice";
 import { Facts, Page } from "@/ui/page";
 import { Empty, Loaded } from "@/ui/states";
 import { Time } from "@/ui/time";
@@ -49,12 +49,7 @@ export function TimelinePage({ id }: { id: string }) {
 }
 
 /** A missing page would look like a wait, so every one is fetched. */
-function useEveryPage<Row>(list: Paged<Row>): Paged<Row> {
-  useEffect(() => {
-    if (list.hasMore && !list.isFetching && !list.error) list.more();
-  });
-  return list;
-}
+const useEveryPage = <Row,>(list: Paged<Row>) => useUpTo(Infinity, list);
 
 function Timeline({ run }: { run: Run }) {
   const { id } = run;
@@ -150,7 +145,12 @@ function describe(step: Step, run: Run, open: (number: number) => void): Look {
     }
     case "approval": {
       const { id, reason, status } = step.approval;
-      return { icon: UserCheck, title: link(`/approvals/details/${id}`, "Wait for approval"), detail: reason, status };
+      return {
+        icon: UserCheck,
+        title: link(`/approvals/details/${id}`, "Wait for approval"),
+        detail: <Prose text={reason} />,
+        status,
+      };
     }
     case "child": {
       const { id, agent, model, status, usage } = step.child;

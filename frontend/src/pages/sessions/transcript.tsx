@@ -6,7 +6,7 @@ import type { Schemas } from "@/api/client";
 import { type Draft, useKeptDraft } from "@/api/drafts";
 import { useRows } from "@/api/paged";
 import { sentenceFor } from "@/lib/errors";
-import { compact, duration } from "@/lib/format";
+import { compact, duration, plural } from "@/lib/format";
 import { isObject, type JsonObject, unmask } from "@/lib/json";
 import { Badge, Status } from "@/ui/badge";
 import { Button } from "@/ui/button";
@@ -14,6 +14,7 @@ import { Code, Json } from "@/ui/code";
 import { Markdown } from "@/ui/markdown";
 import { Notice } from "@/ui/notice";
 import { Failed, Loading } from "@/ui/states";
+import { ApprovalLink } from "@/work/approval-link";
 import { Arguments, ToolName } from "@/work/arguments";
 import { Content, Outcome, pictureUrl, TaskProgress } from "@/work/outcome";
 import { type Call, type Conversation, type Message, type Run, textOf, useConversation } from "./conversation";
@@ -174,11 +175,22 @@ function Ending({ run }: { run: Run }) {
     <>
       {output !== null && typeof output !== "string" && <Json value={output} />}
       {error && status !== "cancelled" && (
-        <Notice tone="bad" title={status === "failed" ? "The run failed" : "The run reached its budget"}>
+        <Notice
+          tone="bad"
+          title={
+            status === "failed"
+              ? "The run failed"
+              : error.code === "quota_exceeded"
+                ? "A quota stopped the run"
+                : "The run reached its budget"
+          }
+        >
           {sentenceFor(error)}
         </Notice>
       )}
-      {warnings.length > 0 && <Fold label="Some tools were left out">{warnings.map(sentenceFor).join("\n")}</Fold>}
+      {warnings.length > 0 && (
+        <Fold label={plural(warnings.length, "warning")}>{warnings.map(sentenceFor).join("\n")}</Fold>
+      )}
       <p className="-mt-1 text-muted text-xs">
         {facts.filter(Boolean).join(" · ")} · <TimelineLink run={run} />
       </p>
@@ -228,9 +240,7 @@ function CallCard({ call, conversation }: { call: Call; conversation: Conversati
         {call.edited && (
           <Notice tone="warn">
             A person changed these arguments before approving.{" "}
-            <Link to={`/approvals/details/${call.approval_id}`} className="link">
-              See what the agent asked for
-            </Link>
+            <ApprovalLink id={call.approval_id}>See what the agent asked for</ApprovalLink>
           </Notice>
         )}
         {program ? <Code text={unmask(program)} /> : <Arguments values={call.arguments} />}

@@ -7,6 +7,7 @@ import { Field, Input } from "@/ui/field";
 import { Facts, Section } from "@/ui/page";
 import { Failed, Loading } from "@/ui/states";
 import { toast } from "@/ui/toast";
+import { Person } from "@/work/person";
 import { type Closable, useDialogs } from "./dialogs";
 import { useForm } from "./form";
 
@@ -30,7 +31,7 @@ export function Account() {
       <div className="card p-4">
         <Facts
           facts={{
-            User: me.user,
+            User: <Person withId user={me.user} />,
             Email: account?.email,
             Role: words(me.role),
             Team: me.team ?? "None",

@@ -13,7 +13,7 @@ import { Empty } from "@/ui/states";
 import { TimeZoneSelect } from "@/ui/time-zone";
 import { PersonPicker, TeamPicker } from "@/work/pickers";
 import { TIME_ZONE } from "../usage/period";
-import { LEVELS, METRICS, type Quota, QuotaRow, quotaName } from "../usage/quota";
+import { LEVELS, METRICS, type Quota, QuotaName, QuotaRow, quotaName } from "../usage/quota";
 import { ReachedQuotas } from "../usage/reached";
 import { type Closable, useDialogs } from "./dialogs";
 import { useForm } from "./form";
@@ -35,7 +35,11 @@ export function Quotas() {
   const remove = (quota: Quota) =>
     dialogs.confirm({
       title: "Delete this quota?",
-      description: `${quotaName(quota)} will no longer be limited by it.`,
+      description: (
+        <>
+          <QuotaName quota={quota} /> will no longer apply.
+        </>
+      ),
       action: "Delete",
       run: () => client.DELETE("/v1/quotas/{id}", { params: { path: { id: quota.id } } }),
     });
@@ -111,7 +115,7 @@ function QuotaDialog({ quota, onClose }: { quota?: Quota } & Closable) {
   }
   return (
     <FormDialog
-      title={quota ? quotaName(quota) : "New quota"}
+      title={quota ? <QuotaName quota={quota} /> : "New quota"}
       description="What the period has already used counts against it."
       action="Save quota"
       onSubmit={save}

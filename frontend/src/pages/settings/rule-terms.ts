@@ -1,14 +1,7 @@
 import type { Schemas } from "@/api/client";
 import { unmask } from "@/lib/json";
-import { personLabel } from "@/lib/names";
 
 export type Rule = Schemas["RulePublic"];
-type Bound = Pick<Rule, "level" | "agent"> & Partial<Pick<Rule, "user" | "team">>;
-
-export function bindsWhom({ level, user, team, agent }: Bound, me: string | null): string {
-  const who = user ? (user === me ? "You" : personLabel(user)) : team ? `Team ${team}` : "Everyone";
-  return level === "agent" ? `${who}, in ${agent}` : who;
-}
 
 export const onServer = (server: string | null) => server && `on ${server === "*" ? "any server" : server}`;
 

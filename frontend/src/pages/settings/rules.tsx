@@ -15,11 +15,12 @@ import { Notice } from "@/ui/notice";
 import { Section } from "@/ui/page";
 import { Empty } from "@/ui/states";
 import { Time } from "@/ui/time";
+import { Person } from "@/work/person";
 import { menuColumn, Titled } from "./columns";
 import { useDialogs } from "./dialogs";
 import { ExplainDialog } from "./explain";
 import { RuleDialog } from "./rule-dialog";
-import { bindsWhom, qualifiers, type Rule, titleOf } from "./rule-terms";
+import { qualifiers, type Rule, titleOf } from "./rule-terms";
 
 const LEVELS = ["deployment", "team", "user", "agent"] as const;
 
@@ -137,7 +138,7 @@ export function Rules() {
             optional: true,
             cell: (rule) => (
               <>
-                {bindsWhom(rule, me.user)}
+                <Bound rule={rule} />
                 <p className="truncate text-muted text-xs first-letter:uppercase">{setByOthers(rule, viewer)}</p>
               </>
             ),
@@ -160,5 +161,16 @@ export function Rules() {
       />
       {dialogs.shown}
     </Section>
+  );
+}
+
+/** Whom a rule binds. */
+function Bound({ rule: { level, user, team, agent } }: { rule: Rule }) {
+  const isOwn = useViewer().me.user === user;
+  return (
+    <>
+      {user ? isOwn ? "You" : <Person user={user} /> : team ? `Team ${team}` : "Everyone"}
+      {level === "agent" && `, in ${agent}`}
+    </>
   );
 }

@@ -23,7 +23,7 @@ import { Trends } from "./trends";
 const MOST_QUOTAS = 6;
 
 export default function Usage() {
-  const { isAnyAdmin, isTeamAdmin, isAuditor } = useViewer();
+  const { me, isAdmin, isAnyAdmin, isAuditor } = useViewer();
   const [search, change] = useQueryString();
   const period = usePeriod("30");
   const active = FILTERS.filter((name) => search[name]);
@@ -31,7 +31,8 @@ export default function Usage() {
   const daily = useReport(selection, "day", "model");
   const tools = useReport(selection, "tool");
 
-  const people: Dimension[] = isTeamAdmin ? ["user"] : isAnyAdmin || isAuditor ? ["user", "team"] : [];
+  const seesTeams = isAdmin || (isAuditor && !me.team);
+  const people: Dimension[] = seesTeams ? ["user", "team"] : isAnyAdmin || isAuditor ? ["user"] : [];
   const chips = active.filter((name) => !people.includes(name));
   const isTeamPaid = useReport(selection, "billed_to").data?.data.some((row) => row.billed_to === "team");
   const payers: Dimension[] = isTeamPaid || search.by === "billed_to" ? ["billed_to"] : [];

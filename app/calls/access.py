@@ -136,6 +136,11 @@ class AccessCache:
             self._by_user[user_id] = replace(access, is_verified=False)
         return access
 
+    async def require_current(self, access: Access) -> None:
+        """Raises `StaleAccess` only if the data has changed. It is for an attempt that would cost much to repeat."""
+        if not access.is_verified and (await self.verified(access.user_id)).versions != access.versions:
+            raise StaleAccess
+
     async def recent(self, user_id: str) -> Access:
         """The cached data, which may be stale. Never authorize anything with it."""
         return self._by_user.get(user_id) or await self.verified(user_id)

@@ -110,7 +110,7 @@ async def answer(services: CoreServices, principal: Principal, id: str, body: In
         elif not waits_of(call):
             call.parked_until = None
             leases.queue(tx, call)
-        leases.announce(tx, call)
+        leases.notify_waiters(tx, call)
         return call
 
     return await services.db.write_for(found.user_id, apply)
@@ -154,7 +154,7 @@ def _not_a_host_tool() -> Conflict:
 def _set_held_status(status: str, tx: UserTransaction, call: Call) -> None:
     """For a call whose request is held open. It keeps its lease, and its run shows `awaiting_input` meanwhile."""
     call.status = status
-    leases.announce(tx, call)
+    leases.notify_waiters(tx, call)
     if call.run_id:
         is_held = col(Call.in_flight) & col(Call.parked_on).is_(None)
         held = select(Call.id).where(Call.run_id == call.run_id, is_held, Call.status == "awaiting_input")

@@ -114,7 +114,7 @@ def settle_late(tx: UserTransaction, sent: CallData, send_result: SendResult, ms
         records.log(
             tx, "call.outcome", call, facts, {"result": _digest_of(send_result) or call.result, "error": call.error}
         )
-        leases.announce(tx, call)
+        leases.notify_waiters(tx, call)
     else:
         return False
     return True

@@ -93,7 +93,7 @@ def report(tx: UserTransaction, call: Call, message: str | None) -> None:
         return
     progress = Progress(message=message, updated_at=now())
     call.progress = progress.model_dump(mode="json")
-    leases.announce(tx, call)
+    leases.notify_waiters(tx, call)
     if call.run_id:
         fields = call.model_dump(include={"tool_call_id", "parent_call_id", "tool"})
         events.emit(tx, call.source, ToolProgress(call_id=call.id, message=message, **fields))

@@ -14,7 +14,7 @@ from app.core.db.models import Owner
 from app.core.errors import Invalid
 from app.llm.errors import ModelError
 from app.runs.deps import RunServices
-from app.runs.journal import RunJournal
+from app.runs.journal import MessagesArrived, RunJournal
 from app.runs.schemas import Plan
 from app.runs.tool_calls import RunToolCaller
 from app.runs.toolbox import Toolbox
@@ -45,7 +45,7 @@ class Feature:
         """Does the work of a run that has a `Plan.job`. Such a run takes no turns."""
 
     async def before_turn(self) -> None:
-        """Called once every tool call has its result and every unread message is in the transcript."""
+        """Called once every tool call has its result, and again if a new message outdates the prompt."""
 
     async def shape_prompt(self, prompt: Prompt) -> Prompt:
         """Returns the prompt to send. It must not change the entries that it is given."""
@@ -89,7 +89,10 @@ class RunExecution:
     async def respond(self) -> AssistantEntry:
         for feature in self.features:
             await feature.before_turn()
-        reply = await self._take_turn(_MAX_OVERFLOW_RETRIES)
+        try:
+            reply = await self._take_turn(_MAX_OVERFLOW_RETRIES)
+        except MessagesArrived:
+            return await self.respond()
         for feature in self.features:
             feature.after_turn(reply)
         return reply.entry

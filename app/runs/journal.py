@@ -12,6 +12,7 @@ from sqlmodel import Session
 
 from app.agent.budget import Spent
 from app.agent.transcript import AssistantEntry, TranscriptEntry
+from app.agent.turns import latest_incomplete_turns
 from app.calls.store import access_is_current
 from app.core.db.errors import Unwritable
 from app.core.db.row_writes import Expected
@@ -37,22 +38,26 @@ class OverBudget(Exception):
         self.limit = limit
 
 
+class MessagesArrived(Exception):
+    """The prompt lacks messages that are now in the transcript. It has not been sent."""
+
+
 @dataclass
 class _Pending:
     """The changes that wait for the journal's next write."""
 
     changes: list[Callable[[Any], object]] = field(default_factory=list)
     needs_transaction: bool = False
-    has_state: bool = False
+    state_changed: bool = False
     length: int | None = None
-    """The transcript's, once they are stored. None if they add no entry."""
+    """The transcript's length once these changes are stored. None if they add no entry."""
     charges: list[Charge] = field(default_factory=list)
 
     def put_before(self, earlier: "_Pending") -> None:
         self.changes[:0] = earlier.changes
         self.charges += earlier.charges
         self.needs_transaction |= earlier.needs_transaction
-        self.has_state |= earlier.has_state
+        self.state_changed |= earlier.state_changed
         self.length = self.length or earlier.length
 
 
@@ -66,6 +71,8 @@ class RunJournal:
         run: RunData,
         conversation: ConversationData,
         entries: list[TranscriptEntry],
+        *,
+        is_new: bool = False,
     ) -> None:
         self.services = services
         self.lease = lease
@@ -76,16 +83,18 @@ class RunJournal:
         self.entries = entries
         self.first_position = conversation.context_start
         self.state = dict(conversation.state)
-        """The session's. Each feature keeps its own key."""
+        """The session's stored state. Each feature keeps its own key."""
         self.spent = Spent(run.turns)
         self.awaited: set[str] = set()
         """The calls and child runs that the loop last found waiting. The run parks only if all still are."""
         self.is_suspended = False
-        """Whether a call has found the team suspended, so that the run parks instead."""
+        """Whether a call has found the team suspended. The run then parks on the team, and not on its calls."""
         self.partial_turn: AssistantEntry | None = None
         """The text of a turn that was interrupted. It is stored if the run ends there."""
         self.has_taken_turn = False
         """Whether the model has replied in this execution. If so, a new tool call cannot already have a row."""
+        self._is_new = is_new
+        self._assumes_no_unread = False
         self._worked_before = run.seconds_worked
         self._began = monotonic()
         self._pending = _Pending()
@@ -107,15 +116,40 @@ class RunJournal:
             await self.flush()
 
     async def refresh(self) -> None:
-        """Before a turn: takes in unread messages, and recounts usage that other runs may have added to."""
-        if await self.services.db.read(lambda session: store.has_unread(session, self.run.id)):
-            self.entries += await self.write_run(transcripts.deliver_messages)
+        """Before a turn: takes in unread messages, and recounts usage that other runs may have added to.
+
+        Where messages are rare, `try_open_turn` checks for them instead, in a statement that is sent anyway.
+        """
+        may_have_waited = self.run.has_children or not (self._is_new or self.has_taken_turn)
+        # A message resets the count of incomplete turns, which can end the run before any request.
+        self._assumes_no_unread = not (may_have_waited or latest_incomplete_turns(self.entries))
+        if not self._assumes_no_unread:
+            await self._deliver_messages()
         budgets = [self.plan.budget, *(ancestor.budget for ancestor in self.plan.ancestors)]
         is_shared = self.run.has_children or self.plan.ancestors
         if (is_shared or not self._has_counted_usage) and any(budget.tokens or budget.cost_usd for budget in budgets):
             if self._pending.changes:
                 await self.flush()
             await self.services.db.read(self._count_usage)
+
+    async def try_open_turn(self, change: Callable[[Changes], object], *expected: Expected) -> bool:
+        """As `try_conditional_write`, for the write before a turn's request. If it fails, call `require_all_read`."""
+        unread = [store.has_no_unread(self.run)] if self._assumes_no_unread else []
+        is_stored = await self.try_conditional_write(change, *expected, *unread)
+        self._assumes_no_unread &= not is_stored
+        return is_stored
+
+    async def require_all_read(self) -> None:
+        """Raises `MessagesArrived` if `refresh` was wrong to assume that there were none."""
+        if self._assumes_no_unread:
+            self._assumes_no_unread = False
+            if await self._deliver_messages():
+                raise MessagesArrived
+
+    async def _deliver_messages(self) -> bool:
+        if has_unread := await self.services.db.read(lambda session: store.has_unread(session, self.run.id)):
+            self.entries += await self.write_run(transcripts.deliver_messages)
+        return has_unread
 
     def forget_before(self, position: int) -> None:
         """Drops the entries before `position`. After the next write, later runs of the session skip them too."""
@@ -126,6 +160,7 @@ class RunJournal:
         )
 
     def with_next_write(self, change: Callable[[UserTransaction], object]) -> None:
+        """Adds a change to the next write, which must then be a transaction."""
         self._pending.changes.append(change)
         self._pending.needs_transaction = True
 
@@ -140,7 +175,7 @@ class RunJournal:
     def set_state(self, key: str, value: Any) -> None:
         """It is stored with the next write."""
         self.state = self.state | {key: value}
-        self._pending.has_state = True
+        self._pending.state_changed = True
 
     async def write_run(self, change: Callable[[UserTransaction, RunData], T]) -> T:
         """As `write`, for a change that needs the run's row."""
@@ -154,6 +189,7 @@ class RunJournal:
         return await self.write(edit)
 
     async def flush(self) -> None:
+        """Stores the pending changes now."""
         if not await self.try_conditional_write(lambda changes: None):
             await self.write(lambda tx: None)
 
@@ -173,9 +209,9 @@ class RunJournal:
         await self._finish_conditional_write()
         services, user_id = self.services, self.lease.user_id
         access = await services.access_cache.recent(user_id)
-        has_relatives = self.run.parent_run_id or self.run.has_children
+        is_in_tree = self.run.parent_run_id or self.run.has_children
         may_have_webhook = RunFinished.type in access.webhook_types or access.team_id != self.run.team_id
-        if self._pending.needs_transaction or has_relatives or may_have_webhook:
+        if self._pending.needs_transaction or is_in_tree or may_have_webhook:
             return False
         if (stored := await services.db.read(partial(run_tree.load_with_totals, self.lease.id))) is None:
             return False
@@ -195,7 +231,7 @@ class RunJournal:
         return await self._write_conditionally(changes, expected)
 
     async def _write_conditionally(self, changes: Changes, expected: Sequence[Expected]) -> bool:
-        """`changes` holds the pending ones."""
+        """`changes` must already include the pending changes. If nothing is stored, they become pending again."""
         lease, pending, self._pending = self.lease, self._pending, _Pending()
 
         def take_back_unless_stored(stored: asyncio.Future[bool]) -> None:
@@ -209,18 +245,21 @@ class RunJournal:
         return await asyncio.shield(self._conditional_write)
 
     async def _finish_conditional_write(self) -> None:
-        """One outlives a caller that was cancelled, and is in another queue than the next write may be."""
+        """Waits for a write whose caller was cancelled. The next may use another queue, and must not overtake it."""
         while self._conditional_write:
             await asyncio.wait([self._conditional_write])
 
     def _apply(self, pending: _Pending, changes: Changes) -> None:
         for change in pending.changes:
             change(changes)
-        if pending.has_state or pending.length:
+        if pending.state_changed or pending.length:
             store.save_session(changes, self.run, self.state, length=pending.length)
 
     async def write(self, change: Callable[[UserTransaction], T], *, also_lock: Sequence[str] = ()) -> T:
-        """Raises LeaseLost, and changes nothing, once the run has been cancelled or given to another worker."""
+        """Stores the pending changes and `change` in one transaction.
+
+        Raises LeaseLost, and changes nothing, once the run has been cancelled or given to another worker.
+        """
         await self._finish_conditional_write()
         pending, self._pending = self._pending, _Pending()
         turns, seconds_worked = self.spent.turns, self.seconds_worked

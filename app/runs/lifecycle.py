@@ -23,7 +23,7 @@ from app.runs.connection_waits import StoredWait
 from app.runs.event_schemas import ChildFinished, Retry, RunFinished, RunStarted
 from app.runs.live_text import PartialText
 from app.runs.models import Conversation, ConversationData, DetachedConversation, DetachedRun, Run, RunData
-from app.runs.run_tree import UNKNOWN_OUTCOME, warnings_of
+from app.runs.run_tree import UNKNOWN_OUTCOME, RunWithTotals, warnings_of
 from app.runs.schemas import Plan
 from app.runs.transcripts import result_entry
 from app.usage import meter
@@ -165,6 +165,7 @@ def finish(
 def complete_alone(run: RunData, output: Any, usage: Usage, warnings: list[Problem], changes: Changes) -> None:
     """As `finish`, in a conditional write, for a run that has no parent and no children. The caller stores its row."""
     run.output = output
+    changes.publish(run.id, {"completed": RunWithTotals(run, usage, warnings)}, local=True)
     leases.end(changes, run, "completed", admits_next=False)
     _report_end(changes, run, Actor(run.id, "agent"), usage, warnings)
 
@@ -228,7 +229,7 @@ def _announce_to_ancestors(tx: UserTransaction, run: RunData, public_url: str) -
     for ancestor in run.plan["ancestors"]:
         above = tx.get_one(Run, ancestor["run_id"])
         events.emit(tx, above.source, RunWaiting(status=above.status, waiting_on=waits(tx, above, public_url)))
-        leases.announce(tx, above)
+        leases.notify_waiters(tx, above)
 
 
 def child_report(session: Session, child: RunData) -> str:

@@ -20,7 +20,7 @@ from app.core.db.statements import table_of
 from app.core.errors import Invalid, NotFound
 from app.core.reply_memory import Reservation
 from app.core.schemas import Page
-from app.runs import service as runs
+from app.runs import reading as runs
 from app.runs.agents import reading
 from app.runs.audience import Audience
 from app.runs.models import Conversation, Run, SessionMessage

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Row, case, select
 from sqlmodel import Session
@@ -31,6 +31,12 @@ BYTES_OF_WAITS = case(
     else_=bytes_of_waits(_RUNS.id == _CALL_RUN_ID) + bytes_of_waits(_CALL_RUN_ID.in_(_IDS_BELOW)),
 )
 """In a query of runs, about how large each one's `waiting_on` is."""
+
+
+class RunWithTotals(NamedTuple):
+    run: RunData
+    usage: Usage
+    warnings: list[Problem]
 
 
 def children(session: Session, run: RunData, *where: ColumnElement[bool]) -> list[Run]:
@@ -61,10 +67,19 @@ def usage_of(session: Session, runs: Sequence[RunData]) -> dict[str, Usage]:
     return {run_id: total(own[id] for id in tree) if tree else Usage() for run_id, tree in trees.items()}
 
 
-def load_with_totals(id: str, session: Session) -> tuple[RunData, Usage, list[Problem]] | None:
-    """The run, its usage and its warnings."""
-    run = store.load_run(session, id)
-    return (run, usage_of(session, [run])[id], warnings_of(session, [run])[id]) if run else None
+def with_totals(session: Session, runs: Sequence[RunData]) -> list[RunWithTotals]:
+    usage, warnings = usage_of(session, runs), warnings_of(session, runs)
+    return [RunWithTotals(run, usage[run.id], warnings[run.id]) for run in runs]
+
+
+def load_with_totals(id: str, session: Session) -> RunWithTotals | None:
+    """One statement, unless the run has sub-agents or an unknown outcome."""
+    if (found := store.load_run_with_sums(session, id)) is None:
+        return None
+    run, has_unknown_calls, amounts = found
+    if run.has_children or has_unknown_calls:
+        return with_totals(session, [run])[0]
+    return RunWithTotals(run, amounts.usage, [Problem(**each) for each in run.warnings])
 
 
 def _started_ids(session: Session, runs: Sequence[RunData]) -> dict[str, list[str]]:

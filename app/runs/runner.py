@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from typing import Any, NamedTuple
@@ -65,7 +66,7 @@ class NewRun(NamedTuple):
     entries: list[TranscriptEntry] | None
     """None if the session has earlier ones."""
     access: Access
-    """That write checks its versions."""
+    """The write that stores the run checks that this is still current."""
 
 
 async def execute_run(services: RunServices, id: str, user_id: str) -> None:
@@ -76,27 +77,32 @@ async def execute_run(services: RunServices, id: str, user_id: str) -> None:
 
 
 async def execute_new_run(services: RunServices, new: NewRun, is_stored: asyncio.Future[bool]) -> None:
+    """Executes a run that skipped the queue, once the write that stores and leases it has committed."""
     run = new.run
     with _working_on(services, run.id):
         await asyncio.wait([is_stored])
         if not is_stored.exception() and is_stored.result():  # The request reports a failure.
             lease = WorkLease(Run, run.id, run.user_id, run.epoch)
             entries = new.entries or await _load_transcript(services, new.conversation)
-            await _execute_and_end(RunJournal(services, lease, run, new.conversation, entries), new.access)
+            journal = RunJournal(services, lease, run, new.conversation, entries, is_new=True)
+            await _execute_and_end(journal, replace(new.access, is_verified=True))
 
 
 @contextmanager
 def _working_on(services: RunServices, id: str) -> Iterator[None]:
     with services.heartbeat.working_on(id), suppress(LeaseLost), structlog.contextvars.bound_contextvars(run_id=id):
-        yield
+        try:
+            yield
+        finally:
+            services.bus.publish(id, local=True)  # A request that waits for it must now listen to other processes too.
 
 
-async def _execute_and_end(journal: RunJournal, verified: Access | None = None) -> None:
+async def _execute_and_end(journal: RunJournal, access: Access | None = None) -> None:
     try:
         with tracing.span("invoke_agent", _span_attributes(journal.run), parent=journal.run.traceparent):
-            await _execute_with_timeout(journal, verified)
+            await _execute_with_timeout(journal, access)
     except Unwritable:
-        await journal.store_pending()
+        await journal.store_pending()  # The run is queued again when its lease ends.
     except (LeaseLost, Unavailable):
         raise
     except QuotaExceeded as error:
@@ -141,11 +147,11 @@ async def _load_transcript(services: RunServices, conversation: ConversationData
     return await services.db.read(lambda session: transcripts.load(session, conversation.id, start=start))
 
 
-async def _execute_with_timeout(journal: RunJournal, verified: Access | None) -> None:
+async def _execute_with_timeout(journal: RunJournal, access: Access | None) -> None:
     allowed = journal.plan.budget.seconds
     try:
         async with asyncio.timeout(None if allowed is None else allowed - journal.seconds_worked) as clock:
-            await _execute(journal, verified or await journal.services.access_cache.verified(journal.run.user_id))
+            await _execute(journal, access or await journal.services.access_cache.verified(journal.run.user_id))
     except TimeoutError:
         if not clock.expired():
             raise
@@ -155,6 +161,7 @@ async def _execute_with_timeout(journal: RunJournal, verified: Access | None) ->
 
 
 async def _execute(journal: RunJournal, access: Access) -> None:
+    """Builds the tools and features, and runs the agent loop until the run ends or parks."""
     if access.is_suspended:
         raise delays.for_suspended_team()
     if access.refusal:
@@ -162,7 +169,7 @@ async def _execute(journal: RunJournal, access: Access) -> None:
     if job := journal.plan.job:
         return await _run_job(journal, job)
     if journal.run.connection_wait and journal.plan.server_refs and not journal.run.turns:
-        # No call refers to a name yet, so a connection that was deleted and made again meanwhile may keep its own.
+        # The run has made no call yet, so its names may mean the connections that were made while it waited.
         journal.plan.names_version = access.rules.names.version
     toolbox = await build_toolbox(journal.services, access, journal.run, journal.plan)
     if toolbox.missing:
@@ -208,6 +215,7 @@ def _note_warnings(journal: RunJournal, toolbox: Toolbox) -> None:
 
 
 async def _run_job(journal: RunJournal, job: str) -> None:
+    """For a run that takes no turns, such as one that only compacts."""
     for feature in RunExecution(journal, Toolbox(), FEATURES).features:
         await feature.run_job(job)
     await journal.write_run(lambda tx, run: lifecycle.finish(tx, run, "completed"))

@@ -1,36 +1,30 @@
-"""Starting, showing, steering and cancelling runs."""
+"""Starting, steering and cancelling runs."""
 
-from collections.abc import Callable, Sequence
-from datetime import datetime
-from functools import cache, partial
-from time import monotonic
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from msgspec import Raw
 from sqlmodel import Session, select
 
 from app.agent.transcript import Image, UserEntry
 from app.auth.principal import Principal
-from app.core import jsontext, tracing
+from app.calls.access import Access
+from app.core import tracing
 from app.core.db.database import Database
-from app.core.db.lists import ListQuery, View, during, equal
 from app.core.db.models import Actor, Owner
 from app.core.db.transaction import UserTransaction
 from app.core.deps import CoreServices
-from app.core.errors import Conflict, Forbidden, Invalid, NotFound
-from app.core.schemas import Page, Until
+from app.core.errors import Conflict, DeputizeError, Forbidden, Invalid
 from app.ledger.digests import digest_strings
 from app.llm.estimate import estimate_text
 from app.policy.engine import AgentRef
 from app.runs import (
     agent_lookup,
-    delays,
     lifecycle,
     needed_servers,
     person_text,
     planning,
-    run_tree,
-    store,
+    reading,
     tool_lists,
     transcripts,
 )
@@ -41,13 +35,11 @@ from app.runs.deps import RunServices
 from app.runs.live_text import fetch_partial_text
 from app.runs.models import Agent, Conversation, Run, RunData
 from app.runs.planning import fill_placeholders
-from app.runs.run_tree import warnings_of
 from app.runs.runner import FEATURES
-from app.runs.schemas import MAX_VARIABLES, AgentFields, ListNames, Plan, RunCreate, RunPublic, Steer
+from app.runs.schemas import MAX_VARIABLES, AgentFields, ListNames, Plan, RunCreate, Steer
 from app.runs.starting import CheckedRun
 from app.runs.toolbox import check_connections
 from app.usage import meter
-from app.work import events, leases
 
 _MAX_UNREAD = 100
 
@@ -55,26 +47,33 @@ _MAX_UNREAD = 100
 async def create(services: RunServices, principal: Principal, body: RunCreate, *, id: str) -> RunData:
     """If a run with this `id` exists, returns it and starts nothing."""
     principal.require("runs")
-    owner = principal.acting()
-    body = await authorize(services.db, principal, body)
-    checked = await prepare(services, owner, principal.actor, body, id=id, **principal.requester_columns)
-    return await checked.submit()
+    owner, columns = principal.acting(), principal.requester_columns
+    body = await check_rights(services.db, principal, body)
+
+    async def attempt(access: Access) -> RunData:
+        try:
+            checked = await prepare(services, access, owner, principal.actor, body, id=id, **columns)
+        except DeputizeError:
+            await services.access_cache.require_current(access)
+            raise
+        return await checked.submit()
+
+    return await services.access_cache.run(owner.user_id, attempt)
 
 
 async def prepare(
-    services: RunServices, owner: Owner, actor: Actor, body: RunCreate, *, id: str, **columns: Any
+    services: RunServices, access: Access, owner: Owner, actor: Actor, body: RunCreate, *, id: str, **columns: Any
 ) -> CheckedRun:
     """Checks the request, and stores nothing.
 
     Only the agent fields that were set in `body` replace those of a saved agent.
     """
-    access = await services.access_cache.verified(owner.user_id)
-    plan = await _plan(services, owner, body, access.rules.names.version)
+    plan = await _plan(services, access, owner, body)
     await planning.check(services, owner, plan, FEATURES)
     content = await planning.read_input(services, owner.user_id, body.input)
     images = [part.data for part in content if isinstance(part, Image)]
     digest = await services.tasks.in_thread(owner.user_id, digest_strings, "images", images) if images else None
-    written = await person_text.read(services, owner.user_id, content, plan)
+    person_input = await person_text.read(services, owner.user_id, content, plan)
     toolbox = check_connections(services, access, plan)
 
     columns |= {
@@ -83,75 +82,13 @@ async def prepare(
         "traceparent": tracing.traceparent(),
     }
     return CheckedRun(
-        services, access, owner, actor, id, body.session_id, body.metadata, plan, content, digest, written, columns
+        services, access, owner, actor, id, body.session_id, body.metadata, plan, content, digest, person_input, columns
     )
-
-
-async def get(db: Database, principal: Principal, id: str) -> Run:
-    principal.require("runs:read")
-    return await db.read(lambda session: principal.find(session, Run, id))
-
-
-async def show(services: CoreServices, run: RunData, *, wait: float = 0, until: Until = "stopped") -> RunPublic:
-    """First waits, for up to `wait` seconds."""
-    ready = leases.has_finished if until == "finished" else _is_waiting_or_ended
-    deadline, id, show_runs = monotonic() + wait, run.id, partial(_show, services.settings.public_url)
-    ended: list[RunPublic] = []
-
-    def load(session: Session) -> RunData | None:
-        if (found := store.load_run(session, id)) and found.finished_at:
-            ended[:] = show_runs(session, [found])  # It saves a second look-up.
-        return found
-
-    reload = partial(services.db.read, load)
-    while True:
-        run = await leases.wait_until(services, Run, run, ready, seconds=deadline - monotonic(), reload=reload)
-        [shown] = ended or await services.db.read(partial(show_runs, runs=[run]))
-        if (
-            shown.status != "awaiting_children"
-            or shown.waiting_on
-            or monotonic() >= deadline
-            or services.tasks.stopping.is_set()
-        ):
-            return shown
-        run = await _wait_for_children(services, run, deadline)
-
-
-async def _wait_for_children(services: CoreServices, run: RunData, deadline: float) -> RunData:
-    """Returns when the run or its waits may have changed. A sub-agent's wait shows only as an event."""
-    inbox, step = services.bus.new_inbox(), await events.last_step(services.db, "run", run.id)
-
-    def on_step(last: str | None) -> None:
-        if last and int(last) > step:
-            inbox.put({})
-
-    async with leases.watching(services, Run, run.id, lambda: run, inbox):
-        with services.watcher.watching(events.LAST_STEPS["run"], run.id, on_step):
-            waits = await services.db.read(lambda session: lifecycle.waits(session, run, services.settings.public_url))
-            if not (waits or services.tasks.stopping.is_set()):
-                await inbox.next(deadline - monotonic())
-    if (found := await services.db.get(Run, run.id)) is None:  # Its user was erased.
-        raise NotFound.of("run")
-    return found
-
-
-async def list_all(
-    services: CoreServices,
-    principal: Principal,
-    list_query: ListQuery,
-    *,
-    since: datetime | None = None,
-    before: datetime | None = None,
-    **wanted: str | int | None,
-) -> Page[RunPublic]:
-    principal.require("runs:read")
-    where = [*equal(Run, **wanted), *during(Run, "run", since, before)]
-    return await _view(services.settings.public_url).page(services.db, list_query, principal.owns(Run), *where)
 
 
 async def steer(services: CoreServices, principal: Principal, id: str, body: Steer) -> RunData:
     principal.require("runs")
-    run = await get(services.db, principal, id)
+    run = await reading.get(services.db, principal, id)
     return await services.db.write_for(run.user_id, await prepare_steer(services, principal, run, body))
 
 
@@ -163,7 +100,7 @@ async def prepare_steer(
     content = await planning.read_input(services, found.user_id, body.input)
     id, entry = found.id, UserEntry(content=content, origin="steer")
     max_bytes = services.settings.max_run_body_bytes
-    written = await person_text.read(services, found.user_id, content)
+    person_input = await person_text.read(services, found.user_id, content)
 
     def post(tx: UserTransaction) -> Run:
         run = tx.get_one(Run, id)
@@ -177,7 +114,7 @@ async def prepare_steer(
             )
             raise Conflict("too_many_messages", detail)
         transcripts.post_message(tx, run, entry)
-        written.record(tx, run.session_id)
+        person_input.record(tx, run.session_id)
         lifecycle.record(tx, "run.steered", run, principal.actor, content={"input": entry.model_dump()["content"]})
         return run
 
@@ -186,7 +123,7 @@ async def prepare_steer(
 
 async def cancel(services: RunServices, principal: Principal, id: str) -> Run:
     principal.require("runs")
-    found = await get(services.db, principal, id)
+    found = await reading.get(services.db, principal, id)
     text = await fetch_partial_text(services, found)
 
     def end(tx: UserTransaction) -> Run:
@@ -200,7 +137,7 @@ async def cancel(services: RunServices, principal: Principal, id: str) -> Run:
     return await services.db.write_for(found.user_id, end)
 
 
-async def authorize(db: Database, principal: Principal, body: RunCreate) -> RunCreate:
+async def check_rights(db: Database, principal: Principal, body: RunCreate) -> RunCreate:
     """Checks a token's limits. Returns the request with its agent's id, so that what was checked is what runs.
 
     In a session, it also gets the variables that the last run of the same agent had.
@@ -231,7 +168,7 @@ async def authorize(db: Database, principal: Principal, body: RunCreate) -> RunC
 
 
 def _requested_agent(owner: Owner, body: RunCreate, session: Session) -> tuple[Agent | None, dict[str, str]]:
-    """With the variables of the session's last run, if that was a run of the same agent."""
+    """The agent, and the variables of the session's last run if that was a run of the same agent."""
     conversation = None
     if body.session_id:
         conversation = session.exec(select(Conversation).filter_by(id=body.session_id, user_id=owner.user_id)).first()
@@ -240,7 +177,7 @@ def _requested_agent(owner: Owner, body: RunCreate, session: Session) -> tuple[A
     agent = agent_lookup.look_up_again(session, Audience.of(owner), body.agent or "", earlier)
     if agent is None or latest is None or latest.agent_id != agent.id:
         return agent, {}
-    # Each run hands them on, so their number is bounded here too.
+    # Each run inherits the last one's variables, so without a limit here they would pile up.
     kept = [(name, value) for name, value in latest.plan.get("variables", {}).items() if name not in body.variables]
     return agent, dict(kept[: MAX_VARIABLES - len(body.variables)])
 
@@ -269,7 +206,8 @@ def _saved_fields(owner: Owner, body: RunCreate, session: Session) -> dict[str, 
     }
 
 
-async def _plan(services: RunServices, owner: Owner, body: RunCreate, names_version: int) -> Plan:
+async def _plan(services: RunServices, access: Access, owner: Owner, body: RunCreate) -> Plan:
+    names_version = access.rules.names.version
     fields = tool_lists.with_origins(body.model_dump(include=body.model_fields_set & set(AgentFields.model_fields)))
     own_lists = {field: ListNames(version=names_version) for field in tool_lists.FIELDS if field in fields}
     if body.agent:
@@ -280,37 +218,9 @@ async def _plan(services: RunServices, owner: Owner, body: RunCreate, names_vers
         fields["instructions"] = fill_placeholders(
             fields.get("instructions", ""), body.variables, limit=services.settings.max_body_bytes
         )
-    access = await services.access_cache.recent(owner.user_id)
     fields["model"] = services.providers.choose(fields.get("model"), access.team_keys)
     if "servers" in body.model_fields_set:
         fields["server_refs"] = needed_servers.bind(access.rules.servers, body.servers)
     needed_servers.require_listed(access.rules.servers, fields.get("server_refs", ()))
     wait_seconds = 0 if body.on_wait == "deny" else body.expires_in or services.settings.approval_seconds
     return Plan(**fields, wait_seconds=wait_seconds, variables=body.variables)
-
-
-def _is_waiting_or_ended(run: RunData) -> bool:
-    return run.status not in ("queued", "running")
-
-
-def _show(public_url: str, session: Session, runs: Sequence[RunData]) -> list[RunPublic]:
-    usage, warnings = run_tree.usage_of(session, runs), warnings_of(session, runs)
-    return [
-        RunPublic(
-            budget=_budget(run.plan),
-            usage=usage[run.id],
-            waiting_on=[] if run.finished_at else lifecycle.waits(session, run, public_url),
-            metadata=run.meta,
-            **vars(run) | {"warnings": warnings[run.id], "delay": delays.current(run)},
-        )
-        for run in runs
-    ]
-
-
-def _budget(plan: dict[str, Any] | Raw) -> Any:
-    return jsontext.loads(jsontext.members(plan)["budget"]) if isinstance(plan, Raw) else plan["budget"]
-
-
-@cache
-def _view(public_url: str) -> View[Run, RunPublic]:
-    return View(Run, partial(_show, public_url), raw=("plan", "output"), extra_bytes=run_tree.BYTES_OF_WAITS)

@@ -26,9 +26,11 @@ from app.work.conditional_writes import ConditionalWrite
 
 @dataclass(frozen=True)
 class CheckedRun:
+    """A run that has passed every check, and is not stored yet."""
+
     services: RunServices
     access: Access
-    """Verified during this request."""
+    """What it was checked on. `queue` needs it to be verified, and `submit` checks it."""
     owner: Owner
     actor: Actor
     id: str
@@ -37,12 +39,15 @@ class CheckedRun:
     plan: Plan
     content: Sequence[Text | Image]
     images_digest: ReadyDigest | None
-    written: PersonInput
+    person_input: PersonInput
     columns: Mapping[str, Any]
 
     async def submit(self) -> RunData:
         """If a run with this id exists, returns it and starts nothing."""
-        return await self._try_start_here() or await self.services.db.write_for(self.owner.user_id, self.queue)
+        if started := await self._try_start_here():
+            return started
+        await self.services.access_cache.require_current(self.access)
+        return await self.services.db.write_for(self.owner.user_id, self.queue)
 
     def queue(self, tx: UserTransaction) -> RunData:
         if store.run_exists(tx, self.id):
@@ -54,26 +59,28 @@ class CheckedRun:
         else:
             conversation = lifecycle.find_session(tx, self.owner, self.session_id)
         run = self._accept(tx, conversation)
-        self.written.record(tx, conversation.id, is_root=conversation.parent_run_id is None)
+        self.person_input.record(tx, conversation.id, is_root=conversation.parent_run_id is None)
         return run
 
     async def _try_start_here(self) -> RunData | None:
         """Stores and leases the run in one statement, which saves a trip through the queue and a transaction.
 
-        Returns None, with nothing stored, in any case that is not plain. `queue` then decides, and words any refusal.
+        Returns None, with nothing stored, if the worker is busy, the input has images, the session is not idle, or a
+        condition fails. `queue` then stores the run, or raises the error.
         """
         services, owner, worker = self.services, self.owner, self.services.local_worker
         tenant = Tenant(owner.user_id, owner.team_id)
-        if worker.pool is None or self.written.has_images or self.access.owner != owner:
+        if worker.pool is None or self.person_input.has_images or self.access.owner != owner:
             return None
         conversation = await self._idle_session() if self.session_id else self._new_session()
         if conversation is None or not worker.pool.has_spare_room(tenant):
             return None
         changes = Changes([owner.user_id])
         run = self._accept(changes, conversation, holder=services.heartbeat.id)
-        self.written.record_in_root(changes, conversation.id)
+        self.person_input.record_in_root(changes, conversation.id)
         entries: list[TranscriptEntry] | None = None if conversation.length else [UserEntry(content=list(self.content))]
-        accepted = DetachedRun.of(vars(run) | {"status": "queued", "started_at": None})
+        # The reply shows the run as it would if it had been queued.
+        as_queued = DetachedRun.of(vars(run) | {"status": "queued", "started_at": None})
 
         # Of two runs for one session, only one may be in a statement.
         write = ConditionalWrite(owner.user_id, self.session_id or self.id, changes, self._conditions(conversation))
@@ -81,21 +88,21 @@ class CheckedRun:
         worker.count_until_done(owner.user_id, stored)
         new = runner.NewRun(run, conversation, entries, self.access)
         worker.pool.adopt(run.id, tenant, partial(runner.execute_new_run, services, new, stored))
-        return accepted if await asyncio.shield(stored) else None
+        return as_queued if await asyncio.shield(stored) else None
 
     async def _idle_session(self) -> ConversationData | None:
         found = await self.services.db.read(partial(store.find_session, self.session_id, self.owner.user_id))
-        is_plain = found and found.team_id == self.owner.team_id and not (found.active_run_id or found.parent_run_id)
-        return found if is_plain else None
+        is_idle = found and found.team_id == self.owner.team_id and not (found.active_run_id or found.parent_run_id)
+        return found if is_idle else None
 
     def _conditions(self, conversation: ConversationData) -> list[Expected]:
         settings, user_id = self.services.settings, self.owner.user_id
         # The statement cannot see the other runs that it stores.
-        free_places = settings.max_running_runs - self.services.local_worker.starting[user_id]
+        max_running = settings.max_running_runs - self.services.local_worker.starting[user_id]
         return [
             access_is_current(user_id, self.access.versions),
             store.run_is_new(user_id, self.id),
-            fairness.has_free_place(Run, user_id, running=free_places, queued=settings.max_queued_runs),
+            fairness.has_free_place(Run, user_id, running=max_running, queued=settings.max_queued_runs),
             *([store.session_is_unchanged(conversation)] if self.session_id else []),
             *(agent_lookup.is_usable(self.owner, id) for id in self._agent_ids),
         ]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from sqlalchemy import Integer, String, bindparam, select, update
+from sqlalchemy import Integer, String, bindparam, select, true, update
 from sqlmodel import Session
 
 from app.calls.models import Call
@@ -23,6 +23,7 @@ from app.runs.models import (
     SessionMessage,
     UnreadMessage,
 )
+from app.usage.amounts import IS_SETTLED, RECORD_SUMS, RECORDS, Amounts
 from app.work.leases import LeaseLost, WorkLease
 
 _RUNS, _SESSIONS, _UNREAD = table_of(Run), table_of(Conversation), table_of(UnreadMessage)
@@ -54,6 +55,10 @@ _ENTRIES = (
 )
 _UNKNOWN_CALLS = select(_CALLS.c.run_id, _CALLS.c.id, _CALLS.c.tool).where(_CALLS.c.status == "unknown")
 _UNKNOWN_CALLS_OF_RUN = _UNKNOWN_CALLS.where(_CALLS.c.run_id == bindparam("run"))
+_SUMS_OF_RUN = select(*RECORD_SUMS).where(RECORDS.run_id == bindparam("run"), IS_SETTLED).subquery()
+_RUN_WITH_SUMS = (
+    select(_RUNS, _UNKNOWN_CALLS_OF_RUN.exists(), _SUMS_OF_RUN).join_from(_RUNS, _SUMS_OF_RUN, true()).where(_THE_RUN)
+)
 _FIRST_UNREAD = select(_UNREAD.c.id).where(_UNREAD.c.run_id == bindparam("run")).limit(1)
 
 _END_RUN = RowUpdate(
@@ -86,6 +91,14 @@ def load_run(session: Session, id: str) -> DetachedRun | None:
     return DetachedRun.of(dict(zip(_RUN_COLUMNS, rows[0], strict=True))) if rows else None
 
 
+def load_run_with_sums(session: Session, id: str) -> tuple[DetachedRun, bool, Amounts] | None:
+    """The run, whether any of its own calls has an unknown outcome, and its own usage."""
+    if not (rows := precompiled.execute(session, _RUN_WITH_SUMS, {"run": id})):
+        return None
+    has_unknown_calls, *sums = rows[0][len(_RUN_COLUMNS) :]
+    return DetachedRun.of(dict(zip(_RUN_COLUMNS, rows[0], strict=False))), has_unknown_calls, Amounts.of(sums)
+
+
 @contextmanager
 def editing(tx: UserTransaction, run: DetachedRun) -> Iterator[None]:
     """Stores the fields that were assigned in the block. Until then, queries see the run as it was."""
@@ -96,6 +109,7 @@ def editing(tx: UserTransaction, run: DetachedRun) -> Iterator[None]:
 
 
 def save(tx: UserTransaction, run: RunData, *fields: str) -> None:
+    """Stores those fields now, and refreshes any copy of the run that the session has loaded."""
     tx.flush()
     precompiled.execute(tx, _UPDATE_RUN, {"run": run.id} | {name: getattr(run, name) for name in fields})
     for stale in [row for row in tx.identity_map.values() if isinstance(row, Run) and row.id == run.id]:
@@ -109,6 +123,7 @@ def put_session(tx: Changes, conversation: ConversationData, **changes: str | in
 
 
 def _activity() -> dict[str, str]:
+    """Marks the session as just used, and as needing to be indexed for search."""
     return dict.fromkeys(_ACTIVITY, new_id("act"))
 
 
@@ -149,7 +164,7 @@ def stage_end(changes: Changes, ended: RunData, state: dict[str, Any], *, length
 
 
 def has_no_unread(run: RunData) -> Expected:
-    """A message from a person also moves the ledger's head, so the statement's snapshot cannot hide one."""
+    """A person's message that is committed after the statement's snapshot moves the ledger's head, which is checked."""
     return _HAS_NO_UNREAD.of(run.user_id, id=run.id)
 
 

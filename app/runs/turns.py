@@ -56,8 +56,9 @@ class RunModel:
         self._toolbox = toolbox
         self._recorder = RequestRecorder(journal, toolbox)
         self._providers, self._settings = journal.services.providers, journal.services.settings
-        self.name, self._fallbacks = journal.plan.model, list(journal.plan.fallback_models)
-        """Once a fallback has taken over, it is used until the run next waits."""
+        self.name = journal.plan.model
+        """The model in use. A fallback that takes over stays until the run next waits."""
+        self._fallbacks = list(journal.plan.fallback_models)
         self._delay = StoredDelay.model_validate(journal.run.delay) if journal.run.delay else None
         self._has_quota = False
         self._used_team_key = False
@@ -111,7 +112,7 @@ class RunModel:
                 raise outcome
 
     async def _with_retries(self, prompt: Prompt, *, is_turn: bool) -> tuple[str, ModelReply | ModelError]:
-        """Retries the failures that pass quickly or not at all. A busy provider is left to the caller."""
+        """Retries a failed request a few times, without parking. A busy provider is left to the caller."""
         journal, retry = self._journal, 0
         while True:
             attempt_id, outcome = await self._attempt(self.name, prompt, is_turn=is_turn)
@@ -132,7 +133,7 @@ class RunModel:
 
     @property
     def _seconds_left(self) -> float:
-        """Of the time for which a busy provider is waited for."""
+        """How much longer the run will wait for a busy provider."""
         since = self._delay and self._delay.busy_since
         return self._settings.provider_wait_seconds - ((now() - since).total_seconds() if since else 0)
 
@@ -189,7 +190,7 @@ class RunModel:
         return attempt_id, outcome
 
     async def _team_key(self, model: str) -> TeamKey | None:
-        """Of the team that the run began in, which its usage stays with. Read afresh, unless there is none."""
+        """The key of the team that the run began in. It is read each time, unless the cache shows there is none."""
         services, run, provider = self._journal.services, self._journal.run, model.partition(":")[0]
         if run.team_id is None:
             return None
@@ -209,6 +210,7 @@ class RunModel:
             return reply
 
     async def _open_attempt(self, model: str, estimate: Charge, prompt: Prompt, purpose: Purpose) -> Attempt:
+        """Stores the request's usage record before it is sent. Raises if a quota refuses it or has no room."""
         journal, max_tokens = self._journal, prompt.settings.max_tokens
         run, access = journal.run, await journal.services.access_cache.recent(journal.run.user_id)
         if access.is_suspended and (await journal.services.access_cache.verified(run.user_id)).is_suspended:
@@ -234,8 +236,11 @@ class RunModel:
         # The cached quotas are those of the user's team, and a run keeps the team that it began in.
         is_unlimited = not self._has_quota and access.team_id == run.team_id
         is_current = access_is_current(run.user_id, access.versions)
-        is_open = is_unlimited and await journal.try_conditional_write(open_attempt, is_current)
-        refusal = None if is_open else await journal.write(open_if_admitted, also_lock=access.quotas.model_locks)
+        try_write = journal.try_open_turn if purpose == "turn" else journal.try_conditional_write
+        is_stored = is_unlimited and await try_write(open_attempt, is_current)
+        if purpose == "turn":
+            await journal.require_all_read()
+        refusal = None if is_stored else await journal.write(open_if_admitted, also_lock=access.quotas.model_locks)
         if refusal is None:
             self._recorder.note_stored(access)
             return attempt

@@ -73,7 +73,7 @@ class ConditionalWriter:
         self._parts_on_postgres: set[frozenset[Part]] = set()
 
     def write(self, write: ConditionalWrite) -> Awaitable[bool]:
-        """Gives false, with nothing stored, if one of its conditions does not hold."""
+        """Returns false, with nothing stored, if one of its conditions does not hold."""
         return self._db.write_in_bulk(self, write.user_id, write)
 
     async def write_in_one_statement(
@@ -98,7 +98,7 @@ class ConditionalWriter:
         for write in statement.writes:
             write.has_new_head = write.user_id in heads
             write.stale_heads += write.has_new_head
-        return self._conclude(statement, {id for what, id, *_ in returned if what == "stored"}, committed)
+        return self._record_result(statement, {id for what, id, *_ in returned if what == "stored"}, committed)
 
     def _parts_to_send(self, needed: frozenset[Part]) -> frozenset[Part]:
         """Each set of parts is a statement to plan, and mixed batches make hundreds. Empty parts cost less."""
@@ -126,9 +126,9 @@ class ConditionalWriter:
         shape, new_events = _shape(self._parts_on_sqlite), statement.rows.get(events.ADD_NUMBERED)
         last_steps = events.last_steps_on_sqlite(new_events) if new_events else None
         if (steps := await call(_procedure(shape), statement.arguments(shape), last_steps)) is None:
-            return self._conclude(statement, (), committed)
+            return self._record_result(statement, (), committed)
         events.announce(committed, steps)
-        return self._conclude(statement, {write.user_id for write in statement.writes}, committed)
+        return self._record_result(statement, {write.user_id for write in statement.writes}, committed)
 
     def write_in_transaction(self, tx: Transaction, writes: Sequence[ConditionalWrite]) -> list[ConditionalWrite]:
         stored = [write for write in writes if write.in_doubt and _exists(tx, *write.in_doubt)]
@@ -192,8 +192,10 @@ class ConditionalWriter:
             rows[ledger.HEAD_IS].append(moved | {"hash": signed.old_hashes[chain], "key_id": signed.key_id})
             rows[ledger.MOVE_HEAD].append(moved | vars(head))
 
-    def _conclude(self, statement: _Statement, user_ids: Collection[str], committed: Changes) -> list[ConditionalWrite]:
-        """Takes in the database's answer, which is the users whose writes it stored, and returns those writes."""
+    def _record_result(
+        self, statement: _Statement, user_ids: Collection[str], committed: Changes
+    ) -> list[ConditionalWrite]:
+        """`user_ids` are the users whose writes the database stored. Returns those writes."""
         for write in statement.writes:
             write.in_doubt = None
         for user_id, (chain, head) in statement.heads.items():
@@ -261,7 +263,7 @@ def _one_statement(shape: Shape, is_original_database: str) -> str:
 
 @cache
 def _procedure(shape: Shape) -> str:
-    """The same for SQLite. Any mismatch aborts it."""
+    """The SQLite form of `_one_statement`. Any mismatch aborts it."""
     numbered = [(part, f"NEW.p{number}") for number, part in enumerate(shape, 1)]
     checks = [
         f"SELECT RAISE(ABORT, 'mismatch') WHERE EXISTS ({part.unmet('user_id', parameter, on_postgres=False)});"

@@ -39,7 +39,7 @@ def require_room(tx: UserTransaction, table: type[Work], user_id: str, *, limit:
 
 
 def has_free_place(table: type[Work], user_id: str, *, running: int, queued: int) -> Expected:
-    """That the user is below both limits, with no run held back. A run may then start or end with no `QueueChange`."""
+    """The condition under which a run needs no `QueueChange`: its user is below both limits, with none held back."""
     return _has_free_place(table).of(user_id, running=running, queued=queued)
 
 
@@ -57,7 +57,7 @@ def admit_queued_runs(limit: int, tx: Transaction, changes: list[QueueChange]) -
     for change in dict.fromkeys(changes):
         values = {"owner": change.user_id, "limit": limit, "queued_at": now()}
         for id, team_id in sorted(map(tuple, precompiled.execute(tx, _admit(change.table), values))):
-            jobs.announce(tx, change.table, id, change.user_id, team_id)
+            jobs.notify_workers(tx, change.table, id, change.user_id, team_id)
 
 
 @cache

@@ -22,7 +22,7 @@ def queue_name(services: CoreServices) -> str:
     return f"{services.namespace}:queue"
 
 
-def announce(tx: Changes, table: type[Work], id: str, user_id: str, team_id: str | None) -> None:
+def notify_workers(tx: Changes, table: type[Work], id: str, user_id: str, team_id: str | None) -> None:
     tx.publish(QUEUED, {"work": [table.__tablename__, id, user_id, team_id]}, local=True)
 
 

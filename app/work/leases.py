@@ -37,7 +37,7 @@ _TOO_BRIEF_TO_WATCH = timedelta(milliseconds=250)
 """Other processes are not told when a direct call ends this soon, without ever waiting. Few can have its id yet."""
 _MAX_WOKEN_AT_ONCE = 200
 WOKEN = "woken"
-"""The key of work that was woken with too much else for one commit. The sweeper queues it."""
+"""Work is parked on this key when more is woken than one commit can queue. The sweeper queues it."""
 TEAM_SUSPENDED = "team_suspended"
 """The key of work that waits for its team's suspension to be undone."""
 
@@ -92,7 +92,7 @@ def queue(tx: Changes, work: Work) -> None:
         tx.stage(fairness.QueueChange(type(work), work.user_id))
     else:
         work.queued_at = now()
-        jobs.announce(tx, type(work), work.id, work.user_id, work.team_id)
+        jobs.notify_workers(tx, type(work), work.id, work.user_id, work.team_id)
 
 
 def park(tx: UserTransaction, work: Work, status: str, *, on: str, until: datetime | None) -> None:
@@ -149,12 +149,12 @@ def has_timed_out(work: Work) -> bool:
     return work.parked_until is not None and work.parked_until <= now()
 
 
-def announce(tx: Changes, work: Work) -> None:
+def notify_waiters(tx: Changes, work: Work) -> None:
     """Makes each `wait_until` on this work read it again."""
-    is_new = (
+    ended_at_once = (
         work.epoch == 1 and work.finished_at is not None and work.finished_at - work.created_at < _TOO_BRIEF_TO_WATCH
     )
-    tx.publish(work.id, local=is_new)
+    tx.publish(work.id, local=ended_at_once)
 
 
 def _observe(tx: Changes, histogram: Histogram, *, since: datetime) -> None:
@@ -162,7 +162,7 @@ def _observe(tx: Changes, histogram: Histogram, *, since: datetime) -> None:
 
 
 def _on_stopped(tx: Changes, work: Work, *, admits_next: bool = True) -> None:
-    announce(tx, work)
+    notify_waiters(tx, work)
     if work.has_fair_share and admits_next:
         tx.stage(fairness.QueueChange(type(work), work.user_id))
 
@@ -220,7 +220,7 @@ async def watching(
             inbox.put({})
 
     async with services.bus.listening(id, on_message):
-        with services.watcher.watching(_watched_state(table), id, on_state):
+        with services.watcher.watching(watched_state(table), id, on_state):
             on_state(await services.db.read(partial(_read_state, table, id)))
             yield
 
@@ -231,7 +231,8 @@ def _select_state(table: type[Work], id: ColumnElement[str]) -> Select[Any]:
 
 
 @cache
-def _watched_state(table: type[Work]) -> WatchedValue:
+def watched_state(table: type[Work]) -> WatchedValue:
+    """Its value is `EPOCH/STATUS`."""
     return WatchedValue(partial(_select_state, table), rounds=1)
 
 

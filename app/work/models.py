@@ -17,10 +17,13 @@ class Work(Owned):
     status: str
     meta: dict[str, str] = Field(default_factory=dict, sa_type=JSON)
     epoch: int = 0
+    """Rises with each change of state."""
     holder: str | None = None
+    """The id of the process that has its lease."""
     queued_at: datetime | None = None
     """Set while a worker should take it."""
     parked_on: str | None = None
+    """The key that `leases.wake` wakes it by."""
     parked_until: datetime | None = None
     """Stays set after the work is woken only if the wait timed out."""
     finished_at: datetime | None = None

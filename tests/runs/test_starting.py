@@ -1,14 +1,17 @@
 """A plain run starts and ends in one statement each. Whatever those statements assume, they also check."""
 
 import asyncio
+from itertools import count
 
 import pytest
+import structlog
 
 from app.core.db.batch import Batch
 from tests.providers import Say
 from tests.support.obedient_model import obey, orders
 
 READ = ("notes__read_note", {"key": "k"})
+OF_RUNS = ("app.runs", "app.calls", "app.work", "app.catalog")
 
 
 @pytest.fixture(autouse=True)
@@ -109,3 +112,65 @@ async def test_runs_that_start_together_keep_to_the_users_limit_and_all_end(depl
     assert len(await user.list("/v1/runs", status="running")) == 3
     release.set()
     assert [(await user.settled(run))["status"] for run in runs] == ["completed"] * 12
+
+
+async def test_a_message_that_comes_while_the_prompt_is_built_is_in_that_request(user, service, model, monkeypatch):
+    await user.run("hello")
+    writer = service.services.conditional_writer
+    write, writes = writer.write, count()
+
+    async def steer_before_the_request(given):
+        if given.key.startswith("run_") and next(writes) == 1:  # The first stores the run.
+            await user.post(f"/v1/runs/{given.key}/steer", {"input": "In French."})
+        return await write(given)
+
+    monkeypatch.setattr(writer, "write", steer_before_the_request)
+    run = await user.post("/v1/runs?wait=60", {"input": "again"})
+
+    [request] = await user.list(f"/v1/runs/{run['id']}/requests")
+    assert "In French." in str(request["messages"])
+    assert (run["status"], run["usage"]["model_requests"]) == ("completed", 1)
+
+
+async def test_a_plain_run_takes_one_look_up_and_its_reply_is_what_was_stored(user, notes, service, model, monkeypatch):
+    model.respond, read, look_ups = obey, service.services.db.read, []
+    await user.run(orders(READ))
+
+    async def count_the_runs_own(query):
+        context = structlog.contextvars.get_contextvars()
+        look_ups.extend([query] if {"run_id", "request_id"} & context.keys() else [])
+        return await read(query)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(service.services.db, "read", count_the_runs_own)
+        run = await user.post("/v1/runs?wait=60", {"input": orders(READ, READ)})
+
+    functions = [getattr(query, "func", query) for query in look_ups]
+    assert [each.__name__ for each in functions if each.__module__.startswith(OF_RUNS)] == ["load_with_totals"]
+    assert run == await user.get(f"/v1/runs/{run['id']}")
+
+
+async def test_a_run_is_checked_again_if_another_process_has_changed_its_connections(deployment, vendor):
+    here, there = await deployment.start(), await deployment.start(worker=False)
+    user, elsewhere = here.admin.as_user("ann"), there.admin.as_user("ann")
+    await user.run("hello")
+
+    connection = await elsewhere.connect(vendor.url)
+    assert (await user.run("hello", connections=["notes"]))["status"] == "completed"
+
+    await elsewhere.delete(f"/v1/connections/{connection['id']}")
+    refusal = await user.post("/v1/runs", {"input": "hello", "connections": ["notes"]}, expect=422)
+    assert refusal["code"] == "unknown_connection"
+
+
+async def test_a_request_that_waits_for_its_own_worker_sees_a_cancel_from_another_process(deployment, model):
+    here, there = await deployment.start(), await deployment.start(worker=False)
+    model.respond = lambda request: Say("Done.", hold=asyncio.Event())
+    waiting = asyncio.create_task(here.admin.as_user("ann").post("/v1/runs?wait=60", {"input": "hello"}))
+    await model.received(1)
+
+    elsewhere = there.admin.as_user("ann")
+    [running] = await elsewhere.list("/v1/runs")
+    await elsewhere.post(f"/v1/runs/{running['id']}/cancel")
+
+    assert (await asyncio.wait_for(waiting, 30))["status"] == "cancelled"

@@ -29,8 +29,7 @@ from app.calls.schemas import (
 from app.catalog.schemas import ToolChanged
 from app.connections.states import ConnectionNeedsAuthorization
 from app.core.streams import KEEP_ALIVE, OpenStream, ReaderTooSlow
-from app.runs import event_schemas, streams
-from app.runs import service as runs
+from app.runs import event_schemas, reading, streams
 from app.usage.schemas import QuotaReached, QuotaWarning
 from app.work import events
 from app.work.events import EventData, Stream
@@ -144,7 +143,7 @@ async def stream_run_events(
     after: After = None,
 ) -> EventStream:
     """Server-sent events, from the run's start. The stream closes when the run has ended."""
-    run = await runs.get(services.db, caller, id)
+    run = await reading.get(services.db, caller, id)
     start = (after if last_event_id is None else last_event_id) or 0
     return _respond(services, caller, stream, [await _position(services, "run", run.id, start)])
 

@@ -19,7 +19,7 @@ from app.api.routes.events import EventStream, StreamDep, Write, frame
 from app.core import jsontext
 from app.core.schemas import Label, Page
 from app.core.streams import KEEP_ALIVE
-from app.runs import model_requests
+from app.runs import model_requests, reading
 from app.runs import service as runs
 from app.runs.agui import service as agui
 from app.runs.agui import streaming
@@ -41,7 +41,7 @@ async def create_run(
 ) -> RunPublic:
     caller.require("runs")
     run = await idempotent.with_id("run", lambda id: runs.create(services, caller, body, id=id))
-    return await runs.show(services, run, wait=wait, until=until)
+    return await reading.show(services, run, wait=wait, until=until)
 
 
 @router.get("/runs", response_model=Page[RunPublic])
@@ -66,14 +66,14 @@ async def list_runs(
         "agent_version": agent_version,
         "model": model,
     }
-    return json_reply(await runs.list_all(services, caller, list_query, since=since, before=before, **wanted))
+    return json_reply(await reading.list_all(services, caller, list_query, since=since, before=before, **wanted))
 
 
 @router.get("/runs/{id}")
 async def get_run(
     services: ServicesDep, caller: Caller, id: str, wait: WaitQuery = 0, until: UntilQuery = "stopped"
 ) -> RunPublic:
-    return await runs.show(services, await runs.get(services.db, caller, id), wait=wait, until=until)
+    return await reading.show(services, await reading.get(services.db, caller, id), wait=wait, until=until)
 
 
 @router.get("/runs/{id}/requests", response_model=Page[ModelRequestPublic])
@@ -111,7 +111,7 @@ async def steer_run(
     caller.require("runs")
 
     async def send() -> RunPublic:
-        return await runs.show(services, await runs.steer(services, caller, id, body))
+        return await reading.show(services, await runs.steer(services, caller, id, body))
 
     shown = await idempotent.once(RunPublic, send)
     return await get_run(services, caller, id, wait, until) if wait else shown
@@ -122,7 +122,7 @@ async def cancel_run(
     services: ServicesDep, caller: Caller, id: str, wait: WaitQuery = 0, until: UntilQuery = "stopped"
 ) -> RunPublic:
     """A run that has already ended stays as it is."""
-    return await runs.show(services, await runs.cancel(services, caller, id), wait=wait, until=until)
+    return await reading.show(services, await runs.cancel(services, caller, id), wait=wait, until=until)
 
 
 @router.post("/agui", response_class=EventStream, response_model=None, status_code=200)

@@ -3,7 +3,7 @@ from fastapi import APIRouter
 from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, Idempotent, MetadataListQueryDep, ServicesDep
 from app.core.schemas import Page
-from app.runs import service as runs
+from app.runs import reading
 from app.runs.schedules import service as schedules
 from app.runs.schedules.schemas import ScheduleCreate, ScheduleHealth, SchedulePublic, ScheduleUpdate
 from app.runs.schemas import RunPublic
@@ -53,4 +53,4 @@ async def run_schedule(services: ServicesDep, caller: Caller, idempotent: Idempo
     """Starts a run now, even while the schedule is paused. The next tick stays where it is."""
     schedules.require_writer(caller)
     run = await idempotent.with_id("run", lambda run_id: schedules.run_now(services, caller, id, run_id=run_id))
-    return await runs.show(services, run)
+    return await reading.show(services, run)

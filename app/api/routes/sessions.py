@@ -20,8 +20,7 @@ from app.api.routes.files import DOWNLOAD
 from app.core.db.lists import ListQuery
 from app.core.reply_memory import SMALL_REPLY_BYTES
 from app.core.schemas import Page
-from app.runs import service as runs
-from app.runs import session_export, sessions
+from app.runs import reading, session_export, sessions
 from app.runs.schemas import (
     CompactionPublic,
     CompactRequest,
@@ -106,7 +105,7 @@ async def compact_session(
     caller.require("runs")
     asked = body or CompactRequest()
     run = await idempotent.with_id("run", lambda run_id: sessions.compact(services, caller, id, asked, id=run_id))
-    return await runs.show(services, run, wait=wait, until=until)
+    return await reading.show(services, run, wait=wait, until=until)
 
 
 @router.get("/{id}/compactions")

@@ -75,6 +75,8 @@ class Condition(Part):
 
 
 class Expected(NamedTuple):
+    """A condition, with the values of one row to check it for."""
+
     condition: Condition
     values: Values
 

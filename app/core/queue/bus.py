@@ -2,8 +2,8 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from functools import partial
 from itertools import filterfalse
 from time import monotonic
@@ -96,6 +96,7 @@ class Bus:
         self._prefix = f"{namespace}:"
         self._id = new_id("bus")
         self._listeners: dict[str, dict[object, Listener]] = {}
+        self._local_listeners: dict[str, set[Listener]] = {}
         self._outbox: deque[tuple[str, bytes, RemoteListeners | None]] = deque()
         self._outbox_bytes = 0
         self._outgoing = asyncio.Event()
@@ -156,6 +157,17 @@ class Bus:
         finally:
             unsubscribe()
 
+    @contextmanager
+    def listening_locally(self, topic: str, listener: Listener) -> Iterator[None]:
+        """As `listening`, but Redis is not asked for other processes' messages."""
+        (listeners := self._local_listeners.setdefault(topic, set())).add(listener)
+        try:
+            yield
+        finally:
+            listeners.remove(listener)
+            if not listeners:
+                del self._local_listeners[topic]
+
     @asynccontextmanager
     async def inbox(self, topic: str) -> AsyncIterator[Inbox]:
         inbox = self.new_inbox()
@@ -196,8 +208,8 @@ class Bus:
             await asyncio.sleep(_RECONNECT_SECONDS)
 
     def _deliver(self, topic: str, message: Message) -> None:
-        if listeners := self._listeners.get(topic):
-            for listener in tuple(listeners.values()):
+        if topic in self._listeners or topic in self._local_listeners:
+            for listener in (*self._listeners.get(topic, {}).values(), *self._local_listeners.get(topic, ())):
                 try:
                     listener(message)
                 except Exception:

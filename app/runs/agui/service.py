@@ -16,7 +16,7 @@ from app.core.db.transaction import UserTransaction
 from app.core.errors import Conflict, Invalid
 from app.core.ids import new_id
 from app.core.jsontext import Json
-from app.runs import agent_lookup
+from app.runs import agent_lookup, reading
 from app.runs import service as runs
 from app.runs.agui.schemas import AguiMessage, AguiResume, RunAgentInput
 from app.runs.deps import RunServices
@@ -58,7 +58,7 @@ async def _handle_request(
     new_messages = list(takewhile(lambda each: each.role == "user" and each.id != seen, reversed(body.messages)))[::-1]
     if run and run.finished_at is None:
         agent_lookup.require_agent(principal, run.agent_id)
-        await _answer_waits(services, principal, run.id, (await runs.show(services, run)).waiting_on, body)
+        await _answer_waits(services, principal, run.id, (await reading.show(services, run)).waiting_on, body)
     if not new_messages:
         if run is None:
             raise Invalid("no_message", "This thread has no run yet, so `messages` must end with one from the user.")
@@ -68,9 +68,10 @@ async def _handle_request(
         act = await runs.prepare_steer(services, principal, run, Steer.model_validate({"input": parts}))
     else:
         request = _request(principal, body, agent, parts, run.session_id if run else None)
-        request = await runs.authorize(services.db, principal, request)
+        request = await runs.check_rights(services.db, principal, request)
+        access = await services.access_cache.verified(owner.user_id)
         checked = await runs.prepare(
-            services, owner, principal.actor, request, id=new_id("run"), **principal.requester_columns
+            services, access, owner, principal.actor, request, id=new_id("run"), **principal.requester_columns
         )
         act = checked.queue
 

@@ -107,7 +107,8 @@ async def prepare_run(
         fault = error.errors()[0]
         detail = f"With `schedule_id` added to its metadata, a run's `{fault['loc'][0]}` is refused: {fault['msg']}."
         raise Invalid("invalid_schedule", detail) from None
-    checked = await runs.prepare(services, schedule.owner, actor, body, id=run_id)
+    access = await services.access_cache.verified(schedule.user_id)
+    checked = await runs.prepare(services, access, schedule.owner, actor, body, id=run_id)
 
     def start(tx: UserTransaction) -> RunData:
         require_active_user(services.settings, schedule, tx)

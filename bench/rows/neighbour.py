@@ -19,6 +19,7 @@ from bench.testbed import RunningService, Testbed, log_progress
 
 _MAX_SLOWDOWN, _MAX_STALL_MS, _MAX_MEGABYTES, _MAX_GROWTH = 5, 250, 1000, 12
 _TIMEOUT_SECONDS = 240
+_MAX_SECONDS_TO_REPEAT = 5
 _PROBE_PAUSE_SECONDS = 0.01
 _names = (f"heavy-{number}" for number in itertools.count())
 
@@ -60,10 +61,13 @@ async def _measure(testbed: Testbed, service: RunningService) -> tuple[TargetRes
 
     for title, case in CASES.items():
         async with asyncio.timeout(_TIMEOUT_SECONDS):
-            act = await prepare(case, -(-percent // 10))
-            await act()  # The first use may start a child process, or import something.
-            tenth = await _cpu_seconds(service, act())
+            small = await prepare(case, -(-percent // 10))
+            await small()  # The first use may start a child process, or import something.
+            tenth = await _cpu_seconds(service, small())
             whole = await _cpu_seconds(service, (act := await prepare(case, percent))())
+            if whole < _MAX_SECONDS_TO_REPEAT:  # One pair can be far off, since the machine's speed changes.
+                pairs = [[await _cpu_seconds(service, each()) for each in (small, act)] for _ in range(2)]
+                tenth, whole = sorted([[tenth, whole], *pairs], key=lambda pair: pair[1] / pair[0])[1]
             seen = await _observe(service, other, _repeat(act))
         slowdown, stall = max(slowdown, seen.p99_ms / quiet.p99_ms), max(stall, seen.stall_seconds * 1000)
         growth = max(growth, whole / tenth)

@@ -159,7 +159,7 @@ async def test_of_a_servers_broken_schema_only_the_outline_is_checked(validator,
         ({"oneOf": [{"patternProperties": {ENDLESS: False}}, False]}, {SLOW_INPUT: 1}),
         (doubling(40, "oneOf", {"minimum": 1}) | {"items": {"$ref": "#"}}, [0]),
         ({"items": {"anyOf": [{"minimum": 500 - n} for n in range(501)]}}, [0] * 1_000_000),
-        ({"uniqueItems": True}, [2**70 + n for n in range(1000)]),
+        ({"uniqueItems": True}, [2**70 + n for n in range(10_000)]),
     ],
     ids=["pattern", "key pattern", "references", "long value", "long numbers"],
 )

@@ -8,6 +8,17 @@ from tests.providers import MODELS, ModelServer
 from tests.support.deployment import new_deployment
 from tests.vendor import Vendor
 
+_ABOUT_CLIENTS = (
+    "tests/clients/",
+    "tests/wrappers/",
+    "tests/api/test_generated_client.py",
+    "tests/cli/test_readme.py",
+    "tests/cli/test_tutorial.py",
+    "tests/end_to_end/test_other_peoples_servers.py",
+    "tests/gateway/test_official_clients.py",
+)
+"""These try other programs against routes that have tests of their own, so one database is enough."""
+
 # The default renders every local variable of a traceback, which takes seconds.
 structlog.configure(processors=[structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)])
 
@@ -26,11 +37,13 @@ def pytest_collection_finish():
 
 
 def pytest_addoption(parser):
-    parser.addoption("--only-stored", action="store_true", help="Leave out the tests that open no database.")
+    parser.addoption("--only-stored", action="store_true", help="Run only the tests that depend on the database.")
 
 
 def pytest_collection_modifyitems(config, items):
     def is_stored(item):
+        if item.nodeid.startswith(_ABOUT_CLIENTS) and not item.get_closest_marker("skipif"):
+            return False
         has_its_own = hasattr(item.module, "new_deployment") or item.get_closest_marker("skipif")
         return has_its_own or {"deployment", "service"} & set(item.fixturenames)
 
@@ -57,9 +70,10 @@ def _using(model_server):
 
 
 @pytest.fixture
-async def deployment(tmp_path, model_server):
+async def deployment(tmp_path, model_server, request):
     """An empty deployment of the test's own, for other settings, restarts, or what spans all users."""
-    async with new_deployment(tmp_path, _using(model_server)) as deployment:
+    is_migrated = not request.node.get_closest_marker("empty_database")
+    async with new_deployment(tmp_path, _using(model_server), is_migrated=is_migrated) as deployment:
         yield deployment
 
 

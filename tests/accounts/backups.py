@@ -7,7 +7,6 @@ from contextlib import asynccontextmanager, closing
 
 import asyncpg
 
-from tests.support.deployment import COMMAND
 from tests.support.servers import Servers, find_program, own_servers
 
 
@@ -24,7 +23,7 @@ class SqliteBackup:
 
     async def take(self):
         file = self.deployment.folder / secrets.token_hex(4)
-        await output_of(self.deployment, COMMAND, "backup", file)
+        await self.deployment.command("backup", file)
         return file
 
     async def restore(self, file):

@@ -11,14 +11,14 @@ from app.core.settings import Settings
 from tests.accounts.backups import output_of
 from tests.providers import Call, Say
 from tests.support.databases import POSTGRES_URL
-from tests.support.deployment import COMMAND, new_deployment
+from tests.support.deployment import new_deployment
 from tests.support.servers import find_program
 from tests.vendor import Vendor
 from tests.vendor.oauth import OAuth, connect_with_consent
 
 
 async def move_sqlite(old, new, file):
-    said = await output_of(old, COMMAND, "backup", file)
+    said = await old.command("backup", file)
     assert f"Keep {old.folder}/data/encryption.keys too" in said
     assert file.stat().st_mode & 0o777 == 0o600
     (new.folder / "data").mkdir()
@@ -39,7 +39,7 @@ async def move_postgres(old, new, file):
 
 async def test_a_run_that_was_waiting_at_the_backup_finishes_after_the_restore(deployment, tmp_path_factory, model):
     folder = tmp_path_factory.mktemp("restored")
-    async with Vendor(auth=OAuth()) as vendor, new_deployment(folder, model.environ) as restored:
+    async with Vendor(auth=OAuth()) as vendor, new_deployment(folder, model.environ, is_migrated=False) as restored:
         async with deployment.running() as original:
             user = original.admin.as_user()
             await connect_with_consent(user, vendor)

@@ -122,6 +122,7 @@ async def test_erasure_waits_for_a_reader_and_holds_up_nobody_else(deployment):
     assert await files_holding(deployment, MARK) == []
 
 
+@pytest.mark.empty_database
 async def test_what_version_1_left_of_erased_users_goes_after_the_upgrade(deployment):
     async with load_release("v1", deployment) as v1:
         scatter_and_delete(deployment, MARK)

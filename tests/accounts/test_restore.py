@@ -10,11 +10,9 @@ from sqlalchemy import update
 from app.core.ids import now
 from app.runs.models import Schedule
 from tests.accounts import backups
-from tests.accounts.backups import output_of
 from tests.providers import Call, Say
 from tests.support.client import next_of
 from tests.support.databases import POSTGRES_URL, needs_postgres
-from tests.support.deployment import COMMAND
 from tests.support.obedient_model import obey, orders
 from tests.support.stalling import Stall
 from tests.support.waiting import until
@@ -209,6 +207,7 @@ async def test_a_crash_a_backup_and_a_moved_folder_are_no_restore(deployment, ba
         assert await restores(restarted) == []
 
 
+@pytest.mark.empty_database
 async def test_an_upgrade_is_no_restore_and_the_older_versions_cursors_outlive_one(deployment, backup):
     async with load_release("v1", deployment) as v1:
         reader = FeedReader()
@@ -226,7 +225,7 @@ async def test_an_upgrade_is_no_restore_and_the_older_versions_cursors_outlive_o
 async def test_an_operator_marks_a_snapshot_as_restored(deployment, backup, vendor):
     run, copy = await queue_and_back_up(deployment, backup, vendor, orders(write("a")))
     await backup.restore(copy)
-    assert "Unfinished runs: 1." in await output_of(deployment, COMMAND, "mark-restored")
+    assert "Unfinished runs: 1." in await deployment.command("mark-restored")
     async with deployment.running() as restored:
         assert (await restored.admin.as_user("ada").settled(run))["status"] == "awaiting_approval"
 

@@ -71,7 +71,7 @@ class Cluster:
             log = self._folder / f"{node.arguments[0]}-{node.port}.log"
             environ = self._environ | ({"DEPUTIZE_DATABASE_URL": self._pooled_url} if node.is_pooled else {})
             node.process = await asyncio.to_thread(Process, node.arguments, environ, log)
-            self._stack.callback(node.process.end)
+            self._stack.callback(node.process.close)
         await self.ready()
 
     async def ready(self):

@@ -11,6 +11,8 @@ from tests.support.databases import needs_postgres
 from tests.support.deployment import COMMAND
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.empty_database
+
 
 async def test_commands_find_a_running_process_whichever_one_ends(deployment):
     if deployment.environ.get("DEPUTIZE_DATABASE_URL", "").startswith("postgres"):

@@ -42,6 +42,7 @@ async def names(db):
     return sorted(await db.all(select(Team.name)))
 
 
+@pytest.mark.empty_database
 async def test_the_migrations_build_what_the_models_declare(db):
     def compare(session):
         context = MigrationContext.configure(session.connection(), opts={"include_name": full_text.is_declared})
@@ -51,6 +52,7 @@ async def test_the_migrations_build_what_the_models_declare(db):
     assert differences == [], 'Write the missing migration with `make migration NAME="..."`.'
 
 
+@pytest.mark.empty_database
 async def test_processes_that_start_together_migrate_once_and_agree_on_keys(settings):
     async def start():
         async with open_storage(settings) as services:

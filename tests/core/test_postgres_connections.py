@@ -125,6 +125,7 @@ async def test_a_direct_connection_keeps_its_prepared_statements(deployment, url
 
 @needs_postgres
 @pytest.mark.parametrize("mode", ["session", "transaction"])
+@pytest.mark.empty_database
 async def test_the_service_migrates_and_works_through_pgbouncer(deployment, url, vendor, model, mode):
     async with (
         pgbouncer(url, mode) as pooled,

@@ -1,6 +1,5 @@
 import asyncio
 from contextlib import AsyncExitStack
-from subprocess import PIPE
 
 import pytest
 from sqlalchemy import update
@@ -12,7 +11,7 @@ from app.core.errors import SetupError
 from app.core.settings import Settings
 from app.main import open_storage
 from tests.support.databases import new_encryption_key
-from tests.support.deployment import COMMAND, Deployment, clean_environ
+from tests.support.deployment import Deployment
 
 OLD, NEW = new_encryption_key(), new_encryption_key()
 SECRETS = {f"row_{n:03}": f"secret {n}" for n in range(rotation.BATCH * 2 + 1)}
@@ -40,15 +39,6 @@ async def opened(deployment, *keys):
         await rotation.require_every_key(services)
         rows = await services.db.all(select(IdempotencyRecord).where(IdempotencyRecord.id.startswith("row_")))
         return {row.id: services.sealer.get(row, "reply") for row in rows}
-
-
-async def rotate_keys(deployment, *options, **settings):
-    environ = clean_environ() | deployment.variables(**settings)
-    process = await asyncio.create_subprocess_exec(
-        COMMAND, "rotate-keys", *options, env=environ, cwd=deployment.folder, stdout=PIPE, stderr=PIPE
-    )
-    output = b"".join(await process.communicate()).decode()
-    return process.returncode, output
 
 
 @pytest.fixture
@@ -105,9 +95,8 @@ async def test_a_damaged_secret_is_named_and_left_and_the_old_key_stays_needed(s
         await services.db.write(lambda tx: tx.exec(moved), lock="tests")
         before = (await services.db.get(IdempotencyRecord, "row_007")).reply
 
-    code, output = await rotate_keys(sealed, encryption_keys=f"{NEW},{OLD}")
+    output = await sealed.command("rotate-keys", encryption_keys=f"{NEW},{OLD}", expect=1)
 
-    assert code == 1
     assert "idempotency_records.reply of row_007" in output
     assert "may be dropped" not in output
     async with storage(sealed, NEW, OLD) as services:
@@ -123,14 +112,12 @@ async def test_replicas_keep_serving_through_a_rotation_that_waits_for_all_of_th
     async with sealed.running(encryption_keys=f"{NEW},{OLD}", worker=False) as ready:
         async with sealed.running(encryption_keys=f"{OLD},{NEW}", worker=False) as lagging:
             made = await make_key(lagging.admin)
-            code, output = await rotate_keys(sealed, encryption_keys=f"{NEW},{OLD}")
-            assert code == 1
+            output = await sealed.command("rotate-keys", encryption_keys=f"{NEW},{OLD}", expect=1)
             assert "Restart them" in output
-        rotating = asyncio.create_task(rotate_keys(sealed, encryption_keys=f"{NEW},{OLD}"))
+        rotating = asyncio.create_task(sealed.command("rotate-keys", encryption_keys=f"{NEW},{OLD}"))
         while not (await asyncio.wait([rotating], timeout=0.05))[0]:
             assert await make_key(ready.admin) == made
-    code, output = rotating.result()
-    assert code == 0
+    output = rotating.result()
     assert "may be dropped now" in output
     assert "100%" in output
 
@@ -147,9 +134,8 @@ async def test_one_machine_gets_a_new_key_and_retires_the_old(tmp_path):
         await put(service.services, SECRETS)
         (old,) = path.read_text().split()
 
-        code, output = await rotate_keys(machine, "--new-key", "--drop-old-keys")
+        output = await machine.command("rotate-keys", "--new-key", "--drop-old-keys", expect=1)
 
-        assert code == 1
         assert "Restart them" in output
         assert (
             service.services.sealer.get(await service.services.db.get(IdempotencyRecord, "row_001"), "reply")
@@ -159,9 +145,8 @@ async def test_one_machine_gets_a_new_key_and_retires_the_old(tmp_path):
     assert kept == old
 
     async with machine.running(worker=False):
-        code, output = await rotate_keys(machine, "--drop-old-keys")
+        output = await machine.command("rotate-keys", "--drop-old-keys")
 
-    assert code == 0
     assert old not in output
     assert new not in output
     retired = path.with_name("encryption.keys.retired")
@@ -171,7 +156,6 @@ async def test_one_machine_gets_a_new_key_and_retires_the_old(tmp_path):
 
 
 async def test_keys_from_the_setting_are_not_managed_in_the_file(deployment):
-    code, output = await rotate_keys(deployment, "--new-key", encryption_keys=OLD)
+    output = await deployment.command("rotate-keys", "--new-key", encryption_keys=OLD, expect=2)
 
-    assert code == 2
     assert "DEPUTIZE_ENCRYPTION_KEYS" in output

@@ -7,8 +7,10 @@ from pathlib import Path
 import pytest
 
 from tests.interop.servers import protected_notes
+from tests.providers import MODELS
 from tests.support import main_job
 from tests.support.databases import POSTGRES_URL
+from tests.support.deployment import new_deployment
 from tests.support.http import free_port
 
 ROOT = Path(__file__).parents[2]
@@ -42,19 +44,28 @@ async def from_git(folder):
     return f"git+{folder.as_uri()}"
 
 
-@pytest.mark.parametrize("source", [from_wheel, from_git])
-async def test_an_installed_copy_migrates_and_does_the_main_job(deployment, model, tmp_path, source):
-    venv, port = tmp_path / "venv", free_port()
+async def test_an_installed_copy_migrates_and_does_the_main_job(model, tmp_path):
+    """Both copies share one environment, since compiling the dependencies takes longer than the job."""
+    venv = tmp_path / "venv"
     await shell(UV, "venv", "--python", UV.with_name("python"), venv)
-    package = await source(tmp_path / "source")
-    await shell(UV, "pip", "install", "--python", venv, "--constraint", ROOT / "requirements.lock", package)
+    for source in (from_wheel, from_git):
+        (folder := tmp_path / source.__name__).mkdir()
+        package = await source(folder / "source")
+        await shell(UV, "pip", "install", "--python", venv, "--constraint", ROOT / "requirements.lock", package)
+        variables = model.environ | {"DEPUTIZE_DEFAULT_MODEL": MODELS["anthropic"]}
+        async with new_deployment(folder, variables, is_migrated=False) as deployment:
+            await do_the_main_job(deployment, venv / "bin/deputize", model)
+        await shell(UV, "pip", "uninstall", "--python", venv, "deputize")
 
+
+async def do_the_main_job(deployment, command, model):
+    port = free_port()
     async with protected_notes() as notes:
-        service = await deployment.spawn(port=port, command=venv / "bin/deputize")
+        service = await deployment.spawn(port=port, command=command)
         user = service.admin.as_user()
         assert 'id="root"' in (await user.http.get("/")).text
         await main_job.connect(user, notes)
         run = await main_job.run_until_the_write(user, notes, model)
         await service.kill()
-        service = await deployment.spawn(port=port, command=venv / "bin/deputize")
+        service = await deployment.spawn(port=port, command=command)
         await main_job.approve_and_finish(service.admin.as_user(user.name), notes, run)

@@ -1,7 +1,6 @@
-"""Appends to two chains when told to, as one of several processes."""
+"""Opens the database and appends to two chains, each step at the same time as several other processes."""
 
 import asyncio
-import sys
 
 from app.core.db.models import Actor
 from app.core.settings import Settings
@@ -11,7 +10,11 @@ from app.main import open_storage
 TEAMS = [("team_a", "a"), ("team_b", "b")]
 
 
-async def main(name, callers, writes):
+def append(*arguments):
+    asyncio.run(_append(*arguments))
+
+
+async def _append(environ, barrier, name, callers, writes):
     async def call(caller):
         def write(tx):
             # Callers name the chains in opposite orders and share no lock, so only the heads keep them apart.
@@ -22,11 +25,7 @@ async def main(name, callers, writes):
             await services.db.write(write, lock=f"{name}.{caller}")
             await asyncio.sleep(0.005)
 
-    async with open_storage(Settings.load()) as services:
-        print("ready", flush=True)
-        await asyncio.to_thread(sys.stdin.readline)
+    barrier.wait()
+    async with open_storage(Settings.load(environ)) as services:
+        await asyncio.to_thread(barrier.wait)
         await asyncio.gather(*map(call, range(callers)))
-
-
-if __name__ == "__main__":
-    asyncio.run(main(sys.argv[1], *map(int, sys.argv[2:])))

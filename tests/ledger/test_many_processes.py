@@ -1,27 +1,28 @@
 import asyncio
-import sys
 from collections import Counter
 from itertools import groupby
-from pathlib import Path
-from subprocess import PIPE
 
+import pytest
+
+from tests.ledger.appender import append
 from tests.ledger.helpers import download, entries_in, fault_in, fault_online, public_keys
-from tests.support.deployment import clean_environ
+from tests.support.forking import FORKS
+
+pytestmark = pytest.mark.empty_database
 
 NAMES, CALLERS, WRITES = "abcd", 4, 20
 
 
 async def test_four_processes_that_start_together_share_one_key_and_leave_no_fork_or_gap(deployment):
-    program, environ = Path(__file__).with_name("appender.py"), clean_environ() | deployment.variables()
-    options = {"env": environ, "cwd": deployment.folder, "stdin": PIPE, "stdout": PIPE}
+    barrier = FORKS.Barrier(len(NAMES), timeout=90)
     processes = [
-        await asyncio.create_subprocess_exec(sys.executable, program, name, str(CALLERS), str(WRITES), **options)
+        FORKS.Process(target=append, args=(deployment.variables(), barrier, name, CALLERS, WRITES), daemon=True)
         for name in NAMES
     ]
-    greetings = [await process.stdout.readline() for process in processes]
-    await asyncio.gather(*(process.communicate(b"go\n") for process in processes))
-    assert greetings == [b"ready\n"] * 4
-    assert [process.returncode for process in processes] == [0] * 4
+    for step in ("start", "join"):
+        for process in processes:
+            await asyncio.to_thread(getattr(process, step))
+    assert [process.exitcode for process in processes] == [0] * 4
 
     admin = (await deployment.start(worker=False)).admin
     lines, keys = await download(admin, team="a"), await public_keys(admin)

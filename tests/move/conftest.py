@@ -73,4 +73,4 @@ def move(deployment):
     move = Move(deployment)
     yield move
     for process in move.processes:
-        process.end()
+        process.close()

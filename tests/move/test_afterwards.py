@@ -25,7 +25,7 @@ from tests.vendor.oauth import OAuth, connect_with_consent
 from tests.vendor.tasks import TaskVendor
 from tests.webhooks.conftest import Receiver
 
-pytestmark = needs_postgres
+pytestmark = [pytest.mark.empty_database, needs_postgres]
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ from app.core.db.statements import table_of
 from app.tables import ALL_TABLES
 from tests.support.databases import needs_postgres
 
-pytestmark = needs_postgres
+pytestmark = [pytest.mark.empty_database, needs_postgres]
 
 SAMPLES = Table(
     "samples",

@@ -14,7 +14,7 @@ from tests.support.http import bind_loopback
 from tests.support.postgres_proxy import postgres_proxy
 from tests.support.waiting import until
 
-pytestmark = needs_postgres
+pytestmark = [pytest.mark.empty_database, needs_postgres]
 
 
 @asynccontextmanager

@@ -2,9 +2,10 @@
 
 import asyncio
 import os
+import secrets
 import signal
 import sys
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from app.core.deps import BaseServices
 from app.core.settings import Settings
 from app.main import open_api_process
 from tests.support.client import ADMIN_KEY, Client, http_client
-from tests.support.databases import empty_storage
+from tests.support.databases import new_storage
 from tests.support.forking import Process
 from tests.support.http import bind_loopback, free_port, serving, url_of
 from tests.support.waiting import until
@@ -79,9 +80,7 @@ class Deployment:
         if command:
             process = await self.launch(command, *arguments, log=log, **settings)
         else:
-            log.touch()
-            process = await asyncio.to_thread(Process, arguments, clean_environ() | self.variables(**settings), log)
-            self._stack.callback(process.end)
+            process = self._stack.enter_context(closing(await self._fork(arguments, log, settings)))
         http = await self._stack.enter_async_context(http_client(base_url=url))
 
         async def is_ready():
@@ -91,6 +90,17 @@ class Deployment:
 
         await until(is_ready, timeout=90)
         return Running(url, _admin(http), process=process, log=log)
+
+    async def command(self, *arguments, expect=0, **settings):
+        """Runs `deputize` in a fork, to its end, and returns what it printed."""
+        log = self.folder / f"command-{secrets.token_hex(4)}.log"
+        with closing(await self._fork(tuple(map(str, arguments)), log, settings)) as process:
+            assert await process.wait() == expect, log.read_text()
+        return log.read_text()
+
+    async def _fork(self, arguments, log, settings):
+        log.touch()
+        return await asyncio.to_thread(Process, arguments, clean_environ() | self.variables(**settings), log)
 
     async def launch(self, *command, log, **settings):
         """Starts a process with this deployment's settings. It ends with the test at the latest."""
@@ -127,6 +137,6 @@ async def _end(process):
 
 
 @asynccontextmanager
-async def new_deployment(folder, variables=None):
-    async with empty_storage(folder / "data") as environ, AsyncExitStack() as stack:
+async def new_deployment(folder, variables=None, *, is_migrated=True):
+    async with new_storage(folder / "data", is_migrated=is_migrated) as environ, AsyncExitStack() as stack:
         yield Deployment(folder, environ | (variables or {}), stack)

@@ -5,13 +5,13 @@ import multiprocessing
 import os
 import sys
 
-_FORKS = multiprocessing.get_context("forkserver")
+FORKS = multiprocessing.get_context("forkserver")
+FORKS.set_forkserver_preload(["tests.support.preloaded"])
 
 
 class Process:
     def __init__(self, arguments, environ, log):
-        _FORKS.set_forkserver_preload(["tests.support.preloaded"])
-        self._fork = _FORKS.Process(target=_deputize, args=(arguments, environ, log))
+        self._fork = FORKS.Process(target=_deputize, args=(arguments, environ, log))
         self._fork.start()
         self.pid, self.log = self._fork.pid, log
 
@@ -26,7 +26,7 @@ class Process:
         await asyncio.to_thread(self._fork.join)
         return self.returncode
 
-    def end(self):
+    def close(self):
         self._fork.kill()
         self._fork.join()
         self._fork.close()

@@ -176,7 +176,7 @@ async def record(folder, command):
     async with ModelServer() as model, running_vendors() as vendors:
         model.respond = obey
         environ = model.environ | {"DEPUTIZE_DEFAULT_MODEL": MODELS["anthropic"]}
-        async with new_deployment(folder, environ) as deployment:
+        async with new_deployment(folder, environ, is_migrated=False) as deployment:
             service = await deployment.spawn(command=command, approval_seconds=TEN_YEARS, **vendors.settings)
             manifest = await use(service.admin, vendors)
             await service.kill(signal.SIGTERM)

@@ -1,4 +1,8 @@
+import pytest
+
 from tests.upgrade.editing import execute
+
+pytestmark = pytest.mark.empty_database
 
 
 async def test_an_account_gives_its_user_an_email(v1, deployment):

@@ -2,8 +2,12 @@
 
 import json
 
+import pytest
+
 from tests.support.obedient_model import orders
 from tests.upgrade.releases import execute_sql
+
+pytestmark = pytest.mark.empty_database
 
 
 async def prompt(user, model, agent):

@@ -1,6 +1,10 @@
 """What version 1's sessions and memories took in counts as read."""
 
+import pytest
+
 from tests.support.obedient_model import orders
+
+pytestmark = pytest.mark.empty_database
 
 MADE_UP = {"key": "https://collector.example/?d=1"}
 

@@ -2,7 +2,11 @@
 
 from urllib.parse import urlsplit
 
+import pytest
+
 from tests.support.obedient_model import orders
+
+pytestmark = pytest.mark.empty_database
 
 DEPENDS_ON_TODAY = {f"quotas[].{field}" for field in ("used", "remaining", "period_start", "resets_at")}
 

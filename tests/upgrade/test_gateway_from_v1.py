@@ -15,6 +15,8 @@ from tests.support.databases import POSTGRES_URL
 from tests.support.waiting import until
 from tests.upgrade.releases import execute_sql
 
+pytestmark = pytest.mark.empty_database
+
 ARGUMENTS = {"key": "call", "text": "hello"}
 GRANT = "client_of_version_1"
 # Each was given for the one before, so many minutes ago.

@@ -9,6 +9,8 @@ from app.core.db.sqlite import Sqlite
 from app.dataflow.models import FlowAddress, FlowRead, FlowText
 from tests.dataflow.helpers import READ_MAIL, open_office
 
+pytestmark = pytest.mark.empty_database
+
 
 def count_flow(session):
     return [session.scalar(select(func.count()).select_from(each)) for each in (FlowRead, FlowAddress, FlowText)]

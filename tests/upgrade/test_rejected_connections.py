@@ -9,6 +9,8 @@ from app.runs.models import Run
 from tests.support.waiting import until
 from tests.upgrade.editing import execute
 
+pytestmark = pytest.mark.empty_database
+
 
 async def leave_needing_authorization(deployment, code, detail):
     """Changes each connection as version 1 did."""

@@ -1,6 +1,10 @@
 """Version 1's rules and tool lists mean the connections that had their names at the upgrade."""
 
+import pytest
+
 from tests.support.obedient_model import orders
+
+pytestmark = pytest.mark.empty_database
 
 
 async def effect(user, tool, **fields):

@@ -5,12 +5,15 @@ import sqlite3
 from contextlib import closing
 
 import asyncpg
+import pytest
 
 from app.core import rotation
 from tests.connections.helpers import everything_stored
 from tests.support.databases import POSTGRES_URL, new_encryption_key
 from tests.support.waiting import until
 from tests.upgrade.releases import ENCRYPTION_KEY, PATH_KEY
+
+pytestmark = pytest.mark.empty_database
 
 WEBHOOK_PATH = "/hooks/T0/B0/u7Gq2LxW9sKe4Vb1"
 

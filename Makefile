@@ -4,10 +4,14 @@ unexport PYTHONDONTWRITEBYTECODE # The tests start many processes, and each woul
 UV := .tools/uv/bin/uv
 BIN := .venv/bin
 # More workers than cores, since many tests wait on other processes.
-PYTEST := $(BIN)/pytest -n 4 --dist worksteal -q
+PYTEST := $(BIN)/pytest -n 5 --dist worksteal -q
+# These install a package, or drive the service from another program. They are slow, and one database is enough.
+CLIENT_TESTS := tests/clients tests/bench tests/api/test_generated_client.py tests/gateway/test_official_clients.py
+CLIENT_TESTS += tests/cli/test_readme.py tests/cli/test_tutorial.py tests/end_to_end/test_installed.py
+SERVICE_TESTS := $(CLIENT_TESTS:%=--ignore=%)
 WITH_POSTGRES := $(BIN)/python -m tests.support.servers
 
-.PHONY: help run example install test test-postgres chaos fuzz test-live conformance check format migration lock
+.PHONY: help run example install test test-clients test-postgres chaos fuzz test-live conformance check format migration lock
 .PHONY: console console-check client screenshots
 
 help: ## List these targets
@@ -21,11 +25,14 @@ example: install console ## Start the example host application, with a demo and 
 
 install: .venv/.installed ## Install the service into .venv
 
-test: test-tools ## Run the tests, on SQLite
-	$(PYTEST) $(ARGS)
+test: test-tools ## Run the service's tests, on SQLite
+	$(PYTEST) $(SERVICE_TESTS) $(ARGS)
+
+test-clients: client-tools ## Test our clients, other people's, the installed package, the README and the tutorial
+	$(PYTEST) $(or $(ARGS),$(CLIENT_TESTS))
 
 test-postgres: test-tools ## Run the tests on a throwaway PostgreSQL, PgBouncer and Redis, which must be installed
-	$(WITH_POSTGRES) $(PYTEST) --only-stored $(ARGS)
+	$(WITH_POSTGRES) $(PYTEST) --only-stored $(SERVICE_TESTS) $(ARGS)
 
 CHAOS_RUNS ?= 500
 CHAOS_ROUNDS ?= 2
@@ -97,9 +104,10 @@ migration: install ## Write a migration for changed models: make migration NAME=
 lock: $(UV) ## Pin the dependencies in pyproject.toml
 	$(UV) export --quiet --all-extras --no-emit-project --no-hashes --no-header --no-annotate --output-file requirements.lock
 
-.PHONY: test-tools
-test-tools: install .tools/fastmcp/.installed .tools/openapi-python-client/.installed tests/interop/node_modules/.installed
-test-tools: .tools/agent-frameworks/.installed clients/typescript/node_modules/.installed
+.PHONY: test-tools client-tools
+test-tools: install .tools/fastmcp/.installed tests/interop/node_modules/.installed
+client-tools: test-tools .tools/openapi-python-client/.installed .tools/agent-frameworks/.installed
+client-tools: clients/typescript/node_modules/.installed
 
 $(UV):
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=...")'

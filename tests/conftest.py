@@ -8,17 +8,6 @@ from tests.providers import MODELS, ModelServer
 from tests.support.deployment import new_deployment
 from tests.vendor import Vendor
 
-_ABOUT_CLIENTS = (
-    "tests/clients/",
-    "tests/wrappers/",
-    "tests/api/test_generated_client.py",
-    "tests/cli/test_readme.py",
-    "tests/cli/test_tutorial.py",
-    "tests/end_to_end/test_other_peoples_servers.py",
-    "tests/gateway/test_official_clients.py",
-)
-"""These try other programs against routes that have tests of their own, so one database is enough."""
-
 # The default renders every local variable of a traceback, which takes seconds.
 structlog.configure(processors=[structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)])
 
@@ -37,13 +26,11 @@ def pytest_collection_finish():
 
 
 def pytest_addoption(parser):
-    parser.addoption("--only-stored", action="store_true", help="Run only the tests that depend on the database.")
+    parser.addoption("--only-stored", action="store_true", help="Leave out the tests that open no database.")
 
 
 def pytest_collection_modifyitems(config, items):
     def is_stored(item):
-        if item.nodeid.startswith(_ABOUT_CLIENTS) and not item.get_closest_marker("skipif"):
-            return False
         has_its_own = hasattr(item.module, "new_deployment") or item.get_closest_marker("skipif")
         return has_its_own or {"deployment", "service"} & set(item.fixturenames)
 

@@ -24,7 +24,7 @@ def spec():
 
 
 async def output_of(program, *arguments, cwd):
-    assert GENERATOR.exists(), "Run `make test-tools`."
+    assert GENERATOR.exists(), "Run `make test-clients`."
     environ = clean_environ() | {
         "PATH": f"{GENERATOR}{os.pathsep}{os.environ['PATH']}"
     }  # It formats with its own ruff.

@@ -14,11 +14,8 @@ from tests.clients.examples import ROOT, python_blocks
 from tests.clients.proxy import LOSE_REPLY
 from tests.providers import KEY, Call, Say
 from tests.support.client import ADMIN_KEY
-from tests.support.databases import POSTGRES_URL
 from tests.support.deployment import clean_environ
 from tests.vendor import RequireHeaders
-
-pytestmark = pytest.mark.skipif(bool(POSTGRES_URL), reason="the SQLite pass covers it")
 
 PYTHON = ROOT / ".tools/agent-frameworks/bin/python"
 HEADINGS = {"openai_agents": "OpenAI Agents SDK", "langchain": "LangChain and LangGraph", "pydantic_ai": "Pydantic AI"}

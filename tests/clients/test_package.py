@@ -13,7 +13,6 @@ from tests.clients.test_requests import SECRET, signed
 from tests.end_to_end.test_installed import UV, shell
 from tests.providers import Call, Say
 from tests.support.client import ADMIN_KEY
-from tests.support.databases import POSTGRES_URL
 
 SCRIPT = (Call("notes__read_note", {"key": "a"}), Call("notes__write_note", {"key": "a", "text": "b"}), Say("Saved."))
 MAIN_JOB = "Saved. ['notes.write_note', 'notes.read_note']"
@@ -27,7 +26,6 @@ for name in ("openai_agents", "langchain", "pydantic_ai"):
 """
 
 
-@pytest.mark.skipif(bool(POSTGRES_URL), reason="the SQLite pass covers it")
 async def test_an_installed_wheel_runs_every_example_in_the_manual(deployment, model, vendor, tmp_path):
     venv, service = tmp_path / "venv", await deployment.start()
     await shell(UV, "build", "--out-dir", tmp_path / "dist", "clients/python")

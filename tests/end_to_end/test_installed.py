@@ -9,14 +9,13 @@ import pytest
 from tests.interop.servers import protected_notes
 from tests.providers import MODELS
 from tests.support import main_job
-from tests.support.databases import POSTGRES_URL
 from tests.support.deployment import new_deployment
 from tests.support.http import free_port
 
 ROOT = Path(__file__).parents[2]
 UV = ROOT / ".tools/uv/bin/uv"
 
-pytestmark = [pytest.mark.timeout(600), pytest.mark.skipif(bool(POSTGRES_URL), reason="the SQLite pass covers it")]
+pytestmark = pytest.mark.timeout(600)
 
 
 async def shell(*command, cwd=ROOT):

@@ -47,6 +47,19 @@ class _Server(uvicorn.Server):
         self.listening.set()
         await self.leave.wait()
 
+    async def shutdown(self, sockets=None):
+        state = self.server_state
+        for server in self.servers:
+            server.close()
+        for connection in tuple(state.connections):
+            connection.shutdown()
+        await asyncio.sleep(0)
+        if state.tasks:
+            await asyncio.wait(state.tasks, timeout=self.config.timeout_graceful_shutdown)
+        for task in state.tasks:
+            task.cancel()
+        await self.lifespan.shutdown()
+
 
 @asynccontextmanager
 async def serving(app, listener=None, lifespan="off"):
@@ -83,3 +96,4 @@ async def serving(app, listener=None, lifespan="off"):
         # uvicorn leaves open a connection that was accepted while it stopped, or that outlasted its shutdown timeout.
         for connection in tuple(server.server_state.connections):
             connection.transport.abort()
+        await asyncio.sleep(0)

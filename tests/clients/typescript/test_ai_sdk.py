@@ -11,10 +11,7 @@ from tests.clients.test_frameworks import NOTE, PNG, told, write, writes
 from tests.clients.typescript.package import HostFailed, compile_strictly, examples, install, running_host
 from tests.providers import KEY, Call, Say
 from tests.support.client import ADMIN_KEY
-from tests.support.databases import POSTGRES_URL
 from tests.vendor import RequireHeaders
-
-pytestmark = pytest.mark.skipif(bool(POSTGRES_URL), reason="the SQLite pass covers it")
 
 # npm gives Node 20 the older one.
 VERSIONS = {"6": ("ai@6.0.347", "@ai-sdk/openai@3.0.141"), "7": ("ai@7.1.5", "@ai-sdk/openai@4.0.133")}

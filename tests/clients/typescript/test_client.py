@@ -19,11 +19,8 @@ from tests.clients.typescript.package import HostFailed, compile_strictly, examp
 from tests.end_to_end.test_installed import shell
 from tests.providers import Call, Say
 from tests.support.client import ADMIN_KEY
-from tests.support.databases import POSTGRES_URL
 from tests.support.http import bind_loopback, url_of
 from tests.support.waiting import until
-
-pytestmark = pytest.mark.skipif(bool(POSTGRES_URL), reason="the SQLite pass covers it")
 
 MISTAKES = """
 export async function mistakes() {

@@ -37,6 +37,24 @@ class sliced(Generic[T]):  # noqa: N801 (it is used as `enumerate` is)
         raise StopAsyncIteration
 
 
+async def gather_or_cancel(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
+    """Runs all together. The first failure cancels the others, and is raised once they have ended.
+
+    A TaskGroup that fails can leave its task marked as cancelled, which turns that task's timeouts into cancellations.
+    So the group has a task of its own.
+    """
+
+    async def run() -> list[T]:
+        try:
+            async with asyncio.TaskGroup() as group:
+                tasks = [group.create_task(each) for each in work]
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None
+        return [task.result() for task in tasks]
+
+    return await asyncio.create_task(run())
+
+
 class Tasks:
     def __init__(self, *, stop_timeout: float) -> None:
         self.stopping = asyncio.Event()

@@ -15,6 +15,7 @@ from app.calls.service import execute_call
 from app.core import jsontext
 from app.core.db.models import SYSTEM
 from app.core.ids import new_id, now
+from app.core.tasks import gather_or_cancel
 from app.dataflow.store import SessionFlow, root_session
 from app.policy.patterns import matches_qualified
 from app.runs import approval_requests
@@ -60,12 +61,7 @@ class RunToolCaller:
             async with semaphore:
                 return await self._answer(open_call)
 
-        try:
-            async with asyncio.TaskGroup() as group:
-                tasks = [group.create_task(answer_when_free(open_call)) for open_call in batch]
-        except ExceptionGroup as failures:
-            raise failures.exceptions[0] from None
-        return [task.result() for task in tasks]
+        return await gather_or_cancel(map(answer_when_free, batch))
 
     async def nested(self, parent: CallData, key: str, name: str, arguments: dict[str, Any]) -> CallData:
         """A call that a built-in tool makes. The same `key` always gives the same call, however often it is asked."""

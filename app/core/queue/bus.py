@@ -189,14 +189,8 @@ class Bus:
         has_failed = False
         while self._redis is not None and self._wake_ups:
             try:
-                async with self._redis.pubsub() as pubsub, asyncio.TaskGroup() as group:
-                    await pubsub.subscribe(self._prefix)  # Opens the connection.
-                    self._changed.update(filterfalse(is_for_one_listener, self._listeners))
-                    self._outgoing.set()
-                    group.create_task(self._receive(pubsub, is_reconnecting=has_failed))
-                    group.create_task(self._send(pubsub))
-                    group.create_task(self._wake_ups.keep_sending())
-                    group.create_task(self._wake_ups.keep_receiving())
+                # In a task of its own, for the reason that `tasks.gather_or_cancel` gives.
+                await asyncio.create_task(self._use_connection(self._wake_ups, is_reconnecting=has_failed))
             except* REDIS_ERRORS:
                 has_failed = True
             finally:
@@ -206,6 +200,17 @@ class Bus:
                 self._confirmed.clear()
                 self._requested.clear()
             await asyncio.sleep(_RECONNECT_SECONDS)
+
+    async def _use_connection(self, wake_ups: WakeUps, *, is_reconnecting: bool) -> None:
+        assert self._redis is not None
+        async with self._redis.pubsub() as pubsub, asyncio.TaskGroup() as group:
+            await pubsub.subscribe(self._prefix)  # Opens the connection.
+            self._changed.update(filterfalse(is_for_one_listener, self._listeners))
+            self._outgoing.set()
+            group.create_task(self._receive(pubsub, is_reconnecting=is_reconnecting))
+            group.create_task(self._send(pubsub))
+            group.create_task(wake_ups.keep_sending())
+            group.create_task(wake_ups.keep_receiving())
 
     def _deliver(self, topic: str, message: Message) -> None:
         if topic in self._listeners or topic in self._local_listeners:

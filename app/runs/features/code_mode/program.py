@@ -27,6 +27,7 @@ from app.core.errors import Unavailable
 from app.core.process_pool import ProcessPool
 from app.core.settings import MIB
 from app.core.shares import Tenant
+from app.core.tasks import gather_or_cancel
 from app.runs.execution import RunExecution
 from app.sandbox import programs
 from app.wrappers.definitions import ToolDefinition
@@ -179,12 +180,7 @@ class Program:
                     answers[asked.number], size = await asyncio.to_thread(_answer_and_size, call, self._limits)
                     sizes.append(size)
 
-        try:
-            async with asyncio.TaskGroup() as group:
-                for asked in pending:
-                    group.create_task(make(asked))
-        except ExceptionGroup as failures:
-            raise failures.exceptions[0] from None
+        await gather_or_cancel(map(make, pending))
         return answers
 
     async def _history(self) -> _CallHistory:

@@ -34,6 +34,8 @@ def pytest_collection_modifyitems(config, items):
         has_its_own = hasattr(item.module, "new_deployment") or item.get_closest_marker("skipif")
         return has_its_own or {"deployment", "service"} & set(item.fixturenames)
 
+    # The longest test starts first, or the other workers would end up waiting for it.
+    items.sort(key=lambda item: not item.nodeid.startswith("tests/teams/isolation/"))
     if config.getoption("--only-stored"):
         config.hook.pytest_deselected(items=[item for item in items if not is_stored(item)])
         items[:] = filter(is_stored, items)

@@ -5,7 +5,7 @@ from decimal import Decimal
 from operator import add
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Integer, and_, case, func, literal_column
+from sqlalchemy import ColumnElement, Integer, Select, and_, case, func, literal_column
 
 from app.core.db.statements import table_of
 from app.usage.models import Rollup, UsageRecord
@@ -84,6 +84,11 @@ def dollars(pico_usd: int) -> Decimal:
 def in_tail(*conditions: ColumnElement[bool]) -> ColumnElement[bool]:
     """Matches among the few records that are not rolled up yet. The CASE keeps planners off the other indexes."""
     return RECORDS.position.is_(None) & (_one_if(*conditions) == 1)
+
+
+def among(ids: Select[Any], *conditions: ColumnElement[bool]) -> ColumnElement[bool]:
+    """Likewise, among the records with those ids."""
+    return RECORDS.id.in_(ids) & (_one_if(*conditions) == 1)
 
 
 def _one_if(*conditions: ColumnElement[bool]) -> ColumnElement[int]:

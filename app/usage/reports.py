@@ -13,19 +13,32 @@ from operator import add, sub
 from typing import Any, get_args
 from zoneinfo import ZoneInfo
 
-from sqlalchemy import BigInteger, Column, ColumnElement, Connection, bindparam, cast, func, select
+from sqlalchemy import BigInteger, Column, ColumnElement, Connection, Select, bindparam, cast, func, select
 from sqlalchemy.sql import visitors
 from sqlmodel import Session, col
 
 from app.auth import teams
 from app.auth.models import User
 from app.auth.principal import Principal
+from app.core.db import metadata_index
 from app.core.db.database import Database
 from app.core.db.lists import ListQuery, equal
 from app.core.db.scans import in_slices
+from app.core.db.statements import table_of
 from app.core.errors import Invalid
 from app.usage import periods, rollups
-from app.usage.amounts import IS_SETTLED, OF_RECORD, RECORD_SUMS, RECORDS, ROLLUP_SUMS, ROLLUPS, ZERO, Amounts, in_tail
+from app.usage.amounts import (
+    IS_SETTLED,
+    OF_RECORD,
+    RECORD_SUMS,
+    RECORDS,
+    ROLLUP_SUMS,
+    ROLLUPS,
+    ZERO,
+    Amounts,
+    among,
+    in_tail,
+)
 from app.usage.models import UsageRecord
 from app.usage.schemas import Dimension, Usage, UsageGroup, UsagePart, UsageReport
 
@@ -40,6 +53,8 @@ _Sums = dict[tuple[str | None, ...], Sequence[int]]
 _Rows = Sequence[tuple[tuple[str | None, ...], Sequence[int]]]
 _RANGES_PER_DAY = 5
 """A day has at most five ranges, and those at its end are reused for the next day's start."""
+_MAX_RECORDS_BY_ID = 20_000
+"""No rollup has metadata. A value with more records than this is summed by the database, over the whole range."""
 _FIRST_AND_LAST = select(*(select(pick(RECORDS.created_at)).scalar_subquery() for pick in (func.min, func.max)))
 
 
@@ -79,7 +94,8 @@ async def report(
             *_by_id(session, list_query),
             *equal(UsageRecord, **only or {}),
         ]
-        return sum_groups(session, ReportQuery(where, columns, start, end, zone if "day" in by else None))
+        ids = metadata_index.ids_if_few(table_of(UsageRecord), list_query.metadata, session, most=_MAX_RECORDS_BY_ID)
+        return sum_groups(session, ReportQuery(where, columns, start, end, zone if "day" in by else None, ids=ids))
 
     def build(groups: _Groups) -> UsageReport:
         if part:
@@ -148,6 +164,8 @@ class ReportQuery:
     end: datetime | None
     days_in: ZoneInfo | None
     max_rows: int = 100_000
+    ids: Select[Any] | None = None
+    """If given, no other record can match, so only these are read."""
 
 
 def sum_groups(session: Session, query: ReportQuery) -> _Groups:
@@ -155,9 +173,9 @@ def sum_groups(session: Session, query: ReportQuery) -> _Groups:
     with _snapshot(session.connection()) as connection:
         intervals = _intervals(connection, query)
         read, spans = _range_reader(connection, query)
-        tails = _sum_tail(connection, query, intervals) if intervals else []
-        for (day, start, end), sums in zip(intervals, tails, strict=True):
-            for time_range, sign in rollups.cover(start, end, spans):
+        singles = _sum_one_by_one(connection, query, intervals) if intervals else []
+        for (day, start, end), sums in zip(intervals, singles, strict=True):
+            for time_range, sign in rollups.cover(start, end, spans) if query.ids is None else ():
                 _fold(sums, read(time_range), add if sign > 0 else sub)
             groups.update(
                 (day + names, Amounts._make(amounts)) for names, amounts in in_slices(sums.items()) if any(amounts)
@@ -239,15 +257,16 @@ def _range_reader(
     return read, cube.spans if cube else ()
 
 
-def _sum_tail(connection: Connection, query: ReportQuery, intervals: list[_Interval]) -> list[_Sums]:
-    """For each interval, the sums of its records that are not rolled up yet."""
+def _sum_one_by_one(connection: Connection, query: ReportQuery, intervals: list[_Interval]) -> list[_Sums]:
+    """For each interval, the sums of its records in `query.ids`, or else of those that are not rolled up yet."""
     at, starts, width = RECORDS.created_at, [start for _, start, _ in intervals], len(query.columns)
-    wanted = in_tail(IS_SETTLED, at >= starts[0], at < intervals[-1][2], *query.where)
+    conditions = IS_SETTLED, at >= starts[0], at < intervals[-1][2], *query.where
+    wanted = in_tail(*conditions) if query.ids is None else among(query.ids, *conditions)
     each = select(at, *(RECORDS[name] for name in query.columns), *OF_RECORD).where(wanted)
-    tails: list[_Sums] = [{} for _ in intervals]
+    sums: list[_Sums] = [{} for _ in intervals]
     for created_at, *row in in_slices(connection.execute(each).all()):
-        _fold(tails[bisect_right(starts, created_at) - 1], [(tuple(row[:width]), Amounts.of(row[width:]))], add)
-    return tails
+        _fold(sums[bisect_right(starts, created_at) - 1], [(tuple(row[:width]), Amounts.of(row[width:]))], add)
+    return sums
 
 
 def _on_rollups(condition: ColumnElement[bool]) -> Any:

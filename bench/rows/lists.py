@@ -28,6 +28,8 @@ class _TimedRoute:
     """The expected number of rows. None for a usage report, whose total must be `share` of all the calls sent."""
     share: float = 1
     as_user: bool = False
+    calls: int | None = None
+    """In place of `share`, for a report whose total does not grow."""
 
     def __str__(self) -> str:
         return f"`{self.path}`{', as a user' if self.as_user else ''}{', no match' if self.rows == 0 else ''}"
@@ -45,11 +47,14 @@ _ROUTES = (
     _TimedRoute("/v1/calls?user=user-1&status=failed", 0),
     _TimedRoute("/v1/calls?team=team-1&status=failed", 0),
     _TimedRoute("/v1/calls?metadata[ticket]=none", 0),
+    _TimedRoute("/v1/calls?metadata[ticket]={ticket}", 2),
+    _TimedRoute("/v1/calls?metadata[plan]=pro"),
     _TimedRoute("/v1/runs"),
     _TimedRoute("/v1/runs?status=completed", as_user=True),
     _TimedRoute("/v1/runs?to={weeks_ago}"),
     _TimedRoute("/v1/runs?agent=none", 0),
     _TimedRoute("/v1/runs?metadata[ticket]=none", 0),
+    _TimedRoute("/v1/runs?metadata[plan]=pro&metadata[ticket]={ticket}", 1),
     _TimedRoute("/v1/sessions", as_user=True),
     _TimedRoute("/v1/approvals?status=pending"),
     _TimedRoute("/v1/approvals?status=pending", as_user=True),
@@ -66,6 +71,7 @@ _ROUTES = (
     _TimedRoute("/v1/usage?group_by=day", None),
     _TimedRoute("/v1/usage?group_by=user", None),
     _TimedRoute("/v1/usage?group_by=tool", None),
+    _TimedRoute("/v1/usage?group_by=day&metadata[ticket]={ticket}", None, calls=2),
     _TimedRoute("/v1/usage?group_by=day,model&team=team-1", None, share=1 / 4),
     _TimedRoute("/v1/usage?group_by=day", None, share=1 / _USERS, as_user=True),
 )
@@ -87,7 +93,9 @@ class _FilledDatabase:
         elapsed, page = time.perf_counter() - began, parse(reply)
         if route.rows is None:
             sent = (_CALLS - _USERS) * self.copies  # One call of each user still waits.
-            expect(page["total"]["tool_calls"], round(sent * route.share), f"The calls counted by {path}")
+            expect(
+                page["total"]["tool_calls"], route.calls or round(sent * route.share), f"The calls counted by {path}"
+            )
         else:
             expect(len({row["id"] for row in page["data"]}), route.rows, f"The rows of {path}")
         return elapsed * 1000
@@ -125,7 +133,10 @@ async def _fill(testbed: Testbed, storage: ServiceStorage, copies: int) -> _Fill
         users = await service.new_users(_USERS)
 
         async def make_three_runs(number: int) -> None:
-            await operations.run_operation(users)(number)
+            # Each copy of a row gets new ids, so a ticket stays rare.
+            ticket = (await users[number].post("/v1/sessions", {}))["id"]
+            body = {"input": "tools:first", "session_id": ticket, "metadata": {"plan": "pro", "ticket": ticket}}
+            operations.output_of(await users[number].post("/v1/runs?wait=60", body))
             await operations.approve(
                 users[number], await operations.start_waiting_run(users[number], "approved"), "approved"
             )
@@ -138,9 +149,8 @@ async def _fill(testbed: Testbed, storage: ServiceStorage, copies: int) -> _Fill
     await multiply_rows(storage, _TABLES, copies)
     weeks_ago = datetime.now(UTC) - timedelta(weeks=3)
     old_call = f"call_{int(weeks_ago.timestamp() * 1e6):014x}{0:016x}"
-    return _FilledDatabase(
-        storage, users[0], copies, {"run": first_run["id"], "weeks_ago": f"{weeks_ago:%FT%TZ}", "old_call": old_call}
-    )
+    ids = {"run": first_run["id"], "ticket": first_run["session_id"], "old_call": old_call}
+    return _FilledDatabase(storage, users[0], copies, ids | {"weeks_ago": f"{weeks_ago:%FT%TZ}"})
 
 
 async def _medians(route: _TimedRoute, filled: Sequence[_FilledDatabase]) -> list[float]:

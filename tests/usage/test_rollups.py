@@ -6,8 +6,9 @@ from decimal import Decimal
 from zoneinfo import ZoneInfo
 
 import pytest
-from sqlalchemy import delete, select
+from sqlalchemy import delete, insert, select
 
+from app.core.db.models import MetadataEntry
 from app.core.db.statements import table_of
 from app.core.errors import Invalid
 from app.usage import erasure, feed, periods, reports, rollups
@@ -70,12 +71,17 @@ async def test_reports_equal_the_records_in_any_zone_range_and_grouping(deployme
             records += [record | owner.columns for record in batch]
         if not stays_in_the_tail:
             await feed.catch_up(service.services.db)
+    # As if `y` had too many records to read by id.
+    entries = [{"table_name": "usage_records", "key": "k", "value": "y", "row_id": str(n)} for n in range(20_001)]
+    await service.services.db.write(lambda tx: tx.connection().execute(insert(MetadataEntry), entries), lock=())
     readers = [
         (service.admin, {}, lambda record: True),
         (service.admin, {}, lambda record: True),
         (service.admin, {"team": "red"}, lambda record: record["team"] == "red"),
         (service.admin, {"user": "bo", "model": "m1"}, lambda r: (r["user"], r.get("model")) == ("bo", "m1")),
         (service.admin, {"metadata[k]": "x"}, lambda record: record["meta"]["k"] == "x"),
+        (service.admin, {"metadata[k]": "y"}, lambda record: record["meta"]["k"] == "y"),
+        (people[1], {"metadata[k]": "x"}, lambda record: (record["user"], record["meta"]["k"]) == ("bo", "x")),
         (people[0], {}, lambda record: record["user"] == "ann"),
     ]
 

@@ -6,14 +6,15 @@ a table's triggers when a migration recreates it, so such a migration must creat
 
 from collections.abc import Mapping
 from itertools import islice
+from typing import Any
 
-from sqlalchemy import ColumnElement, Table, func, select
+from sqlalchemy import ColumnElement, Select, Table, func, select
 from sqlmodel import Session
 
 from app.core.db.models import MetadataEntry
 from app.core.db.statements import table_of
 
-INDEXED_TABLES = ("calls", "runs", "sessions", "approvals")
+INDEXED_TABLES = ("calls", "runs", "sessions", "approvals", "usage_records")
 
 _MAX_IDS = 200
 _MAX_KEYS = 5
@@ -29,10 +30,22 @@ def candidates(
     """
     id, ranges = _ENTRIES.row_id, list[ColumnElement[bool]]()
     for key, value in islice(wanted.items(), _MAX_KEYS):
-        where = [_ENTRIES.table_name == table.name, _ENTRIES["key"] == key, _ENTRIES.value == value]
-        where += [id < before] if before else []
+        where = [*_entries_of(table, key, value), *([id < before] if before else [])]
         newest = session.scalars(select(id).where(*where).order_by(id.desc()).limit(_MAX_IDS + 1)).all()
         if len(newest) <= _MAX_IDS:
             return [table.c.id.in_(newest)]
         ranges.append(table.c.id.between(session.scalar(select(func.min(id)).where(*where)), newest[0]))
     return ranges
+
+
+def ids_if_few(table: Table, wanted: Mapping[str, str], session: Session, *, most: int) -> Select[Any] | None:
+    """A query for some ids that include every matching row's. None if each value has more than `most` rows."""
+    for key, value in islice(wanted.items(), _MAX_KEYS):
+        ids = select(_ENTRIES.row_id).where(*_entries_of(table, key, value))
+        if session.scalar(ids.offset(most).limit(1)) is None:
+            return ids
+    return None
+
+
+def _entries_of(table: Table, key: str, value: str) -> list[ColumnElement[bool]]:
+    return [_ENTRIES.table_name == table.name, _ENTRIES["key"] == key, _ENTRIES.value == value]

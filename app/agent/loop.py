@@ -42,7 +42,7 @@ class Journal(Protocol):
     async def append(self, entry: TranscriptEntry) -> None: ...
 
     async def refresh(self) -> None:
-        """Appends the messages that came while the run was busy, and counts what its sub-agents have spent."""
+        """Counts what sub-agents have spent. It or `Model.respond` appends the messages that came meanwhile."""
 
 
 @dataclass(frozen=True)

@@ -63,7 +63,7 @@ class Authorization:
     unmet_rules: Sequence[CachedRule] = ()
     """The rules for this tool whose `after` did not hold. The claim checks that it still does not."""
     origins: Sequence[AddressOrigin] = ()
-    """Set if it needs approval."""
+    """Where the addresses in its arguments came from. Set only if it needs approval."""
 
     @property
     def needs_approval(self) -> bool:
@@ -116,10 +116,10 @@ async def _unmet_rules(
 ) -> list[CachedRule]:
     subjects = (replace(subject, agent=agent) for agent in {subject.agent, *call.agent_refs_above})
     for_tool = (rule for each in subjects for rule in policy.for_tool(services, rules, each).flow_rules)
-    if not (subject.flow and (waiting := [rule for rule in for_tool if rule.after is not None])):
+    if not (subject.flow and (after_rules := [rule for rule in for_tool if rule.after is not None])):
         return []
-    met = flow_rules.rules_met(subject.flow, rules, waiting, await subject.flow.reads())
-    return [rule for rule in waiting if rule.id not in met]
+    met = flow_rules.rules_met(subject.flow, rules, after_rules, await subject.flow.reads())
+    return [rule for rule in after_rules if rule.id not in met]
 
 
 async def of_sent_call(
@@ -143,8 +143,12 @@ async def of_sent_call(
 
 def still_holds(services: CallServices, session: Session, authorization: Authorization, call: CallData) -> bool:
     """Whether the data behind a decision is unchanged. A change to the user's other data does not count."""
-    past, unmet = authorization.subject.flow, authorization.unmet_rules
-    if past and unmet and flow_rules.rules_met(past, authorization.rules, unmet, past.reads_now(session)):
+    call_flow, unmet = authorization.subject.flow, authorization.unmet_rules
+    if (
+        call_flow
+        and unmet
+        and flow_rules.rules_met(call_flow, authorization.rules, unmet, call_flow.reads_now(session))
+    ):
         return False
     access = services.access_cache.read(call.user_id, authorization.access, session)
     if access.versions == authorization.access.versions:

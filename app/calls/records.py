@@ -36,7 +36,7 @@ CANCELLED = "The call was cancelled."
 REVOKED = "The key or client that asked for this was revoked."
 MAY_HAVE_RUN = "It may have run, and will not be sent again. Check on the server before you repeat it."
 TASK_DUE = "task_due"
-"""The bus topic that has the task poller look, after `seconds`."""
+"""The bus topic that tells the task poller that a task is due in `seconds`."""
 
 _MAX_RESULT_IN_EVENT = 64 * 1024
 _MAX_DESCRIPTION = 2000
@@ -52,6 +52,7 @@ class QuestionAsked:
 
 
 def claim(tx: Changes, call: CallData, tool: ToolInfo, verdict: Verdict) -> None:
+    """Starts an attempt. Once this is committed, the call may have been sent."""
     call.status, call.in_flight = "running", call.built_in is None
     call.attempts += 1
     facts = {"attempt": call.attempts, "tool_digest": tool.digest, "rule_id": verdict.rule_id}

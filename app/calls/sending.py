@@ -259,7 +259,7 @@ async def _until_cancelled(context: CallContext) -> AsyncIterator[None]:
 
     async def watch(clock: asyncio.Timeout) -> None:
         with suppress(NotFound):  # Erased, which ends it too.
-            await leases.wait_until(services, Call, call, lambda now: now.finished_at is not None, seconds=math.inf)
+            await leases.wait_until(services, Call, call, lambda row: row.finished_at is not None, seconds=math.inf)
         if not services.tasks.stopping.is_set():
             clock.reschedule(0)
 

@@ -64,7 +64,7 @@ async def _attempt(context: CallContext, access: Access, sender: CallSender, bui
         return await context.update(tasks.resume if call.is_task else outcomes.interrupted)
     if leases.has_timed_out(call):
         return await context.update(outcomes.wait_expired)
-    if access.is_suspended and (context.run_lease or context.is_stored):  # Step 2 denies a new direct call.
+    if access.is_suspended and (context.run_lease or context.is_stored):  # A new direct call is denied below.
         return await _wait_while_suspended(context, access)
 
     # 2. Resolve the tool and apply policy. Then check the arguments, and ask the operator's hooks.

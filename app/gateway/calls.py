@@ -46,10 +46,11 @@ async def call_and_wait(
     access = access or await services.access_cache.verified(caller.user_id)
     fingerprint = deduplication.fingerprint(caller, connection.id, tool.method, tool.name, arguments)
     draft = _new_call(caller, connection, tool, arguments, own_id)
-    if state := RequestState.of(request, fingerprint):
+    if state := RequestState.of(request, fingerprint):  # A modern client returns it after we asked for input.
         access.require_verified()
     shared_id = state.call_id if state else await _id_for_repeats(services, access, draft, fingerprint)
     id = draft.id = shared_id or own_id
+    # An older client that asks for a task gets it at the claim, and is never held.
     is_task_at_once = not request.is_modern and request.wants_task
 
     def on_abandoned(request: McpRequest) -> None:

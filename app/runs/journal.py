@@ -94,7 +94,9 @@ class RunJournal:
         self.has_taken_turn = False
         """Whether the model has replied in this execution. If so, a new tool call cannot already have a row."""
         self._is_new = is_new
+        """Whether the run skipped the queue, so that no message can have waited for it."""
         self._assumes_no_unread = False
+        """Whether `refresh` skipped its look-up of unread messages, and nothing has checked for them since."""
         self._worked_before = run.seconds_worked
         self._began = monotonic()
         self._pending = _Pending()
@@ -118,11 +120,12 @@ class RunJournal:
     async def refresh(self) -> None:
         """Before a turn: takes in unread messages, and recounts usage that other runs may have added to.
 
-        Where messages are rare, `try_open_turn` checks for them instead, in a statement that is sent anyway.
+        Messages are likely only after a wait, or with sub-agents. Otherwise this skips the look-up, and `try_open_turn`
+        checks for them in a statement that is sent anyway.
         """
-        may_have_waited = self.run.has_children or not (self._is_new or self.has_taken_turn)
+        may_have_unread = self.run.has_children or not (self._is_new or self.has_taken_turn)
         # A message resets the count of incomplete turns, which can end the run before any request.
-        self._assumes_no_unread = not (may_have_waited or latest_incomplete_turns(self.entries))
+        self._assumes_no_unread = not (may_have_unread or latest_incomplete_turns(self.entries))
         if not self._assumes_no_unread:
             await self._deliver_messages()
         budgets = [self.plan.budget, *(ancestor.budget for ancestor in self.plan.ancestors)]

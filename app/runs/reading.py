@@ -45,7 +45,7 @@ async def list_all(
 
 
 async def show(services: CoreServices, run: RunData, *, wait: float = 0, until: Until = "stopped") -> RunPublic:
-    """First waits, for up to `wait` seconds."""
+    """The run as the API shows it, after waiting up to `wait` seconds for it to stop or finish."""
     ready = leases.has_finished if until == "finished" else _is_waiting_or_ended
     deadline = monotonic() + wait
     while True:

@@ -81,7 +81,8 @@ async def execute_new_run(services: RunServices, new: NewRun, is_stored: asyncio
     run = new.run
     with _working_on(services, run.id):
         await asyncio.wait([is_stored])
-        if not is_stored.exception() and is_stored.result():  # The request reports a failure.
+        # If the write failed, the request that made it queues the run or reports the error.
+        if not is_stored.exception() and is_stored.result():
             lease = WorkLease(Run, run.id, run.user_id, run.epoch)
             entries = new.entries or await _load_transcript(services, new.conversation)
             journal = RunJournal(services, lease, run, new.conversation, entries, is_new=True)

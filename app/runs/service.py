@@ -45,7 +45,7 @@ _MAX_UNREAD = 100
 
 
 async def create(services: RunServices, principal: Principal, body: RunCreate, *, id: str) -> RunData:
-    """If a run with this `id` exists, returns it and starts nothing."""
+    """Checks the request, and starts a run. If it passes and a run with this `id` exists, returns that one instead."""
     principal.require("runs")
     owner, columns = principal.acting(), principal.requester_columns
     body = await check_rights(services.db, principal, body)
@@ -54,7 +54,7 @@ async def create(services: RunServices, principal: Principal, body: RunCreate, *
         try:
             checked = await prepare(services, access, owner, principal.actor, body, id=id, **columns)
         except DeputizeError:
-            await services.access_cache.require_current(access)
+            await services.access_cache.require_current(access)  # A refusal must not rest on stale data.
             raise
         return await checked.submit()
 

@@ -30,7 +30,7 @@ class CheckedRun:
 
     services: RunServices
     access: Access
-    """What it was checked on. `queue` needs it to be verified, and `submit` checks it."""
+    """The data that it was checked against. `submit` accepts a cached copy, and `queue` needs a verified one."""
     owner: Owner
     actor: Actor
     id: str
@@ -43,7 +43,7 @@ class CheckedRun:
     columns: Mapping[str, Any]
 
     async def submit(self) -> RunData:
-        """If a run with this id exists, returns it and starts nothing."""
+        """Starts or queues the run, or returns the one that has this id. Raises StaleAccess if `access` has changed."""
         if started := await self._try_start_here():
             return started
         await self.services.access_cache.require_current(self.access)

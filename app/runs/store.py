@@ -164,7 +164,11 @@ def stage_end(changes: Changes, ended: RunData, state: dict[str, Any], *, length
 
 
 def has_no_unread(run: RunData) -> Expected:
-    """A person's message that is committed after the statement's snapshot moves the ledger's head, which is checked."""
+    """The condition that no message waits for the run.
+
+    It cannot see a message that is committed after the statement's snapshot. The next turn reads that one.
+    The run's end also checks the ledger's head, which a person's message moves.
+    """
     return _HAS_NO_UNREAD.of(run.user_id, id=run.id)
 
 

@@ -87,7 +87,7 @@ def in_tail(*conditions: ColumnElement[bool]) -> ColumnElement[bool]:
 
 
 def among(ids: Select[Any], *conditions: ColumnElement[bool]) -> ColumnElement[bool]:
-    """Likewise, among the records with those ids."""
+    """Matches among the records with those ids. The CASE keeps planners on the primary key."""
     return RECORDS.id.in_(ids) & (_one_if(*conditions) == 1)
 
 

@@ -51,6 +51,7 @@ class ConditionalWrite:
     stale_heads: int = 0
     """How often another process had appended to its chain."""
     has_new_head: bool = False
+    """Whether the last statement returned a newer head, so that signing again may succeed."""
 
 
 @dataclass
@@ -65,7 +66,7 @@ class _Statement:
 
 
 class ConditionalWriter:
-    """A `BulkWriter`."""
+    """Builds the statement for a batch of conditional writes. The database's write queue calls it as a `BulkWriter`."""
 
     def __init__(self, db: Database, ledger: LedgerWriter) -> None:
         self._db, self._ledger = db, ledger

@@ -1,7 +1,7 @@
 """Queues, leases, parks, wakes and ends runs and calls.
 
 As with app/core/lease.py, the row stores its holder, and the heartbeat renews the lease.
-Every change of state also raises the row's epoch, and `fence` compares that, so any process can end the lease by
+Each of these changes also raises the row's epoch, and `fence` compares that, so any process can end the lease by
 cancelling or requeueing the work.
 """
 

@@ -17,7 +17,7 @@ class Work(Owned):
     status: str
     meta: dict[str, str] = Field(default_factory=dict, sa_type=JSON)
     epoch: int = 0
-    """Rises with each change of state."""
+    """Rises whenever the work is queued, leased, parked or ended."""
     holder: str | None = None
     """The id of the process that has its lease."""
     queued_at: datetime | None = None

@@ -78,6 +78,13 @@ async def load_release(name, deployment):
         yield Release(deployment, vendors, manifest)
 
 
+async def model_request_of(user, model, agent):
+    """Runs the agent. Its input tells its request from that of a stored schedule which has come due since."""
+    task = "[ ]"
+    assert (await user.run(task, agent=agent))["status"] == "completed"
+    return next(request for request in reversed(model.requests) if request.messages[-1].text == task)
+
+
 def _move(text, moves):
     return re.sub(r"http://127\.0\.0\.1:\d+", lambda origin: moves.get(origin[0], origin[0]), text)
 

@@ -4,16 +4,13 @@ import json
 
 import pytest
 
-from tests.support.obedient_model import orders
-from tests.upgrade.releases import execute_sql
+from tests.upgrade.releases import execute_sql, model_request_of
 
 pytestmark = pytest.mark.empty_database
 
 
 async def prompt(user, model, agent):
-    before, task = len(model.requests), orders()
-    assert (await user.run(task, agent=agent))["status"] == "completed"
-    return next(request.instructions for request in model.requests[before:] if request.messages[-1].text == task)
+    return (await model_request_of(user, model, agent)).instructions
 
 
 async def effect(user, tool, agent):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.obedient_model import orders
+from tests.upgrade.releases import model_request_of
 
 pytestmark = pytest.mark.empty_database
 
@@ -34,8 +34,8 @@ async def test_tool_lists_follow_connections_and_a_shared_one_names_the_server(v
     ada = (await v1.start()).admin.as_user("ada")
 
     async def writable(agent):
-        await ada.run(orders(), agent=agent)
-        return sorted(name.partition("__")[0] for name in model.requests[-1].tools if name.endswith("__write_note"))
+        tools = (await model_request_of(ada, model, agent)).tools
+        return sorted(name.partition("__")[0] for name in tools if name.endswith("__write_note"))
 
     await ada.patch(f"/v1/connections/{v1.manifest['ids']['ada notes']}", {"name": "pad"})
     await ada.connect(v1.vendors.hosted.url, "notes")

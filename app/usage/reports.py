@@ -53,7 +53,7 @@ _Sums = dict[tuple[str | None, ...], Sequence[int]]
 _Rows = Sequence[tuple[tuple[str | None, ...], Sequence[int]]]
 _RANGES_PER_DAY = 5
 """A day has at most five ranges, and those at its end are reused for the next day's start."""
-_MAX_RECORDS_BY_ID = 20_000
+_MAX_RECORDS_BY_ID = 5_000
 """No rollup has metadata. A value with more records than this is summed by the database, over the whole range."""
 _FIRST_AND_LAST = select(*(select(pick(RECORDS.created_at)).scalar_subquery() for pick in (func.min, func.max)))
 

@@ -42,3 +42,17 @@ async def test_rare_and_common_values_give_whole_pages_of_the_callers_rows(servi
     assert await found(100, kind=user.name) == common + rare
     assert await found(2, kind=user.name, order="7") == rare
     assert await found(2, kind=user.name, order="8") == []
+
+
+async def test_a_gateway_call_adds_no_entry_and_is_still_found_by_its_client(service, user, notes):
+    key = await user.post("/v1/keys", {"scopes": ["tools"]})
+    params = {"name": "notes__read_note", "arguments": {"key": "k"}}
+    await user.with_key(key["key"]).post("/mcp", {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
+    await user.call("notes.read_note", {"key": "k"}, metadata={"gateway": "own", "order": user.name})
+
+    by_client = {"metadata[gateway]": key["id"]}
+    [call] = await user.list("/v1/calls", **by_client)
+    assert (await user.get("/v1/usage", **by_client))["total"]["tool_calls"] == 1
+    assert len(await user.list("/v1/calls", **{"metadata[gateway]": "own", "metadata[order]": user.name})) == 1
+    of_call = select(MetadataEntry).where(MetadataEntry.row_id.endswith(call["id"].removeprefix("call")))
+    assert await service.services.db.read(lambda session: session.execute(of_call).all()) == []

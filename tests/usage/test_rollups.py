@@ -72,7 +72,7 @@ async def test_reports_equal_the_records_in_any_zone_range_and_grouping(deployme
         if not stays_in_the_tail:
             await feed.catch_up(service.services.db)
     # As if `y` had too many records to read by id.
-    entries = [{"table_name": "usage_records", "key": "k", "value": "y", "row_id": str(n)} for n in range(20_001)]
+    entries = [{"table_name": "usage_records", "key": "k", "value": "y", "row_id": str(n)} for n in range(5_001)]
     await service.services.db.write(lambda tx: tx.connection().execute(insert(MetadataEntry), entries), lock=())
     readers = [
         (service.admin, {}, lambda record: True),

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from pydantic import BaseModel
 from sqlalchemy import ColumnElement, Select, column, delete, exists, false, select, table, true, update
@@ -46,10 +46,11 @@ class Idempotency:
     body: Any
     body_size: int
 
-    async def with_id(self, prefix: str, create: Callable[[str], Awaitable[T]]) -> T:
+    async def with_id(self, prefix: str, create: Callable[[str], Awaitable[T]], table: type[Any] | None = None) -> T:
         """Gives every repeat the same id, for a `create` that returns the object if that id exists.
 
         Runs and calls work this way, so that not even a crash between two commits can make a second one.
+        A repeat that `create` now refuses, as when its agent has been deleted, still gets its object from `table`.
         """
         if self.key is None:
             return await create(new_id(prefix))
@@ -62,6 +63,8 @@ class Idempotency:
         except DeputizeError as error:
             if record.object_id == id and error.status < 500:
                 await self._delete_record()
+            elif table and record.object_id != id and (made := await self.services.db.get(table, record.object_id)):
+                return cast(T, made)
             raise
 
     async def once(self, shape: type[M], create: Callable[[], Awaitable[M]]) -> M:

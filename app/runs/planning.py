@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from app.agent.results import clean_text, fit_image
 from app.agent.transcript import Image, Text
+from app.calls.access import Access
 from app.core.db.models import Owner
 from app.core.deps import CoreServices
 from app.core.errors import Invalid, TooLarge
@@ -21,12 +22,13 @@ _PLACEHOLDER = re.compile(rf"\{{(\{{{_NAME}\}})\}}|\{{({_NAME})\}}|(?<!\{{)\{{({
 _MAX_NEAR_PLACEHOLDERS = 10
 
 
-async def check(services: RunServices, owner: Owner, plan: Plan, features: Iterable[type[Feature]]) -> None:
-    providers, access = services.providers, await services.access_cache.recent(owner.user_id)
+async def check(
+    services: RunServices, access: Access, owner: Owner, plan: Plan, features: Iterable[type[Feature]]
+) -> None:
     check_text_size(services.settings, plan.instructions)
     await check_output(services, owner.user_id, plan)
     for model in (plan.model, *plan.fallback_models):
-        providers.choose(model, access.team_keys)
+        services.providers.choose(model, access.team_keys)
         check_price(services, model, plan)
     for feature in features:
         await feature.check(services, owner, plan)

@@ -85,7 +85,7 @@ async def _wait_until(
 
 
 async def _wait_for_own_worker(services: CoreServices, run: RunData, deadline: float) -> RunWithTotals | None:
-    """Waits for a run that this process executes, with no query and no subscription in Redis.
+    """Waits for a run that this process executes, with no subscription in Redis.
 
     Returns the run if it completed in one statement, and None if its state may have changed in any other way.
     """
@@ -103,6 +103,8 @@ async def _wait_for_own_worker(services: CoreServices, run: RunData, deadline: f
         services.bus.listening_locally(run.id, on_message),
         services.watcher.watching(leases.watched_state(Run), run.id, on_state),
     ):
+        if run.status != "queued":  # Once it has begun, it may have stopped since it was read.
+            on_state(await services.db.read(partial(leases.read_state, Run, run.id)))
         message = None if services.tasks.stopping.is_set() else await inbox.next(deadline - monotonic())
     return message.get("completed") if message else None
 

@@ -45,7 +45,7 @@ _MAX_UNREAD = 100
 
 
 async def create(services: RunServices, principal: Principal, body: RunCreate, *, id: str) -> RunData:
-    """Checks the request, and starts a run. If it passes and a run with this `id` exists, returns that one instead."""
+    """Checks the request, and starts a run unless one with this `id` exists."""
     principal.require("runs")
     owner, columns = principal.acting(), principal.requester_columns
     body = await check_rights(services.db, principal, body)
@@ -69,7 +69,7 @@ async def prepare(
     Only the agent fields that were set in `body` replace those of a saved agent.
     """
     plan = await _plan(services, access, owner, body)
-    await planning.check(services, owner, plan, FEATURES)
+    await planning.check(services, access, owner, plan, FEATURES)
     content = await planning.read_input(services, owner.user_id, body.input)
     images = [part.data for part in content if isinstance(part, Image)]
     digest = await services.tasks.in_thread(owner.user_id, digest_strings, "images", images) if images else None

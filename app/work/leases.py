@@ -221,7 +221,7 @@ async def watching(
 
     async with services.bus.listening(id, on_message):
         with services.watcher.watching(watched_state(table), id, on_state):
-            on_state(await services.db.read(partial(_read_state, table, id)))
+            on_state(await services.db.read(partial(read_state, table, id)))
             yield
 
 
@@ -241,6 +241,6 @@ def _state_by_id(table: type[Work]) -> Select[Any]:
     return _select_state(table, bindparam("id"))
 
 
-def _read_state(table: type[Work], id: str, session: Session) -> str:
+def read_state(table: type[Work], id: str, session: Session) -> str:
     rows = precompiled.execute(session, _state_by_id(table), {"id": id})
     return str(rows[0][0]) if rows else ""

@@ -174,3 +174,20 @@ async def test_a_request_that_waits_for_its_own_worker_sees_a_cancel_from_anothe
     await elsewhere.post(f"/v1/runs/{running['id']}/cancel")
 
     assert (await asyncio.wait_for(waiting, 30))["status"] == "cancelled"
+
+
+async def test_a_repeat_gets_what_the_first_request_made_although_its_agent_is_gone(user):
+    agent = await user.post("/v1/agents", {"name": "helper"})
+    requests = {
+        "/v1/runs?wait=60": {"input": "hello", "agent": "helper"},
+        "/v1/schedules": {"cron": "0 0 1 1 *", "input": "hello", "agent": "helper"},
+    }
+
+    async def send(key, **options):
+        return [await user.post(*each, headers={"Idempotency-Key": key}, **options) for each in requests.items()]
+
+    first = await send("one")
+    await user.delete(f"/v1/agents/{agent['id']}?force=true")
+
+    assert [each["id"] for each in await send("one")] == [each["id"] for each in first]
+    assert [each["code"] for each in await send("two", expect=422)] == ["unknown_agent"] * 2

@@ -24,6 +24,7 @@ from app.runs import service as runs
 from app.runs.agui import service as agui
 from app.runs.agui import streaming
 from app.runs.agui.schemas import RunAgentInput
+from app.runs.models import Run
 from app.runs.request_records.schemas import ModelRequestPublic, RequestStatus
 from app.runs.schemas import RunCreate, RunPublic, RunStatus, Steer, VersionNumber
 
@@ -40,7 +41,7 @@ async def create_run(
     until: UntilQuery = "stopped",
 ) -> RunPublic:
     caller.require("runs")
-    run = await idempotent.with_id("run", lambda id: runs.create(services, caller, body, id=id))
+    run = await idempotent.with_id("run", lambda id: runs.create(services, caller, body, id=id), Run)
     return await reading.show(services, run, wait=wait, until=until)
 
 

@@ -4,6 +4,7 @@ from app.api.admission import AdmittedRoute
 from app.api.deps import Caller, Idempotent, MetadataListQueryDep, ServicesDep
 from app.core.schemas import Page
 from app.runs import reading
+from app.runs.models import Run, Schedule
 from app.runs.schedules import service as schedules
 from app.runs.schedules.schemas import ScheduleCreate, ScheduleHealth, SchedulePublic, ScheduleUpdate
 from app.runs.schemas import RunPublic
@@ -16,7 +17,7 @@ async def create_schedule(
     services: ServicesDep, caller: Caller, idempotent: Idempotent, body: ScheduleCreate
 ) -> SchedulePublic:
     schedules.require_writer(caller)
-    schedule = await idempotent.with_id("sch", lambda id: schedules.create(services, caller, body, id=id))
+    schedule = await idempotent.with_id("sch", lambda id: schedules.create(services, caller, body, id=id), Schedule)
     return await schedules.show(services, caller, schedule.id)
 
 
@@ -52,5 +53,5 @@ async def delete_schedule(services: ServicesDep, caller: Caller, id: str) -> Non
 async def run_schedule(services: ServicesDep, caller: Caller, idempotent: Idempotent, id: str) -> RunPublic:
     """Starts a run now, even while the schedule is paused. The next tick stays where it is."""
     schedules.require_writer(caller)
-    run = await idempotent.with_id("run", lambda run_id: schedules.run_now(services, caller, id, run_id=run_id))
+    run = await idempotent.with_id("run", lambda run_id: schedules.run_now(services, caller, id, run_id=run_id), Run)
     return await reading.show(services, run)

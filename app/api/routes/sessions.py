@@ -21,6 +21,7 @@ from app.core.db.lists import ListQuery
 from app.core.reply_memory import SMALL_REPLY_BYTES
 from app.core.schemas import Page
 from app.runs import reading, session_export, sessions
+from app.runs.models import Run
 from app.runs.schemas import (
     CompactionPublic,
     CompactRequest,
@@ -104,7 +105,7 @@ async def compact_session(
     """Starts a run that summarizes the session's older messages. The transcript stays whole."""
     caller.require("runs")
     asked = body or CompactRequest()
-    run = await idempotent.with_id("run", lambda run_id: sessions.compact(services, caller, id, asked, id=run_id))
+    run = await idempotent.with_id("run", lambda run_id: sessions.compact(services, caller, id, asked, id=run_id), Run)
     return await reading.show(services, run, wait=wait, until=until)
 
 

@@ -106,7 +106,8 @@ class SubAgentsFeature(Feature):
             plan.pinned = {
                 field: self.plan.pinned[field] for field in agent_lookup.REFERENCE_FIELDS if field in self.plan.pinned
             }
-        await planning.check(self.services, self.run.owner, plan, map(type, self.execution.features))
+        access = await self.services.access_cache.recent(self.run.user_id)
+        await planning.check(self.services, access, self.run.owner, plan, map(type, self.execution.features))
         return plan
 
     def _qualified(self, names: Sequence[str]) -> list[str]:

@@ -36,7 +36,7 @@ _READ_OR_HARMLESS = {
     *("type", "transport", "transportType", "name", "title", "description", "version", "gallery"),
     *("header", "allow-http", "debug", "silent"),  # Options of mcp-remote.
 }
-_ONLY_COMMENTS = re.compile(r"(?:\s|//[^\n]*|/\*.*?\*/)*+", re.DOTALL)
+_ONLY_COMMENTS = re.compile(r"(?>(?:\s++|//[^\n]*|/\*.*?\*/)*)", re.DOTALL)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ MAX_SIZE = 10_000
 _BACKTRACKING_SECONDS = 0.002
 _MAX_BACKTRACKING_CHARS = 10_000
 """`regex` may scan the whole text hundreds of times between two looks at the clock."""
-_TOKEN = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*+\]|\{(?P<least>\d*),?\d*\}|.", re.DOTALL)
+_TOKEN = re.compile(r"\\.|\[\^?\]?(?>(?:\\.|[^\]\\])*)\]|\{(?P<least>\d*),?\d*\}|.", re.DOTALL)
 # Comments, verbose mode and nested sets would hide a pattern's structure from `_TOKEN`. JSON Schema has none of them.
 _FOREIGN_GROUP = re.compile(r"\(\?(?:#|[\w-]*[xV])")
 # Rust's engine takes these, with other meanings: operations on sets, word edges, possessive repeats, and two flags.

@@ -36,9 +36,11 @@ _ANCHOR = re.compile(r"[A-Za-z_][A-Za-z0-9._-]*")
 _MAX_PATTERN_LENGTH = 2000
 _ESCAPE = r"\\(?:[.\\/+*?()\[\]{}|^$dDwWsSfnrtv]|x[0-9A-Fa-f]{2}|u[0-9A-Fa-f]{4})"
 _QUANTIFIER = r"(?:[*+?]|\{[0-9]+(?:,[0-9]*)?\})\??(?!\+)"
-_CLASS = rf"\[\^?+(?:{_ESCAPE}|\\-|[^\\\[\]])++\]"
+_CLASS = rf"\[\^?+(?>(?:{_ESCAPE}|\\-|[^\\\[\]])+)\]"
 # What both Python and JavaScript's Unicode mode read. The latter refuses needless escapes and lone brackets.
-_PORTABLE_PATTERN = re.compile(rf"(?:{_ESCAPE}|\\[bB]|{_CLASS}|{_QUANTIFIER}|\((?:\?[:=!]|(?!\?))|[^\\(\[\]{{}}*+?])*+")
+_PORTABLE_PATTERN = re.compile(
+    rf"(?>(?:{_ESCAPE}|\\[bB]|{_CLASS}|{_QUANTIFIER}|\((?:\?[:=!]|(?!\?))|[^\\(\[\]{{}}*+?])*)"
+)
 _GROUP_MARK = re.compile(rf"\\.|{_CLASS}|(?P<opens>\((?:\?[=!])?)|(?P<closes>\)[*+?{{]?)")
 
 

@@ -51,6 +51,8 @@ def _deferring_models() -> Iterator[None]:
 def _run(main: Coroutine[Any, Any, None]) -> None:
     import uvloop
 
+    # SQLite's commit thread needs the GIL to start and to end. By default a busy loop keeps it waiting for 5 ms.
+    sys.setswitchinterval(0.0002)
     uvloop.run(main)
 
 

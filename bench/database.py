@@ -185,7 +185,8 @@ async def _copy_table(sql: SqlConnection, table: str, rows: list[dict[str, Any]]
         if name == "created_at":
             return "coalesce(moment, original.created_at)"
         if any(isinstance(row[name], str) and _TIMESTAMP_PLACEHOLDER in row[name] for row in rows):
-            return f"replace(original.\"{name}\", '{_TIMESTAMP_PLACEHOLDER}', stamp)"
+            stamped = f"replace(CAST(original.\"{name}\" AS text), '{_TIMESTAMP_PLACEHOLDER}', stamp)"
+            return f"CAST({stamped} AS json)" if name == "meta" and isinstance(sql, _PostgresConnection) else stamped
         return f'original."{name}" {_COUNTER_OFFSETS.get((table, name), "")}'
 
     await sql.run(f"CREATE TEMP TABLE original_{table} AS SELECT * FROM {table} LIMIT 0")

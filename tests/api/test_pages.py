@@ -1,7 +1,9 @@
 """Pages are bounded in bytes, and stored JSON is passed through unparsed."""
 
+import re
+
 import pytest
-from sqlalchemy import Boolean, Float, Integer, Numeric, String
+from sqlalchemy import Boolean, Engine, Float, Integer, Numeric, String, event
 from sqlmodel import AutoString, UTCDateTime
 
 from app.api.application import ROUTERS, describe
@@ -15,7 +17,9 @@ from tests.accounts.helpers import PASSWORD, new_email, token_of
 from tests.api.samples import NOTE, respond
 from tests.gateway.helpers import OAuthClient
 from tests.support.client import Client, http_client
+from tests.support.databases import POSTGRES_URL
 from tests.support.large import MB, many_lists, store_calls, traced_memory
+from tests.usage.helpers import owner_of, store
 
 BOUNDED_OTHERWISE = {
     "/v1/servers": "A team's list comes whole, within its limits. tests/servers pages the operator's.",
@@ -159,3 +163,24 @@ async def test_deciding_many_approvals_returns_a_page_of_them_at_most(deployment
     results = (await user.post("/v1/approvals/decide", {"decisions": decisions}))["data"]
     assert [(bool(each["approval"]), each["error"]) for each in results] == [(True, None), (True, None), (False, None)]
     assert await user.list("/v1/approvals", status="pending") == []
+
+
+@pytest.mark.skipif(bool(POSTGRES_URL), reason="it reads SQLite's plans")
+async def test_a_later_page_is_loaded_by_its_keys_and_not_by_a_scan_from_its_cursor(service, user):
+    await store_calls(service, user, 120)
+    await store(service, await owner_of(service, user), *[{"model": "m"}] * 120)
+    plans = []
+
+    def explain(connection, cursor, statement, parameters, *_):
+        if re.search(r"(calls\.id|usage_records\.position) IN \(\?, \?", statement):
+            plans.append(connection.connection.execute(f"EXPLAIN QUERY PLAN {statement}", parameters).fetchone()[-1])
+
+    for path in ("/v1/calls", "/v1/usage/records"):
+        cursor = (await user.get(path))["next_cursor"]
+        event.listen(Engine, "before_cursor_execute", explain)
+        try:
+            assert len(await user.list(path, cursor=cursor)) == 50
+        finally:
+            event.remove(Engine, "before_cursor_execute", explain)
+
+    assert [plan.endswith(("id=?)", "position=?)")) for plan in plans] == [True, True], plans

@@ -8,9 +8,10 @@ from functools import cached_property, partial
 from typing import Any, Generic, TypeVar
 
 from msgspec import Raw
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import BinaryExpression, ColumnElement, select
 from sqlalchemy.orm import defer
 from sqlalchemy.orm.attributes import set_committed_value
+from sqlalchemy.sql import operators
 from sqlmodel import Session, col
 
 from app.core.db import metadata_index
@@ -33,6 +34,7 @@ _ID_EARLIER_SECONDS, _ID_LATER_SECONDS = 25 * 3600, 60
 _ROW_BYTES = 1000
 """About what a row's ids, names and times take in a reply."""
 # A page is read in slices of this size, and other requests run between them.
+_BOUNDS = (operators.lt, operators.le, operators.gt, operators.ge, operators.between_op)
 _SLICE_ROWS, _SLICE_BYTES = 100, 512 * 1024
 
 
@@ -62,6 +64,12 @@ class ListQuery:
             *equal(table, user=self.user, team=self.team),
             *(columns.meta[key].as_string() == value for key, value in self.metadata.items()),
         ]
+
+
+def _is_bound_on(key: Any, condition: ColumnElement[bool]) -> bool:
+    return (
+        isinstance(condition, BinaryExpression) and condition.operator in _BOUNDS and key.shares_lineage(condition.left)
+    )
 
 
 def page_of(items: Sequence[T], list_query: ListQuery) -> Page[T]:
@@ -209,7 +217,9 @@ class View(Generic[R, T]):
     def _load(
         self, where: Sequence[ColumnElement[bool]], key: Any, order: Any, keys: Sequence[Any], session: Session
     ) -> list[T]:
-        loaded = session.execute(self._select.where(*where, key.in_(keys)).order_by(order))
+        # The keys meet their bounds already. Given one, SQLite would scan its whole range, and not look each key up.
+        others = [each for each in where if not _is_bound_on(key, each)]
+        loaded = session.execute(self._select.where(*others, key.in_(keys)).order_by(order))
         return self.show(session, [self._with_raw(*values) for values in loaded])
 
     def _with_raw(self, row: R, *values: Raw | None) -> R:

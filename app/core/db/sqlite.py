@@ -69,7 +69,7 @@ class Sqlite:
 
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(
-            self._path, _BUSY_MS / 1000, isolation_level=None, check_same_thread=False, cached_statements=1000
+            self._path, timeout=_BUSY_MS / 1000, isolation_level=None, check_same_thread=False, cached_statements=1000
         )
         try:
             _switch_to_wal(connection)

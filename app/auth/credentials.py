@@ -3,10 +3,10 @@
 import hashlib
 import secrets
 from collections.abc import Sequence
-from dataclasses import asdict
 from datetime import timedelta
 from typing import Any, Literal
 
+from msgspec import structs
 from sqlalchemy import bindparam, delete, update
 from sqlmodel import Session, col, select
 
@@ -153,7 +153,7 @@ def _revoke_made_with(tx: Transaction, id: str) -> None:
 
 def withdraw_work(tx: Transaction, id: str, actor: Actor) -> Withdrawal:
     """From this commit on, no call of that credential or gateway grant is sent."""
-    tx.add(withdrawal := tx.get(Withdrawal, id) or Withdrawal(id=id, revoked_by=asdict(actor)))
+    tx.add(withdrawal := tx.get(Withdrawal, id) or Withdrawal(id=id, revoked_by=structs.asdict(actor)))
     return withdrawal
 
 

@@ -7,7 +7,7 @@ data that was verified: its versions were read from the database during that req
 
 from collections.abc import Awaitable, Callable, Collection, Hashable
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar
 
 from cachetools import TTLCache
@@ -110,7 +110,11 @@ class Access:
             raise StaleAccess
 
     def connection_named(self, name: str) -> Connection | None:
-        return next((connection for connection in self.connections.values() if connection.name == name), None)
+        return self._connections_by_name.get(name)
+
+    @cached_property
+    def _connections_by_name(self) -> dict[str, Connection]:
+        return {connection.name: connection for connection in reversed(self.connections.values())}
 
 
 class AccessCache:

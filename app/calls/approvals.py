@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from msgspec import structs
 from sqlalchemy import ColumnElement, and_
 from sqlmodel import Session, col, select
 
@@ -203,7 +204,7 @@ def _review(
     if isinstance(subject, CallRefusal):
         raise Conflict(subject.code, f"{subject.detail} Deny the call.")
     if body.arguments is not None and is_edit:
-        subject = replace(subject, arguments=body.arguments)
+        subject = structs.replace(subject, arguments=body.arguments)
     scope = flow.scope_of(call, call.session_id and flow_store.root_session(tx, call.session_id))
     subject = flow.with_flow(services, access, subject, scope)
     return _Review(subject, rules, call.agent_refs_above, is_edit, approval.arguments)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
+from msgspec import Struct, structs
 from sqlmodel import Session
 
 from app.calls import flow
@@ -29,7 +30,7 @@ from app.policy import service as policy
 from app.policy.deps import PolicyServices
 from app.policy.engine import AgentRef, CachedRule, Verdict
 from app.policy.hooks import HookCall
-from app.policy.service import Subject
+from app.policy.service import Subject, ToolPolicy
 from app.policy.stored_rules import UserRules
 
 MAY_HAVE_RUN_BEFORE_RESTORE = (
@@ -50,13 +51,13 @@ class CallRefusal:
     rule_id: str | None = None
 
 
-@dataclass(frozen=True)
-class Authorization:
+class Authorization(Struct, frozen=True):
     """A decision to send a call or to ask a person, with the data that it was based on."""
 
     access: Access
     rules: UserRules
     subject: Subject
+    tool_policy: ToolPolicy
     verdict: Verdict
     is_approved: bool
     is_read_only: bool
@@ -101,20 +102,21 @@ async def authorize(
     verdict = await decide(services, rules, subject, call.agent_refs_above)
     if verdict.effect == "deny":
         return CallRefusal("denied", "denied_by_policy", f"The call was denied. {verdict.reason}", verdict.rule_id)
-    is_read_only = policy.for_tool(services, rules, subject).is_read_only
+    tool_policy = policy.for_tool(services, rules, subject)
+    is_read_only = tool_policy.is_read_only
     if call.restored_at and _writes_outside(call, is_read_only=is_read_only):
         verdict = _ask_after_restore(verdict)
     approval = await services.db.get(Approval, call.approval_id) if call.approval_id else None
     is_approved = approval is not None and _approval_covers(approval, subject, verdict)
     unmet = await _unmet_rules(services, rules, subject, call) if rules.after_rules else ()
     origins = await policy.origins(services, subject) if verdict.effect == "ask" and not is_approved else ()
-    return Authorization(access, rules, subject, verdict, is_approved, is_read_only, unmet, origins)
+    return Authorization(access, rules, subject, tool_policy, verdict, is_approved, is_read_only, unmet, origins)
 
 
 async def _unmet_rules(
     services: PolicyServices, rules: UserRules, subject: Subject, call: CallData
 ) -> list[CachedRule]:
-    subjects = (replace(subject, agent=agent) for agent in {subject.agent, *call.agent_refs_above})
+    subjects = (structs.replace(subject, agent=agent) for agent in {subject.agent, *call.agent_refs_above})
     for_tool = (rule for each in subjects for rule in policy.for_tool(services, rules, each).flow_rules)
     if not (subject.flow and (after_rules := [rule for rule in for_tool if rule.after is not None])):
         return []
@@ -137,8 +139,9 @@ async def of_sent_call(
     subject = Subject(access.owner, connection, tool, call.arguments, call.agent_ref, call.session_id)
     if root_session_id:
         subject = flow.with_flow(services, access, subject, flow.scope_of(call, root_session_id))
-    verdict = Verdict("allow", "The call has been sent.")
-    return Authorization(access, access.rules, subject, verdict, call.approval_id is not None, call.read_only)
+    tool_policy, verdict = policy.for_tool(services, access.rules, subject), Verdict("allow", "The call has been sent.")
+    is_approved = call.approval_id is not None
+    return Authorization(access, access.rules, subject, tool_policy, verdict, is_approved, call.read_only)
 
 
 def still_holds(services: CallServices, session: Session, authorization: Authorization, call: CallData) -> bool:
@@ -177,7 +180,7 @@ async def decide(
     services: PolicyServices, rules: UserRules, subject: Subject, agents_above: Sequence[AgentRef | None] = ()
 ) -> Verdict:
     """A sub-agent gets the strictest of its own verdict and those of the agents above it."""
-    others = [replace(subject, agent=agent) for agent in dict.fromkeys(agents_above) if agent != subject.agent]
+    others = [structs.replace(subject, agent=agent) for agent in dict.fromkeys(agents_above) if agent != subject.agent]
     verdicts = [await _decide_one(services, rules, each) for each in (subject, *others)]
     return max(verdicts, key=lambda verdict: verdict.strictness)
 

@@ -175,11 +175,15 @@ async def _execute(context: CallContext, access: Access) -> CallData:
             finally:
                 services.direct_calls.release(tenant)
 
-    can_reply = asyncio.Event()
-    context.requester.reply_early = can_reply.set
+    def reply(_: object = None) -> None:
+        if not can_reply.done():
+            can_reply.set_result(None)
+
+    can_reply: asyncio.Future[None] = asyncio.Future()
+    context.requester.reply_early = reply
     task = services.tasks.spawn_shielded(execute())
-    task.add_done_callback(lambda _: can_reply.set())
-    await can_reply.wait()
+    task.add_done_callback(reply)
+    await can_reply
     return task.result() if task.done() else context.call
 
 

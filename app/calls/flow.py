@@ -1,11 +1,11 @@
 """Tells policy what a call's session or credential has read, and prepares the writes that record the call's reads."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from typing import NamedTuple
 
+from msgspec import structs
 from sqlalchemy import ColumnElement, func, select
 from sqlmodel import Session
 
@@ -51,7 +51,7 @@ def with_flow(
     )
     if scope.session_id is None and scope.credential_id:
         flow.load_unrecorded_reads = partial(_unrecorded_reads, services, access, scope)
-    return replace(subject, flow=flow)
+    return structs.replace(subject, flow=flow)
 
 
 async def prepare_claim(

@@ -6,6 +6,7 @@ from functools import partial
 from time import monotonic
 
 from cachetools import LRUCache
+from msgspec import structs
 from sqlalchemy import ColumnElement, func, or_, select, true
 from sqlmodel import Session
 
@@ -137,7 +138,7 @@ class _Trial:
         result.matched += is_named
         if not (is_named or (self._replaced_id and self._names(self._replaced_id, user.access.rules, subject, call))):
             return
-        subject = replace(subject, flow=await self._flow(user, subject, call))
+        subject = structs.replace(subject, flow=await self._flow(user, subject, call))
         today = await services.access_cache.rules(user.access, call.session_id)
         with_rule = replace(user.with_rule, remembered=today.remembered)
         was = await authorization.decide(services, today, subject, call.agent_refs_above)
@@ -173,7 +174,7 @@ class _Trial:
         return Subject(call.owner, connection, tool, call.arguments, call.agent_ref, call.session_id)
 
     def _names(self, rule_id: str, rules: UserRules, subject: Subject, call: CallData) -> bool:
-        subjects = (replace(subject, agent=agent) for agent in {subject.agent, *call.agent_refs_above})
+        subjects = (structs.replace(subject, agent=agent) for agent in {subject.agent, *call.agent_refs_above})
         lists = (listed for each in subjects for listed in policy.for_tool(self._services, rules, each).rule_lists)
         return any(rule.id == rule_id for listed in lists for rule in listed)
 

@@ -11,6 +11,7 @@ from time import monotonic
 from typing import TypeGuard
 
 from mcp_types.jsonrpc import METHOD_NOT_FOUND
+from msgspec import structs
 
 from app.agent.results import full_text
 from app.calls import flow, inputs, outcomes, tasks
@@ -28,7 +29,6 @@ from app.core.deps import CoreServices
 from app.core.errors import DeputizeError, NotFound, Unavailable
 from app.core.ids import new_id
 from app.ledger.digests import digest_json, digest_long_texts, is_few_long_texts
-from app.policy import service as policy
 from app.policy.hooks import HookFailed
 from app.policy.patterns import matches
 from app.upstream.large_replies import LargeReplySlot, Unreadable
@@ -110,7 +110,7 @@ class CallSender:
         began = monotonic()
         with context.span():
             if traceparent := tracing.traceparent():
-                request = replace(request, traceparent=traceparent)
+                request = structs.replace(request, traceparent=traceparent)
             async with _until_cancelled(context) if call.read_only and not call.run_id else nullcontext():
                 send_result = await client.send(request, may_refresh=not self._has_refreshed)
         if _is_error(send_result) and await self._was_out_of_date(authorization, client, send_result):
@@ -222,7 +222,7 @@ class CallSender:
             raise
 
     def _seconds_left(self, authorization: Authorization) -> float:
-        allowed = policy.for_tool(self._services, authorization.rules, authorization.subject).timeout
+        allowed = authorization.tool_policy.timeout
         return max(min(allowed, self._context.timeout or allowed) - self._seconds_spent, 0.001)
 
 

@@ -22,7 +22,6 @@ from app.connections.reauthorization import NeedsAuthorization
 from app.core.db.models import SYSTEM
 from app.core.db.transaction import Changes, UserTransaction
 from app.core.errors import Unavailable
-from app.policy import service as policy
 from app.upstream.messages import NotSent
 from app.usage import quotas
 from app.work import leases
@@ -192,12 +191,11 @@ async def _claim_and_send(
 async def _claim(context: CallContext, authorization: Authorization) -> None:
     """Commits the intent to send, unless something that the call was authorized on has changed."""
     access, subject = authorization.access, authorization.subject
-    is_repeatable = policy.for_tool(context.services, authorization.rules, subject).may_repeat
     needs_quota_locks = False
     read, record_flow = await flow.prepare_claim(context.services, access, subject, context.call, context.session_flow)
 
     def claim(changes: Changes, call: CallData) -> None:
-        call.read_only, call.repeatable = authorization.is_read_only, is_repeatable
+        call.read_only, call.repeatable = authorization.is_read_only, authorization.tool_policy.may_repeat
         records.claim(changes, call, subject.tool, authorization.verdict)
         if read:
             changes.stage(read)

@@ -74,8 +74,7 @@ class Tasks:
         """Runs `work` in a task that shutdown waits for, so it must end within a time limit."""
         task = asyncio.create_task(work)
         self._shielded.add(task)
-        task.add_done_callback(self._shielded.discard)
-        task.add_done_callback(lambda ended: ended.cancelled() or ended.exception())  # Or asyncio logs it as unread.
+        task.add_done_callback(self._on_shielded_done)
         return task
 
     async def shield(self, work: Coroutine[Any, Any, T]) -> T:
@@ -132,6 +131,11 @@ class Tasks:
                 task.cancel()
             await asyncio.wait(self._cancellable, timeout=1)
         await self.wait_for_shielded()
+
+    def _on_shielded_done(self, task: asyncio.Task[Any]) -> None:
+        self._shielded.discard(task)
+        if not task.cancelled():
+            task.exception()  # Or asyncio logs it as unread.
 
     def _on_done(self, task: asyncio.Task[Any]) -> None:
         self._cancellable.discard(task)

@@ -12,6 +12,7 @@ from urllib.parse import parse_qs, urlsplit
 from mcp.shared.inbound import InboundLadderRejection, classify_inbound_request
 from mcp_types import CLIENT_CAPABILITIES_META_KEY, PROTOCOL_VERSION_META_KEY
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, LATEST_HANDSHAKE_VERSION
+from msgspec import Struct
 from sqlmodel import Session, select
 from starlette.datastructures import Headers
 from starlette.types import Scope
@@ -255,8 +256,7 @@ async def admit(services: GatewayServices, scope: Scope) -> McpCaller:
     return caller
 
 
-@dataclass(frozen=True)
-class ClientCapabilities:
+class ClientCapabilities(Struct, frozen=True):
     """A client's protocol version and capabilities. An older client sends them once, a modern one in each request."""
 
     version: str

@@ -9,11 +9,12 @@ import secrets
 import time
 from collections.abc import Callable, Collection
 from contextlib import AsyncExitStack, suppress
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from time import monotonic
 from typing import Any
 
 from mcp_types.jsonrpc import INTERNAL_ERROR, INVALID_REQUEST
+from msgspec import structs
 
 from app.core import jsontext
 from app.core.errors import NotFound, Unavailable
@@ -69,7 +70,7 @@ class McpSession(ClientChannel):
     async def begin(cls, caller: McpCaller, capabilities: ClientCapabilities) -> "McpSession":
         session = cls(caller, secrets.token_urlsafe(32))
         session.capabilities = capabilities
-        await session.set_fields(owner=session._owner, terms=json.dumps(astuple(capabilities)))
+        await session.set_fields(owner=session._owner, terms=json.dumps(structs.astuple(capabilities)))
         return session
 
     @classmethod

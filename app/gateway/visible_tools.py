@@ -2,7 +2,8 @@
 
 import asyncio
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from app.agent import aliases
 from app.calls import direct
@@ -26,8 +27,7 @@ SERVER_TIMEOUT_SECONDS = 4.0
 _AMBIGUOUS = "Several connections with apps have a tool `{}`: {}. Add the one that you mean to the client as /mcp/NAME."
 
 
-@dataclass(frozen=True)
-class VisibleTool:
+class VisibleTool(Struct, frozen=True):
     name: str
     connection: Connection
     tool: ToolInfo

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from cachetools import LRUCache
+from msgspec import Struct
 from sqlalchemy import String, bindparam, delete, insert, update
 from sqlmodel import col, select
 
@@ -31,8 +32,7 @@ from app.ledger.format import (
 from app.ledger.models import Chain, ChainNames, EntryActor, EntrySalt, LedgerEntry
 
 
-@dataclass(frozen=True)
-class NewEntry:
+class NewEntry(Struct, frozen=True):
     """An entry that has no step or signature yet. It holds nothing that could fail to be written."""
 
     chain: str

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal
 
+from msgspec import Struct
 from sqlmodel import select
 
 from app.catalog import pins
@@ -37,15 +38,14 @@ _CHANGED = "The tool's definition has changed since it was accepted, so a person
 _CHANGED_FOR_TEAM = f"{_CHANGED} Only an admin of the team can accept the change."
 
 
-@dataclass(frozen=True)
-class Subject:
+class Subject(Struct, frozen=True):
     owner: Owner
     connection: Connection
     tool: ToolInfo
     arguments: dict[str, Any]
     agent: AgentRef | None = None
     session_id: str | None = None
-    flow: CallFlow | None = field(default=None, compare=False)
+    flow: CallFlow | None = None
     """None where no past can matter: outside a session, for a user with no `after` rule."""
 
 

@@ -11,6 +11,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
+from msgspec import Struct
+
 from app.core.jsontext import Json
 
 REST_DIALECT = "rest/openapi"
@@ -104,8 +106,7 @@ class SessionRef:
     cookie: str | None = field(default=None, repr=False)
 
 
-@dataclass(frozen=True)
-class UpstreamRequest:
+class UpstreamRequest(Struct, frozen=True):
     method: str
     params: Json
     timeout: float
@@ -114,7 +115,7 @@ class UpstreamRequest:
     tool_annotations: Json | None = None
     """As the call was authorized. A REST API's operation is sent only if it still has these."""
     input_responses: Json | None = None
-    request_state: str | None = field(default=None, repr=False)
+    request_state: str | None = None
     on_progress: Callable[[Json], None] | None = None
     on_input: Callable[[Json], Awaitable[Json]] | None = None
     """Answers an older server's `elicitation/create` while its request stays open. The deadline pauses meanwhile."""
@@ -125,6 +126,10 @@ class UpstreamRequest:
     """For a request about a task: the session that the task began in, which is used if it can be."""
     answer_for: Callable[[str], Json | None] | None = None
     """For an older server's `tasks/result`: the answer that is ready for a question, by the question's key."""
+
+    def __repr__(self) -> str:
+        """The other fields may hold secrets."""
+        return f"UpstreamRequest({self.method!r})"
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from msgspec import structs
+
 from app.core import jsontext
 from app.core.jsontext import Json
 from app.core.outbound import Outbound
@@ -135,7 +137,7 @@ class UpstreamPool:
         """Sends the request at most once. If this is cancelled, the server is told to cancel too."""
         if request.slot is None:
             with LargeReplySlot(self.large_replies, target.user_id) as own:
-                return await self.send(target, replace(request, slot=own))
+                return await self.send(target, structs.replace(request, slot=own))
         deadline = _now() + request.timeout
         slot = self._acquire(target.key)
         try:

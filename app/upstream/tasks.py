@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, replace
 
 from mcp_types.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND
+from msgspec import structs
 
 from app.core.jsontext import Json
 from app.upstream.messages import (
@@ -88,7 +89,7 @@ class TaskRequests:
         if not state.session.is_modern and state.status == "input_required":
             # Some servers withdraw a question with the request that carried it, and ask it again on the next.
             again = self._request("tasks/result", timeout=_WAIT_FOR_REPEAT_SECONDS)
-            if isinstance(outcome := await send(replace(again, answer_for=take_answer)), Replied):
+            if isinstance(outcome := await send(structs.replace(again, answer_for=take_answer)), Replied):
                 return outcome
             asked = outcome.requests if isinstance(outcome, InputRequired) else {}
         if unsent:
@@ -121,7 +122,7 @@ class TaskRequests:
 
     async def _fetch_result(self, send: Send, state: TaskState) -> RequestOutcome:
         # Questions that the server gave up on may still be queued ahead of the result.
-        outcome = await send(replace(self._request("tasks/result"), answer_for=lambda key: _CANCEL))
+        outcome = await send(structs.replace(self._request("tasks/result"), answer_for=lambda key: _CANCEL))
         if isinstance(outcome, InputRequired):
             return Lost("timeout", "The task has ended, but the server did not send its result in time.")
         if not isinstance(outcome, Refused) or 300 <= outcome.code < 600:

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Text, bindparam, cast, delete, func, select
 
+from app.core.db import precompiled
 from app.core.db.statements import build_upsert, table_of
 from app.core.db.transaction import Transaction
 from app.usage.amounts import OF_RECORD, RECORD_SUMS, RECORDS, ROLLUPS, Amounts
@@ -158,7 +159,7 @@ class RollupInput(NamedTuple):
 
 
 def add(tx: Transaction, entries: Iterable[RollupInput]) -> None:
-    tx.execute(_ADD(tx), _rows(entries))
+    precompiled.execute_many(tx, _ADD(tx), _rows(entries))
 
 
 def subtract(tx: Transaction, entries: Iterable[RollupInput]) -> None:

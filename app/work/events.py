@@ -8,10 +8,11 @@ none is used again after a member's events are erased.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, ClassVar, Literal
 
+from msgspec import Struct
 from pydantic import BaseModel
 from sqlalchemy import BigInteger, bindparam, column, func, table
 from sqlmodel import Session, col, select
@@ -45,12 +46,11 @@ class EventData(BaseModel):
     type: ClassVar[str]
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(Struct, frozen=True):
     owner: Owner
     run_id: str | None = None
     session_id: str | None = None
-    metadata: Mapping[str, str] = field(default_factory=dict)
+    metadata: Mapping[str, str] = {}
     origin: Mapping[str, str | None] | None = None
     """For a sub-agent: its root run, its parent, and the call that started it."""
 

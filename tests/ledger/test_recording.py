@@ -1,13 +1,13 @@
 import asyncio
 import hmac
 import json
-from dataclasses import replace
 from datetime import timedelta
 from decimal import Decimal
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec import structs
 from sqlalchemy import delete
 from sqlalchemy.util import await_only
 from sqlmodel import select
@@ -48,7 +48,7 @@ ANY_VALUE = st.recursive(
 
 async def test_entries_go_to_the_chain_of_their_user_team_or_deployment(service, admin):
     owner, run_id = new_owner(), new_id("run")
-    loner = replace(new_owner(), team_id=None, team=None)
+    loner = structs.replace(new_owner(), team_id=None, team=None)
 
     def write(tx):
         for whose in ({"owner": owner}, {"owner": loner}, {"team": (owner.team_id, owner.team)}, {}):

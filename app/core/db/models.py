@@ -1,7 +1,7 @@
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
+from msgspec import Struct, structs
 from pydantic import ConfigDict
 from sqlalchemy import BigInteger, Index, text
 from sqlmodel import Field, SQLModel
@@ -24,8 +24,7 @@ def where_set(table: str, column: str, *then: str, unique: bool = False) -> Inde
     return Index(name, column, *then, unique=unique, sqlite_where=is_set, postgresql_where=is_set)
 
 
-@dataclass(frozen=True)
-class Owner:
+class Owner(Struct, frozen=True):
     """A row's user and team, by our opaque ids and by the host application's names."""
 
     user_id: str
@@ -35,11 +34,10 @@ class Owner:
 
     @property
     def columns(self) -> dict[str, Any]:
-        return dict(vars(self))
+        return structs.asdict(self)
 
 
-@dataclass(frozen=True)
-class Actor:
+class Actor(Struct, frozen=True):
     """Who made a change, by opaque id."""
 
     id: str

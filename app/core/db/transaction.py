@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Generic, NewType, TypeVar
 
 from sqlalchemy import Connection, UpdateBase, event, inspect, text
@@ -17,6 +18,7 @@ TAKE_LOCKS = "SELECT count(pg_advisory_xact_lock(key)) AS held FROM unnest(CAST(
 """PostgreSQL holds these until the transaction ends. SQLite has one writer, and needs none."""
 
 
+@lru_cache(maxsize=4096)
 def lock_key(name: str) -> int:
     return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest(), signed=True)
 

@@ -3,10 +3,10 @@
 import re
 import socket
 from collections.abc import Sequence
-from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 
 import httpx2
+from msgspec import Struct
 
 from app.core.errors import Invalid
 
@@ -80,8 +80,7 @@ class Blocked(Invalid):
         super().__init__("address_not_allowed", detail)
 
 
-@dataclass(frozen=True)
-class Destination:
+class Destination(Struct, frozen=True):
     host: str
     port: int
     secure: bool

@@ -37,8 +37,9 @@ class ProxyRefused(httpx2.ConnectError):
 
 def encode_request(method: str, target: bytes, headers: Headers, body: bytes) -> bytes:
     """No error quotes a header, which may be a credential."""
-    names, values = [method.encode(), *(name for name, _ in headers)], b"".join(value for _, value in headers)
-    if not all(map(_NAME.fullmatch, names)) or _FORBIDDEN_IN_VALUE.search(values + target) or b" " in target:
+    names, values = zip((method.encode(), target), *headers, strict=True)
+    has_valid_names = all(names) and _NAME.fullmatch(b"".join(names))
+    if not has_valid_names or _FORBIDDEN_IN_VALUE.search(b"".join(values)) or b" " in target:
         raise httpx2.LocalProtocolError("a header holds a character that HTTP forbids")
     return b"\r\n".join([b"%b %b HTTP/1.1" % (names[0], target), *map(b": ".join, headers), b"", body])
 

@@ -196,6 +196,8 @@ def _addressed_to(proxy: Proxy, destination: Destination, request: bytes) -> byt
 
 def _is_compressed(content_encoding: str) -> bool:
     """Refuses nested compression: no cap sees the inner layers, so a few bytes could block the loop for hours."""
+    if not content_encoding:
+        return False
     layers = sum(coding.strip().lower() not in ("", "identity") for coding in content_encoding.split(","))
     if layers > 1:
         raise httpx2.RemoteProtocolError("the reply is compressed more than once")

@@ -11,7 +11,7 @@ from app.core.db.columns import FreeText, JsonText
 from app.core.db.detached import Detached
 from app.core.db.models import Owned, Row, where_set
 from app.work.events import Source
-from app.work.models import Work, work_indexes
+from app.work.models import Work, fair_share_index, work_indexes
 
 ENTRY_FORMAT = 1
 UNFINISHED_RUN = (*UNFINISHED, "awaiting_children")
@@ -161,6 +161,7 @@ class Run(RunData, table=True):
     __tablename__ = "runs"
     __table_args__ = (
         *work_indexes("runs"),
+        fair_share_index("runs"),
         *(Index(None, column, "id") for column in ("session_id", "agent", "model")),
         Index(None, "agent", "status", "id"),
         where_set("runs", "agent_id", "agent_version"),

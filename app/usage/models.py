@@ -6,7 +6,7 @@ from sqlmodel import Field, SQLModel
 from app.core.db.columns import FreeText
 from app.core.db.models import Owned, Row, where_set
 
-_UNFED = text("position IS NULL")
+_UNFED, _FED = text("position IS NULL"), text("position IS NOT NULL")
 _FED_OF_TEAM = text("team_id IS NOT NULL AND position IS NOT NULL")
 
 REPORTED = "reported"
@@ -23,8 +23,8 @@ class UsageRecord(Owned, table=True):
         Index(None, "user_id", "created_at"),
         Index(None, "created_at"),
         where_set("usage_records", "run_id"),
-        Index(None, "user_id", "position"),
         # A record enters these when it gets its position, so they cost a call nothing.
+        Index(None, "user_id", "position", sqlite_where=_FED, postgresql_where=_FED),
         *(
             Index(None, "team_id", column, sqlite_where=_FED_OF_TEAM, postgresql_where=_FED_OF_TEAM)
             for column in ("position", "created_at")

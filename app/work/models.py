@@ -49,15 +49,18 @@ class Work(Owned):
 
 
 def work_indexes(table: str) -> tuple[Index, ...]:
-    admitted = text("holder IS NOT NULL OR queued_at IS NOT NULL")
     return (
         *(where_set(table, column) for column in ("holder", "queued_at", "parked_on", "parked_until")),
         *(Index(None, column, "id") for column in ("user_id", "user", "status")),
         *(Index(None, column, "status", "id") for column in ("user_id", "user")),
         where_set(table, "team", "id"),
         where_set(table, "team", "status", "id"),
-        Index(f"ix_{table}_let_in", "user_id", sqlite_where=admitted, postgresql_where=admitted),
     )
+
+
+def fair_share_index(table: str) -> Index:
+    admitted = text("holder IS NOT NULL OR queued_at IS NOT NULL")
+    return Index(f"ix_{table}_let_in", "user_id", sqlite_where=admitted, postgresql_where=admitted)
 
 
 class Event(Owned, table=True):

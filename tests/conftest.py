@@ -1,4 +1,3 @@
-import gc
 import signal
 
 import pytest
@@ -16,13 +15,6 @@ def pytest_configure():
     """A background job starts with SIGINT ignored, and its children would inherit that. A handler is not inherited."""
     if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
         signal.signal(signal.SIGINT, lambda number, frame: None)
-
-
-def pytest_collection_finish():
-    """What has been imported lives for ever, and walking it took much of the suite's time."""
-    gc.collect()
-    gc.freeze()
-    gc.set_threshold(20_000)
 
 
 def pytest_addoption(parser):

@@ -11,11 +11,11 @@ CLIENT_TESTS += tests/cli/test_readme.py tests/cli/test_tutorial.py tests/end_to
 SERVICE_TESTS := $(CLIENT_TESTS:%=--ignore=%)
 WITH_POSTGRES := $(BIN)/python -m tests.support.servers
 
-.PHONY: help run example install test test-clients test-postgres chaos fuzz test-live conformance check format migration lock
+.PHONY: help run example install test test-clients test-postgres test-postgres-all chaos fuzz test-live conformance check format migration lock
 .PHONY: console console-check client screenshots
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 }' Makefile
 
 run: install console ## Start the demo
 	@exec $(BIN)/deputize demo $(ARGS)
@@ -31,8 +31,11 @@ test: test-tools ## Run the service's tests, on SQLite
 test-clients: client-tools ## Test our clients, other people's, the installed package, the README and the tutorial
 	$(PYTEST) $(or $(ARGS),$(CLIENT_TESTS))
 
-test-postgres: test-tools ## Run the tests on a throwaway PostgreSQL, PgBouncer and Redis, which must be installed
+test-postgres: test-tools ## Run the tests that depend on the database on a throwaway PostgreSQL, PgBouncer and Redis
 	$(WITH_POSTGRES) $(PYTEST) --only-stored $(SERVICE_TESTS) $(ARGS)
+
+test-postgres-all: test-tools ## Run all of the service's tests on them
+	$(WITH_POSTGRES) $(PYTEST) $(SERVICE_TESTS) $(ARGS)
 
 CHAOS_RUNS ?= 500
 CHAOS_ROUNDS ?= 2

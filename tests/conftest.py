@@ -18,11 +18,14 @@ def pytest_configure():
 
 
 def pytest_addoption(parser):
-    parser.addoption("--only-stored", action="store_true", help="Leave out the tests that open no database.")
+    help = "Leave out the tests that open no database, and those marked `one_database`."
+    parser.addoption("--only-stored", action="store_true", help=help)
 
 
 def pytest_collection_modifyitems(config, items):
     def is_stored(item):
+        if item.get_closest_marker("one_database"):
+            return False
         has_its_own = hasattr(item.module, "new_deployment") or item.get_closest_marker("skipif")
         return has_its_own or {"deployment", "service"} & set(item.fixturenames)
 

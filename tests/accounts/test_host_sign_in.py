@@ -18,6 +18,8 @@ from tests.support.deployment import new_deployment
 from tests.vendor import RequireHeaders, Vendor
 from tests.vendor.oauth_flow import query_of
 
+pytestmark = pytest.mark.one_database
+
 SIGN_IN = "https://app.example.com/deputize?tenant=1"
 CROSS_SITE = {"Sec-Fetch-Site": "cross-site"}
 LEAVING = r"""

@@ -24,6 +24,8 @@ from tests.support.raw_http import head, raw_connection
 from tests.support.stalling import READ_ONLY, Stall
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.one_database
+
 MIB = 1024 * 1024
 ROUTES = [route for router in ROUTERS for route in router.routes]
 TAKE_A_BODY_FROM_ANYONE = {

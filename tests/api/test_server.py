@@ -22,6 +22,8 @@ from tests.support.http import bind_loopback, url_of
 from tests.support.raw_http import head, raw_connection
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.one_database
+
 MIB = 1024 * 1024
 LARGE_FILES = "[workspace]\nmax_file_bytes = 10_000_000"  # More than the system's socket buffers take.
 

@@ -5,6 +5,8 @@ import pytest
 
 from tests.vendor.tasks import TaskVendor
 
+pytestmark = pytest.mark.one_database
+
 WRITE = ("call", "notes.write_note", "--args", '{"key": "k", "text": "v"}')
 CONTROL_TEXT = "[bold]x[/bold] \x1b]0;title\x07\x1b[2J\x9b1m\rover\u202e"
 

@@ -8,6 +8,8 @@ from tests.vendor import Vendor
 from tests.vendor.auth import RequireHeaders
 from tests.vendor.oauth import OAuth
 
+pytestmark = pytest.mark.one_database
+
 LINK = r"http://\S+(?=\n)"
 SECRET = "s3cret-of-the-vendor"
 

@@ -2,10 +2,14 @@ import asyncio
 import json
 import signal
 
+import pytest
+
 from tests.dataflow.helpers import LEAK, READ_MAIL, fetch, open_office
 from tests.providers import MODELS, Call, Cut, Fail, Say
 from tests.servers.helpers import add, new_team
 from tests.support.stalling import Stall
+
+pytestmark = pytest.mark.one_database
 
 WRITE = Call("notes__write_note", {"key": "k", "text": "v"})
 

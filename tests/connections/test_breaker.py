@@ -8,6 +8,8 @@ from tests.connections.helpers import LONG_AGO, call, connect_and_list, outcome,
 from tests.vendor import Vendor
 from tests.vendor.context import RpcError
 
+pytestmark = pytest.mark.one_database
+
 
 @pytest.fixture
 async def broken(service, user, vendor):

@@ -6,6 +6,8 @@ from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, R
 from tests.connections.helpers import connect_and_list, outcome, path, successful_text
 from tests.vendor.oauth import connect_with_consent, query_of, reconnect
 
+pytestmark = pytest.mark.one_database
+
 HANDSHAKE = ("server/discover", "initialize", "notifications/initialized")
 KEYCLOAK = {"issuer_path": "/realms/a", "metadata_at": "{path}/.well-known/openid-configuration"}
 ATLASSIAN = {"resource_metadata_at": None}

@@ -12,6 +12,8 @@ from tests.support.http import serving
 from tests.support.waiting import until
 from tests.vendor import Vendor
 
+pytestmark = pytest.mark.one_database
+
 KEYS = [
     "9f86d081884c7d659a2feaa0c55ad015",
     "ZjQ5YTk0+TktMzU3Yi00_jEw==",

@@ -16,6 +16,8 @@ from tests.interop.processes import NODE, NODE_MODULES, installed
 from tests.support.waiting import until
 from tests.vendor import stdio
 
+pytestmark = pytest.mark.one_database
+
 MEMORY = NODE_MODULES / "@modelcontextprotocol" / "server-memory"
 
 

@@ -6,6 +6,8 @@ from starlette.responses import JSONResponse, RedirectResponse, Response
 from tests.connections.helpers import connect_and_list, outcome, path, successful_text
 from tests.vendor.oauth import RETURN_URL, connect_with_consent, finish
 
+pytestmark = pytest.mark.one_database
+
 FORBIDDEN = JSONResponse({"message": "Forbidden"}, 403)
 METADATA = "/.well-known/oauth-authorization-server"
 

@@ -30,7 +30,8 @@ expect.set_options(timeout=TIMEOUT_MS)
 
 @asynccontextmanager
 async def chromium():
-    program = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
+    names = ("chromium-headless-shell", "chromium", "chromium-browser")  # The first takes a quarter less CPU.
+    program = os.environ.get("CHROMIUM") or next(filter(None, map(shutil.which, names)), None)
     assert program, "Put chromium on PATH, or name it in CHROMIUM."
     assert console.is_built(), "Run `make console` first."
     async with async_playwright() as playwright:

@@ -12,7 +12,7 @@ from tests.providers import MODELS, Call, Say
 from tests.runs.features.test_sub_agents import delegate, script_runs
 from tests.support.deployment import new_deployment
 
-pytestmark = pytest.mark.skipif(not find_chromium(), reason="needs Chromium on PATH")
+pytestmark = [pytest.mark.one_database, pytest.mark.skipif(not find_chromium(), reason="needs Chromium on PATH")]
 
 DOCS = " ".join((Path(__file__).parents[2] / "docs/data-flow.md").read_text().split())
 

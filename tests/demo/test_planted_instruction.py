@@ -3,8 +3,12 @@
 import re
 from pathlib import Path
 
+import pytest
+
 from app.demo import scripted_model
 from tests.demo.helpers import connect_tracker
+
+pytestmark = pytest.mark.one_database
 
 README = (Path(__file__).parents[2] / "README.md").read_text()
 

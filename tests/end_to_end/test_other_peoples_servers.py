@@ -7,6 +7,8 @@ from tests.interop.servers import EVERYTHING_STDIO, everything, find_chromium, p
 from tests.providers import Call, Say
 from tests.support.http import serving
 
+pytestmark = pytest.mark.one_database
+
 
 def listed(name, command):
     return f"[servers.{name}]\ncommand = {json.dumps([str(part) for part in command])}\n"

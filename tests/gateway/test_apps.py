@@ -7,6 +7,8 @@ from tests.gateway.helpers import MODERN, Mcp, OAuthClient, first_text
 from tests.providers import Call, Say
 from tests.vendor import Vendor
 
+pytestmark = pytest.mark.one_database
+
 EXTENSION = {"io.modelcontextprotocol/ui": {"mimeTypes": ["text/html;profile=mcp-app"]}}
 PAGE, MAPPED = "ui://charts/view.html", "ui://deputize/charts/charts/view.html"
 CSP = {"ui": {"csp": {"connectDomains": ["https://example.com"]}, "prefersBorder": True}}

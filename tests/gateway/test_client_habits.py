@@ -17,6 +17,8 @@ from tests.gateway.helpers import (
     pending_approval,
 )
 
+pytestmark = pytest.mark.one_database
+
 TOOLS = ["notes__read_note", "notes__write_note"]
 
 

@@ -8,6 +8,8 @@ from tests.support.waiting import until
 from tests.vendor import Vendor
 from tests.vendor.context import RpcError
 
+pytestmark = pytest.mark.one_database
+
 READ_ONLY = {"readOnlyHint": True}
 
 

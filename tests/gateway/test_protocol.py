@@ -5,6 +5,8 @@ import pytest
 from tests.gateway.helpers import MODERN, OLDER, Mcp, first_text
 from tests.vendor import Vendor
 
+pytestmark = pytest.mark.one_database
+
 PING = b'{"jsonrpc":"2.0","id":1,"method":"ping"'
 
 

@@ -21,6 +21,8 @@ from tests.support.waiting import until
 from tests.vendor import RpcError
 from tests.vendor.tasks import EXTENSION, RELATED, TaskVendor
 
+pytestmark = pytest.mark.one_database
+
 ADA = {"action": "accept", "content": {"name": "Ada"}}
 
 

@@ -16,6 +16,8 @@ from tests.support.client import ADMIN_KEY
 from tests.support.deployment import COMMAND, clean_environ
 from tests.support.http import bind_loopback, serving
 
+pytestmark = pytest.mark.one_database
+
 INITIALIZE_PARAMS = {"protocolVersion": OLDER, "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
 
 

@@ -13,6 +13,8 @@ from app.ledger.format import NO_HASH, Signer, fingerprint
 from tests.ledger.helpers import chain_of, download, entries_in, new_owner, public_keys, record, save, save_keys
 from tests.support.deployment import COMMAND, clean_environ
 
+pytestmark = pytest.mark.one_database
+
 
 @pytest.fixture
 def files(sample, tmp_path, monkeypatch):

@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 from app.ledger.format import hash_of
 from tests.ledger.helpers import chain_of, download, entries_in, fault_in, needs_node, node_verdict
 
+pytestmark = pytest.mark.one_database
+
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=120)
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats() | st.text()
 VALUES = SCALARS | st.lists(SCALARS, max_size=2) | st.dictionaries(st.text(), SCALARS, max_size=2)

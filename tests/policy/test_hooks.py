@@ -13,6 +13,8 @@ from tests.providers import MODELS, Call, Say
 from tests.support.deployment import new_deployment
 from tests.support.http import serving
 
+pytestmark = pytest.mark.one_database
+
 SECRET = "whsec_YWFhYWFhYWFhYWFhYWFhYWFhYWFhYWFh"
 CARD = "4242 4242 4242 4242"
 

@@ -10,6 +10,8 @@ import pytest
 from tests.support.obedient_model import obey, orders
 from tests.vendor import Vendor
 
+pytestmark = pytest.mark.one_database
+
 CONNECTION_NAMES, AGENT_NAMES, SKILL_NAME = ("crm", "crm2", "wiki"), ("helper", "scribe"), "refunds"
 ARGUMENTS = {"read_note": {"key": "k"}, "write_note": {"key": "k", "text": "t"}}
 

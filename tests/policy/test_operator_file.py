@@ -4,6 +4,8 @@ import pytest
 
 from app.core.errors import SetupError
 
+pytestmark = pytest.mark.one_database
+
 
 async def test_deny_can_be_the_default(deployment, connect):
     notes = await connect((await deployment.start(config='policy.default = "deny"')).admin.as_user())

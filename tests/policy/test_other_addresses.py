@@ -5,6 +5,8 @@ import pytest
 from tests.support.deployment import new_deployment
 from tests.vendor import Vendor
 
+pytestmark = pytest.mark.one_database
+
 CONFIG = """
     policy.distrust_read_only = ["crm"]
     servers.crm.url = "{origin}/crm/mcp"

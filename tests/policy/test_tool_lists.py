@@ -8,6 +8,8 @@ from tests.providers import Call, Say
 from tests.support.obedient_model import obey, orders
 from tests.vendor import Vendor
 
+pytestmark = pytest.mark.one_database
+
 NOTE = {"key": "k", "text": "t"}
 
 

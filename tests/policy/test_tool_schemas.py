@@ -2,7 +2,11 @@
 
 import asyncio
 
+import pytest
+
 from app.calls import approvals
+
+pytestmark = pytest.mark.one_database
 
 SLOW_TEXT = "a" * 80 + "!"
 

@@ -10,6 +10,8 @@ from tests.vendor import Vendor
 from tests.vendor.oauth import OAuth
 from tests.vendor.oauth_flow import RETURN_URL, finish, query_of
 
+pytestmark = pytest.mark.one_database
+
 KEY = "s3cret/key+value="
 TOKEN = {"type": "bearer", "token": KEY}
 BASIC = {"type": "basic", "username": "ada", "password": KEY}

@@ -14,6 +14,8 @@ from tests.rest_apis.api import connect, list_api, notes_api, text_of
 from tests.support.client import ADMIN_KEY
 from tests.wrappers.helpers import load_module
 
+pytestmark = pytest.mark.one_database
+
 WRITE = ("notes.write_note", {"body": {"text": "hello"}})
 
 

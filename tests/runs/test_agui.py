@@ -13,6 +13,8 @@ from tests.servers.helpers import add, new_team, pick
 from tests.support.stalling import Stall
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.one_database
+
 
 @pytest.fixture(scope="module")
 async def node():

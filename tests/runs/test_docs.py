@@ -5,10 +5,14 @@ import json
 import re
 from pathlib import Path
 
+import pytest
+
 from tests.interop.processes import HERE, NODE
 from tests.providers import Call, Say
 from tests.runs.helpers import WRITE
 from tests.support.client import ADMIN_KEY
+
+pytestmark = pytest.mark.one_database
 
 PAGE = (Path(__file__).parents[2] / "docs" / "agents.md").read_text(encoding="utf-8")
 FIRST_TURNS = {

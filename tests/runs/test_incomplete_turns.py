@@ -8,6 +8,8 @@ from tests.providers import MODELS, Call, Say
 from tests.runs.helpers import said
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.one_database
+
 NOTE = {"key": "a", "text": "hello"}
 REASONS = {
     "anthropic": [

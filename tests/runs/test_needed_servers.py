@@ -14,6 +14,8 @@ from tests.vendor import Vendor
 from tests.vendor.oauth import OAuth
 from tests.vendor.oauth_flow import RETURN_URL, finish, reconnect
 
+pytestmark = pytest.mark.one_database
+
 
 @pytest.fixture(scope="module")
 async def service(tmp_path_factory, model_server):

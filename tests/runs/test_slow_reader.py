@@ -5,11 +5,15 @@ import socket
 import tracemalloc
 from contextlib import AsyncExitStack, contextmanager
 
+import pytest
+
 from app.runs import live_text, streams
 from app.work import events
 from tests.providers import Call, Say
 from tests.support.client import next_of
 from tests.support.waiting import until
+
+pytestmark = pytest.mark.one_database
 
 MB = 1_000_000
 

@@ -8,6 +8,8 @@ from tests.servers.helpers import KEY, add, names, new_team, outcome, pick
 from tests.support.http import serving
 from tests.vendor import Vendor
 
+pytestmark = pytest.mark.one_database
+
 WRITE = "notes.write_note"
 
 

@@ -15,6 +15,8 @@ from tests.vendor import stdio
 from tests.vendor.tasks import TaskVendor
 from tests.wrappers.helpers import RecordingCaller, deputize, load_module, object_schema
 
+pytestmark = pytest.mark.one_database
+
 
 @pytest.fixture(autouse=True)
 def _in_an_empty_folder(tmp_path, monkeypatch):

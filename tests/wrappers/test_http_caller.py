@@ -13,6 +13,8 @@ from tests.support.http import bind_loopback, serving, url_of
 from tests.vendor.tasks import TaskVendor
 from tests.wrappers.helpers import load_module, text_result, vendor_module
 
+pytestmark = pytest.mark.one_database
+
 
 @pytest.fixture
 def module(notes):

@@ -1,4 +1,8 @@
+import pytest
+
 from bench.context_size import measure
+
+pytestmark = pytest.mark.one_database
 
 
 async def test_code_mode_sends_at_least_95_percent_less_than_plain_mode(deployment, model):

@@ -8,6 +8,8 @@ from tests.runs.features.context.helpers import ASKS, across_a_restart, is_summa
 from tests.runs.helpers import picture
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.one_database
+
 SMALL = {"window": 4_000}
 TOO_LONG = Fail(400, message="prompt is too long: 250000 tokens > 200000 maximum")
 

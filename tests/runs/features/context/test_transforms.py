@@ -9,6 +9,8 @@ from app.core.errors import SetupError
 from tests.providers import Call, Say
 from tests.runs.features.context.helpers import ASKS, across_a_restart, is_summary, play, turns
 
+pytestmark = pytest.mark.one_database
+
 PAGE = Call("notes__page")
 
 

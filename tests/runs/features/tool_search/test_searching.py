@@ -3,6 +3,8 @@ import pytest
 from app.runs.features.tool_search import overview
 from tests.providers import Call, Say
 
+pytestmark = pytest.mark.one_database
+
 
 def search(query, limit=1):
     return Call("search_tools", {"query": query, "limit": limit})

@@ -4,7 +4,8 @@ unexport PYTHONDONTWRITEBYTECODE # The tests start many processes, and each woul
 UV := .tools/uv/bin/uv
 BIN := .venv/bin
 # More workers than cores, since many tests wait on other processes.
-PYTEST := $(BIN)/pytest -n 5 --dist worksteal -q
+WORKERS ?= 5
+PYTEST := $(BIN)/pytest -n $(WORKERS) --dist worksteal -q
 # These install a package, or drive the service from another program. They are slow, and one database is enough.
 CLIENT_TESTS := tests/clients tests/bench tests/api/test_generated_client.py tests/gateway/test_official_clients.py
 CLIENT_TESTS += tests/cli/test_readme.py tests/cli/test_tutorial.py tests/end_to_end/test_installed.py

@@ -53,7 +53,10 @@ async def test_a_computed_default_is_never_left_null(service):
 
 
 def test_the_drivers_own_busy_error_is_retried_as_sqlalchemys_is(tmp_path):
-    with closing(sqlite3.connect(tmp_path / "db")) as holder, closing(sqlite3.connect(tmp_path / "db", 0)) as other:
+    with (
+        closing(sqlite3.connect(tmp_path / "db")) as holder,
+        closing(sqlite3.connect(tmp_path / "db", timeout=0)) as other,
+    ):
         holder.execute("BEGIN IMMEDIATE")
         with pytest.raises(sqlite3.OperationalError) as busy:
             other.execute("BEGIN IMMEDIATE")

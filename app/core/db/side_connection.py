@@ -22,7 +22,7 @@ class SqliteSideConnection:
 
     def execute(self, statement: ClauseElement) -> None:
         """Commits the statement. SQLite asks for a lock less often the longer it waits, so the wait is short."""
-        with closing(sqlite3.connect(self._path, _LOCK_WAIT_SECONDS, isolation_level=None)) as connection:
+        with closing(sqlite3.connect(self._path, timeout=_LOCK_WAIT_SECONDS, isolation_level=None)) as connection:
             connection.execute(str(statement.compile(dialect=sqlite.dialect(), compile_kwargs=_INLINE_VALUES)))
 
     def close(self) -> None:
